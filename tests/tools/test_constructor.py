@@ -1,14 +1,18 @@
+import asyncio
 import json
 from functools import partial
 
 import pytest
 
 from glasshound.core.commands import Decide
+from glasshound.core.words import GlasshoundError
 from glasshound.tools.constructor.shelf import Shelf
+from glasshound.ui.commands import constructor
 from support.driving import drive, of, outcomes
 from support.extending import agent
 from support.rig import is_running, soon
 from support.scripted import call, say, tool_names
+from support.skills import ScriptedFace
 from support.terminal import DOWN, ENTER, Terminal
 
 uc = partial(call, "universal_constructor")
@@ -225,6 +229,37 @@ def test_imported_tools_join_those_here_and_wait_for_approval(rig):
     assert "default_agent = toolsmith" in settings and "enable_universal_constructor = true" in settings
     events = smith(rig, uc(action="call", tool_name="api.hi"), allow=True)
     assert asked(events) == ["code"] and observations(events) == ["hello"]
+
+
+def slash_uc(text, *answers):
+    face = ScriptedFace(None, answers)
+    asyncio.run(constructor.run(face, text))
+    return face.shown
+
+
+def test_a_changed_tool_keeps_its_files_line_endings_and_bom(rig):
+    text = '\ufeffTOOL_META = {\r\n    "name": "hi",\r\n    "description": "A tool.",\r\n    "enabled": False,\r\n}\r\n'
+    file = put(rig, "hi.py", text := text + "def run():\r\n    return 1\n")
+    Shelf.read().tools["hi"].approve()
+    slash_uc("enable hi")
+    assert file.read_bytes().decode() == text.replace("False", "True") and Shelf.read().tools["hi"].approved
+    smith(rig, uc(action="update", tool_name="hi", description="New."), mode="yes")
+    assert file.read_bytes().decode() == text.replace("False", "True").replace("A tool.", "New.")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("api.bad", "def ("), ("API.Bad", b"\xff"), ("api/bad.py", "x = 1"), ("api/bad.py", theirs("able"))],
+)
+def test_a_broken_tool_says_why_and_can_be_deleted(rig, name, content):
+    good, bad = put(rig, "api/able.py", theirs("able")), put(rig, "api/bad.py", content)
+    approved = rig.write(rig.home / "approved_tools/api/bad.py", theirs("bad"))
+    assert constructor.words(None, ["delete"]) == ["api.able", "api/bad.py"]
+    with pytest.raises(GlasshoundError, match=r"bad\.py"):
+        slash_uc(f"enable {name}")
+    assert slash_uc(f"delete {name}", "No") == [f"Delete {bad}?"] and bad.exists()
+    slash_uc(f"delete {name}", "Yes")
+    assert good.exists() and not bad.exists() and not approved.exists()
 
 
 def test_in_the_terminal(rig):

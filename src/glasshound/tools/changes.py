@@ -13,7 +13,7 @@ from glasshound.core.keys import MASK
 from glasshound.core.words import GlasshoundError, well_formed
 from glasshound.tools.diffs import unified_diff
 from glasshound.tools.files import MAX_EDIT_BYTES, clipped, digest, fingerprint, is_secret, opened, shown, why_not_text
-from glasshound.tools.splice import line_ending, nearest_line, places, restyled, spliced, with_lf
+from glasshound.tools.splice import nearest_line, places, rewritten, spliced, with_lf
 from glasshound.tools.workspace import Workspace
 
 MAX_REPLACEMENTS = 200
@@ -53,10 +53,7 @@ def writing(ws: Workspace, file_path: str, content: str, overwrite: bool = False
         raise GlasshoundError("tools.exists", path=file_path)
     if _is_stale(ws, path, digest(before)):
         raise GlasshoundError("tools.changed", path=file_path)
-    old = before.removeprefix(codecs.BOM_UTF8)
-    if old != before:
-        new = new.removeprefix(codecs.BOM_UTF8)
-    return change_of(ws, path, before, before[: len(before) - len(old)] + restyled(new, old, line_ending(old)))
+    return change_of(ws, path, before, rewritten(before, new))
 
 
 def replacing(ws: Workspace, file_path: str, replacements: list[Replacement]) -> Change:

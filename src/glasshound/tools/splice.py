@@ -1,9 +1,12 @@
 """Finding text in a file's bytes and replacing it. A model writes LF; the file keeps the endings that it has."""
 
+from codecs import BOM_UTF8
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
+from pathlib import Path
 
+from glasshound.core.files import update_typed
 from glasshound.tools.diffs import lines_of, same_lines
 
 _CLUES = 32  # of each size
@@ -30,6 +33,17 @@ def spliced(content: bytes, start: int, end: int, new: bytes) -> bytes:
     stop = content.find(b"\n", max(start, end - 1)) + 1 or len(content)
     around = content[start:stop] if b"\n" in content[start:stop] else content[:start].rpartition(b"\n")[0][-1:] + b"\n"
     return content[:start] + restyled(new, content[start:end], line_ending(around)) + content[end:]
+
+
+def rewritten(content: bytes, new: bytes) -> bytes:
+    """`new` in place of a file's whole content, whose BOM and line endings it takes."""
+    bom = BOM_UTF8 if content.startswith(BOM_UTF8) else b""
+    return bom + restyled(new.removeprefix(bom), content.removeprefix(bom), line_ending(content))
+
+
+def update_in_style(path: Path, change: Callable[[str], str]) -> None:
+    """`update_typed`, for a file that is to keep its BOM and line endings."""
+    update_typed(path, lambda text: rewritten(path.read_bytes(), change(text).encode()).decode())
 
 
 def line_ending(content: bytes) -> bytes:

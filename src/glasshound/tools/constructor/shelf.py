@@ -10,12 +10,25 @@ from glasshound.core.messages import Json
 from glasshound.core.words import GlasshoundError
 from glasshound.tools.constructor.source import Function, Source
 from glasshound.tools.diffs import unified_diff
+from glasshound.tools.splice import update_in_style
 
 FOLDER_NAME = "universal_constructor"
 
 
 def folder() -> Path:
     return home() / "plugins" / FOLDER_NAME
+
+
+def delete(path: Path) -> None:
+    try:
+        path.unlink()
+        _approved_copy(path).unlink(missing_ok=True)
+    except OSError as error:
+        raise GlasshoundError("core.unwritable", path=path, cause=error.strerror) from error
+
+
+def _approved_copy(path: Path) -> Path:
+    return home() / "approved_tools" / path.relative_to(folder())
 
 
 @dataclass(frozen=True)
@@ -53,7 +66,7 @@ class Made:
 
     @property
     def approved(self) -> bool:
-        return read_typed(self._approved_copy) == self.source.text
+        return read_typed(_approved_copy(self.path)) == self.source.text
 
     @property
     def state(self) -> str:
@@ -62,14 +75,14 @@ class Made:
 
     def unapproved_changes(self) -> str:
         """Since the last approval, and not since the last save: nobody may have read what was saved."""
-        return self.changes_from(read_typed(self._approved_copy))
+        return self.changes_from(read_typed(_approved_copy(self.path)))
 
     def changes_from(self, before: str) -> str:
         name = str(self.path.relative_to(folder()))
         return unified_diff(before.encode(), self.source.text.encode(), name if before else "/dev/null", name)
 
     def approve(self) -> None:
-        update_typed(self._approved_copy, lambda _: self.source.text)
+        update_typed(_approved_copy(self.path), lambda _: self.source.text)
 
     def save(self, over: str) -> None:
         """`over` is what the file is expected to hold."""
@@ -80,24 +93,13 @@ class Made:
             return self.source.text
 
         home().mkdir(mode=0o700, parents=True, exist_ok=True)
-        update_typed(self.path, change)
-
-    def delete(self) -> None:
-        try:
-            self.path.unlink()
-            self._approved_copy.unlink(missing_ok=True)
-        except OSError as error:
-            raise GlasshoundError("core.unwritable", path=self.path, cause=error.strerror) from error
-
-    @property
-    def _approved_copy(self) -> Path:
-        return home() / "approved_tools" / self.path.relative_to(folder())
+        update_in_style(self.path, change)
 
 
 @dataclass
 class Shelf:
     tools: dict[str, Made] = field(default_factory=dict)
-    broken: list[GlasshoundError] = field(default_factory=list)
+    broken: dict[str, GlasshoundError] = field(default_factory=dict)  # by the path from `folder()`
 
     @classmethod
     def read(cls) -> "Shelf":
@@ -107,7 +109,7 @@ class Shelf:
                 if not any(part.startswith(".") for part in path.relative_to(folder()).parts):
                     shelf._add(Made.of(path, Source.parsed(read_typed(path), path)))
             except GlasshoundError as error:
-                shelf.broken.append(error)
+                shelf.broken[str(path.relative_to(folder()))] = error
         return shelf
 
     def named(self, name: str) -> Made:
@@ -115,6 +117,13 @@ class Shelf:
             return made
         nearest_first = difflib.get_close_matches(name[:100], self.tools, 20, cutoff=0)
         raise GlasshoundError("constructor.no_tool", name=name[:100], known=", ".join(nearest_first) or "-")
+
+    def broken_file(self, name: str) -> str | None:
+        """The one that is so named, by its path or as a tool: `text/words.py` or `text.words`."""
+        if name in self.broken:
+            return name
+        names = {file: (file.casefold(), file[:-3].replace("/", ".").casefold()) for file in self.broken}
+        return next((file for file in names if name.casefold() in names[file]), None)
 
     def _add(self, made: Made) -> None:
         if (first := self.tools.setdefault(made.name, made)) is not made:

@@ -96,7 +96,7 @@ def _with_code(tool: Tool, made: Made, subject: str) -> Tool:
 
 def _listing(ws: Workspace, shelf: Shelf) -> str:
     lines = [_line(ws, made) for made in shelf.tools.values()] or [ws.say("constructor.none")]
-    return "\n".join([*lines, *(error.worded(ws.settings.lang) for error in shelf.broken)])
+    return "\n".join([*lines, *(error.worded(ws.settings.lang) for error in shelf.broken.values())])
 
 
 def _line(ws: Workspace, made: Made) -> str:

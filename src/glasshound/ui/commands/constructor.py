@@ -1,16 +1,21 @@
 """/uc, for the tools that agents have written."""
 
+from pathlib import Path
+
 from glasshound.core.words import GlasshoundError
 from glasshound.engine.session import Session
 from glasshound.tools.constructor.drafts import updated
-from glasshound.tools.constructor.shelf import Made, Shelf
+from glasshound.tools.constructor.shelf import Made, Shelf, delete, folder
 from glasshound.ui.commands.face import Choice, Face
 
 _ACTIONS = ("info", "approve", "enable", "disable", "delete")
 
 
 def words(session: Session, before: list[str]) -> list[str]:
-    return ["list", *_ACTIONS] if not before else list(Shelf.read().tools) if len(before) == 1 else []
+    if len(before) != 1:
+        return [] if before else ["list", *_ACTIONS]
+    shelf = Shelf.read()
+    return [*shelf.tools, *(shelf.broken if before[0].lower() == "delete" else ())]
 
 
 async def run(face: Face, text: str) -> None:
@@ -21,6 +26,11 @@ async def run(face: Face, text: str) -> None:
     if action not in _ACTIONS or not name:
         raise GlasshoundError("commands.usage", usage=f"/uc [{'|'.join(_ACTIONS)} NAME]")
     alike = [known for known in shelf.tools if known.casefold() == name.casefold()]
+    if not alike and (file := shelf.broken_file(name)):
+        if action != "delete":
+            raise shelf.broken[file]
+        await _delete(face, folder() / file, file)
+        return
     made = shelf.named(alike[0] if len(alike) == 1 else name)
     match action:
         case "info":
@@ -29,9 +39,7 @@ async def run(face: Face, text: str) -> None:
         case "approve":
             await _approve(face, made)
         case "delete":
-            if await _agrees(face, face.word("constructor.delete_it", path=made.path)):
-                made.delete()
-                face.say("constructor.deleted", name=made.name)
+            await _delete(face, made.path, made.name)
         case _:
             _switch(face, made, on=action == "enable")
 
@@ -41,7 +49,7 @@ def _list(face: Face, shelf: Shelf) -> None:
         face.table([_row(face, made) for made in shelf.tools.values()])
     else:
         face.say("constructor.none_yet")
-    for error in shelf.broken:
+    for error in shelf.broken.values():
         face.say(error.code, **error.data)
     if not face.session.settings.enable_universal_constructor:
         face.say("constructor.switched_off")
@@ -58,6 +66,12 @@ async def _approve(face: Face, made: Made) -> None:
             return
         made.approve()
     face.table([_row(face, made)])
+
+
+async def _delete(face: Face, path: Path, name: str) -> None:
+    if await _agrees(face, face.word("constructor.delete_it", path=path)):
+        delete(path)
+        face.say("constructor.deleted", name=name)
 
 
 def _switch(face: Face, made: Made, on: bool) -> None:
