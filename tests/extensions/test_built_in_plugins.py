@@ -54,10 +54,17 @@ def test_memory_outlasts_the_session_stays_in_its_project_and_can_be_edited(rig)
     assert f"{file}\n- Tests need Postgres." in shown
     file.write_text("\ufeffUse Redis.\r\nUse tabs.")
     rig.turn(call("remember", forget="use"), call("remember", forget="redis"))
-    assert "2 notes" in rig.sent("tool")[0] and file.read_text() == "Use tabs.\n"
+    assert "2 notes" in rig.sent("tool")[0] and file.read_bytes().decode() == "\ufeffUse tabs.\r\n"
     rig.project = rig.write("../other/x", "").parent
     rig.turn()
     assert "Be brief." in rig.system() and "Use tabs." not in rig.system()
+
+
+def test_a_note_is_not_lost_for_being_like_another(rig):
+    notes = [call("remember", note=note) for note in ("Lint first - use tabs.", "use tabs.", "Be brief.", "Be brief.")]
+    rig.turn(*notes, call("remember", note="Be brief.", forget="brief"))
+    (file,) = (rig.home / "memory").iterdir()
+    assert file.read_text() == "- Lint first - use tabs.\n- use tabs.\n- Be brief.\n"
 
 
 def test_remembering_needs_approval_and_has_a_limit(rig):

@@ -5,9 +5,10 @@ import os
 from pathlib import Path
 
 from glasshound.callbacks import register_callback
-from glasshound.core.files import read_typed, update_typed
+from glasshound.core.files import read_typed
 from glasshound.core.words import GlasshoundError
 from glasshound.plugins import home_folder, project_folder, tool
+from glasshound.tools.splice import update_in_style
 
 from ._words import say
 
@@ -20,17 +21,18 @@ def _file(everywhere: bool) -> Path:
     return home_folder() / "memory" / f"{name}.md"
 
 
-def _add(note: str, everywhere: bool) -> None:
-    line = f"- {' '.join(note.split())}\n"
+def _add(note: str, everywhere: bool) -> tuple[Path, str]:
+    file, line = _file(everywhere), f"- {' '.join(note.split())}"
 
     def change(text: str) -> str:
-        if line in text:
+        if line in text.splitlines():
             return text
-        if len(text) + len(line) > MAX_CHARACTERS:
+        if len(text) + len(line) >= MAX_CHARACTERS:
             raise GlasshoundError("built_in.memory_full", limit=MAX_CHARACTERS)
-        return text + ("\n" if text[-1:] not in ("", "\n") else "") + line
+        return text + ("\n" if text[-1:] not in ("", "\n") else "") + f"{line}\n"
 
-    update_typed(_file(everywhere), change)
+    update_in_style(file, change)
+    return file, line
 
 
 def _note_holding(words: str) -> tuple[Path, str]:
@@ -44,7 +46,7 @@ def _note_holding(words: str) -> tuple[Path, str]:
 
 
 def _remove(file: Path, line: str) -> None:
-    update_typed(file, lambda text: "".join(f"{kept}\n" for kept in text.splitlines() if kept != line))
+    update_in_style(file, lambda text: "".join(f"{kept}\n" for kept in text.splitlines() if kept != line))
 
 
 @tool
@@ -53,9 +55,8 @@ def remember(note: str = "", forget: str = "", everywhere: bool = False) -> str:
     if not (note.strip() or forget.strip()):
         raise GlasshoundError("built_in.no_note")
     outdated = _note_holding(forget.strip()) if forget.strip() else None
-    if note.strip():
-        _add(note, everywhere)  # first, so that a full memory loses nothing
-    if outdated:
+    added = _add(note, everywhere) if note.strip() else None  # first, so that a full memory loses nothing
+    if outdated and outdated != added:
         _remove(*outdated)
     return say("built_in.memory_saved")
 
