@@ -195,6 +195,12 @@ def test_what_is_here_already_is_kept(rig, theirs):
     assert not (rig.home / "AGENTS.md").exists() and not (rig.home / "plugins/asleep").exists()
 
 
+def test_their_rules_do_not_hide_those_here_under_another_spelling(rig, theirs):
+    mine = rig.write(rig.home / "Agents.md", "mine")
+    imported(rig)
+    assert list(rig.home.glob("*.md")) == [mine] and mine.read_text() == "mine"
+
+
 @pytest.mark.parametrize("side", [".code_puppy", ".glasshound"])
 @pytest.mark.parametrize("name", ["settings", "extra_models.json", "mcp_servers.json", "mcp_agent_bindings.json"])
 def test_a_broken_file_on_either_side_is_named_and_kept(rig, theirs, side, name):

@@ -14,9 +14,9 @@ def load_rules(folder: Path) -> tuple[list[Piece], list[Phrase]]:
     """The rules in the order that the model reads them, and a warning for each file that was passed over."""
     root = next(filter(has_git, (folder, *folder.parents)), folder)
     downward = [place for place in reversed((folder, *folder.parents)) if place.is_relative_to(root)]
-    own = _first_in(home())
+    own = rules_file_in(home())
     pieces, warnings = [], []
-    for file in dict.fromkeys([own, *(_first_in(place / ".glasshound", place) for place in downward)]):
+    for file in dict.fromkeys([own, *(rules_file_in(place / ".glasshound", place) for place in downward)]):
         if file is None:
             continue
         try:
@@ -27,5 +27,5 @@ def load_rules(folder: Path) -> tuple[list[Piece], list[Phrase]]:
     return pieces, warnings
 
 
-def _first_in(*folders: Path) -> Path | None:
+def rules_file_in(*folders: Path) -> Path | None:
     return next((folder / name for folder in folders for name in _NAMES if (folder / name).is_file()), None)

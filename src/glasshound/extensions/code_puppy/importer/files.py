@@ -17,6 +17,7 @@ from glasshound.extensions.agents.definitions import from_json, plain_name
 from glasshound.extensions.code_puppy.importer.move import Move, visible
 from glasshound.extensions.code_puppy.importer.servers import global_servers
 from glasshound.extensions.code_puppy.shim import has
+from glasshound.extensions.rules import rules_file_in
 from glasshound.tools.constructor import shelf
 
 _RULES = ("AGENTS.md", "AGENT.md", "agents.md", "agent.md")
@@ -81,7 +82,7 @@ def import_texts(move: Move) -> None:
     if rules := _first(move.config, _RULES):
         with move.trying(rules):
             read_typed(rules)
-            _copy(move, rules, _first(home(), (*_RULES, "CLAUDE.md")) or home() / "AGENTS.md")
+            _copy(move, rules, rules_file_in(home()) or home() / "AGENTS.md")
     if hooks := _first(move.own, ["hooks.json"]):
         with move.trying(hooks):
             read_typed_json(hooks)
