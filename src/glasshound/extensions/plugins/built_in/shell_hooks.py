@@ -1,5 +1,6 @@
 """Runs the user's shell hooks at their events. Each gets a JSON object on its standard input."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -36,7 +37,7 @@ def _hooks(event: str) -> list[Hook]:
             emit_warning(error.worded(language()))
 
     hooks = []
-    for file in (home_folder() / "hooks.json", *_project_files(event)):
+    for file in _files(event):
         try:
             hooks += read_hooks(file, warn).get(event, [])
         except GlasshoundError as error:
@@ -44,14 +45,24 @@ def _hooks(event: str) -> list[Hook]:
     return hooks
 
 
-def _project_files(event: str) -> Iterator[Path]:
+def _files(event: str) -> Iterator[Path]:
+    own, project = home_folder(), project_folder()
+    if _holds(own, "hooks.json"):
+        yield own / "hooks.json"
     for item in _PROJECT_FILES:
-        file = project_folder() / item
+        if not _holds(project, item):
+            continue
+        file = project / item
         if is_trusted(item):
             _relied_on.add(file)
             yield file
         elif event == "PreToolUse" and file in _relied_on and file.exists():
             raise GlasshoundError("built_in.hooks_changed", path=item)
+
+
+def _holds(folder: Path, name: str) -> bool:
+    """This is asked around every call, and is mostly false, so it spares the cost of a Path."""
+    return os.path.lexists(f"{folder}/{name}")
 
 
 async def _run(event: str, tool: str = "", arguments: Json | None = None, **more: Any) -> Verdict:
