@@ -74,6 +74,8 @@ def test_a_loop_of_links_hides_nothing_from_the_gate(rig, outside, path):
         ".env",
         "innocent",
         ".e*",
+        ".[^.]*",
+        ".[[:alpha:]]nv",
         "door/b.txt",
         "../outside",
         "~/x",
@@ -89,6 +91,23 @@ def test_a_star_covers_no_path_that_would_ask(rig, outside, argument):
         "refused",
         "ok",
     ]
+
+
+def test_a_command_that_spells_its_rule_is_judged_like_any_other(rig):
+    rig.write("id_ed25519", "text\n")
+    AllowRules(rig.project).add("run cat *")
+    assert outcomes(drive(rig, shell("cat *"))) == ["refused"]
+
+
+def test_brackets_in_a_path_are_no_pattern(rig):
+    rig.write("site[1]/.env", "text\n")
+    rig.project /= "site[1]"
+    rules = AllowRules(rig.project)
+    for rule in ("run cat *", "edit *", "edit app/[id]/*.ts"):
+        rules.add(rule)
+    paths = "a.txt", "app/[id]/a.ts", "app/i/a.ts", "../site1/a.txt"
+    events = drive(rig, *map(create, paths), shell("cat .e*"))
+    assert outcomes(events) == ["ok", "ok", "refused", "refused", "refused"]
 
 
 def test_a_search_passes_over_secrets_and_the_home(rig, monkeypatch):
@@ -211,11 +230,19 @@ def test_a_prefix_covers_plain_arguments_and_chains_of_allowed_commands(rig, com
         ("/bin/rm -rf build", "run /bin/rm -rf build"),
         ("make > log", "run make > log"),
         ("rm *", None),
+        ("rm *  # tidy up", None),
         ("echo a\nrun sh *", None),
     ],
 )
 def test_what_always_offers(command, rule):
     assert rule_for_command(command) == rule
+
+
+def test_a_quoted_star_is_only_a_star(rig):
+    rules = AllowRules(rig.project)
+    rules.add(rule_for_command("find . -name '*'"))
+    assert rules.for_command("find . -name '*'") and rules.for_command("find . -name '*' && find . -name '*'")
+    assert not rules.for_command("find . -name a -delete") and not rules.for_command("find . -name *")
 
 
 def test_editing_rules_keeps_comments_and_a_bad_line_is_named(rig):

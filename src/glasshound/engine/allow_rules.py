@@ -11,6 +11,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from glasshound.core.files import expanded, home, read_typed, update_typed
 from glasshound.core.words import GlasshoundError
@@ -21,6 +22,7 @@ _SITE = re.compile(r"(https?)://([a-z0-9._-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?
 # One command whose words the shell takes as they stand: no substitution, redirect, comment or operator.
 _PLAIN = r"""(?:[^\\'"`$;&|<>(){}#\n\r]|'[^']*'|"[^\\"`$]*")++"""
 _JOINT = r"&&|\|\||[;|]"
+_COMMENT = re.compile(r"(?<=\*)\s+#[^'\"]*$")  # elsewhere in a rule, `#` may be part of a command
 # The kinds of command for which "always" offers a star. Any other may run or remove whatever follows it.
 _CHECKER = r"pytest|unittest|ruff|mypy|pyright|black|isort|flake8|pylint|tox|tsc|eslint|prettier|jest|vitest|rspec"
 _KINDS = re.compile(
@@ -55,7 +57,7 @@ def _lines(text: str) -> Iterator[tuple[str, Path | None, str | None]]:
             project = None if name == "*" else expanded(name).resolve()
         elif bare and not bare.startswith("#"):
             try:
-                rule = checked(re.sub(r"(?<=\*)\s+#[^'\"]*$", "", bare))
+                rule = checked(_COMMENT.sub("", bare))
             except GlasshoundError as error:
                 raise GlasshoundError(error.code, where=f"{rules_file()}:{number}", **error.data) from error
         yield line, project, rule
@@ -109,34 +111,47 @@ class AllowRules:
     def for_command(self, command: str, ordinary: Callable[[str], bool] = lambda word: True) -> str | None:
         """A chain is covered only if each of its commands is. A star covers only words that are `ordinary`."""
         patterns, command = self._patterns("run"), command.strip()
-        if command in patterns:
+        if command in patterns and not _has_star(command):
             return f"run {command}"
-        used = [next((p for p in patterns if _covers(p, words, ordinary)), None) for words in _plain_commands(command)]
+        used = [next((p for p in patterns if _covers(p, one, ordinary)), None) for one in _plain_commands(command)]
         return "; ".join(f"run {pattern}" for pattern in used) if used and all(used) else None
 
     def for_path(self, verb: str, path: Path, *, by_name_only: bool) -> str | None:
         for pattern in self._patterns(verb):
             whole = self.folder / (Path.home() / pattern[2:] if pattern.startswith("~/") else pattern)
-            matched = path.is_relative_to(whole.parent) if whole.name == "**" else path.match(str(whole))
+            glob = re.sub(r"[?[]", r"[\g<0>]", str(whole))  # only a star is special, as `[id]` is a common name
+            matched = path.is_relative_to(whole.parent) if whole.name == "**" else path.match(glob)
             if path == whole or (matched and not by_name_only):
                 return f"{verb} {pattern}"
         return None
 
 
-def _plain_commands(command: str) -> list[list[str]]:
-    """The words of each command in a chain, or nothing if the line holds any other shell syntax."""
+class _Command(NamedTuple):
+    text: str
+    words: list[str]
+
+
+def _plain_commands(command: str) -> list[_Command]:
+    """Each command in a chain, or nothing if the line holds any other shell syntax."""
     if not re.fullmatch(f"{_PLAIN}(?:(?:{_JOINT}){_PLAIN})*+", command):
         return []
-    return [shlex.split(part) for part in re.findall(_PLAIN, command)]
+    return [_Command(part.strip(), shlex.split(part)) for part in re.findall(_PLAIN, command)]
 
 
-def _covers(pattern: str, words: list[str], ordinary: Callable[[str], bool]) -> bool:
+def _has_star(pattern: str) -> bool:
+    """Whether the rule takes further arguments. A star in quotes is only text."""
+    return pattern.split()[-1] == "*" and len(_plain_commands(pattern)) == 1
+
+
+def _covers(pattern: str, command: _Command, ordinary: Callable[[str], bool]) -> bool:
     if len(commands := _plain_commands(pattern)) != 1:
         return False
-    *prefix, last = commands[0]
-    if last != "*":
-        return words == commands[0]
-    return words[: len(prefix)] == prefix and all(map(ordinary, words[len(prefix) :]))
+    words, allowed = command.words, commands[0].words
+    if _has_star(pattern):
+        prefix = allowed[:-1]
+        return words[: len(prefix)] == prefix and all(map(ordinary, words[len(prefix) :]))
+    # Where the shell would expand a word, its quotes matter too.
+    return command.text == pattern if re.search(r"[*?[~]", pattern) else words == allowed
 
 
 def _site(url: str) -> str:
@@ -154,9 +169,10 @@ def rule_for_url(url: str) -> str | None:
 def rule_for_command(command: str) -> str | None:
     """What "always" should mean for this command: its kind where that is safe, or else just itself."""
     command = command.strip()
-    if len(commands := _plain_commands(command)) == 1 and (prefix := _kind_of(commands[0])):
+    if len(commands := _plain_commands(command)) == 1 and (prefix := _kind_of(commands[0].words)):
         return f"run {shlex.join(prefix)} *"
-    return f"run {command}" if command.isprintable() and command and not command.endswith("*") else None
+    reads_as_star = _COMMENT.sub("", command).endswith("*")
+    return f"run {command}" if command.isprintable() and command and not reads_as_star else None
 
 
 def _kind_of(words: list[str]) -> list[str]:

@@ -17,6 +17,7 @@ from glasshound.tools.registry import Tool
 from glasshound.tools.workspace import Workspace
 
 _LONGEST_PATH = 4096
+_BRACKETS = re.compile(r"\[[!^]?+\]?+(?:\[:\w+:\]|[^]/])*+\]")  # one character of a set, to the shell
 _PROTECTED_FOLDERS = {".git", ".glasshound", ".claude"}  # a change here can run code later
 
 
@@ -110,9 +111,11 @@ class Permissions:
             return True
         # A path may stand alone, after `=` or `:`, or joined to a short option.
         texts = {word, *re.split("[=:]", word), *([word[2:]] if re.match(r"-\w.", word) else [])}
-        paths = [folder / expanded(text) for text in texts if text]
-        matches = [found for path in paths if re.search(r"[*?[]", word) for found in islice(iglob(str(path)), 1000)]  # noqa: PTH207
-        return all(self._guarded(str(path)) is None for path in (*paths, *matches))
+        paths = [str(expanded(text)) for text in texts if text]
+        # Python knows neither `[^.]` nor `[[:alpha:]]`, so a set counts as any character.
+        globs = [_BRACKETS.sub("?", path) for path in paths if re.search(r"[*?[]", path)]
+        matches = [found for glob in globs for found in islice(iglob(glob, root_dir=folder), 1000)]  # noqa: PTH207
+        return all(self._guarded(str(folder / path)) is None for path in (*paths, *matches))
 
     def _for_path(self, why: str, verb: str, path: Path, pattern: Path, *, by_name_only: bool) -> Need:
         suggestion = f"{verb} {shown(self.ws, pattern)}"
