@@ -17,6 +17,7 @@ from glasshound.core.words import GlasshoundError
 from glasshound.extensions.agents.agent import Agent
 from glasshound.extensions.agents.definitions import plain_name
 from glasshound.extensions.agents.finding import find_agents
+from glasshound.extensions.code_puppy.names import our_agent
 from glasshound.extensions.mcp.servers import Servers
 from glasshound.extensions.plugins.loading import Found, find_plugins, load_plugin
 from glasshound.extensions.plugins.tools import native_tools, registered_tools
@@ -30,8 +31,6 @@ from glasshound.tools.registry import Tool
 BUILT_IN_TOOLS = {t.name: t for t in (*builtin.TOOLS, *builtin.EXTRA_TOOLS, *interaction.TOOLS, *delegation.TOOLS)}
 BUILT_IN_TOOLS |= {t.name: t for t in (*lookup.TOOLS, constructor.UNIVERSAL_CONSTRUCTOR)}
 _EDITS = ("create_file", "replace_in_file", "delete_snippet")
-_CODE_PUPPY_NAMES = {"code-puppy": "coder", "planning-agent": "planner", "helios": "toolsmith"}
-_CODE_PUPPY_NAMES |= dict.fromkeys(("qa-kitten", "web-retriever"), "browser")
 _SKILL_TOOLS = ("activate_skill", "list_or_search_skills")
 # In an agent's list, each of these names stands for others.
 _GROUPS = {
@@ -91,7 +90,7 @@ class Extensions:
 
     def agent(self, name: str) -> Agent:
         agents = self.agents()
-        if agent := agents.get(plain_name(name)) or agents.get(_CODE_PUPPY_NAMES.get(plain_name(name), "")):
+        if agent := agents.get(plain_name(name)) or agents.get(our_agent(name)):
             return agent
         nearest_first = difflib.get_close_matches(plain_name(name)[:100], agents, len(agents), cutoff=0)
         raise GlasshoundError("turn.no_agent", name=name[:100], known=", ".join(nearest_first))
@@ -115,10 +114,11 @@ class Extensions:
                 continue
             # A plugin's tool never replaces a built-in one. The toolbox gives it another name.
             named = [known[name] for known in (BUILT_IN_TOOLS, browsing, skills.tools, native) if name in known]
-            if not (named or name in makers or name in _SKILL_TOOLS) and constructing:
-                named = constructor.listed(name)
-            tools += named or makers.get(name, list)()
-            if not (named or name in makers or name in _SKILL_TOOLS):
+            if named or name in makers or name in _SKILL_TOOLS:
+                tools += named or makers.get(name, list)()
+            elif constructing and (made := constructor.listed(name)):
+                tools += made
+            else:
                 self.warn(Notice("agents.unknown_tool", {"agent": agent.name, "name": name}))
         edits = set(_EDITS) <= {tool.name for tool in tools}
         return Toolbox(tools, [BUILT_IN_TOOLS["edit_file"]] if edits else [])

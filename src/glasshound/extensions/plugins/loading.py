@@ -35,7 +35,8 @@ class Found:
 def find_plugins(trust: Trust) -> Iterator[Found]:
     """In the order of the tiers. Nothing is imported."""
     for name in (module.name for module in pkgutil.iter_modules(built_in.__path__) if module.name[0] != "_"):
-        yield Found(name, "built-in", f"{built_in.__name__}.{name}", partial(_import_built_in, name))
+        origin = f"{built_in.__name__}.{name}"
+        yield Found(name, "built-in", origin, partial(importlib.import_module, origin))
     yield from _installed()
     allow_imports_from(home() / "plugins")
     yield from _in_folder(home() / "plugins", "user")
@@ -57,10 +58,6 @@ def load_plugin(found: Found) -> Plugin:
         plugin.callbacks.clear()
         plugin.tools.clear()
     return plugin
-
-
-def _import_built_in(name: str) -> None:
-    importlib.import_module(f"{built_in.__name__}.{name}")
 
 
 @cache

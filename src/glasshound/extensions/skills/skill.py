@@ -53,9 +53,9 @@ def skill_file(folder: Path) -> Path | None:
     return next((folder / name for name in FILE_NAMES if os.path.isfile(folder / name)), None)  # noqa: PTH113 (never raises)
 
 
-def from_file(file: Path, name: str = "") -> Skill:
+def from_file(file: Path) -> Skill:
     fields, body = split_frontmatter(read_typed(file), file)
-    return from_fields(fields, body, str(file), name or file.parent.name, real(file.parent))
+    return from_fields(fields, body, str(file), file.parent.name, real(file.parent))
 
 
 def from_fields(fields: Mapping[str, Any], body: str, origin: str, name: str, folder: Path | None = None) -> Skill:
