@@ -50,6 +50,11 @@ class Cleaner:
         return cut
 
 
+def cleaned(secrets: Secrets, text: str) -> str:
+    """For text that is whole."""
+    return Cleaner(secrets).feed(text.encode(errors="replace"), final=True)
+
+
 class Excerpt:
     """The head and tail of some text. Once those are not all of it, it goes to a file too."""
 
@@ -79,8 +84,8 @@ class Excerpt:
         room = MAX_SPILL_BYTES - self._spilled
         try:
             if self._file is None:
-                self._ws.spill.mkdir(mode=0o700, parents=True, exist_ok=True)
-                with tempfile.NamedTemporaryFile(dir=self._ws.spill, prefix="", suffix=".txt", delete=False) as new:
+                folder = self._ws.made_spill()
+                with tempfile.NamedTemporaryFile(dir=folder, prefix="", suffix=".txt", delete=False) as new:
                     self._file = Path(new.name)
             with self._file.open("ab") as file:
                 file.write(data[:room])

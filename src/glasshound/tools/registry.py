@@ -21,6 +21,10 @@ class Invalid(GlasshoundError):
     """The call is not one that any tool takes."""
 
 
+def wrong_arguments(name: str, cause: str, schema: Json) -> Invalid:
+    return Invalid("calls.wrong_arguments", name=name, cause=cause, schema=msgspec.json.encode(schema).decode())
+
+
 @dataclass(frozen=True)
 class Observation:
     """`text` and `shown` are for the model, and the rest is for the user and the journal."""
@@ -85,8 +89,7 @@ class Tool:
         try:
             return msgspec.structs.asdict(msgspec.convert(given, self._arguments, strict=False))
         except msgspec.ValidationError as error:
-            schema = msgspec.json.encode(self.spec.parameters).decode()
-            raise Invalid("calls.wrong_arguments", name=self.name, cause=error, schema=schema) from error
+            raise wrong_arguments(self.name, str(error), self.spec.parameters) from error
 
     async def run(self, ws: Workspace, arguments: Json) -> Observation:
         if inspect.iscoroutinefunction(self.function):

@@ -65,5 +65,10 @@ class Workspace:
             raise GlasshoundError("calls.link_loop", path=path)
         return Path(real)
 
+    def made_spill(self) -> Path:
+        """`spill`, ready to be written in. Only its owner can enter it."""
+        self.spill.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.spill
+
     def say(self, code: str, /, **data: Any) -> str:
         return word(code, self.settings.lang, **data)

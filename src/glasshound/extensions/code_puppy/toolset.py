@@ -4,14 +4,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-import msgspec
 from pydantic import ValidationError
 from pydantic_ai import BinaryContent, FunctionToolset, ModelRetry, RunContext, ToolReturn
 
 from glasshound.core.messages import Json, ToolSpec
 from glasshound.core.words import GlasshoundError, word
 from glasshound.extensions.plugins.tools import as_text
-from glasshound.tools.registry import Invalid, Observation, Tool
+from glasshound.tools.registry import Observation, Tool, wrong_arguments
 from glasshound.tools.workspace import Workspace
 
 
@@ -32,8 +31,7 @@ def _tool(toolset: FunctionToolset[None], name: str) -> Tool:
             validator.validate_python(arguments)
         except ValidationError as error:
             cause = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
-            schema = msgspec.json.encode(spec.parameters).decode()
-            raise Invalid("calls.wrong_arguments", name=name, cause=cause, schema=schema) from error
+            raise wrong_arguments(name, cause, spec.parameters) from error
         return arguments
 
     async def run(ws: Workspace, /, **arguments: Any) -> Observation:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from glasshound.core.messages import Json, Media
 from glasshound.core.words import GlasshoundError
-from glasshound.tools.output import Cleaner, Excerpt
+from glasshound.tools.output import Excerpt, cleaned
 from glasshound.tools.registry import Observation
 from glasshound.tools.workspace import Workspace
 
@@ -32,7 +32,7 @@ def observation_of(ws: Workspace, result: Json) -> Observation:
     shown: list[Media] = []
     text = "\n".join(_text_of(ws, block, shown) for block in blocks_of(result))
     excerpt = Excerpt(ws)
-    excerpt.add(Cleaner(ws.secrets).feed(text.encode(errors="replace"), final=True))
+    excerpt.add(cleaned(ws.secrets, text))
     return Observation(str(excerpt), ok=not result.get("isError"), shown=tuple(shown))
 
 
@@ -74,7 +74,6 @@ def _text_of(ws: Workspace, block: Json, shown: list[Media]) -> str:
 
 
 def _saved(ws: Workspace, data: bytes, kind: str) -> Path:
-    ws.spill.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = ws.spill / (hashlib.sha256(data).hexdigest()[:16] + (mimetypes.guess_extension(kind) or ".bin"))
+    path = ws.made_spill() / (hashlib.sha256(data).hexdigest()[:16] + (mimetypes.guess_extension(kind) or ".bin"))
     path.write_bytes(data)
     return path

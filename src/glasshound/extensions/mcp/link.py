@@ -8,7 +8,7 @@ from pathlib import Path
 from glasshound.core.keys import Secrets
 from glasshound.core.words import GlasshoundError
 from glasshound.extensions.mcp.config import Entry
-from glasshound.tools.output import Cleaner
+from glasshound.tools.output import Cleaner, cleaned
 
 MAX_LOG_CHARACTERS = 50_000
 MAX_MESSAGE_BYTES = 64_000_000
@@ -35,7 +35,7 @@ class Log:
         self._keep(self.cleaned(line.rstrip()) + "\n")
 
     def cleaned(self, text: str) -> str:
-        return Cleaner(self._secrets).feed(text.encode(errors="replace"), final=True)
+        return cleaned(self._secrets, text)
 
     def _keep(self, text: str) -> None:
         self.text = (self.text + text)[-MAX_LOG_CHARACTERS:]

@@ -4,7 +4,6 @@ import re
 from contextlib import suppress
 from typing import Any
 
-import msgspec
 from jsonschema import Draft202012Validator, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
@@ -12,7 +11,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from glasshound.core.messages import Json
-from glasshound.tools.registry import Invalid
+from glasshound.tools.registry import wrong_arguments
 
 _BRANCHES = ("allOf", "anyOf", "oneOf")
 _REFUSED_AT_THE_TOP = (*_BRANCHES, "not", "enum", "const", "$ref", "$schema", "$id", "title")
@@ -25,8 +24,7 @@ def checked(name: str, schema: Json, arguments: Json) -> Json:
         return arguments
     given = {key: value for key, value in arguments.items() if value is not None}
     if fault := _fault(schema, given):
-        cause = f"{fault.json_path}: {fault.message[:500]}"
-        raise Invalid("calls.wrong_arguments", name=name, cause=cause, schema=msgspec.json.encode(schema).decode())
+        raise wrong_arguments(name, f"{fault.json_path}: {fault.message[:500]}", schema)
     return given
 
 

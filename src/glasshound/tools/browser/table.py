@@ -149,8 +149,7 @@ async def screenshot_analyze(tabs: Tabs, full_page: bool = False, element_select
         if element_selector
         else page.screenshot(full_page=full_page, timeout=LOAD_MS)
     )
-    ws.spill.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (path := ws.spill / f"screenshot-{hashlib.sha256(png).hexdigest()[:12]}.png").write_bytes(png)
+    (path := ws.made_spill() / f"screenshot-{hashlib.sha256(png).hexdigest()[:12]}.png").write_bytes(png)
     try:
         shown = (ws.keep_image(path),) if ws.keep_image else ()
     except GlasshoundError as error:

@@ -129,8 +129,7 @@ class Tabs:
                 self.tell("browser.foreign_download", url=download.url[:500])
                 await download.cancel()
                 return
-            self.ws.spill.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path = Path(tempfile.mkdtemp(prefix="download-", dir=self.ws.spill), name)
+            path = Path(tempfile.mkdtemp(prefix="download-", dir=self.ws.made_spill()), name)
             await asyncio.wait_for(download.save_as(path), DOWNLOAD_SECONDS)
             self.tell("browser.downloaded", path=path, size=path.stat().st_size)
         except TimeoutError:

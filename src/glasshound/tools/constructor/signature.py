@@ -9,7 +9,7 @@ import msgspec
 
 from glasshound.core.messages import Json
 from glasshound.tools.constructor.source import Function
-from glasshound.tools.registry import Invalid
+from glasshound.tools.registry import Invalid, wrong_arguments
 
 _KINDS = {kind.__name__: kind for kind in (str, int, float, bool, list, dict)}
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
@@ -31,8 +31,7 @@ def fitted(name: str, function: Function, given: Json) -> Json:
     """Models often write null for "not given", and "5" for 5."""
 
     def refusal(cause: str) -> Invalid:
-        schema = msgspec.json.encode(schema_of(function)).decode()
-        return Invalid("calls.wrong_arguments", name=name, cause=cause, schema=schema)
+        return wrong_arguments(name, cause, schema_of(function))
 
     rest, arguments = dict(given), {}
     for parameter in _parameters(function):

@@ -10,7 +10,7 @@ from subprocess import PIPE
 from glasshound.core.words import GlasshoundError
 from glasshound.tools.lookup.charsets import decoded
 from glasshound.tools.lookup.download import MAX_BYTES, Download, checked, download, media_type
-from glasshound.tools.output import Cleaner
+from glasshound.tools.output import cleaned
 from glasshound.tools.registry import Observation
 from glasshound.tools.workspace import Workspace
 
@@ -27,7 +27,7 @@ async def read(ws: Workspace, url: str, start: int) -> Observation:
     response, text = answer.response, await _text(ws, answer)
     if not response.is_success:
         status = ws.say("lookup.status", url=response.url, status=response.status_code)
-        return Observation(f"{status}\n{cleaned(ws, text or '')[:ERROR_CHARACTERS]}".strip(), ok=False)
+        return Observation(f"{status}\n{cleaned(ws.secrets, text or '')[:ERROR_CHARACTERS]}".strip(), ok=False)
     if text is None:
         raise GlasshoundError("lookup.not_text", url=str(response.url), kind=media_type(response)[:100] or "?")
     if not text.strip():
@@ -37,13 +37,9 @@ async def read(ws: Workspace, url: str, start: int) -> Observation:
     return Observation("\n\n".join([str(response.url), stretch(ws, text, start, PAGE_CHARACTERS), *notes]))
 
 
-def cleaned(ws: Workspace, text: str) -> str:
-    return Cleaner(ws.secrets).feed(text.encode(errors="replace"), final=True)
-
-
 def stretch(ws: Workspace, text: str, start: int, length: int) -> str:
     """Keys are masked first, since half of one would no longer be known."""
-    text = cleaned(ws, text)
+    text = cleaned(ws.secrets, text)
     if start and start >= len(text):
         raise GlasshoundError("lookup.past_the_end", total=len(text))
     if (end := start + length) >= len(text):

@@ -13,7 +13,8 @@ from msgspec import Struct, field
 
 from glasshound.core.words import GlasshoundError
 from glasshound.tools.lookup.download import Download, checked, download
-from glasshound.tools.lookup.pages import cleaned, stretch
+from glasshound.tools.lookup.pages import stretch
+from glasshound.tools.output import cleaned
 from glasshound.tools.workspace import Workspace
 
 HITS = 5
@@ -79,7 +80,7 @@ async def search(ws: Workspace, query: str, lang: str) -> str:
     asked = {"generator": "search", "gsrsearch": query, "gsrlimit": str(HITS), "exintro": "1", "exchars": "200"}
     pages = sorted((await _ask(ws, lang, asked)).pages, key=lambda page: page.index)
     lines = [f"- {page.name}: {' '.join((page.extract or '').split())[:300]}" for page in pages[:HITS]]
-    return cleaned(ws, "\n".join(lines)) or ws.say("lookup.no_hits", query=query)
+    return cleaned(ws.secrets, "\n".join(lines)) or ws.say("lookup.no_hits", query=query)
 
 
 async def read(ws: Workspace, title: str, lang: str, start: int) -> str:
@@ -89,7 +90,7 @@ async def read(ws: Workspace, title: str, lang: str, start: int) -> str:
         raise GlasshoundError("lookup.no_article", title=title)
     notes = [ws.say("lookup.redirected", title=title)] if found.redirects else []
     notes += [ws.say("lookup.ambiguous")] if "disambiguation" in page.pageprops else []
-    heading = cleaned(ws, "\n".join([page.name, page.fullurl, *notes]))
+    heading = cleaned(ws.secrets, "\n".join([page.name, page.fullurl, *notes]))
     return f"{heading}\n\n{stretch(ws, page.extract, start, ARTICLE_CHARACTERS)}"
 
 

@@ -11,8 +11,7 @@ DATA = Path("/data")
 
 def data_folder(ws: Workspace) -> Path:
     """What stands at /data. A container's user must be able to read it; the folder above keeps others out."""
-    ws.spill.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (folder := ws.spill / "data").mkdir(exist_ok=True)
+    (folder := ws.made_spill() / "data").mkdir(exist_ok=True)
     folder.chmod(0o755)
     return folder
 
