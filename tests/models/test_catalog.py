@@ -110,6 +110,22 @@ def test_ollama_takes_a_bare_host_and_a_tagged_name(mock, hold, monkeypatch):
     assert mock.last["model"] == "qwen3:8b"
 
 
+@pytest.mark.parametrize(
+    ("host", "url"),
+    [
+        ("localhost", "http://localhost:11434/v1"),
+        ("localhost/", "http://localhost:11434/v1"),
+        ("localhost/ollama/v1", "http://localhost:11434/ollama/v1"),
+        ("[::1]", "http://[::1]:11434/v1"),
+        ("[::1]:8080", "http://[::1]:8080/v1"),
+        (":8080", "http://localhost:8080/v1"),
+    ],
+)
+def test_the_address_that_ollama_host_stands_for(monkeypatch, host, url):
+    monkeypatch.setenv("OLLAMA_HOST", host)
+    assert endpoint_of(Entry("ollama", "x"), "here").shown == url
+
+
 def test_an_ollama_entry_with_no_name_goes_by_its_alias(mock, hold):
     mock.key_header = ("authorization", None)
     talk = hold(Talk("qwen3", qwen3={"type": "ollama", "custom_endpoint": {"url": mock.url}}))
@@ -147,6 +163,11 @@ def test_keys_are_known_even_in_bad_entries(monkeypatch):
     }
     catalog = catalog_of(a={"api_key": " typed "}, b={"api_key": "$MINE"}, c={"custom_endpoint": endpoint})
     assert set(catalog.keys()) == {"typed", "from-a-variable", "pass!word", "in-query", "in-header"}
+
+
+def test_keys_in_a_list_are_known():
+    entry = {"type": "a_plugins_own", "api_keys": ["first-key"], "pool": [{"token": "second-key", "region": "north"}]}
+    assert catalog_of(a=entry).keys() == ["first-key", "second-key"]
 
 
 def test_an_impossible_host_is_refused():

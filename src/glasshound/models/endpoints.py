@@ -107,6 +107,9 @@ def secrets_in(typed: object, name: str = "") -> Iterator[str]:
     if isinstance(typed, dict):
         for key, value in typed.items():
             yield from secrets_in(value, key)
+    elif isinstance(typed, list):
+        for item in typed:
+            yield from secrets_in(item, name)
     elif isinstance(typed, str):
         secret = _SECRET_NAME.search(name)
         yield from (key_at_hand(v) or "" for v in _variables_in(typed) if secret or _SECRET_NAME.search(v))
@@ -150,7 +153,9 @@ def _typed_url(entry: Entry) -> str:
     provider = HOSTED[entry.type]
     url = entry.custom_endpoint.url or os.environ.get(provider.url_name, "").strip() or provider.url
     if entry.type == "ollama" and "://" not in url:  # OLLAMA_HOST is a host, with or without a port
-        return f"http://{url}" if re.search(r":\d+", url) else f"http://{url}:11434"
+        host, slash, path = url.partition("/")
+        name, port = host.rsplit(":", 1) if re.search(r":\d+$", host) else (host, "11434")
+        return f"http://{name or 'localhost'}:{port}{slash}{path}"
     return url
 
 
