@@ -1,10 +1,13 @@
-"""pi must wait for a local model, however long it is silent."""
+"""A local model under pi, which must wait for it however long it is silent."""
 
+import asyncio
 import json
 import sys
 import time
 from pathlib import Path
 
+from glasshound.engine.session import Options, Session
+from support.driving import of, play
 from support.pi import lend_pi
 from support.rig import lines
 from support.serving import STALL
@@ -26,3 +29,18 @@ def test_pi_waits_past_its_idle_timeout(rig, tiny, monkeypatch):
     rig.write("released", "")
     end = lines(process.stdout.read())[-1]
     assert (end["stop_reason"], end["reply"]) == ("no_tool_call", "Hello.")
+
+
+def test_a_setting_that_was_taken_back_no_longer_counts(rig, tiny, monkeypatch):
+    lend_pi(rig, monkeypatch)
+    config = json.loads((tiny / "config.json").read_text())
+    rig.write(tiny / "config.json", json.dumps(config | {"max_position_embeddings": 100_000}))
+    settings = {"seed": 7, "max_new_tokens": 2, "use_tools": False}
+
+    async def turns():
+        async with Session(Options(rig.project, model=f"local:{tiny}", harness="pi", settings=settings)) as session:
+            first = await play(rig, session)
+            session.set("seed", "")
+            return first + await play(rig, session)
+
+    assert [info.decoding.get("seed") for info in of(asyncio.run(turns()), "model_info")] == [7, None]

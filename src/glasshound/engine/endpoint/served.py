@@ -54,6 +54,7 @@ class Answer:
 class Served:
     def __init__(self, name: str, model: LocalModel, runner: "Runner", any_name: bool = False) -> None:
         self.name, self.model, self._runner, self._any_name = name, model, runner, any_name
+        self.sampling = model.settings.sampling  # for what a request leaves open
         self._memory, self._uploads = Memory(), Uploads(model)
         self._reading = asyncio.Lock()
 
@@ -125,7 +126,6 @@ class Served:
             raise Refusal("serve.cannot_think", "reasoning_effort", family=self._runner.family.name)
         if body.max_tokens and body.max_completion_tokens and body.max_tokens != body.max_completion_tokens:
             raise Refusal("serve.two_limits", "max_tokens")
-        settings = self.model.settings
         asked = Sampling(
             temperature=0 if body.top_p == 0 else body.temperature,  # that cut leaves only the likeliest
             top_p=body.top_p or None,
@@ -133,11 +133,11 @@ class Served:
             seed=body.seed and body.seed % 2**63,
             max_new_tokens=body.max_completion_tokens
             or body.max_tokens
-            or settings.max_new_tokens
+            or self.sampling.max_new_tokens
             or self.model.window,
             thinking=effort,
         )
-        return replace(settings.sampling, **{name: value for name, value in asdict(asked).items() if value is not None})
+        return replace(self.sampling, **{name: value for name, value in asdict(asked).items() if value is not None})
 
     def _shows_tools(self) -> bool:
         """A family that was taught no calls leaves tools out of its prompt."""

@@ -150,6 +150,7 @@ async def _served(turn: Turn, model: LocalModel) -> Served:
     served: Served | None = turn.workspace.kept.get(Served)
     if not (served and served.runs_on(model, runner)):
         served = turn.workspace.kept[Served] = Served("local", model, runner)
+    served.sampling = turn.settings.sampling  # the model keeps the settings of the turn that opened it
     return served
 
 
