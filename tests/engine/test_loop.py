@@ -7,8 +7,10 @@ import pytest
 
 from glasshound.core.callbacks import Plugin
 from glasshound.core.commands import Answer, Decide, Steer, Stop
+from glasshound.engine.session import Options, Session
 from glasshound.tools.registry import tool
 from support.driving import drive, of, open_session, outcomes, play
+from support.extending import add_model, plugin
 from support.scripted import Reply, call, call_delta, say, shell, together
 
 
@@ -120,6 +122,18 @@ def test_turns_and_steps_count_through_the_session(rig):
     second = drive(rig, say("two"), resume=first[0].session)
     assert [(e.turn, e.step) for e in of(first + second, "step_start")] == [(1, 1), (1, 2), (2, 3)]
     assert [event.seq for event in first + second] == list(range(1, len(first + second) + 1))
+
+
+def test_a_plugins_choice_of_model_is_on_record_in_every_turn(rig):
+    add_model(rig, "cheap")
+    plugin(rig, 'register_callback("model_select", lambda **about: "cheap")')
+
+    async def turns():
+        async with Session(Options(rig.project, settings={"model": "scripted"})) as session:
+            return [await play(rig, session, say("Yes.")) for _ in range(2)]
+
+    for events in asyncio.run(turns()):
+        assert [(event.text, event.turn) for event in of(events, "plugin_action")] == [("cheap", events[-1].turn)]
 
 
 def test_observations_are_in_the_turns_language_and_the_prompt_is_not(rig):

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import io
 import json
@@ -7,7 +8,7 @@ import pytest
 from PIL import Image
 
 from glasshound.core.words import GlasshoundError
-from support.driving import drive, of
+from support.driving import drive, of, open_session, play
 from support.scripted import Reply, call, say
 
 
@@ -75,6 +76,17 @@ def picture(rig, name, side):
 def pictures_sent(body):
     parts = [part for m in body["messages"] if isinstance(m["content"], list) for part in m["content"]]
     return [base64.b64decode(p["image_url"]["url"].partition(",")[2]) for p in parts if p["type"] == "image_url"]
+
+
+def test_a_garbled_file_is_named_each_time_that_it_is_attached(rig):
+    (file := rig.project / "old.txt").write_bytes(b"caf\xe9")
+
+    async def turns():
+        async with open_session(rig) as session:
+            return [await play(rig, session, say("Read."), attach=[file]) for _ in range(2)]
+
+    for events in asyncio.run(turns()):
+        assert events[0].type == "run_start" and [notice.code for notice in of(events, "notice")] == ["attach.not_utf8"]
 
 
 def test_a_large_image_is_shrunk_and_the_user_is_told(rig):

@@ -240,10 +240,11 @@ class Session:
             raise GlasshoundError("turn.empty_prompt")
         self.extensions.warn_of_untrusted()
         self.agent = self.extensions.agent(self.agent.name)  # its file may have changed
-        model = self._model_for(text)
+        notes: list[Event] = []  # not for `tell`, which says a thing only once in a session
+        model = self._model_for(text, notes)
         turn = self._new_turn(model, plan)
-        start = self._start(turn, str(model), text, attach)
-        return await self._play(turn, start)
+        start = self._start(turn, str(model), text, attach, notes)
+        return await self._play(turn, start, notes)
 
     async def go_on(self) -> RunEnd:
         """The rest of the turn that this session was forked in."""
@@ -258,7 +259,7 @@ class Session:
         own = {"folder": str(self.folder), "mode": turn.settings.mode, "settings": inherited(self.overrides)}
         return await self._play(turn, msgspec.structs.replace(branch.event, **own))
 
-    async def _play(self, turn: Turn, start: Event) -> RunEnd:
+    async def _play(self, turn: Turn, start: Event, notes: Sequence[Event] = ()) -> RunEnd:
         self.journal.take_commands(self.id)  # those left for an earlier turn
         self.turn = turn
         try:
@@ -266,6 +267,8 @@ class Session:
             self._branch = None
             self.enclosed.clear()
             self.announce()
+            for note in notes:
+                self.recorder.publish(note)
             return await turn.play(running.run)
         finally:
             self.turn = None
@@ -324,14 +327,14 @@ class Session:
         wished = self.options.preferred_agent
         return wished if wished and wished in self.agents() else self.settings.default_agent
 
-    def _model_for(self, prompt: str) -> str | None:
+    def _model_for(self, prompt: str, notes: list[Event]) -> str | None:
         hooks, model = self.extensions.hooks, self.model_name
         if hooks.has("model_select") and self.model_override in (None, self._remembered_model):
             about = {"agent_name": self.agent.name, "current_model": model, "prompt": prompt, "session_id": self.id}
             messages = self.recorder.conversation.messages
             for plugin, chosen, _ in hooks.collect("model_select", messages=messages, **about):
                 if chosen and chosen != model:
-                    self.tell(PluginAction(plugin.name, "model_select", "chose_model", text=chosen))
+                    notes.append(PluginAction(plugin.name, "model_select", "chose_model", text=chosen))
                     return str(chosen)
         return model
 
@@ -372,9 +375,9 @@ class Session:
             planning=plan,
         )
 
-    def _start(self, turn: Turn, model: str, text: str, attach: Sequence[Path]) -> RunStart:
+    def _start(self, turn: Turn, model: str, text: str, attach: Sequence[Path], notes: list[Event]) -> RunStart:
         model_now, has_python = turn.requests.model, bool(turn.toolbox.get("run_python"))
-        attached, media = read_attachments(attach, turn.workspace, self.recorder, model_now, self.tell, has_python)
+        attached, media = read_attachments(attach, turn.workspace, self.recorder, model_now, notes.append, has_python)
         return RunStart(
             harness=self.harness,
             agent=self.agent.name,
