@@ -1,19 +1,18 @@
 """Files that go to the model with a prompt."""
 
 import codecs
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from glasshound.core.events import Notice
 from glasshound.core.files import check_attachment
-from glasshound.core.messages import Media, MediaKind, Piece
-from glasshound.core.seams import load
+from glasshound.core.messages import Media, Piece
 from glasshound.core.words import GlasshoundError
+from glasshound.engine.media import Tell, keep_media, kind_of
 from glasshound.journal.recorder import Recorder
-from glasshound.models.model import Model, takes
+from glasshound.models.model import Model
 from glasshound.tools.files import shown
 from glasshound.tools.sandbox.data import lend
 from glasshound.tools.workspace import Workspace
@@ -23,18 +22,6 @@ MAX_TEXT_BYTES = 500_000
 MAX_DATA_BYTES, MAX_WHOLE_DATA_BYTES = 100_000_000, 20_000
 HEAD_LINES, HEAD_CHARACTERS = 6, 2000
 DATA_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".sqlite", ".db", ".npy", ".npz")
-SUFFIXES: dict[MediaKind, tuple[str, ...]] = {
-    "image": (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"),
-    "audio": (".wav", ".mp3", ".flac", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".aif", ".aiff", ".weba"),
-    "video": (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".mpg", ".mpeg"),
-}
-REFUSALS = {"image": "attach.no_vision", "audio": "attach.no_hearing", "video": "attach.no_video"}
-Tell = Callable[[Notice], object]
-Keep = Callable[[bytes], str]  # stores the bytes, and gives their digest
-
-
-def kind_of(path: Path) -> MediaKind | None:
-    return next((kind for kind, suffixes in SUFFIXES.items() if path.suffix.lower() in suffixes), None)
 
 
 class _File(NamedTuple):
@@ -50,12 +37,11 @@ def read_attachments(
 ) -> tuple[list[Piece], tuple[Media, ...]]:
     """Each is also copied for the sandbox, which an agent of a later turn may have, once all are known to be good."""
     paths = [ws.resolve(str(file)) for file in files]
-    keep = partial(recorder.journal.put_blob, recorder.session)
     read, media = [], []
     for path in paths:
         with _plainly_named(ws, path):
             if kind := kind_of(path):
-                media.append(checked_media(path, kind, model, tell, keep))
+                media.append(keep_media(recorder, path, kind, model, tell))
             else:
                 read.append(_read(path, shown(ws, path), has_python))
     for path in filter(kind_of, paths):
@@ -135,32 +121,3 @@ def _piece(file: _File, ws: Workspace, has_python: bool) -> Piece:
     elif has_python and (is_data or notes or place.name != file.path.name):
         notes.append(ws.say("sandbox.whole", path=place))
     return Piece(file.name, "\n".join([text, *notes]))
-
-
-def checked_media(path: Path, kind: MediaKind, model: Model, tell: Tell, keep: Keep) -> Media:
-    return _image(path, model, tell, keep) if kind == "image" else _recording(path, kind, model, keep)
-
-
-def keep_image(recorder: Recorder, path: Path, model: Model, tell: Tell) -> Media:
-    return _image(path, model, tell, partial(recorder.journal.put_blob, recorder.session))
-
-
-def _image(path: Path, model: Model, tell: Tell, keep: Keep) -> Media:
-    if "image" not in model.reads:
-        raise GlasshoundError(REFUSALS["image"], path=path.name)
-    data, media_type, shrunk = load("glasshound.core.images:fit_image")(path)
-    if shrunk:
-        tell(Notice("attach.shrunk", {"name": path.name}))
-    return Media(path.name, media_type, keep(data))
-
-
-def _recording(path: Path, kind: MediaKind, model: Model, keep: Keep) -> Media:
-    if not {kind, "audio"} & model.reads:  # a video file may hold only sound, as a browser's recordings do
-        raise GlasshoundError(REFUSALS[kind], path=path.name)
-    data, media_type, seconds = load("glasshound.core.recordings:fit_recording", "media")(path, kind == "video")
-    media = Media(path.name, media_type, "", round(seconds, 2))
-    if media.kind not in model.reads:
-        raise GlasshoundError(REFUSALS[media.kind], path=path.name)
-    if not takes(model, media):
-        raise GlasshoundError("attach.too_long_to_hear", path=path.name, seconds=seconds, limit=model.longest_sound)
-    return Media(path.name, media_type, keep(data), media.seconds)

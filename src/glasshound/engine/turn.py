@@ -24,7 +24,7 @@ from glasshound.core.hooks import Hooks
 from glasshound.core.messages import Media, Piece
 from glasshound.core.settings import Mode, Settings
 from glasshound.core.words import GlasshoundError, Lang, word
-from glasshound.engine.attachments import keep_image
+from glasshound.engine.media import keep_image
 from glasshound.engine.permissions import Permissions
 from glasshound.engine.requests import Requests
 from glasshound.extensions.agents.agent import Agent

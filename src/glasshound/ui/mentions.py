@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 from urllib.parse import unquote
 
-from glasshound.engine.attachments import kind_of
+from glasshound.engine.media import kind_of
 from glasshound.tools.workspace import Workspace
 
 _BARE = r'[^\s"\0，。、；：！？（）「」]'

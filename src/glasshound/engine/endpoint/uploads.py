@@ -4,10 +4,12 @@ import hashlib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from msgspec.structs import replace
+
 from glasshound.core.messages import Json, Media, MediaKind
 from glasshound.core.words import GlasshoundError
-from glasshound.engine.attachments import checked_media
 from glasshound.engine.endpoint.errors import Refusal
+from glasshound.engine.media import fitted
 from glasshound.models.model import Model
 
 MOST_BYTES = 200_000_000
@@ -30,21 +32,16 @@ class Uploads:
         return found
 
     def _fitted(self, kind: MediaKind, data: bytes, place: str) -> tuple[Media, bytes]:
-        fitted: list[bytes] = []
-
-        def keep(data: bytes) -> str:
-            fitted.append(data)
-            return _digest(data)
-
         with TemporaryDirectory() as folder:
             (path := Path(folder, kind)).write_bytes(data)
             try:
-                return checked_media(path, kind, self._model, lambda _: None, keep), fitted[0]
+                media, data = fitted(path, kind, self._model, lambda _: None)
             except GlasshoundError as error:
                 about: Json = error.data | {"path": f"`{place}`"}
                 if "cause" in about:  # a library's words, which may name the file too
                     about["cause"] = str(about["cause"]).replace(str(path), place)
                 raise Refusal(error.code, place, **about) from error
+        return replace(media, digest=_digest(data)), data
 
 
 def _digest(data: bytes) -> str:
