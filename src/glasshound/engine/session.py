@@ -1,9 +1,9 @@
 """A session that this process owns. Every face runs its turns through one."""
 
 import importlib.metadata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -11,7 +11,6 @@ import msgspec
 
 from glasshound.core.commands import Command
 from glasshound.core.events import Event, Notice, PluginAction, RunEnd, RunStart
-from glasshound.core.files import expanded
 from glasshound.core.hooks import Hooks
 from glasshound.core.keys import Secrets
 from glasshound.core.messages import Piece, ToolSpec
@@ -19,9 +18,9 @@ from glasshound.core.settings import Settings, inherited, load_settings, plain_k
 from glasshound.core.words import GlasshoundError, Lang
 from glasshound.engine import running, sub_agents
 from glasshound.engine.attachments import read_attachments
-from glasshound.engine.branch import Branch
 from glasshound.engine.history import History
 from glasshound.engine.open_models import OpenModels
+from glasshound.engine.options import Options, existing_folder
 from glasshound.engine.permissions import Permissions
 from glasshound.engine.requests import Requests
 from glasshound.engine.teller import Teller
@@ -36,23 +35,9 @@ from glasshound.models.catalog import no_model
 from glasshound.models.model import Model
 from glasshound.tools.workspace import Workspace
 
+__all__ = ["MAX_PROMPT", "Options", "Session"]
+
 MAX_PROMPT = 2_000_000  # characters
-
-
-@dataclass(frozen=True)
-class Options:
-    folder: Path | None = None  # by default a resumed session's own, or else the working folder
-    resume: str | None = None  # an id or a name
-    latest: bool = False  # resume the folder's latest session
-    model: str | None = None
-    agent: str | None = None
-    preferred_agent: str | None = None  # in place of the default agent, if it still exists
-    harness: str | None = None  # by default a resumed session's own, or else the native one
-    settings: Mapping[str, object] = field(default_factory=dict)  # for this run only
-    add_dirs: Sequence[Path] = ()
-    attended: bool = False  # whether a person can answer approvals and questions
-    impatient: bool = False  # whether the wait for them ends at `approval_timeout`
-    branch: Branch | None = None  # makes the session a fork, whose first turn `go_on` runs
 
 
 class Session:
@@ -74,8 +59,8 @@ class Session:
         self._closing = AsyncExitStack()
         with ExitStack() as opened:
             self.journal = opened.enter_context(Journal())
-            past = self._find_past()
-            folder = self._first_folder(past)
+            past = options.past_in(self.journal)
+            folder = options.folder_for(past)
             shared = (self._branch.event.ancestor, self._branch.seq) if self._branch else ()
             self.id = past.session if past else self.journal.create(folder, *shared)
             self.recorder = Recorder(self.journal, self.id, self.secrets)
@@ -131,8 +116,8 @@ class Session:
         """After `rest`, become what a new Session with these options would be."""
         self._wake()
         self._take(options)
-        past = self._find_past()
-        self.workspace = replace(self.workspace, folder=self._first_folder(past))
+        past = options.past_in(self.journal)
+        self.workspace = replace(self.workspace, folder=options.folder_for(past))
         await self.models.close()
         await self.refresh()
         self._choose(past)
@@ -195,13 +180,13 @@ class Session:
         self.extensions.hooks.collect("agent_reload", self.id, self.agent.name)
 
     async def use_folder(self, path: Path) -> None:
-        folder = _existing_folder(path, self.folder)
+        folder = existing_folder(path, self.folder)
         load_settings(folder)  # a broken file there leaves the session where it is
         self.workspace = replace(self.workspace, folder=folder)
         await self.refresh()
 
     def add_folder(self, path: Path) -> None:
-        self.added.append(_existing_folder(path, self.folder))
+        self.added.append(existing_folder(path, self.folder))
 
     def set(self, key: str, value: object) -> None:
         """For this session only. A new mode counts at once, and anything else from the next turn."""
@@ -303,11 +288,8 @@ class Session:
 
     def _take(self, options: Options) -> None:
         self.options = options
-        self.added = [_existing_folder(path) for path in options.add_dirs]
+        self.added = [existing_folder(path) for path in options.add_dirs]
         self.overrides = dict(options.settings)  # settings for this session alone
-
-    def _first_folder(self, past: SessionInfo | None) -> Path:
-        return _existing_folder(self.options.folder or (_folder_of(past) if past else Path()))
 
     def _choose(self, past: SessionInfo | None) -> None:
         self.harness = running.harness_for(self.options.harness, past)
@@ -391,35 +373,9 @@ class Session:
             settings=inherited(self.overrides),
         )
 
-    def _find_past(self) -> SessionInfo | None:
-        if self.options.resume is not None:
-            return self.journal.find(self.options.resume)
-        if not self.options.latest:
-            return None
-        folder = _existing_folder(self.options.folder or Path())
-        if not (found := self.journal.sessions(folder, limit=1)):
-            raise GlasshoundError("journal.none_here", folder=folder)
-        return found[0]
-
     def _release(self) -> None:
         self._teller.close()
         self.recorder.close()
         if self._branch or not self.recorder.conversation.turn:
             with suppress(JournalFailure):  # an empty session is never listed, so leaving it does no harm
                 self.journal.delete(self.id)
-
-
-def _folder_of(past: SessionInfo) -> Path:
-    if not Path(past.folder).is_dir():
-        raise GlasshoundError("turn.folder_gone", path=past.folder)
-    return Path(past.folder)
-
-
-def _existing_folder(path: Path, base: Path = Path()) -> Path:
-    try:
-        folder = (base / expanded(path)).resolve(strict=True)
-    except (OSError, RuntimeError) as error:
-        raise GlasshoundError("turn.no_folder", path=path) from error
-    if not folder.is_dir():
-        raise GlasshoundError("turn.no_folder", path=path)
-    return folder

@@ -1,0 +1,54 @@
+"""What a face asks of a session, and which past session and folder that comes to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from glasshound.core.files import expanded
+from glasshound.core.words import GlasshoundError
+from glasshound.engine.branch import Branch
+from glasshound.journal.store import Journal, SessionInfo
+
+
+@dataclass(frozen=True)
+class Options:
+    folder: Path | None = None  # by default a resumed session's own, or else the working folder
+    resume: str | None = None  # an id or a name
+    latest: bool = False  # resume the folder's latest session
+    model: str | None = None
+    agent: str | None = None
+    preferred_agent: str | None = None  # in place of the default agent, if it still exists
+    harness: str | None = None  # by default a resumed session's own, or else the native one
+    settings: Mapping[str, object] = field(default_factory=dict)  # for this run only
+    add_dirs: Sequence[Path] = ()
+    attended: bool = False  # whether a person can answer approvals and questions
+    impatient: bool = False  # whether the wait for them ends at `approval_timeout`
+    branch: Branch | None = None  # makes the session a fork, whose first turn `go_on` runs
+
+    def past_in(self, journal: Journal) -> SessionInfo | None:
+        """The session to go on with, if any."""
+        if self.resume is not None:
+            return journal.find(self.resume)
+        if not self.latest:
+            return None
+        folder = self.folder_for(None)
+        if not (found := journal.sessions(folder, limit=1)):
+            raise GlasshoundError("journal.none_here", folder=folder)
+        return found[0]
+
+    def folder_for(self, past: SessionInfo | None) -> Path:
+        if self.folder or not past:
+            return existing_folder(self.folder or Path())
+        if not Path(past.folder).is_dir():
+            raise GlasshoundError("turn.folder_gone", path=past.folder)
+        return existing_folder(Path(past.folder))
+
+
+def existing_folder(path: Path, base: Path = Path()) -> Path:
+    try:
+        folder = (base / expanded(path)).resolve(strict=True)
+    except (OSError, RuntimeError) as error:
+        raise GlasshoundError("turn.no_folder", path=path) from error
+    if not folder.is_dir():
+        raise GlasshoundError("turn.no_folder", path=path)
+    return folder
