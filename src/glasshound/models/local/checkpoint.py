@@ -18,7 +18,7 @@ from glasshound.core.words import GlasshoundError
 from glasshound.models.local.families.family import Family
 from glasshound.models.local.families.known import FAMILIES
 from glasshound.models.local.menu import HUB_ID
-from glasshound.models.local.sources import Source
+from glasshound.models.local.sources import Source, needed
 from glasshound.models.local.vocabulary import JsonVocabulary, Vocabulary
 
 TEMPLATE = "chat_template.jinja"
@@ -57,7 +57,7 @@ def files_in(folder: Path) -> tuple[CheckpointFile, ...]:
 
 
 def model_type_of(source: Source) -> str:
-    return _read(_needed(source, "config.json"), msgspec.json.Decoder(_Config).decode).model_type
+    return _read(needed(source, "config.json"), msgspec.json.Decoder(_Config).decode).model_type
 
 
 def recognise(source: Source) -> tuple[Family, Vocabulary]:
@@ -65,7 +65,7 @@ def recognise(source: Source) -> tuple[Family, Vocabulary]:
     model_type = model_type_of(source)
     for family in FAMILIES:
         if family.model_type == model_type:
-            vocabulary = _read(_needed(source, "tokenizer.json"), JsonVocabulary)
+            vocabulary = _read(needed(source, "tokenizer.json"), JsonVocabulary)
             if family.marks <= vocabulary.controls.keys():
                 return _variant(source, family), vocabulary
     raise unknown_family(source.name, model_type, source.settings)
@@ -84,7 +84,7 @@ def unknown_family(source: str, model_type: str, settings: Settings) -> Glasshou
 
 def _variant(source: Source, family: Family) -> Family:
     """The template is read as text, and never run."""
-    return family.variant(_read(_needed(source, TEMPLATE), bytes.decode)) if family.variant else family
+    return family.variant(_read(needed(source, TEMPLATE), bytes.decode)) if family.variant else family
 
 
 def fetch_weights(source: Source) -> list[Path]:
@@ -93,14 +93,8 @@ def fetch_weights(source: Source) -> list[Path]:
         return [whole]
     if index := source.fetch(INDEX):
         shards = set(_read(index, msgspec.json.Decoder(_Index).decode).weight_map.values())
-        return [_needed(source, shard) for shard in sorted(shards)]
+        return [needed(source, shard) for shard in sorted(shards)]
     raise GlasshoundError("local.no_weights", source=source.name)
-
-
-def _needed(source: Source, file: str) -> Path:
-    if path := source.fetch(file):
-        return path
-    raise GlasshoundError("local.missing_file", source=source.name, file=file)
 
 
 def _read(path: Path, decode: Callable[[bytes], T]) -> T:

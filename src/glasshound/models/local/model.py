@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from glasshound.core.events import Event
 from glasshound.core.messages import MediaKind, ModelRequest
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from glasshound.models.local.families.family import Family, Sense
     from glasshound.models.local.runner import Runner
 
-T = TypeVar("T")
-
 
 @cache
 def _worker() -> Worker:
@@ -30,18 +28,6 @@ def _worker() -> Worker:
 @cache
 def _shelf() -> Shelf:
     return Shelf()
-
-
-async def _result(work: Callable[[Job], T], tell: Callable[[Event], object]) -> T:
-    results: list[T] = []
-
-    def keep(job: Job) -> tuple[()]:
-        results.append(work(job))
-        return ()
-
-    async for event in _worker().stream(keep):
-        tell(event)
-    return results[0]
 
 
 class LocalModel:
@@ -68,11 +54,13 @@ class LocalModel:
     async def score(self, request: ModelRequest, ids: Sequence[int], tell: Callable[[Event], None]) -> "Scored":
         """How likely the model finds these tokens as its answer to the request."""
         request = self._with_files(request)
-        return await _result(lambda job: self._runner(job).score(request, ids, self.author, self.settings, job), tell)
+        return await _worker().result(
+            lambda job: self._runner(job).score(request, ids, self.author, self.settings, job), tell
+        )
 
     async def load(self, tell: Callable[[Event], object]) -> "Runner":
         """Open the checkpoint now, and not at the first request. `tell` hears of the progress."""
-        return await _result(self._runner, tell)
+        return await _worker().result(self._runner, tell)
 
     async def close(self) -> None:
         """The weights and their KV cache stay loaded for the next turn."""

@@ -39,14 +39,15 @@ class Runner:
         if request.opening or not (request.messages and isinstance(request.messages[-1], ToolMessage)):
             yield self._info(sampling, settings, job)
 
-        parser = partial(self.family.start_parser, request.tools, self._ends_in_thought(parts))
+        in_thought = self._ends_in_thought(parts)
+        parser = partial(self.family.start_parser, request.tools, in_thought)
         stops = frozenset(self.vocabulary.controls[name] for name in self.family.stops)
         grammar = None
         if (settings.grammar or request.must_call) and request.tools and self.family.grammar:
             rules = partial(self.family.grammar, request.tools, self.vocabulary.controls)
             grammar = Grammar(rules, parser(), self.vocabulary, stops)
             if request.must_call:
-                after = self.family.thought[1] if self._ends_in_thought(parts) else None
+                after = self.family.thought[1] if in_thought else None
                 grammar = ForcedCall(rules, parser(), self.vocabulary, stops, self.family.opens_call, after)
         clips = [_clip(slot.media, request) for slot in slots]
         ask = Ask(prompt, sampling, min(limit, self.backend.window - len(prompt)), stops, settings, clips, grammar)

@@ -7,7 +7,7 @@ from glasshound.core.messages import Json, MediaKind
 from glasshound.core.words import GlasshoundError
 from glasshound.models.local.families.family import Family, Sense
 from glasshound.models.local.families.known import FAMILIES
-from glasshound.models.local.sources import Source
+from glasshound.models.local.sources import Source, needed
 
 # Newer checkpoints keep each kind's settings in a section of one file, and older ones in a file of their own.
 SHARED = "processor_config.json"
@@ -20,9 +20,7 @@ PLACES = {
 
 def profile_of(source: Source) -> tuple[Family | None, dict[MediaKind, Sense]]:
     """The family that its config names, and those of the family's senses for which it has an encoder."""
-    if not (file := source.fetch("config.json")):
-        raise GlasshoundError("local.missing_file", source=source.name, file="config.json")
-    config = _read(file)
+    config = _read(needed(source, "config.json"))
     family = next((family for family in FAMILIES if family.model_type == config.get("model_type")), None)
     senses = family.senses if family else {}
     return family, {kind: sense for kind, sense in senses.items() if config.get(sense.encoder)}

@@ -4,9 +4,9 @@ import gc
 import logging
 import os
 import warnings
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from glasshound.core.files import expanded
 from glasshound.core.seams import load
 from glasshound.core.settings import Settings
 from glasshound.models.local.backends.known import Opener
@@ -40,5 +40,5 @@ class Shelf:
 
 def _identity(name: str) -> str:
     """A path may be spelt in many ways, and mean another one after a change of folder."""
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 - Path.expanduser raises on an unknown user
-    return str(path.resolve()) if name and os.path.exists(path) else name  # noqa: PTH110 - nor does this raise
+    path = expanded(name)
+    return str(path.resolve()) if name and os.path.exists(path) else name  # noqa: PTH110 - Path.exists can raise

@@ -44,6 +44,12 @@ def locate(name: str, settings: Settings, job: Job) -> Source:
     raise GlasshoundError("local.no_folder", source=name)
 
 
+def needed(source: Source, file: str) -> Path:
+    if path := source.fetch(file):
+        return path
+    raise GlasshoundError("local.missing_file", source=source.name, file=file)
+
+
 def store_of(settings: Settings) -> Path:
     """Where downloads go. It has the layout of a Hugging Face cache."""
     return expanded(settings.model_store or constants.HF_HUB_CACHE).absolute()

@@ -61,14 +61,8 @@ def pull(name: str, settings: Settings, job: Job) -> Iterator[tuple[str, int]]:
 
 async def is_served(name: str, settings: Settings) -> bool:
     """Asks for one small file. A failure that is no refusal, such as a dead network, is raised."""
-
-    def ask(job: Job) -> tuple[()]:
-        model_type_of(locate(name, settings, job))
-        return ()
-
     try:
-        async for _ in Worker().stream(ask):
-            pass
+        await Worker().result(lambda job: model_type_of(locate(name, settings, job)), lambda _: None)
     except GlasshoundError as error:
         if error.code not in ("local.refused", "local.not_on_hub"):
             raise

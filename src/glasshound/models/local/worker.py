@@ -6,11 +6,13 @@ import queue
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Iterable
+from typing import TypeVar
 
 from glasshound.core.events import Event, Progress, Stage
 
 PROGRESS_SECONDS = 0.3
 EXIT_SECONDS = 2.0
+T = TypeVar("T")
 
 
 class Stopped(BaseException):
@@ -89,6 +91,18 @@ class Worker:
         finally:
             job.stopped.set()
             self._open.discard(job)
+
+    async def result(self, work: Callable[[Job], T], tell: Callable[[Event], object]) -> T:
+        """What the work returns. `tell` hears of its progress."""
+        results: list[T] = []
+
+        def keep(job: Job) -> tuple[()]:
+            results.append(work(job))
+            return ()
+
+        async for event in self.stream(keep):
+            tell(event)
+        return results[0]
 
     def _serve(self) -> None:
         while job := self._jobs.get():

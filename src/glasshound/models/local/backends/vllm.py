@@ -35,6 +35,7 @@ from glasshound.models.model import CannotScore, TryAgain
 MOST_ALLOWED = 1024  # vLLM's limit on allowed_token_ids
 NO_ROUTE = (403, 404, 405, 501)
 ROUNDING = 0.02  # of a sum of probabilities
+NOTICES = {"raw_logprobs": (), "processed_logprobs": ("vllm.processed",), "logits": ("vllm.logits",)}
 
 
 def open_vllm(source: str, settings: Settings, job: Job) -> Runner:
@@ -172,9 +173,6 @@ class VllmBackend:
         if settings.speculation != "off" and not self._host.speculates:
             self._untold.append(Notice("vllm.own_speculation"))
         return flags
-
-
-NOTICES = {"raw_logprobs": (), "processed_logprobs": ("vllm.processed",), "logits": ("vllm.logits",)}
 
 
 def _probe(server: Server, model: str, job: Job) -> Flags:
