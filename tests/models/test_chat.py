@@ -14,7 +14,9 @@ from glasshound.core.words import GlasshoundError
 from glasshound.models.hosted.chat_answer import ChatAnswer
 from glasshound.models.model import RateLimited, Rejected, TryAgain
 from support.asking import Talk, catalog_of
+from support.dripping import DrippingModel
 from support.providers import Azure, Raw, Said, failure, stream
+from support.rig import lines
 
 
 def chunk(finish=None, **delta):
@@ -302,3 +304,17 @@ def test_no_shape_of_chunk_breaks_the_reader(chunks):
     gathered = ChatAnswer()
     deltas = [delta for chunk in chunks for delta in gathered.take(chunk)]
     assert gathered.whole().reply == "".join(delta.text for delta in deltas if delta.channel == "reply")
+
+
+def test_a_flood_of_chunks_keeps_each_as_its_own_delta(rig):
+    words = [f"{number} " for number in range(600)]
+    with DrippingModel(rig) as model:
+        process = rig.start("-p", "Count.", "-m", "dripping", "--json")
+        for number, text in enumerate(words):
+            model.drip(text)
+            while number in (0, 200, 400) and json.loads(process.stdout.readline()).get("text") != text:
+                pass  # so that the next has to be waited for
+        model.finish()
+        assert lines(process.stdout.read())[-1]["reply"] == "".join(words)
+    stored = lines(rig.cli("events", lines(rig.cli("sessions", "--json").stdout)[0]["session"]).stdout)
+    assert [event["text"] for event in stored if event["type"] == "delta"] == words

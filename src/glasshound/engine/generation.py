@@ -55,7 +55,7 @@ async def _attempt(recorder: Recorder, model: Model, request: ModelRequest, asid
             async for event in events:
                 if isinstance(event, Parsed):
                     parsed = event
-                elif not isinstance(event, Delta | Token):
+                elif not isinstance(event, (Delta, Token)):
                     recorder.publish(event)
                     finish = event.finish if isinstance(event, ModelEnd) else finish
                 elif not aside:

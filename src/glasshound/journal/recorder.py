@@ -57,19 +57,8 @@ class Recorder:
 
         `when` is its time, if that is not now.
         """
-        stored, data = self._masked(self._packer.pack(event))
-        self._stamp(stored, when or time.time())
-        if not isinstance(stored, STREAMED):
-            self.journal.append([*self._batch, (stored, data)])
-            self._batch.clear()
-        else:
-            if not self._batch:
-                asyncio.get_running_loop().call_later(BATCH_SECONDS, self._flush)
-            self._batch.append((stored, data))
-        self._seq = stored.seq
-        whole = self._apply(stored)
-        # A live request holds only what is new, or a long turn's output would grow with its square.
-        live = stored if isinstance(stored, Request) else whole
+        keep = self._keep_soon if type(event) in STREAMED else self._keep_now
+        live = keep(event, when or time.time())
         for listener in self.listeners:
             listener(live)
         return cast(E, live)
@@ -91,6 +80,26 @@ class Recorder:
         self._flush()
         self._batch.clear()
         self._lock.close()
+
+    def _keep_now(self, event: Event, when: float) -> Event:
+        stored, data = self._masked(self._packer.pack(event))
+        self._stamp(stored, when)
+        self.journal.append([*self._batch, (stored, data)])
+        self._batch.clear()
+        self._seq = stored.seq
+        whole = self._apply(stored)
+        # A live request holds only what is new, or a long turn's output would grow with its square.
+        return stored if isinstance(stored, Request) else whole
+
+    def _keep_soon(self, event: Event, when: float) -> Event:
+        """Streamed events come in floods, and change nothing in the conversation."""
+        stored, data = self._masked(event)
+        self._stamp(stored, when)
+        if not self._batch:
+            asyncio.get_running_loop().call_later(BATCH_SECONDS, self._flush)
+        self._batch.append((stored, data))
+        self._seq = stored.seq
+        return stored
 
     def _masked(self, event: Event) -> tuple[Event, bytes]:
         """The event and its JSON, free of keys and of text that UTF-8 cannot hold."""

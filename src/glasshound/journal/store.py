@@ -3,7 +3,6 @@
 import fcntl
 import hashlib
 import os
-import secrets
 import shutil
 import sqlite3
 import time
@@ -92,7 +91,7 @@ class Journal:
 
     def create(self, folder: Path, ancestor: str | None = None, ancestor_seq: int | None = None) -> str:
         """A new session. With an ancestor it is a fork, which shares that one's events up to `ancestor_seq`."""
-        session, now = secrets.token_hex(5), time.time()
+        session, now = os.urandom(5).hex(), time.time()
         self._query(
             "INSERT INTO sessions (session, folder, created, updated, ancestor, ancestor_seq) VALUES (?,?,?,?,?,?)",
             *(session, folder, now, now, ancestor, ancestor_seq),

@@ -13,6 +13,8 @@ UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060
 
 def printable(text: str) -> str:
     """Text that a terminal shows and does not obey."""
+    if text.replace("\n", "").isprintable():  # as nearly all text is, and this is quicker than a search
+        return text
     return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 

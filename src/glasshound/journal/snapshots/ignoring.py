@@ -1,4 +1,7 @@
-"""Git's ignore rules, which hold without git and outside a repository too."""
+"""Git's ignore rules, which hold without git and outside a repository too.
+
+pathspec is not used, as its regular expressions hang on a pattern with many stars, and any project can ship one.
+"""
 
 import os
 import re

@@ -16,6 +16,7 @@ from glasshound.models.hosted.chat_answer import ChatAnswer
 from glasshound.models.hosted.chat_concessions import Concessions
 from glasshound.models.hosted.chat_request import ChatWriter
 from glasshound.models.hosted.failures import WANTS_RESPONSES, Refusal
+from glasshound.models.hosted.floods import gathered
 from glasshound.models.hosted.wire import Answer, mended
 from glasshound.models.model import TryAgain
 
@@ -64,7 +65,7 @@ class ChatWire:
                 return
             headers = {"content-type": "text/event-stream"}  # a stream under another name
             response = httpx2.Response(200, headers=headers, text=text, request=response.request)
-        events = aiter(httpx2.EventSource(response, MAX_CHUNK_BYTES))
+        events = gathered(aiter(httpx2.EventSource(response, MAX_CHUNK_BYTES)))
         async for event in events:
             if event.data.strip() == _DONE:
                 answer.end()

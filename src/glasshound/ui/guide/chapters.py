@@ -51,7 +51,8 @@ CHAPTERS = (
         "journal",
         None,
         (
-            "journal/recorder.py:Recorder.publish journal.append self._apply listener(",
+            "journal/recorder.py:Recorder.publish keep( listener(",
+            "journal/recorder.py:Recorder._keep_now journal.append self._apply",
             "journal/conversation.py:Conversation.apply",
             "ui/web/loop.py:Loop.draw",
         ),

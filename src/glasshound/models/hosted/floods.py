@@ -1,0 +1,23 @@
+"""Some models send thousands of chunks a second, and waking for each would cost more than reading it."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import TypeVar
+
+FLOOD_RATE, FLOOD_CHUNKS = 500, 100  # a flood is faster than this many a second, and longer than this many
+WAIT_SECONDS = 0.0003  # a chunk that is already here takes less
+PAUSE_SECONDS = 0.02
+T = TypeVar("T")
+
+
+async def gathered(chunks: AsyncIterator[T]) -> AsyncGenerator[T]:
+    """The same chunks. In a flood, one that had to be waited for is followed by a pause, in which the next gather."""
+    count, began = 0, time.monotonic()
+    asked = began
+    async for chunk in chunks:
+        count, came = count + 1, time.monotonic()
+        yield chunk
+        if came - asked > WAIT_SECONDS and count > max(FLOOD_CHUNKS, FLOOD_RATE * (came - began)):
+            await asyncio.sleep(PAUSE_SECONDS)
+        asked = time.monotonic()
