@@ -67,6 +67,12 @@ def test_saving_changes_one_line_and_never_a_broken_file(rig):
     assert file.read_text() == "just words\n"
 
 
+def test_saving_keeps_a_files_bom_and_line_endings(rig):
+    file = rig.write(rig.home / "glasshound.cfg", "\ufeff[glasshound]\r\nmode = ask\r\n")
+    save_setting("seed", "1")
+    assert file.read_bytes().decode() == "\ufeff[glasshound]\r\nmode = ask\r\nseed = 1\r\n"
+
+
 def test_typed_json_may_have_a_bom_comments_and_trailing_commas(rig):
     assert read_typed_json(rig.write("a.json", '\ufeff{\r\n // why\r\n "a": [1,],\r\n}')) == {"a": [1]}
     with pytest.raises(GlasshoundError, match=r"b\.json, line 3"):

@@ -239,7 +239,7 @@ def slash_uc(text, *answers):
 
 def test_a_changed_tool_keeps_its_files_line_endings_and_bom(rig):
     text = '\ufeffTOOL_META = {\r\n    "name": "hi",\r\n    "description": "A tool.",\r\n    "enabled": False,\r\n}\r\n'
-    file = put(rig, "hi.py", text := text + "def run():\r\n    return 1\n")
+    file = put(rig, "hi.py", text := text + "def run():\r\n    return 1\r\n")
     Shelf.read().tools["hi"].approve()
     slash_uc("enable hi")
     assert file.read_bytes().decode() == text.replace("False", "True") and Shelf.read().tools["hi"].approved

@@ -5,6 +5,7 @@ import fcntl
 import os
 import re
 import stat
+from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -107,15 +108,22 @@ def _letters(key: str) -> str:
 
 
 def update_typed(path: Path, change: Callable[[str], str]) -> None:
-    """Rewrite an owner-only text file. Other processes that do the same wait their turn."""
+    """Rewrite an owner-only text file, which keeps its BOM and line endings. Other processes wait their turn."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.touch(0o600)
         with path.open("rb") as held:
             fcntl.flock(held, fcntl.LOCK_EX)
-            write_whole(path, change(read_typed(path)).encode())
+            new = change(read_typed(path)).encode()
+            old = held.read()
+            bom = BOM_UTF8 if old.startswith(BOM_UTF8) else b""
+            write_whole(path, bom + new.removeprefix(bom).replace(b"\r\n", b"\n").replace(b"\n", line_ending(old)))
     except OSError as error:
         raise GlasshoundError("core.unwritable", path=path, cause=error.strerror) from error
+
+
+def line_ending(content: bytes) -> bytes:
+    return b"\r\n" if 2 * content.count(b"\r\n") > content.count(b"\n") else b"\n"
 
 
 def write_whole(path: Path, new: bytes) -> None:

@@ -2,11 +2,10 @@
 
 from codecs import BOM_UTF8
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
-from glasshound.core.files import update_typed
+from glasshound.core.files import line_ending
 from glasshound.tools.diffs import lines_of, same_lines
 
 _CLUES = 32  # of each size
@@ -39,15 +38,6 @@ def rewritten(content: bytes, new: bytes) -> bytes:
     """`new` in place of a file's whole content, whose BOM and line endings it takes."""
     bom = BOM_UTF8 if content.startswith(BOM_UTF8) else b""
     return bom + restyled(new.removeprefix(bom), content.removeprefix(bom), line_ending(content))
-
-
-def update_in_style(path: Path, change: Callable[[str], str]) -> None:
-    """`update_typed`, for a file that is to keep its BOM and line endings."""
-    update_typed(path, lambda text: rewritten(path.read_bytes(), change(text).encode()).decode())
-
-
-def line_ending(content: bytes) -> bytes:
-    return b"\r\n" if 2 * content.count(b"\r\n") > content.count(b"\n") else b"\n"
 
 
 def restyled(new: bytes, old: bytes, ending: bytes) -> bytes:

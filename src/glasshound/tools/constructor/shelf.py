@@ -10,7 +10,6 @@ from glasshound.core.messages import Json
 from glasshound.core.words import GlasshoundError
 from glasshound.tools.constructor.source import Function, Source
 from glasshound.tools.diffs import unified_diff
-from glasshound.tools.splice import update_in_style
 
 FOLDER_NAME = "universal_constructor"
 
@@ -93,7 +92,7 @@ class Made:
             return self.source.text
 
         home().mkdir(mode=0o700, parents=True, exist_ok=True)
-        update_in_style(self.path, change)
+        update_typed(self.path, change)
 
 
 @dataclass

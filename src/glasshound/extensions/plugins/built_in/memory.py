@@ -5,10 +5,9 @@ import os
 from pathlib import Path
 
 from glasshound.callbacks import register_callback
-from glasshound.core.files import read_typed
+from glasshound.core.files import read_typed, update_typed
 from glasshound.core.words import GlasshoundError
 from glasshound.plugins import home_folder, project_folder, tool
-from glasshound.tools.splice import update_in_style
 
 from ._words import say
 
@@ -31,7 +30,7 @@ def _add(note: str, everywhere: bool) -> tuple[Path, str]:
             raise GlasshoundError("built_in.memory_full", limit=MAX_CHARACTERS)
         return text + ("\n" if text[-1:] not in ("", "\n") else "") + f"{line}\n"
 
-    update_in_style(file, change)
+    update_typed(file, change)
     return file, line
 
 
@@ -46,7 +45,7 @@ def _note_holding(words: str) -> tuple[Path, str]:
 
 
 def _remove(file: Path, line: str) -> None:
-    update_in_style(file, lambda text: "".join(f"{kept}\n" for kept in text.splitlines() if kept != line))
+    update_typed(file, lambda text: "".join(f"{kept}\n" for kept in text.splitlines() if kept != line))
 
 
 @tool
