@@ -22,7 +22,7 @@ from glasshound.core.messages import ModelMessage, ModelRequest, Sampling, ToolM
 from glasshound.core.settings import Settings
 from glasshound.models.local.backends.llama_cpp import open_llama_cpp
 from glasshound.models.local.backends.llama_cpp_context import threads
-from glasshound.models.local.backends.transformers import open_transformers
+from glasshound.models.local.backends.transformers_opening import open_transformers
 from glasshound.models.local.checkpoint import open_checkpoint
 from glasshound.models.local.encoding import encode
 from glasshound.models.local.sources import locate

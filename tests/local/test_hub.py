@@ -25,6 +25,7 @@ async def main(source):
             print(msgspec.json.encode(event).decode(), flush=True)
     except GlasshoundError as error:
         print(msgspec.json.encode({"type": error.code, "message": str(error)}).decode())
+        assert "torch" not in sys.modules, "a refusal waited for torch"
 
 for source in sys.argv[1:]:
     asyncio.run(main(source))

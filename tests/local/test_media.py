@@ -26,7 +26,7 @@ from glasshound.core.words import GlasshoundError
 from glasshound.engine.session import Options, Session
 from glasshound.journal.store import Journal
 from glasshound.models.local.backends.backend import Expanded
-from glasshound.models.local.backends.transformers import open_transformers
+from glasshound.models.local.backends.transformers_opening import open_transformers
 from glasshound.models.local.model import LocalModel
 from glasshound.models.local.runner import Runner
 from glasshound.models.local.worker import Stopped

@@ -16,7 +16,7 @@ from glasshound.insight.why import Inquiry, Question
 from glasshound.journal.store import Journal
 from glasshound.models.local.backends.backend import Ask
 from glasshound.models.local.backends.llama_cpp import open_llama_cpp
-from glasshound.models.local.backends.transformers import open_transformers
+from glasshound.models.local.backends.transformers_opening import open_transformers
 from glasshound.models.local.model import _shelf
 from support.backends import IDLE
 from support.gguf_files import write_gguf

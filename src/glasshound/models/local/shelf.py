@@ -4,11 +4,13 @@ import gc
 import logging
 import os
 import warnings
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from glasshound.core.files import expanded
 from glasshound.core.seams import load
 from glasshound.core.settings import Settings
+from glasshound.core.words import GlasshoundError
 from glasshound.models.local.backends.known import Opener
 from glasshound.models.local.worker import Job
 
@@ -27,6 +29,8 @@ class Shelf:
     def take(self, opener: Opener, name: str, settings: Settings, job: Job) -> "Runner":
         key = (opener.name, _identity(name), *(getattr(settings, setting) for setting in opener.settings))
         if key not in self._held:
+            if missing := [module for module in opener.modules if not find_spec(module)]:
+                raise GlasshoundError("core.missing_extra", extra=opener.extra, module=missing[0])
             open_checkpoint = load(f"glasshound.models.local.backends.{opener.target}", opener.extra)
             self.clear()
             self._held[key] = open_checkpoint(name, settings, job)

@@ -13,7 +13,11 @@ class Opener(NamedTuple):
 
 
 TRANSFORMERS = Opener(
-    *("transformers", "transformers:open_transformers", "local", ("torch", "transformers"), ("device", "dtype")),
+    name="transformers",
+    target="transformers_opening:open_transformers",
+    extra="local",
+    modules=("torch", "transformers"),
+    settings=("device", "dtype"),
     locator="sources:locate",
 )
 LLAMA_CPP = Opener("llama.cpp", "llama_cpp:open_llama_cpp", "gguf", ("llama_cpp",), ("device", "context_window"))

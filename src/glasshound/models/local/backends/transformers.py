@@ -19,10 +19,9 @@ from glasshound.models.local.backends.cache import Cache
 from glasshound.models.local.backends.in_process import InProcess
 from glasshound.models.local.backends.prefill import passes
 from glasshound.models.local.backends.processor import Layout, Processor
-from glasshound.models.local.backends.torch_loading import choose_device, fastest_dtype, load_weights
+from glasshound.models.local.backends.torch_loading import fastest_dtype, load_weights
 from glasshound.models.local.checkpoint import Checkpoint, fetch_weights, files_in, model_type_of, open_checkpoint
 from glasshound.models.local.decoding import Drafter
-from glasshound.models.local.runner import Runner
 from glasshound.models.local.sampling import Scores
 from glasshound.models.local.senses import processor_settings, senses_of
 from glasshound.models.local.sources import Folder, locate
@@ -30,14 +29,6 @@ from glasshound.models.local.worker import Job
 
 CPU_CHUNK = 128
 GPU_CHUNK = 1024
-
-
-def open_transformers(source: str, settings: Settings, job: Job) -> Runner:
-    device = choose_device(settings.device)
-    checkpoint = open_checkpoint(locate(source, settings, job))
-    return Runner(
-        checkpoint.family, checkpoint.vocabulary, TransformersBackend(checkpoint, device, settings.dtype, job)
-    )
 
 
 class TransformersBackend(InProcess):
