@@ -13,10 +13,12 @@ from glasshound.core.events import Event, Notice, PluginError
 from glasshound.core.files import home
 from glasshound.core.keys import Secrets
 from glasshound.core.settings import load_settings, settings_file
+from glasshound.core.trust import Trust
 from glasshound.core.words import GlasshoundError, Phrase
 from glasshound.engine.allow_rules import AllowRules
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.mcp.config import read_entries
+from glasshound.extensions.plugins.built_in._hooks_file import PROJECT_FILES, read_hooks
 from glasshound.extensions.rules import load_rules
 from glasshound.journal.store import Journal
 from glasshound.models.catalog import Catalog, no_model
@@ -110,6 +112,13 @@ def _extensions(args: Namespace) -> Iterator[Finding]:
             )
 
 
+def _shell_hooks(args: Namespace) -> Iterator[Finding]:
+    faults: list[GlasshoundError] = []
+    for file in filter(None, [home() / "hooks.json", *map(Trust(Path.cwd()).trusted, PROJECT_FILES)]):
+        read_hooks(file, faults.append)
+    yield from (("fault", Phrase(fault.code, fault.data)) for fault in faults)
+
+
 def _programs(args: Namespace) -> Iterator[Finding]:
     yield "ok", Phrase("cli.found", {"name": "ripgrep", "path": ripgrep.program()})
     for extra, modules in _EXTRAS.items():
@@ -127,4 +136,4 @@ def _sandbox(args: Namespace) -> Iterator[Finding]:
         yield "fault" if settings.sandbox else "note", Phrase("sandbox.absent", error.data)
 
 
-_CHECKS = (_settings, _journal, _model, _project, _extensions, _programs, _sandbox)
+_CHECKS = (_settings, _journal, _model, _project, _extensions, _shell_hooks, _programs, _sandbox)

@@ -2,7 +2,7 @@
 
 import asyncio
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,7 +10,6 @@ from typing import Any
 
 from glasshound.core.events import Notice, Progress
 from glasshound.core.seams import load
-from glasshound.core.settings import Settings, load_settings
 from glasshound.core.words import word
 from glasshound.extensions.extensions import Extensions
 from glasshound.models.catalog import Catalog
@@ -18,6 +17,8 @@ from glasshound.models.local.menu import item_of
 from glasshound.models.local.worker import Job, Worker
 from glasshound.ui.cli.progress import ProgressLine
 from glasshound.ui.cli.signals import stop_on_signals
+from glasshound.ui.cli.tables import aligned
+from glasshound.ui.cli.turn import settings_from
 from glasshound.ui.wording import printable
 
 
@@ -26,14 +27,14 @@ def show(args: Namespace) -> int:
     for entry in Catalog(Extensions.without_session(Path.cwd()).hooks).listing():
         state = entry.problem.worded(args.lang) if entry.problem else entry.description or word("cli.ready", args.lang)
         rows.append((f"{'✓' if entry.ready else '-'} {entry.name}", entry.type, state))
-    _table(rows)
+    print(aligned(rows))
     if find_spec("huggingface_hub") and find_spec("tokenizers"):
         _show_store(args)
     return 0
 
 
 def _show_store(args: Namespace) -> None:
-    settings, rows = _settings(args), []
+    settings, rows = settings_from(args), []
     for model in _store("stored")(settings):
         notes = [item.name] if (item := item_of(model.hub_id)) else []
         notes += [word("store.unfinished", args.lang)] if model.unfinished else []
@@ -41,7 +42,8 @@ def _show_store(args: Namespace) -> None:
     print(
         "\n" + printable(word("store.holds" if rows else "store.empty", args.lang, store=_store("store_of")(settings)))
     )
-    _table(rows)
+    if rows:
+        print(aligned(rows))
 
 
 def pull(args: Namespace) -> int:
@@ -53,7 +55,7 @@ def pull(args: Namespace) -> int:
 
 
 async def _pull(args: Namespace) -> None:
-    settings, fetch, line = _settings(args), _store("pull"), ProgressLine(args.lang)
+    settings, fetch, line = settings_from(args), _store("pull"), ProgressLine(args.lang)
 
     def work(job: Job) -> Iterator[Notice]:
         for name, size in fetch(_name(args), settings, job):
@@ -76,7 +78,7 @@ async def _pull(args: Namespace) -> None:
 
 
 def remove(args: Namespace) -> int:
-    model = _store("remove")(_name(args), _settings(args))
+    model = _store("remove")(_name(args), settings_from(args))
     print(printable(word("store.removed", args.lang, name=model.hub_id, size=_size(model.size))))
     return 0
 
@@ -89,18 +91,5 @@ def _name(args: Namespace) -> str:
     return str(args.checkpoint).strip().removeprefix("local:").strip()
 
 
-def _settings(args: Namespace) -> Settings:
-    settings, _ = load_settings(Path.cwd())
-    for key, value in args.set:
-        settings = settings.changed(key, value)
-    return settings
-
-
 def _size(size: int) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
-
-
-def _table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))

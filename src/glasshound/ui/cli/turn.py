@@ -9,21 +9,19 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TextIO
 
-import msgspec
-
 from glasshound.core import events
 from glasshound.core.callbacks import Listener
 from glasshound.core.commands import Stop
 from glasshound.core.files import expanded
 from glasshound.core.seams import load
 from glasshound.core.settings import Settings, load_settings
-from glasshound.core.words import GlasshoundError, word
+from glasshound.core.words import GlasshoundError
 from glasshound.engine.session import MAX_PROMPT, Options, Session
 from glasshound.extensions.extensions import Extensions
-from glasshound.ui.cli.progress import ProgressLine
+from glasshound.ui.cli.report import Report
 from glasshound.ui.cli.signals import stop_on_signals
 from glasshound.ui.commands import custom
-from glasshound.ui.wording import call_line, printable, remark
+from glasshound.ui.wording import printable, remark
 
 Play = Callable[[Session, TextIO], Awaitable[events.RunEnd | int]]  # runs a turn, or gives the exit status itself
 EXIT_STATUS: dict[events.StopReason, int] = {
@@ -110,7 +108,7 @@ def private_stdout() -> Iterator[TextIO]:
 
 async def _headless(args: Namespace, options: Options, play: Play, out: TextIO) -> int:
     async with Session(options) as session:
-        report = _Report(session, out if args.json else None)
+        report = Report(session, out if args.json else None)
         session.recorder.listeners.append(report)
         end = await play(session, out)
     if isinstance(end, int):
@@ -120,46 +118,3 @@ async def _headless(args: Namespace, options: Options, play: Play, out: TextIO) 
     if end.reply and not args.json:
         print(printable(end.reply) if out.isatty() else end.reply, file=out)
     return EXIT_STATUS[end.stop_reason]
-
-
-class _Report:
-    """Events on stdout if they were asked for, and progress and warnings on stderr."""
-
-    def __init__(self, session: Session, json_out: TextIO | None) -> None:
-        self.session, self.json_out, self.lang = session, json_out, session.settings.lang
-        self._delegated: set[str] = set()  # calls whose live output is a sub-agent's calls
-        self.broken: OSError | None = None
-        self._progress = ProgressLine(self.lang)
-
-    def __call__(self, event: events.Event) -> None:
-        try:
-            # What a plugin says outside the turn goes to stderr alone, so that run_end is the last line.
-            if self.json_out and event.turn:
-                self.json_out.buffer.write(msgspec.json.encode(event) + b"\n")
-                self.json_out.flush()
-            if isinstance(event, events.Progress):
-                self._progress.show(event)
-            elif line := self._line_for(event):
-                self._progress.replace(printable(line) + "\n")
-            else:
-                self._progress.replace()
-        except OSError as error:  # nobody reads any more, or the disk is full
-            self.broken = error
-            self.session.send(Stop())
-
-    def _line_for(self, event: events.Event) -> str | None:
-        if isinstance(event, events.ToolCall) and not self.json_out:
-            return f"→ {call_line(event)}"
-        if isinstance(event, events.SubAgentStart):
-            self._delegated.add(event.call_id)
-        if isinstance(event, events.ToolOutput) and event.call_id in self._delegated and not self.json_out:
-            return "  " + event.text.rstrip()
-        if isinstance(event, events.ApprovalRequest) and self.json_out and event.why != "plan":
-            return f"→ {event.name} {event.subject[:200]}"
-        if isinstance(event, events.ToolResult) and event.images and not self.json_out:
-            return "\n".join("  " + word("sandbox.picture", self.lang, path=path) for path in event.images)
-        if isinstance(event, events.ToolResult) and event.outcome == "refused" and not self.json_out:
-            return "  " + word("events.refused", self.lang)
-        if isinstance(event, events.ToolResult) and event.outcome in ("failed", "invalid") and not self.json_out:
-            return "  " + event.observation.split("\n")[-1 if event.name == "run_python" else 0][:200]
-        return remark(event, self.lang)

@@ -12,6 +12,7 @@ from glasshound.core.files import read_typed_json
 from glasshound.core.messages import Json
 from glasshound.core.words import GlasshoundError
 
+PROJECT_FILES = (".glasshound/hooks.json", ".claude/settings.json")
 EVENTS = (
     *("PreToolUse", "PostToolUse", "SessionStart", "SessionEnd", "PreCompact"),
     *("UserPromptSubmit", "Notification", "Stop", "SubagentStop"),

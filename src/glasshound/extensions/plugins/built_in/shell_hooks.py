@@ -15,11 +15,10 @@ from glasshound.core.words import GlasshoundError
 from glasshound.messaging import emit_warning
 from glasshound.plugins import home_folder, is_trusted, language, project_folder, session_id
 
-from ._hooks_file import Hook, read_hooks
+from ._hooks_file import PROJECT_FILES, Hook, read_hooks
 from ._running import Ran, run_line
 from ._words import say
 
-_PROJECT_FILES = (".glasshound/hooks.json", ".claude/settings.json")
 _GUARDS = ("PreToolUse", "UserPromptSubmit")
 _relied_on: set[Path] = set()  # if one of these changes under us, its guards must not just fall silent
 _opening_notes: dict[str, str] = {}  # by session: what its SessionStart hooks printed
@@ -49,7 +48,7 @@ def _files(event: str) -> Iterator[Path]:
     own, project = home_folder(), project_folder()
     if _holds(own, "hooks.json"):
         yield own / "hooks.json"
-    for item in _PROJECT_FILES:
+    for item in PROJECT_FILES:
         if not _holds(project, item):
             continue
         file = project / item
