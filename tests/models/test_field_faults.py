@@ -119,3 +119,9 @@ def test_a_bad_network_setting_is_named(private, monkeypatch, name, value):
     monkeypatch.setenv(name, value)
     with pytest.raises(GlasshoundError, match=name):
         Talk(m=private.entry())
+
+
+def test_a_ca_in_nobodys_home_is_a_plain_error(hold, private):
+    entry = private.entry(custom_endpoint={"url": private.url, "api_key": KEY, "ca_certs_path": "~no-such-user/ca.pem"})
+    with pytest.raises(GlasshoundError, match="no-such-user"):
+        hold(Talk(m=entry)).step()

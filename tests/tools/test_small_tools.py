@@ -3,6 +3,7 @@ from datetime import datetime
 from pathlib import Path
 from string import Formatter
 from tomllib import loads
+from typing import Literal
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -10,6 +11,7 @@ import pytest
 
 from glasshound.core.words import LOCALES
 from glasshound.tools import builtin
+from glasshound.tools.registry import Tool
 
 
 @pytest.mark.parametrize(
@@ -72,3 +74,13 @@ def test_every_code_is_worded_alike_in_both_languages():
     for entry in entries.values():
         english, chinese = ({part[1] for part in Formatter().parse(entry[lang])} - {None} for lang in ("en", "zh"))
         assert english == chinese
+
+
+def test_a_choice_has_the_type_of_its_values():
+    def pick(ws, word: Literal["a", "b"], number: Literal[1, 2]):
+        """Pick."""
+
+    assert Tool(pick).spec.parameters["properties"] == {
+        "word": {"type": "string", "enum": ["a", "b"]},
+        "number": {"type": "integer", "enum": [1, 2]},
+    }

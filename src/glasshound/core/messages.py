@@ -1,6 +1,6 @@
 """What a model is asked, in terms that belong to no provider."""
 
-import secrets
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, cast
@@ -28,6 +28,11 @@ class ToolSpec(Struct, frozen=True):
     parameters: Json
     source: str = "built-in"
 
+    @property
+    def function(self) -> Json:
+        """As OpenAI's protocol has it, and the formats that follow it."""
+        return {"name": self.name, "description": self.description, "parameters": self.parameters}
+
 
 class Call(Struct, frozen=True, omit_defaults=True):
     id: str
@@ -50,7 +55,7 @@ class Media(Struct, frozen=True, omit_defaults=True):
 
 
 def new_call_id() -> str:
-    return f"call_{secrets.token_hex(6)}"
+    return f"call_{os.urandom(6).hex()}"
 
 
 # Messages compare by identity, so that a model can remember each one's wire form from step to step.

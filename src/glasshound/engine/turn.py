@@ -85,9 +85,10 @@ class Turn:
         journal, session = self.recorder.journal, self.root.recorder.session
         spilled = [journal.spill(ancestor).resolve() for ancestor in journal.ancestors(session)]
         self.permissions.readable = [*self.skills.folders, *spilled]
-        seen = self.recorder.conversation.seen
-        self.workspace = replace(self.workspace, settings=self.settings, seen=seen, keep_image=self._keep_image)
-        self.workspace = replace(self.workspace, caller=f"{self.recorder.session} {self.agent.name}")
+        seen, caller = self.recorder.conversation.seen, f"{self.recorder.session} {self.agent.name}"
+        self.workspace = replace(
+            self.workspace, settings=self.settings, seen=seen, keep_image=self._keep_image, caller=caller
+        )
 
     def child(self, recorder: Recorder, agent: Agent, model: str) -> "Turn":
         settings = self.settings_for(agent).changed("language", self.settings.lang)

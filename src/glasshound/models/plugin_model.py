@@ -84,9 +84,7 @@ class PluginModel:
             "messages": ai.ModelMessagesTypeAdapter.dump_python(
                 messages, mode="json", exclude=cast(Json, _STAMPS), exclude_none=True
             ),
-            "tools": [
-                {"name": t.name, "description": t.description, "parameters": t.parameters} for t in request.tools
-            ],
+            "tools": [t.function for t in request.tools],
             "settings": self._settings(request),
         }
 

@@ -123,8 +123,8 @@ def _plain(schema: Json, definitions: Json) -> Json:
         schema = {**kinds[0], **schema}
     if reference := schema.pop("$ref", None):
         schema = {**definitions[reference.rpartition("/")[2]], **schema}
-    if "enum" in schema:
-        schema = {"type": "string", **schema}
+    if len(types := {type(value) for value in schema.get("enum", ()) if value is not None}) == 1:
+        schema = {**msgspec.json.schema(types.pop()), **schema}
     if "items" in schema:
         schema["items"] = _plain(schema["items"], definitions)
     if "properties" in schema:

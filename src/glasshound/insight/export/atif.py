@@ -148,8 +148,7 @@ class _Trajectory:
 
     def _instruct(self, event: events.Instructions) -> None:
         for tool in event.tools:
-            function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-            self._tools[tool.name] = {"type": "function", "function": function}
+            self._tools[tool.name] = {"type": "function", "function": tool.function}
         step = self._add(event, "system", "\n\n".join(piece.text for piece in event.system))
         step["extra"].pop("turn", None)  # they outlast a rewind
         if self._steps == [self._prompt, step]:  # they are recorded after the prompt, and read before it

@@ -196,10 +196,7 @@ class _Tracer:
         if instructions is not self._instructions:
             attributes["gen_ai.system_instructions"] = _json([_text(piece.text) for piece in instructions.system])
             attributes["gen_ai.tool.definitions"] = _json(
-                [
-                    {"type": "function", "name": one.name, "description": one.description, "parameters": one.parameters}
-                    for one in instructions.tools
-                ]
+                [{"type": "function", **one.function} for one in instructions.tools]
             )
         self._read, self._instructions = len(exchanges), instructions
         return attributes

@@ -102,8 +102,7 @@ class ChatWriter:
 
 
 def _tool(tool: ToolSpec) -> Json:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return {"type": "function", "function": function}
+    return {"type": "function", "function": tool.function}
 
 
 def _call(call: Call, extra: Json | None) -> Json:

@@ -7,11 +7,11 @@ import ssl
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from pathlib import Path
 
 import httpx2
 
 from glasshound.core.events import Channel, Delta, Event, ModelEnd, Parsed, Request, Usage
+from glasshound.core.files import expanded
 from glasshound.core.keys import Secrets
 from glasshound.core.messages import MediaKind, ModelRequest
 from glasshound.core.seams import load
@@ -124,7 +124,7 @@ def _trust_for(endpoint: Endpoint) -> ssl.SSLContext:
     try:
         if not own:
             return httpx2.create_ssl_context()
-        path = Path(own).expanduser()
+        path = expanded(own)
         return ssl.create_default_context(capath=path) if path.is_dir() else ssl.create_default_context(cafile=path)
     except OSError as error:
         setting, named = ("ca_certs_path", own) if own else ("SSL_CERT_FILE", os.environ.get("SSL_CERT_FILE"))

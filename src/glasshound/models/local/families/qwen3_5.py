@@ -94,8 +94,7 @@ def _system(request: ModelRequest) -> list[Part]:
         return rules
     parts: list[Part] = [Text(BEFORE_TOOLS)]
     for tool in request.tools:
-        function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-        parts += [Text("\n"), Text(_written({"type": "function", "function": function}), f"tool:{tool.name}")]
+        parts += [Text("\n"), Text(_written({"type": "function", "function": tool.function}), f"tool:{tool.name}")]
     return [*parts, *_fixed(AFTER_TOOLS), Text("\n\n" if rules else ""), *rules]
 
 

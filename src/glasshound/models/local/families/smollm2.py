@@ -50,10 +50,7 @@ def _joined(groups: Iterable[Sequence[Part]], separator: str) -> list[Part]:
 
 
 def _tools(tools: Sequence[ToolSpec]) -> list[Part]:
-    schemas = []
-    for tool in tools:
-        schema = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-        schemas.append(Text(json.dumps(schema, ensure_ascii=False), f"tool:{tool.name}"))
+    schemas = [Text(json.dumps(tool.function, ensure_ascii=False), f"tool:{tool.name}") for tool in tools]
     return [Text(BEFORE_TOOLS + "["), *_joined(([schema] for schema in schemas), ", "), Text("]" + AFTER_TOOLS)]
 
 
