@@ -64,7 +64,8 @@ class Copy:
                 _git(self.folder, "checkout", "--quiet", task.ref.lstrip("-"), "--")
         elif files:
             with tarfile.open(fileobj=io.BytesIO(files)) as archive:
-                archive.extractall(self.folder, filter="tar")
+                archive.extraction_filter = getattr(tarfile, "tar_filter", None)  # Debian 12's Python has none
+                archive.extractall(self.folder)
         _git(root, "init", "--quiet", "--bare", "--template=", "--object-format=sha1", str(self._tracker))
         self._add("--force")
         self._before = self._track("write-tree").decode().strip()
