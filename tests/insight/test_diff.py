@@ -119,3 +119,15 @@ def test_outside_git_the_files_that_commands_changed_are_named(rig):
     session = drive(rig, shell("echo x > made.txt"), say("Done."), mode="yes")[0].session
     shown = said(rig, session, "/diff")
     assert "not shown: made.txt" in shown and "Nothing has changed" not in shown
+
+
+def test_outside_git_a_sub_agents_rewound_errand_is_not_among_the_changes(rig):
+    def errand(file):
+        asked = call("invoke_agent", agent_name="coder", prompt="Write.", session_id="helper")
+        return asked, create(file, "text\n"), say("Written."), say("Done.")
+
+    session = drive(rig, *errand("kept.txt"), mode="yes")[0].session
+    drive(rig, *errand("undone.txt"), mode="yes", resume=session)
+    assert rig.cli("rewind", session, "--turn", "2").returncode == 0
+    shown = said(rig, session, "/diff")
+    assert "kept.txt" in shown and "undone.txt" not in shown

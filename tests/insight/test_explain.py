@@ -123,7 +123,8 @@ def test_a_fork_inherits_steps_and_breaks_the_cache_only_by_a_change(rig):
     rig.write("a.txt", "word\n" * 900)
     session = drive(rig, read("a.txt"), call("list_files"), say("Done."))[0].session
     plain = explained(forked(session, 3)[0].session)
-    assert (plain.shared, plain.inherited.requests, plain.total.requests, causes(plain)) == (2, 2, 3, {})
+    shared = sum(step.session != plain.session for step in plain.steps)
+    assert (shared, plain.inherited.requests, plain.total.requests, causes(plain)) == (2, 2, 3, {})
     first = plain.steps[0].calls[0].call_id
     changed = explained(forked(session, 3, results={first: "short"})[0].session)
     assert causes(changed) == {3: "fork"} and changed.steps[2].sources["result:read_file"] < 20

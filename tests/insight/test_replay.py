@@ -121,3 +121,14 @@ def test_an_export_is_a_regression_test_in_any_copy_of_the_project(rig, session,
         assert_replays(exported, copy)
     with Journal() as journal:
         assert not journal.sessions()
+
+
+def test_a_change_to_an_old_message_is_found_after_steps_that_were_the_same(rig):
+    session = drive(rig, call("list_files"), call("list_files"), say("Done."))[0].session
+    add_plugin(
+        rig,
+        "transform_model_messages",
+        "lambda agent, messages: len(messages) > 3 and messages.__delitem__(slice(1, 3))",
+    )
+    found = replayed(session)
+    assert (found.steps, found.difference.step, found.difference.sources) == (2, 3, ("plugin:mine", "request:messages"))

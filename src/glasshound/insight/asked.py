@@ -8,6 +8,7 @@ from glasshound.core import events
 from glasshound.core.messages import Sampling
 from glasshound.core.words import GlasshoundError
 from glasshound.insight.moment import before, tokens_of
+from glasshound.insight.sifting import events_of
 from glasshound.journal.conversation import Conversation
 from glasshound.journal.store import Journal
 
@@ -54,6 +55,6 @@ def asked_in(journal: Journal, session: str, step: int) -> Asked:
 
 def _local_sampling(journal: Journal, session: str, step: int, start: events.RunStart) -> Sampling | None:
     """The settings may have changed since, and thinking shapes the prompt."""
-    found = journal.packed_events(session, start.seq, skip=set(events.TYPES.values()) - {events.ModelInfo})
-    infos = [info for info in found if isinstance(info, events.ModelInfo) and info.step and info.step <= step]
+    found = events_of(journal, session, events.ModelInfo, after=start.seq)
+    infos = [info for info in found if info.step and info.step <= step]
     return Sampling(**{part.name: infos[-1].decoding.get(part.name) for part in fields(Sampling)}) if infos else None

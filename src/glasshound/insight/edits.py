@@ -6,9 +6,8 @@ from hashlib import sha256
 from msgspec import Struct
 
 from glasshound.core import events
+from glasshound.insight.sifting import Errands, errands_in, events_of
 from glasshound.journal.store import Journal
-
-_UNREAD = set(events.TYPES.values()) - {events.RunStart, events.ToolResult, events.SubAgentStart}
 
 
 class Edited(Struct):
@@ -24,10 +23,8 @@ class Edited(Struct):
 
 def edited_files(journal: Journal, stored: Sequence[events.Event]) -> dict[str, Edited]:
     """Sub-agents' edits count, and those that a rewind took back do not."""
-    reverted = next((event.reverted for event in reversed(stored) if isinstance(event, events.Rewind)), ())
     files: dict[str, Edited] = {}
-    standing = [event for event in stored if event.turn not in reverted]
-    for diff in _diffs(journal, standing, {}):
+    for diff in edits_in(journal, stored):
         old, new, *lines = [*diff.split("\n"), ""]
         if not (old.startswith("--- ") and new.startswith("+++ ")):
             continue
@@ -37,7 +34,7 @@ def edited_files(journal: Journal, stored: Sequence[events.Event]) -> dict[str, 
         file.added += sum(line.startswith("+") for line in lines)
         file.removed += sum(line.startswith("-") for line in lines)
         file.note(diff)
-    for event in standing:
+    for event in _standing(stored):
         if isinstance(event, events.Snapshot) and event.call_id and not event.edit:
             for path in event.changed:
                 file = files.setdefault(path, Edited())
@@ -46,23 +43,25 @@ def edited_files(journal: Journal, stored: Sequence[events.Event]) -> dict[str, 
     return files
 
 
-def _diffs(
-    journal: Journal, stored: Sequence[events.Event], children: dict[str, dict[str | None, list[events.Event]]]
-) -> Iterator[str]:
+def edits_in(journal: Journal, stored: Sequence[events.Event]) -> list[str]:
+    """The diffs of the edits that still stand, sub-agents' too, in the order that they were made."""
+    results = sorted(_results(journal, _standing(stored), {}), key=lambda result: result.time)
+    return [result.diff for result in results if result.diff]
+
+
+def _standing(stored: Sequence[events.Event]) -> list[events.Event]:
+    reverted = next((event.reverted for event in reversed(stored) if isinstance(event, events.Rewind)), ())
+    return [event for event in stored if event.turn not in reverted]
+
+
+def _results(
+    journal: Journal, stored: Sequence[events.Event], children: dict[str, Errands]
+) -> Iterator[events.ToolResult]:
     for event in stored:
-        if isinstance(event, events.ToolResult) and event.diff:
-            yield event.diff
+        if isinstance(event, events.ToolResult):
+            yield event
         elif isinstance(event, events.SubAgentStart):
             if event.child not in children:
-                children[event.child] = _errands(journal, event.child)
-            yield from _diffs(journal, children[event.child].pop(event.call_id, []), children)
-
-
-def _errands(journal: Journal, child: str) -> dict[str | None, list[events.Event]]:
-    """A sub-agent's events, by the call that it was answering. Some of those calls may be another fork's."""
-    errands: dict[str | None, list[events.Event]] = {}
-    call = None
-    for event in journal.packed_events(child, skip=_UNREAD):
-        call = event.parent_call if isinstance(event, events.RunStart) else call
-        errands.setdefault(call, []).append(event)
-    return errands
+                kinds = (events.RunStart, events.ToolResult, events.SubAgentStart)
+                children[event.child] = errands_in(events_of(journal, event.child, *kinds))
+            yield from _results(journal, children[event.child].pop(event.call_id, []), children)

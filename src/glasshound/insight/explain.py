@@ -66,10 +66,10 @@ class _Tally:
 
     def sizes(self) -> dict[str, int]:
         exchanges = self._conversation.exchanges
-        new = [message for exchange in exchanges[self._counted :] for message in exchange.messages]
+        if new := [message for exchange in exchanges[self._counted :] for message in exchange.messages]:
+            self._messages.update(message_sizes(new))
+            self._since += [(self._calls[one.call_id], self._steps) for one in new if isinstance(one, ToolMessage)]
         self._counted = len(exchanges)
-        self._messages.update(message_sizes(new))
-        self._since += [(self._calls[one.call_id], self._steps) for one in new if isinstance(one, ToolMessage)]
         return {**self._instructions, **self._messages}
 
     def count_step(self) -> None:

@@ -116,8 +116,3 @@ class Explanation(Struct):
     @property
     def breaks(self) -> list[Step]:
         return [step for step in self.steps if step.cache_break]
-
-    @property
-    def shared(self) -> int:
-        """How many of the steps are an ancestor's."""
-        return sum(step.session != self.session for step in self.steps)

@@ -71,7 +71,7 @@ class _Replayer:
     visited: set[str]
 
     def __post_init__(self) -> None:
-        self._conversation = Conversation()
+        self._conversation, self._packer = Conversation(), Packer()
         self._opened = AsyncExitStack()
         self._options: Options | None = None
         self._checked: tuple[events.RunStart, events.Instructions] | None = None
@@ -79,12 +79,12 @@ class _Replayer:
         self._conceded: set[str] = set()  # models whose server had requests written otherwise
 
     async def play(self, session: str) -> None:
-        packer, unsent = Packer(), False
+        unsent = False
         async with self._opened:
             for event in self.journal.packed_events(session, skip=(*events.STREAMED, events.Context)):
                 self._conversation.apply(event)
                 start = self._conversation.running
-                match packer.unpack(event):
+                match self._packer.unpack(event):
                     case events.RunStart(prompt=text) | events.PromptChanged(prompt=text):
                         self._asked = text
                     case events.Fork(prompt=str(text)):
@@ -163,7 +163,10 @@ class _Replayer:
                 if isinstance(event, events.PluginAction):
                     editors.append(f"plugin:{event.plugin}")
                 elif isinstance(event, events.Request):
-                    if event.body != recorded:
+                    if event.body == recorded:
+                        # The next is then rebuilt from today's objects, so only its new messages need comparing.
+                        self._packer.unpack(event)
+                    else:
                         self._compare(_fields(recorded), _fields(event.body), editors)
                     return
 

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
-from itertools import count
 
 import msgspec
 
@@ -49,14 +48,12 @@ class Resampler:
     async def _sample(self, request: ModelRequest, number: int) -> Written:
         if (seed := request.sampling.seed) is not None:  # or every sample would be one and the same
             request = replace(request, sampling=replace(request.sampling, seed=seed + number))
-        for attempt in count(1):
+        for attempt in range(1, self.retries + 1):
             try:
                 return await self._attempt(request)
             except TryAgain as fault:
-                if attempt > self.retries:
-                    raise
                 await asyncio.sleep(wait_after(fault, attempt))
-        raise AssertionError("count() has no end")
+        return await self._attempt(request)
 
     async def _attempt(self, request: ModelRequest) -> Written:
         written = Written("", ())

@@ -15,6 +15,7 @@ from glasshound.core import events
 from glasshound.core.words import GlasshoundError, Phrase, word
 from glasshound.engine.snapshots import MAX_LISTED
 from glasshound.insight.restoring import Restoration, Span, named, readable
+from glasshound.insight.sifting import events_of
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.snapshots.vault import FAULTS, Entry, Vault
 from glasshound.journal.store import Journal
@@ -22,7 +23,7 @@ from glasshound.tools.diffs import unified_diff
 
 MAX_DIFF = 100_000  # characters of a preview
 Only = Literal["files", "conversation"]
-_READ = {events.RunStart, events.Fork, events.Rewind, events.Snapshot, events.ToolCall, events.ToolResult}
+_READ = (events.RunStart, events.Fork, events.Rewind, events.Snapshot, events.ToolCall, events.ToolResult)
 _RUN_PROGRAMS = ("agent_run_shell_command", "shell", "run_python")
 
 
@@ -71,7 +72,7 @@ class _Plan:
     def __init__(self, opened: ExitStack, journal: Journal, session: str, wish: Wish) -> None:
         if parent := journal.parent_of(session):
             raise GlasshoundError("rewind.sub_agent", parent=parent)
-        self._past = list(journal.packed_events(session, skip=set(events.TYPES.values()) - _READ))
+        self._past = list(events_of(journal, session, *_READ))
         self._starts = [event for event in self._past if isinstance(event, events.RunStart)]
         self._folder = journal.find(session).folder
         self._rewind, since = self._taking_back() if wish.turn is None else self._going_back(wish.turn, wish.only)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 import msgspec
 
@@ -12,6 +13,7 @@ from glasshound.journal.conversation import IMAGE_TOKENS, estimate, estimate_mes
 GROUPS = ("system", "tool", "user", "media", "model", "result", "template", "unknown")
 
 
+@lru_cache(1024)
 def group_of(source: str) -> str:
     return kind if (kind := source.partition(":")[0]) in GROUPS else "system"
 

@@ -7,22 +7,21 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from glasshound.core.events import TYPES, Fork, RunStart, Snapshot
+from glasshound.core.events import Fork, RunStart, Snapshot
 from glasshound.core.keys import Secrets
 from glasshound.core.words import GlasshoundError, Phrase
 from glasshound.insight.restoring import Restoration, Span, named, unwritten, write
+from glasshound.insight.sifting import events_of
 from glasshound.journal.snapshots.scanning import Scan, TooWide, stamp_of
 from glasshound.journal.snapshots.vault import FAULTS, Entry, Vault
 from glasshound.journal.store import Journal
 from glasshound.tools.files import is_secret
 
-_UNREAD = set(TYPES.values()) - {RunStart, Fork, Snapshot}
-
 
 def make_worktree(journal: Journal, session: str, seq: int, target: Path) -> list[Phrase]:
     """Fill a new or empty folder with the files as they were just after event `seq`. Gives what is not as it was."""
     session, seq = _in_users_session(journal, session, seq)
-    events = list(journal.packed_events(session, skip=_UNREAD))
+    events = list(events_of(journal, session, RunStart, Fork, Snapshot))
     start = [event for event in events if isinstance(event, RunStart | Fork) and event.seq <= seq][-1]
     moment = (journal.event(session, seq) or start).time
     snapshots = [event for event in events if isinstance(event, Snapshot) and event.folder == start.folder]

@@ -4,15 +4,15 @@ import asyncio
 import os
 import shutil
 from asyncio.subprocess import DEVNULL, PIPE
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
 
-from glasshound.core.events import TYPES, Rewind, Snapshot, SubAgentStart, ToolResult
+from glasshound.core.events import Rewind, Snapshot, SubAgentStart, ToolResult
 from glasshound.engine.session import Session
-from glasshound.insight.edits import edited_files
+from glasshound.insight.edits import edited_files, edits_in
 from glasshound.insight.restoring import named
-from glasshound.journal.store import Journal
+from glasshound.insight.sifting import events_of
 from glasshound.ui.commands.face import Face
 
 MAX_DIFF = 300_000  # characters
@@ -36,33 +36,22 @@ async def diff(face: Face, _: str) -> None:
 
 
 def _by_commands(session: Session) -> list[str]:
-    stored = list(session.journal.packed_events(session.id, skip=set(TYPES.values()) - {Snapshot, Rewind}))
-    return [*edited_files(session.journal, stored)]
+    return [*edited_files(session.journal, list(events_of(session.journal, session.id, Snapshot, Rewind)))]
 
 
 async def _uncommitted(folder: Path) -> AsyncIterator[str]:
     head = await _git(folder, "rev-parse", "--verify", "--quiet", "HEAD")
     base = head or await _git(folder, "hash-object", "-t", "tree", os.devnull)
-    yield await _git(
-        folder, "diff-index", "--patch", "-M", *_PLAIN, base.strip(), "--"
-    )  # `git diff` rewrites the index
+    # Not `git diff`, which rewrites the index.
+    yield await _git(folder, "diff-index", "--patch", "-M", *_PLAIN, base.strip(), "--")
     for name in (await _git(folder, "ls-files", "--others", "--exclude-standard", "-z", ":/")).split("\0")[:-1]:
         yield await _git(folder, "diff", "--no-index", *_PLAIN, "--", os.devnull, name)
 
 
 async def _edits(session: Session) -> AsyncIterator[str]:
-    for result in sorted(_results(session.journal, session.id), key=lambda result: result.time):
-        yield str(result.diff).rstrip("\n") + "\n"
-
-
-def _results(journal: Journal, session: str) -> Iterator[ToolResult]:
-    """Those with a diff that no rewind has undone, sub-agents' too."""
-    events = list(journal.packed_events(session, skip=set(TYPES.values()) - {ToolResult, SubAgentStart, Rewind}))
-    reverted = next((event.reverted for event in reversed(events) if isinstance(event, Rewind)), ())
-    events = [event for event in events if event.turn not in reverted]
-    yield from (event for event in events if isinstance(event, ToolResult) and event.diff)
-    for child in {event.child for event in events if isinstance(event, SubAgentStart)}:
-        yield from _results(journal, child)
+    stored = list(events_of(session.journal, session.id, ToolResult, SubAgentStart, Rewind))
+    for diff in edits_in(session.journal, stored):
+        yield diff.rstrip("\n") + "\n"
 
 
 async def _git(folder: Path, *arguments: str) -> str:

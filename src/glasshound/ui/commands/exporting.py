@@ -9,8 +9,6 @@ from glasshound.journal.store import Journal
 from glasshound.ui.commands.face import Face
 from glasshound.ui.export.formats import FORMATS, Format, format_named
 
-__all__ = ["FORMATS", "run"]
-
 
 async def run(face: Face, line: str) -> None:
     session = face.session

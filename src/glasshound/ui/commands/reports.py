@@ -11,10 +11,14 @@ from glasshound.journal.spend import Spend
 from glasshound.ui.commands.face import Face
 
 
+def rounded_dollars(cost: float) -> str:
+    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
+
+
 def cost_of(spend: Spend, lang: Lang) -> str:
     if spend.requests and spend.unpriced == spend.requests:
         return word("commands.cost_unknown", lang)
-    dollars = f"${spend.cost:.4f}" if 0 < spend.cost < 0.1 else f"${spend.cost:.2f}"
+    dollars = rounded_dollars(spend.cost)
     return word("commands.cost_partly_known", lang, dollars=dollars) if spend.unpriced else dollars
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import cast, get_args
 
-from glasshound.core.events import TYPES, RunStart
+from glasshound.core.events import RunStart
 from glasshound.core.words import GlasshoundError
 from glasshound.insight.rewind import Only, Preview, Wish, preview, rewind
+from glasshound.insight.sifting import events_of
 from glasshound.ui.commands.face import Choice, Face
 
 MOST_ROWS = 200
@@ -58,12 +59,12 @@ async def _offer(face: Face, wish: Wish) -> None:
 def _turns(face: Face) -> list[Choice]:
     """Those still in the conversation, the latest first."""
     session = face.session
-    starts = session.journal.packed_events(session.id, skip=set(TYPES.values()) - {RunStart})
+    starts = events_of(session.journal, session.id, RunStart)
     rewound = set(session.recorder.conversation.rewound)
     choices = [
         Choice(str(start.turn), f"{start.turn}  {' '.join(start.prompt[:200].split())}")
         for start in starts
-        if isinstance(start, RunStart) and start.turn not in rewound
+        if start.turn not in rewound
     ]
     if not choices:
         raise GlasshoundError("rewind.nothing_yet")

@@ -24,6 +24,7 @@ from glasshound.ui.commands import (
     skills,
 )
 from glasshound.ui.commands.face import Face
+from glasshound.ui.export.formats import FORMATS
 
 _CALL = re.compile(r"/(\w[\w:./-]*|\??)(?:\s+(.*))?", re.DOTALL)
 _INIT = """\
@@ -126,7 +127,7 @@ COMMANDS = (
     Command("fork", _later("forking:run"), "[STEP] [FLAGS]"),
     Command("why", _later("why:run"), "[STEP] [FLAGS]"),
     Command("replay", _later("replaying:run")),
-    Command("export", exporting.run, "[FORMAT] [FILE]", _first(lambda _: exporting.FORMATS), harmless=True),
+    Command("export", exporting.run, "[FORMAT] [FILE]", _first(lambda _: FORMATS), harmless=True),
     Command("clear", history.clear, aliases=("new",)),
     Command("save", history.save, "NAME", harmless=True),
     Command("load", history.load, "NAME", _first(history.session_names)),

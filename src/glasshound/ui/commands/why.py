@@ -11,6 +11,7 @@ from glasshound.insight.sources import Source
 from glasshound.insight.why import Inquiry, Question
 from glasshound.ui.cli.arguments import parse_why
 from glasshound.ui.commands.face import Choice, Face
+from glasshound.ui.commands.reports import rounded_dollars
 from glasshound.ui.wording import call_line, printable
 
 Say = Callable[..., str]  # words a code and its data in the reader's language
@@ -119,6 +120,4 @@ def _quoted(text: str, width: int) -> str:
 
 
 def _dollars(cost: float | None, say: Say) -> str:
-    if cost is None:
-        return say("why.unknown_price")
-    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
+    return say("why.unknown_price") if cost is None else rounded_dollars(cost)
