@@ -3,14 +3,18 @@ import re
 import signal
 import socket
 import sys
+from copy import copy
 
 import httpx2
 import pytest
+from msgspec.structs import replace
 
+from glasshound.core import events
 from glasshound.engine.session import Options
 from glasshound.journal.store import Journal
 from glasshound.ui.web.routes import Site
 from support.page import Served
+from support.recorded import record, run_start
 from support.rig import is_running, lines, soon
 from support.scripted import Reply, call, say, shell
 
@@ -203,3 +207,13 @@ def test_a_pin_counts_in_a_session_that_has_begun(rig, client):
     session = finish(rig, client, "Hello.")["session"]
     finish(rig, client, "Again.", session, **finish(rig, client, "/pin other", session)["chosen"])
     assert [request["model"] for request in rig.model.requests] == ["scripted", "other"]
+
+
+def test_a_token_offers_a_fork_only_in_a_turn_that_can_be_forked(rig, client):
+    token = events.Token(1, "a", "reply", 0.7, 1, (events.Candidate(1, "a", 0.7),))
+    turn = (events.StepStart(), token, events.RunEnd("no_tool_call", ""))
+    starts = [replace(run_start(rig.project), harness=name) for name in ("native", "pi", "watch", "native")]
+    session = record(rig.project, [copy(event) for start in starts for event in (start, *turn)])
+    popovers = [client.get(f"/s/{session}/tokens/{seq}").text for seq in (3, 7, 11, 15)]
+    assert all("70.00%" in popover for popover in popovers)
+    assert ["<button" in popover for popover in popovers] == [True, False, False, True]

@@ -83,4 +83,4 @@ def _token_facts(bundle: Bundle) -> dict[str, dict[int, Any]]:
 
 def _as_data(value: object) -> Markup:
     """For a script element, which only a `<` could end."""
-    return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
+    return Markup(msgspec.json.encode(value).replace(b"<", b"\\u003c").decode())

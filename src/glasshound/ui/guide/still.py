@@ -15,6 +15,7 @@ from msgspec import structs
 
 from glasshound.core import events
 from glasshound.core.words import Lang
+from glasshound.insight.sifting import Errands, errands_in
 from glasshound.ui.web.chat import Chat
 from glasshound.ui.web.context_tab import ContextView, Input, Stored, context_view
 from glasshound.ui.web.loop import Loop
@@ -78,7 +79,7 @@ class _Nests:
 
     def __init__(self, stored: Stored, lang: Lang) -> None:
         self._stored, self._lang = stored, lang
-        self._errands: dict[str, dict[str | None, list[events.Event]]] = {}  # by session, then by call
+        self._errands: dict[str, Errands] = {}  # by session
 
     def fill(self, loop: Loop) -> None:
         for start, nest in loop.sub_agents:
@@ -88,12 +89,9 @@ class _Nests:
             nest.children.append(child.root)
             self.fill(child)
 
-    def _errands_of(self, session: str) -> dict[str | None, list[events.Event]]:
+    def _errands_of(self, session: str) -> Errands:
         if session not in self._errands:
-            errands, call = self._errands.setdefault(session, {}), None
-            for event in _joined(self._stored.packed_events(session)):
-                call = event.parent_call if isinstance(event, events.RunStart) else call
-                errands.setdefault(call, []).append(event)
+            self._errands[session] = errands_in(_joined(self._stored.packed_events(session)))
         return self._errands[session]
 
 

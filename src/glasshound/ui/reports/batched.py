@@ -1,10 +1,10 @@
 """A batch's results, as tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from glasshound.core.words import Lang, word
 from glasshound.fleet.jobs import Result
-from glasshound.ui.reports.tables import ABSENT, Table, count, seconds
+from glasshound.ui.reports.tables import ABSENT, Table, count, dollars, seconds
 
 
 def summary(results: Sequence[Result], lang: Lang) -> Table:
@@ -37,11 +37,11 @@ def _heads(names: Iterable[str], lang: Lang) -> list[str]:
 
 
 def _figures(results: Sequence[Result]) -> list[str]:
-    def total(figures: list[float | None], form: str) -> str:
+    def total(figures: list[float | None], form: Callable[[float], str]) -> str:
         known = [figure for figure in figures if figure is not None]
-        return form.format(sum(known)) + " + ?" * (len(known) < len(figures)) if known else ABSENT
+        return form(sum(known)) + " + ?" * (len(known) < len(figures)) if known else ABSENT
 
     asked = [one for one in results if one.steps]
     tokens = [None if one.input_tokens is None else one.input_tokens + (one.output_tokens or 0.0) for one in asked]
     time = seconds(sum(one.seconds or 0 for one in results) or None)
-    return [total(tokens, "{:,.0f}"), total([one.cost for one in asked], "${:.4f}"), time]
+    return [total(tokens, "{:,.0f}".format), total([one.cost for one in asked], dollars), time]

@@ -36,10 +36,14 @@ def cached(bill: Bill) -> str:
     return tokens(bill, bill.cached_tokens)
 
 
+def dollars(amount: float) -> str:
+    return "< $0.0001" if 0 < amount < 0.0001 else f"${amount:.4f}"
+
+
 def cost(bill: Bill) -> str:
     if bill.known_cost is None:
         return ABSENT
-    return ("< $0.0001" if 0 < bill.known_cost < 0.0001 else f"${bill.known_cost:.4f}") + " + ?" * bool(bill.unpriced)
+    return dollars(bill.known_cost) + " + ?" * bool(bill.unpriced)
 
 
 def seconds(value: float | None) -> str:

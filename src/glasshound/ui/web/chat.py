@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from glasshound.core import events
 from glasshound.core.words import Lang
 from glasshound.ui.web.parts import Part, Patches, Sheet
-from glasshound.ui.wording import remark
 
 FOLD = 20  # steps
 
@@ -53,7 +52,7 @@ class Chat:
         if row := self._rows.get(getattr(event, "call_id", "")):
             self._draw_in_row(row, event)
         self._draw_in_turn(event)
-        if not isinstance(event, events.RunEnd | events.Fork) and (text := remark(event, self.sheet.lang)):
+        if text := self.sheet.remark(event):
             self._add("remark", event, text)
 
     def _folded(self, event: events.Event) -> bool:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from glasshound.core import events
 from glasshound.core.words import Lang
 from glasshound.ui.web.parts import Part, Patches, Sheet
-from glasshound.ui.wording import remark
 
 
 @dataclass
@@ -50,7 +49,7 @@ class Loop:
         if box := self._calls.get(getattr(event, "call_id", "")):
             self._draw_in_call(box, event)
         self._draw_in_turn(event)
-        if not isinstance(event, events.RunEnd | events.Fork) and (text := remark(event, self.sheet.lang)):
+        if text := self.sheet.remark(event):
             self.sheet.add(self._place(event), "remark", event.seq, event, text)
 
     def show_changes(self, fork: events.Fork) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2.runtime import Context, Macro
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 from pygments import highlight
@@ -21,6 +22,8 @@ from glasshound.core.settings import choices_for
 from glasshound.core.words import Lang, well_formed, word
 from glasshound.models.local.notes import file_note, token_note
 from glasshound.ui.emphasis import chinese_bold
+from glasshound.ui.reports.tables import dollars
+from glasshound.ui.web.compiled import Compiled
 from glasshound.ui.wording import call_line, printable, progress_line, unpadded
 
 HEAT = (0.9, 0.6, 0.3, 0.1)  # the least probability of each shade but the last
@@ -41,6 +44,13 @@ _MARKDOWN = MarkdownIt("commonmark", {"html": False, "highlight": coloured})
 _MARKDOWN.enable(["table", "strikethrough"]).disable("image").use(chinese_bold)
 
 
+class _Context(Context):
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Jinja asks each callable whether it wants the context, which takes longer than most macros do."""
+        plain = not kwargs and (type(function) is Macro or function is self.environment.globals["t"])
+        return function(*args) if plain else super().call(function, *args, **kwargs)
+
+
 @cache
 def templates(lang: Lang) -> Environment:
     environment = Environment(
@@ -51,7 +61,9 @@ def templates(lang: Lang) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        bytecode_cache=Compiled(__file__),
     )
+    environment.context_class = _Context
     environment.globals.update(lang=lang, HEAT=HEAT, t=lambda code, **data: word(code, lang, **data))
     environment.globals.update(token_note=token_note, file_note=file_note, choices_for=choices_for)
     filters = (markdown, heat, percent, duration, moment, pretty, diff_lines, size, number, figure, dollars, basename)
@@ -69,6 +81,8 @@ def macros(lang: Lang, template: str) -> Any:
 
 def _shown(value: object) -> object:
     """Control characters and direction marks are spelt out, so that they cannot disguise a command."""
+    if type(value) is str and value.isprintable():  # most are, and a long session has 100,000 of them
+        return value
     if isinstance(value, Markup) or not isinstance(value, str | PurePath):
         return value
     return printable(well_formed(str(value)))
@@ -117,10 +131,6 @@ def figure(value: object) -> str:
 def size(count: int) -> str:
     unit, scale = next(pair for pair in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 0)) if count >= pair[1])
     return f"{count / scale:,.1f} {unit}" if scale else f"{count} B"
-
-
-def dollars(cost: float) -> str:
-    return "< $0.0001" if 0 < cost < 0.0001 else f"${cost:.4f}"
 
 
 def basename(path: str) -> str:

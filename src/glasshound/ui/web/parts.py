@@ -6,15 +6,22 @@ from typing import Any, Literal
 
 from markupsafe import Markup
 
-from glasshound.core.events import Delta, Token, ToolOutput
+from glasshound.core import events
 from glasshound.core.words import Lang
 from glasshound.ui.web.markup import macros
+from glasshound.ui.wording import remark
 
 Patch = tuple[Literal["append", "replace", "mark"], str, str]  # what to do, to the element of which id, with what
 
 # A browser lays out a whole block again for each piece added to it. So a block ends at the first line break after
 # this many pieces, or else at five times as many.
 BLOCK = 100
+_INSIDE = Markup("<!--inside-->")  # no text can pass for it, since text has its `<` escaped
+# These have parts of their own, and are most of any session.
+_UNREMARKED = {
+    *(events.StepStart, events.Request, events.ModelEnd, events.RunEnd, events.Fork),
+    *(events.ToolCall, events.ToolStart, events.ToolResult),
+}
 
 
 @dataclass(eq=False, slots=True)
@@ -29,11 +36,22 @@ class Part:
     mark: str = ""  # a few words on a turn or a step that the model no longer reads
 
     def __html__(self) -> str:
-        return self.macro(self, *self.data)
+        pieces: list[str] = []
+        self._draw(pieces)
+        return "".join(pieces)
 
     @property
-    def inside(self) -> Markup:
-        return Markup("".join(child.__html__() for child in self.children))
+    def inside(self) -> str:
+        """Stands for the children, which would otherwise be copied four times by each macro around them."""
+        return _INSIDE
+
+    def _draw(self, pieces: list[str]) -> None:
+        before, shows_children, after = str.partition(self.macro(self, *self.data), _INSIDE)
+        pieces.append(before)
+        if shows_children:
+            for child in self.children:
+                child._draw(pieces)
+            pieces.append(after)
 
 
 class Patches:
@@ -43,11 +61,11 @@ class Patches:
 
     def append(self, part: Part, to: Part) -> None:
         if self.watched:
-            self._waiting.append(("append", f"{to.id}-in", str(part.__html__())))
+            self._waiting.append(("append", f"{to.id}-in", part.__html__()))
 
     def replace(self, part: Part, gone: bool = False) -> None:
         if self.watched:
-            self._waiting.append(("replace", part.id, "" if gone else str(part.__html__())))
+            self._waiting.append(("replace", part.id, "" if gone else part.__html__()))
 
     def mark(self, part: Part, words: str) -> None:
         if self.watched and words != part.mark:
@@ -77,11 +95,14 @@ class Sheet:
         self.patches.append(part, parent)
         return part
 
-    def write(self, run: Part, macro: str, event: Token | Delta | ToolOutput, *data: Any) -> Part:
+    def write(self, run: Part, macro: str, event: events.Token | events.Delta | events.ToolOutput) -> None:
         """Add one piece of streamed text."""
         if not run.children or _is_full(run.children[-1].children):
             self.add(run, "text_block", event.seq)
-        return self.add(run.children[-1], macro, event.seq, event, *data)
+        self.add(run.children[-1], macro, event.seq, event)
+
+    def remark(self, event: events.Event) -> str | None:
+        return None if type(event) in _UNREMARKED else remark(event, self.lang)
 
     def change(self, part: Part, *data: Any) -> None:
         part.data = data

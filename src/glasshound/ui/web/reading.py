@@ -6,6 +6,7 @@ from typing import Protocol
 
 from glasshound.core import events
 from glasshound.core.words import GlasshoundError, Lang
+from glasshound.insight.sifting import events_of
 from glasshound.journal.store import Journal
 from glasshound.ui.web.chat import Chat
 from glasshound.ui.web.loop import Loop
@@ -15,7 +16,6 @@ END = 2**62
 BATCH = 500  # events, after which other work gets its turn
 UNFOLDED = 1000  # a step that began more events ago than this is drawn only when it comes into view
 UNFOLDED_CHAT = 60  # steps
-_NOT_FORKS = [kind for kind in events.TYPES.values() if kind is not events.Fork]
 
 
 class Drawing(Protocol):
@@ -95,14 +95,13 @@ def whole_card(journal: Journal, session: str, seq: int, lang: Lang, nested: boo
         pass
     if seq not in loop.cards:
         raise GlasshoundError("page.no_event", seq=seq)
-    for fork in journal.packed_events(session, seq, _NOT_FORKS) if journal.ancestors(session) else ():
-        if isinstance(fork, events.Fork):
-            loop.show_changes(fork)
+    for fork in events_of(journal, session, events.Fork, after=seq) if journal.ancestors(session) else ():
+        loop.show_changes(fork)
     return loop.cards[seq]
 
 
-def whole_fold(journal: Journal, session: str, seq: int, steps: int, lang: Lang) -> Part:
-    """The chat's part of so many steps, from the one that begins at `seq`."""
+def whole_fold(journal: Journal, session: str, seq: int, steps: int, lang: Lang) -> list[Part]:
+    """The chat's parts for so many steps, from the one that begins at `seq`."""
     chat, begun = Chat(session, lang, Patches(), controls=True), 0
     if not isinstance(journal.event(session, min(seq, END)), events.StepStart):
         raise GlasshoundError("page.no_event", seq=seq)
@@ -111,4 +110,4 @@ def whole_fold(journal: Journal, session: str, seq: int, steps: int, lang: Lang)
         if begun > steps or isinstance(event, events.RunEnd):
             break
         chat.draw(event)
-    return chat.root
+    return chat.root.children

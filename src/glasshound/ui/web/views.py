@@ -10,7 +10,9 @@ from starlette.routing import Route
 from glasshound.core import events
 from glasshound.core.words import GlasshoundError, Lang
 from glasshound.insight.explain import explain_stored
+from glasshound.insight.export.bundle import media_of
 from glasshound.insight.pictures import picture, picture_type
+from glasshound.insight.sifting import events_of
 from glasshound.journal.packing import Packer
 from glasshound.journal.store import Journal
 from glasshound.ui.export.formats import format_named
@@ -65,16 +67,20 @@ def _card(journal: Journal, request: Request, lang: Lang) -> str:
 
 
 def _fold(journal: Journal, request: Request, lang: Lang) -> str:
-    return whole_fold(journal, lang=lang, **request.path_params).inside
+    return "".join(part.__html__() for part in whole_fold(journal, lang=lang, **request.path_params))
 
 
 def _token(journal: Journal, request: Request, lang: Lang) -> str:
-    token, family = _event(journal, request, events.Token), ""
-    if token.special:
-        others = [kind for kind in events.TYPES.values() if kind is not events.ModelInfo]
-        for info in journal.packed_events(request.path_params["session"], skip=others):
-            family = info.family if isinstance(info, events.ModelInfo) and info.seq < token.seq else family
-    controls = bool(token.step) and not journal.parent_of(request.path_params["session"])
+    session, token = request.path_params["session"], _event(journal, request, events.Token)
+    harness = family = ""
+    for event in events_of(journal, session, events.RunStart, events.ModelInfo):
+        if event.seq > token.seq:
+            break
+        if isinstance(event, events.RunStart):
+            harness = event.harness
+        elif isinstance(event, events.ModelInfo):
+            family = event.family
+    controls = bool(token.step) and harness == "native" and not journal.parent_of(session)  # `fork` takes no other
     return str(macros(lang, "loop.html").token_facts(token, family, controls))
 
 
@@ -121,9 +127,7 @@ def _export(journal: Journal, request: Request, lang: Lang) -> Response:
 
 
 def _media(journal: Journal, request: Request, lang: Lang) -> Response:
-    event = _event(journal, request, events.Event)
-    held = event.media if isinstance(event, events.RunStart) else getattr(event, "shown", ())
-    media = _item(held, request)
+    media = _item(media_of(_event(journal, request, events.Event)), request)
     return Response(journal.blob(media.digest), media_type=media.media_type)
 
 
