@@ -1,8 +1,20 @@
+import gc
 import os
+import signal
 
 import pytest
 
 from support.rig import Rig
+
+
+def pytest_configure():
+    # A run in the background starts with SIGINT ignored, and the processes that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through torch, transformers and three SDKs
 
 
 @pytest.fixture(autouse=True)
