@@ -7,12 +7,18 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rich.cells import cell_len
+from rich.console import Console
+from rich.segment import Segment
 
 from glasshound.core.events import Parsed, Progress, Token
 from glasshound.engine.session import Options, Session
+from glasshound.ui.terminal.blocks import THEME
 from glasshound.ui.terminal.markdown import BLOCK_CHARACTERS, BLOCK_LINES, STRETCH, Stream
+from glasshound.ui.terminal.prose import Prose
 from glasshound.ui.terminal.screen import Screen
 from glasshound.ui.terminal.transcript import Transcript
+from glasshound.ui.terminal.wrapping import wrapped
 
 
 @pytest.fixture
@@ -104,3 +110,38 @@ def test_tokens_stream_without_the_special_ones_and_a_download_shows_its_progres
             transcript.show(Parsed("", "森 ok", ()))
 
     assert drawn(draw) == "森 ok\n"
+
+
+def laid_out(text, width):
+    console = Console(theme=THEME, width=width)
+    return ["".join(part.text for part in row).rstrip() for row in console.render_lines(Prose(text), pad=False)]
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("one **two th**ree four", ["one two", "three four"]),
+        ("a abcdefghijklmnop b", ["a", "abcdefghijkl", "mnop b"]),
+        ("用 rg 搜尋整個專案。再讀「設定」", ["用 rg 搜尋整", "個專案。再讀", "「設定」"]),
+        ("一二三四五六。", ["一二三四五", "六。"]),
+        ("9. nine and more\n1. ten\n   - in\n1.", [" 9 nine and", "   more", "10 ten", "    • in", "11"]),
+        ("So:\n> a b c d e f\n> - g", ["So:", "", "▌ a b c d e", "▌ f", "▌  • g"]),
+        ("[a *b*](u)\n***", ["a b (u)", "", "------------"]),
+        ("__init__ a*b*c *d* ~~e~~", ["__init__", "a*b*c d e"]),
+        ("| a | b |\n|--:|:--|\n| 10 | `x` |", ["  a  b", " ─────", " 10  x"]),
+    ],
+)
+def test_prose_is_laid_out_in_a_narrow_window(text, rows):
+    assert laid_out(text, 12) == rows
+
+
+def test_a_style_goes_on_across_a_wrap_and_ends_with_its_mark(drawn, monkeypatch):
+    monkeypatch.setattr(Screen, "width", 10)
+    assert drawn(streamed("**aaaa bbbb cccc** dd", 4)) == "\x1b[1maaaa bbbb\x1b[0m\n\x1b[1mcccc\x1b[0m dd\n"
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.lists(st.text("ab森。「😀 ", max_size=20)), st.integers(2, 15))
+def test_wrapping_keeps_every_character_and_fits(texts, width):
+    rows = ["".join(part.text for part in row) for row in wrapped([*map(Segment, texts)], width)]
+    assert "".join(rows) == "".join(texts) and all(cell_len(row.rstrip()) <= width for row in rows)

@@ -17,12 +17,10 @@ from glasshound.ui.wording import printable
 THEME = Theme(
     {
         **dict.fromkeys(("markdown.h1", "markdown.h2"), "bold underline"),
-        **dict.fromkeys(("markdown.h3", "markdown.h4", "markdown.h5", "markdown.h6", "markdown.table.header"), "bold"),
-        **dict.fromkeys(("markdown.item.bullet", "markdown.item.number", "markdown.table.border"), "dim"),
+        **dict.fromkeys(("markdown.h3", "markdown.h4", "markdown.h5", "markdown.h6"), "bold"),
+        **dict.fromkeys(("markdown.item.bullet", "markdown.table.border"), "dim"),
         "markdown.code": "cyan",
-        "markdown.code_block": "none",
         "markdown.block_quote": "italic",
-        "markdown.link": "none",
         "markdown.link_url": "underline",
     }
 )

@@ -1,23 +1,12 @@
 """Markdown as it streams. Only the open block is ever drawn again, and no block grows past a bound."""
 
 import re
-from copy import copy
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, ClassVar
 
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
-from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
-from rich.markdown import CodeBlock, Markdown, MarkdownElement, TableElement
-from rich.segment import SegmentLines
+from rich.console import RenderableType
 from rich.styled import Styled
-from rich.syntax import Syntax
-from rich.table import Table
-from rich.text import Text
 
-from glasshound.ui.emphasis import chinese_bold
-from glasshound.ui.terminal.blocks import Marked, indented
+from glasshound.ui.terminal.blocks import Marked
+from glasshound.ui.terminal.prose import Prose, code_block, lexer_for
 from glasshound.ui.terminal.screen import Screen
 from glasshound.ui.wording import printable
 
@@ -29,68 +18,6 @@ _FENCE = re.compile(rf"( *+(?:{_MARKER})? *+)(`{{3,}}+|~{{3,}}+)([^`]*)")
 _ITEM = re.compile(rf" *{_MARKER}")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[ |:-]+")
 _CELL_PART = re.compile(r"\\.|(?<!`)(`++).+?(?<!`)\1(?!`)|\|")  # an escape, a span of code, or a bar
-_GLUED = re.compile(r"[A-Za-z0-9/.)\]]")  # after one of these a star is a glob or a product, as in src/*.py and a*b
-# Each of these rules would swallow text that a programmer means as it stands.
-_SWALLOWING = ["html_block", "html_inline", "entity", "reference", "autolink", "image", "lheading"]
-_PARSER = MarkdownIt().enable(["strikethrough", "table"]).disable(_SWALLOWING).use(chinese_bold)
-
-
-@lru_cache(maxsize=32)
-def _lexer(language: str) -> Any:
-    return Syntax("", language).lexer or Syntax("", "text").lexer
-
-
-def highlighted(code: str, language: str) -> Text:
-    text = Syntax("", _lexer(language), theme="ansi_dark", word_wrap=True).highlight(code + "\n")
-    text.remove_suffix("\n")
-    return text
-
-
-class _CodeElement(CodeBlock):
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        yield indented(highlighted(self.text.plain.rstrip(), self.lexer_name))
-
-
-class _TableElement(TableElement):
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        for table in super().__rich_console__(console, options):
-            for column in table.columns if isinstance(table, Table) else ():
-                column.overflow = "fold"
-            yield table
-
-
-class _Markdown(Markdown):
-    elements: ClassVar[dict[str, type[MarkdownElement]]] = {
-        **Markdown.elements,
-        "fence": _CodeElement,
-        "code_block": _CodeElement,
-        "table_open": _TableElement,
-    }
-
-
-_BLANK = _Markdown("", hyperlinks=False)  # copied, as making one builds a parser that costs more than the drawing
-
-
-def _markdown(text: str) -> Markdown:
-    markdown = copy(_BLANK)
-    markdown.parsed = _PARSER.parse(text)
-    for block in markdown.parsed:
-        _keep_as_written(block.children or [])
-    return markdown
-
-
-def _keep_as_written(tokens: list[Token]) -> None:
-    """Line breaks, and marks that were not meant as emphasis, as in __init__.py."""
-    before, literal = "", []
-    for token in tokens:
-        if token.type == "softbreak":
-            token.type = "hardbreak"
-        elif token.tag in ("em", "strong"):
-            if token.nesting > 0:
-                literal.append(token.markup == "__" or bool(_GLUED.match(before[-1:])))
-            if literal[-1] if token.nesting > 0 else literal.pop():
-                token.type, token.content = "text", token.markup
-        before = token.content
 
 
 def _whole_row(row: str, rule: str) -> str:
@@ -105,18 +32,6 @@ def _whole_row(row: str, rule: str) -> str:
         return "|" if divides else re.sub(r"(?<!\\)\|", r"\\|", part[0])
 
     return _CELL_PART.sub(escaped, row)
-
-
-@dataclass
-class _Prose:
-    """Markdown, without the blank rows that rich puts around lists and tables."""
-
-    text: str
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        rows = console.render_lines(_markdown(self.text), options, pad=False)
-        filled = [number for number, row in enumerate(rows) if any(part.text.strip() for part in row)]
-        yield SegmentLines(rows[filled[0] : filled[-1] + 1] if filled else [], new_lines=True)
 
 
 class Stream:
@@ -192,7 +107,7 @@ class Stream:
         return len(self._lines) >= times * BLOCK_LINES or sum(map(len, self._lines)) >= times * BLOCK_CHARACTERS
 
     def _ends_in_a_string(self) -> bool:
-        *_, (kind, _) = _lexer(self._language).get_tokens("\n".join(self._lines) + "\n")
+        *_, (kind, _) = lexer_for(self._language).get_tokens("\n".join(self._lines) + "\n")
         return "String" in tuple(kind) or "Multiline" in tuple(kind)
 
     def _print(self) -> None:
@@ -202,7 +117,7 @@ class Stream:
 
     def _drawn(self, lines: list[str]) -> RenderableType:
         text = "\n".join(line[min(self._indent, _margin(line)) :] for line in lines)
-        body: RenderableType = indented(highlighted(text, self._language)) if self._fence else _Prose(text)
+        body: RenderableType = code_block(text, self._language) if self._fence else Prose(text)
         if self._indent:  # each wrapper takes a pass over every segment
             body = Marked(" " * min(self._indent, 12), body)
         return Styled(body, self._style) if self._style else body

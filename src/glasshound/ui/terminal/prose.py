@@ -1,0 +1,140 @@
+"""A block of Markdown, laid out. rich's own layout takes several times as long, and cannot wrap Chinese."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, cast
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from rich import box
+from rich.console import Console, ConsoleOptions, JustifyMethod, RenderableType, RenderResult
+from rich.segment import Segment, SegmentLines
+from rich.style import Style
+from rich.syntax import Syntax
+from rich.table import Table
+from rich.text import Text
+
+from glasshound.ui.emphasis import chinese_bold
+from glasshound.ui.terminal.blocks import indented
+from glasshound.ui.terminal.wrapping import Row, wrapped
+
+_GLUED = re.compile(r"[A-Za-z0-9/.)\]]")  # after one of these a star is a glob or a product, as in src/*.py and a*b
+# Each of these rules would swallow text that a programmer means as it stands.
+_SWALLOWING = ["html_block", "html_inline", "entity", "reference", "autolink", "image", "lheading"]
+_PARSER = MarkdownIt().enable(["strikethrough", "table"]).disable(_SWALLOWING).use(chinese_bold)
+
+
+@lru_cache(maxsize=32)
+def lexer_for(language: str) -> Any:
+    return Syntax("", language).lexer or Syntax("", "text").lexer
+
+
+def code_block(code: str, language: str) -> RenderableType:
+    text = Syntax("", lexer_for(language), theme="ansi_dark", word_wrap=True).highlight(code + "\n")
+    text.remove_suffix("\n")
+    return indented(text)
+
+
+@dataclass
+class Prose:
+    text: str
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        layout = _Layout(console, options, iter(_PARSER.parse(self.text)))
+        blocks = layout.blocks(options.max_width, Style.null())
+        yield SegmentLines([row for block in blocks for row in ([], *block)][1:], new_lines=True)
+
+
+@dataclass
+class _Layout:
+    """Each method reads the tokens up to the one that closes its element."""
+
+    console: Console
+    options: ConsoleOptions
+    tokens: Iterator[Token]
+
+    def blocks(self, width: int, style: Style) -> Iterator[list[Row]]:
+        for token in self._inside():
+            match token.type:
+                case "paragraph_open":
+                    yield self._text(width, style)
+                case "heading_open":
+                    yield self._text(width, style + self._style(token.tag))
+                case "bullet_list_open" | "ordered_list_open":
+                    yield [*self._list(token, width, style)]
+                case "blockquote_open":
+                    quoted = style + self._style("block_quote")
+                    yield self._hanging(Segment("▌ ", quoted), Segment("▌ ", quoted), width, quoted)
+                case "table_open":
+                    rows = self._rendered(self._table(style), width)
+                    yield [row for row in rows if any(part.text.strip() for part in row)]  # its edges are blank
+                case "hr":
+                    yield [[Segment("-" * width, self._style("hr"))]]
+                case _:
+                    yield self._rendered(code_block(token.content.rstrip(), token.info.partition(" ")[0]), width)
+
+    def _inside(self) -> Iterator[Token]:
+        while (token := next(self.tokens, None)) and token.nesting >= 0:
+            yield token
+
+    def _text(self, width: int, style: Style) -> list[Row]:
+        return [row for line in self._lines(style) for row in wrapped(line, width)]
+
+    def _list(self, opening: Token, width: int, style: Style) -> Iterator[Row]:
+        for number, _ in enumerate(self._inside(), int(opening.attrs.get("start", 1))):
+            mark = " • " if opening.tag == "ul" else f"{number:2} "
+            yield from self._hanging(Segment(mark, self._style("item.bullet")), Segment(" " * len(mark)), width, style)
+
+    def _hanging(self, first: Segment, later: Segment, width: int, style: Style) -> list[Row]:
+        rows = [row for block in self.blocks(max(width - len(first.text), 2), style) for row in block] or [[]]
+        return [[later if place else first, *row] for place, row in enumerate(rows)]
+
+    def _table(self, style: Style) -> Table:
+        table = Table(box=box.SIMPLE, pad_edge=False, style=self._style("table.border"), collapse_padding=True)
+        for part in self._inside():
+            for _ in self._inside():
+                cells = [self._cell(opening, style) for opening in self._inside()]
+                if part.tag == "tbody":
+                    table.add_row(*cells)
+                for cell in cells if part.tag == "thead" else ():
+                    table.add_column(cell, overflow="fold")
+        return table
+
+    def _cell(self, opening: Token, style: Style) -> Text:
+        side = cast(JustifyMethod, str(opening.attrs.get("style", ":default")).partition(":")[2])
+        return Text.assemble(*((s.text, s.style or "") for line in self._lines(style) for s in line), justify=side)
+
+    def _lines(self, style: Style) -> list[Row]:
+        """Line breaks stay, and so do marks that were not meant as emphasis, as in __init__.py."""
+        lines: list[Row] = [[]]
+        opened: list[tuple[Style, Row]] = []  # for each open element, the style outside it and what follows it
+        before = ""
+        for token in (child for inline in self._inside() for child in inline.children or ()):
+            if token.type == "text":
+                lines[-1].append(Segment(token.content, style))
+            elif token.type == "code_inline":
+                lines[-1].append(Segment(token.content, style + self._style("code")))
+            elif token.tag == "br":
+                lines.append([])
+            elif token.nesting < 0:
+                style, after = opened.pop()
+                lines[-1] += after
+            elif token.tag == "a":
+                address = Segment(str(token.attrs["href"]), style + self._style("link_url"))
+                opened.append((style, [Segment(" (", style), address, Segment(")", style)]))
+            elif token.tag != "s" and (token.markup == "__" or _GLUED.match(before[-1:])):
+                lines[-1].append(mark := Segment(token.markup, style))
+                opened.append((style, [mark]))
+            else:
+                opened.append((style, []))
+                style += self._style(token.tag)
+            before = token.content
+        return lines
+
+    def _rendered(self, block: RenderableType, width: int) -> list[Row]:
+        return self.console.render_lines(block, self.options.update_width(width), pad=False)
+
+    def _style(self, name: str) -> Style:
+        return self.console.get_style(f"markdown.{name}")
