@@ -198,7 +198,7 @@ class Journal:
                 )
                 for event in one.events:
                     unstamped = msgspec.structs.replace(event, seq=0, session="", time=0.0, turn=None, step=None)
-                    self._insert(event, msgspec.json.encode(unstamped))
+                    self._insert([(event, msgspec.json.encode(unstamped))])
                 for data in one.files:
                     self._put(one.session, data)
                 for path, data in one.pictures.items():
@@ -253,21 +253,21 @@ class Journal:
     def append(self, batch: Sequence[tuple[Event, bytes]]) -> None:
         """Store events, each with the JSON of its own fields: all of them or none."""
         with self._transaction():
-            for event, data in batch:
-                self._insert(event, data)
+            self._insert(batch)
 
-    def _insert(self, event: Event, data: bytes) -> None:
+    def _insert(self, batch: Sequence[tuple[Event, bytes]]) -> None:
+        self._db.executemany("INSERT INTO events VALUES (?,?,?,?,?,?,?,?)", [self._row(*one) for one in batch])
+        for event, _ in batch:
+            if isinstance(event, (RunStart, RunEnd)):
+                self._index(event)
+            elif isinstance(event, Fork):
+                self._index_fork(event)
+            elif isinstance(event, Rewind):  # so that `-c` goes on from there
+                self._query("UPDATE sessions SET updated = ? WHERE session = ?", event.time, event.session)
+
+    def _row(self, event: Event, data: bytes) -> tuple[object, ...]:
         payload = (None, self._put(event.session, data)) if len(data) > LARGE else (data, None)
-        self._db.execute(
-            "INSERT INTO events VALUES (?,?,?,?,?,?,?,?)",
-            (event.session, event.seq, event.type, event.time, event.turn, event.step, *payload),
-        )
-        if isinstance(event, RunStart | RunEnd):
-            self._index(event)
-        elif isinstance(event, Fork):
-            self._index_fork(event)
-        elif isinstance(event, Rewind):  # so that `-c` goes on from there
-            self._query("UPDATE sessions SET updated = ? WHERE session = ?", event.time, event.session)
+        return event.session, event.seq, event.type, event.time, event.turn, event.step, *payload
 
     def events(self, session: str) -> Iterator[Event]:
         """Every event, with requests and contexts whole."""

@@ -79,6 +79,12 @@ class ChatWire:
 
     def _chunk(self, data: str) -> object:
         try:
+            return msgspec.json.decode(data)
+        except (msgspec.DecodeError, RecursionError):
+            return self._odd_chunk(data)
+
+    def _odd_chunk(self, data: str) -> object:
+        try:
             return json.loads(data)  # unlike msgspec, it reads half of a surrogate pair
         except (ValueError, RecursionError) as error:
             raise TryAgain("models.garbled", url=self._endpoint.shown) from error

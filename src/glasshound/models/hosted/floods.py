@@ -7,7 +7,7 @@ from typing import TypeVar
 
 FLOOD_RATE, FLOOD_CHUNKS = 500, 100  # a flood is faster than this many a second, and longer than this many
 WAIT_SECONDS = 0.0003  # a chunk that is already here takes less
-PAUSE_SECONDS = 0.02
+LONGEST_PAUSE, PAUSE_SHARE = 0.1, 0.05  # seconds, and of the time so far, so that a short answer is still timed well
 T = TypeVar("T")
 
 
@@ -19,5 +19,5 @@ async def gathered(chunks: AsyncIterator[T]) -> AsyncGenerator[T]:
         count, came = count + 1, time.monotonic()
         yield chunk
         if came - asked > WAIT_SECONDS and count > max(FLOOD_CHUNKS, FLOOD_RATE * (came - began)):
-            await asyncio.sleep(PAUSE_SECONDS)
+            await asyncio.sleep(min(LONGEST_PAUSE, PAUSE_SHARE * (came - began)))
         asked = time.monotonic()
