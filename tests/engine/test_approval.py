@@ -99,6 +99,13 @@ def test_a_command_that_spells_its_rule_is_judged_like_any_other(rig):
     assert outcomes(drive(rig, shell("cat *"))) == ["refused"]
 
 
+def test_a_pattern_with_too_many_matches_to_check_is_asked_about(rig):
+    for number in range(1001):
+        rig.write(f"{number}.txt", "")
+    AllowRules(rig.project).add("run cat *")
+    assert outcomes(drive(rig, shell("cat 9*.txt"), shell("cat *.txt"))) == ["ok", "refused"]
+
+
 def test_brackets_in_a_path_are_no_pattern(rig):
     rig.write("site[1]/.env", "text\n")
     rig.project /= "site[1]"

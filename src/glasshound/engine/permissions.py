@@ -16,7 +16,7 @@ from glasshound.tools.files import is_secret, shown
 from glasshound.tools.registry import Tool
 from glasshound.tools.workspace import Workspace
 
-_LONGEST_PATH = 4096
+_LONGEST_PATH, _MOST_MATCHES = 4096, 1000
 _BRACKETS = re.compile(r"\[[!^]?+\]?+(?:\[:\w+:\]|[^]/])*+\]")  # one character of a set, to the shell
 _PROTECTED_FOLDERS = {".git", ".glasshound", ".claude"}  # a change here can run code later
 
@@ -114,7 +114,9 @@ class Permissions:
         paths = [str(expanded(text)) for text in texts if text]
         # Python knows neither `[^.]` nor `[[:alpha:]]`, so a set counts as any character.
         globs = [_BRACKETS.sub("?", path) for path in paths if re.search(r"[*?[]", path)]
-        matches = [found for glob in globs for found in islice(iglob(glob, root_dir=folder), 1000)]  # noqa: PTH207
+        found = (path for glob in globs for path in iglob(glob, root_dir=folder))  # noqa: PTH207
+        if len(matches := [*islice(found, _MOST_MATCHES + 1)]) > _MOST_MATCHES:  # the rest could be anything
+            return False
         return all(self._guarded(str(folder / path)) is None for path in (*paths, *matches))
 
     def _for_path(self, why: str, verb: str, path: Path, pattern: Path, *, by_name_only: bool) -> Need:
