@@ -129,10 +129,35 @@ def laid_out(text, width):
         ("[a *b*](u)\n***", ["a b (u)", "", "------------"]),
         ("__init__ a*b*c *d* ~~e~~", ["__init__", "a*b*c d e"]),
         ("| a | b |\n|--:|:--|\n| 10 | `x` |", ["  a  b", " ─────", " 10  x"]),
+        ("a|b\n-|:-:\nx<br>y|`<br>`", [" a   b", " ───────", " x  <br>", " y"]),
+        ("|a|\n|-|\n|用 rg 找它。好嗎|", [" a", " ───────────", " 用 rg 找", " 它。好嗎"]),
+        ("a|b|c\n-|-|-\n森森森|2222|3\n4|5|6", ["a: 森森森", "b: 2222", "c: 3", "", "a: 4", "b: 5", "c: 6"]),
+        ("> a\n>\n> b", ["▌ a", "▌", "▌ b"]),
+        ("一二三四五六……好", ["一二三四五", "六……好"]),
+        ("[a.py](a.py) [`b`](b)\n[c](森&#x202e;)", ["a.py b", "c (森", "%E2%80%AE)"]),
+        ("API**重要**", ["API重要"]),
     ],
 )
 def test_prose_is_laid_out_in_a_narrow_window(text, rows):
     assert laid_out(text, 12) == rows
+
+
+@pytest.mark.parametrize(("before", "margin"), [("## So\n", ""), ("So:\n" * 15, ""), ("- So:\n", "  "), ("", "> ")])
+def test_a_table_is_whole_wherever_it_begins(drawn, before, margin):
+    rows = ["| a | b |", "|---|---|", *["| `x|y` | kept |"] * 20]
+    printed = bare(drawn(streamed(before + "".join(f"{margin}{row}\n" for row in rows), 7)))
+    assert printed.count(" x|y  kept\n") == 20
+
+
+def test_a_deep_list_keeps_its_last_levels():
+    assert laid_out("".join("  " * depth + f"- {depth}\n" for depth in range(16)), 80)[-1].strip() == "• 15"
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.lists(st.text("x森。 ", max_size=30), min_size=1, max_size=9), st.integers(10, 60))
+def test_a_table_keeps_every_character(cells, width):
+    rows = laid_out("|h" * len(cells) + "|\n" + "|-" * len(cells) + "|\n|" + "|".join(cells) + "|", width)
+    assert sorted(re.findall("[x森。]", "".join(rows))) == sorted("".join(cells).replace(" ", ""))
 
 
 def test_a_style_goes_on_across_a_wrap_and_ends_with_its_mark(drawn, monkeypatch):

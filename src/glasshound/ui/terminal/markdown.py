@@ -16,14 +16,14 @@ STRETCH = 4  # a table or a string of many lines may be this many times longer, 
 _MARKER = r"(?:[-*+]|\d{1,9}[.)]) "
 _FENCE = re.compile(rf"( *+(?:{_MARKER})? *+)(`{{3,}}+|~{{3,}}+)([^`]*)")
 _ITEM = re.compile(rf" *{_MARKER}")
-_TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[ |:-]+")
+_TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[ >]*+[ |:-]+")
 _CELL_PART = re.compile(r"\\.|(?<!`)(`++).+?(?<!`)\1(?!`)|\|")  # an escape, a span of code, or a bar
 
 
 def _whole_row(row: str, rule: str) -> str:
     """A table drops the cells that it has no column for, so a bar in code or past the last column is escaped."""
     row = row.rstrip()
-    bars = rule.strip(" |").count("|") + row.lstrip().startswith("|")
+    bars = rule.strip(" >|").count("|") + row.lstrip(" >").startswith("|")
 
     def escaped(part: re.Match[str]) -> str:
         nonlocal bars
@@ -93,7 +93,11 @@ class Stream:
             self._print()
             self._screen.gap()
             return
-        in_table = len(self._lines) > 1 and "|" in text and _TABLE_RULE.fullmatch(self._lines[1])
+        if len(self._lines) > 1 and _TABLE_RULE.fullmatch(text) and "|" in self._lines[-1] and not self._in_table():
+            head = self._lines.pop()  # a table must begin its block, to be known as one
+            self._take_prose("")
+            self._take_prose(head)
+        in_table = "|" in text and self._in_table()
         if self._is_full(STRETCH if in_table else 1) or _margin(text) < self._indent:
             header = self._lines[:2] if in_table else []
             self._print()
@@ -102,6 +106,9 @@ class Stream:
         if not self._lines:  # the rest of a list's item would read as code, now that it has lost its list
             self._indent = _margin(text) if self._in_list else 0
         self._lines.append(_whole_row(text, self._lines[1]) if in_table else text)
+
+    def _in_table(self) -> bool:
+        return len(self._lines) > 1 and bool(_TABLE_RULE.fullmatch(self._lines[1]))
 
     def _is_full(self, times: int) -> bool:
         return len(self._lines) >= times * BLOCK_LINES or sum(map(len, self._lines)) >= times * BLOCK_CHARACTERS

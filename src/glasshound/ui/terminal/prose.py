@@ -4,26 +4,37 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, cast
+from itertools import pairwise
+from typing import Any
+from urllib.parse import quote
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
-from rich import box
-from rich.console import Console, ConsoleOptions, JustifyMethod, RenderableType, RenderResult
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.segment import Segment, SegmentLines
 from rich.style import Style
 from rich.syntax import Syntax
-from rich.table import Table
-from rich.text import Text
 
 from glasshound.ui.emphasis import chinese_bold
 from glasshound.ui.terminal.blocks import indented
-from glasshound.ui.terminal.wrapping import Row, wrapped
+from glasshound.ui.terminal.tables import Table
+from glasshound.ui.terminal.wrapping import WIDE, Row, wrapped
 
 _GLUED = re.compile(r"[A-Za-z0-9/.)\]]")  # after one of these a star is a glob or a product, as in src/*.py and a*b
+_CHINESE = re.compile(f"[{WIDE}]")
+_BREAK = re.compile(r"<br ?/?>")  # the only way to end a line in a table's cell
 # Each of these rules would swallow text that a programmer means as it stands.
 _SWALLOWING = ["html_block", "html_inline", "entity", "reference", "autolink", "image", "lheading"]
-_PARSER = MarkdownIt().enable(["strikethrough", "table"]).disable(_SWALLOWING).use(chinese_bold)
+
+
+class _Parser(MarkdownIt):
+    def normalizeLink(self, url: str) -> str:
+        """An address is there to be read, so only what cannot be seen is escaped."""
+        return "".join(letter if letter.isprintable() else quote(letter, errors="replace") for letter in url)
+
+
+_PARSER = _Parser(options_update={"maxNesting": 100})  # by default, a list's tenth level is dropped
+_PARSER.enable(["strikethrough", "table"]).disable(_SWALLOWING).use(chinese_bold)
 
 
 @lru_cache(maxsize=32)
@@ -37,12 +48,17 @@ def code_block(code: str, language: str) -> RenderableType:
     return indented(text)
 
 
+def _is_glued(before: str, after: str) -> bool:
+    """Chinese has no spaces, so there a mark may well follow a Latin word."""
+    return bool(_GLUED.match(before[-1:])) and not _CHINESE.match(after)
+
+
 @dataclass
 class Prose:
     text: str
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        layout = _Layout(console, options, iter(_PARSER.parse(self.text)))
+        layout = _Layout(console, options, iter(_PARSER.parse(self.text)), self.text.split("\n"))
         blocks = layout.blocks(options.max_width, Style.null())
         yield SegmentLines([row for block in blocks for row in ([], *block)][1:], new_lines=True)
 
@@ -54,9 +70,12 @@ class _Layout:
     console: Console
     options: ConsoleOptions
     tokens: Iterator[Token]
+    source: list[str]
 
     def blocks(self, width: int, style: Style) -> Iterator[list[Row]]:
-        for token in self._inside():
+        for place, token in enumerate(self._inside()):
+            if place and token.level and token.map and not self.source[token.map[0] - 1].strip("> "):
+                yield [[]]  # an empty line of a quote
             match token.type:
                 case "paragraph_open":
                     yield self._text(width, style)
@@ -68,8 +87,7 @@ class _Layout:
                     quoted = style + self._style("block_quote")
                     yield self._hanging(Segment("▌ ", quoted), Segment("▌ ", quoted), width, quoted)
                 case "table_open":
-                    rows = self._rendered(self._table(style), width)
-                    yield [row for row in rows if any(part.text.strip() for part in row)]  # its edges are blank
+                    yield [*self._table(style).rows(width)]
                 case "hr":
                     yield [[Segment("-" * width, self._style("hr"))]]
                 case _:
@@ -92,27 +110,27 @@ class _Layout:
         return [[later if place else first, *row] for place, row in enumerate(rows)]
 
     def _table(self, style: Style) -> Table:
-        table = Table(box=box.SIMPLE, pad_edge=False, style=self._style("table.border"), collapse_padding=True)
-        for part in self._inside():
-            for _ in self._inside():
-                cells = [self._cell(opening, style) for opening in self._inside()]
-                if part.tag == "tbody":
-                    table.add_row(*cells)
-                for cell in cells if part.tag == "thead" else ():
-                    table.add_column(cell, overflow="fold")
-        return table
+        rows = [
+            [(opening, self._lines(style, in_cell=True)) for opening in self._inside()]
+            for _part in self._inside()
+            for _row in self._inside()
+        ]
+        sides = [str(opening.attrs.get("style", "")).partition(":")[2] for opening, _ in rows[0]]
+        head, *body = ([cell for _, cell in row] for row in rows)
+        return Table(head, body, sides, self._style("table.border"))
 
-    def _cell(self, opening: Token, style: Style) -> Text:
-        side = cast(JustifyMethod, str(opening.attrs.get("style", ":default")).partition(":")[2])
-        return Text.assemble(*((s.text, s.style or "") for line in self._lines(style) for s in line), justify=side)
-
-    def _lines(self, style: Style) -> list[Row]:
+    def _lines(self, style: Style, in_cell: bool = False) -> list[Row]:
         """Line breaks stay, and so do marks that were not meant as emphasis, as in __init__.py."""
         lines: list[Row] = [[]]
         opened: list[tuple[Style, Row]] = []  # for each open element, the style outside it and what follows it
         before = ""
-        for token in (child for inline in self._inside() for child in inline.children or ()):
-            if token.type == "text":
+        children = [child for inline in self._inside() for child in inline.children or ()]
+        for token, following in pairwise([*children, Token("end", "", 0)]):
+            if in_cell and token.type == "text":
+                first, *rest = ([Segment(part, style)] for part in _BREAK.split(token.content))
+                lines[-1] += first
+                lines += rest
+            elif token.type == "text":
                 lines[-1].append(Segment(token.content, style))
             elif token.type == "code_inline":
                 lines[-1].append(Segment(token.content, style + self._style("code")))
@@ -123,8 +141,10 @@ class _Layout:
                 lines[-1] += after
             elif token.tag == "a":
                 address = Segment(str(token.attrs["href"]), style + self._style("link_url"))
-                opened.append((style, [Segment(" (", style), address, Segment(")", style)]))
-            elif token.tag != "s" and (token.markup == "__" or _GLUED.match(before[-1:])):
+                named = following.content != address.text
+                opened.append((style, [Segment(" (", style), address, Segment(")", style)] if named else []))
+                style = style if named else style + self._style("link_url")
+            elif token.tag != "s" and (token.markup == "__" or _is_glued(before, following.content)):
                 lines[-1].append(mark := Segment(token.markup, style))
                 opened.append((style, [mark]))
             else:

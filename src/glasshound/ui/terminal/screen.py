@@ -20,6 +20,7 @@ from rich.console import Console, RenderableType
 from rich.segment import Segment
 
 from glasshound.ui.terminal.blocks import THEME
+from glasshound.ui.terminal.wrapping import unpadded
 
 FRAME_SECONDS = 0.1
 LINE_SECONDS = 0.002  # between lines typed ahead
@@ -132,7 +133,7 @@ class Screen:
     def lines(self, block: RenderableType) -> list[str]:
         """With their escapes for colour, and no padding, which would wrap when the window narrows."""
         rows = self._console.render_lines(block, self._options.update_width(self.width), pad=False)
-        return ["".join(map(self._styled, _unpadded(row))) for row in rows]
+        return ["".join(map(self._styled, unpadded(row))) for row in rows]
 
     def flush(self) -> None:
         blocks, self._finished = self._finished, []
@@ -160,9 +161,3 @@ class Screen:
     def _end_frame(self, _: object) -> None:
         self.output.held = False
         self.output.flush()
-
-
-def _unpadded(row: list[Segment]) -> list[Segment]:
-    while row and not row[-1].text.strip():
-        row.pop()
-    return [*row[:-1], Segment(row[-1].text.rstrip(), row[-1].style)] if row else []

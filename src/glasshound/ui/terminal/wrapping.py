@@ -8,8 +8,8 @@ from rich.cells import cell_len, chop_cells
 from rich.segment import Segment
 
 Row = list[Segment]
-_WIDE = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef"
-_WORD = re.compile(f"( *[（「『《〈【]*(?:[^ {_WIDE}]+|[{_WIDE}])[，。、；：！？）」』》〉】]*)( *)")
+WIDE = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef"
+_WORD = re.compile(f"( *[（「『《〈【“(]*(?:[^ {WIDE}]+|[{WIDE}])[，。、；：！？）」』》〉】…—”,;!?)]*)( *)")
 
 
 def wrapped(line: Row, width: int) -> list[Row]:
@@ -24,6 +24,12 @@ def wrapped(line: Row, width: int) -> list[Row]:
         rows[-1].append(segment)
         place += len(segment.text)
     return rows
+
+
+def unpadded(row: Row) -> Row:
+    while row and not row[-1].text.strip():
+        row.pop()
+    return [*row[:-1], Segment(row[-1].text.rstrip(), row[-1].style)] if row else []
 
 
 def _cuts(text: str, width: int) -> Iterator[int]:
