@@ -9,6 +9,7 @@ from jinja2 import DictLoader, Environment
 from glasshound.core import events
 from glasshound.ui.web.chat import Chat
 from glasshound.ui.web.compiled import Compiled
+from glasshound.ui.web.markup import markdown
 from glasshound.ui.web.parts import Patches
 from support.recorded import run_start
 
@@ -48,3 +49,17 @@ def test_a_page_is_drawn_where_bytecode_cannot_be_kept(module, obstacle):
     if obstacle == "a file":
         module.with_name("__pycache__").touch()
     assert drawn(module, "{{ text }}") == "<"
+
+
+@pytest.mark.parametrize(
+    ("text", "html"),
+    [
+        ("__init__.py, src/*.py or a*b", "<p>__init__.py, src/*.py or a*b</p>"),
+        ("**a 2*3*4 b** API**重要**", "<p><strong>a 2*3*4 b</strong> API<strong>重要</strong></p>"),
+        ("a|b\n-|-\n|`int | None`|x\\|y|more|", "<td><code>int | None</code></td><td>x|y|more</td>"),
+        ("> a|b\n> -|-\n> x<br>`<br>`|", "<td>x<br /><code>&lt;br&gt;</code></td><td></td>"),
+        ("".join("  " * depth + f"- {depth}\n" for depth in range(16)), "<li>15</li>"),
+    ],
+)
+def test_a_reply_loses_no_text_to_markdown(text, html):
+    assert html in markdown(text).replace("\n", "")

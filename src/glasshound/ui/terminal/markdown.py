@@ -17,21 +17,6 @@ _MARKER = r"(?:[-*+]|\d{1,9}[.)]) "
 _FENCE = re.compile(rf"( *+(?:{_MARKER})? *+)(`{{3,}}+|~{{3,}}+)([^`]*)")
 _ITEM = re.compile(rf" *{_MARKER}")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[ >]*+[ |:-]+")
-_CELL_PART = re.compile(r"\\.|(?<!`)(`++).+?(?<!`)\1(?!`)|\|")  # an escape, a span of code, or a bar
-
-
-def _whole_row(row: str, rule: str) -> str:
-    """A table drops the cells that it has no column for, so a bar in code or past the last column is escaped."""
-    row = row.rstrip()
-    bars = rule.strip(" >|").count("|") + row.lstrip(" >").startswith("|")
-
-    def escaped(part: re.Match[str]) -> str:
-        nonlocal bars
-        bars -= part[0] == "|"
-        divides = part[0] == "|" and (bars >= 0 or part.end() == len(row))
-        return "|" if divides else re.sub(r"(?<!\\)\|", r"\\|", part[0])
-
-    return _CELL_PART.sub(escaped, row)
 
 
 class Stream:
@@ -105,7 +90,7 @@ class Stream:
         self._in_list = bool(_ITEM.match(text)) or (self._in_list and _margin(text) > 0)
         if not self._lines:  # the rest of a list's item would read as code, now that it has lost its list
             self._indent = _margin(text) if self._in_list else 0
-        self._lines.append(_whole_row(text, self._lines[1]) if in_table else text)
+        self._lines.append(text)
 
     def _in_table(self) -> bool:
         return len(self._lines) > 1 and bool(_TABLE_RULE.fullmatch(self._lines[1]))

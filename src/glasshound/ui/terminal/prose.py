@@ -1,6 +1,5 @@
 """A block of Markdown, laid out. rich's own layout takes several times as long, and cannot wrap Chinese."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,14 +14,11 @@ from rich.segment import Segment, SegmentLines
 from rich.style import Style
 from rich.syntax import Syntax
 
-from glasshound.ui.emphasis import chinese_bold
+from glasshound.ui.dialect import dialect
 from glasshound.ui.terminal.blocks import indented
 from glasshound.ui.terminal.tables import Table
-from glasshound.ui.terminal.wrapping import WIDE, Row, wrapped
+from glasshound.ui.terminal.wrapping import Row, wrapped
 
-_GLUED = re.compile(r"[A-Za-z0-9/.)\]]")  # after one of these a star is a glob or a product, as in src/*.py and a*b
-_CHINESE = re.compile(f"[{WIDE}]")
-_BREAK = re.compile(r"<br ?/?>")  # the only way to end a line in a table's cell
 # Each of these rules would swallow text that a programmer means as it stands.
 _SWALLOWING = ["html_block", "html_inline", "entity", "reference", "autolink", "image", "lheading"]
 
@@ -33,8 +29,7 @@ class _Parser(MarkdownIt):
         return "".join(letter if letter.isprintable() else quote(letter, errors="replace") for letter in url)
 
 
-_PARSER = _Parser(options_update={"maxNesting": 100})  # by default, a list's tenth level is dropped
-_PARSER.enable(["strikethrough", "table"]).disable(_SWALLOWING).use(chinese_bold)
+_PARSER = _Parser().disable(_SWALLOWING).use(dialect)
 
 
 @lru_cache(maxsize=32)
@@ -46,11 +41,6 @@ def code_block(code: str, language: str) -> RenderableType:
     text = Syntax("", lexer_for(language), theme="ansi_dark", word_wrap=True).highlight(code + "\n")
     text.remove_suffix("\n")
     return indented(text)
-
-
-def _is_glued(before: str, after: str) -> bool:
-    """Chinese has no spaces, so there a mark may well follow a Latin word."""
-    return bool(_GLUED.match(before[-1:])) and not _CHINESE.match(after)
 
 
 @dataclass
@@ -111,7 +101,7 @@ class _Layout:
 
     def _table(self, style: Style) -> Table:
         rows = [
-            [(opening, self._lines(style, in_cell=True)) for opening in self._inside()]
+            [(opening, self._lines(style)) for opening in self._inside()]
             for _part in self._inside()
             for _row in self._inside()
         ]
@@ -119,18 +109,13 @@ class _Layout:
         head, *body = ([cell for _, cell in row] for row in rows)
         return Table(head, body, sides, self._style("table.border"))
 
-    def _lines(self, style: Style, in_cell: bool = False) -> list[Row]:
-        """Line breaks stay, and so do marks that were not meant as emphasis, as in __init__.py."""
+    def _lines(self, style: Style) -> list[Row]:
+        """Line breaks stay."""
         lines: list[Row] = [[]]
         opened: list[tuple[Style, Row]] = []  # for each open element, the style outside it and what follows it
-        before = ""
         children = [child for inline in self._inside() for child in inline.children or ()]
         for token, following in pairwise([*children, Token("end", "", 0)]):
-            if in_cell and token.type == "text":
-                first, *rest = ([Segment(part, style)] for part in _BREAK.split(token.content))
-                lines[-1] += first
-                lines += rest
-            elif token.type == "text":
+            if token.type == "text":
                 lines[-1].append(Segment(token.content, style))
             elif token.type == "code_inline":
                 lines[-1].append(Segment(token.content, style + self._style("code")))
@@ -144,13 +129,9 @@ class _Layout:
                 named = following.content != address.text
                 opened.append((style, [Segment(" (", style), address, Segment(")", style)] if named else []))
                 style = style if named else style + self._style("link_url")
-            elif token.tag != "s" and (token.markup == "__" or _is_glued(before, following.content)):
-                lines[-1].append(mark := Segment(token.markup, style))
-                opened.append((style, [mark]))
             else:
                 opened.append((style, []))
                 style += self._style(token.tag)
-            before = token.content
         return lines
 
     def _rendered(self, block: RenderableType, width: int) -> list[Row]:

@@ -8,8 +8,8 @@ from rich.cells import cell_len, chop_cells
 from rich.segment import Segment
 
 Row = list[Segment]
-WIDE = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef"
-_WORD = re.compile(f"( *[（「『《〈【“(]*(?:[^ {WIDE}]+|[{WIDE}])[，。、；：！？）」』》〉】…—”,;!?)]*)( *)")
+_WIDE = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef"
+_WORD = re.compile(f"( *[（「『《〈【“(]*(?:[^ {_WIDE}]+|[{_WIDE}])[，。、；：！？）」』》〉】…—”,;!?)]*)( *)")
 
 
 def wrapped(line: Row, width: int) -> list[Row]:

@@ -21,7 +21,7 @@ from pygments.util import ClassNotFound
 from glasshound.core.settings import choices_for
 from glasshound.core.words import Lang, well_formed, word
 from glasshound.models.local.notes import file_note, token_note
-from glasshound.ui.emphasis import chinese_bold
+from glasshound.ui.dialect import dialect
 from glasshound.ui.reports.tables import dollars
 from glasshound.ui.web.compiled import Compiled
 from glasshound.ui.wording import call_line, printable, progress_line, unpadded
@@ -40,8 +40,7 @@ def coloured(code: str, language: str, _attributes: str = "") -> str:
     return str(highlight(code, lexer, HtmlFormatter(nowrap=True))) if len(code) <= MOST_COLOURED else ""
 
 
-_MARKDOWN = MarkdownIt("commonmark", {"html": False, "highlight": coloured})
-_MARKDOWN.enable(["table", "strikethrough"]).disable("image").use(chinese_bold)
+_MARKDOWN = MarkdownIt("commonmark", {"html": False, "highlight": coloured}).disable("image").use(dialect)
 
 
 class _Context(Context):
