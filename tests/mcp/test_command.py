@@ -143,3 +143,12 @@ def test_signing_in_from_the_terminal(rig):
         terminal.do("/mcp start shelf", "Sign in to shelf", "shelf is running")
         terminal.do("Who am I?", "All signed in.")
     assert rig.sent("tool") == ["you sent Bearer [masked key]"]
+
+
+def test_a_start_that_fails_is_reported_once(rig):
+    terminal = Terminal(rig, "-m", "scripted")
+    terminal.see("›")
+    terminal.do("/mcp add lost no-such-program", "Added lost")
+    terminal.do("/mcp start lost", "is not running")
+    terminal.do("/mcp remove lost", "Removed lost")
+    assert terminal.text.count("is not running") == 1

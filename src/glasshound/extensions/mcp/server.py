@@ -204,7 +204,8 @@ class Server:
             life.ended = True
             life.link.lost.set()
             self._worth_waiting = life.connection is not None
-            self._tell(Notice(error.code, error.data))
+            if life.connection or not life.link.open_url:  # a start at the user's word raises the error itself
+                self._tell(Notice(error.code, error.data))
 
 
 async def _happens(event: asyncio.Event, seconds: float) -> bool:
