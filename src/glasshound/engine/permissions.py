@@ -17,7 +17,7 @@ from glasshound.tools.registry import Tool
 from glasshound.tools.workspace import Workspace
 
 _LONGEST_PATH, _MOST_MATCHES = 4096, 1000
-_BRACKETS = re.compile(r"\[[!^]?+\]?+(?:\[:\w+:\]|[^]/])*+\]")  # one character of a set, to the shell
+_BRACKETS = re.compile(r"\[[!^]?+\]?+(?>(?:\[:\w+:\]|[^]/])*)\]")  # one character of a set, to the shell
 _PROTECTED_FOLDERS = {".git", ".glasshound", ".claude"}  # a change here can run code later
 
 

@@ -14,7 +14,7 @@ from glasshound.models.local.families.tagged import CLOSE, OPEN, QUOTE, TaggedPa
 SIGNS = OPEN + CLOSE + QUOTE
 HEAD = re.compile(r"\s*+(?:call)?\s*+:\s*+([\w.:-]++)|\s*+([\w.-]++)")
 STRING = re.compile(rf"\s*+{QUOTE}([^{QUOTE}]*+){QUOTE}")
-JSON_STRING = re.compile(r"""\s*+("(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')""", re.DOTALL)
+JSON_STRING = re.compile(r"""\s*+("(?>(?:\\.|[^"\\])*)"|'(?>(?:\\.|[^'\\])*)')""", re.DOTALL)
 # A key may hold colons, as `og:title` does, where a string or a bracket shows which of them is the last.
 KEY = re.compile(rf"\s*+(\w++(?=\s*=)|[\w.:-]+(?=:[{QUOTE}{{\[])|[^:{{}}{SIGNS}]*+)")
 BARE = re.compile(rf"""\s*+(?!["'])([^,{{}}\[\](){SIGNS}]++)""")

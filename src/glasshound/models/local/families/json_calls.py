@@ -14,7 +14,7 @@ from glasshound.core.words import Phrase, well_formed
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 BETWEEN_OBJECTS = re.compile(rf"\{{|{CLOSE}")
-IN_OBJECT = re.compile(r"""[{}]|"(?:\\.|[^"\\])*+"?|'(?:\\.|[^'\\])*+'?""", re.DOTALL)
+IN_OBJECT = re.compile(r"""[{}]|"(?>(?:\\.|[^"\\])*)"?|'(?>(?:\\.|[^'\\])*)'?""", re.DOTALL)
 
 
 class JsonCallParser:

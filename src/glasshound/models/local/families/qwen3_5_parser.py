@@ -22,7 +22,7 @@ END = re.compile(rf"\s*+(?:</function>{AFTER_FUNCTION}|{CLOSE})")
 # A value may hold these tags, so they end it only where the call goes on or ends after them.
 VALUE_END = rf"</parameter>(?={PARAMETER.pattern}|{END.pattern})|(?=</function>\s*+{CLOSE})"
 # Nor does anything within a whole call that the value quotes.
-QUOTED_FUNCTION = rf"<function=(?:(?!</?function[=>]).)*+</function>(?!{AFTER_FUNCTION})"
+QUOTED_FUNCTION = rf"<function=(?>(?:(?!</?function[=>]).)*)</function>(?!{AFTER_FUNCTION})"
 QUOTED = rf"{OPEN}\s*+<function=[^{OPEN}{CLOSE}]*+{CLOSE}|{QUOTED_FUNCTION}"
 IN_VALUE = re.compile(rf"(?P<quoted>{QUOTED})|{VALUE_END}", re.DOTALL)
 NEXT = re.compile(rf"\s*+(?=<function=)|[^{OPEN}]*+{OPEN}")
