@@ -47,6 +47,11 @@ def test_sound_is_sent_as_plain_wav(rig, name, form, codec, rate):
         assert file.getnframes() / 16_000 == pytest.approx(2, abs=0.1) == media.seconds
 
 
+def test_tags_need_not_be_utf_8(rig):
+    data = sound(2, format="wav", codec="pcm_s16le")
+    assert b"Lavf" in data and sent(rig, "a.wav", data.replace(b"Lavf", "中文".encode("big5")))[0].seconds == 2
+
+
 def test_mp3_is_sent_as_it_is(rig):
     data = sound(format="mp3", codec="libmp3lame")
     assert sent(rig, "a.mp3", data)[1]["input_audio"] == {"data": base64.b64encode(data).decode(), "format": "mp3"}

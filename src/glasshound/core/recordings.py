@@ -5,7 +5,7 @@ import wave
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 from av.container import InputContainer
@@ -24,6 +24,8 @@ SENT_RATE = 16_000  # samples a second, which is what models listen at
 _VIDEOS = {"mov": "video/mp4", "matroska": "video/webm", "avi": "video/x-msvideo", "mpeg": "video/mpeg"}
 _FORMATS = (*_VIDEOS, "wav", "mp3", "flac", "ogg", "aac", "aiff")
 _TIMED = ("mov", "matroska", "flac")  # these state their length, where for others FFmpeg may guess it
+# Tags need not be UTF-8. PyAV 19 knows that, and no longer takes this argument.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
 
 
 class Recording(NamedTuple):
@@ -83,7 +85,7 @@ def frames_of(data: bytes, places: Collection[int], check: Callable[[], None]) -
     """The time and the upright picture of the frames at these places. `check` is called for every frame decoded."""
     with _opened(data) as file:
         stream, start = file.streams.video[0], None
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         # PyAV's own converter lives as long as this thread, and a process forked meanwhile hangs while freeing it.
         converter = VideoReformatter()
         for place, frame in enumerate(file.decode(stream)):
@@ -98,7 +100,7 @@ def frames_of(data: bytes, places: Collection[int], check: Callable[[], None]) -
 @contextmanager
 def _opened(data: bytes) -> Iterator[InputContainer]:
     options = {"format_whitelist": ",".join(_FORMATS)}
-    with av.open(io.BytesIO(data), "r", container_options=options, metadata_errors="replace") as file:
+    with av.open(io.BytesIO(data), "r", container_options=options, **_ANY_TAGS) as file:
         yield file
 
 
@@ -114,7 +116,7 @@ def _checked_video(path: Path, data: bytes) -> float:
         stream = file.streams.video[0]
         if stream.codec_context is None or not footage.frames:
             raise GlasshoundError("attach.empty_recording", path=path)
-        if stream.width * stream.height > MAX_FRAME_PIXELS:
+        if stream.codec_context.width * stream.codec_context.height > MAX_FRAME_PIXELS:
             raise GlasshoundError("attach.too_many_pixels", path=path, limit=MAX_FRAME_PIXELS)
         # Decoding every frame would keep the user waiting, and the others depend on these.
         key_frames = (packet for packet in file.demux(stream) if packet.is_keyframe or not packet.size)
