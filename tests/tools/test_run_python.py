@@ -152,10 +152,16 @@ def test_cancelling_ends_it(bench, mark):
         bench.run(cancel())
 
 
-def test_a_pool_of_processes_works(python):
-    code = (
-        "from multiprocessing import Pool\ndef twice(n): return 2 * n\nwith Pool(2) as p: print(p.map(twice, [1, 2]))"
-    )
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "from multiprocessing import Pool",
+        "from concurrent.futures import ProcessPoolExecutor as Pool",
+        "from multiprocessing import Pool, set_start_method\nset_start_method('fork')",
+    ],
+)
+def test_a_pool_of_processes_works(python, opening):
+    code = f"{opening}\ndef twice(n): return 2 * n\nwith Pool(2) as p: print([*p.map(twice, [1, 2])])"
     assert python(code).text == "[2, 4]"
 
 
@@ -192,5 +198,6 @@ def test_chinese_labels_are_drawn_whatever_font_the_code_names(python):
 
 
 def test_a_missing_library_names_the_extra(python):
-    assert 'pip install ".[sandbox]"' in python("import sys; sys.path.pop(1)\nimport tabulate").text
+    code = "import sys; sys.path[:] = [path for path in sys.path if 'site-packages' not in path]\nimport tabulate"
+    assert 'pip install ".[sandbox]"' in python(code).text
     assert "pip install" not in python("import zorblat").text

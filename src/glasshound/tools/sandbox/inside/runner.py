@@ -152,6 +152,12 @@ def run(code: str) -> None:
             print(repr(value))
 
 
+def fork_for_pools(code: str) -> None:
+    """Only a forked worker has the code's functions, as they are in no file. Python 3.14 no longer forks by itself."""
+    if ("multiprocessing" in code or "ProcessPool" in code) and "set_start_method" not in code:
+        import_module("multiprocessing").set_start_method("fork")
+
+
 def show_error(code: str, kind: type[BaseException], error: BaseException, trace: Any) -> None:
     """From the code's own first frame on."""
     while trace and trace.tb_frame.f_code.co_filename != FILE:
@@ -168,6 +174,7 @@ def main() -> None:
     charts, code, own_pid = Charts(sys.argv[1]), sys.argv[2], os.getpid()
     sys.argv[:], sys.excepthook = [FILE], partial(show_error, code)
     sys.meta_path.insert(0, charts)
+    fork_for_pools(code)
     failed = False
     try:
         run(code)
