@@ -6,7 +6,7 @@ from glasshound.core.words import GlasshoundError
 from glasshound.engine.session import Session
 from glasshound.tools.constructor.drafts import updated
 from glasshound.tools.constructor.shelf import Made, Shelf, delete, folder
-from glasshound.ui.commands.face import Choice, Face
+from glasshound.ui.commands.face import Face, agrees
 
 _ACTIONS = ("info", "approve", "enable", "disable", "delete")
 
@@ -84,5 +84,4 @@ def _switch(face: Face, made: Made, on: bool) -> None:
 
 
 async def _agrees(face: Face, question: str) -> bool:
-    choices = [Choice("", face.word("constructor.no")), Choice("yes", face.word("constructor.yes"))]
-    return bool(await face.choose(question, choices))
+    return await agrees(face, question, "constructor.no", "constructor.yes")

@@ -54,3 +54,8 @@ class Face(Protocol):
         """`switch` to a new fork, and go on with its turn."""
 
     def leave(self) -> None: ...
+
+
+async def agrees(face: Face, question: str, no: str, yes: str) -> bool:
+    """`no` and `yes` are the codes of the two answers. No comes first, so that a stray Enter does nothing."""
+    return await face.choose(question, [Choice("no", face.word(no)), Choice("yes", face.word(yes))]) == "yes"

@@ -5,7 +5,7 @@ from glasshound.core.settings import as_typed, save_setting
 from glasshound.core.trust import Trust
 from glasshound.core.words import GlasshoundError
 from glasshound.engine.session import Session
-from glasshound.ui.commands.face import Choice, Face
+from glasshound.ui.commands.face import Face, agrees
 
 SHOWN_FILES = 30
 
@@ -60,8 +60,7 @@ async def trust(face: Face, text: str) -> None:
         digests = {item: project.digest(item) for item in pending}
         face.say("plugins.ships", folder=project.folder)
         face.table([(name,) for name in files_of(project, pending)])
-        choices = [Choice("", face.word("plugins.not_now")), Choice("yes", face.word("plugins.do_trust"))]
-        if not await face.choose(face.word("plugins.trust_it"), choices):
+        if not await agrees(face, face.word("plugins.trust_it"), "plugins.not_now", "plugins.do_trust"):
             return
         project.grant(pending, digests)
         face.say("plugins.trusted", folder=project.folder)

@@ -12,7 +12,7 @@ from glasshound.extensions.skills.installing import Offer, in_thread
 from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.skills.remote import Listed, read_catalog, without_login
 from glasshound.extensions.skills.skill import Skill, plain_name
-from glasshound.ui.commands.face import Choice, Face
+from glasshound.ui.commands.face import Choice, Face, agrees
 
 _CATALOG_URL = re.compile(r"https?://[^?#]+\.json(?:[?#].*)?", re.IGNORECASE)
 _ALL = "*"
@@ -163,8 +163,7 @@ async def _tick(face: Face, choices: Sequence[Choice]) -> list[str]:
 
 
 async def _agreed(face: Face, question: str, folders: Sequence[Path]) -> bool:
-    choices = [Choice("no", face.word("skills.no")), Choice("yes", face.word("skills.yes"))]
-    return await face.choose(face.word(question, paths=", ".join(map(str, folders))), choices) == "yes"
+    return await agrees(face, face.word(question, paths=", ".join(map(str, folders))), "skills.no", "skills.yes")
 
 
 def _skills(session: Session) -> Skills:

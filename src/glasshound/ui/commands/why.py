@@ -10,7 +10,7 @@ from glasshound.insight.resampling import SHARED_WORDS
 from glasshound.insight.sources import Source
 from glasshound.insight.why import Inquiry, Question
 from glasshound.ui.cli.arguments import parse_why
-from glasshound.ui.commands.face import Choice, Face
+from glasshound.ui.commands.face import Face, agrees
 from glasshound.ui.commands.reports import rounded_dollars
 from glasshound.ui.wording import call_line, printable
 
@@ -28,8 +28,7 @@ async def run(face: Face, line: str) -> None:
 
     async def agree(why: Why) -> bool:
         face.table([(text,) for text in offer(why, face.word)])
-        choices = [Choice("no", face.word("why.no")), Choice("yes", face.word("why.yes"))]
-        return await face.choose(face.word("why.go_on"), choices) == "yes"
+        return await agrees(face, face.word("why.go_on"), "why.no", "why.yes")
 
     inquiry = Inquiry(session.journal, Question(session.id, args.step, args.sources, args.samples), session.extensions)
     try:
