@@ -225,6 +225,13 @@ def test_xdg_folders_are_found(rig, tmp_path):
     assert [(info["name"], info["turns"]) for info in sessions(rig)] == [("s", 2)]
 
 
+def test_reading_their_code_prints_no_warning_of_pythons(rig):
+    rig.env["PYTHONWARNINGS"] = "default:invalid escape"  # as Python has it from 3.12
+    rig.write(rig.home.parent / ".code_puppy/agents/mine.py", r'DIGIT = "\d"')
+    done = rig.cli("import", "code-puppy")
+    assert (rig.home / "agents/mine.py").exists() and "escape" not in done.stderr
+
+
 def test_their_default_message_limit_leaves_each_agents_own_limit_alone(rig):
     rig.write(rig.home.parent / ".code_puppy/puppy.cfg", "[puppy]\nmessage_limit = 1000\ntemperature = 0.5")
     imported(rig)

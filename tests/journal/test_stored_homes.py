@@ -17,7 +17,8 @@ STORED = Path(__file__).parent / "stored"
 @pytest.fixture(params=sorted(STORED.iterdir()), ids=lambda path: path.name)
 def said(rig, request):
     with tarfile.open(request.param) as archive:
-        archive.extractall(rig.home, filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python has none
+        archive.extractall(rig.home)
     return json.loads((rig.home / "said.json").read_text())
 
 

@@ -97,10 +97,19 @@ class UnknownPhase(GlasshoundError, ValueError):
     pass
 
 
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    """From Python 3.14, an annotation may name what is imported only for a type checker."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
 def _positional_count(function: Callable[..., Any]) -> int | None:
     """A callback need not name the trailing arguments that it has no use for."""
     try:
-        kinds = [parameter.kind for parameter in inspect.signature(function).parameters.values()]
+        kinds = [parameter.kind for parameter in _signature(function).parameters.values()]
     except ValueError:  # some built-in functions have no signature
         return None
     if inspect.Parameter.VAR_POSITIONAL in kinds:

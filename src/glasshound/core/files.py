@@ -23,6 +23,11 @@ def expanded(path: str | Path) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def real(path: Path) -> Path:
+    """With links followed. Unlike Path.resolve before Python 3.13, it does not raise at a loop of them."""
+    return Path(os.path.realpath(path))
+
+
 def home() -> Path:
     return expanded(os.environ.get("GLASSHOUND_HOME") or "~/.glasshound").absolute()
 
@@ -46,7 +51,7 @@ def read_typed(path: Path, limit: int = MAX_TYPED_BYTES) -> str:
 
 def read_project_text(path: Path, root: Path) -> str:
     """Markdown that a project ships. A clone could link it to a private file, and so have that sent to a provider."""
-    if not (path.resolve().is_relative_to(root) and path.resolve().suffix.lower() == ".md"):
+    if not ((target := real(path)).is_relative_to(root) and target.suffix.lower() == ".md"):
         raise GlasshoundError("turn.rules_link", path=path)
     return read_typed(path)
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from glasshound.core.files import home, read_typed_json, update_typed
+from glasshound.core.files import home, read_typed_json, real, update_typed
 from glasshound.core.words import GlasshoundError
 
 # Each can run code, start a server, replace an agent, redirect a model or widen a permission.
@@ -24,7 +24,7 @@ def trust_file() -> Path:
 def project_files(folder: Path) -> Path | None:
     """A project's `.glasshound`, unless that is the home, as it is for someone who works in `~`."""
     own = folder / ".glasshound"
-    return None if own.resolve() == home().resolve() else own
+    return None if real(own) == real(home()) else own
 
 
 class Trust:
@@ -66,8 +66,8 @@ class Trust:
         if top.is_file():
             yield top
         for parent, folders, names in os.walk(top, followlinks=True):
-            looped = (real := os.path.realpath(parent)) in visited
-            visited.add(real)
+            looped = (target := os.path.realpath(parent)) in visited
+            visited.add(target)
             folders[:] = [] if looped else sorted(set(folders) - {".git"})
             files = (Path(parent, name) for name in sorted(names))
             yield from (file for file in files if file.is_file() and not _is_bytecode(file))

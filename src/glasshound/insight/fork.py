@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from glasshound.core import events
-from glasshound.core.files import expanded
+from glasshound.core.files import expanded, real
 from glasshound.core.keys import Secrets
 from glasshound.core.messages import Opening, ToolMessage
 from glasshound.core.settings import inherited, load_settings
@@ -59,7 +59,7 @@ def fork(options: Options, session: str, change: Change) -> Options:
         _check(agent, model, folder, settings, needs_tokens=opening is not None)
         notes = [Phrase("fork.todays_files", {"folder": str(folder)})]
         if change.worktree:
-            folder = expanded(change.worktree).resolve()
+            folder = real(expanded(change.worktree))
             missing = make_worktree(journal, ancestor, moment.seq, folder)
             notes = [Phrase("fork.worktree", {"folder": str(folder), "step": change.step}), *missing]
     text = change.text if opening is None or opening.id is None else opening.text

@@ -167,17 +167,18 @@ class Journal:
             self._query("UPDATE sessions SET deleted = 1, name = NULL WHERE session = ?", session)
             for gone, _ in reversed(self._lineage(session)):
                 digests = self._query("SELECT digest FROM blob_uses WHERE session = ?", gone)
-                removed += self._query(
+                if self._db.execute(
                     """DELETE FROM sessions WHERE session = ?1 AND deleted
-                    AND NOT EXISTS (SELECT 1 FROM sessions WHERE ancestor = ?1) RETURNING session""",
-                    gone,
-                )
+                    AND NOT EXISTS (SELECT 1 FROM sessions WHERE ancestor = ?1)""",
+                    (gone,),
+                ).rowcount:
+                    removed.append(gone)
                 self._db.executemany(
                     "DELETE FROM blobs WHERE digest = ?1 AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE digest = ?1)",
                     digests,
                 )
             self._lock(session).unlink()
-        return [gone for (gone,) in removed]
+        return removed
 
     def spill(self, session: str) -> Path:
         return self.home / "spill" / session

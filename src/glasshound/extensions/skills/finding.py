@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from glasshound.core.events import Event, Notice
-from glasshound.core.files import expanded, home, read_typed
+from glasshound.core.files import expanded, home, read_typed, real
 from glasshound.core.frontmatter import split_frontmatter
 from glasshound.core.hooks import Hooks
 from glasshound.core.settings import Settings
 from glasshound.core.trust import project_files
 from glasshound.core.words import GlasshoundError
-from glasshound.extensions.skills.skill import Skill, from_fields, from_file, real, skill_file
+from glasshound.extensions.skills.skill import Skill, from_fields, from_file, skill_file
 from glasshound.tools.files import is_secret
 
 PACKAGE = Path(__file__).resolve().parents[2]

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from glasshound.core.events import Event
-from glasshound.core.files import home
+from glasshound.core.files import home, real
 from glasshound.core.hooks import Hooks
 from glasshound.core.messages import Piece
 from glasshound.core.settings import Settings
 from glasshound.core.words import GlasshoundError, word
 from glasshound.extensions.skills.finding import BUILT_IN, PACKAGE, find_skills
-from glasshound.extensions.skills.skill import MAX_NAME, Skill, plain_name, real
+from glasshound.extensions.skills.skill import MAX_NAME, Skill, plain_name
 from glasshound.tools.registry import Tool
 from glasshound.tools.workspace import Workspace
 

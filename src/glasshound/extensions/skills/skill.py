@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from glasshound.core.files import read_typed
+from glasshound.core.files import read_typed, real
 from glasshound.core.frontmatter import split_frontmatter
 from glasshound.core.words import GlasshoundError, well_formed
 
@@ -38,11 +38,6 @@ class Skill:
                     parent == str(self.folder) and file.name in FILE_NAMES
                 ):
                     yield file
-
-
-def real(path: Path) -> Path:
-    """`resolve`, without its error for a loop of links."""
-    return Path(os.path.realpath(path))
 
 
 def plain_name(text: str) -> str:

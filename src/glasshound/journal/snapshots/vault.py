@@ -133,7 +133,8 @@ class Vault:
 
     def release(self, session: str) -> None:
         with self.writing():
-            rows = self._db.execute("DELETE FROM roots WHERE session = ? RETURNING digest", (session,)).fetchall()
+            rows = self._db.execute("SELECT digest FROM roots WHERE session = ?", (session,)).fetchall()
+            self._db.execute("DELETE FROM roots WHERE session = ?", (session,))
             if not self._db.execute("SELECT 1 FROM roots").fetchone():
                 self._db.rollback()
                 self.path.unlink()

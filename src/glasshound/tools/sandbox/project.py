@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from glasshound.core.files import expanded, home
+from glasshound.core.files import expanded, home, real
 from glasshound.core.placeholders import PLACEHOLDER
 from glasshound.core.words import GlasshoundError
 from glasshound.tools.files import is_secret
@@ -88,11 +88,11 @@ def _program_folders(ws: Workspace, roots: list[Path]) -> dict[Path, bool]:
     named = {base / entry for entry in os.get_exec_path() for base in (ws.folder, Path.cwd())}
     named |= {Path(sys.prefix), Path(sys.base_prefix)}
     found: dict[Path, bool] = {}
-    for folder in named | {Path(os.path.realpath(folder)) for folder in named}:
+    for folder in named | {real(folder) for folder in named}:
         if folder in roots:
             raise GlasshoundError("sandbox.on_path", path=folder)
         for step in (folder, *folder.parents):
-            place = Path(os.path.realpath(step.parent), step.name)
+            place = real(step.parent) / step.name
             if step.name != ".." and any(root in place.parents for root in roots):
                 found[place] = found.get(place) or step == folder
     return found
@@ -139,11 +139,11 @@ def _remove_placeholder(path: Path) -> None:
 
 def _linked_repository(pointer: Path) -> Iterator[Path]:
     """The git folders of a worktree or a submodule, whose `.git` is a file."""
-    folder = (pointer.parent / pointer.read_text(errors="replace").removeprefix("gitdir:").strip()).resolve()
+    folder = real(pointer.parent / pointer.read_text(errors="replace").removeprefix("gitdir:").strip())
     if _is_git_folder(folder):
         yield folder
         if (link := folder / "commondir").is_file():
-            common = (folder / link.read_text(errors="replace").strip()).resolve()
+            common = real(folder / link.read_text(errors="replace").strip())
             yield from [common] if _is_git_folder(common) else []
 
 

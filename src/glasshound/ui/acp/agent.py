@@ -18,6 +18,7 @@ from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES
 from pydantic import BaseModel
 
 from glasshound.core.events import Notice
+from glasshound.core.files import real
 from glasshound.core.messages import Json
 from glasshound.core.words import GlasshoundError, Lang
 from glasshound.engine.session import Options, Session
@@ -106,7 +107,7 @@ class Agent:
             if cursor and not re.fullmatch("[0-9]{1,9}", cursor):
                 raise GlasshoundError("acp.bad_cursor", cursor=cursor[:100])
             start = int(cursor or 0)
-            found = journal.sessions(Path(cwd).resolve() if cwd else None, limit=start + PAGE + 1)[start:]
+            found = journal.sessions(real(Path(cwd)) if cwd else None, limit=start + PAGE + 1)[start:]
         listed = [
             schema.SessionInfo(
                 session_id=info.session,

@@ -11,7 +11,7 @@ import msgspec
 from acp import schema
 
 from glasshound.core import events
-from glasshound.core.files import expanded
+from glasshound.core.files import expanded, real
 from glasshound.core.messages import Media
 from glasshound.core.words import Lang
 from glasshound.journal.store import Journal
@@ -72,7 +72,7 @@ def changes(diff: str, folder: Path, given: str) -> list[Content]:
         return [as_content(fenced(diff, "diff"))]
     name = (names[1] if names[2] == "/dev/null" else names[2])[2:]
     # A diff names a file outside the project without its first slash.
-    outside = Path("/", name) == (folder / expanded(given)).resolve()
+    outside = Path("/", name) == real(folder / expanded(given))
     path = str(Path("/", name) if outside else folder / name)
 
     def side(hunk: str, sign: str) -> str:

@@ -16,7 +16,7 @@ import msgspec
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from glasshound.core.files import expanded
+from glasshound.core.files import expanded, real
 from glasshound.core.keys import Secrets
 from glasshound.core.seams import load
 from glasshound.core.words import GlasshoundError, Lang, Phrase, word
@@ -54,7 +54,7 @@ def run(args: Namespace) -> int:
         rate=args.rate,
         budget=Budget(args.whole_budget_usd, args.whole_budget_tokens),
     )
-    folder = expanded(args.out or file.with_suffix(".results")).resolve()
+    folder = real(expanded(args.out or file.with_suffix(".results")))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with private_stdout() as out, opened(folder, lambda journal, id: page(journal, id, lang)) as results:
         batch: Batch = load("glasshound.fleet.batch:Batch")(plan, results, lambda phrase: _say(phrase, lang))

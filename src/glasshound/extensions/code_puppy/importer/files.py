@@ -4,6 +4,7 @@ import ast
 import filecmp
 import shutil
 import tempfile
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -145,7 +146,8 @@ def _copy_code(move: Move, source: Path, target: Path) -> None:
 def _imports(move: Move, file: Path) -> Iterator[str]:
     """Those from `code_puppy`. The file is read, and not run."""
     try:
-        tree = ast.parse(file.read_bytes())
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(file.read_bytes())
     except (SyntaxError, ValueError) as error:
         move.say("note", file, "code_puppy.bad_python", line=getattr(error, "lineno", None) or 1)
         return

@@ -1,0 +1,34 @@
+"""What differs between the Pythons that Glasshound runs on, though a run of the tests meets only one of them."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.extending import of_type, plugin
+from support.scripted import say
+
+SOURCES = sorted((Path(__file__).parents[2] / "src").rglob("*.py"))
+
+
+def files_with(pattern):
+    return [file.name for file in SOURCES if re.search(pattern, file.read_text())]
+
+
+def test_no_statement_needs_a_later_sqlite_than_rhel_9_has():
+    assert not files_with(r" RETURNING |\) STRICT|DROP COLUMN|->>")
+
+
+@pytest.mark.parametrize("name", [".glasshound", ".git", "AGENTS.md", "skills"])
+def test_a_link_to_itself_in_the_project_stops_no_turn(rig, name):
+    (rig.project / name).symlink_to(name)
+    done = rig.begin(say("Done."))
+    out, err = done.communicate(timeout=40)
+    assert out == "Done.\n", err
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
+def test_a_callback_may_name_a_type_that_is_never_imported(rig):
+    plugin(rig, 'def rules() -> Unknown:\n    return "Be brief."\nregister_callback("load_prompt", rules)')
+    assert not of_type(rig.events(say("Done.")), "plugin_error") and "Be brief." in rig.system()
