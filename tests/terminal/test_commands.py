@@ -59,7 +59,7 @@ def test_mistakes_are_named_and_end_nothing(rig, launch):
     terminal.do("/copy", "no reply to copy")
     terminal.do("/save early", "still empty")
     terminal.paste("/cd a\0b")
-    terminal.do("", "null byte")
+    terminal.do("", "embedded null")
     terminal.do("hello", "All done.")
     terminal.enter("/quit")
     assert terminal.exit_status() == 0 and rig.sent("user") == ["hello"]

@@ -20,7 +20,7 @@ _RULE = re.compile(r"(run|edit|read|visit|tool)\s+(\S.*)", re.IGNORECASE)
 # Only a URL that every parser reads alike has a host here: none with a user name, a backslash or an escape in it.
 _SITE = re.compile(r"(https?)://([a-z0-9._-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?(?:[/?#]|\Z)", re.IGNORECASE | re.ASCII)
 # One command whose words the shell takes as they stand: no substitution, redirect, comment or operator.
-_PLAIN = r"""(?:[^\\'"`$;&|<>(){}#\n\r]|'[^']*'|"[^\\"`$]*")++"""
+_PLAIN = r"""(?>(?:[^\\'"`$;&|<>(){}#\n\r]|'[^']*'|"[^\\"`$]*")+)"""
 _JOINT = r"&&|\|\||[;|]"
 _COMMENT = re.compile(r"(?<=\*)\s+#[^'\"]*$")  # elsewhere in a rule, `#` may be part of a command
 # The kinds of command for which "always" offers a star. Any other may run or remove whatever follows it.
@@ -133,7 +133,7 @@ class _Command(NamedTuple):
 
 def _plain_commands(command: str) -> list[_Command]:
     """Each command in a chain, or nothing if the line holds any other shell syntax."""
-    if not re.fullmatch(f"{_PLAIN}(?:(?:{_JOINT}){_PLAIN})*+", command):
+    if not re.fullmatch(f"{_PLAIN}(?>(?:(?:{_JOINT}){_PLAIN})*)", command):
         return []
     return [_Command(part.strip(), shlex.split(part)) for part in re.findall(_PLAIN, command)]
 
