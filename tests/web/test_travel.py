@@ -145,6 +145,7 @@ def test_a_real_model_goes_on_from_a_candidate_or_from_typed_text(rig, tab):
     tab.click("#model-tab")
     speed = (drawn - 1) / (end["seconds"] - end["first_output_seconds"])
     expect(tab.locator(".speeds td.figure").last).to_have_text(f"{speed:,.1f}")
+    assert 'class="mark given"' in rig.cli("export", last).stdout  # the legend explains a fork's marks there too
 
 
 def test_a_turn_of_pis_is_named_so_and_offers_only_what_works(rig, tab):

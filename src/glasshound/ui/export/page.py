@@ -35,6 +35,7 @@ def page(journal: Journal, session: str, lang: Lang) -> str:
         still=still,
         title=" ".join(starts[0].prompt[:400].split())[:80] if starts else "",
         last=history[-1] if history else None,
+        forked=any(isinstance(event, events.Fork) for event in history),
         has_inputs=bool(inputs.all),
         model=model_view(bundle, session),
         explained=Markup(explain_tab(explained, lang, served=False)),
