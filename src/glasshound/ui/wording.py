@@ -1,6 +1,7 @@
 """Events in words, as every face says them."""
 
 import re
+from datetime import datetime
 
 import msgspec
 
@@ -16,6 +17,10 @@ def printable(text: str) -> str:
     if text.replace("\n", "").isprintable():  # as nearly all text is, and this is quicker than a search
         return text
     return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def moment(when: float) -> str:
+    return datetime.fromtimestamp(when).isoformat(" ", "minutes")
 
 
 def unpadded(command: str) -> str:

@@ -10,7 +10,7 @@ import msgspec
 from glasshound.core.commands import Stop
 from glasshound.core.words import Lang, word
 from glasshound.journal.store import Journal, SessionInfo
-from glasshound.ui.wording import printable
+from glasshound.ui.wording import moment, printable
 
 
 def show(args: Namespace) -> int:
@@ -31,9 +31,8 @@ def _lines(found: list[SessionInfo], lang: Lang) -> str:
 
 
 def _line(info: SessionInfo, turns: str) -> str:
-    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(info.updated))
     name = f"[{info.name}] " if info.name else ""
-    return f"{info.session}  {when}  {turns}  {info.folder}  {name}{info.title or ''}\n"
+    return f"{info.session}  {moment(info.updated)}  {turns}  {info.folder}  {name}{info.title or ''}\n"
 
 
 def rename(args: Namespace) -> int:

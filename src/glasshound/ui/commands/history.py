@@ -1,6 +1,5 @@
 """Commands that edit the history, or move to another session."""
 
-import time
 from dataclasses import replace
 
 import msgspec
@@ -13,7 +12,7 @@ from glasshound.engine.session import Options, Session
 from glasshound.journal.conversation import Exchange
 from glasshound.journal.store import SessionInfo
 from glasshound.ui.commands.face import Choice, Face
-from glasshound.ui.wording import call_line
+from glasshound.ui.wording import call_line, moment
 
 MAX_LISTED = 1000
 
@@ -111,7 +110,7 @@ def _exchange_choice(face: Face, exchange: Exchange) -> Choice:
 
 
 def _session_choice(face: Face, info: SessionInfo) -> Choice:
-    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(info.updated))
+    when = moment(info.updated)
     elsewhere = "" if info.folder == str(face.session.folder) else info.folder
     label = (f"[{info.name}] " if info.name else "") + (info.title or "")
     return Choice(info.session, label, f"{when} {face.word('cli.turns', count=info.turns)} {elsewhere}")

@@ -1,7 +1,6 @@
 """The templates, and the ways in which text becomes HTML."""
 
 import re
-import time
 from collections.abc import Iterator
 from functools import cache
 from pathlib import PurePath
@@ -24,7 +23,7 @@ from glasshound.models.local.notes import file_note, token_note
 from glasshound.ui.dialect import dialect
 from glasshound.ui.reports.tables import dollars
 from glasshound.ui.web.compiled import Compiled
-from glasshound.ui.wording import call_line, printable, progress_line, unpadded
+from glasshound.ui.wording import call_line, moment, printable, progress_line, unpadded
 
 HEAT = (0.9, 0.6, 0.3, 0.1)  # the least probability of each shade but the last
 MOST_COLOURED = 20_000  # characters of code; some lexers are slow on more
@@ -134,10 +133,6 @@ def size(count: int) -> str:
 
 def basename(path: str) -> str:
     return PurePath(path).name
-
-
-def moment(when: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(when))
 
 
 def pretty(value: object) -> str:
