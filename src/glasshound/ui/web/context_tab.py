@@ -1,6 +1,5 @@
 """What the Context tab shows: one request or prompt, what is new in it, and where its tokens came from."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -12,6 +11,7 @@ from typing import Literal, Protocol
 from glasshound.core import events
 from glasshound.core.messages import Json
 from glasshound.core.words import GlasshoundError
+from glasshound.insight.cache_breaks import common_length
 from glasshound.insight.shares import grouped, instruction_sizes, message_sizes, scaled
 from glasshound.journal.conversation import Conversation
 from glasshound.journal.packing import Packer
@@ -72,7 +72,7 @@ def context_view(journal: Stored, session: str, seq: int | None) -> ContextView 
     if isinstance(shown, events.Context):
         special = next((e.special_tokens for e in reversed(earlier) if isinstance(e, events.ModelInfo)), {})
         known = _read_and_written(journal, session, before) if isinstance(before, events.Context) else ""
-        spans = _prompt_spans(shown, len(os.path.commonprefix([known, shown.text])), list(special))  # noqa: RUF071
+        spans = _prompt_spans(shown, common_length(known, shown.text), list(special))
         return ContextView(inputs, shown, list(spans), Counter({one.source: one.tokens for one in shown.shares}))
     assert isinstance(shown, events.Request)
     spans = _request_spans(shown.body, before.body if isinstance(before, events.Request) else {})
