@@ -2,10 +2,10 @@
 
 import json
 import sys
-from pathlib import Path
 
 import pytest
 
+from support import ROOT
 from support.scripted import call, say, shell, tool_names
 
 
@@ -17,7 +17,7 @@ def stdio(*args):
     return {
         "type": "stdio",
         "command": sys.executable,
-        "args": [str(Path(__file__).parents[1] / "support/mcp_server.py"), *args],
+        "args": [str(ROOT / "tests/support/mcp_server.py"), *args],
     }
 
 

@@ -2,14 +2,14 @@
 
 import re
 import sys
-from pathlib import Path
 
 import pytest
 
+from support import ROOT
 from support.extending import of_type, plugin
 from support.scripted import say
 
-SOURCES = sorted((Path(__file__).parents[2] / "src").rglob("*.py"))
+SOURCES = sorted((ROOT / "src").rglob("*.py"))
 
 
 def files_with(pattern):

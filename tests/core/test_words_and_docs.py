@@ -2,7 +2,6 @@
 
 import re
 import tomllib
-from pathlib import Path
 from string import Formatter
 from typing import get_args
 
@@ -11,8 +10,8 @@ import pytest
 from glasshound.core import events, settings
 from glasshound.core.words import LOCALES, word
 from glasshound.extensions.extensions import BUILT_IN_TOOLS
+from support import ROOT
 
-ROOT = Path(__file__).parents[2]
 ENTRIES = {
     f"{file.stem}.{key}": entry
     for file in LOCALES.glob("*.toml")

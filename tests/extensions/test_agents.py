@@ -1,16 +1,14 @@
 import json
 import re
 import sys
-from pathlib import Path
 
 import pytest
 
 from glasshound.extensions.agents.built_in import AGENTS
 from glasshound.extensions.agents.definitions import from_json
+from support import ROOT
 from support.extending import add_model, agent, of_type, plugin
 from support.scripted import call, say, shell, tool_names
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize("page", ["agents.md", "agents.zh-TW.md"])

@@ -2,17 +2,16 @@
 
 import json
 import sys
-from pathlib import Path
 
 import pytest
 
 from glasshound.core.phases import IDLE_PHASES, PHASES
+from support import ROOT
 from support.extending import plugin
 from support.rig import lines
 from support.scripted import Reply, call, edit, say, shell
 from support.terminal import ESC, Terminal
 
-ROOT = Path(__file__).parents[2]
 LISTENER = """
 import json
 from glasshound.core.phases import PHASES

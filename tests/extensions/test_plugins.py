@@ -1,15 +1,13 @@
 import json
 import re
 import signal
-from pathlib import Path
 
 import pytest
 
+from support import ROOT
 from support.extending import HEADER, add_model, agent, of_type, plugin
 from support.rig import lines, soon
 from support.scripted import Reply, call, say, shell, tool_names
-
-ROOT = Path(__file__).parents[2]
 
 
 def actions(events):

@@ -20,6 +20,7 @@ from glasshound.insight.rewind import Wish, is_complete, preview
 from glasshound.journal.snapshots import scanning
 from glasshound.journal.snapshots.vault import Vault
 from glasshound.journal.store import Journal
+from support import ROOT
 from support.driving import drive
 from support.rewinding import LINES, back, killed_rewind, left, meanwhile, state, turn, write
 from support.rig import lines
@@ -404,7 +405,7 @@ def test_the_oldest_snapshots_are_dropped_and_a_rewind_says_so(rig):
 
 
 def test_snapshots_of_an_earlier_release_still_rewind(rig):
-    with tarfile.open(Path(__file__).parents[1] / "journal/stored/format-4.tar.xz") as archive:
+    with tarfile.open(ROOT / "tests/journal/stored/format-4.tar.xz") as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)
         archive.extractall(rig.home)
     old_folder = json.loads((rig.home / "said.json").read_text())["sessions"][0]["folder"]

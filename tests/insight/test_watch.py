@@ -8,13 +8,14 @@ from textwrap import dedent
 
 import pytest
 
+from support import ROOT
 from support.harbor import faults_in_atif
 from support.page import lend_hub
 from support.providers import KEY, Anthropic, Chat, Raw, Responses, Said, failure, stream
 from support.rig import lines, soon
 from support.scripted import call, say
 
-CLIENTS = Path(__file__).parents[1] / "support/clients.py"
+CLIENTS = ROOT / "tests/support/clients.py"
 POST = """
 import httpx2, json
 URL, OWN = os.environ["OPENAI_BASE_URL"], {"Authorization": "Bearer sk-the-clients-own-1"}

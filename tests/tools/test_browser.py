@@ -22,6 +22,7 @@ from glasshound.extensions.code_puppy.importer.everything import import_everythi
 from glasshound.tools.browser import workflows
 from glasshound.tools.browser.browsers import Browsers
 from glasshound.tools.browser.table import TOOLS
+from support import ROOT
 from support.driving import drive, of, open_session, outcomes, play
 from support.rig import is_running, soon
 from support.scripted import call, say, together, tool_names
@@ -197,7 +198,7 @@ def test_every_tool(use, site):
     assert use("close") == "The browser is closed." and all_end(processes)
     assert use.names == set(TOOLS)
     for page in ("browser.md", "browser.zh-TW.md"):
-        text = (Path(__file__).parents[2] / "docs" / page).read_text()
+        text = (ROOT / "docs" / page).read_text()
         assert not [name for name in TOOLS if f"`{name.removeprefix('browser_')}`" not in text]
 
 

@@ -1,7 +1,6 @@
 import json
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -10,6 +9,7 @@ from glasshound.extensions.agents.built_in import AGENTS
 from glasshound.extensions.mcp.bindings import Bindings
 from glasshound.extensions.mcp.config import Entry, read_entries
 from glasshound.extensions.mcp.variables import expanded
+from support import ROOT
 from support.mcp_rig import CODER, moody, on_bench, set_up
 
 
@@ -87,7 +87,7 @@ def test_who_gets_which_server(rig):
 
 @pytest.mark.parametrize("page", ["mcp.md", "mcp.zh-TW.md"])
 def test_the_example_in_the_docs_is_valid(rig, page):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text()
+    text = (ROOT / "docs" / page).read_text()
     rig.write(rig.home / "mcp_servers.json", re.search(r"```json\n(.*?)```", text, re.DOTALL)[1])
     entries, said = read(rig)
     assert len(entries) == 3 and not said

@@ -3,7 +3,6 @@
 import json
 import re
 from importlib.metadata import metadata
-from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -16,6 +15,7 @@ from glasshound.models.local import offer, store
 from glasshound.models.local.checkpoint import recognise, unknown_family
 from glasshound.models.local.menu import HUB_ID, MENU, drafter_of, item_of
 from glasshound.models.local.sources import locate, place_in
+from support import ROOT
 from support.hub import Hub
 from support.terminal import Terminal
 
@@ -59,7 +59,7 @@ def test_each_line_of_the_menu_is_sound_and_opens_by_its_name():
 
 @pytest.mark.parametrize("page", ["model-menu.md", "model-menu.zh-TW.md"])
 def test_the_manual_has_the_menu(page):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text()
+    text = (ROOT / "docs" / page).read_text()
     for item in MENU:
         assert f"| `{item.name}` | {item.hub_id} | {item.size} | `{(item.revision or 'main')[:7]}` |" in text
 

@@ -12,6 +12,7 @@ from pydantic_ai import messages as ai
 from glasshound.core.files import read_typed_json
 from glasshound.core.keys import find_key
 from glasshound.core.settings import load_settings
+from support import ROOT
 from support.page import Served, chromium
 from support.rig import lines
 from support.scripted import say, tool_names
@@ -35,7 +36,7 @@ PLUGIN = """from code_puppy.callbacks import register_callback
 from code_puppy.config import get_value
 register_callback("load_prompt", lambda: get_value("greeting"))
 """
-MCP_SERVER = Path(__file__).parents[1] / "support/mcp_server.py"
+MCP_SERVER = ROOT / "tests/support/mcp_server.py"
 
 
 def history():

@@ -2,17 +2,15 @@ import asyncio
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import glasshound
 from glasshound import events
 from glasshound.core.events import TYPES
+from support import ROOT
 from support.rig import lines
 from support.scripted import call, say, shell
-
-ROOT = Path(__file__).parents[2]
 
 
 def test_a_turn_is_an_iterator_of_events(rig):

@@ -3,15 +3,13 @@
 import subprocess
 import sys
 import venv
-from pathlib import Path
 from urllib.parse import urljoin
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
+from support import ROOT
 from support.scripted import call, say
-
-ROOT = Path(__file__).parents[2]
 
 
 def wheel(folder):

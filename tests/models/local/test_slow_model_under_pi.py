@@ -4,9 +4,9 @@ import asyncio
 import json
 import sys
 import time
-from pathlib import Path
 
 from glasshound.engine.session import Options, Session
+from support import ROOT
 from support.driving import of, play
 from support.pi import lend_pi
 from support.rig import lines
@@ -21,7 +21,7 @@ def test_pi_waits_past_its_idle_timeout(rig, tiny, monkeypatch):
     rig.write("script.json", json.dumps(f"Hel{STALL}lo."))
     config = json.loads((tiny / "config.json").read_text())
     rig.write(tiny / "config.json", json.dumps(config | {"max_position_embeddings": 100_000}))
-    rig.command, rig.env["PYTHONPATH"] = sys.executable, str(Path(__file__).parents[1])
+    rig.command, rig.env["PYTHONPATH"] = sys.executable, str(ROOT / "tests")
     flags = ("--harness", "pi", "--json", "--set", "max_retries=0")
     process = rig.start("-m", "support.serving", "-p", "Hi.", "-m", f"local:{tiny}", *flags)
     assert any(json.loads(line)["type"] == "token" for line in process.stdout), process.stderr.read()

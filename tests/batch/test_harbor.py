@@ -5,16 +5,16 @@ import os
 import re
 import signal
 from importlib.metadata import version
-from pathlib import Path
 
 import pytest
 
+from support import ROOT
 from support.harbor import faults_in_atif, in_harbor
 from support.mcp_rig import hosted
 from support.rig import is_running, lines, soon
 from support.scripted import call, say, shell, tool_names
 
-TRIAL = (Path(__file__).parents[1] / "support/harbor_trial.py").read_text()
+TRIAL = (ROOT / "tests/support/harbor_trial.py").read_text()
 pytestmark = pytest.mark.install
 
 

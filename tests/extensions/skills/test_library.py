@@ -9,12 +9,13 @@ from glasshound.core.hooks import Hooks
 from glasshound.core.settings import Settings
 from glasshound.core.words import GlasshoundError, word
 from glasshound.extensions.skills.library import Skills
+from support import ROOT
 from support.driving import drive, of, outcomes
 from support.scripted import call, say, tool_names
 from support.skills import skill_text
 
 PACKAGE = Path(glasshound.__file__).resolve().parent
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 
 
 def scan(rig, **settings):

@@ -4,12 +4,12 @@ import os
 import re
 import stat
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from glasshound.core.words import word
 from glasshound.ui.commands.table import COMMANDS
+from support import ROOT
 from support.scripted import Reply, call, edit, say, shell, tool_names
 from support.terminal import DOWN, ENTER, ESC, UP, Terminal, ctrl
 
@@ -33,9 +33,7 @@ def after_turns(launch, count, **how):
 
 @pytest.mark.parametrize("page", ["terminal.md", "terminal.zh-TW.md"])
 def test_the_docs_have_every_command_and_no_other(page):
-    text = re.split("## (?:Commands|指令)", (Path(__file__).parents[2] / "docs" / page).read_text())[1].partition("##")[
-        0
-    ]
+    text = re.split("## (?:Commands|指令)", (ROOT / "docs" / page).read_text())[1].partition("##")[0]
     assert re.findall(r"^\| `(/[^`]+)`", text.replace("\\|", "|"), re.M) == [command.usage for command in COMMANDS]
 
 

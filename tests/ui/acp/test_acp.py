@@ -5,7 +5,6 @@ import sys
 from base64 import b64encode
 from contextlib import asynccontextmanager
 from io import BytesIO
-from pathlib import Path
 
 import acp
 import pytest
@@ -15,11 +14,12 @@ from PIL import Image
 from glasshound.tools.diffs import unified_diff
 from glasshound.ui.acp import agent
 from glasshound.ui.acp.updates import changes
+from support import ROOT
 from support.recorded import long_turn, record
 from support.rig import lines
 from support.scripted import Reply, call, edit, say, shell
 
-MCP_SERVER = str(Path(__file__).parents[1] / "support/mcp_server.py")
+MCP_SERVER = str(ROOT / "tests/support/mcp_server.py")
 
 
 class Editor:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support import ROOT
 from support.rig import soon
 from support.sandbox import TABLE, running, workbook
 from support.scripted import call, say, shell
@@ -149,7 +150,7 @@ def test_with_no_engine_nothing_runs(rig):
 @pytest.fixture
 def docker(rig, tmp_path):
     """The stand-in's folder."""
-    stand_in = Path(__file__).parents[1] / "support" / "docker_stand_in.py"
+    stand_in = ROOT / "tests/support" / "docker_stand_in.py"
     command = rig.write(tmp_path / "docker" / "docker", f'#!/bin/sh\nexec {sys.executable} -P {stand_in} "$@"\n')
     command.chmod(0o755)
     rig.env |= {"PATH": f"{command.parent}:{rig.env['PATH']}", "DOCKER_STAND_IN": str(command.parent)}
