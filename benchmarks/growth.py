@@ -8,7 +8,8 @@ import time
 from contenders import GLASSHOUND, files_to_read, peak_megabytes, scratch_place, write
 from instant import InstantModel, calling, saying
 
-from glasshound.engine.session import Options, Session
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.session import Session
 
 STEPS, SESSIONS, RUNS = 2000, 10_000, 7
 
@@ -54,7 +55,7 @@ def long_session(place):
 
 async def fill(place):
     for number in range(SESSIONS):
-        async with Session(Options(place.project, model="bench")) as session:
+        async with Session(SessionOptions(place.project, model="bench")) as session:
             await session.run(f"Task {number}: find why the build fails on the release branch, and mend it. " * 3)
 
 

@@ -20,12 +20,11 @@ import torch
 
 from glasshound.core.messages import ModelMessage, ModelRequest, Sampling, ToolMessage, UserMessage
 from glasshound.core.settings import Settings
-from glasshound.models.local.backends.llama_cpp import open_llama_cpp
-from glasshound.models.local.backends.llama_cpp_context import threads
-from glasshound.models.local.backends.transformers_opening import open_transformers
+from glasshound.models.local.backends.llama_cpp.backend import open_llama_cpp, threads
+from glasshound.models.local.backends.transformers.load import open_transformers
 from glasshound.models.local.checkpoint import open_checkpoint
-from glasshound.models.local.encoding import encode
-from glasshound.models.local.sources import locate
+from glasshound.models.local.hub import locate
+from glasshound.models.local.tokenizer import encode
 from glasshound.models.local.worker import Worker
 from support.backends import IDLE
 from support.gguf_files import write_gguf

@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from glasshound.core.secrets import Secrets
-from glasshound.journal.snapshots.scanning import Scan
-from glasshound.journal.snapshots.vault import Vault
+from glasshound.journal.snapshots.scan import Scan
+from glasshound.journal.snapshots.store import SnapshotStore
 
 RUNS = 21
 
@@ -26,7 +26,7 @@ def repository(project):
 
 def milliseconds(home, project):
     began = time.perf_counter()
-    with Vault.of(home, project) as vault:
+    with SnapshotStore.of(home, project) as vault:
         Scan(vault, project, Secrets()).take("session")
     return 1000 * (time.perf_counter() - began)
 

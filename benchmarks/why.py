@@ -19,7 +19,7 @@ from contextlib import closing
 from pathlib import Path
 
 import glasshound
-from glasshound.insight.why import Inquiry, Question
+from glasshound.insight.why.ablation import Inquiry, Question
 from glasshound.journal.store import Journal
 from support.rig import Rig
 from support.scripted import call, say

@@ -5,7 +5,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from glasshound.core.words import GlasshoundError
+    from glasshound.core.errors import GlasshoundError
     from glasshound.ui.api import arun, run
 
 __all__ = ["GlasshoundError", "arun", "run"]
@@ -14,6 +14,6 @@ __all__ = ["GlasshoundError", "arun", "run"]
 def __getattr__(name: str) -> "Any":
     if name not in __all__:
         raise AttributeError(name)
-    from glasshound.core.seams import load
+    from glasshound.core.lazy import load
 
-    return load(f"glasshound.{'core.words' if name == 'GlasshoundError' else 'ui.api'}:{name}")
+    return load(f"glasshound.{'core.errors' if name == 'GlasshoundError' else 'ui.api'}:{name}")

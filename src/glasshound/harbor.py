@@ -16,7 +16,7 @@ from harbor.models.agent.context import AgentContext, ModelUsage
 from harbor.utils.trajectory_utils import load_model_usage_from_trajectory
 from pydantic import Field
 
-from glasshound.models.entries import PROVIDERS
+from glasshound.models.config import PROVIDERS
 
 _WITH_SDK = ("anthropic", "gemini", "openai", "openai_responses")
 _TOKENS = {

@@ -1,7 +1,7 @@
 """What a plugin can add, ask and change. `docs/plugins.md` describes each."""
 
 from glasshound.extensions.agents.agent import BaseAgent
-from glasshound.extensions.plugins.session import (
+from glasshound.extensions.plugins.api import (
     AgentInfo,
     current_agent,
     get_agent,

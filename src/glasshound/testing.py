@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from glasshound.insight.export.jsonl import read_into
+from glasshound.insight.export.jsonl_import import read_into
 from glasshound.insight.replay import replay
 from glasshound.journal.store import Journal
 

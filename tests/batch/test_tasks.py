@@ -1,7 +1,7 @@
 import pytest
 
-from glasshound.core.words import GlasshoundError
-from glasshound.fleet.tasks import Task, read_tasks
+from glasshound.batch.tasks import Task, read_tasks
+from glasshound.core.errors import GlasshoundError
 
 
 def read(folder, content):

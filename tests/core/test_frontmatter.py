@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.frontmatter import split_frontmatter
-from glasshound.core.words import GlasshoundError
 
 FILE = Path("a.md")
 

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
+from glasshound.batch.run_job import Copy, packed
+from glasshound.batch.tasks import Task
 from glasshound.core.git import Git, GitError
-from glasshound.fleet.copies import Copy, packed
-from glasshound.fleet.tasks import Task
 
 DIFF = ("diff-index", "--patch", "HEAD", "--")
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from glasshound.core.json_editing import edit_json, edited
+from glasshound.core.jsonc import edit_json, edited
 
 WORDS = st.text("ab{}[],:\"'/*\\\n 森\u2028", max_size=4)
 KEYS = st.sampled_from("abc") | WORDS  # so that the two objects often share some

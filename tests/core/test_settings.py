@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from glasshound.core.files import read_typed_json
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import read_config_json
 from glasshound.core.settings import TYPES, Settings, load_settings, save_setting
-from glasshound.core.words import GlasshoundError
 
 
 @pytest.mark.parametrize(
@@ -74,9 +74,9 @@ def test_saving_keeps_a_files_bom_and_line_endings(rig):
 
 
 def test_typed_json_may_have_a_bom_comments_and_trailing_commas(rig):
-    assert read_typed_json(rig.write("a.json", '\ufeff{\r\n // why\r\n "a": [1,],\r\n}')) == {"a": [1]}
+    assert read_config_json(rig.write("a.json", '\ufeff{\r\n // why\r\n "a": [1,],\r\n}')) == {"a": [1]}
     with pytest.raises(GlasshoundError, match=r"b\.json, line 3"):
-        read_typed_json(rig.write("b.json", '{\n "森": 1\n "b": 2\n}'))
+        read_config_json(rig.write("b.json", '{\n "森": 1\n "b": 2\n}'))
 
 
 @pytest.mark.parametrize("key", [key for key, kind in TYPES.items() if re.search(r"\b(int|float)\b", str(kind))])
@@ -97,8 +97,8 @@ def test_a_list_as_people_type_it(typed):
 
 def test_a_backslash_in_typed_json_is_never_silently_dropped(rig):
     fine = rig.write("a.json", r"""{/* C:\dir "x */ "a": "\\d \"\u00e9\n\/", 'b': 'it\'s'} // \d""")
-    assert read_typed_json(fine) == {"a": '\\d "é\n/', "b": "it's"}
+    assert read_config_json(fine) == {"a": '\\d "é\n/', "b": "it's"}
     with pytest.raises(GlasshoundError, match=r"b\.json:2: JSON has no escape \\d\. .* twice: \\\\d"):
-        read_typed_json(rig.write("b.json", '{"url": "http://a",\n"match": "\\\\\\d+"}'))
+        read_config_json(rig.write("b.json", '{"url": "http://a",\n"match": "\\\\\\d+"}'))
     with pytest.raises(GlasshoundError, match=r"no escape \\s"):
         Settings().changed("skill_directories", r'["my\skills"]')

@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 
 from glasshound.core import events, settings
-from glasshound.core.words import LOCALES, word
+from glasshound.core.i18n import LOCALES, translate
 from glasshound.extensions.extensions import BUILT_IN_TOOLS
 from support import ROOT
 
@@ -54,7 +54,7 @@ def test_every_flag_has_help(rig, command):
 
 
 def test_a_code_from_another_release_still_shows_its_data():
-    assert word("later.news", "en", path="a.txt") == "later.news {'path': 'a.txt'}"
+    assert translate("later.news", "en", path="a.txt") == "later.news {'path': 'a.txt'}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

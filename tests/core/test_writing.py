@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from glasshound.core.files import home, undo_interrupted_writes, update_typed, write_whole
+from glasshound.core.files import home, undo_interrupted_writes, update_config_text, write_whole
 
 OLD = b"".join(b"old line %d\n" % number for number in range(500))
 LONGER, SHORTER = OLD.replace(b"old", b"newer"), OLD.replace(b"old ", b"")
@@ -102,7 +102,7 @@ def test_a_record_that_was_cut_short_is_dropped(file):
 
 def test_an_update_does_not_build_on_a_half_written_file(file):
     kill_while_writing(file, SHORTER)
-    update_typed(file, lambda text: text + "more\n")
+    update_config_text(file, lambda text: text + "more\n")
     assert file.read_bytes() == OLD + b"more\n"
 
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from glasshound.core.commands import Decide
-from glasshound.core.words import GlasshoundError
-from glasshound.gate.allow_rules import AllowRules
-from glasshound.ui.wording import unpadded
+from glasshound.core.errors import GlasshoundError
+from glasshound.permissions.allow_rules import AllowRules
+from glasshound.ui.render.events import unpadded
 from support.driving import drive, of, outcomes
 from support.scripted import call, edit, shell
 

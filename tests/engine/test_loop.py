@@ -5,10 +5,11 @@ import threading
 
 import pytest
 
-from glasshound.core.callbacks import Plugin
 from glasshound.core.commands import Answer, Decide, Steer, Stop
-from glasshound.engine.session import Options, Session
-from glasshound.tools.registry import tool
+from glasshound.core.plugins.registry import Plugin
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.session import Session
+from glasshound.tools.base import tool
 from support.driving import drive, of, open_session, outcomes, play
 from support.extending import add_model, plugin
 from support.scripted import Reply, call, call_delta, say, shell, together
@@ -129,7 +130,7 @@ def test_a_plugins_choice_of_model_is_on_record_in_every_turn(rig):
     plugin(rig, 'register_callback("model_select", lambda **about: "cheap")')
 
     async def turns():
-        async with Session(Options(rig.project, settings={"model": "scripted"})) as session:
+        async with Session(SessionOptions(rig.project, settings={"model": "scripted"})) as session:
             return [await play(rig, session, say("Yes.")) for _ in range(2)]
 
     for events in asyncio.run(turns()):
@@ -156,7 +157,7 @@ def test_reads_of_one_step_run_side_by_side_and_answer_in_order(rig):
     all_three = threading.Barrier(3, timeout=20)
 
     @tool("read", "path")
-    def look(ws, path: str):
+    def look(ctx, path: str):
         """Look."""
         all_three.wait()
         return path
@@ -167,12 +168,12 @@ def test_reads_of_one_step_run_side_by_side_and_answer_in_order(rig):
 
 def test_a_tool_that_crashes_or_returns_broken_text_is_an_observation(rig):
     @tool()
-    def crash(ws):
+    def crash(ctx):
         """Crash."""
         raise ZeroDivisionError("no luck")
 
     @tool()
-    def odd(ws):
+    def odd(ctx):
         """Name an odd file."""
         return os.fsdecode(b"caf\xe9")
 

@@ -7,7 +7,7 @@ import random
 import pytest
 from PIL import Image
 
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
 from support.driving import drive, of, open_session, play
 from support.scripted import Reply, call, say
 

@@ -8,8 +8,8 @@ import wave
 
 import pytest
 
-from glasshound.core.recordings import frames_of
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.media.audio_video import frames_of
 from glasshound.journal.store import Journal
 from support.driving import drive
 from support.media import sound, video

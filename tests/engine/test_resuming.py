@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import glasshound
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
 from support.rig import lines
 from support.scripted import say, shell
 from support.terminal import Terminal

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from glasshound.extensions.agents.built_in import AGENTS
-from glasshound.extensions.agents.definitions import from_json
+from glasshound.extensions.agents.loader import from_json
 from support import ROOT
 from support.extending import add_model, agent, of_type, plugin
 from support.scripted import call, say, shell, tool_names

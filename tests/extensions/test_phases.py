@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from glasshound.core.phases import IDLE_PHASES, PHASES
+from glasshound.core.plugins.hook_specs import IDLE_PHASES, PHASES
 from support import ROOT
 from support.extending import plugin
 from support.rig import lines
@@ -14,7 +14,7 @@ from support.terminal import ESC, Terminal
 
 LISTENER = """
 import json
-from glasshound.core.phases import PHASES
+from glasshound.core.plugins.hook_specs import PHASES
 
 def listener(phase):
     def listen(*args, **kwargs):

@@ -1,8 +1,8 @@
 import pytest
 
-from glasshound.engine.permissions import Permissions
+from glasshound.engine.approval_policy import ApprovalPolicy
 from glasshound.extensions.extensions import BUILT_IN_TOOLS
-from glasshound.tools.workspace import Workspace
+from glasshound.tools.context import ToolContext
 
 SHELL = "agent_run_shell_command"
 
@@ -17,7 +17,7 @@ class Gate:
         self.rig.write(self.rig.home / "allow_rules.txt", "".join(f"{line}\n" for line in lines))
 
     def permissions(self):
-        return Permissions(Workspace(self.rig.project, self.rig.home / "spill"), [])
+        return ApprovalPolicy(ToolContext(self.rig.project, self.rig.home / "spill"), [])
 
     def need(self, command):
         tool = BUILT_IN_TOOLS[SHELL]

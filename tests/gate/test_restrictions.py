@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from glasshound.core.commands import Decide
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
 from support.driving import drive, of, outcomes
 from support.scripted import call, edit, say, shell
 
@@ -123,7 +123,7 @@ def test_a_denied_path_in_a_command(gate, private, command, verdict):
     ],
 )
 def test_a_path_that_may_not_be_changed_in_a_command(rig, gate, monkeypatch, command, verdict):
-    monkeypatch.setattr("glasshound.gate.paths.MAX_MATCHES", 2)
+    monkeypatch.setattr("glasshound.permissions.paths.MAX_MATCHES", 2)
     for name in ("a.lock", "app/b.lock", *(f"{folder}/{n}.py" for folder in ("migrations", "many") for n in range(3))):
         rig.write(name, "")
     claude(rig, deny=["Edit(./migrations/**)", "Edit(*.lock)"])

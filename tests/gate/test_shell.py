@@ -3,7 +3,7 @@
 import random
 import subprocess
 
-from glasshound.gate.shell import parse, plain_commands
+from glasshound.permissions.shell import parse, plain_commands
 
 PIECES = [
     *("p", "q", "x", "-a", "a=b", "1", "2", "=", "==", "!", "#", "%", "^", ",", "é", "中", "]"),

@@ -7,13 +7,13 @@ import subprocess
 import pytest
 
 from glasshound.core import events
-from glasshound.core.words import GlasshoundError
-from glasshound.insight.comparison import compare
+from glasshound.core.errors import GlasshoundError
+from glasshound.insight.diff import compare
 from glasshound.insight.fork import LATEST
 from glasshound.journal.store import Journal
-from glasshound.ui.commands import table
-from glasshound.ui.reports.compared import Compared
-from glasshound.ui.web.face import PageFace
+from glasshound.ui.commands import registry
+from glasshound.ui.render.diff import Compared
+from glasshound.ui.web.frontend import WebFrontend
 from support.driving import drive, open_session
 from support.forking import forked
 from support.recorded import record, run_start
@@ -36,8 +36,8 @@ def create(path, content):
 def said(rig, session, line):
     async def run():
         async with open_session(rig, resume=session) as opened:
-            face = PageFace(opened, "en", begin_fork=None)
-            await table.run(face, *table.parse(line))
+            face = WebFrontend(opened, "en", begin_fork=None)
+            await registry.run(face, *registry.parse(line))
             return face.reply.said
 
     return asyncio.run(run())

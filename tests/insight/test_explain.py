@@ -7,11 +7,11 @@ import msgspec
 import pytest
 
 from glasshound.core import events
-from glasshound.core.messages import Call, Piece, ToolSpec
-from glasshound.insight.explain import explain_stored
+from glasshound.core.messages import PromptSection, ToolCallRequest, ToolSpec
+from glasshound.insight.explain.analysis import explain_stored
 from glasshound.insight.fork import LATEST
 from glasshound.journal.store import Journal
-from glasshound.ui.reports.explained import Explained
+from glasshound.ui.render.explain import Explained
 from support.driving import drive, of, open_session, play
 from support.forking import forked
 from support.recorded import record, run_start
@@ -135,7 +135,7 @@ def test_a_fork_inherits_steps_and_breaks_the_cache_only_by_a_change(rig):
 def test_a_rewound_turn_stays_on_the_bill_and_leaves_the_sources(rig):
     found = recorded(
         rig,
-        step(chat("a"), usage=(10, 1), cost=0.25, calls=(Call("1", "look", {}),)),
+        step(chat("a"), usage=(10, 1), cost=0.25, calls=(ToolCallRequest("1", "look", {}),)),
         step(chat("a", "b"), usage=(110, 1), cost=0.25),
         events.RunEnd("no_tool_call", ""),
         events.Rewind(1, True, False, rewound=(1,)),
@@ -183,9 +183,11 @@ def test_a_cache_that_was_lost_is_told_from_one_that_never_began(rig):
 
 def test_another_harness_need_not_say_what_changed_or_keep_its_call_ids_apart(rig):
     def instructions(text):
-        return events.Instructions((Piece("agent:pi", "Help."), Piece("rules:R.md", text)), (ToolSpec("ls", "", {}),))
+        return events.Instructions(
+            (PromptSection("agent:pi", "Help."), PromptSection("rules:R.md", text)), (ToolSpec("ls", "", {}),)
+        )
 
-    calls = (Call("0", "ls", {}),)
+    calls = (ToolCallRequest("0", "ls", {}),)
     found = recorded(
         rig,
         instructions("Tabs."),
@@ -213,6 +215,8 @@ def test_a_local_models_counts_are_exact(rig):
         exact = tuple(events.Share(source, tokens) for source, tokens in shares.items())
         return [start, events.Context(text, sum(shares.values()), 0, exact), *rest]
 
-    found = recorded(rig, counted("a", (Call("1", "ls", {}),), user=3), counted("ab", user=3, **{"result:ls": 77}))
+    found = recorded(
+        rig, counted("a", (ToolCallRequest("1", "ls", {}),), user=3), counted("ab", user=3, **{"result:ls": 77})
+    )
     assert not found.estimated and found.sources == {"result:ls": 77, "user": 6}
     assert [(one.tokens, one.estimated) for one in found.waste.largest_results] == [(77, False)]

@@ -11,11 +11,11 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
 from glasshound.core import events
-from glasshound.core.words import GlasshoundError
-from glasshound.insight.export import jsonl
-from glasshound.insight.export.masking import mask, masked_events
+from glasshound.core.errors import GlasshoundError
+from glasshound.insight.export.jsonl_import import read_into
+from glasshound.insight.export.redact import mask, masked_events
 from glasshound.insight.fork import LATEST
-from glasshound.insight.rewind import Wish, rewind
+from glasshound.insight.rewind.plan import RewindRequest, rewind
 from glasshound.journal.store import Journal
 from glasshound.ui.export.formats import FORMATS
 from support.driving import drive, open_session, play
@@ -42,7 +42,7 @@ def session(rig):
             errand = call("invoke_agent", agent_name="coder", prompt="Look.")
             await play(rig, opened, call("read_file", file_path="a.txt"), errand, say("Seen."), say("First."))
             await play(rig, opened, shell("touch x; false"), say("Second."))
-            rewind(opened.recorder, Wish(2))
+            rewind(opened.recorder, RewindRequest(2))
             await play(rig, opened, say("Third."))
             rig.model.script[:] = [say("A summary.")]
             assert await opened.compact()
@@ -55,10 +55,10 @@ def session(rig):
 def test_json_lines_come_back_the_same_however_they_were_saved(rig, session, tmp_path):
     file = rig.write("x.jsonl", "\ufeff" + exported(session, "jsonl").replace("\n", " \r\n\r\n"))
     with Journal() as journal, Journal(tmp_path / "other") as other:
-        assert jsonl.read_into(other, file) == session
+        assert read_into(other, file) == session
         for one in (session, *(event.child for event in journal.events(session) if event.type == "sub_agent_start")):
             assert list(other.events(one)) == list(journal.events(one))
-        assert jsonl.read_into(other, file) != session
+        assert read_into(other, file) != session
 
 
 def test_a_fork_is_imported_with_what_it_shares_and_can_go_on(rig, session):
@@ -87,7 +87,7 @@ def test_a_spoilt_file_is_refused_whole(rig, session, tmp_path, spoil, said):
     file = rig.write("x.jsonl", "\n".join(spoil(exported(session, "jsonl").splitlines())))
     with Journal(tmp_path / "other") as other:
         with pytest.raises(GlasshoundError, match=said):
-            jsonl.read_into(other, file)
+            read_into(other, file)
         assert not other.is_taken(session)
 
 

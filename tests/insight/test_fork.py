@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from starlette.testclient import TestClient
 
-from glasshound.core.words import GlasshoundError
-from glasshound.engine.session import Options
+from glasshound.core.errors import GlasshoundError
+from glasshound.engine.options import SessionOptions
 from glasshound.insight.fork import LATEST
 from glasshound.journal.store import Journal
 from glasshound.testing import assert_replays
@@ -180,7 +180,7 @@ def test_a_fork_with_other_files_can_be_forked_replayed_and_exported(rig, mentio
 
 def test_the_page_and_diff_show_a_forks_own_files(rig, mentioning):
     fork = forked(mentioning, 1, prompt="See @f2.txt and @f2.png.")[0]
-    with TestClient(Site(Options(), "en").app) as client:
+    with TestClient(Site(SessionOptions(), "en").app) as client:
         page = client.get(f"/s/{fork.session}").text
         assert re.findall(r'class="chip" title="(\w+\.txt)"', page) == ["own.txt", "f2.txt"]
         assert client.get(f"/s/{fork.session}/media/{fork.seq}/1").content == picture(2)

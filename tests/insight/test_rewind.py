@@ -8,10 +8,11 @@ import shlex
 
 import pytest
 
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
 from glasshound.insight.export import jsonl
-from glasshound.insight.rewind import Wish, preview, rewind
-from glasshound.journal.snapshots import scanning
+from glasshound.insight.export.jsonl_import import read_into
+from glasshound.insight.rewind.plan import RewindRequest, preview, rewind
+from glasshound.journal.snapshots import scan
 from glasshound.journal.store import Journal
 from support.driving import drive, of, open_session, play
 from support.forking import forked
@@ -55,12 +56,12 @@ def test_any_edits_and_commands_rewind_to_the_same_bytes_and_modes(rig, seed):
                     before.append(state(rig.project))
                     await play(rig, session, *(step for _ in range(4) for step in any_change(draw)), say("ok"))
                 latest, number = state(rig.project), draw.randrange(len(before))
-                rewind(session.recorder, Wish(number + 1))
+                rewind(session.recorder, RewindRequest(number + 1))
                 assert state(rig.project) == before[number]
                 if draw.random() < 0.5:
-                    rewind(session.recorder, Wish(None))
+                    rewind(session.recorder, RewindRequest(None))
                     assert state(rig.project) == latest
-            rewind(session.recorder, Wish(1))
+            rewind(session.recorder, RewindRequest(1))
         return before
 
     before = asyncio.run(wander())
@@ -97,7 +98,7 @@ def test_work_by_hand_is_merged_or_named_and_left(rig):
     rig.write("new/mine", "mine"), rig.write("grown", "x\nmine\n")
     before = state(rig.project)
     with Journal() as journal:
-        seen = preview(journal, session, Wish(1))
+        seen = preview(journal, session, RewindRequest(1))
     assert [(step.action, step.path) for step in seen.steps] == [("merge", "apart.txt"), ("remove", "new/made")]
     assert "-agent\n+line 2\n" in seen.diff and state(rig.project) == before
     done = back(session, 1)
@@ -108,7 +109,7 @@ def test_work_by_hand_is_merged_or_named_and_left(rig):
 
 
 def test_what_cannot_be_undone_is_said(rig, monkeypatch):
-    monkeypatch.setattr(scanning, "MAX_FILE_BYTES", 100)
+    monkeypatch.setattr(scan, "MAX_FILE_BYTES", 100)
     rig.write(".gitignore", "*.log\nbuild/"), rig.write("build/x", ""), rig.write("large", "x" * 101)
     script = [shell("echo x > run.log; echo x > large; echo x > .env; mkfifo pipe; seq 99 > build/y; seq 99 > grown")]
     session = turn(rig, *script, shell("true", background=True))
@@ -126,7 +127,7 @@ def test_what_cannot_be_undone_is_said(rig, monkeypatch):
 
 
 def test_a_folder_past_the_limit_still_has_its_edits_undone(rig, monkeypatch):
-    monkeypatch.setattr(scanning, "MAX_ENTRIES", 2)
+    monkeypatch.setattr(scan, "MAX_ENTRIES", 2)
     for name in "abc":
         rig.write(name, name)
     events = drive(rig, write("d/new", "x"), shell("rm a"), say("ok"), mode="yes")
@@ -193,7 +194,7 @@ def test_an_imported_session_reaches_no_files(rig, tmp_path):
     session = turn(rig, shell("touch made"))
     with Journal() as journal:
         (file := tmp_path / "export.jsonl").write_bytes(b"".join(jsonl.lines(journal, session)))
-        imported = jsonl.read_into(journal, file)
+        imported = read_into(journal, file)
     assert list(left(back(imported, 1))) == ["no_snapshot"] and (rig.project / "made").exists()
 
 
@@ -219,7 +220,9 @@ def test_a_preview_shows_a_change_of_mode(rig):
     rig.write("run.sh", "true\n").chmod(0o644)
     session = turn(rig, shell("chmod 755 run.sh"))
     with Journal() as journal:
-        assert preview(journal, session, Wish(1)).diff == "diff a/run.sh b/run.sh\nold mode 755\nnew mode 644\n"
+        assert (
+            preview(journal, session, RewindRequest(1)).diff == "diff a/run.sh b/run.sh\nold mode 755\nnew mode 644\n"
+        )
 
 
 def test_continuing_after_a_rewind_takes_that_session(rig):

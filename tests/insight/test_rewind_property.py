@@ -6,8 +6,8 @@ from contextlib import nullcontext, suppress
 
 import pytest
 
-from glasshound.core.words import GlasshoundError
-from glasshound.journal.snapshots import scanning
+from glasshound.core.errors import GlasshoundError
+from glasshound.journal.snapshots import scan
 from support.rewinding import back, killed_rewind, meanwhile, turn, write
 from support.scripted import call, shell
 
@@ -88,7 +88,7 @@ class Story:
 
 @pytest.mark.parametrize("seed", range(4))
 def test_no_content_is_ever_lost_to_a_rewind(rig, monkeypatch, seed):
-    monkeypatch.setattr(scanning, "MAX_FILE_BYTES", 1000)
+    monkeypatch.setattr(scan, "MAX_FILE_BYTES", 1000)
     story = Story(rig, seed)
     acts = [story.agent_turn, story.hand_edit] * 3 + [story.overlap] * 2 + [story.rewind] * 8
     for act in story.draw.sample(acts, len(acts)):

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import pytest
 
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
 from glasshound.engine.snapshots import heartbeat
-from glasshound.insight.restoring import Restoration
-from glasshound.insight.rewind import Wish, is_complete, preview
-from glasshound.journal.snapshots import scanning
-from glasshound.journal.snapshots.vault import Vault
+from glasshound.insight.rewind.plan import RewindRequest, is_complete, preview
+from glasshound.insight.rewind.restore import Restoration
+from glasshound.journal.snapshots import scan
+from glasshound.journal.snapshots.store import SnapshotStore
 from glasshound.journal.store import Journal
 from support import ROOT
 from support.driving import drive
@@ -105,7 +105,7 @@ def test_an_edit_beside_a_removal_is_still_undone(rig):
     "commands", [["gzip rows.csv"], ["gzip < rows.csv > rows.csv.gz", "rm rows.csv"]], ids=["at_once", "in_two_calls"]
 )
 def test_the_archive_of_a_file_too_large_to_copy_stays(rig, monkeypatch, commands):
-    monkeypatch.setattr(scanning, "MAX_FILE_BYTES", 1000)
+    monkeypatch.setattr(scan, "MAX_FILE_BYTES", 1000)
     rig.write("rows.csv", "1,2\n" * 1000)
     done = back(turn(rig, *map(shell, commands)), 1)
     assert list(state(rig.project)) == ["rows.csv.gz"]
@@ -187,7 +187,7 @@ def test_a_file_tool_owns_only_its_own_path(rig):
             rig.write("mine", "by hand")
 
     session = drive(rig, write("made", "x"), say("ok"), react=save_by_hand, mode="yes")[0].session
-    assert steps(session, Wish(1)) == {"made": False}
+    assert steps(session, RewindRequest(1)) == {"made": False}
 
 
 def test_what_check_command_changed_elsewhere_stays_and_the_rewind_says_so(rig):
@@ -210,7 +210,7 @@ def test_a_rewind_says_that_a_hook_followed_an_edit(rig):
 def test_a_change_during_a_command_is_marked_and_can_be_kept(rig):
     with meanwhile(rig, "echo x > made; mkdir docs") as session:
         rig.write("docs/chapter.md", "by hand\n"), rig.write("notes.md", "by hand\n")
-    assert steps(session, Wish(1)) == dict.fromkeys(["docs", "docs/chapter.md", "made", "notes.md"], True)
+    assert steps(session, RewindRequest(1)) == dict.fromkeys(["docs", "docs/chapter.md", "made", "notes.md"], True)
     assert "possibly yours" in rig.cli("rewind", session, "--turn", "1", "--dry-run").stdout
     with pytest.raises(GlasshoundError, match=r"does not touch notse\.md"):
         back(session, 1, keep=("notse.md",))
@@ -328,7 +328,7 @@ def killed_call(rig, command):
 def test_a_killed_call_is_undone_after_later_turns(rig):
     rig.write("a", "precious\n")
     before, session = state(rig.project), killed_call(rig, "rm a; echo x > made")
-    assert steps(session, Wish(1)) == {"a": True, "made": True}
+    assert steps(session, RewindRequest(1)) == {"a": True, "made": True}
     turn(rig, write("later", "x"), resume=session)
     assert is_complete(back(session, 1))
     assert state(rig.project) == before
@@ -413,7 +413,7 @@ def test_snapshots_of_an_earlier_release_still_rewind(rig):
         moved = (old_folder, str(rig.project))
         db.execute("UPDATE events SET data = CAST(replace(data, ?, ?) AS BLOB) WHERE data IS NOT NULL", moved)
         db.execute("UPDATE sessions SET folder = replace(folder, ?, ?)", moved)
-    with Vault.of(rig.home, old_folder) as old, Vault.of(rig.home, rig.project) as new:
+    with SnapshotStore.of(rig.home, old_folder) as old, SnapshotStore.of(rig.home, rig.project) as new:
         old.path.replace(new.path)
     notes = rig.write("notes.txt", "第二版\n" + "An ordinary line.\n" * 200)
     assert lines(rig.cli("rewind", "edits", "--redo", "--json").stdout)[0]["changed"] == ["made.txt"]

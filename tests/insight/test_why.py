@@ -6,16 +6,15 @@ import signal
 
 import pytest
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import RunStart, StepStart
-from glasshound.core.messages import Call
+from glasshound.core.messages import ToolCallRequest
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import GlasshoundError
-from glasshound.insight.findings import ScoredToken, Written, fell_most
-from glasshound.insight.resampling import counted
-from glasshound.insight.why import Inquiry, Question
+from glasshound.insight.why.ablation import Inquiry, Question, counted
+from glasshound.insight.why.results import ScoredToken, Written, fell_most
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
-from glasshound.ui.commands import table
+from glasshound.ui.commands import registry
 from support.driving import drive, open_session, play
 from support.media import picture
 from support.rig import soon
@@ -143,7 +142,7 @@ def test_samples_keep_the_steps_settings_but_differ_in_their_seed(rig):
 
 
 def calling(*calls, reply=""):
-    return Written(reply, tuple(Call(str(id(arguments)), name, arguments) for name, arguments in calls))
+    return Written(reply, tuple(ToolCallRequest(str(id(arguments)), name, arguments) for name, arguments in calls))
 
 
 @pytest.mark.parametrize(
@@ -194,7 +193,7 @@ def test_the_slash_command_asks_first_and_reports_counts(rig, obeyed):
         async with open_session(rig, resume=obeyed) as session:
             face, steps = ScriptedFace(session, [answer]), []
             face.progress = steps.append
-            await table.run(face, "why", line)
+            await registry.run(face, "why", line)
             return "\n".join(face.shown), steps
 
     text, steps = asyncio.run(shown("2", "No"))

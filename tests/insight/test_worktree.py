@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from glasshound.core.words import GlasshoundError
-from glasshound.engine.session import Options, Session
+from glasshound.core.errors import GlasshoundError
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.session import Session
 from glasshound.insight import fork as forking
 from support.driving import drive, of
 from support.forking import forked
@@ -157,7 +158,7 @@ def test_a_fork_that_cannot_begin_leaves_no_worktree(rig, flags):
 
 
 def test_a_worktree_that_was_worked_in_stays_though_its_fork_never_began(rig):
-    options = forking.fork(Options(), turn(rig), forking.Change(2, worktree=Path("try1")))
+    options = forking.fork(SessionOptions(), turn(rig), forking.ForkRequest(2, worktree=Path("try1")))
     session = Session(options)
     sh(options.folder, "sleep .05; echo mine > notes")
     asyncio.run(session.close())

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
 from glasshound.journal.store import Journal
 from glasshound.ui.web.forks import tree_of
 from support.driving import drive, of

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from glasshound.core.secrets import Secrets
-from glasshound.journal.snapshots.scanning import Scan
-from glasshound.journal.snapshots.vault import Vault
+from glasshound.journal.snapshots.scan import Scan
+from glasshound.journal.snapshots.store import SnapshotStore
 
 NAMES = ["a", "b.log", "c d", "#e", "!f", "名", "x1"]
 GLOBS = [*("a", "*.log", "c d", r"\#e", r"\!f", "名", "x[0-9]", "x[!0-9]", "[[:alpha:]]", "?", "*", "**", "#e", "a  ")]
@@ -35,7 +35,7 @@ def test_the_files_copied_are_those_that_git_sees(rig, seed):
     for folder in folders[:3]:
         rules = [*(any_rule(draw) for _ in range(4)), *(f"unused{n}/*" for n in range(seed % 2 * 200))]
         rig.write(folder / ".gitignore", draw.choice(["\n", "\r\n"]).join(rules))
-    with Vault.of(rig.home, rig.project) as vault:
+    with SnapshotStore.of(rig.home, rig.project) as vault:
         tree = Scan(vault, rig.project, Secrets()).take("session")
         copied = {os.fsdecode(path) for path, _, entry in vault.differences("", tree) if entry.kind == "file"}
     assert copied == set(os.fsdecode(git("ls-files", "-z", "-co", "--exclude-standard")).split("\0")[:-1])

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Context, Request
-from glasshound.core.words import GlasshoundError
-from glasshound.journal.packing import Packer
+from glasshound.journal.request_delta import Packer
 from glasshound.journal.schema import MIGRATIONS, migrate
 from glasshound.journal.store import Journal
 from support.driving import drive, of, open_session, play

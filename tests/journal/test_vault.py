@@ -6,9 +6,9 @@ import time
 import pytest
 
 from glasshound.core.secrets import Secrets
-from glasshound.journal.snapshots.scanning import Scan
-from glasshound.journal.snapshots.trimming import Trimmer, trim
-from glasshound.journal.snapshots.vault import Vault, forget
+from glasshound.journal.snapshots.scan import Scan
+from glasshound.journal.snapshots.size_limit import Trimmer, trim
+from glasshound.journal.snapshots.store import SnapshotStore, forget
 
 NOISE = random.Random(0).randbytes(3_000_000)
 ROWS = "".join(f"{number},{number * 7919 % 100_003},ok\n" for number in range(300_000)).encode()
@@ -16,12 +16,12 @@ ROWS = "".join(f"{number},{number * 7919 % 100_003},ok\n" for number in range(30
 
 def snapshot(rig, data, session="one", folder="a"):
     file = rig.write(f"{folder}/data", data)
-    with Vault.of(rig.home, file.parent) as vault:
+    with SnapshotStore.of(rig.home, file.parent) as vault:
         return Scan(vault, file.parent, Secrets()).take(session)
 
 
 def stored(rig, tree, folder="a"):
-    with Vault.of(rig.home, rig.project / folder) as vault:
+    with SnapshotStore.of(rig.home, rig.project / folder) as vault:
         return vault.read(vault.tree(tree).entries[b"data"].digest) if vault.has(tree) else None
 
 

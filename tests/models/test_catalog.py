@@ -2,14 +2,14 @@ import sys
 
 import pytest
 
+from glasshound.core.api_keys import save_key
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home
-from glasshound.core.keys import save_key
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError
 from glasshound.models.catalog import Catalog
-from glasshound.models.endpoints import endpoint_of
-from glasshound.models.entries import Entry, read_entry
+from glasshound.models.config import ModelConfig, read_entry
+from glasshound.models.hosted.endpoint import endpoint_of
 from support.asking import Talk, catalog_of
 from support.providers import KEY, Anthropic, Chat, Gemini, Responses
 
@@ -124,7 +124,7 @@ def test_ollama_takes_a_bare_host_and_a_tagged_name(mock, hold, monkeypatch):
 )
 def test_the_address_that_ollama_host_stands_for(monkeypatch, host, url):
     monkeypatch.setenv("OLLAMA_HOST", host)
-    assert endpoint_of(Entry("ollama", "x"), "here").shown == url
+    assert endpoint_of(ModelConfig("ollama", "x"), "here").shown == url
 
 
 def test_an_ollama_entry_with_no_name_goes_by_its_alias(mock, hold):
@@ -136,7 +136,7 @@ def test_an_ollama_entry_with_no_name_goes_by_its_alias(mock, hold):
 @pytest.mark.parametrize(("kind", "path"), [("zai_coding", "/api/coding/paas/v4"), ("zai_api", "/api/paas/v4")])
 def test_the_zai_types_have_their_address_and_key(mock, hold, monkeypatch, kind, path):
     monkeypatch.setenv("ZAI_API_KEY", KEY)
-    assert endpoint_of(Entry(kind, "glm-5"), "").shown == f"https://api.z.ai{path}"
+    assert endpoint_of(ModelConfig(kind, "glm-5"), "").shown == f"https://api.z.ai{path}"
     assert (
         hold(Talk(m={"type": kind, "name": "glm-5", "custom_endpoint": {"url": mock.url}})).step().reply == "All done."
     )

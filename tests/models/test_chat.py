@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Usage
-from glasshound.core.messages import Call, ModelMessage, ToolMessage
-from glasshound.core.words import GlasshoundError
-from glasshound.models.hosted.chat_answer import ChatAnswer
-from glasshound.models.model import RateLimited, Rejected, TryAgain
+from glasshound.core.messages import ModelMessage, ToolCallRequest, ToolMessage
+from glasshound.models.base import BadRequestError, RateLimited, RetryableError
+from glasshound.models.hosted.openai_chat.response import ChatAnswer
 from support.asking import Talk, catalog_of
 from support.dripping import DrippingModel
 from support.providers import Azure, Raw, Said, failure, stream
@@ -113,10 +113,10 @@ def test_odd_but_whole_streams(mock, talk, raw):
     ("event", "kind"),
     [
         ({"error": {"code": 429, "message": "Busy"}}, RateLimited),
-        ({"error": "Busy"}, TryAgain),
-        ({"object": "error", "message": "Bad", "code": 400}, Rejected),
-        ("event: error\ndata: Busy", TryAgain),
-        (chunk("error"), TryAgain),
+        ({"error": "Busy"}, RetryableError),
+        ({"object": "error", "message": "Bad", "code": 400}, BadRequestError),
+        ("event: error\ndata: Busy", RetryableError),
+        (chunk("error"), RetryableError),
     ],
 )
 def test_an_error_inside_the_stream(mock, talk, event, kind):
@@ -127,7 +127,7 @@ def test_an_error_inside_the_stream(mock, talk, event, kind):
 
 def test_stream_options_are_dropped_once_refused(mock, talk):
     mock.script = [Raw('{"detail": [{"loc": ["body", "stream_options"], "msg": "Extra inputs"}]}', 422)]
-    with pytest.raises(TryAgain) as raised:
+    with pytest.raises(RetryableError) as raised:
         talk.step()
     talk.step()
     assert raised.value.after == 0
@@ -147,9 +147,9 @@ def test_stream_options_are_dropped_once_refused(mock, talk):
 def test_a_refused_setting_is_conceded_once(mock, talk, said, gone, come):
     sampling = {"temperature": 0.5, "top_k": 9, "thinking": "off", "max_new_tokens": 50}
     mock.script = [failure(400, said)] * 2
-    with pytest.raises(TryAgain, match=gone):
+    with pytest.raises(RetryableError, match=gone):
         talk.step(**sampling)
-    with pytest.raises(Rejected):
+    with pytest.raises(BadRequestError):
         talk.step(**sampling)
     before, after = (request.body for request in mock.received)
     assert before.keys() ^ after.keys() == {gone, come} - {None}
@@ -157,17 +157,20 @@ def test_a_refused_setting_is_conceded_once(mock, talk, said, gone, come):
 
 def test_another_value_of_a_refused_setting_is_still_sent(mock, talk):
     mock.script = [failure(400, "Unsupported value: 'reasoning_effort' does not support 'none' with this model.")]
-    with pytest.raises(TryAgain):
+    with pytest.raises(RetryableError):
         talk.step(thinking="off")
     talk.step(thinking="low")
     assert mock.last["reasoning_effort"] == "low"
 
 
 def test_a_server_that_wants_thinking_on_every_step_takes_over(mock, talk):
-    talk.messages += [ModelMessage(calls=(Call("a", "look", {}),), thinking="private"), ToolMessage("a", "look", "x")]
+    talk.messages += [
+        ModelMessage(calls=(ToolCallRequest("a", "look", {}),), thinking="private"),
+        ToolMessage("a", "look", "x"),
+    ]
     said = "thinking is enabled but reasoning_content is missing in assistant tool call message at index 2"
     mock.script = [failure(400, said), Said("Hi.", thinking="Hm.")]
-    with pytest.raises(TryAgain):
+    with pytest.raises(RetryableError):
         talk.step()
     talk.step(), talk.step()
     assert [m["reasoning_content"] for m in mock.last["messages"] if m["role"] == "assistant"] == [" ", "Hm."]

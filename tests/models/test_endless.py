@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
 from glasshound.models.hosted import limits
-from glasshound.models.local.backends import vllm, vllm_server
-from glasshound.models.local.backends.vllm_wire import COMPLETIONS, body_for
+from glasshound.models.local.backends.vllm import backend, client
+from glasshound.models.local.backends.vllm.client import COMPLETIONS, body_for
 from glasshound.models.local.worker import Unwatched
 from support.asking import Talk
 from support.endless import Endless
@@ -127,7 +127,7 @@ TOKEN = stream({"choices": [{"token_ids": [7]}]}).text
 
 def read_vllm(server):
     body = body_for(COMPLETIONS, "served", [0], {"max_tokens": 5}, ())
-    return list(vllm._chunks(vllm_server.Server(server.url, ""), COMPLETIONS, body, Unwatched()))
+    return list(backend._chunks(client.Server(server.url, ""), COMPLETIONS, body, Unwatched()))
 
 
 def test_vllm_is_not_read_past_the_tokens_asked_for(hold):
@@ -144,7 +144,7 @@ def test_vllm_is_not_read_past_the_tokens_asked_for(hold):
     ids=["comments", "line", "error"],
 )
 def test_vllm_is_left_when_no_tokens_come(hold, monkeypatch, server, code):
-    monkeypatch.setattr(vllm_server, "TOKEN_SECONDS", 0.3)
+    monkeypatch.setattr(client, "TOKEN_SECONDS", 0.3)
     with pytest.raises(GlasshoundError) as caught:
         read_vllm(hold(server()))
     assert caught.value.code == code

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from glasshound.models.endpoints import endpoint_of
-from glasshound.models.entries import Entry
+from glasshound.models.config import ModelConfig
+from glasshound.models.hosted.endpoint import endpoint_of
 from support.asking import Talk
 from support.providers import KEY, Anthropic, Chat, Gemini, Responses
 
@@ -22,7 +22,9 @@ def test_an_anthropic_key_suits_both_kinds_of_server(mock, talk, header):
 
 
 def test_anthropic_itself_would_get_only_what_its_sdk_sends():
-    assert endpoint_of(Entry("anthropic", "x", api_key=KEY), "here").credentials == {"Authorization": f"Bearer {KEY}"}
+    assert endpoint_of(ModelConfig("anthropic", "x", api_key=KEY), "here").credentials == {
+        "Authorization": f"Bearer {KEY}"
+    }
 
 
 @pytest.mark.parametrize("mock", [Anthropic], indirect=True)

@@ -3,14 +3,14 @@ from email.utils import formatdate
 
 import pytest
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import GlasshoundError
-from glasshound.models.hosted.failures import MAX_MESSAGE, Refusal, refused
-from glasshound.models.model import RateLimited, Rejected, TryAgain, WindowFull
+from glasshound.models.base import BadRequestError, ContextOverflowError, RateLimited, RetryableError
+from glasshound.models.hosted.errors import MAX_MESSAGE, ProviderError, refused
 
 
 def meaning(message, status=400, headers=None):
-    return refused(Refusal({"error": {"message": message}}, status, headers), "http://host", Secrets())
+    return refused(ProviderError({"error": {"message": message}}, status, headers), "http://host", Secrets())
 
 
 @pytest.mark.parametrize(
@@ -34,16 +34,16 @@ def meaning(message, status=400, headers=None):
 )
 def test_the_wordings_of_a_full_window(message, window):
     error = meaning(message)
-    assert isinstance(error, WindowFull) and error.window == window
+    assert isinstance(error, ContextOverflowError) and error.window == window
 
 
 @pytest.mark.parametrize(
     ("status", "message", "kind"),
     [
-        (400, "image exceeds 5 MB maximum: 12000000 bytes > 5242880 bytes", Rejected),
-        (400, "Image size exceeds the limit of 5242880", Rejected),
-        (413, "Request Entity Too Large", Rejected),
-        (422, "Unknown field", Rejected),
+        (400, "image exceeds 5 MB maximum: 12000000 bytes > 5242880 bytes", BadRequestError),
+        (400, "Image size exceeds the limit of 5242880", BadRequestError),
+        (413, "Request Entity Too Large", BadRequestError),
+        (422, "Unknown field", BadRequestError),
         (400, "Your credit balance is too low to access the API.", GlasshoundError),
         (400, "API key not valid. Please pass a valid API key.", GlasshoundError),
         (402, "Payment required", GlasshoundError),
@@ -51,12 +51,16 @@ def test_the_wordings_of_a_full_window(message, window):
         (429, "Too many tokens per minute. Reduce the length of your prompts.", RateLimited),
         (429, "You exceeded your current quota, please check your plan and billing details.", GlasshoundError),
         (429, "You exceeded your current quota, please check your plan. Please retry in 21.5s.", RateLimited),
-        (429, "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 45000.", WindowFull),
+        (
+            429,
+            "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 45000.",
+            ContextOverflowError,
+        ),
         (429, "Rate limit reached for gpt-4o on tokens per min (TPM): Limit 30000, Used 29000.", RateLimited),
-        (408, "Timeout", TryAgain),
-        (409, "Conflict", TryAgain),
-        (500, "", TryAgain),
-        (500, "the request exceeds the available context size", WindowFull),
+        (408, "Timeout", RetryableError),
+        (409, "Conflict", RetryableError),
+        (500, "", RetryableError),
+        (500, "the request exceeds the available context size", ContextOverflowError),
     ],
 )
 def test_statuses(status, message, kind):
@@ -83,13 +87,13 @@ def test_the_wait_that_a_server_asks_for(headers, message, seconds):
 def test_gemini_says_in_its_details_which_quota_ran_out(quota, kind):
     details = [{"violations": [{"quotaId": quota}]}, {"retryDelay": "21s"}]
     body = [{"error": {"message": "You exceeded your current quota.", "details": details}}]
-    error = refused(Refusal(body, 429), "http://host", Secrets())
+    error = refused(ProviderError(body, 429), "http://host", Secrets())
     assert type(error) is kind and getattr(error, "after", 21) == 21
 
 
 def test_a_filtered_prompt_is_no_reason_to_drop_images():
     body = {"error": {"message": "The prompt triggered the content management policy.", "code": "content_filter"}}
-    assert refused(Refusal(body, 400), "http://host", Secrets()).code == "models.filtered"
+    assert refused(ProviderError(body, 400), "http://host", Secrets()).code == "models.filtered"
 
 
 def test_a_wait_until_a_date():

@@ -7,7 +7,7 @@ import pytest
 import trustme
 from PIL import Image
 
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
 from support.asking import Talk, catalog_of
 from support.providers import KEY, PLACEHOLDER, Anthropic, Chat, Gemini, GeminiChat, Responses, Said, failure
 from support.tunnel import Tunnel

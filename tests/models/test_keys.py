@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from glasshound.core.keys import find_key, has_key, keys_file, save_key
+from glasshound.core.api_keys import find_key, has_key, keys_file, save_key
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import GlasshoundError
 from support.providers import KEY
 
 BACKEND = """
@@ -25,7 +25,7 @@ class Vault(KeyringBackend):
 def with_keyring(backend, folder, code):
     """The keyring is chosen once in a process."""
     env = {**os.environ, "PYTHON_KEYRING_BACKEND": backend, "PYTHONPATH": str(folder)}
-    script = f"import sys; from glasshound.core.keys import *; print({code})"
+    script = f"import sys; from glasshound.core.api_keys import *; print({code})"
     return subprocess.check_output([sys.executable, "-c", script], env=env, text=True).strip()
 
 

@@ -7,15 +7,15 @@ from genai_prices import Usage as Counted
 from genai_prices import calc_price
 
 from glasshound.core.events import Usage
-from glasshound.models.endpoints import endpoint_of
-from glasshound.models.entries import BUILT_IN, Entry, read_entry
+from glasshound.models.config import BUILT_IN, ModelConfig, read_entry
+from glasshound.models.hosted.endpoint import endpoint_of
 from glasshound.models.hosted.prices import Prices
 from support.asking import Talk
 from support.providers import Anthropic, Said, stream
 
 
 def prices_of(kind, name):
-    return Prices(endpoint_of(Entry(kind, name, api_key="unused"), "here"))
+    return Prices(endpoint_of(ModelConfig(kind, name, api_key="unused"), "here"))
 
 
 def test_an_entry_sets_its_own_price(mock, hold):

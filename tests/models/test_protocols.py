@@ -9,10 +9,10 @@ from itertools import pairwise
 
 import pytest
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Delta, Request, Usage
-from glasshound.core.messages import Call, Media, ModelMessage, ToolMessage, UserMessage
-from glasshound.core.words import GlasshoundError
-from glasshound.models.model import RateLimited, Rejected, TryAgain, WindowFull
+from glasshound.core.messages import Media, ModelMessage, ToolCallRequest, ToolMessage, UserMessage
+from glasshound.models.base import BadRequestError, ContextOverflowError, RateLimited, RetryableError
 from support.asking import PNG, Talk
 from support.providers import KEY, Anthropic, Chat, Gemini, Raw, Responses, Said, failure, stream
 
@@ -79,7 +79,10 @@ def test_another_model_takes_over_without_the_thinking(mock, talk, hold, other):
 
 
 def test_untidy_history_is_accepted(mock, talk):
-    calls = (Call("functions.a b:0", "no such/tool", {}, unreadable="{oops"), Call("x" * 90, "", {"a": "\ud83d"}))
+    calls = (
+        ToolCallRequest("functions.a b:0", "no such/tool", {}, unreadable="{oops"),
+        ToolCallRequest("x" * 90, "", {"a": "\ud83d"}),
+    )
     talk.messages += [UserMessage("More \udcff."), ModelMessage("\n", "thought", calls, "someone else")]
     talk.messages += [ToolMessage(calls[0].id, calls[0].name, "", ok=False), ToolMessage(calls[1].id, "", "Seen.")]
     talk.messages += [UserMessage("Steering."), UserMessage("A reminder.", source="harness")]
@@ -117,7 +120,7 @@ def test_thinking_that_led_to_nothing_stays_behind(mock, talk):
 def test_calls_whose_ids_the_engine_replaced_go_back(mock, talk):
     mock.script = [Said("Looking.", CALLS, "Hm.", "sig")]
     parsed = talk.step()
-    calls = tuple(Call(f"new_{n}", call.name, call.arguments) for n, call in enumerate(parsed.calls))
+    calls = tuple(ToolCallRequest(f"new_{n}", call.name, call.arguments) for n, call in enumerate(parsed.calls))
     talk.messages[1:] = [ModelMessage(parsed.reply, parsed.thinking, calls, parsed.author, parsed.echo)]
     talk.messages += [ToolMessage(call.id, call.name, "Seen.") for call in calls]
     talk.step()
@@ -128,7 +131,7 @@ def test_calls_whose_ids_the_engine_replaced_go_back(mock, talk):
 @pytest.mark.parametrize("ok", [True, False])
 def test_images_travel_as_images(mock, talk, ok):
     image = Media("shot.png", "image/png", "digest")
-    calls = (Call("a", "look", {}), Call("b", "look", {}))
+    calls = (ToolCallRequest("a", "look", {}), ToolCallRequest("b", "look", {}))
     talk.messages = [UserMessage("What is this?", (image,)), ModelMessage(calls=calls)]
     talk.messages += [ToolMessage("a", "look", "Here.", ok, (image,)), ToolMessage("b", "look", "Nothing.")]
     talk.step()
@@ -149,14 +152,14 @@ def test_a_setting_that_a_model_lacks_prints_no_warning(mock, talk, recwarn):
 @pytest.mark.parametrize("then", ["end", "drop"])
 def test_a_cut_stream_is_never_a_reply(mock, talk, then):
     mock.script = [unfinished(mock, then)]
-    with pytest.raises(TryAgain):
+    with pytest.raises(RetryableError):
         talk.step()
     assert len(mock.received) == 1 and talk.step().reply == "All done."
 
 
 def test_a_silent_server_times_out(mock, hold):
     mock.script = [unfinished(mock, "hang")]
-    with pytest.raises(TryAgain, match="timeout"):
+    with pytest.raises(RetryableError, match="timeout"):
         hold(Talk(m=mock.entry(timeout=0.3))).step()
 
 
@@ -204,13 +207,13 @@ def test_requests_side_by_side_keep_apart(mock, talk):
         (failure(404, "No such model"), GlasshoundError, "No such model"),
         (failure(429, "Slow down", {"Retry-After": "7"}), RateLimited, "Slow down"),
         (failure(429, "Pay up", code="insufficient_quota"), GlasshoundError, "no credit"),
-        (failure(529, "Overloaded"), TryAgain, "Overloaded"),
-        (Raw("<html><title>502 Bad Gateway</title><body>nginx</body></html>", 502), TryAgain, "502 Bad Gateway$"),
+        (failure(529, "Overloaded"), RetryableError, "Overloaded"),
+        (Raw("<html><title>502 Bad Gateway</title><body>nginx</body></html>", 502), RetryableError, "502 Bad Gateway$"),
         (Raw("<html>Welcome</html>", headers={"Content-Type": "text/html"}), GlasshoundError, "web page"),
-        (stream("data: {broken"), TryAgain, "could not be read|cut off"),
-        (failure(400, "prompt is too long: 9 tokens > 8000 maximum"), WindowFull, "too long"),
-        (failure(400, "Image too large"), Rejected, "Image too large"),
-        (Said("Half", finish="overloaded"), TryAgain, "Overloaded"),
+        (stream("data: {broken"), RetryableError, "could not be read|cut off"),
+        (failure(400, "prompt is too long: 9 tokens > 8000 maximum"), ContextOverflowError, "too long"),
+        (failure(400, "Image too large"), BadRequestError, "Image too large"),
+        (Said("Half", finish="overloaded"), RetryableError, "Overloaded"),
         (Said("Half", finish="filtered"), GlasshoundError, "withheld"),
     ],
 )
@@ -229,16 +232,16 @@ def test_a_dead_endpoint_is_named_without_its_credentials(mock, hold):
     endpoint = {"url": f"http://me:hunter2-password@{host}/api?key=query-secret"}
     with pytest.raises(GlasshoundError, match=f"Cannot connect to http://{host}/api:") as raised:
         hold(Talk(m=mock.entry(custom_endpoint=endpoint))).step()
-    assert not isinstance(raised.value, TryAgain)
+    assert not isinstance(raised.value, RetryableError)
 
 
 def test_an_endpoint_that_has_answered_may_come_back(mock, talk):
     mock.script = [unfinished(mock, "drop")]
-    with pytest.raises(TryAgain):
+    with pytest.raises(RetryableError):
         talk.step()
     mock.shutdown()
     mock.server_close()
-    with pytest.raises(TryAgain):
+    with pytest.raises(RetryableError):
         talk.step()
 
 

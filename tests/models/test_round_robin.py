@@ -1,7 +1,7 @@
 import pytest
 
 from glasshound.core.events import Notice
-from glasshound.models.model import RateLimited, TryAgain
+from glasshound.models.base import RateLimited, RetryableError
 from support.asking import Talk
 from support.providers import failure, stream
 
@@ -45,7 +45,7 @@ def test_when_all_are_limited_the_shortest_wait_counts(mock, talk):
 
 def test_a_limit_in_mid_stream_voids_what_was_streamed(mock, talk):
     mock.script = [stream({"choices": [{"delta": {"content": "Half"}}]}, {"error": {"code": 429}})]
-    with pytest.raises(TryAgain) as raised:
+    with pytest.raises(RetryableError) as raised:
         talk.step()
     talk.step()
     assert raised.value.after == 0 and asked(mock) == "ab"

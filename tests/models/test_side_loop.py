@@ -1,7 +1,7 @@
 import asyncio
 import threading
 
-from glasshound.models.hosted.sdk.side_loop import SideLoop
+from glasshound.models.hosted.sdk.client import SideLoop
 
 
 def test_work_that_does_not_yield_is_given_up_at_once_and_goes_no_further():

@@ -7,13 +7,21 @@ import msgspec
 
 from glasshound.core.events import Delta, ModelEnd, Parsed
 from glasshound.core.files import home
-from glasshound.core.messages import ModelMessage, ModelRequest, Piece, Sampling, ToolMessage, ToolSpec, UserMessage
+from glasshound.core.messages import (
+    ModelMessage,
+    ModelRequest,
+    PromptSection,
+    Sampling,
+    ToolMessage,
+    ToolSpec,
+    UserMessage,
+)
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
 from glasshound.models.catalog import Catalog
 
 PNG = b"\x89PNG\r\n\x1a\n not much of a picture"
-SYSTEM = [Piece("agent:test", "Be brief.")]
+SYSTEM = [PromptSection("agent:test", "Be brief.")]
 TOOLS = [ToolSpec("look", "Look at a path.", {"type": "object", "properties": {"path": {"type": "string"}}})]
 
 

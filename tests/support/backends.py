@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from glasshound.core.settings import Settings
-from glasshound.models.local.backends.in_process import InProcess
+from glasshound.models.local.backends.decoding import InProcess
 from glasshound.models.local.runner import Runner
 
 IDLE = SimpleNamespace(check=lambda: None, progress=lambda *_: None)

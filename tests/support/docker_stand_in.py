@@ -13,7 +13,7 @@ from pathlib import Path
 
 from glasshound.core.settings import Settings
 from glasshound.tools.sandbox.bubblewrap import Bubblewrap
-from glasshound.tools.sandbox.plan import Mount, Plan
+from glasshound.tools.sandbox.policy import Mount, SandboxPolicy
 
 STATE = Path(os.environ["DOCKER_STAND_IN"])
 
@@ -49,7 +49,9 @@ def run(words):
     if (STATE / "image").read_text() != image or (STATE / "broken").exists():
         print("docker: Error response from daemon: no space left on device.", file=sys.stderr)
         sys.exit(125)
-    plan = Plan(1, 9999, int(flags.shm_size[:-1]), flags.mount, Path(flags.workdir), network=flags.network != "none")
+    plan = SandboxPolicy(
+        1, 9999, int(flags.shm_size[:-1]), flags.mount, Path(flags.workdir), network=flags.network != "none"
+    )
     *sandbox, _, python = Bubblewrap().command(plan, Settings())
     for name, value in (proxies() | dict(flags.env)).items():
         sandbox += ["--setenv", name, value]

@@ -2,11 +2,12 @@
 
 import asyncio
 
-from glasshound.engine.session import Options, Session
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.session import Session
 
 
 def open_session(rig, *, resume=None, attended=False, impatient=False, add_dirs=(), harness=None, **settings):
-    options = Options(
+    options = SessionOptions(
         rig.project,
         resume,
         model="scripted",

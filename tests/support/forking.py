@@ -2,16 +2,17 @@
 
 import asyncio
 
-from glasshound.engine.session import Options, Session
-from glasshound.insight.fork import Change, fork
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.session import Session
+from glasshound.insight.fork import ForkRequest, fork
 
 
 def forked(session, step, *, model=None, agent=None, settings=None, **change):
     """The fork's own events."""
 
     async def play():
-        options = Options(model=model, agent=agent, settings=settings or {})
-        async with Session(fork(options, session, Change(step, **change))) as opened:
+        options = SessionOptions(model=model, agent=agent, settings=settings or {})
+        async with Session(fork(options, session, ForkRequest(step, **change))) as opened:
             events = []
             opened.recorder.listeners.append(events.append)
             await opened.go_on()

@@ -8,7 +8,7 @@ from gguf import TokenType
 from safetensors.torch import load_file
 from transformers import AutoConfig
 
-from glasshound.models.local.vocabulary import ONE_BYTE
+from glasshound.models.local.tokenizer import ONE_BYTE
 
 # llama.cpp's converter leaves these of Gemma's unflagged, and then llama.cpp finds them in any text.
 UNFLAGGED = {

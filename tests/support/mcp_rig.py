@@ -7,13 +7,13 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from glasshound.core.hooks import Hooks
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError
 from glasshound.extensions.agents.agent import Agent
-from glasshound.extensions.mcp.servers import Servers
-from glasshound.tools.workspace import Workspace
+from glasshound.extensions.mcp.manager import McpManager
+from glasshound.tools.context import ToolContext
 from support.rig import lines
 
 HERE = Path(__file__).parent
@@ -62,8 +62,8 @@ async def until(condition):
 class Bench:
     def __init__(self, rig):
         self.rig, self.told, self.secrets = rig, [], Secrets()
-        self.servers = Servers(Hooks(), self.secrets, self.told.append)
-        self.workspace = Workspace(rig.project, rig.home / "spill", secrets=self.secrets)
+        self.servers = McpManager(Hooks(), self.secrets, self.told.append)
+        self.workspace = ToolContext(rig.project, rig.home / "spill", secrets=self.secrets)
 
     def __getitem__(self, name):
         return self.servers.known(self.rig.project)[name]

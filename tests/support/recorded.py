@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from glasshound.core import events
-from glasshound.core.messages import Call
+from glasshound.core.messages import ToolCallRequest
 from glasshound.core.secrets import Secrets
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
@@ -40,7 +40,7 @@ def long_turn(folder: Path, steps: int, tokens: int) -> Iterator[events.Event]:
     """Each step writes so many tokens, and each but the last makes a call."""
     yield run_start(folder)
     for step in range(1, steps + 1):
-        calls = (Call(f"call-{step}", "calculator", {"expression": f"{step}*2"}),) * (step < steps)
+        calls = (ToolCallRequest(f"call-{step}", "calculator", {"expression": f"{step}*2"}),) * (step < steps)
         yield from (events.StepStart(), events.Context(f"Prompt {step}", 10 * step, 0), events.Prefill(10, 0, 0.1))
         yield from map(word_token, range(tokens))
         yield events.ModelEnd("stop", 1.0, 0.1, events.Usage(10 * step, tokens))

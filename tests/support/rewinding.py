@@ -7,7 +7,7 @@ import sys
 from contextlib import closing, contextmanager
 
 from glasshound.core.secrets import Secrets
-from glasshound.insight.rewind import Wish, rewind
+from glasshound.insight.rewind.plan import RewindRequest, rewind
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
 from support.driving import drive
@@ -18,7 +18,7 @@ LINES = "".join(f"line {number}\n" for number in range(20))
 _DYING = """
 import os, sys
 from glasshound.core.secrets import Secrets
-from glasshound.insight.rewind import Wish, rewind
+from glasshound.insight.rewind.plan import RewindRequest, rewind
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
 
@@ -34,7 +34,7 @@ def count(event, arguments):
                 os.kill(os.getpid(), 9)
 
 sys.addaudithook(count)
-rewind(Recorder(journal, session, Secrets()), Wish(turn or None))
+rewind(Recorder(journal, session, Secrets()), RewindRequest(turn or None))
 """
 
 
@@ -44,7 +44,7 @@ def turn(rig, *script, resume=None, prompt="Do the task.", **settings):
 
 def back(session, to_turn, only=None, keep=()):
     with Journal() as journal, closing(Recorder(journal, session, Secrets())) as recorder:
-        return rewind(recorder, Wish(to_turn, only, keep))
+        return rewind(recorder, RewindRequest(to_turn, only, keep))
 
 
 def killed_rewind(session, to_turn, after):

@@ -48,9 +48,9 @@ class Serving:
 
 def _serve_a_script():
     from glasshound.models.local.checkpoint import open_checkpoint
+    from glasshound.models.local.hub import Folder
+    from glasshound.models.local.model import WeightsCache
     from glasshound.models.local.runner import Runner
-    from glasshound.models.local.shelf import Shelf
-    from glasshound.models.local.sources import Folder
     from glasshound.ui.cli.main import main
     from support.backends import Wishing
 
@@ -74,7 +74,7 @@ def _serve_a_script():
     checkpoint = open_checkpoint(Folder(sys.argv[sys.argv.index("-m") + 1].removeprefix("local:")))
     family, vocabulary, encode = checkpoint.family, checkpoint.vocabulary, checkpoint.vocabulary.encode
     runner = Runner(family, vocabulary, Scripted(family, vocabulary, []))
-    Shelf.take = lambda *_: runner
+    WeightsCache.take = lambda *_: runner
     main()
 
 

@@ -7,7 +7,7 @@ import zipfile
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from glasshound.core.words import word
+from glasshound.core.i18n import translate
 from glasshound.ui.commands import skills
 from support.driving import open_session
 
@@ -54,11 +54,11 @@ class ScriptedFace:
     def __init__(self, session, answers):
         self.session, self.answers, self.shown = session, list(answers), []
 
-    def word(self, code, /, **data):
-        return word(code, "en", **data)
+    def translate(self, code, /, **data):
+        return translate(code, "en", **data)
 
-    def say(self, code, /, **data):
-        self.shown.append(self.word(code, **data))
+    def show_message(self, code, /, **data):
+        self.shown.append(self.translate(code, **data))
 
     def table(self, rows):
         self.shown += [" | ".join(row) for row in rows]

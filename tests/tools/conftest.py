@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import pytest
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError
-from glasshound.tools.builtin import EXTRA_TOOLS, TOOLS
-from glasshound.tools.workspace import Workspace
+from glasshound.tools.context import ToolContext
+from glasshound.tools.registry import EXTRA_TOOLS, TOOLS
 
 BY_NAME = {tool.name: tool for tool in TOOLS + EXTRA_TOOLS}
 
@@ -19,11 +19,11 @@ class Bench:
     def __init__(self, root, runner):
         self.folder, self.run, self.live = root / "project", runner.run, []
         self.folder.mkdir()
-        self.ws = Workspace(self.folder, root / "spill", Settings(language="en"), show_output=self.live.append)
-        self.ws.secrets.add([self.key])
+        self.ctx = ToolContext(self.folder, root / "spill", Settings(language="en"), show_output=self.live.append)
+        self.ctx.secrets.add([self.key])
 
     def set(self, **settings):
-        self.ws = replace(self.ws, settings=Settings(**{"language": "en", **settings}))
+        self.ctx = replace(self.ctx, settings=Settings(**{"language": "en", **settings}))
 
     def write(self, name, content):
         path = self.folder / name
@@ -32,15 +32,15 @@ class Bench:
         return path
 
     def start(self, name, **arguments):
-        return BY_NAME[name].run(self.ws, BY_NAME[name].validate(arguments))
+        return BY_NAME[name].run(self.ctx, BY_NAME[name].validate(arguments))
 
     def __call__(self, name, **arguments):
         observation = self.run(self.start(name, **arguments))
-        self.ws.seen.update(observation.seen)
+        self.ctx.seen.update(observation.seen)
         return observation
 
     def preview(self, name, **arguments):
-        return BY_NAME[name].preview(self.ws, **BY_NAME[name].validate(arguments))
+        return BY_NAME[name].preview(self.ctx, **BY_NAME[name].validate(arguments))
 
     def refusal(self, name, **arguments):
         with pytest.raises(GlasshoundError) as raised:
@@ -49,7 +49,7 @@ class Bench:
         return str(raised.value)
 
     def close(self):
-        self.run(self.ws.closing.aclose())
+        self.run(self.ctx.closing.aclose())
 
 
 @pytest.fixture

@@ -17,11 +17,11 @@ from PIL import Image
 from playwright.async_api import Error
 
 from glasshound.core.commands import Decide, Stop
-from glasshound.core.words import GlasshoundError
-from glasshound.extensions.code_puppy.importer.everything import import_everything
-from glasshound.tools.browser import workflows
-from glasshound.tools.browser.browsers import Browsers
-from glasshound.tools.browser.table import TOOLS
+from glasshound.core.errors import GlasshoundError
+from glasshound.extensions.code_puppy.importer.run import import_everything
+from glasshound.tools.browser import tools as workflows
+from glasshound.tools.browser.session import Browsers
+from glasshound.tools.browser.tools import TOOLS
 from support import ROOT
 from support.driving import drive, of, open_session, outcomes, play
 from support.rig import is_running, soon
@@ -84,7 +84,7 @@ def use(bench):
     def use(tool, /, ok=True, **arguments):
         use.names.add(name := f"browser_{tool}")
         try:
-            use.last = bench.run(TOOLS[name].run(bench.ws, TOOLS[name].validate(arguments)))
+            use.last = bench.run(TOOLS[name].run(bench.ctx, TOOLS[name].validate(arguments)))
         except GlasshoundError as error:
             assert not ok, error
             return str(error)
@@ -213,7 +213,7 @@ def test_what_a_page_does_unbidden_is_observed(use, bench, site):
     for text in (use("click_by_text", text="Menu"), None):
         text = hears(use, text or use("navigate", url=f"{site.url}/menu.csv"), "Downloaded 5 bytes")
         saved = Path(re.search("bytes to (.*)", text)[1])
-        assert saved.read_text() == "tea,3" and saved.resolve().is_relative_to(bench.ws.spill)
+        assert saved.read_text() == "tea,3" and saved.resolve().is_relative_to(bench.ctx.spill)
 
     assert "time ran out" in use("click", selector="#absent", timeout=50, ok=False)
     assert "resolved to 3 elements" in use("click", selector="button", ok=False)
@@ -225,7 +225,7 @@ def test_what_a_page_does_unbidden_is_observed(use, bench, site):
     assert use("get_text", selector="h1") == "Order tea"
 
     with pytest.raises(Error):
-        bench.run(Browsers.of(bench.ws).tabs[bench.ws.caller].page.goto("chrome://crash"))
+        bench.run(Browsers.of(bench.ctx).tabs[bench.ctx.caller].page.goto("chrome://crash"))
     hears(use, "", "crashed")
     for mark in ("--remote-debugging-pipe", "run-driver"):
         use("navigate", url=site.url)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from glasshound.core.placeholders import has_git
+from glasshound.core.files import has_git
 from glasshound.tools.sandbox import bubblewrap
 from support.rig import soon
 from support.sandbox import listening, running
@@ -39,7 +39,7 @@ def contents(folder):
 
 def test_it_writes_the_project_and_added_folders_and_nothing_else(bench, shell, tmp_path):
     added = bench.write(tmp_path / "library" / "a", "").parent
-    bench.ws = replace(bench.ws, added=[added])
+    bench.ctx = replace(bench.ctx, added=[added])
     bench.write("sub/f", "")
     assert shell(f"echo 1 > made; echo 2 > {added}/made; yes | head -1", cwd="sub").text == "y\n[Exit status 0]"
     assert (bench.folder / "sub/made").read_text() + (added / "made").read_text() == "1\n2\n"

@@ -5,8 +5,8 @@ from functools import partial
 import pytest
 
 from glasshound.core.commands import Decide
-from glasshound.core.words import GlasshoundError
-from glasshound.tools.constructor.shelf import Shelf
+from glasshound.core.errors import GlasshoundError
+from glasshound.tools.constructor.store import CustomToolStore
 from glasshound.ui.commands import constructor
 from support.driving import drive, of, outcomes
 from support.extending import agent
@@ -80,7 +80,7 @@ def test_code_that_nobody_has_read_is_shown_whatever_the_rules_say(rig):
     assert outcomes(smith(rig, uc(action="create", python_code=ADD), mode="yes")) == ["ok"]
     assert asked(smith(rig, use, use, allow=True)) == ["code"]
 
-    file = Shelf.read().tools["add"].path
+    file = CustomToolStore.read().tools["add"].path
     file.write_text(MARKS + file.read_text())
     (request,) = of(smith(rig, use, allow=False), "approval_request")
     assert request.subject == 'add({"a":1})' and f"+{MARKS} def add" in request.diff
@@ -113,7 +113,7 @@ def test_an_update_keeps_the_meta_and_counts_at_once(rig):
     steps = update(description='Says "你好".'), update(python_code=code), call("hi", who="森", ws=1)
     events = smith(rig, *steps, allow=True, default_agent="both")
     assert asked(events) == ["code", "code", "tool"] and observations(events)[2] == '["森", {"ws": 1}]'
-    assert Shelf.read().tools["hi"].meta == {"name": "hi", "description": 'Says "你好".', "author": "someone"}
+    assert CustomToolStore.read().tools["hi"].meta == {"name": "hi", "description": 'Says "你好".', "author": "someone"}
 
 
 def test_listing_runs_nothing_and_names_what_is_broken(rig):
@@ -224,7 +224,7 @@ def test_imported_tools_join_those_here_and_wait_for_approval(rig):
     rig.write(puppy / "plugins/universal_constructor/api/hi.py", theirs("hi"))
     rig.write(puppy / "plugins/universal_constructor/needy.py", theirs("needy") + "import code_puppy.config\n")
     assert "code_puppy.config" in rig.cli("import", "code-puppy").stdout
-    assert list(Shelf.read().tools) == ["api.hi", "api.mine", "needy"]
+    assert list(CustomToolStore.read().tools) == ["api.hi", "api.mine", "needy"]
     settings = (rig.home / "glasshound.cfg").read_text()
     assert "default_agent = toolsmith" in settings and "enable_universal_constructor = true" in settings
     events = smith(rig, uc(action="call", tool_name="api.hi"), allow=True)
@@ -240,9 +240,9 @@ def slash_uc(text, *answers):
 def test_a_changed_tool_keeps_its_files_line_endings_and_bom(rig):
     text = '\ufeffTOOL_META = {\r\n    "name": "hi",\r\n    "description": "A tool.",\r\n    "enabled": False,\r\n}\r\n'
     file = put(rig, "hi.py", text := text + "def run():\r\n    return 1\r\n")
-    Shelf.read().tools["hi"].approve()
+    CustomToolStore.read().tools["hi"].approve()
     slash_uc("enable hi")
-    assert file.read_bytes().decode() == text.replace("False", "True") and Shelf.read().tools["hi"].approved
+    assert file.read_bytes().decode() == text.replace("False", "True") and CustomToolStore.read().tools["hi"].approved
     smith(rig, uc(action="update", tool_name="hi", description="New."), mode="yes")
     assert file.read_bytes().decode() == text.replace("False", "True").replace("A tool.", "New.")
 
@@ -272,9 +272,9 @@ def test_in_the_terminal(rig):
     terminal.do("/uc", "Add two numbers.", "awaits approval")
     terminal.do("/uc approve hi", "return 'hello'", "Yes")
     terminal.type(DOWN + ENTER)
-    assert soon(lambda: Shelf.read().tools["hi"].approved)
+    assert soon(lambda: CustomToolStore.read().tools["hi"].approved)
     terminal.do("/uc disable Hi", "disabled")
-    assert Shelf.read().tools["hi"].approved and not Shelf.read().tools["hi"].enabled
+    assert CustomToolStore.read().tools["hi"].approved and not CustomToolStore.read().tools["hi"].enabled
     terminal.do("/uc delete hi", "Delete ")
     terminal.type(DOWN + ENTER)
     terminal.see("hi is deleted.")

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.secrets import MASK
-from glasshound.core.words import GlasshoundError
-from glasshound.tools.diffs import unified_diff
+from glasshound.tools.files.diff import unified_diff
 
 BOM = b"\xef\xbb\xbf"
 seeded = settings(
@@ -49,7 +49,7 @@ text = st.text("ab \n森")
 @seeded
 @given(noise, st.lists(st.sampled_from([b"a", b"\n", b"\r\n"])).map(b"".join), noise, text)
 def test_any_edit_leaves_the_other_bytes_alone(bench, head, middle, tail, new):
-    bench.ws.seen.clear()
+    bench.ctx.seen.clear()
     head = "森林".encode() * 200 + head  # plainly UTF-8, whatever bad bytes follow
     file = bench.write("f", head + b"<" + middle + b">" + tail)
     bench("replace_in_file", **edit((f"<{middle.decode()}>".replace("\r\n", "\n"), new)))
@@ -144,16 +144,16 @@ def test_a_stand_in_never_replaces_the_real_thing(bench):
 
 ON_A_FULL_DISK = """
 import asyncio, pathlib, resource
-from glasshound.tools.editing import create_file
-from glasshound.tools.reading import read_file
-from glasshound.tools.workspace import Workspace
+from glasshound.tools.files.edit import create_file
+from glasshound.tools.files.read import read_file
+from glasshound.tools.context import ToolContext
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-ws = Workspace(pathlib.Path.cwd(), pathlib.Path("spill"))
+ctx = ToolContext(pathlib.Path.cwd(), pathlib.Path("spill"))
 for name in ("small", "large"):
-    ws.seen.update(read_file.function(ws, name).seen)
+    ctx.seen.update(read_file.function(ctx, name).seen)
 for name in ("small", "large", "new/deep/f"):
     try:
-        asyncio.run(create_file.run(ws, dict(file_path=name, content="n" * 3000, overwrite=True)))
+        asyncio.run(create_file.run(ctx, dict(file_path=name, content="n" * 3000, overwrite=True)))
     except Exception as error:
         print(error)
 """

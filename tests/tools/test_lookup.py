@@ -10,11 +10,12 @@ from collections import defaultdict
 import pytest
 
 from glasshound.core.commands import Decide
-from glasshound.core.words import GlasshoundError
-from glasshound.gate.allow_rules import AllowRules, rule_for_url
-from glasshound.tools.lookup import download, pages, wikipedia
-from glasshound.tools.lookup.to_markdown import markdown_of
-from glasshound.tools.lookup.tools import TOOLS
+from glasshound.core.errors import GlasshoundError
+from glasshound.permissions.allow_rules import AllowRules, rule_for_url
+from glasshound.tools.web import download, wikipedia
+from glasshound.tools.web import fetch as pages
+from glasshound.tools.web.to_markdown import markdown_of
+from glasshound.tools.web.tools import TOOLS
 from support.driving import drive, of, outcomes
 from support.scripted import call, say, tool_names
 from support.sites import ARTICLES, Answer, Site, Wikipedia, api_error, moved
@@ -43,7 +44,7 @@ def wiki(bench, monkeypatch):
 
 
 def use(bench, name, **arguments):
-    return bench.run(BY_NAME[name].run(bench.ws, BY_NAME[name].validate(arguments)))
+    return bench.run(BY_NAME[name].run(bench.ctx, BY_NAME[name].validate(arguments)))
 
 
 def fetch(bench, url, **more):
@@ -265,7 +266,7 @@ def test_reading_wikipedia(bench, wiki):
 
 def test_wikipedia_is_asked_one_thing_at_a_time(bench, wiki):
     async def at_once():
-        return await asyncio.gather(*(wikipedia.search(bench.ws, "language", "en") for _ in range(4)))
+        return await asyncio.gather(*(wikipedia.search(bench.ctx, "language", "en") for _ in range(4)))
 
     assert bench.run(at_once()) == ["- C++ & you?: A language."] * 4
 
@@ -310,5 +311,5 @@ def test_the_researcher_reads_wikipedia_through_the_gate(rig):
 def test_start_up_imports_none_of_it():
     code = "import sys, glasshound.engine.session; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "glasshound.tools.lookup.tools" in loaded
-    assert not {"bs4", "markdownify", "glasshound.tools.lookup.download"} & set(loaded)
+    assert "glasshound.tools.web.tools" in loaded
+    assert not {"bs4", "markdownify", "glasshound.tools.web.download"} & set(loaded)

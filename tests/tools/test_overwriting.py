@@ -64,7 +64,7 @@ def test_a_cut_line_is_not_read(bench, length):
 
 def test_a_bare_fingerprint_from_an_older_journal_is_not_a_whole_read(bench):
     file = bench.write("f", ROWS)
-    bench.ws.seen[str(file)] = bench.run(bench.start("read_file", file_path="f")).seen[str(file)]
+    bench.ctx.seen[str(file)] = bench.run(bench.start("read_file", file_path="f")).seen[str(file)]
     assert "Read all of it first" in bench.refusal("create_file", **OVERWRITE)
 
 
@@ -84,5 +84,5 @@ def test_code_may_quote_a_notice(bench):
 
 
 def test_the_mask_is_refused_even_when_this_process_knows_no_key(bench):
-    bench.ws.secrets.values.clear()
+    bench.ctx.secrets.values.clear()
     assert "real key" in bench.refusal("create_file", file_path=".env.local", content=f"KEY={MASK}\n")

@@ -74,7 +74,7 @@ def test_no_home_project_secret_or_capability(bench, python, monkeypatch, tmp_pa
 
 
 def test_only_a_small_tmp_can_be_written_and_it_is_not_kept(bench, python):
-    lend(bench.ws, "a.csv", b"1")
+    lend(bench.ctx, "a.csv", b"1")
     folders = ["/", "/usr", "/etc", "/dev", "/data", f"{sys.prefix}/lib"]
     for path in ["/data/a.csv", *(f"{folder}/new" for folder in folders)]:
         assert python(f"open({path!r}, 'w')").text.count("Read-only file system") == 1, path
@@ -127,7 +127,7 @@ def test_too_many_processes_or_threads(python, mark, start):
 def test_a_flood_of_output(bench, python, mark):
     result = python(f"while True: print('{mark}' * 99)")
     assert not result.ok and len(result.text) < 25_000 and "more than 1,000,000 bytes" in result.text
-    assert sum(file.stat().st_size for file in bench.ws.spill.glob("*.txt")) < 1_100_000
+    assert sum(file.stat().st_size for file in bench.ctx.spill.glob("*.txt")) < 1_100_000
 
 
 def test_the_warden_cannot_be_put_out_of_the_way(python):

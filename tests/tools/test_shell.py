@@ -75,9 +75,9 @@ def test_what_is_left_behind_lives_until_the_session_closes(bench):
 
 DOOMED = """
 import asyncio, pathlib, sys
-from glasshound.tools.shell import run_command
-from glasshound.tools.workspace import Workspace
-asyncio.run(run_command(Workspace(pathlib.Path.cwd(), pathlib.Path("spill")), sys.argv[1]))
+from glasshound.tools.shell.tools import run_command
+from glasshound.tools.context import ToolContext
+asyncio.run(run_command(ToolContext(pathlib.Path.cwd(), pathlib.Path("spill")), sys.argv[1]))
 """
 
 
@@ -102,13 +102,13 @@ def test_a_flood_is_capped_on_disk_and_on_screen(bench):
     start = time.monotonic()
     text = bench(SHELL, command=f"yes | head -c {MAX_SPILL_BYTES + 100_000}; echo last").text
     assert f"first {MAX_SPILL_BYTES:,} bytes" in text and "last\n" in text
-    assert [file.stat().st_size for file in bench.ws.spill.iterdir()] == [MAX_SPILL_BYTES]
+    assert [file.stat().st_size for file in bench.ctx.spill.iterdir()] == [MAX_SPILL_BYTES]
     assert len(bench.live) <= 10 * (time.monotonic() - start) + 1
     assert max(map(len, bench.live)) <= 2000
 
 
 def test_output_survives_a_spill_that_fails(bench):
-    bench.ws.spill.write_text("a file in the way")
+    bench.ctx.spill.write_text("a file in the way")
     result = bench(SHELL, command="seq 100000")
     assert result.ok and "could not be saved" in result.text and "100000" in result.text
 

@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 import msgspec
 import pytest
 
-from glasshound.core.words import LOCALES
-from glasshound.tools import builtin
-from glasshound.tools.registry import Tool
+from glasshound.core.i18n import LOCALES
+from glasshound.tools import registry
+from glasshound.tools.base import Tool
 
 
 @pytest.mark.parametrize(
@@ -64,12 +64,12 @@ def test_the_default_zone_and_unknown_ones(bench):
 
 
 def test_the_schemas_stay_small():
-    assert len(msgspec.json.encode([tool.spec for tool in builtin.TOOLS])) < 4000
+    assert len(msgspec.json.encode([tool.spec for tool in registry.TOOLS])) < 4000
 
 
 def test_every_code_is_worded_alike_in_both_languages():
     entries = loads((LOCALES / "tools.toml").read_text("utf-8"))
-    source = "".join(file.read_text("utf-8") for file in Path(builtin.__file__).parent.glob("*.py"))
+    source = "".join(file.read_text("utf-8") for file in Path(registry.__file__).parent.glob("*.py"))
     assert set(re.findall(r"""["']tools\.(\w+)["']""", source)) == set(entries)
     for entry in entries.values():
         english, chinese = ({part[1] for part in Formatter().parse(entry[lang])} - {None} for lang in ("en", "zh"))
@@ -77,7 +77,7 @@ def test_every_code_is_worded_alike_in_both_languages():
 
 
 def test_a_choice_has_the_type_of_its_values():
-    def pick(ws, word: Literal["a", "b"], number: Literal[1, 2]):
+    def pick(ctx, word: Literal["a", "b"], number: Literal[1, 2]):
         """Pick."""
 
     assert Tool(pick).spec.parameters["properties"] == {

@@ -1,4 +1,4 @@
-"""What a face can tell a running turn, from this process or, through the journal, from another."""
+"""What a front end can tell a running turn, from this process or, through the journal, from another."""
 
 from msgspec import Struct
 
@@ -33,4 +33,4 @@ class SetMode(Struct, tag="set_mode"):
     mode: Mode
 
 
-Command = Stop | Decide | Steer | Answer | SetMode
+TurnCommand = Stop | Decide | Steer | Answer | SetMode

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from glasshound.core.seams import load
+from glasshound.core.lazy import load
 
 _BOMS = {  # UTF-32's begins like UTF-16's, so it comes first
     codecs.BOM_UTF32_LE: "utf-32-le",

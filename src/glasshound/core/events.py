@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from glasshound.core.messages import Call, Json, Media, MediaKind, Piece, ToolSpec
-from glasshound.core.words import Lang, Phrase, word
+from glasshound.core.i18n import Lang, LocalizedMessage, translate
+from glasshound.core.messages import Json, Media, MediaKind, PromptSection, ToolCallRequest, ToolSpec
 
 Channel = Literal["thinking", "reply", "tool_call"]
 Stage = Literal["download", "load", "start", "prefill", "compare"]
@@ -50,7 +50,7 @@ class RunStart(Event, tag="run_start"):
     lang: Lang
     folder: str
     mode: str
-    attached: tuple[Piece, ...] = ()  # text files, which the model reads after the prompt
+    attached: tuple[PromptSection, ...] = ()  # text files, which the model reads after the prompt
     media: tuple[Media, ...] = ()
     parent: str | None = None  # a sub-agent's parent session, and the call that started it
     parent_call: str | None = None
@@ -74,14 +74,16 @@ class Fork(Event, tag="fork"):
     text: str | None = None
     reload: bool = False  # whether the system prompt is today's
     sandbox: bool = False
-    attached: tuple[Piece, ...] | None = None  # in place of the turn's, where `prompt` names other files with `@`
+    attached: tuple[PromptSection, ...] | None = (
+        None  # in place of the turn's, where `prompt` names other files with `@`
+    )
     media: tuple[Media, ...] | None = None
 
 
 class Instructions(Event, tag="instructions"):
     """The system prompt and the tools, each with its source. Stored only when they differ from the last."""
 
-    system: tuple[Piece, ...]
+    system: tuple[PromptSection, ...]
     tools: tuple[ToolSpec, ...]
     changed: tuple[str, ...] = ()  # the sources that differ, and so broke the cache
 
@@ -220,8 +222,8 @@ class Parsed(Event, tag="parsed"):
 
     thinking: str
     reply: str
-    calls: tuple[Call, ...]
-    errors: tuple[Phrase, ...] = ()
+    calls: tuple[ToolCallRequest, ...]
+    errors: tuple[LocalizedMessage, ...] = ()
     author: str = ""
     echo: Json = {}  # what the author needs back unchanged, such as signatures
 
@@ -343,7 +345,7 @@ class Snapshot(Event, tag="snapshot"):
     since: str = ""  # the tree from which the agent's changes led to this one
     changed: tuple[str, ...] = ()  # the first of those
     unseen: tuple[str, ...] = ()  # what an edit changed outside the tree; only older journals have any
-    fault: Phrase | None = None  # why there is no whole tree
+    fault: LocalizedMessage | None = None  # why there is no whole tree
     paths: tuple[str, ...] = ()  # those that an edit names, which are all that its tree has
     goal: str = ""  # the tree that a rewind is about to write, so that a killed one can be rolled back
     killed_at: float | None = None  # when a killed call was last seen running, if this snapshot was taken later
@@ -364,7 +366,7 @@ class Rewind(Event, tag="rewind"):
     reverted: tuple[int, ...] = ()  # every turn whose changes to files are now undone
     undoes: int | None = None
     changed: tuple[str, ...] = ()  # the paths that it wrote or removed
-    left: tuple[Phrase, ...] = ()  # what it could not undo
+    left: tuple[LocalizedMessage, ...] = ()  # what it could not undo
     observation: str = ""  # tells a model that still remembers its edits that they are gone
     saved_in: str = ""  # the folder that has what it removed or overwrote
 
@@ -432,7 +434,7 @@ class _Report(Event):
     data: dict[str, Any] = {}
 
     def worded(self, lang: Lang) -> str:
-        return word(self.code, lang, **self.data)
+        return translate(self.code, lang, **self.data)
 
 
 class Notice(_Report, tag="notice"):

@@ -4,18 +4,21 @@ import difflib
 import fcntl
 import os
 import re
+import shutil
 import stat
 from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import pyjson5
 
 from glasshound.core.encoding import decode
-from glasshound.core.words import GlasshoundError, Phrase
-from glasshound.core.writing import UndoLog
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import LocalizedMessage
+from glasshound.core.undo_log import UndoLog
 
 MAX_TYPED_BYTES = 1_000_000
 _COMMENT_OR_STRING = re.compile(r"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')""", re.DOTALL)
@@ -41,7 +44,7 @@ def _home(path: str, _users_home: str | None) -> Path:
     return expanded(path)
 
 
-def read_typed(path: Path, limit: int = MAX_TYPED_BYTES) -> str:
+def read_config_text(path: Path, limit: int = MAX_TYPED_BYTES) -> str:
     """A UTF-8 file that a person typed, with any BOM and CRLF gone. A missing file is empty."""
     try:
         return _with_lf(_read_small(path, limit).decode("utf-8-sig"))
@@ -89,15 +92,15 @@ def check_attachment(path: Path, name: str | Path, limit: int) -> None:
         raise GlasshoundError("attach.too_big", path=name, limit=limit)
 
 
-def read_typed_json(path: Path) -> dict[str, Any]:
-    if not isinstance(value := read_typed_value(path), dict):
+def read_config_json(path: Path) -> dict[str, Any]:
+    if not isinstance(value := parse_config_value(path), dict):
         raise GlasshoundError("core.not_an_object", path=path)
     return value
 
 
-def read_typed_value(path: Path) -> Any:
+def parse_config_value(path: Path) -> Any:
     """JSON that may have comments and trailing commas. An empty file is an empty object."""
-    text = read_typed(path)
+    text = read_config_text(path)
     try:
         value = pyjson5.decode(text) if text.strip() else {}
     except pyjson5.Json5Exception as error:
@@ -119,7 +122,7 @@ def stray_escape(json: str) -> re.Match[str] | None:
     return None
 
 
-def respelt(typed: Mapping[str, Any], known: Collection[str], where: str) -> dict[str, Any]:
+def normalize_keys(typed: Mapping[str, Any], known: Collection[str], where: str) -> dict[str, Any]:
     """The fields, with `Read-Only` or `readOnly` as `read_only`.
 
     A key that is not known may be another program's, and stays. One that is nearly known is a slip, and is refused.
@@ -138,7 +141,7 @@ def _letters(key: str) -> str:
     return re.sub(r"[-_\s]", "", key.lower())
 
 
-def update_typed(path: Path, change: Callable[[str], str]) -> None:
+def update_config_text(path: Path, change: Callable[[str], str]) -> None:
     """Rewrite an owner-only text file, which keeps its BOM and line endings. Other processes wait their turn."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -146,7 +149,7 @@ def update_typed(path: Path, change: Callable[[str], str]) -> None:
         with path.open("rb") as held:
             fcntl.flock(held, fcntl.LOCK_EX)
             undo_interrupted_writes()  # the last holder of the lock may have been killed
-            new = change(read_typed(path)).encode()
+            new = change(read_config_text(path)).encode()
             old = held.read()
             bom = BOM_UTF8 if old.startswith(BOM_UTF8) else b""
             new = new.removeprefix(bom).replace(b"\r\n", b"\n").replace(b"\n", line_ending(old))
@@ -167,6 +170,30 @@ def write_whole(path: Path, new: bytes) -> None:
     UndoLog(home()).write(path, new)
 
 
-def undo_interrupted_writes() -> list[Phrase]:
+def undo_interrupted_writes() -> list[LocalizedMessage]:
     """Put back each file that a kill left half written. Returns what the user should be told."""
     return UndoLog(home()).recover()
+
+
+# MERGED: While a confined command runs, an empty `.git` and its like stand in a project for those that it lacks.
+
+
+PLACEHOLDER = stat.S_ISVTX  # the bit of the mode that marks one
+
+
+def has_git(folder: Path) -> bool:
+    try:
+        return not (folder / ".git").lstat().st_mode & PLACEHOLDER
+    except OSError:
+        return False
+
+
+# MERGED: A numbered copy beside a file that is about to be replaced, where no snapshot would keep it.
+
+
+def back_up(file: Path) -> Path:
+    """Named `NAME.~1~`, `NAME.~2~` and so on, as `cp --backup=numbered` names them."""
+    names = (file.with_name(f"{file.name}.~{number}~") for number in count(1))
+    copy = next(name for name in names if not os.path.lexists(name))
+    shutil.copy2(file, copy)
+    return copy

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from glasshound.core.seams import load
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.lazy import load
 
 MAX_CHARACTERS = 20_000
 _OPENING = re.compile(r"\s*-{3,}[ \t]*\n")

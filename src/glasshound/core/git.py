@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
 
 TIMEOUT_SECONDS = 120
 

@@ -15,7 +15,7 @@ Effort = Literal["off", "low", "medium", "high"]
 MediaKind = Literal["image", "audio", "video"]
 
 
-class Piece(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
+class PromptSection(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
     """Part of the system prompt, and where it came from: `agent:coder`, `rules:/app/AGENTS.md`."""
 
     source: str
@@ -35,7 +35,7 @@ class ToolSpec(Struct, frozen=True):
         return {"name": self.name, "description": self.description, "parameters": self.parameters}
 
 
-class Call(Struct, frozen=True, omit_defaults=True):
+class ToolCallRequest(Struct, frozen=True, omit_defaults=True):
     id: str
     name: str
     arguments: Json
@@ -71,7 +71,7 @@ class UserMessage:
 class ModelMessage:
     reply: str = ""
     thinking: str = ""
-    calls: tuple[Call, ...] = ()
+    calls: tuple[ToolCallRequest, ...] = ()
     author: str = ""  # the model that wrote it, which alone gets `thinking` and `echo` back
     echo: Json = field(default_factory=dict)
 
@@ -101,7 +101,7 @@ class Sampling:
 
 
 @dataclass(frozen=True)
-class Opening:
+class ForcedPrefix:
     """How a local model's output must begin: with `kept`, and then `text` or the token `id` in place of `replaced`."""
 
     kept: "Sequence[Token]"
@@ -113,13 +113,13 @@ class Opening:
 
 @dataclass(frozen=True)
 class ModelRequest:
-    system: Sequence[Piece]
+    system: Sequence[PromptSection]
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
     sampling: Sampling = Sampling()
     load_media: Callable[[str], bytes] | None = None  # by digest; given whenever a message has media
     must_call: bool = False  # only a local model's grammar can hold it to this
-    opening: Opening | None = None
+    opening: ForcedPrefix | None = None
 
     @property
     def system_text(self) -> str:

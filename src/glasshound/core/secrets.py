@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import AnyStr
 from urllib.parse import unquote
 
+from glasshound.core.api_keys import saved_keys
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home
-from glasshound.core.keys import saved_keys
-from glasshound.core.words import GlasshoundError
 
 MASK = "[masked key]"
 Span = tuple[int, int]

@@ -12,10 +12,11 @@ import msgspec
 import pyjson5
 from msgspec import Meta, Struct
 
-from glasshound.core.files import home, read_typed, stray_escape, update_typed
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import home, read_config_text, stray_escape, update_config_text
+from glasshound.core.i18n import Lang, LocalizedMessage, lang_of
 from glasshound.core.messages import Effort, Sampling
 from glasshound.core.trust import Trust
-from glasshound.core.words import GlasshoundError, Lang, Phrase, lang_of
 
 Mode = Literal["ask", "ask_all", "accept_edits", "read_only", "yes"]
 Count = Annotated[int, Meta(ge=1)]
@@ -224,23 +225,23 @@ def _sets(line: str, key: str) -> bool:
     return plain_key(re.split("[=:]", line)[0]) == plain_key(key)
 
 
-def load_settings(folder: Path | None = None) -> tuple[Settings, list[Phrase]]:
+def load_settings(folder: Path | None = None) -> tuple[Settings, list[LocalizedMessage]]:
     """The user's settings under those of a trusted project, and a warning for each key that is not known."""
-    warnings: list[Phrase] = []
+    warnings: list[LocalizedMessage] = []
     settings = _over(Settings(), settings_file(), warnings)
     if folder and (file := Trust(folder).trusted(".glasshound/glasshound.cfg")):
         settings = _over(settings, file, warnings)
     return settings, warnings
 
 
-def _over(settings: Settings, file: Path, warnings: list[Phrase]) -> Settings:
-    text = read_typed(file)
+def _over(settings: Settings, file: Path, warnings: list[LocalizedMessage]) -> Settings:
+    text = read_config_text(file)
     for key, value in _entries(text, file):
         try:
             settings = settings.changed(key, value)
         except GlasshoundError as error:
             line = max(number for number, line in enumerate(text.split("\n"), 1) if _sets(line, key))
-            placed = Phrase(error.code, {**error.data, "where": f"{file}:{line}"})
+            placed = LocalizedMessage(error.code, {**error.data, "where": f"{file}:{line}"})
             if not isinstance(error, UnknownSetting):
                 raise GlasshoundError(placed.code, **placed.data) from error
             warnings.append(placed)
@@ -261,4 +262,4 @@ def save_setting(key: str, value: str) -> None:
         lines[place:place] = [f"{plain_key(key)} = {value.strip()}"] if value.strip() else []
         return "\n".join(lines) + "\n"
 
-    update_typed(settings_file(), change)
+    update_config_text(settings_file(), change)

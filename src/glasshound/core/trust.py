@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from glasshound.core.files import home, read_typed_json, real, update_typed
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import home, read_config_json, real, update_config_text
 
 # Each can run code, start a server, replace an agent, redirect a model or widen a permission.
 GUARDED = (
@@ -88,20 +88,20 @@ class Trust:
         if not item.startswith(".claude/"):
             return True
         try:  # another agent's file, of which only the hooks need trust
-            return bool(read_typed_json(self.folder / item).get("hooks"))
+            return bool(read_config_json(self.folder / item).get("hooks"))
         except GlasshoundError:
             return True
 
     def _granted(self) -> dict[str, str | None]:
-        granted = read_typed_json(trust_file()).get(str(self.folder))
+        granted = read_config_json(trust_file()).get(str(self.folder))
         return granted if isinstance(granted, dict) else {}
 
     def _save(self, granted: dict[str, str | None]) -> None:
         def change(_: str) -> str:
-            projects = {**read_typed_json(trust_file()), str(self.folder): granted}
+            projects = {**read_config_json(trust_file()), str(self.folder): granted}
             return json.dumps({folder: items for folder, items in projects.items() if items}, indent=2) + "\n"
 
-        update_typed(trust_file(), change)
+        update_config_text(trust_file(), change)
 
 
 def _is_bytecode(file: Path) -> bool:

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from glasshound.core.files import expanded, home, real
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import expanded, has_git, home, real
 from glasshound.core.git import Git
-from glasshound.core.placeholders import has_git
-from glasshound.core.words import GlasshoundError
 
 _SUFFIX = ".worktrees"
 _CHECKOUT_SECONDS = 1800

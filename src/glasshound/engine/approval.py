@@ -10,25 +10,25 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from glasshound.core.commands import Decide
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Approval, ApprovalRequest, Notice
-from glasshound.core.messages import Call, Json, ToolSpec
-from glasshound.core.words import GlasshoundError
-from glasshound.engine.permissions import Need
+from glasshound.core.messages import Json, ToolCallRequest, ToolSpec
+from glasshound.engine.approval_policy import ApprovalRequirement
 from glasshound.engine.turn import NobodyAnswered, Turn
-from glasshound.tools.files import shown
-from glasshound.tools.registry import Tool
+from glasshound.tools.base import Tool
+from glasshound.tools.files.access import shown
 
 if TYPE_CHECKING:
-    from glasshound.gate.judging import Ruling
+    from glasshound.permissions.check import Ruling
 
 
-class Refused(GlasshoundError):
+class ToolDenied(GlasshoundError):
     """Its message is the call's observation."""
 
 
-async def admit(
+async def authorize(
     turn: Turn,
-    call: Call,
+    call: ToolCallRequest,
     tool: Tool,
     arguments: Json,
     given: Json,
@@ -41,11 +41,11 @@ async def admit(
     `judged` has the files that the call's paths name, to which the tool is then held.
     """
     if tool.effect not in ("none", "read", "delegate") and turn.read_only:
-        raise Refused("calls.planning" if turn.planning else "calls.read_only")
+        raise ToolDenied("calls.planning" if turn.planning else "calls.read_only")
     ruling = turn.permissions.ruling(tool, arguments, call.name, judged)
     if ruling and ruling.verdict == "deny":
         turn.recorder.publish(Notice("approval.denied", {"rule": ruling.rule, "path": str(ruling.file)}))
-        raise Refused("calls.denied", rule=ruling.rule, path=ruling.file)
+        raise ToolDenied("calls.denied", rule=ruling.rule, path=ruling.file)
     why = ruling.verdict if ruling else "plugin_asks" if plugin_asks else None
     reason = _reason_of(turn, ruling) if ruling else plugin_asks
     need = turn.permissions.need(tool, arguments, "ask_all" if why else turn.mode, judged)
@@ -65,9 +65,13 @@ async def admit(
     )
     approval = await approve(turn, request)
     if approval.by == "nobody":
-        raise Refused(f"calls.{why}", reason=reason) if why else Refused("calls.nobody_to_ask")
+        raise ToolDenied(f"calls.{why}", reason=reason) if why else ToolDenied("calls.nobody_to_ask")
     if not approval.allowed:
-        raise Refused("calls.refused_because", reason=approval.reason) if approval.reason else Refused("calls.refused")
+        raise (
+            ToolDenied("calls.refused_because", reason=approval.reason)
+            if approval.reason
+            else ToolDenied("calls.refused")
+        )
     if diff is not None and diff != await _preview(turn, tool, arguments, need):
         raise GlasshoundError("calls.changed_meanwhile")
     if tool.on_approval:
@@ -76,20 +80,24 @@ async def admit(
 
 
 def _reason_of(turn: Turn, ruling: "Ruling") -> str:
-    ws = turn.workspace
+    ctx = turn.workspace
     if ruling.reached:
-        return ws.say("approval.rule_reached", rule=ruling.rule, path=ruling.file, file=shown(ws, Path(ruling.reached)))
-    return ws.say("approval.rule_in", rule=ruling.rule, path=ruling.file)
+        return ctx.translate(
+            "approval.rule_reached", rule=ruling.rule, path=ruling.file, file=shown(ctx, Path(ruling.reached))
+        )
+    return ctx.translate("approval.rule_in", rule=ruling.rule, path=ruling.file)
 
 
-async def admit_url(turn: Turn, call: Call, url: str) -> None:
+async def admit_url(turn: Turn, call: ToolCallRequest, url: str) -> None:
     """Judge an address that a running call was led to."""
     # An id of its own, so that a late or doubled answer about one address cannot allow the next.
     onward = replace(call, id=f"{call.id}_{secrets.token_hex(4)}")
     try:
-        await admit(turn, onward, Tool(str, "network", "url", declared=ToolSpec(call.name, "", {})), {"url": url}, {})
-    except Refused as refusal:
-        raise Refused("calls.not_followed", url=url, cause=refusal.worded(turn.settings.lang)) from refusal
+        await authorize(
+            turn, onward, Tool(str, "network", "url", declared=ToolSpec(call.name, "", {})), {"url": url}, {}
+        )
+    except ToolDenied as refusal:
+        raise ToolDenied("calls.not_followed", url=url, cause=refusal.worded(turn.settings.lang)) from refusal
 
 
 async def approve(turn: Turn, request: ApprovalRequest) -> Approval:
@@ -122,7 +130,7 @@ async def _ask(turn: Turn, request: ApprovalRequest) -> Approval:
     return publish(Approval(request.call_id, decision.allow, "user", (decision.reason or "").strip() or None, rule))
 
 
-async def _preview(turn: Turn, tool: Tool, arguments: Json, need: Need) -> str | None:
+async def _preview(turn: Turn, tool: Tool, arguments: Json, need: ApprovalRequirement) -> str | None:
     if tool.preview is None:
         return None
     try:

@@ -1,22 +1,75 @@
 """Files that go to the model with a prompt."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from glasshound.core.encoding import UTF8, Encoding, encoding_of
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice
 from glasshound.core.files import check_attachment
-from glasshound.core.messages import Media, Piece
+from glasshound.core.lazy import load
+from glasshound.core.messages import Media, MediaKind, PromptSection
 from glasshound.core.private_keys import without_private_keys
-from glasshound.core.words import GlasshoundError
-from glasshound.engine.media import Tell, keep_media, kind_of
 from glasshound.journal.recorder import Recorder
-from glasshound.models.model import Model
-from glasshound.tools.files import digest, shown
+from glasshound.models.base import Model, takes
+from glasshound.tools.context import ToolContext
+from glasshound.tools.files.access import digest, shown
 from glasshound.tools.sandbox.data import lend
-from glasshound.tools.workspace import Workspace
+
+# MERGED: Pictures, sound and video, made fit for the model that is to read them.
+
+
+SUFFIXES: dict[MediaKind, tuple[str, ...]] = {
+    "image": (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"),
+    "audio": (".wav", ".mp3", ".flac", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".aif", ".aiff", ".weba"),
+    "video": (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".mpg", ".mpeg"),
+}
+REFUSALS = {"image": "attach.no_vision", "audio": "attach.no_hearing", "video": "attach.no_video"}
+Tell = Callable[[Notice], object]
+
+
+def kind_of(path: Path) -> MediaKind | None:
+    return next((kind for kind, suffixes in SUFFIXES.items() if path.suffix.lower() in suffixes), None)
+
+
+def keep_media(recorder: Recorder, path: Path, kind: MediaKind, model: Model, tell: Tell) -> Media:
+    media, data = fitted(path, kind, model, tell)
+    return replace(media, digest=recorder.journal.put_blob(recorder.session, data))
+
+
+def keep_image(recorder: Recorder, path: Path, model: Model, tell: Tell) -> Media:
+    return keep_media(recorder, path, "image", model, tell)
+
+
+def fitted(path: Path, kind: MediaKind, model: Model, tell: Tell) -> tuple[Media, bytes]:
+    """The digest is left to whoever stores the bytes."""
+    return _image(path, model, tell) if kind == "image" else _recording(path, kind, model)
+
+
+def _image(path: Path, model: Model, tell: Tell) -> tuple[Media, bytes]:
+    if "image" not in model.reads:
+        raise GlasshoundError(REFUSALS["image"], path=path.name)
+    data, media_type, shrunk = load("glasshound.core.media.images:fit_image")(path)
+    if shrunk:
+        tell(Notice("attach.shrunk", {"name": path.name}))
+    return Media(path.name, media_type, ""), data
+
+
+def _recording(path: Path, kind: MediaKind, model: Model) -> tuple[Media, bytes]:
+    if not {kind, "audio"} & model.reads:  # a video file may hold only sound, as a browser's recordings do
+        raise GlasshoundError(REFUSALS[kind], path=path.name)
+    data, media_type, seconds = load("glasshound.core.media.audio_video:fit_recording", "media")(path, kind == "video")
+    media = Media(path.name, media_type, "", round(seconds, 2))
+    if media.kind not in model.reads:
+        raise GlasshoundError(REFUSALS[media.kind], path=path.name)
+    if not takes(model, media):
+        raise GlasshoundError("attach.too_long_to_hear", path=path.name, seconds=seconds, limit=model.longest_sound)
+    return media, data
+
 
 MAX_TEXT_BYTES = 500_000
 # With run_python, a data file can be larger or binary, and the model reads only the start of a long one.
@@ -34,21 +87,21 @@ class _File(NamedTuple):
 
 
 def read_attachments(
-    files: Sequence[Path], ws: Workspace, recorder: Recorder, model: Model, tell: Tell, has_python: bool
-) -> tuple[list[Piece], tuple[Media, ...]]:
+    files: Sequence[Path], ctx: ToolContext, recorder: Recorder, model: Model, tell: Tell, has_python: bool
+) -> tuple[list[PromptSection], tuple[Media, ...]]:
     """Each is also copied for the sandbox, which an agent of a later turn may have, once all are known to be good."""
-    paths = [ws.resolve(str(file)) for file in files]
+    paths = [ctx.resolve(str(file)) for file in files]
     read, media = [], []
     for path in paths:
-        with _plainly_named(ws, path):
+        with _plainly_named(ctx, path):
             if kind := kind_of(path):
                 media.append(keep_media(recorder, path, kind, model, tell))
             else:
-                read.append(_read(path, shown(ws, path), has_python))
+                read.append(_read(path, shown(ctx, path), has_python))
     for path in filter(kind_of, paths):
         if path.stat().st_size <= MAX_DATA_BYTES:
-            lend(ws, path.name, path.read_bytes())
-    pieces = [_piece(file, ws, has_python) for file in read]
+            lend(ctx, path.name, path.read_bytes())
+    pieces = [_piece(file, ctx, has_python) for file in read]
     for file in read:
         if file.encoding and file.encoding.rivals:
             names = {"name": file.path.name, "encoding": file.encoding.name, "rivals": file.encoding.rival_names}
@@ -59,13 +112,13 @@ def read_attachments(
 
 
 @contextmanager
-def _plainly_named(ws: Workspace, path: Path) -> Iterator[None]:
+def _plainly_named(ctx: ToolContext, path: Path) -> Iterator[None]:
     """An upload or a pasted picture lies in a folder that the user has never seen, so errors leave that out."""
     try:
         yield
     except GlasshoundError as error:
-        is_elsewhere = not path.is_relative_to(ws.folder) and error.code != "attach.no_file"
-        name = path.name if is_elsewhere else shown(ws, path)
+        is_elsewhere = not path.is_relative_to(ctx.folder) and error.code != "attach.no_file"
+        name = path.name if is_elsewhere else shown(ctx, path)
         for field, value in error.data.items():
             if isinstance(value, str):  # a library's cause may quote the path, with escapes
                 error.data[field] = value.replace(str(path), name).replace(repr(str(path)), repr(name))
@@ -97,27 +150,29 @@ def _is_garbled(file: _File) -> bool:
     return "\ufffd" in (file.text if len(file.content) <= MAX_TEXT_BYTES else file.text[:-1])
 
 
-def _masked_copy(file: _File, ws: Workspace) -> bytes:
+def _masked_copy(file: _File, ctx: ToolContext) -> bytes:
     if file.encoding is None:
         return file.content
     if not (codec := file.encoding.codec).startswith(("utf-16", "utf-32")):  # in all others a key's bytes are ASCII
-        return ws.secrets.mask(file.content)
-    return ws.secrets.mask(file.content.decode(codec, "replace")).encode(codec)
+        return ctx.secrets.mask(file.content)
+    return ctx.secrets.mask(file.content.decode(codec, "replace")).encode(codec)
 
 
-def _piece(file: _File, ws: Workspace, has_python: bool) -> Piece:
-    place = lend(ws, file.path.name, _masked_copy(file, ws))
+def _piece(file: _File, ctx: ToolContext, has_python: bool) -> PromptSection:
+    place = lend(ctx, file.path.name, _masked_copy(file, ctx))
     size, is_data = len(file.content), _is_data(file.path)
     if file.encoding is None:
-        return Piece(file.name, ws.say("sandbox.unseen", path=place, size=size))
-    notes = [ws.say("attach.garbled")] if _is_garbled(file) else []
+        return PromptSection(file.name, ctx.translate("sandbox.unseen", path=place, size=size))
+    notes = [ctx.translate("attach.garbled")] if _is_garbled(file) else []
     if file.encoding.rivals:
-        notes.append(ws.say("tools.guessed_encoding", name=file.encoding.name, rivals=file.encoding.rival_names))
+        notes.append(ctx.translate("tools.guessed_encoding", name=file.encoding.name, rivals=file.encoding.rival_names))
     if has_python and file.encoding.codec != UTF8.codec:
-        notes.append(ws.say("attach.encoding", name=file.encoding.codec))
+        notes.append(ctx.translate("attach.encoding", name=file.encoding.codec))
     if has_python and size > (MAX_WHOLE_DATA_BYTES if is_data else MAX_TEXT_BYTES):
-        head = ws.secrets.mask(without_private_keys(file.text))[:HEAD_CHARACTERS].split("\n")[:HEAD_LINES]
-        return Piece(file.name, "\n".join([*head, *notes, ws.say("sandbox.head", path=place, size=size)]))
+        head = ctx.secrets.mask(without_private_keys(file.text))[:HEAD_CHARACTERS].split("\n")[:HEAD_LINES]
+        return PromptSection(
+            file.name, "\n".join([*head, *notes, ctx.translate("sandbox.head", path=place, size=size)])
+        )
     if has_python and (is_data or notes or place.name != file.path.name):
-        notes.append(ws.say("sandbox.whole", path=place))
-    return Piece(file.name, "\n".join([without_private_keys(file.text), *notes]), digest(file.content))
+        notes.append(ctx.translate("sandbox.whole", path=place))
+    return PromptSection(file.name, "\n".join([without_private_keys(file.text), *notes]), digest(file.content))

@@ -2,19 +2,30 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from glasshound.core.messages import Message, ModelMessage, ModelRequest, Piece, Sampling, ToolMessage, UserMessage
-from glasshound.core.words import GlasshoundError
-from glasshound.engine.generation import Output
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.messages import (
+    Message,
+    ModelMessage,
+    ModelRequest,
+    PromptSection,
+    Sampling,
+    ToolMessage,
+    UserMessage,
+)
 from glasshound.journal.conversation import Conversation, Exchange, clipped, estimate, estimate_message
-from glasshound.models.model import WindowFull
+from glasshound.models.base import ContextOverflowError
+
+if TYPE_CHECKING:
+    from glasshound.engine.model_call import ModelOutput
 
 SHORTEST_RESULT = 200
 ATTEMPTS = 3  # at each part of a summary
-Ask = Callable[[ModelRequest], Awaitable[Output]]
-_SUMMARISER = Piece(
+Ask = Callable[[ModelRequest], Awaitable["ModelOutput"]]
+_SUMMARISER = PromptSection(
     "compaction",
     "You write the notes from which a coding agent will go on once this conversation is gone. Keep the user's goals "
     "and constraints, decisions, files read or changed, commands and what they showed, errors, and what is left to do. "
@@ -80,7 +91,7 @@ async def summarise(cut: Cut, window: float, ask: Ask) -> str:
         text = "\n\n".join([*earlier, "<conversation>", *part, "</conversation>"])
         try:
             notes = clipped(await _notes_on(text, length // 2, ask), length * 4)
-        except WindowFull:
+        except ContextOverflowError:
             if (budget := min(budget, estimate(text)) // 2) < 100:
                 raise
         else:

@@ -6,8 +6,8 @@ import shlex
 from pathlib import Path
 from urllib.parse import unquote
 
-from glasshound.engine.media import kind_of
-from glasshound.tools.workspace import Workspace
+from glasshound.engine.attachments import kind_of
+from glasshound.tools.context import ToolContext
 
 _BARE = r'[^\s"\0，。、；：！？（）「」]'
 _AT = r"(?<![A-Za-z0-9_@])@"
@@ -19,16 +19,16 @@ def mention(path: str) -> str:
     return f"@{path}" if re.fullmatch(f"{_BARE}+", path) else f'@"{path}"'
 
 
-def mentioned(text: str, ws: Workspace) -> list[Path]:
+def mentioned(text: str, ctx: ToolContext) -> list[Path]:
     files = []
     for names in _readings(text):
-        files += [Path(name) for name in names if _is_file(ws, name)][:1]
+        files += [Path(name) for name in names if _is_file(ctx, name)][:1]
     return list(dict.fromkeys(files))
 
 
-def mentioned_paths(text: str, ws: Workspace) -> set[Path]:
+def mentioned_paths(text: str, ctx: ToolContext) -> set[Path]:
     """Every path that the text may name, whether or not a file is there now."""
-    return {ws.resolve(name) for names in _readings(text) for name in names}
+    return {ctx.resolve(name) for names in _readings(text) for name in names}
 
 
 def _readings(text: str) -> list[list[str]]:
@@ -37,17 +37,17 @@ def _readings(text: str) -> list[list[str]]:
     return [[quoted] if quoted else [bare, bare.rstrip(".,;:!?)]}'`")] for quoted, bare in found]
 
 
-def dropped_images(pasted: str, ws: Workspace) -> list[str]:
+def dropped_images(pasted: str, ctx: ToolContext) -> list[str]:
     """The paths, if what was pasted is nothing but media files, in any of the ways that terminals write them."""
     if len(pasted) > 10_000 or "\0" in pasted:
         return []
     try:
-        words = [pasted.strip()] if _is_file(ws, pasted.strip()) else shlex.split(pasted)
+        words = [pasted.strip()] if _is_file(ctx, pasted.strip()) else shlex.split(pasted)
     except ValueError:
         return []
     paths = [unquote(word.removeprefix("file://")) if word.startswith("file://") else word for word in words]
-    return paths if all(kind_of(Path(path)) and _is_file(ws, path) for path in paths) else []
+    return paths if all(kind_of(Path(path)) and _is_file(ctx, path) for path in paths) else []
 
 
-def _is_file(ws: Workspace, name: str) -> bool:
-    return os.path.isfile(ws.resolve(name))  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+def _is_file(ctx: ToolContext, name: str) -> bool:
+    return os.path.isfile(ctx.resolve(name))  # noqa: PTH113 (Path.is_file raises on a name that is too long)

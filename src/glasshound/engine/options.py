@@ -1,20 +1,21 @@
-"""What a face asks of a session, and which past session and folder that comes to."""
+"""What a front end asks of a session, and which past session and folder that comes to."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import TYPES, RunStart
 from glasshound.core.files import expanded
-from glasshound.core.words import GlasshoundError, Phrase
-from glasshound.engine.branch import Branch
+from glasshound.core.i18n import LocalizedMessage
+from glasshound.engine.pending_fork import PendingFork
 from glasshound.journal.store import Journal, SessionInfo
 
 TASK_PREFIX = "glasshound-task-"  # of the temporary folder that holds the copy in which a batch runs a task
 
 
 @dataclass(frozen=True)
-class Options:
+class SessionOptions:
     folder: Path | None = None  # by default a resumed session's own, or else the working folder
     resume: str | None = None  # an id or a name
     latest: bool = False  # resume the folder's latest session
@@ -26,7 +27,7 @@ class Options:
     add_dirs: Sequence[Path] = ()
     attended: bool = False  # whether a person can answer approvals and questions
     impatient: bool = False  # whether the wait for them ends at `approval_timeout`
-    branch: Branch | None = None  # makes the session a fork, whose first turn `go_on` runs
+    branch: PendingFork | None = None  # makes the session a fork, whose first turn `go_on` runs
     origin: Path | None = None  # the project that `folder` is a copy of, whose deny rules hold here too
 
     def past_in(self, journal: Journal) -> SessionInfo | None:
@@ -45,17 +46,19 @@ class Options:
         own = Path(past.folder) if past and Path(past.folder).is_dir() else Path()
         return existing_folder(self.folder or own)
 
-    def lost_folder(self, journal: Journal, past: SessionInfo | None) -> Phrase | None:
+    def lost_folder(self, journal: Journal, past: SessionInfo | None) -> LocalizedMessage | None:
         """Why the session can have no turn until the user has chosen a folder for it."""
         if self.folder or not past:
             return None
         if past.folder:
-            return None if Path(past.folder).is_dir() else Phrase("resuming.folder_gone", {"path": past.folder})
+            return (
+                None if Path(past.folder).is_dir() else LocalizedMessage("resuming.folder_gone", {"path": past.folder})
+            )
         # It was imported, and so goes on in the working folder, unless it came from a batch.
         starts = journal.packed_events(past.session, skip=set(TYPES.values()) - {RunStart})
         folders = (Path(start.folder) for start in starts if isinstance(start, RunStart))
         from_batch = any(part.startswith(TASK_PREFIX) for folder in folders for part in folder.parts)
-        return Phrase("resuming.batch_folder_gone", {}) if from_batch else None
+        return LocalizedMessage("resuming.batch_folder_gone", {}) if from_batch else None
 
 
 def existing_folder(path: Path, base: Path = Path()) -> Path:

@@ -1,4 +1,4 @@
-"""A session that this process owns. Every face runs its turns through one."""
+"""A session that this process owns. Every front end runs its turns through one."""
 
 import asyncio
 import importlib.metadata
@@ -11,34 +11,33 @@ from typing import Self
 
 import msgspec
 
-from glasshound.core.commands import Command, SetMode
+from glasshound.core.commands import SetMode, TurnCommand
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, ModeChanged, Notice, PluginAction, RunEnd, RunStart
 from glasshound.core.files import undo_interrupted_writes
-from glasshound.core.hooks import Hooks
-from glasshound.core.messages import Piece, ToolSpec
+from glasshound.core.i18n import Lang, LocalizedMessage
+from glasshound.core.messages import PromptSection, ToolSpec
+from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings, inherited, load_settings, plain_key
-from glasshound.core.words import GlasshoundError, Lang, Phrase
-from glasshound.engine import running, sub_agents
+from glasshound.engine import harness as running
+from glasshound.engine import sub_agents
+from glasshound.engine.approval_policy import ApprovalPolicy
 from glasshound.engine.attachments import read_attachments
-from glasshound.engine.history import History
-from glasshound.engine.open_models import OpenModels
-from glasshound.engine.options import Options, existing_folder
-from glasshound.engine.permissions import Permissions
-from glasshound.engine.requests import Requests
-from glasshound.engine.teller import Teller
-from glasshound.engine.turn import Turn, mend
-from glasshound.engine.watching import JournalWatcher
+from glasshound.engine.history_edits import HistoryEditor
+from glasshound.engine.model_call import ModelCaller, OpenModels
+from glasshound.engine.notices import NoticeQueue
+from glasshound.engine.options import SessionOptions, existing_folder
+from glasshound.engine.plugin_hooks.stream import JournalWatcher
+from glasshound.engine.turn import Turn, recover_interrupted_turn
 from glasshound.extensions.agents.agent import Agent
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.toolbox import Toolbox
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal, JournalFailure, SessionInfo
+from glasshound.models.base import Model
 from glasshound.models.catalog import no_model
-from glasshound.models.model import Model
-from glasshound.tools.workspace import Workspace
-
-__all__ = ["MAX_PROMPT", "Options", "Session"]
+from glasshound.tools.context import ToolContext
 
 MAX_PROMPT = 2_000_000  # characters
 
@@ -48,18 +47,18 @@ class Session:
 
     agent: Agent
     harness: str
-    lost_folder: Phrase | None  # why it can have no turn until `use_folder`
+    lost_folder: LocalizedMessage | None  # why it can have no turn until `use_folder`
     model_override: str | None
     _remembered_model: str | None
 
-    def __init__(self, options: Options) -> None:
-        self.enclosed: list[Piece] = []  # goes to the model with the next prompt, as attached files do
+    def __init__(self, options: SessionOptions) -> None:
+        self.enclosed: list[PromptSection] = []  # goes to the model with the next prompt, as attached files do
         self.secrets = Secrets()
         self.turn: Turn | None = None
         self._branch = options.branch  # until it has begun
         self._resting = False
         self._thread = threading.get_ident()
-        self._teller = Teller()
+        self._teller = NoticeQueue()
         self._closing = AsyncExitStack()
         with ExitStack() as opened:
             opened.callback(self._abandon_branch)
@@ -71,14 +70,16 @@ class Session:
             self.id = past.session if past else self.journal.create(folder, *shared)
             self.recorder = Recorder(self.journal, self.id, self.secrets)
             opened.callback(self._release)
-            self.workspace = Workspace(folder, self.journal.spill(self.id), secrets=self.secrets, closing=self._closing)
+            self.workspace = ToolContext(
+                folder, self.journal.spill(self.id), secrets=self.secrets, closing=self._closing
+            )
             self.extensions = Extensions(self, self.secrets)
             self.models = OpenModels(self.extensions.hooks, self.secrets, self._closing)
             self._watcher = JournalWatcher(self.extensions.hooks, self.recorder)
             self.reload()
             self._choose(past)
             if not self._branch:
-                mend(self.recorder)
+                recover_interrupted_turn(self.recorder)
             self._closing.enter_context(opened.pop_all())
 
     async def open(self) -> Self:
@@ -118,7 +119,7 @@ class Session:
             self._teller.close()
             self.recorder.close()
 
-    async def resume(self, options: Options) -> None:
+    async def resume(self, options: SessionOptions) -> None:
         """After `rest`, become what a new Session with these options would be."""
         self._wake()
         self._take(options)
@@ -127,7 +128,7 @@ class Session:
         await self.models.close()
         await self.refresh()
         self._choose(past)
-        mend(self.recorder)
+        recover_interrupted_turn(self.recorder)
 
     def tell(self, event: Event) -> None:
         """Publish a warning or a plugin's message: at the next turn, or at once after `announce`."""
@@ -159,7 +160,7 @@ class Session:
         return self.model_name, self.settings
 
     @property
-    def requests(self) -> Requests:
+    def requests(self) -> ModelCaller:
         return self._requests(self.model_name, self.settings)
 
     def agents(self) -> dict[str, Agent]:
@@ -216,7 +217,7 @@ class Session:
         self.overrides[plain_key(key)] = value
 
     def _adopt_mode(self, event: Event) -> None:
-        """Another process may change the turn's mode, and this face must then show it."""
+        """Another process may change the turn's mode, and this front end must then show it."""
         if isinstance(event, ModeChanged):
             self._override("mode", event.mode)
 
@@ -289,16 +290,16 @@ class Session:
         finally:
             self.turn = None
 
-    def send(self, command: Command) -> None:
+    def send(self, command: TurnCommand) -> None:
         if self.turn:
             self.turn.send(command)
 
     # Between turns
 
     @property
-    def history(self) -> History:
+    def history(self) -> HistoryEditor:
         self._require_idle()
-        return History(self.recorder)
+        return HistoryEditor(self.recorder)
 
     async def compact(self) -> bool:
         """Whether there was anything to compact."""
@@ -309,7 +310,7 @@ class Session:
         if self.turn:
             raise GlasshoundError("turn.busy")
         self._branch = None  # one that could not begin is now a session like any other
-        mend(self.recorder)
+        recover_interrupted_turn(self.recorder)
 
     def _require_folder(self) -> None:
         if self.lost_folder:
@@ -327,7 +328,7 @@ class Session:
             self.recorder.open()
             self._resting = False
 
-    def _take(self, options: Options) -> None:
+    def _take(self, options: SessionOptions) -> None:
         self.options = options
         self.added = [existing_folder(path) for path in options.add_dirs]
         self.overrides = dict(options.settings)  # settings for this session alone
@@ -361,11 +362,11 @@ class Session:
                     return str(chosen)
         return model
 
-    def _requests(self, model: str | None, settings: Settings) -> Requests:
+    def _requests(self, model: str | None, settings: Settings) -> ModelCaller:
         if not model:
             raise no_model()
         opened = self._open_model(model, settings)
-        return Requests(self.recorder, settings, opened, self.models, self.extensions.hooks, self.agent.name)
+        return ModelCaller(self.recorder, settings, opened, self.models, self.extensions.hooks, self.agent.name)
 
     def _open_model(self, name: str, settings: Settings) -> Model:
         return running.harness_named(self.harness).model_for(name, lambda: self.models.open(name, settings))
@@ -379,18 +380,18 @@ class Session:
 
     def _new_turn(self, model: str | None, plan: bool, lang: Lang | None = None) -> Turn:
         settings = self.settings_for(self.agent).changed("language", lang or self.settings.lang)
-        ws = replace(
+        ctx = replace(
             self.workspace,
             added=tuple(self.added),
             list_models=self.models.ready,
             list_agents=lambda: [f"{agent.name}: {agent.description}" for agent in self.agents().values()],
             list_tools=self.extensions.tool_listing,
         )
-        permissions = Permissions(ws, self.added, self.options.origin)
+        permissions = ApprovalPolicy(ctx, self.added, self.options.origin)
         for problem in permissions.check_rules():  # a broken file is named now, and not at the first call
             self.tell(Notice(problem.code, problem.data))
         return Turn(
-            *(self.recorder, settings, self.agent, self._requests(model, settings), ws, permissions),
+            *(self.recorder, settings, self.agent, self._requests(model, settings), ctx, permissions),
             attended=self.options.attended,
             patience=settings.approval_timeout if self.options.impatient else None,
             extensions=self.extensions,

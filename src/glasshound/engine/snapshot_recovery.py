@@ -7,12 +7,12 @@ from pathlib import Path
 from glasshound.core.events import Notice, Snapshot
 from glasshound.core.secrets import Secrets
 from glasshound.engine.snapshots import heartbeat, taken
+from glasshound.journal.queries import Unfinished
 from glasshound.journal.recorder import Recorder
-from glasshound.journal.snapshots.scanning import entries_at
-from glasshound.journal.snapshots.vault import FAULTS, Vault, same
-from glasshound.journal.snapshots.writing import remove_drafts, write
+from glasshound.journal.snapshots.checkout import remove_drafts, write
+from glasshound.journal.snapshots.scan import entries_at
+from glasshound.journal.snapshots.store import FAULTS, SnapshotStore, same
 from glasshound.journal.store import Journal
-from glasshound.journal.unfinished import Unfinished
 
 
 def recover(recorder: Recorder) -> None:
@@ -52,7 +52,7 @@ def missing_snapshots(journal: Journal, session: str, secrets: Secrets, unfinish
 def _roll_back(home: Path, session: str, before: Snapshot) -> dict[bytes, str]:
     """Put back each path that the rewind had reached, unless it has been changed since. Gives the failures."""
     folder = Path(before.folder)
-    with Vault.of(home, folder) as vault:
+    with SnapshotStore.of(home, folder) as vault:
         planned = list(vault.differences(before.tree, before.goal))
         paths = [change.path for change in planned]
         now = entries_at(vault, folder, session, paths, edited=paths)

@@ -13,14 +13,14 @@ from msgspec.structs import replace
 
 from glasshound.core.events import Notice, Snapshot
 from glasshound.core.files import expanded
+from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import Phrase
 from glasshound.engine.removals import paths_named
 from glasshound.engine.turn import Turn
 from glasshound.journal.recorder import Recorder
-from glasshound.journal.snapshots.scanning import Scan, TooWide
-from glasshound.journal.snapshots.trimming import Trimmer, trim
-from glasshound.journal.snapshots.vault import FAULTS, Vault
+from glasshound.journal.snapshots.scan import Scan, TooWide
+from glasshound.journal.snapshots.size_limit import Trimmer, trim
+from glasshound.journal.snapshots.store import FAULTS, SnapshotStore
 
 MAX_LISTED = 100  # paths in an event; its trees know them all
 HEARTBEAT_SECONDS = 1
@@ -34,12 +34,12 @@ async def watched(
     if not turn.settings.snapshots:
         yield
         return
-    ws, recorder, began = turn.workspace, turn.root.recorder, time.time_ns()
-    folders = [*dict.fromkeys([ws.folder, *ws.added])]
+    ctx, recorder, began = turn.workspace, turn.root.recorder, time.time_ns()
+    folders = [*dict.fromkeys([ctx.folder, *ctx.added])]
     folders = [folder for folder in folders if not any(other in folder.parents for other in folders)]
     # An edit changes a link's target, and a deletion the link.
-    named = {ws.resolve(edited), ws.resolve(str(Path(edited).parent)) / Path(edited).name} if edited else set()
-    watches: dict[Path, _Watch] = ws.kept.setdefault(_Watch, {})
+    named = {ctx.resolve(edited), ctx.resolve(str(Path(edited).parent)) / Path(edited).name} if edited else set()
+    watches: dict[Path, _Watch] = ctx.kept.setdefault(_Watch, {})
     at_risk = [] if edited else await _named_by_command(turn, call_id)
     async with AsyncExitStack() as stack:
         for folder, paths in (_by_folder(named, folders) or {folder: [] for folder in folders}).items():
@@ -52,7 +52,7 @@ async def watched(
         stack.callback(asyncio.create_task(_beat(heartbeat(recorder.journal.home, recorder.session))).cancel)
         yield
     if not any(watch.commands for watch in watches.values()):
-        trimmer: Trimmer = ws.kept.setdefault(Trimmer, Trimmer(recorder.journal.home))
+        trimmer: Trimmer = ctx.kept.setdefault(Trimmer, Trimmer(recorder.journal.home))
         if trimmer.is_due(watches, limit := turn.settings.snapshot_megabytes * 10**6):
             await asyncio.to_thread(trim, recorder.journal.home, limit, began)
 
@@ -76,15 +76,17 @@ def taken(
     """The event with its tree and what has changed since `event.since`, or with the reason that it has none."""
     only = [os.fsencode(path) for path in event.paths] or None
     try:
-        with Vault.of(home, event.folder) as vault:
+        with SnapshotStore.of(home, event.folder) as vault:
             scan = Scan(vault, Path(event.folder), secrets, only, not only, event.since, edited=only or ())
             scan.given_up = given_up or scan.given_up
             tree = scan.take(session)
             changed = [os.fsdecode(one.path) for one in vault.differences(event.since, tree)] if event.since else []
     except TooWide as error:
-        return replace(event, since="", fault=Phrase(error.code, error.data))
+        return replace(event, since="", fault=LocalizedMessage(error.code, error.data))
     except FAULTS as error:
-        return replace(event, since="", fault=Phrase("rewind.failed", {"folder": event.folder, "cause": str(error)}))
+        return replace(
+            event, since="", fault=LocalizedMessage("rewind.failed", {"folder": event.folder, "cause": str(error)})
+        )
     removed = tuple(sorted(set(event.removed) - set(changed)))[:MAX_LISTED]
     return replace(event, tree=tree, whole=not only, changed=tuple(changed[:MAX_LISTED]), removed=removed)
 
@@ -114,7 +116,7 @@ class _Watch:
         self._recorder, self._folder, self._is_project = recorder, folder, is_project
         self._lock = asyncio.Lock()
         self._last = ""  # the latest tree of the chain, while any command runs
-        self._too_wide: Phrase | None = None
+        self._too_wide: LocalizedMessage | None = None
         self._told: set[str] = set()
 
     @asynccontextmanager
@@ -164,7 +166,7 @@ class _Watch:
                 self._tell(event.fault)
         return event
 
-    def _tell(self, fault: Phrase) -> None:
+    def _tell(self, fault: LocalizedMessage) -> None:
         if fault.code != "rewind.failed":
             self._too_wide = fault
         if fault.code not in self._told:

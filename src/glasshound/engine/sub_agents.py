@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack, closing
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import (
     TYPES,
     Error,
@@ -17,16 +18,15 @@ from glasshound.core.events import (
     ToolOutput,
     ToolResult,
 )
-from glasshound.core.words import GlasshoundError
-from glasshound.engine import running
-from glasshound.engine.turn import Turn, mend
+from glasshound.engine import harness
+from glasshound.engine.turn import Turn, recover_interrupted_turn
 from glasshound.extensions.agents.agent import Agent
-from glasshound.extensions.plugins.session import sub_agent
+from glasshound.extensions.plugins.api import sub_agent
 from glasshound.journal.recorder import Recorder
-from glasshound.tools.workspace import Errand
+from glasshound.tools.context import SubAgentTask
 
 
-async def delegate(parent: Turn, call_id: str, errand: Errand) -> tuple[str, bool]:
+async def delegate(parent: Turn, call_id: str, errand: SubAgentTask) -> tuple[str, bool]:
     """The observation, and whether the sub-agent finished."""
     if parent.depth >= parent.settings.subagent_recursion_limit:
         raise GlasshoundError("agents.too_deep", limit=parent.settings.subagent_recursion_limit)
@@ -49,12 +49,12 @@ async def delegate(parent: Turn, call_id: str, errand: Errand) -> tuple[str, boo
             async with slot:
                 text, _ = await work
         except asyncio.CancelledError:  # the turn has ended, and the model was promised a report
-            text = parent.workspace.say("agents.cut_short", label=label)
-        return Reminder("sub_agent", parent.workspace.say("agents.reports", agent=agent.name, text=text))
+            text = parent.workspace.translate("agents.cut_short", label=label)
+        return Reminder("sub_agent", parent.workspace.translate("agents.reports", agent=agent.name, text=text))
 
     parent.background.append(asyncio.create_task(report()))
     await asyncio.sleep(0)  # once begun, it closes its session whatever happens
-    return parent.workspace.say("agents.started", agent=agent.name, label=label), True
+    return parent.workspace.translate("agents.started", agent=agent.name, label=label), True
 
 
 def _session_for(parent: Turn, label: str | None) -> tuple[str, Recorder]:
@@ -92,12 +92,12 @@ async def _work(
                 subject = " ".join(str(next(iter(event.arguments.values()), ""))[:100].split())
                 parent.recorder.publish(ToolOutput(call_id, f"{agent.name}: {event.name} {subject}\n"))
             case ToolResult(outcome="refused") if call_id in parent.recorder.conversation.open_calls:
-                parent.recorder.publish(ToolOutput(call_id, f"  {parent.workspace.say('events.refused')}\n"))
+                parent.recorder.publish(ToolOutput(call_id, f"  {parent.workspace.translate('events.refused')}\n"))
             case Error():
                 errors.append(event)
 
     with closing(recorder):
-        mend(recorder)
+        recover_interrupted_turn(recorder)
         recorder.listeners.append(report_up)
         child = parent.child(recorder, agent, model)
         above = parent.start
@@ -109,8 +109,8 @@ async def _work(
         recorder.publish(start)
         await parent.hooks.fire("invoke_agent", agent.name, prompt, recorder.session)
         sub_agent.set((recorder.session, agent))  # for this task alone
-        end = await child.play(running.run)
-    say, finished = parent.workspace.say, end.stop_reason == "no_tool_call"
+        end = await child.play(harness.run)
+    say, finished = parent.workspace.translate, end.stop_reason == "no_tool_call"
     cause = errors[-1].worded(above.lang) if end.stop_reason == "error" else say(f"events.{end.stop_reason}")
     ending = [] if finished else [say("agents.unfinished", cause=cause)]
     return "\n\n".join(filter(None, [end.reply, *ending, say("agents.session", label=label)])), finished

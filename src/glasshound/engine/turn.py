@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from glasshound.core.commands import Answer, Command, Decide, SetMode, Steer, Stop
+from glasshound.core.commands import Answer, Decide, SetMode, Steer, Stop, TurnCommand
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import (
     ApprovalRequest,
     Error,
@@ -21,23 +22,23 @@ from glasshound.core.events import (
     ToolCall,
     ToolResult,
 )
-from glasshound.core.hooks import Hooks
-from glasshound.core.messages import Media, Piece
-from glasshound.core.seams import load
+from glasshound.core.i18n import Lang, translate
+from glasshound.core.lazy import load
+from glasshound.core.messages import Media, PromptSection
+from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.settings import Mode, Settings
-from glasshound.core.words import GlasshoundError, Lang, word
-from glasshound.engine.media import keep_image
-from glasshound.engine.permissions import Permissions
-from glasshound.engine.repeats import Repeats
-from glasshound.engine.requests import Requests
+from glasshound.engine.approval_policy import ApprovalPolicy
+from glasshound.engine.attachments import keep_image
+from glasshound.engine.model_call import ModelCaller
+from glasshound.engine.stuck_detection import Repeats
 from glasshound.extensions.agents.agent import Agent
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.toolbox import Toolbox
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import JournalFailure
-from glasshound.models.model import Model
-from glasshound.tools.workspace import Errand, Workspace
+from glasshound.models.base import Model
+from glasshound.tools.context import SubAgentTask, ToolContext
 
 POLL_SECONDS = 0.1
 SIDE_BY_SIDE = 8  # reads, or sub-agents, at one depth; each holds a few files open, and macOS allows 256
@@ -63,18 +64,18 @@ class Turn:
     recorder: Recorder
     settings: Settings
     agent: Agent
-    requests: Requests
-    workspace: Workspace
-    permissions: Permissions
+    requests: ModelCaller
+    workspace: ToolContext
+    permissions: ApprovalPolicy
     attended: bool  # whether anyone can answer
     patience: float | None  # seconds to wait for them
     extensions: Extensions
     settings_for: Callable[[Agent], Settings]
-    delegate: Callable[["Turn", str, Errand], Awaitable[tuple[str, bool]]]  # runs a sub-agent for a call
+    delegate: Callable[["Turn", str, SubAgentTask], Awaitable[tuple[str, bool]]]  # runs a sub-agent for a call
     planning: bool = False
     parent: "Turn | None" = None
     fork: Fork | None = None  # where it goes on with another session's turn
-    system: Sequence[Piece] = ()
+    system: Sequence[PromptSection] = ()
     steps: int = 0
     reply: str = ""
     background: list[asyncio.Task[Reminder]] = field(default_factory=list)  # sub-agents that have yet to report
@@ -144,7 +145,7 @@ class Turn:
             slots[key] = asyncio.Semaphore(SIDE_BY_SIDE)
         return slots[key]
 
-    def send(self, command: Command) -> None:
+    def send(self, command: TurnCommand) -> None:
         match command:
             case Stop():
                 self._stopped.set()
@@ -237,10 +238,10 @@ def close_calls(recorder: Recorder, outcome: Outcome, lang: Lang) -> None:
         if not waiting.announced:
             recorder.publish(ToolCall(call.id, call.name, call.arguments))
         code = "calls.cut_short" if waiting.started else "calls.never_ran"
-        recorder.publish(ToolResult(call.id, call.name, outcome, word(code, lang)))
+        recorder.publish(ToolResult(call.id, call.name, outcome, translate(code, lang)))
 
 
-def mend(recorder: Recorder) -> None:
+def recover_interrupted_turn(recorder: Recorder) -> None:
     """End a turn that a kill or a full disk left open."""
     if recorder.conversation.unfinished.snapshots:
         load("glasshound.engine.snapshot_recovery:recover")(recorder)

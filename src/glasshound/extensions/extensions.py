@@ -5,30 +5,29 @@ from collections.abc import Callable
 from copy import copy
 from pathlib import Path
 
-from glasshound.core.callbacks import PROGRAM, Host, Listener, Plugin
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Notice
-from glasshound.core.hooks import Hooks
-from glasshound.core.phases import IDLE_PHASES
-from glasshound.core.seams import load
+from glasshound.core.lazy import load
+from glasshound.core.plugins.dispatch import Hooks
+from glasshound.core.plugins.hook_specs import IDLE_PHASES
+from glasshound.core.plugins.registry import PROGRAM, Plugin, PluginHost, PluginListener
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings, load_settings
 from glasshound.core.trust import Trust
-from glasshound.core.words import GlasshoundError
 from glasshound.extensions.agents.agent import Agent
-from glasshound.extensions.agents.definitions import plain_name
-from glasshound.extensions.agents.finding import find_agents
+from glasshound.extensions.agents.loader import find_agents, plain_name
 from glasshound.extensions.code_puppy.names import our_agent
-from glasshound.extensions.mcp.servers import Servers
-from glasshound.extensions.plugins.loading import Found, find_plugins, load_plugin
+from glasshound.extensions.mcp.manager import McpManager
+from glasshound.extensions.plugins.loader import Found, find_plugins, load_plugin
 from glasshound.extensions.plugins.tools import native_tools, registered_tools
 from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.toolbox import Toolbox
-from glasshound.tools import builtin, delegation, interaction
+from glasshound.tools import interaction, registry, sub_agents
+from glasshound.tools.base import Tool
 from glasshound.tools.constructor import tools as constructor
-from glasshound.tools.lookup import tools as lookup
-from glasshound.tools.registry import Tool
+from glasshound.tools.web import tools as lookup
 
-BUILT_IN_TOOLS = {t.name: t for t in (*builtin.TOOLS, *builtin.EXTRA_TOOLS, *interaction.TOOLS, *delegation.TOOLS)}
+BUILT_IN_TOOLS = {t.name: t for t in (*registry.TOOLS, *registry.EXTRA_TOOLS, *interaction.TOOLS, *sub_agents.TOOLS)}
 BUILT_IN_TOOLS |= {t.name: t for t in (*lookup.TOOLS, constructor.UNIVERSAL_CONSTRUCTOR)}
 _EDITS = ("create_file", "replace_in_file", "delete_snippet")
 _SKILL_TOOLS = ("activate_skill", "list_or_search_skills")
@@ -44,20 +43,20 @@ _GROUPS = {
 
 
 def _browser_tools() -> dict[str, Tool]:
-    tools: dict[str, Tool] = load("glasshound.tools.browser.table:TOOLS")
+    tools: dict[str, Tool] = load("glasshound.tools.browser.tools:TOOLS")
     return tools
 
 
 class Extensions:
-    def __init__(self, host: Host, secrets: Secrets) -> None:
+    def __init__(self, host: PluginHost, secrets: Secrets) -> None:
         self.hooks = Hooks(host)
         self.warn = host.tell
-        self.servers = Servers(self.hooks, secrets, host.tell)
+        self.servers = McpManager(self.hooks, secrets, host.tell)
 
     @classmethod
     def without_session(cls, folder: Path, tell: Callable[[Event], None] = lambda event: None) -> "Extensions":
         """For a listing or a check."""
-        extensions = cls(Listener(tell), Secrets())
+        extensions = cls(PluginListener(tell), Secrets())
         extensions.load(folder, load_settings(folder)[0])
         return extensions
 

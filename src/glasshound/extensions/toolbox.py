@@ -9,8 +9,8 @@ from dataclasses import replace
 import msgspec
 
 from glasshound.core.messages import ToolSpec
-from glasshound.tools.registry import Tool
-from glasshound.tools.workspace import Workspace
+from glasshound.tools.base import Tool
+from glasshound.tools.context import ToolContext
 
 MAX_OUTSIDE_BYTES = 8000  # of MCP schemas, past which they are loaded on demand
 FOUND_AT_ONCE = 5
@@ -47,7 +47,7 @@ class Toolbox:
         words = {tool.name: _words(f"{tool.name} {tool.spec.description}") for tool in tools}
         spread = Counter(word for known in words.values() for word in known)
 
-        async def find_tools(ws: Workspace, query: str) -> str:
+        async def find_tools(ctx: ToolContext, query: str) -> str:
             asked = _words(query)
             # A rare word counts for more, and a word of the name twice.
             scores = {
@@ -56,7 +56,11 @@ class Toolbox:
             }
             best = sorted(filter(scores.__getitem__, scores), key=lambda name: -scores[name])[:FOUND_AT_ONCE]
             lines = [f"{name}: {tool.spec.description[:200]}" for name in best if (tool := self.get(name))]
-            return ws.say("agents.tools_found", tools="\n".join(lines)) if lines else ws.say("agents.no_tools_found")
+            return (
+                ctx.translate("agents.tools_found", tools="\n".join(lines))
+                if lines
+                else ctx.translate("agents.no_tools_found")
+            )
 
         sources = ", ".join(f"{source} ({count})" for source, count in Counter(t.source for t in tools).items())
         find_tools.__doc__ = f"Find and load more tools by keywords. They come from: {sources[:1500]}."

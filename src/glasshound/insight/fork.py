@@ -7,18 +7,19 @@ from functools import partial
 from pathlib import Path
 
 from glasshound.core import events
-from glasshound.core.messages import Opening, ToolMessage
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import LocalizedMessage, translate
+from glasshound.core.messages import ForcedPrefix, ToolMessage
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import inherited, load_settings
-from glasshound.core.words import GlasshoundError, Phrase, word
 from glasshound.core.worktrees import Worktree
-from glasshound.engine.branch import Branch
-from glasshound.engine.calls import MAX_OBSERVATION
-from glasshound.engine.session import MAX_PROMPT, Options
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.pending_fork import PendingFork
+from glasshound.engine.session import MAX_PROMPT
+from glasshound.engine.tool_calls import MAX_OBSERVATION
 from glasshound.extensions.extensions import Extensions
-from glasshound.insight.foreign import require_known_model
-from glasshound.insight.moment import Moment, before, tokens_of
-from glasshound.insight.worktree import make_worktree
+from glasshound.insight.rewind.worktree import make_worktree
+from glasshound.insight.step_state import StepState, before, require_known_model, tokens_of
 from glasshound.journal.store import Journal
 from glasshound.models.catalog import Catalog
 from glasshound.models.local.model import LocalModel
@@ -28,7 +29,7 @@ LATEST = ""  # as a key of `Change.results`: the last result before the step
 
 
 @dataclass(frozen=True)
-class Change:
+class ForkRequest:
     step: int
     prompt: str | None = None  # in place of the turn's
     results: Mapping[str, str] = field(default_factory=dict)  # by call id
@@ -39,7 +40,7 @@ class Change:
     worktree: Path | None = None  # a name, or a path outside the project
 
 
-def fork(options: Options, session: str, change: Change) -> Options:
+def fork(options: SessionOptions, session: str, change: ForkRequest) -> SessionOptions:
     """The options of a Session whose `go_on` runs the fork. What can be refused is, before anything is made."""
     with Journal() as journal:
         ancestor = journal.find(session).session
@@ -59,7 +60,7 @@ def fork(options: Options, session: str, change: Change) -> Options:
             raise GlasshoundError("fork.folder_gone", path=folder)
         opening = _opening(journal, ancestor, moment, change, model)
         _check(agent, model, folder, settings, needs_tokens=opening is not None)
-        notes = [Phrase("fork.todays_files", {"folder": str(folder)})]
+        notes = [LocalizedMessage("fork.todays_files", {"folder": str(folder)})]
         abandon = None
         if change.worktree:
             worktree = Worktree.planned(folder, change.worktree)
@@ -75,18 +76,18 @@ def fork(options: Options, session: str, change: Change) -> Options:
         text=text,
         reload=change.reload or agent != start.agent,
     )
-    branch = Branch(moment.seq, event, opening, moment.planning, notes, abandon)
+    branch = PendingFork(moment.seq, event, opening, moment.planning, notes, abandon)
     fresh = replace(options, resume=None, latest=False, harness="native")
     return replace(fresh, folder=folder, model=model, agent=agent, settings=settings, branch=branch)
 
 
-def _about(worktree: Worktree, step: int) -> list[Phrase]:
-    where = Phrase("fork.worktree", {"folder": str(worktree.folder), "step": step})
+def _about(worktree: Worktree, step: int) -> list[LocalizedMessage]:
+    where = LocalizedMessage("fork.worktree", {"folder": str(worktree.folder), "step": step})
     code = "fork.worktree_on_branch" if worktree.branch else "fork.worktree_is_copy"
-    return [where, Phrase(code, {"branch": worktree.branch, "command": worktree.removal})]
+    return [where, LocalizedMessage(code, {"branch": worktree.branch, "command": worktree.removal})]
 
 
-def _results(moment: Moment, change: Change) -> dict[str, str]:
+def _results(moment: StepState, change: ForkRequest) -> dict[str, str]:
     known = [message.call_id for message in moment.conversation.messages if isinstance(message, ToolMessage)]
     results = {}
     for typed, text in change.results.items():
@@ -96,11 +97,11 @@ def _results(moment: Moment, change: Change) -> dict[str, str]:
             raise GlasshoundError("fork.no_call", call=call_id[:100], step=change.step, known=", ".join(known[-5:]))
         if len(text) > MAX_OBSERVATION:
             raise GlasshoundError("fork.too_long", limit=MAX_OBSERVATION)
-        results[call_id] = text or word("calls.no_output", moment.start.lang)  # providers refuse an empty one
+        results[call_id] = text or translate("calls.no_output", moment.start.lang)  # providers refuse an empty one
     return results
 
 
-def _opening(journal: Journal, session: str, moment: Moment, change: Change, model: str) -> Opening | None:
+def _opening(journal: Journal, session: str, moment: StepState, change: ForkRequest, model: str) -> ForcedPrefix | None:
     if change.token is None:
         if change.text is not None or change.token_id is not None:
             raise GlasshoundError("fork.text_without_token")
@@ -120,7 +121,7 @@ def _opening(journal: Journal, session: str, moment: Moment, change: Change, mod
             raise GlasshoundError("fork.no_candidate", id=change.token_id, token=change.token)
         text = candidates[change.token_id]
     same_prompt = change.prompt is None and not (change.results or change.reload or change.worktree)
-    return Opening(kept, replaced, text, change.token_id, measured=same_prompt and model == moment.start.model)
+    return ForcedPrefix(kept, replaced, text, change.token_id, measured=same_prompt and model == moment.start.model)
 
 
 def _check(agent: str, name: str, folder: Path, overrides: Mapping[str, object], needs_tokens: bool) -> None:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from glasshound.core.events import ToolResult
-from glasshound.engine.media import kind_of
+from glasshound.engine.attachments import kind_of
 from glasshound.journal.store import Journal
 
 

@@ -9,17 +9,19 @@ from pathlib import Path
 import msgspec
 
 from glasshound.core import events
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import Lang, LocalizedMessage, translate
 from glasshound.core.messages import Json
 from glasshound.core.settings import inherited
-from glasshound.core.words import GlasshoundError, Lang, Phrase, word
-from glasshound.engine import prompt
-from glasshound.engine.requests import request_for
-from glasshound.engine.session import Options, Session
-from glasshound.engine.watching import WatchedModel
-from glasshound.insight.export.masking import known_keys, mask
-from glasshound.insight.foreign import vetted
+from glasshound.engine import system_prompt
+from glasshound.engine.model_call import request_for
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.plugin_hooks.stream import WatchedModel
+from glasshound.engine.session import Session
+from glasshound.insight.export.redact import known_keys, mask
+from glasshound.insight.step_state import vetted
 from glasshound.journal.conversation import Conversation
-from glasshound.journal.packing import Packer
+from glasshound.journal.request_delta import Packer
 from glasshound.journal.store import Journal
 from glasshound.models.hosted.model import HostedModel
 
@@ -40,15 +42,17 @@ class Difference:
 class Replay:
     steps: int = 0  # that are the same
     difference: Difference | None = None
-    notes: list[Phrase] = field(default_factory=list)
+    notes: list[LocalizedMessage] = field(default_factory=list)
 
     def headline(self, lang: Lang) -> str:
         if not (found := self.difference):
-            return word("replay.same", lang, steps=self.steps)
+            return translate("replay.same", lang, steps=self.steps)
         sources = ", ".join(found.sources)
-        return word("replay.differs", lang, sources=sources, session=found.session, turn=found.turn, step=found.step)
+        return translate(
+            "replay.differs", lang, sources=sources, session=found.session, turn=found.turn, step=found.step
+        )
 
-    def note(self, phrase: Phrase) -> None:
+    def note(self, phrase: LocalizedMessage) -> None:
         if phrase not in self.notes:
             self.notes.append(phrase)
 
@@ -73,7 +77,7 @@ class _Replayer:
     def __post_init__(self) -> None:
         self._conversation, self._packer = Conversation(), Packer()
         self._opened = AsyncExitStack()
-        self._options: Options | None = None
+        self._options: SessionOptions | None = None
         self._checked: tuple[events.RunStart, events.Instructions] | None = None
         self._asked = ""  # the turn's prompt, as the model read it
         self._conceded: set[str] = set()  # models whose server had requests written otherwise
@@ -113,7 +117,9 @@ class _Replayer:
         if not (self.folder or Path(start.folder).is_dir()):
             raise GlasshoundError("fork.folder_gone", path=start.folder)
         settings = {**inherited({**self.parents_settings, **start.settings}), "language": start.lang}
-        options = Options(self.folder or Path(start.folder), model=start.model, agent=start.agent, settings=settings)
+        options = SessionOptions(
+            self.folder or Path(start.folder), model=start.model, agent=start.agent, settings=settings
+        )
         if options != self._options:
             await self._opened.aclose()
             self._today, self._options = await self._opened.enter_async_context(Session(options)), options
@@ -126,18 +132,18 @@ class _Replayer:
             return
         self._checked, today = (start, recorded), await self._session_for(start)
         settings, extensions, changes = today.settings_for(today.agent), today.extensions, list[events.Event]()
-        asked = start.prompt if start.parent else await prompt.submitted(start, extensions.hooks, changes.append)
-        built = await prompt.assemble(
+        asked = start.prompt if start.parent else await system_prompt.submitted(start, extensions.hooks, changes.append)
+        built = await system_prompt.assemble(
             today.agent, settings, extensions, extensions.skills(settings), start.model, asked
         )
         now = events.Instructions(tuple(built.system), (await today.toolbox(recorded.tools)).specs)
         now = today.recorder.masked(now)
         for warning in today.warnings:
             if isinstance(warning, events.Notice):
-                self.result.note(Phrase(warning.code, warning.data))
+                self.result.note(LocalizedMessage(warning.code, warning.data))
             elif isinstance(warning, events.PluginError):
                 about = {"plugin": warning.plugin, "phase": warning.phase, "cause": warning.cause}
-                self.result.note(Phrase("plugins.failed", about))
+                self.result.note(LocalizedMessage("plugins.failed", about))
         asked = built.changed.prompt if built.changed else asked
         self._compare(
             {**_texts(recorded, start.folder), "prompt": self._asked},
@@ -153,7 +159,7 @@ class _Replayer:
         except GlasshoundError:  # as where no key is set
             model = None
         if not isinstance(model, HostedModel) or start.model in self._conceded:
-            self.result.note(Phrase("replay.instructions_only", {"model": start.model}))
+            self.result.note(LocalizedMessage("replay.instructions_only", {"model": start.model}))
             return
         request = request_for(self._conversation, model, settings, self.journal)
         editors = []

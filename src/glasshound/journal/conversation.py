@@ -28,9 +28,17 @@ from glasshound.core.events import (
     ToolResult,
     ToolStart,
 )
-from glasshound.core.messages import Call, Media, Message, ModelMessage, Piece, ToolMessage, UserMessage
-from glasshound.core.seen import forget_texts, read_whole, without_texts
-from glasshound.journal.unfinished import Unfinished
+from glasshound.core.messages import (
+    Media,
+    Message,
+    ModelMessage,
+    PromptSection,
+    ToolCallRequest,
+    ToolMessage,
+    UserMessage,
+)
+from glasshound.core.read_ranges import forget_texts, read_whole, without_texts
+from glasshound.journal.queries import Unfinished
 
 IMAGE_TOKENS = 1200
 _GAP = UserMessage("(Earlier messages were removed.)", source="harness")
@@ -69,7 +77,7 @@ class Exchange:
 
 @dataclass
 class OpenCall:
-    call: Call
+    call: ToolCallRequest
     announced: bool = False
     started: bool = False
 
@@ -256,7 +264,7 @@ def _opening(start: RunStart, prompt: str) -> UserMessage:
     return UserMessage(prompt + "".join(map(as_attached, start.attached)), start.media)
 
 
-def as_attached(file: Piece) -> str:
+def as_attached(file: PromptSection) -> str:
     return f'\n\n<file path="{file.source}">\n{file.text}\n</file>'
 
 

@@ -25,13 +25,13 @@ from glasshound.core.events import (
     Token,
     ToolOutput,
 )
+from glasshound.core.i18n import well_formed
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import well_formed
 from glasshound.journal.conversation import Conversation
 from glasshound.journal.masking import StreamMasker, masked_fields
-from glasshound.journal.packing import Packer
-from glasshound.journal.spend import Spend
+from glasshound.journal.request_delta import Packer
 from glasshound.journal.store import Journal, JournalFailure
+from glasshound.journal.usage import UsageTotals
 
 BATCH_SECONDS = 0.02
 _PIECES = (Delta, Token, ToolOutput)
@@ -45,8 +45,8 @@ class Recorder:
         self.journal, self.session, self.secrets = journal, session, secrets
         self.listeners: list[Listener] = []
         self.conversation = Conversation()
-        self.spend = Spend()
-        self.turn_spend = Spend()
+        self.spend = UsageTotals()
+        self.turn_spend = UsageTotals()
         self._in_step = False
         self._packer = Packer()
         self._batch: list[tuple[Event, bytes]] = []
@@ -151,7 +151,7 @@ class Recorder:
         self.conversation.apply(stored)
         match stored:
             case RunStart() | Fork():
-                self.turn_spend, self._in_step = Spend(), False
+                self.turn_spend, self._in_step = UsageTotals(), False
             case StepStart():
                 self._in_step = True
             case ModelEnd() | SubAgentUsage():

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Sequence
 
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
 
 # A query must repeat these very words to use the index that passes over the floods of tokens.
 NOT_STREAMED = "type NOT IN ('delta', 'token', 'tool_output', 'progress')"

@@ -17,13 +17,14 @@ from typing import Any, BinaryIO, Self
 
 import msgspec
 
-from glasshound.core.commands import Command, Decide
+from glasshound.core.commands import Decide, TurnCommand
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import STREAMED, TYPES, Event, Fork, Rewind, RunEnd, RunStart
 from glasshound.core.files import home
-from glasshound.core.seams import load
-from glasshound.core.words import GlasshoundError, well_formed
-from glasshound.journal import locks, room
-from glasshound.journal.packing import Packer
+from glasshound.core.i18n import well_formed
+from glasshound.core.lazy import load
+from glasshound.journal import disk_space, locks
+from glasshound.journal.request_delta import Packer
 from glasshound.journal.schema import NOT_STREAMED, migrate
 
 LARGE = 2048  # bytes, past which a payload is stored once, compressed, under its hash
@@ -71,7 +72,7 @@ class Journal:
     def __init__(self, folder: Path | None = None) -> None:
         self.home = folder or home()
         self.path = self.home / "journal.db"
-        self._reserve = room.Reserve(self.home / "journal-reserve")
+        self._reserve = disk_space.Reserve(self.home / "journal-reserve")
         with self._failing_plainly():
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
             with (self.home / "journal.lock").open("ab") as held:  # one process at a time opens and migrates
@@ -81,14 +82,14 @@ class Journal:
     def _connect(self, first: str = "") -> None:
         if not self.path.exists():
             self.path.touch(0o600)
-            first = room.INCREMENTAL
+            first = disk_space.INCREMENTAL
         self._db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
         try:
             self._db.executescript(f"{first}; {_PRAGMAS}")
             migrate(self._db)
         except sqlite3.OperationalError as error:
             self._db.close()
-            if first or not room.is_disk_full(error):
+            if first or not disk_space.is_disk_full(error):
                 raise
             # Sharing the file takes room. Without any, sessions must still be listed and deleted.
             self._connect("PRAGMA locking_mode=EXCLUSIVE")
@@ -209,24 +210,24 @@ class Journal:
             with self._transaction():
                 gone = self._remove(session, rows=-1)
         except JournalFailure as error:
-            if not (use_reserve and room.is_disk_full(error.__cause__)):
+            if not (use_reserve and disk_space.is_disk_full(error.__cause__)):
                 raise
-            gone = self._remove(session, rows=room.TIGHT)  # each statement is now a small transaction of its own
+            gone = self._remove(session, rows=disk_space.TIGHT)  # each statement is now a small transaction of its own
         removed.update(gone)
         self._lock(session).unlink(missing_ok=True)
 
     def _shrink(self) -> None:
         """If it cannot be done now, new events reuse the room, and the next delete tries again."""
         try:
-            room.shrink(self._db, room.ROOMY)
+            disk_space.shrink(self._db, disk_space.ROOMY)
         except sqlite3.DatabaseError as error:
-            if room.is_disk_full(error):
+            if disk_space.is_disk_full(error):
                 self._reserve.release()
                 with suppress(sqlite3.DatabaseError):
-                    room.empty_log(self._db)
-                    room.shrink(self._db, room.TIGHT)
+                    disk_space.empty_log(self._db)
+                    disk_space.shrink(self._db, disk_space.TIGHT)
                 with suppress(sqlite3.DatabaseError):  # a rewrite that did not fit has filled the log
-                    room.empty_log(self._db)
+                    disk_space.empty_log(self._db)
 
     def _making_room(self, write: Callable[[], object]) -> None:
         """If the disk is full, give up the reserve and the log's room, and write again."""
@@ -235,19 +236,19 @@ class Journal:
                 write()
                 return
             except JournalFailure as error:
-                if not room.is_disk_full(error.__cause__):
+                if not disk_space.is_disk_full(error.__cause__):
                     raise
                 if is_last_try:
                     raise JournalFailure("journal.no_room", path=self.path) from error
             self._reserve.release()
             with suppress(sqlite3.DatabaseError):
-                room.empty_log(self._db)
+                disk_space.empty_log(self._db)
 
     def _delete_files(self, session: str) -> None:
         shutil.rmtree(self.spill(session), ignore_errors=True)
         if (marks := self.home / "snapshots" / session).is_dir():
             with self._failing_plainly():
-                load("glasshound.journal.snapshots.vault:forget")(marks)
+                load("glasshound.journal.snapshots.store:forget")(marks)
 
     def _remove(self, session: str, rows: int) -> list[str]:
         """Gives those that are wholly gone, which may include sub-agents and the deleted ancestors that it kept.
@@ -340,7 +341,7 @@ class Journal:
     def is_owned(self, session: str) -> bool:
         return locks.is_held(self._lock(session))
 
-    def leave_command(self, session: str, command: Command) -> None:
+    def leave_command(self, session: str, command: TurnCommand) -> None:
         """A sub-agent's approvals are decided in the session that the user began."""
         while isinstance(command, Decide) and (parent := self.parent_of(session)):
             session = parent
@@ -348,11 +349,11 @@ class Journal:
             raise GlasshoundError("journal.not_running", session=session)
         self._query("INSERT INTO commands (session, data) VALUES (?, ?)", session, msgspec.json.encode(command))
 
-    def take_commands(self, session: str) -> list[Command]:
+    def take_commands(self, session: str) -> list[TurnCommand]:
         rows = self._query("SELECT id, data FROM commands WHERE session = ? ORDER BY id", session)
         if rows:
             self._query("DELETE FROM commands WHERE session = ? AND id <= ?", session, rows[-1][0])
-        return [msgspec.json.decode(data, type=Command) for _, data in rows]
+        return [msgspec.json.decode(data, type=TurnCommand) for _, data in rows]
 
     # Events
 

@@ -5,20 +5,21 @@ from importlib.util import find_spec
 
 from msgspec import Struct
 
-from glasshound.core.files import home, read_typed_json
-from glasshound.core.hooks import Hooks
-from glasshound.core.keys import has_key
+from glasshound.core.api_keys import has_key
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import home, read_config_json
+from glasshound.core.i18n import LocalizedMessage
+from glasshound.core.lazy import load
 from glasshound.core.messages import Json
-from glasshound.core.seams import load
+from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError, Phrase
-from glasshound.models.endpoints import checked_url, endpoint_of, protocol_of, secrets_in, variables_of
-from glasshound.models.entries import (
+from glasshound.models.base import Model
+from glasshound.models.config import (
     BUILT_IN,
     HOSTED,
     PROVIDERS,
-    Entry,
+    ModelConfig,
     plain_type,
     read_entry,
     read_plugin_entry,
@@ -26,9 +27,9 @@ from glasshound.models.entries import (
     type_of,
 )
 from glasshound.models.from_plugins import Maker, gathered, makers_of
-from glasshound.models.local.backends.known import KINDS, opener_of
-from glasshound.models.local.offer import offer
-from glasshound.models.model import Model
+from glasshound.models.hosted.endpoint import checked_url, endpoint_of, protocol_of, secrets_in, variables_of
+from glasshound.models.local.backends.registry import KINDS, opener_of
+from glasshound.models.local.menu import offer
 from glasshound.models.round_robin import RoundRobin
 
 _SDKS = {"responses": "openai", "anthropic": "anthropic", "gemini": "google.genai"}
@@ -41,14 +42,14 @@ class Listing(Struct, frozen=True):
     description: str
     key_name: str | None  # the variable that it needs: one that is missing, if any is
     ready: bool
-    problem: Phrase | None = None
+    problem: LocalizedMessage | None = None
 
 
 class Catalog:
     def __init__(self, hooks: Hooks | None = None) -> None:
         hooks = hooks or Hooks(plugins=())
         self._file = home() / "extra_models.json"
-        own = {name.strip(): typed for name, typed in read_typed_json(self._file).items()}
+        own = {name.strip(): typed for name, typed in read_config_json(self._file).items()}
         base = BUILT_IN | gathered(hooks, "load_model_config", Json)
         self._typed: Json = own | {name: _merged(typed, own.get(name, {})) for name, typed in base.items()}
         for name, typed in gathered(hooks, "load_models_config", Json).items():
@@ -99,7 +100,7 @@ class Catalog:
     def _maker(self, name: str) -> Maker | None:
         return self._makers.get(type_of(self._typed.get(name)))
 
-    def _entry(self, name: str) -> Entry:
+    def _entry(self, name: str) -> ModelConfig:
         if self._maker(name):
             return read_plugin_entry(self._typed[name], self._where(name))
         if name in self._typed:
@@ -107,7 +108,7 @@ class Catalog:
         prefix, _, rest = name.partition(":")
         kind, rest = plain_type(prefix), rest.strip()
         if kind in _PREFIXES and rest:
-            return Entry(kind, rest, context_length=_built_in_window(kind, rest))
+            return ModelConfig(kind, rest, context_length=_built_in_window(kind, rest))
         names = {known.lower(): known for known in self._typed}
         near = [names[match] for match in difflib.get_close_matches(name.lower(), names, n=1)]
         if rest:
@@ -127,7 +128,7 @@ class Catalog:
         if name in trail:
             raise GlasshoundError("models.cycle", where=self._where(name), cycle=" → ".join([*trail, name]))
 
-    def _check_entry(self, name: str, entry: Entry, trail: tuple[str, ...]) -> None:
+    def _check_entry(self, name: str, entry: ModelConfig, trail: tuple[str, ...]) -> None:
         if entry.type == "round_robin":
             for member in entry.models:
                 self._check(member, (*trail, name))
@@ -143,12 +144,12 @@ class Catalog:
                 raise GlasshoundError("models.missing_key", name=missing[0])
 
     def _listed(self, name: str) -> Listing:
-        entry, problem = Entry(""), None
+        entry, problem = ModelConfig(""), None
         try:
             entry = self._entry(name)
             self._check(name)
         except GlasshoundError as error:
-            problem = Phrase(error.code, error.data)
+            problem = LocalizedMessage(error.code, error.data)
         needed = variables_of(entry) if entry.type in HOSTED and not self._maker(name) else []
         if problem and problem.code == "models.missing_key":
             needed = [problem.data["name"]]

@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 
-from glasshound.core.callbacks import Plugin
-from glasshound.core.hooks import Hooks
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json
+from glasshound.core.plugins.dispatch import Hooks
+from glasshound.core.plugins.registry import Plugin
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import GlasshoundError
-from glasshound.models.entries import TYPES, plain_type
+from glasshound.models.config import TYPES, plain_type
 
 
 @dataclass(frozen=True)

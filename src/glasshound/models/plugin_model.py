@@ -14,19 +14,20 @@ from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
-from glasshound.core.callbacks import acting_as
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Delta, Event, ModelEnd, Parsed, Request
+from glasshound.core.i18n import well_formed
 from glasshound.core.messages import Json, MediaKind, ModelRequest
+from glasshound.core.plugins.registry import acting_as
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import GlasshoundError, well_formed
-from glasshound.models.endpoints import Endpoint
-from glasshound.models.entries import Entry
+from glasshound.models.base import RetryableError
+from glasshound.models.config import ModelConfig
 from glasshound.models.from_plugins import Maker
-from glasshound.models.hosted.failures import Refusal, refused
+from glasshound.models.hosted.endpoint import Endpoint
+from glasshound.models.hosted.errors import ProviderError, refused
 from glasshound.models.hosted.prices import Prices
-from glasshound.models.hosted.sdk.parts import PartsWriter, answer_of, delta_of, parameters_of, settings_of
-from glasshound.models.hosted.wire import Answer, mended, sampling_for
-from glasshound.models.model import TryAgain
+from glasshound.models.hosted.protocol import Answer, fix_surrogates, sampling_for
+from glasshound.models.hosted.sdk.messages import PartsWriter, answer_of, delta_of, parameters_of, settings_of
 
 # The library stamps each message as it is made, which says nothing about the request.
 _STAMPS = {"__all__": {"timestamp": True, "parts": {"__all__": {"timestamp"}}}}
@@ -35,7 +36,7 @@ _STAMPS = {"__all__": {"timestamp": True, "parts": {"__all__": {"timestamp"}}}}
 class PluginModel:
     longest_sound = math.inf
 
-    def __init__(self, name: str, entry: Entry, made: object, maker: Maker, secrets: Secrets) -> None:
+    def __init__(self, name: str, entry: ModelConfig, made: object, maker: Maker, secrets: Secrets) -> None:
         if not isinstance(made, Model):
             raise maker.failure(name, f"TypeError: it returned {type(made).__name__}", secrets)
         self._name, self._entry, self._model, self._maker, self._secrets = name, entry, made, maker, secrets
@@ -66,11 +67,11 @@ class PluginModel:
             asking.cancel()
             await asyncio.gather(asking, return_exceptions=True)
         if (answer := asking.result()) is None:
-            raise TryAgain("models.cut", url=self._name)
+            raise RetryableError("models.cut", url=self._name)
         seconds = time.perf_counter() - began
         yield ModelEnd(answer.finish, seconds, first, answer.usage, await self._prices.cost(answer.usage, None))
         thinking, reply = well_formed(answer.thinking), well_formed(answer.reply)
-        yield Parsed(thinking, reply, answer.calls, author=self._author, echo=mended(answer.echo))
+        yield Parsed(thinking, reply, answer.calls, author=self._author, echo=fix_surrogates(answer.echo))
 
     async def close(self) -> None:
         """Its connections are the plugin's, to close at `shutdown`."""
@@ -100,7 +101,7 @@ class PluginModel:
             # Many such models name no reason for stopping. An end without an error has to do.
             return answer_of(replace(response, finish_reason=response.finish_reason or "stop"))
         except ModelHTTPError as error:
-            raise refused(Refusal(error.body, error.status_code), self._name, self._secrets) from error
+            raise refused(ProviderError(error.body, error.status_code), self._name, self._secrets) from error
         except GlasshoundError:
             raise
         except (Exception, SystemExit) as error:  # a plugin's boundary

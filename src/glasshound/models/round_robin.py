@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 from glasshound.core.events import Delta, Event, Notice
 from glasshound.core.messages import MediaKind, ModelRequest
-from glasshound.models.model import Model, RateLimited, TryAgain
+from glasshound.models.base import Model, RateLimited, RetryableError
 
 
 class RoundRobin:
@@ -48,7 +48,7 @@ class RoundRobin:
                     after = wait if wait > 0 else None
                     raise RateLimited("models.all_limited", after=after, names=", ".join(self._names)) from limit
                 if begun:  # only a retry tells the views that what was streamed is void
-                    raise TryAgain(limit.code, after=0, **limit.data) from limit
+                    raise RetryableError(limit.code, after=0, **limit.data) from limit
                 yield Notice("models.passed_over", {"name": self._names[place]})
 
     async def close(self) -> None:

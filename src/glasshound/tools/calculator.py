@@ -9,9 +9,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from glasshound.core.words import GlasshoundError
-from glasshound.tools.registry import tool
-from glasshound.tools.workspace import Workspace
+from glasshound.core.errors import GlasshoundError
+from glasshound.tools.base import tool
+from glasshound.tools.context import ToolContext
 
 MAX_DIGITS = 2000
 MAX_CHARACTERS = 1000
@@ -78,7 +78,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 @tool("none")
-def calculator(ws: Workspace, expression: str) -> str:
+def calculator(ctx: ToolContext, expression: str) -> str:
     """Calculate an arithmetic expression, such as 2 * (3 + 4)."""
     if len(expression) > MAX_CHARACTERS:
         raise GlasshoundError("tools.long_expression", limit=MAX_CHARACTERS)

@@ -4,19 +4,19 @@ import difflib
 from datetime import datetime, tzinfo
 from typing import Annotated
 
-from glasshound.core.words import GlasshoundError
-from glasshound.tools.registry import tool
-from glasshound.tools.workspace import Workspace
+from glasshound.core.errors import GlasshoundError
+from glasshound.tools.base import tool
+from glasshound.tools.context import ToolContext
 
 
 @tool("none")
-def get_current_time(ws: Workspace, timezone: Annotated[str | None, "Omit for local time"] = None) -> str:
+def get_current_time(ctx: ToolContext, timezone: Annotated[str | None, "Omit for local time"] = None) -> str:
     """Get the current date and time."""
     wanted = (timezone or "").strip().lower().replace(" ", "_")
     zone = None if wanted in ("", "local") else _zone(wanted)
     now = datetime.now(zone).astimezone(zone)
-    weekday = ws.say("tools.weekdays").split()[now.weekday()]
-    return ws.say("tools.time", now=now, weekday=weekday, zone=zone or now.tzname(), offset=now.isoformat()[-6:])
+    weekday = ctx.translate("tools.weekdays").split()[now.weekday()]
+    return ctx.translate("tools.time", now=now, weekday=weekday, zone=zone or now.tzname(), offset=now.isoformat()[-6:])
 
 
 def _zone(wanted: str) -> tzinfo:

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from glasshound.core.words import GlasshoundError
-from glasshound.tools.registry import Observation, tool
-from glasshound.tools.workspace import Workspace
+from glasshound.core.errors import GlasshoundError
+from glasshound.tools.base import Observation, tool
+from glasshound.tools.context import ToolContext
 
 
 class Option(Struct):
@@ -29,12 +29,12 @@ class Todo(Struct):
 
 @tool("none")
 async def ask_user_question(
-    ws: Workspace, questions: Annotated[list[Ask], Meta(min_length=1, max_length=10)]
+    ctx: ToolContext, questions: Annotated[list[Ask], Meta(min_length=1, max_length=10)]
 ) -> Observation:
     """Ask the user to choose, when only they can decide."""
-    answers = await ws.ask(tuple(msgspec.to_builtins(questions))) if ws.ask else None
+    answers = await ctx.ask(tuple(msgspec.to_builtins(questions))) if ctx.ask else None
     if answers is None:
-        return Observation(ws.say("calls.unanswered"), ok=False)
+        return Observation(ctx.translate("calls.unanswered"), ok=False)
     given = []
     for asked, answer in zip(questions, answers, strict=False):
         labels = {option.label for option in asked.options}
@@ -49,31 +49,31 @@ async def ask_user_question(
 
 
 @tool("none")
-async def update_todos(ws: Workspace, todos: Annotated[list[Todo], Meta(max_length=50)]) -> str:
+async def update_todos(ctx: ToolContext, todos: Annotated[list[Todo], Meta(max_length=50)]) -> str:
     """Show the user a long task's whole to-do list, and again as it changes."""
-    return ws.say("calls.todos", done=sum(todo.status == "done" for todo in todos), total=len(todos))
+    return ctx.translate("calls.todos", done=sum(todo.status == "done" for todo in todos), total=len(todos))
 
 
 @tool("none")
 async def agent_share_your_reasoning(
-    ws: Workspace, reasoning: str = "", next_steps: str | list[str] | None = None
+    ctx: ToolContext, reasoning: str = "", next_steps: str | list[str] | None = None
 ) -> str:
     """Tell the user why you chose a course."""
-    return ws.say("calls.shared")  # the views draw it from the call
+    return ctx.translate("calls.shared")  # the views draw it from the call
 
 
 @tool("read", "image_path")
-async def load_image_for_analysis(ws: Workspace, image_path: str) -> Observation:
+async def load_image_for_analysis(ctx: ToolContext, image_path: str) -> Observation:
     """Look at an image file."""
-    if ws.keep_image is None:
+    if ctx.keep_image is None:
         raise GlasshoundError("attach.no_vision", path=image_path)
-    return Observation(ws.say("calls.image", path=image_path), shown=(ws.keep_image(ws.resolve(image_path)),))
+    return Observation(ctx.translate("calls.image", path=image_path), shown=(ctx.keep_image(ctx.resolve(image_path)),))
 
 
 @tool("none")
-async def list_available_models(ws: Workspace) -> str:
+async def list_available_models(ctx: ToolContext) -> str:
     """List the usable models."""
-    return "\n".join(ws.list_models())
+    return "\n".join(ctx.list_models())
 
 
 TOOLS = (ask_user_question, update_todos, agent_share_your_reasoning, load_image_for_analysis, list_available_models)

@@ -6,11 +6,14 @@ import io
 import re
 import tempfile
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from typing import get_args
 
+from glasshound.core.i18n import Lang, translate
 from glasshound.core.private_keys import before_unfinished_key, without_private_keys
 from glasshound.core.secrets import Secrets
-from glasshound.tools.workspace import Workspace
+from glasshound.tools.context import ToolContext
 
 HEAD_CHARACTERS = 8000
 TAIL_CHARACTERS = 16_000
@@ -49,8 +52,8 @@ def cleaned(secrets: Secrets, text: str) -> str:
 class Excerpt:
     """The head and tail of some text. Once those are not all of it, it goes to a file too."""
 
-    def __init__(self, ws: Workspace) -> None:
-        self._ws = ws
+    def __init__(self, ctx: ToolContext) -> None:
+        self._ctx = ctx
         self._kept = ""
         self._dropped = self._spilled = 0
         self._file: Path | None = None
@@ -68,14 +71,14 @@ class Excerpt:
         if not self._dropped:
             return self._kept
         code = "tools.spilled" if self._spilling else "tools.partly_spilled" if self._spilled else "tools.not_spilled"
-        note = self._ws.say(code, count=self._dropped, path=self._file, size=self._spilled)
+        note = self._ctx.translate(code, count=self._dropped, path=self._file, size=self._spilled)
         return f"{self._kept[:HEAD_CHARACTERS]}\n{note}\n{self._kept[HEAD_CHARACTERS:]}"
 
     def _spill(self, data: bytes) -> None:
         room = MAX_SPILL_BYTES - self._spilled
         try:
             if self._file is None:
-                folder = self._ws.made_spill()
+                folder = self._ctx.made_spill()
                 with tempfile.NamedTemporaryFile(dir=folder, prefix="", suffix=".txt", delete=False) as new:
                     self._file = Path(new.name)
             with self._file.open("ab") as file:
@@ -110,3 +113,34 @@ class Throttle:
         self._pause = min(self._pause + 0.01, 5)
         if text:
             self._show(text)
+
+
+# MERGED: The notices that stand in a tool's output for text that was left out. A model may copy one into a file.
+
+
+_OURS = (
+    *("tools.more_lines", "tools.line_cut", "tools.odd_bytes", "tools.guessed_encoding"),
+    *("tools.spilled", "tools.partly_spilled", "tools.not_spilled", "lookup.more"),
+    *("sandbox.head", "sandbox.whole", "attach.garbled", "attach.encoding"),
+)
+_FIELDS = ("first", "last", "next", "count", "size", "path", "end", "total", "name", "rivals")
+_PLACEHOLDER = 777  # a number, because some fields have a number's format
+_UNWORDED = (
+    r"\[\.\.\. \d+ characters left out \.\.\.\]",  # a result that was shortened
+    r"\[(?:Showing lines \d+-\d+ of \d+[^\n\]]*|\d+ more lines in file)\. Use offset=\d+ to continue\.\]",  # pi's
+)
+
+
+def added_notice(old: str, new: str) -> str | None:
+    """A notice that `new` holds more often than `old`. It must end its line, so one quoted in code does not count."""
+    found = _pattern().findall(new)
+    before = _pattern().findall(old) if found else []
+    return next((notice for notice in found if found.count(notice) > before.count(notice)), None)
+
+
+@cache
+def _pattern() -> re.Pattern[str]:
+    data = dict.fromkeys(_FIELDS, _PLACEHOLDER)
+    worded = [translate(code, lang, **data).strip() for code in _OURS for lang in get_args(Lang)]  # type: ignore[arg-type]
+    ours = [re.escape(text).replace(str(_PLACEHOLDER), r"[^\n{}]{1,300}?") for text in worded]
+    return re.compile(rf"(?:{'|'.join([*ours, *_UNWORDED])})(?=\r?$)", re.MULTILINE)

@@ -1,136 +1,18 @@
-"""A typed function is a tool: its signature is the schema, and its docstring the description."""
+"""The built-in tools. Their order is fixed, because it is part of every request."""
 
-import asyncio
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Annotated, Any, Literal, get_args, get_origin
+from glasshound.tools.base import Tool
+from glasshound.tools.calculator import calculator
+from glasshound.tools.clock import get_current_time
+from glasshound.tools.files.edit import create_file, delete_file, delete_snippet, edit_file, replace_in_file
+from glasshound.tools.files.read import read_file
+from glasshound.tools.files.search import grep, list_files
+from glasshound.tools.run_python import run_python
+from glasshound.tools.shell.tools import agent_run_shell_command, shell_job
 
-import msgspec
-
-from glasshound.core.messages import Json, Media, ToolSpec
-from glasshound.core.words import GlasshoundError
-from glasshound.tools.workspace import Workspace
-
-# What a call can do, which is all that the approval gate needs to know about a tool.
-Effect = Literal["none", "read", "write", "command", "code", "network", "delegate", "unknown"]
-
-
-class Invalid(GlasshoundError):
-    """The call is not one that any tool takes."""
-
-
-def wrong_arguments(name: str, cause: str, schema: Json) -> Invalid:
-    return Invalid("calls.wrong_arguments", name=name, cause=cause, schema=msgspec.json.encode(schema).decode())
-
-
-@dataclass(frozen=True)
-class Observation:
-    """`text` and `shown` are for the model, and the rest is for the user and the journal."""
-
-    text: str
-    ok: bool = True
-    diff: str | None = None
-    seen: dict[str, str] = field(default_factory=dict)
-    shown: tuple[Media, ...] = ()
-    status: int | None = None  # a command's exit status
-    images: tuple[str, ...] = ()  # paths of pictures for the user
-
-
-@dataclass(frozen=True)
-class Tool:
-    """`function` takes a Workspace first, returns text or an Observation, and fails by raising GlasshoundError."""
-
-    function: Callable[..., Any]
-    effect: Effect = "unknown"
-    subject: str | None = None  # the argument that holds the path, the command or the URL
-    preview: Callable[..., str] | None = None  # takes the same arguments, changes nothing, and gives a diff
-    aliases: tuple[str, ...] = ()
-    # For a tool whose schema is not its function's signature, such as an MCP server's.
-    declared: ToolSpec | None = None
-    check: Callable[[Json], Json] | None = None  # stands in for `validate`
-    address: Callable[..., str] | None = None  # takes the same arguments, and gives a subject that none of them holds
-    rule_name: str | None = None  # what an allow rule calls it, where one rule covers several tools
-    mcp_name: str | None = None  # `mcp__SERVER__TOOL`, by which other agents' rules and hooks know an MCP server's tool
-    known_as: str | None = None  # what hooks call it, where it stands for a tool of ours
-    narrows: bool = False  # if so, `function` changes nothing, and gives the Tool that this one call amounts to
-    on_approval: Callable[[], None] | None = None  # called once a person has allowed the call; a waiver is not that
-
-    @property
-    def name(self) -> str:
-        return self.declared.name if self.declared else self.function.__name__
-
-    @property
-    def source(self) -> str:
-        return self.spec.source
-
-    @cached_property
-    def _arguments(self) -> type[msgspec.Struct]:
-        _workspace, *parameters = inspect.signature(self.function, eval_str=True).parameters.values()
-        fields: list[Any] = [
-            (p.name, _described(p.annotation), msgspec.NODEFAULT if p.default is p.empty else p.default)
-            for p in parameters
-        ]
-        return msgspec.defstruct(self.name, fields, kw_only=True, forbid_unknown_fields=True)
-
-    @cached_property
-    def spec(self) -> ToolSpec:
-        if self.declared:
-            return self.declared
-        schema = msgspec.json.schema(self._arguments)
-        description = " ".join((self.function.__doc__ or "").split())
-        return ToolSpec(self.name, description, _plain(schema, schema["$defs"]))
-
-    def validate(self, arguments: Json) -> Json:
-        """The arguments with their types and defaults. Models often write null for "not given", and "5" for 5."""
-        if self.check:
-            return self.check(arguments)
-        given = {name: value for name, value in arguments.items() if value is not None}
-        try:
-            return msgspec.structs.asdict(msgspec.convert(given, self._arguments, strict=False))
-        except msgspec.ValidationError as error:
-            raise wrong_arguments(self.name, str(error), self.spec.parameters) from error
-
-    async def run(self, ws: Workspace, arguments: Json) -> Observation:
-        if inspect.iscoroutinefunction(self.function):
-            result = await self.function(ws, **arguments)
-        else:
-            result = await asyncio.to_thread(self.function, ws, **arguments)
-        return result if isinstance(result, Observation) else Observation(str(result))
-
-
-def tool(
-    effect: Effect = "unknown", subject: str | None = None, aliases: tuple[str, ...] = ()
-) -> Callable[[Callable[..., Any]], Tool]:
-    return lambda function: Tool(function, effect, subject, aliases=aliases)
-
-
-def _described(annotation: Any) -> Any:
-    """Let a bare string in `Annotated` be the argument's description."""
-    if annotation is inspect.Parameter.empty:
-        return Any
-    if get_origin(annotation) is not Annotated:
-        return annotation
-    kind, *notes = get_args(annotation)
-    return Annotated[kind, *(msgspec.Meta(description=note) if isinstance(note, str) else note for note in notes)]
-
-
-def _plain(schema: Json, definitions: Json) -> Json:
-    """Without references, titles and nulls: some providers refuse them, and all charge for them."""
-    schema = dict(schema)
-    if len(kinds := [kind for kind in schema.get("anyOf", []) if kind != {"type": "null"}]) == 1:
-        del schema["anyOf"]
-        schema = {**kinds[0], **schema}
-    if reference := schema.pop("$ref", None):
-        schema = {**definitions[reference.rpartition("/")[2]], **schema}
-    if len(types := {type(value) for value in schema.get("enum", ()) if value is not None}) == 1:
-        schema = {**msgspec.json.schema(types.pop()), **schema}
-    if "items" in schema:
-        schema["items"] = _plain(schema["items"], definitions)
-    if "properties" in schema:
-        schema["properties"] = {name: _plain(part, definitions) for name, part in schema["properties"].items()}
-    if "anyOf" in schema:
-        schema["anyOf"] = [_plain(kind, definitions) for kind in kinds]
-    noise = ("title", "$defs", "additionalProperties")
-    return {key: value for key, value in schema.items() if key not in noise and value not in (None, [])}
+TOOLS: tuple[Tool, ...] = (
+    *(list_files, read_file, grep),
+    *(create_file, replace_in_file, delete_snippet, delete_file),
+    *(agent_run_shell_command, shell_job, run_python),
+    *(get_current_time, calculator),
+)
+EXTRA_TOOLS: tuple[Tool, ...] = (edit_file,)

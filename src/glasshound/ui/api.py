@@ -1,4 +1,4 @@
-"""The face for Python programs: a turn is an iterator of events."""
+"""The front end for Python programs: a turn is an iterator of events."""
 
 import asyncio
 import atexit
@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from glasshound.core.commands import Answer, Decide, Stop
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import ApprovalRequest, Event, Question
-from glasshound.core.words import GlasshoundError
-from glasshound.engine.session import Options, Session
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.session import Session
 
 T = TypeVar("T")
 
@@ -37,7 +38,7 @@ async def arun(
     Other keywords are settings for this turn, such as `mode="yes"` or `max_steps=5`.
     """
     files = [Path(file) for file in ([attach] if isinstance(attach, str | Path) else attach)]
-    options = Options(
+    options = SessionOptions(
         folder=None if folder is None else Path(folder),
         resume=session,
         model=model,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from glasshound.core.commands import Decide, Steer, Stop
-from glasshound.insight.explain import explain_stored
+from glasshound.insight.explain.analysis import explain_stored
 from glasshound.journal.store import Journal
 from support import driving
 from support.driving import of, outcomes

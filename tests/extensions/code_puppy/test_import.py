@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from pydantic_ai import messages as ai
 
-from glasshound.core.files import read_typed_json
-from glasshound.core.keys import find_key
+from glasshound.core.api_keys import find_key
+from glasshound.core.files import read_config_json
 from glasshound.core.settings import load_settings
 from support import ROOT
 from support.page import Served, chromium
@@ -132,7 +132,7 @@ def test_what_comes_over_works(rig, theirs):
     now = load_settings()[0]
     assert (now.model, now.max_steps, now.default_agent, now.mode) == ("acme", 40, "planner", "ask")
     assert now.pins == {"coder": "acme"} and tuple(map(find_key, ("OPENAI_API_KEY", "ACME_API_KEY", "GATE"))) == KEYS
-    assert list(read_typed_json(rig.home / "extra_models.json")) == ["scripted", "acme", "glm", "both"]
+    assert list(read_config_json(rig.home / "extra_models.json")) == ["scripted", "acme", "glm", "both"]
     assert (rig.home / "commands/git/ship.md").exists() and (rig.home / "hooks.json").exists()
     for agent, server in [("reader", "b"), ("coder", "a")]:
         rig.turn(say("ok"), flags=f"-m acme -a {agent}")
@@ -187,10 +187,10 @@ def test_what_is_here_already_is_kept(rig, theirs):
     imported(rig)
     assert all("mine" in (rig.home / name).read_text() for name in mine) and load_settings()[0].max_steps == 5
     assert "// last" in (rig.home / "extra_models.json").read_text()
-    models, servers = (read_typed_json(rig.home / name) for name in ("extra_models.json", "mcp_servers.json"))
+    models, servers = (read_config_json(rig.home / name) for name in ("extra_models.json", "mcp_servers.json"))
     assert models["acme"] == {"type": "ollama", "name": "}"} and "glm" in models
     assert servers["mcpServers"]["a"] == {"command": "true"} and servers["mcpServers"]["c"]["enabled"] is False
-    assert read_typed_json(rig.home / "mcp_agent_bindings.json") == {
+    assert read_config_json(rig.home / "mcp_agent_bindings.json") == {
         "bindings": {"reader": {"b": {"auto_start": True}}}
     }
     assert not (rig.home / "AGENTS.md").exists() and not (rig.home / "plugins/asleep").exists()
@@ -295,7 +295,7 @@ def test_a_session_that_code_puppy_compacted_and_saved(rig):
 
 @pytest.mark.parametrize("named", [["b", "c"], {"b": {}, "c": {}}])
 def test_an_imported_agent_takes_no_global_server_from_the_others(rig, theirs, named):
-    reader = read_typed_json(theirs / "agents/reader.json") | {"mcp_servers": named}
+    reader = read_config_json(theirs / "agents/reader.json") | {"mcp_servers": named}
     rig.write(theirs / "agents/reader.json", json.dumps(reader))
     mine = {"command": sys.executable, "args": [str(MCP_SERVER), "b", "b_find"]}
     rig.write(rig.home / "mcp_servers.json", json.dumps({"mcp_servers": {"b": mine}}))
@@ -311,7 +311,7 @@ def test_models_come_over_as_they_are_with_a_word_on_verification(rig):
     models = {"scripted-too": {"type": "ollama", "custom_endpoint": endpoint}, "glm": {"type": "zai_api", "name": "g"}}
     rig.write(rig.home.parent / ".code_puppy/extra_models.json", json.dumps(models))
     assert '"scripted-too": Glasshound always verifies' in section(imported(rig), "To look at")
-    assert models.items() <= read_typed_json(rig.home / "extra_models.json").items()
+    assert models.items() <= read_config_json(rig.home / "extra_models.json").items()
 
 
 def test_a_session_never_goes_on_in_the_home_folder_for_want_of_its_own(rig):

@@ -4,7 +4,7 @@ import pytest
 from rich.table import Table
 from rich.text import Text
 
-from glasshound.core.seams import load
+from glasshound.core.lazy import load
 from glasshound.core.settings import load_settings
 from glasshound.extensions.code_puppy.api.messaging import plain
 from glasshound.extensions.code_puppy.shim import MODULES

@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
-from glasshound.core.files import read_typed_json
-from glasshound.core.words import GlasshoundError, word
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import read_config_json
+from glasshound.core.i18n import translate
 from glasshound.ui.commands import mcp
 from support.driving import open_session
 from support.mcp_rig import hosted, moody, on_the_sdk, pids, set_up
@@ -28,13 +29,13 @@ register_callback("register_mcp_catalog_servers", lambda: [{"name": "half"}, lit
 class Page:
     """A face that keeps what it is shown."""
 
-    word = staticmethod(word)
+    translate = staticmethod(translate)
 
     def __init__(self, session, answer):
         self.session, self.answer, self.shown = session, answer, []
 
-    def say(self, code, /, **data):
-        self.shown.append(word(code, **data))
+    def show_message(self, code, /, **data):
+        self.shown.append(translate(code, **data))
 
     def table(self, rows):
         self.shown += map(" ".join, rows)
@@ -64,7 +65,7 @@ def typed(rig, *lines, answer="", **settings):
 
 
 def saved(rig, section="mcp_servers"):
-    return read_typed_json(rig.home / "mcp_servers.json")[section]
+    return read_config_json(rig.home / "mcp_servers.json")[section]
 
 
 def test_add_start_restart_stop_and_remove(rig):

@@ -6,9 +6,7 @@ import pytest
 
 from glasshound.core.trust import Trust
 from glasshound.extensions.agents.built_in import AGENTS
-from glasshound.extensions.mcp.bindings import Bindings
-from glasshound.extensions.mcp.config import Entry, read_entries
-from glasshound.extensions.mcp.variables import expanded
+from glasshound.extensions.mcp.config import Bindings, ServerConfig, expanded, read_entries
 from support import ROOT
 from support.mcp_rig import CODER, moody, on_bench, set_up
 
@@ -95,7 +93,7 @@ def test_the_example_in_the_docs_is_valid(rig, page):
 
 def test_a_secret_among_the_arguments_is_known_as_one():
     args = ("--api-key=first-secret", "--token", "second-secret", "--name", "plain")
-    entry = Entry(name="s", file="f", type="stdio", command="x", args=args)
+    entry = ServerConfig(name="s", file="f", type="stdio", command="x", args=args)
     assert expanded(entry)[1] == ["first-secret", "second-secret"]
 
 

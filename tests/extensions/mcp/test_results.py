@@ -6,7 +6,7 @@ import pytest
 from glasshound.core.secrets import Secrets
 from glasshound.extensions.mcp.link import MAX_LOG_CHARACTERS, Log
 from glasshound.extensions.mcp.schemas import checked, for_providers
-from glasshound.tools.registry import Invalid
+from glasshound.tools.base import Invalid
 from support.mcp_rig import moody, on_bench, on_the_sdk, set_up
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}, "note": {"type": "string"}}, "required": ["n"]}

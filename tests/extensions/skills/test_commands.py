@@ -10,9 +10,9 @@ import zipfile
 
 import pytest
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.settings import load_settings
-from glasshound.core.words import GlasshoundError
-from glasshound.extensions.skills import installing
+from glasshound.extensions.skills import install as installing
 from support.rig import soon
 from support.scripted import say
 from support.skills import Site, skill_text, slash_skills, zipped

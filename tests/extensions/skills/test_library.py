@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 import glasshound
-from glasshound.core.hooks import Hooks
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import translate
+from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError, word
 from glasshound.extensions.skills.library import Skills
 from support import ROOT
 from support.driving import drive, of, outcomes
@@ -21,7 +22,7 @@ DOCS = ROOT / "docs"
 def scan(rig, **settings):
     notices = []
     skills = Skills(rig.project, Settings(**settings), Hooks(), notices.append)
-    return skills, "\n".join(word(notice.code, **notice.data) for notice in notices)
+    return skills, "\n".join(translate(notice.code, **notice.data) for notice in notices)
 
 
 def example(text, language):
@@ -177,7 +178,7 @@ def test_the_built_in_skills_examples_work_and_the_source_can_be_read(rig):
     rig.write(rig.home / "plugins/words/register_callbacks.py", example(body, "python"))
     rig.turn(call("count_words", text="a b c"), say("ok"))
     assert rig.sent("tool") == ["3"] and "British English" in rig.system()
-    rig.turn(call("read_file", file_path=str(PACKAGE / "engine/native.py")), say("ok"), flags="-a reader")
+    rig.turn(call("read_file", file_path=str(PACKAGE / "engine/loop.py")), say("ok"), flags="-a reader")
     assert "async def run" in rig.sent("tool")[0]
 
 

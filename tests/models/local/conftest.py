@@ -18,8 +18,8 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 from glasshound.core.messages import ModelMessage, ModelRequest, Sampling, ToolMessage, UserMessage
 from glasshound.models.local.checkpoint import open_checkpoint
-from glasshound.models.local.families.smollm2 import SMOLLM2
-from glasshound.models.local.sources import Folder
+from glasshound.models.local.families.smollm2.format import SMOLLM2
+from glasshound.models.local.hub import Folder
 
 TEMPLATES = ("gemma4_v5", "gemma4_v10", "qwen3_5_think", "qwen3_5_nothink")
 SHAPE = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 16}

@@ -3,7 +3,7 @@
 import pytest
 
 import glasshound
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
 from support.driving import of
 from support.forking import forked
 

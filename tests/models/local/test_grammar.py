@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
-from glasshound.core.messages import Call, ModelMessage, ModelRequest, Sampling, ToolSpec, UserMessage
+from glasshound.core.messages import ModelMessage, ModelRequest, Sampling, ToolCallRequest, ToolSpec, UserMessage
 from glasshound.extensions.extensions import BUILT_IN_TOOLS
-from glasshound.models.local.families.smollm2 import SMOLLM2
-from glasshound.models.local.vocabulary import JsonVocabulary
+from glasshound.models.local.families.smollm2.format import SMOLLM2
+from glasshound.models.local.tokenizer import JsonVocabulary
 from support.backends import Wishing
 
 ASKED = [UserMessage("Go.")]
@@ -78,10 +78,10 @@ FILES = st.fixed_dictionaries(
 )
 FREE = st.recursive(st.none() | st.integers() | TEXTS, lambda inner: st.lists(inner, max_size=2), max_leaves=3)
 CALLS = st.one_of(
-    st.builds(Call, st.just("1"), st.just("file"), FILES),
-    st.builds(Call, st.just("1"), st.just("count"), ROWS),
-    st.just(Call("1", "bare", {})),
-    st.builds(Call, st.just("1"), st.just("open"), st.dictionaries(st.sampled_from(["x", "y_1"]), FREE)),
+    st.builds(ToolCallRequest, st.just("1"), st.just("file"), FILES),
+    st.builds(ToolCallRequest, st.just("1"), st.just("count"), ROWS),
+    st.just(ToolCallRequest("1", "bare", {})),
+    st.builds(ToolCallRequest, st.just("1"), st.just("open"), st.dictionaries(st.sampled_from(["x", "y_1"]), FREE)),
 )
 
 
@@ -128,7 +128,7 @@ def test_noise_becomes_a_valid_call(writer, seed):
 
 
 def test_the_token_that_would_break_a_call_is_replaced_and_marked(writer):
-    output = writer.writes([Call("1", "coXnt", {"n": 1})])
+    output = writer.writes([ToolCallRequest("1", "coXnt", {"n": 1})])
     tokens, parsed = step(writer, output)
     (forced,) = [token for token in tokens if token.forced]
     assert (forced.text, forced.top[0].text, forced.channel) == ("u", "X", "tool_call")
@@ -146,7 +146,7 @@ def test_a_reply_is_free(writer):
 
 def test_every_built_in_tool_fits_one_grammar(writer):
     tools = [tool.spec for tool in BUILT_IN_TOOLS.values()]
-    tokens, parsed = step(writer, writer.writes([Call("1", "read_fiXe", {"file_path": "a"})]), tools)
+    tokens, parsed = step(writer, writer.writes([ToolCallRequest("1", "read_fiXe", {"file_path": "a"})]), tools)
     assert told(parsed.calls) == [("read_file", {"file_path": "a"})]
     assert sum(token.forced for token in tokens) == 1
 
@@ -185,13 +185,15 @@ ODD_SCHEMAS = {
 
 @pytest.mark.parametrize(("schema", "arguments"), ODD_SCHEMAS.values(), ids=list(ODD_SCHEMAS))
 def test_an_odd_schema_neither_bends_a_valid_call_nor_switches_the_grammar_off(writer, schema, arguments):
-    tokens, parsed = step(writer, writer.writes([Call("1", "oXd", arguments)]), [ToolSpec("odd", "", schema)])
+    tokens, parsed = step(
+        writer, writer.writes([ToolCallRequest("1", "oXd", arguments)]), [ToolSpec("odd", "", schema)]
+    )
     assert told(parsed.calls) == [("odd", arguments)]
     assert [token.text for token in tokens if token.forced] == ["d"]
 
 
 def test_a_large_object_still_needs_its_required_key_and_takes_none_twice(writer):
-    output = writer.writes([Call("1", "f", {"k1": 7, "k3": 8})])
+    output = writer.writes([ToolCallRequest("1", "f", {"k1": 7, "k3": 8})])
     for wrong in ("k1", "k2"):
         tokens, _ = step(writer, output.replace("k3", wrong), [ToolSpec("f", "", keyed(10))], max_new_tokens=120)
         written = "".join(token.text for token in tokens)
@@ -199,7 +201,7 @@ def test_a_large_object_still_needs_its_required_key_and_takes_none_twice(writer
 
 
 def test_a_line_break_after_a_call_demands_no_second_one(writer):
-    output = writer.writes([Call("1", "count", {"n": 1})]).removesuffix(writer.family.stops[0])
+    output = writer.writes([ToolCallRequest("1", "count", {"n": 1})]).removesuffix(writer.family.stops[0])
     _, parsed = step(writer, output.removesuffix("<|tool_response>") + "\n")
     assert told(parsed.calls) == [("count", {"n": 1})]
 

@@ -15,7 +15,7 @@ SCRIPT = """
 import asyncio, msgspec, sys
 from glasshound.core.messages import ModelRequest, Sampling, UserMessage
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
 from glasshound.models.local.model import LocalModel
 
 async def main(source):

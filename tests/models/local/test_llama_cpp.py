@@ -13,17 +13,17 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import ModelMessage, Sampling, ToolMessage
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError
-from glasshound.models.local.backends.backend import Ask
-from glasshound.models.local.backends.llama_cpp import open_llama_cpp
-from glasshound.models.local.backends.llama_cpp_files import open_gguf
+from glasshound.models.local.backends.base import GenerateRequest
+from glasshound.models.local.backends.llama_cpp.backend import open_llama_cpp
+from glasshound.models.local.backends.llama_cpp.gguf import open_gguf
 from glasshound.models.local.checkpoint import open_checkpoint
+from glasshound.models.local.hub import locate
 from glasshound.models.local.model import LocalModel
 from glasshound.models.local.sampling import Choice
-from glasshound.models.local.sources import locate
-from glasshound.models.local.vocabulary import JsonVocabulary
+from glasshound.models.local.tokenizer import JsonVocabulary
 from glasshound.models.local.worker import Stopped
 from support.backends import IDLE
 from support.gguf_files import write_gguf
@@ -80,7 +80,7 @@ def assert_as_transformers(twin, prompt, choices):
 
 
 def answer(backend, prompt, limit, **options):
-    outputs = list(backend.answer(Ask(prompt, Sampling(), limit, frozenset(), Settings(**options)), IDLE))
+    outputs = list(backend.answer(GenerateRequest(prompt, Sampling(), limit, frozenset(), Settings(**options)), IDLE))
     return outputs[1], [output for output in outputs if isinstance(output, Choice)], outputs[-1]
 
 

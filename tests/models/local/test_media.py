@@ -20,17 +20,26 @@ import transformers
 from PIL import Image
 from transformers.models.qwen3_vl.video_processing_qwen3_vl import Qwen3VLVideoProcessor
 
-from glasshound.core.messages import Call, Media, ModelMessage, ModelRequest, Sampling, ToolMessage, UserMessage
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.messages import (
+    Media,
+    ModelMessage,
+    ModelRequest,
+    Sampling,
+    ToolCallRequest,
+    ToolMessage,
+    UserMessage,
+)
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError
-from glasshound.engine.session import Options, Session
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.session import Session
 from glasshound.journal.store import Journal
-from glasshound.models.local.backends.backend import Expanded
-from glasshound.models.local.backends.transformers_opening import open_transformers
+from glasshound.models.base import ContextOverflowError
+from glasshound.models.local.backends.base import Expanded
+from glasshound.models.local.backends.transformers.load import open_transformers
 from glasshound.models.local.model import LocalModel
 from glasshound.models.local.runner import Runner
 from glasshound.models.local.worker import Stopped
-from glasshound.models.model import WindowFull
 from support.backends import IDLE
 from support.driving import of, play
 from support.media import picture, sound, video
@@ -161,7 +170,7 @@ def test_the_prompt_and_the_output_equal_those_of_transformers(member, step, fil
 
 @each_family
 def test_a_tool_s_picture_prefills_alone_and_equals_a_cold_run(member, step):
-    messages = [UserMessage("Compare.", (PHOTO,)), ModelMessage(calls=(Call("1", "look", {}),))]
+    messages = [UserMessage("Compare.", (PHOTO,)), ModelMessage(calls=(ToolCallRequest("1", "look", {}),))]
     messages += [ToolMessage("1", "look", "Here.", media=(TWIN,))]
     first, second = step(messages[0]), step(*messages)
     reference = reference_for(member, messages)
@@ -226,7 +235,7 @@ def test_media_that_overfills_the_window_is_refused(folder, step):
     config["text_config"]["max_position_embeddings"] = 100
     (folder / "config.json").write_text(json.dumps(config))
     assert step("Look.").ids
-    with pytest.raises(WindowFull):
+    with pytest.raises(ContextOverflowError):
         step(UserMessage("Look.", (media("big.png", "image/png", picture(size=(320, 320))),)))
 
 
@@ -275,7 +284,9 @@ def turn(rig, folder, *files, resume=None, **settings):
     settings = CPU | {"temperature": 0, "max_new_tokens": 48} | settings
 
     async def run():
-        async with Session(Options(rig.project, resume, model=f"local:{folder}", agent="mini", settings=settings)) as s:
+        async with Session(
+            SessionOptions(rig.project, resume, model=f"local:{folder}", agent="mini", settings=settings)
+        ) as s:
             return await play(rig, s, prompt="What is here?", attach=paths)
 
     return asyncio.run(run())
@@ -298,7 +309,9 @@ def test_a_whole_turn_equals_generate_and_the_next_keeps_its_media(member, folde
 @pytest.mark.parametrize(("name", "files"), [(GEMMA, [PHOTO, TONE, WIDE]), (QWEN, [PHOTO, CLIP])])
 @pytest.mark.parametrize("speculation", ["lookup", "draft_model"])
 def test_a_whole_turn_with_speculation_equals_generate(member, folder, rig, files, speculation, monkeypatch):
-    monkeypatch.setattr("glasshound.models.local.drafters.LEAST_MATCH", 1)  # random weights seldom repeat three tokens
+    monkeypatch.setattr(
+        "glasshound.models.local.backends.decoding.LEAST_MATCH", 1
+    )  # random weights seldom repeat three tokens
     events = turn(rig, folder, *files, max_steps=1, speculation=speculation, draft_model=str(folder))
     assert of(events, "model_end")[0].drafted > 0
     ids = member.tokenizer.encode(of(events, "context")[0].text).ids

@@ -15,10 +15,10 @@ from huggingface_hub import constants
 from PIL import Image
 from transformers import AutoProcessor, Idefics3Config, Idefics3ForConditionalGeneration
 
-from glasshound.core.messages import Media, ModelMessage, Piece, UserMessage
+from glasshound.core.messages import Media, ModelMessage, PromptSection, UserMessage
 from glasshound.core.settings import Settings
+from glasshound.models.local.hub import locate
 from glasshound.models.local.model import LocalModel
-from glasshound.models.local.sources import locate
 from support.backends import IDLE
 from support.media import picture
 from support.rig import lines
@@ -56,7 +56,7 @@ def test_tiles_and_turns_equal_those_of_transformers(tmp_path, ask):
     data = picture(size=(1400, 600))
     messages = [UserMessage("Look.", (Media("a.png", "image/png", "01"),)), ModelMessage("Dots."), "And?"]
     model = LocalModel(str(folder), Settings(device="cpu", dtype="float32"))
-    step = ask(model, *messages, system=[Piece("agent:a", "Be brief.")], files=lambda _: data)
+    step = ask(model, *messages, system=[PromptSection("agent:a", "Be brief.")], files=lambda _: data)
 
     processor = AutoProcessor.from_pretrained(folder)
     said = [("system", "Be brief."), ("user", [{"type": "image"}, {"type": "text", "text": "Look."}])]

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from glasshound.core.messages import ToolSpec
-from glasshound.models.local.families.gemma4 import GEMMA4
-from glasshound.models.local.families.qwen3_5 import QWEN3_5
-from glasshound.models.local.families.smollm2 import SMOLLM2
+from glasshound.models.local.families.gemma4.format import GEMMA4
+from glasshound.models.local.families.qwen3_5.format import QWEN3_5
+from glasshound.models.local.families.smollm2.format import SMOLLM2
 
 TOOLS = [ToolSpec("f", "", {"properties": {"a": {"type": "string"}}})]
 FORMS = {

@@ -9,11 +9,11 @@ import pytest
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import ModelRequest, Sampling, UserMessage
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError
+from glasshound.models.base import ContextOverflowError
 from glasshound.models.local.model import LocalModel
-from glasshound.models.model import WindowFull
 
 
 def model_of(folder, **settings):
@@ -62,7 +62,7 @@ def test_two_streams_take_turns(tiny, ask):
 
 @pytest.mark.parametrize("letters", [950, 50_000_000])
 def test_a_prompt_that_leaves_no_room(tiny, ask, letters):
-    with pytest.raises(WindowFull) as raised:
+    with pytest.raises(ContextOverflowError) as raised:
         ask(model_of(tiny), "x" * letters, max_new_tokens=None)
     assert raised.value.window == 1000
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from huggingface_hub import hf_hub_download
 
-from glasshound.models.local.families.known import FAMILIES
+from glasshound.models.local.families.registry import FAMILIES
 from glasshound.models.local.menu import item_of
 from glasshound.models.local.notes import NOTES, file_note, help_for, token_note
 

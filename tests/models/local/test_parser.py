@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glasshound.core.messages import ToolSpec
-from glasshound.models.local.families.smollm2 import SMOLLM2
+from glasshound.models.local.families.smollm2.format import SMOLLM2
 
 TOOLS = [ToolSpec("read_file", "Read a file.", {})]
 CALL = '{"name": "read_file", "arguments": {"file_path": "a"}}'

@@ -9,14 +9,14 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import ModelMessage, Sampling, ToolMessage
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError
-from glasshound.models.local.backends.backend import Ask
-from glasshound.models.local.backends.transformers import TransformersBackend
+from glasshound.models.local.backends.base import GenerateRequest
+from glasshound.models.local.backends.transformers.backend import TransformersBackend
 from glasshound.models.local.checkpoint import open_checkpoint
+from glasshound.models.local.hub import Folder
 from glasshound.models.local.model import LocalModel
-from glasshound.models.local.sources import Folder
 from glasshound.models.local.worker import Stopped
 from support.backends import IDLE
 from support.rig import lines
@@ -73,7 +73,7 @@ def test_going_back_any_distance_or_after_a_stop_equals_generate(member):
     long = list(range(20, 120))
 
     def cached(prompt):
-        _, prefill, *tokens = backend.answer(Ask(prompt, Sampling(), 3, frozenset(), Settings()), IDLE)
+        _, prefill, *tokens = backend.answer(GenerateRequest(prompt, Sampling(), 3, frozenset(), Settings()), IDLE)
         assert_as_generate(member, prompt, tokens)
         return prefill.cached
 

@@ -3,17 +3,17 @@
 import pytest
 
 from glasshound.core.messages import (
-    Call,
     ModelMessage,
     ModelRequest,
-    Piece,
+    PromptSection,
     Sampling,
+    ToolCallRequest,
     ToolMessage,
     ToolSpec,
     UserMessage,
 )
-from glasshound.models.local.families.smollm2 import SMOLLM2
-from glasshound.models.local.vocabulary import JsonVocabulary
+from glasshound.models.local.families.smollm2.format import SMOLLM2
+from glasshound.models.local.tokenizer import JsonVocabulary
 from support.backends import Wishing
 
 TOOLS = [ToolSpec("note", "Take a note.", {"type": "object"})]
@@ -47,9 +47,9 @@ def test_a_limit_inside_a_character_leaves_it_out(tiny):
 def test_text_cannot_forge_a_control_token(tiny):
     def controls(text):
         model = Scripted(tiny, "ok")
-        said = ModelMessage(text, calls=(Call("1", text, {text: text}),))
+        said = ModelMessage(text, calls=(ToolCallRequest("1", text, {text: text}),))
         messages = [UserMessage(text), said, ToolMessage("1", "note", text)]
-        context, *_ = model.step(*messages, system=[Piece("rules", text)], tools=[ToolSpec(text, text, {})])
+        context, *_ = model.step(*messages, system=[PromptSection("rules", text)], tools=[ToolSpec(text, text, {})])
         assert context.text.count(text) == 9
         return [id for id in model.prompt if id in model.vocabulary.controls.values()]
 
@@ -58,7 +58,9 @@ def test_text_cannot_forge_a_control_token(tiny):
 
 def test_shares_name_each_source_and_add_up(tiny):
     messages = [UserMessage("12345"), ModelMessage("123"), ToolMessage("1", "note", "1234567")]
-    context, *_ = Scripted(tiny, "ok").step(*messages, system=[Piece("agent:a", "12"), Piece("rules:b", "1")])
+    context, *_ = Scripted(tiny, "ok").step(
+        *messages, system=[PromptSection("agent:a", "12"), PromptSection("rules:b", "1")]
+    )
     shares = {share.source: share.tokens for share in context.shares}
     assert sum(shares.values()) == context.tokens
     assert shares.pop("template") and shares.pop("tool:note")

@@ -12,11 +12,11 @@ import torch
 import glasshound
 from glasshound.core.messages import Sampling
 from glasshound.core.settings import Settings
-from glasshound.insight.why import Inquiry, Question
+from glasshound.insight.why.ablation import Inquiry, Question
 from glasshound.journal.store import Journal
-from glasshound.models.local.backends.backend import Ask
-from glasshound.models.local.backends.llama_cpp import open_llama_cpp
-from glasshound.models.local.backends.transformers_opening import open_transformers
+from glasshound.models.local.backends.base import GenerateRequest
+from glasshound.models.local.backends.llama_cpp.backend import open_llama_cpp
+from glasshound.models.local.backends.transformers.load import open_transformers
 from glasshound.models.local.model import _shelf
 from support.backends import IDLE
 from support.gguf_files import write_gguf
@@ -53,7 +53,7 @@ def test_scores_equal_one_plain_pass_whatever_the_cache_holds(members, tmp_path,
     source = write_gguf(member.folder, tmp_path / "tiny.gguf") if gguf else member.folder
     with closing((open_llama_cpp if gguf else open_transformers)(str(source), settings, IDLE).backend) as backend:
         for prompt, ids in [(LONG, LONG[:70]), (LONG[:50] + LONG[60:], LONG[:34]), (LONG, [30]), (LONG[5:], LONG[:2])]:
-            scored = backend.score(Ask(prompt, Sampling(), len(ids), frozenset(), settings), ids, IDLE)
+            scored = backend.score(GenerateRequest(prompt, Sampling(), len(ids), frozenset(), settings), ids, IDLE)
             with torch.inference_mode():
                 rows = member.reference(torch.tensor([prompt + ids])).logits[0, len(prompt) - 1 : -1].log_softmax(-1)
             expected = rows[range(len(ids)), ids].tolist()

@@ -13,9 +13,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from glasshound.engine.endpoint.endpoint import MOST_OPEN
-from glasshound.engine.endpoint.routes import MAX_BODY
-from glasshound.engine.endpoint.trimming import Trimmer
+from glasshound.engine.openai_server.app import MAX_BODY
+from glasshound.engine.openai_server.response import Trimmer
+from glasshound.engine.openai_server.sessions import MOST_OPEN
 from glasshound.journal.store import Journal
 from support.page import Served
 from support.rig import Rig, soon

@@ -5,7 +5,8 @@ import json
 import sys
 import time
 
-from glasshound.engine.session import Options, Session
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.session import Session
 from support import ROOT
 from support.driving import of, play
 from support.pi import lend_pi
@@ -38,7 +39,9 @@ def test_a_setting_that_was_taken_back_no_longer_counts(rig, tiny, monkeypatch):
     settings = {"seed": 7, "max_new_tokens": 2, "use_tools": False}
 
     async def turns():
-        async with Session(Options(rig.project, model=f"local:{tiny}", harness="pi", settings=settings)) as session:
+        async with Session(
+            SessionOptions(rig.project, model=f"local:{tiny}", harness="pi", settings=settings)
+        ) as session:
             first = await play(rig, session)
             session.set("seed", "")
             return first + await play(rig, session)

@@ -17,16 +17,15 @@ from safetensors.torch import load_file, save_file
 from transformers import Gemma4AssistantConfig, Gemma4AssistantForCausalLM
 
 import glasshound
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import ModelMessage, Sampling, ToolMessage
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError
-from glasshound.models.local.backends.backend import Ask
-from glasshound.models.local.backends.transformers import TransformersBackend
+from glasshound.models.local.backends.base import GenerateRequest
+from glasshound.models.local.backends.decoding import Lookup, decode
+from glasshound.models.local.backends.transformers.backend import TransformersBackend
 from glasshound.models.local.checkpoint import open_checkpoint
-from glasshound.models.local.decoding import decode
-from glasshound.models.local.drafters import Lookup
+from glasshound.models.local.hub import Folder
 from glasshound.models.local.model import LocalModel
-from glasshound.models.local.sources import Folder
 from glasshound.models.local.worker import Stopped
 from support.backends import IDLE
 
@@ -43,7 +42,7 @@ def backend_of(member):
 
 
 def asking(limit, sampling=Sampling(), stops=(), **settings):  # noqa: B008
-    return Ask(PROMPT, sampling, limit, frozenset(stops), on_cpu(**settings))
+    return GenerateRequest(PROMPT, sampling, limit, frozenset(stops), on_cpu(**settings))
 
 
 def drafting(guess, length=4):

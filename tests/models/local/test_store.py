@@ -7,14 +7,15 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError
 from glasshound.models.catalog import Catalog
-from glasshound.models.local import offer, store
+from glasshound.models.local import downloads
+from glasshound.models.local import menu as offer
 from glasshound.models.local.checkpoint import recognise, unknown_family
+from glasshound.models.local.hub import locate, place_in
 from glasshound.models.local.menu import HUB_ID, MENU, drafter_of, item_of
-from glasshound.models.local.sources import locate, place_in
 from support import ROOT
 from support.hub import Hub
 from support.terminal import Terminal
@@ -37,7 +38,7 @@ def settings(tmp_path):
 
 def put(settings, hub_id, files, revision="a" * 40):
     """As the hub's client stores them."""
-    place = place_in(store.store_of(settings), hub_id)
+    place = place_in(downloads.store_of(settings), hub_id)
     for folder in (place / "blobs", place / "snapshots" / revision):
         folder.mkdir(parents=True)
     for name, content in files.items():
@@ -150,7 +151,7 @@ def test_a_model_without_all_its_weights_at_the_pinned_revision_is_unfinished(se
     place = put(settings, "google/gemma-4-E2B-it", {"model.safetensors.index.json": index, "1.safetensors": "1"})
     (place / "blobs/2.incomplete").write_text("22")
     put(settings, "other/program", {"pytorch_model.bin": "123"})
-    assert {model.hub_id: (model.size, model.unfinished) for model in store.stored(settings)} == {
+    assert {model.hub_id: (model.size, model.unfinished) for model in downloads.stored(settings)} == {
         SMALL.hub_id: (5, False),
         LARGE.hub_id: (5, True),
         "google/gemma-4-E2B-it": (len(index) + 3, True),
@@ -177,7 +178,7 @@ def test_a_model_that_another_program_put_there_is_removed_only_when_confirmed(r
 def test_a_pulled_model_that_another_program_added_to_is_not_removed_unasked(hub, rig, settings):
     rig.write(rig.home / "glasshound.cfg", f"model_store = {settings.model_store}\n")
     assert rig.cli("models", "pull", SMALL.name, timeout=120).returncode == 0
-    (snapshot,) = store.store_of(settings).glob("*/snapshots/*")
+    (snapshot,) = downloads.store_of(settings).glob("*/snapshots/*")
     (snapshot / "adapter.bin").write_text("theirs")
     assert rig.cli("models", "remove", SMALL.name).returncode == 1
     assert snapshot.exists()
@@ -190,9 +191,9 @@ def test_remove_takes_one_model_and_nothing_outside_the_store(settings, tiny, mo
     place_in(one.parent, "linked/model").symlink_to(tiny)
     for name in (str(tiny), "tiny", "..", "../tiny", "some/*", "some", "", "smollm2"):
         with pytest.raises(GlasshoundError, match="nothing was deleted"):
-            store.remove(name, settings, bool)
-    store.remove("Some/Model", settings, bool)
-    store.remove("linked/model", settings, bool)
+            downloads.remove(name, settings, bool)
+    downloads.remove("Some/Model", settings, bool)
+    downloads.remove("linked/model", settings, bool)
     assert list(one.parent.iterdir()) == [twin] and (tiny / "model.safetensors").exists()
 
 

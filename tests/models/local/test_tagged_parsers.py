@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glasshound.core.messages import ToolSpec
-from glasshound.models.local.families.gemma4 import GEMMA4
-from glasshound.models.local.families.qwen3_5 import QWEN3_5
+from glasshound.models.local.families.gemma4.format import GEMMA4
+from glasshound.models.local.families.qwen3_5.format import QWEN3_5
 
 Q = '<|"|>'
 SCHEMA = {"properties": {"a": {"type": "string"}, "n": {"type": "integer"}}, "required": ["a", "n"]}

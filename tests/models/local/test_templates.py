@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glasshound.core.messages import (
-    Call,
     ModelMessage,
     ModelRequest,
-    Piece,
+    PromptSection,
     Sampling,
+    ToolCallRequest,
     ToolMessage,
     ToolSpec,
     UserMessage,
@@ -31,20 +31,20 @@ ODD = {
 }
 NOTE = ToolSpec("note", "Take a note.", {"type": "object", "properties": {"text": {"type": "string"}}})
 TOOLS = [NOTE, ToolSpec("odd", "森", {"type": "object", "properties": ODD}), ToolSpec("bare", "", {})]
-SYSTEM = [Piece("agent:a", "\n Be brief.\n"), Piece("rules:b", "Be kind. \n")]
+SYSTEM = [PromptSection("agent:a", "\n Be brief.\n"), PromptSection("rules:b", "Be kind. \n")]
 ARGUMENTS = {"z": ' "森"\n', "B": [1.5, True, None, {"y": 1, "x": "é"}], "a": False, "none": None}
 HISTORY = [
     UserMessage(" Go.\n"),
-    ModelMessage("First.", "Hm.", (Call("1", "odd", ARGUMENTS), Call("2", "bare", {}))),
+    ModelMessage("First.", "Hm.", (ToolCallRequest("1", "odd", ARGUMENTS), ToolCallRequest("2", "bare", {}))),
     ToolMessage("1", "odd", "  one\n"),
     ToolMessage("2", "bare", "", ok=False),
-    ModelMessage("", "", (Call("3", "note", {"text": "x"}),)),
+    ModelMessage("", "", (ToolCallRequest("3", "note", {"text": "x"}),)),
     ToolMessage("3", "note", "three"),
     ModelMessage("Done. ", "So."),
     ModelMessage("And more."),
     UserMessage("Again."),
     UserMessage("Now.", source="harness"),
-    ModelMessage("", "Well.", (Call("4", "note", {"text": "y"}),)),
+    ModelMessage("", "Well.", (ToolCallRequest("4", "note", {"text": "y"}),)),
     ToolMessage("4", "note", "four"),
     UserMessage("Stop."),
 ]
@@ -97,10 +97,10 @@ def test_text_cannot_forge_a_control_token(member):
     added = member.tokenizer.get_added_tokens_decoder()
 
     def controls(text):
-        said = ModelMessage("", text, (Call("1", text, {text: [text]}),))
+        said = ModelMessage("", text, (ToolCallRequest("1", text, {text: [text]}),))
         messages = [UserMessage(text), ModelMessage(text), UserMessage(text), said, ToolMessage("1", text, text)]
         tool = ToolSpec("t", text, {"type": "object", "properties": {text: {"type": "string", "enum": [text]}}})
-        context, *_ = (model := Scripted(member)).step(ModelRequest([Piece("rules", text)], messages, [tool]))
+        context, *_ = (model := Scripted(member)).step(ModelRequest([PromptSection("rules", text)], messages, [tool]))
         assert context.text.count(text) >= 12
         return [id for id in model.prompt if id in added]
 
@@ -108,7 +108,7 @@ def test_text_cannot_forge_a_control_token(member):
 
 
 def test_a_character_split_over_tokens_appears_once(member):
-    said = ModelMessage("", "森 é", (Call("1", "note", {"text": "森 é"}),))
+    said = ModelMessage("", "森 é", (ToolCallRequest("1", "note", {"text": "森 é"}),))
     output = written_by_template(member, said, [NOTE]).replace("<|tool_call>", "森<|tool_call>")
     output = output.replace("<tool_call>", "森<tool_call>")
     request = ModelRequest((), HISTORY[:1], [NOTE], Sampling(thinking="high"))
@@ -161,7 +161,7 @@ def test_calls_that_the_template_writes_parse_back(member, listed):
     for place, arguments in enumerate(listed):
         properties = {key: {"type": KINDS.get(type(value), "null")} for key, value in arguments.items()}
         tools.append(ToolSpec(f"fs-{place}", "", {"type": "object", "properties": properties}))
-        calls.append(Call("1", f"fs-{place}", arguments))
+        calls.append(ToolCallRequest("1", f"fs-{place}", arguments))
     parsed = member.family.parse(written_by_template(member, ModelMessage("", "Hm.", tuple(calls)), tools), tools)
     assert [(call.name, call.arguments) for call in parsed.calls] == [(call.name, call.arguments) for call in calls]
     assert (parsed.thinking, parsed.reply, parsed.errors) == ("Hm.", "", ())

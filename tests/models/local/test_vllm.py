@@ -8,13 +8,13 @@ from contextlib import aclosing, closing
 
 import pytest
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Media, ModelRequest, Sampling, ToolSpec, UserMessage
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError
-from glasshound.models.local.backends import vllm
-from glasshound.models.local.backends.vllm_wire import COMPLETIONS, GENERATE
+from glasshound.models.base import ContextOverflowError, RetryableError
+from glasshound.models.local.backends.vllm import backend
+from glasshound.models.local.backends.vllm.client import COMPLETIONS, GENERATE
 from glasshound.models.local.model import LocalModel, _shelf
-from glasshound.models.model import TryAgain, WindowFull
 from support.hub import Hub
 from support.media import picture
 from support.rig import lines
@@ -219,7 +219,7 @@ def test_media_is_refused_by_a_server_that_lacks_the_flag(serve):
 
 def test_media_that_overfills_the_window(serve):
     serve(SCALE_OUT, "--max-model-len=300")
-    with pytest.raises(WindowFull, match="maximum model length") as caught:
+    with pytest.raises(ContextOverflowError, match="maximum model length") as caught:
         with_pictures(model(), count=18)  # they fit until they are expanded
     assert caught.value.window == 300
 
@@ -229,13 +229,13 @@ def test_a_window_that_has_shrunk_since_the_last_turn_is_full(serve, ask, route)
     mock = serve(*route, script=[END, END])
     ask(model(), "Hello")
     mock.window = 100
-    assert failure(ask, model(), "long " * 50, kind=WindowFull).window == 100
+    assert failure(ask, model(), "long " * 50, kind=ContextOverflowError).window == 100
 
 
 @both_routes
 @pytest.mark.parametrize("most_allowed", [1024, 1], ids=["all", "the likeliest"])
 def test_the_grammar_keeps_a_call_valid(serve, ask, qwen, route, most_allowed, monkeypatch):
-    monkeypatch.setattr(vllm, "MOST_ALLOWED", most_allowed)
+    monkeypatch.setattr(backend, "MOST_ALLOWED", most_allowed)
     opening, rest = (
         "<tool_call>\n<function=re",
         f"d>\n<parameter=path>\nx\n</parameter>\n</function>\n</tool_call>{END}",
@@ -286,7 +286,7 @@ def test_stop_closes_the_request(serve, ask, sent):
 )
 def test_an_answer_that_breaks_off_may_be_tried_again(serve, ask, route, fault, code):
     vars(serve(*route, script=["abc"])).update(fault)
-    assert failure(ask, model(), "Hello", kind=TryAgain).code == code
+    assert failure(ask, model(), "Hello", kind=RetryableError).code == code
 
 
 @pytest.mark.parametrize("typed", [" {url}/ ", "{url}/v1", "{url}/V1/\r\n", '"{url}/v1/completions"', "{address}"])
@@ -378,7 +378,7 @@ def test_neither_backend_needs_torch_or_transformers(serve):
     program = """
 import sys
 sys.modules.update(torch=None, transformers=None)
-import glasshound.models.local.backends.vllm_docker
+import glasshound.models.local.backends.vllm.docker
 from glasshound.ui.cli.main import main
 sys.argv[1:] = ["-p", "Hello", "-m", "vllm:served"]
 main()

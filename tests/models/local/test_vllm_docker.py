@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home
 from glasshound.core.messages import ModelRequest, UserMessage
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError
 from glasshound.models.local.model import LocalModel, _shelf
 from support.hub import Hub
 from support.rig import lines, soon

@@ -9,14 +9,14 @@ import torch
 from huggingface_hub import constants, hf_hub_download
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from glasshound.core.messages import ModelMessage, ModelRequest, Piece, UserMessage
+from glasshound.core.messages import ModelMessage, ModelRequest, PromptSection, UserMessage
 from glasshound.core.settings import Settings
 from glasshound.models.local.model import LocalModel
 from support.rig import lines
 
 pytestmark = pytest.mark.weights
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SYSTEM = [Piece("agent:test", "You are brief.")]
+SYSTEM = [PromptSection("agent:test", "You are brief.")]
 LONG = "Here is a list:\n\n" + ", ".join(map(str, range(60))) + ".\nDescribe it."
 
 

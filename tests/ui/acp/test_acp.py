@@ -11,7 +11,7 @@ import pytest
 from acp import schema
 from PIL import Image
 
-from glasshound.tools.diffs import unified_diff
+from glasshound.tools.files.diff import unified_diff
 from glasshound.ui.acp import agent
 from glasshound.ui.acp.updates import changes
 from support import ROOT

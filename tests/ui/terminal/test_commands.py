@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from glasshound.core.words import word
-from glasshound.ui.commands.table import COMMANDS
+from glasshound.core.i18n import translate
+from glasshound.ui.commands.registry import COMMANDS
 from support import ROOT
 from support.scripted import Reply, call, edit, say, shell, tool_names
 from support.terminal import DOWN, ENTER, ESC, UP, Terminal, ctrl
@@ -39,7 +39,7 @@ def test_the_docs_have_every_command_and_no_other(page):
 
 @pytest.mark.parametrize("lang", ["en", "zh-TW"])
 def test_help_lists_every_command(launch, lang):
-    rows = [f"{command.usage} {word(command.description, lang)}" for command in COMMANDS]
+    rows = [f"{command.usage} {translate(command.description, lang)}" for command in COMMANDS]
     launch(flags=f"-m scripted --lang {lang}").do("/help", *rows, "Ctrl-R")
     assert not any("commands." in row for row in rows)
 

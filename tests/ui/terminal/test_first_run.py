@@ -1,9 +1,9 @@
 import pytest
 
-from glasshound.core.files import read_typed_json
+from glasshound.core.files import read_config_json
 from glasshound.core.settings import load_settings
-from glasshound.models.entries import BUILT_IN
-from glasshound.models.local.offer import offer
+from glasshound.models.config import BUILT_IN
+from glasshound.models.local.menu import offer
 from support.hub import Hub
 from support.terminal import ESC
 
@@ -54,14 +54,14 @@ def test_a_provider_and_its_key(rig, launch):
 )
 def test_a_url_is_added_beside_what_is_there(rig, launch, before, name):
     file = rig.write(rig.home / "extra_models.json", before)
-    others = read_typed_json(file)
+    others = read_config_json(file)
     terminal = launch(flags="")
     answer(terminal, ("Choose a model", "compatible"), ("The server's URL", "not a url"))
     terminal.see("url is not valid")
     answer(terminal, ("Choose a model", "compatible"), ("The server's URL", rig.model.url), ("model's name", "llama"))
     answer(terminal, ("Paste its key", "sk-for-my-server" if others else ""), ("saved as your default", "hello"))
     terminal.see("All done.")
-    after = read_typed_json(file)
+    after = read_config_json(file)
     assert after.pop(name)["custom_endpoint"]["url"] == rig.model.url and after == others
     assert load_settings()[0].model == name and rig.model.requests[0]["model"] == "llama"
     assert "sk-for" not in file.read_text() and ("/* kept */" in file.read_text()) == bool(others)

@@ -12,10 +12,11 @@ from rich.console import Console
 from rich.segment import Segment
 
 from glasshound.core.events import Parsed, Progress, Token
-from glasshound.engine.session import Options, Session
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.session import Session
 from glasshound.ui.terminal.blocks import THEME
-from glasshound.ui.terminal.markdown import BLOCK_CHARACTERS, BLOCK_LINES, STRETCH, Stream
-from glasshound.ui.terminal.prose import Prose
+from glasshound.ui.terminal.markdown.layout import Prose
+from glasshound.ui.terminal.markdown.stream import BLOCK_CHARACTERS, BLOCK_LINES, STRETCH, Stream
 from glasshound.ui.terminal.screen import Screen
 from glasshound.ui.terminal.transcript import Transcript
 from glasshound.ui.terminal.wrapping import wrapped
@@ -98,7 +99,7 @@ def test_code_inside_a_list_keeps_its_place(drawn):
 
 def test_tokens_stream_without_the_special_ones_and_a_download_shows_its_progress(drawn, tmp_path):
     async def draw(screen):
-        async with Session(Options(folder=tmp_path)) as session:
+        async with Session(SessionOptions(folder=tmp_path)) as session:
             transcript = Transcript(screen, session)
             transcript.show(Progress("download", 5_000_000, 20_000_000))
             assert transcript.progress == "Downloading the model: 25% (5 / 20 MB)"

@@ -8,9 +8,8 @@ from jinja2 import DictLoader, Environment
 
 from glasshound.core import events
 from glasshound.ui.web.chat import Chat
-from glasshound.ui.web.compiled import Compiled
-from glasshound.ui.web.markup import markdown
 from glasshound.ui.web.parts import Patches
+from glasshound.ui.web.templating import Compiled, markdown
 from support.recorded import run_start
 
 

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from glasshound.insight.explain import explain_stored
+from glasshound.insight.explain.analysis import explain_stored
 from glasshound.journal.store import Journal
 from glasshound.ui.web.explain_tab import MOST_BARS, MOST_ROWS, explain_tab
 from support.page import assert_accessible_and_worded, expect_refusals, send

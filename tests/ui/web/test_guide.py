@@ -12,9 +12,10 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 import glasshound
-from glasshound.core.words import LOCALES, GlasshoundError, word
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import LOCALES, translate
+from glasshound.ui.guide.build import pages
 from glasshound.ui.guide.chapters import CHAPTERS
-from glasshound.ui.guide.pages import pages
 from glasshound.ui.guide.recording import RECORDING, Recording
 from support.rig import Rig, lines
 
@@ -134,14 +135,14 @@ def test_each_listing_is_the_lines_that_it_names(visit):
 
 def test_a_listing_follows_its_code(rig, copy):
     source = "class InProcess:\n    def answer(self):\n        self.prefill()\n        return\n"
-    (copy / "models/local/backends/in_process.py").write_text("\n" * 900 + source)
+    (copy / "models/local/backends/decoding.py").write_text("\n" * 900 + source)
     assert rig.cli("guide", "out").returncode == 0
     page = (rig.project / "out/en/index.html").read_text()
     assert "in_process.py:902–904" in page and re.findall(r'<mark data-line="(9\d\d)"', page) == ["903"]
 
 
 def test_a_stale_reference_fails_the_build(rig, copy):
-    file = copy / "models/local/backends/in_process.py"
+    file = copy / "models/local/backends/decoding.py"
     file.write_text("class InProcess:\n    def answer(self): ...\n")
     assert_refused(rig.cli("guide", "out"), "InProcess.answer", "`self.prefill`", "there is none")
     file.write_text("class InProcess: ...\ndef answer(): ...\n")
@@ -192,7 +193,7 @@ def test_the_prose_quotes_the_recording(visit, folder):
 def test_recorded_text_stays_text(tab, tmp_path, monkeypatch):
     word = recorded("tool_result")[0]["observation"].strip()
     (tmp_path / "turn.jsonl").write_text(RECORDING.read_text().replace(word, HOSTILE))
-    monkeypatch.setattr("glasshound.ui.guide.pages.RECORDING", tmp_path / "turn.jsonl")
+    monkeypatch.setattr("glasshound.ui.guide.build.RECORDING", tmp_path / "turn.jsonl")
     tab.set_content(pages()["en/index.html"])
     for place in ("#answer > .markdown", "#tool .observation", "#round .whole"):
         expect(tab.locator(place)).to_contain_text(HOSTILE)
@@ -257,7 +258,7 @@ def test_the_diagram_and_the_contents_follow_the_reader(visit):
     for chapter in CHAPTERS:
         page.click(f".contents [href='#{chapter.key}']")
         expect(page.locator(".contents [aria-current]")).to_have_attribute("href", f"#{chapter.key}")
-        lit = [word(f"loop.{chapter.stage}", "en")] if chapter.stage else []
+        lit = [translate(f"loop.{chapter.stage}", "en")] if chapter.stage else []
         expect(page.locator(".stage[aria-current] b")).to_have_text(lit)
         expect(page.locator("#diagram")).to_be_in_viewport()
 

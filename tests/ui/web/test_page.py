@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from playwright.sync_api import expect
 
-from glasshound.ui.web.markup import markdown
+from glasshound.ui.web.templating import markdown
 from support.dripping import DrippingModel
 from support.page import Served, assert_same_after_reload, button, expect_refusals, feed, send, settled
 from support.rig import soon

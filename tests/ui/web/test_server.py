@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from glasshound.core import events
-from glasshound.engine.session import Options
+from glasshound.engine.options import SessionOptions
 from glasshound.journal.store import Journal
 from glasshound.ui.web.routes import Site
 from support.page import Served
@@ -19,7 +19,7 @@ from support.scripted import Reply, call, say, shell
 
 ROUTES = [
     f"{min(route.methods)} {re.sub('{.*?}', '1', route.path)}"
-    for route in Site(Options(), "en").app.routes
+    for route in Site(SessionOptions(), "en").app.routes
     if route.path != "/static"
 ]
 

@@ -7,7 +7,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from glasshound.core import events
-from glasshound.core.messages import Call
+from glasshound.core.messages import ToolCallRequest
 from support.page import (
     Served,
     assert_accessible_and_worded,
@@ -135,7 +135,7 @@ def test_guesses_forced_tokens_cuts_and_media_are_marked(rig, served, page):
 
 def test_a_chart_is_shown_but_no_other_file_is_served(rig, served, page, complaints):
     Image.new("RGB", (40, 30)).save(chart := rig.project / "chart.png")
-    paths, drawing = (str(chart), str(rig.write("run.svg", "<svg/>"))), Call("1", "draw", {})
+    paths, drawing = (str(chart), str(rig.write("run.svg", "<svg/>"))), ToolCallRequest("1", "draw", {})
     step = [events.StepStart(), events.Parsed("", "", (drawing,)), events.ToolCall("1", "draw", {})]
     result = events.ToolResult("1", "draw", "ok", "Drawn.", images=paths)
     session = record(rig.project, [run_start(rig.project), *step, result, events.RunEnd("max_steps", "")])

@@ -7,16 +7,16 @@ from contextlib import AsyncExitStack
 from itertools import takewhile
 
 from glasshound.core import events
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import StopReason
-from glasshound.core.messages import Json, Piece, ToolSpec, UserMessage
-from glasshound.core.words import GlasshoundError
-from glasshound.engine.generation import runnable
-from glasshound.engine.pi import history
-from glasshound.engine.pi.program import Pi, started
+from glasshound.core.messages import Json, PromptSection, ToolSpec, UserMessage
+from glasshound.engine.loop import Unreadable, check_progress, limit_reached, open_plan, remind, review_plan
+from glasshound.engine.model_call import runnable
+from glasshound.engine.pi import messages
+from glasshound.engine.pi.process import Pi, started
 from glasshound.engine.pi.providers import Provider, model_for, provider_for
 from glasshound.engine.pi.tools import PiCalls
-from glasshound.engine.prompt import record_if_changed
-from glasshound.engine.steps import Unreadable, check_progress, limit_reached, open_plan, remind, review_plan
+from glasshound.engine.system_prompt import record_if_changed
 from glasshound.engine.turn import Harness, Turn
 from glasshound.models.hosted.limits import Watchdog
 from glasshound.models.hosted.model import HostedModel
@@ -47,11 +47,11 @@ async def run(turn: Turn) -> StopReason:
         provider = await provider_for(turn, closing)
         flags = ["--model", provider.name, *([] if turn.settings.use_tools else ["--no-tools"])]
         flags += ["--thinking", turn.settings.thinking] if turn.settings.thinking else []
-        session = history.session_file(earlier, turn.workspace.folder, recorder.session, load)
+        session = messages.session_file(earlier, turn.workspace.folder, recorder.session, load)
         pi, model = await closing.enter_async_context(started(turn.workspace, flags, provider.registered, session))
         if unused := provider.settle(model):
             recorder.publish(events.Notice("pi.unused_settings", {"names": ", ".join(unused)}))
-        await pi.send(history.prompt_for(prompt, load))
+        await pi.send(messages.prompt_for(prompt, load))
         return await _Follower(turn, pi, provider).follow()
 
 
@@ -103,7 +103,7 @@ class _Follower:
             turn.steps += 1
             tools = [ToolSpec(one["name"], one["description"], one["parameters"], _SOURCE) for one in record["tools"]]
             self._calls.offer(tools)
-            record_if_changed(turn.recorder, [Piece(_SOURCE, record["system"])], tuple(tools))
+            record_if_changed(turn.recorder, [PromptSection(_SOURCE, record["system"])], tuple(tools))
             self._publish(events.StepStart())
         await self._let_send(record)
         return await self._take(await self._read_answer())
@@ -148,7 +148,7 @@ class _Follower:
         finish: events.Finish = "length" if message["stopReason"] == "length" else "stop"
         await self._end_request(finish, message["usage"])
         parsed = self._publish(
-            runnable(local.parsed if local else history.parsed_of(message), finish, self._turn.recorder)
+            runnable(local.parsed if local else messages.parsed_of(message), finish, self._turn.recorder)
         )
         self._turn.reply, self._called = parsed.reply, bool(parsed.calls)
         if finish == "length":
@@ -159,7 +159,7 @@ class _Follower:
 
     async def _end_request(self, finish: events.Finish, counts: Json) -> None:
         if not self._provider.local:
-            seconds, usage = time.perf_counter() - self._sent, history.usage_of(counts)
+            seconds, usage = time.perf_counter() - self._sent, messages.usage_of(counts)
             cost = await self._provider.cost(usage, counts)
             self._publish(events.ModelEnd(finish, seconds, self._first_output or None, usage, cost))
 
@@ -198,7 +198,7 @@ class _Follower:
             if _EMPTY_SUMMARY.search(result["summary"]):
                 raise GlasshoundError("turn.no_summary")
             hidden = recorder.conversation.exchanges[: -kept or None]
-            summary = self._turn.workspace.say("turn.summary", summary=result["summary"])
+            summary = self._turn.workspace.translate("turn.summary", summary=result["summary"])
             self._publish(events.Compaction("summarization", tuple(exchange.seq for exchange in hidden), summary))
 
 

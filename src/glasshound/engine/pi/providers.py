@@ -6,20 +6,20 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Parsed, Token, Usage
+from glasshound.core.local_server import privately
 from glasshound.core.messages import Json, MediaKind, ModelRequest, Sampling
-from glasshound.core.words import GlasshoundError
-from glasshound.engine.endpoint.completion import Send
-from glasshound.engine.endpoint.loopback import privately
-from glasshound.engine.endpoint.routes import Routes
-from glasshound.engine.endpoint.served import Chat, Served
-from glasshound.engine.pi.program import OURS
+from glasshound.engine.openai_server.app import Routes
+from glasshound.engine.openai_server.model import Chat, Served
+from glasshound.engine.openai_server.response import Send
+from glasshound.engine.pi.process import OURS
 from glasshound.engine.turn import Turn
+from glasshound.models.base import Model
 from glasshound.models.hosted.model import HostedModel
 from glasshound.models.hosted.prices import DEFAULT_WINDOW
-from glasshound.models.hosted.wire import sampling_for
+from glasshound.models.hosted.protocol import sampling_for
 from glasshound.models.local.model import LocalModel
-from glasshound.models.model import Model
 
 PREFIX = "pi:"
 MAX_OUTPUT = 16_384  # tokens; pi needs a figure

@@ -8,17 +8,17 @@ from typing import Any
 from urllib.parse import unquote
 
 from glasshound.core.events import ToolCall, ToolResult
-from glasshound.core.messages import Call, Json, Media, ToolMessage, ToolSpec
-from glasshound.engine.calls import Calls
+from glasshound.core.messages import Json, Media, ToolCallRequest, ToolMessage, ToolSpec
 from glasshound.engine.pi import files
-from glasshound.engine.pi.history import text_of
-from glasshound.engine.pi.program import Pi
+from glasshound.engine.pi.messages import text_of
+from glasshound.engine.pi.process import Pi
+from glasshound.engine.tool_calls import ToolExecutor
 from glasshound.engine.turn import Turn
 from glasshound.extensions.toolbox import Toolbox
-from glasshound.tools.editing import carry_out, seen_after
-from glasshound.tools.files import shown
-from glasshound.tools.registry import Effect, Observation, Tool
-from glasshound.tools.workspace import Workspace
+from glasshound.tools.base import Effect, Observation, Tool
+from glasshound.tools.context import ToolContext
+from glasshound.tools.files.access import shown
+from glasshound.tools.files.edit import carry_out, seen_after
 
 # What each can do, and the tool of ours whose name and arguments plugins are shown. Any other tool asks.
 _KNOWN: dict[str, tuple[Effect, str, str]] = {
@@ -34,20 +34,20 @@ _ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 
 class PiCalls:
     def __init__(self, turn: Turn, pi: Pi) -> None:
-        self._turn, self._pi, self._calls = turn, pi, Calls(turn)
+        self._turn, self._pi, self._calls = turn, pi, ToolExecutor(turn)
         self._waiting: Json = {}  # the question about the present call that pi waits to have answered
 
     def offer(self, specs: Sequence[ToolSpec]) -> None:
         self._turn.toolbox = Toolbox(map(self._tool, specs))
 
-    async def run(self, call: Call) -> None:
+    async def run(self, call: ToolCallRequest) -> None:
         recorder = self._turn.recorder
         recorder.publish(ToolCall(call.id, call.name, call.arguments))
         self._waiting = await self._until("call")
         if self._waiting["type"] != "call":  # pi has turned it down itself
             recorder.publish(ToolResult(call.id, call.name, "invalid", text_of(self._waiting["message"]["content"])))
             return
-        await self._calls.run((Call(call.id, call.name, _as_ours(call.name, self._waiting["input"])),))
+        await self._calls.run((ToolCallRequest(call.id, call.name, _as_ours(call.name, self._waiting["input"])),))
         observation = recorder.conversation.exchanges[-1].messages[-1]
         assert isinstance(observation, ToolMessage)
         if "asked" in self._waiting:
@@ -56,8 +56,8 @@ class PiCalls:
             await self._until(None)
 
     def _tool(self, spec: ToolSpec) -> Tool:
-        async def run(ws: Workspace, /, **arguments: Any) -> Observation:
-            return await self._let_run(ws, spec.name, arguments)
+        async def run(ctx: ToolContext, /, **arguments: Any) -> Observation:
+            return await self._let_run(ctx, spec.name, arguments)
 
         if spec.name not in _KNOWN:
             return Tool(run, declared=spec, check=dict)
@@ -65,23 +65,23 @@ class PiCalls:
         preview = files.preview if effect == "write" else None
         return Tool(run, effect, subject, preview, declared=spec, check=dict, known_as=ours)
 
-    async def _let_run(self, ws: Workspace, name: str, arguments: Json) -> Observation:
-        file = await asyncio.to_thread(files.text_file, ws, name, arguments)
+    async def _let_run(self, ctx: ToolContext, name: str, arguments: Json) -> Observation:
+        file = await asyncio.to_thread(files.text_file, ctx, name, arguments)
         decoded = {"text": file.utf8.decode()} if file and file.encoding.codec != "utf-8" else {}
-        await self._pi.answer(self._waiting, {"input": _as_pis(name, arguments, ws), **decoded})
+        await self._pi.answer(self._waiting, {"input": _as_pis(name, arguments, ctx), **decoded})
         self._waiting = {}
-        self._waiting = await self._until("result", ws)
+        self._waiting = await self._until("result", ctx)
         result = self._waiting.get("message", self._waiting)
         text, ok = text_of(result["content"]), not result["isError"]
         if ok and "written" in result:
-            change = await asyncio.to_thread(files.planned, ws, arguments, file, result["written"])
+            change = await asyncio.to_thread(files.planned, ctx, arguments, file, result["written"])
             carry_out(change)
             return Observation(text, diff=change.diff or None, seen=seen_after(change))
         images = tuple(self._kept(part, name) for part in result["content"] if part["type"] == "image")
-        seen = files.seen_in(ws, arguments, file, text) if ok and file else {}
+        seen = files.seen_in(ctx, arguments, file, text) if ok and file else {}
         return Observation(text, ok, seen=seen, shown=images)
 
-    async def _until(self, question: str | None, running: Workspace | None = None) -> Json:
+    async def _until(self, question: str | None, running: ToolContext | None = None) -> Json:
         """That question, or else the message that ends the call."""
         output = ""
         while True:
@@ -91,7 +91,7 @@ class PiCalls:
                 case {"type": kind} if kind == question:
                     return record
                 case {"type": "call"}:
-                    await self._pi.answer(record, {"refusal": self._turn.workspace.say("pi.one_at_a_time")})
+                    await self._pi.answer(record, {"refusal": self._turn.workspace.translate("pi.one_at_a_time")})
                 case {"type": "tool_execution_update", "partialResult": {"content": parts}} if running:
                     so_far = text_of(parts)  # all of it, or its end once it is long
                     if so_far != output and so_far.startswith(output):
@@ -115,7 +115,7 @@ def _as_ours(name: str, given: Json) -> Json:
     return {**ours, _KNOWN[name][1]: unquote(path.removeprefix("file://")) if path.startswith("file://") else path}
 
 
-def _as_pis(name: str, ours: Json, ws: Workspace) -> Json:
+def _as_pis(name: str, ours: Json, ctx: ToolContext) -> Json:
     if name not in _KNOWN:
         return ours
     if name == "bash":
@@ -124,5 +124,5 @@ def _as_pis(name: str, ours: Json, ws: Workspace) -> Json:
     if name == "edit":
         given["edits"] = [{"oldText": one["old_str"], "newText": one["new_str"]} for one in given.pop("replacements")]
     # The very file that the gate judged, spelt so that pi cannot read it another way.
-    path = shown(ws, ws.resolve(given.pop(_KNOWN[name][1])))
+    path = shown(ctx, ctx.resolve(given.pop(_KNOWN[name][1])))
     return {**given, "path": f"./{path}" if path.startswith(("@", "~", "file:")) else path}

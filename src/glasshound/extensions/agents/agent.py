@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from glasshound.core.i18n import Lang, translate
 from glasshound.core.settings import Settings
-from glasshound.core.words import Lang, word
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Agent:
     source: str = "built-in"
 
     def described(self, lang: Lang) -> str:
-        return word(f"agents.about_{self.name}", lang) if self.source == "built-in" else self.description
+        return translate(f"agents.about_{self.name}", lang) if self.source == "built-in" else self.description
 
     def own_model(self, settings: Settings) -> str | None:
         return settings.pin_of(self.name) or self.model

@@ -1,13 +1,13 @@
 """The agents that come with Glasshound."""
 
-from glasshound.core.words import word
+from glasshound.core.i18n import translate
 from glasshound.extensions.agents.agent import Agent
 
 _READING = ("list_files", "read_file", "grep", "load_image_for_analysis", "activate_skill", "list_or_search_skills")
 
 CODER = Agent(
     "coder",
-    word("agents.about_coder", "en"),
+    translate("agents.about_coder", "en"),
     prompt="""\
 You are Glasshound, a coding agent working in the user's project with the tools given.
 - Read the code before you change it, follow its conventions, and change only what the task needs.
@@ -26,7 +26,7 @@ You are Glasshound, a coding agent working in the user's project with the tools 
 
 MINI = Agent(
     "mini",
-    word("agents.about_mini", "en"),
+    translate("agents.about_mini", "en"),
     prompt="You are a helpful assistant. Call a tool whenever the question is about a file, the time or arithmetic.",
     tools=("read_file", "list_files", "create_file", "calculator", "get_current_time"),
     max_steps=12,
@@ -35,7 +35,7 @@ MINI = Agent(
 
 PLANNER = Agent(
     "planner",
-    word("agents.about_planner", "en"),
+    translate("agents.about_planner", "en"),
     prompt="""\
 You plan changes to the user's project. You can read it, and cannot change it or run anything.
 Read the code that the task touches before you decide. Ask the user only what the code cannot tell you.
@@ -47,7 +47,7 @@ Say which parts you confirmed in the code and which you assume.""",
 
 REVIEWER = Agent(
     "reviewer",
-    word("agents.about_reviewer", "en"),
+    translate("agents.about_reviewer", "en"),
     prompt="""\
 You review code in the user's project. You can read it, and cannot change it or run anything.
 Look first for wrong results, lost data and security holes, then for missing tests and needless complexity.
@@ -60,7 +60,7 @@ If you find nothing, say so.""",
 
 AGENT_CREATOR = Agent(
     "agent-creator",
-    word("agents.about_agent-creator", "en"),
+    translate("agents.about_agent-creator", "en"),
     prompt="""\
 You help the user make a new Glasshound agent. Learn what it is for, then write one JSON file, NAME.json, in the agents
 folder that list_tools names.
@@ -77,7 +77,7 @@ Then call list_agents to see that it loads, and tell the user to switch to it wi
 
 BROWSER = Agent(
     "browser",
-    word("agents.about_browser", "en"),
+    translate("agents.about_browser", "en"),
     prompt="""\
 You work in a web browser for the user, with the tools given.
 - See first whether a saved workflow covers the task. Save one after a task that is likely to come again.
@@ -91,7 +91,7 @@ You work in a web browser for the user, with the tools given.
 
 RESEARCHER = Agent(
     "researcher",
-    word("agents.about_researcher", "en"),
+    translate("agents.about_researcher", "en"),
     prompt="""\
 You answer questions by looking things up, and not from memory.
 Search Wikipedia, then read the article that fits. Use lang "zh" for a question in Chinese. Use fetch_url for any other
@@ -102,7 +102,7 @@ Name the address of each source, and say what you could not confirm.""",
 
 TOOLSMITH = Agent(
     "toolsmith",
-    word("agents.about_toolsmith", "en"),
+    translate("agents.about_toolsmith", "en"),
     prompt="""\
 You make tools for the user with universal_constructor. List first: use or update a tool that is nearly right.
 A tool is one Python module with a function named as the tool, typed parameters that JSON can hold, and a result that

@@ -6,8 +6,8 @@ from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from glasshound.core.seams import load
-from glasshound.core.words import word
+from glasshound.core.i18n import translate
+from glasshound.core.lazy import load
 
 _ROOT = "code_puppy"
 _EMITTERS = "emit_info emit_success emit_warning emit_error emit_system_message"
@@ -56,13 +56,13 @@ class _Finder(MetaPathFinder, Loader):
         if name.partition(".")[0] != _ROOT:
             return None
         if not _is_module(name):
-            raise ImportError(word("code_puppy.not_here", name=name), name=name)
+            raise ImportError(translate("code_puppy.not_here", name=name), name=name)
         # As packages, so that `from code_puppy.config import anything_else` comes here too.
         return ModuleSpec(name, self, is_package=True)
 
     def exec_module(self, module: ModuleType) -> None:
         def missing(name: str) -> object:
-            raise AttributeError(word("code_puppy.not_here", name=f"{module.__name__}.{name}"))
+            raise AttributeError(translate("code_puppy.not_here", name=f"{module.__name__}.{name}"))
 
         file, names = MODULES.get(module.__name__.removeprefix(_ROOT), ("", ""))
         found = {name: load(f"glasshound.extensions.code_puppy.api.{file}:{name}") for name in names.split()}

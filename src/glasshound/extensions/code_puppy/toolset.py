@@ -7,11 +7,12 @@ from typing import Any, NoReturn
 from pydantic import ValidationError
 from pydantic_ai import BinaryContent, FunctionToolset, ModelRetry, RunContext, ToolReturn
 
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import translate
 from glasshound.core.messages import Json, ToolSpec
-from glasshound.core.words import GlasshoundError, word
 from glasshound.extensions.plugins.tools import as_text
-from glasshound.tools.registry import Observation, Tool, wrong_arguments
-from glasshound.tools.workspace import Workspace
+from glasshound.tools.base import Observation, Tool, wrong_arguments
+from glasshound.tools.context import ToolContext
 
 
 def tools_from(register: Callable[..., Any]) -> list[Tool]:
@@ -34,9 +35,9 @@ def _tool(toolset: FunctionToolset[None], name: str) -> Tool:
             raise wrong_arguments(name, cause, spec.parameters) from error
         return arguments
 
-    async def run(ws: Workspace, /, **arguments: Any) -> Observation:
+    async def run(ctx: ToolContext, /, **arguments: Any) -> Observation:
         try:
-            return Observation(_text(await _call(toolset, name, validator.validate_python(arguments)), ws))
+            return Observation(_text(await _call(toolset, name, validator.validate_python(arguments)), ctx))
         except ModelRetry as retry:
             return Observation(retry.message, ok=False)
 
@@ -50,7 +51,7 @@ class _Absent:
         self._field = field
 
     def _refuse(self, *_: object) -> NoReturn:
-        raise AttributeError(word("code_puppy.not_here", name=f"RunContext.{self._field}"))
+        raise AttributeError(translate("code_puppy.not_here", name=f"RunContext.{self._field}"))
 
     __getattr__ = __getitem__ = __len__ = _refuse
 
@@ -66,11 +67,15 @@ async def _call(toolset: FunctionToolset[None], name: str, arguments: Json) -> o
     return await toolset.call_tool(name, arguments, context, tool)
 
 
-def _text(result: object, ws: Workspace) -> str:
+def _text(result: object, ctx: ToolContext) -> str:
     def without_media(part: object) -> object:
         if isinstance(part, list | tuple):
             return [without_media(item) for item in part]
-        return ws.say("code_puppy.media_left_out", kind=part.media_type) if isinstance(part, BinaryContent) else part
+        return (
+            ctx.translate("code_puppy.media_left_out", kind=part.media_type)
+            if isinstance(part, BinaryContent)
+            else part
+        )
 
     parts = [result.return_value, *filter(None, [result.content])] if isinstance(result, ToolReturn) else [result]
     return "\n\n".join(as_text(without_media(part)) for part in parts)

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from glasshound.core.hooks import Hooks
 from glasshound.core.messages import Json
+from glasshound.core.plugins.dispatch import Hooks
 
 _PHASE = "register_mcp_catalog_servers"
 

@@ -1,19 +1,25 @@
 """The servers in `mcp_servers.json`."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
+from glasshound.core.api_keys import find_key
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Notice
-from glasshound.core.files import home, read_typed_json, respelt
-from glasshound.core.json_editing import edit_json
+from glasshound.core.files import home, normalize_keys, read_config_json
+from glasshound.core.jsonc import edit_json
 from glasshound.core.messages import Json
+from glasshound.core.secrets import Secrets, is_ordinary, secrets_of, secrets_within
 from glasshound.core.trust import Trust
-from glasshound.core.words import GlasshoundError
+from glasshound.extensions.agents.agent import Agent
+from glasshound.extensions.agents.loader import auto_starts, plain_name
 
 Tell = Callable[[Event], None]
 Seconds = Annotated[float, Meta(gt=0)]
@@ -21,7 +27,7 @@ Scalar = str | int | float | bool
 _SECTIONS = ("mcp_servers", "mcpServers")
 
 
-class Entry(Struct, frozen=True, kw_only=True):
+class ServerConfig(Struct, frozen=True, kw_only=True):
     name: str
     file: str
     type: Literal["stdio", "sse", "http"]
@@ -40,19 +46,19 @@ class Entry(Struct, frozen=True, kw_only=True):
 
 
 _OF_OTHER_PROGRAMS = ("oauth", "timeout_ms")  # near ours, and yet no slips
-_KEYS = {*Entry.__struct_fields__, "disabled", *_OF_OTHER_PROGRAMS} - {"name", "file"}
+_KEYS = {*ServerConfig.__struct_fields__, "disabled", *_OF_OTHER_PROGRAMS} - {"name", "file"}
 
 
 def servers_file() -> Path:
     return home() / "mcp_servers.json"
 
 
-def read_entries(folder: Path, tell: Tell) -> dict[str, Entry]:
+def read_entries(folder: Path, tell: Tell) -> dict[str, ServerConfig]:
     """By name, in order. A trusted project's entry replaces the user's, and a bad one is named and left out."""
     entries = {}
     for file in filter(None, (servers_file(), Trust(folder).trusted(".glasshound/mcp_servers.json"))):
         try:
-            given = {name: raw for part in _sections(read_typed_json(file), file) for name, raw in part.items()}
+            given = {name: raw for part in _sections(read_config_json(file), file) for name, raw in part.items()}
         except GlasshoundError as error:
             tell(Notice(error.code, error.data))
             continue
@@ -64,9 +70,9 @@ def read_entries(folder: Path, tell: Tell) -> dict[str, Entry]:
     return dict(sorted(entries.items()))
 
 
-def parse_entry(name: str, raw: object, file: Path) -> Entry:
+def parse_entry(name: str, raw: object, file: Path) -> ServerConfig:
     try:
-        typed = respelt(msgspec.convert(raw, dict[str, Any]), _KEYS, f'{file}, "{name}"')
+        typed = normalize_keys(msgspec.convert(raw, dict[str, Any]), _KEYS, f'{file}, "{name}"')
         given = {key: value for key, value in typed.items() if value is not None}
         kind = re.sub(r"streamable|[-_\s]", "", str(given.get("type", "")).lower())
         plain = {
@@ -77,7 +83,7 @@ def parse_entry(name: str, raw: object, file: Path) -> Entry:
             "type": kind or ("stdio" if "command" in given else "sse"),
             "auth": str(given.get("auth", "")).strip().lower(),
         }
-        entry = msgspec.convert(plain, Entry, strict=False)
+        entry = msgspec.convert(plain, ServerConfig, strict=False)
     except msgspec.ValidationError as error:
         raise GlasshoundError("mcp.bad_entry", path=file, name=name, cause=error) from error
     if not (entry.command if entry.type == "stdio" else entry.url).strip():
@@ -113,3 +119,124 @@ def _sections(whole: Json, file: Path) -> list[Json]:
     if (whole and not sections) or not all(isinstance(section, dict) for section in sections):
         raise GlasshoundError("mcp.bad_file", path=file)
     return sections
+
+
+# MERGED: The variables in an entry, and telling which of its values are secrets.
+
+
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^{}]*))?\}|\$([A-Za-z_]\w*)", re.ASCII)
+
+
+def expanded(entry: ServerConfig) -> tuple[ServerConfig, list[str]]:
+    """The entry with text for every value, and the secrets in it. This may wait for the keyring."""
+    secrets: list[str] = []
+
+    def value_of(found: re.Match[str]) -> str:
+        if entry.literal:
+            return found[0]
+        name = found[1] or found[3]
+        if value := find_key(name):
+            secrets.extend(secrets_of(name, value) if name in os.environ else [value])
+            return value
+        if found[2] is not None or name in os.environ:
+            return found[2] or ""
+        if found[1] or name.isupper():
+            raise GlasshoundError("mcp.unset", name=entry.name, variable=name)
+        return found[0]  # such as `$filter` in a URL
+
+    def text(value: Scalar) -> str:
+        result = _VARIABLE.sub(value_of, value) if isinstance(value, str) else msgspec.json.encode(value).decode()
+        secrets.extend(secrets_within(result))
+        return result
+
+    def table(given: Mapping[str, Scalar]) -> dict[str, str]:
+        result = {name.strip(): text(value).strip() for name, value in given.items()}
+        secrets.extend(found.rpartition(" ")[2] for name, value in result.items() for found in secrets_of(name, value))
+        return result
+
+    places = {field: text(getattr(entry, field)).strip() for field in ("command", "cwd", "url")}
+    args, env, headers = tuple(map(text, entry.args)), table(entry.env), table(entry.headers)
+    for before, word in pairwise(("", *args)):
+        flag, joined, value = word.partition("=")
+        name, value = (flag, value) if joined else (before, word)
+        secrets.extend(secrets_of(name, value) if name.startswith("-") and "=" not in name else ())
+    return msgspec.structs.replace(entry, args=args, env=env, headers=headers, **places), [*dict.fromkeys(secrets)]
+
+
+def environment_for(entry: ServerConfig, secrets: Secrets) -> dict[str, str]:
+    """A server gets a secret only by naming it."""
+    shared = {name: value for name, value in secrets.safe_environment().items() if not _is_secret(name, value)}
+    return shared | {name: str(value) for name, value in entry.env.items()}
+
+
+def _is_secret(name: str, value: str) -> bool:
+    return not all(map(is_ordinary, secrets_of(name, value)))
+
+
+# MERGED: Which agents get which servers.
+
+
+_BLOCK = re.compile(r"(?i)mcp.servers[^\[{]{0,80}(\[[^\]]{0,2000}|\{(?:[^{}]|\{[^{}]{0,200}\}){0,2000})")
+
+
+def bindings_file() -> Path:
+    return home() / "mcp_agent_bindings.json"
+
+
+class Bindings:
+    def __init__(self, agents: Iterable[Agent], tell: Tell, written: str = "") -> None:
+        """`written` is the text of agents' files, so that one which fails to load still keeps its servers."""
+        self._reserved = {name for block in _BLOCK.findall(written) for name in re.findall(r"[\w.-]+", block)}
+        self._by_agent = {agent.name: dict(agent.mcp_servers) for agent in agents}
+        self._complete = True
+        try:
+            for agent, servers in _checked(read_config_json(bindings_file())).items():
+                bound = self._by_agent.setdefault(plain_name(agent), {})
+                bound |= {name.strip(): starts for name, starts in servers.items()}
+        except GlasshoundError as error:
+            tell(Notice(error.code, error.data))
+            self._complete = False  # a typing slip must not hand one agent's server to all
+
+    def agents_of(self, server: str) -> list[str]:
+        return sorted(agent for agent, servers in self._by_agent.items() if server in servers)
+
+    def servers_of(self, agent: Agent, known: Iterable[str]) -> dict[str, bool]:
+        """Each with whether it starts by itself."""
+        gets_global = self._complete and not (agent.bare or agent.read_only)
+        unbound = {name: True for name in known if gets_global and not (self.agents_of(name) or name in self._reserved)}
+        return unbound | self._by_agent.get(agent.name, {})
+
+
+def bind(server: str, agent: str, auto_start: bool) -> None:
+    def add(whole: Json) -> None:
+        _checked(whole)
+        agents = whole.setdefault("bindings", {})
+        key = next((known for known in agents if plain_name(known) == agent), agent)
+        agents.setdefault(key, {})[server] = {"auto_start": auto_start}
+
+    edit_json(bindings_file(), add)
+
+
+def unbind(server: str, agent: str) -> None:
+    def remove(whole: Json) -> None:
+        holders = [key for key, bound in _checked(whole).items() if plain_name(key) == agent and server in bound]
+        if not holders:
+            raise GlasshoundError("mcp.not_bound", name=server, agent=agent, path=bindings_file())
+        for key in holders:
+            del whole["bindings"][key][server]
+
+    edit_json(bindings_file(), remove)
+
+
+def _checked(whole: Json) -> dict[str, dict[str, bool]]:
+    """By agent and server, whether it starts by itself."""
+    try:
+        if whole and "bindings" not in whole:  # taken for empty, it would hand every server to every agent
+            raise msgspec.ValidationError("Object missing required field `bindings`")
+        agents = msgspec.convert(whole.get("bindings", {}), dict[str, dict[str, Json]])
+        return {
+            agent: {name: auto_starts(binding, str(bindings_file())) for name, binding in servers.items()}
+            for agent, servers in agents.items()
+        }
+    except msgspec.ValidationError as error:
+        raise GlasshoundError("mcp.bad_bindings", path=bindings_file(), cause=error) from error

@@ -13,8 +13,8 @@ from mcp.client.oauth import AuthorizationRequiredError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from pydantic import BaseModel
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json
-from glasshound.core.words import GlasshoundError
 from glasshound.extensions.mcp.link import Link, Unanswered
 from glasshound.extensions.mcp.remote import remote
 from glasshound.extensions.mcp.stdio import stdio

@@ -7,11 +7,11 @@ import mimetypes
 from contextlib import suppress
 from pathlib import Path
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json, Media
-from glasshound.core.words import GlasshoundError
+from glasshound.tools.base import Observation
+from glasshound.tools.context import ToolContext
 from glasshound.tools.output import Excerpt, cleaned
-from glasshound.tools.registry import Observation
-from glasshound.tools.workspace import Workspace
 
 MAX_IMAGES = 10
 
@@ -28,11 +28,11 @@ def blocks_of(result: Json) -> list[Json]:
     return blocks
 
 
-def observation_of(ws: Workspace, result: Json) -> Observation:
+def observation_of(ctx: ToolContext, result: Json) -> Observation:
     shown: list[Media] = []
-    text = "\n".join(_text_of(ws, block, shown) for block in blocks_of(result))
-    excerpt = Excerpt(ws)
-    excerpt.add(cleaned(ws.secrets, text))
+    text = "\n".join(_text_of(ctx, block, shown) for block in blocks_of(result))
+    excerpt = Excerpt(ctx)
+    excerpt.add(cleaned(ctx.secrets, text))
     return Observation(str(excerpt), ok=not result.get("isError"), shown=tuple(shown))
 
 
@@ -56,24 +56,24 @@ def _repeated(structured: object, texts: list[str]) -> bool:
     return any(structured in (form, {"result": form}) for form in (*texts, *values, texts, values))
 
 
-def _text_of(ws: Workspace, block: Json, shown: list[Media]) -> str:
+def _text_of(ctx: ToolContext, block: Json, shown: list[Media]) -> str:
     if "text" in block:
         return str(block["text"])
     if (encoded := block.get("data", block.get("blob"))) is None:
         return ": ".join(describe_resource(block))
     kind = block.get("mimeType", "application/octet-stream")
     try:
-        path = _saved(ws, base64.b64decode(encoded), kind)
+        path = _saved(ctx, base64.b64decode(encoded), kind)
     except (ValueError, OSError) as error:
-        return ws.say("mcp.unsaved", kind=kind, cause=error)
-    if kind.startswith("image/") and ws.keep_image and len(shown) < MAX_IMAGES:
+        return ctx.translate("mcp.unsaved", kind=kind, cause=error)
+    if kind.startswith("image/") and ctx.keep_image and len(shown) < MAX_IMAGES:
         with suppress(GlasshoundError):
-            shown.append(ws.keep_image(path))
-            return ws.say("calls.image", path=path.name)
-    return ws.say("mcp.left_out", kind=kind, path=path)
+            shown.append(ctx.keep_image(path))
+            return ctx.translate("calls.image", path=path.name)
+    return ctx.translate("mcp.left_out", kind=kind, path=path)
 
 
-def _saved(ws: Workspace, data: bytes, kind: str) -> Path:
-    path = ws.made_spill() / (hashlib.sha256(data).hexdigest()[:16] + (mimetypes.guess_extension(kind) or ".bin"))
+def _saved(ctx: ToolContext, data: bytes, kind: str) -> Path:
+    path = ctx.made_spill() / (hashlib.sha256(data).hexdigest()[:16] + (mimetypes.guess_extension(kind) or ".bin"))
     path.write_bytes(data)
     return path

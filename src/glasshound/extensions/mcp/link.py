@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import GlasshoundError
-from glasshound.extensions.mcp.config import Entry
+from glasshound.extensions.mcp.config import ServerConfig
 from glasshound.tools.output import Cleaner, cleaned
 
 MAX_LOG_CHARACTERS = 50_000
@@ -43,7 +43,7 @@ class Log:
 
 @dataclass
 class Link:
-    entry: Entry
+    entry: ServerConfig
     folder: Path
     secrets: Secrets
     log: Log

@@ -11,7 +11,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from glasshound.core.messages import Json
-from glasshound.tools.registry import wrong_arguments
+from glasshound.tools.base import wrong_arguments
 
 _BRANCHES = ("allOf", "anyOf", "oneOf")
 _REFUSED_AT_THE_TOP = (*_BRANCHES, "not", "enum", "const", "$ref", "$schema", "$id", "title")

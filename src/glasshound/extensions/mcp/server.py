@@ -9,14 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice
+from glasshound.core.lazy import load
 from glasshound.core.messages import Json
-from glasshound.core.seams import load
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import GlasshoundError
-from glasshound.extensions.mcp.config import Entry, Tell
+from glasshound.extensions.mcp.config import ServerConfig, Tell, expanded
 from glasshound.extensions.mcp.link import SIGN_IN_SECONDS, Link, Log, OpenUrl, Unanswered
-from glasshound.extensions.mcp.variables import expanded
 
 if TYPE_CHECKING:
     from glasshound.extensions.mcp.connection import Connection
@@ -45,11 +44,11 @@ class _Life:
     ended: bool = False
 
 
-class Server:
+class McpServer:
     health_seconds: float = 60
     rest_seconds: float = 30
 
-    def __init__(self, entry: Entry, folder: Path, secrets: Secrets, tell: Tell) -> None:
+    def __init__(self, entry: ServerConfig, folder: Path, secrets: Secrets, tell: Tell) -> None:
         self.entry, self.folder, self._secrets, self._tell = entry, folder, secrets, tell
         self.log = Log(secrets)
         self.offer = Offer()

@@ -15,12 +15,11 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
+from glasshound.core.i18n import well_formed
 from glasshound.core.import_path import with_absolute_pythonpath
-from glasshound.core.words import well_formed
-from glasshound.extensions.mcp.config import servers_file
+from glasshound.extensions.mcp.config import environment_for, servers_file
 from glasshound.extensions.mcp.link import MAX_MESSAGE_BYTES, Link
-from glasshound.extensions.mcp.variables import environment_for
-from glasshound.tools.process import Watcher
+from glasshound.tools.shell.process import Watcher
 
 Streams = tuple[MemoryObjectReceiveStream[SessionMessage | Exception], MemoryObjectSendStream[SessionMessage]]
 GRACE_SECONDS = 1

@@ -7,10 +7,10 @@ from typing import Any
 from glasshound.core.messages import Json, ToolSpec
 from glasshound.extensions.mcp.content import describe_prompt, describe_resource, observation_of
 from glasshound.extensions.mcp.schemas import checked, for_providers
-from glasshound.extensions.mcp.server import Server
+from glasshound.extensions.mcp.server import McpServer
+from glasshound.tools.base import Observation, Tool
+from glasshound.tools.context import ToolContext
 from glasshound.tools.dialects import mcp_name
-from glasshound.tools.registry import Observation, Tool
-from glasshound.tools.workspace import Workspace
 
 MAX_DESCRIPTION = 4000
 _TEXT = {"type": "string"}
@@ -26,7 +26,7 @@ _GET_PROMPT = {
 }
 
 
-def tools_of(server: Server) -> list[Tool]:
+def tools_of(server: McpServer) -> list[Tool]:
     listed = sorted({tool["name"]: tool for tool in server.offer.tools}.items())
     tools = [_tool(server, tool, partial(_call, server, name)) for name, tool in listed]
     if server.offer.resources:
@@ -36,9 +36,9 @@ def tools_of(server: Server) -> list[Tool]:
     return tools
 
 
-def _tool(server: Server, listed: Json, send: Callable[[Json], Awaitable[Json]]) -> Tool:
-    async def run(ws: Workspace, /, **arguments: Any) -> Observation:
-        return observation_of(ws, await send(arguments))
+def _tool(server: McpServer, listed: Json, send: Callable[[Json], Awaitable[Json]]) -> Tool:
+    async def run(ctx: ToolContext, /, **arguments: Any) -> Observation:
+        return observation_of(ctx, await send(arguments))
 
     entry, schema = server.entry, listed["inputSchema"]
     name = f"{entry.tool_prefix.strip() or entry.name}_{listed['name']}"
@@ -53,17 +53,17 @@ def _tool(server: Server, listed: Json, send: Callable[[Json], Awaitable[Json]])
     )
 
 
-async def _call(server: Server, name: str, arguments: Json) -> Json:
+async def _call(server: McpServer, name: str, arguments: Json) -> Json:
     return await server.ask(lambda connection: connection.call_tool(name, arguments))
 
 
-async def _read_resource(server: Server, arguments: Json) -> Json:
+async def _read_resource(server: McpServer, arguments: Json) -> Json:
     if uri := arguments.get("uri"):
         return await server.ask(lambda connection: connection.read_resource(uri))
     return _listing(map(describe_resource, await server.ask(lambda connection: connection.resources())))
 
 
-async def _get_prompt(server: Server, arguments: Json) -> Json:
+async def _get_prompt(server: McpServer, arguments: Json) -> Json:
     if name := arguments.get("name"):
         return await server.ask(lambda connection: connection.get_prompt(name, arguments.get("arguments", {})))
     return _listing(map(describe_prompt, await server.ask(lambda connection: connection.prompts())))

@@ -12,11 +12,11 @@ from typing import Any, Literal, TypeVar, overload
 
 import msgspec
 
-from glasshound.core.callbacks import Plugin, acting_as, acting_plugin
-from glasshound.core.hooks import Hooks
-from glasshound.core.seams import load
-from glasshound.tools.registry import Observation, Tool
-from glasshound.tools.workspace import Workspace
+from glasshound.core.lazy import load
+from glasshound.core.plugins.dispatch import Hooks
+from glasshound.core.plugins.registry import Plugin, acting_as, acting_plugin
+from glasshound.tools.base import Observation, Tool
+from glasshound.tools.context import ToolContext
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -42,7 +42,7 @@ def tool(function: F | None = None, /, *, approval: bool = True) -> F | Callable
 
 
 def _from_function(function: Callable[..., Any], effect: Literal["unknown", "none"]) -> Tool:
-    async def run(ws: Workspace, /, **arguments: Any) -> str:
+    async def run(ctx: ToolContext, /, **arguments: Any) -> str:
         is_async = inspect.iscoroutinefunction(function)
         return as_text(await (function(**arguments) if is_async else _in_thread(partial(function, **arguments))))
 
@@ -102,9 +102,9 @@ def registered_tools(hooks: Hooks) -> dict[str, Callable[[], list[Tool]]]:
 
 
 def _owned(made: Tool, plugin: Plugin, hooks: Hooks) -> Tool:
-    async def run(ws: Workspace, /, **arguments: Any) -> Observation:
+    async def run(ctx: ToolContext, /, **arguments: Any) -> Observation:
         with acting_as(plugin, hooks.host):
-            return await made.run(ws, arguments)
+            return await made.run(ctx, arguments)
 
     source = f"plugin:{plugin.name}"
     declared = msgspec.structs.replace(made.spec, source=source)

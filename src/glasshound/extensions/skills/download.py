@@ -4,7 +4,7 @@ import asyncio
 
 import httpx2
 
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
 from glasshound.extensions.skills.remote import MAX_SECONDS, without_login
 
 MAX_REDIRECTS = 10

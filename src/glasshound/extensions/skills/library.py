@@ -6,16 +6,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event
 from glasshound.core.files import home, real
-from glasshound.core.hooks import Hooks
-from glasshound.core.messages import Piece
+from glasshound.core.i18n import translate
+from glasshound.core.messages import PromptSection
+from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError, word
-from glasshound.extensions.skills.finding import BUILT_IN, PACKAGE, find_skills
-from glasshound.extensions.skills.skill import MAX_NAME, Skill, plain_name
-from glasshound.tools.registry import Tool
-from glasshound.tools.workspace import Workspace
+from glasshound.extensions.skills.loader import BUILT_IN, MAX_NAME, PACKAGE, Skill, find_skills, plain_name
+from glasshound.tools.base import Tool
+from glasshound.tools.context import ToolContext
 
 SUMMARY_CHARACTERS, LISTING_CHARACTERS, BODY_CHARACTERS, LISTED_FILES = 8000, 16_000, 50_000, 100
 _HEADING = "Skills (call activate_skill when one fits):"
@@ -35,13 +35,16 @@ class Skills:
         functions = (self.activate_skill, self.list_or_search_skills) if settings.skills_enabled else ()
         self.tools = {function.__name__: Tool(function, "none") for function in functions}
 
-    def summary(self) -> list[Piece]:
+    def summary(self) -> list[PromptSection]:
         if not (self.for_model and self.settings.frontmatter_in_system_prompt):
             return []
         shown = _fitting(list(self.for_model.values()), SUMMARY_CHARACTERS)
-        pieces = [Piece("skills", _HEADING), *(Piece(f"skill:{skill.name}", _line(skill)) for skill in shown)]
+        pieces = [
+            PromptSection("skills", _HEADING),
+            *(PromptSection(f"skill:{skill.name}", _line(skill)) for skill in shown),
+        ]
         if more := len(self.for_model) - len(shown):
-            pieces.append(Piece("skills", f"Find {more} more with list_or_search_skills."))
+            pieces.append(PromptSection("skills", f"Find {more} more with list_or_search_skills."))
         return pieces
 
     def prompt_for(self, name: str, argument: str) -> str | None:
@@ -50,7 +53,7 @@ class Skills:
         parts = [self._say("skills.follow", name=skill.name), self._instructions(skill)]
         return "\n\n".join([*parts, self._say("skills.request", text=argument)] if argument.strip() else parts)
 
-    def activate_skill(self, ws: Workspace, skill_name: str = "") -> str:
+    def activate_skill(self, ctx: ToolContext, skill_name: str = "") -> str:
         """Load a skill's instructions."""
         name = plain_name(skill_name)[: MAX_NAME + 1]
         if skill := self.for_model.get(name):
@@ -62,7 +65,7 @@ class Skills:
         near = difflib.get_close_matches(name, self.for_model, n=5, cutoff=0)
         raise GlasshoundError("skills.no_such_for_model", name=name, near=", ".join(near) or "-")
 
-    def list_or_search_skills(self, ws: Workspace, query: str | None = None) -> str:
+    def list_or_search_skills(self, ctx: ToolContext, query: str | None = None) -> str:
         """Find skills by keyword."""
         words = set((query or "").casefold().replace(",", " ").split()[:50])
         scored = [(_score(skill, words), skill) for skill in self.for_model.values()]
@@ -82,7 +85,7 @@ class Skills:
         return "\n\n".join(parts)
 
     def _say(self, code: str, /, **data: Any) -> str:
-        return word(code, self.settings.lang, **data)
+        return translate(code, self.settings.lang, **data)
 
 
 def _line(skill: Skill) -> str:

@@ -10,15 +10,15 @@ from urllib.parse import urljoin
 import msgspec
 from msgspec import Struct
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.git import Git
-from glasshound.core.seams import load
+from glasshound.core.lazy import load
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import GlasshoundError
-from glasshound.extensions.skills.copying import MAX_ARCHIVE_BYTES
-from glasshound.tools.process import Process
+from glasshound.tools.shell.process import Process
 
 MAX_CATALOG_BYTES, MAX_SECONDS = 5_000_000, 120
 # No host or user starts with a hyphen, which ssh would take for an option, and `helper::address` does not fit.
+MAX_ARCHIVE_BYTES = 50_000_000
 _GIT_URL = re.compile(r"(?:(?:https?|ssh|git)://(?:\w[^\s/@]*@)?[\w\[]|file:///|\w[\w.-]*@\w[\w.-]*:[\w~/])[^\0-\x1f]*")
 
 

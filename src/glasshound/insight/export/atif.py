@@ -12,8 +12,8 @@ from glasshound.core.messages import Json, Media, ModelMessage, ToolMessage, Use
 from glasshound.insight.export.bundle import Bundle
 from glasshound.journal.conversation import Conversation, as_attached
 from glasshound.journal.masking import MASKED_ID
-from glasshound.journal.spend import Spend
 from glasshound.journal.store import Journal
+from glasshound.journal.usage import UsageTotals
 
 SCHEMA = "ATIF-v1.8"
 _TOTALS = {f"total_{name}": name for name in ("prompt_tokens", "completion_tokens", "cached_tokens")}
@@ -30,7 +30,7 @@ class _Trajectory:
         self._steps: list[Json] = []
         self._agent: Json = {}
         self._tools: dict[str, Json] = {}
-        self._conversation, self._spend = Conversation(), Spend()
+        self._conversation, self._spend = Conversation(), UsageTotals()
         self._prompt: Json = {}  # the turn's step,
         self._answer: Json = {}  # and the model's latest
         self._tokens: list[events.Token] = []

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from glasshound.core import events
 from glasshound.core.messages import Media
-from glasshound.insight.export.masking import Key, Named, known_keys, masked_events
+from glasshound.insight.export.redact import Key, Named, known_keys, masked_events
 from glasshound.insight.export.secret_files import Values
 from glasshound.insight.pictures import picture
 from glasshound.journal.store import Journal

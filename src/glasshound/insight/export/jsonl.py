@@ -2,26 +2,66 @@
 
 from collections.abc import Iterator
 from itertools import groupby
-from pathlib import Path
+from typing import Annotated
 
 import msgspec
+from msgspec import Meta, Struct
 
 from glasshound.core import events
-from glasshound.insight.export.arrival import Arrival
 from glasshound.insight.export.bundle import Bundle, media_of
-from glasshound.insight.export.records import VERSION, End, File, Header, Holder, Picture, Record
 from glasshound.journal.store import Journal
+
+# MERGED: The lines of a JSONL export that are not events.
+
+
+VERSION = 1
+Id = Annotated[str, Meta(pattern=r"^[0-9a-f]{10}\Z")]  # it becomes the name of a lock and of a folder
+Count = Annotated[int, Meta(ge=0, le=2**31)]
+
+
+class Record(Struct, tag_field="type", omit_defaults=True):
+    pass
+
+
+class Header(Record, tag="glasshound_export"):
+    version: int
+    session: Id
+
+
+class Holder(Record, tag="session"):
+    """A session that holds some of the events: the one exported, an ancestor, or a sub-agent."""
+
+    session: Id
+    ancestor: Id | None = None
+    ancestor_seq: Count | None = None
+
+
+class File(Record, tag="file"):
+    """What the model was shown, which events name by `digest`."""
+
+    digest: str
+    data: bytes
+
+
+class Picture(Record, tag="picture"):
+    """One of a result's `images`."""
+
+    session: Id
+    path: str
+    data: bytes
+
+
+class End(Record, tag="export_end"):
+    """Without it, the file was cut short."""
+
+
+RECORDS: dict[str, type[Record]] = {str(kind.__struct_config__.tag): kind for kind in Record.__subclasses__()}
 
 
 def lines(journal: Journal, session: str) -> Iterator[bytes]:
     """Each ends in a newline."""
     encode = msgspec.json.Encoder().encode
     return (encode(record) + b"\n" for record in _records(Bundle(journal, session)))
-
-
-def read_into(journal: Journal, path: Path) -> str:
-    """Gives the session's id, which is the file's own unless that is taken. All of the file is stored, or none."""
-    return Arrival(path).store(journal)
 
 
 def _records(bundle: Bundle) -> Iterator[Record | events.Event]:

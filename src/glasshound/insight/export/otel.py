@@ -11,11 +11,11 @@ from glasshound.core import events
 from glasshound.core.messages import Json, Message, ModelMessage, ToolMessage
 from glasshound.insight.export.bundle import Bundle
 from glasshound.journal.conversation import Conversation
-from glasshound.journal.packing import Packer
+from glasshound.journal.request_delta import Packer
 from glasshound.journal.store import Journal
 from glasshound.models.catalog import Catalog
-from glasshound.models.entries import TYPES, plain_type
-from glasshound.models.hosted.loose import object_in
+from glasshound.models.config import TYPES, plain_type
+from glasshound.models.hosted.protocol import object_in
 
 INTERNAL, CLIENT, ERROR = 1, 3, 2  # OTLP/JSON writes enums as numbers
 _PROVIDERS = {"openai_responses": "openai", "gemini": "gcp.gemini", "azure_openai": "azure.ai.openai"}

@@ -10,9 +10,9 @@ from pathlib import Path
 from glasshound.core import events
 from glasshound.core.encoding import decode
 from glasshound.core.files import expanded
-from glasshound.core.messages import Piece
+from glasshound.core.messages import PromptSection
 from glasshound.core.secrets import is_ordinary, is_secret_file, is_secret_name, secrets_within
-from glasshound.insight.export.vocabulary import Vocabulary
+from glasshound.insight.export.redact import Vocabulary
 
 MAX_FILE_BYTES = 200_000
 MAX_LINE = 20_000
@@ -84,7 +84,7 @@ class _Reader:
             case events.ToolResult():
                 yield from self._result(event)
 
-    def _attached(self, piece: Piece) -> Pairs:
+    def _attached(self, piece: PromptSection) -> Pairs:
         """A file, or the output of the user's own `!command`."""
         if piece.source.startswith("!") and (naming := self._naming(piece.source[1:])):
             yield from _pairs_in(piece.text) if _PRINTERS.search(naming) else _VARIABLE.findall(piece.text)

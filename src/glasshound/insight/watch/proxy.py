@@ -11,10 +11,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import Lang
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import GlasshoundError, Lang
-from glasshound.models.endpoints import Endpoint
-from glasshound.models.hosted.failures import unreached
+from glasshound.models.hosted.endpoint import Endpoint
+from glasshound.models.hosted.errors import unreached
 from glasshound.models.hosted.model import client_for
 
 PATIENCE = 0.05  # seconds; a model that takes longer than this is not delayed by the recording

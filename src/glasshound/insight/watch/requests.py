@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from glasshound.core.messages import Json, Message, ModelMessage, Piece, ToolMessage, ToolSpec, UserMessage
-from glasshound.models.hosted.loose import object_in, objects_in, text_in
+from glasshound.core.messages import Json, Message, ModelMessage, PromptSection, ToolMessage, ToolSpec, UserMessage
+from glasshound.models.hosted.protocol import object_in, objects_in, text_in
 
 _SYSTEM = ("system", "developer")
 
@@ -13,7 +13,7 @@ _SYSTEM = ("system", "developer")
 @dataclass
 class Asked:
     body: Json
-    system: list[Piece] = field(default_factory=list)
+    system: list[PromptSection] = field(default_factory=list)
     tools: list[ToolSpec] = field(default_factory=list)
     last_reply: str | None = None  # the model's, where the request holds one
     news: list[UserMessage | ToolMessage] = field(default_factory=list)  # what follows that
@@ -40,7 +40,7 @@ def read_request(protocol: str, body: Json) -> Asked:
     asked = Asked(body, tools=[*_tools(body.get("tools") or body.get("functions"))])
     asked.cited += filter(None, [text_in(body.get("previous_response_id"))])
     if text := _words(body.get("instructions") or body.get("system")):
-        asked.system.append(Piece("client:system", text))
+        asked.system.append(PromptSection("client:system", text))
     given = body.get("input" if protocol == "responses" else "messages")
     for item in [{"role": "user", "content": given}] if isinstance(given, str) else objects_in(given):
         if item.get("type") == "additional_tools":
@@ -49,7 +49,7 @@ def read_request(protocol: str, body: Json) -> Asked:
         if item.get("type") == "item_reference" or item.keys() == {"id"}:
             asked.cited.append(text_in(item.get("id")))
         if item.get("role") in _SYSTEM and asked.last_reply is None:
-            asked.system.append(Piece(f"client:{item['role']}", _words(item.get("content"))))
+            asked.system.append(PromptSection(f"client:{item['role']}", _words(item.get("content"))))
             continue
         for message in _messages(item):
             if isinstance(message, ModelMessage):  # in Responses, one answer is several items

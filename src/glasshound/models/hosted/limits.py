@@ -8,8 +8,8 @@ from types import TracebackType
 
 import httpx2
 
-from glasshound.core.words import GlasshoundError
-from glasshound.models.model import TryAgain
+from glasshound.core.errors import GlasshoundError
+from glasshound.models.base import RetryableError
 
 CHARACTERS_PER_TOKEN = 8  # about twice the usual, so that no answer that fits the window is taken for an endless one
 MAX_CALLS = 2000  # in one answer
@@ -18,7 +18,7 @@ MAX_ERROR_BYTES, ERROR_SECONDS = 1_000_000, 5
 CHECK_SECONDS = 0.2
 
 
-class Stalled(TryAgain):
+class Stalled(RetryableError):
     """The answer made no progress for too long."""
 
 

@@ -10,19 +10,20 @@ from contextlib import aclosing
 
 import httpx2
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Channel, Delta, Event, ModelEnd, Parsed, Request, Usage
 from glasshound.core.files import expanded
+from glasshound.core.i18n import well_formed
+from glasshound.core.lazy import load
 from glasshound.core.messages import MediaKind, ModelRequest, Sampling
-from glasshound.core.seams import load
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import GlasshoundError, well_formed
-from glasshound.models.endpoints import Endpoint
-from glasshound.models.hosted.chat import ChatWire
-from glasshound.models.hosted.failures import Refusal, refused, unreached
+from glasshound.models.base import RetryableError
+from glasshound.models.hosted.endpoint import Endpoint
+from glasshound.models.hosted.errors import ProviderError, refused, unreached
 from glasshound.models.hosted.limits import Watchdog, shorten_error
+from glasshound.models.hosted.openai_chat.client import ChatWire
 from glasshound.models.hosted.prices import Prices
-from glasshound.models.hosted.wire import Answer, Wire, mended
-from glasshound.models.model import TryAgain
+from glasshound.models.hosted.protocol import Answer, ProtocolClient, fix_surrogates
 
 CONNECT_SECONDS = 15
 
@@ -40,7 +41,7 @@ class HostedModel:
         self._client = client_for(endpoint)
         self._client.event_hooks["response"] += [self._note_answer, shorten_error]
         self._has_answered = False
-        self._wire: Wire | None = ChatWire(endpoint, self._client) if endpoint.protocol == "chat" else None
+        self._wire: ProtocolClient | None = ChatWire(endpoint, self._client) if endpoint.protocol == "chat" else None
 
     @property
     def window(self) -> int:
@@ -63,11 +64,11 @@ class HostedModel:
                     first = first or time.perf_counter() - sent
                     yield Delta(text, part.channel)
         if answer is None:
-            raise TryAgain("models.cut", url=self.endpoint.shown)
+            raise RetryableError("models.cut", url=self.endpoint.shown)
         seconds = time.perf_counter() - sent
         yield ModelEnd(answer.finish, seconds, first, answer.usage, await self._prices.cost(answer.usage, answer.cost))
         thinking, reply = well_formed(answer.thinking), well_formed(answer.reply)
-        yield Parsed(thinking, reply, answer.calls, author=self.endpoint.author, echo=mended(answer.echo))
+        yield Parsed(thinking, reply, answer.calls, author=self.endpoint.author, echo=fix_surrogates(answer.echo))
 
     def watchdog(self, sampling: Sampling) -> Watchdog:
         """For one answer, which can be no longer than the window unless the user has asked for more."""
@@ -90,15 +91,15 @@ class HostedModel:
             async with aclosing(self._wire.exchange(request, self.watchdog(request.sampling))) as parts:
                 async for part in parts:
                     yield part
-        except Refusal as refusal:
+        except ProviderError as refusal:
             raise refused(refusal, url, self._secrets) from refusal
         except httpx2.RequestError as error:
             raise unreached(error, url, self._secrets, has_answered=self._has_answered) from error
 
-    def _sdk_wire(self) -> Wire:
+    def _sdk_wire(self) -> ProtocolClient:
         """Takes a second or two, nearly all of it imports."""
         connect = load(f"glasshound.models.hosted.sdk.{self.endpoint.protocol}:connect", "providers")
-        wire: Wire = connect(self.endpoint, self._client)
+        wire: ProtocolClient = connect(self.endpoint, self._client)
         return wire
 
     async def _note_answer(self, response: httpx2.Response) -> None:

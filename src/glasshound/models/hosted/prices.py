@@ -5,9 +5,9 @@ import re
 from typing import Any
 
 from glasshound.core.events import Usage
-from glasshound.core.seams import load
-from glasshound.models.endpoints import Endpoint
-from glasshound.models.entries import Price
+from glasshound.core.lazy import load
+from glasshound.models.config import Price
+from glasshound.models.hosted.endpoint import Endpoint
 
 DEFAULT_WINDOW = 128_000
 # Another host may serve a model of the same name at any price.

@@ -11,15 +11,15 @@ from urllib.parse import urlencode
 import msgspec
 from msgspec import Meta, Struct
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import CheckpointFile
 from glasshound.core.files import expanded
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError
-from glasshound.models.local.families.family import Family
-from glasshound.models.local.families.known import FAMILIES
+from glasshound.models.local.families.base import Family
+from glasshound.models.local.families.registry import FAMILIES
+from glasshound.models.local.hub import Source, needed
 from glasshound.models.local.menu import HUB_ID
-from glasshound.models.local.sources import Source, needed
-from glasshound.models.local.vocabulary import JsonVocabulary, Vocabulary
+from glasshound.models.local.tokenizer import JsonVocabulary, Vocabulary
 
 TEMPLATE = "chat_template.jinja"
 WEIGHTS = "model.safetensors"

@@ -7,9 +7,9 @@ import numpy as np
 from llguidance import LLMatcher, LLTokenizer, TokenizerWrapper
 from numpy.typing import NDArray
 
-from glasshound.models.local.families.family import Parser
-from glasshound.models.local.families.notation import LOOSE
-from glasshound.models.local.vocabulary import Vocabulary
+from glasshound.models.local.families.base import Parser
+from glasshound.models.local.families.schema_to_lark import LOOSE
+from glasshound.models.local.tokenizer import Vocabulary
 
 
 class Grammar:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from glasshound.core.events import Context, MediaRun, Share
 from glasshound.core.messages import Media
 from glasshound.models.local.prompt import Part, Slot, Written
-from glasshound.models.local.vocabulary import Vocabulary
+from glasshound.models.local.tokenizer import Vocabulary
 
 
 @dataclass(frozen=True)

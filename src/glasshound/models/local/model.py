@@ -1,23 +1,62 @@
 """Open weights, whose prompt is written and whose output is read here. Heavy code loads on the worker thread."""
 
+import gc
+import logging
+import os
+import warnings
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event
+from glasshound.core.files import expanded
+from glasshound.core.lazy import load
 from glasshound.core.messages import MediaKind, ModelRequest
-from glasshound.core.seams import load
 from glasshound.core.settings import Settings
 from glasshound.journal.conversation import media_in
-from glasshound.models.local.backends.known import opener_of
-from glasshound.models.local.shelf import Shelf
-from glasshound.models.local.worker import Job, Unwatched, Worker
+from glasshound.models.local.backends.registry import BackendSpec, opener_of
+from glasshound.models.local.worker import InferenceJob, Unwatched, Worker
 
 if TYPE_CHECKING:
-    from glasshound.models.local.backends.backend import Scored
-    from glasshound.models.local.families.family import Family, Sense
+    from glasshound.models.local.backends.base import Scored
+    from glasshound.models.local.families.base import Family, Modality
     from glasshound.models.local.runner import Runner
+
+
+# MERGED: Keeps the latest checkpoint open, so that a process holds one set of weights however many turns it runs.
+
+
+class WeightsCache:
+    def __init__(self) -> None:
+        self._held: dict[tuple[object, ...], Runner] = {}
+        # The terminal is Glasshound's: what matters arrives as an event or an error.
+        for library in ("transformers", "huggingface_hub"):
+            logging.getLogger(library).setLevel(logging.CRITICAL)
+        warnings.filterwarnings("ignore", module=r"(transformers|huggingface_hub|torch)\b")
+
+    def take(self, opener: BackendSpec, name: str, settings: Settings, job: InferenceJob) -> "Runner":
+        key = (opener.name, _identity(name), *(getattr(settings, setting) for setting in opener.settings))
+        if key not in self._held:
+            if missing := [module for module in opener.modules if not find_spec(module)]:
+                raise GlasshoundError("core.missing_extra", extra=opener.extra, module=missing[0])
+            open_checkpoint = load(f"glasshound.models.local.backends.{opener.target}", opener.extra)
+            self.clear()
+            self._held[key] = open_checkpoint(name, settings, job)
+        return self._held[key]
+
+    def clear(self) -> None:
+        while self._held:
+            self._held.popitem()[1].backend.close()
+        gc.collect()
+
+
+def _identity(name: str) -> str:
+    """A path may be spelt in many ways, and mean another one after a change of folder."""
+    path = expanded(name)
+    return str(path.resolve()) if name and os.path.exists(path) else name  # noqa: PTH110 - Path.exists can raise
 
 
 @cache
@@ -26,8 +65,8 @@ def _worker() -> Worker:
 
 
 @cache
-def _shelf() -> Shelf:
-    return Shelf()
+def _shelf() -> WeightsCache:
+    return WeightsCache()
 
 
 class LocalModel:
@@ -71,17 +110,17 @@ class LocalModel:
         return self._profile[0]
 
     @property
-    def _senses(self) -> "dict[MediaKind, Sense]":
+    def _senses(self) -> "dict[MediaKind, Modality]":
         return self._profile[1]
 
     @cached_property
-    def _profile(self) -> "tuple[Family | None, dict[MediaKind, Sense]]":
+    def _profile(self) -> "tuple[Family | None, dict[MediaKind, Modality]]":
         """Asked only when it is needed, as it may have to fetch the checkpoint's config."""
         opener, _ = opener_of(self.kind, self.source), _shelf()  # which keeps the hub's client quiet
         if not opener.locator:
             return None, {}
         locate = load(f"glasshound.models.local.{opener.locator}", opener.extra)
-        profile_of = load("glasshound.models.local.senses:profile_of", opener.extra)
+        profile_of = load("glasshound.models.local.modalities:profile_of", opener.extra)
         family, senses = profile_of(locate(self.source.strip(), self.settings, Unwatched()))
         return family, senses
 
@@ -92,10 +131,10 @@ class LocalModel:
             request = replace(request, load_media=self._files.__getitem__)
         return request
 
-    def _runner(self, job: Job) -> "Runner":
+    def _runner(self, job: InferenceJob) -> "Runner":
         runner = _shelf().take(opener_of(self.kind, self.source), self.source.strip(), self.settings, job)
         self.window = runner.backend.window
         return runner
 
-    def _answer(self, request: ModelRequest, job: Job) -> Iterator[Event]:
+    def _answer(self, request: ModelRequest, job: InferenceJob) -> Iterator[Event]:
         yield from self._runner(job).step(request, self.author, self.settings, job)

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path, PurePath
 from typing import Any
 
-from glasshound.core.words import Lang
+from glasshound.core.i18n import Lang
 
 NOTES = Path(__file__).with_name("families") / "notes"
 

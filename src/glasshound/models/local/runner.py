@@ -5,22 +5,20 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import islice
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, ModelInfo, Share
 from glasshound.core.messages import Media, Message, ModelMessage, ModelRequest, Sampling, ToolMessage
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError
-from glasshound.models.local.backends.backend import LEAST_ROOM, Ask, Backend, Clip, Scored
-from glasshound.models.local.encoding import encode
-from glasshound.models.local.families.family import Family
-from glasshound.models.local.forced_call import ForcedCall
+from glasshound.models.base import ContextOverflowError
+from glasshound.models.local.backends.base import LEAST_ROOM, Backend, Clip, GenerateRequest, Scored
+from glasshound.models.local.families.base import Family
+from glasshound.models.local.forced_prefix import ForcedCall, choices_of, continued
 from glasshound.models.local.grammar import Grammar
 from glasshound.models.local.media import context_of, spans_in, without_strays
-from glasshound.models.local.opening import choices_of, continued
 from glasshound.models.local.prompt import Control, Part, Slot, Text
-from glasshound.models.local.reading import Reading
-from glasshound.models.local.vocabulary import Vocabulary
-from glasshound.models.local.worker import Job
-from glasshound.models.model import WindowFull
+from glasshound.models.local.to_events import Reading
+from glasshound.models.local.tokenizer import Vocabulary, encode
+from glasshound.models.local.worker import InferenceJob
 
 MOST_SPECIAL_TOKENS = 100  # some vocabularies reserve thousands
 MAX_NEW_TOKENS = 1024
@@ -32,7 +30,7 @@ class Runner:
     vocabulary: Vocabulary
     backend: Backend
 
-    def step(self, request: ModelRequest, author: str, settings: Settings, job: Job) -> Iterator[Event]:
+    def step(self, request: ModelRequest, author: str, settings: Settings, job: InferenceJob) -> Iterator[Event]:
         sampling, parts, slots = self._rendered(request, author)
         limit = sampling.max_new_tokens or MAX_NEW_TOKENS
         prompt, shares = self._encoded(parts, room=min(limit, LEAST_ROOM))
@@ -50,20 +48,24 @@ class Runner:
                 after = self.family.thought[1] if in_thought else None
                 grammar = ForcedCall(rules, parser(), self.vocabulary, stops, self.family.opens_call, after)
         clips = [_clip(slot.media, request) for slot in slots]
-        ask = Ask(prompt, sampling, min(limit, self.backend.window - len(prompt)), stops, settings, clips, grammar)
+        ask = GenerateRequest(
+            prompt, sampling, min(limit, self.backend.window - len(prompt)), stops, settings, clips, grammar
+        )
         context = partial(context_of, prompt, spans_in(prompt, slots, self.vocabulary), shares, self.vocabulary)
         answer = partial(self.backend.answer, job=job)
         if begun := request.opening and choices_of(request.opening, self.vocabulary, stops):
             answer = partial(continued, begun, answer=answer)
         yield from Reading(self.vocabulary, parser(), ask, context, author).events(answer(ask))
 
-    def score(self, request: ModelRequest, ids: Sequence[int], author: str, settings: Settings, job: Job) -> Scored:
+    def score(
+        self, request: ModelRequest, ids: Sequence[int], author: str, settings: Settings, job: InferenceJob
+    ) -> Scored:
         if max(ids) >= self.vocabulary.size:
             raise GlasshoundError("why.other_vocabulary")
         sampling, parts, slots = self._rendered(request, author)
         prompt, _ = self._encoded(parts, room=len(ids))
         clips = [_clip(slot.media, request) for slot in slots]
-        return self.backend.score(Ask(prompt, sampling, len(ids), frozenset(), settings, clips), ids, job)
+        return self.backend.score(GenerateRequest(prompt, sampling, len(ids), frozenset(), settings, clips), ids, job)
 
     def _rendered(self, request: ModelRequest, author: str) -> tuple[Sampling, list[Part], list[Slot]]:
         chosen = {name: value for name, value in asdict(request.sampling).items() if value is not None}
@@ -79,7 +81,7 @@ class Runner:
         names = {sense.placeholder for sense in self.family.senses.values()}
         return {id for name, id in self.vocabulary.controls.items() if name in names}
 
-    def _info(self, sampling: Sampling, settings: Settings, job: Job) -> ModelInfo:
+    def _info(self, sampling: Sampling, settings: Settings, job: InferenceJob) -> ModelInfo:
         architecture, files = self.backend.describe(settings, job)
         decoding = asdict(sampling) | {"grammar": settings.grammar, "speculation": settings.speculation}
         return ModelInfo(
@@ -102,7 +104,7 @@ class Runner:
             ids, shares = encode(parts, self.vocabulary)
             if len(ids) <= most:
                 return ids, shares
-        raise WindowFull("local.window_full", window=self.backend.window)
+        raise ContextOverflowError("local.window_full", window=self.backend.window)
 
 
 def _clip(media: Media, request: ModelRequest) -> Clip:

@@ -19,10 +19,10 @@ class Stopped(BaseException):
     """Unwinds a job that nobody waits for. It is no Exception, so that libraries let it through."""
 
 
-class Job:
+class InferenceJob:
     """The worker's line to whoever asked. Slow work calls `check` or `progress` often."""
 
-    def __init__(self, work: Callable[["Job"], Iterable[Event]]) -> None:
+    def __init__(self, work: Callable[["InferenceJob"], Iterable[Event]]) -> None:
         self.stopped = threading.Event()
         self.outbox: asyncio.Queue[Event | BaseException | None] = asyncio.Queue()
         self._work = work
@@ -60,7 +60,7 @@ class Job:
             self.stopped.set()
 
 
-class Unwatched(Job):
+class Unwatched(InferenceJob):
     """For brief work on the asker's own thread."""
 
     def __init__(self) -> None:
@@ -72,15 +72,15 @@ class Unwatched(Job):
 
 class Worker:
     def __init__(self) -> None:
-        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
-        self._open: set[Job] = set()
+        self._jobs: queue.SimpleQueue[InferenceJob | None] = queue.SimpleQueue()
+        self._open: set[InferenceJob] = set()
         # A daemon, so that a stalled download cannot keep the process alive.
         self._thread = threading.Thread(target=self._serve, name="glasshound-local", daemon=True)
         self._thread.start()
         atexit.register(self._retire)
 
-    async def stream(self, work: Callable[[Job], Iterable[Event]]) -> AsyncGenerator[Event]:
-        job = Job(work)
+    async def stream(self, work: Callable[[InferenceJob], Iterable[Event]]) -> AsyncGenerator[Event]:
+        job = InferenceJob(work)
         self._open.add(job)
         self._jobs.put(job)
         try:
@@ -92,11 +92,11 @@ class Worker:
             job.stopped.set()
             self._open.discard(job)
 
-    async def result(self, work: Callable[[Job], T], tell: Callable[[Event], object]) -> T:
+    async def result(self, work: Callable[[InferenceJob], T], tell: Callable[[Event], object]) -> T:
         """What the work returns. `tell` hears of its progress."""
         results: list[T] = []
 
-        def keep(job: Job) -> tuple[()]:
+        def keep(job: InferenceJob) -> tuple[()]:
             results.append(work(job))
             return ()
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from glasshound.core.files import real
 from glasshound.core.settings import Settings
 from glasshound.tools.sandbox.hidden import secrets_under
-from glasshound.tools.sandbox.plan import MEGABYTE, Plan
+from glasshound.tools.sandbox.policy import MEGABYTE, SandboxPolicy
 
 _NIX_STORE = "/nix/store"  # public by design, and far too large to search for secrets
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/opt", "/etc", _NIX_STORE)
@@ -34,7 +34,7 @@ class Bubblewrap:
 
     def problem(self) -> str | None:
         """Many systems have the program and forbid the namespaces, so only a run can tell."""
-        trial = [*self.command(Plan(64, 8, 1), Settings()), "-I", "-S", "-c", ""]
+        trial = [*self.command(SandboxPolicy(64, 8, 1), Settings()), "-I", "-S", "-c", ""]
         try:
             done = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=30)
         except (OSError, subprocess.TimeoutExpired) as error:
@@ -44,7 +44,7 @@ class Bubblewrap:
     async def prepare(self, settings: Settings, show: Callable[[str], None]) -> None:
         self._secrets = await asyncio.to_thread(_secrets_in_system)
 
-    def command(self, plan: Plan, settings: Settings) -> list[str]:
+    def command(self, plan: SandboxPolicy, settings: Settings) -> list[str]:
         words = ["bwrap", *_ISOLATION, "--proc", "/proc", "--dev", "/dev"]
         for folder in ("/tmp", "/dev/shm"):
             words += ["--size", str(plan.scratch_megabytes * MEGABYTE), "--tmpfs", folder]
@@ -96,7 +96,7 @@ def _within(path: str, folders: Iterable[str | Path]) -> bool:
     return any(map(Path(path).is_relative_to, folders))
 
 
-def _lent_by_accident(plan: Plan) -> list[str]:
+def _lent_by_accident(plan: SandboxPolicy) -> list[str]:
     """A service's home can be /usr/sbin, without which there is no system."""
     mounted, needed = [mount.target for mount in plan.mounts], {*_SYSTEM, *map(os.path.realpath, _SYSTEM)}
     found: list[str] = []

@@ -3,26 +3,27 @@
 from itertools import count
 from pathlib import Path
 
-from glasshound.core.words import GlasshoundError, well_formed
-from glasshound.tools.workspace import Workspace
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import well_formed
+from glasshound.tools.context import ToolContext
 
 DATA = Path("/data")
 
 
-def data_folder(ws: Workspace) -> Path:
+def data_folder(ctx: ToolContext) -> Path:
     """What stands at /data. A container's user must be able to read it; the folder above keeps others out."""
-    (folder := ws.made_spill() / "data").mkdir(exist_ok=True)
+    (folder := ctx.made_spill() / "data").mkdir(exist_ok=True)
     folder.chmod(0o755)
     return folder
 
 
-def lend(ws: Workspace, name: str, content: bytes) -> Path:
+def lend(ctx: ToolContext, name: str, content: bytes) -> Path:
     """Put a file in /data, under a name that a model can type back, and give its path there."""
     try:
-        file = keep_as_new(data_folder(ws), well_formed(name).strip() or "file", content)
+        file = keep_as_new(data_folder(ctx), well_formed(name).strip() or "file", content)
         file.chmod(0o644)
     except OSError as error:
-        raise GlasshoundError("core.unwritable", path=ws.spill, cause=error.strerror) from error
+        raise GlasshoundError("core.unwritable", path=ctx.spill, cause=error.strerror) from error
     return DATA / file.name
 
 

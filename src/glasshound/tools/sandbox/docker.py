@@ -8,12 +8,13 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import translate
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError, word
 from glasshound.tools.output import Cleaner
-from glasshound.tools.process import Process
-from glasshound.tools.sandbox.plan import Mount, Plan
+from glasshound.tools.sandbox.policy import Mount, SandboxPolicy
+from glasshound.tools.shell.process import Process
 
 DOCKERFILE = Path(__file__).with_name("Dockerfile")
 BUILD_SECONDS = 1200
@@ -45,13 +46,13 @@ class Docker:
         if (image := _image(settings)) in self._present:
             return
         if await _docker("image", "inspect", image) is not None:
-            show(word("sandbox.building", settings.lang, image=image) + "\n")
+            show(translate("sandbox.building", settings.lang, image=image) + "\n")
             making = ("pull", image) if settings.sandbox_image else ("build", "--tag", image, str(DOCKERFILE.parent))
             if (cause := await _docker(*making, show=show)) is not None:
                 raise GlasshoundError("sandbox.no_image", image=image, cause=cause)
         self._present.add(image)
 
-    def command(self, plan: Plan, settings: Settings) -> list[str]:
+    def command(self, plan: SandboxPolicy, settings: Settings) -> list[str]:
         writes = any(mount.access == "write" for mount in plan.mounts)
         memory = f"{2 * plan.megabytes + 2 * plan.scratch_megabytes}m"
         return [

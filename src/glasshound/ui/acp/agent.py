@@ -17,15 +17,17 @@ from acp import schema
 from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES
 from pydantic import BaseModel
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice
 from glasshound.core.files import real
+from glasshound.core.i18n import Lang
 from glasshound.core.messages import Json
-from glasshound.core.words import GlasshoundError, Lang
-from glasshound.engine.session import Options, Session
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.session import Session
 from glasshound.extensions.mcp.config import parse_entry
 from glasshound.journal.store import Journal
-from glasshound.ui.acp.chat import Chat
 from glasshound.ui.acp.prompts import Block
+from glasshound.ui.acp.session import AcpSession
 from glasshound.ui.cli.signals import stop_on_signals
 
 McpServers = Sequence[schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer | schema.McpServerStdio] | None
@@ -46,7 +48,7 @@ _CAPABILITIES = schema.AgentCapabilities(
 )
 
 
-async def serve(options: Options, lang: Lang) -> None:
+async def serve(options: SessionOptions, lang: Lang) -> None:
     sys.stdout = wire = os.fdopen(os.dup(1), "w")
     reader, writer = await acp.stdio_streams(limit=DEFAULT_STDIO_BUFFER_LIMIT_BYTES)
     os.dup2(2, 1)  # what a plugin or its child prints would break the protocol
@@ -62,9 +64,9 @@ async def serve(options: Options, lang: Lang) -> None:
 
 
 class Agent:
-    def __init__(self, options: Options, lang: Lang) -> None:
+    def __init__(self, options: SessionOptions, lang: Lang) -> None:
         self._options, self._lang = options, lang
-        self._chats: dict[str, Chat] = {}
+        self._chats: dict[str, AcpSession] = {}
 
     def on_connect(self, conn: acp.Client) -> None:
         self._editor = conn
@@ -143,7 +145,9 @@ class Agent:
             chat.set_option(config_id, str(value))
             return schema.SetSessionConfigOptionResponse(config_options=chat.options)
 
-    async def _open(self, options: Options, cwd: str, added: list[str] | None, servers: McpServers) -> Chat:
+    async def _open(
+        self, options: SessionOptions, cwd: str, added: list[str] | None, servers: McpServers
+    ) -> AcpSession:
         for path in (cwd, *(added or ())):
             if not Path(path).is_absolute():
                 raise GlasshoundError("acp.relative", path=path)
@@ -154,10 +158,12 @@ class Agent:
                 session.extensions.servers.given[one.name] = parse_entry(one.name, _entry(one), Path("mcpServers"))
             except GlasshoundError as error:  # as in a file, a bad entry is named and left out
                 session.tell(Notice(error.code, error.data))
-        chat = self._chats[options.resume or session.id] = Chat(session, self._editor, options.resume or session.id)
+        chat = self._chats[options.resume or session.id] = AcpSession(
+            session, self._editor, options.resume or session.id
+        )
         return chat
 
-    def _chat(self, session_id: str) -> Chat:
+    def _chat(self, session_id: str) -> AcpSession:
         if session_id not in self._chats:
             raise GlasshoundError("acp.no_session", session=session_id[:100])
         return self._chats[session_id]

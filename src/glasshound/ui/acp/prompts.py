@@ -10,11 +10,11 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
-from glasshound.core.messages import Piece
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.messages import PromptSection
 from glasshound.engine.attachments import MAX_TEXT_BYTES
-from glasshound.tools.files import shown
-from glasshound.tools.workspace import Workspace
+from glasshound.tools.context import ToolContext
+from glasshound.tools.files.access import shown
 
 Block = (
     schema.TextContentBlock
@@ -30,7 +30,7 @@ _CLOSING = r"$|[\s)\]},:;!?'）」，。：；！？、]|\.(?!\w)"  # `.env` is 
 @dataclass
 class Prompt:
     text: str = ""
-    enclosed: list[Piece] = field(default_factory=list)  # as the editor has them, saved or not
+    enclosed: list[PromptSection] = field(default_factory=list)  # as the editor has them, saved or not
     files: list[Path] = field(default_factory=list)
 
     def add(self, text: str) -> None:
@@ -39,7 +39,7 @@ class Prompt:
         self.text += f" {text}" if glued else text
 
 
-def read_prompt(blocks: Sequence[Block], ws: Workspace, scratch: Path) -> Prompt:
+def read_prompt(blocks: Sequence[Block], ctx: ToolContext, scratch: Path) -> Prompt:
     """A link is only named, so that reading it passes the gate."""
     prompt = Prompt()
     for number, block in enumerate(blocks, 1):
@@ -47,25 +47,25 @@ def read_prompt(blocks: Sequence[Block], ws: Workspace, scratch: Path) -> Prompt
             case schema.TextContentBlock(text=text):
                 prompt.add(text)
             case schema.ResourceContentBlock(uri=uri):
-                prompt.add(_named(uri, ws))
+                prompt.add(_named(uri, ctx))
             case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents(uri=uri, text=text)):
                 if len(text.encode(errors="replace")) > MAX_TEXT_BYTES:
-                    raise GlasshoundError("attach.too_big", path=_named(uri, ws), limit=MAX_TEXT_BYTES)
-                prompt.add(_named(uri, ws))
-                prompt.enclosed.append(Piece(_named(uri, ws), text))
+                    raise GlasshoundError("attach.too_big", path=_named(uri, ctx), limit=MAX_TEXT_BYTES)
+                prompt.add(_named(uri, ctx))
+                prompt.enclosed.append(PromptSection(_named(uri, ctx), text))
             case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as blob):
-                prompt.add(_named(blob.uri, ws))
+                prompt.add(_named(blob.uri, ctx))
                 prompt.files.append(_saved(blob.blob, blob.mime_type or "", scratch / str(number)))
             case schema.ImageContentBlock() | schema.AudioContentBlock():
                 prompt.files.append(_saved(block.data, block.mime_type, scratch / str(number)))
     return prompt
 
 
-def _named(uri: str, ws: Workspace) -> str:
+def _named(uri: str, ctx: ToolContext) -> str:
     if not uri.startswith("file://"):
         return uri
     parts = urlsplit(uri)
-    return shown(ws, Path(unquote(parts.path))) + (f"#{parts.fragment}" if parts.fragment else "")
+    return shown(ctx, Path(unquote(parts.path))) + (f"#{parts.fragment}" if parts.fragment else "")
 
 
 def _saved(encoded: str, media_type: str, stem: Path) -> Path:

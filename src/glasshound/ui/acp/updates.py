@@ -12,12 +12,12 @@ from acp import schema
 
 from glasshound.core import events
 from glasshound.core.files import expanded, real
+from glasshound.core.i18n import Lang
 from glasshound.core.messages import Media
-from glasshound.core.words import Lang
 from glasshound.journal.store import Journal
-from glasshound.models.hosted.loose import object_in, text_in
+from glasshound.models.hosted.protocol import object_in, text_in
 from glasshound.tools.interaction import Todo
-from glasshound.ui.wording import call_line, remark
+from glasshound.ui.render.events import call_line, remark
 
 Update = Any  # one of the schema's, which gives their union no name
 Content = schema.ContentToolCallContent | schema.FileEditToolCallContent
@@ -87,7 +87,7 @@ def changes(diff: str, folder: Path, given: str) -> list[Content]:
     ]
 
 
-class Teller:
+class UpdateMapper:
     def __init__(self, folder: Path, lang: Lang) -> None:
         self._folder, self._lang = folder, lang
         self._streamed = False  # whether the step's output has been told as it came

@@ -7,9 +7,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
-from glasshound.core.seams import load
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import Lang, lang_of, translate
+from glasshound.core.lazy import load
 from glasshound.core.settings import Settings, choices_for
-from glasshound.core.words import GlasshoundError, Lang, lang_of, word
 
 _Commands = Any  # argparse keeps the type of a set of subcommands private
 
@@ -23,19 +24,19 @@ class _Grammar:
 
     def add(self, *flags: str, **how: Any) -> None:
         action = self.parser.add_argument(*flags, **how)
-        action.help = word(f"help.{action.dest}", self.lang)
+        action.help = translate(f"help.{action.dest}", self.lang)
 
     def setting(self, flag: str, key: str, metavar: str | None = None, dest: str = "set") -> None:
         """A flag that sets one setting for this run."""
         metavar = metavar or "|".join(choices_for(key))
-        text = word(f"settings.{key}", self.lang)
+        text = translate(f"settings.{key}", self.lang)
         self.parser.add_argument(
             flag, dest=dest, action="append", type=lambda value: _setting(f"{key}={value}"), metavar=metavar, help=text
         )
 
     def switch(self, flag: str, key: str, dest: str = "set") -> None:
         """A flag that turns one setting on for this run."""
-        text = word(f"settings.{key}", self.lang)
+        text = translate(f"settings.{key}", self.lang)
         self.parser.add_argument(flag, dest=dest, action="append_const", const=(key, "true"), help=text)
 
     def one_of(self) -> "_Grammar":
@@ -48,7 +49,7 @@ class _Grammar:
 
     def command(self, name: str, handler: str) -> "_Grammar":
         self._commands = self._commands or self.parser.add_subparsers(metavar="COMMAND")
-        text = word(f"help.{name}_command", self.lang)
+        text = translate(f"help.{name}_command", self.lang)
         parser = self._commands.add_parser(name, help=text, description=text, allow_abbrev=False)
         parser.set_defaults(handler=f"glasshound.ui.{handler}")
         return _Grammar(parser, self.lang)
@@ -68,8 +69,8 @@ def _lang_asked(argv: Sequence[str]) -> Lang | None:
 
 def parse(argv: Sequence[str], lang: Lang) -> argparse.Namespace:
     lang = _lang_asked(argv) or lang
-    parser = _Parser("glasshound", description=word("help.glasshound", lang), allow_abbrev=False)
-    parser.epilog = word("help.prompt_needs_p", lang)
+    parser = _Parser("glasshound", description=translate("help.glasshound", lang), allow_abbrev=False)
+    parser.epilog = translate("help.prompt_needs_p", lang)
     parser.set_defaults(handler="glasshound.ui.cli.turn:talk")
     top = _Grammar(parser, lang)
     _turn_flags(top)
@@ -81,7 +82,7 @@ def parse(argv: Sequence[str], lang: Lang) -> argparse.Namespace:
         args.set.append(("mode", mode))
     args.set += getattr(args, "set_later", None) or []
     if args.latest and args.resume is not None:
-        parser.error(word("help.continue_or_resume", lang))
+        parser.error(translate("help.continue_or_resume", lang))
     return args
 
 
@@ -289,12 +290,12 @@ def _positive(text: str) -> float:
     with suppress(ValueError):
         if 0 < float(text) < 1e12:
             return float(text)
-    raise argparse.ArgumentTypeError(word("help.not_positive", value=text))
+    raise argparse.ArgumentTypeError(translate("help.not_positive", value=text))
 
 
 def _whole(text: str) -> int:
     if not text.isdecimal():
-        raise argparse.ArgumentTypeError(word("help.not_positive", value=text))
+        raise argparse.ArgumentTypeError(translate("help.not_positive", value=text))
     return int(_positive(text))
 
 
@@ -311,11 +312,11 @@ def _setting(text: str) -> tuple[str, str]:
 
 def _port(text: str) -> int:
     if not (text.isdecimal() and int(text) < 2**16):
-        raise argparse.ArgumentTypeError(word("help.bad_port", value=text))
+        raise argparse.ArgumentTypeError(translate("help.bad_port", value=text))
     return int(text)
 
 
 def _days(text: str) -> int:
     if not text.isdecimal():
-        raise argparse.ArgumentTypeError(word("help.bad_days", value=text))
+        raise argparse.ArgumentTypeError(translate("help.bad_days", value=text))
     return int(text)

@@ -15,26 +15,27 @@ import msgspec
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
+from glasshound.batch.jobs import BatchJob, Budget, Result
+from glasshound.batch.results import opened
+from glasshound.batch.tasks import read_tasks
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expanded, real
 from glasshound.core.git import find_git
-from glasshound.core.seams import load
+from glasshound.core.i18n import Lang, LocalizedMessage, translate
+from glasshound.core.lazy import load
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import GlasshoundError, Lang, Phrase, word
-from glasshound.engine.running import harness_named
+from glasshound.engine.harness import harness_named
 from glasshound.extensions.extensions import Extensions
-from glasshound.fleet.jobs import Budget, Job, Result
-from glasshound.fleet.results import opened
-from glasshound.fleet.tasks import read_tasks
 from glasshound.models.catalog import Catalog, no_model
 from glasshound.ui.cli.tables import drawn
 from glasshound.ui.cli.turn import options_from, private_stdout, settings_from
-from glasshound.ui.export.page import page
-from glasshound.ui.guide.still import still_templates
-from glasshound.ui.reports import batched
-from glasshound.ui.wording import printable
+from glasshound.ui.render import batch as batched
+from glasshound.ui.render.events import printable
+from glasshound.ui.web.export_html import page
+from glasshound.ui.web.static_page import still_templates
 
 if TYPE_CHECKING:
-    from glasshound.fleet.batch import Batch
+    from glasshound.batch.submit import Batch
 
 MOST_JOBS = 100_000
 MOST_ROWS = 50  # of single runs in the terminal
@@ -43,7 +44,7 @@ EXIT_STATUS = {"error": 1, "skipped": 3}
 
 def run(args: Namespace) -> int:
     lang, file, jobs = args.lang, expanded(args.tasks_file), _jobs(args)
-    plan = load("glasshound.fleet.batch:Plan", "batch")(
+    plan = load("glasshound.batch.submit:Plan", "batch")(
         jobs=jobs,
         lang=lang,
         database=_database(args, needed=args.no_worker),
@@ -57,15 +58,15 @@ def run(args: Namespace) -> int:
     folder = real(expanded(args.out or file.with_suffix(".results")))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with private_stdout() as out, opened(folder, lambda journal, id: page(journal, id, lang)) as results:
-        batch: Batch = load("glasshound.fleet.batch:Batch")(plan, results, lambda phrase: _say(phrase, lang))
+        batch: Batch = load("glasshound.batch.submit:Batch")(plan, results, lambda phrase: _say(phrase, lang))
         if batch.done:
-            _say(Phrase("batch.resumed", {"path": folder, "count": len(batch.done)}), lang)
+            _say(LocalizedMessage("batch.resumed", {"path": folder, "count": len(batch.done)}), lang)
         if args.no_worker:
-            _say(Phrase("batch.waiting"), lang)
+            _say(LocalizedMessage("batch.waiting"), lang)
         try:
             _follow(batch, len(jobs), lang)
         except KeyboardInterrupt:
-            _say(Phrase("batch.interrupted"), lang)
+            _say(LocalizedMessage("batch.interrupted"), lang)
             raise
         finally:
             done = [batch.done[job.key] for job in jobs if job.key in batch.done]
@@ -77,29 +78,29 @@ def run(args: Namespace) -> int:
         else:
             print(drawn([each, summary] if len(done) <= MOST_ROWS else [summary]), file=out)
     if args.whole_budget_usd and any(one.steps and one.cost is None for one in done):
-        _say(Phrase("batch.unpriced"), lang)
-    _say(Phrase("batch.written", {"path": folder / "index.html"}), lang)
+        _say(LocalizedMessage("batch.unpriced"), lang)
+    _say(LocalizedMessage("batch.written", {"path": folder / "index.html"}), lang)
     return next((status for outcome, status in EXIT_STATUS.items() if any(one.outcome == outcome for one in done)), 0)
 
 
 def work(args: Namespace) -> int:
-    name, url = load("glasshound.fleet.worker:new_name", "batch")(), _database(args, needed=True)
-    connected, working = load("glasshound.fleet.database:connected"), load("glasshound.fleet.worker:working")
+    name, url = load("glasshound.batch.worker:new_name", "batch")(), _database(args, needed=True)
+    connected, working = load("glasshound.batch.database:connected"), load("glasshound.batch.worker:working")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with connected(url, name) as database, working(database, name):
-        _say(Phrase("batch.working", {"worker": name}), args.lang)
+        _say(LocalizedMessage("batch.working", {"worker": name}), args.lang)
         threading.Event().wait()
     return 0
 
 
-def _jobs(args: Namespace) -> list[Job]:
+def _jobs(args: Namespace) -> list[BatchJob]:
     """All that can be found wrong is, before anything runs."""
     tasks, settings, options = read_tasks(expanded(args.tasks_file), args.lang), settings_from(args), options_from(args)
     find_git()
     given = {key: str(value) for key, value in options.settings.items()} | {"language": args.lang}
     given.setdefault("mode", "accept_edits" if settings.mode == "ask" else settings.mode)  # it edits only a copy
     if given["mode"] == "accept_edits" and not settings.sandbox:
-        _say(Phrase("batch.commands_refused"), args.lang)
+        _say(LocalizedMessage("batch.commands_refused"), args.lang)
     extensions = Extensions.without_session(Path("/"))  # a task's copy has none of this folder's agents
     catalog, harness, pairs = Catalog(extensions.hooks), options.harness or "native", []
     for agent, named in product(args.agents or [args.agent or settings.default_agent], args.models or [args.model]):
@@ -111,17 +112,17 @@ def _jobs(args: Namespace) -> list[Job]:
         pairs.append((model.strip(), agent))
     if len(tasks) * len(pairs) > MOST_JOBS:
         raise GlasshoundError("batch.too_many", limit=MOST_JOBS)
-    return [Job(task, model, agent, harness, given) for task in tasks for model, agent in dict.fromkeys(pairs)]
+    return [BatchJob(task, model, agent, harness, given) for task in tasks for model, agent in dict.fromkeys(pairs)]
 
 
 def _database(args: Namespace, needed: bool) -> str | None:
     typed = args.database or os.environ.get("GLASSHOUND_DATABASE", "")
-    return str(load("glasshound.fleet.database:postgres_url")(typed)) if typed.strip() or needed else None
+    return str(load("glasshound.batch.database:postgres_url")(typed)) if typed.strip() or needed else None
 
 
 def _follow(batch: "Batch", total: int, lang: Lang) -> None:
     console = Console(stderr=True, soft_wrap=True)
-    columns = (word("batch.running", lang), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    columns = (translate("batch.running", lang), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4)
     with bar, closing(batch.run()) as results:
         task = bar.add_task("", total=total, completed=len(batch.done))
@@ -133,9 +134,9 @@ def _follow(batch: "Batch", total: int, lang: Lang) -> None:
 
 def _line(result: Result, lang: Lang) -> str:
     return " · ".join(
-        filter(None, [result.id, result.model, result.agent, word(f"batch.{result.outcome}", lang), result.error])
+        filter(None, [result.id, result.model, result.agent, translate(f"batch.{result.outcome}", lang), result.error])
     )
 
 
-def _say(phrase: Phrase, lang: Lang) -> None:
+def _say(phrase: LocalizedMessage, lang: Lang) -> None:
     print(printable(phrase.worded(lang)), file=sys.stderr, flush=True)

@@ -7,12 +7,13 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import undo_interrupted_writes
-from glasshound.core.seams import load
+from glasshound.core.i18n import translate
+from glasshound.core.lazy import load
 from glasshound.core.settings import Settings, load_settings
-from glasshound.core.words import GlasshoundError, word
 from glasshound.ui.cli.arguments import parse
-from glasshound.ui.wording import printable, remark
+from glasshound.ui.render.events import printable, remark
 
 
 def dispatch() -> NoReturn:
@@ -42,7 +43,7 @@ def dispatch() -> NoReturn:
         status = 130
     except OSError as error:
         if not isinstance(error, BrokenPipeError):  # which only means that a reader such as `head` has had enough
-            print(word("cli.system_error", args.lang, cause=printable(str(error))), file=sys.stderr)
+            print(translate("cli.system_error", args.lang, cause=printable(str(error))), file=sys.stderr)
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
     sys.exit(status)

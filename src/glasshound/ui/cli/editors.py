@@ -3,7 +3,7 @@
 import asyncio
 from argparse import Namespace
 
-from glasshound.core.seams import load
+from glasshound.core.lazy import load
 from glasshound.ui.cli.turn import options_from
 
 

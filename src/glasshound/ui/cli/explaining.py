@@ -5,12 +5,12 @@ from argparse import Namespace
 
 import msgspec
 
-from glasshound.insight.comparison import compare
-from glasshound.insight.explain import explain_stored, step_of
+from glasshound.insight.diff import compare
+from glasshound.insight.explain.analysis import explain_stored, step_of
 from glasshound.journal.store import Journal
 from glasshound.ui.cli.tables import drawn
-from glasshound.ui.reports.compared import Compared
-from glasshound.ui.reports.explained import Explained
+from glasshound.ui.render.diff import Compared
+from glasshound.ui.render.explain import Explained
 
 
 def explain(args: Namespace) -> int:

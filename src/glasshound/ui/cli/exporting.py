@@ -4,8 +4,8 @@ import sys
 from argparse import Namespace
 
 from glasshound.core.files import expanded
-from glasshound.core.seams import load
-from glasshound.core.words import word
+from glasshound.core.i18n import translate
+from glasshound.core.lazy import load
 from glasshound.journal.store import Journal
 from glasshound.ui.export.formats import FORMATS
 
@@ -19,12 +19,12 @@ def export(args: Namespace) -> int:
 def import_(args: Namespace) -> int:
     if args.source.strip().lower() == "code-puppy":
         return int(load("glasshound.ui.cli.importing:run")(args))
-    arrival = load("glasshound.insight.export.arrival:Arrival")(expanded(args.source))
+    arrival = load("glasshound.insight.export.jsonl_import:SessionImport")(expanded(args.source))
     if args.dry_run:
-        print(word("export.would_import", args.lang, session=arrival.session), file=sys.stderr)
+        print(translate("export.would_import", args.lang, session=arrival.session), file=sys.stderr)
         return 0
     with Journal() as journal:
         print(session := arrival.store(journal))
     code = "export.imported" if session == arrival.session else "export.imported_as"
-    print(word(code, args.lang, session=session, taken=arrival.session), file=sys.stderr)
+    print(translate(code, args.lang, session=session, taken=arrival.session), file=sys.stderr)
     return 0

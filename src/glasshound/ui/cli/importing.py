@@ -2,9 +2,9 @@
 
 from argparse import Namespace
 
-from glasshound.core.words import word
-from glasshound.extensions.code_puppy.importer.everything import import_everything
-from glasshound.ui.wording import printable
+from glasshound.core.i18n import translate
+from glasshound.extensions.code_puppy.importer.run import import_everything
+from glasshound.ui.render.events import printable
 
 
 def run(args: Namespace) -> int:
@@ -17,11 +17,11 @@ def run(args: Namespace) -> int:
     }
     for fate, heading in headings.items():
         if chosen := [line for line in lines if line.fate == fate]:
-            print(word(heading, args.lang, count=len(chosen)))
+            print(translate(heading, args.lang, count=len(chosen)))
             for line in chosen:
                 print(printable(f"  {line.item}" + (f": {line.why.worded(args.lang)}" if line.why else "")))
             print()
     if same := sum(line.fate == "same" for line in lines):
-        print(word("code_puppy.same", args.lang, count=same))
-    print(word("code_puppy.closing", args.lang))
+        print(translate("code_puppy.same", args.lang, count=same))
+    print(translate("code_puppy.closing", args.lang))
     return 0

@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from glasshound.core.files import read_typed, read_typed_value
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import parse_config_value, read_config_text
 from glasshound.core.messages import Json, ToolSpec
-from glasshound.core.words import GlasshoundError
-from glasshound.models.local.families.known import FAMILIES
+from glasshound.models.local.families.registry import FAMILIES
 
 
 class _Function(Struct):
@@ -23,7 +23,7 @@ def run(args: Namespace) -> int:
     families = {family.key: family for family in FAMILIES}
     if not (family := families.get(args.family.strip().lower())):
         raise GlasshoundError("local.no_such_family", family=args.family, known=", ".join(families))
-    parsed = family.parse(read_typed(_existing(args.output_file)), _tools(args.tools_file))
+    parsed = family.parse(read_config_text(_existing(args.output_file)), _tools(args.tools_file))
     calls = [{"name": call.name, "arguments": call.arguments} for call in parsed.calls]
     errors = [error.worded(args.lang) for error in parsed.errors]
     print(json.dumps({"thinking": parsed.thinking, "reply": parsed.reply, "calls": calls, "errors": errors}))
@@ -32,7 +32,7 @@ def run(args: Namespace) -> int:
 
 def _tools(path: Path) -> list[ToolSpec]:
     try:
-        entries = msgspec.convert(read_typed_value(_existing(path)), list[Json])
+        entries = msgspec.convert(parse_config_value(_existing(path)), list[Json])
         functions = [msgspec.convert(entry.get("function", entry), _Function) for entry in entries]
     except msgspec.ValidationError as error:
         raise GlasshoundError("local.bad_tools", path=path, cause=error) from error

@@ -3,8 +3,8 @@
 import sys
 
 from glasshound.core.events import Progress
-from glasshound.core.words import Lang
-from glasshound.ui.wording import progress_line
+from glasshound.core.i18n import Lang
+from glasshound.ui.render.events import progress_line
 
 
 class ProgressLine:

@@ -10,7 +10,7 @@ import msgspec
 from glasshound.core.files import expanded
 from glasshound.insight.replay import replay
 from glasshound.journal.store import Journal
-from glasshound.ui.wording import printable
+from glasshound.ui.render.events import printable
 
 
 def run(args: Namespace) -> int:

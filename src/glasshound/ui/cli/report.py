@@ -6,10 +6,10 @@ import msgspec
 
 from glasshound.core import events
 from glasshound.core.commands import Stop
-from glasshound.core.words import word
+from glasshound.core.i18n import translate
 from glasshound.engine.session import Session
 from glasshound.ui.cli.progress import ProgressLine
-from glasshound.ui.wording import call_line, printable, remark
+from glasshound.ui.render.events import call_line, printable, remark
 
 
 class Report:
@@ -50,9 +50,9 @@ class Report:
             case events.ToolOutput() if event.call_id in self._delegated:
                 return "  " + event.text.rstrip()
             case events.ToolResult() if event.images:
-                return "\n".join("  " + word("sandbox.picture", self.lang, path=path) for path in event.images)
+                return "\n".join("  " + translate("sandbox.picture", self.lang, path=path) for path in event.images)
             case events.ToolResult(outcome="refused"):
-                return "  " + word("events.refused", self.lang)
+                return "  " + translate("events.refused", self.lang)
             case events.ToolResult(outcome="failed" | "invalid"):
                 return "  " + event.observation.split("\n")[-1 if event.name == "run_python" else 0][:200]
         return remark(event, self.lang)

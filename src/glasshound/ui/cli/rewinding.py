@@ -9,22 +9,22 @@ from typing import Any
 import msgspec
 
 from glasshound.core.events import Event, Notice
+from glasshound.core.i18n import translate
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import word
-from glasshound.engine.turn import mend
-from glasshound.insight.rewind import Wish, is_complete, preview, rewind
+from glasshound.engine.turn import recover_interrupted_turn
+from glasshound.insight.rewind.plan import RewindRequest, is_complete, preview, rewind
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
 from glasshound.ui.cli.tables import aligned
 from glasshound.ui.commands.rewinding import described
-from glasshound.ui.wording import printable, remark
+from glasshound.ui.render.events import printable, remark
 
 INCOMPLETE = 3  # the exit status when some change could not be undone
 
 
 def run(args: Namespace) -> int:
     def say(code: str, /, **data: Any) -> str:
-        return word(code, args.lang, **data)
+        return translate(code, args.lang, **data)
 
     def tell(event: Event) -> None:
         if isinstance(event, Notice):
@@ -36,7 +36,7 @@ def run(args: Namespace) -> int:
     with Journal() as journal:
         found = journal.find(args.session)
         session, base = found.session, Path.cwd() if Path.cwd().is_relative_to(found.folder) else Path(found.folder)
-        wish = Wish(args.turn, args.only, tuple(str(base / path) for path in args.kept_paths))
+        wish = RewindRequest(args.turn, args.only, tuple(str(base / path) for path in args.kept_paths))
         if args.dry_run:
             seen = preview(journal, session, wish)
             text = "\n\n".join(filter(None, [seen.diff.rstrip("\n"), *map(aligned, described(seen, say))]))
@@ -45,7 +45,7 @@ def run(args: Namespace) -> int:
         with closing(Recorder(journal, session, Secrets())) as recorder:
             recorder.listeners.append(tell)
             killed = any(one.goal and one.name == "rewind" for one in recorder.conversation.unfinished.snapshots)
-            mend(recorder)
+            recover_interrupted_turn(recorder)
             if killed and args.redo:  # mending has taken it back
                 return 0
             done = rewind(recorder, wish)

@@ -6,14 +6,13 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Progress
+from glasshound.core.local_server import HOST, LocalServer, listen
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import GlasshoundError
-from glasshound.engine.endpoint.endpoint import Endpoint
-from glasshound.engine.endpoint.loopback import HOST, Server, listen
-from glasshound.engine.endpoint.routes import Routes
-from glasshound.engine.endpoint.served import Served
-from glasshound.engine.endpoint.transcript import start_for
+from glasshound.engine.openai_server.app import Routes
+from glasshound.engine.openai_server.model import Served
+from glasshound.engine.openai_server.sessions import CompletionService, start_for
 from glasshound.extensions.extensions import Extensions
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
@@ -43,9 +42,9 @@ def serve(args: Namespace) -> int:
             Served(name, model, asyncio.run(loaded(model))),
             start_for("client", name, folder, settings.lang),
         )
-        endpoint = Endpoint(served, lambda: Recorder(journal, journal.create(folder), secrets), start)
+        endpoint = CompletionService(served, lambda: Recorder(journal, journal.create(folder), secrets), start)
         url = f"http://{HOST}:{listener.getsockname()[1]}/v1"
-        Server(Routes(endpoint, settings.lang), lambda: print(url, flush=True), endpoint.close).run([listener])
+        LocalServer(Routes(endpoint, settings.lang), lambda: print(url, flush=True), endpoint.close).run([listener])
     return 0
 
 

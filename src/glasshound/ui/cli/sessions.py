@@ -8,16 +8,16 @@ from pathlib import Path
 import msgspec
 
 from glasshound.core.commands import Stop
-from glasshound.core.words import Lang, word
+from glasshound.core.i18n import Lang, translate
 from glasshound.journal.store import Journal, SessionInfo
-from glasshound.ui.wording import moment, printable
+from glasshound.ui.render.events import moment, printable
 
 
 def show(args: Namespace) -> int:
     with Journal() as journal:
         found = journal.sessions(Path.cwd() if args.here else None, args.search)
     if not found and not args.json:
-        print(word("cli.no_sessions", args.lang), file=sys.stderr)
+        print(translate("cli.no_sessions", args.lang), file=sys.stderr)
     if args.json:
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(found))
     else:
@@ -26,7 +26,7 @@ def show(args: Namespace) -> int:
 
 
 def _lines(found: list[SessionInfo], lang: Lang) -> str:
-    turns = {count: word("cli.turns", lang, count=count) for count in {info.turns for info in found}}
+    turns = {count: translate("cli.turns", lang, count=count) for count in {info.turns for info in found}}
     return printable("".join(_line(info, turns[info.turns]) for info in found))
 
 
@@ -46,7 +46,7 @@ def delete(args: Namespace) -> int:
         sessions = dict.fromkeys(journal.find(key).session for key in args.session)
         journal.delete(*sessions)
     for session in sessions:
-        print(word("cli.deleted", args.lang, session=session))
+        print(translate("cli.deleted", args.lang, session=session))
     return 0
 
 
@@ -62,7 +62,7 @@ def prune(args: Namespace) -> int:
         sys.stdout.write(_lines(old, args.lang))
         if not args.dry_run:
             journal.delete(*(info.session for info in old))
-    print(word("cli.would_prune" if args.dry_run else "cli.pruned", args.lang, count=len(old)))
+    print(translate("cli.would_prune" if args.dry_run else "cli.pruned", args.lang, count=len(old)))
     return 0
 
 

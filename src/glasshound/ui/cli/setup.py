@@ -9,29 +9,30 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Notice, PluginError
 from glasshound.core.files import home
+from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import load_settings, settings_file
 from glasshound.core.trust import Trust
-from glasshound.core.words import GlasshoundError, Phrase
+from glasshound.extensions.agents_md import load_rules
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.mcp.config import read_entries
 from glasshound.extensions.plugins.built_in._hooks_file import PROJECT_FILES, read_hooks
-from glasshound.extensions.rules import load_rules
-from glasshound.gate.allow_rules import AllowRules
-from glasshound.gate.claude_settings import machine_files
-from glasshound.gate.in_force import Restrictions
 from glasshound.journal.store import Journal
 from glasshound.models.catalog import Catalog, no_model
-from glasshound.models.entries import BUILT_IN
-from glasshound.models.local.backends.known import LLAMA_CPP, TRANSFORMERS, VLLM
-from glasshound.tools import ripgrep
-from glasshound.tools.python import LIBRARIES
-from glasshound.tools.sandbox.confined import find_engine
-from glasshound.ui.wording import printable
+from glasshound.models.config import BUILT_IN
+from glasshound.models.local.backends.registry import LLAMA_CPP, TRANSFORMERS, VLLM
+from glasshound.permissions.active_rules import Restrictions
+from glasshound.permissions.allow_rules import AllowRules
+from glasshound.permissions.claude_settings import machine_files
+from glasshound.tools.files import search
+from glasshound.tools.run_python import LIBRARIES
+from glasshound.tools.sandbox.run import find_engine
+from glasshound.ui.render.events import printable
 
-Finding = tuple[Literal["ok", "note", "fault"], Phrase]
+Finding = tuple[Literal["ok", "note", "fault"], LocalizedMessage]
 _MARKS = {"ok": "✓", "note": "!", "fault": "✗"}
 _EXTRAS = {opener.extra: opener.modules for opener in (TRANSFORMERS, LLAMA_CPP, VLLM)}
 _EXTRAS |= {"providers": ("pydantic_ai",), "mcp": ("mcp",), "sandbox": LIBRARIES, "keyring": ("keyring",)}
@@ -56,12 +57,12 @@ def _findings(check: Callable[[Namespace], Iterator[Finding]], args: Namespace) 
     try:
         yield from check(args)
     except GlasshoundError as error:
-        yield "fault", Phrase(error.code, error.data)
+        yield "fault", LocalizedMessage(error.code, error.data)
 
 
 def _settings(args: Namespace) -> Iterator[Finding]:
     _, warnings = load_settings(Path.cwd())
-    yield "ok", Phrase("cli.settings_ok", {"path": settings_file()})
+    yield "ok", LocalizedMessage("cli.settings_ok", {"path": settings_file()})
     yield from (("note", warning) for warning in warnings)
 
 
@@ -69,11 +70,11 @@ def _journal(args: Namespace) -> Iterator[Finding]:
     with Journal() as journal:
         journal.check()
         damaged = list(journal.damaged_sessions())
-        yield from (("fault", Phrase(error.code, error.data)) for error in damaged)
+        yield from (("fault", LocalizedMessage(error.code, error.data)) for error in damaged)
         if not damaged:
-            yield "ok", Phrase("cli.journal_ok", {"path": journal.path, "count": len(journal.sessions())})
+            yield "ok", LocalizedMessage("cli.journal_ok", {"path": journal.path, "count": len(journal.sessions())})
     if (free := shutil.disk_usage(home()).free) < _LOW_DISK:
-        yield "note", Phrase("cli.low_disk", {"megabytes": free // 10**6})
+        yield "note", LocalizedMessage("cli.low_disk", {"megabytes": free // 10**6})
 
 
 def _model(args: Namespace) -> Iterator[Finding]:
@@ -87,15 +88,17 @@ def _model(args: Namespace) -> Iterator[Finding]:
         raise no_model()
     for chosen in filter(None, (name, settings.summarization_model)):
         catalog.open(chosen, settings, Secrets())
-        yield "ok", Phrase("cli.model_ok", {"name": chosen})
+        yield "ok", LocalizedMessage("cli.model_ok", {"name": chosen})
 
 
 def _project(args: Namespace) -> Iterator[Finding]:
     rules, warnings = load_rules(Path.cwd())
-    yield from (("ok", Phrase("cli.rules_ok", {"path": piece.source.removeprefix("rules:")})) for piece in rules)
+    yield from (
+        ("ok", LocalizedMessage("cli.rules_ok", {"path": piece.source.removeprefix("rules:")})) for piece in rules
+    )
     yield from (("note", warning) for warning in warnings)
     allowed, restrictions = AllowRules(Path.cwd()).allowing(), Restrictions(Path.cwd())
-    yield "ok", Phrase("cli.allow_ok", {"count": len(allowed), "restrictions": len(restrictions.all())})
+    yield "ok", LocalizedMessage("cli.allow_ok", {"count": len(allowed), "restrictions": len(restrictions.all())})
     yield from (("note", problem) for problem in restrictions.problems)
 
 
@@ -108,14 +111,16 @@ def _extensions(args: Namespace) -> Iterator[Finding]:
     if read_entries(Path.cwd(), told.append):
         extensions.servers.bindings(Path.cwd())
     counts = {"plugins": len(extensions.found), "agents": len(agents), "skills": len(skills.enabled)}
-    yield "ok", Phrase("cli.extensions_ok", counts)
+    yield "ok", LocalizedMessage("cli.extensions_ok", counts)
     for event in told:
         if isinstance(event, Notice):
-            yield "note", Phrase(event.code, event.data)
+            yield "note", LocalizedMessage(event.code, event.data)
         elif isinstance(event, PluginError):
             yield (
                 "fault",
-                Phrase("plugins.failed", {"plugin": event.plugin, "phase": event.phase, "cause": event.cause}),
+                LocalizedMessage(
+                    "plugins.failed", {"plugin": event.plugin, "phase": event.phase, "cause": event.cause}
+                ),
             )
 
 
@@ -124,24 +129,24 @@ def _shell_hooks(args: Namespace) -> Iterator[Finding]:
     for file in filter(None, [home() / "hooks.json", *machine_files(), *map(Trust(Path.cwd()).trusted, PROJECT_FILES)]):
         read_hooks(file, faults.append)
     for fault in faults:
-        yield "note" if fault.code == "built_in.hooks_not_run" else "fault", Phrase(fault.code, fault.data)
+        yield "note" if fault.code == "built_in.hooks_not_run" else "fault", LocalizedMessage(fault.code, fault.data)
 
 
 def _programs(args: Namespace) -> Iterator[Finding]:
-    yield "ok", Phrase("cli.found", {"name": "ripgrep", "path": ripgrep.program()})
+    yield "ok", LocalizedMessage("cli.found", {"name": "ripgrep", "path": search.program()})
     for extra, modules in _EXTRAS.items():
         if all(map(importlib.util.find_spec, modules)):
-            yield "ok", Phrase("cli.extra_ok", {"extra": extra})
+            yield "ok", LocalizedMessage("cli.extra_ok", {"extra": extra})
         else:
-            yield "note", Phrase("cli.extra_absent", {"extra": extra})
+            yield "note", LocalizedMessage("cli.extra_absent", {"extra": extra})
 
 
 def _sandbox(args: Namespace) -> Iterator[Finding]:
     settings = load_settings(Path.cwd())[0]
     try:
-        yield "ok", Phrase("sandbox.engine", {"name": find_engine(settings).name})
+        yield "ok", LocalizedMessage("sandbox.engine", {"name": find_engine(settings).name})
     except GlasshoundError as error:
-        yield "fault" if settings.sandbox else "note", Phrase("sandbox.absent", error.data)
+        yield "fault" if settings.sandbox else "note", LocalizedMessage("sandbox.absent", error.data)
 
 
 _CHECKS = (_settings, _journal, _model, _project, _extensions, _shell_hooks, _programs, _sandbox)

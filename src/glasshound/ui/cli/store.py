@@ -9,27 +9,30 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice, Progress
-from glasshound.core.seams import load
-from glasshound.core.words import GlasshoundError, word
+from glasshound.core.i18n import translate
+from glasshound.core.lazy import load
 from glasshound.extensions.extensions import Extensions
 from glasshound.models.catalog import Catalog
 from glasshound.models.local.menu import item_of
-from glasshound.models.local.worker import Job, Worker
+from glasshound.models.local.worker import InferenceJob, Worker
 from glasshound.ui.cli.progress import ProgressLine
 from glasshound.ui.cli.signals import stop_on_signals
 from glasshound.ui.cli.tables import aligned
 from glasshound.ui.cli.turn import settings_from
-from glasshound.ui.wording import printable
+from glasshound.ui.render.events import printable
 
 if TYPE_CHECKING:  # the module needs the `local` extra
-    from glasshound.models.local.store import Stored
+    from glasshound.models.local.downloads import Stored
 
 
 def show(args: Namespace) -> int:
     rows = []
     for entry in Catalog(Extensions.without_session(Path.cwd()).hooks).listing():
-        state = entry.problem.worded(args.lang) if entry.problem else entry.description or word("cli.ready", args.lang)
+        state = (
+            entry.problem.worded(args.lang) if entry.problem else entry.description or translate("cli.ready", args.lang)
+        )
         rows.append((f"{'✓' if entry.ready else '-'} {entry.name}", entry.type, state))
     print(aligned(rows))
     if find_spec("huggingface_hub") and find_spec("tokenizers"):
@@ -41,10 +44,11 @@ def _show_store(args: Namespace) -> None:
     settings, rows = settings_from(args), []
     for model in _store("stored")(settings):
         notes = [item.name] if (item := item_of(model.hub_id)) else []
-        notes += [word("store.unfinished", args.lang)] if model.unfinished else []
+        notes += [translate("store.unfinished", args.lang)] if model.unfinished else []
         rows.append((f"  {model.hub_id}", f"{_size(model.size):>8}", " · ".join(notes)))
     print(
-        "\n" + printable(word("store.holds" if rows else "store.empty", args.lang, store=_store("store_of")(settings)))
+        "\n"
+        + printable(translate("store.holds" if rows else "store.empty", args.lang, store=_store("store_of")(settings)))
     )
     if rows:
         print(aligned(rows))
@@ -54,14 +58,14 @@ def pull(args: Namespace) -> int:
     with suppress(asyncio.CancelledError):
         asyncio.run(_pull(args))
         return 0
-    ProgressLine(args.lang).replace(word("store.interrupted", args.lang) + "\n")
+    ProgressLine(args.lang).replace(translate("store.interrupted", args.lang) + "\n")
     return 130
 
 
 async def _pull(args: Namespace) -> None:
     settings, fetch, line = settings_from(args), _store("pull"), ProgressLine(args.lang)
 
-    def work(job: Job) -> Iterator[Notice]:
+    def work(job: InferenceJob) -> Iterator[Notice]:
         for name, size in fetch(_name(args), settings, job):
             yield Notice("store.pulled", {"name": name, "size": _size(size)})
 
@@ -71,7 +75,7 @@ async def _pull(args: Namespace) -> None:
                 line.show(event)
             elif isinstance(event, Notice):
                 line.replace()
-                print(printable(word(event.code, args.lang, **event.data)), flush=True)
+                print(printable(translate(event.code, args.lang, **event.data)), flush=True)
 
     following = asyncio.create_task(follow())
     stop_on_signals(following.cancel)
@@ -88,16 +92,16 @@ def remove(args: Namespace) -> int:
         about: dict[str, Any] = {"name": model.hub_id, "size": _size(model.size), "place": model.place}
         if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
             raise GlasshoundError("store.needs_yes", **about)
-        print(printable(word("store.confirm", args.lang, **about)), end=" ", file=sys.stderr, flush=True)
+        print(printable(translate("store.confirm", args.lang, **about)), end=" ", file=sys.stderr, flush=True)
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
     model = _store("remove")(_name(args), settings_from(args), confirm)
-    print(printable(word("store.removed", args.lang, name=model.hub_id, size=_size(model.size))))
+    print(printable(translate("store.removed", args.lang, name=model.hub_id, size=_size(model.size))))
     return 0
 
 
 def _store(name: str) -> Any:
-    return load(f"glasshound.models.local.store:{name}", "local")
+    return load(f"glasshound.models.local.downloads:{name}", "local")
 
 
 def _name(args: Namespace) -> str:

@@ -5,8 +5,8 @@ from itertools import zip_longest
 
 from rich.cells import cell_len
 
-from glasshound.ui.reports.tables import Table
-from glasshound.ui.wording import printable
+from glasshound.ui.render.events import printable
+from glasshound.ui.render.tables import Table
 
 
 def aligned(table: Sequence[Sequence[str]], kinds: str = "", indent: str = "") -> str:

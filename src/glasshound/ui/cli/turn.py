@@ -11,18 +11,20 @@ from pathlib import Path
 from typing import TextIO
 
 from glasshound.core import events
-from glasshound.core.callbacks import Listener
 from glasshound.core.commands import Stop
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expanded
-from glasshound.core.seams import load
+from glasshound.core.i18n import LocalizedMessage, translate
+from glasshound.core.lazy import load
+from glasshound.core.plugins.registry import PluginListener
 from glasshound.core.settings import Settings, load_settings
-from glasshound.core.words import GlasshoundError, Phrase, word
-from glasshound.engine.session import MAX_PROMPT, Options, Session
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.session import MAX_PROMPT, Session
 from glasshound.extensions.extensions import Extensions
 from glasshound.ui.cli.report import Report
 from glasshound.ui.cli.signals import stop_on_signals
 from glasshound.ui.commands import custom
-from glasshound.ui.wording import printable, remark
+from glasshound.ui.render.events import printable, remark
 
 QUIET_SECONDS = 2  # of waiting for piped input, before the user is told
 Play = Callable[[Session, TextIO], Awaitable[events.RunEnd | int]]  # runs a turn, or gives the exit status itself
@@ -39,8 +41,8 @@ EXIT_STATUS: dict[events.StopReason, int] = {
 }
 
 
-def options_from(args: Namespace) -> Options:
-    return Options(
+def options_from(args: Namespace) -> SessionOptions:
+    return SessionOptions(
         resume=args.resume,
         latest=args.latest,
         model=args.model,
@@ -51,7 +53,7 @@ def options_from(args: Namespace) -> Options:
     )
 
 
-def _settings_and_warnings(args: Namespace) -> tuple[Settings, list[Phrase]]:
+def _settings_and_warnings(args: Namespace) -> tuple[Settings, list[LocalizedMessage]]:
     settings, warnings = load_settings(Path.cwd())
     for key, value in args.set:
         settings = settings.changed(key, value)
@@ -69,7 +71,7 @@ def add_plugin_flags(parser: ArgumentParser) -> None:
     # The session meets any fault again, and reports it.
     with suppress(GlasshoundError, OSError), redirect_stdout(sys.stderr):
         hooks = Extensions.without_session(Path.cwd()).hooks
-        hooks.host = Listener(_to_stderr)
+        hooks.host = PluginListener(_to_stderr)
         hooks.collect("register_cli_args", parser)
         parser.set_defaults(hooks=hooks)
 
@@ -107,7 +109,7 @@ def _read_piped(args: Namespace) -> str:
         lang = Settings().lang
         with suppress(GlasshoundError):  # the session meets the fault again, and reports it
             lang = _settings_and_warnings(args)[0].lang
-        print(word("turn.waiting_for_input", lang), file=sys.stderr, flush=True)
+        print(translate("turn.waiting_for_input", lang), file=sys.stderr, flush=True)
 
     timer = threading.Timer(QUIET_SECONDS, explain_wait)
     timer.start()
@@ -118,7 +120,7 @@ def _read_piped(args: Namespace) -> str:
         timer.cancel()
 
 
-def headless(args: Namespace, options: Options, play: Play) -> int:
+def headless(args: Namespace, options: SessionOptions, play: Play) -> int:
     with private_stdout() as out:
         return asyncio.run(_headless(args, options, play, out))
 
@@ -131,7 +133,7 @@ def private_stdout() -> Iterator[TextIO]:
         yield out
 
 
-async def _headless(args: Namespace, options: Options, play: Play, out: TextIO) -> int:
+async def _headless(args: Namespace, options: SessionOptions, play: Play, out: TextIO) -> int:
     async with Session(options) as session:
         report = Report(session, out if args.json else None)
         session.recorder.listeners.append(report)

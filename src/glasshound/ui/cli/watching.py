@@ -12,29 +12,30 @@ from typing import Any
 from msgspec.structs import replace
 
 from glasshound.core.commands import Stop
-from glasshound.core.seams import load
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import translate
+from glasshound.core.lazy import load
+from glasshound.core.local_server import HOST, privately
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
-from glasshound.core.words import GlasshoundError, word
-from glasshound.engine.endpoint.endpoint import Endpoint as LocalEndpoint
-from glasshound.engine.endpoint.loopback import HOST, privately
-from glasshound.engine.endpoint.routes import Routes
-from glasshound.engine.endpoint.served import Served
-from glasshound.engine.endpoint.transcript import start_for
+from glasshound.engine.openai_server.app import Routes
+from glasshound.engine.openai_server.model import Served
+from glasshound.engine.openai_server.sessions import CompletionService as LocalEndpoint
+from glasshound.engine.openai_server.sessions import start_for
 from glasshound.engine.turn import POLL_SECONDS
 from glasshound.extensions.extensions import Extensions
 from glasshound.insight.watch.proxy import Proxy
-from glasshound.insight.watch.recording import MOST_OPEN, Recording
+from glasshound.insight.watch.recorder import MOST_OPEN, Recording
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
 from glasshound.models.catalog import Catalog
-from glasshound.models.endpoints import Endpoint, address_of
-from glasshound.models.entries import PROVIDERS, Entry
+from glasshound.models.config import PROVIDERS, ModelConfig
+from glasshound.models.hosted.endpoint import Endpoint, address_of
 from glasshound.models.hosted.model import HostedModel
 from glasshound.models.local.model import LocalModel
 from glasshound.ui.cli.serving import loaded
 from glasshound.ui.cli.turn import settings_from
-from glasshound.ui.wording import printable
+from glasshound.ui.render.events import printable
 
 SIDES = ("openai", "anthropic")
 NO_KEY = "not-needed"  # clients will not start without one
@@ -43,7 +44,7 @@ NO_KEY = "not-needed"  # clients will not start without one
 def run(args: Namespace) -> int:
     command = args.watched[args.watched[:1] == ["--"] :]
     if not command:
-        print(word("watch.no_command", args.lang), file=sys.stderr)
+        print(translate("watch.no_command", args.lang), file=sys.stderr)
         return 2
     with Journal() as journal:
         return asyncio.run(_Watch(journal, settings_from(args), command).run(args.model))
@@ -113,13 +114,13 @@ class _Watch:
         return self._recorders[-1]
 
     def _say(self, code: str, **data: Any) -> None:
-        print(printable(word(code, self._settings.lang, **data)), file=sys.stderr)
+        print(printable(translate(code, self._settings.lang, **data)), file=sys.stderr)
 
 
 def _usual(side: str) -> Endpoint:
     """Where the child would have gone by itself, with its own key."""
     older = os.environ.get(f"{side.upper()}_API_BASE", "").strip()
-    url_name, entry = PROVIDERS[side].url_name, Entry(side)
+    url_name, entry = PROVIDERS[side].url_name, ModelConfig(side)
     if older and not os.environ.get(url_name):
         entry = replace(entry, custom_endpoint=replace(entry.custom_endpoint, url=older))
     return Endpoint(entry, address_of(entry, url_name), "", {})

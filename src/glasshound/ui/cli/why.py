@@ -8,20 +8,21 @@ from typing import Any
 
 import msgspec
 
-from glasshound.core.words import GlasshoundError, word
-from glasshound.insight.findings import Why
-from glasshound.insight.why import Inquiry, Question
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import translate
+from glasshound.insight.why.ablation import Inquiry, Question
+from glasshound.insight.why.results import Why
 from glasshound.journal.store import Journal
 from glasshound.ui.cli.progress import ProgressLine
 from glasshound.ui.cli.signals import stop_on_signals
 from glasshound.ui.cli.tables import aligned
 from glasshound.ui.commands.why import offer, report
-from glasshound.ui.wording import printable
+from glasshound.ui.render.events import printable
 
 
 def run(args: Namespace) -> int:
     def say(code: str, /, **data: Any) -> str:
-        return word(code, args.lang, **data)
+        return translate(code, args.lang, **data)
 
     progress = ProgressLine(args.lang)
 

@@ -1,1 +1,1 @@
-"""The slash commands. They know a session and a `Face`, and nothing of how either is drawn."""
+"""The slash commands. They know a session and a `Frontend`, and nothing of how either is drawn."""

@@ -11,30 +11,30 @@ from glasshound.core.encoding import decode
 from glasshound.core.events import Rewind, Snapshot, SubAgentStart, ToolResult
 from glasshound.core.git import Git
 from glasshound.engine.session import Session
-from glasshound.insight.edits import edited_files, edits_in
-from glasshound.insight.restoring import named
-from glasshound.insight.sifting import events_of
-from glasshound.ui.commands.face import Face
+from glasshound.insight.changed_files import edited_files, edits_in
+from glasshound.insight.rewind.restore import named
+from glasshound.journal.queries import events_of
+from glasshound.ui.commands.frontend import Frontend
 
 MAX_DIFF = 300_000  # characters
 _HUNKS = re.compile(r"^@@ .*(?:\n(?!diff --git ).*)*", re.MULTILINE)
 
 
-async def diff(face: Face, _: str) -> None:
-    session, text = face.session, ""
+async def diff(frontend: Frontend, _: str) -> None:
+    session, text = frontend.session, ""
     git = Git(session.folder)
     in_git = await asyncio.to_thread(git.ask, "rev-parse", "--is-inside-work-tree") == "true"
     async for part in _uncommitted(git) if in_git else _edits(session):
         if len(text := text + part) > MAX_DIFF:
             break
     if text:
-        face.diff(session.secrets.mask(text)[:MAX_DIFF])
+        frontend.diff(session.secrets.mask(text)[:MAX_DIFF])
     if len(text) > MAX_DIFF:
-        face.say("commands.diff_cut", limit=MAX_DIFF)
+        frontend.show_message("commands.diff_cut", limit=MAX_DIFF)
     if not in_git and (paths := _by_commands(session)):
-        face.say("rewind.by_commands", paths=named(paths))
+        frontend.show_message("rewind.by_commands", paths=named(paths))
     elif not text:
-        face.say("commands.no_changes")
+        frontend.show_message("commands.no_changes")
 
 
 def _by_commands(session: Session) -> list[str]:

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
 from glasshound.engine.session import Session
-from glasshound.tools.constructor.drafts import updated
-from glasshound.tools.constructor.shelf import Made, Shelf, delete, folder
-from glasshound.ui.commands.face import Face, agrees
+from glasshound.tools.constructor.store import CustomTool, CustomToolStore, delete, folder, updated
+from glasshound.ui.commands.frontend import Frontend, agrees
 
 _ACTIONS = ("info", "approve", "enable", "disable", "delete")
 
@@ -14,14 +13,14 @@ _ACTIONS = ("info", "approve", "enable", "disable", "delete")
 def words(session: Session, before: list[str]) -> list[str]:
     if len(before) != 1:
         return [] if before else ["list", *_ACTIONS]
-    shelf = Shelf.read()
+    shelf = CustomToolStore.read()
     return [*shelf.tools, *(shelf.broken if before[0].lower() == "delete" else ())]
 
 
-async def run(face: Face, text: str) -> None:
-    shelf, (action, _, name) = Shelf.read(), " ".join(text.split()).partition(" ")
+async def run(frontend: Frontend, text: str) -> None:
+    shelf, (action, _, name) = CustomToolStore.read(), " ".join(text.split()).partition(" ")
     if (action := action.lower()) in ("", "list") and not name:
-        _list(face, shelf)
+        _list(frontend, shelf)
         return
     if action not in _ACTIONS or not name:
         raise GlasshoundError("commands.usage", usage=f"/uc [{'|'.join(_ACTIONS)} NAME]")
@@ -29,59 +28,59 @@ async def run(face: Face, text: str) -> None:
     if not alike and (file := shelf.broken_file(name)):
         if action != "delete":
             raise shelf.broken[file]
-        await _delete(face, folder() / file, file)
+        await _delete(frontend, folder() / file, file)
         return
     made = shelf.named(alike[0] if len(alike) == 1 else name)
     match action:
         case "info":
-            face.table([_row(face, made), (str(made.path), "", "")])
-            face.diff(made.changes_from(""))
+            frontend.table([_row(frontend, made), (str(made.path), "", "")])
+            frontend.diff(made.changes_from(""))
         case "approve":
-            await _approve(face, made)
+            await _approve(frontend, made)
         case "delete":
-            await _delete(face, made.path, made.name)
+            await _delete(frontend, made.path, made.name)
         case _:
-            _switch(face, made, on=action == "enable")
+            _switch(frontend, made, on=action == "enable")
 
 
-def _list(face: Face, shelf: Shelf) -> None:
+def _list(frontend: Frontend, shelf: CustomToolStore) -> None:
     if shelf.tools:
-        face.table([_row(face, made) for made in shelf.tools.values()])
+        frontend.table([_row(frontend, made) for made in shelf.tools.values()])
     else:
-        face.say("constructor.none_yet")
+        frontend.show_message("constructor.none_yet")
     for error in shelf.broken.values():
-        face.say(error.code, **error.data)
-    if not face.session.settings.enable_universal_constructor:
-        face.say("constructor.switched_off")
+        frontend.show_message(error.code, **error.data)
+    if not frontend.session.settings.enable_universal_constructor:
+        frontend.show_message("constructor.switched_off")
 
 
-def _row(face: Face, made: Made) -> tuple[str, str, str]:
-    return made.name, face.word(made.state), made.description
+def _row(frontend: Frontend, made: CustomTool) -> tuple[str, str, str]:
+    return made.name, frontend.translate(made.state), made.description
 
 
-async def _approve(face: Face, made: Made) -> None:
+async def _approve(frontend: Frontend, made: CustomTool) -> None:
     if not made.approved:
-        face.diff(made.unapproved_changes())
-        if not await _agrees(face, face.word("approval.code")):
+        frontend.diff(made.unapproved_changes())
+        if not await _agrees(frontend, frontend.translate("approval.code")):
             return
         made.approve()
-    face.table([_row(face, made)])
+    frontend.table([_row(frontend, made)])
 
 
-async def _delete(face: Face, path: Path, name: str) -> None:
-    if await _agrees(face, face.word("constructor.delete_it", path=path)):
+async def _delete(frontend: Frontend, path: Path, name: str) -> None:
+    if await _agrees(frontend, frontend.translate("constructor.delete_it", path=path)):
         delete(path)
-        face.say("constructor.deleted", name=name)
+        frontend.show_message("constructor.deleted", name=name)
 
 
-def _switch(face: Face, made: Made, on: bool) -> None:
+def _switch(frontend: Frontend, made: CustomTool, on: bool) -> None:
     """The user's own change to approved code is approved."""
     new = made if made.enabled == on else updated(made, None, enabled=on)
     new.save(over=made.source.text)
     if made.approved:
         new.approve()
-    face.table([_row(face, new)])
+    frontend.table([_row(frontend, new)])
 
 
-async def _agrees(face: Face, question: str) -> bool:
-    return await agrees(face, question, "constructor.no", "constructor.yes")
+async def _agrees(frontend: Frontend, question: str) -> bool:
+    return await agrees(frontend, question, "constructor.no", "constructor.yes")

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from glasshound.core.callbacks import CustomCommandResult
-from glasshound.core.hooks import Hooks
+from glasshound.core.plugins.dispatch import Hooks
+from glasshound.core.plugins.registry import CustomCommandResult
 from glasshound.core.settings import Settings
 from glasshound.engine.session import Session
 from glasshound.extensions.extensions import Extensions
@@ -35,7 +35,7 @@ def listing_of(extensions: Extensions, settings: Settings) -> dict[str, str]:
 
 
 async def run_if_named(session: Session, prompt: str) -> Handled | None:
-    """For a face with no commands of its own, where any other text is a prompt."""
+    """For a front end with no commands of its own, where any other text is a prompt."""
     call = _CALL.fullmatch(prompt.strip())
     return await run(session, call[1], call[2] or "") if call else None
 

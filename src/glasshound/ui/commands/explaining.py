@@ -2,41 +2,41 @@
 
 from collections.abc import Iterable
 
-from glasshound.core.words import GlasshoundError
-from glasshound.insight.comparison import compare
-from glasshound.insight.explain import explain_stored, step_of
+from glasshound.core.errors import GlasshoundError
+from glasshound.insight.diff import compare
+from glasshound.insight.explain.analysis import explain_stored, step_of
 from glasshound.ui.commands import changes
-from glasshound.ui.commands.face import Face
-from glasshound.ui.reports.compared import Compared
-from glasshound.ui.reports.explained import Explained
-from glasshound.ui.reports.tables import Table
+from glasshound.ui.commands.frontend import Frontend
+from glasshound.ui.render.diff import Compared
+from glasshound.ui.render.explain import Explained
+from glasshound.ui.render.tables import Table
 
 MOST_ROWS = 20
 
 
-async def explain(face: Face, step: str) -> None:
-    session = face.session
+async def explain(frontend: Frontend, step: str) -> None:
+    session = frontend.session
     found = explain_stored(session.journal, session.id)
     if not found.steps:
         raise GlasshoundError("explain.no_steps")
     report = Explained(found, session.settings.lang, MOST_ROWS)
-    _show(face, report.detail(step_of(found, step)) if step else report.overview())
+    _show(frontend, report.detail(step_of(found, step)) if step else report.overview())
 
 
-async def diff(face: Face, key: str) -> None:
+async def diff(frontend: Frontend, key: str) -> None:
     """Alone, it shows the folder's changes, and then compares a fork with its ancestor."""
-    session, journal = face.session, face.session.journal
+    session, journal = frontend.session, frontend.session.journal
     if not key:
-        await changes.diff(face, key)
+        await changes.diff(frontend, key)
     if other := journal.find(key).session if key else journal.find(session.id).ancestor:
         report = Compared(compare(journal, other, session.id), session.settings.lang, MOST_ROWS)
-        face.say("compare.with_this", other=other, verdict=report.verdict)
-        _show(face, report.tables())
+        frontend.show_message("compare.with_this", other=other, verdict=report.verdict)
+        _show(frontend, report.tables())
 
 
-def _show(face: Face, tables: Iterable[Table]) -> None:
+def _show(frontend: Frontend, tables: Iterable[Table]) -> None:
     for table in tables:
-        face.say("explain.said", text=table.title)
-        face.table([table.head, *table.rows])
+        frontend.show_message("explain.said", text=table.title)
+        frontend.table([table.head, *table.rows])
         if table.note:
-            face.say("explain.said", text=table.note)
+            frontend.show_message("explain.said", text=table.note)

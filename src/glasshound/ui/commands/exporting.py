@@ -3,15 +3,16 @@
 import asyncio
 from pathlib import Path
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expanded
-from glasshound.core.words import GlasshoundError, Lang, word
+from glasshound.core.i18n import Lang, translate
 from glasshound.journal.store import Journal
-from glasshound.ui.commands.face import Face
+from glasshound.ui.commands.frontend import Frontend
 from glasshound.ui.export.formats import FORMATS, Format, format_named
 
 
-async def run(face: Face, line: str) -> None:
-    session = face.session
+async def run(frontend: Frontend, line: str) -> None:
+    session = frontend.session
     if not session.recorder.conversation.turn:
         raise GlasshoundError("export.nothing_yet")
     chosen, typed = _asked_for(line.strip())
@@ -24,7 +25,7 @@ async def run(face: Face, line: str) -> None:
         raise GlasshoundError("export.exists", path=path) from error
     except (OSError, ValueError) as error:
         raise GlasshoundError("export.unwritable", path=path, cause=getattr(error, "strerror", error)) from error
-    face.say("export.written", path=path, masked=word("export.masked", session.settings.lang))
+    frontend.show_message("export.written", path=path, masked=translate("export.masked", session.settings.lang))
 
 
 def _asked_for(line: str) -> tuple[Format, str]:

@@ -4,23 +4,23 @@ import shlex
 from argparse import Namespace
 from dataclasses import replace
 
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.worktrees import name_or_path
-from glasshound.insight.fork import LATEST, Change, fork
+from glasshound.insight.fork import LATEST, ForkRequest, fork
 from glasshound.ui.cli.arguments import parse_fork
-from glasshound.ui.commands.face import Face
+from glasshound.ui.commands.frontend import Frontend
 from glasshound.ui.commands.history import carried
 
 
-def change_from(args: Namespace) -> Change:
+def change_from(args: Namespace) -> ForkRequest:
     if args.call is not None and args.result is None:
         raise GlasshoundError("fork.call_without_result")
     results = {} if args.result is None else {args.call or LATEST: args.result}
-    return Change(args.step, args.new_prompt, results, args.token, args.text, None, args.reload, args.worktree)
+    return ForkRequest(args.step, args.new_prompt, results, args.token, args.text, None, args.reload, args.worktree)
 
 
-async def run(face: Face, line: str) -> None:
-    session = face.session
+async def run(frontend: Frontend, line: str) -> None:
+    session = frontend.session
     try:
         words = shlex.split(line)
     except ValueError as error:
@@ -31,4 +31,4 @@ async def run(face: Face, line: str) -> None:
     args.worktree = args.worktree and name_or_path(args.worktree, session.folder)
     settings = {**session.overrides, **dict(args.set_later or ())}
     options = replace(carried(session), model=args.model, agent=args.agent, settings=settings)
-    await face.fork(fork(options, session.id, change_from(args)))
+    await frontend.fork(fork(options, session.id, change_from(args)))

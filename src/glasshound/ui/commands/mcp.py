@@ -8,22 +8,23 @@ from pathlib import Path
 
 import pyjson5
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import stray_escape
 from glasshound.core.messages import Json
-from glasshound.core.words import GlasshoundError
 from glasshound.engine.session import Session
-from glasshound.extensions.mcp import bindings, config
+from glasshound.extensions.mcp import config
+from glasshound.extensions.mcp import config as bindings
 from glasshound.extensions.mcp.catalog import Template, templates
 from glasshound.extensions.mcp.content import blocks_of, describe_prompt, describe_resource, observation_of
-from glasshound.extensions.mcp.server import Server
+from glasshound.extensions.mcp.server import McpServer
 from glasshound.ui.browser import open_browser
-from glasshound.ui.commands.face import Face
+from glasshound.ui.commands.frontend import Frontend
 
 LOG_LINES = 100
 _WORD = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|(\S*))\s*(.*)""", re.DOTALL)
 
 
-async def run(face: Face, text: str) -> None:
+async def run(frontend: Frontend, text: str) -> None:
     verb, rest = _next_word(text)
     if not (known := _VERBS.get(verb.lower() or "list")):
         raise GlasshoundError("commands.usage", usage=f"/mcp [{'|'.join(_VERBS)}]")
@@ -32,7 +33,7 @@ async def run(face: Face, text: str) -> None:
     given, taken = bool(name) + bool(rest), arguments.split()
     if not sum(word.isalpha() for word in taken) <= given <= len(taken):
         raise GlasshoundError("commands.usage", usage=f"/mcp {verb.lower()} {arguments}".strip())
-    await act(face, name, rest)
+    await act(frontend, name, rest)
 
 
 def words(session: Session, before: list[str]) -> list[str]:
@@ -50,126 +51,130 @@ def words(session: Session, before: list[str]) -> list[str]:
     return []
 
 
-async def _list(face: Face, *_: str) -> None:
-    servers = face.session.extensions.servers
-    known, bound = servers.known(face.session.folder), servers.bindings(face.session.folder)
+async def _list(frontend: Frontend, *_: str) -> None:
+    servers = frontend.session.extensions.servers
+    known, bound = servers.known(frontend.session.folder), servers.bindings(frontend.session.folder)
     if not known:
-        face.say("mcp.none")
-    face.table([(name, _summary(face, server, bound.agents_of(name))) for name, server in known.items()])
+        frontend.show_message("mcp.none")
+    frontend.table([(name, _summary(frontend, server, bound.agents_of(name))) for name, server in known.items()])
 
 
-async def _status(face: Face, name: str, _: str) -> None:
+async def _status(frontend: Frontend, name: str, _: str) -> None:
     if not name:
-        return await _list(face)
-    session, server = face.session, _server(face, name)
+        return await _list(frontend)
+    session, server = frontend.session, _server(frontend, name)
     entry, agents = server.entry, session.extensions.servers.bindings(session.folder).agents_of(name)
     place = shlex.join(map(str, (entry.command, *entry.args))) if entry.type == "stdio" else entry.url
-    rows = [(name, _summary(face, server, agents)), (entry.type, place), (face.word("mcp.file"), entry.file)]
+    rows = [
+        (name, _summary(frontend, server, agents)),
+        (entry.type, place),
+        (frontend.translate("mcp.file"), entry.file),
+    ]
     if server.failure:
-        rows.append((face.word("mcp.last_failure"), server.failure.worded(session.settings.lang)))
+        rows.append((frontend.translate("mcp.last_failure"), server.failure.worded(session.settings.lang)))
     if server.state == "running":
-        rows.append((face.word("mcp.tools"), ", ".join(sorted(tool["name"] for tool in server.offer.tools))))
-    return _table(face, server, rows)
+        rows.append((frontend.translate("mcp.tools"), ", ".join(sorted(tool["name"] for tool in server.offer.tools))))
+    return _table(frontend, server, rows)
 
 
-async def _start(face: Face, name: str, _: str) -> None:
+async def _start(frontend: Frontend, name: str, _: str) -> None:
     async def open_url(url: str) -> None:
-        face.say("mcp.browser", name=name, url=url)
+        frontend.show_message("mcp.browser", name=name, url=url)
         open_browser(url)
 
-    server = _server(face, name, to_use=True)
+    server = _server(frontend, name, to_use=True)
     await server.start(open_url)
-    face.say("mcp.started", name=name, count=len(server.offer.tools))
+    frontend.show_message("mcp.started", name=name, count=len(server.offer.tools))
 
 
-async def _stop(face: Face, name: str, _: str) -> None:
-    await _server(face, name).stop()
-    face.say("mcp.is_stopped", name=name)
+async def _stop(frontend: Frontend, name: str, _: str) -> None:
+    await _server(frontend, name).stop()
+    frontend.show_message("mcp.is_stopped", name=name)
 
 
-async def _restart(face: Face, name: str, rest: str) -> None:
-    await _server(face, name).stop()
-    await _start(face, name, rest)
+async def _restart(frontend: Frontend, name: str, rest: str) -> None:
+    await _server(frontend, name).stop()
+    await _start(frontend, name, rest)
 
 
-async def _logs(face: Face, name: str, _: str) -> None:
-    server = _server(face, name)
+async def _logs(frontend: Frontend, name: str, _: str) -> None:
+    server = _server(frontend, name)
     if lines := server.log.text.splitlines()[-LOG_LINES:]:
-        _table(face, server, [(line,) for line in lines])
+        _table(frontend, server, [(line,) for line in lines])
     else:
-        face.say("mcp.no_log", name=name)
+        frontend.show_message("mcp.no_log", name=name)
 
 
-async def _add(face: Face, name: str, text: str) -> None:
+async def _add(frontend: Frontend, name: str, text: str) -> None:
     if text:
         entry = _typed_entry(text)
-    elif template := templates(face.session.extensions.hooks).get(name):
-        entry = await _filled(face, template)
+    elif template := templates(frontend.session.extensions.hooks).get(name):
+        entry = await _filled(frontend, template)
     else:
         raise GlasshoundError("mcp.no_template", name=name)
     config.add_entry(name, entry)
-    face.say("mcp.added", name=name, path=config.servers_file())
+    frontend.show_message("mcp.added", name=name, path=config.servers_file())
 
 
-async def _remove(face: Face, name: str, _: str) -> None:
-    session = face.session
+async def _remove(frontend: Frontend, name: str, _: str) -> None:
+    session = frontend.session
     server = session.extensions.servers.known(session.folder).get(name)
     if server and Path(server.entry.file) != config.servers_file():
         raise GlasshoundError("mcp.of_the_project", name=name, path=server.entry.file)
     config.remove_entry(name)
     if server:
         await server.stop()
-    face.say("mcp.removed", name=name)
+    frontend.show_message("mcp.removed", name=name)
 
 
-async def _bind(face: Face, name: str, text: str) -> None:
-    _server(face, name)
+async def _bind(frontend: Frontend, name: str, text: str) -> None:
+    _server(frontend, name)
     typed = text.removesuffix("manual") if text.split()[-1:] == ["manual"] else text
-    agent = face.session.extensions.agent(typed).name if typed else face.session.agent.name
+    agent = frontend.session.extensions.agent(typed).name if typed else frontend.session.agent.name
     bindings.bind(name, agent, auto_start=typed == text)
-    await _list(face)
+    await _list(frontend)
 
 
-async def _unbind(face: Face, name: str, agent: str) -> None:
-    bindings.unbind(name, agent.strip().lower() or face.session.agent.name)
-    await _list(face)
+async def _unbind(frontend: Frontend, name: str, agent: str) -> None:
+    bindings.unbind(name, agent.strip().lower() or frontend.session.agent.name)
+    await _list(frontend)
 
 
-async def _catalog(face: Face, *_: str) -> None:
-    offered = templates(face.session.extensions.hooks)
-    face.say("mcp.catalog" if offered else "mcp.no_catalog")
-    face.table([(name, template.description) for name, template in offered.items()])
+async def _catalog(frontend: Frontend, *_: str) -> None:
+    offered = templates(frontend.session.extensions.hooks)
+    frontend.show_message("mcp.catalog" if offered else "mcp.no_catalog")
+    frontend.table([(name, template.description) for name, template in offered.items()])
 
 
-async def _resources(face: Face, name: str, uri: str) -> None:
-    server = _server(face, name, to_use=True)
+async def _resources(frontend: Frontend, name: str, uri: str) -> None:
+    server = _server(frontend, name, to_use=True)
     if uri:
         result = await server.ask(lambda connection: connection.read_resource(uri.strip()))
-        rows: list[tuple[str, ...]] = [(observation_of(face.session.workspace, result).text,)]
+        rows: list[tuple[str, ...]] = [(observation_of(frontend.session.workspace, result).text,)]
     else:
         rows = list(map(describe_resource, await server.ask(lambda connection: connection.resources())))
-    _table(face, server, rows or [(face.word("mcp.nothing_offered", name=name),)])
+    _table(frontend, server, rows or [(frontend.translate("mcp.nothing_offered", name=name),)])
 
 
-async def _prompts(face: Face, name: str, text: str) -> None:
-    server = _server(face, name, to_use=True)
+async def _prompts(frontend: Frontend, name: str, text: str) -> None:
+    server = _server(frontend, name, to_use=True)
     if not text:
         rows: list[tuple[str, ...]] = list(map(describe_prompt, await server.ask(lambda c: c.prompts())))
-        return _table(face, server, rows or [(face.word("mcp.nothing_offered", name=name),)])
+        return _table(frontend, server, rows or [(frontend.translate("mcp.nothing_offered", name=name),)])
     prompt, *pairs = _split(text)
     if not all("=" in pair for pair in pairs):
         raise GlasshoundError("commands.usage", usage="/mcp prompts NAME PROMPT [KEY=VALUE ...]")
     arguments = dict(pair.split("=", 1) for pair in pairs)
     result = await server.ask(lambda connection: connection.get_prompt(prompt, arguments))
-    if face.session.turn:
+    if frontend.session.turn:
         raise GlasshoundError("commands.not_now", name="mcp prompts")
     if not blocks_of(result):
         raise GlasshoundError("mcp.nothing_offered", name=name)
-    return face.send(observation_of(face.session.workspace, result).text)
+    return frontend.send(observation_of(frontend.session.workspace, result).text)
 
 
-def _server(face: Face, name: str, to_use: bool = False) -> Server:
-    session = face.session
+def _server(frontend: Frontend, name: str, to_use: bool = False) -> McpServer:
+    session = frontend.session
     if not (server := session.extensions.servers.known(session.folder).get(name)):
         raise GlasshoundError("mcp.unknown", name=name)
     if to_use and session.settings.disable_mcp:
@@ -177,21 +182,21 @@ def _server(face: Face, name: str, to_use: bool = False) -> Server:
     return server
 
 
-def _summary(face: Face, server: Server, agents: list[str]) -> str:
-    off = server.state == "idle" and (face.session.settings.disable_mcp or not server.entry.enabled)
-    state = face.word("mcp.state_off" if off else f"mcp.state_{server.state}", count=len(server.offer.tools))
-    return " · ".join((state, server.entry.type, ", ".join(agents) or face.word("mcp.global")))
+def _summary(frontend: Frontend, server: McpServer, agents: list[str]) -> str:
+    off = server.state == "idle" and (frontend.session.settings.disable_mcp or not server.entry.enabled)
+    state = frontend.translate("mcp.state_off" if off else f"mcp.state_{server.state}", count=len(server.offer.tools))
+    return " · ".join((state, server.entry.type, ", ".join(agents) or frontend.translate("mcp.global")))
 
 
-def _table(face: Face, server: Server, rows: Sequence[Sequence[str]]) -> None:
-    face.table([tuple(map(server.log.cleaned, row)) for row in rows])
+def _table(frontend: Frontend, server: McpServer, rows: Sequence[Sequence[str]]) -> None:
+    frontend.table([tuple(map(server.log.cleaned, row)) for row in rows])
 
 
-async def _filled(face: Face, template: Template) -> Json:
+async def _filled(frontend: Frontend, template: Template) -> Json:
     answers = {}
     for blank in template.blanks:
         question = (blank.prompt or blank.name) + (f" [{blank.default}]" if blank.default != "" else "")
-        answers[blank.name] = (await face.ask(question)).strip() or str(blank.default)
+        answers[blank.name] = (await frontend.ask(question)).strip() or str(blank.default)
         if blank.required and not answers[blank.name]:
             raise GlasshoundError("mcp.blank", name=blank.name)
     return template.filled(answers)
@@ -225,7 +230,7 @@ def _next_word(text: str) -> tuple[str, str]:
     return "".join(spellings), rest.strip()
 
 
-_VERBS: dict[str, tuple[Callable[[Face, str, str], Awaitable[None]], str]] = {
+_VERBS: dict[str, tuple[Callable[[Frontend, str, str], Awaitable[None]], str]] = {
     "list": (_list, ""),
     "status": (_status, "[NAME]"),
     "start": (_start, "NAME"),

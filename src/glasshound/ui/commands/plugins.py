@@ -1,11 +1,11 @@
 """Commands for plugins, and for trust in what a project ships."""
 
-from glasshound.core.callbacks import Plugin
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.plugins.registry import Plugin
 from glasshound.core.settings import as_typed, save_setting
 from glasshound.core.trust import Trust
-from glasshound.core.words import GlasshoundError
 from glasshound.engine.session import Session
-from glasshound.ui.commands.face import Face, agrees
+from glasshound.ui.commands.frontend import Frontend, agrees
 
 SHOWN_FILES = 30
 
@@ -17,8 +17,8 @@ def plugin_words(session: Session, before: list[str]) -> list[str]:
     return [name for name in session.extensions.found if (name in off) == (before == ["enable"])]
 
 
-async def plugins(face: Face, text: str) -> None:
-    session = face.session
+async def plugins(frontend: Frontend, text: str) -> None:
+    session = frontend.session
     match text.split():
         case ["enable" | "disable" as verb, name]:
             if name not in session.extensions.found:
@@ -32,13 +32,15 @@ async def plugins(face: Face, text: str) -> None:
         case _:
             raise GlasshoundError("commands.usage", usage="/plugins [enable NAME | disable NAME]")
     active = {plugin.origin: plugin for plugin in session.extensions.hooks.plugins}
-    face.table([(f.name, f.tier, *_state(face, active.get(f.origin))) for f in session.extensions.found.values()])
+    frontend.table(
+        [(f.name, f.tier, *_state(frontend, active.get(f.origin))) for f in session.extensions.found.values()]
+    )
 
 
-def _state(face: Face, plugin: Plugin | None) -> tuple[str, str]:
+def _state(frontend: Frontend, plugin: Plugin | None) -> tuple[str, str]:
     if plugin is None:
-        return "", face.word("plugins.off")
-    state = face.word("plugins.on" if plugin.loaded else "plugins.broken")
+        return "", frontend.translate("plugins.off")
+    state = frontend.translate("plugins.on" if plugin.loaded else "plugins.broken")
     return f"{1000 * plugin.seconds:,.0f} ms", "\n".join([state, *dict.fromkeys(plugin.errors)])
 
 
@@ -49,21 +51,21 @@ def files_of(trust: Trust, items: list[str]) -> list[str]:
     return files if len(files) <= SHOWN_FILES else [*files[:SHOWN_FILES], f"… +{len(files) - SHOWN_FILES}"]
 
 
-async def trust(face: Face, text: str) -> None:
-    session, project = face.session, face.session.extensions.trust
+async def trust(frontend: Frontend, text: str) -> None:
+    session, project = frontend.session, frontend.session.extensions.trust
     if text == "revoke":
         project.revoke()
-        face.say("plugins.revoked")
+        frontend.show_message("plugins.revoked")
     elif text:
         raise GlasshoundError("commands.usage", usage="/trust [revoke]")
     elif pending := project.pending():
         digests = {item: project.digest(item) for item in pending}
-        face.say("plugins.ships", folder=project.folder)
-        face.table([(name,) for name in files_of(project, pending)])
-        if not await agrees(face, face.word("plugins.trust_it"), "plugins.not_now", "plugins.do_trust"):
+        frontend.show_message("plugins.ships", folder=project.folder)
+        frontend.table([(name,) for name in files_of(project, pending)])
+        if not await agrees(frontend, frontend.translate("plugins.trust_it"), "plugins.not_now", "plugins.do_trust"):
             return
         project.grant(pending, digests)
-        face.say("plugins.trusted", folder=project.folder)
+        frontend.show_message("plugins.trusted", folder=project.folder)
     else:
-        face.say("plugins.nothing_to_trust", folder=project.folder)
+        frontend.show_message("plugins.nothing_to_trust", folder=project.folder)
     await session.refresh()

@@ -1,14 +1,14 @@
 """`/replay`."""
 
 from glasshound.insight.replay import replay
-from glasshound.ui.commands.face import Face
+from glasshound.ui.commands.frontend import Frontend
 
 
-async def run(face: Face, _: str) -> None:
-    session = face.session
+async def run(frontend: Frontend, _: str) -> None:
+    session = frontend.session
     result = await replay(session.journal, session.id)
     for note in result.notes:
-        face.say(note.code, **note.data)
-    face.table([(result.headline(session.settings.lang),)])
+        frontend.show_message(note.code, **note.data)
+    frontend.table([(result.headline(session.settings.lang),)])
     if result.difference:
-        face.diff(result.difference.diff)
+        frontend.diff(result.difference.diff)

@@ -2,28 +2,29 @@
 
 from collections import Counter
 
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import Lang, translate
 from glasshound.core.messages import Message, ModelMessage, ToolMessage
 from glasshound.core.settings import settings_file
-from glasshound.core.words import GlasshoundError, Lang, word
-from glasshound.engine.prompt import assemble
+from glasshound.engine.system_prompt import assemble
 from glasshound.journal.conversation import estimate, estimate_message
-from glasshound.journal.spend import Spend
-from glasshound.ui.commands.face import Face
+from glasshound.journal.usage import UsageTotals
+from glasshound.ui.commands.frontend import Frontend
 
 
 def rounded_dollars(cost: float) -> str:
     return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
 
 
-def cost_of(spend: Spend, lang: Lang) -> str:
+def cost_of(spend: UsageTotals, lang: Lang) -> str:
     if spend.requests and spend.unpriced == spend.requests:
-        return word("commands.cost_unknown", lang)
+        return translate("commands.cost_unknown", lang)
     dollars = rounded_dollars(spend.cost)
-    return word("commands.cost_partly_known", lang, dollars=dollars) if spend.unpriced else dollars
+    return translate("commands.cost_partly_known", lang, dollars=dollars) if spend.unpriced else dollars
 
 
-async def show(face: Face, _: str) -> None:
-    session = face.session
+async def show(frontend: Frontend, _: str) -> None:
+    session = frontend.session
     model, settings = session.in_force
     name = session.journal.find(session.id).name
     facts = {
@@ -31,41 +32,41 @@ async def show(face: Face, _: str) -> None:
         "commands.row_folder": "\n".join(map(str, [session.folder, *session.added])),
         "commands.row_agent": session.agent.name,
         "commands.row_model": model or "-",
-        "commands.row_mode": f"{settings.mode}: {face.word(f'commands.mode_{settings.mode}')}",
-        **({"commands.row_sandbox": face.word("commands.sandbox_on")} if settings.sandbox else {}),
+        "commands.row_mode": f"{settings.mode}: {frontend.translate(f'commands.mode_{settings.mode}')}",
+        **({"commands.row_sandbox": frontend.translate("commands.sandbox_on")} if settings.sandbox else {}),
         "commands.row_thinking": settings.thinking or "default",
         "commands.row_settings": str(settings_file()),
     }
-    face.table([(face.word(code), fact) for code, fact in facts.items()])
+    frontend.table([(frontend.translate(code), fact) for code, fact in facts.items()])
 
 
-async def tools(face: Face, _: str) -> None:
-    face.table(
-        [(tool.name, tool.spec.description.partition(". ")[0]) for tool in (await face.session.toolbox()).offered]
+async def tools(frontend: Frontend, _: str) -> None:
+    frontend.table(
+        [(tool.name, tool.spec.description.partition(". ")[0]) for tool in (await frontend.session.toolbox()).offered]
     )
 
 
-async def cost(face: Face, _: str) -> None:
-    recorder, lang = face.session.recorder, face.session.settings.lang
+async def cost(frontend: Frontend, _: str) -> None:
+    recorder, lang = frontend.session.recorder, frontend.session.settings.lang
     spends = (recorder.spend, recorder.turn_spend)
 
     def tokens(field: str) -> list[str]:
         return [f"{getattr(spend, field):,}{' + ?' if spend.unmeasured else ''}" for spend in spends]
 
-    face.table(
+    frontend.table(
         [
-            ("", face.word("commands.row_session"), face.word("commands.last_turn")),
-            (face.word("commands.row_requests"), *(str(spend.requests) for spend in spends)),
-            (face.word("commands.row_input"), *tokens("input_tokens")),
-            (face.word("commands.row_cached"), *tokens("cache_read_tokens")),
-            (face.word("commands.row_output"), *tokens("output_tokens")),
-            (face.word("commands.row_cost"), *(cost_of(spend, lang) for spend in spends)),
+            ("", frontend.translate("commands.row_session"), frontend.translate("commands.last_turn")),
+            (frontend.translate("commands.row_requests"), *(str(spend.requests) for spend in spends)),
+            (frontend.translate("commands.row_input"), *tokens("input_tokens")),
+            (frontend.translate("commands.row_cached"), *tokens("cache_read_tokens")),
+            (frontend.translate("commands.row_output"), *tokens("output_tokens")),
+            (frontend.translate("commands.row_cost"), *(cost_of(spend, lang) for spend in spends)),
         ]
     )
 
 
-async def context(face: Face, _: str) -> None:
-    session, conversation = face.session, face.session.recorder.conversation
+async def context(frontend: Frontend, _: str) -> None:
+    session, conversation = frontend.session, frontend.session.recorder.conversation
     skills = session.extensions.skills(session.settings)
     built = await assemble(session.agent, session.settings, session.extensions, skills, session.model_name or "")
     sizes = Counter[str]()
@@ -76,17 +77,17 @@ async def context(face: Face, _: str) -> None:
     )
     counts = Counter(map(_kind, conversation.messages))
     for message in conversation.messages:
-        sizes[face.word(_kind(message), count=counts[_kind(message)])] += estimate_message(message)
-    face.table([(source, f"~{round(size * conversation.scale):,}") for source, size in sizes.items()])
+        sizes[frontend.translate(_kind(message), count=counts[_kind(message)])] += estimate_message(message)
+    frontend.table([(source, f"~{round(size * conversation.scale):,}") for source, size in sizes.items()])
     total = round(sizes.total() * conversation.scale)
-    face.say("commands.context_total", tokens=total, window=session.requests.window)
+    frontend.show_message("commands.context_total", tokens=total, window=session.requests.window)
 
 
-async def copy(face: Face, _: str) -> None:
-    messages = reversed(face.session.recorder.conversation.messages)
+async def copy(frontend: Frontend, _: str) -> None:
+    messages = reversed(frontend.session.recorder.conversation.messages)
     if not (reply := next((m.reply for m in messages if isinstance(m, ModelMessage) and m.reply.strip()), None)):
         raise GlasshoundError("commands.nothing_to_copy")
-    await face.copy(reply)
+    await frontend.copy(reply)
 
 
 def _kind(message: Message) -> str:

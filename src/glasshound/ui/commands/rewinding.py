@@ -5,31 +5,31 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import cast, get_args
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import RunStart
-from glasshound.core.words import GlasshoundError
-from glasshound.insight.rewind import Only, Preview, Step, Wish, preview, rewind
-from glasshound.insight.sifting import events_of
-from glasshound.ui.commands.face import Choice, Face
+from glasshound.insight.rewind.plan import Only, Preview, RewindRequest, Step, preview, rewind
+from glasshound.journal.queries import events_of
+from glasshound.ui.commands.frontend import Choice, Frontend
 
 MOST_ROWS = 200
 _USAGE = "/rewind [TURN] [files|conversation] [keep PATH…]"
 
 
-async def run(face: Face, line: str) -> None:
+async def run(frontend: Frontend, line: str) -> None:
     words, keep = _split(line)
     only = words.pop() if words and words[-1] in get_args(Only) else None
     if len(words) > 1 or not all(word.isdecimal() and len(word) < 10 for word in words):
         raise GlasshoundError("commands.usage", usage=_USAGE)
-    turn = words[0] if words else await face.choose(face.word("rewind.which_turn"), _turns(face))
-    await _offer(face, Wish(int(turn), cast(Only | None, only), keep))
+    turn = words[0] if words else await frontend.choose(frontend.translate("rewind.which_turn"), _turns(frontend))
+    await _offer(frontend, RewindRequest(int(turn), cast(Only | None, only), keep))
 
 
-async def undo(face: Face, _: str) -> None:
-    await _offer(face, Wish(int(_turns(face)[0].value)))
+async def undo(frontend: Frontend, _: str) -> None:
+    await _offer(frontend, RewindRequest(int(_turns(frontend)[0].value)))
 
 
-async def redo(face: Face, _: str) -> None:
-    await _offer(face, Wish(None))
+async def redo(frontend: Frontend, _: str) -> None:
+    await _offer(frontend, RewindRequest(None))
 
 
 def described(seen: Preview, say: Callable[..., str]) -> Iterator[list[tuple[str, ...]]]:
@@ -62,35 +62,37 @@ def _split(line: str) -> tuple[list[str], tuple[str, ...]]:
     return lower[:end], tuple(words[end + 1 :])
 
 
-async def _offer(face: Face, wish: Wish) -> None:
-    session = face.session
+async def _offer(frontend: Frontend, wish: RewindRequest) -> None:
+    session = frontend.session
     while True:
         seen = preview(session.journal, session.id, wish)
-        answer = await _ask(face, seen)
+        answer = await _ask(frontend, seen)
         if answer != "keep":
             break
         steps = sorted(seen.steps, key=lambda step: not step.maybe_yours)
-        choices = [Choice(step.path, step.path, _mark(step, face.word)) for step in steps]
-        wish = replace(wish, keep=(*wish.keep, *await face.choose_many(face.word("rewind.which_to_keep"), choices)))
+        choices = [Choice(step.path, step.path, _mark(step, frontend.translate)) for step in steps]
+        wish = replace(
+            wish, keep=(*wish.keep, *await frontend.choose_many(frontend.translate("rewind.which_to_keep"), choices))
+        )
     if answer == "yes":
         rewind(session.history.recorder, wish)
     else:
-        face.say("rewind.not_done")
+        frontend.show_message("rewind.not_done")
 
 
-async def _ask(face: Face, seen: Preview) -> str:
+async def _ask(frontend: Frontend, seen: Preview) -> str:
     if seen.diff:
-        face.diff(face.session.secrets.mask(seen.diff))
-    for table in described(seen, face.word):
-        face.table(table)
+        frontend.diff(frontend.session.secrets.mask(seen.diff))
+    for table in described(seen, frontend.translate):
+        frontend.table(table)
     answers = ("yes", "no", "keep") if seen.steps else ("yes", "no")
-    choices = [Choice(answer, face.word(f"rewind.{answer}")) for answer in answers]
-    return await face.choose(face.word("rewind.go_on"), choices, "yes")
+    choices = [Choice(answer, frontend.translate(f"rewind.{answer}")) for answer in answers]
+    return await frontend.choose(frontend.translate("rewind.go_on"), choices, "yes")
 
 
-def _turns(face: Face) -> list[Choice]:
+def _turns(frontend: Frontend) -> list[Choice]:
     """Those still in the conversation, the latest first."""
-    session = face.session
+    session = frontend.session
     starts = events_of(session.journal, session.id, RunStart)
     rewound = set(session.recorder.conversation.rewound)
     choices = [

@@ -4,13 +4,13 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from glasshound.core.files import read_typed, update_typed
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import read_config_text, update_config_text
 from glasshound.core.settings import PIN, TYPES, Settings, as_typed, choices_for, save_setting
-from glasshound.core.words import GlasshoundError
 from glasshound.engine.session import Session
-from glasshound.gate.allow_rules import KINDS, AllowRules, rules_file
-from glasshound.gate.in_force import Restrictions
-from glasshound.ui.commands.face import Choice, Face
+from glasshound.permissions.active_rules import Restrictions
+from glasshound.permissions.allow_rules import KINDS, AllowRules, rules_file
+from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.commands.models import model_names
 
 EFFORTS = (*choices_for("thinking"), "default")
@@ -48,42 +48,44 @@ def value_of(settings: Settings, key: str) -> str:
     return as_typed(value).lower() if isinstance(value, bool) else as_typed(value)
 
 
-async def set_(face: Face, text: str) -> None:
-    settings = face.session.settings
+async def set_(frontend: Frontend, text: str) -> None:
+    settings = frontend.session.settings
     if not text:
-        face.table([(key, value_of(settings, key) or "-") for key in setting_words(face.session, [])])
+        frontend.table([(key, value_of(settings, key) or "-") for key in setting_words(frontend.session, [])])
         return
     ((typed, value), *_) = _ASSIGNMENT.findall(text)
     key = _known_key(typed)
     if value:
-        _save(face, key, value)
+        _save(frontend, key, value)
     else:
-        about = face.word("commands.pin" if key.startswith(PIN) else f"settings.{key}")
-        face.table([(f"{key} = {value_of(settings, key) or '-'}", about)])
+        about = frontend.translate("commands.pin" if key.startswith(PIN) else f"settings.{key}")
+        frontend.table([(f"{key} = {value_of(settings, key) or '-'}", about)])
 
 
-async def reset(face: Face, typed: str) -> None:
-    _save(face, _known_key(typed), "")
+async def reset(frontend: Frontend, typed: str) -> None:
+    _save(frontend, _known_key(typed), "")
 
 
-async def thinking(face: Face, effort: str) -> None:
+async def thinking(frontend: Frontend, effort: str) -> None:
     choices = [Choice(name, name) for name in EFFORTS]
-    current = face.session.settings.thinking or "default"
-    effort = effort.lower() or await face.choose(face.word("settings.thinking"), choices, current)
-    face.session.set("thinking", "" if effort == "default" else effort)
-    face.say("commands.for_this_session", key="thinking", value=effort)
-    _say_if_deferred(face, "thinking")
+    current = frontend.session.settings.thinking or "default"
+    effort = effort.lower() or await frontend.choose(frontend.translate("settings.thinking"), choices, current)
+    frontend.session.set("thinking", "" if effort == "default" else effort)
+    frontend.show_message("commands.for_this_session", key="thinking", value=effort)
+    _say_if_deferred(frontend, "thinking")
 
 
-async def mode(face: Face, name: str) -> None:
-    session = face.session
-    choices = [Choice(name, name, face.word(f"commands.mode_{name}")) for name in choices_for("mode")]
-    session.set("mode", name or await face.choose(face.word("settings.mode"), choices, session.settings.mode))
-    face.say("commands.for_this_session", key="mode", value=session.settings.mode)
+async def mode(frontend: Frontend, name: str) -> None:
+    session = frontend.session
+    choices = [Choice(name, name, frontend.translate(f"commands.mode_{name}")) for name in choices_for("mode")]
+    session.set(
+        "mode", name or await frontend.choose(frontend.translate("settings.mode"), choices, session.settings.mode)
+    )
+    frontend.show_message("commands.for_this_session", key="mode", value=session.settings.mode)
 
 
-async def allow(face: Face, text: str) -> None:
-    rules = AllowRules(face.session.folder)
+async def allow(frontend: Frontend, text: str) -> None:
+    rules = AllowRules(frontend.session.folder)
     verb, _, rule = text.partition(" ")
     match verb.lower():
         case "add" if rule:
@@ -91,37 +93,39 @@ async def allow(face: Face, text: str) -> None:
         case "remove" if rule:
             rules.remove(rule)
         case "remove" if held := rules.all():
-            for chosen in await face.choose_many(face.word("commands.which_rules"), [Choice(r, r) for r in held]):
+            for chosen in await frontend.choose_many(
+                frontend.translate("commands.which_rules"), [Choice(r, r) for r in held]
+            ):
                 rules.remove(chosen)
         case "edit" if not rule:
-            before = read_typed(rules_file()) or f"[{face.session.folder}]\n"
-            if (after := (await face.edit(before)).rstrip("\n") + "\n") != before:
-                update_typed(rules_file(), lambda _: after)
+            before = read_config_text(rules_file()) or f"[{frontend.session.folder}]\n"
+            if (after := (await frontend.edit(before)).rstrip("\n") + "\n") != before:
+                update_config_text(rules_file(), lambda _: after)
         case "" | "list" | "remove":
             pass
         case _:
             raise GlasshoundError("commands.usage", usage="/allow [add RULE | remove [RULE] | edit]")
     allowed = rules.allowing()
-    face.say("commands.rules" if allowed else "commands.no_rules")
-    face.table([(rule,) for rule in allowed])
-    restrictions = Restrictions(face.session.folder).all()
+    frontend.show_message("commands.rules" if allowed else "commands.no_rules")
+    frontend.table([(rule,) for rule in allowed])
+    restrictions = Restrictions(frontend.session.folder).all()
     for kind in KINDS:
         if rows := [(one.rule.removeprefix(f"{kind} "), str(one.file)) for one in restrictions if one.kind == kind]:
-            face.say(f"commands.rules_{kind}")
-            face.table(rows)
+            frontend.show_message(f"commands.rules_{kind}")
+            frontend.table(rows)
 
 
-async def cd(face: Face, path: str) -> None:
+async def cd(frontend: Frontend, path: str) -> None:
     if path:
-        await face.session.use_folder(_unquoted(path))
-    face.say("commands.folder_now", path=face.session.folder)
+        await frontend.session.use_folder(_unquoted(path))
+    frontend.show_message("commands.folder_now", path=frontend.session.folder)
 
 
-async def add_dir(face: Face, path: str) -> None:
+async def add_dir(frontend: Frontend, path: str) -> None:
     if path:
-        face.session.add_folder(_unquoted(path))
-    face.say("commands.folders")
-    face.table([(str(folder),) for folder in dict.fromkeys([face.session.folder, *face.session.added])])
+        frontend.session.add_folder(_unquoted(path))
+    frontend.show_message("commands.folders")
+    frontend.table([(str(folder),) for folder in dict.fromkeys([frontend.session.folder, *frontend.session.added])])
 
 
 def _unquoted(path: str) -> Path:
@@ -137,9 +141,9 @@ def _known_key(typed: str) -> str:
     return typed.lower().replace("-", "_")
 
 
-def _save(face: Face, key: str, value: str) -> None:
+def _save(frontend: Frontend, key: str, value: str) -> None:
     """A name that does not exist is refused now, and not at the next start."""
-    session = face.session
+    session = frontend.session
     typed = value_of(session.settings.changed(key, value), key)
     if value and key == "default_agent":
         session.extensions.agent(typed)
@@ -149,10 +153,10 @@ def _save(face: Face, key: str, value: str) -> None:
     session.set(key, value)
     if value and key == "model":
         session.model_override = None  # it would outrank the setting
-    face.say("commands.saved", key=key, value=typed or "-")
-    _say_if_deferred(face, key)
+    frontend.show_message("commands.saved", key=key, value=typed or "-")
+    _say_if_deferred(frontend, key)
 
 
-def _say_if_deferred(face: Face, key: str) -> None:
-    if face.session.turn and key != "mode":
-        face.say("commands.from_next_turn")
+def _say_if_deferred(frontend: Frontend, key: str) -> None:
+    if frontend.session.turn and key != "mode":
+        frontend.show_message("commands.from_next_turn")

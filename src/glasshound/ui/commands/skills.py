@@ -4,28 +4,28 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.settings import as_typed, save_setting
-from glasshound.core.words import GlasshoundError
 from glasshound.engine.session import Session
-from glasshound.extensions.skills import installing
-from glasshound.extensions.skills.installing import Offer, in_thread
+from glasshound.extensions.skills import install as installing
+from glasshound.extensions.skills.install import Offer, in_thread
 from glasshound.extensions.skills.library import Skills
+from glasshound.extensions.skills.loader import Skill, plain_name
 from glasshound.extensions.skills.remote import Listed, read_catalog, without_login
-from glasshound.extensions.skills.skill import Skill, plain_name
-from glasshound.ui.commands.face import Choice, Face, agrees
+from glasshound.ui.commands.frontend import Choice, Frontend, agrees
 
 _CATALOG_URL = re.compile(r"https?://[^?#]+\.json(?:[?#].*)?", re.IGNORECASE)
 _ALL = "*"
 
 
-async def run(face: Face, text: str) -> None:
+async def run(frontend: Frontend, text: str) -> None:
     verb, _, rest = text.strip().partition(" ")
     if not verb:
-        menu = [Choice(name, name, face.word(f"skills.menu_{name}")) for name in VERBS]
-        verb = await face.choose(face.word("skills.menu"), menu)
+        menu = [Choice(name, name, frontend.translate(f"skills.menu_{name}")) for name in VERBS]
+        verb = await frontend.choose(frontend.translate("skills.menu"), menu)
     if verb.lower() not in VERBS:
         raise GlasshoundError("commands.usage", usage=f"/skills [{' | '.join(VERBS)}]")
-    await VERBS[verb.lower()](face, rest.strip())
+    await VERBS[verb.lower()](frontend, rest.strip())
 
 
 def words(session: Session, before: list[str]) -> list[str]:
@@ -41,16 +41,16 @@ def words(session: Session, before: list[str]) -> list[str]:
     return []
 
 
-async def _list(face: Face, _: str) -> None:
-    skills = _skills(face.session)
-    if not face.session.settings.skills_enabled:
+async def _list(frontend: Frontend, _: str) -> None:
+    skills = _skills(frontend.session)
+    if not frontend.session.settings.skills_enabled:
         raise GlasshoundError("skills.are_off")
     rows = []
     for name, skill in sorted(skills.found.items()):
-        state = face.word(_state(skill) if name in skills.enabled else "skills.off")
+        state = frontend.translate(_state(skill) if name in skills.enabled else "skills.off")
         credit = " ".join(filter(None, [skill.version, skill.author, *(f"#{tag}" for tag in skill.tags)]))
         rows.append((name, state, "\n".join(filter(None, [skill.description, credit, skill.origin]))))
-    face.table(rows)
+    frontend.table(rows)
 
 
 def _state(skill: Skill) -> str:
@@ -59,117 +59,123 @@ def _state(skill: Skill) -> str:
     return "skills.user_only" if skill.for_user else "skills.off"
 
 
-async def _enable(face: Face, text: str) -> None:
-    await _switch(face, text, on=True)
+async def _enable(frontend: Frontend, text: str) -> None:
+    await _switch(frontend, text, on=True)
 
 
-async def _disable(face: Face, text: str) -> None:
-    await _switch(face, text, on=False)
+async def _disable(frontend: Frontend, text: str) -> None:
+    await _switch(frontend, text, on=False)
 
 
-async def _switch(face: Face, text: str, *, on: bool) -> None:
-    if not face.session.settings.skills_enabled:
+async def _switch(frontend: Frontend, text: str, *, on: bool) -> None:
+    if not frontend.session.settings.skills_enabled:
         raise GlasshoundError("skills.are_off")
-    skills, disabled = _skills(face.session), set(map(plain_name, face.session.settings.disabled_skills))
+    skills, disabled = _skills(frontend.session), set(map(plain_name, frontend.session.settings.disabled_skills))
     names = text.lower().replace(",", " ").split()
     if unknown := [name for name in names if name not in skills.found and name not in disabled]:
         raise GlasshoundError("skills.no_such", name=unknown[0])
-    if not (names := names or await _tick(face, _choices(_switchable(skills, on)))):
-        face.say("skills.unchanged")
+    if not (names := names or await _tick(frontend, _choices(_switchable(skills, on)))):
+        frontend.show_message("skills.unchanged")
         return
-    _save(face, "disabled_skills", sorted(disabled - set(names) if on else disabled | set(names)))
-    face.say("skills.enabled" if on else "skills.disabled", names=", ".join(names))
+    _save(frontend, "disabled_skills", sorted(disabled - set(names) if on else disabled | set(names)))
+    frontend.show_message("skills.enabled" if on else "skills.disabled", names=", ".join(names))
 
 
-async def _frontmatter(face: Face, text: str) -> None:
-    key, settings = "frontmatter_in_system_prompt", face.session.settings
-    choices = [Choice(name, name, face.word(f"skills.frontmatter_{name}")) for name in ("on", "off")]
+async def _frontmatter(frontend: Frontend, text: str) -> None:
+    key, settings = "frontmatter_in_system_prompt", frontend.session.settings
+    choices = [Choice(name, name, frontend.translate(f"skills.frontmatter_{name}")) for name in ("on", "off")]
     current = "on" if settings.frontmatter_in_system_prompt else "off"
-    _save(face, key, text or await face.choose(face.word(f"settings.{key}"), choices, current))
-    face.say(
-        "skills.frontmatter_on" if face.session.settings.frontmatter_in_system_prompt else "skills.frontmatter_off"
+    _save(frontend, key, text or await frontend.choose(frontend.translate(f"settings.{key}"), choices, current))
+    frontend.show_message(
+        "skills.frontmatter_on" if frontend.session.settings.frontmatter_in_system_prompt else "skills.frontmatter_off"
     )
 
 
-async def _browse(face: Face, url: str) -> None:
-    entries = await _catalog(face, url)
+async def _browse(frontend: Frontend, url: str) -> None:
+    entries = await _catalog(frontend, url)
     choices = [
         Choice(str(number), "/".join(filter(None, [entry.group, entry.name])), entry.description or "")
         for number, entry in enumerate(entries)
     ]
-    if chosen := await _tick(face, choices):
-        await _install_from(face, [entries[int(number)] for number in chosen], pick=False)
+    if chosen := await _tick(frontend, choices):
+        await _install_from(frontend, [entries[int(number)] for number in chosen], pick=False)
     else:
-        face.say("skills.unchanged")
+        frontend.show_message("skills.unchanged")
 
 
-async def _install(face: Face, text: str) -> None:
-    source = (text or await face.ask(face.word("skills.which_source"))).strip().strip("\"'").replace("\\ ", " ")
+async def _install(frontend: Frontend, text: str) -> None:
+    source = (
+        (text or await frontend.ask(frontend.translate("skills.which_source"))).strip().strip("\"'").replace("\\ ", " ")
+    )
     if not source:
-        face.say("skills.unchanged")
+        frontend.show_message("skills.unchanged")
     elif _CATALOG_URL.fullmatch(source):
-        await _browse(face, source)
-    elif installing.is_source(source, face.session.folder) or not face.session.settings.skill_catalog:
-        face.say("skills.fetching", source=without_login(source))
-        await _install_from(face, [source], pick=True)
-    elif entries := [entry for entry in await _catalog(face, "") if plain_name(entry.name) == plain_name(source)]:
-        await _install_from(face, entries[:1], pick=False)
+        await _browse(frontend, source)
+    elif installing.is_source(source, frontend.session.folder) or not frontend.session.settings.skill_catalog:
+        frontend.show_message("skills.fetching", source=without_login(source))
+        await _install_from(frontend, [source], pick=True)
+    elif entries := [entry for entry in await _catalog(frontend, "") if plain_name(entry.name) == plain_name(source)]:
+        await _install_from(frontend, entries[:1], pick=False)
     else:
         raise GlasshoundError("skills.not_in_catalog", name=source)
 
 
-async def _install_from(face: Face, sources: Sequence[str | Listed], *, pick: bool) -> None:
-    async with installing.offered(sources, face.session.folder) as offer:
+async def _install_from(frontend: Frontend, sources: Sequence[str | Listed], *, pick: bool) -> None:
+    async with installing.offered(sources, frontend.session.folder) as offer:
         for error in offer.broken:
-            face.say(error.code, **error.data)
-        skills = await _picked(face, offer) if pick else list(offer.skills.values())
+            frontend.show_message(error.code, **error.data)
+        skills = await _picked(frontend, offer) if pick else list(offer.skills.values())
         held = await in_thread(installing.installed)
         taken = list(dict.fromkeys(path for skill in skills for path in held.get(skill.name, ())))
-        if not skills or (taken and not await _agreed(face, "skills.replace", taken)):
-            face.say("skills.unchanged")
+        if not skills or (taken and not await _agreed(frontend, "skills.replace", taken)):
+            frontend.show_message("skills.unchanged")
             return
         left_out = offer.left_out + await in_thread(installing.install, skills, taken)
     if left_out:
-        face.say("skills.left_out", count=len(left_out), names=", ".join(left_out[:10]))
-    face.say("skills.installed", names=", ".join(skill.name for skill in skills))
+        frontend.show_message("skills.left_out", count=len(left_out), names=", ".join(left_out[:10]))
+    frontend.show_message("skills.installed", names=", ".join(skill.name for skill in skills))
 
 
-async def _picked(face: Face, offer: Offer) -> list[Skill]:
+async def _picked(frontend: Frontend, offer: Offer) -> list[Skill]:
     skills = list(offer.skills.values())
     if len(skills) == 1 and not offer.broken:
         return skills
-    names = await _tick(face, [Choice(_ALL, face.word("skills.all", count=len(skills))), *_choices(skills)])
+    names = await _tick(
+        frontend, [Choice(_ALL, frontend.translate("skills.all", count=len(skills))), *_choices(skills)]
+    )
     return [skill for skill in skills if skill.name in names or _ALL in names]
 
 
-async def _remove(face: Face, text: str) -> None:
+async def _remove(frontend: Frontend, text: str) -> None:
     held = await in_thread(installing.installed)
-    names = [plain_name(text)] if text else await _tick(face, [Choice(name, name) for name in held])
+    names = [plain_name(text)] if text else await _tick(frontend, [Choice(name, name) for name in held])
     if text and names[0] not in held:
         raise GlasshoundError("skills.not_installed", name=text)
     folders = list(dict.fromkeys(folder for name in names for folder in held[name]))
-    if folders and await _agreed(face, "skills.delete", folders):
+    if folders and await _agreed(frontend, "skills.delete", folders):
         await in_thread(installing.remove, folders)
-        face.say("skills.removed", names=", ".join(names))
+        frontend.show_message("skills.removed", names=", ".join(names))
     else:
-        face.say("skills.unchanged")
+        frontend.show_message("skills.unchanged")
 
 
-async def _catalog(face: Face, url: str) -> list[Listed]:
-    if not (url := url or face.session.settings.skill_catalog or ""):
+async def _catalog(frontend: Frontend, url: str) -> list[Listed]:
+    if not (url := url or frontend.session.settings.skill_catalog or ""):
         raise GlasshoundError("skills.no_catalog")
-    face.say("skills.fetching", source=without_login(url))
+    frontend.show_message("skills.fetching", source=without_login(url))
     return await read_catalog(url)
 
 
-async def _tick(face: Face, choices: Sequence[Choice]) -> list[str]:
+async def _tick(frontend: Frontend, choices: Sequence[Choice]) -> list[str]:
     if not choices:
         raise GlasshoundError("skills.none_to_choose")
-    return await face.choose_many(face.word("skills.which"), choices)
+    return await frontend.choose_many(frontend.translate("skills.which"), choices)
 
 
-async def _agreed(face: Face, question: str, folders: Sequence[Path]) -> bool:
-    return await agrees(face, face.word(question, paths=", ".join(map(str, folders))), "skills.no", "skills.yes")
+async def _agreed(frontend: Frontend, question: str, folders: Sequence[Path]) -> bool:
+    return await agrees(
+        frontend, frontend.translate(question, paths=", ".join(map(str, folders))), "skills.no", "skills.yes"
+    )
 
 
 def _skills(session: Session) -> Skills:
@@ -184,9 +190,9 @@ def _choices(skills: Iterable[Skill]) -> list[Choice]:
     return [Choice(skill.name, skill.name, skill.description) for skill in skills]
 
 
-def _save(face: Face, key: str, value: object) -> None:
+def _save(frontend: Frontend, key: str, value: object) -> None:
     save_setting(key, as_typed(value))
-    face.session.set(key, value)
+    frontend.session.set(key, value)
 
 
 VERBS = {

@@ -3,23 +3,22 @@
 import json
 from collections.abc import Callable, Iterator
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import ToolCall
-from glasshound.core.words import GlasshoundError
-from glasshound.insight.findings import Counts, Finding, Why, Written
-from glasshound.insight.resampling import SHARED_WORDS
-from glasshound.insight.sources import Source
-from glasshound.insight.why import Inquiry, Question
+from glasshound.insight.why.ablation import SHARED_WORDS, Inquiry, Question
+from glasshound.insight.why.results import Counts, Finding, Why, Written
+from glasshound.insight.why.sources import Source
 from glasshound.ui.cli.arguments import parse_why
-from glasshound.ui.commands.face import Face, agrees
+from glasshound.ui.commands.frontend import Frontend, agrees
 from glasshound.ui.commands.reports import rounded_dollars
-from glasshound.ui.wording import call_line, printable
+from glasshound.ui.render.events import call_line, printable
 
 Say = Callable[..., str]  # words a code and its data in the reader's language
 Table = list[tuple[str, ...]]  # a paragraph is a table of one cell
 
 
-async def run(face: Face, line: str) -> None:
-    session, words = face.session, line.split()
+async def run(frontend: Frontend, line: str) -> None:
+    session, words = frontend.session, line.split()
     if words and not words[0].startswith("-"):
         words.insert(0, "--step")
     args = parse_why(["--step", str(session.recorder.conversation.step), *words])
@@ -27,17 +26,17 @@ async def run(face: Face, line: str) -> None:
         raise GlasshoundError("why.nothing_yet")
 
     async def agree(why: Why) -> bool:
-        face.table([(text,) for text in offer(why, face.word)])
-        return await agrees(face, face.word("why.go_on"), "why.no", "why.yes")
+        frontend.table([(text,) for text in offer(why, frontend.translate)])
+        return await agrees(frontend, frontend.translate("why.go_on"), "why.no", "why.yes")
 
     inquiry = Inquiry(session.journal, Question(session.id, args.step, args.sources, args.samples), session.extensions)
     try:
-        await inquiry.run(agree, face.progress)
+        await inquiry.run(agree, frontend.progress)
     finally:
-        for table in report(inquiry.why, face.word):
-            face.table(table)
+        for table in report(inquiry.why, frontend.translate):
+            frontend.table(table)
     if not inquiry.why.findings:
-        face.say("why.nothing_sent")
+        frontend.show_message("why.nothing_sent")
 
 
 def offer(why: Why, say: Say) -> list[str]:

@@ -1,1 +1,1 @@
-"""Exports as the faces offer them, and the one that needs the page: HTML."""
+"""Exports as the front ends offer them, and the one that needs the page: HTML."""

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from glasshound.core.seams import load
-from glasshound.core.words import GlasshoundError, Lang
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import Lang
+from glasshound.core.lazy import load
 from glasshound.journal.store import Journal
 
 
@@ -19,7 +20,7 @@ class Format:
 
     def write(self, journal: Journal, session: str, lang: Lang) -> Iterator[bytes]:
         if self.name == "html":
-            yield load("glasshound.ui.export.page:page")(journal, session, lang).encode()
+            yield load("glasshound.ui.web.export_html:page")(journal, session, lang).encode()
         else:
             yield from load(f"glasshound.insight.export.{self.name}:lines")(journal, session)
 

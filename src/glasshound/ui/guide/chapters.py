@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from glasshound.ui.web.diagram import Stage
+from glasshound.ui.web.loop_tab import Stage
 
 
 @dataclass(frozen=True)
@@ -13,17 +13,24 @@ class Chapter:
 
 
 CHAPTERS = (
-    Chapter("agent", None, ("engine/native.py:run while next_output calls.run no_tool_call",)),
+    Chapter("agent", None, ("engine/loop.py:run while next_output calls.run no_tool_call",)),
     Chapter(
         "prompt",
         "context",
-        ("models/local/families/smollm2.py:render yield", "tools/registry.py:Tool.spec", "engine/prompt.py:assemble"),
+        (
+            "models/local/families/smollm2/format.py:render yield",
+            "tools/base.py:Tool.spec",
+            "engine/system_prompt.py:assemble",
+        ),
     ),
-    Chapter("reading", "model", ("models/local/backends/in_process.py:InProcess.answer self.prefill",)),
+    Chapter("reading", "model", ("models/local/backends/decoding.py:InProcess.answer self.prefill",)),
     Chapter(
         "writing",
         "model",
-        ("models/local/decoding.py:decode sampler.choose ask.stops weights.feed", "models/local/sampling.py:Sampler"),
+        (
+            "models/local/backends/decoding.py:decode sampler.choose ask.stops weights.feed",
+            "models/local/sampling.py:Sampler",
+        ),
     ),
     Chapter(
         "parsing",
@@ -34,13 +41,15 @@ CHAPTERS = (
         "gate",
         "harness",
         (
-            "engine/calls.py:Calls._start hooks.before admit",
-            "tools/registry.py:Tool.validate",
-            "engine/permissions.py:Permissions.need",
-            "engine/approval.py:admit",
+            "engine/tool_calls.py:ToolExecutor._start hooks.before authorize",
+            "tools/base.py:Tool.validate",
+            "engine/approval_policy.py:ApprovalPolicy.need",
+            "engine/approval.py:authorize",
         ),
     ),
-    Chapter("tool", "environment", ("tools/reading.py:read_file @tool opened", "engine/calls.py:Calls._run")),
+    Chapter(
+        "tool", "environment", ("tools/files/read.py:read_file @tool opened", "engine/tool_calls.py:ToolExecutor._run")
+    ),
     Chapter(
         "round",
         "context",
@@ -54,8 +63,8 @@ CHAPTERS = (
             "journal/recorder.py:Recorder._publish keep( listener(",
             "journal/recorder.py:Recorder._keep_now journal.append self._apply",
             "journal/conversation.py:Conversation.apply",
-            "ui/web/loop.py:Loop.draw",
+            "ui/web/loop_tab.py:Loop.draw",
         ),
     ),
-    Chapter("hosted", None, ("models/hosted/chat_request.py:ChatWriter.body", "engine/generation.py:generate")),
+    Chapter("hosted", None, ("models/hosted/openai_chat/request.py:ChatWriter.body", "engine/model_call.py:generate")),
 )

@@ -7,8 +7,8 @@ from textwrap import dedent
 
 from markupsafe import Markup
 
-from glasshound.core.words import GlasshoundError
-from glasshound.ui.web.markup import coloured
+from glasshound.core.errors import GlasshoundError
+from glasshound.ui.web.templating import coloured
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -29,7 +29,7 @@ class Excerpt:
 
 
 def excerpt(reference: str) -> Excerpt:
-    """Of a function, a class or a method, as in `engine/calls.py:Calls.run`. Further words mark their lines."""
+    """Of a function, a class or a method, as in `engine/tool_calls.py:Calls.run`. Further words mark their lines."""
     place, *marks = reference.split()
     file, _, symbol = place.partition(":")
     try:

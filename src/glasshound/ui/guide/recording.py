@@ -8,10 +8,10 @@ from typing import TypeVar
 import msgspec
 
 from glasshound.core import events
-from glasshound.core.words import GlasshoundError
-from glasshound.insight.shares import group_of
-from glasshound.journal.packing import Packer
-from glasshound.ui.web.markup import duration, number, percent
+from glasshound.core.errors import GlasshoundError
+from glasshound.insight.explain.token_shares import group_of
+from glasshound.journal.request_delta import Packer
+from glasshound.ui.web.templating import duration, number, percent
 
 RECORDING = Path(__file__).with_name("turn.jsonl")
 E = TypeVar("E", bound=events.Event)

@@ -13,21 +13,22 @@ from rich.console import Group, RenderableType
 
 from glasshound.core import events
 from glasshound.core.commands import Steer, Stop
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expanded
-from glasshound.core.words import GlasshoundError, well_formed
+from glasshound.core.i18n import well_formed
 from glasshound.engine.mentions import mentioned
-from glasshound.engine.session import MAX_PROMPT, Options, Session
-from glasshound.ui.commands import plugins, setup, table
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.session import MAX_PROMPT, Session
+from glasshound.ui.commands import plugins, registry, setup
 from glasshound.ui.terminal import blocks
 from glasshound.ui.terminal.approvals import Approvals
 from glasshound.ui.terminal.blocks import Marked, indented, line, plain
-from glasshound.ui.terminal.follow_up import follow_up
-from glasshound.ui.terminal.keys import bindings
-from glasshound.ui.terminal.plugin_streams import kept_from_plugins
+from glasshound.ui.terminal.frontend import TerminalFrontend
+from glasshound.ui.terminal.key_bindings import bindings
+from glasshound.ui.terminal.plugins import follow_up, kept_from_plugins
 from glasshound.ui.terminal.remembered import remember_agent, remembered_agent
 from glasshound.ui.terminal.shell import UserCommand
 from glasshound.ui.terminal.status import status_rows
-from glasshound.ui.terminal.surface import Surface
 from glasshound.ui.terminal.transcript import Transcript
 
 LONG_TURN_SECONDS = 10  # after one this long, the user may be looking elsewhere
@@ -35,7 +36,7 @@ SECOND_PRESS_SECONDS = 2
 _AFTER_A_TURN = ("interactive_turn_end", "interactive_turn_cancel")
 
 
-def start(options: Options, attach: list[Path], plan: bool) -> int:
+def start(options: SessionOptions, attach: list[Path], plan: bool) -> int:
     async def run() -> int:
         session = Session(replace(options, attended=True, preferred_agent=remembered_agent()))
         terminal = Terminal(session, attach, plan)
@@ -45,7 +46,7 @@ def start(options: Options, attach: list[Path], plan: bool) -> int:
     return asyncio.run(run())
 
 
-class Terminal(Surface):
+class Terminal(TerminalFrontend):
     def __init__(self, session: Session, attach: list[Path], plan: bool) -> None:
         super().__init__(session)
         self.box.attached += [expanded(path).absolute() for path in attach]
@@ -60,7 +61,7 @@ class Terminal(Surface):
         self._notes: list[str] = []  # from plugins, for the status line
         self._agent = session.agent.name
         self._began = self._leave_offered = float("-inf")
-        self.box.lay_out(self._above, self._below, lambda: self.word("terminal.search"))
+        self.box.lay_out(self._above, self._below, lambda: self.translate("terminal.search"))
         self.screen.app.key_bindings = bindings(self)
 
     async def run(self) -> int:
@@ -109,13 +110,13 @@ class Terminal(Surface):
             self.session.send(Stop())
         return self.busy
 
-    async def switch(self, options: Options) -> None:
+    async def switch(self, options: SessionOptions) -> None:
         old, self.session = self.session, Session(options)
         self._say_how_to_resume(old)
         await asyncio.shield(old.close())
         await self._follow_session()
 
-    async def fork(self, options: Options) -> None:
+    async def fork(self, options: SessionOptions) -> None:
         await self.switch(options)
         self._began = time.monotonic()
         self._turn = asyncio.create_task(self._play_fork())
@@ -147,10 +148,10 @@ class Terminal(Surface):
         while self._entered and not self._job and not (self._turn and not self.session.turn):
             text = self._entered.pop(0)
             bare = text.strip()
-            if command := table.parse(text, self.session):
+            if command := registry.parse(text, self.session):
                 if command[0] != "plan":  # its turn shows it
-                    self.screen.paragraph(blocks.said(self.session.secrets.mask(table.for_the_record(bare))))
-                self.begin(table.run(self, *command))
+                    self.screen.paragraph(blocks.said(self.session.secrets.mask(registry.for_the_record(bare))))
+                self.begin(registry.run(self, *command))
             elif bare.startswith("!") and bare != "!" and "\n" not in bare:
                 self.screen.paragraph(blocks.said(self.session.secrets.mask(bare)))
                 self._shell = UserCommand(self.screen, self.session, bare[1:].strip())
@@ -214,7 +215,7 @@ class Terminal(Surface):
     def _job_done(self, job: asyncio.Task[None]) -> None:
         if job.cancelled():
             if not self._shell:
-                self.say("terminal.cancelled")
+                self.show_message("terminal.cancelled")
             self.box.give_back("\n".join(self._entered))
             self._entered.clear()
         elif error := job.exception():
@@ -241,10 +242,10 @@ class Terminal(Surface):
         self.screen.paragraph(Marked("Glasshound  ", plain(str(session.folder), "dim"), "bold"))
         if turns := session.recorder.conversation.turn:
             if not session.options.branch:
-                self.screen.print(plain(self.word("terminal.resumed", session=session.id, turns=turns), "dim"))
+                self.screen.print(plain(self.translate("terminal.resumed", session=session.id, turns=turns), "dim"))
             self._transcript.replay()
         else:
-            self.screen.print(plain(self.word("terminal.welcome"), "dim"))
+            self.screen.print(plain(self.translate("terminal.welcome"), "dim"))
         try:
             self._window = session.requests.window if session.model_name else None
         except GlasshoundError as error:
@@ -276,7 +277,7 @@ class Terminal(Surface):
 
     def _say_how_to_resume(self, session: Session) -> None:
         if session.recorder.conversation.turn:
-            self.screen.paragraph(plain(self.word("terminal.resume_with", session=session.id), "dim"))
+            self.screen.paragraph(plain(self.translate("terminal.resume_with", session=session.id), "dim"))
 
     # Drawing the bottom
 
@@ -301,22 +302,24 @@ class Terminal(Surface):
     def _activity(self) -> Iterator[RenderableType]:
         yield from self._transcript.open_todos()
         if self._approvals.waiting:
-            yield plain(self.word("terminal.after_typing"), "yellow")
+            yield plain(self.translate("terminal.after_typing"), "yellow")
         elif self.busy:
-            doing = self._transcript.progress or self.word("terminal.working", seconds=time.monotonic() - self._began)
-            yield plain(f"{doing} · {self.word('terminal.esc_stops')}", "dim")
+            doing = self._transcript.progress or self.translate(
+                "terminal.working", seconds=time.monotonic() - self._began
+            )
+            yield plain(f"{doing} · {self.translate('terminal.esc_stops')}", "dim")
         for text in [*self._steering, *self._entered]:
-            yield line((self.word("terminal.queued"), "cyan"), (table.for_the_record(text), "dim"))
+            yield line((self.translate("terminal.queued"), "cyan"), (registry.for_the_record(text), "dim"))
         for text in self._next_turn:
-            yield line((self.word("terminal.next_turn"), "cyan"), (text, "dim"))
+            yield line((self.translate("terminal.next_turn"), "cyan"), (text, "dim"))
         for path in self.box.attached:
             yield Marked("+ ", line((path.name, "dim")))
         if self._plan_next:
-            yield plain(self.word("terminal.plan_next"), "dim")
+            yield plain(self.translate("terminal.plan_next"), "dim")
 
     def _below(self) -> list[str]:
         if time.monotonic() - self._leave_offered < SECOND_PRESS_SECONDS:
-            return self.screen.lines(indented(plain(self.word("terminal.again_to_leave"), "yellow")))
+            return self.screen.lines(indented(plain(self.translate("terminal.again_to_leave"), "yellow")))
         window = self.session.turn.requests.window if self.session.turn else self._window
         return self.screen.lines(
             indented(Group(*status_rows(self.session, window, self._notes, self.screen.width - 2)))

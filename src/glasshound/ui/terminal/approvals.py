@@ -10,12 +10,12 @@ from rich.text import Text
 
 from glasshound.core import events
 from glasshound.core.commands import Answer, Decide
-from glasshound.core.words import word
+from glasshound.core.i18n import translate
 from glasshound.engine.session import Session
 from glasshound.tools.interaction import Ask
 from glasshound.ui.terminal.blocks import Marked, line, plain
-from glasshound.ui.terminal.box import Box
 from glasshound.ui.terminal.dialogs import Dialog, Permission
+from glasshound.ui.terminal.input import Box
 from glasshound.ui.terminal.screen import Screen
 
 _YES, _ALWAYS, _NO = {"y", "yes", "是", "好"}, {"a", "always", "一律"}, {"n", "no", "否", "不"}
@@ -47,15 +47,15 @@ class Approvals:
     async def _approve(self, request: events.ApprovalRequest) -> None:
         lang = self.session.settings.lang
         offers = {
-            "y": word("terminal.start_plan" if request.why == "plan" else "terminal.once", lang),
-            "a": request.rule and word("terminal.always", lang, rule=request.rule),
-            "n": word("terminal.revise" if request.why == "plan" else "terminal.refuse", lang),
+            "y": translate("terminal.start_plan" if request.why == "plan" else "terminal.once", lang),
+            "a": request.rule and translate("terminal.always", lang, rule=request.rule),
+            "n": translate("terminal.revise" if request.why == "plan" else "terminal.refuse", lang),
         }
         keys = (Marked(f"  {key}  ", plain(text), "bold cyan") for key, text in offers.items() if text)
         hint = Group(*([Marked("  ", plain(request.reason[:500], "yellow"), "")] if request.reason else []), *keys)
         decision = None
         while decision is None:
-            (typed,) = await self.box.put(Permission(word(f"approval.{request.why}", lang), hint))
+            (typed,) = await self.box.put(Permission(translate(f"approval.{request.why}", lang), hint))
             decision = _decision(request, typed)
         self.session.send(decision)
 
@@ -69,10 +69,12 @@ class Approvals:
             text = Text.assemble(plain(option.label), "  ", plain(option.description, "dim"))
             self.screen.print(Marked(f"  {number}  ", text, "bold cyan"))
         lang = self.session.settings.lang
-        hint = plain(word("terminal.pick_several" if ask.multi_select else "terminal.pick_one", lang), "dim")
+        hint = plain(translate("terminal.pick_several" if ask.multi_select else "terminal.pick_one", lang), "dim")
         answer = None
         while answer is None:
-            (typed,) = await self.box.put(Dialog(ask.header or word("terminal.your_answer", lang), hint, unasked=True))
+            (typed,) = await self.box.put(
+                Dialog(ask.header or translate("terminal.your_answer", lang), hint, unasked=True)
+            )
             answer = _chosen(ask, typed)
         self.screen.print(Marked("  └ ", line((", ".join(answer), "bold"))))
         return answer

@@ -10,8 +10,8 @@ from rich.table import Column, Table
 from rich.text import Text
 from rich.theme import Theme
 
-from glasshound.core.words import well_formed
-from glasshound.ui.wording import printable
+from glasshound.core.i18n import well_formed
+from glasshound.ui.render.events import printable
 
 # Only the terminal's own sixteen colours, and no backgrounds, so that light and dark themes both work.
 THEME = Theme(

@@ -8,11 +8,11 @@ from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.text import Text
 
 from glasshound.core.events import ApprovalRequest, ToolCall, ToolResult
-from glasshound.core.words import Lang, word
-from glasshound.tools.shell import agent_run_shell_command as shell
+from glasshound.core.i18n import Lang, translate
+from glasshound.tools.shell.tools import agent_run_shell_command as shell
+from glasshound.ui.render.events import call_line, unpadded
 from glasshound.ui.terminal import blocks
 from glasshound.ui.terminal.blocks import Marked, indented, line, plain
-from glasshound.ui.wording import call_line, unpadded
 
 OUTPUT_LINES, DIFF_LINES = 6, 80
 _DRAWN_ELSEWHERE = {"content", "replacements", "snippet", "delete_snippet", "payload", "questions", "todos"}
@@ -43,7 +43,7 @@ class OpenCall:
         self.diff_shown = request.diff
         rest = dict(request.arguments)
         if request.agent:
-            yield plain(word("agents.asks", lang, agent=request.agent), "dim")
+            yield plain(translate("agents.asks", lang, agent=request.agent), "dim")
         if self.is_command:
             yield blocks.Diff(
                 [f"$ {row}" for row in unpadded(str(rest.pop("command"))).split("\n")]
@@ -70,19 +70,19 @@ class OpenCall:
             lines = result.diff.rstrip("\n").split("\n")
             yield indented(blocks.Diff(lines[:DIFF_LINES], names=False))
             if len(lines) > DIFF_LINES:
-                yield indented(plain(word("terminal.more_diff", lang, count=len(lines) - DIFF_LINES), "dim"))
+                yield indented(plain(translate("terminal.more_diff", lang, count=len(lines) - DIFF_LINES), "dim"))
         if len(detail) > OUTPUT_LINES:
-            yield indented(plain(word("terminal.earlier_lines", lang, count=len(detail) - OUTPUT_LINES), "dim"))
+            yield indented(plain(translate("terminal.earlier_lines", lang, count=len(detail) - OUTPUT_LINES), "dim"))
         yield from (indented(_row(text)) for text in detail[-OUTPUT_LINES:])
         if apart:
             yield Marked("  └ ", plain(summary[:500], "dim" if result.outcome == "ok" else colour))
-        yield from (indented(plain(word("sandbox.picture", lang, path=path))) for path in result.images)
+        yield from (indented(plain(translate("sandbox.picture", lang, path=path))) for path in result.images)
 
     def _summary(self, result: ToolResult, lang: Lang) -> tuple[str, list[str]]:
         """A few words, and any lines that are worth showing too."""
         lines = [text for text in result.observation.split("\n") if text.strip()] or [""]
         if result.outcome in ("refused", "stopped", "interrupted"):
-            return word(f"events.{result.outcome}", lang), []
+            return translate(f"events.{result.outcome}", lang), []
         if self.is_command or self.call.name == "run_python":
             return lines[-1].strip("[]") if self.is_command else lines[-1], lines[:-1]
         if self.output and not result.diff:  # a sub-agent's calls
@@ -93,7 +93,7 @@ class OpenCall:
             return lines[0], lines[1:]
         text = result.observation.rpartition("\n\n")[0] if result.repeated else result.observation  # without the note
         count = text.rstrip("\n").count("\n") + 1
-        return lines[0] if count == 1 else word("terminal.lines", lang, count=count), []
+        return lines[0] if count == 1 else translate("terminal.lines", lang, count=count), []
 
     def _heading(self, mark: str, colour: str, summary: str = "") -> Marked:
         arguments = {name: value for name, value in self.call.arguments.items() if name not in _DRAWN_ELSEWHERE}

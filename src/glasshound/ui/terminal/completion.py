@@ -11,13 +11,14 @@ from pathlib import Path
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from glasshound.core.words import GlasshoundError, word
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import translate
 from glasshound.engine.mentions import UNFINISHED, mention
 from glasshound.engine.session import Session
-from glasshound.tools.ripgrep import listed_files
+from glasshound.tools.files.search import listed_files
 from glasshound.ui.commands import custom
-from glasshound.ui.commands.table import BY_NAME, COMMANDS
-from glasshound.ui.wording import printable
+from glasshound.ui.commands.registry import BY_NAME, COMMANDS
+from glasshound.ui.render.events import printable
 
 MAX_OFFERED = 50
 FRESH_SECONDS = 5
@@ -36,7 +37,7 @@ class Completions(Completer):
         if not words:
             for command in COMMANDS:
                 if command.name.startswith(name.lower()):
-                    about = word(command.description, session.settings.lang)
+                    about = translate(command.description, session.settings.lang)
                     yield Completion(f"/{command.name}", -len(text), display_meta=about)
             for own, about in custom.listing(session).items():
                 if own.lower().startswith(name.lower()) and own not in BY_NAME and own.isprintable():

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 
-from glasshound.ui.commands.face import Choice
+from glasshound.ui.commands.frontend import Choice
 from glasshound.ui.terminal.blocks import Marked, line, plain
 
 PICKER_ROWS = 10

@@ -5,8 +5,8 @@ import os
 import sys
 from contextlib import suppress
 
-from glasshound.core.files import home, read_typed_json, update_typed
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import home, read_config_json, update_config_text
 
 MAX_TERMINALS = 100
 
@@ -18,7 +18,7 @@ def _this_terminal() -> str:
 
 def remembered_agent() -> str | None:
     with suppress(GlasshoundError, OSError):  # only a convenience is lost
-        agent = read_typed_json(home() / "terminals.json").get(_this_terminal())
+        agent = read_config_json(home() / "terminals.json").get(_this_terminal())
         return agent if isinstance(agent, str) else None
     return None
 
@@ -27,8 +27,8 @@ def remember_agent(name: str) -> None:
     file = home() / "terminals.json"
 
     def change(_: str) -> str:
-        others = [entry for entry in read_typed_json(file).items() if entry[0] != _this_terminal()]
+        others = [entry for entry in read_config_json(file).items() if entry[0] != _this_terminal()]
         return json.dumps(dict([*others[1 - MAX_TERMINALS :], (_this_terminal(), name)]), indent=2) + "\n"
 
     with suppress(GlasshoundError, OSError):
-        update_typed(file, change)
+        update_config_text(file, change)

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from rich.console import RenderableType
 
-from glasshound.core.messages import Piece
+from glasshound.core.messages import PromptSection
 from glasshound.engine.session import Session
 from glasshound.tools.output import TAIL_CHARACTERS
-from glasshound.tools.shell import run_command
+from glasshound.tools.shell.tools import run_command
 from glasshound.ui.terminal.blocks import Marked, indented, plain
 from glasshound.ui.terminal.screen import Screen
 
@@ -27,11 +27,11 @@ class UserCommand:
 
     async def run(self) -> None:
         # The sandbox is for the model's commands.
-        ws = replace(self.session.workspace, settings=self.session.settings.changed("sandbox", False))
+        ctx = replace(self.session.workspace, settings=self.session.settings.changed("sandbox", False))
         try:
-            self._finish((await run_command(ws, self.command, show=self._show)).text)
+            self._finish((await run_command(ctx, self.command, show=self._show)).text)
         except asyncio.CancelledError:
-            self._finish(f"{self._tail}\n[{ws.say('terminal.command_stopped')}]")
+            self._finish(f"{self._tail}\n[{ctx.translate('terminal.command_stopped')}]")
             raise
 
     def open_block(self) -> Iterator[RenderableType]:
@@ -48,11 +48,11 @@ class UserCommand:
         self.screen.changed()
 
     def _finish(self, output: str) -> None:
-        ws = self.session.workspace
+        ctx = self.session.workspace
         if not self._room:
-            self.screen.print(indented(plain(ws.say("terminal.output_cut"), "dim")))
+            self.screen.print(indented(plain(ctx.translate("terminal.output_cut"), "dim")))
         for block in self.open_block():
             self.screen.print(block)
         self.screen.print(Marked("  └ ", plain(output.rpartition("\n")[2].strip("[]"), "dim")))
-        text = ws.say("terminal.user_ran", command=self.command, output=output)
-        self.session.enclosed.append(Piece(f"!{self.command[:60]}", text))
+        text = ctx.translate("terminal.user_ran", command=self.command, output=output)
+        self.session.enclosed.append(PromptSection(f"!{self.command[:60]}", text))

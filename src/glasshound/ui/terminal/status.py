@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from glasshound.core.words import word
+from glasshound.core.i18n import translate
 from glasshound.engine.session import Session
 from glasshound.ui.commands.reports import cost_of
 from glasshound.ui.terminal.blocks import line
@@ -16,7 +16,7 @@ def status_rows(session: Session, window: int | None, notes: list[str], width: i
     tokens = session.recorder.conversation.tokens if session.recorder.conversation.turn else 0
     parts = [
         (session.agent.name, "dim"),
-        (model or word("terminal.no_model", settings.lang), "dim"),
+        (model or translate("terminal.no_model", settings.lang), "dim"),
         (settings.mode, _MODE_STYLES[settings.mode]),
         *([("sandbox", "yellow")] if settings.sandbox else []),  # where commands run unasked
         (

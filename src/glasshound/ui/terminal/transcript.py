@@ -7,18 +7,18 @@ import msgspec
 from rich.console import Group, RenderableType
 
 from glasshound.core import events
-from glasshound.core.seams import load
-from glasshound.core.words import Lang, word
+from glasshound.core.i18n import Lang, translate
+from glasshound.core.lazy import load
 from glasshound.engine.session import Session
 from glasshound.tools.interaction import Todo
+from glasshound.ui.render.events import progress_line, remark
 from glasshound.ui.terminal import blocks
 from glasshound.ui.terminal.blocks import Marked, indented, line, plain
 from glasshound.ui.terminal.calls import OpenCall
 from glasshound.ui.terminal.screen import Screen
-from glasshound.ui.wording import progress_line, remark
 
 if TYPE_CHECKING:
-    from glasshound.ui.terminal.markdown import Stream
+    from glasshound.ui.terminal.markdown.stream import Stream
 
 PROMPT_LINES, PROMPT_CHARACTERS = 50, 5000
 REPLAYED_TURNS, REPLAYED_EXCHANGES = 3, 40
@@ -94,7 +94,7 @@ class Transcript:
         if self._todos:
             self.screen.paragraph(Group(*(blocks.todo(todo.text, todo.status) for todo in self._todos)))
         if self._unread:
-            self.screen.print(indented(plain(word("terminal.unread", self.lang), "dim")))
+            self.screen.print(indented(plain(translate("terminal.unread", self.lang), "dim")))
         self._streamed, self._calls, self._todos, self._unread = set(), {}, [], False
 
     def open_blocks(self, with_calls: bool) -> Iterator[RenderableType]:
@@ -110,7 +110,7 @@ class Transcript:
         yield from (blocks.todo(todo.text, todo.status) for todo in self._todos[start : start + OPEN_TODOS])
         if len(self._todos) > OPEN_TODOS:
             count = sum(todo.status == "done" for todo in self._todos)
-            yield indented(line((word("terminal.todos", self.lang, done=count, total=len(self._todos)), "dim")))
+            yield indented(line((translate("terminal.todos", self.lang, done=count, total=len(self._todos)), "dim")))
 
     def _prompt(self, text: str, *attached: str) -> None:
         self._close_stream()
@@ -118,7 +118,7 @@ class Transcript:
         shown = "\n".join(text[:PROMPT_CHARACTERS].split("\n")[:PROMPT_LINES])
         self.screen.paragraph(blocks.said(shown))
         if left := len(text) - len(shown):
-            self.screen.print(indented(plain(word("terminal.more_characters", self.lang, count=left), "dim")))
+            self.screen.print(indented(plain(translate("terminal.more_characters", self.lang, count=left), "dim")))
         for name in attached:
             self.screen.print(Marked("  + ", line((name, "dim"))))
 
@@ -130,7 +130,7 @@ class Transcript:
         if not self._stream or channel != self._channel:
             self._close_stream()
             style = "dim italic" if channel == "thinking" else ""
-            self._stream = load("glasshound.ui.terminal.markdown:Stream")(self.screen, style)
+            self._stream = load("glasshound.ui.terminal.markdown.stream:Stream")(self.screen, style)
             self._channel = channel
             self._streamed.add(channel)
         self._stream.feed(self._filtered(text, final=False) if channel == "thinking" else text)
@@ -154,7 +154,7 @@ class Transcript:
     def _void(self) -> None:
         """The open block can be taken back, and the scrollback cannot."""
         if self._streamed and self.screen.blocks_printed > self._printed_before:
-            self.screen.paragraph(blocks.warning(word("terminal.void", self.lang)))
+            self.screen.paragraph(blocks.warning(translate("terminal.void", self.lang)))
         self._stream, self._channel, self._streamed = None, "", set()
 
     def _finish_output(self, parsed: events.Parsed) -> None:

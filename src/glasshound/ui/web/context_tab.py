@@ -9,13 +9,13 @@ from textwrap import indent
 from typing import Literal, Protocol
 
 from glasshound.core import events
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json
-from glasshound.core.words import GlasshoundError
-from glasshound.insight.cache_breaks import common_length
-from glasshound.insight.shares import grouped, instruction_sizes, message_sizes, scaled
+from glasshound.insight.explain.cache_misses import common_length
+from glasshound.insight.explain.token_shares import grouped, instruction_sizes, message_sizes, scaled
 from glasshound.journal.conversation import Conversation
-from glasshound.journal.packing import Packer
-from glasshound.ui.web.markup import pretty
+from glasshound.journal.request_delta import Packer
+from glasshound.ui.web.templating import pretty
 
 Age = Literal["old", "own", "new"]  # `own` is what the model wrote in the step before
 Input = events.Request | events.Context

@@ -4,16 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 
-from glasshound.core.words import GlasshoundError, Lang, word
-from glasshound.insight.comparison import compare
-from glasshound.insight.explain import step_of
-from glasshound.insight.explanation import Explanation, Step
-from glasshound.insight.shares import GROUPS, grouped
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import Lang, translate
+from glasshound.insight.diff import compare
+from glasshound.insight.explain.analysis import step_of
+from glasshound.insight.explain.results import Explanation, Step
+from glasshound.insight.explain.token_shares import GROUPS, grouped
 from glasshound.journal.store import Journal
-from glasshound.ui.reports.compared import Compared
-from glasshound.ui.reports.explained import Explained
-from glasshound.ui.reports.tables import cost, count
-from glasshound.ui.web.markup import macros, templates
+from glasshound.ui.render.diff import Compared
+from glasshound.ui.render.explain import Explained
+from glasshound.ui.render.tables import cost, count
+from glasshound.ui.web.templating import macros, templates
 
 MOST_BARS, LEAST_PLACES = 100, 12
 MOST_ROWS, MOST_COMPARED, EXCERPT = 50, 200, 400
@@ -62,7 +63,7 @@ def compare_page(journal: Journal, a: str, b: str, lang: Lang, theme: str | None
 
 def _charts(found: Explanation, lang: Lang, chosen: Step | None) -> list[Chart]:
     def chart(name: str, layers: Callable[[Step], Mapping[str, float]], worded: Callable[[Step], str]) -> Chart | None:
-        return _chart(word(f"explain.chart_{name}", lang), found.steps, layers, worded, chosen, name != "cost")
+        return _chart(translate(f"explain.chart_{name}", lang), found.steps, layers, worded, chosen, name != "cost")
 
     charts = [chart("sources", _sources, lambda step: count(sum(step.sources.values()), _is_guessed(step)))]
     if not chosen:

@@ -7,15 +7,15 @@ from pathlib import Path
 import msgspec
 
 from glasshound.core import events
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import ModelMessage, ToolMessage
 from glasshound.core.settings import OF_A_RUN, plain_key
-from glasshound.core.words import GlasshoundError
 from glasshound.core.worktrees import name_or_path
-from glasshound.engine.session import Options
-from glasshound.insight.fork import Change, fork
-from glasshound.insight.moment import before, tokens_of
+from glasshound.engine.options import SessionOptions
+from glasshound.insight.fork import ForkRequest, fork
+from glasshound.insight.step_state import before, tokens_of
 from glasshound.journal.store import DamagedSession, Journal, SessionInfo
-from glasshound.ui.web.choices import Chosen, options_for
+from glasshound.ui.web.sidebar import SidebarOverrides, options_for
 
 MOST_RESULTS = 12  # in the form; `/fork --call` reaches any
 MOST_DEPTH = 7  # of the tree as drawn
@@ -44,7 +44,7 @@ def form_for(journal: Journal, session: str, step: int) -> Form:
 class ForkOrder(msgspec.Struct):
     session: str
     step: int
-    chosen: Chosen = msgspec.field(default_factory=Chosen)  # in the sidebar
+    chosen: SidebarOverrides = msgspec.field(default_factory=SidebarOverrides)  # in the sidebar
     model: str = ""
     prompt: str | None = None
     results: dict[str, str] = {}
@@ -56,7 +56,7 @@ class ForkOrder(msgspec.Struct):
     text: str | None = None
 
 
-def options_of(order: ForkOrder, base: Options) -> Options:
+def options_of(order: ForkOrder, base: SessionOptions) -> SessionOptions:
     """The sidebar says what needs approval now, but how the model is run stays as it was in that turn."""
     with Journal() as journal:
         info = journal.find(order.session)
@@ -66,7 +66,9 @@ def options_of(order: ForkOrder, base: Options) -> Options:
     settings |= dict(map(_setting, order.settings))
     options = replace(now, model=order.model.strip() or None, agent=None, folder=None, settings=settings)
     worktree = name_or_path(order.worktree.strip(), Path(info.folder)) if order.worktree.strip() else None
-    change = Change(order.step, order.prompt, order.results, place, order.text, order.token_id, order.reload, worktree)
+    change = ForkRequest(
+        order.step, order.prompt, order.results, place, order.text, order.token_id, order.reload, worktree
+    )
     return fork(options, info.session, change)
 
 

@@ -1,12 +1,12 @@
-"""How a running turn is set up, read from its events, whichever face or process began it."""
+"""How a running turn is set up, read from its events, whichever front end or process began it."""
 
 from glasshound.core import events
 from glasshound.core.settings import Settings
-from glasshound.engine.running import HARNESSES
-from glasshound.insight.sifting import events_of
+from glasshound.engine.harness import HARNESSES
+from glasshound.journal.queries import events_of
 from glasshound.journal.store import Journal
 from glasshound.ui.commands.settings import value_of
-from glasshound.ui.web.choices import TOPICS, Chosen
+from glasshound.ui.web.sidebar import TOPICS, SidebarOverrides
 
 
 class InForce:
@@ -25,15 +25,15 @@ class InForce:
         if isinstance(event, events.RunStart | events.Fork | events.ModeChanged):
             self._mode = event.mode
 
-    def latest_turn(self) -> Chosen | None:
+    def latest_turn(self) -> SidebarOverrides | None:
         """In the sidebar's terms. The mode is empty for another program's turn, which Glasshound only records."""
         if not (start := self._start):
             return None
         if self._harness not in HARNESSES:
-            return Chosen(model=start.model, folder=start.folder, settings={"mode": "", "sandbox": "false"})
+            return SidebarOverrides(model=start.model, folder=start.folder, settings={"mode": "", "sandbox": "false"})
         given = {key: text for key, text in start.settings.items() if key in TOPICS}
         settings = {key: value_of(Settings().changed(key, text), key) for key, text in given.items()}
-        return Chosen(
+        return SidebarOverrides(
             model=start.model,
             agent=start.agent,
             harness=self._harness,

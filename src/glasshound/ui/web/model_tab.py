@@ -6,7 +6,7 @@ from itertools import takewhile
 from glasshound.core import events
 from glasshound.core.messages import Json, ToolSpec
 from glasshound.journal.conversation import as_forked
-from glasshound.journal.packing import Packer
+from glasshound.journal.request_delta import Packer
 from glasshound.ui.web.context_tab import Stored
 
 

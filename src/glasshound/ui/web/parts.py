@@ -7,9 +7,9 @@ from typing import Any, Literal
 from markupsafe import Markup
 
 from glasshound.core import events
-from glasshound.core.words import Lang
-from glasshound.ui.web.markup import macros
-from glasshound.ui.wording import remark
+from glasshound.core.i18n import Lang
+from glasshound.ui.render.events import remark
+from glasshound.ui.web.templating import macros
 
 Patch = tuple[Literal["append", "replace", "mark"], str, str]  # what to do, to the element of which id, with what
 

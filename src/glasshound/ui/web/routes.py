@@ -13,21 +13,22 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response, Strea
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from glasshound.core.commands import Command, Steer
-from glasshound.core.words import GlasshoundError, Lang, lang_of
-from glasshound.engine.running import HARNESSES
-from glasshound.engine.session import MAX_PROMPT, Options
+from glasshound.core.commands import Steer, TurnCommand
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import Lang, lang_of
+from glasshound.engine.harness import HARNESSES
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.session import MAX_PROMPT
 from glasshound.extensions.extensions import Extensions
 from glasshound.journal.store import Journal, SessionInfo
 from glasshound.models.catalog import Catalog
-from glasshound.ui.commands import table
-from glasshound.ui.web.choices import options_for, outlook
-from glasshound.ui.web.examples import EXAMPLES
+from glasshound.ui.commands import registry
 from glasshound.ui.web.explain_tab import compare_page
-from glasshound.ui.web.face import Reply
-from glasshound.ui.web.following import Follower, listing, stream
 from glasshound.ui.web.forks import ForkOrder, options_of
-from glasshound.ui.web.markup import templates
+from glasshound.ui.web.frontend import Reply
+from glasshound.ui.web.live import Follower, listing, stream
+from glasshound.ui.web.sidebar import EXAMPLES, options_for, outlook
+from glasshound.ui.web.templating import templates
 from glasshound.ui.web.turns import Prompt, Turns
 from glasshound.ui.web.uploads import MAX_UPLOAD
 from glasshound.ui.web.views import view_routes
@@ -37,9 +38,9 @@ STATUS = {"journal.no_session": 404, "page.no_event": 404, "journal.in_use": 409
 T = TypeVar("T")
 
 
-class Order(msgspec.Struct):
+class CommandRequest(msgspec.Struct):
     session: str
-    command: Command
+    command: TurnCommand
 
 
 class DialogAnswer(msgspec.Struct):
@@ -54,7 +55,7 @@ class TaskOrder(msgspec.Struct):
 class Site:
     """Handlers that are not async run in a thread."""
 
-    def __init__(self, options: Options, lang: Lang) -> None:
+    def __init__(self, options: SessionOptions, lang: Lang) -> None:
         self.options, self.lang = options, lang
         self.turns = Turns(options)
         self._closed = asyncio.Event()
@@ -121,7 +122,7 @@ class Site:
 
     async def look_ahead(self, request: Request) -> Response:
         prompt = await _body(request, Prompt)
-        base = Options() if prompt.steers else self.options  # a running turn may not have this server's flags
+        base = SessionOptions() if prompt.steers else self.options  # a running turn may not have this server's flags
         options, past = options_for(base, prompt.session, prompt.chosen), _info(prompt.session)
         return _json(await asyncio.to_thread(outlook, options, prompt.chosen.backend, past, self.language(request)))
 
@@ -130,11 +131,11 @@ class Site:
 
     async def enter(self, request: Request) -> Response:
         prompt = await _body(request, Prompt)
-        if not (prompt.steers and prompt.session) or table.parse(prompt.text):
+        if not (prompt.steers and prompt.session) or registry.parse(prompt.text):
             return _json(await self.turns.enter(prompt, self.language(request)))
         if prompt.uploads:
             raise GlasshoundError("page.files_must_wait")
-        _leave(Order(prompt.session, Steer(prompt.text)))
+        _leave(CommandRequest(prompt.session, Steer(prompt.text)))
         return _json(Reply(steered=True))
 
     async def answer(self, request: Request) -> Response:
@@ -148,15 +149,15 @@ class Site:
     async def task(self, request: Request) -> Response:
         task = request.path_params["task"]
         if request.method != "POST":
-            face = self.turns.face_of(task)
-            return HTMLResponse(face.how_far if face else "")
+            frontend = self.turns.face_of(task)
+            return HTMLResponse(frontend.how_far if frontend else "")
         if not (await _body(request, TaskOrder)).stop:
             return _json(await self.turns.rejoin(task))
         self.turns.stop(task)
         return _json({})
 
     async def command(self, request: Request) -> Response:
-        _leave(await _body(request, Order))
+        _leave(await _body(request, CommandRequest))
         return _json({})
 
     def _failure(self, request: Request, error: Exception) -> Response:
@@ -174,7 +175,7 @@ def _preferred(accepted: str) -> str | None:
 
 
 def _on_offer(info: SessionInfo | None) -> dict[str, Any]:
-    folder = Options().folder_for(info)
+    folder = SessionOptions().folder_for(info)
     offer: dict[str, Any] = {"folder": folder, "harnesses": HARNESSES, "models": []}
     with suppress(GlasshoundError):  # the outlook names a broken file, and sessions can still be read
         hooks = Extensions.without_session(folder).hooks
@@ -182,7 +183,7 @@ def _on_offer(info: SessionInfo | None) -> dict[str, Any]:
     return offer
 
 
-def _leave(order: Order) -> None:
+def _leave(order: CommandRequest) -> None:
     if isinstance(order.command, Steer) and len(order.command.text) > MAX_PROMPT:
         raise GlasshoundError("turn.prompt_too_long", limit=MAX_PROMPT)
     with Journal() as journal:

@@ -3,14 +3,14 @@
 from argparse import Namespace
 from pathlib import Path
 
-from glasshound.core.words import GlasshoundError
-from glasshound.engine.endpoint.loopback import HOST, Server, listen
-from glasshound.engine.session import Options
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.local_server import HOST, LocalServer, listen
+from glasshound.engine.options import SessionOptions
 from glasshound.extensions.extensions import Extensions
 from glasshound.journal.store import Journal
 from glasshound.ui.browser import open_browser
 from glasshound.ui.cli.turn import options_from
-from glasshound.ui.web.guard import Guard
+from glasshound.ui.web.auth import Guard
 from glasshound.ui.web.routes import Site
 
 DEFAULT_PORT = 7364
@@ -31,11 +31,11 @@ def serve(args: Namespace) -> int:
             if not args.no_open:
                 open_browser(f"{url}?ticket={guard.new_ticket()}")
 
-        Server(guard, ready, site.close).run([listener])
+        LocalServer(guard, ready, site.close).run([listener])
     return 0
 
 
-def _first_path(options: Options) -> str:
+def _first_path(options: SessionOptions) -> str:
     with Journal() as journal:
         if options.resume is not None:
             return f"/s/{journal.find(options.resume).session}"

@@ -10,15 +10,17 @@ from typing import Any
 from msgspec import Struct, field
 
 from glasshound.core.commands import Stop
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Fork, RunStart
-from glasshound.core.words import GlasshoundError, Lang
+from glasshound.core.i18n import Lang
 from glasshound.engine.mentions import mentioned
-from glasshound.engine.session import Options, Session
-from glasshound.ui.commands import table
-from glasshound.ui.web.choices import Chosen, on_backend, options_for
-from glasshound.ui.web.face import PageFace, Reply
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.session import Session
+from glasshound.ui.commands import registry
+from glasshound.ui.render.events import printable, remark
+from glasshound.ui.web.frontend import Reply, WebFrontend
+from glasshound.ui.web.sidebar import SidebarOverrides, on_backend, options_for
 from glasshound.ui.web.uploads import Uploads
-from glasshound.ui.wording import printable, remark
 
 MOST_RESTING = 8  # sessions whose jobs, servers and browsers wait for their next turn
 
@@ -26,105 +28,109 @@ MOST_RESTING = 8  # sessions whose jobs, servers and browsers wait for their nex
 class Prompt(Struct):
     text: str
     session: str | None = None  # the one to continue
-    chosen: Chosen = field(default_factory=Chosen)
+    chosen: SidebarOverrides = field(default_factory=SidebarOverrides)
     uploads: list[str] = []
     steers: bool = False  # a turn is running, so text that is no command is for that
     task: str = ""  # the page's name for this work, by which it asks how far that is, or stops it
 
 
 class Turns:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: SessionOptions) -> None:
         self.options = replace(options, attended=True, impatient=True)
         self.uploads = Uploads()
-        self._tasks: dict[PageFace, asyncio.Task[None]] = {}
+        self._tasks: dict[WebFrontend, asyncio.Task[None]] = {}
         self._resting: dict[str | None, Session] = {}  # oldest first; under None, one that has had no turn yet
 
     async def enter(self, prompt: Prompt, lang: Lang) -> Reply:
         """Returns once a turn has started, or a command has ended or asks something. A failure before is raised."""
-        held = [face for face in self._tasks if face.session.id == prompt.session]
-        for face in held:
-            if face.answer:  # its page has moved on
-                face.answer.cancel()
-        running = next((face.session for face in held if face.session.turn), None)
+        held = [frontend for frontend in self._tasks if frontend.session.id == prompt.session]
+        for frontend in held:
+            if frontend.answer:  # its page has moved on
+                frontend.answer.cancel()
+        running = next((frontend.session for frontend in held if frontend.session.turn), None)
         if held and not running:  # the page learns that a turn has ended a moment before its session is free
-            await asyncio.wait([self._tasks[face] for face in held])
+            await asyncio.wait([self._tasks[frontend] for frontend in held])
         options = options_for(self.options, prompt.session, prompt.chosen)
         options = replace(options, settings={**options.settings, "language": lang})
         rested = None if running else self._resting.pop(prompt.session, None)
-        face = PageFace(running or rested or Session(options), lang, self.fork, prompt.task)
-        obey = partial(self._obey, face, prompt)
-        work = obey() if running else self._own(face, obey, prompt, options if rested else None)
-        return await self._begin(face, work)
+        frontend = WebFrontend(running or rested or Session(options), lang, self.fork, prompt.task)
+        obey = partial(self._obey, frontend, prompt)
+        work = obey() if running else self._own(frontend, obey, prompt, options if rested else None)
+        return await self._begin(frontend, work)
 
-    async def fork(self, options: Options, lang: Lang) -> Reply:
+    async def fork(self, options: SessionOptions, lang: Lang) -> Reply:
         """Returns once the fork's turn goes on."""
         session = Session(replace(options, settings={**options.settings, "language": lang}))
-        face, kept = PageFace(session, lang, self.fork), Chosen.of(session)
-        face.reply = Reply(forked=True, chosen=Chosen(added=kept.added, settings=kept.settings))
-        face.plays = True
-        return await self._begin(face, self._own(face, session.go_on, Prompt(""), None))
+        frontend, kept = WebFrontend(session, lang, self.fork), SidebarOverrides.of(session)
+        frontend.reply = Reply(forked=True, chosen=SidebarOverrides(added=kept.added, settings=kept.settings))
+        frontend.plays = True
+        return await self._begin(frontend, self._own(frontend, session.go_on, Prompt(""), None))
 
     async def answer(self, dialog: str, answer: list[str] | None) -> Reply:
         """No answer cancels the command."""
-        face = self.face_of(dialog)
-        if not face or not face.answer or face.answer.done():
+        frontend = self.face_of(dialog)
+        if not frontend or not frontend.answer or frontend.answer.done():
             raise GlasshoundError("page.no_dialog")
-        face.answer.cancel() if answer is None else face.answer.set_result(answer)
-        return await self._next_reply(face)
+        frontend.answer.cancel() if answer is None else frontend.answer.set_result(answer)
+        return await self._next_reply(frontend)
 
-    def face_of(self, task: str) -> PageFace | None:
-        return next((face for face in self._tasks if face.id == task), None)
+    def face_of(self, task: str) -> WebFrontend | None:
+        return next((frontend for frontend in self._tasks if frontend.id == task), None)
 
     async def rejoin(self, task: str) -> Reply:
         """For a page that was reloaded while its command was at work."""
-        face = self.face_of(task)
-        return await self._next_reply(face) if face and not face.plays else Reply()
+        frontend = self.face_of(task)
+        return await self._next_reply(frontend) if frontend and not frontend.plays else Reply()
 
     def stop(self, task: str) -> None:
         """A command that has begun a turn is left to that turn's own Stop."""
-        if (face := self.face_of(task)) and not (face.plays or self._tasks[face].cancelling()):
-            face.say("travel.stopped")
-            self._tasks[face].cancel()
+        if (frontend := self.face_of(task)) and not (frontend.plays or self._tasks[frontend].cancelling()):
+            frontend.show_message("travel.stopped")
+            self._tasks[frontend].cancel()
 
     async def close(self) -> None:
         while self._tasks:
-            for face, task in self._tasks.items():
-                face.session.send(Stop())
-                if not (face.plays or task.cancelling()):
+            for frontend, task in self._tasks.items():
+                frontend.session.send(Stop())
+                if not (frontend.plays or task.cancelling()):
                     task.cancel()
             await asyncio.wait(self._tasks.values(), timeout=0.1)
         await asyncio.gather(*(session.close() for session in self._resting.values()))
         self.uploads.close()
 
-    async def _begin(self, face: PageFace, work: Coroutine[Any, Any, None]) -> Reply:
-        self._tasks[face] = asyncio.create_task(work)
-        self._tasks[face].add_done_callback(lambda _: self._tasks.pop(face))
-        return await self._next_reply(face)
+    async def _begin(self, frontend: WebFrontend, work: Coroutine[Any, Any, None]) -> Reply:
+        self._tasks[frontend] = asyncio.create_task(work)
+        self._tasks[frontend].add_done_callback(lambda _: self._tasks.pop(frontend))
+        return await self._next_reply(frontend)
 
-    async def _next_reply(self, face: PageFace) -> Reply:
-        task, reply = self._tasks[face], face.flushed
+    async def _next_reply(self, frontend: WebFrontend) -> Reply:
+        task, reply = self._tasks[frontend], frontend.flushed
         either: list[asyncio.Future[Any]] = [reply, task]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if reply.done():
             return reply.result()
         if not task.cancelled():
             task.result()
-        return face.reply
+        return frontend.reply
 
     async def _own(
-        self, face: PageFace, work: Callable[[], Awaitable[object]], prompt: Prompt, resuming: Options | None
+        self,
+        frontend: WebFrontend,
+        work: Callable[[], Awaitable[object]],
+        prompt: Prompt,
+        resuming: SessionOptions | None,
     ) -> None:
-        session, started = face.session, False
+        session, started = frontend.session, False
 
         def listen(event: Event) -> None:
             nonlocal started
             if isinstance(event, RunStart | Fork):
-                started = face.reply.started = True
-                face.reply.session = session.id
+                started = frontend.reply.started = True
+                frontend.reply.session = session.id
                 self.uploads.forget(prompt.uploads)
-                face.flush()
-            elif not session.recorder.conversation.turn and (text := remark(event, face.lang)):
-                face.table([(text,)])  # a session with no turn is not kept, so the page would never draw it
+                frontend.flush()
+            elif not session.recorder.conversation.turn and (text := remark(event, frontend.lang)):
+                frontend.table([(text,)])  # a session with no turn is not kept, so the page would never draw it
 
         if not resuming:
             await session.open()
@@ -152,24 +158,24 @@ class Turns:
             spare += [self._resting.pop(oldest) for oldest in list(self._resting)[:-MOST_RESTING]]
             await asyncio.gather(*(one.close() for one in spare))
 
-    async def _obey(self, face: PageFace, prompt: Prompt) -> None:
-        session = face.session
-        if command := table.parse(prompt.text, session):
-            before, model = Chosen.of(session), session.model_name
-            await table.run(face, *command)
-            if face.reply.forked:
+    async def _obey(self, frontend: WebFrontend, prompt: Prompt) -> None:
+        session = frontend.session
+        if command := registry.parse(prompt.text, session):
+            before, model = SidebarOverrides.of(session), session.model_name
+            await registry.run(frontend, *command)
+            if frontend.reply.forked:
                 return
-            if kept := face.reply.chosen:  # for a new session
+            if kept := frontend.reply.chosen:  # for a new session
                 kept.backend = prompt.chosen.backend
                 return
-            face.reply.chosen = prompt.chosen.following(before, Chosen.of(session))
+            frontend.reply.chosen = prompt.chosen.following(before, SidebarOverrides.of(session))
             if session.model_name != model and session.recorder.conversation.turn:  # else it would keep its last
-                face.reply.chosen.model = session.model_name or ""
+                frontend.reply.chosen.model = session.model_name or ""
         else:
-            face.send(prompt.text)
-        if not face.prompt:
+            frontend.send(prompt.text)
+        if not frontend.prompt:
             return
-        text, plan = face.prompt
+        text, plan = frontend.prompt
         if (name := session.model_name) and not session.turn:
             moved = on_backend(name, prompt.chosen.backend, session.models.catalog, session.settings)
             if moved != name:

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterable, Sequence
 from pathlib import Path
 from unicodedata import category
 
-from glasshound.core.words import GlasshoundError
-from glasshound.engine.media import kind_of
+from glasshound.core.errors import GlasshoundError
+from glasshound.engine.attachments import kind_of
 
 MAX_UPLOAD = 50_000_000  # bytes
 MOST_FILES = 20  # with one prompt

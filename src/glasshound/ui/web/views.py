@@ -8,21 +8,21 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Route
 
 from glasshound.core import events
-from glasshound.core.words import GlasshoundError, Lang
-from glasshound.insight.explain import explain_stored
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import Lang
+from glasshound.insight.explain.analysis import explain_stored
 from glasshound.insight.export.bundle import media_of
 from glasshound.insight.pictures import picture, picture_type
-from glasshound.insight.sifting import events_of
-from glasshound.journal.packing import Packer
+from glasshound.journal.queries import events_of
+from glasshound.journal.request_delta import Packer
 from glasshound.journal.store import Journal
 from glasshound.ui.export.formats import format_named
 from glasshound.ui.web.context_tab import context_view
 from glasshound.ui.web.explain_tab import explain_tab
-from glasshound.ui.web.following import listing
 from glasshound.ui.web.forks import form_for, tree_of
-from glasshound.ui.web.markup import macros
+from glasshound.ui.web.live import END, listing, whole_card, whole_fold
 from glasshound.ui.web.model_tab import model_view
-from glasshound.ui.web.reading import END, whole_card, whole_fold
+from glasshound.ui.web.templating import macros
 
 E = TypeVar("E", bound=events.Event)
 T = TypeVar("T")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from glasshound import plugins
-from glasshound.core.words import word
+from glasshound.core.i18n import translate
 from glasshound.extensions.code_puppy.names import our_agent, their_agent
 
 
@@ -21,7 +21,7 @@ class BaseAgent(plugins.BaseAgent):
     def __getattr__(self, name: str) -> Any:
         if hasattr(type(self), name):  # a property of the subclass failed, and its own error says why
             return object.__getattribute__(self, name)
-        raise AttributeError(word("code_puppy.not_here", name=f"BaseAgent.{name}"))
+        raise AttributeError(translate("code_puppy.not_here", name=f"BaseAgent.{name}"))
 
 
 @dataclass
@@ -66,7 +66,7 @@ def set_current_agent(agent_name: str) -> bool:
 def load_agent(agent_name: str) -> BaseAgent:
     if info := plugins.get_agent(our_agent(agent_name)):
         return _Known(info)
-    raise ValueError(word("turn.no_agent", name=agent_name, known=", ".join(get_available_agents())))
+    raise ValueError(translate("turn.no_agent", name=agent_name, known=", ".join(get_available_agents())))
 
 
 def get_available_agents() -> dict[str, str]:

@@ -6,8 +6,8 @@ from typing import Any
 
 from glasshound import callbacks
 from glasshound.callbacks import CustomCommandResult as CustomCommandResult
-from glasshound.core.callbacks import acting_host
-from glasshound.core.phases import PHASES
+from glasshound.core.plugins.hook_specs import PHASES
+from glasshound.core.plugins.registry import acting_host
 from glasshound.extensions.code_puppy.names import their_agent
 
 

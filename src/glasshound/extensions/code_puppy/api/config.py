@@ -1,9 +1,9 @@
 """Settings under Code Puppy's names, where every value is text."""
 
 from glasshound import plugins
-from glasshound.core.keys import find_key, save_key
+from glasshound.core.api_keys import find_key, save_key
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.settings import as_typed, plain_key
-from glasshound.core.words import GlasshoundError
 from glasshound.extensions.code_puppy.names import (
     is_credential,
     is_true,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from glasshound.core.files import read_typed_json
+from glasshound.core.files import read_config_json
 from glasshound.core.settings import load_settings
 
 # Like the modules that add to it, this belongs to the whole process.
@@ -15,7 +15,7 @@ _messages: dict[str, str] = {}
 
 def add_catalog_dir(path: str | os.PathLike[str]) -> None:
     for locale in ("en", "en-US", load_settings()[0].lang):
-        _messages.update(_flattened(read_typed_json(Path(path, f"{locale}.json"))))
+        _messages.update(_flattened(read_config_json(Path(path, f"{locale}.json"))))
 
 
 def register_plugin_catalog(resource: str | os.PathLike[str]) -> bool:

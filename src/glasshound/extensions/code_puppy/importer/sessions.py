@@ -2,20 +2,161 @@
 
 import hashlib
 import json
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
+from datetime import datetime
+from itertools import takewhile
 from pathlib import Path
+from typing import Any, Literal
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
+from glasshound.core import events
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import TYPES, Event, Notice, RunStart
-from glasshound.core.files import home, read_typed_json
+from glasshound.core.files import home, read_config_json
+from glasshound.core.i18n import Lang, translate
+from glasshound.core.messages import ToolCallRequest, new_call_id
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import GlasshoundError, Lang
-from glasshound.extensions.code_puppy.importer.history import Message, Retelling
-from glasshound.extensions.code_puppy.importer.move import Move, visible
+from glasshound.extensions.code_puppy.importer.report import ImportReport, visible
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
+from glasshound.models.hosted.protocol import read_call
+
+# MERGED: A list of pydantic-ai messages, as the events of a session. It is read as plain JSON.
+
+
+class Part(Struct):
+    part_kind: str
+    content: Any = ""
+    tool_name: str | None = None
+    tool_call_id: str | None = None
+    args: Any = None
+    outcome: str | None = None
+    timestamp: datetime | None = None
+
+
+class Message(Struct):
+    kind: Literal["request", "response"]
+    parts: list[Part]
+    model_name: str | None = None
+    timestamp: datetime | None = None
+
+
+class Retelling:
+    """An event's `time` is that of its message, where the message has one."""
+
+    def __init__(self, messages: list[Message], start: events.RunStart) -> None:
+        self._messages, self._start = messages, start
+        self._end: events.RunEnd | None = None  # how the open turn would end now
+        self._call_ids: set[str] = set()
+        self._early: list[events.Event] = []  # a summary stands before the first prompt, and waits for its turn
+
+    def told(self) -> Iterator[events.Event]:
+        for place, message in enumerate(self._messages):
+            when = message.timestamp or next((part.timestamp for part in message.parts if part.timestamp), None)
+            for event in self._asked(message) if message.kind == "request" else self._step(place):
+                event.time = when.timestamp() if when and not isinstance(event, events.RunEnd) else 0.0
+                yield event
+        if self._early:
+            yield from self._in_a_turn()
+        if self._end:
+            yield self._end
+
+    def _asked(self, message: Message) -> Iterator[events.Event]:
+        for part in message.parts:
+            text = self._text(part.content)
+            if part.part_kind == "user-prompt" and text.strip():
+                yield from self._new_turn(text)
+            elif text.strip() and _is_aside(part):
+                if self._end:
+                    yield events.Reminder("code-puppy", text)
+                else:
+                    self._early.append(events.Reminder("code-puppy", text))
+
+    def _new_turn(self, prompt: str) -> Iterator[events.Event]:
+        if self._end:
+            yield self._end
+        self._end = events.RunEnd("user_stopped", "")
+        yield replace(self._start, prompt=prompt)
+        yield from self._early
+        self._early.clear()
+
+    def _in_a_turn(self) -> Iterator[events.Event]:
+        if not self._end:
+            yield from self._new_turn(translate("code_puppy.no_beginning", self._start.lang))
+
+    def _step(self, place: int) -> Iterator[events.Event]:
+        message, results = self._messages[place], self._results_after(place)
+        thinking, reply = (
+            "\n\n".join(self._text(part.content) for part in message.parts if part.part_kind == kind)
+            for kind in ("thinking", "text")
+        )
+        called = [
+            (self._call(part), results[part.tool_call_id]) for part in message.parts if part.part_kind == "tool-call"
+        ]
+        yield from self._in_a_turn()
+        yield events.StepStart()
+        yield events.Parsed(
+            thinking, reply, tuple(call for call, _ in called), author=f"code-puppy:{message.model_name}"
+        )
+        for call, answers in called:
+            yield events.ToolCall(call.id, call.name, call.arguments)
+            yield self._result(call, answers.popleft() if answers else None)
+        self._end = events.RunEnd("user_stopped" if called else "no_tool_call", reply)
+
+    def _results_after(self, place: int) -> dict[str | None, deque[Part]]:
+        later = (self._messages[n] for n in range(place + 1, len(self._messages)))
+        results = defaultdict[str | None, deque[Part]](deque)
+        for message in takewhile(lambda message: message.kind == "request", later):
+            for part in message.parts:
+                if part.part_kind in ("tool-return", "retry-prompt") and part.tool_name:
+                    results[part.tool_call_id].append(part)
+        return results
+
+    def _call(self, part: Part) -> ToolCallRequest:
+        written = part.args if isinstance(part.args, str) else json.dumps(part.args or {})
+        call = read_call(part.tool_call_id or "", part.tool_name or "", written)
+        call = replace(call, id=new_call_id()) if call.id in self._call_ids else call
+        self._call_ids.add(call.id)
+        return call
+
+    def _result(self, call: ToolCallRequest, part: Part | None) -> events.ToolResult:
+        if part is None:
+            return events.ToolResult(
+                call.id, call.name, "interrupted", translate("code_puppy.no_result", self._start.lang)
+            )
+        worked = part.part_kind == "tool-return" and part.outcome in (None, "success")
+        text = self._text(part.content) or translate("calls.no_output", self._start.lang)
+        return events.ToolResult(call.id, call.name, "ok" if worked else "failed", text)
+
+    def _text(self, content: Any) -> str:
+        content = self._plain(content)
+        if isinstance(content, list) and content and all(isinstance(item, str) for item in content):
+            return "\n\n".join(filter(None, content))
+        return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+
+    def _plain(self, content: Any) -> Any:
+        if isinstance(content, list):
+            return [self._plain(item) for item in content]
+        if not isinstance(content, dict):
+            return content
+        if content.get("kind") in ("text-content", "cache-point"):
+            return content.get("content", "")
+        if content.get("kind") == "binary":
+            return translate("code_puppy.media_left_out", self._start.lang, kind=content.get("media_type"))
+        return {key: self._plain(value) for key, value in content.items()}
+
+
+def _is_aside(part: Part) -> bool:
+    """Their system prompt gives way to ours, but a summary of compacted history is stored as one too."""
+    if part.part_kind == "system-prompt":
+        return str(part.content).startswith("Summary of previous conversation:")
+    return part.part_kind == "retry-prompt" and not part.tool_name
+
 
 MAX_SESSION_BYTES = 100_000_000
 _MARK = "code_puppy.imported"  # a notice in each imported session, by which a second import knows it
@@ -25,7 +166,7 @@ class _Saved(msgspec.Struct):
     messages: list[Message]
 
 
-def import_sessions(move: Move, lang: Lang) -> None:
+def import_sessions(move: ImportReport, lang: Lang) -> None:
     files = [file for folder in (move.cache / "autosaves", move.data / "contexts") for file in visible(folder)]
     for file in files:
         if file.suffix == ".pkl" and not file.with_suffix(".json").exists():
@@ -58,7 +199,7 @@ def _imported(journal: Journal) -> Iterator[tuple[str, Notice]]:
                 yield event.data["path"], event
 
 
-def _found_here(move: Move, mark: Notice, earlier: Notice) -> None:
+def _found_here(move: ImportReport, mark: Notice, earlier: Notice) -> None:
     if earlier.data == mark.data:
         move.say("same", mark.data["path"])
     else:
@@ -83,7 +224,7 @@ def _events(file: Path, data: bytes, lang: Lang) -> list[Event]:
 def _folder_of(file: Path) -> str:
     """Where it ran, even if that is gone. Empty if the files do not say, and it then goes on in the working folder."""
     with suppress(GlasshoundError):
-        scope = read_typed_json(file.with_stem(f"{file.stem}_meta")).get("scope_key")
+        scope = read_config_json(file.with_stem(f"{file.stem}_meta")).get("scope_key")
         if isinstance(scope, str) and Path(scope).is_absolute():
             return str(Path(scope))
     return ""

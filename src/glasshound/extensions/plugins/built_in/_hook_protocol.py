@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json
-from glasshound.core.words import GlasshoundError
 from glasshound.tools.dialects import CLAUDE_CODE, FORMER_NAMES, ForeignCall, as_claude_code, plain_call
 
 from ._hooks_file import Hook
@@ -59,8 +59,8 @@ class ToolUse:
         """A condition that cannot be read or settled lets the hook run, as that is the safe side for a guard."""
         if not hook.condition:
             return True
-        from glasshound.gate.claude_code import pattern_of
-        from glasshound.gate.footprint import footprint_of
+        from glasshound.permissions.claude_code import pattern_of
+        from glasshound.permissions.footprint import footprint_of
 
         try:
             pattern = pattern_of(hook.condition, self.folder, self.folder, at_any_depth=False)

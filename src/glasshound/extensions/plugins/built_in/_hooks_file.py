@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from glasshound.core.files import read_typed_json
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import read_config_json
 from glasshound.core.messages import Json
-from glasshound.core.words import GlasshoundError
-from glasshound.gate import claude_settings
+from glasshound.permissions import claude_settings
 
 PROJECT_FILES = (".glasshound/hooks.json", *claude_settings.PROJECT_FILES)
 EVENTS = (
@@ -60,7 +60,7 @@ class Hook:
 
 def read_hooks(file: Path, warn: Callable[[GlasshoundError], None]) -> dict[str, list[Hook]]:
     """A bad entry is passed over, so that a slip in one hook does not take the other guards away."""
-    for_claude, typed = file.name != "hooks.json", read_typed_json(file)
+    for_claude, typed = file.name != "hooks.json", read_config_json(file)
     listed = typed.get("hooks") or ({} if for_claude or "hooks" in typed else _without_notes(typed))
     if for_claude and typed.get("disableAllHooks") is True:
         return {}

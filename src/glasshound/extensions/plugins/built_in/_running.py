@@ -5,10 +5,10 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.secrets import Secrets
-from glasshound.core.words import GlasshoundError
 from glasshound.plugins import project_folder
-from glasshound.tools.process import Process
+from glasshound.tools.shell.process import Process
 
 MAX_OUTPUT_BYTES = 20_000
 

@@ -1,8 +1,8 @@
 from typing import Any
 
-from glasshound.core.words import word
+from glasshound.core.i18n import translate
 from glasshound.plugins import language
 
 
 def say(code: str, /, **data: Any) -> str:
-    return word(code, language(), **data)
+    return translate(code, language(), **data)

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 from glasshound.callbacks import CustomCommandResult, register_callback
-from glasshound.core.files import read_project_text, read_typed
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import read_config_text, read_project_text
 from glasshound.core.frontmatter import split_frontmatter
-from glasshound.core.words import GlasshoundError
 from glasshound.messaging import emit_warning
 from glasshound.plugins import home_folder, language, project_folder
 
@@ -42,7 +42,9 @@ def _is_own(file: Path) -> bool:
 
 
 def _read(file: Path) -> tuple[dict[str, object], str]:
-    return split_frontmatter(read_typed(file) if _is_own(file) else read_project_text(file, project_folder()), file)
+    return split_frontmatter(
+        read_config_text(file) if _is_own(file) else read_project_text(file, project_folder()), file
+    )
 
 
 async def _command(command: str, name: str) -> CustomCommandResult | str | None:

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from glasshound.callbacks import register_callback
-from glasshound.core.files import read_typed, update_typed
-from glasshound.core.words import GlasshoundError
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import read_config_text, update_config_text
 from glasshound.plugins import home_folder, project_folder, tool
 
 from ._words import say
@@ -30,14 +30,17 @@ def _add(note: str, everywhere: bool) -> tuple[Path, str]:
             raise GlasshoundError("built_in.memory_full", limit=MAX_CHARACTERS)
         return text + ("\n" if text[-1:] not in ("", "\n") else "") + f"{line}\n"
 
-    update_typed(file, change)
+    update_config_text(file, change)
     return file, line
 
 
 def _note_holding(words: str) -> tuple[Path, str]:
     files = _file(True), _file(False)
     found = [
-        (file, line) for file in files for line in read_typed(file).splitlines() if words.casefold() in line.casefold()
+        (file, line)
+        for file in files
+        for line in read_config_text(file).splitlines()
+        if words.casefold() in line.casefold()
     ]
     if len(found) != 1:
         raise GlasshoundError("built_in.not_one_note", count=len(found), words=words)
@@ -45,7 +48,7 @@ def _note_holding(words: str) -> tuple[Path, str]:
 
 
 def _remove(file: Path, line: str) -> None:
-    update_typed(file, lambda text: "".join(f"{kept}\n" for kept in text.splitlines() if kept != line))
+    update_config_text(file, lambda text: "".join(f"{kept}\n" for kept in text.splitlines() if kept != line))
 
 
 @tool
@@ -61,7 +64,9 @@ def remember(note: str = "", forget: str = "", everywhere: bool = False) -> str:
 
 
 def _fragment() -> str | None:
-    notes = "\n".join(read_typed(_file(everywhere)).strip()[:MAX_CHARACTERS] for everywhere in (True, False)).strip()
+    notes = "\n".join(
+        read_config_text(_file(everywhere)).strip()[:MAX_CHARACTERS] for everywhere in (True, False)
+    ).strip()
     return f"Your notes from earlier sessions:\n{notes}" if notes else None
 
 
@@ -76,7 +81,7 @@ def _command(command: str, name: str) -> str | None:
         case [_, *_]:
             return say("commands.usage", usage="/memory [add TEXT | forget WORDS]")
     files = _file(True), _file(False)
-    return "\n\n".join(f"{file}\n{read_typed(file).strip() or say('built_in.no_notes')}" for file in files)
+    return "\n\n".join(f"{file}\n{read_config_text(file).strip() or say('built_in.no_notes')}" for file in files)
 
 
 register_callback("load_prompt", _fragment)

@@ -9,13 +9,13 @@ from typing import Any
 import msgspec
 
 from glasshound.callbacks import register_callback
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import has_git
 from glasshound.core.messages import Json
-from glasshound.core.placeholders import has_git
 from glasshound.core.trust import Trust
-from glasshound.core.words import GlasshoundError
-from glasshound.extensions.plugins.session import has_history, is_in_turn, stop_turn
-from glasshound.gate.claude_settings import machine_files
+from glasshound.extensions.plugins.api import has_history, is_in_turn, stop_turn
 from glasshound.messaging import emit_warning
+from glasshound.permissions.claude_settings import machine_files
 from glasshound.plugins import get_setting, home_folder, is_trusted, language, project_folder, session_id
 from glasshound.tools.dialects import ForeignCall, from_claude_code
 

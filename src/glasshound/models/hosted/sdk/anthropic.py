@@ -7,8 +7,8 @@ from anthropic import AsyncAnthropic
 from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings, AnthropicStaleThinkingBlockWarning
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
-from glasshound.models.endpoints import Endpoint
-from glasshound.models.hosted.sdk.wire import SdkWire, sdk_options
+from glasshound.models.hosted.endpoint import Endpoint
+from glasshound.models.hosted.sdk.client import SdkWire, sdk_options
 
 # The SDK's own version is newer than other servers know, and takes no sampling settings.
 _COMMON_VERSION = {"anthropic-version": "2023-06-01"}

@@ -6,8 +6,8 @@ from google.genai.types import HttpOptions
 from pydantic_ai.models.google import GoogleModel, GoogleModelSettings
 from pydantic_ai.providers.google import GoogleProvider
 
-from glasshound.models.endpoints import Endpoint
-from glasshound.models.hosted.sdk.wire import SdkWire, sdk_options
+from glasshound.models.hosted.endpoint import Endpoint
+from glasshound.models.hosted.sdk.client import SdkWire, sdk_options
 
 
 def connect(endpoint: Endpoint, client: httpx2.AsyncClient) -> SdkWire:

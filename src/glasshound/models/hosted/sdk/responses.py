@@ -5,8 +5,8 @@ from openai import AsyncOpenAI
 from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from glasshound.models.endpoints import Endpoint
-from glasshound.models.hosted.sdk.wire import SdkWire, sdk_options
+from glasshound.models.hosted.endpoint import Endpoint
+from glasshound.models.hosted.sdk.client import SdkWire, sdk_options
 
 
 def connect(endpoint: Endpoint, client: httpx2.AsyncClient) -> SdkWire:

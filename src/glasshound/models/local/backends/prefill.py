@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Protocol
 
-from glasshound.models.local.worker import Job
+from glasshound.models.local.worker import InferenceJob
 
 OPENING = 8  # at most this many tokens end a prompt to open a thought, and the next turn drops them
 
@@ -19,7 +19,7 @@ class Memory(Protocol):
 
 
 def passes(
-    memory: Memory, prompt: Sequence[int], chunk: int, job: Job, edge: Callable[[int], int] = int
+    memory: Memory, prompt: Sequence[int], chunk: int, job: InferenceJob, edge: Callable[[int], int] = int
 ) -> Iterator[range]:
     """The places of each pass, which is to be run before the next is asked for.
 

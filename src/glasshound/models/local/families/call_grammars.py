@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from glasshound.core.messages import Json, ToolSpec
-from glasshound.models.local.families.notation import (
+from glasshound.models.local.families.schema_to_lark import (
     LOOSE,
     SPACE,
     Rules,
@@ -12,10 +12,10 @@ from glasshound.models.local.families.notation import (
     either,
     exactly,
     fixed_properties,
+    kinds_of,
     required_of,
     spaced,
 )
-from glasshound.models.local.families.qwen3_5_parser import kinds_of
 
 Controls = Mapping[str, int]
 ANY_TEXT = "/(?s:.*)/"

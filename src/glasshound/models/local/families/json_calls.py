@@ -9,9 +9,9 @@ from typing import Any
 import pyjson5
 
 from glasshound.core.events import Channel, Parsed
-from glasshound.core.messages import Call, ToolSpec, new_call_id
-from glasshound.core.words import Phrase, well_formed
-from glasshound.models.local.families.mentions import is_mention
+from glasshound.core.i18n import LocalizedMessage, well_formed
+from glasshound.core.messages import ToolCallRequest, ToolSpec, new_call_id
+from glasshound.models.local.families.tagged import is_mention
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 BETWEEN_OBJECTS = re.compile(rf"\{{|{CLOSE}")
@@ -61,7 +61,9 @@ class JsonCallParser:
             calls = () if cut else tuple(json_call(json_value(source)) for source in _objects(written))
         except (ValueError, RecursionError, pyjson5.Json5Exception):
             calls = ()
-        errors = () if calls else (Phrase("local.cut_call") if cut else Phrase("local.unreadable_call"),)
+        errors = (
+            () if calls else (LocalizedMessage("local.cut_call") if cut else LocalizedMessage("local.unreadable_call"),)
+        )
         return Parsed(thinking="", reply=reply, calls=calls, errors=errors)
 
     def _find_call(self, ended: bool) -> int | None:
@@ -114,7 +116,7 @@ def json_value(source: str) -> Any:
     return json.loads(well_formed(json.dumps(value, ensure_ascii=False, allow_nan=False)))
 
 
-def json_call(value: Any) -> Call:
+def json_call(value: Any) -> ToolCallRequest:
     match value:
         case {"function": dict(inner)}:
             return json_call(inner)
@@ -126,4 +128,4 @@ def json_call(value: Any) -> Call:
             raise ValueError("a call has no name")
     if arguments is not None and not isinstance(arguments, dict):
         raise ValueError("the arguments are no object")
-    return Call(new_call_id(), name, arguments or {})
+    return ToolCallRequest(new_call_id(), name, arguments or {})

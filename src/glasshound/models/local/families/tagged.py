@@ -1,5 +1,6 @@
 """Reads output whose tags are control tokens. Text that only spells a tag is never taken for one."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
@@ -7,9 +8,58 @@ from typing import ClassVar
 import pyjson5
 
 from glasshound.core.events import Channel, Parsed
-from glasshound.core.messages import Call, ToolSpec
-from glasshound.core.words import Phrase, well_formed
-from glasshound.models.local.families.mentions import is_mention
+from glasshound.core.i18n import LocalizedMessage, well_formed
+from glasshound.core.messages import ToolCallRequest, ToolSpec
+
+# MERGED: Tells a tag that opens a call from one that the model only speaks of.
+
+
+_FENCE = re.compile(r"^[ \t]*+```", re.MULTILINE)
+_MID_SENTENCE = re.compile(r"(?:\w |\()\Z")
+# What goes on with a sentence: punctuation, a script without spaces, or a word that has no arguments after it.
+_PROSE = re.compile(
+    r"""\s*+(?: [,.;)*!?/] | (?<=\s)\( | ["'][\s,.;:)] | [^\x00-\x7f\ud800-\udfff]
+              | (?:[:=|-][ ]*+)?(?<=\s)(?!call\b)[A-Za-z]++(?:[,.;!?]|[ ]++[^\s{(\[:=]) )""",
+    re.VERBOSE,
+)
+_MAY_BECOME_PROSE = re.compile(r"""\s*+(?:["':=|-][ ]*+)?(?:(?<=\s)[A-Za-z]++[ ]*+)?""")
+
+
+def is_mention(before: str, after: str, closing: str, *, ended: bool) -> bool | None:
+    """`before` and `after` are the text on each side of the tag. None until enough has come, or the output has ended.
+
+    What is not plainly prose or an example counts as a call, so that a garbled call is reported to the model.
+    """
+    if mark := _open_code(before):
+        return _is_example(before, after, mark, closing, ended)
+    mid_sentence = _MID_SENTENCE.search(before[-2:])
+    if not mid_sentence and after.lstrip(" \t").startswith("\n"):
+        return False
+    if _PROSE.match(after):
+        return True
+    if not _MAY_BECOME_PROSE.fullmatch(after):
+        return False
+    return bool(mid_sentence) if ended else None
+
+
+def _open_code(before: str) -> str:
+    """The mark that will close the code in which the text ends, if it does."""
+    if len(_FENCE.findall(before)) % 2:
+        return "```"
+    return "`" * (len(re.findall("`+", before.rpartition("\n")[2])) % 2)
+
+
+def _is_example(before: str, after: str, mark: str, closing: str, ended: bool) -> bool | None:
+    """Code that is closed, with prose around it. Code that is the whole output is a call that was wrapped."""
+    end_of_call = re.escape(closing) + ("" if ended else r"|\Z")
+    head = re.match(r"[^{<`]*+", after)
+    assert head
+    arguments = re.compile(rf"[{{<].*?(?:{end_of_call})", re.DOTALL).match(after, head.end())  # they may hold the mark
+    _, closed, rest = after[(arguments or head).end() :].partition(mark)
+    if closed and (rest.strip("` \n") or before[: before.rfind(mark)].strip()):
+        return True
+    return False if ended else None
+
 
 # Within calls these stand for the control tokens. They are lone surrogates, which no well-formed text holds.
 OPEN, CLOSE, QUOTE = "\ud800", "\ud801", "\ud802"
@@ -24,7 +74,7 @@ class TaggedParser(ABC):
     signs: ClassVar[dict[str, str]]  # the stand-in for each control token of a call
     stops: ClassVar[tuple[str, ...]]
     untagged: ClassVar[str]  # how a call to {name} opens when its tag was forgotten
-    unreadable: ClassVar[Phrase]
+    unreadable: ClassVar[LocalizedMessage]
 
     def __init__(self, tools: Sequence[ToolSpec]) -> None:
         self.tools = {tool.name: tool for tool in tools}
@@ -40,7 +90,7 @@ class TaggedParser(ABC):
         self._held: list[tuple[str, str]] = []  # an opening tag that may be only a mention, and the tokens after it
 
     @abstractmethod
-    def read_calls(self, written: str) -> Iterator[Call]:
+    def read_calls(self, written: str) -> Iterator[ToolCallRequest]:
         """Raises ValueError if any of them is incomplete or cannot be read."""
 
     def spelled(self, written: str) -> str:
@@ -68,7 +118,7 @@ class TaggedParser(ABC):
             calls = () if cut else tuple(self.read_calls("".join(self._calls)))
         except (ValueError, RecursionError, pyjson5.Json5Exception):
             calls = ()
-        errors = () if calls else (Phrase("local.cut_call") if cut else self.unreadable,)
+        errors = () if calls else (LocalizedMessage("local.cut_call") if cut else self.unreadable,)
         return Parsed(thinking=thinking, reply=reply, calls=calls, errors=errors)
 
     def _take(self, tag: str, written: str) -> list[Channel]:

@@ -43,7 +43,7 @@ for (const tab of tabs) {
   };
 }
 
-// Requests. journal/packing.py describes a layout.
+// Requests. journal/request_delta.py describes a layout.
 
 function rebuilt(layout, fresh, before) {
   if (!layout) return fresh;

@@ -1,0 +1,145 @@
+"""What a batch and its workers share beside DBOS's queues: folders, spending and signs of life."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sql
+from dbos import DBOS, DBOSPortableJSONSerializer
+from dbos import error as dbos_errors
+from sqlalchemy.exc import SQLAlchemyError
+
+from glasshound.core.errors import GlasshoundError
+
+PROTOCOL = "1"  # workers take only the orders of their own
+_TABLES = sql.MetaData()
+_FILES = sql.Table(
+    "glasshound_files",
+    _TABLES,
+    sql.Column("batch", sql.Text, primary_key=True),
+    sql.Column("digest", sql.Text, primary_key=True),
+    sql.Column("data", sql.LargeBinary),
+)
+_SPENT = sql.Table(
+    "glasshound_spent",
+    _TABLES,
+    sql.Column("batch", sql.Text, primary_key=True),
+    sql.Column("dollars", sql.Double),
+    sql.Column("tokens", sql.BigInteger),
+)
+_WORKERS = sql.Table(
+    "glasshound_workers",
+    _TABLES,
+    sql.Column("worker", sql.Text, primary_key=True),
+    sql.Column("beats", sql.BigInteger),
+)
+
+
+def postgres_url(typed: str) -> str:
+    scheme, _, rest = typed.strip().partition("://")
+    if not (rest and scheme.lower().startswith("postgres")):
+        raise GlasshoundError("batch.needs_postgres")
+    return f"postgresql+psycopg://{rest}"
+
+
+def sqlite_url(file: Path) -> str:
+    return sql.URL.create("sqlite", database=str(file)).render_as_string()
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.engine = sql.create_engine(
+            url,
+            pool_pre_ping=True,
+            connect_args={"timeout": 60} if url.startswith("sqlite") else {"connect_timeout": 10},
+        )
+
+    def create(self) -> None:
+        with self.engine.begin() as connection:
+            if self.engine.name == "postgresql":  # workers may start at the same moment
+                connection.execute(sql.select(sql.func.pg_advisory_xact_lock(7364)))
+            else:
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+            _TABLES.create_all(connection)
+
+    def put_files(self, batch: str, data: bytes) -> str:
+        digest = hashlib.sha256(data).hexdigest()
+        with self.engine.begin() as connection:
+            connection.execute(_FILES.delete().filter_by(batch=batch, digest=digest))
+            connection.execute(_FILES.insert().values(batch=batch, digest=digest, data=data))
+        return digest
+
+    def files(self, batch: str, digest: str) -> bytes:
+        with self.engine.connect() as connection:
+            return bytes(
+                connection.execute(sql.select(_FILES.c.data).filter_by(batch=batch, digest=digest)).scalar_one()
+            )
+
+    def drop_files(self, batch: str) -> None:
+        with self.engine.begin() as connection:
+            connection.execute(_FILES.delete().filter_by(batch=batch))
+
+    def open_account(self, batch: str, dollars: float, tokens: int) -> None:
+        with self.engine.begin() as connection:
+            connection.execute(_SPENT.delete().filter_by(batch=batch))
+            connection.execute(_SPENT.insert().values(batch=batch, dollars=dollars, tokens=tokens))
+
+    def spend(self, batch: str, dollars: float = 0, tokens: int = 0) -> tuple[float, int]:
+        """Gives the batch's totals."""
+        added = (
+            _SPENT.update()
+            .filter_by(batch=batch)
+            .values(dollars=_SPENT.c.dollars + dollars, tokens=_SPENT.c.tokens + tokens)
+        )
+        with self.engine.begin() as connection:
+            row = connection.execute(added.returning(_SPENT.c.dollars, _SPENT.c.tokens)).first()
+        return (row.dollars, row.tokens) if row else (0, 0)
+
+    def beat(self, worker: str) -> None:
+        with self.engine.begin() as connection:
+            if not connection.execute(
+                _WORKERS.update().filter_by(worker=worker).values(beats=_WORKERS.c.beats + 1)
+            ).rowcount:
+                connection.execute(_WORKERS.insert().values(worker=worker, beats=0))
+
+    def leave(self, worker: str) -> None:
+        with self.engine.begin() as connection:
+            connection.execute(_WORKERS.delete().filter_by(worker=worker))
+
+    def beats(self) -> dict[str, int]:
+        """Counts and not times, since machines' clocks differ."""
+        with self.engine.connect() as connection:
+            return {row.worker: row.beats for row in connection.execute(_WORKERS.select())}
+
+
+@contextmanager
+def connected(url: str, name: str) -> Iterator[Database]:
+    """With DBOS set up as the executor `name`, but not yet launched."""
+    try:
+        database = Database(url)
+        database.create()
+        DBOS(
+            config={
+                "name": "glasshound",
+                "system_database_url": url,
+                "executor_id": name,
+                "application_version": PROTOCOL,
+                "serializer": DBOSPortableJSONSerializer(),
+                "log_level": "CRITICAL",
+            }
+        )
+    except (SQLAlchemyError, dbos_errors.DBOSException, ValueError) as error:
+        raise _unusable(error) from error
+    try:
+        yield database
+    except (SQLAlchemyError, dbos_errors.DBOSException) as error:
+        raise _unusable(error) from error
+    finally:
+        DBOS.destroy()
+        database.engine.dispose()
+
+
+def _unusable(error: Exception) -> GlasshoundError:
+    """The driver's own words, which hold no password."""
+    return GlasshoundError("batch.no_database", cause=" ".join(str(getattr(error, "orig", error)).split())[:300])

@@ -1,0 +1,64 @@
+"""A process that takes jobs off the queues. DBOS gives each to one worker, and keeps the first result."""
+
+import asyncio
+import secrets
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import msgspec
+from dbos import DBOS
+from sqlalchemy.exc import SQLAlchemyError
+
+from glasshound.batch.database import Database
+from glasshound.batch.jobs import Order
+from glasshound.batch.run_job import Attempt
+from glasshound.core.messages import Json
+
+BEAT_SECONDS = 1
+WORKFLOW = "glasshound_job"
+
+
+def new_name() -> str:
+    return f"{socket.gethostname()}-{secrets.token_hex(3)}"
+
+
+@contextmanager
+def working(database: Database, name: str) -> Iterator[None]:
+    """Launches DBOS, whose own thread runs the jobs."""
+    running: dict[str, tuple[Attempt, asyncio.AbstractEventLoop]] = {}
+    leaving = threading.Event()
+
+    @DBOS.workflow(name=WORKFLOW)
+    async def run(order: Json) -> Json:
+        id, attempt = str(DBOS.workflow_id), Attempt(msgspec.convert(order, Order), database)
+        running[id] = attempt, asyncio.get_running_loop()
+        try:
+            delivery = await attempt.run()
+        finally:
+            running.pop(id, None)
+        delivery.result.worker, delivery.result.attempt = name, id
+        return dict(msgspec.to_builtins(delivery))
+
+    def tend() -> None:
+        """Shows that the worker lives, and stops what was cancelled or given to another."""
+        while not leaving.wait(BEAT_SECONDS):
+            with suppress(SQLAlchemyError):  # the database may come back
+                database.beat(name)
+                if held := dict(running):
+                    for one in DBOS.list_workflows(workflow_ids=[*held], load_input=False, load_output=False):
+                        if (one.status, one.executor_id) != ("PENDING", name):
+                            attempt, loop = held[one.workflow_id]
+                            loop.call_soon_threadsafe(attempt.stop)
+
+    database.beat(name)
+    DBOS.launch()
+    threading.Thread(target=tend, daemon=True).start()
+    try:
+        yield
+    finally:
+        leaving.set()
+        DBOS.destroy()
+        with suppress(SQLAlchemyError):
+            database.leave(name)

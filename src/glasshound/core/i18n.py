@@ -1,0 +1,45 @@
+"""The two languages. A code such as `tools.no_file` names an entry in `locales/tools.toml`."""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Lang = Literal["en", "zh-TW"]
+LOCALES = Path(__file__).with_name("locales")
+
+
+@cache
+def _area(name: str) -> dict[str, dict[str, str]]:
+    file = LOCALES / f"{name}.toml"
+    return tomllib.loads(file.read_text("utf-8")) if file.exists() else {}
+
+
+def translate(code: str, lang: Lang = "en", /, *, where: str = "", **data: Any) -> str:
+    """`where` names the place in a file that the message is about."""
+    area, _, key = code.partition(".")
+    if entry := _area(area).get(key):
+        return (f"{where}: " if where else "") + entry[lang[:2]].format_map(data)
+    return f"{code} {data}"  # a journal may hold codes from another release
+
+
+def lang_of(tag: str) -> Lang:
+    """The language for a locale or a browser's tag: any `zh` is Chinese."""
+    return "zh-TW" if tag.strip().lower().startswith("zh") else "en"
+
+
+class LocalizedMessage(Struct, frozen=True, omit_defaults=True):
+    """Something to say, before a language is chosen."""
+
+    code: str
+    data: dict[str, Any] = {}
+
+    def worded(self, lang: Lang) -> str:
+        return translate(self.code, lang, **self.data)
+
+
+def well_formed(text: str) -> str:
+    """Join surrogate pairs and replace lone ones, which odd file names and cut JSON leave and UTF-8 cannot hold."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,0 +1,124 @@
+"""Calling plugins. This is their boundary: whatever one raises becomes an event that names it."""
+
+import asyncio
+import contextvars
+import inspect
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.events import PluginError
+from glasshound.core.plugins.hook_specs import PHASES
+from glasshound.core.plugins.registry import PROGRAM, Callback, Plugin, PluginHost, acting_as
+
+_NOT_THEIRS = (str(Path(__file__).parents[2]), str(Path(inspect.__file__).parent), "<")  # Glasshound, and Python
+
+
+class HookResult(NamedTuple):
+    plugin: Plugin
+    value: Any = None  # None means no opinion
+    failed: bool = False  # it raised, and had not asked to be passed over if it did
+
+
+class AttrDict(dict[str, Any]):
+    """What a plugin is handed where Code Puppy hands a dict in one place and an object in another."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
+class Hooks:
+    """The plugins that one session uses, in the order in which they are called."""
+
+    def __init__(self, host: PluginHost | None = None, plugins: Sequence[Plugin] = (PROGRAM,)) -> None:
+        self.host, self.plugins = host, plugins
+
+    def only(self, plugin: Plugin) -> "Hooks":
+        """For a phase where each plugin works on what the one before left."""
+        return Hooks(self.host, [plugin])
+
+    def has(self, phase: str) -> bool:
+        return any(plugin.callbacks.get(phase) for plugin in self.plugins)
+
+    async def each(self, phase: str, /, *args: Any, **kwargs: Any) -> AsyncIterator[HookResult]:
+        """A reply for every callback. The next is called only when it is asked for."""
+        for plugin, callback in self._callbacks(phase):
+            reply = HookResult(plugin, failed=callback.fail_closed is not False)
+            with self.blaming(plugin, phase):
+                value = callback(*args, **kwargs)
+                reply = HookResult(plugin, _checked(phase, await value if inspect.isawaitable(value) else value))
+            yield reply
+
+    async def fire(self, phase: str, /, *args: Any, **kwargs: Any) -> list[HookResult]:
+        """The replies of those with an opinion."""
+        return [reply async for reply in self.each(phase, *args, **kwargs) if reply.value is not None]
+
+    def collect(self, phase: str, /, *args: Any, **kwargs: Any) -> list[HookResult]:
+        """`fire`, for code that cannot wait. An async callback gets a loop of its own."""
+        replies = []
+        for plugin, callback in self._callbacks(phase):
+            with self.blaming(plugin, phase):
+                value = callback(*args, **kwargs)
+                replies.append(
+                    HookResult(plugin, _checked(phase, _finish(value) if inspect.isawaitable(value) else value))
+                )
+        return [reply for reply in replies if reply.value is not None]
+
+    @contextmanager
+    def blaming(self, plugin: Plugin, phase: str) -> Iterator[None]:
+        """Around a plugin's code, and around the reading of what it returned."""
+        try:
+            with acting_as(plugin, self.host):
+                yield
+        except (Exception, SystemExit, asyncio.CancelledError) as error:  # a plugin's boundary
+            if isinstance(error, asyncio.CancelledError) and _is_stopping():
+                raise
+            cause = _cause_of(error)
+            plugin.errors.append(f"{phase}: {cause}")
+            if self.host:
+                self.host.tell(PluginError(plugin.name, phase, cause))
+
+    def _callbacks(self, phase: str) -> list[tuple[Plugin, Callback]]:
+        return [(plugin, callback) for plugin in self.plugins for callback in plugin.callbacks.get(phase, ())]
+
+
+def _is_stopping() -> bool:
+    """Whether the turn was cancelled, and not just some task of the plugin's."""
+    with suppress(RuntimeError):
+        return bool((task := asyncio.current_task()) and task.cancelling())
+    return False
+
+
+def _cause_of(error: BaseException) -> str:
+    if isinstance(error, GlasshoundError):
+        return str(error)
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_NOT_THEIRS)
+    ]
+    where = f" ({Path(frames[0].filename).name}:{frames[0].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{where}"
+
+
+def _checked(phase: str, value: object) -> object:
+    wanted = PHASES[phase].returns
+    if wanted is None or value is None:
+        return None
+    if wanted is dict and isinstance(value, int):  # `lambda ...: log.write(...)` means nothing by its result
+        return None
+    if not isinstance(value, wanted):
+        raise TypeError(f"a {phase} callback cannot return {type(value).__name__}")
+    return value
+
+
+def _finish(awaitable: Awaitable[object]) -> object:
+    async def wait() -> object:
+        return await awaitable
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(contextvars.copy_context().run, asyncio.run, wait()).result()

@@ -1,0 +1,45 @@
+"""What plugins and loaders have to say, on its way to the journal."""
+
+import asyncio
+import threading
+from contextlib import suppress
+
+from glasshound.core.events import Event, PluginMessage
+from glasshound.journal.recorder import Recorder
+from glasshound.journal.store import JournalFailure
+
+
+class NoticeQueue:
+    """Events wait until a front end is listening. Any thread may tell one."""
+
+    def __init__(self) -> None:
+        self.waiting: list[Event] = []
+        self._told: set[str] = set()
+        self._recorder: Recorder | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._thread = threading.get_ident()
+
+    def tell(self, event: Event) -> None:
+        if self._loop and threading.get_ident() != self._thread:
+            with suppress(RuntimeError):  # the loop has closed
+                self._loop.call_soon_threadsafe(self.tell, event)
+            return
+        # Files are read again at each turn and some hooks fire at each token, but a fault need be told only once.
+        if not isinstance(event, PluginMessage):
+            if repr(event) in self._told:
+                return
+            self._told.add(repr(event))
+        self.waiting.append(event)
+        self._flush()
+
+    def open(self, recorder: Recorder) -> None:
+        self._recorder, self._loop = recorder, asyncio.get_running_loop()
+        self._flush()
+
+    def close(self) -> None:
+        self._recorder = None
+
+    def _flush(self) -> None:
+        with suppress(JournalFailure):  # the turn's own next event meets the failure, and reports it
+            while self._recorder and self.waiting:
+                self._recorder.publish(self.waiting.pop(0))

@@ -1,0 +1,122 @@
+"""The endpoint over HTTP."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from typing import Protocol
+
+import msgspec
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import Lang
+from glasshound.core.local_server import foreign_header
+from glasshound.core.messages import Json
+from glasshound.engine.openai_server.model import Chat, Served
+from glasshound.engine.openai_server.response import Send as SendChunk
+from glasshound.engine.openai_server.schema import HTTPError, expected, failure
+
+MAX_BODY = 50_000_000  # bytes
+BEAT_SECONDS = 1  # clients hang up on a silent stream, and on a CPU a long prompt or call takes minutes
+
+
+class Answerer(Protocol):
+    served: Served
+
+    def start(self, chat: Chat, send: SendChunk) -> asyncio.Task[Json]: ...
+
+
+class Routes:
+    def __init__(self, endpoint: Answerer, lang: Lang) -> None:
+        self._endpoint, self._lang, self._since = endpoint, lang, int(time.time())
+        self._app = Starlette(
+            routes=[
+                Route("/v1/models", self._models),
+                Route("/v1/models/{name:path}", self._model),
+                Route("/v1/chat/completions", self._complete, methods=["POST"]),
+            ],
+            exception_handlers={GlasshoundError: self._failed, HTTPException: self._no_route},
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        if header := foreign_header(request.headers):
+            refused = await self._failed(request, HTTPError(f"serve.wrong_{header}", status=403))
+            return await refused(scope, receive, send)
+        return await self._app(scope, receive, send)
+
+    async def _models(self, request: Request) -> Response:
+        return JSONResponse({"object": "list", "data": [self._card()]})
+
+    async def _model(self, request: Request) -> Response:
+        self._endpoint.served.require(request.path_params["name"])
+        return JSONResponse(self._card())
+
+    def _card(self) -> Json:
+        served = self._endpoint.served
+        card = {"id": served.name, "object": "model", "created": self._since, "owned_by": "glasshound"}
+        return card | {"max_model_len": served.model.window}
+
+    async def _complete(self, request: Request) -> Response:
+        chat = await self._endpoint.served.read(await _body(request))
+        chunks: asyncio.Queue[Json | None] = asyncio.Queue()
+        work = self._endpoint.start(chat, chunks.put_nowait if chat.body.stream else lambda _: None)
+        work.add_done_callback(lambda _: chunks.put_nowait(None))
+        # Once the body is read, the only message left is that the client has gone.
+        gone = asyncio.ensure_future(request.receive())
+        gone.add_done_callback(lambda _: work.cancel())
+        work.add_done_callback(lambda _: gone.cancel())
+        if first := await chunks.get():
+            stream = self._stream(first, chunks, work)
+            return StreamingResponse(stream, media_type="text/event-stream", headers={"Cache-Control": "no-store"})
+        if error := _error_of(work):
+            raise error
+        return JSONResponse(work.result())
+
+    async def _stream(
+        self, chunk: Json | None, chunks: asyncio.Queue[Json | None], work: asyncio.Task[Json]
+    ) -> AsyncIterator[bytes]:
+        while chunk:
+            yield b"data: %b\n\n" % msgspec.json.encode(chunk)
+            coming = asyncio.ensure_future(chunks.get())  # the work always ends by putting None
+            while not (await asyncio.wait([coming], timeout=BEAT_SECONDS))[0]:
+                yield b": working\n\n"
+            chunk = coming.result()
+        error = _error_of(work)
+        yield b"data: %b\n\n" % (msgspec.json.encode(failure(error, self._lang)[1]) if error else b"[DONE]")
+
+    async def _no_route(self, request: Request, error: Exception) -> Response:
+        assert isinstance(error, HTTPException)
+        asked = f"{request.method} {request.scope['path']}"
+        return await self._failed(request, HTTPError("serve.unknown_url", status=error.status_code, asked=asked))
+
+    async def _failed(self, request: Request, error: Exception) -> Response:
+        status, body = failure(expected(error), self._lang)
+        # Asking again would not help, and the official clients do so by themselves unless they are told.
+        return JSONResponse(body, status, {"x-should-retry": "false"})
+
+
+async def _body(request: Request) -> bytes:
+    too_large, body = HTTPError("serve.too_large", status=413, limit=MAX_BODY), bytearray()
+    if int(request.headers.get("content-length", 0)) > MAX_BODY:
+        raise too_large
+    try:
+        async for piece in request.stream():
+            body += piece
+            if len(body) > MAX_BODY:
+                raise too_large
+    except ClientDisconnect as error:
+        raise HTTPError("serve.stopped") from error
+    return bytes(body)
+
+
+def _error_of(work: asyncio.Task[Json]) -> GlasshoundError | None:
+    if work.cancelled():
+        return HTTPError("serve.stopped", status=503)
+    error = work.exception()
+    return expected(error) if isinstance(error, Exception) else None

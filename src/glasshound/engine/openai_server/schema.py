@@ -1,0 +1,179 @@
+"""The body of a chat completion request: every field that is taken, and its range."""
+
+import json
+import re
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import Lang, well_formed
+from glasshound.core.messages import Json
+from glasshound.models.base import BadRequestError, ContextOverflowError
+
+# MERGED: Failures, in the shape that OpenAI's clients read.
+
+
+class HTTPError(GlasshoundError):
+    """`param` is the part of the request that is at fault."""
+
+    def __init__(self, code: str, /, param: str | None = None, status: int = 400, **data: Any) -> None:
+        super().__init__(code, param=param, **data)
+        self.param, self.status = param, status
+
+
+def expected(error: Exception) -> GlasshoundError:
+    if isinstance(error, GlasshoundError):
+        return error
+    return GlasshoundError("turn.unexpected", kind=type(error).__name__, cause=error)
+
+
+def failure(error: GlasshoundError, lang: Lang) -> tuple[int, Json]:
+    """The status and the body."""
+    status, param, code, message = 500, None, error.code.partition(".")[2], error.worded(lang)
+    match error:
+        case HTTPError():
+            status, param = error.status, error.param
+        case ContextOverflowError():
+            status, param, code = 400, "messages", "context_length_exceeded"
+            # Clients look for OpenAI's own words to learn that they should compact, so these are never translated.
+            message = f"This model's maximum context length is {error.window} tokens. {message}"
+        case BadRequestError():
+            status = 400
+    kind = "invalid_request_error" if status < 500 else "server_error"
+    return status, {"error": {"message": message, "type": kind, "param": param, "code": code}}
+
+
+Count = Annotated[int, Meta(ge=1)]
+Stop = Annotated[str, Meta(min_length=1, max_length=1000)]
+
+# Hints for a provider's billing, routing and records. None of them changes the answer.
+HARMLESS = {
+    *("metadata", "safety_identifier", "service_tier", "store", "user"),
+    *("prediction", "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"),
+}
+# Taken only with the value that does nothing, which many clients send unasked.
+NEUTRAL = {
+    "frequency_penalty": 0,
+    "logit_bias": {},
+    "min_p": 0,
+    "modalities": ["text"],
+    "n": 1,
+    "presence_penalty": 0,
+    "repetition_penalty": 1,
+    "response_format": {"type": "text"},
+}
+
+
+class Link(Struct):
+    url: str
+
+
+class Sound(Struct):
+    data: str  # its format is read from these bytes
+
+
+class TextPart(Struct, tag="text"):
+    text: str
+
+
+class ImagePart(Struct, tag="image_url"):
+    link: Link = field(name="image_url")
+
+
+class AudioPart(Struct, tag="audio_url"):
+    link: Link = field(name="audio_url")
+
+
+class VideoPart(Struct, tag="video_url"):
+    link: Link = field(name="video_url")
+
+
+class SoundPart(Struct, tag="input_audio"):
+    input_audio: Sound
+
+
+Part = TextPart | ImagePart | AudioPart | VideoPart | SoundPart
+
+
+class Called(Struct):
+    name: str
+    arguments: str = ""
+
+
+class ToolCall(Struct):
+    id: str
+    function: Called
+
+
+class Said(Struct):
+    """Clients add fields of their own to messages, so those that are not known here pass."""
+
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[Part] | None = None
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str = ""
+    name: str | None = None
+    audio: Any = None
+    function_call: Any = None
+
+
+class Function(Struct):
+    name: Annotated[str, Meta(pattern=r"^[\w.-]{1,128}\Z")]
+    description: str | None = None
+    parameters: Json | None = None
+    strict: bool | None = None
+
+
+class Tool(Struct):
+    type: Literal["function"]
+    function: Function
+
+
+class StreamOptions(Struct):
+    include_usage: bool | None = None
+
+
+class Body(Struct):
+    messages: Annotated[list[Said], Meta(min_length=1)]
+    model: str = ""
+    stream: bool = False
+    stream_options: StreamOptions = field(default_factory=StreamOptions)
+    tools: list[Tool] = []
+    tool_choice: Literal["auto", "none", "required"] | Tool = "auto"
+    parallel_tool_calls: bool = True
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    logprobs: bool = False
+    top_logprobs: Annotated[int, Meta(ge=0, le=5)] = 0  # as many as a token event holds
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    top_k: Annotated[int, Meta(ge=-1)] | None = None
+    seed: int | None = None
+    stop: Stop | Annotated[list[Stop], Meta(max_length=16)] = []
+    max_tokens: Count | None = None
+    max_completion_tokens: Count | None = None
+
+
+def read_object(text: str | bytes, param: str | None = None) -> Json:
+    """JavaScript clients cut strings within a character, and the half that is left must not fail the request."""
+    try:
+        return msgspec.json.decode(well_formed(json.dumps(json.loads(text), ensure_ascii=False)), type=Json)
+    except (ValueError, RecursionError) as error:
+        raise HTTPError("serve.not_json", param, what=param or "body", cause=error) from error
+
+
+def read_body(sent: Json) -> Body:
+    given = {name: value for name, value in sent.items() if value is not None and name not in HARMLESS}
+    for name, value in given.items():
+        if name in NEUTRAL and value != NEUTRAL[name]:
+            raise HTTPError("serve.unsupported_value", name, only=json.dumps(NEUTRAL[name]))
+        if name not in NEUTRAL and name not in Body.__struct_fields__:
+            raise HTTPError("serve.unsupported_parameter", name)
+    try:
+        return msgspec.convert(given, Body)
+    except msgspec.ValidationError as error:
+        place = re.search(r"`\$\.([^`]+)`$|required field `(\w+)`$", str(error))
+        raise HTTPError("serve.invalid_value", place and (place[1] or place[2]), cause=error) from error

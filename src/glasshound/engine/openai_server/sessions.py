@@ -1,0 +1,193 @@
+"""Requests take turns, and each goes into the session that it continues or into a new one."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import structs
+
+from glasshound.core import events
+from glasshound.core.commands import Stop
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.events import RunStart
+from glasshound.core.i18n import Lang, translate
+from glasshound.core.messages import (
+    Json,
+    Media,
+    Message,
+    ModelMessage,
+    PromptSection,
+    ToolMessage,
+    ToolSpec,
+    UserMessage,
+)
+from glasshound.engine.openai_server.model import Answer, Chat, Served
+from glasshound.engine.openai_server.response import Send
+from glasshound.engine.openai_server.schema import expected
+from glasshound.engine.system_prompt import record_if_changed
+from glasshound.engine.turn import POLL_SECONDS
+from glasshound.journal.recorder import Recorder
+
+# MERGED: A client's conversation as a session. The client runs the calls, so a turn stays open until their results
+# come.
+
+
+def start_for(harness: str, model: str, folder: Path, lang: Lang) -> events.RunStart:
+    """No agent of ours is at work, and no approval is ours to ask for."""
+    return events.RunStart(harness, "", model, "", lang, str(folder), mode="")
+
+
+class Transcript:
+    def __init__(self, recorder: Recorder, start: events.RunStart) -> None:
+        self.recorder, self.start = recorder, start
+        self.now: float | None = None  # the time of what is heard, where that is past
+
+    def hear(self, message: Message) -> None:
+        """Any media of the message must be in the journal."""
+        conversation = self.recorder.conversation
+        match message:
+            case UserMessage(text, media=()) if conversation.running:
+                self._publish(events.Steering(text))
+            case UserMessage(text, media):
+                self.end_turn("user_stopped")
+                self._start_turn(text, media)
+            case ModelMessage(reply, thinking, calls):  # an answer from before this session
+                self._require_turn()
+                self._publish(events.StepStart())
+                self.follow(self.recorder.publish(events.Parsed(thinking, reply, calls)), "stop")
+            case ToolMessage(call_id, _, text, ok, media):
+                name = conversation.open_calls[call_id].call.name
+                self._publish(events.ToolResult(call_id, name, "ok" if ok else "failed", text, shown=media))
+
+    def begin_step(self, system: Sequence[PromptSection], tools: Sequence[ToolSpec]) -> None:
+        self._require_turn()
+        record_if_changed(self.recorder, system, tuple(tools), self.now)
+        self._publish(events.StepStart())
+
+    def follow(self, parsed: events.Parsed, finish: events.Finish) -> None:
+        for call in parsed.calls:
+            self._publish(events.ToolCall(call.id, call.name, call.arguments))
+        if not parsed.calls:
+            self.end_turn("max_new_tokens" if finish == "length" else "no_tool_call", parsed.reply)
+
+    def give_up_calls(self) -> None:
+        for call in [waiting.call for waiting in self.recorder.conversation.open_calls.values()]:
+            self._publish(
+                events.ToolResult(call.id, call.name, "interrupted", translate("serve.no_result", self.start.lang))
+            )
+
+    def end_turn(self, reason: events.StopReason, reply: str = "", error: GlasshoundError | None = None) -> None:
+        if error:
+            self._publish(events.Error(error.code, error.data))
+        self.give_up_calls()
+        if self.recorder.conversation.running:
+            self._publish(events.RunEnd("error" if error else reason, reply))
+
+    def close(self, error: GlasshoundError | None = None) -> None:
+        """End any open turn, and give the session up."""
+        try:
+            self.end_turn("user_stopped", error=error)
+        finally:
+            self.recorder.close()
+
+    def _require_turn(self) -> None:
+        if not self.recorder.conversation.running:
+            self._start_turn("", ())
+
+    def _start_turn(self, prompt: str, media: tuple[Media, ...]) -> None:
+        self._publish(structs.replace(self.start, prompt=prompt, media=media))
+
+    def _publish(self, event: events.Event) -> None:
+        self.recorder.publish(event, self.now)
+
+
+MOST_OPEN = 32  # sessions that a request can continue; each holds a file lock
+
+
+class CompletionService:
+    def __init__(self, served: Served, new_recorder: Callable[[], Recorder], start: RunStart) -> None:
+        self.served, self._new_recorder, self._start = served, new_recorder, start
+        self._open: list[_Thread] = []  # latest first
+        self._floor = asyncio.Lock()
+        self._tasks: set[asyncio.Task[Json]] = set()
+
+    def start(self, chat: Chat, send: Send) -> asyncio.Task[Json]:
+        """The task sends the chunks and gives the whole answer. Cancelling it stops the model."""
+        task = asyncio.create_task(self._answer(chat, send))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def close(self) -> None:
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks)
+        with ExitStack() as closing:
+            while self._open:
+                closing.callback(self._open.pop().close)
+
+    async def _answer(self, chat: Chat, send: Send) -> Json:
+        async with self._floor:
+            transcript = self._take_transcript(chat)
+            listening = asyncio.create_task(self._obey_stop(transcript.recorder, asyncio.current_task()))
+            try:
+                transcript.take(chat)
+                answer = await self.served.answer(chat, transcript.recorder.publish, send)
+                transcript.end_step(chat, answer)
+            except asyncio.CancelledError:
+                transcript.close()
+                raise
+            except Exception as error:  # the turn's boundary
+                transcript.close(expected(error))
+                raise
+            finally:
+                listening.cancel()
+            self._open.insert(0, transcript)
+            if len(self._open) > MOST_OPEN:
+                self._open.pop().close()
+            return answer.whole
+
+    def _take_transcript(self, chat: Chat) -> "_Thread":
+        found = max(self._open, key=lambda transcript: transcript.known_of(chat), default=None)
+        if found and found.known_of(chat):
+            self._open.remove(found)
+            found.recorder.journal.take_commands(found.recorder.session)  # those left while nothing ran
+            return found
+        return _Thread(self._new_recorder(), self._start)
+
+    async def _obey_stop(self, recorder: Recorder, task: asyncio.Task[Json] | None) -> None:
+        """`glasshound stop` and the page leave their command in the journal."""
+        assert task
+        while Stop() not in recorder.journal.take_commands(recorder.session):
+            await asyncio.sleep(POLL_SECONDS)
+        task.cancel()
+
+
+class _Thread(Transcript):
+    """One conversation."""
+
+    _length, _mark = 0, b""  # of the messages that it holds
+
+    def known_of(self, chat: Chat) -> int:
+        """How many of the request's messages it holds, or 0 if the request does not go on from its last answer."""
+        return self._length if self._length < len(chat.marks) and chat.marks[self._length - 1] == self._mark else 0
+
+    def take(self, chat: Chat) -> None:
+        """First come the messages that are new to it."""
+        for message in chat.request.messages[self._length :]:
+            self.hear(self._kept(message, chat))
+        self.begin_step(chat.request.system, chat.request.tools)
+
+    def end_step(self, chat: Chat, answer: Answer) -> None:
+        self._length, self._mark = len(chat.marks) + 1, answer.mark
+        self.follow(answer.parsed, answer.finish)
+
+    def _kept(self, message: Message, chat: Chat) -> Message:
+        load, journal, session = chat.request.load_media, self.recorder.journal, self.recorder.session
+        if isinstance(message, ModelMessage) or not load:
+            return message
+        media = (structs.replace(file, digest=journal.put_blob(session, load(file.digest))) for file in message.media)
+        return replace(message, media=tuple(media))

@@ -1,0 +1,138 @@
+"""What a plugin may ask of the session that it runs in."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, cast
+
+from glasshound.core.commands import Stop, TurnCommand
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import home
+from glasshound.core.i18n import Lang
+from glasshound.core.plugins.registry import PluginListener, acting_host
+from glasshound.core.settings import OWN, TYPES, Settings, as_typed, load_settings, plain_key, save_setting
+from glasshound.core.trust import Trust
+from glasshound.extensions.agents.agent import Agent
+from glasshound.extensions.agents.loader import plain_name
+from glasshound.journal.recorder import Recorder
+
+# While a sub-agent runs: its session's id, and the agent.
+sub_agent: ContextVar[tuple[str, Agent] | None] = ContextVar("sub_agent", default=None)
+
+
+class OpenSession(Protocol):
+    id: str
+    agent: Agent
+    recorder: Recorder
+
+    @property
+    def settings(self) -> Settings: ...
+    @property
+    def folder(self) -> Path: ...
+    def agents(self) -> dict[str, Agent]: ...
+    def use_agent(self, name: str) -> None: ...
+    def set(self, key: str, value: object) -> None: ...
+    def send(self, command: TurnCommand) -> None: ...
+
+
+@dataclass(frozen=True)
+class AgentInfo:
+    name: str
+    display_name: str
+    description: str
+    system_prompt: str
+    tools: tuple[str, ...]
+    model: str | None
+
+
+def _open_session() -> OpenSession | None:
+    """None while plugins are being imported, since the session is made of what they bring."""
+    host = acting_host.get()
+    return None if isinstance(host, PluginListener) else cast(OpenSession | None, host)
+
+
+def _session() -> OpenSession:
+    if session := _open_session():
+        return session
+    raise GlasshoundError("plugins.no_session")
+
+
+def _settings() -> Settings:
+    session = _open_session()
+    return session.settings if session else load_settings()[0]
+
+
+def _info(agent: Agent) -> AgentInfo:
+    model = agent.own_model(_session().settings)
+    return AgentInfo(agent.name, agent.display_name or agent.name, agent.description, agent.prompt, agent.tools, model)
+
+
+def list_agents() -> list[AgentInfo]:
+    return [_info(agent) for agent in _session().agents().values()]
+
+
+def get_agent(name: str) -> AgentInfo | None:
+    agent = _session().agents().get(plain_name(name))
+    return _info(agent) if agent else None
+
+
+def current_agent() -> AgentInfo:
+    running = sub_agent.get()
+    return _info(running[1] if running else _session().agent)
+
+
+def switch_agent(name: str) -> None:
+    """From the next turn. The history is kept."""
+    _session().use_agent(name)
+
+
+def session_id() -> str:
+    running = sub_agent.get()
+    return running[0] if running else _session().id
+
+
+def has_history() -> bool:
+    return _session().recorder.conversation.turn > 0
+
+
+def is_in_turn() -> bool:
+    return _session().recorder.conversation.running is not None
+
+
+def stop_turn() -> None:
+    _session().send(Stop())
+
+
+def project_folder() -> Path:
+    session = _open_session()
+    return session.folder if session else Path.cwd()
+
+
+def home_folder() -> Path:
+    return home()
+
+
+def language() -> Lang:
+    """The user's: `en` or `zh-TW`."""
+    return _settings().lang
+
+
+def is_trusted(item: str) -> bool:
+    """Whether the user has trusted, as it now stands, a guarded file such as `.glasshound/hooks.json`."""
+    return Trust(project_folder()).trusted(item) is not None
+
+
+def get_setting(key: str, default: Any = None) -> Any:
+    """One of Glasshound's settings with its type, or a plugin's own as text."""
+    settings = _settings()
+    value = getattr(settings, plain_key(key)) if plain_key(key) in TYPES else settings.own.get(plain_key(key))
+    return default if value is None else value
+
+
+def set_setting(key: str, value: object, *, save: bool = True) -> None:
+    """None restores the default. A key that is not Glasshound's is kept as `plugin_KEY`."""
+    key, text = key if plain_key(key) in TYPES else OWN + key, as_typed(value)
+    if session := _open_session():
+        session.set(key, text)
+    if save:
+        save_setting(key, text)

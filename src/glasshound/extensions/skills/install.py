@@ -1,0 +1,241 @@
+"""Installing into the home. A source is gathered in a scratch folder first, and moved in whole or not at all."""
+
+import asyncio
+import os
+import re
+import stat
+import zlib
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any, TypeVar
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import expanded
+from glasshound.extensions.skills.loader import FILE_NAMES, Skill, from_file, own_skills, plain_name, skill_file
+from glasshound.extensions.skills.remote import MAX_ARCHIVE_BYTES, Listed, download, without_login, zip_of_repository
+
+# MERGED: Copying a stranger's files, from a zip or a folder. Only plain files are ever made, so no link can lead out.
+
+
+MAX_BYTES, MAX_FILES, MAX_DEPTH = 100_000_000, 5000, 20
+CLUTTER = {".git", ".DS_Store", "__MACOSX", "__pycache__", "node_modules"}
+
+
+class Copier:
+    """Counts what it really writes, and not what a header claims."""
+
+    def __init__(self) -> None:
+        self.files = self.size = 0
+        self.left_out: list[str] = []  # links and special files
+
+    def unzip(self, archive: Path, into: Path, source: str) -> None:
+        if archive.stat().st_size > MAX_ARCHIVE_BYTES:
+            raise GlasshoundError("skills.download_too_big", source=source, limit=MAX_ARCHIVE_BYTES)
+        try:
+            with ZipFile(archive) as zipped:
+                self._count(len(zipped.infolist()))
+                for member in zipped.infolist():
+                    self._unzip_member(zipped, member, into, source)
+        except (BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, FileExistsError) as error:
+            raise GlasshoundError("skills.bad_zip", source=source, cause=error) from error
+
+    def copy(self, folder: Path, into: Path, depth: int = 1) -> None:
+        for path in sorted(path for path in folder.iterdir() if path.name not in CLUTTER):
+            self._count(1, depth)
+            mode = path.lstat().st_mode
+            if stat.S_ISDIR(mode):
+                self.copy(path, into / path.name, depth + 1)
+            elif stat.S_ISREG(mode):
+                with path.open("rb") as content:
+                    self._write(content, into / path.name, mode)
+            else:
+                self.left_out.append(str(path))
+
+    def _unzip_member(self, zipped: ZipFile, member: ZipInfo, into: Path, source: str) -> None:
+        name, mode = member.filename.replace("\\", "/"), member.external_attr >> 16
+        parts = Path(name).parts
+        if re.match("/|[A-Za-z]:", name) or ".." in parts:
+            raise GlasshoundError("skills.escapes", source=source, name=name[:200])
+        self._count(0, len(parts))
+        if not parts or name.endswith("/") or CLUTTER & set(parts):
+            return
+        if stat.S_IFMT(mode) not in (0, stat.S_IFREG):
+            self.left_out.append(name)
+        elif member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):  # zipfile unpacks others with no bound on memory
+            raise GlasshoundError("skills.odd_compression", source=source)
+        else:
+            with zipped.open(member) as content:
+                self._write(content, into / name, mode)
+
+    def _count(self, files: int, depth: int = 0) -> None:
+        self.files += files
+        if self.files > MAX_FILES or depth > MAX_DEPTH:
+            raise GlasshoundError("skills.too_many_files", limit=MAX_FILES, depth=MAX_DEPTH)
+
+    def _write(self, content: IO[bytes], file: Path, mode: int) -> None:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755 if mode & stat.S_IXUSR else 0o644)
+        with os.fdopen(descriptor, "wb") as made:
+            while chunk := content.read(1 << 16):
+                self.size += len(chunk)
+                if self.size > MAX_BYTES:
+                    raise GlasshoundError("skills.too_big", limit=MAX_BYTES)
+                made.write(chunk)
+
+
+T = TypeVar("T")
+_REMOTE = re.compile(r"[\w+.-]+:(?://|:)|[^/\s]+@[^/\s]+:")
+_ZIP_URL = re.compile(r"https?://[^?#]+\.zip(?:[?#].*)?", re.IGNORECASE)
+
+
+@dataclass
+class Offer:
+    """What a source holds."""
+
+    skills: dict[str, Skill] = field(default_factory=dict)
+    broken: list[GlasshoundError] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+
+
+@asynccontextmanager
+async def offered(sources: Sequence[str | Listed], folder: Path) -> AsyncIterator[Offer]:
+    """Each source is a catalog's entry, a URL, or a path from `folder`. The skills last as long as the context."""
+    offer = Offer()
+    with _expecting_os_errors():
+        scratch = TemporaryDirectory(prefix="glasshound-skills-")
+    try:
+        for number, source in enumerate(sources):
+            with _expecting_os_errors():
+                (own := Path(scratch.name, str(number))).mkdir()
+                label = without_login(source if isinstance(source, str) else source.download_url)
+                top = await _gathered(source, label, folder, own, offer)
+                await in_thread(_add_skills, top, label, offer)
+        yield offer
+    finally:
+        await in_thread(scratch.cleanup)
+
+
+def is_source(text: str, folder: Path) -> bool:
+    """And not a name to look up in the catalog."""
+    return bool(_REMOTE.match(text)) or "/" in text or text.lower().endswith(".zip") or os.path.lexists(folder / text)
+
+
+def installed() -> dict[str, list[Path]]:
+    """The folders in the home that answer to each name, by their own name or by their skill's."""
+    held: dict[str, list[Path]] = {}
+    for folder in sorted(own_skills().glob("[!.]*")):
+        names = {plain_name(folder.name)}
+        if file := skill_file(folder):
+            with suppress(GlasshoundError):  # a broken skill goes by its folder's name
+                names.add(from_file(file).name)
+        for name in names:
+            held.setdefault(name, []).append(folder)
+    return held
+
+
+def install(skills: Sequence[Skill], replacing: Collection[Path] = ()) -> list[str]:
+    """Returns the links that were left out."""
+    copier, held = Copier(), installed()
+    if taken := [path for skill in skills for path in held.get(skill.name, ()) if path not in replacing]:
+        raise GlasshoundError("skills.exists", path=taken[0])
+    with _staging() as stage:
+        for skill in skills:
+            assert skill.folder
+            copier.copy(skill.folder, stage / skill.name)
+        old = [(path, stage / f".old-{number}") for number, path in enumerate(replacing)]
+        _move_all([*old, *((stage / skill.name, own_skills() / skill.name) for skill in skills)])
+    return copier.left_out
+
+
+def remove(folders: Sequence[Path]) -> None:
+    """Of a linked folder, only the link goes."""
+    with _staging() as stage:
+        _move_all([(folder, stage / str(number)) for number, folder in enumerate(folders)])
+
+
+async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
+    """A cancelled caller still waits, so that nothing is cleared away under the thread."""
+    work = asyncio.ensure_future(asyncio.to_thread(function, *arguments))
+    try:
+        return await asyncio.shield(work)
+    finally:
+        await asyncio.gather(work, return_exceptions=True)
+
+
+async def _gathered(source: str | Listed, label: str, folder: Path, scratch: Path, offer: Offer) -> Path:
+    """The folder that holds a source's files. One that is made here is named for a skill that has no `name`."""
+    address = source.download_url if isinstance(source, Listed) else source
+    if isinstance(source, Listed) or _ZIP_URL.fullmatch(address):
+        await in_thread((archive := scratch / "download.zip").write_bytes, await download(address))
+    elif _REMOTE.match(address):
+        archive = await zip_of_repository(address, scratch)
+    elif (archive := folder / expanded(address)).is_dir():
+        return archive.resolve()
+    elif not archive.is_file():
+        raise GlasshoundError("skills.no_source", source=label)
+    elif archive.name in FILE_NAMES:
+        return archive.parent.resolve()
+    stem = Path(source.name if isinstance(source, Listed) else re.split("[?#]", address)[0]).stem
+    top, copier = scratch / "files" / (stem.strip(".") or "skill"), Copier()
+    await in_thread(copier.unzip, archive, top, label)
+    offer.left_out += copier.left_out
+    return top
+
+
+def _add_skills(top: Path, label: str, offer: Offer) -> None:
+    files = list(_skill_files(top))
+    if not files:
+        raise GlasshoundError("skills.none_in_source", source=label)
+    for file in files:
+        shown = f"{label}: {file.relative_to(top)}"
+        try:
+            skill = from_file(file)
+            if offer.skills.setdefault(skill.name, skill) is not skill:
+                raise GlasshoundError("skills.twice", path=file, name=skill.name)
+        except GlasshoundError as error:
+            offer.broken.append(GlasshoundError(error.code, **{**error.data, "path": shown}))
+    if not offer.skills:
+        raise offer.broken[0]
+
+
+def _skill_files(top: Path) -> Iterator[Path]:
+    """A skill's subfolders are its own, whatever they hold."""
+    for count, (parent, folders, _) in enumerate(os.walk(top)):
+        if count > MAX_FILES or len(Path(parent).parts) - len(top.parts) > MAX_DEPTH:
+            raise GlasshoundError("skills.too_many_files", limit=MAX_FILES, depth=MAX_DEPTH)
+        folders[:] = sorted(set(folders) - CLUTTER - {".venv"})
+        if (file := skill_file(Path(parent))) and not file.is_symlink():
+            folders.clear()
+            yield file
+
+
+@contextmanager
+def _staging() -> Iterator[Path]:
+    """Beside the skills, so that a move is a rename, and hidden, so that no scan sees it."""
+    with _expecting_os_errors():
+        own_skills().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        own_skills().mkdir(exist_ok=True)
+        with TemporaryDirectory(prefix=".staging-", dir=own_skills(), ignore_cleanup_errors=True) as stage:
+            yield Path(stage)
+
+
+def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
+    for done, (source, target) in enumerate(moves):
+        try:
+            source.rename(target)
+        except OSError:
+            for before, after in reversed(moves[:done]):
+                after.rename(before)
+            raise
+
+
+@contextmanager
+def _expecting_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise GlasshoundError("skills.file_error", cause=error) from error

@@ -1,0 +1,67 @@
+"""The files that a session changed, as its edits' diffs and its snapshots show them."""
+
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+
+from msgspec import Struct
+
+from glasshound.core import events
+from glasshound.journal.queries import SubAgentRuns, events_of, sub_agent_runs
+from glasshound.journal.store import Journal
+
+
+class Edited(Struct):
+    edits: int = 0
+    added: int = 0  # lines
+    removed: int = 0
+    commands: int = 0  # other calls that changed it, whose lines are not counted
+    digest: str = ""  # equal where the same changes were made in the same order
+
+    def note(self, change: str) -> None:
+        self.digest = sha256((self.digest + change).encode()).hexdigest()[:16]
+
+
+def edited_files(journal: Journal, stored: Sequence[events.Event]) -> dict[str, Edited]:
+    """Sub-agents' edits count, and those that a rewind took back do not."""
+    files: dict[str, Edited] = {}
+    for diff in edits_in(journal, stored):
+        old, new, *lines = [*diff.split("\n"), ""]
+        if not (old.startswith("--- ") and new.startswith("+++ ")):
+            continue
+        path = old[4:].removeprefix("a/") if new == "+++ /dev/null" else new[4:].removeprefix("b/")
+        file = files.setdefault(path, Edited())
+        file.edits += 1
+        file.added += sum(line.startswith("+") for line in lines)
+        file.removed += sum(line.startswith("-") for line in lines)
+        file.note(diff)
+    for event in _standing(stored):
+        if isinstance(event, events.Snapshot) and event.call_id and not event.edit:
+            for path in event.changed:
+                file = files.setdefault(path, Edited())
+                file.commands += 1
+                file.note(f"{event.session} {event.seq}")  # only a shared call is known to have written the same
+    return files
+
+
+def edits_in(journal: Journal, stored: Sequence[events.Event]) -> list[str]:
+    """The diffs of the edits that still stand, sub-agents' too, in the order that they were made."""
+    results = sorted(_results(journal, _standing(stored), {}), key=lambda result: result.time)
+    return [result.diff for result in results if result.diff]
+
+
+def _standing(stored: Sequence[events.Event]) -> list[events.Event]:
+    reverted = next((event.reverted for event in reversed(stored) if isinstance(event, events.Rewind)), ())
+    return [event for event in stored if event.turn not in reverted]
+
+
+def _results(
+    journal: Journal, stored: Sequence[events.Event], children: dict[str, SubAgentRuns]
+) -> Iterator[events.ToolResult]:
+    for event in stored:
+        if isinstance(event, events.ToolResult):
+            yield event
+        elif isinstance(event, events.SubAgentStart):
+            if event.child not in children:
+                kinds = (events.RunStart, events.ToolResult, events.SubAgentStart)
+                children[event.child] = sub_agent_runs(events_of(journal, event.child, *kinds))
+            yield from _results(journal, children[event.child].pop(event.call_id, []), children)

@@ -1,0 +1,240 @@
+"""Where a session's tokens and money went. It reads the events once, and needs only the kinds that any harness has."""
+
+from collections import Counter
+from collections.abc import Iterable
+from heapq import nlargest
+
+import msgspec
+
+from glasshound.core import events
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.messages import ToolCallRequest, ToolMessage
+from glasshound.insight.explain.cache_misses import CacheWatch
+from glasshound.insight.explain.results import Bill, Called, Explanation, Repeat, Step, UnusedTool, Waste, known_sum
+from glasshound.insight.explain.token_shares import instruction_sizes, message_sizes, scaled
+from glasshound.journal.conversation import Conversation, estimate
+from glasshound.journal.request_delta import Packer
+from glasshound.journal.store import Journal
+
+LARGEST = 10  # results
+MOST_SCALE = 3  # a request this many times larger than what is on record holds something else too
+_REWRITES = (events.Compaction, events.HistoryEdit, events.MediaDropped, events.Rewind, events.Fork)
+
+
+def explain(session: str, packed: Iterable[events.Event]) -> Explanation:
+    reader = _Reader(session)
+    for event in packed:
+        reader.read(event)
+    return reader.finish()
+
+
+def explain_stored(journal: Journal, session: str) -> Explanation:
+    return explain(session, journal.packed_events(session, skip=events.STREAMED))
+
+
+def step_of(explanation: Explanation, number: int | str) -> Step:
+    wanted = str(number).strip().lstrip("0")
+    if step := next((step for step in explanation.steps if str(step.step) == wanted), None):
+        return step
+    raise GlasshoundError("explain.no_step", step=str(number)[:40], count=len(explanation.steps))
+
+
+class _Tally:
+    """The estimated size of each source. Only what was added is counted, unless the history was rewritten."""
+
+    def __init__(self, calls: dict[str, Called]) -> None:
+        self._conversation, self._calls = Conversation(), calls
+        self._instructions, self._messages = Counter[str](), Counter[str]()
+        self._counted = self._steps = 0  # exchanges, and steps
+        self._since: list[tuple[Called, int]] = []  # for each result in the history, the steps that came before it
+
+    @property
+    def knows_instructions(self) -> bool:
+        return bool(self._instructions)
+
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.ModelEnd() | events.ToolCall() | events.ToolStart():  # these add no message
+                return
+            case events.ToolResult() if event.call_id not in self._conversation.open_calls:
+                return
+            case events.Instructions():
+                self._instructions = instruction_sizes(event)
+            case _ if isinstance(event, _REWRITES):
+                self.settle()
+        self._conversation.apply(event)
+
+    def sizes(self) -> dict[str, int]:
+        exchanges = self._conversation.exchanges
+        if new := [message for exchange in exchanges[self._counted :] for message in exchange.messages]:
+            self._messages.update(message_sizes(new))
+            self._since += [(self._calls[one.call_id], self._steps) for one in new if isinstance(one, ToolMessage)]
+        self._counted = len(exchanges)
+        return {**self._instructions, **self._messages}
+
+    def count_step(self) -> None:
+        self._steps += 1
+
+    def settle(self) -> None:
+        """Credit each result with the steps that held it, and begin the count again."""
+        for call, since in self._since:
+            call.sent += self._steps - since
+        self._since, self._messages, self._counted = [], Counter(), 0
+
+
+class _Reader:
+    def __init__(self, session: str) -> None:
+        self.found = Explanation(session)
+        self._calls: dict[str, Called] = {}
+        self._packer, self._cache, self._tally = Packer(), CacheWatch(), _Tally(self._calls)
+        self._model, self._scale = "", 1.0
+        self._step: Step | None = None  # until it is closed
+        self._counted: Step | None = None  # the latest with exact shares, unless the history was rewritten since
+        self._answered = self._summarising = False
+        self._reported: int | None = None
+        self._rewound: tuple[int, ...] = ()
+        self._sizes: dict[str, int] = {}
+        self._step_of_call: dict[str, Step] = {}
+        self._observed: dict[bytes, tuple[str, Repeat]] = {}
+        self._repeats: list[Repeat] = []
+
+    def read(self, event: events.Event) -> None:
+        event = self._packer.unpack(event)
+        if isinstance(event, events.CompactionStart | events.Compaction | events.RunEnd | events.StepStart):
+            self._summarising = isinstance(event, events.CompactionStart)
+        if isinstance(event, events.ModelEnd | events.SubAgentUsage) and event.session not in ("", self.found.session):
+            self.found.inherited += Bill.of(event)
+        if self._summarising and isinstance(event, events.Request | events.Context | events.ModelEnd):
+            if isinstance(event, events.ModelEnd):
+                self.found.summaries += Bill.of(event)
+            return
+        self._take(event)
+        self._cache.see(event)
+        self._tally.apply(event)
+        if isinstance(event, _REWRITES):  # what the model can no longer read, it may well ask for again
+            self._observed.clear()
+            self._counted = None
+
+    def finish(self) -> Explanation:
+        self._close()
+        self._tally.settle()
+        found, sources, offered = self.found, Counter[str](), Counter[str]()
+        for step in found.steps:
+            step.total = step.own + step.sub_agents if step.sub_agents.requests else step.own
+            step.rewound = step.turn in self._rewound
+            found.own += step.own
+            sources.update(step.sources)
+            offered.update(iter(step.sources))
+        found.total = found.own + found.sub_agents + found.summaries
+        found.sources = dict(sources.most_common())
+        found.estimated = any(step.estimated and step.sources for step in found.steps)
+        calls = [call for step in found.steps for call in step.calls]
+        used = {f"tool:{call.name}" for call in calls}
+        unused = (source for source in found.sources if source.startswith("tool:") and source not in used)
+        found.waste = Waste(
+            sorted((repeat for repeat in self._repeats if repeat.steps[1:]), key=lambda repeat: -repeat.tokens),
+            [UnusedTool(source.removeprefix("tool:"), offered[source], sources[source]) for source in unused],
+            nlargest(LARGEST, (call for call in calls if call.tokens), key=lambda call: call.tokens),
+        )
+        return found
+
+    def _take(self, event: events.Event) -> None:
+        match event:
+            case events.RunStart() | events.Fork():
+                self._close()
+                self._model = event.model
+            case events.Rewind():
+                self._rewound = event.rewound
+            case events.RunEnd(stop_reason="stuck") if self._step:
+                self._step.stuck = True
+            case events.StepStart():
+                self._open(event)
+            case events.Request():
+                self._asking(event)
+            case events.Context():
+                step = self._asking(event)
+                if event.shares:
+                    step.sources, step.estimated = {share.source: share.tokens for share in event.shares}, False
+                    self._size_results(step)
+            case events.ModelEnd():
+                step = self._asking(event)
+                step.own += Bill.of(event)
+                step.seconds, self._answered = known_sum((step.seconds, event.seconds)), True
+                self._reported = event.usage.input_tokens if event.usage else None
+                self._tally.count_step()
+            case events.Parsed():
+                step, self._answered = self._step or self._open(event), True
+                for call in event.calls:
+                    self._add_call(step, call)
+            case events.ToolCall():  # it has the name that the tool goes by, where the model used another
+                if event.call_id not in self._calls:
+                    self._add_call(
+                        self._step or self._open(event), ToolCallRequest(event.call_id, event.name, event.arguments)
+                    )
+                self._calls[event.call_id].name = event.name
+            case events.ToolResult() if event.call_id in self._calls:
+                self._add_result(self._calls[event.call_id], event)
+            case events.SubAgentUsage():  # each request of each depth is told once, so the children are not read
+                self.found.sub_agents += Bill.of(event)
+                if caller := self._step_of_call.get(event.call_id):
+                    caller.sub_agents += Bill.of(event)
+
+    def _open(self, event: events.Event) -> Step:
+        self._close()
+        steps = self.found.steps
+        number, holder = event.step or len(steps) + 1, event.session or self.found.session
+        self._step = Step(number, event.turn, holder, self._model, {}, estimated=True, cache_break=None, calls=[])
+        steps.append(self._step)
+        return self._step
+
+    def _asking(self, event: events.Event) -> Step:
+        step = self._step or self._open(event)
+        self._sizes = self._tally.sizes()
+        return step
+
+    def _close(self) -> None:
+        if not (step := self._step):
+            return
+        step.cache_break = self._cache.end_step(self._answered)
+        if step.estimated:
+            step.sources = self._estimated(self._reported)
+        self._step, self._answered, self._reported, self._sizes = None, False, None, {}
+
+    def _estimated(self, reported: int | None) -> dict[str, int]:
+        """The parts are made to add up to what the model reported, unless some of the request is not on record."""
+        size = sum(self._sizes.values())
+        if reported and reported <= size * (MOST_SCALE if self._tally.knows_instructions else 1):
+            self._scale = reported / size
+        elif reported:
+            return {**self._sizes, "unknown": reported - size}
+        return scaled(self._sizes, self._scale)
+
+    def _size_results(self, step: Step) -> None:
+        """This step is the first to read the results of the one before. Exact shares grow by just their size."""
+        before, self._counted = self._counted, step
+        if not before or before.step != step.step - 1:
+            return
+        names = Counter(call.name for call in before.calls)
+        for call in before.calls:
+            source = f"result:{call.name}"
+            if names[call.name] == 1 and (grown := step.sources.get(source, 0) - before.sources.get(source, 0)) > 0:
+                call.tokens, call.estimated = grown, False
+
+    def _add_call(self, step: Step, call: ToolCallRequest) -> None:
+        self._calls[call.id], self._step_of_call[call.id] = Called(step.step, call.id, call.name, call.arguments), step
+        step.calls.append(self._calls[call.id])
+
+    def _add_result(self, call: Called, result: events.ToolResult) -> None:
+        call.outcome, call.seconds = result.outcome, result.seconds
+        call.tokens, call.estimated = round(estimate(result.observation) * self._scale), True
+        if result.diff:  # after a change, asking again is no waste
+            self._observed.clear()
+        key = msgspec.json.encode((call.name, call.arguments), order="sorted")
+        observation, repeat = self._observed.get(key, ("", None))
+        if repeat and (result.repeated or (observation == result.observation and not result.shown)):
+            call.repeats = repeat.steps[0]
+            repeat.steps.append(call.step)
+            repeat.tokens += call.tokens
+        else:
+            self._repeats.append(Repeat(call.name, call.arguments, [call.step]))
+            self._observed[key] = result.observation, self._repeats[-1]

@@ -1,0 +1,237 @@
+"""What broke the cache. The requests show whether it broke and where, and the events between them say why."""
+
+from bisect import bisect_left
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from glasshound.core import events
+from glasshound.core.messages import Json
+from glasshound.insight.explain.token_shares import instruction_texts
+
+Kind = Literal[
+    "harness",
+    "model",
+    "instructions",
+    "compaction",
+    "history_edit",
+    "rewind",
+    "fork",
+    "media",
+    "plugin",
+    "thinking",
+    "template",
+    "setting",
+    "request",
+    "expired",
+]
+# A request's fields in every protocol, in the order in which a provider's cache reads them.
+_HEAD = ("model", "tools", "system", "instructions", "systemInstruction")
+_SETTINGS = ("tool_choice", "thinking", "reasoning", "reasoning_effort")
+_HISTORY = ("messages", "input", "contents")
+_THOUGHTS = ("reasoning", "reasoning_content", "thought")
+
+
+class Cause(Struct, frozen=True):
+    kind: Kind
+    source: str
+
+
+class CacheBreak(Struct, frozen=True, omit_defaults=True):
+    kind: Kind
+    source: str
+    at: str | None = None  # the first place that differs: `tools`, `messages[4]`, or `text[812]` in a local prompt
+    also: tuple[Cause, ...] = ()
+
+
+class _Sent(Struct):
+    """What one step sent, and what came of it."""
+
+    body: Json | None = None
+    text: str | None = None
+    model: str = ""
+    harness: str = ""
+    author: str = ""
+    thinking: str = ""
+    usage: events.Usage | None = None
+    plugins: tuple[str, ...] = ()  # those that changed its messages
+
+
+class CacheWatch:
+    """Compares each step with the last one that was answered. It is not shown the requests for a summary."""
+
+    def __init__(self) -> None:
+        self._before: _Sent | None = None
+        self._now = _Sent()
+        self._model = self._harness = self._thought = ""
+        self._causes: list[Cause] = []  # those that came before the latest request
+        self._later: list[Cause] = []
+        self._plugins: list[str] = []
+        self._texts: dict[str, str] = {}  # of the instructions, by source
+
+    def see(self, event: events.Event) -> None:
+        """Requests and contexts come whole."""
+        match event:
+            case events.RunStart():
+                self._model, self._harness = event.model, event.harness
+            case events.Request():
+                self._now.body = event.body
+                self._note_sending()
+            case events.Context():
+                self._now.text = event.text
+                self._note_sending()
+            case events.ModelEnd():
+                self._now.usage = event.usage
+                self._note_sending()
+            case events.Parsed():
+                self._now.author, self._now.thinking = event.author, event.thinking.strip()
+            case events.MediaDropped():  # recorded once the request without it has been answered
+                self._causes.append(Cause("media", f"media:{event.media.name}"))
+            case events.PluginAction(action="changed_messages"):
+                self._plugins.append(f"plugin:{event.plugin}")
+            case events.Instructions():  # another harness need not say what changed
+                old, self._texts = self._texts, instruction_texts(event)
+                changed = [source for source in old | self._texts if old.get(source) != self._texts.get(source)]
+                if changed := list(event.changed) or changed:
+                    self._later.append(Cause("instructions", ", ".join(changed)))
+            case events.Rewind() if event.conversation:
+                self._later.append(Cause("rewind", "/rewind"))
+            case events.Fork():
+                self._model = event.model
+                if event.prompt is not None or event.results:
+                    self._later.append(Cause("fork", "prompt" if event.prompt is not None else "result"))
+            case events.Compaction():
+                self._later.append(Cause("compaction", "compaction"))
+            case events.HistoryEdit():
+                self._later.append(Cause("history_edit", f"/{event.action}"))
+
+    def end_step(self, answered: bool) -> CacheBreak | None:
+        """A step with no answer may have reached no cache, so what changed before it counts for the next."""
+        before, now, self._now = self._before, self._now, _Sent()
+        if not answered or not now.model:
+            return None
+        found = self._judge(before, now) if before else None
+        self._before, self._causes, self._thought = now, [], now.thinking or self._thought
+        return found
+
+    def _note_sending(self) -> None:
+        self._now.model, self._now.harness = self._model or "?", self._harness
+        self._now.plugins += tuple(self._plugins)
+        self._causes += self._later
+        self._later, self._plugins = [], []
+
+    def _judge(self, before: _Sent, now: _Sent) -> CacheBreak | None:
+        causes = list(dict.fromkeys(self._causes))
+        at, seen = None, None
+        if before.text is not None and now.text is not None:
+            at, seen = self._in_text(before, before.text, now.text)
+        elif before.body is not None and now.body is not None:
+            at, seen = _in_body(before.body, now.body)
+        if before.harness != now.harness:  # all of the instructions change with it, and the authors' names
+            model = (Cause("model", now.model),) if before.model != now.model else ()
+            return CacheBreak("harness", now.harness, at, model)
+        if other := _other_model(before, now):
+            causes.insert(0, Cause("model", other))
+        elif seen is None and (before.text or before.body) and (now.text or now.body):
+            causes = []  # whatever happened, this request extends the last
+        if seen and not causes:
+            plugins = ", ".join(dict.fromkeys(now.plugins or before.plugins))
+            causes = [Cause("plugin", plugins) if plugins and seen.kind in ("request", "template") else seen]
+        if causes:
+            first, *others = sorted(causes, key=lambda cause: cause.kind not in ("model", "instructions"))
+            return CacheBreak(first.kind, first.source, at, tuple(others))
+        return CacheBreak("expired", "cache") if _was_lost(before, now) else None
+
+    def _in_text(self, before: _Sent, old: str, new: str) -> tuple[str | None, Cause | None]:
+        """A local model's cache also holds what it wrote, so thinking that the next prompt lacks is lost too."""
+        kept, thought = common_length(old, new), self._thought
+        if thought and (before.thinking or thought in old[kept:]) and thought not in new[kept:]:
+            return f"text[{kept}]", Cause("thinking", "template")
+        return (f"text[{kept}]", Cause("template", "template")) if kept < len(old) else (None, None)
+
+
+def common_length(old: str, new: str) -> int:
+    """By halving, since a loop over the characters of each prompt would take longer than all the rest."""
+    if new.startswith(old):
+        return len(old)
+    return bisect_left(range(len(old)), True, key=lambda place: not new.startswith(old[: place + 1]))
+
+
+def _other_model(before: _Sent, now: _Sent) -> str | None:
+    """Authors tell apart the members of a round robin, and know that two names are one model."""
+    if before.author and now.author:
+        return (now.author if before.model == now.model else now.model) if before.author != now.author else None
+    return now.model if before.model != now.model else None
+
+
+def _was_lost(before: _Sent, now: _Sent) -> bool:
+    """Caches work in blocks, so a hit that is only a little short is still a hit."""
+    if not (before.usage and now.usage) or now.usage.cache_read_tokens is None:
+        return False
+    held = (before.usage.cache_read_tokens or 0) + (before.usage.cache_write_tokens or 0)
+    return now.usage.cache_read_tokens < (held if before.text is None else before.usage.input_tokens) / 2
+
+
+def _in_body(old: Json, new: Json) -> tuple[str | None, Cause | None]:
+    for field in (*_HEAD, *_SETTINGS):
+        if not _same(old.get(field), new.get(field)):
+            if field == "model":
+                return field, Cause("model", str(new.get(field)))
+            return field, Cause("setting" if field in _SETTINGS else "instructions", field)
+    for field in () if new.get("previous_response_id") else _HISTORY:  # with that, the provider holds the history
+        was, now = _listed(old.get(field)), _listed(new.get(field))
+        if (place := _first_change(was, now)) is not None:
+            at = f"{field}[{place}]"
+            if _thinks(was[place]) and not any(map(_thinks, now[place : place + 1])):
+                return at, Cause("thinking", at)
+            is_system = isinstance(was[place], dict) and was[place].get("role") in ("system", "developer")
+            return at, Cause("instructions" if is_system else "request", at)
+    return None, None
+
+
+def _first_change(old: list[Any], new: list[Any]) -> int | None:
+    """Items that the journal kept are the same objects, so comparing them costs next to nothing."""
+    start = max(len(old) - 4, 0)  # cache marks move among the last few
+    for place in range(start if old[:start] == new[:start] else 0, len(old)):
+        if place == len(new):
+            return place
+        if not _same(old[place], new[place]) and not (place == len(old) - 1 and _grew(old[place], new[place])):
+            return place
+    return None
+
+
+def _same(old: Any, new: Any) -> bool:
+    return bool(old is new or old == new or _bare(old) == _bare(new))
+
+
+def _grew(old: Any, new: Any) -> bool:
+    """Some protocols join neighbouring messages of one role."""
+    was, now = _blocks(_bare(old)), _blocks(_bare(new))
+    return bool(was) and now[: len(was)] == was and old.get("role") == new.get("role")
+
+
+def _bare(value: Any) -> Any:
+    """Without cache marks. A client turns a text into a block in order to mark it, so texts become blocks."""
+    if isinstance(value, list):
+        return [_bare(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if isinstance(text := value.get("content"), str):
+        value = {**value, "content": [{"type": "text", "text": text}]}
+    return {name: _bare(item) for name, item in value.items() if name != "cache_control"}
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _blocks(message: Any) -> list[Any]:
+    return _listed(message.get("content") or message.get("parts")) if isinstance(message, dict) else []
+
+
+def _thinks(message: Any) -> bool:
+    return any(
+        part.get("type") in ("thinking", "reasoning") or any(map(part.get, _THOUGHTS))
+        for part in (message, *_blocks(message))
+        if isinstance(part, dict)
+    )

@@ -1,0 +1,302 @@
+"""Keeps keys out of what is exported. A mask is as long as what it hides, so offsets and pieces still fit together."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from glasshound.core import events
+from glasshound.core.secrets import (
+    COMMON_WORDS,
+    NAME_STEMS,
+    TOKEN_SHAPES,
+    URL_CREDENTIALS,
+    Secrets,
+    Span,
+    is_ordinary,
+    is_secret_name,
+    merged,
+    spellings,
+)
+from glasshound.journal.masking import Streamed, masked_fields, stream_of, with_text
+from glasshound.models.catalog import Catalog
+
+BATCH = 50  # events that are searched together
+LOOK_BACK = 8000  # characters: a secret may begin this far before the part of a context that is new
+SHORT_KEY = 8  # a key that is shorter than this counts only as a whole word
+
+# Each begins with a literal, which `re` finds far faster than it does one of several.
+_SHAPES = [re.compile(re.escape(start) + rest, re.ASCII) for start, rest in TOKEN_SHAPES.items()]
+# In these, what comes before the secret stays.
+_INTRODUCED = [
+    re.compile(shape, re.ASCII)
+    for shape in (
+        *URL_CREDENTIALS,
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----((?:[\w\s+/=:,\\]|-(?!-)){20,})",
+        r"hooks\.slack\.com/services/(\w+/\w+/\w{20,})",
+        r"Bearer +(?=[\w.~+/-]{0,80}\d)([\w.~+/-]{16,}=*)",
+        r"mysql\w* (?:[^\n\\]{0,200} )?-p'?(?!\$)([^\s\"'\\]{3,})",
+        r"curl (?:[^\n\\]{0,200} )?(?:-u|--user) [^\s:]{0,100}:(?!\$)([^\s\"'\\]{3,})",
+    )
+]
+# The rest of a name, and its value. These search text in lower case, with `?` for what is not ASCII.
+_QUOTE, _GAP = r"""\\{0,7}["']""", r"(?:[ \t]|\\t){0,9}"
+_IS = rf"(?:{_QUOTE})?(?:\](?= ?=))?{_GAP}(?:=>|:=|: ?\w{{3,9}} ?=|[:=]){_GAP}"
+_IN_QUOTES, _BARE = r"""(?:[^\n"'\\?]|\?(?!\?)){3,500}""", r"(?:base64:)?[\w.~+/!@#$%^&*=-]{3,5000}"
+_VALUE = rf"(?:{_QUOTE}(?![$<{{ ])(?P<quoted>{_IN_QUOTES})|(?![$=-])(?P<bare>{_BARE}))"
+_NAMED = [re.compile(rf"{stem}[\w-]{{0,40}}+(?P<sign>{_IS}| ){_VALUE}".encode()) for stem in NAME_STEMS]
+_AUTHORIZATION = re.compile(
+    rf"authorization{_IS}(?:{_QUOTE})?(?:basic +|(?:bearer|token) +)([\w.~+/-]{{8,}}=*)".encode()
+)
+_NAME_AT_END = re.compile(r"(?:\\[nrt])?([\w-]*)\Z", re.ASCII)
+_PASSWORD_NAME = re.compile(r"(?i)(pass(word|wd|phrase)?|pwd|secret)\Z")
+_CODE = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+|[A-Z]+(_[A-Z]+)+")
+_ESCAPE = re.compile(r"\\[nrt]")
+_GIVEN = re.compile(rf"(?:{_IS}| )(?:{_QUOTE})?")
+
+
+class Named(NamedTuple):
+    """A value that is masked only where it follows its name."""
+
+    name: str
+    value: str
+
+
+Key = str | Named
+
+
+def known_keys() -> list[str]:
+    """From the environment, the saved keys and the catalog."""
+    secrets = Secrets()
+    secrets.add(Catalog().keys())
+    return secrets.values
+
+
+def mask(text: str, keys: Sequence[Key]) -> str:
+    """`text` without these keys, and without whatever has the shape of a common secret."""
+    return _covered(text, _spans(text, keys))
+
+
+def masked_events(packed: Sequence[events.Event], keys: Sequence[Key]) -> list[events.Event]:
+    """Also where a secret is split between deltas, tokens or contexts."""
+
+    def mask_field(text: str, name: str) -> str:
+        lead = f'{name}="' if name else ""  # a field's name may be what marks its value as a secret
+        return mask(lead + text, keys)[len(lead) :]
+
+    result, keys = list(packed), _with_escapes(keys)
+    _mask_contexts(result, keys)
+    _mask_streams(result, keys)
+    escaped = _with_escapes(keys)
+    whole = [place for place, event in enumerate(result) if not isinstance(event, Streamed)]
+    for start in range(0, len(whole), BATCH):
+        batch = whole[start : start + BATCH]
+        if _may_hold_one([result[place] for place in batch], escaped):
+            for place in batch:
+                if _may_hold_one(result[place], escaped):
+                    result[place] = masked_fields(result[place], mask_field)
+    return result
+
+
+def _with_escapes(keys: Sequence[Key]) -> list[Key]:
+    return [*{form for key in keys for form in (spellings(key) if isinstance(key, str) else [key])}]
+
+
+def _may_hold_one(value: object, keys: Sequence[Key]) -> bool:
+    """Every pattern also matches its secret as JSON writes it, which spares most events a walk through their fields."""
+    return next(_candidates(msgspec.json.encode(value).decode(), keys), None) is not None
+
+
+def _candidates(text: str, keys: Sequence[Key]) -> Iterator[Span]:
+    for key in keys:
+        yield from _places(text, key) if isinstance(key, str) else _places_after_name(text, key)
+    for shape in _SHAPES:
+        yield from (found.span() for found in shape.finditer(text) if _starts_word(text, found.start()))
+    for shape in _INTRODUCED:
+        yield from (found.span(1) for found in shape.finditer(text))
+    lowered = text.encode("ascii", "replace").lower()  # a byte for each character, so that the places hold
+    yield from (one.span(1) for one in _AUTHORIZATION.finditer(lowered))
+    for named in _NAMED:
+        place = 0
+        while one := named.search(lowered, place):
+            place = one.start("sign")  # the value may hold a name and a value of its own
+            if _gives_a_secret(text, one):
+                yield one.span("quoted" if one["quoted"] else "bare")
+
+
+def _places(text: str, key: str) -> Iterator[Span]:
+    start = text.find(key)
+    while start >= 0:
+        end = start + len(key)
+        if len(key) >= SHORT_KEY or (_starts_word(text, start) and not _is_letter(text[end : end + 1])):
+            yield start, end
+        start = text.find(key, end)
+
+
+def _places_after_name(text: str, key: Named) -> Iterator[Span]:
+    for _, after in _places(text, key.name):
+        if (sign := _GIVEN.match(text, after)) and text.startswith(key.value, sign.end()):
+            end = sign.end() + len(key.value)
+            if not _is_letter(text[end : end + 1]):
+                yield sign.end(), end
+
+
+def _starts_word(text: str, start: int) -> bool:
+    before = text[max(0, start - 2) : start]
+    return not _is_letter(before[-1:]) or bool(_ESCAPE.fullmatch(before))
+
+
+def _is_letter(character: str) -> bool:
+    return character.isascii() and character.isalnum()
+
+
+def _gives_a_secret(text: str, found: re.Match[bytes]) -> bool:
+    """Tells `DB_PASS=walrus` and `password: walrus` from code, such as `token = read_token()` and `key="name"`."""
+    spelt = _NAME_AT_END.search(text[max(0, found.start() - 60) : found.start("sign")])
+    name, is_quoted = spelt[1] if spelt else "", bool(found["quoted"])
+    value, following = (
+        text[found.start("quoted" if is_quoted else "bare") : found.end()],
+        text[found.end() : found.end() + 1],
+    )
+    if (found["sign"] == b" " and not name.startswith("--")) or not is_secret_name(name) or is_ordinary(value):
+        return False
+    if (
+        "://" in value or text.startswith("://", found.end()) or name.lower().endswith("authorization")
+    ):  # these have patterns of their own
+        return False
+    is_password = bool(_PASSWORD_NAME.search(name)) and name.lower() not in ("pass", "pwd")
+    if not is_quoted and following in ("(", "["):
+        return False
+    if name.isupper() and (is_quoted or found["sign"] == b"="):
+        return is_password or not (value.isdigit() and len(value) < SHORT_KEY)
+    if not is_quoted and (_CODE.fullmatch(value) or (value.isidentifier() and _is_variable(value, following))):
+        return False
+    if is_password or name.isupper():
+        return True
+    if " " in value or re.fullmatch(r"[\d.]+", value):
+        return False
+    has_digit, is_long = any(map(str.isdigit, value)), len(value) >= 2 * SHORT_KEY
+    if name.lower() in ("key", "keys"):  # usually a dictionary's
+        return has_digit and is_long
+    return is_long or (has_digit and len(value) >= SHORT_KEY)
+
+
+def _is_variable(identifier: str, following: str) -> bool:
+    """As in `password=new_password`, or `connect(password=given)`."""
+    has_words = "_" in identifier or not identifier.islower()
+    return not any(map(str.isdigit, identifier)) and (
+        following in (",", ")") or (has_words and is_secret_name(identifier))
+    )
+
+
+def _spans(text: str, keys: Sequence[Key]) -> list[Span]:
+    return merged(_candidates(text, keys))
+
+
+def _covered(text: str, spans: Sequence[Span]) -> str:
+    pieces, place = [], 0
+    for start, end in spans:
+        pieces += [text[place:start], "[masked".ljust(end - start - 1, ".")[: end - start - 1] + "]"]
+        place = end
+    return "".join(pieces) + text[place:]
+
+
+def _mask_contexts(stored: list[events.Event], keys: Sequence[Key]) -> None:
+    text = ""
+    for place, event in enumerate(stored):
+        if isinstance(event, events.Context):
+            text, start = text[: event.kept] + event.text, max(0, event.kept - LOOK_BACK)
+            stored[place] = replace(event, text=mask(text[start:], keys)[event.kept - start :])
+
+
+def _mask_streams(stored: list[events.Event], keys: Sequence[Key]) -> None:
+    streams: defaultdict[tuple[int, str], list[tuple[int, Streamed]]] = defaultdict(list)
+    answers = 0
+    for place, event in enumerate(stored):
+        if isinstance(event, events.Delta | events.Token):
+            streams[answers, stream_of(event)].append((place, event))
+        elif isinstance(event, events.ToolOutput):
+            streams[-1, stream_of(event)].append((place, event))
+        elif isinstance(event, events.StepStart | events.Retry | events.ModelEnd):
+            answers += 1
+    for stream in streams.values():
+        text = "".join([piece.text for _, piece in stream])
+        if not (spans := _spans(text, keys)):
+            continue
+        covered, hidden, start = _covered(text, spans), bytearray(len(text) + 1), 0
+        for first, last in spans:
+            hidden[first:last] = b"\1" * (last - first)
+        for place, piece in stream:
+            end = start + len(piece.text)
+            if any(hidden[start : max(end, start + 1)]):
+                stored[place] = with_text(piece, covered[start:end])
+            start = end
+
+
+# MERGED: The words that a session uses of its own accord. One of them is no secret just because `.env` has it too.
+
+
+LONG_WORD = 15  # letters
+# A word this short is taken for a setting. A file that the session never named gets more benefit of the doubt.
+SHORT_WORD, SHORT_UNREAD_WORD = 5, 9
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+
+
+class Vocabulary:
+    """Follows a session's events in order."""
+
+    def __init__(self) -> None:
+        self._structure: set[str] = {"type", "role", "name"}  # and the tools, schemas and names that a session needs
+        self._words: set[str] = set()  # of the instructions, ordinary files, and talk before a secrets file was named
+        self._copied: set[str] = set()  # words that a call may have carried from a secrets file to an ordinary one
+
+    def add(self, event: events.Event, after_secrets: bool) -> None:
+        match event:
+            case events.RunStart() | events.Fork():
+                self._structure |= {event.agent, event.model, event.folder}
+                if not after_secrets:
+                    self._learn(event.prompt or "", *(piece.text for piece in event.attached or ()))
+            case events.Instructions():
+                self._structure.add(_as_json(event.tools))
+                self._learn(*(piece.text for piece in event.system))
+            case events.Request():
+                self._structure |= {*event.body, _as_json(event.body.get("tools"))}
+            case events.SubAgentStart():
+                self._structure |= {event.agent, event.model}
+            case events.Parsed() if not after_secrets:
+                self._learn(event.reply)
+            case events.ToolCall():
+                self._structure |= {event.name, *event.arguments}
+                if after_secrets:
+                    self._copied |= _words_in(" ".join(map(str, event.arguments.values())))
+            case events.ToolResult(name="read_file" | "read"):
+                self._words |= _words_in(event.observation) - self._copied
+
+    def is_plain(self, value: str, is_password: bool, was_read: bool) -> bool:
+        """Whether masking it wherever it stands would hide ordinary text rather than a secret."""
+        is_word = len(value) <= LONG_WORD and bool(_WORD.fullmatch(value))
+        if value.lower() in COMMON_WORDS or self.is_structure(value):
+            return True
+        if (is_word or not is_password) and any(value in part for part in self._structure):
+            return True
+        if is_password or not is_word:
+            return False
+        return len(value) <= (SHORT_WORD if was_read else SHORT_UNREAD_WORD) or value.lower() in self._words
+
+    def is_structure(self, word: str) -> bool:
+        """Whether it names a tool, an argument or a field, or is one of a schema's choices."""
+        return word in self._structure or any(f'"{word}"' in part for part in self._structure)
+
+    def _learn(self, *texts: str) -> None:
+        self._words |= _words_in(" ".join(texts))
+
+
+def _words_in(text: str) -> set[str]:
+    return {word.lower() for word in set(_WORD.findall(text))}
+
+
+def _as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

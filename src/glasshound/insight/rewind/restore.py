@@ -1,0 +1,200 @@
+"""Taking recorded changes back out of a folder, and leaving whatever else has happened to it."""
+
+import os
+import shutil
+import tempfile
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from glasshound.core.i18n import LocalizedMessage, well_formed
+from glasshound.insight.rewind.attribution import Change, History, Span
+from glasshound.journal.snapshots.checkout import at, parent_of, write
+from glasshound.journal.snapshots.scan import MAX_FILE_BYTES, entries_at
+from glasshound.journal.snapshots.store import SnapshotStore, TreeEntry, digest_of, is_folder, same
+from glasshound.tools.files.diff import merged
+
+MAX_NAMED = 20  # paths in one message
+
+
+class Restoration:
+    """What undoing some spans, given oldest first, would do to a folder. Nothing is written before `carry_out`.
+
+    The changes of the `others` are spared, and so is each path that `keep` is true of.
+    """
+
+    def __init__(
+        self,
+        opened: ExitStack,
+        home: Path,
+        session: str,
+        folder: Path,
+        spans: Sequence[Span],
+        others: Sequence[Span] = (),
+        keep: Callable[[Path], bool] = lambda path: False,
+    ) -> None:
+        self.folder, self._session = folder, session
+        sources = {str(folder), *(span.source for span in (*spans, *others))}
+        vaults = {source: opened.enter_context(SnapshotStore.of(home, source)) for source in sources}
+        self._vault = vaults[str(folder)]
+        history = History(vaults, spans, others)
+        self._changes, self._contents, self.maybe_users = history.changes, history.contents, history.maybe_users
+        self.left = history.spared  # paths, by the reason that they stay as they are
+        self.merged: set[bytes] = set()
+        self.now = self._look(self._changes)
+        self._contents |= {entry.digest: partial(self._vault.read, entry.digest) for entry in self.now.values()}
+        kept = {path for path in self._changes if keep(at(folder, path))}
+        self.left |= {"by_choice": sorted(kept)} if kept else {}
+        wanted = {path: self._undone(path, changes) for path, changes in self._changes.items() if path not in kept}
+        self.wanted = {path: entry for path, entry in sorted(wanted.items()) if not same(entry, self.now.get(path))}
+        self._spare_folders_in_use()
+        self._drop_orphans()
+
+    def content(self, entry: TreeEntry | None) -> bytes:
+        return self._contents[entry.digest]() if entry and entry.kind != "folder" else b""
+
+    def store_plan(self) -> tuple[str, str]:
+        """The trees of the wanted paths as they are, and as they will be."""
+        vault = self._vault
+        with vault.writing():
+            for entry in self.wanted.values():
+                if entry and not is_folder(entry) and not vault.has(entry.digest):
+                    vault.put(self.content(entry))
+            before = vault.put_entries(self._session, {path: self.now.get(path) for path in self.wanted})
+            return before, vault.put_entries(self._session, self.wanted)
+
+    def store_outcome(self, paths: Sequence[bytes]) -> str:
+        now = self._look(paths)
+        with self._vault.writing():
+            return self._vault.put_entries(self._session, {path: now.get(path) for path in paths})
+
+    def carry_out(self, save: Callable[[Path], None] = lambda path: None) -> list[LocalizedMessage]:
+        """Gives the failures, and drops their paths from `wanted`. `save` gets each path before it is touched."""
+        to_unlink = {path for path in self.wanted if any(map(_made_a_link, self._changes[path]))}
+        failed = write(
+            self.folder, self.now, self.wanted, self.content, save=save, to_unlink=to_unlink, links=self._links()
+        )
+        self.wanted = {path: entry for path, entry in self.wanted.items() if path not in failed}
+        return unwritten(failed)
+
+    def _look(self, paths: Iterable[bytes]) -> dict[bytes, TreeEntry]:
+        """A secret or large file is copied only if a snapshot has it already."""
+        sides = {path: [side for change in self._changes[path] for side in change[:2]] for path in paths}
+        edited = [path for path, all in sides.items() if any(side and side.kind == "file" for side in all)]
+        return entries_at(self._vault, self.folder, self._session, sides, edited)
+
+    def _links(self) -> dict[int, bytes]:
+        """By inode, a name that each wanted file with hard links still has in the folder."""
+        inodes, found = {entry.inode for entry in self.wanted.values() if entry and entry.linked}, {}
+        for path, _, entry in self._vault.differences("", self._vault.latest()) if inodes else ():
+            with suppress(OSError):
+                if entry and entry.inode in inodes and at(self.folder, path).lstat().st_ino == entry.inode:
+                    found[entry.inode] = path
+        return found
+
+    def _undone(self, path: bytes, changes: Sequence[Change]) -> TreeEntry | None:
+        state = now = self.now.get(path)
+        for before, after, _ in reversed(changes):
+            if same(state, before):
+                continue
+            if uncopied := next((entry for entry in (before, after, state) if entry and not entry.copied), None):
+                if state or uncopied.kind != "moved_in":
+                    lost = uncopied is before and (uncopied.modified or not state)
+                    self.left["lost" if lost else uncopied.kind].append(path)
+                break
+            if same(state, after):
+                state = before
+            elif before and after and state and (joined := self._merge(before, after, state)):
+                state = joined
+                self.merged.add(path)
+            else:
+                self.left["conflict"].append(path)
+                return now
+        return state
+
+    def _merge(self, before: TreeEntry, after: TreeEntry, now: TreeEntry) -> TreeEntry | None:
+        if not before.kind == after.kind == now.kind != "link":
+            return None
+        if (data := merged(*map(self.content, (after, now, before)))) is None or len(data) > MAX_FILE_BYTES:
+            return None
+        self._contents[digest_of(data)] = lambda: data
+        undone_bits = before.mode ^ after.mode
+        return replace(now, mode=now.mode & ~undone_bits | before.mode & undone_bits, digest=digest_of(data))
+
+    def _spare_folders_in_use(self) -> None:
+        for path, entry in reversed([*self.wanted.items()]):
+            if is_folder(self.now.get(path)) and not is_folder(entry):
+                inside = (path + b"/" + bytes(Path(item.name)) for item in at(self.folder, path).iterdir())
+                if any(inner not in self.wanted or self.wanted[inner] for inner in inside):
+                    del self.wanted[path]
+                    self.left["conflict" if entry else "not_empty"].append(path)
+
+    def _drop_orphans(self) -> None:
+        for path, entry in [*self.wanted.items()]:
+            parent = parent_of(path)
+            if entry and parent and not is_folder(self.wanted.get(parent, self.now.get(parent))):
+                del self.wanted[path]
+                self.left["conflict"].append(path)
+
+
+def _made_a_link(change: Change) -> bool:
+    """Whether the path became a hard link to some other file, which undoing the change must not write through."""
+    before, after, _ = change
+    return bool(after and after.linked and not (before and before.inode == after.inode))
+
+
+def unwritten(failed: Mapping[bytes, str]) -> list[LocalizedMessage]:
+    causes: dict[str, list[bytes]] = defaultdict(list)
+    for path, cause in failed.items():
+        causes[cause].append(path)
+    return [
+        LocalizedMessage("rewind.unwritten", {"paths": named(paths), "cause": cause}) for cause, paths in causes.items()
+    ]
+
+
+def readable(path: bytes | str) -> str:
+    return well_formed(os.fsdecode(path)).replace("\n", "\\n")
+
+
+def named(paths: Iterable[bytes | str]) -> str:
+    names = sorted(set(map(readable, paths)))
+    return ", ".join(names[:MAX_NAMED]) + (f" … (+{len(names) - MAX_NAMED})" if len(names) > MAX_NAMED else "")
+
+
+# MERGED: Where a rewind puts what it removes or overwrites. Glasshound never deletes from there.
+
+
+class Trash:
+    """One rewind's folder, which only its owner can open. It is made when the first file is saved."""
+
+    def __init__(self, home: Path, session: str) -> None:
+        self.folder: Path | None = None
+        self._root, self._session = home / "rewound", session
+        self._names: Counter[str] = Counter()
+
+    def saver(self, source: Path) -> Callable[[Path], None]:
+        """A function that copies a file in `source` to the same place under a folder of that name."""
+        self._names[source.name] += 1
+        name = source.name + (f"-{count}" if (count := self._names[source.name]) > 1 else "")
+        seen: set[Path] = set()
+
+        def save(path: Path) -> None:
+            if path not in seen and (path.is_symlink() or path.is_file()):
+                copy = self._made() / name / path.relative_to(source)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(path, copy, follow_symlinks=False)
+            seen.add(path)
+
+        return save
+
+    def _made(self) -> Path:
+        if not self.folder:
+            self._root.mkdir(mode=0o700, exist_ok=True)
+            prefix = f"{time.strftime('%Y%m%d-%H%M%S')}-{self._session}-"
+            self.folder = Path(tempfile.mkdtemp(prefix=prefix, dir=self._root))
+        return self.folder

@@ -1,0 +1,80 @@
+"""A session as it stood just before one of its steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from glasshound.core import events
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.events import RunStart
+from glasshound.journal.conversation import Conversation
+from glasshound.journal.store import Journal
+from glasshound.models.catalog import Catalog
+
+# MERGED: An imported turn's folder, model and settings were chosen by whoever wrote the file.
+
+
+# They shape a request, and neither load anything nor lift a limit.
+_HARMLESS = (
+    *("temperature", "top_p", "top_k", "seed", "max_new_tokens", "thinking", "grammar"),
+    *("use_tools", "skills_enabled", "frontmatter_in_system_prompt"),
+)
+_NARROWING = (("sandbox", "true"), ("disable_mcp", "true"))
+
+
+def vetted(journal: Journal, start: RunStart) -> RunStart:
+    """The turn as it may be run again: if it was imported, in the working folder and with harmless settings alone."""
+    if not journal.is_imported(start):
+        return start
+    settings = {
+        key: text for key, text in start.settings.items() if key in _HARMLESS or (key, text.lower()) in _NARROWING
+    }
+    return replace(start, folder=str(Path.cwd()), settings=settings)
+
+
+def require_known_model(journal: Journal, start: RunStart, named: object = None) -> None:
+    """A model's name can be a path, a download or a container, so one from a file must be in the catalog."""
+    if not journal.is_imported(start) or start.model == named:
+        return
+    if start.model not in (listed.name for listed in Catalog().listing()):
+        raise GlasshoundError("export.choose_model", model=start.model[:200])
+
+
+_UNREAD = (*events.STREAMED, events.Request, events.Context)
+
+
+@dataclass
+class StepState:
+    conversation: Conversation
+    start: events.RunStart
+    seq: int  # of the last event before the step
+    planning: bool  # whether the turn was still waiting for its plan to be approved
+
+
+def before(journal: Journal, session: str, step: int) -> StepState:
+    conversation, planning = Conversation(), False
+    for event in journal.packed_events(session, skip=_UNREAD):
+        if isinstance(event, events.StepStart) and event.step == step and conversation.running:
+            return StepState(conversation, vetted(journal, conversation.running), event.seq - 1, planning)
+        conversation.apply(event)
+        match event:
+            case events.RunStart() | events.Reminder(cause="turn.plan_approved"):
+                planning = False
+            case events.Reminder(cause="turn.plan_first"):
+                planning = True
+    raise GlasshoundError("fork.no_step", step=step, steps=conversation.step)
+
+
+def tokens_of(journal: Journal, session: str, moment: StepState) -> Sequence[events.Token]:
+    """Those of the step's last attempt."""
+    tokens: list[events.Token] = []
+    ends = events.Parsed | events.StepStart | events.RunEnd
+    for event in takewhile(lambda event: not isinstance(event, ends), journal.packed_events(session, moment.seq + 1)):
+        if isinstance(event, events.Token):
+            tokens.append(event)
+        elif isinstance(event, events.Retry):
+            tokens.clear()
+    return tokens

@@ -1,0 +1,104 @@
+"""What `why` found. This is the shape of its JSON."""
+
+from itertools import groupby
+from typing import Literal
+
+from msgspec import Struct, field
+
+from glasshound.core.i18n import LocalizedMessage
+from glasshound.core.messages import ToolCallRequest
+from glasshound.insight.why.sources import Source
+
+SLIGHT = 0.05  # nats; below this a token's fall may be rounding
+
+
+class Written(Struct, frozen=True):
+    reply: str
+    calls: tuple[ToolCallRequest, ...]
+
+
+class ScoredToken(Struct, frozen=True):
+    id: int
+    text: str
+    log_probability: float  # with nothing left out
+
+
+class Stretch(Struct, frozen=True):
+    """Neighbouring tokens that fell together. `token` is the first, from 1, as `fork --token` counts."""
+
+    token: int
+    text: str
+    fall: float
+
+
+class Counts(Struct, frozen=True, omit_defaults=True):
+    samples: int
+    same: int
+    alike: int  # the same ones too
+    instead: Written | None = None  # the commonest of the others
+
+
+class Finding(Struct, frozen=True, omit_defaults=True):
+    """Falls come from scoring, and counts from resampling."""
+
+    source: Source
+    fall: float | None = None
+    falls: tuple[float, ...] = ()  # one for each token
+    fell_most: tuple[Stretch, ...] = ()
+    cached_tokens: int | None = None
+    counts: Counts | None = None
+    refused: LocalizedMessage | None = None  # the model would not take the request without this source
+
+
+class Estimate(Struct, frozen=True):
+    """Of resampling, if nothing is cached and each answer is as long as the recorded one."""
+
+    requests: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None  # US dollars
+
+
+class Spent(Struct, frozen=True):
+    requests: int
+    cost: float | None  # unless every request had a price
+
+
+class Why(Struct, kw_only=True):
+    session: str
+    step: int
+    model: str
+    wrote: Written
+    sources: int
+    method: Literal["scoring", "resampling"]
+    findings: list[Finding] = field(default_factory=list)  # the weightiest first; fewer than `sources` if stopped
+    tokens: list[ScoredToken] = field(default_factory=list)
+    baseline: Counts | None = None
+    estimate: Estimate | None = None
+    spent: Spent | None = None
+    notes: list[LocalizedMessage] = field(default_factory=list)
+
+    def add(self, finding: Finding) -> None:
+        self.findings.append(finding)
+        self.findings.sort(key=_rank)
+
+
+def _rank(finding: Finding) -> tuple[float, ...]:
+    counts = finding.counts
+    return bool(finding.refused), -(finding.fall or 0), *((counts.same, counts.alike) if counts else ())
+
+
+def fell_most(tokens: list[ScoredToken], falls: tuple[float, ...], count: int = 3) -> tuple[Stretch, ...]:
+    pieces: list[Stretch] = []
+    for place, (token, fall) in enumerate(zip(tokens, falls, strict=True), 1):
+        begun = [pieces.pop()] if pieces and not pieces[-1].text else []  # a character may span tokens
+        pieces.append(_joined([*begun, Stretch(place, token.text, fall)]))
+    floor, stretches = max(max(falls) / 10, SLIGHT), []
+    for fell, run in groupby(pieces, lambda piece: piece.fall >= floor):
+        if fell:
+            stretches.append(_joined(list(run)))
+    return tuple(sorted(stretches, key=lambda stretch: -stretch.fall)[:count])
+
+
+def _joined(run: list[Stretch]) -> Stretch:
+    return Stretch(run[0].token, "".join(piece.text for piece in run), sum(piece.fall for piece in run))

@@ -1,0 +1,143 @@
+"""A request taken apart into its sources, and put together again without one of them."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import Literal
+
+from msgspec import Struct
+
+from glasshound.core.events import Fork, RunStart
+from glasshound.core.messages import (
+    Media,
+    Message,
+    ModelMessage,
+    ModelRequest,
+    PromptSection,
+    ToolMessage,
+    ToolSpec,
+    UserMessage,
+)
+from glasshound.journal.conversation import IMAGE_TOKENS, Conversation, as_attached, estimate, estimate_message
+from glasshound.journal.queries import events_of
+from glasshound.journal.store import Journal
+
+Kind = Literal["system", "tool", "tools", "prompt", "attachment", "note", "summary", "reply", "result", "rest"]
+LEFT_OUT = "(left out)"  # providers refuse an empty message, and a call with no result
+EXCERPT = 200  # characters
+_KINDS: dict[str, Kind] = {"user": "prompt", "harness": "note", "summary": "summary"}
+
+
+class Source(Struct, frozen=True, omit_defaults=True):
+    kind: Kind
+    tokens: int  # an estimate
+    name: str = ""  # of a system piece, a tool or a file
+    excerpt: str = ""
+    turn: int | None = None
+    step: int | None = None
+    call_id: str | None = None
+    count: int | None = None  # of the tools or sources that it stands for
+
+
+@dataclass(frozen=True)
+class Cut:
+    """What goes with a source. Of a message it is a stretch of the text, or some media, or both."""
+
+    pieces: Collection[str] = ()
+    tools: Collection[str] = ()
+    message: Message | None = None
+    text: range = range(0)
+    media: Collection[Media] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    source: Source
+    cuts: Sequence[Cut]
+
+
+def instruction_parts(
+    system: Sequence[PromptSection], tools: Sequence[ToolSpec], called: Collection[str]
+) -> Iterator[Part]:
+    """A tool that the step called stands apart, since its schema would hide the effect of all the others."""
+    for name in dict.fromkeys(piece.source for piece in system):
+        text = "\n\n".join(piece.text for piece in system if piece.source == name)
+        yield Part(Source("system", estimate(text), name, text[:EXCERPT]), [Cut(pieces={name})])
+    for tool in tools:
+        if tool.name in called:
+            yield Part(Source("tool", estimate(repr(tool)), tool.name), [Cut(tools={tool.name})])
+    if others := {tool.name: estimate(repr(tool)) for tool in tools if tool.name not in called}:
+        source = Source("tools", sum(others.values()), excerpt=", ".join(others)[:EXCERPT], count=len(others))
+        yield Part(source, [Cut(tools=others)])
+
+
+def message_parts(journal: Journal, session: str, conversation: Conversation, request: ModelRequest) -> Iterator[Part]:
+    as_sent = dict(zip(conversation.messages, request.messages, strict=True))
+    forked = {fork.turn: fork.attached for fork in events_of(journal, session, Fork) if fork.attached is not None}
+    for exchange in conversation.exchanges:
+        began = journal.event(session, exchange.seq)
+        turn, step = exchange.turn, began.step if began else None
+        for message in map(as_sent.__getitem__, exchange.messages):
+            if isinstance(message, ToolMessage):
+                size = estimate_message(message)
+                source = Source("result", size, message.name, message.text[:EXCERPT], turn, step, message.call_id)
+                yield Part(source, [Cut(message=message, text=range(len(message.text)), media=message.media)])
+            elif isinstance(message, UserMessage):
+                attached = forked.get(turn, began.attached) if isinstance(began, RunStart) else ()
+                yield from _user_parts(message, turn, attached)
+            elif words := (message.reply.strip() or message.thinking.strip()):
+                size = estimate(message.thinking + message.reply)
+                yield Part(Source("reply", size, "", words[:EXCERPT], turn, step), [Cut(message=message)])
+
+
+def _user_parts(message: UserMessage, turn: int | None, attached: Sequence[PromptSection]) -> Iterator[Part]:
+    blocks = [as_attached(file) for file in attached]
+    place = message.text.rindex("".join(blocks))  # with no file, the end
+    if (typed := message.text[:place]).strip():
+        source = Source(_KINDS[message.source], estimate(typed), excerpt=typed[:EXCERPT], turn=turn)
+        yield Part(source, [Cut(message=message, text=range(place))])
+    for file, block in zip(attached, blocks, strict=True):
+        source = Source("attachment", estimate(block), file.source, file.text[:EXCERPT], turn)
+        yield Part(source, [Cut(message=message, text=range(place, place := place + len(block)))])
+    for media in message.media:
+        yield Part(Source("attachment", IMAGE_TOKENS, media.name, turn=turn), [Cut(message=message, media={media})])
+
+
+def at_most(most: int, instructions: Sequence[Part], messages: Sequence[Part]) -> list[Part]:
+    """The latest prompt, the newest messages and the largest instructions stay apart, and the rest become one."""
+    parts = [*instructions, *messages]
+    if len(parts) <= most:
+        return parts
+    newest = list(reversed(messages))
+    prompt = [part for part in newest if part.source.kind == "prompt"][:1]
+    largest = sorted(instructions, key=lambda part: -part.source.tokens)
+    in_turns = (part for pair in zip_longest(newest, largest) for part in pair if part and part not in prompt)
+    apart = set([*prompt, *in_turns][: most - 1])
+    rest = [part for part in parts if part not in apart]
+    source = Source("rest", sum(part.source.tokens for part in rest), count=len(rest))
+    return [Part(source, [cut for part in rest for cut in part.cuts]), *(part for part in parts if part in apart)]
+
+
+def without(request: ModelRequest, part: Part) -> ModelRequest:
+    """Every message keeps its place, so that roles still alternate and each call still has its result."""
+    pieces = {name for cut in part.cuts for name in cut.pieces}
+    tools = {name for cut in part.cuts for name in cut.tools}
+    cuts: dict[Message | None, list[Cut]] = {}
+    for cut in part.cuts:
+        cuts.setdefault(cut.message, []).append(cut)
+    return replace(
+        request,
+        system=[piece for piece in request.system if piece.source not in pieces],
+        tools=[tool for tool in request.tools if tool.name not in tools],
+        messages=[_cut(message, cuts[message]) if message in cuts else message for message in request.messages],
+    )
+
+
+def _cut(message: Message, cuts: Sequence[Cut]) -> Message:
+    if isinstance(message, ModelMessage):  # with no author or echo, which would bring the words back
+        return ModelMessage("" if message.calls else LEFT_OUT, calls=message.calls)
+    text, gone = message.text, {media for cut in cuts for media in cut.media}
+    for span in sorted((cut.text for cut in cuts), key=lambda span: -span.start):
+        text = text[: span.start] + text[span.stop :]
+    media = tuple(media for media in message.media if media not in gone)
+    return replace(message, text=text if text.strip() else LEFT_OUT, media=media)

@@ -1,0 +1,51 @@
+"""Picking events out of a session."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from glasshound.core.events import TYPES, Event, Fork, Rewind, RunStart, Snapshot
+from glasshound.journal.store import Journal
+
+E = TypeVar("E", bound=Event)
+SubAgentRuns = dict[str | None, list[Event]]
+
+
+def events_of(journal: Journal, session: str, *kinds: type[E], after: int = 0) -> Iterator[E]:
+    """Events of other kinds are not even read."""
+    stored = journal.packed_events(session, after, skip=set(TYPES.values()) - {*kinds})
+    return (event for event in stored if isinstance(event, kinds))
+
+
+def sub_agent_runs(stored: Iterable[Event]) -> SubAgentRuns:
+    """A sub-agent's events, by the call that it was answering. Some of those calls may be another fork's."""
+    errands: SubAgentRuns = {}
+    call = None
+    for event in stored:
+        call = event.parent_call if isinstance(event, RunStart) else call
+        errands.setdefault(call, []).append(event)
+    return errands
+
+
+# MERGED: The calls and rewinds that have a snapshot before them and none after: they are running, or were killed.
+
+
+class Unfinished:
+    def __init__(self) -> None:
+        self.snapshots: list[Snapshot] = []
+        self.latest: dict[str, str] = {}  # by folder, the last tree that was taken around a command
+
+    def apply(self, event: Event) -> None:
+        if isinstance(event, RunStart | Fork | Rewind):  # it is too late to tell what they changed
+            self.snapshots = []
+        if not isinstance(event, Snapshot):
+            return
+        if event.whole and not event.edit:
+            self.latest[event.folder] = event.tree
+        if event.moment == "before":
+            self.snapshots.append(event)
+        elif before := next((one for one in self.snapshots if _subject(one) == _subject(event)), None):
+            self.snapshots.remove(before)
+
+
+def _subject(snapshot: Snapshot) -> tuple[object, ...]:
+    return snapshot.folder, snapshot.call_id, snapshot.edit, snapshot.paths

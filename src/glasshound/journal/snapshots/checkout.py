@@ -1,0 +1,140 @@
+"""Writing a snapshot's entries into a folder."""
+
+import os
+import stat
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from glasshound.core.files import write_whole
+from glasshound.core.undo_log import refuse_links
+from glasshound.journal.snapshots.store import FAULTS, TreeEntry, digest_of, is_folder
+
+Content = Callable[[TreeEntry], bytes]
+
+
+def write(
+    folder: Path,
+    now: Mapping[bytes, TreeEntry],
+    wanted: Mapping[bytes, TreeEntry | None],
+    content: Content,
+    *,
+    save: Callable[[Path], None] = lambda path: None,
+    to_unlink: Collection[bytes] = (),
+    links: Mapping[int, bytes] | None = None,
+) -> dict[bytes, str]:
+    """Make these paths as wanted. Gives the cause of each failure.
+
+    `save` is called on each path before it is touched. A file keeps its hard links unless it is in `to_unlink`.
+    `links` gives, by inode, files in the folder that a wanted one may have been linked to.
+    """
+    failed: dict[bytes, str] = {}
+    modes = {path: entry.mode for path, entry in wanted.items() if entry and is_folder(entry)}
+
+    def attempt(path: bytes, action: Callable[..., object], *arguments: object) -> None:
+        try:
+            if (parent := parent_of(path)) in failed:  # it may still be a link to somewhere else
+                failed[path] = failed[parent]
+            elif parent and not (is_folder(now.get(parent)) or is_folder(wanted.get(parent))):
+                raise NotADirectoryError(os.fsdecode(parent))
+            if path not in failed:
+                refuse_links(at(folder, parent))
+                action(at(folder, path), *arguments)
+        except FAULTS as error:
+            failed[path] = getattr(error, "strerror", None) or str(error)
+
+    for path, entry in now.items():
+        if is_folder(entry) and ~entry.mode & stat.S_IRWXU and wanted:
+            with suppress(OSError):
+                _change_mode(at(folder, path), entry.mode | stat.S_IRWXU)
+                modes |= {} if path in wanted else {path: entry.mode}
+    linked = {path for path in wanted if path in now and now[path].linked}
+    for path in linked:  # writing one name changes the others
+        attempt(path, save)
+    for path in sorted(wanted, reverse=True):
+        if path in now and (wanted[path] is None or is_folder(now[path]) != is_folder(wanted[path])):
+            attempt(path, save)
+            attempt(path, Path.rmdir if is_folder(now[path]) else Path.unlink)
+    for path in sorted(wanted):
+        if (new := wanted[path]) and not is_folder(new):
+            in_place = path in linked and new.kind == "file" and path not in to_unlink
+            attempt(path, save)
+            attempt(path, _overwrite if in_place else _replace, new, content)
+        elif new and not is_folder(now.get(path)):
+            attempt(path, Path.mkdir)
+    written = {path: entry for path, entry in wanted.items() if entry and entry.linked and path not in failed}
+    _relink(folder, written, links or {})
+    for path in sorted(modes, reverse=True):
+        attempt(path, _change_mode, modes[path])
+    return failed
+
+
+def remove_drafts(folder: Path, now: Mapping[bytes, TreeEntry], paths: Iterable[bytes]) -> None:
+    """Those that a killed `write` left behind."""
+    for path in paths:
+        if not (parent := parent_of(path)) or is_folder(now.get(parent)):
+            _draft_of(at(folder, path)).unlink(missing_ok=True)
+
+
+def at(folder: Path, path: bytes) -> Path:
+    return folder / os.fsdecode(path)
+
+
+def parent_of(path: bytes) -> bytes:
+    return path.rpartition(b"/")[0]
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".rewind-{digest_of(os.fsencode(path.name))[:12]}")
+
+
+def _change_mode(path: Path, mode: int) -> None:
+    refuse_links(path)
+    path.chmod(mode)
+
+
+def _replace(path: Path, entry: TreeEntry, content: Content) -> None:
+    """By renaming, so that a full disk leaves the old file whole, and nothing is written through a link."""
+    data, draft = content(entry), _draft_of(path)
+    try:
+        draft.unlink(missing_ok=True)
+        if entry.kind == "link":
+            os.symlink(data, draft)  # noqa: PTH211 (a Path would tidy the target)
+        else:
+            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(data)
+            with suppress(OSError):
+                owner = path.lstat() if os.path.lexists(path) else path.parent.stat()
+                os.chown(draft, owner.st_uid, owner.st_gid)
+            draft.chmod(entry.mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _overwrite(path: Path, entry: TreeEntry, content: Content) -> None:
+    """In place, so that the file's other names get the same bytes."""
+    data, mode = content(entry), stat.S_IMODE(path.lstat().st_mode)
+    try:
+        if not os.access(path, os.W_OK):
+            _change_mode(path, mode | stat.S_IWUSR)
+        write_whole(path, data)
+        mode = entry.mode
+    finally:
+        if stat.S_IMODE(path.lstat().st_mode) != mode:
+            _change_mode(path, mode)
+
+
+def _relink(folder: Path, written: Mapping[bytes, TreeEntry], links: Mapping[int, bytes]) -> None:
+    """Make one file again of those that were one, where they now have the same bytes and mode."""
+    first: dict[int, bytes] = {}
+    for name, entry in written.items():
+        path = at(folder, name)
+        other = at(folder, links.get(entry.inode) or first.setdefault(entry.inode, name))
+        draft = _draft_of(path)
+        with suppress(OSError):  # the bytes are right without the link
+            mine, theirs = path.lstat(), other.lstat()
+            apart = mine.st_nlink == 1 and path != other
+            if apart and mine.st_mode == theirs.st_mode and path.read_bytes() == other.read_bytes():
+                draft.hardlink_to(other)
+                draft.replace(path)

@@ -1,0 +1,201 @@
+"""What an entry of `extra_models.json` may say, and the entries that are built in."""
+
+import difflib
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import normalize_keys
+from glasshound.core.messages import MediaKind
+from glasshound.core.settings import Count
+from glasshound.models.local.backends.registry import KINDS
+from glasshound.models.local.menu import MENU
+
+Dollars = Annotated[float, Meta(ge=0, le=1e6)]
+Seconds = Annotated[float, Meta(gt=0, le=1e6)]
+
+
+class Provider(Struct, frozen=True):
+    protocol: Literal["chat", "responses", "anthropic", "gemini"]
+    key_name: str | None = None
+    url: str = ""
+    url_name: str = ""  # the variable that moves `url`, as in the provider's own tools
+
+
+_OPENAI = Provider("chat", "OPENAI_API_KEY", "https://api.openai.com/v1", "OPENAI_BASE_URL")
+PROVIDERS = {
+    "openai": _OPENAI,
+    "openai_responses": replace(_OPENAI, protocol="responses"),
+    "anthropic": Provider("anthropic", "ANTHROPIC_API_KEY", "https://api.anthropic.com", "ANTHROPIC_BASE_URL"),
+    "gemini": Provider(
+        "gemini", "GEMINI_API_KEY", "https://generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL"
+    ),
+    "cerebras": Provider("chat", "CEREBRAS_API_KEY", "https://api.cerebras.ai/v1"),
+    "openrouter": Provider("chat", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"),
+    "azure_openai": Provider("chat", "AZURE_OPENAI_API_KEY", "", "AZURE_OPENAI_ENDPOINT"),
+    "ollama": Provider("chat", None, "http://localhost:11434", "OLLAMA_HOST"),
+}
+HOSTED = {
+    **PROVIDERS,
+    "zai_coding": Provider("chat", "ZAI_API_KEY", "https://api.z.ai/api/coding/paas/v4"),
+    "zai_api": Provider("chat", "ZAI_API_KEY", "https://api.z.ai/api/paas/v4"),
+    "custom_openai": Provider("chat"),
+    "custom_openai_responses": Provider("responses"),
+    "custom_anthropic": Provider("anthropic"),
+    "custom_gemini": Provider("gemini"),
+}
+TYPES = (*HOSTED, "round_robin", *KINDS)
+
+
+class CustomEndpoint(Struct, frozen=True):
+    url: str = ""
+    api_key: str = ""
+    headers: dict[str, str | int] = {}
+    ca_certs_path: str = ""
+    timeout: Seconds | None = None
+
+
+class Price(Struct, frozen=True, forbid_unknown_fields=True):
+    """For a million tokens. Cached ones cost the same as other input unless they have a price of their own."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+
+
+class ModelConfig(Struct, frozen=True):
+    type: str
+    name: str = ""
+    description: str = ""
+    context_length: Count | None = None
+    max_output_tokens: Count | None = None
+    supported_settings: tuple[str, ...] | None = None
+    vision: bool = True
+    audio: bool | None = None
+    video: bool | None = None
+    price: Price | None = None
+    timeout: Seconds = 600
+    api_key: str = ""
+    custom_endpoint: CustomEndpoint = CustomEndpoint()
+    azure_endpoint: str = ""
+    api_version: str = ""
+    models: tuple[str, ...] = ()
+    rotate_every: Count = 1
+
+    @property
+    def reads(self) -> frozenset[MediaKind]:
+        """Every model of Gemini's takes sound and video. Elsewhere few do, so the entry has to say so."""
+        protocol = HOSTED[self.type].protocol if self.type in HOSTED else None
+        usual, carried = protocol == "gemini" and self.vision, protocol not in ("anthropic", "responses")
+        recordings: dict[MediaKind, bool | None] = {"audio": self.audio, "video": self.video}
+        kinds = {kind for kind, said in recordings.items() if carried and (usual if said is None else said)}
+        return frozenset({*kinds, "image"} if self.vision else kinds)
+
+
+_OF_ANY_TYPE = (
+    *("type", "description", "context_length", "max_output_tokens", "supported_settings", "price"),
+    *("vision", "audio", "video"),
+)
+
+# Other programs' names for the address. Passed over, they would leave prompts going to the type's own provider.
+_MISPLACED = ("url", "base_url", "api_base")
+
+# From genai-prices, which is too slow to import before the first request.
+_WINDOWS = {
+    # These refuse tools while they reason on the Chat Completions API.
+    "openai_responses": {"gpt-6.3-astra": 1_050_000, "gpt-6.2-sol": 1_050_000, "gpt-6-luna": 1_050_000},
+    "anthropic": {"claude-opus-5-5": 1_000_000, "claude-sonnet-5-5": 1_000_000, "claude-haiku-5-5": 1_000_000},
+    "gemini": {"gemini-4-argon": 1_048_576, "gemini-3.8-flash": 1_000_000},
+}
+BUILT_IN: dict[str, dict[str, Any]] = {
+    **{
+        name: {"type": kind, "name": name, "context_length": window}
+        for kind, windows in _WINDOWS.items()
+        for name, window in windows.items()
+    },
+    **{
+        item.name: {"type": "local", "name": item.hub_id, "description": f"{item.hub_id}, {item.size}"} for item in MENU
+    },
+}
+
+
+def read_entry(typed: object, where: str, alias: str) -> ModelConfig:
+    """`where` names the file and the entry."""
+    entry = _converted(_respelt(typed, where), where)
+    if entry.type == "ollama":
+        entry = replace(entry, name=entry.name or alias)
+    if entry.type not in TYPES:
+        choices = ", ".join(difflib.get_close_matches(entry.type, TYPES, cutoff=0.8) or TYPES)
+        raise GlasshoundError("core.bad_choice", where=where, key="type", value=entry.type, choices=choices)
+    if field := _missing_field(entry):
+        raise GlasshoundError("models.missing_field", where=where, field=field, type=entry.type)
+    return entry
+
+
+def read_plugin_entry(typed: dict[str, Any], where: str) -> ModelConfig:
+    """The other fields of an entry whose type a plugin brings are for that plugin to read."""
+    return _converted(shared_fields(typed), where)
+
+
+def shared_fields(typed: dict[str, Any]) -> dict[str, Any]:
+    """Those that mean the same whatever the type."""
+    return {key.strip(): value for key, value in typed.items() if key.strip() in _OF_ANY_TYPE}
+
+
+def type_of(typed: object) -> str:
+    tidy = _tidy(typed)
+    return plain_type(str(tidy.get("type", ""))) if isinstance(tidy, dict) else ""
+
+
+def _respelt(typed: object, where: str) -> object:
+    if not isinstance(typed, dict):
+        return typed
+    fields = normalize_keys(
+        typed, (*ModelConfig.__struct_fields__, *_MISPLACED, "model"), where
+    )  # `model` is no slip for `models`
+    if isinstance(endpoint := fields.get("custom_endpoint"), dict):
+        endpoint = fields["custom_endpoint"] = normalize_keys(
+            endpoint, (*CustomEndpoint.__struct_fields__, *_MISPLACED), where
+        )
+    inner = endpoint if isinstance(endpoint, dict) else {}
+    if not inner.get("url") and (key := next((key for key in _MISPLACED if fields.get(key) or inner.get(key)), None)):
+        raise GlasshoundError("models.misplaced_url", where=where, key=key)
+    return fields
+
+
+def _converted(typed: object, where: str) -> ModelConfig:
+    try:
+        entry = msgspec.convert(_tidy(typed), ModelConfig, strict=False)
+    except msgspec.ValidationError as error:
+        raise GlasshoundError("models.bad_entry", where=where, cause=str(error).replace("`$.", "`")) from error
+    return replace(entry, type=plain_type(entry.type))
+
+
+def plain_type(typed: str) -> str:
+    return typed.strip().lower().replace("-", "_")
+
+
+def _tidy(value: object) -> object:
+    """Without stray spaces, and without the values that stand for a default."""
+    if isinstance(value, dict):
+        return {key.strip(): _tidy(item) for key, item in value.items() if not _is_default(key.strip(), item)}
+    if isinstance(value, list):
+        return [_tidy(item) for item in value]
+    return value.strip() if isinstance(value, str) else value
+
+
+def _is_default(key: str, value: object) -> bool:
+    """In Code Puppy, `ca_certs_path` can also switch verification on or off. Here it is always on."""
+    return value is None or (key == "ca_certs_path" and isinstance(value, bool))
+
+
+def _missing_field(entry: ModelConfig) -> str | None:
+    if entry.type == "round_robin":
+        return None if entry.models else "models"
+    if entry.type.startswith("custom_") and not entry.custom_endpoint.url:
+        return "custom_endpoint.url"
+    return None if entry.name else "name"

@@ -1,0 +1,165 @@
+"""From an entry to the address and the credentials of its server."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from urllib.parse import SplitResult, parse_qsl, quote, urlencode, urlsplit
+
+from glasshound.core.api_keys import find_key, fits_a_header, key_at_hand
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.secrets import is_secret_name, secrets_of, secrets_within
+from glasshound.models.config import HOSTED, ModelConfig
+
+_VARIABLE = re.compile(r"(?<!\S)\$([A-Za-z_]\w*)(?!\S)|\$\{([A-Za-z_]\w*)\}", re.ASCII)
+# What each protocol adds to the base URL, and people often paste with it.
+_ADDED = {
+    "chat": r"/chat/completions$",
+    "responses": r"/responses$",
+    "anthropic": r"/v1(/messages)?$",
+    "gemini": r"/models$",
+}
+# These refuse tools on Chat Completions while they reason, or are not served there at all.
+_RESPONSES_ONLY = re.compile(r"^gpt-(5\.([6-9]|\d\d)|[6-9])|codex", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    entry: ModelConfig
+    url: SplitResult = field(repr=False)
+    key: str = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+
+    @property
+    def protocol(self) -> str:
+        return protocol_of(self.entry)
+
+    @property
+    def host(self) -> str:
+        return self.url.netloc.rpartition("@")[2]
+
+    @property
+    def shown(self) -> str:
+        """The URL, without the parts that may hold credentials."""
+        return f"{self.url.scheme}://{self.host}{self.url.path}"
+
+    @property
+    def credentials(self) -> dict[str, str]:
+        """The headers that carry the key."""
+        bearer = {"Authorization": f"Bearer {self.key}"}
+        if not self.key:
+            return {}
+        if self.entry.type == "azure_openai":
+            return {"api-key": self.key}
+        if self.protocol == "gemini":
+            return {"x-goog-api-key": self.key}
+        # Anthropic's SDK sends a bearer token. Of the servers that imitate its API, many read only the older header.
+        return bearer | {"x-api-key": self.key} if self.imitates_anthropic else bearer
+
+    @property
+    def imitates_anthropic(self) -> bool:
+        return self.protocol == "anthropic" and self.url.hostname != "api.anthropic.com"
+
+    @property
+    def author(self) -> str:
+        return f"{self.protocol}:{self.entry.name}@{self.host}"
+
+
+def endpoint_of(entry: ModelConfig, where: str) -> Endpoint:
+    key = _expand(_typed_key(entry))
+    headers = {name: _expand(str(value)) for name, value in entry.custom_endpoint.headers.items()}
+    for name, value in {"api_key": key, **headers}.items():
+        if not fits_a_header(name + value):
+            raise GlasshoundError("models.bad_key", where=where, name=name)
+    return Endpoint(entry, address_of(entry, where), key, headers)
+
+
+def address_of(entry: ModelConfig, where: str) -> SplitResult:
+    url = checked_url(_expand(_azure_endpoint(entry)) if entry.type == "azure_openai" else _typed_url(entry), where)
+    url = url._replace(path=re.sub(_ADDED[protocol_of(entry)], "", url.path.rstrip("/")), fragment="")
+    if entry.type == "azure_openai":
+        url = _deployment(url, entry.name, _expand(entry.api_version))
+    elif entry.type == "ollama" and not url.path:
+        url = url._replace(path="/v1")
+    elif protocol_of(entry) == "gemini" and _lacks_gemini_version(entry, url.path):
+        url = url._replace(path=f"{url.path}/v1beta")
+    return url
+
+
+def checked_url(typed: str, where: str) -> SplitResult:
+    with suppress(ValueError):
+        url = urlsplit(typed)
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and typed.isprintable():
+            return url
+    raise GlasshoundError("models.bad_url", where=where)
+
+
+def variables_of(entry: ModelConfig) -> list[str]:
+    """The names that must be set for this entry to work, its key's first."""
+    azure = [_azure_endpoint(entry), entry.api_version] if entry.type == "azure_openai" else []
+    texts = [_typed_key(entry), *map(str, entry.custom_endpoint.headers.values()), *azure]
+    return [name for text in texts for name in _variables_in(text)]
+
+
+def secrets_in(typed: object, name: str = "") -> Iterator[str]:
+    """The credentials in any part of an entry, however ill-formed, short of opening the keyring."""
+    if isinstance(typed, dict):
+        for key, value in typed.items():
+            yield from secrets_in(value, key)
+    elif isinstance(typed, list):
+        for item in typed:
+            yield from secrets_in(item, name)
+    elif isinstance(typed, str):
+        secret = is_secret_name(name)
+        yield from (key_at_hand(v) or "" for v in _variables_in(typed) if secret or is_secret_name(v))
+        yield from secrets_within(typed) if _variables_in(typed) else secrets_of(name, typed)
+
+
+def protocol_of(entry: ModelConfig) -> str:
+    return "responses" if entry.type == "openai" and _RESPONSES_ONLY.search(entry.name) else HOSTED[entry.type].protocol
+
+
+def _lacks_gemini_version(entry: ModelConfig, path: str) -> bool:
+    """Google's own tools take a URL without the version. A `custom_gemini` path is whole, as in Code Puppy."""
+    return not path or (entry.type == "gemini" and not re.search(r"/v\d[^/]*(/|$)", path))
+
+
+def _variables_in(text: str) -> list[str]:
+    return [bare or braced for bare, braced in _VARIABLE.findall(text)]
+
+
+def _expand(text: str) -> str:
+    def value(found: re.Match[str]) -> str:
+        name = found[1] or found[2]
+        if key := find_key(name):
+            return key
+        raise GlasshoundError("models.missing_key", name=name)
+
+    return _VARIABLE.sub(value, text)
+
+
+def _typed_key(entry: ModelConfig) -> str:
+    usual = HOSTED[entry.type].key_name
+    return entry.custom_endpoint.api_key or entry.api_key or (f"${usual}" if usual else "")
+
+
+def _typed_url(entry: ModelConfig) -> str:
+    provider = HOSTED[entry.type]
+    url = entry.custom_endpoint.url or os.environ.get(provider.url_name, "").strip() or provider.url
+    if entry.type == "ollama" and "://" not in url:  # OLLAMA_HOST is a host, with or without a port
+        host, slash, path = url.partition("/")
+        name, port = host.rsplit(":", 1) if re.search(r":\d+$", host) else (host, "11434")
+        return f"http://{name or 'localhost'}:{port}{slash}{path}"
+    return url
+
+
+def _azure_endpoint(entry: ModelConfig) -> str:
+    return entry.azure_endpoint or entry.custom_endpoint.url or f"${HOSTED[entry.type].url_name}"
+
+
+def _deployment(url: SplitResult, name: str, version: str) -> SplitResult:
+    root = re.sub(r"/openai(/v1|/deployments/[^/]+)?$", "", url.path)
+    query = dict(parse_qsl(url.query)) | ({"api-version": version} if version else {})
+    place = f"deployments/{quote(name, safe='')}" if "api-version" in query else "v1"
+    return url._replace(path=f"{root}/openai/{place}", query=urlencode(query))

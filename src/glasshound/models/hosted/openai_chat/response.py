@@ -1,0 +1,227 @@
+"""Gathers a Chat Completions answer from its chunks. Compatible servers leave out, repeat or null nearly any field."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.events import Delta, Finish, Usage
+from glasshound.core.messages import Json
+from glasshound.models.hosted.errors import ProviderError
+from glasshound.models.hosted.limits import check_call_count
+from glasshound.models.hosted.protocol import Answer, count_in, object_in, objects_in, read_call, text_in
+
+# MERGED: Some servers leave a model's thinking at the start of its reply, between tags.
+
+
+OPENING, CLOSING = "<think>", "</think>"
+
+
+class ThinkTags:
+    def __init__(self) -> None:
+        self._place: Literal["start", "thinking", "reply"] = "start"
+        self._held = ""  # it may turn out to be part of a tag
+
+    def take(self, text: str) -> Iterator[Delta]:
+        text, self._held = self._held + text, ""
+        if self._place == "start":
+            if text.lstrip().startswith(OPENING):
+                self._place, text = "thinking", text.lstrip().removeprefix(OPENING)
+            elif OPENING.startswith(text.lstrip()) and len(text) < 100:
+                self._held = text
+                return
+            else:
+                self._place = "reply"
+        if self._place == "thinking":
+            thinking, closed, text = text.partition(CLOSING)
+            if closed:
+                self._place = "reply"
+            elif CLOSING.startswith(tail := thinking[thinking.rfind("<") :]):
+                thinking, self._held = thinking.removesuffix(tail), tail
+            yield Delta(thinking, "thinking")
+        yield Delta(text, "reply")
+
+    def rest(self) -> Iterator[Delta]:
+        held, self._held = self._held, ""
+        yield Delta(held, "thinking" if self._place == "thinking" else "reply")
+
+
+_LENGTH = ("length", "max_tokens", "model_length")
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource", "network_error")
+
+
+@dataclass
+class _Draft:
+    index: object
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    extra: Json | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        if not (self.arguments and self.arguments[-1].rstrip().endswith("}")):
+            return False
+        return read_call("", "", "".join(self.arguments)).unreadable is None
+
+
+class ChatAnswer:
+    def __init__(self) -> None:
+        self.finish: Finish | None = None
+        self._thinking: list[str] = []
+        self._reply: list[str] = []
+        self._tags = ThinkTags()
+        self._drafts: list[_Draft] = []
+        self._details: list[Json] = []
+        self._thinking_field = ""
+        self._extra: Json = {}
+        self._usage: Json = {}
+
+    def take(self, chunk: object) -> Iterator[Delta]:
+        chunk = object_in(chunk)
+        choice = next(iter(objects_in(chunk.get("choices"))), {})
+        if chunk.get("error") or choice.get("error") or chunk.get("object") == "error":
+            raise ProviderError(choice if choice.get("error") else chunk)
+        self._usage = object_in(chunk.get("usage") or choice.get("usage")) or self._usage
+        message = object_in(choice.get("delta") or choice.get("message"))
+        if len(message) == 1 and isinstance(text := message.get("content"), str):  # as nearly every chunk is
+            yield from self._kept(self._tags.take(text))
+        else:
+            yield from self._take_message(message, whole="delta" not in choice)
+        if reason := choice.get("finish_reason"):
+            self._take_finish(text_in(reason).lower())
+
+    def _take_message(self, message: Json, whole: bool) -> Iterator[Delta]:
+        self._extra |= object_in(message.get("extra_content"))
+        if thinking := self._take_thinking(message):
+            self._thinking.append(thinking)
+            yield Delta(thinking, "thinking")
+        yield from self._kept(self._tags.take(text_in(message.get("content")) or text_in(message.get("refusal"))))
+        for place, part in enumerate(objects_in(message.get("tool_calls"))):
+            yield Delta(self._take_call({**part, "index": place} if whole else part), "tool_call")
+
+    def hidden_work(self) -> object:
+        """Changes while the model thinks without showing it, on a server that gives any sign of that."""
+        return sum(1 for detail in self._details if detail.get("data")), self._usage.get("completion_tokens")
+
+    def rest(self) -> Iterator[Delta]:
+        """What was held back, once no more will come."""
+        return self._kept(self._tags.rest())
+
+    def end(self) -> None:
+        """The server says that this was all, which some do without ever giving a reason."""
+        if self._reply or self._drafts:
+            self.finish = self.finish or "stop"
+
+    def whole(self) -> Answer:
+        drafts = [draft for draft in self._drafts if draft.name or draft.arguments]
+        calls = tuple(read_call(draft.id, draft.name, "".join(draft.arguments)) for draft in drafts)
+        echo = _filled(
+            thinking_field="" if self._details else self._thinking_field,
+            fields=_filled(reasoning_details=self._details, extra_content=self._extra),
+            call_extras=[draft.extra for draft in drafts] if any(draft.extra for draft in drafts) else [],
+        )
+        thinking, reply = "".join(self._thinking), "".join(self._reply)
+        return Answer(self.finish or "stop", thinking, reply, calls, echo, _usage(self._usage), _cost(self._usage))
+
+    def _kept(self, content: Iterator[Delta]) -> Iterator[Delta]:
+        for delta in content:
+            if not delta.text:
+                continue
+            if delta.channel == "thinking":
+                self._thinking_field = "content"
+            (self._thinking if delta.channel == "thinking" else self._reply).append(delta.text)
+            yield delta
+
+    def _take_finish(self, reason: str) -> None:
+        if reason in _BROKEN_OFF:
+            raise ProviderError(f"finish_reason: {reason}")
+        if reason == "content_filter":
+            raise GlasshoundError("models.filtered", reason=reason)
+        if reason and self.finish != "length":
+            self.finish = "length" if reason in _LENGTH else "stop"
+
+    def _take_thinking(self, message: Json) -> str:
+        details = objects_in(message.get("reasoning_details"))
+        for detail in details:
+            self._take_detail(detail)
+        for name in ("reasoning_content", "reasoning"):
+            if text := text_in(message.get(name)):
+                self._thinking_field = name
+                return text
+        return "".join(text_in(detail.get("text") or detail.get("summary")) for detail in details)
+
+    def _take_detail(self, detail: Json) -> None:
+        """A block of reasoning comes in fragments, its signature last, and must go back whole."""
+        last = self._details[-1] if self._details else {}
+        prose = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(text_in(detail.get("type")))
+        if prose and not last.get("signature") and all(last.get(k) == detail.get(k) for k in ("type", "index")):
+            last |= _filled(**detail) | {prose: text_in(last.get(prose)) + text_in(detail.get(prose))}
+        else:
+            self._details.append(dict(detail))
+
+    def _take_call(self, part: Json) -> str:
+        function = object_in(part.get("function"))
+        name, call_id, written = text_in(function.get("name")), str(part.get("id") or ""), function.get("arguments")
+        text = written if isinstance(written, str) else "" if written is None else json.dumps(written)
+        draft = self._draft_for(part.get("index"), call_id, name, text)
+        if (
+            text.lstrip().startswith("{") and draft.is_whole and text == "".join(draft.arguments)
+        ):  # the whole call, said again
+            return ""
+        new_name = "" if name == draft.name else name
+        draft.id, draft.name = draft.id or call_id, draft.name + new_name
+        draft.extra = object_in(part.get("extra_content")) or draft.extra
+        if draft.arguments == ["{}"] and text.strip():  # it only held the place
+            draft.arguments.clear()
+        if text:
+            draft.arguments.append(text)
+        return (f"{new_name} " if new_name else "") + text
+
+    def _draft_for(self, index: object, call_id: str, name: str, text: str) -> _Draft:
+        placed = [draft for draft in self._drafts if index is None or draft.index == index]
+        named = [draft for draft in placed if call_id and draft.id == call_id] or placed
+        if named and not _begins_another(named[-1], call_id, name, text):
+            return named[-1]
+        check_call_count(len(self._drafts) + 1)
+        self._drafts.append(_Draft(index, name=named[-1].name if named and not name else ""))
+        return self._drafts[-1]
+
+
+def _begins_another(draft: _Draft, call_id: str, name: str, text: str) -> bool:
+    """Whether a part is a new call, though its index is that of `draft`."""
+    if name and draft.name and call_id and draft.id and call_id != draft.id:
+        return True
+    if name and draft.name and name != draft.name:
+        return bool(draft.arguments) or text.startswith("{")
+    if draft.arguments == ["{}"] and (call_id or not name):
+        return False
+    opens = text.lstrip().startswith("{")
+    return opens and draft.is_whole and not (call_id and text == "".join(draft.arguments))
+
+
+def _usage(usage: Json) -> Usage | None:
+    read, written = count_in(usage, "prompt_tokens"), count_in(usage, "completion_tokens")
+    if not read or written is None:  # some servers fill in zeros
+        return None
+    prompt = object_in(usage.get("prompt_tokens_details"))
+    cached = count_in(prompt, "cached_tokens")
+    return Usage(
+        input_tokens=read,
+        output_tokens=max(written, (count_in(usage, "total_tokens") or 0) - read),  # some count thinking only there
+        cache_read_tokens=count_in(usage, "prompt_cache_hit_tokens") if cached is None else cached,
+        cache_write_tokens=count_in(prompt, "cache_write_tokens"),
+        thinking_tokens=count_in(object_in(usage.get("completion_tokens_details")), "reasoning_tokens"),
+    )
+
+
+def _cost(usage: Json) -> float | None:
+    """OpenRouter's figure. With the user's own provider key it is only a fee, and the provider's bill stands apart."""
+    upstream = object_in(usage.get("cost_details")).get("upstream_inference_cost") if usage.get("is_byok") else 0
+    parts: list[Any] = [usage.get("cost"), upstream]
+    return float(sum(parts)) if all(isinstance(part, int | float) and 0 <= part < 1e6 for part in parts) else None
+
+
+def _filled(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value}

@@ -1,0 +1,107 @@
+"""What the hosted protocols have in common."""
+
+import hashlib
+import json
+import re
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn, Protocol
+
+from glasshound.core.events import Delta, Finish, Request, Usage
+from glasshound.core.i18n import well_formed
+from glasshound.core.messages import Json, Media, ModelRequest, Sampling, ToolCallRequest, new_call_id
+from glasshound.models.config import ModelConfig
+from glasshound.models.hosted.limits import Watchdog
+
+
+@dataclass(frozen=True)
+class Answer:
+    finish: Finish
+    thinking: str
+    reply: str
+    calls: tuple[ToolCallRequest, ...]
+    echo: Json
+    usage: Usage | None
+    cost: float | None = None  # the provider's own figure
+
+
+class ProtocolClient(Protocol):
+    def exchange(self, request: ModelRequest, watchdog: Watchdog) -> AsyncGenerator[Request | Delta | Answer]:
+        """Send one request. The answer comes last, and only if it is whole. A refusal raises `Refusal`."""
+
+    async def close(self) -> None: ...
+
+
+def sampling_for(entry: ModelConfig, sampling: Sampling) -> Sampling:
+    limits = [limit for limit in (sampling.max_new_tokens, entry.max_output_tokens) if limit]
+    supported = entry.supported_settings
+    unsupported = [s for s in ("temperature", "top_p", "top_k", "seed") if supported is not None and s not in supported]
+    return replace(sampling, max_new_tokens=min(limits, default=None), **dict.fromkeys(unsupported))
+
+
+def given(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def media_bytes(request: ModelRequest, media: Media) -> bytes:
+    assert request.load_media, "a request with media must say how to load them"
+    return request.load_media(media.digest)
+
+
+def fix_surrogates(value: Any) -> Any:
+    """A JSON value with every string in it well formed."""
+    if isinstance(value, dict):
+        return {well_formed(key): fix_surrogates(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [fix_surrogates(item) for item in value]
+    return well_formed(value) if isinstance(value, str) else value
+
+
+def legal_name(name: str) -> str:
+    """A model may have called a tool by any name, and providers check the names in history too."""
+    return re.sub(r"[^\w-]|^(?=[\d-]|$)", "_", name, flags=re.ASCII)[:64]
+
+
+def legal_id(call_id: str, legal: str) -> str:
+    return call_id if re.fullmatch(legal, call_id) else f"call_{hashlib.sha256(call_id.encode()).hexdigest()[:24]}"
+
+
+def read_call(call_id: str, name: str, written: str) -> ToolCallRequest:
+    call_id, name = well_formed(call_id) or new_call_id(), well_formed(name).strip()
+    try:
+        arguments = _decoded(written)
+        if isinstance(arguments, str):  # encoded twice
+            arguments = _decoded(arguments)
+        if isinstance(arguments, dict | None):
+            return ToolCallRequest(call_id, name, fix_surrogates(arguments or {}))
+    except (ValueError, RecursionError):
+        pass
+    return ToolCallRequest(call_id, name, {}, unreadable=well_formed(written))
+
+
+def _decoded(text: str) -> object:
+    return json.loads(text.strip() or "{}", strict=False, parse_constant=_not_json)
+
+
+def _not_json(constant: str) -> NoReturn:
+    raise ValueError(constant)
+
+
+# MERGED: Reading JSON in which any field may be missing, null or of another type.
+
+
+def object_in(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def objects_in(value: object) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def text_in(value: object) -> str:
+    return value if isinstance(value, str) else "".join(text_in(part.get("text")) for part in objects_in(value))
+
+
+def count_in(counts: Json, name: str) -> int | None:
+    count = counts.get(name)
+    return int(count) if isinstance(count, int | float) and 0 <= count < 1e12 else None

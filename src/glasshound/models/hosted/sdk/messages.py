@@ -1,0 +1,191 @@
+"""Between our messages and pydantic-ai's.
+
+An answer's `echo` lays out its parts in order, with their signatures: a `thinking` or `reply` part holds its own
+text, and each `call` part stands for the next of the answer's calls.
+"""
+
+import json
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import msgspec
+from pydantic_ai import messages as ai
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.usage import RequestUsage
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.events import Channel, Delta, Finish, Usage
+from glasshound.core.i18n import translate, well_formed
+from glasshound.core.messages import (
+    Json,
+    Message,
+    ModelMessage,
+    ModelRequest,
+    Sampling,
+    ToolCallRequest,
+    ToolMessage,
+    UserMessage,
+)
+from glasshound.models.hosted.errors import ProviderError
+from glasshound.models.hosted.protocol import (
+    Answer,
+    fix_surrogates,
+    given,
+    legal_id,
+    legal_name,
+    media_bytes,
+    read_call,
+)
+
+_LEGAL_ID = r"[A-Za-z0-9_-]{1,64}"
+_THINKING_COUNTS = ("reasoning_tokens", "thinking_tokens", "thoughts_tokens")
+# Once Anthropic has dropped thinking that no longer fits the history, later requests must say so too.
+_REMEMBERED = "input_transformations"
+
+
+def parameters_of(request: ModelRequest) -> ModelRequestParameters:
+    tools = [
+        ToolDefinition(
+            name=tool.name,
+            description=well_formed(tool.description),
+            parameters_json_schema=fix_surrogates(tool.parameters),
+            strict=False,
+        )
+        for tool in request.tools
+    ]
+    system = [ai.InstructionPart(well_formed(request.system_text))] if request.system_text else None
+    return ModelRequestParameters(function_tools=tools, instruction_parts=system)
+
+
+class PartsWriter:
+    def __init__(self, author: str, model: Model) -> None:
+        self._author, self._model = author, model
+        self._written = WeakKeyDictionary[Message, Any]()
+
+    def messages(self, request: ModelRequest) -> list[ai.ModelMessage]:
+        for message in request.messages:
+            if message not in self._written:
+                self._written[message] = (
+                    self._response(message) if isinstance(message, ModelMessage) else _request_part(message, request)
+                )
+        messages: list[ai.ModelMessage] = []
+        for answers, run in groupby(request.messages, lambda message: isinstance(message, ModelMessage)):
+            written = [self._written[message] for message in run]
+            if not answers:
+                messages.append(ai.ModelRequest(written))
+                continue
+            messages.append(written[0])
+            for answer in written[1:]:  # its prompt was pruned, and Gemini takes calls only after a user's turn
+                messages += [ai.ModelRequest([ai.UserPromptPart(translate("models.blank"))]), answer]
+        return messages
+
+    def _response(self, message: ModelMessage) -> ai.ModelResponse:
+        if message.author != self._author or "parts" not in message.echo:
+            reply = [ai.TextPart(well_formed(message.reply))] if message.reply.strip() else []
+            return ai.ModelResponse([*reply, *map(_call_part, message.calls)])
+        calls = iter(message.calls)
+        parts: list[ai.ModelResponsePart] = []
+        for part in message.echo["parts"]:
+            marks = {"id": part.get("id"), "provider_details": part.get("details"), "provider_name": self._model.system}
+            if part["kind"] == "thinking":
+                parts.append(ai.ThinkingPart(part["text"], signature=part.get("signature"), **marks))
+            elif part["kind"] == "reply" and (part["text"].strip() or "details" in part):
+                parts.append(ai.TextPart(part["text"], **marks))
+            elif part["kind"] == "call" and (call := next(calls, None)):
+                parts.append(_call_part(call, **marks))
+        while parts and isinstance(parts[-1], ai.ThinkingPart):  # providers refuse thinking that led to nothing
+            parts.pop()
+        return ai.ModelResponse(
+            parts,
+            model_name=self._model.model_name,
+            provider_name=self._model.system,
+            provider_details=message.echo.get("details"),
+        )
+
+
+def _call_part(call: ToolCallRequest, **marks: Any) -> ai.ToolCallPart:
+    return ai.ToolCallPart(legal_name(call.name), fix_surrogates(call.arguments), legal_id(call.id, _LEGAL_ID), **marks)
+
+
+def _request_part(message: UserMessage | ToolMessage, request: ModelRequest) -> ai.ModelRequestPart:
+    files = [ai.BinaryContent(media_bytes(request, media), media_type=media.media_type) for media in message.media]
+    texts = [well_formed(message.text)] if message.text.strip() else []  # Anthropic refuses a blank one
+    content: str | Sequence[ai.UserContent] = [*texts, *files] if files else "".join(texts) or translate("models.blank")
+    if isinstance(message, UserMessage):
+        return ai.UserPromptPart(content)
+    call_id = legal_id(message.call_id, _LEGAL_ID)
+    failed = not (message.ok or files)  # Anthropic refuses an error that holds an image
+    return ai.ToolReturnPart(legal_name(message.name), content, call_id, outcome="failed" if failed else "success")
+
+
+def settings_of(sampling: Sampling) -> Json:
+    return given(
+        temperature=sampling.temperature,
+        top_p=sampling.top_p,
+        top_k=sampling.top_k or None,
+        seed=sampling.seed,
+        max_tokens=sampling.max_new_tokens,
+        thinking=False if sampling.thinking == "off" else sampling.thinking,
+    )
+
+
+def delta_of(event: ai.ModelResponseStreamEvent) -> Delta | None:
+    channel: Channel
+    match event.part if isinstance(event, ai.PartStartEvent) else getattr(event, "delta", None):
+        case ai.TextPart(content=str(text)) | ai.TextPartDelta(content_delta=str(text)):
+            channel = "reply"
+        case ai.ThinkingPart(content=str(text)) | ai.ThinkingPartDelta(content_delta=str(text)):
+            channel = "thinking"
+        case ai.ToolCallPart(tool_name=name, args=arguments):
+            channel, text = "tool_call", f"{name} {_written(arguments)}"
+        case ai.ToolCallPartDelta(args_delta=arguments):
+            channel, text = "tool_call", _written(arguments)
+        case _:
+            return None
+    return Delta(text, channel)
+
+
+def answer_of(response: ai.ModelResponse) -> Answer | None:
+    """None for a stream that was cut."""
+    details = response.provider_details or {}
+    reason = details.get("finish_reason") or response.finish_reason
+    if response.finish_reason == "content_filter":
+        raise GlasshoundError("models.filtered", reason=str(reason))
+    if response.finish_reason == "error":
+        raise ProviderError(f"finish_reason: {reason}")
+    if response.state != "complete" or not reason:
+        return None
+    finish: Finish = "length" if response.finish_reason == "length" else "stop"
+    thinking = "\n\n".join(p.content for p in response.parts if isinstance(p, ai.ThinkingPart) and p.content)
+    reply = "".join(part.content for part in response.parts if isinstance(part, ai.TextPart))
+    calls = tuple(read_call(call.tool_call_id, call.tool_name, _written(call.args)) for call in response.tool_calls)
+    parts = [
+        _echoed(part) for part in response.parts if isinstance(part, ai.ThinkingPart | ai.TextPart | ai.ToolCallPart)
+    ]
+    echo = given(parts=parts, details={_REMEMBERED: details[_REMEMBERED]} if details.get(_REMEMBERED) else None)
+    return Answer(finish, thinking, reply, calls, msgspec.to_builtins(echo), _usage(response.usage))
+
+
+def _echoed(part: ai.ThinkingPart | ai.TextPart | ai.ToolCallPart) -> Json:
+    marks = given(id=part.id, details=part.provider_details)
+    if isinstance(part, ai.ThinkingPart):
+        return given(kind="thinking", text=part.content, signature=part.signature, **marks)
+    return (
+        {"kind": "reply", "text": part.content, **marks} if isinstance(part, ai.TextPart) else {"kind": "call", **marks}
+    )
+
+
+def _written(arguments: object) -> str:
+    return json.dumps(arguments, ensure_ascii=False) if isinstance(arguments, dict) else str(arguments or "")
+
+
+def _usage(usage: RequestUsage) -> Usage | None:
+    """The library gives zero for a count that was not reported, so a zero is left out."""
+    if not usage.input_tokens:
+        return None
+    thinking = next(filter(None, map(usage.details.get, _THINKING_COUNTS)), None)
+    cached = usage.cache_read_tokens or None, usage.cache_write_tokens or None
+    return Usage(usage.input_tokens, usage.output_tokens, *cached, thinking)

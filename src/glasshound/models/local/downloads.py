@@ -1,0 +1,131 @@
+"""What has been downloaded: filling the store ahead of a turn, looking into it, and deleting from it."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from huggingface_hub import DeleteCacheStrategy
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.lazy import load
+from glasshound.core.settings import Settings
+from glasshound.models.local.backends.registry import LLAMA_CPP, opener_of
+from glasshound.models.local.checkpoint import fetch_weights, model_type_of, recognise
+from glasshound.models.local.hub import DOWNLOADS, Folder, locate, place_in, store_of
+from glasshound.models.local.menu import drafter_of, item_of
+from glasshound.models.local.modalities import processor_settings, senses_of
+from glasshound.models.local.worker import InferenceJob, Worker
+
+logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)  # what matters arrives as an error
+
+
+class Stored(NamedTuple):
+    hub_id: str
+    place: Path
+    size: int  # in bytes
+
+    @property
+    def unfinished(self) -> bool:
+        """Known only of the menu's models, since other programs may keep theirs in the same folder."""
+        if not (item := item_of(self.hub_id)):
+            return False
+        for snapshot in self.place.glob(f"snapshots/{item.revision or '*'}"):
+            with suppress(GlasshoundError):
+                return not fetch_weights(Folder(str(snapshot)))
+        return True
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether Glasshound downloaded all of it. Another program's model may be the only copy."""
+        snapshots = self.place / "snapshots"
+        try:
+            downloaded = (self.place / DOWNLOADS).read_text("utf-8", "replace").splitlines()
+        except OSError:
+            return False
+        held = {str(path.relative_to(snapshots)) for path in snapshots.rglob("*") if not path.is_dir()}
+        return held <= set(downloaded)
+
+
+def stored(settings: Settings) -> list[Stored]:
+    store = store_of(settings)
+    hub_ids = (place.name.removeprefix("models--").replace("--", "/") for place in store.glob("models--*/"))
+    places = {hub_id: place_in(store, hub_id) for hub_id in sorted(hub_ids, key=str.lower)}
+    return [Stored(hub_id, place, _size(place)) for hub_id, place in places.items()]
+
+
+def _find(name: str, settings: Settings) -> Stored | None:
+    hub_id = _hub_id(name)
+    alike = [model for model in stored(settings) if model.hub_id.lower() == hub_id.lower()]
+    return min(alike, key=lambda model: model.hub_id != hub_id, default=None)
+
+
+def pull(name: str, settings: Settings, job: InferenceJob) -> Iterator[tuple[str, int]]:
+    """All that a turn with these settings would download. Gives each checkpoint's name and its weights' size."""
+    names: list[str | None] = [name]
+    if settings.speculation in ("draft_model", "mtp"):
+        names.append(settings.draft_model or drafter_of(name, settings.speculation))
+    for hub_id in map(_hub_id, filter(None, names)):
+        yield hub_id, sum(file.stat().st_size for file in _fetch(hub_id, settings, job))
+
+
+async def is_served(name: str, settings: Settings) -> bool:
+    """Asks for one small file. A failure that is no refusal, such as a dead network, is raised."""
+    try:
+        await Worker().result(lambda job: model_type_of(locate(name, settings, job)), lambda _: None)
+    except GlasshoundError as error:
+        if error.code not in ("local.refused", "local.not_on_hub"):
+            raise
+        return False
+    return True
+
+
+def remove(name: str, settings: Settings, confirm: Callable[[Stored], bool]) -> Stored:
+    """The name only picks among what the store holds, and never becomes a path.
+
+    `confirm` is asked before anything that Glasshound did not download is deleted.
+    """
+    store = store_of(settings)
+    if not (model := _find(name, settings)):
+        raise GlasshoundError("store.not_stored", name=name, store=store)
+    if not (model.is_ours or confirm(model)):
+        raise GlasshoundError("store.kept", name=model.hub_id)
+    if model.place.is_symlink():
+        model.place.unlink()
+    else:  # the client also frees the files that this model alone still shares
+        nothing = frozenset[Path]()
+        DeleteCacheStrategy(model.size, nothing, nothing, frozenset({model.place}), nothing, cache_dir=store).execute()
+    if model.place.exists():  # the client only logs a failure
+        raise GlasshoundError("store.not_removed", place=model.place)
+    return model
+
+
+def _hub_id(name: str) -> str:
+    return item.hub_id if (item := item_of(name)) else name
+
+
+def _fetch(name: str, settings: Settings, job: InferenceJob) -> list[Path]:
+    if opener_of("local", name) == LLAMA_CPP:
+        fetch_gguf = load("glasshound.models.local.backends.llama_cpp.gguf:fetch_gguf", LLAMA_CPP.extra)
+        return list(fetch_gguf(name, settings, job))
+    source = locate(name, settings, job)
+    if not model_type_of(source).endswith("_assistant"):  # an MTP drafter is of no family, and needs no vocabulary
+        recognise(source)
+        for kind in senses_of(source):
+            try:
+                processor_settings(source, kind)
+            except GlasshoundError as error:
+                if error.code != "local.missing_file":  # without it, the model still reads text
+                    raise
+    return fetch_weights(source)
+
+
+def _size(place: Path) -> int:
+    """A snapshot's files are mostly links to blobs, and each blob counts once."""
+    sizes = {}
+    for file in place.rglob("*"):
+        with suppress(OSError):  # a download may be moving it
+            if file.is_file():
+                sizes[file.resolve()] = file.stat().st_size
+    return sum(sizes.values())

@@ -1,0 +1,82 @@
+"""SmolLM2: ChatML turns, tools listed in the system turn, and calls as JSON. It has no role for results."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from glasshound.core.messages import Message, ModelMessage, ModelRequest, Sampling, ToolMessage, ToolSpec
+from glasshound.models.local.families.base import Family
+from glasshound.models.local.families.call_grammars import json_calls
+from glasshound.models.local.families.json_calls import CLOSE, OPEN, JsonCallParser
+from glasshound.models.local.prompt import Control, Part, Text, Written
+
+START, END = "<|im_start|>", "<|im_end|>"
+
+# Small changes to these words change what the model does. Try them on the 1.7B weights.
+BEFORE_TOOLS = "You have these tools:\n<tools>"
+AFTER_TOOLS = """</tools>
+
+You cannot see or work out anything without a tool. To call one, write:
+<tool_call>[{"name": "func_name", "arguments": {"argument1": "value1"}}]</tool_call>
+For anything else, such as a greeting, just reply."""
+RETURNED = "The tool returned: "
+FAILED = "The tool failed: "
+AFTER_RESULTS = "\nAnswer in plain words."
+
+
+def render(request: ModelRequest) -> Iterator[Part]:
+    system: list[list[Part]] = [[Text(piece.text, piece.source)] for piece in request.system]
+    if request.tools:
+        system.append(_tools(request.tools))
+    if system:
+        yield from _turn("system", _joined(system, "\n\n"))
+    for by_model, run in groupby(request.messages, lambda message: isinstance(message, ModelMessage)):
+        messages = list(run)
+        if by_model:
+            for message in messages:
+                yield from _turn("assistant", _said(message))
+        else:
+            closing = [Text(AFTER_RESULTS)] if isinstance(messages[-1], ToolMessage) else []
+            yield from _turn("user", [*_joined(map(_said, messages), "\n\n"), *closing])
+    yield from (Control(START), Text("assistant\n"))
+
+
+def _turn(role: str, body: Iterable[Part]) -> list[Part]:
+    return [Control(START), Text(f"{role}\n"), *body, Control(END), Text("\n")]
+
+
+def _joined(groups: Iterable[Sequence[Part]], separator: str) -> list[Part]:
+    return [part for group in groups for part in (Text(separator), *group)][1:]
+
+
+def _tools(tools: Sequence[ToolSpec]) -> list[Part]:
+    schemas = [Text(json.dumps(tool.function, ensure_ascii=False), f"tool:{tool.name}") for tool in tools]
+    return [Text(BEFORE_TOOLS + "["), *_joined(([schema] for schema in schemas), ", "), Text("]" + AFTER_TOOLS)]
+
+
+def _said(message: Message) -> list[Part]:
+    match message:
+        case ModelMessage(echo={"ids": ids}):
+            return [Written(ids)]
+        case ModelMessage(reply=reply, calls=calls):
+            listed = json.dumps(
+                [{"name": call.name, "arguments": call.arguments} for call in calls], ensure_ascii=False
+            )
+            return [Text(reply + (OPEN + listed + CLOSE if calls else ""), "model")]
+        case ToolMessage():
+            return [Text(RETURNED if message.ok else FAILED), Text(message.text, f"result:{message.name}")]
+        case _:
+            return [Text(message.text, "user")]
+
+
+SMOLLM2 = Family(
+    key="smollm2",
+    name="SmolLM2",
+    model_type="llama",
+    marks=frozenset({START, END, "<|endoftext|>", "<jupyter_script>", "<empty_output>"}),
+    stops=(END, START, "<|endoftext|>"),
+    sampling=Sampling(temperature=0),  # any chance costs so small a model its calls
+    render=render,
+    parser=JsonCallParser,
+    grammar=json_calls,
+)

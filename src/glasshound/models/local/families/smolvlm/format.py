@@ -1,0 +1,61 @@
+"""SmolVLM: named speakers, and pictures before their text. It was taught no calls, so it is offered no tools."""
+
+from collections.abc import Iterator, Sequence
+
+from glasshound.core.events import Channel, Parsed
+from glasshound.core.messages import MediaKind, ModelMessage, ModelRequest, Sampling, ToolMessage, ToolSpec
+from glasshound.models.local.families.base import Family, Modality, media_parts, system_parts
+from glasshound.models.local.prompt import Control, Part, Slot, Text, Written
+
+START, END, IMAGE, BOUND = "<|im_start|>", "<end_of_utterance>", "<image>", "<fake_token_around_image>"
+CLOSE = (Control(END), Text("\n"))
+# The checkpoint enlarges any picture to up to 17 tiles, and each takes seconds on a CPU.
+SENSES: dict[MediaKind, Modality] = {"image": Modality("vision_config", IMAGE, settings={"enlarge": False})}
+
+
+def render(request: ModelRequest) -> Iterator[Part]:
+    yield Control(START)
+    if request.system:
+        yield from (Text("System: "), *system_parts(request), *CLOSE)
+    for message in request.messages:
+        match message:
+            case ModelMessage(echo={"ids": ids}):
+                yield from (Text("Assistant:"), Written(ids), *CLOSE)
+            case ModelMessage(reply=reply):
+                yield from (Text("Assistant: "), Text(reply, "model"), *CLOSE)
+            case _:
+                media = media_parts(message, SENSES)
+                source = f"result:{message.name}" if isinstance(message, ToolMessage) else "user"
+                speaker = "User:" if media and isinstance(media[0], Slot) else "User: "
+                yield from (Text(speaker), *media, Text(message.text, source), *CLOSE)
+    yield Text("Assistant:")
+
+
+class ReplyParser:
+    def __init__(self, tools: Sequence[ToolSpec]) -> None:
+        self._texts: list[str] = []
+
+    def feed(self, text: str, special: bool) -> list[Channel]:
+        if not special:
+            self._texts.append(text)
+        return ["reply"]
+
+    def flush(self) -> list[Channel]:
+        return []
+
+    def result(self, cut: bool) -> Parsed:
+        return Parsed("", "".join(self._texts).strip(), ())
+
+
+SMOLVLM = Family(
+    key="smolvlm",
+    name="SmolVLM",
+    model_type="idefics3",
+    marks=frozenset({START, END, IMAGE, BOUND, "<global-img>", "<row_1_col_1>"}),
+    stops=(END,),
+    sampling=Sampling(temperature=0),
+    render=render,
+    parser=ReplyParser,
+    senses=SENSES,
+    processor="smolvlm.media:SmolVlmProcessor",
+)

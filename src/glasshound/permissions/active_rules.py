@@ -1,0 +1,121 @@
+"""The deny and ask rules that hold in a folder. They only narrow what may be done, so none needs trust.
+
+The code that matches them is imported only once there is a rule, as most starts need no shell parser.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import has_git, read_config_json, read_config_text, real
+from glasshound.core.i18n import LocalizedMessage
+from glasshound.permissions.allow_rules import KINDS, restrictions_in, rules_file
+from glasshound.permissions.claude_settings import PROJECT_FILES, machine_files
+
+if TYPE_CHECKING:
+    from glasshound.permissions.restrictions import Restriction
+
+
+class Scope(NamedTuple):
+    """The rules written for `project` apply to the files in `base`."""
+
+    project: Path
+    base: Path
+
+
+class Restrictions:
+    """The files are checked at each use, so that a change counts at once. `origin` is what `folder` is a copy of."""
+
+    def __init__(self, folder: Path, origin: Path | None = None) -> None:
+        self.folder, self.origin = folder, origin
+        self.problems: list[
+            LocalizedMessage
+        ] = []  # the rules that were read and cannot be honoured as they are written
+        self._own_file = str(rules_file())
+        self._contents: list[bytes | None] | None = None
+        self._rules: list[Restriction] = []
+
+    def all(self) -> list["Restriction"]:
+        """Raises GlasshoundError if a file that may hold a deny rule cannot be read."""
+        if (contents := [_content_of(file) for file in (self._own_file, *self._claude_files)]) != self._contents:
+            self.problems = []
+            self._rules = [*self._own(), *(rule for file in self._claude_files for rule in self._of_claude_code(file))]
+            self._contents = contents
+        return self._rules
+
+    @cached_property
+    def _scopes(self) -> list[Scope]:
+        """The folder and those above it. A git worktree or a batch's copy has the rules of its original too."""
+        scopes = [Scope(folder, folder) for folder in (self.folder, *self.folder.parents)]
+        if self.origin:
+            scopes += [Scope(self.origin, self.folder), *(Scope(folder, folder) for folder in self.origin.parents)]
+        if (top := _repository_of(self.folder)) and (main := _main_worktree(top)):
+            inside = [folder for folder in (self.folder, *self.folder.parents) if folder.is_relative_to(top)]
+            scopes += [Scope(main / folder.relative_to(top), folder) for folder in inside]
+            scopes += [Scope(folder, folder) for folder in main.parents]
+        return list(dict.fromkeys(scopes))
+
+    @cached_property
+    def _claude_files(self) -> dict[str, tuple[Path, Path]]:
+        """By file: the folder of its relative paths, and that of its paths with one leading slash."""
+        top = _repository_of(self.folder) or self.folder
+        near = [scope for scope in self._scopes if scope.base.is_relative_to(top)]
+        files = {f"{project}/{name}": (base, base) for project, base in near for name in PROJECT_FILES}
+        return files | {str(file): (self.folder, file.parent) for file in machine_files()}
+
+    def _own(self) -> Iterator["Restriction"]:
+        for project, kind, rule in restrictions_in(read_config_text(rules_file())):
+            bases = [scope.base for scope in self._scopes if scope.project == project] if project else [self.folder]
+            for base in bases:
+                from glasshound.permissions.restrictions import own_restriction
+
+                yield own_restriction(kind, rule, rules_file(), base)
+
+    def _of_claude_code(self, name: str) -> Iterator["Restriction"]:
+        file = Path(name)
+        try:
+            permissions = read_config_json(file).get("permissions") if os.path.lexists(name) else None
+        except GlasshoundError as error:
+            if re.search(rb"(?i)\b(deny|ask)\b", (_content_of(name) or b"").replace(b"\0", b"")):
+                raise
+            self.problems.append(LocalizedMessage(error.code, error.data))
+            return
+        for key, rules in permissions.items() if isinstance(permissions, dict) else ():
+            if not (rules and (kind := KINDS.get(key.strip().lower()))):
+                continue
+            from glasshound.permissions import claude_code
+
+            for rule in rules if isinstance(rules, list) else [rules]:
+                try:
+                    yield claude_code.restriction(kind, rule, file, *self._claude_files[name])
+                except ValueError:
+                    self.problems.append(
+                        LocalizedMessage("approval.unreadable_rule", {"where": name, "rule": str(rule)})
+                    )
+                    yield from claude_code.fallback(rule, file)
+
+
+def _content_of(file: str) -> bytes | None:
+    """This is asked before every call, and most of the files are absent, so it spares the cost of a Path."""
+    if not (os.access(file, os.F_OK) and os.path.isfile(file)):  # noqa: PTH113
+        return None
+    try:
+        with open(file, "rb") as opened:  # noqa: PTH123
+            return opened.read(2_000_000)
+    except OSError:
+        return b"deny"  # it may hold anything
+
+
+def _repository_of(folder: Path) -> Path | None:
+    return next(filter(has_git, (folder, *folder.parents)), None)
+
+
+def _main_worktree(top: Path) -> Path | None:
+    """A linked worktree's `.git` is a file that names a folder in the main one's `.git/worktrees`."""
+    pointer = _content_of(f"{top}/.git") or b""
+    found = re.fullmatch(r"gitdir: (.+)/\.git/worktrees/[^/\0]+", os.fsdecode(pointer).strip())
+    return real(top / found[1]) if found and "\0" not in found[1] else None

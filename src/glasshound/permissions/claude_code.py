@@ -1,0 +1,90 @@
+"""Claude Code's syntax for a rule, as in `Bash(git push:*)`."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from glasshound.permissions.inner_commands import expand_braces
+from glasshound.permissions.restrictions import (
+    AnyOf,
+    CommandPattern,
+    HostPattern,
+    Kind,
+    PathPattern,
+    Pattern,
+    Restriction,
+    ToolPattern,
+)
+from glasshound.tools.dialects import CLAUDE_CODE, FORMER_NAMES
+
+_RULE = re.compile(r"([\w*-]+)\s*(?:\((.*)\))?", re.DOTALL)
+_SECOND_RULE = re.compile(r"\)[\s,|]+[A-Z]\w+\(")
+_READERS, _EDITORS = ("Read", "Grep", "Glob"), ("Edit", "Write", "NotebookEdit")
+_KINDRED = {"Read": ("Read", "Grep"), "Edit": ("Edit", "Write")}
+_NAMED_BY = {"Agent": "subagent_type", "Skill": "skill"}
+_TOOLS = {tool.name: tool for tool in CLAUDE_CODE.values()}
+_SPELLINGS = {name.lower(): name for name in _TOOLS} | {old.lower(): new for old, new in FORMER_NAMES.items()}
+
+
+def restriction(kind: Kind, rule: object, file: Path, project: Path, source: Path) -> Restriction:
+    if not isinstance(rule, str):
+        raise ValueError(rule)
+    return Restriction(kind, rule.strip(), file, pattern_of(rule, project, source))
+
+
+def fallback(rule: object, file: Path) -> list[Restriction]:
+    """A rule that cannot be read may have meant any call of its tool, so each one asks."""
+    named = re.match(r"\s*([\w-]+)\s*\((?!!)", str(rule))  # an exception such as `Read(!x)` forbids nothing
+    return [Restriction("ask", str(rule), file, pattern_of(named[1], file, file))] if named else []
+
+
+def pattern_of(rule: str, project: Path, source: Path, at_any_depth: bool = True) -> Pattern:
+    """A path that begins with one slash is relative to `source`. Raises ValueError for a rule that cannot be read."""
+    if not (parts := _RULE.fullmatch(rule.strip())) or _SECOND_RULE.search(rule):
+        raise ValueError(rule)
+    name, specifier = _SPELLINGS.get(parts[1].lower(), parts[1]), (parts[2] or "").strip()
+    if name.startswith("mcp__") and name.count("__") == 1 and not name.endswith("*"):
+        name += "__*"
+    if specifier in ("", "*"):
+        return _whole_tool(name)
+    argument, colon, value = (part.strip() for part in specifier.partition(":"))
+    if colon and value != "*" and (argument in _TOOLS[name].arguments if name in _TOOLS else name.startswith("mcp__")):
+        return ToolPattern((name,), argument, value)
+    if name == "Bash":
+        return _command(specifier)
+    if name in (*_READERS, *_EDITORS):
+        places = (place for one in expand_braces(specifier) for place in _anchored(one, project, source, at_any_depth))
+        return AnyOf([PathPattern("read" if name in _READERS else "edit", *place) for place in places])
+    if name == "WebFetch":
+        return HostPattern(value if argument.lower() == "domain" else specifier)
+    if name in _NAMED_BY:
+        return ToolPattern((name,), _NAMED_BY[name], re.sub(r"[ :]\*$", "", specifier))
+    if name in _TOOLS or name.startswith("mcp__"):
+        raise ValueError(rule)
+    return ToolPattern((name,))  # a tool that Glasshound lacks, such as PowerShell
+
+
+def _whole_tool(name: str) -> Pattern:
+    """Three of the names stand for all of our tools that could do the same."""
+    return HostPattern("*") if name == "WebFetch" else ToolPattern(_KINDRED.get(name, (name,)))
+
+
+def _command(specifier: str) -> CommandPattern:
+    """`:*` is the older spelling of a space and a star."""
+    if (prefix := specifier.removesuffix(":*")) == specifier:
+        return CommandPattern(specifier, specifier.replace(":*", " *"))
+    return CommandPattern(f"{prefix} *", specifier if prefix[-1:].isalnum() else f"{prefix}*")
+
+
+def _anchored(path: str, project: Path, source: Path, at_any_depth: bool) -> Iterator[tuple[Path, str]]:
+    """The folder that a path is relative to, and the gitignore pattern below it."""
+    if path.startswith("!"):
+        raise ValueError(path)
+    if path.startswith((f"{Path.home()}/", f"{project}/")):  # a common slip for two slashes, with a clear meaning
+        yield Path("/"), path
+    for start, base in (("//", Path("/")), ("~/", Path.home()), ("$HOME/", Path.home()), ("/", source)):
+        if path.startswith(start):
+            yield base, f"/{path.removeprefix(start)}"
+            return
+    is_one_folder = re.fullmatch(r"(?!\.\.?/)[^/]+/\*\*", path)
+    yield project, f"**/{path}" if is_one_folder and at_any_depth else path.removeprefix("./")

@@ -1,0 +1,143 @@
+"""The commands that a line runs through others, such as `sudo` and `sh -c`, or spells with variables and braces."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+from glasshound.permissions import shell
+from glasshound.permissions.shell import Command, Script, Word
+
+MAX_WORDS = 20_000  # of all the commands in a line
+MAX_SPELLINGS = 100  # of one word
+
+# These run the command that their arguments spell.
+_WRAPPERS = {
+    *("sudo", "doas", "env", "command", "builtin", "exec", "coproc", "time", "timeout", "nohup", "nice", "ionice"),
+    *("stdbuf", "setsid", "xargs", "parallel", "watch", "strace", "caffeinate", "busybox", "flock", "source", "."),
+    *("npx", "bunx", "uvx", "sh", "bash", "dash", "ksh", "zsh"),
+}
+# These do so after the word given.
+_WRAPPERS_AFTER = {
+    **dict.fromkeys(("uv", "poetry", "pipenv", "conda"), "run"),
+    **dict.fromkeys(("bundle", "npm", "pnpm", "yarn", "mise"), "exec"),
+    **dict.fromkeys(("python", "python3"), "-m"),
+    "git": "foreach",
+}
+_TAKES_A_VALUE = re.compile(
+    r"-[a-zA-Z]*[aCdgIknopPsu]|--(with|python|project|directory|extra|group|package|user|signal)"
+)
+_SHELLS = {"sh", "bash", "dash", "ksh", "zsh", "fish"}
+_EVALUATORS = {*_SHELLS, "trap", "watch", "su", "flock", "parallel"}  # an argument may be a whole line
+_FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir"}
+_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
+_KNOWN_SUBSTITUTIONS = ((r"^(~\+|\$\(pwd\))", "$PWD"), (r"^\$\((?:which|command -v) ([\w.-]+)\)", r"\1"))
+
+
+def program_of(words: Sequence[Word]) -> str:
+    return words[0].text.rpartition("/")[2]
+
+
+def unfolded(line: str) -> Script:
+    """The line's script, with its inner commands added and the words that the line itself defines filled in."""
+    script = shell.parse(line)
+    waiting, script.commands = script.commands[::-1], []
+    seen: set[tuple[Word, ...] | str] = set()
+    variables, known, room = defaultdict[str, list[Word]](list), 0, MAX_WORDS
+    printed = [" ".join(one.texts[1:]) for one in waiting if program_of(one.words) in ("echo", "printf")]
+    while waiting and room > 0:
+        for name, value in script.variables[known:]:
+            variables[name] += spellings(value, variables)[: MAX_SPELLINGS - len(variables[name])]
+        known = len(script.variables)
+        for command in _spelt_out(waiting.pop(), variables):
+            room -= len(command.words)
+            if tuple(command.words) in seen:
+                continue
+            seen.add(tuple(command.words))
+            script.commands.append(command)
+            waiting += (Command("", words, command.is_piped) for words in islice(_wrapped(command.words), 20))
+            for inner in map(shell.parse, set(_lines_run(command, [*script.inputs, *printed])) - seen):
+                waiting += inner.commands[::-1]
+                inner.commands = []
+                script.extend(inner)
+            seen.update(_lines_run(command, [*script.inputs, *printed]))
+    script.is_cut |= bool(waiting)
+    script.reads = [one for word in script.reads for one in spellings(word, variables)]
+    script.writes = [one for word in script.writes for one in spellings(word, variables)]
+    return script
+
+
+def spellings(word: Word, variables: Mapping[str, Sequence[Word]]) -> list[Word]:
+    """The words that one with variables or braces may become. What cannot be told stays dynamic."""
+    if not word.is_dynamic or len(word.text) > 1000:
+        return [word]
+    text = word.text
+    for substitution, value in _KNOWN_SUBSTITUTIONS:
+        text = re.sub(substitution, value, text)
+    texts = [text]
+    for found in islice(_VARIABLE.finditer(text), 10):
+        name = found[1] or found[2]
+        outer = "." if name == "PWD" else os.environ.get(name, found[0])
+        values = [value.text for value in variables.get(name, ())] or [outer]
+        texts = [one.replace(found[0], value, 1) for one in texts for value in values][:MAX_SPELLINGS]
+    texts = [*islice((one for text in texts for one in expand_braces(text)), MAX_SPELLINGS)]
+    return [Word(one, one if re.search(r"[*?[]", one) else "", bool(re.search(r"[$`{]|^~[^/]", one))) for one in texts]
+
+
+def expand_braces(text: str) -> list[str]:
+    """`a{b,c}` is `ab` and `ac`."""
+    texts, done = [text], list[str]()
+    while texts and len(texts) + len(done) < MAX_SPELLINGS:
+        one = texts.pop()
+        if found := re.search(r"(?<!\$)\{([^{},]*,[^{}]*)\}", one):
+            texts += [one[: found.start()] + part + one[found.end() :] for part in reversed(found[1].split(","))]
+        else:
+            done.append(one)
+    return done + texts
+
+
+def _spelt_out(command: Command, variables: Mapping[str, Sequence[Word]]) -> Iterator[Command]:
+    first, *others = command.words
+    arguments = [one for word in others for one in spellings(word, variables)]
+    if not first.is_dynamic:
+        yield Command(command.source, [first, *arguments], command.is_piped)
+        return
+    programs = spellings(first, variables)
+    is_one_command = "{" in first.text.replace("${", "")  # braces give one command's words, and a loop several commands
+    for start in [programs] if is_one_command else [[program] for program in programs]:
+        words = [part for word in start for part in ([word] if word.is_dynamic else map(Word, word.text.split()))]
+        if words or arguments:
+            yield Command(command.source, [*words, *arguments], command.is_piped)
+
+
+def _wrapped(words: list[Word]) -> Iterator[list[Word]]:
+    program, texts = program_of(words), [word.text for word in words]
+    if program == "find":
+        yield from (words[at:] for at, text in enumerate(texts[:-1], 1) if text in _FIND_ACTIONS)
+    if (after := _WRAPPERS_AFTER.get(program)) in texts[:4]:
+        first = texts.index(after or "") + 1
+    elif program in _WRAPPERS and texts[:2] not in (["command", "-v"], ["command", "-V"]):
+        first = 1
+    else:
+        return
+    for at in range(first, len(words)):
+        if not re.match(r"-|\w+=|\d|\{$|!$", texts[at]):
+            yield words[at:]
+            may_be_a_value = at > first and _TAKES_A_VALUE.fullmatch(texts[at - 1])
+            if not (may_be_a_value or words[at].is_dynamic or (program, at) == ("flock", first)):
+                return
+
+
+def _lines_run(command: Command, inputs: Sequence[str]) -> list[str]:
+    """`inputs` are the texts that the same line may feed to a shell."""
+    program, texts = program_of(command.words), command.texts
+    pairs = zip(texts[1:], texts, strict=False)
+    operands = [text for text, before in pairs if not (text.startswith("-") or re.fullmatch(r"-\w*o", before))]
+    if program == "eval":
+        return [" ".join(texts[1:])]
+    if program in _SHELLS and not operands:
+        return [text.replace("\\n", "\n") for text in inputs]
+    if program in _EVALUATORS or (program, "foreach" in texts) == ("git", True) or texts[:2] == ["env", "-S"]:
+        return [text for text in operands if re.search(r"[\s;&|<>]", text)]
+    return []

@@ -1,0 +1,240 @@
+"""Deny and ask rules, ours and Claude Code's alike. Where the text of a call leaves room for doubt, they match more."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import IntEnum
+from fnmatch import fnmatchcase
+from itertools import chain
+from pathlib import Path
+from typing import Literal, Protocol
+from urllib.parse import unquote, urlsplit
+
+from pathspec import GitIgnoreSpec
+
+from glasshound.permissions.footprint import Footprint
+from glasshound.permissions.inner_commands import program_of
+from glasshound.permissions.paths import TooManyFiles
+from glasshound.permissions.shell import Word
+
+Kind = Literal["deny", "ask"]
+_SAME_OPTION = {"--force": "-f", "--recursive": "-r", "-R": "-r"}
+
+
+class Match(IntEnum):
+    NO = 0
+    MAYBE = 1  # it depends on what is known only once the command runs
+    YES = 2
+
+    @classmethod
+    def of(cls, is_sure: object, is_possible: object = False) -> "Match":
+        return cls.YES if is_sure else cls.MAYBE if is_possible else cls.NO
+
+
+class Pattern(Protocol):
+    def match(self, footprint: Footprint) -> Match: ...
+
+
+@dataclass(frozen=True)
+class Restriction:
+    kind: Kind
+    rule: str  # as the user wrote it
+    file: Path
+    pattern: Pattern
+
+
+def own_restriction(kind: Kind, rule: str, file: Path, folder: Path) -> Restriction:
+    """One from `allow_rules.txt`, such as `read private/**`. Raises ValueError if it cannot be read."""
+    verb, _, text = rule.partition(" ")
+    pattern: Pattern
+    if verb == "run":
+        pattern = CommandPattern(text)
+    elif verb == "visit":
+        pattern = HostPattern(text)
+    elif verb == "tool":
+        pattern = ToolPattern((text,))
+    else:
+        path = re.sub(r"[?[\\]", r"\\\g<0>", text.strip("\"'"))  # only a star is special, as `[id]` is a common name
+        base = Path.home() if path.startswith("~/") else Path("/") if path.startswith("/") else folder
+        pattern = PathPattern("read" if verb == "read" else "edit", base, re.sub(r"^[~.]/", "/", path))
+    return Restriction(kind, f"{kind} {rule}", file, pattern)
+
+
+def star_match(text: str, pattern: str) -> bool:
+    """Only a star is special in the pattern."""
+    return fnmatchcase(text, re.sub(r"[?[]", r"[\g<0>]", pattern))
+
+
+@dataclass(frozen=True)
+class AnyOf:
+    patterns: Sequence[Pattern]
+
+    def match(self, footprint: Footprint) -> Match:
+        return max(pattern.match(footprint) for pattern in self.patterns)
+
+
+@dataclass(frozen=True)
+class ToolPattern:
+    """With an `argument`, it matches only calls that give it such a `value`, in Claude Code's terms."""
+
+    names: tuple[str, ...]
+    argument: str = ""
+    value: str = ""
+
+    def match(self, footprint: Footprint) -> Match:
+        if not any(star_match(name.lower(), wanted.lower()) for name in footprint.names for wanted in self.names):
+            return Match.NO
+        values = (str(call.input[self.argument]) for call in footprint.calls if self.argument in call.input)
+        return Match.of(not self.argument or any(star_match(one.strip().lower(), self.value.lower()) for one in values))
+
+
+@dataclass(frozen=True)
+class HostPattern:
+    """A host on any port, unless it names one."""
+
+    host: str
+
+    def match(self, footprint: Footprint) -> Match:
+        if not footprint.url:
+            return Match.NO
+        try:
+            host, port = _host_and_port(footprint.url)
+        except ValueError:
+            return Match.MAYBE
+        wanted, wanted_port = _host_and_port(self.host, default_port=False)
+        return Match.of(star_match(host, wanted) and wanted_port in (None, port))
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w.*:-]+", _host_and_port(self.host)[0]):
+            raise ValueError(self.host)
+
+
+def _host_and_port(url: str, default_port: bool = True) -> tuple[str, int | None]:
+    """As a browser reads them, which takes a backslash for a slash and decodes the host."""
+    parts = urlsplit((url if "://" in url else f"//{url}").strip().replace("\\", "/"))
+    host = unquote(parts.hostname or "").encode("idna").decode().lower().rstrip(".")
+    return host, parts.port or ({"http": 80, "https": 443}.get(parts.scheme) if default_port else None)
+
+
+class CommandPattern:
+    """A star stands for any text. After a final star, and no other, the order of the options does not matter."""
+
+    def __init__(self, *spellings: str) -> None:
+        first, *others = (" ".join(spelling.split()) for spelling in spellings)
+        self._globs = {first, *others, first.removesuffix(" *")}
+        self._words: list[str] = []
+        with suppress(ValueError):  # a quote that is never closed is only text
+            self._globs.add(shlex.join(shlex.split(first)).replace("'", ""))
+            if first.endswith("*") and first.count("*") == 1:
+                self._words = shlex.split(first[:-1])
+
+    def match(self, footprint: Footprint) -> Match:
+        texts = [" ".join(line.split()) for line in footprint.lines]
+        for words in footprint.commands:
+            arguments = [word.text for word in words[1:]]
+            texts += [" ".join([program, *arguments]) for program in (words[0].text, program_of(words))]
+        if any(star_match(text, glob) for text in texts for glob in self._globs):
+            return Match.YES
+        matches = map(self._match_words, footprint.commands) if self._words else ()
+        return max([Match.of(False, footprint.too_complex), *matches])
+
+    def _match_words(self, words: Sequence[Word]) -> Match:
+        """So that `git push --force *` finds `git -C repo push origin --force`, and `rm -rf *` finds `rm -f -r`."""
+        program, wanted = program_of(words), [word for word in self._words[1:] if not word.startswith("-")]
+        is_unknown = (words[0].is_dynamic and re.search(r"[$`){]", program)) or (
+            words[0].pattern and "[" not in program
+        )
+        if is_unknown and len(words) == 1:
+            return Match.MAYBE
+        if not is_unknown and program.lower() != self._words[0].rpartition("/")[2].lower():
+            return Match.NO
+        if not _options(self._words[1:]) <= _options(word.text for word in words[1:]):
+            return Match.NO
+        return min(Match.of(not is_unknown, True), _begins_with(words[1:], wanted))
+
+
+def _options(arguments: Iterable[str]) -> set[str]:
+    found = set()
+    for argument in arguments:
+        if argument.startswith("--"):
+            found |= {argument, argument.partition("=")[0]}
+        elif argument.startswith("-"):
+            found |= {f"-{letter}" for letter in argument[1:]}
+    return {_SAME_OPTION.get(option, option) for option in found}
+
+
+def _begins_with(arguments: Sequence[Word], wanted: Sequence[str]) -> Match:
+    """Whether the operands do. A word that follows an option may be that option's value, and is passed over."""
+    left, option, match = list(wanted), "", Match.YES
+    for word in arguments:
+        if not left:
+            break
+        if word.text == left[0]:
+            del left[0]
+        elif word.text.startswith("-"):
+            pass
+        elif not option:
+            return Match.of(False, word.is_dynamic and left[0][:1].isalpha())  # a variable may hold the sub-command
+        elif option.startswith("--"):
+            match = Match.MAYBE
+        option = word.text if re.fullmatch(r"-(?!-no-)[^=]+", word.text) else ""
+    return Match.NO if left else match
+
+
+class PathPattern:
+    """A gitignore pattern below `base`. It ignores letter case, as some file systems do.
+
+    What may not be read may not be changed either, since a diff or a failed edit shows the text.
+    """
+
+    def __init__(self, verb: Literal["read", "edit"], base: Path, pattern: str) -> None:
+        self.verb = verb
+        parts = pattern.strip("/").split("/")
+        is_anchored = "/" in pattern.rstrip("/")
+        first_glob = next((at for at, part in enumerate(parts) if re.search(r"[*?[\\]", part)), len(parts))
+        literal = first_glob if is_anchored else 0
+        root, rest = os.path.normpath(base.joinpath(*parts[:literal])), "/".join(parts[literal:])
+        self._roots = {f"{name.rstrip('/')}/" for name in (root, os.path.realpath(root))}
+        # `folder/**` covers the folder itself too. An empty rest covers the root and all below it.
+        rest = "" if rest == "**" else rest.removesuffix("/**")
+        lead = "/" if is_anchored else "**/"
+        try:
+            self._spec = GitIgnoreSpec.from_lines([lead + rest.casefold()]) if rest else None
+        except re.error as error:
+            raise ValueError(pattern) from error
+
+    def covers(self, path: str) -> bool:
+        folded = f"{path}/".casefold()
+        below = (folded[len(root) :] for root in map(str.casefold, self._roots) if folded.startswith(root))
+        return any(self._spec is None or self._spec.match_file(rest.rstrip("/")) for rest in below)
+
+    def is_touched(self, footprint: Footprint) -> bool:
+        touched = [*footprint.edit, *footprint.removed, *(footprint.read if self.verb == "read" else ())]
+        return any(map(self.covers, touched)) or any(map(self._lies_below, footprint.removed))
+
+    def match(self, footprint: Footprint) -> Match:
+        if self.is_touched(footprint):
+            return Match.YES
+        is_unknown = footprint.too_complex or footprint.too_many_files
+        return Match.of(False, is_unknown or self.reached(footprint) is not None)
+
+    def reached(self, footprint: Footprint) -> str | None:
+        """A covered file that the call may reach, or meets by the way. It is empty if there are too many to tell."""
+        is_read = self.verb == "read"
+        searches = footprint.searches if is_read else footprint.sweeps
+        met = (file for search in searches if any(map(self._is_near, search.roots)) for file in search.files)
+        try:
+            return next(filter(self.covers, chain(footprint.named if is_read else footprint.maybe_edited, met)), None)
+        except TooManyFiles:
+            return ""
+
+    def _is_near(self, folder: str) -> bool:
+        """Whether anything below the folder can match."""
+        inside = f"{folder.rstrip('/')}/".casefold()
+        return any(root.startswith(inside) or inside.startswith(root) for root in map(str.casefold, self._roots))
+
+    def _lies_below(self, folder: str) -> bool:
+        return any(root.startswith(f"{folder.rstrip('/')}/") and os.path.lexists(root[:-1]) for root in self._roots)

@@ -1,0 +1,188 @@
+"""The tools in the home, and a copy of each as the user last approved it."""
+
+import ast
+import difflib
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import home, read_config_text, update_config_text
+from glasshound.core.messages import Json
+from glasshound.core.secrets import MASK
+from glasshound.tools.constructor.inspect_source import Function, Source
+from glasshound.tools.files.diff import unified_diff
+
+FOLDER_NAME = "universal_constructor"
+
+
+def folder() -> Path:
+    return home() / "plugins" / FOLDER_NAME
+
+
+def delete(path: Path) -> None:
+    try:
+        path.unlink()
+        _approved_copy(path).unlink(missing_ok=True)
+    except OSError as error:
+        raise GlasshoundError("core.unwritable", path=path, cause=error.strerror) from error
+
+
+def _approved_copy(path: Path) -> Path:
+    return home() / "approved_tools" / path.relative_to(folder())
+
+
+@dataclass(frozen=True)
+class CustomTool:
+    """A tool at one moment. This text is what is shown, approved and run, whatever becomes of the file."""
+
+    path: Path
+    source: Source
+    meta: Json
+    entry: Function
+
+    @classmethod
+    def of(cls, path: Path, source: Source) -> "CustomTool":
+        if source.meta is None:
+            raise GlasshoundError("constructor.bad_meta", where=str(path))
+        if (entry := source.entry(source.meta["name"])) is None:
+            raise GlasshoundError("constructor.no_function", where=str(path))
+        return cls(path, source, source.meta, entry)
+
+    @property
+    def name(self) -> str:
+        return ".".join([*self.path.parent.relative_to(folder()).parts, self.meta["name"].strip()])
+
+    @property
+    def description(self) -> str:
+        return " ".join(self.meta["description"].split())[:1000]
+
+    @property
+    def signature(self) -> str:
+        return f"{self.name}({ast.unparse(self.entry.args)})"
+
+    @property
+    def enabled(self) -> bool:
+        return str(self.meta.get("enabled", True)).lower() in ("true", "1", "yes", "on")
+
+    @property
+    def approved(self) -> bool:
+        return read_config_text(_approved_copy(self.path)) == self.source.text
+
+    @property
+    def state(self) -> str:
+        """A message's code."""
+        return "constructor." + ("off" if not self.enabled else "approved" if self.approved else "unapproved")
+
+    def unapproved_changes(self) -> str:
+        """Since the last approval, and not since the last save: nobody may have read what was saved."""
+        return self.changes_from(read_config_text(_approved_copy(self.path)))
+
+    def changes_from(self, before: str) -> str:
+        name = str(self.path.relative_to(folder()))
+        return unified_diff(before.encode(), self.source.text.encode(), name if before else "/dev/null", name)
+
+    def approve(self) -> None:
+        update_config_text(_approved_copy(self.path), lambda _: self.source.text)
+
+    def save(self, over: str) -> None:
+        """`over` is what the file is expected to hold."""
+
+        def change(now: str) -> str:
+            if now != over:
+                raise GlasshoundError("calls.changed_meanwhile")
+            return self.source.text
+
+        home().mkdir(mode=0o700, parents=True, exist_ok=True)
+        update_config_text(self.path, change)
+
+
+@dataclass
+class CustomToolStore:
+    tools: dict[str, CustomTool] = field(default_factory=dict)
+    broken: dict[str, GlasshoundError] = field(default_factory=dict)  # by the path from `folder()`
+
+    @classmethod
+    def read(cls) -> "CustomToolStore":
+        shelf = cls()
+        for path in sorted(folder().rglob("[!._]*.[pP][yY]")):
+            try:
+                if not any(part.startswith(".") for part in path.relative_to(folder()).parts):
+                    shelf._add(CustomTool.of(path, Source.parsed(read_config_text(path), path)))
+            except GlasshoundError as error:
+                shelf.broken[str(path.relative_to(folder()))] = error
+        return shelf
+
+    def named(self, name: str) -> CustomTool:
+        if made := self.tools.get(name := name.strip()):
+            return made
+        nearest_first = difflib.get_close_matches(name[:100], self.tools, 20, cutoff=0)
+        raise GlasshoundError("constructor.no_tool", name=name[:100], known=", ".join(nearest_first) or "-")
+
+    def broken_file(self, name: str) -> str | None:
+        """The one that is so named, by its path or as a tool: `text/words.py` or `text.words`."""
+        if name in self.broken:
+            return name
+        names = {file: (file.casefold(), file[:-3].replace("/", ".").casefold()) for file in self.broken}
+        return next((file for file in names if name.casefold() in names[file]), None)
+
+    def _add(self, made: CustomTool) -> None:
+        if (first := self.tools.setdefault(made.name, made)) is not made:
+            raise GlasshoundError("constructor.name_taken", where=str(made.path), name=made.name, path=first.path)
+
+
+# MERGED: A new tool, or a new version of one, made ready to be shown. Nothing is written here.
+
+
+_NAME = re.compile(r"(?=.{1,64}\Z)[^\W\d_][\w-]*(\.[^\W\d_][\w-]*)*")
+
+
+def created(shelf: CustomToolStore, code: str, name: str, description: str | None) -> CustomTool:
+    source = _parsed(code)
+    if not (name := name.strip() or _own_name(source)):
+        raise GlasshoundError("constructor.no_function", where="python_code")
+    if not _NAME.fullmatch(name):
+        raise GlasshoundError("constructor.bad_name", name=name[:100])
+    if source.meta is None:
+        source = _parsed(source.with_meta(_first_meta(source, name.rpartition(".")[2], description)))
+    assert source.meta
+    own = source.meta["name"].strip()
+    if not f".{name}".endswith(f".{own}"):
+        raise GlasshoundError("constructor.other_name", name=name, own=own[:100])
+    path = folder().joinpath(*name.removesuffix(own).split("."), f"{own}.py")
+    if name in shelf.tools:
+        raise GlasshoundError("constructor.exists", name=name)
+    if read_config_text(path):
+        raise GlasshoundError("constructor.file_taken", path=path)
+    return CustomTool.of(path, source)
+
+
+def updated(old: CustomTool, code: str | None, **meta: object) -> CustomTool:
+    """Code with no TOOL_META keeps the old one. `meta` overrides either."""
+    source = _parsed(code) if code else old.source
+    if source.meta is None or meta:
+        source = Source.parsed(source.with_meta({**(source.meta or old.meta), **meta}), "python_code")
+    if (new := CustomTool.of(old.path, source)).name != old.name:
+        raise GlasshoundError("constructor.other_name", name=old.name, own=new.meta["name"][:100])
+    return new
+
+
+def _parsed(code: str) -> Source:
+    """With the line ends that Python sees, so that the diff hides no line."""
+    if MASK in code:
+        raise GlasshoundError("constructor.masked", mask=MASK)
+    return Source.parsed(re.sub(r"\r\n?", "\n", code.lstrip("\ufeff")).rstrip() + "\n", "python_code")
+
+
+def _own_name(source: Source) -> str:
+    if source.meta:
+        return f"{source.meta.get('namespace') or ''}.{source.meta['name'].strip()}".removeprefix(".")
+    return next(iter(source.functions), "")
+
+
+def _first_meta(source: Source, name: str, description: str | None) -> Json:
+    entry = source.entry(name)
+    about = description or (entry and ast.get_docstring(entry)) or name
+    now = datetime.now().isoformat(timespec="seconds")
+    return {"name": name, "description": about, "enabled": True, "version": "1.0.0", "created_at": now}

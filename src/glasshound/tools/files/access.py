@@ -1,0 +1,66 @@
+"""What the file tools have in common: which files they open, and how they know a file again."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader, FileIO
+from pathlib import Path
+from typing import BinaryIO
+
+from glasshound.core.encoding import Encoding, encoding_of
+from glasshound.core.errors import GlasshoundError
+from glasshound.tools.context import ToolContext
+
+MAX_EDIT_BYTES = 10_000_000
+BLOCK_BYTES = 1 << 16
+MAX_KEY_LENGTH = 4000  # text is read this far past a cut, so that a key which the cut would split is still masked
+
+
+def shown(ctx: ToolContext, path: Path) -> str:
+    return str(path.relative_to(ctx.folder) if path.is_relative_to(ctx.folder) else path)
+
+
+def clipped(ctx: ToolContext, line: str, limit: int) -> str:
+    masked = ctx.secrets.mask(line)
+    return masked if len(masked) <= limit else masked[:limit] + ctx.translate("tools.line_cut")
+
+
+@contextmanager
+def opened(path: Path, name: str) -> Iterator[BufferedReader]:
+    """A regular file. Anything else is refused unopened: a pipe would block, and a device may act on being opened."""
+    try:
+        mode = path.stat().st_mode
+        if stat.S_ISDIR(mode):
+            raise GlasshoundError("tools.is_folder", path=name)
+        if not stat.S_ISREG(mode):
+            raise GlasshoundError("tools.special_file", path=name)
+        file: BufferedReader = BufferedReader(FileIO(os.open(path, os.O_RDONLY | os.O_NONBLOCK)), BLOCK_BYTES)
+        with file:
+            yield file
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise GlasshoundError("tools.no_file", path=name) from error
+    except OSError as error:
+        raise GlasshoundError("core.unreadable", path=name, cause=error.strerror) from error
+
+
+def file_encoding(file: BinaryIO) -> Encoding | None:
+    """None for a binary file. One that can be edited is judged whole, so that reading and editing agree."""
+    file.seek(0)
+    if os.fstat(file.fileno()).st_size <= MAX_EDIT_BYTES:
+        return encoding_of(file.read(MAX_EDIT_BYTES))
+    return encoding_of(file.read(MAX_EDIT_BYTES // 10) + file.readline(BLOCK_BYTES))
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def fingerprint(file: BinaryIO) -> str:
+    """By content, since clocks are coarse and a touch changes nothing. A file too big to edit goes by size and time."""
+    status = os.fstat(file.fileno())
+    if status.st_size > MAX_EDIT_BYTES:
+        return f"{status.st_size}@{status.st_mtime_ns}"
+    file.seek(0)
+    return digest(file.read(MAX_EDIT_BYTES))

@@ -1,0 +1,262 @@
+"""Working out what an edit would do, without doing it."""
+
+import ast
+import codecs
+import json
+import os
+import re
+import sys
+import tomllib
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import pyjson5
+from msgspec import Meta, Struct
+
+from glasshound.core.encoding import decode, encoding_of
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import expanded
+from glasshound.core.i18n import LocalizedMessage, well_formed
+from glasshound.core.private_keys import without_private_keys
+from glasshound.core.read_ranges import first_unread_line
+from glasshound.core.secrets import MASK, is_secret_file
+from glasshound.tools.context import ToolContext
+from glasshound.tools.files.access import MAX_EDIT_BYTES, clipped, digest, fingerprint, opened, shown
+from glasshound.tools.files.diff import as_diff, hunks, lines_of
+from glasshound.tools.files.secret_diff import overwrite_hunks, replacement_hunks
+from glasshound.tools.files.text import TextFile, nearest_line, places, rewritten, spliced, with_lf
+from glasshound.tools.output import added_notice
+
+MAX_REPLACEMENTS = 200
+MAX_COUNTED = 10_000
+MAX_DIFF_CHARACTERS = 500_000
+NEAREST_LINES = 30
+_UNDECODED = "\ufffd".encode()
+
+
+class Replacement(Struct, forbid_unknown_fields=True):
+    old_str: str
+    new_str: str
+
+
+Replacements = Annotated[list[Replacement], Meta(min_length=1, max_length=MAX_REPLACEMENTS)]
+
+
+@dataclass(frozen=True)
+class FileEdit:
+    path: Path
+    name: str
+    before: bytes | None  # None where there is no file
+    after: bytes | None
+    diff: str
+    stale: bool = False  # the file is not as the model last saw it
+    known: bool = False  # the model has all the text of `after`
+    secret: bool = False  # the file's text must stay out of the result
+
+
+def writing(ctx: ToolContext, file_path: str, content: str, overwrite: bool = False) -> FileEdit:
+    path, new = ctx.resolve(file_path), _encoded(content)
+    if file_path.endswith("/"):
+        raise GlasshoundError("tools.is_folder", path=file_path)
+    _require_size(new, file_path)
+    if not os.path.lexists(path):
+        return change_of(ctx, file_path, None, new)
+    file = editable(path, file_path)
+    if not overwrite:
+        raise GlasshoundError("tools.exists", path=file_path)
+    if _is_stale(ctx, path, digest(file.content)):
+        raise GlasshoundError("tools.changed", path=file_path)
+    if line := _first_unread_line(ctx, path, file):
+        raise GlasshoundError("tools.unread" if line == 1 else "tools.partly_read", path=file_path, line=line)
+    return change_of(ctx, file_path, file, rewritten(file.utf8, new))
+
+
+def replacing(ctx: ToolContext, file_path: str, replacements: Sequence[Replacement]) -> FileEdit:
+    file = editable(ctx.resolve(file_path), file_path)
+    after, secret = file.utf8, _is_secret(ctx, file_path)
+    for number, replacement in enumerate(replacements, 1):
+        old = with_lf(_encoded(replacement.old_str))
+        where = f"{file_path} ({number}/{len(replacements)})" if len(replacements) > 1 else file_path
+        start = _only_place(ctx, with_lf(after), old, where, secret)
+        after = spliced(after, start, start + len(old), _encoded(replacement.new_str))
+        _require_size(after, file_path)
+    return change_of(ctx, file_path, file, after, replacements)
+
+
+def deleting(ctx: ToolContext, file_path: str) -> FileEdit:
+    named = Path(file_path)
+    link = ctx.resolve(str(named.parent)) / named.name
+    if os.path.islink(link):  # noqa: PTH114 (Path.is_symlink raises for a name that is too long)
+        note = ctx.translate("tools.link_to", target=link.readlink())
+        return FileEdit(link, shown(ctx, link), None, None, _diff(ctx, link, (), deletes=True) + note + "\n")
+    path = ctx.resolve(file_path)
+    with opened(path, file_path) as file:
+        before = file.read(MAX_EDIT_BYTES + 1)
+        if _is_stale(ctx, path, fingerprint(file)):
+            raise GlasshoundError("tools.changed", path=file_path)
+    if len(before) > MAX_EDIT_BYTES or _is_secret(ctx, file_path) or not (encoding := encoding_of(before)):
+        note = ctx.translate("tools.not_shown", size=path.stat().st_size)
+        return FileEdit(path, shown(ctx, path), None, None, _diff(ctx, path, (), deletes=True) + note + "\n")
+    removed = hunks(encoding.as_utf8(before).removeprefix(codecs.BOM_UTF8), b"")
+    return FileEdit(path, shown(ctx, path), before, None, _diff(ctx, path, removed, deletes=True))
+
+
+def editable(path: Path, name: str) -> TextFile:
+    with opened(path, name) as file:
+        content = file.read(MAX_EDIT_BYTES + 1)
+    _require_size(content, name)
+    if not (encoding := encoding_of(content)):
+        raise GlasshoundError("tools.binary", path=name, size=len(content))
+    return TextFile(name, content, encoding, encoding.as_utf8(content))
+
+
+def change_of(
+    ctx: ToolContext, file_path: str, file: TextFile | None, new: bytes, replacements: Sequence[Replacement] = ()
+) -> FileEdit:
+    """`new` is the whole text, in UTF-8. Without `replacements`, the model wrote all of it."""
+    path, secret = ctx.resolve(file_path), _is_secret(ctx, file_path)
+    name, old = shown(ctx, path), file.utf8 if file else b""
+    _refuse_stand_ins(old, new, name)
+    parts = _hunks(old, new, replacements, secret)
+    if file is None:
+        return FileEdit(path, name, None, new, _diff(ctx, path, parts, creates=True), known=True, secret=secret)
+    return FileEdit(
+        path,
+        name,
+        before=file.content,
+        after=file.encoded(new),
+        diff="" if new == old else _diff(ctx, path, parts),
+        stale=_is_stale(ctx, path, digest(file.content)),
+        known=not replacements or _first_unread_line(ctx, path, file) is None,
+        secret=secret,
+    )
+
+
+def _refuse_stand_ins(old: bytes, new: bytes, name: str) -> None:
+    """The model never saw a key, an undecodable byte or the text behind a notice, only what stands for it."""
+    if new.count(MASK.encode()) > old.count(MASK.encode()):
+        raise GlasshoundError("tools.would_lose_key", path=name, mask=MASK)
+    if notice := added_notice(old.decode(errors="replace"), new.decode(errors="replace")):
+        raise GlasshoundError("tools.would_save_notice", path=name, notice=notice)
+    if new.count(_UNDECODED) > old.count(_UNDECODED) and _undecodable(new) < _undecodable(old):
+        raise GlasshoundError("tools.would_lose_bytes", path=name)
+
+
+def _only_place(ctx: ToolContext, content: bytes, old: bytes, where: str, secret: bool) -> int:
+    if not old:
+        raise GlasshoundError("tools.empty_old", where=where)
+    found = list(islice(places(content, old), max(2, min(MAX_COUNTED, 10 * MAX_EDIT_BYTES // len(old)))))
+    if len(found) > 1:
+        lines = ", ".join(str(content.count(b"\n", 0, place) + 1) for place in found[:5])
+        count = f"{len(found)}+" if content.find(old, found[-1] + 1) >= 0 else len(found)
+        raise GlasshoundError("tools.ambiguous", where=where, count=count, lines=lines)
+    if found:
+        return found[0]
+    if MASK.encode() in old or _UNDECODED in old:
+        raise GlasshoundError("tools.stand_in", where=where, mask=MASK)
+    # Reading a secrets file needs approval, and a miss must not be a way round that.
+    line = None if secret else nearest_line(content, old)
+    if line is None:
+        raise GlasshoundError("tools.miss", where=where)
+    first = max(line - 1, 0)
+    last = line + min(old.count(b"\n") + 2, NEAREST_LINES)
+    near = content.removeprefix(codecs.BOM_UTF8).split(b"\n", last)[first:last]
+    text = "\n".join(clipped(ctx, row.decode(errors="replace"), 300) for row in near)
+    raise GlasshoundError("tools.near_miss", where=where, line=first + 1, text=text)
+
+
+def _hunks(old: bytes, new: bytes, replacements: Sequence[Replacement], secret: bool) -> Iterable[bytes]:
+    old, new = old.removeprefix(codecs.BOM_UTF8), new.removeprefix(codecs.BOM_UTF8)
+    if not secret:
+        return hunks(old, new)
+    pairs = [(with_lf(_encoded(one.old_str)), with_lf(_encoded(one.new_str))) for one in replacements]
+    return replacement_hunks(with_lf(old), pairs) if pairs else overwrite_hunks(old, new)
+
+
+def _diff(ctx: ToolContext, path: Path, parts: Iterable[bytes], creates: bool = False, deletes: bool = False) -> str:
+    name = shown(ctx, path).lstrip("/")
+    diff = as_diff(parts, "/dev/null" if creates else f"a/{name}", "/dev/null" if deletes else f"b/{name}")
+    diff = ctx.secrets.mask(without_private_keys(diff))
+    if len(diff) <= MAX_DIFF_CHARACTERS:
+        return diff
+    return f"{diff[:MAX_DIFF_CHARACTERS]}\n{ctx.translate('tools.diff_cut', count=len(diff) - MAX_DIFF_CHARACTERS)}\n"
+
+
+def _is_secret(ctx: ToolContext, file_path: str) -> bool:
+    """Whether the model may not simply read it. `.env` is often a link, so both names count."""
+    return any(is_secret_file(name, ctx.folder) for name in (ctx.resolve(file_path), ctx.folder / expanded(file_path)))
+
+
+def _first_unread_line(ctx: ToolContext, path: Path, file: TextFile) -> int | None:
+    lines = len(lines_of(file.utf8.removeprefix(codecs.BOM_UTF8)))
+    return first_unread_line(ctx.seen, path, digest(file.content), lines)
+
+
+def _is_stale(ctx: ToolContext, path: Path, present: str) -> bool:
+    return ctx.seen.get(str(path), present) != present
+
+
+def _require_size(content: bytes, name: str) -> None:
+    if len(content) > MAX_EDIT_BYTES:
+        raise GlasshoundError("tools.too_big", path=name, limit=MAX_EDIT_BYTES)
+
+
+def _undecodable(content: bytes) -> int:
+    return len(content) - len(content.decode(errors="ignore").encode())
+
+
+def _encoded(text: str) -> bytes:
+    return well_formed(text).encode()
+
+
+# MERGED: Syntax errors that an edit leaves, in the formats that can be checked without running anything.
+
+
+MAX_CHECKED_BYTES = 500_000
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"?|(/[/*])')
+
+
+def syntax_error(change: FileEdit) -> LocalizedMessage | None:
+    problem = _problem(change)
+    return (
+        LocalizedMessage("tools.secret_syntax_error") if problem and change.secret else problem
+    )  # a parser quotes the file
+
+
+def _problem(change: FileEdit) -> LocalizedMessage | None:
+    if not change.after or len(change.after) > MAX_CHECKED_BYTES:
+        return None
+    suffix, text = change.path.suffix.lower(), decode(change.after) or ""
+    try:
+        if suffix in (".py", ".pyi"):
+            with warnings.catch_warnings(action="ignore"):
+                ast.parse(change.after)
+        elif suffix == ".toml":
+            tomllib.loads(text)
+        elif suffix in (".jsonc", ".json5") or (suffix == ".json" and _is_loose_json(change, text)):
+            pyjson5.decode(text)
+        elif suffix == ".json":
+            json.loads(text)
+    except SyntaxError as error:
+        version = f"{sys.version_info.major}.{sys.version_info.minor}"
+        return LocalizedMessage(
+            "tools.python_error", {"version": version, "line": error.lineno or 1, "cause": error.msg}
+        )
+    except pyjson5.Json5Exception as error:
+        return LocalizedMessage("tools.syntax_error", {"cause": str(error.message)})
+    except ValueError as error:
+        return LocalizedMessage("tools.syntax_error", {"cause": str(error)})
+    except (RecursionError, MemoryError):  # nested too deeply for the parser, which says nothing about the syntax
+        return None
+    return None
+
+
+def _is_loose_json(change: FileEdit, text: str) -> bool:
+    """Whether comments and trailing commas are at home here. In package.json a trailing comma is a real error."""
+    if change.path.name.startswith(("tsconfig", "jsconfig")) or change.path.parent.name == ".vscode":
+        return True
+    return any(_STRING_OR_COMMENT.findall(text))

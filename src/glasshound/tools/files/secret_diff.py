@@ -1,0 +1,45 @@
+"""Diffs of a secrets file. They are journalled, so they hold only what the model wrote and the names of settings."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from glasshound.tools.files.diff import hunk, lines_of, same_lines
+
+_HIDDEN = "[…]".encode()
+# A value must follow, or the last line of a base64 block would pass for a name.
+_NAME = rb"""[ \t]*(?:export +)?["']?[A-Za-z_][\w.-]{0,63}["']?[ \t]*(?:=|(?<=["']):|:(?= ))[ \t]*(?=[^=\s])"""
+
+
+def replacement_hunks(content: bytes, replacements: Sequence[tuple[bytes, bytes]]) -> Iterator[bytes]:
+    """The text that the model quoted and the text that replaces it. The rest of their lines is hidden."""
+    for old, new in replacements:
+        before, found, after = content.partition(old)
+        if not found:  # pi also takes text that nearly matches
+            before = after = b""
+        row, start = before.count(b"\n"), before.rpartition(b"\n")[2]
+        end = b"" if old.endswith(b"\n") else after.partition(b"\n")[0]
+        head, tail = _hidden(start, line=start + old + end), _HIDDEN if end.strip() else b""
+        yield hunk(row, _ended(head + old + tail), row, _ended(head + new + tail))
+        content = content.replace(old, new, 1)
+
+
+def overwrite_hunks(before: bytes, after: bytes) -> Iterator[bytes]:
+    """The lines that the model adds, and the names on the lines that go."""
+    old, new = lines_of(before), lines_of(after)
+    old_row = new_row = 0
+    for same in same_lines(old, new):
+        removed = b"".join(_hidden(line.rstrip(), line) + b"\n" for line in old[old_row : same.a])
+        added = b"".join(new[new_row : same.b])
+        if removed or added:
+            yield hunk(old_row, lines_of(removed), new_row, _ended(added))
+        old_row, new_row = same.a + same.size, same.b + same.size
+
+
+def _hidden(start: bytes, line: bytes) -> bytes:
+    """The start of a line, with all but the setting's name hidden."""
+    name = start[: found.end()] if (found := re.match(_NAME, line)) else b""
+    return name + (_HIDDEN if start[len(name) :].strip() else b"")
+
+
+def _ended(text: bytes) -> list[bytes]:
+    return [line.removesuffix(b"\n") + b"\n" for line in lines_of(text)]

@@ -1,0 +1,148 @@
+"""Finding text in a file's bytes and replacing it. A model writes LF; the file keeps the endings that it has."""
+
+from codecs import BOM_UTF8
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec import Struct
+
+from glasshound.core.encoding import UTF8, Encoding
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import line_ending
+from glasshound.tools.files.diff import lines_of, same_lines
+
+_CLUES = 32  # of each size
+_HITS_PER_CLUE = 50
+
+
+def with_lf(content: bytes) -> bytes:
+    return content.replace(b"\r\n", b"\n")
+
+
+def places(content: bytes, wanted: bytes) -> Iterator[int]:
+    """Overlapping ones too."""
+    place = -1
+    while (place := content.find(wanted, place + 1)) >= 0:
+        yield place
+
+
+def spliced(content: bytes, start: int, end: int, new: bytes) -> bytes:
+    """`start` and `end` are places in `with_lf(content)`."""
+    if b"\r\n" not in content:
+        return content[:start] + new + content[end:]
+    start, end = _true_place(content, start), _true_place(content, end)
+    # The lines that the span touches set the style, or else the line before them.
+    stop = content.find(b"\n", max(start, end - 1)) + 1 or len(content)
+    around = content[start:stop] if b"\n" in content[start:stop] else content[:start].rpartition(b"\n")[0][-1:] + b"\n"
+    return content[:start] + restyled(new, content[start:end], line_ending(around)) + content[end:]
+
+
+def rewritten(content: bytes, new: bytes) -> bytes:
+    """`new` in place of a file's whole content, whose BOM and line endings it takes."""
+    bom = BOM_UTF8 if content.startswith(BOM_UTF8) else b""
+    return bom + restyled(new.removeprefix(bom), content.removeprefix(bom), line_ending(content))
+
+
+def restyled(new: bytes, old: bytes, ending: bytes) -> bytes:
+    """`new`, where a kept or changed line ends as it did in `old`, and an added line ends in `ending`."""
+    if b"\r\n" not in old and ending == b"\n":
+        return new
+    old_lines, new_lines = lines_of(old), lines_of(new)
+    lines: list[bytes] = []
+    used = 0
+    for a, b, size in same_lines(lines_of(with_lf(old)), new_lines):
+        replaced = iter(old_lines[used:a])
+        lines += [_ended_like(next(replaced, b""), line, ending) for line in new_lines[len(lines) : b]]
+        lines += old_lines[a : a + size]
+        used = a + size
+    return b"".join(lines)
+
+
+def nearest_line(content: bytes, wanted: bytes) -> int | None:
+    """Where text most like `wanted` starts, from 0. Short pieces of it vote, and rare pieces count for more."""
+    hits: list[tuple[int, int, float]] = []
+    for clue, row in _clues(wanted):
+        found = list(islice(places(content, clue), _HITS_PER_CLUE))
+        hits += [(place, row, len(clue) / len(found)) for place in found]
+    votes: dict[int, float] = defaultdict(float)
+    line = counted = 0
+    for place, row, weight in sorted(hits):
+        line, counted = line + content.count(b"\n", counted, place), place
+        votes[max(line - row, 0)] += weight
+    return max(votes, key=votes.__getitem__, default=None)
+
+
+def _ended_like(old: bytes, line: bytes, ending: bytes) -> bytes:
+    if line.endswith(b"\r\n") or not line.endswith(b"\n"):
+        return line
+    return line[:-1] + (line_ending(old) if old.endswith(b"\n") else ending)
+
+
+def _clues(wanted: bytes) -> Iterator[tuple[bytes, int]]:
+    lines = [line.strip() for line in wanted[:10_000].split(b"\n")]
+    for size in (16, 4):
+        pieces = [
+            (line[start : start + size], row)
+            for row, line in enumerate(lines)
+            if line
+            for start in range(max(len(line) - size, 0) + 1)
+        ]
+        yield from pieces[:: len(pieces) // _CLUES + 1]
+
+
+def _true_place(content: bytes, place: int) -> int:
+    plain = with_lf(content)
+    row, column = plain.count(b"\n", 0, place), place - plain.rfind(b"\n", 0, place) - 1
+    return len(content) - len(content.split(b"\n", row)[-1]) + column
+
+
+# MERGED: Edits are worked out in UTF-8. This puts the result back into the file's own encoding, or says why it cannot.
+
+
+class TextFile(Struct, frozen=True):
+    name: str
+    content: bytes
+    encoding: Encoding
+    utf8: bytes
+
+    def encoded(self, new: bytes) -> bytes:
+        """`new` is UTF-8. Every byte that the edit leaves alone stays as it is."""
+        if new == self.utf8:
+            return self.content
+        if self.encoding != UTF8:
+            self._check_added(set(new.decode(errors="ignore")) - set(self.utf8.decode(errors="ignore")))
+        if self.encoding.codec == UTF8.codec:
+            return new
+        if self._encode(self.utf8) == self.content:
+            return self._encode(new)
+        return self._encode_changed_lines(new)
+
+    def _check_added(self, characters: set[str]) -> None:
+        codec, rivals = self.encoding
+        for character in sorted(character for character in characters if not character.isascii()):
+            written = character.encode(codec, "ignore")
+            about = {"path": self.name, "name": self.encoding.name, "character": character}
+            if any(character.encode(rival, "ignore") != written for rival in rivals):
+                raise GlasshoundError("tools.unsure_encoding", rivals=self.encoding.rival_names, **about)
+            if written.decode(codec) != character:
+                raise GlasshoundError("tools.not_in_encoding", codec=codec, **about)
+
+    def _encode_changed_lines(self, new: bytes) -> bytes:
+        """For a file with bad bytes, or with a character that has two codes, as some do in Big5 and Shift-JIS."""
+        if self.encoding.codec.startswith("utf-"):  # in UTF-16 and UTF-32 the byte of LF does not mark a line
+            raise GlasshoundError("tools.damaged", path=self.name, name=self.encoding.name)
+        saved, old_lines, new_lines = lines_of(self.content), lines_of(self.utf8), lines_of(new)
+        lines: list[bytes] = []
+        used = 0
+        for same in same_lines(old_lines, new_lines):
+            written = new_lines[len(lines) : same.b]
+            for row in range(used, same.a) if written else ():
+                if self._encode(old_lines[row]) != saved[row]:
+                    raise GlasshoundError("tools.no_round_trip", path=self.name, name=self.encoding.name, line=row + 1)
+            used = same.a + same.size
+            lines += [*map(self._encode, written), *saved[same.a : used]]
+        return b"".join(lines)
+
+    def _encode(self, utf8: bytes) -> bytes:
+        return utf8.decode().encode(self.encoding.codec, "replace")

@@ -1,0 +1,114 @@
+"""`run_python`: code in a sandbox, with the session's attachments, and its charts for the user."""
+
+import re
+import time
+from importlib.util import find_spec
+from pathlib import Path
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.settings import Settings
+from glasshound.tools.base import Observation, tool
+from glasshound.tools.context import ToolContext
+from glasshound.tools.output import Cleaner, Excerpt, Throttle
+from glasshound.tools.sandbox.data import DATA, data_folder, keep_as_new
+from glasshound.tools.sandbox.policy import Mount, SandboxPolicy
+from glasshound.tools.sandbox.run import Confined, find_engine, ready_engine, source_of
+
+LIBRARIES = ("numpy", "pandas", "openpyxl", "tabulate", "matplotlib")
+MEGABYTES, PROCESSES, SCRATCH_MEGABYTES = 512, 64, 64
+MAX_CODE_BYTES = 100_000
+MAX_OUTPUT_BYTES = 1_000_000
+_CHARTS = "/tmp/.charts"
+_SUFFIXES = {b"\x89PNG\r\n\x1a\n": ".png", b"\xff\xd8\xff": ".jpg"}
+_ENVIRONMENT = {
+    "HOME": "/tmp",
+    "LANG": "C.UTF-8",
+    "COLUMNS": "500",  # at the usual 80, pandas prints a table without its middle columns
+    "MPLBACKEND": "agg",
+    "MPL_IGNORE_SYSTEM_FONTS": "1",  # no cache outlives a call, and reading every font takes seconds
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PYTHONUNBUFFERED"), "1"),
+}
+_MISSING_LIBRARY = re.compile(rf"(?m)^(?:ModuleNotFound|Import)Error: .*\b({'|'.join(LIBRARIES)})['`]")
+
+
+@tool("none")
+async def run_python(ctx: ToolContext, code: str) -> Observation:
+    """Run Python with pandas and matplotlib, without the project or network.
+    Attachments are in /data. The user sees the charts."""
+    if len(code.encode(errors="replace")) > MAX_CODE_BYTES:
+        raise GlasshoundError("sandbox.long_code", limit=MAX_CODE_BYTES)
+    engine, output = await ready_engine(ctx), _Output(ctx)
+    program = [engine.python, "-S", "-c", source_of("runner"), _CHARTS, code.removeprefix("\ufeff")]
+    try:
+        process = Confined(ctx, engine, _plan(ctx), program, output.receive)
+    except (OSError, ValueError) as error:
+        raise GlasshoundError("tools.cannot_start", cause=error) from error
+    deadline, status = time.monotonic() + ctx.settings.python_timeout, None
+    try:
+        while status is None and not output.flooded and time.monotonic() < deadline:
+            status = await process.wait(0.05)
+    finally:
+        await process.stop()
+        text = output.finish()
+    if output.flooded:
+        ending = ctx.translate("sandbox.flood", limit=MAX_OUTPUT_BYTES)
+    elif status is None:
+        ending = ctx.translate("sandbox.timed_out", seconds=ctx.settings.python_timeout)
+    else:
+        ending = process.complaint() or (ctx.translate("tools.exited", status=status) if status else "")
+    notes = [ending]
+    if status and (missing := _MISSING_LIBRARY.search(text)):
+        notes.append(ctx.translate("sandbox.no_library", name=missing[1]))
+    if images := _kept_charts(ctx, process.report.charts):
+        notes.append(ctx.translate("sandbox.charts", count=len(images)))
+    if left_out := process.report.left_out + len(process.report.charts) - len(images):
+        notes.append(ctx.translate("sandbox.charts_left_out", count=left_out))
+    return Observation("\n".join(filter(None, [text, *notes])), ok=not ending, images=images)
+
+
+def can_draw(settings: Settings) -> bool:
+    try:
+        return not find_engine(settings).own_system or all(map(find_spec, LIBRARIES))
+    except GlasshoundError:
+        return False
+
+
+def _plan(ctx: ToolContext) -> SandboxPolicy:
+    return SandboxPolicy(
+        *(ctx.settings.sandbox_megabytes or MEGABYTES, PROCESSES, SCRATCH_MEGABYTES),
+        mounts=[Mount(data_folder(ctx), DATA)],
+        environment=_ENVIRONMENT,
+        charts=_CHARTS,
+    )
+
+
+class _Output:
+    def __init__(self, ctx: ToolContext) -> None:
+        self._cleaner, self._kept, self._live = Cleaner(ctx.secrets), Excerpt(ctx), Throttle(ctx.show_output)
+        self._room = MAX_OUTPUT_BYTES
+
+    @property
+    def flooded(self) -> bool:
+        return self._room < 0
+
+    def receive(self, chunk: bytes) -> None:
+        if not self.flooded:
+            self._room -= len(chunk)
+            self._kept.add(text := self._cleaner.feed(chunk))
+            self._live.add(text)
+
+    def finish(self) -> str:
+        if not self.flooded:  # or what is held back may be the first half of a key
+            self._kept.add(self._cleaner.feed(b"", final=True))
+        self._live.flush()
+        return str(self._kept).rstrip("\n")
+
+
+def _kept_charts(ctx: ToolContext, charts: list[tuple[str, bytes]]) -> tuple[str, ...]:
+    """The code chose these names and bytes, so neither is taken on trust."""
+    paths = []
+    for name, picture in charts:
+        if suffix := next((suffix for start, suffix in _SUFFIXES.items() if picture.startswith(start)), None):
+            stem = re.sub(r"[^\w-]+", "_", Path(name.partition("-")[2]).stem)[:50] or "chart"
+            paths.append(str(keep_as_new(ctx.spill / "charts", stem + suffix, picture)))
+    return tuple(paths)

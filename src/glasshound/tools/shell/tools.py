@@ -1,0 +1,148 @@
+"""Running commands, in the foreground and as background jobs."""
+
+import asyncio
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.tools.base import Observation, tool
+from glasshound.tools.context import ToolContext
+from glasshound.tools.output import Cleaner, Excerpt, Throttle
+from glasshound.tools.sandbox.policy import Engine, plan_for, secrets_to_hide
+from glasshound.tools.sandbox.run import Confined, ready_engine
+from glasshound.tools.shell.process import Process
+
+MAX_COMMAND_BYTES = 100_000
+_FIRST_LOOK_SECONDS = 0.2  # long enough for a job that cannot start to say so
+_ANY_SHELL = ("/bin/sh", "-c", 'exec "$(command -v bash || echo /bin/sh)" -c -- "$0"')
+
+
+class BackgroundJob:
+    """A command and its unread output. Whatever it leaves running is ended when the session closes."""
+
+    def __init__(
+        self,
+        ctx: ToolContext,
+        command: str,
+        cwd: str | None,
+        show: Callable[[str], None] | None,
+        engine: Engine | None = None,
+        hidden: Collection[Path] = (),
+    ):
+        self._ctx, self._show = ctx, show
+        self._cleaner, self._unread = Cleaner(ctx.secrets), Excerpt(ctx)
+        if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+            raise GlasshoundError("tools.long_command", limit=MAX_COMMAND_BYTES)
+        try:
+            folder = ctx.resolve(cwd or ".")
+            if not folder.is_dir():
+                raise GlasshoundError("tools.no_folder", path=cwd or ctx.folder)
+            if engine:
+                self.process: Process = self._confined(engine, command, folder, hidden)
+            else:
+                self.process = Process(command, folder, ctx.secrets.safe_environment(), self._receive)
+        except (OSError, ValueError) as error:
+            raise GlasshoundError("tools.cannot_start", cause=error) from error
+        ctx.closing.push_async_callback(self.process.stop)
+
+    @classmethod
+    async def start(
+        cls, ctx: ToolContext, command: str, cwd: str | None, show: Callable[[str], None] | None
+    ) -> "BackgroundJob":
+        if not ctx.settings.sandbox:
+            return cls(ctx, command, cwd, show)
+        engine = await ready_engine(ctx)
+        return cls(ctx, command, cwd, show, engine, await asyncio.to_thread(secrets_to_hide, ctx))
+
+    def observation(self, ending: str, ok: bool = True) -> Observation:
+        """The model is not told of the sandbox until it may be why a command failed."""
+        notes = [self.read()]
+        if isinstance(self.process, Confined) and not ok:
+            hints = ["sandbox.confined", *([] if self._ctx.settings.sandbox_network else ["sandbox.offline"])]
+            notes += [complaint] if (complaint := self.process.complaint()) else map(self._ctx.translate, hints)
+        return Observation("\n".join(filter(None, [*notes, ending])), ok)
+
+    def read(self) -> str:
+        """The output since the last read."""
+        if self.process.status is not None:
+            self._receive(b"", final=True)
+        unread, self._unread = self._unread, Excerpt(self._ctx)
+        return str(unread).rstrip("\n")
+
+    def _confined(self, engine: Engine, command: str, folder: Path, hidden: Collection[Path]) -> Confined:
+        with ExitStack() as held:
+            plan = plan_for(self._ctx, folder, held, engine.own_system, hidden)
+            return Confined(self._ctx, engine, plan, [*_ANY_SHELL, command], self._receive, held.pop_all())
+
+    def _receive(self, chunk: bytes, final: bool = False) -> None:
+        text = self._cleaner.feed(chunk, final)
+        self._unread.add(text)
+        if self._show and text:
+            self._show(text)
+
+
+async def run_command(
+    ctx: ToolContext,
+    command: str,
+    cwd: str | None = None,
+    timeout: float | None = None,
+    show: Callable[[str], None] | None = None,
+) -> Observation:
+    """Run a command to its end. `show` gets all of its output as it comes, cleaned and masked but not throttled."""
+    job, status = await BackgroundJob.start(ctx, command, cwd, show), None
+    try:
+        status = await job.process.wait(timeout)
+    finally:
+        if status is None:
+            await job.process.stop()
+        job.process.receive = lambda chunk: None  # what it left running may write on, with nobody to read
+    ending = (
+        ctx.translate("tools.timed_out", seconds=timeout)
+        if status is None
+        else ctx.translate("tools.exited", status=status)
+    )
+    return replace(job.observation(ending, ok=status == 0), status=status)
+
+
+@tool("command", subject="command", aliases=("shell", "run_shell_command"))
+async def agent_run_shell_command(
+    ctx: ToolContext,
+    command: str,
+    cwd: str | None = None,
+    timeout: Annotated[int, Meta(ge=1), "Seconds"] = 60,
+    background: Annotated[bool, "Start a job with no timeout"] = False,
+) -> Observation:
+    """Run a shell command. It gets no input."""
+    if background:
+        job = await BackgroundJob.start(ctx, command, cwd, None)
+        ctx.jobs[number := max(ctx.jobs, default=0) + 1] = job
+        return await _look_at(ctx, number, _FIRST_LOOK_SECONDS)
+    live = Throttle(ctx.show_output)
+    try:
+        return await run_command(ctx, command, cwd, timeout, live.add)
+    finally:
+        live.flush()
+
+
+@tool("none")
+async def shell_job(ctx: ToolContext, job: int, action: Literal["read", "stop"] = "read") -> Observation:
+    """Read or stop a background job."""
+    if job not in ctx.jobs:
+        raise GlasshoundError("tools.no_job", job=job, jobs=list(ctx.jobs))
+    if action == "read":
+        return await _look_at(ctx, job, 0)
+    stopping: BackgroundJob = ctx.jobs[job]
+    await stopping.process.stop()
+    return stopping.observation(ctx.translate("tools.job_stopped", job=job))
+
+
+async def _look_at(ctx: ToolContext, number: int, seconds: float) -> Observation:
+    job: BackgroundJob = ctx.jobs[number]
+    status = await job.process.wait(seconds)
+    ending = ctx.translate("tools.job_running" if status is None else "tools.job_ended", job=number, status=status)
+    return job.observation(ending, ok=not status)

@@ -1,0 +1,134 @@
+"""Wikipedia's Action API, used as its etiquette asks: named, one request at a time, and waiting when told to."""
+
+import asyncio
+import math
+import time
+from collections import defaultdict
+from email.utils import mktime_tz, parsedate_tz
+from weakref import WeakKeyDictionary
+
+import httpx2
+import msgspec
+from msgspec import Struct, field
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.tools.context import ToolContext
+from glasshound.tools.output import cleaned
+from glasshound.tools.web.download import Download, checked, download
+from glasshound.tools.web.fetch import stretch
+
+HITS = 5
+ARTICLE_CHARACTERS = 6000
+ATTEMPTS = 3
+USUAL_WAIT, LONGEST_WAIT = 5, 20  # seconds
+_VARIANT = "zh-tw"
+_COMMON = {
+    "action": "query",
+    "format": "json",
+    "formatversion": "2",
+    "maxlag": "5",
+    "redirects": "1",
+    "prop": "extracts|info|pageprops",
+    "explaintext": "1",
+    "inprop": "url|varianttitles",
+    "ppprop": "disambiguation",
+}
+
+# For the whole process, since sub-agents and the page's sessions ask side by side.
+_queues: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
+_not_before: defaultdict[str, float] = defaultdict(float)  # by the setting's address, on the monotonic clock
+
+
+class Page(Struct):
+    title: str = ""
+    index: int = 0  # its rank in a search
+    extract: str | None = None  # absent for a title that is missing, invalid or special
+    fullurl: str = ""
+    varianttitles: dict[str, str] = {}
+    pageprops: dict[str, object] = {}
+
+    @property
+    def name(self) -> str:
+        """A Chinese title is stored in whichever script its author used."""
+        return self.varianttitles.get(_VARIANT, self.title)
+
+
+class Query(Struct):
+    pages: list[Page] = []
+    redirects: list[dict[str, object]] = []
+
+
+class Failure(Struct):
+    code: str
+    info: str = ""
+
+
+class Reply(Struct):
+    query: Query = field(default_factory=Query)  # absent where a search finds nothing
+    error: Failure | None = None
+
+
+def address(ctx: ToolContext, lang: str) -> httpx2.URL:
+    try:
+        return checked(ctx.settings.wikipedia_url.replace("{lang}", lang))
+    except GlasshoundError as error:
+        raise GlasshoundError(error.code, where="wikipedia_url", **error.data) from error
+
+
+async def search(ctx: ToolContext, query: str, lang: str) -> str:
+    # As a generator, because the snippets of a plain search come in mixed scripts.
+    asked = {"generator": "search", "gsrsearch": query, "gsrlimit": str(HITS), "exintro": "1", "exchars": "200"}
+    pages = sorted((await _ask(ctx, lang, asked)).pages, key=lambda page: page.index)
+    lines = [f"- {page.name}: {' '.join((page.extract or '').split())[:300]}" for page in pages[:HITS]]
+    return cleaned(ctx.secrets, "\n".join(lines)) or ctx.translate("lookup.no_hits", query=query)
+
+
+async def read(ctx: ToolContext, title: str, lang: str, start: int) -> str:
+    several = "|" in title or "\x1f" in title  # either would make a list of titles
+    found = Query() if several else await _ask(ctx, lang, {"titles": title.strip(), "converttitles": "1"})
+    if not found.pages or (page := found.pages[0]).extract is None:
+        raise GlasshoundError("lookup.no_article", title=title)
+    notes = [ctx.translate("lookup.redirected", title=title)] if found.redirects else []
+    notes += [ctx.translate("lookup.ambiguous")] if "disambiguation" in page.pageprops else []
+    heading = cleaned(ctx.secrets, "\n".join([page.name, page.fullurl, *notes]))
+    return f"{heading}\n\n{stretch(ctx, page.extract, start, ARTICLE_CHARACTERS)}"
+
+
+async def _ask(ctx: ToolContext, lang: str, asked: dict[str, str]) -> Query:
+    url = address(ctx, lang).copy_merge_params({**_COMMON, **asked, **({"variant": _VARIANT} if lang == "zh" else {})})
+    site = ctx.settings.wikipedia_url
+    async with _queues.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+        for attempt in range(ATTEMPTS):
+            if (wait := _not_before[site] - time.monotonic()) > LONGEST_WAIT:
+                break
+            await asyncio.sleep(wait)
+            answer = await download(ctx, url, "application/json")
+            if (reply := _reply(answer)) is not None:
+                return reply
+            _not_before[site] = time.monotonic() + _wait_asked(answer.response, USUAL_WAIT * 2**attempt)
+    raise GlasshoundError("lookup.busy", seconds=max(math.ceil(_not_before[site] - time.monotonic()), 1))
+
+
+def _reply(answer: Download) -> Query | None:
+    """None where the server asks for a pause. It reports lag, like most errors, with status 200."""
+    response = answer.response
+    place = str(response.url.copy_with(query=None))
+    if response.status_code in (429, 503):
+        return None
+    if not response.is_success:
+        raise GlasshoundError("lookup.status", url=place, status=response.status_code)
+    try:
+        reply = msgspec.json.decode(answer.body or b"", type=Reply)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise GlasshoundError("lookup.not_the_api", url=place) from error
+    if reply.error and reply.error.code not in ("maxlag", "ratelimited"):
+        raise GlasshoundError("lookup.api_error", cause=f"{reply.error.info} ({reply.error.code})"[:500])
+    return None if reply.error else reply.query
+
+
+def _wait_asked(response: httpx2.Response, otherwise: float) -> float:
+    asked = response.headers.get("retry-after", "").strip()
+    try:
+        return mktime_tz(date) - time.time() if (date := parsedate_tz(asked)) else float(int(asked))
+    except (ValueError, OverflowError):
+        return otherwise

@@ -1,0 +1,309 @@
+"""One session in an editor. It is also the front end of the slash commands that make sense there."""
+
+import asyncio
+import secrets
+from collections.abc import Coroutine, Sequence
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, cast
+
+import acp
+from acp import schema
+
+from glasshound.core import events
+from glasshound.core.commands import Answer, Decide, Stop
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import translate
+from glasshound.core.settings import choices_for
+from glasshound.engine.session import Session
+from glasshound.ui.acp.prompts import Block, read_prompt
+from glasshound.ui.acp.updates import Update, UpdateMapper, as_content, changes, fenced, media_block, said, text_block
+from glasshound.ui.cli.tables import aligned
+from glasshound.ui.commands import custom, registry
+from glasshound.ui.commands.frontend import Choice, Frontend
+from glasshound.ui.render.events import printable, unpadded
+
+# These need no more of a front end than text and a choice.
+COMMANDS = (
+    *("plan", "init", "compact", "undo", "redo", "rewind", "show", "tools", "cost", "context"),
+    *("explain", "diff", "why", "replay", "export", "save", "trust"),
+)
+_STOP_REASONS: dict[events.StopReason, schema.StopReason] = {
+    "user_stopped": "cancelled",
+    "max_new_tokens": "max_tokens",
+    "max_steps": "max_turn_requests",
+    "budget": "max_turn_requests",
+    "stuck": "max_turn_requests",
+}
+
+
+class AcpSession:
+    def __init__(self, session: Session, editor: acp.Client, id: str) -> None:
+        self.session, self._editor, self._id = session, editor, id
+        self._teller = UpdateMapper(session.folder, session.settings.lang)
+        self._outbox: asyncio.Queue[Update] = asyncio.Queue()
+        self._sending = asyncio.create_task(self._send_updates())
+        self._asking: set[asyncio.Task[None]] = set()
+        self._work: asyncio.Task[schema.StopReason] | None = None
+        self._cancelled = False
+        self._answering = asyncio.Lock()
+        self._prompt: tuple[str, bool] | None = None
+        self._error: events.Error | None = None
+        session.recorder.listeners.append(self._hear)
+        # After the answer that tells the editor of this session.
+        asyncio.get_running_loop().call_later(0.1, self._offer_commands)
+
+    async def close(self) -> None:
+        self.cancel()
+        await asyncio.gather(*filter(None, [self._work]), return_exceptions=True)
+        await self.session.close()
+        self._sending.cancel()
+
+    # Prompts
+
+    async def prompt(self, blocks: Sequence[Block]) -> schema.StopReason:
+        """An editor may send the next prompt straight after a cancel, while the turn is still ending."""
+        if self._work and not self._cancelled:
+            raise GlasshoundError("turn.busy")
+        async with self._answering:
+            self._work = work = asyncio.create_task(self._obey(blocks))
+            self._cancelled = False
+            try:
+                await asyncio.wait([work])
+                cancelled = self._cancelled or work.cancelled()
+            finally:
+                self.cancel()  # where the request itself was cancelled
+                await asyncio.wait([work])
+                self._work = None
+            await self._outbox.join()
+        if cancelled and not work.cancelled():
+            work.exception()  # the protocol wants `cancelled` even where stopping made something fail
+        return "cancelled" if cancelled else work.result()
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        for task in self._asking:
+            task.cancel()
+        if self.session.turn:
+            self.session.send(Stop())
+        elif self._work:
+            self._work.cancel()
+
+    async def retell(self) -> None:
+        """The conversation so far, without the turns that were rewound."""
+        recorder, rewound = self.session.recorder, self.session.recorder.conversation.rewound
+        for event in recorder.journal.packed_events(recorder.session, skip=(*events.STREAMED, events.Request)):
+            if event.turn in rewound:
+                continue
+            if isinstance(event, events.RunStart | events.Steering):
+                text = event.prompt if isinstance(event, events.RunStart) else event.text
+                media = event.media if isinstance(event, events.RunStart) else ()
+                for block in (text_block(text), *(media_block(one, recorder.journal) for one in media)):
+                    # Without an id, prompts that got no answer would be drawn as one.
+                    self._outbox.put_nowait(schema.UserMessageChunk(content=block, message_id=str(event.seq)))
+            self._tell(event)
+        await self._outbox.join()
+
+    async def _obey(self, blocks: Sequence[Block]) -> schema.StopReason:
+        with TemporaryDirectory(prefix="glasshound-acp-") as scratch:
+            given = read_prompt(blocks, self.session.workspace, Path(scratch))
+            self._prompt, self._error = (given.text, False), None
+            if command := registry.parse(given.text, self.session):
+                if (known := registry.BY_NAME.get(command[0])) and known.name not in COMMANDS:
+                    raise GlasshoundError("acp.not_here", name=known.name)
+                self._prompt = None
+                await registry.run(cast(Frontend, self), *command)
+                if command[0] == "trust":  # the project's own commands, agents and settings come with it
+                    self._offer_commands()
+                    self._outbox.put_nowait(schema.ConfigOptionUpdate(config_options=self.options))
+            if not self._prompt:
+                return "end_turn"
+            self.session.enclosed[:] = given.enclosed
+            end = await self.session.run(self._prompt[0], given.files, self._prompt[1])
+        if self._error:
+            raise GlasshoundError(self._error.code, **self._error.data)
+        return _STOP_REASONS.get(end.stop_reason, "end_turn")
+
+    # What the editor is told
+
+    def _hear(self, event: events.Event) -> None:
+        match event:
+            case events.Error() if self.session.turn:
+                self._error = event
+            case events.ApprovalRequest():
+                self._start_asking(self._approve(event), event.call_id)
+            case events.Question():
+                self._start_asking(self._answer(event), event.call_id)
+            case events.Approval() | events.ToolResult() if self._asking:  # it was settled elsewhere, as on the page
+                for task in self._asking:
+                    if task.get_name() == event.call_id:
+                        task.cancel()
+                self._tell(event)
+            case events.ModeChanged(mode=mode):  # the page can change it too
+                self._outbox.put_nowait(schema.CurrentModeUpdate(current_mode_id=mode))
+                self._outbox.put_nowait(schema.ConfigOptionUpdate(config_options=self.options))
+            case events.ModelEnd(usage=events.Usage() as usage) if self.session.turn:
+                spend, window = self.session.recorder.spend, self.session.turn.requests.window
+                cost = None if spend.unpriced else schema.Cost(amount=spend.cost, currency="USD")
+                used = usage.input_tokens + usage.output_tokens
+                self._outbox.put_nowait(schema.UsageUpdate(used=used, size=window, cost=cost))
+            case _:
+                self._tell(event)
+
+    def _tell(self, event: events.Event) -> None:
+        for update in self._teller.updates(event):
+            self._outbox.put_nowait(update)
+
+    async def _send_updates(self) -> None:
+        while update := await self._outbox.get():
+            with suppress(ConnectionError):  # the editor has gone, and the session is about to close
+                await self._editor.session_update(self._id, update)
+            self._outbox.task_done()
+
+    def _offer_commands(self) -> None:
+        ours = [registry.BY_NAME[name] for name in COMMANDS]
+        listed = [(one.name, self.translate(one.description), one.arguments) for one in ours]
+        listed += [(name, about[:200], "…") for name, about in custom.listing(self.session).items()]
+        commands = [
+            schema.AvailableCommand.model_validate(
+                {"name": name, "description": about, "input": {"hint": hint} if hint else None}
+            )
+            for name, about, hint in listed
+        ]
+        self._outbox.put_nowait(schema.AvailableCommandsUpdate(available_commands=commands))
+
+    # What the editor is asked
+
+    def _start_asking(self, asking: Coroutine[Any, Any, None], call_id: str) -> None:
+        self._asking.add(task := asyncio.create_task(asking, name=call_id))
+        task.add_done_callback(self._asking.discard)
+
+    async def _approve(self, request: events.ApprovalRequest) -> None:
+        options: dict[schema.PermissionOptionKind, str] = {"allow_once": self.translate("acp.allow")}
+        if request.rule:
+            options["allow_always"] = self.translate("acp.always", rule=request.rule)
+        options["reject_once"] = self.translate("acp.reject")
+        subject = printable(unpadded(request.subject))
+        folder = self.session.folder
+        content = changes(request.diff, folder, request.subject) if request.diff else [as_content(fenced(subject))]
+        who = f"{request.agent}: " if request.agent else ""
+        title = f"{who}{self.translate(f'approval.{request.why}')} {' '.join(subject.split())[:200]}"
+        title += f" ({printable(' '.join(request.reason.split())[:200])})" if request.reason else ""
+        offered = [schema.PermissionOption(option_id=kind, name=name, kind=kind) for kind, name in options.items()]
+        chosen = await self._ask(request.call_id, title, content, offered)
+        allow = chosen in ("allow_once", "allow_always")
+        self.session.send(Decide(request.call_id, allow, always=chosen == "allow_always") if chosen else Stop())
+
+    async def _answer(self, question: events.Question) -> None:
+        answers = []
+        for one in question.questions:
+            choices = [Choice(option["label"], option["label"]) for option in one["options"]]
+            if (chosen := await self._pick(one["question"], choices)) is None:
+                return self.session.send(Answer(question.call_id, None))
+            answers.append([chosen])
+        return self.session.send(Answer(question.call_id, answers))
+
+    async def _pick(self, title: str, choices: Sequence[Choice]) -> str | None:
+        offered = [
+            schema.PermissionOption(option_id=str(n), name=c.label, kind="allow_once") for n, c in enumerate(choices)
+        ]
+        offered.append(
+            schema.PermissionOption(option_id="none", name=self.translate("acp.decline"), kind="reject_once")
+        )
+        chosen = await self._ask(f"choice_{secrets.token_hex(4)}", title, [], offered)
+        return next((choice.value for place, choice in enumerate(choices) if str(place) == chosen), None)
+
+    async def _ask(self, id: str, title: str, content: list[Any], offered: list[schema.PermissionOption]) -> str | None:
+        """None if the editor cancelled, or cannot ask. A plan or a sub-agent's call is given a card of its own."""
+        is_extra = id not in self._teller.calls
+        if is_extra:
+            self._outbox.put_nowait(schema.ToolCallStart(tool_call_id=id, title=title, kind="other", status="pending"))
+        await self._outbox.join()
+        call = schema.ToolCallUpdate(tool_call_id=id, title=title, content=content)
+        chosen = None
+        try:
+            with suppress(acp.RequestError, ConnectionError):
+                outcome = (await self._editor.request_permission(self._id, call, offered)).outcome
+                chosen = outcome.option_id if isinstance(outcome, schema.AllowedOutcome) else None
+        finally:
+            if is_extra:
+                allowed = any(one.option_id == chosen and one.kind != "reject_once" for one in offered)
+                self._outbox.put_nowait(
+                    schema.ToolCallProgress(tool_call_id=id, status="completed" if allowed else "failed")
+                )
+        return chosen
+
+    # Modes and options
+
+    @property
+    def modes(self) -> schema.SessionModeState:
+        modes = [schema.SessionMode(id=mode, name=name) for mode, name in self._choices()["mode"].items()]
+        return schema.SessionModeState(current_mode_id=self.session.settings.mode, available_modes=modes)
+
+    @property
+    def options(self) -> list[Any]:
+        now = {"mode": self.session.settings.mode, "model": self.session.model_name, "agent": self.session.agent.name}
+        return [
+            schema.SessionConfigOptionSelect(
+                id=key,
+                name=self.translate(f"sidebar.{key}"),
+                category=key if key != "agent" else None,
+                current_value=now[key] or "",
+                options=[schema.SessionConfigSelectOption(value=value, name=name) for value, name in choices.items()],
+            )
+            for key, choices in self._choices().items()
+        ]
+
+    def set_option(self, key: str, value: str) -> None:
+        if value not in self._choices().get(key, ()):
+            raise GlasshoundError("acp.no_option", key=key[:50], value=value[:100])
+        if key == "mode":
+            self.session.set(key, value)
+            self._outbox.put_nowait(schema.CurrentModeUpdate(current_mode_id=value))
+        else:
+            (self.session.use_model if key == "model" else self.session.use_agent)(value)
+            if self.session.turn:
+                self.show_message("commands.from_next_turn")
+        self._outbox.put_nowait(schema.ConfigOptionUpdate(config_options=self.options))
+
+    def _choices(self) -> dict[str, dict[str, str]]:
+        ready = [one.name for one in self.session.models.catalog.listing() if one.ready]
+        return {
+            "mode": {mode: self.translate(f"acp.mode_{mode}") for mode in choices_for("mode")},
+            "model": {name: name or self.translate("acp.no_model") for name in [self.session.model_name or "", *ready]},
+            "agent": {name: name for name in self.session.agents()},
+        }
+
+    # As a front end
+
+    def translate(self, code: str, /, **data: Any) -> str:
+        return translate(code, self.session.settings.lang, **data)
+
+    def show_message(self, code: str, /, **data: Any) -> None:
+        self.table([(self.translate(code, **data),)])
+
+    def table(self, rows: Sequence[Sequence[str]]) -> None:
+        if rows:
+            self._show(aligned(rows), "")
+
+    def diff(self, text: str) -> None:
+        self._show(text, "diff")
+
+    def progress(self, event: events.Progress) -> None:
+        """The protocol has no place for it."""
+
+    async def choose(self, title: str, choices: Sequence[Choice], current: str | None = None) -> str:
+        if (chosen := await self._pick(title, choices)) is None:
+            raise asyncio.CancelledError
+        return chosen
+
+    async def choose_many(self, title: str, choices: Sequence[Choice]) -> list[str]:
+        """An editor's question takes one answer."""
+        return [await self.choose(title, choices)]
+
+    def send(self, prompt: str, plan: bool = False) -> None:
+        self._prompt = (prompt, plan)
+
+    def _show(self, text: str, language: str) -> None:
+        self._outbox.put_nowait(said(fenced(self.session.secrets.mask(text), language) + "\n\n"))

@@ -1,0 +1,98 @@
+"""`glasshound guide DIR`."""
+
+import secrets
+import sys
+from argparse import Namespace
+from contextlib import ExitStack
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from markupsafe import Markup
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import back_up, expanded
+from glasshound.core.i18n import Lang, translate
+from glasshound.ui.guide.chapters import CHAPTERS
+from glasshound.ui.guide.excerpts import excerpt
+from glasshound.ui.guide.recording import RECORDING, Recording
+from glasshound.ui.render.events import printable
+from glasshound.ui.web.static_page import StaticPage, still_templates
+from glasshound.ui.web.templating import markdown
+
+# MERGED: The guide's three pages, as text.
+
+
+FOLDERS: dict[Lang, str] = {"en": "en", "zh-TW": "zh"}
+
+
+def pages() -> dict[str, str]:
+    """By path."""
+    turn = Recording(RECORDING.read_bytes())
+    index = still_templates("en").get_template("index.html").render(folders=FOLDERS, word=translate)
+    return {"index.html": index} | {f"{folder}/index.html": _guide(turn, lang) for lang, folder in FOLDERS.items()}
+
+
+def _guide(turn: Recording, lang: Lang) -> str:
+    template = still_templates(lang).get_template("guide.html")
+    return template.render(
+        turn=turn,
+        still=StaticPage(turn, turn.start.session, lang),
+        chapters=CHAPTERS,
+        excerpt=excerpt,
+        prose=partial(_prose, lang, turn.figures),
+        folders=FOLDERS,
+        version=version("glasshound"),
+    )
+
+
+def _prose(lang: Lang, figures: dict[str, str], code: str) -> Markup:
+    """The figures go in last, so that none is taken for Markdown."""
+    return markdown(translate(code, lang, **{name: f"{{{name}}}" for name in figures})).format_map(figures)
+
+
+MARK = "<!-- Written by glasshound guide. -->\n"
+
+
+def run(args: Namespace) -> int:
+    if not args.guide_folder.strip():  # as from a shell variable that was never set
+        raise GlasshoundError("guide.no_folder")
+    folder = expanded(args.guide_folder)
+    files = {folder / name: text + MARK for name, text in pages().items()}
+    try:
+        _check(list(files))
+        for file, copy in _write(files).items():
+            print(printable(translate("guide.backed_up", args.lang, path=file, copy=copy)), file=sys.stderr)
+    except OSError as error:
+        raise GlasshoundError("guide.unwritable", path=folder, cause=error.strerror) from error
+    print(printable(str(folder / "index.html")))
+    return 0
+
+
+def _check(files: list[Path]) -> None:
+    for file in files:
+        if file.is_dir():
+            raise GlasshoundError("core.not_a_file", path=file)
+        if blocked := next((path for path in file.parents if path.exists() and not path.is_dir()), None):
+            raise GlasshoundError("guide.not_a_folder", path=blocked)
+
+
+def _write(files: dict[Path, str]) -> dict[Path, Path]:
+    """No page is replaced until all are written. Gives a backup for each replaced file that was no page of a guide.
+
+    A link in a page's place is replaced, and its target left alone.
+    """
+    drafts = {file: file.with_name(f".{secrets.token_hex(8)}.html") for file in files}
+    with ExitStack() as tidying:
+        for file, draft in drafts.items():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            tidying.callback(draft.unlink, missing_ok=True)
+            draft.write_text(files[file], "utf-8")
+        backups = {file: back_up(file) for file in files if _is_foreign(file)}
+        for file, draft in drafts.items():
+            draft.replace(file)
+    return backups
+
+
+def _is_foreign(file: Path) -> bool:
+    return file.is_file() and not file.is_symlink() and not file.read_bytes().endswith(MARK.encode())

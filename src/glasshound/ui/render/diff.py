@@ -1,0 +1,103 @@
+"""A Comparison in words."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from glasshound.core.i18n import Lang, translate
+from glasshound.insight.changed_files import Edited
+from glasshound.insight.diff import Comparison, Difference, Side
+from glasshound.insight.explain.cache_misses import common_length
+from glasshound.ui.render.tables import ABSENT, Table, count, left_out, seconds, signature, usage, usage_head
+
+
+@dataclass(frozen=True)
+class Compared:
+    found: Comparison
+    lang: Lang
+    most: int | None = None  # rows in a table that grows with the sessions
+    width: int = 60  # characters of a text
+
+    @property
+    def verdict(self) -> str:
+        found = self.found
+        shared = [self._word("shared", count=found.shared_steps)] if found.shared_steps else []
+        return " ".join([self._word("part", step=found.parts_at) if found.parts_at else self._word("alike"), *shared])
+
+    def tables(self) -> list[Table]:
+        every = (self.differences(), self.totals(), self.tools(), self.calls(), self.files())
+        return [table for table in every if table.rows]
+
+    def differences(self) -> Table:
+        rows = [(str(one.step), self._subject(one), *self._excerpts(one)) for one in self.found.differences]
+        return Table(self._word("differences"), "stcc", (translate("explain.step", self.lang), "", "A", "B"), rows)
+
+    def totals(self) -> Table:
+        before, after = ("session", "model", "turns", "steps"), ("model_time", "tool_time", "ending", "last_reply")
+        names = [*map(self._word, before), *usage_head(self.lang), *map(self._word, after)]
+        rows = list(zip(names, self._facts(self.found.a), self._facts(self.found.b), strict=True))
+        return Table(self._word("totals"), "ttt", ("", "A", "B"), rows)
+
+    def tools(self) -> Table:
+        a, b = self.found.a.tools, self.found.b.tools
+        rows = [(name, count(a[name]), count(b[name])) for name, _ in (a + b).most_common()]
+        return Table(self._word("tools"), "cnn", (translate("explain.tool", self.lang), "A", "B"), rows)
+
+    def calls(self) -> Table:
+        """From where they part."""
+        first = self.found.parts_at
+        lines = defaultdict[int, tuple[list[str], list[str]]](lambda: ([], []))
+        for place, side in enumerate((self.found.a, self.found.b)):
+            for call in (call for call in side.calls if first and call.step >= first):
+                outcome = (
+                    f" ({translate(f'events.{call.outcome}', self.lang)})" if call.outcome not in (None, "ok") else ""
+                )
+                lines[call.step][place].append(signature(call) + outcome)
+        rows = [
+            (str(step), *("\n".join(side) or ABSENT for side in lines[step])) for step in sorted(lines)[: self.most]
+        ]
+        note = left_out(len(lines), len(rows), self.lang)
+        return Table(self._word("calls"), "scc", (translate("explain.step", self.lang), "A", "B"), rows, note)
+
+    def files(self) -> Table:
+        a, b = self.found.a.files, self.found.b.files
+        paths = sorted(a | b, key=lambda path: (a.get(path) == b.get(path), path))
+        rows = [(path, *self._changes(a.get(path), b.get(path))) for path in paths[: self.most]]
+        note = left_out(len(paths), len(rows), self.lang)
+        return Table(self._word("files"), "cttt", (self._word("file"), "A", "B", ""), rows, note)
+
+    def _changes(self, a: Edited | None, b: Edited | None) -> tuple[str, str, str]:
+        verdict = "same" if a == b else "unknown" if a and b and (a.commands or b.commands) else "other"
+        return self._change(a), self._change(b), self._word(verdict)
+
+    def _change(self, file: Edited | None) -> str:
+        if not file:
+            return ABSENT
+        lines = [f"+{file.added:,} -{file.removed:,}"] if file.edits else []
+        return ", ".join(lines + ([self._word("by_command")] if file.commands else []))
+
+    def _facts(self, side: Side) -> list[str]:
+        return [
+            *(side.session, ", ".join(side.models) or ABSENT, count(side.turns), count(side.steps)),
+            *usage(side.total),
+            *(seconds(side.model_seconds), seconds(side.tool_seconds)),
+            translate(f"events.{side.stop_reason}", self.lang) if side.stop_reason else ABSENT,
+            self._excerpt(side.reply or None, 0),
+        ]
+
+    def _subject(self, difference: Difference) -> str:
+        return self._word(f"of_{difference.kind}", subject=difference.subject).strip()
+
+    def _excerpts(self, difference: Difference) -> list[str]:
+        """Both begin a little before the first character that differs."""
+        texts = difference.a, difference.b
+        same = common_length(*(text or "" for text in texts))
+        return [self._excerpt(text, same - self.width // 3 if same > self.width // 2 else 0) for text in texts]
+
+    def _excerpt(self, text: str | None, start: int) -> str:
+        if text is None:
+            return ABSENT
+        end = start + self.width
+        return "…" * bool(start) + text[start:end].replace("\n", "↵").replace("\t", "⇥") + "…" * (len(text) > end)
+
+    def _word(self, name: str, /, **data: object) -> str:
+        return translate(f"compare.{name}", self.lang, where="", **data)

@@ -1,0 +1,105 @@
+"""Events in words, as every front end says them."""
+
+import re
+from datetime import datetime
+
+import msgspec
+
+from glasshound.core import events
+from glasshound.core.i18n import Lang, translate
+
+# Escape sequences could redraw the screen, and direction marks could disguise a command.
+UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Text that a terminal shows and does not obey."""
+    if text.replace("\n", "").isprintable():  # as nearly all text is, and this is quicker than a search
+        return text
+    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def moment(when: float) -> str:
+    return datetime.fromtimestamp(when).isoformat(" ", "minutes")
+
+
+def unpadded(command: str) -> str:
+    """Blank lines or spaces could push part of a command out of sight, so a long run of either is counted instead."""
+    command = re.sub(r"[^\S\n]{41,}", lambda run: f" ⟨␣ ×{len(run[0])}⟩ ", command)
+    return re.sub(r"(?:[^\S\n]*\n){4,}", lambda run: f"\n⟨↵ ×{len(run[0].splitlines())}⟩\n", command)
+
+
+def call_line(call: events.ToolCall, width: int = 120) -> str:
+    """The tool and its arguments on one line."""
+    values = (
+        value if isinstance(value, str) and not place else f"{name}={msgspec.json.encode(value).decode()}"
+        for place, (name, value) in enumerate(call.arguments.items())
+    )
+    line = " ".join(" ".join([call.name, *values])[: 4 * width].split())
+    return printable(line if len(line) <= width else line[: width - 1] + "…")
+
+
+def remark(event: events.Event, lang: Lang) -> str | None:
+    """What a person should be told of an event that is neither the model's output nor a call."""
+    match event:
+        case events.Retry():
+            return translate(
+                "events.retry", lang, cause=event.worded(lang), seconds=event.seconds, attempt=event.attempt
+            )
+        case events.Notice() | events.Error():
+            return event.worded(lang)
+        case events.CompactionStart():
+            return translate("events.compacting", lang, tokens=event.tokens)
+        case events.Compaction(hidden=hidden, result_characters=characters):
+            parts = [translate(f"events.{event.strategy}", lang, count=len(hidden))] if hidden else []
+            return " ".join(
+                parts + ([translate("events.shortened", lang, characters=characters)] if characters else [])
+            )
+        case events.PluginMessage():
+            return event.text
+        case events.PluginError():
+            return translate("plugins.failed", lang, plugin=event.plugin, phase=event.phase, cause=event.cause)
+        case events.PluginAction(action=action) if action != "added_note":
+            detail = msgspec.json.encode(event.arguments).decode() if event.arguments else event.text
+            return translate(f"plugins.did_{action}", lang, plugin=event.plugin, detail=detail[:300]).strip()
+        case events.Fork():
+            return translate("fork.forked", lang, ancestor=event.ancestor, step=event.at, session=event.session)
+        case events.PromptChanged():
+            return translate("plugins.did_changed_prompt", lang, plugin=event.plugin)
+        case events.ModeChanged():
+            return translate(
+                "commands.mode_now", lang, mode=event.mode, about=translate(f"commands.mode_{event.mode}", lang)
+            )
+        case events.HistoryEdit():
+            return translate("events.hidden", lang, count=len(event.hidden))
+        case events.Rewind():
+            what = "both" if event.conversation and event.files else "files" if event.files else "conversation"
+            code = "rewind.taken_back" if event.undoes else f"rewind.did_{what}"
+            done = translate(code, lang, turn=event.to_turn, count=len(event.changed))
+            saved = [translate("rewind.saved_in", lang, folder=event.saved_in)] if event.saved_in else []
+            return "\n".join([done, *saved, *(phrase.worded(lang) for phrase in event.left)])
+        case events.MediaDropped():
+            return translate("events.media_dropped", lang, name=event.media.name)
+        case events.Approval(by="nobody", reason=str(reason)):
+            return translate("events.nobody_in_any_mode", lang, reason=reason)
+        case events.Approval(by="nobody"):
+            return translate("events.nobody", lang)
+        case events.Approval(rule=str(rule)):
+            return translate("events.rule_saved", lang, rule=rule)
+        case events.Reminder(cause="turn.plan_approved"):
+            return translate("events.plan_approved", lang)
+        case events.Reminder(cause="turn.going_in_circles" | "turn.nothing_runs"):
+            return translate("events.warned", lang)
+        case events.Parsed(errors=errors) if errors:
+            return translate("events.unreadable", lang, errors=" ".join(error.worded(lang) for error in errors))
+        case events.RunEnd(stop_reason=reason) if reason not in ("no_tool_call", "error"):
+            return translate(f"events.{reason}", lang)
+    return None
+
+
+def progress_line(progress: events.Progress, lang: Lang) -> str:
+    stage = translate(f"events.{progress.stage}", lang)
+    if not progress.total or (progress.stage == "download" and progress.total < 10**7):  # small files come first
+        return f"{stage}…"
+    size = f" ({progress.done / 1e6:,.0f} / {progress.total / 1e6:,.0f} MB)" if progress.stage == "download" else ""
+    return f"{stage}: {progress.done / progress.total:.0%}{size}"

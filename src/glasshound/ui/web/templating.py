@@ -1,0 +1,179 @@
+"""The templates, and the ways in which text becomes HTML."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from importlib.util import cache_from_source
+from pathlib import Path, PurePath
+from types import SimpleNamespace
+from typing import Any
+
+import jinja2
+import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2.bccache import Bucket
+from jinja2.runtime import Context, Macro
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+from pygments.util import ClassNotFound
+
+from glasshound.core.i18n import Lang, translate, well_formed
+from glasshound.core.settings import choices_for
+from glasshound.models.local.notes import file_note, token_note
+from glasshound.ui.render.events import call_line, moment, printable, progress_line, unpadded
+from glasshound.ui.render.markdown_rules import dialect
+from glasshound.ui.render.tables import dollars
+from glasshound.ui.web.signing import signed
+
+# MERGED: Templates take a quarter of a second to compile, so their bytecode is kept where Python keeps this package's.
+
+
+class Compiled(jinja2.FileSystemBytecodeCache):
+    """`module` is the file that sets the environment up, whose options are compiled into each template."""
+
+    def __init__(self, module: str) -> None:
+        super().__init__(str(Path(cache_from_source(module)).parent), f"%s.{sys.implementation.cache_tag}.jinja")
+        self._maker = f"{jinja2.__version__} {Path(module).stat().st_mtime_ns}"
+
+    def get_source_checksum(self, source: str) -> str:
+        return super().get_source_checksum(f"{self._maker} {source}")
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        if not sys.dont_write_bytecode:
+            with suppress(OSError):  # an installation may be read-only
+                super().dump_bytecode(bucket)
+
+
+HEAT = (0.9, 0.6, 0.3, 0.1)  # the least probability of each shade but the last
+MOST_COLOURED = 20_000  # characters of code; some lexers are slow on more
+_HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
+
+
+def coloured(code: str, language: str, _attributes: str = "") -> str:
+    """HTML, or nothing if the code is to stay plain."""
+    try:
+        lexer = get_lexer_by_name(language, stripnl=False)
+    except ClassNotFound:
+        return ""
+    return str(highlight(code, lexer, HtmlFormatter(nowrap=True))) if len(code) <= MOST_COLOURED else ""
+
+
+_MARKDOWN = MarkdownIt("commonmark", {"html": False, "highlight": coloured}).disable("image").use(dialect)
+
+
+class _Context(Context):
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Jinja asks each callable whether it wants the context, which takes longer than most macros do."""
+        plain = not kwargs and (type(function) is Macro or function is self.environment.globals["t"])
+        return function(*args) if plain else super().call(function, *args, **kwargs)
+
+
+@cache
+def templates(lang: Lang) -> Environment:
+    environment = Environment(
+        loader=PackageLoader("glasshound.ui.web"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        bytecode_cache=Compiled(__file__),
+    )
+    environment.context_class = _Context
+    environment.globals.update(lang=lang, HEAT=HEAT, t=lambda code, **data: translate(code, lang, **data))
+    environment.globals.update(token_note=token_note, file_note=file_note, choices_for=choices_for)
+    filters = (markdown, heat, percent, duration, moment, pretty, diff_lines, size, number, figure, dollars, basename)
+    for function in (*filters, call_line, progress_line, signed, unpadded):
+        environment.filters[function.__name__] = function
+    return environment
+
+
+@cache
+def macros(lang: Lang, template: str) -> Any:
+    """With those that every template shares."""
+    modules = (templates(lang).get_template(name).module for name in ("shared.html", "travel.html", template))
+    return SimpleNamespace(**{name: macro for module in modules for name, macro in vars(module).items()})
+
+
+def _shown(value: object) -> object:
+    """Control characters and direction marks are spelt out, so that they cannot disguise a command."""
+    if type(value) is str and value.isprintable():  # most are, and a long session has 100,000 of them
+        return value
+    if isinstance(value, Markup) or not isinstance(value, str | PurePath):
+        return value
+    return printable(well_formed(str(value)))
+
+
+def markdown(text: str) -> Markup:
+    tokens = _MARKDOWN.parse(printable(text))
+    for token in tokens:
+        if style := token.attrs.pop("style", None):  # a column's alignment, which the content policy would refuse
+            token.attrSet("class", str(style).replace("text-align:", "align-"))
+        if token.type == "table_open":  # it may scroll, so a keyboard must reach it
+            token.attrSet("tabindex", "0")
+        for child in token.children or ():
+            if child.type == "link_open":
+                child.attrs.update(target="_blank", rel="noopener noreferrer")
+    return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
+
+
+def heat(probability: float) -> int:
+    return sum(probability < least for least in HEAT)
+
+
+def percent(probability: float) -> str:
+    if probability < 0.0001:
+        return "< 0.01%"
+    return "> 99.99%" if probability > 0.9999 else f"{probability:.2%}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "< 1 ms"
+    return f"{seconds:.1f} s" if seconds < 60 else f"{seconds // 60:.0f} min {int(seconds % 60)} s"
+
+
+def number(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.1f}"
+
+
+def figure(value: object) -> str:
+    """Any value of a setting or an architecture."""
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def size(count: int) -> str:
+    unit, scale = next(pair for pair in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 0)) if count >= pair[1])
+    return f"{count / scale:,.1f} {unit}" if scale else f"{count} B"
+
+
+def basename(path: str) -> str:
+    return PurePath(path).name
+
+
+def pretty(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()
+
+
+def diff_lines(diff: str) -> Iterator[tuple[str, str]]:
+    """Each line with its kind. Inside a hunk, `---` is a removed line, and after it the next file's header."""
+    old = new = 0  # the lines that the hunk still has on each side
+    for line in diff.removesuffix("\n").split("\n"):
+        kind = {"+": "added", "-": "removed", "@": "meta", "\\": "meta"}.get(line[:1], "same") if old or new else "meta"
+        if kind != "meta":
+            old, new = max(0, old - (kind != "added")), max(0, new - (kind != "removed"))
+        elif hunk := _HUNK.match(line):
+            old, new = (int(count or 1) for count in hunk.groups())
+        yield kind, line.removesuffix("\r")
