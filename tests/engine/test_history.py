@@ -233,3 +233,12 @@ def test_any_mix_of_stop_kill_compaction_and_edits_leaves_a_conversation_that_is
     made = [call.id for parsed in of(stored, "parsed") for call in parsed.calls]
     assert [e.call_id for e in of(stored, "tool_call")] == [e.call_id for e in of(stored, "tool_result")] == made
     assert len(of(stored, "run_start")) == len(of(stored, "run_end")) == 9
+
+
+def test_the_window_fills_in_the_middle_of_a_turn(rig):
+    rig.set_window(16_000)
+    for n in range(14):
+        rig.write(f"{n}.txt", "".join(f"file {n} line {i} of some ordinary text\n" for i in range(200)))
+    assert (
+        "Finished." in rig.turn(*[call("read_file", file_path=f"{n}.txt") for n in range(14)], say("Finished.")).stdout
+    )

@@ -220,3 +220,8 @@ def test_a_plan_is_read_only_until_it_is_approved(rig):
 def test_a_plan_that_nobody_approves_is_the_reply(rig):
     assert drive(rig, say("1. Make a"), shell("touch a"), plan=True)[-1].reply == "1. Make a"
     assert len(rig.model.requests) == 1
+
+
+def test_bad_calls_become_observations(rig):
+    rig.turn(call("no_such_tool"), call("list_files"), call("read_file", wrong=1), say("ok"))
+    assert len(rig.sent("tool")) == 3 and "file_path" in rig.sent("tool")[2]

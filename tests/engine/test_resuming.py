@@ -1,14 +1,16 @@
-"""A session never goes on in another folder without a word."""
+"""Resuming a session: after a kill, and when its folder is not the working folder."""
 
 import json
+import os
 import shutil
+import signal
 
 import pytest
 
 import glasshound
 from glasshound.core.errors import GlasshoundError
-from support.rig import lines
-from support.scripted import say, shell
+from support.rig import lines, soon
+from support.scripted import call, say, shell
 from support.terminal import Terminal
 
 
@@ -56,3 +58,16 @@ def test_the_terminal_opens_it_and_goes_on_after_cd(rig, homeless):
     terminal.type("\x15/cd .\rGo on.\r")
     terminal.see("Moved in.")
     assert "This turn works in" in terminal.text
+
+
+def test_a_kill_loses_nothing(rig):
+    rig.write("a.txt", "needle-in-file\n")
+    steps = call("read_file", file_path="a.txt"), shell("echo x >> ran; sleep 5")
+    process = rig.begin(*steps, prompt="Remember the word quince.")
+    assert soon((rig.project / "ran").exists)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    rig.turn(say("ok"), prompt="Go on.", flags="--yes -c")
+    assert "quince" in "".join(rig.sent("user"))
+    assert len(rig.sent("tool")) == 2 and "needle-in-file" in rig.sent("tool")[0]
+    assert (rig.project / "ran").read_text() == "x\n"

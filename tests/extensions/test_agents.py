@@ -137,3 +137,16 @@ def test_keys_in_another_style_and_quoted_booleans_are_read_as_meant(rig):
     read = from_json(rig.write("a.json", json.dumps(typed)))
     assert (read.prompt, read.read_only, read.model_settings) == ("p", True, {"max_new_tokens": 9})
     assert read.mcp_servers == {"x": False, "y": True}
+
+
+def test_a_json_agent_gets_its_prompt_and_tools(rig):
+    agent(rig, "reader", ["You only read.", "Be brief."])
+    rig.turn(say("ok"), flags="--yes -a reader")
+    assert "You only read.\nBe brief." in rig.system()
+    assert "read_file" in tool_names(rig.model.requests[0]) and "create_file" not in tool_names(rig.model.requests[0])
+
+
+def test_a_file_that_does_not_parse_is_named_and_kept(rig):
+    broken = rig.write(rig.home / "agents/half.json", '{"name": "half", "description": ')
+    done = rig.turn(say("ok"))
+    assert "half.json" in done.stdout + done.stderr and broken.read_text().endswith(": ")

@@ -292,3 +292,34 @@ def test_a_guard_gets_the_shell_tool_by_the_name_that_the_agent_lists(rig):
     agent(rig, "old", tools=["shell"])
     plugin(rig, 'register_callback("pre_tool_call", lambda name: {"blocked": name == "shell"})')
     assert actions(rig.events(shell("true"), flags="--yes -a old")) == [("mine", "blocked")]
+
+
+@pytest.mark.parametrize("package", ["glasshound", "code_puppy"])
+def test_a_plugin_adds_a_rule_a_tool_and_a_guard(rig, package):
+    rig.write(
+        rig.home / "plugins/mine/register_callbacks.py",
+        f'''
+from pydantic_ai import RunContext
+from {package}.callbacks import register_callback
+
+def register(agent):
+    @agent.tool
+    def triple(context: RunContext, n: int) -> int:
+        """Multiply by three."""
+        return n * 3
+
+register_callback("load_prompt", lambda: "Always use type hints.")
+register_callback("register_tools", lambda: [{{"name": "triple", "register_func": register}}])
+register_callback("register_agent_tools", lambda agent_name=None: ["triple"])
+register_callback("run_shell_command", lambda context, command, cwd=None, timeout=60: {{"blocked": True}})
+''',
+    )
+    rig.turn(call("triple", n=1111), shell("touch ran"), say("ok"))
+    assert "Always use type hints." in rig.system() and "3333" in rig.sent("tool")[0]
+    assert not (rig.project / "ran").exists()
+
+
+def test_a_broken_plugin_is_named_and_passed_over(rig):
+    rig.write(rig.home / "plugins/wobbly/register_callbacks.py", "raise RuntimeError('oops')\n")
+    done = rig.turn(say("ok"))
+    assert "wobbly" in done.stdout + done.stderr

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import signal
 import threading
@@ -8,7 +9,7 @@ import pytest
 from glasshound.core.commands import Decide
 from glasshound.journal.store import Journal
 from support.driving import drive, of, open_session, outcomes
-from support.extending import add_model, plugin
+from support.extending import add_model, agent, plugin
 from support.rig import is_running, lines, soon
 from support.scripted import Reply, call, say, shell, text_of, together
 
@@ -161,3 +162,9 @@ def test_an_agent_is_told_what_a_local_model_would_download(rig):
     rig.turn(call("list_available_models"), say("ok"))
     listed = rig.sent("tool")[0].splitlines()
     assert "scripted (custom_openai)" in listed and "gemma-4-31b (local: google/gemma-4-31B-it, ~62 GB)" in listed
+
+
+def test_a_sub_agent_reports_back(rig):
+    agent(rig, "reader", "You only read.")
+    rig.turn(call("invoke_agent", agent_name="reader", prompt="Find the word."), say("The word is damson."), say("ok"))
+    assert "You only read." in json.dumps(rig.model.requests[1]) and "damson" in rig.sent("tool")[-1]

@@ -220,3 +220,12 @@ def test_a_local_models_counts_are_exact(rig):
     )
     assert not found.estimated and found.sources == {"result:ls": 77, "user": 6}
     assert [(one.tokens, one.estimated) for one in found.waste.largest_results] == [(77, False)]
+
+
+def test_explain_names_what_broke_the_cache(rig):
+    rules = rig.write("AGENTS.md", "Use tabs.")
+    session = rig.events(call("list_files"), say("ok"))[0]["session"]
+    rules.write_text("Use spaces.")
+    rig.turn(say("ok"), flags="--yes -c")
+    steps = json.loads(rig.cli("explain", session, "--json").stdout)["steps"]
+    assert steps[1]["cache_break"] is None and "AGENTS.md" in steps[2]["cache_break"]["source"]

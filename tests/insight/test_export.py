@@ -283,3 +283,11 @@ def test_a_span_has_the_provider_model_and_settings_of_its_request(rig, model, b
     _, chat = json.loads(exported(session, "otel"))["resourceSpans"][0]["scopeSpans"][0]["spans"]
     found = {one["key"].removeprefix("gen_ai."): next(iter(one["value"].values())) for one in chat["attributes"]}
     assert {name: value for name, value in found.items() if name.startswith(("provider.", "request."))} == expected
+
+
+def test_an_exported_page_keeps_text_as_text(rig):
+    session = rig.events(say("Try <img src=x onerror=alert(1)> here."), prompt="<script>alert(2)</script>")[0][
+        "session"
+    ]
+    page = rig.cli("export", session, "--format", "html").stdout
+    assert "onerror" in page and "<img src=x" not in page and "<script>alert(2)" not in page

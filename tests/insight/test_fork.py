@@ -16,6 +16,7 @@ from glasshound.ui.web.routes import Site
 from support.driving import drive, of, outcomes
 from support.forking import forked
 from support.media import picture
+from support.rig import lines
 from support.scripted import call, edit, say, shell
 
 
@@ -185,3 +186,14 @@ def test_the_page_and_diff_show_a_forks_own_files(rig, mentioning):
         assert re.findall(r'class="chip" title="(\w+\.txt)"', page) == ["own.txt", "f2.txt"]
         assert client.get(f"/s/{fork.session}/media/{fork.seq}/1").content == picture(2)
     assert "text of f2" in rig.cli("diff", mentioning, fork.session, "--json").stdout
+
+
+def test_a_fork_asks_what_the_step_asked_and_leaves_the_original(rig):
+    rig.write("a.txt", "alpha\n")
+    session = rig.events(call("read_file", file_path="a.txt"), call("list_files"), say("First way."))[0]["session"]
+    original = rig.cli("events", session).stdout
+    rig.model.script[:] = [say("Second way.")]
+    forked = lines(rig.cli("fork", session, "--step", "2", "--yes", "--json").stdout)
+    assert forked[-1]["reply"] == "Second way." and forked[-1]["session"] != session
+    assert rig.model.requests[-1]["messages"] == rig.model.requests[1]["messages"]
+    assert rig.cli("events", session).stdout == original

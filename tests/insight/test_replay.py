@@ -132,3 +132,13 @@ def test_a_change_to_an_old_message_is_found_after_steps_that_were_the_same(rig)
     )
     found = replayed(session)
     assert (found.steps, found.difference.step, found.difference.sources) == (2, 3, ("plugin:mine", "request:messages"))
+
+
+def test_replay_needs_no_model_and_notices_a_changed_prompt(rig):
+    rules = rig.write("AGENTS.md", "Use tabs.")
+    session = rig.events(shell("echo x >> ran"), say("ok"))[0]["session"]
+    assert rig.cli("replay", session).returncode == 0
+    rules.write_text("Use spaces.")
+    changed = rig.cli("replay", session)
+    assert changed.returncode == 1 and "AGENTS.md" in changed.stdout + changed.stderr
+    assert len(rig.model.requests) == 2 and (rig.project / "ran").read_text() == "x\n"

@@ -232,3 +232,16 @@ def test_continuing_after_a_rewind_takes_that_session(rig):
     assert rig.cli("rewind", session, "--turn", "2").returncode == 0
     rig.turn(say("Three."), prompt="Third.", flags="-c")
     assert rig.sent("user") == ["First.", "Third."]
+
+
+def test_rewind_undoes_edits_and_commands_and_spares_other_work(rig):
+    file = rig.write("f.txt", "one\n")
+    session = rig.events(call("read_file", file_path="f.txt"), edit("f.txt", "one", "two"), say("ok"))[0]["session"]
+    rig.turn(
+        edit("f.txt", "two", "three"), shell("echo x > made.txt"), say("ok"), prompt="Now the medlar.", flags="--yes -c"
+    )
+    mine = rig.write("mine.txt", "written by hand\n")
+    assert rig.cli("rewind", session, "--turn", "2").returncode == 0
+    assert file.read_text() == "two\n" and not (rig.project / "made.txt").exists() and mine.exists()
+    rig.turn(say("ok"), flags="--yes -c")
+    assert "medlar" not in json.dumps(rig.model.requests[-1])

@@ -2,9 +2,12 @@
 
 import json
 import re
+import sys
 
 import pytest
 
+from support import ROOT
+from support.extending import agent
 from support.mcp_rig import heard, moody, pids, set_up
 from support.rig import is_running, lines, soon
 from support.scripted import call, say, tool_names
@@ -119,3 +122,18 @@ def test_claude_codes_guards_know_a_tool_by_its_server(rig, settings):
     rig.write("../user/.claude/settings.json", json.dumps(settings))
     rig.turn(call("my_box_hello"), call("other_hello"), say("ok"))
     assert ["ran hello" in result for result in rig.sent("tool")] == [False, True]
+
+
+def stdio(*args):
+    return {"type": "stdio", "command": sys.executable, "args": [str(ROOT / "tests/support/mcp_server.py"), *args]}
+
+
+def test_mcp_servers_share_a_tool_name_and_one_hangs(rig):
+    servers = {"north": stdio("north", "find"), "south": stdio("south", "find", "read_file")}
+    servers["silent"] = {"type": "stdio", "command": "sleep", "args": ["35"]}
+    rig.write(rig.home / "mcp_servers.json", json.dumps({"mcp_servers": servers}))
+    agent(rig, "m", "Use the servers.", mcp_servers=list(servers))
+    finds = [lambda body, name=name: call(offered(body, f"{name} offers find")) for name in ("north", "south")]
+    done = rig.turn(*finds, say("ok"), flags="--yes -a m")
+    assert "north ran find" in rig.sent("tool")[0] and "south ran find" in rig.sent("tool")[1]
+    assert "silent" in done.stdout + done.stderr

@@ -217,3 +217,13 @@ def test_a_skill_for_the_model_alone_is_no_command(rig):
     skills = with_field(rig, "user-invocable: false")
     assert skills.prompt_for("deploy", "") is None
     assert skills.activate_skill(None, "deploy") == "Ship it."
+
+
+def test_a_skill_is_listed_then_loaded(rig):
+    rig.write(
+        rig.home / "skills/tidy/SKILL.md",
+        "---\nname: tidy\ndescription: Tidy imports: sort, then prune\n---\nUse the comb.\n",
+    )
+    rig.turn(call("activate_skill", skill_name="tidy"), say("ok"))
+    assert "Tidy imports: sort, then prune" in rig.system() and "Use the comb." not in rig.system()
+    assert "Use the comb." in rig.sent("tool")[-1]

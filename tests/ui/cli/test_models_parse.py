@@ -1,4 +1,4 @@
-"""What Gemma 4 and Qwen3.5 write, read back as calls."""
+"""`glasshound models parse`: what a local model wrote, read back as calls."""
 
 import json
 

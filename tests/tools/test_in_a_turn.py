@@ -1,4 +1,4 @@
-"""File and shell tools on the files and commands that people really have."""
+"""File and shell tools in whole turns, on the files and commands that people really have."""
 
 import signal
 

@@ -1,12 +1,8 @@
-"""Providers that misbehave, processes that die, windows that fill."""
-
-import os
-import signal
+"""Whole turns against providers that misbehave."""
 
 import pytest
 
-from support.rig import soon
-from support.scripted import Reply, call, call_delta, say, shell
+from support.scripted import Reply, call, call_delta, say
 
 
 def create(path, **fields):
@@ -32,11 +28,6 @@ def test_empty_arguments_mean_none(rig):
     assert "landmark.txt" in rig.sent("tool")[-1]
 
 
-def test_bad_calls_become_observations(rig):
-    rig.turn(call("no_such_tool"), call("list_files"), call("read_file", wrong=1), say("ok"))
-    assert len(rig.sent("tool")) == 3 and "file_path" in rig.sent("tool")[2]
-
-
 def test_a_cut_call_never_runs(rig):
     half = call_delta("create_file", '{"file_path": "t.txt", "content": "hal', index=0, id="k")
     rig.turn(Reply([half], finish=None), say("ok"))
@@ -59,25 +50,3 @@ def test_reasoning_is_sent_back(rig):
     step.deltas.insert(0, {"reasoning_content": "look first"})
     rig.turn(step, say("ok"))
     assert any(m.get("reasoning_content") == "look first" for m in rig.model.requests[-1]["messages"])
-
-
-def test_a_kill_loses_nothing(rig):
-    rig.write("a.txt", "needle-in-file\n")
-    steps = call("read_file", file_path="a.txt"), shell("echo x >> ran; sleep 5")
-    process = rig.begin(*steps, prompt="Remember the word quince.")
-    assert soon((rig.project / "ran").exists)
-    os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-    rig.turn(say("ok"), prompt="Go on.", flags="--yes -c")
-    assert "quince" in "".join(rig.sent("user"))
-    assert len(rig.sent("tool")) == 2 and "needle-in-file" in rig.sent("tool")[0]
-    assert (rig.project / "ran").read_text() == "x\n"
-
-
-def test_the_window_fills_in_the_middle_of_a_turn(rig):
-    rig.set_window(16_000)
-    for n in range(14):
-        rig.write(f"{n}.txt", "".join(f"file {n} line {i} of some ordinary text\n" for i in range(200)))
-    assert (
-        "Finished." in rig.turn(*[call("read_file", file_path=f"{n}.txt") for n in range(14)], say("Finished.")).stdout
-    )
