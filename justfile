@@ -12,19 +12,19 @@ setup:
 demo *prompt:
     scripts/demo "$*"
 
-# Run the tests; arguments go to pytest
+# Run the tests that need only Python and git; arguments go to pytest
 test *arguments:
     scripts/test "$@"
 
-# Run the tests that need no model weights and no fresh install
-quick:
-    scripts/test -m "not weights and not install" -n logical --dist loadfile
+# Install what the other tests need, and run them; arguments go to pytest
+test-full *arguments:
+    scripts/test-full "$@"
 
-# Check style, types and layers
+# Check style, types, layers and workflows
 lint:
     scripts/lint
 
-# Mend style
+# Fix style
 format: setup
     .venv/bin/ruff check --fix .
     .venv/bin/ruff format .

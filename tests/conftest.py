@@ -5,6 +5,10 @@ import signal
 import pytest
 
 from support.rig import Rig
+from support.startup import unknown_codes
+
+pytest_plugins = ["support.suites"]
+unknown_codes.watch()
 
 
 def pytest_configure():
@@ -26,6 +30,26 @@ def scratch_home(tmp_path, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")  # never the developer's own engine
     for name in [name for name in os.environ if name.endswith("_API_KEY")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def unknown_codes_log(tmp_path_factory):
+    """One log for the session, as a server that a wider fixture starts outlives a test."""
+    log = tmp_path_factory.mktemp("codes") / "unknown"
+    log.touch()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(unknown_codes.LOG_VARIABLE, str(log))
+        yield log
+
+
+@pytest.fixture(autouse=True)
+def expected_unknown_codes(unknown_codes_log):
+    """A message code with no text fails the test that meets it, in any process. A test that wants one adds it here."""
+    expected = set()
+    yield expected
+    met = set(unknown_codes_log.read_text("utf-8").split())
+    unknown_codes_log.write_text("")
+    assert met == expected, "these message codes are not in core/locales"
 
 
 @pytest.fixture

@@ -9,20 +9,20 @@ permissions:
   contents: read
 
 jobs:
-  ci:
+  linux:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
-      - uses: mamba-org/setup-micromamba@v2  # for Postgres, Node and Harbor's Python
-      - uses: actions/cache@v4
+      - uses: mamba-org/setup-micromamba@v3  # for Postgres, Node, the linters and other Pythons
+      - uses: actions/cache@v6
         with:
           path: ~/.cache/huggingface
           key: smollm2-weights
-      - uses: actions/cache@v4
+      - uses: actions/cache@v6
         with:
           path: ~/.cache/pip/wheels
           key: wheels-${{ hashFiles('constraints.txt', 'scripts/llama.cmake') }}
@@ -33,3 +33,13 @@ jobs:
       - run: .ci/run
         env:
           CMAKE_ARGS: -DGGML_NATIVE=OFF  # the cached wheel must run on any runner's processor
+
+  macos:
+    runs-on: macos-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.14"
+      - run: scripts/test

@@ -16,11 +16,11 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 15
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
-      - run: pip install . axe-playwright-python playwright pytest  # no extras; the runner has a browser
+      - run: pip install . axe-playwright-python playwright psutil pytest  # no extras; the runner has a browser
       - run: python -m pytest tests/ui/web/test_guide.py
       - run: glasshound guide _site
       - uses: actions/upload-pages-artifact@v5

@@ -15,7 +15,7 @@ from support.rig import is_running, lines, soon
 from support.scripted import call, say, shell, tool_names
 
 TRIAL = (ROOT / "tests/support/harbor_trial.py").read_text()
-pytestmark = pytest.mark.install
+pytestmark = [pytest.mark.install, pytest.mark.harbor]
 
 
 def trial(rig, tmp_path, *instructions, seconds=60, **task):

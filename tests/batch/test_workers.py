@@ -27,6 +27,7 @@ def machines(rig, tmp_path):
         one.close()
 
 
+@pytest.mark.postgres
 def test_a_killed_workers_tasks_are_taken_up_and_each_result_comes_once(rig, fleet, database, machines):
     killed = threading.Event()
 

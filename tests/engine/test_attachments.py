@@ -16,6 +16,7 @@ from support.sandbox import TABLE, running, workbook
 from support.scripted import call, say, shell
 from support.terminal import Terminal
 
+pytestmark = pytest.mark.bubblewrap
 PICTURE = "from PIL import Image; Image.new('L', (9, 9)).save('dot.png')"
 
 

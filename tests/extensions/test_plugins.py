@@ -268,7 +268,7 @@ def test_later_tiers_shadow_earlier_ones_and_each_keeps_its_own_modules(rig, tmp
     rig.write(tmp_path / "site/packaged.py", HEADER + 'register_callback("load_prompt", lambda: "From a package.")')
     rig.write(tmp_path / "site/packaged-1.dist-info/METADATA", "Name: packaged\nVersion: 1\n")
     rig.write(tmp_path / "site/packaged-1.dist-info/entry_points.txt", "[glasshound.plugins]\npackaged = packaged\n")
-    rig.env["PYTHONPATH"] = str(tmp_path / "site")
+    rig.add_python_path(tmp_path / "site")
     own = rig.project / ".glasshound"
     for name, root, text in (("permission_rules", None, "Mine."), ("p", None, "User."), ("p", own, "Project.")):
         file = plugin(rig, 'from .words import TEXT\nregister_callback("load_prompt", lambda: TEXT)', name, root)

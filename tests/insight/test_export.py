@@ -172,6 +172,7 @@ def test_an_export_grows_with_the_session_and_not_with_its_square(rig, name):
     assert twice - none < 2.2 * (some - none)
 
 
+@pytest.mark.harbor
 def test_harbor_reads_the_trajectory(rig, session):
     rig.model.script[:] = [say("Otherwise.")]
     text, of_fork = exported(session, "atif"), exported(forked(session, 2, prompt="Else.")[0].session, "atif")

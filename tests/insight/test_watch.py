@@ -49,6 +49,7 @@ def of(events, kind, field):
     return [event.get(field) for event in events if event["type"] == kind]
 
 
+@pytest.mark.harbor
 @pytest.mark.parametrize("kind", [Chat, Responses, Anthropic])
 def test_an_agent_on_an_official_client_becomes_a_session(rig, kind):
     program = f"import sys; sys.argv.append({kind.__name__.lower()!r})\n{CLIENTS.read_text()}"

@@ -1,4 +1,4 @@
-"""The real Harbor, in the environment that scripts/test makes for it."""
+"""The real Harbor, in the environment that scripts/test-full makes for it."""
 
 import subprocess
 from pathlib import Path

@@ -1,8 +1,11 @@
-"""The real pi, which scripts/test installs."""
+"""The real pi, which scripts/test-full installs."""
 
 from pathlib import Path
 
+import pytest
+
 PI = str(Path(__file__).parents[2] / ".venv/pi/bin/pi")
+HARNESSES = ["native", pytest.param("pi", marks=pytest.mark.pi)]
 
 
 def lend_pi(rig, monkeypatch):

@@ -1,4 +1,4 @@
-"""A real Postgres on a socket of its own, as scripts/test installs it."""
+"""A real Postgres on a socket of its own, as scripts/test-full installs it."""
 
 import os
 import shutil

@@ -20,7 +20,7 @@ class Serving:
         args, command = (*flags, "serve", "-m", model, "--port", "0"), rig.command
         if scripted:
             rig.command, args = sys.executable, ("-m", "support.serving", *args)
-            rig.env["PYTHONPATH"] = str(Path(__file__).parents[1])
+            rig.add_python_path(Path(__file__).parents[1])
         self.process = rig.start(*args)
         rig.command = command
         self.url = self.process.stdout.readline().strip()

@@ -5,13 +5,14 @@ import json
 import os
 import re
 import signal
-import subprocess
 import threading
+from contextlib import suppress
 from html import escape
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote
 
+import psutil
 import pytest
 from PIL import Image
 from playwright.async_api import Error
@@ -27,6 +28,7 @@ from support.driving import drive, of, open_session, outcomes, play
 from support.rig import is_running, soon
 from support.scripted import call, say, together, tool_names
 
+pytestmark = pytest.mark.chromium
 FORM = """<title>Order</title><h1>Order tea</h1>
 <form action="/thanks"><div><div>
 <label>Name <input name="name"></label> <input id="note" name="note" placeholder="Any wishes">
@@ -109,10 +111,10 @@ def browser(tool, /, **arguments):
 
 def started_by(root):
     """The command line of each process below one, by its id."""
-    listing = subprocess.run(["ps", "-Awwo", "pid=,ppid=,args="], capture_output=True, text=True).stdout
-    rows, found = [line.split(None, 2) for line in listing.splitlines()], {root: ""}
-    while more := {int(pid): args for pid, parent, args in rows if int(parent) in found and int(pid) not in found}:
-        found |= more
+    found = {}
+    for child in psutil.Process(root).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found[child.pid] = " ".join(child.cmdline())
     return {pid: args for pid, args in found.items() if re.search("(?i)chrom|playwright", args)}
 
 
@@ -285,7 +287,7 @@ def test_only_agents_that_list_the_tools_pay_for_them(rig):
     assert not [name for name in tool_names(rig.model.requests[-1]) if "browser" in name]
     agent = {"name": "one", "description": "One", "system_prompt": "Browse.", "tools": ["browser_initialize"]}
     rig.write(rig.home / "agents/one.json", json.dumps(agent))
-    rig.env["PYTHONPATH"] = str(rig.write("bare/playwright.py", "").parent)  # as where the extra is not installed
+    rig.add_python_path(rig.write("bare/playwright.py", "").parent)  # as where the extra is not installed
     rig.turn(browser("initialize"), say("No."), flags="--yes -a one")
     assert tool_names(rig.model.requests[-1]) == ["browser_initialize"] and '".[browser]"' in rig.sent("tool")[0]
 

@@ -14,6 +14,7 @@ from glasshound.tools.sandbox import bubblewrap
 from support.rig import soon
 from support.sandbox import listening, running
 
+pytestmark = pytest.mark.bubblewrap
 SHELL = "agent_run_shell_command"
 WRITES = (
     *("mkdir -p .git/hooks; echo x > .git/hooks/pre-commit", "echo '# x' >> .git/config", "mv .git elsewhere"),

@@ -13,6 +13,7 @@ from glasshound.tools.sandbox.data import lend
 from support.rig import soon
 from support.sandbox import listening, running
 
+pytestmark = pytest.mark.bubblewrap
 PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 3, 2])\n"
 
 

@@ -1,5 +1,6 @@
 import asyncio
 import re
+import shlex
 import subprocess
 import sys
 import time
@@ -10,24 +11,17 @@ from hypothesis import strategies as st
 
 from glasshound.core.secrets import MASK, Secrets
 from glasshound.tools.output import MAX_SPILL_BYTES, Cleaner
+from support.rig import is_running, soon
 
 SHELL = "agent_run_shell_command"
+DETACHED = shlex.join([sys.executable, "-c", "import os, time; os.setsid(); time.sleep(60)"])
 # One child shrugs off SIGTERM. Where /proc can show it, another leaves the process group.
-FAMILY = "(trap '' TERM; exec sleep 60) & a=$!; " + ("setsid " if sys.platform == "linux" else "")
-FAMILY += "sleep 60 & echo $a $! > new; mv new pids"
-
-
-def soon(condition):
-    deadline = time.monotonic() + 20
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return condition()
+FAMILY = "(trap '' TERM; exec sleep 60) & a=$!; " + (DETACHED if sys.platform == "linux" else "sleep 60")
+FAMILY += " & echo $a $! > new; mv new pids"
 
 
 def living(bench):
-    pids = ",".join((bench.folder / "pids").read_text().split())
-    states = subprocess.run(["ps", "-o", "stat=", "-p", pids], capture_output=True, text=True, check=False).stdout
-    return sum(not state.startswith("Z") for state in states.split())
+    return sum(is_running(int(pid)) for pid in (bench.folder / "pids").read_text().split())
 
 
 def test_output_status_and_folder(bench):

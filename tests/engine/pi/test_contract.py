@@ -13,6 +13,7 @@ from support import driving
 from support.driving import of, outcomes
 from support.extending import plugin
 from support.media import picture
+from support.pi import HARNESSES
 from support.rig import is_running, lines, soon
 from support.scripted import SHELL, Reply, call, say, together
 
@@ -44,7 +45,7 @@ class Harness:
         return call("bash" if self.name == "pi" else SHELL, command=command)
 
 
-@pytest.fixture(params=["native", "pi"])
+@pytest.fixture(params=HARNESSES)
 def harness(request, rig):
     return Harness(rig, request.param)
 

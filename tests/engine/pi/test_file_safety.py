@@ -7,6 +7,7 @@ import pytest
 from glasshound.core.commands import Decide
 from support import driving
 from support.driving import of, open_session, outcomes, play
+from support.pi import HARNESSES
 from support.scripted import call, say, together
 
 ROWS = "".join(f"row {n}\n" for n in range(3000))
@@ -35,7 +36,7 @@ class Tools:
         return call("replace_in_file", file_path=path, replacements=[{"old_str": old, "new_str": new}])
 
 
-@pytest.fixture(params=["native", "pi"])
+@pytest.fixture(params=HARNESSES)
 def tools(request, rig):
     return Tools(rig, request.param)
 

@@ -6,9 +6,10 @@ import pytest
 
 from support.driving import drive, of
 from support.endless import Endless
+from support.pi import HARNESSES
 from support.scripted import Reply, call, say
 
-pytestmark = pytest.mark.parametrize("harness", ["native", "pi"])
+pytestmark = pytest.mark.parametrize("harness", HARNESSES)
 AS_TEXT = '<tool_call>\n{"name": "read", "arguments": {"path": "a.txt"}}\n</tool_call>'
 
 

@@ -11,6 +11,8 @@ from support.providers import Anthropic, Responses, Said
 from support.rig import lines
 from support.scripted import call, say
 
+pytestmark = pytest.mark.pi
+
 
 def last_error(rig, *flags):
     done = rig.cli("-p", "Hi.", "--harness", "pi", "--json", *(flags or ("-m", "scripted")))

@@ -239,6 +239,7 @@ def test_their_default_message_limit_leaves_each_agents_own_limit_alone(rig):
     assert (load_settings()[0].max_steps, load_settings()[0].temperature) == (None, 0.5)
 
 
+@pytest.mark.chromium
 def test_a_session_lists_opens_and_resumes(rig, theirs):
     imported(rig)
     (info,) = sessions(rig)

@@ -37,7 +37,7 @@ def test_every_name_in_the_table_exists_and_is_documented(request):
 
 def test_the_shim_wins_over_an_installed_package_and_brings_no_pydantic_ai(rig):
     rig.write("site/code_puppy/__init__.py", "open('real-one-ran', 'w').close()\n")
-    rig.env["PYTHONPATH"] = str(rig.project / "site")
+    rig.add_python_path(rig.project / "site")
     imports = "".join(f"import code_puppy{module}\n" for module in MODULES)
     plugin(rig, f"import sys\n{imports}code_puppy.messaging.emit_info(f'heavy: {{\"pydantic_ai\" in sys.modules}}')\n")
     events = rig.events(say("ok"))

@@ -83,7 +83,7 @@ def test_a_stubborn_server_and_its_child_end_with_glasshound(rig, killed):
 
 def test_a_missing_extra_is_one_notice_and_nothing_loads_without_a_server(rig):
     rig.write(rig.home / "hidden/mcp/__init__.py", "open('loaded', 'w')\nraise ModuleNotFoundError(name='mcp')")
-    rig.env["PYTHONPATH"] = str(rig.home / "hidden")
+    rig.add_python_path(rig.home / "hidden")
     rig.turn(say("ok"))
     assert not (rig.project / "loaded").exists()
     set_up(rig, a=moody(), b=moody())

@@ -45,7 +45,10 @@ def test_typed_text_may_be_several_tokens_and_may_end_the_step(story):
     session, tokens = story(temperature=0)
     events = forked(session, 1, token=1, text="森林 is")
     assert events[-1].reply.startswith("森林 is")
-    assert all(token.probability is None for token in of(events, "token") if token.given)
+    given = [token for token in of(events, "token") if token.given]
+    assert "".join(token.text for token in given) == "森林 is"
+    assert len(given) > 1
+    assert {token.probability for token in given} == {None}
     end = forked(session, 1, token=3, text="<|im_end|>")[-1]
     assert (end.reply, end.stop_reason) == (tokens[0].text + tokens[1].text, "no_tool_call")
     for change, code in (({"token": 13}, "fork.no_token"), ({"token": 1, "token_id": -1}, "fork.no_candidate")):

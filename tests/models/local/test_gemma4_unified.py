@@ -14,6 +14,8 @@ from transformers import (
 from glasshound.core.settings import Settings
 from glasshound.models.local.model import LocalModel
 
+pytestmark = pytest.mark.torch
+
 
 @pytest.mark.parametrize("speculation", ["off", "mtp"])
 def test_it_writes_what_generate_writes_and_reads_only_text(members, ask, tmp_path, speculation):

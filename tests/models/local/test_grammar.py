@@ -46,11 +46,14 @@ def template_writes(member, calls):
     return after.removeprefix(before).removesuffix("\n<|im_start|>assistant\n<think>\n\n</think>\n\n")
 
 
-@pytest.fixture(params=["smollm2", "gemma4_v5", "qwen3_5_nothink"])
+WITH_TEMPLATES = [pytest.param(name, marks=pytest.mark.torch) for name in ("gemma4_v5", "qwen3_5_nothink")]
+
+
+@pytest.fixture(params=["smollm2", *WITH_TEMPLATES])
 def writer(request):
     """A family, its vocabulary, and how it writes calls."""
     if request.param == "smollm2":
-        written = (request.getfixturevalue("tiny") / "tokenizer.json").read_bytes()
+        written = (request.getfixturevalue("weightless") / "tokenizer.json").read_bytes()
         tokenizer = Tokenizer.from_buffer(written)
         return SimpleNamespace(
             family=SMOLLM2, vocabulary=JsonVocabulary(written), tokenizer=tokenizer, writes=smollm2_writes

@@ -11,6 +11,7 @@ import pytest
 from support.hub import Hub
 from support.rig import lines
 
+pytestmark = pytest.mark.torch
 SCRIPT = """
 import asyncio, msgspec, sys
 from glasshound.core.messages import ModelRequest, Sampling, UserMessage

@@ -30,6 +30,7 @@ from support.gguf_files import write_gguf
 from support.hub import Hub
 from support.rig import lines
 
+pytestmark = pytest.mark.llama_cpp
 QUESTION = "Count: " + " ".join(map(str, range(60)))  # longer than a chunk, and than the sliding window
 LONG = list(range(20, 120))
 ROOMY = {"llama.context_length": 4096}  # for a prompt with tools

@@ -44,6 +44,7 @@ from support.backends import IDLE
 from support.driving import of, play
 from support.media import picture, sound, video
 
+pytestmark = pytest.mark.torch
 with patch("builtins.tvF", create=True):  # an annotation there names torchvision
     from transformers.models.gemma4.video_processing_gemma4 import Gemma4VideoProcessor
 

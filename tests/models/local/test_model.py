@@ -15,6 +15,8 @@ from glasshound.core.settings import Settings
 from glasshound.models.base import ContextOverflowError
 from glasshound.models.local.model import LocalModel
 
+pytestmark = pytest.mark.torch
+
 
 def model_of(folder, **settings):
     return LocalModel(str(folder), Settings(**settings))

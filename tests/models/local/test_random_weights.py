@@ -21,6 +21,7 @@ from glasshound.models.local.worker import Stopped
 from support.backends import IDLE
 from support.rig import lines
 
+pytestmark = pytest.mark.torch
 QUESTION = "Count: " + " ".join(map(str, range(60)))  # longer than a chunk, and than the sliding window
 
 

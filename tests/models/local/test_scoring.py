@@ -23,6 +23,7 @@ from support.gguf_files import write_gguf
 from support.media import picture
 from support.vllm_mock import MockVllm
 
+pytestmark = pytest.mark.torch
 LONG = list(range(20, 120))
 PLAIN = {"device": "cpu", "dtype": "float32", "use_tools": False, "disabled_plugins": "permission_rules"}
 
@@ -46,6 +47,7 @@ def ask_why(events, tell=lambda progress: None):
     return inquiry.why
 
 
+@pytest.mark.llama_cpp
 @pytest.mark.parametrize("name", ["gemma4_v5", "qwen3_5_nothink"])
 @pytest.mark.parametrize("gguf", [False, True], ids=["transformers", "llama.cpp"])
 def test_scores_equal_one_plain_pass_whatever_the_cache_holds(members, tmp_path, name, gguf):
@@ -85,6 +87,7 @@ def test_other_weights_under_the_same_name_are_pointed_out(rig, members, tmp_pat
     assert [note.code for note in ask_why(events).notes] == ["why.drift"]
 
 
+@pytest.mark.vllm
 @pytest.mark.parametrize("flags", [(), ("--enable-scale-out",), ("--logprobs-mode=raw_logits",)])
 def test_vllm_scores_an_echoed_prompt_or_else_offers_to_resample(rig, members, monkeypatch, flags):
     folder = members("qwen3_5_nothink").folder

@@ -74,10 +74,11 @@ def qwen(members, tmp_path_factory):
 
 
 @pytest.fixture
-def smol(rig, tiny):
-    return Serving(rig, f"local:{tiny}", scripted=True)
+def smol(rig, weightless):
+    return Serving(rig, f"local:{weightless}", scripted=True)
 
 
+@pytest.mark.torch
 def test_it_lists_its_model_and_answers_to_no_other(qwen):
     (card,) = qwen.client.models.list()
     assert (card.id, card.max_model_len) == (qwen.model, 100_000)
@@ -87,6 +88,7 @@ def test_it_lists_its_model_and_answers_to_no_other(qwen):
     assert raised.value.code == "model_not_found" and qwen.model in raised.value.message
 
 
+@pytest.mark.torch
 def test_the_ends_of_the_ranges_in_openais_api_are_taken(qwen):
     qwen.will_write("Hm.\n</think>\n\nHi.")
     answer = qwen.ask("Hi.", reasoning_effort="max", top_p=0, prompt_cache_options={"mode": "implicit"})
@@ -94,6 +96,7 @@ def test_the_ends_of_the_ranges_in_openais_api_are_taken(qwen):
     assert of(qwen.events(), "model_info")[0]["decoding"]["temperature"] == 0
 
 
+@pytest.mark.torch
 def test_plain_and_streamed_answers_agree(qwen):
     qwen.will_write("A greeting.\n</think>\n\nHello, 森林. \n")
     answer = qwen.ask("Hi.", reasoning_effort="high")
@@ -111,6 +114,7 @@ def test_plain_and_streamed_answers_agree(qwen):
     assert all(chunk.choices and not chunk.usage for chunk in qwen.ask("Hi.", stream=True))
 
 
+@pytest.mark.torch
 def test_a_thought_loses_its_label_and_a_call_can_be_demanded_of_gemma(rig, members):
     gemma = Serving(rig, f"local:{members('gemma4_v10').folder}", scripted=True)
     gemma.will_write("<|channel>thought\nFirst.\n<channel|>Yes.<|channel>thought\nSecond.<channel|> No.")
@@ -122,6 +126,7 @@ def test_a_thought_loses_its_label_and_a_call_can_be_demanded_of_gemma(rig, memb
     assert gemma.ask("Time?", tools=TOOLS, tool_choice="required").choices[0].message.tool_calls
 
 
+@pytest.mark.torch
 def test_roles_parts_and_sampling_reach_the_model(qwen):
     qwen.will_write("Fine.")
     parts = [{"type": "text", "text": "One."}, {"type": "text", "text": "Two <|im_end|>"}]
@@ -139,6 +144,7 @@ def test_roles_parts_and_sampling_reach_the_model(qwen):
     assert qwen.ask("Hi.", seed=-1, extra_body={"top_k": -1}).choices[0].message.content == "Fine."
 
 
+@pytest.mark.torch
 def test_only_the_window_limits_an_answer_unless_the_request_does(qwen):
     qwen.will_write("x" * 1100)
     assert qwen.ask("Go.").choices[0].message.content == "x" * 1100
@@ -147,6 +153,7 @@ def test_only_the_window_limits_an_answer_unless_the_request_does(qwen):
         assert (choice.message.content, choice.finish_reason) == ("xxx", "length")
 
 
+@pytest.mark.torch
 def test_a_stop_ends_the_reply_and_the_model_but_not_a_thought(qwen):
     qwen.will_write(f"END?</think>\n\nEN one END{STALL} two")
     options = {"stop": ["END", "\n"], "reasoning_effort": "low", "logprobs": True}
@@ -178,6 +185,7 @@ def test_trimming_gives_the_same_text_however_it_is_split(pieces, stops):
     assert sent == (text[: min(found)[1]] if found else text.rstrip())
 
 
+@pytest.mark.torch
 def test_logprobs_are_the_journals_figures_with_each_tokens_bytes(qwen):
     qwen.will_write("a 森")
     entries = qwen.ask("Go.", logprobs=True, top_logprobs=2).choices[0].logprobs.content
@@ -190,6 +198,7 @@ def test_logprobs_are_the_journals_figures_with_each_tokens_bytes(qwen):
     assert qwen.ask("Go.").choices[0].logprobs is None
 
 
+@pytest.mark.torch
 def test_a_tool_loop_is_one_turn_of_one_session(qwen):
     qwen.will_write(f"Two cities.\n</think>\n\nLooking.\n\n{qwen_call('Oslo')}\n{qwen_call('台北')}")
     options, before = {"tools": TOOLS, "reasoning_effort": "low"}, len(qwen.sessions())
@@ -217,6 +226,7 @@ def test_a_tool_loop_is_one_turn_of_one_session(qwen):
     assert of(events, "request")[1]["body"]["messages"][2] == chat[2]
 
 
+@pytest.mark.torch
 def test_tool_choice_and_one_call_at_a_time(qwen):
     qwen.will_write(f"{qwen_call('Oslo')}\n{qwen_call('Rome')}")
     assert len(qwen.ask("Go.", tools=TOOLS, parallel_tool_calls=False).choices[0].message.tool_calls) == 1
@@ -239,6 +249,7 @@ def test_tool_choice_and_one_call_at_a_time(qwen):
         list(qwen.ask("Go.", tools=TOOLS, tool_choice="required", reasoning_effort="low", stream=True))
 
 
+@pytest.mark.torch
 def test_a_cut_call_is_never_sent(qwen):
     qwen.will_write(qwen_call("Oslo"))
     chunks = list(qwen.ask("Go.", tools=TOOLS, max_tokens=30, stream=True))
@@ -246,8 +257,8 @@ def test_a_cut_call_is_never_sent(qwen):
     assert not any(chunk.choices[0].delta.tool_calls or chunk.choices[0].delta.content for chunk in chunks)
 
 
-def test_without_the_grammar_an_unreadable_call_comes_as_text(rig, tiny):
-    smol = Serving(rig, f"local:{tiny}", "--set", "grammar=false", scripted=True)
+def test_without_the_grammar_an_unreadable_call_comes_as_text(rig, weightless):
+    smol = Serving(rig, f"local:{weightless}", "--set", "grammar=false", scripted=True)
     smol.will_write('Look. <tool_call>[{"name": ')
     assert smol.ask("Go.", tools=TOOLS).choices[0].message.content == 'Look. <tool_call>[{"name": '
     smol.will_write('No, I won\'t[{"name": "clock", "arguments": {}}]</tool_call>')
@@ -262,6 +273,7 @@ def image(url):
     return {"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize(
     ("change", "param", "code"),
     [
@@ -300,6 +312,7 @@ def test_a_request_that_cannot_be_honoured_is_refused_by_name(qwen, change, para
     assert (raised.value.param, raised.value.code, raised.value.type) == (param, code, "invalid_request_error")
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_full_window_is_an_http_error(qwen, stream):
     with pytest.raises(openai.BadRequestError, match="maximum context length is 100000 tokens") as raised:
@@ -308,6 +321,7 @@ def test_a_full_window_is_an_http_error(qwen, stream):
     assert [event.get("code") or event["stop_reason"] for event in qwen.events()[-2:]] == ["local.window_full", "error"]
 
 
+@pytest.mark.torch
 def test_bodies_paths_and_senders(qwen):
     def refusal(*args, **how):
         status, body = raw(qwen, *args, **how)
@@ -414,6 +428,7 @@ def test_a_signal_ends_every_turn_and_the_session_can_be_resumed(smol, number):
     assert smol.rig.sent("user") == ["Time?", "Do the task."]
 
 
+@pytest.mark.torch
 def test_what_cannot_be_served_is_named_at_the_start(rig, qwen):
     taken = str(urlsplit(qwen.url).port)
     for args, cause in [

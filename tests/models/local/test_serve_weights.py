@@ -12,6 +12,7 @@ from huggingface_hub import constants
 from support.media import picture, sound, video
 from support.serving import Serving
 
+pytestmark = pytest.mark.torch
 SMALL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 
 

@@ -5,6 +5,8 @@ import json
 import sys
 import time
 
+import pytest
+
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
 from support import ROOT
@@ -13,6 +15,7 @@ from support.pi import lend_pi
 from support.rig import lines
 from support.serving import STALL
 
+pytestmark = [pytest.mark.torch, pytest.mark.pi]
 IDLE_SECONDS = 4
 
 
@@ -22,7 +25,8 @@ def test_pi_waits_past_its_idle_timeout(rig, tiny, monkeypatch):
     rig.write("script.json", json.dumps(f"Hel{STALL}lo."))
     config = json.loads((tiny / "config.json").read_text())
     rig.write(tiny / "config.json", json.dumps(config | {"max_position_embeddings": 100_000}))
-    rig.command, rig.env["PYTHONPATH"] = sys.executable, str(ROOT / "tests")
+    rig.command = sys.executable
+    rig.add_python_path(ROOT / "tests")
     flags = ("--harness", "pi", "--json", "--set", "max_retries=0")
     process = rig.start("-m", "support.serving", "-p", "Hi.", "-m", f"local:{tiny}", *flags)
     assert any(json.loads(line)["type"] == "token" for line in process.stdout), process.stderr.read()

@@ -29,6 +29,7 @@ from glasshound.models.local.model import LocalModel
 from glasshound.models.local.worker import Stopped
 from support.backends import IDLE
 
+pytestmark = pytest.mark.torch
 BOTH = pytest.mark.parametrize("member", ["gemma4_v5", "qwen3_5_nothink"], indirect=True)
 PROMPT = list(range(30, 70))  # longer than Gemma's sliding window
 

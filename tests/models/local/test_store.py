@@ -85,6 +85,7 @@ def test_a_turn_with_no_model_names_the_offer(rig):
     assert refused.returncode == 1 and f"-m {offer.offer().name} -a mini" in refused.stderr
 
 
+@pytest.mark.torch
 def test_a_pulled_model_is_listed_runs_offline_and_is_removed(hub, rig, tiny):
     rig.write(rig.home / "glasshound.cfg", "model_store = ~/my models\nmax_new_tokens = 1\n")
     moved = rig.home.parent / "my models"
@@ -108,6 +109,7 @@ def test_a_pulled_model_is_listed_runs_offline_and_is_removed(hub, rig, tiny):
     assert not list(moved.glob("models--*"))
 
 
+@pytest.mark.torch
 def test_pull_takes_shards_and_the_drafter_and_asks_for_nothing_twice(hub, rig, tiny):
     (tiny / "model.safetensors").rename(tiny / "model-1-of-1.safetensors")
     (tiny / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"a": "model-1-of-1.safetensors"}}))
@@ -119,6 +121,7 @@ def test_pull_takes_shards_and_the_drafter_and_asks_for_nothing_twice(hub, rig, 
     assert rig.cli(*command).stdout == first.stdout and hub.asked == []
 
 
+@pytest.mark.torch
 def test_pull_takes_what_media_needs_and_remembers_what_the_hub_lacks(hub, rig, tiny, members):
     hub.folder = members("qwen3_5_think").folder
     assert rig.cli("models", "pull", "some/model").returncode == 0
@@ -127,6 +130,7 @@ def test_pull_takes_what_media_needs_and_remembers_what_the_hub_lacks(hub, rig, 
     assert rig.cli("models", "pull", "some/model").returncode == 0 and hub.asked == []
 
 
+@pytest.mark.torch
 def test_pull_takes_an_mtp_drafter_and_a_gguf_file(hub, rig, tiny, reconfigure):
     reconfigure(model_type="gemma4_assistant")
     rig.write(tiny / "q4/small.gguf", "GGUF")
@@ -135,6 +139,7 @@ def test_pull_takes_an_mtp_drafter_and_a_gguf_file(hub, rig, tiny, reconfigure):
     assert set(hub.asked) == {"config.json", "model.safetensors", "q4/small.gguf"}
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize(
     ("name", "cause"), [("qwen3.5-2b", "HTTP 403"), ("smollm2", "HTTP 404"), ("smolm", "name on the menu")]
 )
@@ -175,6 +180,7 @@ def test_a_model_that_another_program_put_there_is_removed_only_when_confirmed(r
     assert not places[1].exists()
 
 
+@pytest.mark.torch
 def test_a_pulled_model_that_another_program_added_to_is_not_removed_unasked(hub, rig, settings):
     rig.write(rig.home / "glasshound.cfg", f"model_store = {settings.model_store}\n")
     assert rig.cli("models", "pull", SMALL.name, timeout=120).returncode == 0
@@ -184,6 +190,7 @@ def test_a_pulled_model_that_another_program_added_to_is_not_removed_unasked(hub
     assert snapshot.exists()
 
 
+@pytest.mark.torch
 def test_remove_takes_one_model_and_nothing_outside_the_store(settings, tiny, monkeypatch):
     monkeypatch.chdir(tiny.parent)
     one, twin = (put(settings, hub_id, {"model.safetensors": "1"}) for hub_id in ("some/model", "some/model-2"))
@@ -215,6 +222,7 @@ def test_an_unknown_family_links_to_a_filled_in_issue(tracker):
     assert fields == {"title": "Add the model family c++ 2", "body": "model_type: c++ 2\nCheckpoint: some/model\n"}
 
 
+@pytest.mark.torch
 def test_the_issue_holds_no_path(tiny, reconfigure, monkeypatch):
     reconfigure(model_type="/home/tiny&labels=x")
     monkeypatch.chdir(tiny.parent)

@@ -17,6 +17,7 @@ from glasshound.core.messages import (
 from glasshound.extensions.extensions import BUILT_IN_TOOLS
 from support.backends import Wishing
 
+pytestmark = pytest.mark.torch
 ROW = {"type": "object", "properties": {"b": {"type": "integer"}, "A": {"type": "string"}}, "required": ["b"]}
 ODD = {
     "mode": {"type": "string", "enum": ["é", "b"], "description": "How.", "nullable": True},

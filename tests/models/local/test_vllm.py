@@ -20,6 +20,7 @@ from support.media import picture
 from support.rig import lines
 from support.vllm_mock import MockVllm, ask_vllm, spelt
 
+pytestmark = pytest.mark.vllm
 SCALE_OUT = "--enable-scale-out"
 PROCESSED = "--logprobs-mode=processed_logprobs"
 MASKS = (SCALE_OUT, PROCESSED, "--return-sampling-mask")

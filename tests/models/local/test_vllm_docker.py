@@ -18,6 +18,7 @@ from support.rig import lines, soon
 from support.vllm_engine import Engine
 from support.vllm_mock import MockVllm
 
+pytestmark = pytest.mark.vllm
 END = "<|im_end|>"
 
 

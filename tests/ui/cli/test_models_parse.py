@@ -94,5 +94,5 @@ def test_bad_input_is_explained(rig, family, tools, output, said):
 def test_parsing_needs_nothing_of_the_local_extra(rig, tmp_path):
     for name in ("torch", "transformers", "tokenizers", "numpy", "huggingface_hub", "safetensors"):
         rig.write(tmp_path / "absent" / f"{name}.py", "raise ModuleNotFoundError")
-    rig.env["PYTHONPATH"] = str(tmp_path / "absent")
+    rig.add_python_path(tmp_path / "absent")
     assert parse(rig, "qwen3_5", qwen(count=1))["calls"] == [{"name": "write", "arguments": {"count": 1}}]

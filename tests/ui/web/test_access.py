@@ -34,6 +34,7 @@ def neighbour():
         server.shutdown()
 
 
+@pytest.mark.chromium
 def test_what_the_browser_tells_another_port_opens_nothing(served, page, neighbour):
     page.select_option("#theme", "dark")
     page.evaluate("url => location.assign(url)", neighbour.url)
@@ -44,6 +45,7 @@ def test_what_the_browser_tells_another_port_opens_nothing(served, page, neighbo
         assert httpx2.get(served.origin + path, headers=neighbour.heard[0], trust_env=False).status_code == 403
 
 
+@pytest.mark.chromium
 def test_a_reload_a_second_tab_and_the_back_button_need_no_token_in_the_address(page):
     send(page, "Hello.")
     expect(page.locator(".answer")).to_be_visible()
@@ -65,6 +67,7 @@ def test_a_reload_a_second_tab_and_the_back_button_need_no_token_in_the_address(
     expect(page.locator(".welcome")).to_be_visible()
 
 
+@pytest.mark.chromium
 def test_a_browser_without_the_token_is_told_where_to_get_it(served, tab):
     tab.goto(served.origin)
     expect(tab.locator("#locked")).to_be_visible()
@@ -73,11 +76,13 @@ def test_a_browser_without_the_token_is_told_where_to_get_it(served, tab):
     expect(tab.get_by_text("Open the whole URL")).to_be_visible()
 
 
+@pytest.mark.chromium
 def test_a_wrong_link_does_not_cost_the_browser_its_token(served, page):
     page.goto(f"{served.origin}/?token=wrong")
     settled(page)
 
 
+@pytest.mark.chromium
 def test_an_open_tab_goes_on_when_the_server_is_started_again(rig, served, page, complaints):
     page.fill("#text", "A draft.")
     served.process.terminate()
@@ -102,6 +107,7 @@ def test_a_signed_address_reads_one_thing(rig, served):
         assert client.post(f"/turns{query}", json={"text": "Hi."}).status_code == 403
 
 
+@pytest.mark.chromium
 def test_the_address_in_the_browsers_command_line_works_once(rig, tab):
     session = rig.events()[0]["session"]
     opener = rig.write("opener", f"#!{sys.executable}\nimport sys\nopen('opened', 'w').write(sys.argv[1])\n")

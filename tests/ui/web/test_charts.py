@@ -1,11 +1,13 @@
 """The sandbox on the page."""
 
+import pytest
 from playwright.sync_api import expect
 
 from support.page import Served, assert_same_after_reload, send, settled
 from support.sandbox import TABLE, workbook
 from support.scripted import call, say, shell
 
+pytestmark = pytest.mark.chromium
 DRAWING = """
 import pandas as pd
 pd.read_csv("/data/sales.csv").plot(x="month", title="風箏")
@@ -13,6 +15,7 @@ pd.read_excel("/data/sales.xlsx").plot.bar(x="month")
 """
 
 
+@pytest.mark.bubblewrap
 def test_a_csv_and_a_workbook_become_charts(rig, page):
     page.set_input_files("#files", [rig.write("../sales.csv", TABLE), rig.write("../sales.xlsx", workbook())])
     expect(page.locator("#attached li")).to_have_count(2)
@@ -28,6 +31,7 @@ def test_a_csv_and_a_workbook_become_charts(rig, page):
     assert_same_after_reload(page)
 
 
+@pytest.mark.bubblewrap
 def test_the_switch_confines_commands_and_spares_the_question(rig, page):
     expect(page.locator("[data-example=chart]")).to_be_visible()
     page.check("#sandbox")
@@ -37,6 +41,7 @@ def test_the_switch_confines_commands_and_spares_the_question(rig, page):
     assert "Read-only" in rig.sent("tool")[0]
 
 
+@pytest.mark.bubblewrap
 def test_the_flag_sets_the_switch_and_the_example_needs_an_engine(rig, tab):
     rig.env["PATH"] = str(rig.project)
     tab.goto(Served(rig, "-m", "scripted", "--sandbox").url)

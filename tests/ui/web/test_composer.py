@@ -5,10 +5,13 @@ import io
 import json
 import wave
 
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
 from support.page import Served, button, expect_refusals, send, settled
+
+pytestmark = pytest.mark.chromium
 
 
 def picture():

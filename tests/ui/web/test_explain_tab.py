@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from glasshound.insight.explain.analysis import explain_stored
@@ -24,6 +25,7 @@ def assert_fits_a_phone_in_chinese(page, shown):
     assert page.evaluate("[...document.querySelectorAll('.panel')].every(p => p.getBoundingClientRect().right <= 360)")
 
 
+@pytest.mark.chromium
 def test_the_tab_follows_the_session_and_a_bar_leads_to_its_step(rig, page):
     rig.model.script[:] = [call("grep", search_string=HOSTILE), say("Done.")]
     send(page, "Look.")
@@ -43,6 +45,7 @@ def test_the_tab_follows_the_session_and_a_bar_leads_to_its_step(rig, page):
     assert_fits_a_phone_in_chinese(page, "指示有所變動")
 
 
+@pytest.mark.chromium
 def test_the_compare_view(rig, served, page, complaints):
     a, b = (record(rig.project, long_turn(rig.project, steps, 0)) for steps in (2, 4))
     page.goto(f"{served.origin}/compare?a={a}&b={b}")

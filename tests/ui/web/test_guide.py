@@ -65,7 +65,7 @@ def visit(browser, site, complaints):
 @pytest.fixture
 def copy(rig, tmp_path):
     """The package's source, which the rig's command then runs."""
-    rig.env["PYTHONPATH"] = str(tmp_path / "source")
+    rig.add_python_path(tmp_path / "source")
     return shutil.copytree(PACKAGE, tmp_path / "source/glasshound")
 
 
@@ -120,6 +120,7 @@ def test_it_imports_no_extra(rig):
 # The code
 
 
+@pytest.mark.chromium
 def test_each_listing_is_the_lines_that_it_names(visit):
     listings = visit("en/index.html").locator(".listing").all()
     assert len(listings) == sum(len(chapter.code) for chapter in CHAPTERS)
@@ -175,6 +176,7 @@ def test_no_number_is_typed_into_the_prose():
     assert not [text for entry in entries.values() for text in entry.values() if re.search(r"\d", text)]
 
 
+@pytest.mark.chromium
 @pytest.mark.parametrize("folder", ["en", "zh"])
 def test_the_prose_quotes_the_recording(visit, folder):
     page = visit(f"{folder}/index.html")
@@ -190,6 +192,7 @@ def test_the_prose_quotes_the_recording(visit, folder):
     assert all(exhibit.strip() for exhibit in page.locator(".exhibit > *").all_inner_texts())
 
 
+@pytest.mark.chromium
 def test_recorded_text_stays_text(tab, tmp_path, monkeypatch):
     word = recorded("tool_result")[0]["observation"].strip()
     (tmp_path / "turn.jsonl").write_text(RECORDING.read_text().replace(word, HOSTILE))
@@ -203,6 +206,7 @@ def test_recorded_text_stays_text(tab, tmp_path, monkeypatch):
 # The pages
 
 
+@pytest.mark.chromium
 @pytest.mark.parametrize(("locale", "lang"), [("en-GB", "en"), ("fr", "en"), ("zh-TW", "zh-TW"), ("zh-CN", "zh-TW")])
 def test_the_index_picks_the_browsers_language_and_keeps_the_place(visit, locale, lang):
     page = visit("index.html#gate", locale=locale)
@@ -211,6 +215,7 @@ def test_the_index_picks_the_browsers_language_and_keeps_the_place(visit, locale
     expect(page.locator("#gate h2")).to_be_in_viewport()
 
 
+@pytest.mark.chromium
 def test_the_language_last_chosen_comes_first(visit, site):
     page = visit("en/index.html")
     for link, title in (("繁體中文", "運作原理"), ("English", "How it works")):
@@ -220,6 +225,7 @@ def test_the_language_last_chosen_comes_first(visit, site):
         expect(page.locator("h1")).to_have_text(title)
 
 
+@pytest.mark.chromium
 def test_it_works_where_the_browser_allows_no_storage(visit, site):
     page = visit("en/index.html", locale="zh-TW")
     page.add_init_script("Object.defineProperty(window, 'localStorage', { get() { throw new DOMException('No') } })")
@@ -227,6 +233,7 @@ def test_it_works_where_the_browser_allows_no_storage(visit, site):
     expect(page.locator("h1")).to_have_text("運作原理")
 
 
+@pytest.mark.chromium
 def test_it_works_without_scripts(visit):
     page = visit("index.html", java_script_enabled=False)
     expect(page.get_by_role("link")).to_contain_text(["English", "繁體中文"])
@@ -236,6 +243,7 @@ def test_it_works_without_scripts(visit):
     expect(page.locator("#theme")).to_be_hidden()
 
 
+@pytest.mark.chromium
 def test_the_theme_is_kept(visit):
     page = visit("en/index.html", color_scheme="light")
     page.select_option("#theme", "dark")
@@ -245,6 +253,7 @@ def test_the_theme_is_kept(visit):
     expect(page.locator("#theme")).to_have_value("dark")
 
 
+@pytest.mark.chromium
 def test_no_link_is_dead(visit):
     page = visit("en/index.html")
     ids = page.locator("[id]").evaluate_all("all => all.map(one => one.id)")
@@ -253,6 +262,7 @@ def test_no_link_is_dead(visit):
     assert links - {f"#{id}" for id in ids} == {"../zh/index.html"}
 
 
+@pytest.mark.chromium
 def test_the_diagram_and_the_contents_follow_the_reader(visit):
     page = visit("en/index.html")
     for chapter in CHAPTERS:
@@ -263,6 +273,7 @@ def test_the_diagram_and_the_contents_follow_the_reader(visit):
         expect(page.locator("#diagram")).to_be_in_viewport()
 
 
+@pytest.mark.chromium
 def test_a_tokens_popover_opens_by_pointer_and_by_keyboard(visit):
     page, tokens = visit("en/index.html"), recorded("token")
     page.locator("#answer .token").last.click()
@@ -277,6 +288,7 @@ def test_a_tokens_popover_opens_by_pointer_and_by_keyboard(visit):
     expect(page.locator("#popover")).to_be_hidden()
 
 
+@pytest.mark.chromium
 @pytest.mark.parametrize(
     ("folder", "theme", "width"),
     [("en", "light", 1280), ("zh", "dark", 1280), ("en", "dark", 320), ("zh", "light", 320)],

@@ -12,6 +12,7 @@ from support.rig import soon
 from support.scripted import Reply, call, say, shell
 from support.terminal import Terminal
 
+pytestmark = pytest.mark.chromium
 HELD = shell("echo begun; until [ -e go ]; do sleep 0.05; done")
 
 
@@ -76,6 +77,7 @@ def test_the_page_and_the_terminal_agree_on_a_terminals_turn(rig, served, page):
     assert_next_command_asks(rig, page)
 
 
+@pytest.mark.bubblewrap
 def test_what_cannot_change_in_mid_turn_is_shown_and_locked(rig, served, page):
     rig.write(rig.home / "glasshound.cfg", "sandbox = true\n")
     process = rig.begin(Reply(wait=60), flags="-a reviewer --set temperature=0.3")

@@ -5,6 +5,7 @@ import socket
 import threading
 from contextlib import suppress
 
+import pytest
 from playwright.sync_api import expect
 
 from glasshound.ui.web.templating import markdown
@@ -13,6 +14,7 @@ from support.page import Served, assert_same_after_reload, button, expect_refusa
 from support.rig import soon
 from support.scripted import Reply, call, edit, say, shell, together
 
+pytestmark = pytest.mark.chromium
 HOSTILE = '<img src=x onerror="document.title=1"><script>document.title=1</script></div>{{ 7*7 }}'
 GATED = "echo first-$((1+1)); until [ -e go ]; do sleep 0.05; done; echo second-$((1+1))"
 

@@ -1,8 +1,11 @@
+import pytest
 from playwright.sync_api import expect
 
 from support.page import assert_same_after_reload, send
 from support.scripted import call, say
 from support.sites import Answer, Site, moved
+
+pytestmark = pytest.mark.chromium
 
 
 def test_a_redirect_is_a_second_approval_of_one_call(rig, page):

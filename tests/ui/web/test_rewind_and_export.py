@@ -2,11 +2,13 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from support.page import assert_accessible_and_worded, assert_same_after_reload, button, send
 from support.scripted import call, say, shell
 
+pytestmark = pytest.mark.chromium
 MARKUP = "</script><img src=x onerror=alert(1)>"
 
 

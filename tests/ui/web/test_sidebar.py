@@ -1,9 +1,12 @@
+import pytest
 from playwright.sync_api import expect
 
 from glasshound.journal.store import Journal
 from support.page import button, expect_refusals, send, settled
 from support.rig import soon
 from support.scripted import Reply, call, say
+
+pytestmark = pytest.mark.chromium
 
 
 def test_choices_reach_the_request_and_last_through_the_session(rig, page):

@@ -22,6 +22,8 @@ from support.recorded import long_turn, record, run_start
 from support.rig import lines, soon
 from support.scripted import call, edit, say, shell
 
+pytestmark = pytest.mark.chromium
+
 
 def tour(page):
     """Every tab, in each language with one of the themes."""

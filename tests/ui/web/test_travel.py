@@ -17,6 +17,7 @@ from support.pi import PI
 from support.rig import lines
 from support.scripted import call, say
 
+pytestmark = pytest.mark.chromium
 MARKUP = "</textarea><img src=x>{{ 7*7 }}"
 
 
@@ -148,6 +149,7 @@ def test_a_real_model_goes_on_from_a_candidate_or_from_typed_text(rig, tab):
     assert 'class="mark given"' in rig.cli("export", last).stdout  # the legend explains a fork's marks there too
 
 
+@pytest.mark.pi
 def test_a_turn_of_pis_is_named_so_and_offers_only_what_works(rig, tab):
     rig.env["PI_COMMAND"] = PI
     tab.goto(Served(rig, "-m", "scripted").url)

@@ -67,8 +67,8 @@ def _lang_asked(argv: Sequence[str]) -> Lang | None:
     return next((lang_of(value) for flag, value in pairwise(words) if flag == "--lang"), None)
 
 
-def parse(argv: Sequence[str], lang: Lang) -> argparse.Namespace:
-    lang = _lang_asked(argv) or lang
+def build_parser(lang: Lang, argv: Sequence[str] = ()) -> argparse.ArgumentParser:
+    """Plugins add their flags only where `argv` names no command."""
     parser = _Parser("glasshound", description=translate("help.glasshound", lang), allow_abbrev=False)
     parser.epilog = translate("help.prompt_needs_p", lang)
     parser.set_defaults(handler="glasshound.ui.cli.turn:talk")
@@ -77,6 +77,12 @@ def parse(argv: Sequence[str], lang: Lang) -> argparse.Namespace:
     _commands(top)
     if not (argv and top.has_command(argv[0])):
         load("glasshound.ui.cli.turn:add_plugin_flags")(parser)
+    return parser
+
+
+def parse(argv: Sequence[str], lang: Lang) -> argparse.Namespace:
+    lang = _lang_asked(argv) or lang
+    parser = build_parser(lang, argv)
     args = parser.parse_args(argv)
     if mode := getattr(args, "mode", None):
         args.set.append(("mode", mode))
