@@ -5,7 +5,7 @@ import pytest
 from glasshound.core.commands import Decide
 from glasshound.core.errors import GlasshoundError
 from glasshound.permissions.allow_rules import AllowRules
-from glasshound.ui.render.events import unpadded
+from glasshound.ui.render.events import collapse_padding
 from support.driving import drive, of, outcomes
 from support.scripted import call, edit, shell
 
@@ -147,7 +147,7 @@ def test_the_mask_never_lands_in_a_file_and_a_dummy_key_is_no_key(rig, monkeypat
 
 
 def test_padding_cannot_hide_part_of_a_command():
-    assert unpadded("a" + "\n " * 60 + "\nb" + " " * 500 + "c\n\n  d") == "a\n⟨↵ ×61⟩\nb ⟨␣ ×500⟩ c\n\n  d"
+    assert collapse_padding("a" + "\n " * 60 + "\nb" + " " * 500 + "c\n\n  d") == "a\n⟨↵ ×61⟩\nb ⟨␣ ×500⟩ c\n\n  d"
 
 
 def test_an_added_folder_is_part_of_the_project(rig, outside):

@@ -12,7 +12,7 @@ from glasshound.insight.diff import compare
 from glasshound.insight.fork import LATEST
 from glasshound.journal.store import Journal
 from glasshound.ui.commands import registry
-from glasshound.ui.render.diff import Compared
+from glasshound.ui.render.diff import ComparisonReport
 from glasshound.ui.web.frontend import WebFrontend
 from support.driving import drive, open_session
 from support.forking import forked
@@ -62,7 +62,7 @@ def test_the_cause_comes_before_the_calls_that_it_changed(rig):
         (1, "prompt"),
         (2, "calls"),
     ]
-    _, subject, left, right = Compared(found, "en").differences().rows[0]
+    _, subject, left, right = ComparisonReport(found, "en").differences().rows[0]
     assert subject.endswith("AGENTS.md") and "Use tabs." in left and "Use spaces." in right
 
 
@@ -75,7 +75,7 @@ def test_a_fork_parts_at_its_change_and_files_are_set_side_by_side(rig):
     b = forked(a, 3, settings={"mode": "yes"}, results={LATEST: "other"})[0].session
     found = compared(a, b)
     assert (found.shared_steps, differences(found)) == (2, [(3, "result", "read_file"), (3, "calls", "")])
-    assert Compared(found, "en").files().rows == [
+    assert ComparisonReport(found, "en").files().rows == [
         ("a.txt", "+1 -1", "-", "differs"),
         ("b.txt", "-", "+2 -0", "differs"),
         ("made.txt", "by a command", "by a command", "not compared"),
@@ -99,7 +99,7 @@ def test_edits_that_a_rewind_took_back_do_not_count(rig):
 def test_a_session_with_no_step_can_be_compared(rig):
     a, b = record(rig.project, [run_start(rig.project)]), drive(rig, say("Done."))[0].session
     found = compared(a, b)
-    assert differences(found) == [(1, "end", "")] and Compared(found, "zh-TW").tables()
+    assert differences(found) == [(1, "end", "")] and ComparisonReport(found, "zh-TW").tables()
 
 
 def test_uncommitted_changes_are_read_in_each_files_encoding_and_run_no_filter(rig):

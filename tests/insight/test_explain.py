@@ -11,7 +11,7 @@ from glasshound.core.messages import PromptSection, ToolCallRequest, ToolSpec
 from glasshound.insight.explain.analysis import explain_stored
 from glasshound.insight.fork import LATEST
 from glasshound.journal.store import Journal
-from glasshound.ui.render.explain import Explained
+from glasshound.ui.render.explain import ExplanationReport
 from support.driving import drive, of, open_session, play
 from support.forking import forked
 from support.recorded import record, run_start
@@ -144,7 +144,7 @@ def test_a_rewound_turn_stays_on_the_bill_and_leaves_the_sources(rig):
     )
     assert [one.rewound for one in found.steps] == [True, True, False] and found.total.cost == 1
     assert causes(found) == {3: "rewind"} and found.steps[2].sources == {"user": 5}
-    assert Explained(found, "en").totals().rows[-1][::5] == ("of it, in rewound turns", "$0.5000")
+    assert ExplanationReport(found, "en").totals().rows[-1][::5] == ("of it, in rewound turns", "$0.5000")
 
 
 MARKED = [{"type": "text", "text": "a", "cache_control": {"type": "ephemeral"}}]
@@ -206,7 +206,7 @@ def test_a_partly_known_bill_says_so(rig):
     found = recorded(rig, step(chat("a"), usage=(10, 2), cost=0.5), step(chat("a", "b")))
     total = {"requests": 2, "input_tokens": 10, "output_tokens": 2, "known_cost": 0.5, "unpriced": 1, "unmeasured": 1}
     assert msgspec.to_builtins(found.total) == total
-    assert Explained(found, "en").totals().rows == [("Total", "2", "10 + ?", "-", "2 + ?", "$0.5000 + ?")]
+    assert ExplanationReport(found, "en").totals().rows == [("Total", "2", "10 + ?", "-", "2 + ?", "$0.5000 + ?")]
 
 
 def test_a_local_models_counts_are_exact(rig):

@@ -28,7 +28,7 @@ from glasshound.extensions.mcp.config import parse_entry
 from glasshound.journal.store import Journal
 from glasshound.ui.acp.prompts import Block
 from glasshound.ui.acp.session import AcpSession
-from glasshound.ui.cli.signals import stop_on_signals
+from glasshound.ui.signals import stop_on_signals
 
 McpServers = Sequence[schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer | schema.McpServerStdio] | None
 PAGE = 200  # sessions

@@ -19,10 +19,10 @@ from glasshound.core.settings import choices_for
 from glasshound.engine.session import Session
 from glasshound.ui.acp.prompts import Block, read_prompt
 from glasshound.ui.acp.updates import Update, UpdateMapper, as_content, changes, fenced, media_block, said, text_block
-from glasshound.ui.cli.tables import aligned
 from glasshound.ui.commands import custom, registry
 from glasshound.ui.commands.frontend import Choice, Frontend
-from glasshound.ui.render.events import printable, unpadded
+from glasshound.ui.render.events import collapse_padding, printable
+from glasshound.ui.render.tables import format_rows
 
 # These need no more of a front end than text and a choice.
 COMMANDS = (
@@ -184,7 +184,7 @@ class AcpSession:
         if request.rule:
             options["allow_always"] = self.translate("acp.always", rule=request.rule)
         options["reject_once"] = self.translate("acp.reject")
-        subject = printable(unpadded(request.subject))
+        subject = printable(collapse_padding(request.subject))
         folder = self.session.folder
         content = changes(request.diff, folder, request.subject) if request.diff else [as_content(fenced(subject))]
         who = f"{request.agent}: " if request.agent else ""
@@ -285,7 +285,7 @@ class AcpSession:
 
     def table(self, rows: Sequence[Sequence[str]]) -> None:
         if rows:
-            self._show(aligned(rows), "")
+            self._show(format_rows(rows), "")
 
     def diff(self, text: str) -> None:
         self._show(text, "diff")

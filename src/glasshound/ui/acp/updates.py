@@ -17,7 +17,7 @@ from glasshound.core.messages import Media
 from glasshound.journal.store import Journal
 from glasshound.models.hosted.protocol import object_in, text_in
 from glasshound.tools.interaction import Todo
-from glasshound.ui.render.events import call_line, remark
+from glasshound.ui.render.events import call_line, describe_event
 
 Update = Any  # one of the schema's, which gives their union no name
 Content = schema.ContentToolCallContent | schema.FileEditToolCallContent
@@ -121,7 +121,7 @@ class UpdateMapper:
                 )
             case events.RunEnd(stop_reason="user_stopped"):
                 pass
-            case _ if text := remark(event, self._lang):
+            case _ if text := describe_event(event, self._lang):
                 yield said(f"\n\n{fenced(text)}\n\n")
 
     def _call(self, call: events.ToolCall) -> Iterator[Update]:

@@ -164,7 +164,7 @@ def _fork_flags(fork: _Grammar) -> None:
 
 
 def _commands(top: _Grammar) -> None:
-    web = top.command("web", "web.server:serve")
+    web = top.command("web", "cli.editors:web")
     web.add("--port", type=_port, default=None, metavar="N")
     web.add("--no-open", action="store_true")
     web.add("--yes", action="store_true", default=argparse.SUPPRESS)
@@ -225,7 +225,7 @@ def _commands(top: _Grammar) -> None:
     why.add("--set", dest="set_later", action="append", type=_setting, metavar="KEY=VALUE")
     why.setting("--lang", "language", dest="set_later")
     top.command("stop", "cli.sessions:stop").add("session", metavar="SESSION")
-    top.command("guide", "guide.command:run").add("guide_folder", metavar="DIR")
+    top.command("guide", "cli.editors:guide").add("guide_folder", metavar="DIR")
     models = top.command("models", "cli.store:show")
     models.command("list", "cli.store:show")
     models.command("pull", "cli.store:pull").add("checkpoint", metavar="MODEL")

@@ -27,12 +27,11 @@ from glasshound.core.secrets import Secrets
 from glasshound.engine.harness import harness_named
 from glasshound.extensions.extensions import Extensions
 from glasshound.models.catalog import Catalog, no_model
-from glasshound.ui.cli.tables import drawn
 from glasshound.ui.cli.turn import options_from, private_stdout, settings_from
 from glasshound.ui.render import batch as batched
 from glasshound.ui.render.events import printable
-from glasshound.ui.web.export_html import page
-from glasshound.ui.web.static_page import still_templates
+from glasshound.ui.render.tables import format_tables
+from glasshound.ui.web.export_html import batch_html, session_html
 
 if TYPE_CHECKING:
     from glasshound.batch.submit import Batch
@@ -57,7 +56,7 @@ def run(args: Namespace) -> int:
     )
     folder = real(expanded(args.out or file.with_suffix(".results")))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with private_stdout() as out, opened(folder, lambda journal, id: page(journal, id, lang)) as results:
+    with private_stdout() as out, opened(folder, lambda journal, id: session_html(journal, id, lang)) as results:
         batch: Batch = load("glasshound.batch.submit:Batch")(plan, results, lambda phrase: _say(phrase, lang))
         if batch.done:
             _say(LocalizedMessage("batch.resumed", {"path": folder, "count": len(batch.done)}), lang)
@@ -71,12 +70,11 @@ def run(args: Namespace) -> int:
         finally:
             done = [batch.done[job.key] for job in jobs if job.key in batch.done]
             summary, each = batched.summary(done, lang), batched.runs(done, lang)
-            template = still_templates(lang).get_template("batch.html")
-            results.sum_up(done, template.render(name=file.name, summary=summary, each=each, results=done))
+            results.sum_up(done, batch_html(file.name, done, lang))
         if args.json:
             out.write(msgspec.json.Encoder().encode_lines(done).decode())
         else:
-            print(drawn([each, summary] if len(done) <= MOST_ROWS else [summary]), file=out)
+            print(format_tables([each, summary] if len(done) <= MOST_ROWS else [summary]), file=out)
     if args.whole_budget_usd and any(one.steps and one.cost is None for one in done):
         _say(LocalizedMessage("batch.unpriced"), lang)
     _say(LocalizedMessage("batch.written", {"path": folder / "index.html"}), lang)

@@ -13,7 +13,7 @@ from glasshound.core.i18n import translate
 from glasshound.core.lazy import load
 from glasshound.core.settings import Settings, load_settings
 from glasshound.ui.cli.arguments import parse
-from glasshound.ui.render.events import printable, remark
+from glasshound.ui.render.events import describe_event, printable
 
 
 def dispatch() -> NoReturn:
@@ -36,7 +36,8 @@ def dispatch() -> NoReturn:
         status = handler(args)
         sys.stdout.flush()
     except GlasshoundError as error:
-        for line in filter(None, [*(remark(event, args.lang) for event in error.warnings), error.worded(args.lang)]):
+        warnings = [describe_event(event, args.lang) for event in error.warnings]
+        for line in filter(None, [*warnings, error.worded(args.lang)]):
             print(printable(line), file=sys.stderr)
         status = 1
     except KeyboardInterrupt:

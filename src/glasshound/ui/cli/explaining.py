@@ -8,9 +8,9 @@ import msgspec
 from glasshound.insight.diff import compare
 from glasshound.insight.explain.analysis import explain_stored, step_of
 from glasshound.journal.store import Journal
-from glasshound.ui.cli.tables import drawn
-from glasshound.ui.render.diff import Compared
-from glasshound.ui.render.explain import Explained
+from glasshound.ui.render.diff import ComparisonReport
+from glasshound.ui.render.explain import ExplanationReport
+from glasshound.ui.render.tables import format_tables
 
 
 def explain(args: Namespace) -> int:
@@ -20,8 +20,8 @@ def explain(args: Namespace) -> int:
     if args.json:
         sys.stdout.buffer.write(msgspec.json.encode(step or found) + b"\n")
     else:
-        report = Explained(found, args.lang)
-        print(drawn(report.detail(step) if step else report.overview()))
+        report = ExplanationReport(found, args.lang)
+        print(format_tables(report.detail(step) if step else report.overview()))
     return 0
 
 
@@ -31,7 +31,7 @@ def diff(args: Namespace) -> int:
     if args.json:
         sys.stdout.buffer.write(msgspec.json.encode(found) + b"\n")
     else:
-        report = Compared(found, args.lang)
+        report = ComparisonReport(found, args.lang)
         print(report.verdict + "\n")
-        print(drawn(report.tables()))
+        print(format_tables(report.tables()))
     return 0

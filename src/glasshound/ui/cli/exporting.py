@@ -7,7 +7,7 @@ from glasshound.core.files import expanded
 from glasshound.core.i18n import translate
 from glasshound.core.lazy import load
 from glasshound.journal.store import Journal
-from glasshound.ui.export.formats import FORMATS
+from glasshound.ui.commands.export_formats import FORMATS
 
 
 def export(args: Namespace) -> int:

@@ -9,9 +9,9 @@ from glasshound.core.events import RunEnd
 from glasshound.core.files import expanded
 from glasshound.engine.session import Session
 from glasshound.insight.fork import fork
-from glasshound.ui.cli.signals import stop_on_signals
 from glasshound.ui.cli.turn import headless, options_from
 from glasshound.ui.commands.forking import change_from
+from glasshound.ui.signals import stop_on_signals
 
 
 def run(args: Namespace) -> int:

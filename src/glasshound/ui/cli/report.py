@@ -9,7 +9,7 @@ from glasshound.core.commands import Stop
 from glasshound.core.i18n import translate
 from glasshound.engine.session import Session
 from glasshound.ui.cli.progress import ProgressLine
-from glasshound.ui.render.events import call_line, printable, remark
+from glasshound.ui.render.events import call_line, describe_event, printable
 
 
 class Report:
@@ -55,4 +55,4 @@ class Report:
                 return "  " + translate("events.refused", self.lang)
             case events.ToolResult(outcome="failed" | "invalid"):
                 return "  " + event.observation.split("\n")[-1 if event.name == "run_python" else 0][:200]
-        return remark(event, self.lang)
+        return describe_event(event, self.lang)

@@ -15,9 +15,9 @@ from glasshound.engine.turn import recover_interrupted_turn
 from glasshound.insight.rewind.plan import RewindRequest, is_complete, preview, rewind
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
-from glasshound.ui.cli.tables import aligned
 from glasshound.ui.commands.rewinding import described
-from glasshound.ui.render.events import printable, remark
+from glasshound.ui.render.events import describe_event, printable
+from glasshound.ui.render.tables import format_rows
 
 INCOMPLETE = 3  # the exit status when some change could not be undone
 
@@ -39,7 +39,7 @@ def run(args: Namespace) -> int:
         wish = RewindRequest(args.turn, args.only, tuple(str(base / path) for path in args.kept_paths))
         if args.dry_run:
             seen = preview(journal, session, wish)
-            text = "\n\n".join(filter(None, [seen.diff.rstrip("\n"), *map(aligned, described(seen, say))]))
+            text = "\n\n".join(filter(None, [seen.diff.rstrip("\n"), *map(format_rows, described(seen, say))]))
             print(msgspec.json.encode(seen).decode() if args.json else printable(text))
             return 0
         with closing(Recorder(journal, session, Secrets())) as recorder:
@@ -49,7 +49,7 @@ def run(args: Namespace) -> int:
             if killed and args.redo:  # mending has taken it back
                 return 0
             done = rewind(recorder, wish)
-    headline, *rest = (remark(done, args.lang) or "").split("\n")
+    headline, *rest = (describe_event(done, args.lang) or "").split("\n")
     lines = [headline, *(f"  {path}" for path in done.changed), *rest]
     print(msgspec.json.encode(done).decode() if args.json else printable("\n".join(lines)))
     return 0 if is_complete(done) else INCOMPLETE

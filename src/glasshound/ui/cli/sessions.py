@@ -10,7 +10,7 @@ import msgspec
 from glasshound.core.commands import Stop
 from glasshound.core.i18n import Lang, translate
 from glasshound.journal.store import Journal, SessionInfo
-from glasshound.ui.render.events import moment, printable
+from glasshound.ui.render.events import format_time, printable
 
 
 def show(args: Namespace) -> int:
@@ -32,7 +32,7 @@ def _lines(found: list[SessionInfo], lang: Lang) -> str:
 
 def _line(info: SessionInfo, turns: str) -> str:
     name = f"[{info.name}] " if info.name else ""
-    return f"{info.session}  {moment(info.updated)}  {turns}  {info.folder}  {name}{info.title or ''}\n"
+    return f"{info.session}  {format_time(info.updated)}  {turns}  {info.folder}  {name}{info.title or ''}\n"
 
 
 def rename(args: Namespace) -> int:

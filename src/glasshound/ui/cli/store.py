@@ -18,10 +18,10 @@ from glasshound.models.catalog import Catalog
 from glasshound.models.local.menu import item_of
 from glasshound.models.local.worker import InferenceJob, Worker
 from glasshound.ui.cli.progress import ProgressLine
-from glasshound.ui.cli.signals import stop_on_signals
-from glasshound.ui.cli.tables import aligned
 from glasshound.ui.cli.turn import settings_from
 from glasshound.ui.render.events import printable
+from glasshound.ui.render.tables import format_rows
+from glasshound.ui.signals import stop_on_signals
 
 if TYPE_CHECKING:  # the module needs the `local` extra
     from glasshound.models.local.downloads import Stored
@@ -34,7 +34,7 @@ def show(args: Namespace) -> int:
             entry.problem.worded(args.lang) if entry.problem else entry.description or translate("cli.ready", args.lang)
         )
         rows.append((f"{'✓' if entry.ready else '-'} {entry.name}", entry.type, state))
-    print(aligned(rows))
+    print(format_rows(rows))
     if find_spec("huggingface_hub") and find_spec("tokenizers"):
         _show_store(args)
     return 0
@@ -51,7 +51,7 @@ def _show_store(args: Namespace) -> None:
         + printable(translate("store.holds" if rows else "store.empty", args.lang, store=_store("store_of")(settings)))
     )
     if rows:
-        print(aligned(rows))
+        print(format_rows(rows))
 
 
 def pull(args: Namespace) -> int:

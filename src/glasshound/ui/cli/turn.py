@@ -22,9 +22,9 @@ from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import MAX_PROMPT, Session
 from glasshound.extensions.extensions import Extensions
 from glasshound.ui.cli.report import Report
-from glasshound.ui.cli.signals import stop_on_signals
 from glasshound.ui.commands import custom
-from glasshound.ui.render.events import printable, remark
+from glasshound.ui.render.events import describe_event, printable
+from glasshound.ui.signals import stop_on_signals
 
 QUIET_SECONDS = 2  # of waiting for piped input, before the user is told
 Play = Callable[[Session, TextIO], Awaitable[events.RunEnd | int]]  # runs a turn, or gives the exit status itself
@@ -77,7 +77,7 @@ def add_plugin_flags(parser: ArgumentParser) -> None:
 
 
 def _to_stderr(event: events.Event) -> None:
-    print(printable(remark(event, "en") or ""), file=sys.stderr)
+    print(printable(describe_event(event, "en") or ""), file=sys.stderr)
 
 
 def talk(args: Namespace) -> int:

@@ -14,10 +14,10 @@ from glasshound.insight.why.ablation import Inquiry, Question
 from glasshound.insight.why.results import Why
 from glasshound.journal.store import Journal
 from glasshound.ui.cli.progress import ProgressLine
-from glasshound.ui.cli.signals import stop_on_signals
-from glasshound.ui.cli.tables import aligned
 from glasshound.ui.commands.why import offer, report
 from glasshound.ui.render.events import printable
+from glasshound.ui.render.tables import format_rows
+from glasshound.ui.signals import stop_on_signals
 
 
 def run(args: Namespace) -> int:
@@ -50,7 +50,7 @@ def run(args: Namespace) -> int:
             if args.json:
                 print(msgspec.json.encode(inquiry.why).decode())
             elif tables := list(report(inquiry.why, say)):
-                print(printable("\n\n".join(map(aligned, tables))))
+                print(printable("\n\n".join(map(format_rows, tables))))
     if not inquiry.why.findings:
         raise GlasshoundError("why.needs_yes")
     return 0

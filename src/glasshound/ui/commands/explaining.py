@@ -7,8 +7,8 @@ from glasshound.insight.diff import compare
 from glasshound.insight.explain.analysis import explain_stored, step_of
 from glasshound.ui.commands import changes
 from glasshound.ui.commands.frontend import Frontend
-from glasshound.ui.render.diff import Compared
-from glasshound.ui.render.explain import Explained
+from glasshound.ui.render.diff import ComparisonReport
+from glasshound.ui.render.explain import ExplanationReport
 from glasshound.ui.render.tables import Table
 
 MOST_ROWS = 20
@@ -19,7 +19,7 @@ async def explain(frontend: Frontend, step: str) -> None:
     found = explain_stored(session.journal, session.id)
     if not found.steps:
         raise GlasshoundError("explain.no_steps")
-    report = Explained(found, session.settings.lang, MOST_ROWS)
+    report = ExplanationReport(found, session.settings.lang, MOST_ROWS)
     _show(frontend, report.detail(step_of(found, step)) if step else report.overview())
 
 
@@ -29,7 +29,7 @@ async def diff(frontend: Frontend, key: str) -> None:
     if not key:
         await changes.diff(frontend, key)
     if other := journal.find(key).session if key else journal.find(session.id).ancestor:
-        report = Compared(compare(journal, other, session.id), session.settings.lang, MOST_ROWS)
+        report = ComparisonReport(compare(journal, other, session.id), session.settings.lang, MOST_ROWS)
         frontend.show_message("compare.with_this", other=other, verdict=report.verdict)
         _show(frontend, report.tables())
 

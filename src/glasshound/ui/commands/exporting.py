@@ -7,8 +7,8 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expanded
 from glasshound.core.i18n import Lang, translate
 from glasshound.journal.store import Journal
+from glasshound.ui.commands.export_formats import FORMATS, Format, format_named
 from glasshound.ui.commands.frontend import Frontend
-from glasshound.ui.export.formats import FORMATS, Format, format_named
 
 
 async def run(frontend: Frontend, line: str) -> None:

@@ -13,7 +13,7 @@ from glasshound.engine.session import Session
 from glasshound.journal.conversation import Exchange
 from glasshound.journal.store import SessionInfo
 from glasshound.ui.commands.frontend import Choice, Frontend
-from glasshound.ui.render.events import call_line, moment
+from glasshound.ui.render.events import call_line, format_time
 
 MAX_LISTED = 1000
 
@@ -111,7 +111,7 @@ def _exchange_choice(frontend: Frontend, exchange: Exchange) -> Choice:
 
 
 def _session_choice(frontend: Frontend, info: SessionInfo) -> Choice:
-    when = moment(info.updated)
+    when = format_time(info.updated)
     elsewhere = "" if info.folder == str(frontend.session.folder) else info.folder
     label = (f"[{info.name}] " if info.name else "") + (info.title or "")
     return Choice(info.session, label, f"{when} {frontend.translate('cli.turns', count=info.turns)} {elsewhere}")

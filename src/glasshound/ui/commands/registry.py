@@ -23,8 +23,8 @@ from glasshound.ui.commands import (
     setup,
     skills,
 )
+from glasshound.ui.commands.export_formats import FORMATS
 from glasshound.ui.commands.frontend import Frontend
-from glasshound.ui.export.formats import FORMATS
 
 _CALL = re.compile(r"/(\w[\w:./-]*|\??)(?:\s+(.*))?", re.DOTALL)
 _INIT = """\

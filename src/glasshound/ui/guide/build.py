@@ -2,7 +2,6 @@
 
 import secrets
 import sys
-from argparse import Namespace
 from contextlib import ExitStack
 from functools import partial
 from importlib.metadata import version
@@ -17,27 +16,28 @@ from glasshound.ui.guide.chapters import CHAPTERS
 from glasshound.ui.guide.excerpts import excerpt
 from glasshound.ui.guide.recording import RECORDING, Recording
 from glasshound.ui.render.events import printable
-from glasshound.ui.web.static_page import StaticPage, still_templates
+from glasshound.ui.web.static_page import StaticPage, static_templates
 from glasshound.ui.web.templating import markdown
 
 # MERGED: The guide's three pages, as text.
 
 
+_PACKAGE = Path(__file__).parent
 FOLDERS: dict[Lang, str] = {"en": "en", "zh-TW": "zh"}
 
 
 def pages() -> dict[str, str]:
     """By path."""
     turn = Recording(RECORDING.read_bytes())
-    index = still_templates("en").get_template("index.html").render(folders=FOLDERS, word=translate)
+    index = static_templates("en", _PACKAGE).get_template("index.html").render(folders=FOLDERS, word=translate)
     return {"index.html": index} | {f"{folder}/index.html": _guide(turn, lang) for lang, folder in FOLDERS.items()}
 
 
 def _guide(turn: Recording, lang: Lang) -> str:
-    template = still_templates(lang).get_template("guide.html")
+    template = static_templates(lang, _PACKAGE).get_template("guide.html")
     return template.render(
         turn=turn,
-        still=StaticPage(turn, turn.start.session, lang),
+        page=StaticPage(turn, turn.start.session, lang),
         chapters=CHAPTERS,
         excerpt=excerpt,
         prose=partial(_prose, lang, turn.figures),
@@ -54,19 +54,18 @@ def _prose(lang: Lang, figures: dict[str, str], code: str) -> Markup:
 MARK = "<!-- Written by glasshound guide. -->\n"
 
 
-def run(args: Namespace) -> int:
-    if not args.guide_folder.strip():  # as from a shell variable that was never set
+def write_guide(target: str, lang: Lang) -> None:
+    if not target.strip():  # as from a shell variable that was never set
         raise GlasshoundError("guide.no_folder")
-    folder = expanded(args.guide_folder)
+    folder = expanded(target)
     files = {folder / name: text + MARK for name, text in pages().items()}
     try:
         _check(list(files))
         for file, copy in _write(files).items():
-            print(printable(translate("guide.backed_up", args.lang, path=file, copy=copy)), file=sys.stderr)
+            print(printable(translate("guide.backed_up", lang, path=file, copy=copy)), file=sys.stderr)
     except OSError as error:
         raise GlasshoundError("guide.unwritable", path=folder, cause=error.strerror) from error
     print(printable(str(folder / "index.html")))
-    return 0
 
 
 def _check(files: list[Path]) -> None:

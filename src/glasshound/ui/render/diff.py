@@ -11,7 +11,7 @@ from glasshound.ui.render.tables import ABSENT, Table, count, left_out, seconds,
 
 
 @dataclass(frozen=True)
-class Compared:
+class ComparisonReport:
     found: Comparison
     lang: Lang
     most: int | None = None  # rows in a table that grows with the sessions

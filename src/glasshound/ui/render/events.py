@@ -19,11 +19,11 @@ def printable(text: str) -> str:
     return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-def moment(when: float) -> str:
+def format_time(when: float) -> str:
     return datetime.fromtimestamp(when).isoformat(" ", "minutes")
 
 
-def unpadded(command: str) -> str:
+def collapse_padding(command: str) -> str:
     """Blank lines or spaces could push part of a command out of sight, so a long run of either is counted instead."""
     command = re.sub(r"[^\S\n]{41,}", lambda run: f" ⟨␣ ×{len(run[0])}⟩ ", command)
     return re.sub(r"(?:[^\S\n]*\n){4,}", lambda run: f"\n⟨↵ ×{len(run[0].splitlines())}⟩\n", command)
@@ -39,7 +39,7 @@ def call_line(call: events.ToolCall, width: int = 120) -> str:
     return printable(line if len(line) <= width else line[: width - 1] + "…")
 
 
-def remark(event: events.Event, lang: Lang) -> str | None:
+def describe_event(event: events.Event, lang: Lang) -> str | None:
     """What a person should be told of an event that is neither the model's output nor a call."""
     match event:
         case events.Retry():

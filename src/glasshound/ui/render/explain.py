@@ -11,7 +11,7 @@ from glasshound.ui.render.tables import ABSENT, Table, count, left_out, signatur
 
 
 @dataclass(frozen=True)
-class Explained:
+class ExplanationReport:
     found: Explanation
     lang: Lang
     most: int | None = None  # rows in a table that grows with the session

@@ -10,7 +10,7 @@ from rich.text import Text
 from glasshound.core.events import ApprovalRequest, ToolCall, ToolResult
 from glasshound.core.i18n import Lang, translate
 from glasshound.tools.shell.tools import agent_run_shell_command as shell
-from glasshound.ui.render.events import call_line, unpadded
+from glasshound.ui.render.events import call_line, collapse_padding
 from glasshound.ui.terminal import blocks
 from glasshound.ui.terminal.blocks import Marked, indented, line, plain
 
@@ -46,7 +46,7 @@ class OpenCall:
             yield plain(translate("agents.asks", lang, agent=request.agent), "dim")
         if self.is_command:
             yield blocks.Diff(
-                [f"$ {row}" for row in unpadded(str(rest.pop("command"))).split("\n")]
+                [f"$ {row}" for row in collapse_padding(str(rest.pop("command"))).split("\n")]
             )  # which marks its folds
         else:
             yield Marked(

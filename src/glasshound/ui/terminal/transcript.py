@@ -11,7 +11,7 @@ from glasshound.core.i18n import Lang, translate
 from glasshound.core.lazy import load
 from glasshound.engine.session import Session
 from glasshound.tools.interaction import Todo
-from glasshound.ui.render.events import progress_line, remark
+from glasshound.ui.render.events import describe_event, progress_line
 from glasshound.ui.terminal import blocks
 from glasshound.ui.terminal.blocks import Marked, indented, line, plain
 from glasshound.ui.terminal.calls import OpenCall
@@ -193,7 +193,7 @@ class Transcript:
         self._last_call = (call_id, self.screen.blocks_printed, short)
 
     def _remark(self, event: events.Event) -> None:
-        if not (text := remark(event, self.lang)):
+        if not (text := describe_event(event, self.lang)):
             return
         level = event.level if isinstance(event, events.PluginMessage) else None
         if isinstance(event, events.Error | events.PluginError) or level == "error":

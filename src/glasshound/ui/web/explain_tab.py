@@ -11,8 +11,8 @@ from glasshound.insight.explain.analysis import step_of
 from glasshound.insight.explain.results import Explanation, Step
 from glasshound.insight.explain.token_shares import GROUPS, grouped
 from glasshound.journal.store import Journal
-from glasshound.ui.render.diff import Compared
-from glasshound.ui.render.explain import Explained
+from glasshound.ui.render.diff import ComparisonReport
+from glasshound.ui.render.explain import ExplanationReport
 from glasshound.ui.render.tables import cost, count
 from glasshound.ui.web.templating import macros, templates
 
@@ -49,7 +49,7 @@ class Chart:
 def explain_tab(found: Explanation, lang: Lang, step: str | None = None, served: bool = True) -> str:
     """With no server there is no view of one step, so nothing links to one, and every row is there."""
     chosen = None if step is None else step_of(found, step)
-    report = Explained(found, lang, MOST_ROWS if served else None)
+    report = ExplanationReport(found, lang, MOST_ROWS if served else None)
     return str(macros(lang, "explain.html").view(report, _charts(found, lang, chosen), chosen, served))
 
 
@@ -57,7 +57,7 @@ def compare_page(journal: Journal, a: str, b: str, lang: Lang, theme: str | None
     if not (a.strip() and b.strip()):
         raise GlasshoundError("compare.two_needed")
     sides = journal.find(a), journal.find(b)
-    report = Compared(compare(journal, *(info.session for info in sides)), lang, MOST_COMPARED, EXCERPT)
+    report = ComparisonReport(compare(journal, *(info.session for info in sides)), lang, MOST_COMPARED, EXCERPT)
     return templates(lang).get_template("compare.html").render(report=report, sides=sides, theme=theme)
 
 

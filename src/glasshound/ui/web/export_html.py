@@ -2,22 +2,24 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 from markupsafe import Markup
 
+from glasshound.batch.jobs import Result
 from glasshound.core import events
 from glasshound.core.i18n import Lang, translate
 from glasshound.insight.explain.analysis import explain
 from glasshound.insight.export.bundle import Bundle, media_of
 from glasshound.insight.pictures import picture_type
 from glasshound.journal.store import Journal
+from glasshound.ui.render import batch
 from glasshound.ui.render.events import UNPRINTABLE
 from glasshound.ui.web.explain_tab import explain_tab
 from glasshound.ui.web.model_tab import model_view
-from glasshound.ui.web.static_page import StaticPage, still_templates
+from glasshound.ui.web.static_page import StaticPage, static_templates
 from glasshound.ui.web.templating import pretty
 
 # MERGED: Every request and context of an exported page, with each piece once. `static/export.js` puts one together.
@@ -72,15 +74,15 @@ class Inputs:
 _SERVED = re.compile(r' (?:src|href)="/s/([^"?]*)[^"]*"')
 
 
-def page(journal: Journal, session: str, lang: Lang) -> str:
+def session_html(journal: Journal, session: str, lang: Lang) -> str:
     bundle = Bundle(journal, session)
     history = bundle.histories[session]
     still, inputs = StaticPage(bundle, session, lang), Inputs(bundle, lang)
     addresses = dict(_files(bundle)) | inputs.links
     starts = [event for event in history if isinstance(event, events.RunStart)]
     explained = explain(session, bundle.packed_events(session, 0, events.STREAMED))
-    html = still_templates(lang).get_template("export.html").render(
-        still=still,
+    html = static_templates(lang).get_template("export.html").render(
+        page=still,
         title=" ".join(starts[0].prompt[:400].split())[:80] if starts else "",
         last=history[-1] if history else None,
         forked=any(isinstance(event, events.Fork) for event in history),
@@ -92,6 +94,12 @@ def page(journal: Journal, session: str, lang: Lang) -> str:
         tokens=_as_data(_token_facts(bundle)),
     )  # fmt: skip
     return _SERVED.sub(lambda found: addresses.get(found[1], ""), html)
+
+
+def batch_html(name: str, results: Sequence[Result], lang: Lang) -> str:
+    template = static_templates(lang).get_template("batch.html")
+    summary, runs = batch.summary(results, lang), batch.runs(results, lang)
+    return template.render(name=name, summary=summary, each=runs, results=results)
 
 
 def _files(bundle: Bundle) -> Iterator[tuple[str, str]]:

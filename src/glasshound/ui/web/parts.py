@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from glasshound.core import events
 from glasshound.core.i18n import Lang
-from glasshound.ui.render.events import remark
+from glasshound.ui.render.events import describe_event
 from glasshound.ui.web.templating import macros
 
 Patch = tuple[Literal["append", "replace", "mark"], str, str]  # what to do, to the element of which id, with what
@@ -102,7 +102,7 @@ class Sheet:
         self.add(run.children[-1], macro, event.seq, event)
 
     def remark(self, event: events.Event) -> str | None:
-        return None if type(event) in _UNREMARKED else remark(event, self.lang)
+        return None if type(event) in _UNREMARKED else describe_event(event, self.lang)
 
     def change(self, part: Part, *data: Any) -> None:
         part.data = data

@@ -1,38 +1,35 @@
 """`glasshound web`: the page's server, and the URL that it prints."""
 
-from argparse import Namespace
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import Lang
 from glasshound.core.local_server import HOST, LocalServer, listen
 from glasshound.engine.options import SessionOptions
 from glasshound.extensions.extensions import Extensions
 from glasshound.journal.store import Journal
 from glasshound.ui.browser import open_browser
-from glasshound.ui.cli.turn import options_from
 from glasshound.ui.web.auth import Guard
 from glasshound.ui.web.routes import Site
 
 DEFAULT_PORT = 7364
 
 
-def serve(args: Namespace) -> int:
-    options = options_from(args)
+def serve(options: SessionOptions, lang: Lang, *, port: int | None, browser: bool) -> None:
     if options.agent:
         Extensions.without_session(Path.cwd()).agent(options.agent)  # a misspelt one is named now
     path = _first_path(options)
-    with listen(args.port, DEFAULT_PORT) as listener:
-        site = Site(options, args.lang)
+    with listen(port, DEFAULT_PORT) as listener:
+        site = Site(options, lang)
         guard = Guard(site.app, site.language)
         url = f"http://{HOST}:{listener.getsockname()[1]}{path}"
 
         def ready() -> None:
             print(f"{url}?token={guard.token}", flush=True)
-            if not args.no_open:
+            if browser:
                 open_browser(f"{url}?ticket={guard.new_ticket()}")
 
         LocalServer(guard, ready, site.close).run([listener])
-    return 0
 
 
 def _first_path(options: SessionOptions) -> str:

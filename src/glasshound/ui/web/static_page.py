@@ -1,15 +1,15 @@
-"""A session drawn with the page's components, for one file with no server. `templates/still.html` is that file."""
+"""A session rendered with the web UI's templates into one file that needs no server."""
 
 from base64 import b64encode
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from hashlib import sha256
-from importlib.resources import files
 from itertools import groupby
+from pathlib import Path
 from typing import cast
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader
+from jinja2 import Environment, FileSystemLoader
 from markupsafe import Markup
 from msgspec import structs
 
@@ -106,30 +106,27 @@ def _renamed(part: Part) -> Part:
 
 @dataclass(frozen=True)
 class Inlined:
-    """Static files as the text of one element. Each is named by its package under `ui`, as in `web/base.css`."""
+    """The text of static files, for one style or script element."""
 
     text: Markup
 
-    @classmethod
-    def of(cls, *names: str) -> "Inlined":
-        return cls(Markup("\n".join(map(_static, names))))
-
     @property
     def source(self) -> str:
-        """As a content policy allows it."""
+        """The hash by which the content security policy allows it."""
         return f"'sha256-{b64encode(sha256(self.text.encode()).digest()).decode()}'"
 
 
-def _static(name: str) -> str:
-    package, file = name.split("/")
-    return files(f"glasshound.ui.{package}").joinpath("static", file).read_text("utf-8")
-
-
 @cache
-def still_templates(lang: Lang) -> Environment:
-    """The page's templates, and those of the files that are drawn with them."""
-    loaders = [PackageLoader(f"glasshound.ui.{package}") for package in ("guide", "export", "web")]
-    environment = templates(lang).overlay(loader=ChoiceLoader(loaders))
-    icon = f"data:image/svg+xml;base64,{b64encode(_static('web/icon.svg').encode()).decode()}"
-    environment.globals = {**environment.globals, "inlined": Inlined.of, "ICON": icon}
+def static_templates(lang: Lang, *more: Path) -> Environment:
+    """Return the environment for static pages. Each folder in `more` adds its `templates` and `static` files."""
+    folders = [*more, Path(__file__).parent]
+
+    def read(name: str) -> str:
+        return next(file for folder in folders if (file := folder / "static" / name).exists()).read_text("utf-8")
+
+    environment = templates(lang).overlay(loader=FileSystemLoader([folder / "templates" for folder in folders]))
+    environment.globals = environment.globals | {
+        "inlined": lambda *names: Inlined(Markup("\n".join(map(read, names)))),
+        "ICON": f"data:image/svg+xml;base64,{b64encode(read('icon.svg').encode()).decode()}",
+    }
     return environment

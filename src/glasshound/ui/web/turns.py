@@ -17,7 +17,7 @@ from glasshound.engine.mentions import mentioned
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
 from glasshound.ui.commands import registry
-from glasshound.ui.render.events import printable, remark
+from glasshound.ui.render.events import describe_event, printable
 from glasshound.ui.web.frontend import Reply, WebFrontend
 from glasshound.ui.web.sidebar import SidebarOverrides, on_backend, options_for
 from glasshound.ui.web.uploads import Uploads
@@ -129,7 +129,7 @@ class Turns:
                 frontend.reply.session = session.id
                 self.uploads.forget(prompt.uploads)
                 frontend.flush()
-            elif not session.recorder.conversation.turn and (text := remark(event, frontend.lang)):
+            elif not session.recorder.conversation.turn and (text := describe_event(event, frontend.lang)):
                 frontend.table([(text,)])  # a session with no turn is not kept, so the page would never draw it
 
         if not resuming:

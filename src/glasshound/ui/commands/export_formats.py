@@ -20,7 +20,7 @@ class Format:
 
     def write(self, journal: Journal, session: str, lang: Lang) -> Iterator[bytes]:
         if self.name == "html":
-            yield load("glasshound.ui.web.export_html:page")(journal, session, lang).encode()
+            yield load("glasshound.ui.web.export_html:session_html")(journal, session, lang).encode()
         else:
             yield from load(f"glasshound.insight.export.{self.name}:lines")(journal, session)
 

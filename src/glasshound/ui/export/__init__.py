@@ -1,1 +1,0 @@
-"""Exports as the front ends offer them, and the one that needs the page: HTML."""
