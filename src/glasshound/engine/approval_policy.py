@@ -83,9 +83,9 @@ class ApprovalPolicy:
             case "command":
                 need = self._to_run(subject, self.ctx.resolve(arguments.get("cwd") or "."))
             case "code":  # no rule covers code that nobody has read
-                need = ApprovalRequirement("code", tool.address(self.ctx, **arguments) if tool.address else subject)
+                need = ApprovalRequirement("code", tool.approval_subject(self.ctx, **arguments) if tool.approval_subject else subject)
             case "network":
-                url = tool.address(self.ctx, **arguments) if tool.address else subject
+                url = tool.approval_subject(self.ctx, **arguments) if tool.approval_subject else subject
                 need = ApprovalRequirement("network", url, rule_for_url(url), self.rules.for_url(url)) if url else None
             case "unknown":
                 name = tool.rule_name or tool.name

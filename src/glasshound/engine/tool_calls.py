@@ -62,8 +62,8 @@ class ToolExecutor:
             self.turn.repeats.admit(call)
             hooks = CallHooks(self.turn, call, self._tool_for(call))
             arguments = await hooks.before()
-            if hooks.tool.narrows:
-                hooks.tool = await asyncio.to_thread(hooks.tool.function, self.turn.workspace, **arguments)
+            if hooks.tool.resolve_call:
+                hooks.tool = await asyncio.to_thread(hooks.tool.resolve_call, self.turn.workspace, **arguments)
             if hooks.tool.effect in ("command", "code", "network", "unknown"):
                 refuse_mask(call.arguments)
             workspace = self._workspace(call, hooks.tool, arguments)

@@ -60,7 +60,7 @@ def _path_patterns(restriction: Restriction) -> list[PathPattern]:
 
 def _footprint(ctx: ToolContext, tool: Tool, arguments: Json, called: str) -> Footprint:
     given = msgspec.to_builtins(arguments, enc_hook=str)
-    name = tool.known_as or tool.name
+    name = tool.hook_name or tool.name
     names = {called, name, plain_call(name, given)[0], tool.name, *tool.aliases, tool.rule_name, tool.mcp_name}
     # A plugin's tool, or pi's, may bear the name of one of ours and take other arguments.
     is_ours = tool.effect != "unknown"
@@ -70,7 +70,7 @@ def _footprint(ctx: ToolContext, tool: Tool, arguments: Json, called: str) -> Fo
         # Here links are followed before `..` is, as the tool will do.
         (footprint.read if tool.effect == "read" else footprint.edit).add(str(ctx.resolve(str(given[tool.subject]))))
     if tool.effect == "network":
-        footprint.url = tool.address(ctx, **arguments) if tool.address else str(given[tool.subject])
+        footprint.url = tool.approval_subject(ctx, **arguments) if tool.approval_subject else str(given[tool.subject])
     if name == "grep" and not is_ours:  # pi's, which cannot be told to pass over a file
         footprint.searches.append(Search(ctx.folder, [str(given.get("path") or ".")]))
     return footprint

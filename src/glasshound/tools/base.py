@@ -49,12 +49,12 @@ class Tool:
     aliases: tuple[str, ...] = ()
     # For a tool whose schema is not its function's signature, such as an MCP server's.
     declared: ToolSpec | None = None
-    check: Callable[[Json], Json] | None = None  # stands in for `validate`
-    address: Callable[..., str] | None = None  # takes the same arguments, and gives a subject that none of them holds
+    validator: Callable[[Json], Json] | None = None  # stands in for `validate`
+    approval_subject: Callable[..., str] | None = None
     rule_name: str | None = None  # what an allow rule calls it, where one rule covers several tools
     mcp_name: str | None = None  # `mcp__SERVER__TOOL`, by which other agents' rules and hooks know an MCP server's tool
-    known_as: str | None = None  # what hooks call it, where it stands for a tool of ours
-    narrows: bool = False  # if so, `function` changes nothing, and gives the Tool that this one call amounts to
+    hook_name: str | None = None  # what hooks call it, where it stands for a tool of ours
+    resolve_call: "Callable[..., Tool] | None" = None
     on_approval: Callable[[], None] | None = None  # called once a person has allowed the call; a waiver is not that
 
     @property
@@ -84,8 +84,8 @@ class Tool:
 
     def validate(self, arguments: Json) -> Json:
         """The arguments with their types and defaults. Models often write null for "not given", and "5" for 5."""
-        if self.check:
-            return self.check(arguments)
+        if self.validator:
+            return self.validator(arguments)
         given = {name: value for name, value in arguments.items() if value is not None}
         try:
             return msgspec.structs.asdict(msgspec.convert(given, self._arguments, strict=False))

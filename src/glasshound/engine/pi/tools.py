@@ -60,10 +60,10 @@ class PiCalls:
             return await self._let_run(ctx, spec.name, arguments)
 
         if spec.name not in _KNOWN:
-            return Tool(run, declared=spec, check=dict)
+            return Tool(run, declared=spec, validator=dict)
         effect, subject, ours = _KNOWN[spec.name]
         preview = files.preview if effect == "write" else None
-        return Tool(run, effect, subject, preview, declared=spec, check=dict, known_as=ours)
+        return Tool(run, effect, subject, preview, declared=spec, validator=dict, hook_name=ours)
 
     async def _let_run(self, ctx: ToolContext, name: str, arguments: Json) -> Observation:
         file = await asyncio.to_thread(files.text_file, ctx, name, arguments)

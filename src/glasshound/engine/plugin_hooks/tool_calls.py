@@ -38,7 +38,7 @@ class CallHooks:
             mcp_name=tool.mcp_name,
         )
         listed = (alias for alias in tool.aliases if alias in turn.agent.tools)
-        self.name = tool.known_as or next(listed, tool.name)
+        self.name = tool.hook_name or next(listed, tool.name)
         self.given = call.arguments  # as plugins left them
         self.notes: list[str] = []
         self.asks: str | None = None  # why a plugin wants the user asked, whatever the mode

@@ -41,7 +41,7 @@ def _tool(toolset: FunctionToolset[None], name: str) -> Tool:
         except ModelRetry as retry:
             return Observation(retry.message, ok=False)
 
-    return Tool(run, "unknown", declared=spec, check=check)
+    return Tool(run, "unknown", declared=spec, validator=check)
 
 
 class _Absent:

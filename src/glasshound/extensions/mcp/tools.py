@@ -48,7 +48,7 @@ def _tool(server: McpServer, listed: Json, send: Callable[[Json], Awaitable[Json
         run,
         "unknown",
         declared=spec,
-        check=partial(checked, name, schema),
+        validator=partial(checked, name, schema),
         mcp_name=mcp_name(entry.name, listed["name"]),
     )
 

@@ -108,4 +108,4 @@ def _owned(made: Tool, plugin: Plugin, hooks: Hooks) -> Tool:
 
     source = f"plugin:{plugin.name}"
     declared = msgspec.structs.replace(made.spec, source=source)
-    return replace(made, function=run, declared=declared, check=made.validate)
+    return replace(made, function=run, declared=declared, validator=made.validate)

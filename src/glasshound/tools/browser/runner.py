@@ -47,7 +47,7 @@ def browser_tool(kind: Kind, work: Work, name: str = "", description: str = "") 
 
     function.__name__, function.__doc__ = f"browser_{name or work.__name__}", description or work.__doc__
     rule_name = "browser_actions" if kind in ("move", "act") else None
-    return Tool(function, _EFFECTS.get(kind, "unknown"), address=_address, rule_name=rule_name)
+    return Tool(function, _EFFECTS.get(kind, "unknown"), approval_subject=_address, rule_name=rule_name)
 
 
 def _address(ctx: ToolContext, **arguments: Any) -> str:

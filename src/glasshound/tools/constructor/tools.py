@@ -50,7 +50,7 @@ def universal_constructor(
     return _calling(made, _as_object(tool_args))
 
 
-UNIVERSAL_CONSTRUCTOR = Tool(universal_constructor, narrows=True)
+UNIVERSAL_CONSTRUCTOR = Tool(universal_constructor, resolve_call=universal_constructor)
 
 
 def listed(name: str) -> list[Tool]:
@@ -62,7 +62,7 @@ def listed(name: str) -> list[Tool]:
         return _calling(CustomToolStore.read().named(name), arguments)
 
     spec = ToolSpec(name, made.description, schema_of(made.entry), FOLDER_NAME)
-    return [Tool(narrow, declared=spec, check=dict, narrows=True)]
+    return [Tool(narrow, declared=spec, validator=dict, resolve_call=narrow)]
 
 
 def _telling(text: str) -> Tool:
@@ -99,7 +99,7 @@ def _narrowed(name: str, function: Callable[..., Any], effect: Literal["none", "
 def _with_code(tool: Tool, made: CustomTool, subject: str) -> Tool:
     diff = made.unapproved_changes()
     return replace(
-        tool, preview=lambda ctx, /, **_: diff, address=lambda ctx, /, **_: subject, on_approval=made.approve
+        tool, preview=lambda ctx, /, **_: diff, approval_subject=lambda ctx, /, **_: subject, on_approval=made.approve
     )
 
 

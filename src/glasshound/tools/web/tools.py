@@ -43,7 +43,7 @@ def _wikipedia_address(ctx: ToolContext, lang: Edition, **_: object) -> str:
 
 
 TOOLS = (
-    Tool(fetch_url, "network", "url", address=_page_address),
-    Tool(search_wikipedia, "network", address=_wikipedia_address),
-    Tool(read_wikipedia, "network", address=_wikipedia_address),
+    Tool(fetch_url, "network", "url", approval_subject=_page_address),
+    Tool(search_wikipedia, "network", approval_subject=_wikipedia_address),
+    Tool(read_wikipedia, "network", approval_subject=_wikipedia_address),
 )
