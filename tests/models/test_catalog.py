@@ -33,7 +33,7 @@ def test_an_entry_amends_or_replaces_a_built_in_one(hold, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     entries = {"claude-opus-5-5": {"context_length": "5000", "vision": False}, "smollm2": GOOD}
     model = hold(Talk("claude-opus-5-5", **entries)).model
-    assert (model.window, model.reads) == (5000, set())
+    assert (model.window, model.input_modalities) == (5000, set())
     assert listed(Catalog())["smollm2"].type == "custom_openai"
 
 
@@ -124,7 +124,7 @@ def test_ollama_takes_a_bare_host_and_a_tagged_name(mock, hold, monkeypatch):
 )
 def test_the_address_that_ollama_host_stands_for(monkeypatch, host, url):
     monkeypatch.setenv("OLLAMA_HOST", host)
-    assert endpoint_of(ModelConfig("ollama", "x"), "here").shown == url
+    assert endpoint_of(ModelConfig("ollama", "x"), "here").display_url == url
 
 
 def test_an_ollama_entry_with_no_name_goes_by_its_alias(mock, hold):
@@ -136,7 +136,7 @@ def test_an_ollama_entry_with_no_name_goes_by_its_alias(mock, hold):
 @pytest.mark.parametrize(("kind", "path"), [("zai_coding", "/api/coding/paas/v4"), ("zai_api", "/api/paas/v4")])
 def test_the_zai_types_have_their_address_and_key(mock, hold, monkeypatch, kind, path):
     monkeypatch.setenv("ZAI_API_KEY", KEY)
-    assert endpoint_of(ModelConfig(kind, "glm-5"), "").shown == f"https://api.z.ai{path}"
+    assert endpoint_of(ModelConfig(kind, "glm-5"), "").display_url == f"https://api.z.ai{path}"
     assert (
         hold(Talk(m={"type": kind, "name": "glm-5", "custom_endpoint": {"url": mock.url}})).step().reply == "All done."
     )

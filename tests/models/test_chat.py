@@ -12,7 +12,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Usage
 from glasshound.core.messages import ModelMessage, ToolCallRequest, ToolMessage
 from glasshound.models.base import BadRequestError, RateLimited, RetryableError
-from glasshound.models.hosted.openai_chat.response import ChatAnswer
+from glasshound.models.hosted.openai_chat.response import ChatAssembler
 from support.asking import Talk, catalog_of
 from support.dripping import DrippingModel
 from support.providers import Azure, Raw, Said, failure, stream
@@ -304,7 +304,7 @@ CHUNKS = st.one_of(
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(CHUNKS, max_size=4))
 def test_no_shape_of_chunk_breaks_the_reader(chunks):
-    gathered = ChatAnswer()
+    gathered = ChatAssembler()
     deltas = [delta for chunk in chunks for delta in gathered.take(chunk)]
     assert gathered.whole().reply == "".join(delta.text for delta in deltas if delta.channel == "reply")
 

@@ -8,7 +8,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.models.hosted import limits
 from glasshound.models.local.backends.vllm import backend, client
 from glasshound.models.local.backends.vllm.client import COMPLETIONS, body_for
-from glasshound.models.local.worker import Unwatched
+from glasshound.models.local.worker import InlineJob
 from support.asking import Talk
 from support.endless import Endless
 from support.providers import Anthropic, Chat, Gemini, Received, Responses, Said, stream
@@ -127,7 +127,7 @@ TOKEN = stream({"choices": [{"token_ids": [7]}]}).text
 
 def read_vllm(server):
     body = body_for(COMPLETIONS, "served", [0], {"max_tokens": 5}, ())
-    return list(backend._chunks(client.Server(server.url, ""), COMPLETIONS, body, Unwatched()))
+    return list(backend._chunks(client.Server(server.url, ""), COMPLETIONS, body, InlineJob()))
 
 
 def test_vllm_is_not_read_past_the_tokens_asked_for(hold):

@@ -6,11 +6,11 @@ import pytest
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.secrets import Secrets
 from glasshound.models.base import BadRequestError, ContextOverflowError, RateLimited, RetryableError
-from glasshound.models.hosted.errors import MAX_MESSAGE, ProviderError, refused
+from glasshound.models.hosted.errors import MAX_MESSAGE, ProviderError, classify_error
 
 
 def meaning(message, status=400, headers=None):
-    return refused(ProviderError({"error": {"message": message}}, status, headers), "http://host", Secrets())
+    return classify_error(ProviderError({"error": {"message": message}}, status, headers), "http://host", Secrets())
 
 
 @pytest.mark.parametrize(
@@ -87,13 +87,13 @@ def test_the_wait_that_a_server_asks_for(headers, message, seconds):
 def test_gemini_says_in_its_details_which_quota_ran_out(quota, kind):
     details = [{"violations": [{"quotaId": quota}]}, {"retryDelay": "21s"}]
     body = [{"error": {"message": "You exceeded your current quota.", "details": details}}]
-    error = refused(ProviderError(body, 429), "http://host", Secrets())
+    error = classify_error(ProviderError(body, 429), "http://host", Secrets())
     assert type(error) is kind and getattr(error, "after", 21) == 21
 
 
 def test_a_filtered_prompt_is_no_reason_to_drop_images():
     body = {"error": {"message": "The prompt triggered the content management policy.", "code": "content_filter"}}
-    assert refused(ProviderError(body, 400), "http://host", Secrets()).code == "models.filtered"
+    assert classify_error(ProviderError(body, 400), "http://host", Secrets()).code == "models.filtered"
 
 
 def test_a_wait_until_a_date():

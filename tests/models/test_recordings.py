@@ -12,6 +12,6 @@ from support.providers import Gemini
 def test_gemini_takes_sound_and_video_unasked(mock, talk, media_type):
     talk.messages = [UserMessage("What is this?", (Media("file", media_type, "digest"),))]
     talk.step()
-    assert talk.model.reads == {"image", "audio", "video"}
+    assert talk.model.input_modalities == {"image", "audio", "video"}
     sent = mock.last["contents"][0]["parts"][1]["inlineData"]
     assert set(sent.values()) == {media_type, base64.urlsafe_b64encode(PNG).decode()}

@@ -23,7 +23,7 @@ def limit(seconds):
 def test_members_take_turns_under_their_own_names(mock, talk):
     authors = [talk.step().author for _ in range(5)]
     assert asked(mock) == "aabba" and authors[0] == authors[4] != authors[2]
-    assert (talk.model.window, talk.model.reads) == (9000, set())
+    assert (talk.model.window, talk.model.input_modalities) == (9000, set())
 
 
 def test_a_limited_member_is_passed_over_for_as_long_as_it_asks(mock, talk):

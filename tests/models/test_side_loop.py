@@ -1,7 +1,7 @@
 import asyncio
 import threading
 
-from glasshound.models.hosted.sdk.client import SideLoop
+from glasshound.models.hosted.sdk.client import LoopThread
 
 
 def test_work_that_does_not_yield_is_given_up_at_once_and_goes_no_further():
@@ -14,7 +14,7 @@ def test_work_that_does_not_yield_is_given_up_at_once_and_goes_no_further():
         went_on.set()
 
     async def stop():
-        side = SideLoop()
+        side = LoopThread()
         working = side.run(work())
         await asyncio.to_thread(busy.wait, 20)
         working.cancel()

@@ -41,9 +41,9 @@ class Wishing(InProcess):
     def open_draft_model(self, source, settings, job):
         raise AssertionError("a script has no drafter")
 
-    def answer(self, ask, job):
+    def generate(self, ask, job):
         self.sampling = ask.sampling
-        return super().answer(ask, job)
+        return super().generate(ask, job)
 
     def run(self, request, author="", **settings):
         """The step's events, from its context on."""

@@ -15,7 +15,7 @@ from glasshound.core.lazy import load
 from glasshound.core.messages import Media, MediaKind, PromptSection
 from glasshound.core.private_keys import without_private_keys
 from glasshound.journal.recorder import Recorder
-from glasshound.models.base import Model, takes
+from glasshound.models.base import Model, accepts
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files.access import digest, shown
 from glasshound.tools.sandbox.data import lend
@@ -51,7 +51,7 @@ def fitted(path: Path, kind: MediaKind, model: Model, tell: Tell) -> tuple[Media
 
 
 def _image(path: Path, model: Model, tell: Tell) -> tuple[Media, bytes]:
-    if "image" not in model.reads:
+    if "image" not in model.input_modalities:
         raise GlasshoundError(REFUSALS["image"], path=path.name)
     data, media_type, shrunk = load("glasshound.core.media.images:fit_image")(path)
     if shrunk:
@@ -60,14 +60,14 @@ def _image(path: Path, model: Model, tell: Tell) -> tuple[Media, bytes]:
 
 
 def _recording(path: Path, kind: MediaKind, model: Model) -> tuple[Media, bytes]:
-    if not {kind, "audio"} & model.reads:  # a video file may hold only sound, as a browser's recordings do
+    if not {kind, "audio"} & model.input_modalities:  # a video file may hold only sound, as a browser's recordings do
         raise GlasshoundError(REFUSALS[kind], path=path.name)
     data, media_type, seconds = load("glasshound.core.media.audio_video:fit_recording", "media")(path, kind == "video")
     media = Media(path.name, media_type, "", round(seconds, 2))
-    if media.kind not in model.reads:
+    if media.kind not in model.input_modalities:
         raise GlasshoundError(REFUSALS[media.kind], path=path.name)
-    if not takes(model, media):
-        raise GlasshoundError("attach.too_long_to_hear", path=path.name, seconds=seconds, limit=model.longest_sound)
+    if not accepts(model, media):
+        raise GlasshoundError("attach.too_long_to_hear", path=path.name, seconds=seconds, limit=model.max_audio_seconds)
     return media, data
 
 

@@ -35,7 +35,7 @@ from glasshound.engine.plugin_hooks.stream import WatchedModel
 from glasshound.journal.conversation import Conversation, without_media
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
-from glasshound.models.base import BadRequestError, ContextOverflowError, Model, RetryableError, takes
+from glasshound.models.base import BadRequestError, ContextOverflowError, Model, RetryableError, accepts
 from glasshound.models.catalog import Catalog
 
 # MERGED: One request to a model, recorded as it streams and sent again after a passing fault.
@@ -183,7 +183,7 @@ class ModelCaller:
             except ContextOverflowError as full:
                 await self._make_fit(full)
             except BadRequestError as refusal:
-                sent = [media for media in _media_in(conversation) if takes(self.model, media)]
+                sent = [media for media in _media_in(conversation) if accepts(self.model, media)]
                 if len(suspects) >= len(sent):
                     raise
                 suspects = sent[-(2 * len(suspects) or 1) :]
@@ -267,7 +267,7 @@ def request_for(
     conversation: Conversation, model: Model, settings: Settings, journal: Journal, left_out: Sequence[Media] = ()
 ) -> ModelRequest:
     messages = conversation.messages
-    for media in [*left_out, *(media for media in _media_in(conversation) if not takes(model, media))]:
+    for media in [*left_out, *(media for media in _media_in(conversation) if not accepts(model, media))]:
         messages = [without_media(message, media, _note_for(media)) for message in messages]
     system, tools = conversation.instructions.system, conversation.instructions.tools
     return ModelRequest(system, messages, tools, settings.sampling, journal.blob)

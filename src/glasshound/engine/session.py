@@ -36,7 +36,7 @@ from glasshound.extensions.toolbox import Toolbox
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal, JournalFailure, SessionInfo
 from glasshound.models.base import Model
-from glasshound.models.catalog import no_model
+from glasshound.models.catalog import no_model_error
 from glasshound.tools.context import ToolContext
 
 MAX_PROMPT = 2_000_000  # characters
@@ -364,7 +364,7 @@ class Session:
 
     def _requests(self, model: str | None, settings: Settings) -> ModelCaller:
         if not model:
-            raise no_model()
+            raise no_model_error()
         opened = self._open_model(model, settings)
         return ModelCaller(self.recorder, settings, opened, self.models, self.extensions.hooks, self.agent.name)
 

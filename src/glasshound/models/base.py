@@ -14,11 +14,11 @@ class Model(Protocol):
         """How many tokens a request and its answer may hold together."""
 
     @property
-    def reads(self) -> frozenset[MediaKind]:
+    def input_modalities(self) -> frozenset[MediaKind]:
         """The kinds of media that requests may hold."""
 
     @property
-    def longest_sound(self) -> float:
+    def max_audio_seconds(self) -> float:
         """In seconds."""
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
@@ -29,8 +29,10 @@ class Model(Protocol):
     async def close(self) -> None: ...
 
 
-def takes(model: Model, media: Media) -> bool:
-    return media.kind in model.reads and (media.kind != "audio" or (media.seconds or 0) <= model.longest_sound)
+def accepts(model: Model, media: Media) -> bool:
+    return media.kind in model.input_modalities and (
+        media.kind != "audio" or (media.seconds or 0) <= model.max_audio_seconds
+    )
 
 
 class RetryableError(GlasshoundError):

@@ -20,20 +20,20 @@ from glasshound.models.config import (
     HOSTED,
     PROVIDERS,
     ModelConfig,
-    plain_type,
+    normalize_type,
     read_entry,
     read_plugin_entry,
     shared_fields,
     type_of,
 )
-from glasshound.models.from_plugins import Maker, gathered, makers_of
+from glasshound.models.from_plugins import ModelFactory, merge_hook_results, model_factories
 from glasshound.models.hosted.endpoint import checked_url, endpoint_of, protocol_of, secrets_in, variables_of
-from glasshound.models.local.backends.registry import KINDS, opener_of
-from glasshound.models.local.menu import offer
+from glasshound.models.local.backends.registry import BACKENDS, backend_for
+from glasshound.models.local.menu import recommended
 from glasshound.models.round_robin import RoundRobin
 
 _SDKS = {"responses": "openai", "anthropic": "anthropic", "gemini": "google.genai"}
-_PREFIXES = (*PROVIDERS, *KINDS)
+_PREFIXES = (*PROVIDERS, *BACKENDS)
 
 
 class Listing(Struct, frozen=True):
@@ -50,14 +50,14 @@ class Catalog:
         hooks = hooks or Hooks(plugins=())
         self._file = home() / "extra_models.json"
         own = {name.strip(): typed for name, typed in read_config_json(self._file).items()}
-        base = BUILT_IN | gathered(hooks, "load_model_config", Json)
+        base = BUILT_IN | merge_hook_results(hooks, "load_model_config", Json)
         self._typed: Json = own | {name: _merged(typed, own.get(name, {})) for name, typed in base.items()}
-        for name, typed in gathered(hooks, "load_models_config", Json).items():
+        for name, typed in merge_hook_results(hooks, "load_models_config", Json).items():
             self._typed[name] = _merged(self._typed.get(name), typed)
-        for name, text in gathered(hooks, "load_model_descriptions", str).items():
+        for name, text in merge_hook_results(hooks, "load_model_descriptions", str).items():
             if isinstance(self._typed.get(name), dict):
                 self._typed[name] = self._typed[name] | {"description": text}
-        self._makers = makers_of(hooks)
+        self._makers = model_factories(hooks)
 
     def listing(self) -> list[Listing]:
         """The user's own entries come first."""
@@ -82,7 +82,7 @@ class Catalog:
                 return adapted
             secrets.add(secrets_in(made))
             entry = read_entry(shared_fields(self._typed[name]) | made, f'plugin:{maker.plugin.name}, "{name}"', name)
-        if entry.type in KINDS:
+        if entry.type in BACKENDS:
             local: Model = load("glasshound.models.local.model:LocalModel")(entry.name, settings, entry.type)
             return local
         self._check_entry(name, entry, trail)
@@ -97,7 +97,7 @@ class Catalog:
     def _where(self, name: str) -> str:
         return f'{self._file}, "{name}"' if name in self._typed else name
 
-    def _maker(self, name: str) -> Maker | None:
+    def _maker(self, name: str) -> ModelFactory | None:
         return self._makers.get(type_of(self._typed.get(name)))
 
     def _entry(self, name: str) -> ModelConfig:
@@ -106,7 +106,7 @@ class Catalog:
         if name in self._typed:
             return read_entry(self._typed[name], self._where(name), name)
         prefix, _, rest = name.partition(":")
-        kind, rest = plain_type(prefix), rest.strip()
+        kind, rest = normalize_type(prefix), rest.strip()
         if kind in _PREFIXES and rest:
             return ModelConfig(kind, rest, context_length=_built_in_window(kind, rest))
         names = {known.lower(): known for known in self._typed}
@@ -132,8 +132,8 @@ class Catalog:
         if entry.type == "round_robin":
             for member in entry.models:
                 self._check(member, (*trail, name))
-        elif entry.type in KINDS:
-            opener = opener_of(entry.type, entry.name)
+        elif entry.type in BACKENDS:
+            opener = backend_for(entry.type, entry.name)
             _require(opener.extra, *opener.modules)
         else:
             if entry.custom_endpoint.url and entry.type not in ("ollama", "azure_openai"):
@@ -156,8 +156,8 @@ class Catalog:
         return Listing(name, entry.type, entry.description, next(iter(needed), None), problem is None, problem)
 
 
-def no_model() -> GlasshoundError:
-    offered = offer()
+def no_model_error() -> GlasshoundError:
+    offered = recommended()
     return GlasshoundError("turn.no_model", name=offered.name, size=offered.size)
 
 

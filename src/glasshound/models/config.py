@@ -11,43 +11,43 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import normalize_keys
 from glasshound.core.messages import MediaKind
 from glasshound.core.settings import Count
-from glasshound.models.local.backends.registry import KINDS
+from glasshound.models.local.backends.registry import BACKENDS
 from glasshound.models.local.menu import MENU
 
 Dollars = Annotated[float, Meta(ge=0, le=1e6)]
-Seconds = Annotated[float, Meta(gt=0, le=1e6)]
+Timeout = Annotated[float, Meta(gt=0, le=1e6)]
 
 
-class Provider(Struct, frozen=True):
+class ProviderDefaults(Struct, frozen=True):
     protocol: Literal["chat", "responses", "anthropic", "gemini"]
     key_name: str | None = None
     url: str = ""
     url_name: str = ""  # the variable that moves `url`, as in the provider's own tools
 
 
-_OPENAI = Provider("chat", "OPENAI_API_KEY", "https://api.openai.com/v1", "OPENAI_BASE_URL")
+_OPENAI = ProviderDefaults("chat", "OPENAI_API_KEY", "https://api.openai.com/v1", "OPENAI_BASE_URL")
 PROVIDERS = {
     "openai": _OPENAI,
     "openai_responses": replace(_OPENAI, protocol="responses"),
-    "anthropic": Provider("anthropic", "ANTHROPIC_API_KEY", "https://api.anthropic.com", "ANTHROPIC_BASE_URL"),
-    "gemini": Provider(
+    "anthropic": ProviderDefaults("anthropic", "ANTHROPIC_API_KEY", "https://api.anthropic.com", "ANTHROPIC_BASE_URL"),
+    "gemini": ProviderDefaults(
         "gemini", "GEMINI_API_KEY", "https://generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL"
     ),
-    "cerebras": Provider("chat", "CEREBRAS_API_KEY", "https://api.cerebras.ai/v1"),
-    "openrouter": Provider("chat", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"),
-    "azure_openai": Provider("chat", "AZURE_OPENAI_API_KEY", "", "AZURE_OPENAI_ENDPOINT"),
-    "ollama": Provider("chat", None, "http://localhost:11434", "OLLAMA_HOST"),
+    "cerebras": ProviderDefaults("chat", "CEREBRAS_API_KEY", "https://api.cerebras.ai/v1"),
+    "openrouter": ProviderDefaults("chat", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"),
+    "azure_openai": ProviderDefaults("chat", "AZURE_OPENAI_API_KEY", "", "AZURE_OPENAI_ENDPOINT"),
+    "ollama": ProviderDefaults("chat", None, "http://localhost:11434", "OLLAMA_HOST"),
 }
 HOSTED = {
     **PROVIDERS,
-    "zai_coding": Provider("chat", "ZAI_API_KEY", "https://api.z.ai/api/coding/paas/v4"),
-    "zai_api": Provider("chat", "ZAI_API_KEY", "https://api.z.ai/api/paas/v4"),
-    "custom_openai": Provider("chat"),
-    "custom_openai_responses": Provider("responses"),
-    "custom_anthropic": Provider("anthropic"),
-    "custom_gemini": Provider("gemini"),
+    "zai_coding": ProviderDefaults("chat", "ZAI_API_KEY", "https://api.z.ai/api/coding/paas/v4"),
+    "zai_api": ProviderDefaults("chat", "ZAI_API_KEY", "https://api.z.ai/api/paas/v4"),
+    "custom_openai": ProviderDefaults("chat"),
+    "custom_openai_responses": ProviderDefaults("responses"),
+    "custom_anthropic": ProviderDefaults("anthropic"),
+    "custom_gemini": ProviderDefaults("gemini"),
 }
-TYPES = (*HOSTED, "round_robin", *KINDS)
+TYPES = (*HOSTED, "round_robin", *BACKENDS)
 
 
 class CustomEndpoint(Struct, frozen=True):
@@ -55,7 +55,7 @@ class CustomEndpoint(Struct, frozen=True):
     api_key: str = ""
     headers: dict[str, str | int] = {}
     ca_certs_path: str = ""
-    timeout: Seconds | None = None
+    timeout: Timeout | None = None
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
@@ -78,7 +78,7 @@ class ModelConfig(Struct, frozen=True):
     audio: bool | None = None
     video: bool | None = None
     price: Price | None = None
-    timeout: Seconds = 600
+    timeout: Timeout = 600
     api_key: str = ""
     custom_endpoint: CustomEndpoint = CustomEndpoint()
     azure_endpoint: str = ""
@@ -87,7 +87,7 @@ class ModelConfig(Struct, frozen=True):
     rotate_every: Count = 1
 
     @property
-    def reads(self) -> frozenset[MediaKind]:
+    def input_modalities(self) -> frozenset[MediaKind]:
         """Every model of Gemini's takes sound and video. Elsewhere few do, so the entry has to say so."""
         protocol = HOSTED[self.type].protocol if self.type in HOSTED else None
         usual, carried = protocol == "gemini" and self.vision, protocol not in ("anthropic", "responses")
@@ -148,7 +148,7 @@ def shared_fields(typed: dict[str, Any]) -> dict[str, Any]:
 
 def type_of(typed: object) -> str:
     tidy = _tidy(typed)
-    return plain_type(str(tidy.get("type", ""))) if isinstance(tidy, dict) else ""
+    return normalize_type(str(tidy.get("type", ""))) if isinstance(tidy, dict) else ""
 
 
 def _respelt(typed: object, where: str) -> object:
@@ -172,10 +172,10 @@ def _converted(typed: object, where: str) -> ModelConfig:
         entry = msgspec.convert(_tidy(typed), ModelConfig, strict=False)
     except msgspec.ValidationError as error:
         raise GlasshoundError("models.bad_entry", where=where, cause=str(error).replace("`$.", "`")) from error
-    return replace(entry, type=plain_type(entry.type))
+    return replace(entry, type=normalize_type(entry.type))
 
 
-def plain_type(typed: str) -> str:
+def normalize_type(typed: str) -> str:
     return typed.strip().lower().replace("-", "_")
 
 

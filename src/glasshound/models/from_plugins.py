@@ -12,11 +12,11 @@ from glasshound.core.messages import Json
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.registry import Plugin
 from glasshound.core.secrets import Secrets
-from glasshound.models.config import TYPES, plain_type
+from glasshound.models.config import TYPES, normalize_type
 
 
 @dataclass(frozen=True)
-class Maker:
+class ModelFactory:
     hooks: Hooks
     plugin: Plugin
     phase: str
@@ -35,7 +35,7 @@ class Maker:
         return GlasshoundError("code_puppy.model_failed", plugin=self.plugin.name, name=name, cause=secrets.mask(cause))
 
 
-def gathered(hooks: Hooks, phase: str, each: Any) -> dict[str, Any]:
+def merge_hook_results(hooks: Hooks, phase: str, each: Any) -> dict[str, Any]:
     """By model name. Where two plugins name one model, the later wins."""
     found: dict[str, Any] = {}
     for plugin, given, _ in hooks.collect(phase):
@@ -45,18 +45,18 @@ def gathered(hooks: Hooks, phase: str, each: Any) -> dict[str, Any]:
     return found
 
 
-def makers_of(hooks: Hooks) -> dict[str, Maker]:
+def model_factories(hooks: Hooks) -> dict[str, ModelFactory]:
     """By type. A provider may replace a built-in type, and a handler only adds one."""
     makers = {}
     for plugin, handlers, _ in hooks.collect(phase := "register_model_type"):
         for handler in handlers:
             with hooks.blaming(plugin, phase):
-                if (kind := plain_type(handler["type"])) not in TYPES:
-                    makers[kind] = Maker(hooks, plugin, phase, handler["handler"])
+                if (kind := normalize_type(handler["type"])) not in TYPES:
+                    makers[kind] = ModelFactory(hooks, plugin, phase, handler["handler"])
     for plugin, providers, _ in hooks.collect(phase := "register_model_providers"):
         for kind, provider in providers.items():
             with hooks.blaming(plugin, phase):
-                makers[plain_type(kind)] = Maker(hooks, plugin, phase, _by_keyword(provider))
+                makers[normalize_type(kind)] = ModelFactory(hooks, plugin, phase, _by_keyword(provider))
     return makers
 
 

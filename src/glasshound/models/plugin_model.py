@@ -22,27 +22,27 @@ from glasshound.core.plugins.registry import acting_as
 from glasshound.core.secrets import Secrets
 from glasshound.models.base import RetryableError
 from glasshound.models.config import ModelConfig
-from glasshound.models.from_plugins import Maker
+from glasshound.models.from_plugins import ModelFactory
 from glasshound.models.hosted.endpoint import Endpoint
-from glasshound.models.hosted.errors import ProviderError, refused
+from glasshound.models.hosted.errors import ProviderError, classify_error
 from glasshound.models.hosted.prices import Prices
-from glasshound.models.hosted.protocol import Answer, fix_surrogates, sampling_for
-from glasshound.models.hosted.sdk.messages import PartsWriter, answer_of, delta_of, parameters_of, settings_of
+from glasshound.models.hosted.protocol import ModelResponse, fix_surrogates, sampling_for
+from glasshound.models.hosted.sdk.messages import MessageConverter, delta_of, parameters_of, response_of, settings_of
 
 # The library stamps each message as it is made, which says nothing about the request.
 _STAMPS = {"__all__": {"timestamp": True, "parts": {"__all__": {"timestamp"}}}}
 
 
 class PluginModel:
-    longest_sound = math.inf
+    max_audio_seconds = math.inf
 
-    def __init__(self, name: str, entry: ModelConfig, made: object, maker: Maker, secrets: Secrets) -> None:
+    def __init__(self, name: str, entry: ModelConfig, made: object, maker: ModelFactory, secrets: Secrets) -> None:
         if not isinstance(made, Model):
             raise maker.failure(name, f"TypeError: it returned {type(made).__name__}", secrets)
         self._name, self._entry, self._model, self._maker, self._secrets = name, entry, made, maker, secrets
         self._source = f"plugin:{maker.plugin.name}"
         self._author = f"{self._source}:{name}"
-        self._writer = PartsWriter(self._author, made)
+        self._writer = MessageConverter(self._author, made)
         self._prices = Prices(Endpoint(entry, urlsplit(""), "", {}))  # its host is unknown, so only the entry counts
 
     @property
@@ -50,8 +50,8 @@ class PluginModel:
         return self._prices.window
 
     @property
-    def reads(self) -> frozenset[MediaKind]:
-        return self._entry.reads
+    def input_modalities(self) -> frozenset[MediaKind]:
+        return self._entry.input_modalities
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         messages = self._writer.messages(request)
@@ -94,14 +94,14 @@ class PluginModel:
 
     async def _ask(
         self, request: ModelRequest, messages: list[ai.ModelMessage], show: Callable[[Delta], None]
-    ) -> Answer | None:
+    ) -> ModelResponse | None:
         try:
             with acting_as(self._maker.plugin, self._maker.hooks.host):
                 response = await self._response(request, messages, show)
             # Many such models name no reason for stopping. An end without an error has to do.
-            return answer_of(replace(response, finish_reason=response.finish_reason or "stop"))
+            return response_of(replace(response, finish_reason=response.finish_reason or "stop"))
         except ModelHTTPError as error:
-            raise refused(ProviderError(error.body, error.status_code), self._name, self._secrets) from error
+            raise classify_error(ProviderError(error.body, error.status_code), self._name, self._secrets) from error
         except GlasshoundError:
             raise
         except (Exception, SystemExit) as error:  # a plugin's boundary

@@ -22,12 +22,12 @@ class RoundRobin:
         return min(model.window for model in self._models)
 
     @property
-    def reads(self) -> frozenset[MediaKind]:
-        return frozenset.intersection(*(model.reads for model in self._models))
+    def input_modalities(self) -> frozenset[MediaKind]:
+        return frozenset.intersection(*(model.input_modalities for model in self._models))
 
     @property
-    def longest_sound(self) -> float:
-        return min(model.longest_sound for model in self._models)
+    def max_audio_seconds(self) -> float:
+        return min(model.max_audio_seconds for model in self._models)
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         order = self._order()

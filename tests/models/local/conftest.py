@@ -18,7 +18,7 @@ def write_smollm2_tokenizer(folder):
     tokenizer = Tokenizer(models.BPE({letter: id for id, letter in enumerate(letters)}, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.add_special_tokens(sorted(SMOLLM2.marks))
+    tokenizer.add_special_tokens(sorted(SMOLLM2.control_tokens))
     folder.mkdir()
     tokenizer.save(str(folder / "tokenizer.json"))
 

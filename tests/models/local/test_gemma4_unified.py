@@ -38,4 +38,4 @@ def test_it_writes_what_generate_writes_and_reads_only_text(members, ask, tmp_pa
     expected = reference.generate(torch.tensor([prompt]), do_sample=False, max_new_tokens=20, eos_token_id=None)
     assert step.ids == expected[0, len(prompt) :].tolist() and len(set(step.ids)) > 5
     assert any(token.draft for token in step.all("token")) == (speculation == "mtp")
-    assert step.one("model_info").family == "gemma4" and not model.reads
+    assert step.one("model_info").family == "gemma4" and not model.input_modalities

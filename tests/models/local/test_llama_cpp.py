@@ -22,7 +22,7 @@ from glasshound.models.local.backends.llama_cpp.gguf import open_gguf
 from glasshound.models.local.checkpoint import open_checkpoint
 from glasshound.models.local.hub import locate
 from glasshound.models.local.model import LocalModel
-from glasshound.models.local.sampling import Choice
+from glasshound.models.local.sampling import Sample
 from glasshound.models.local.tokenizer import JsonVocabulary
 from glasshound.models.local.worker import Stopped
 from support.backends import IDLE
@@ -81,8 +81,8 @@ def assert_as_transformers(twin, prompt, choices):
 
 
 def answer(backend, prompt, limit, **options):
-    outputs = list(backend.answer(GenerateRequest(prompt, Sampling(), limit, frozenset(), Settings(**options)), IDLE))
-    return outputs[1], [output for output in outputs if isinstance(output, Choice)], outputs[-1]
+    outputs = list(backend.generate(GenerateRequest(prompt, Sampling(), limit, frozenset(), Settings(**options)), IDLE))
+    return outputs[1], [output for output in outputs if isinstance(output, Sample)], outputs[-1]
 
 
 def stopping_at(check):

@@ -203,7 +203,7 @@ def test_the_cache_tells_two_pictures_of_one_size_apart(member, step):
 
 @each_family
 def test_a_placeholder_that_is_typed_or_that_the_model_wrote_takes_no_file(member, step, folder):
-    placeholder = member.family.senses["image"].placeholder
+    placeholder = member.family.modalities["image"].placeholder
     stray = ModelMessage(author=f"local:{folder}", echo={"ids": [member.vocabulary.controls[placeholder]]})
     context = step(placeholder, stray, ToolMessage("1", "look", "Here.", media=(PHOTO,))).one("context")
     (run,) = context.media
@@ -328,7 +328,7 @@ def test_a_picture_that_the_processor_refuses_becomes_a_note(folder, rig):
 
 @each_family
 def test_half_precision_stays_close(member, folder, ask, step):
-    question = UserMessage("Look.", (PHOTO, CLIP, TONE)[: len(member.family.senses)])
+    question = UserMessage("Look.", (PHOTO, CLIP, TONE)[: len(member.family.modalities)])
     half = ask(LocalModel(str(folder), Settings(device="cpu", dtype="bfloat16")), question, files=FILES.get)
     assert half.all("token")[0].top[0].probability == pytest.approx(step(question).all("token")[0].probability, rel=0.3)
 
@@ -353,7 +353,11 @@ def test_the_config_alone_says_what_is_refused_before_the_turn(member, rig, tmp_
 
 
 def test_text_models_and_gguf_files_read_nothing(tiny):
-    assert LocalModel(str(tiny), Settings()).reads == LocalModel("any.gguf", Settings()).reads == set()
+    assert (
+        LocalModel(str(tiny), Settings()).input_modalities
+        == LocalModel("any.gguf", Settings()).input_modalities
+        == set()
+    )
 
 
 @pytest.mark.parametrize("name", [QWEN])

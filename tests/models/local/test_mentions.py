@@ -39,9 +39,9 @@ def written(family, template):
 
 def by_character(family, text):
     parser, channels, count = family.parser(TOOLS), [], 0
-    for piece in re.split(f"({'|'.join(map(re.escape, family.marks))})", text):
-        for token in [piece] if piece in family.marks else piece:
-            channels += parser.feed(token, piece in family.marks)
+    for piece in re.split(f"({'|'.join(map(re.escape, family.control_tokens))})", text):
+        for token in [piece] if piece in family.control_tokens else piece:
+            channels += parser.feed(token, piece in family.control_tokens)
             count += 1
     channels += parser.flush()
     assert len(channels) == count

@@ -12,7 +12,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 from glasshound.models.local.families.registry import FAMILIES
-from glasshound.models.local.menu import item_of
+from glasshound.models.local.menu import menu_item
 from glasshound.models.local.notes import NOTES, file_note, help_for, token_note
 
 KEYS = [family.key for family in FAMILIES]
@@ -59,7 +59,7 @@ def test_every_special_token_of_a_real_template_has_a_note(name):
 @pytest.mark.weights
 @pytest.mark.parametrize(("key", "name"), [("smollm2", "smollm2-135m"), ("smolvlm", "smolvlm")])
 def test_every_special_token_of_a_real_tokenizer_has_a_note(key, name):
-    item = item_of(name)
+    item = menu_item(name)
     tokenizer = json.loads(Path(hf_hub_download(item.hub_id, "tokenizer.json", revision=item.revision)).read_text())
     tokens = [token["content"] for token in tokenizer["added_tokens"]]
     assert len(tokens) > 10 and not without_note(key, tokens)
@@ -67,7 +67,7 @@ def test_every_special_token_of_a_real_tokenizer_has_a_note(key, name):
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.model_type)
 def test_a_family_has_notes_on_its_tokens_files_and_switches(family):
-    assert not without_note(family.key, [*family.marks, *family.stops])
+    assert not without_note(family.key, [*family.control_tokens, *family.stops])
     for drafter in (False, True):
         assert [name for name in FILES.split() if not file_note(family.key, name, drafter, "zh-TW")] == []
     for topic in ("thinking", "tools", "grammar", "speculation", "sampling", "media", "backend"):

@@ -74,7 +74,7 @@ def test_going_back_any_distance_or_after_a_stop_equals_generate(member):
     long = list(range(20, 120))
 
     def cached(prompt):
-        _, prefill, *tokens = backend.answer(GenerateRequest(prompt, Sampling(), 3, frozenset(), Settings()), IDLE)
+        _, prefill, *tokens = backend.generate(GenerateRequest(prompt, Sampling(), 3, frozenset(), Settings()), IDLE)
         assert_as_generate(member, prompt, tokens)
         return prefill.cached
 

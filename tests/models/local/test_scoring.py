@@ -17,7 +17,7 @@ from glasshound.journal.store import Journal
 from glasshound.models.local.backends.base import GenerateRequest
 from glasshound.models.local.backends.llama_cpp.backend import open_llama_cpp
 from glasshound.models.local.backends.transformers.load import open_transformers
-from glasshound.models.local.model import _shelf
+from glasshound.models.local.model import _weights_cache
 from support.backends import IDLE
 from support.gguf_files import write_gguf
 from support.media import picture
@@ -81,7 +81,7 @@ def test_other_weights_under_the_same_name_are_pointed_out(rig, members, tmp_pat
     member = members("gemma4_v5")
     folder = shutil.copytree(member.folder, tmp_path / "copy")
     events = turn(rig, f"local:{folder}", "Hi", temperature=0)
-    _shelf().clear()
+    _weights_cache().clear()
     torch.manual_seed(1)
     type(member.reference)(member.reference.config).save_pretrained(folder)
     assert [note.code for note in ask_why(events).notes] == ["why.drift"]
@@ -96,7 +96,7 @@ def test_vllm_scores_an_echoed_prompt_or_else_offers_to_resample(rig, members, m
         mock.script += ["Hi<|im_end|>", *"aaaa"]
         events = turn(rig, "vllm:served", "0123456789ab")
         why = ask_why(events)
-        _shelf().clear()
+        _weights_cache().clear()
     assert not mock.faults
     if "logits" in str(flags):
         assert (why.method, why.findings, why.notes[0].code) == ("resampling", [], "why.vllm_logits")

@@ -123,7 +123,7 @@ def test_gemmas_drafter_guesses_as_in_transformers_and_changes_nothing(members, 
     _, _, *plain = backend_of(member).answer(asking(20), IDLE)
     backend = backend_of(member)
     ask = asking(20, speculation="mtp", draft_model=assistant.folder)
-    _, _, *tokens, drafts = backend.answer(ask, IDLE)
+    _, _, *tokens, drafts = backend.generate(ask, IDLE)
     assert [token.id for token in tokens] == [token.id for token in plain]
     assert drafts.drafted > 20
 
@@ -229,7 +229,7 @@ def test_a_stop_at_any_moment_leaves_a_cache_that_later_steps_can_trust(member, 
         backend.describe(ask.settings, IDLE)  # loads the drafter
         tokens = []
         with suppress(Stopped):
-            for token in islice(backend.answer(ask, SimpleNamespace(check=check, progress=check)), 2, 2 + ask.limit):
+            for token in islice(backend.generate(ask, SimpleNamespace(check=check, progress=check)), 2, 2 + ask.limit):
                 tokens.append(token)
                 check()
         whole = [*ids, *(token.id for token in tokens)]

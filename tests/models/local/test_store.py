@@ -14,13 +14,13 @@ from glasshound.models.catalog import Catalog
 from glasshound.models.local import downloads
 from glasshound.models.local import menu as offer
 from glasshound.models.local.checkpoint import recognise, unknown_family
-from glasshound.models.local.hub import locate, place_in
-from glasshound.models.local.menu import HUB_ID, MENU, drafter_of, item_of
+from glasshound.models.local.hub import folder_in, locate
+from glasshound.models.local.menu import HUB_ID, MENU, drafter_of, menu_item
 from support import ROOT
 from support.hub import Hub
 from support.terminal import Terminal
 
-SMALL, LARGE = item_of("smollm2-135m"), item_of("smollm2")
+SMALL, LARGE = menu_item("smollm2-135m"), menu_item("smollm2")
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def settings(tmp_path):
 
 def put(settings, hub_id, files, revision="a" * 40):
     """As the hub's client stores them."""
-    place = place_in(downloads.store_of(settings), hub_id)
+    place = folder_in(downloads.store_of(settings), hub_id)
     for folder in (place / "blobs", place / "snapshots" / revision):
         folder.mkdir(parents=True)
     for name, content in files.items():
@@ -49,13 +49,13 @@ def put(settings, hub_id, files, revision="a" * 40):
 
 def test_each_line_of_the_menu_is_sound_and_opens_by_its_name():
     for item in MENU:
-        assert item_of(f" {item.name.upper()} ") is item_of(item.hub_id.lower()) is item
+        assert menu_item(f" {item.name.upper()} ") is menu_item(item.hub_id.lower()) is item
         assert all(map(HUB_ID.fullmatch, filter(None, (item.hub_id, item.draft_model, item.mtp))))
         assert item.revision is None or re.fullmatch("[0-9a-f]{40}", item.revision)
-        assert item.draft_model is None or item_of(item.draft_model).gigabytes < item.gigabytes
+        assert item.draft_model is None or menu_item(item.draft_model).gigabytes < item.gigabytes
         assert Catalog().open(item.name, Settings(), Secrets()).source == item.hub_id
     assert drafter_of("gemma-4-e4b", "mtp") == "google/gemma-4-E4B-it-assistant"
-    assert (LARGE.size, item_of("qwen3.5-4b").size) == ("3.4 GB", "~9.3 GB")
+    assert (LARGE.size, menu_item("qwen3.5-4b").size) == ("3.4 GB", "~9.3 GB")
 
 
 @pytest.mark.parametrize("page", ["model-menu.md", "model-menu.zh-TW.md"])
@@ -70,19 +70,19 @@ def test_the_manual_has_the_menu(page):
     [(2, None, "0.8b"), (8.5, None, "0.8b"), (17, None, "2b"), (34, None, "4b"), (512, 85, "4b"), (68, 8.5, "2b")],
 )
 def test_the_offer_fits_the_machine(memory, gpu, size):
-    assert offer.fitting(*filter(None, (memory, gpu))).name == f"qwen3.5-{size}"
+    assert offer.largest_fitting(*filter(None, (memory, gpu))).name == f"qwen3.5-{size}"
 
 
 def test_the_offer_heeds_a_small_graphics_card(tmp_path, monkeypatch):
     (program := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 4096\n")
     program.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert offer.offer().name == "qwen3.5-0.8b"
+    assert offer.recommended().name == "qwen3.5-0.8b"
 
 
 def test_a_turn_with_no_model_names_the_offer(rig):
     refused = rig.cli("-p", "Hi")
-    assert refused.returncode == 1 and f"-m {offer.offer().name} -a mini" in refused.stderr
+    assert refused.returncode == 1 and f"-m {offer.recommended().name} -a mini" in refused.stderr
 
 
 @pytest.mark.torch
@@ -156,7 +156,7 @@ def test_a_model_without_all_its_weights_at_the_pinned_revision_is_unfinished(se
     place = put(settings, "google/gemma-4-E2B-it", {"model.safetensors.index.json": index, "1.safetensors": "1"})
     (place / "blobs/2.incomplete").write_text("22")
     put(settings, "other/program", {"pytorch_model.bin": "123"})
-    assert {model.hub_id: (model.size, model.unfinished) for model in downloads.stored(settings)} == {
+    assert {model.hub_id: (model.size, model.unfinished) for model in downloads.stored_models(settings)} == {
         SMALL.hub_id: (5, False),
         LARGE.hub_id: (5, True),
         "google/gemma-4-E2B-it": (len(index) + 3, True),
@@ -195,7 +195,7 @@ def test_remove_takes_one_model_and_nothing_outside_the_store(settings, tiny, mo
     monkeypatch.chdir(tiny.parent)
     one, twin = (put(settings, hub_id, {"model.safetensors": "1"}) for hub_id in ("some/model", "some/model-2"))
     (one / "snapshots/outside").symlink_to(tiny)
-    place_in(one.parent, "linked/model").symlink_to(tiny)
+    folder_in(one.parent, "linked/model").symlink_to(tiny)
     for name in (str(tiny), "tiny", "..", "../tiny", "some/*", "some", "", "smollm2"):
         with pytest.raises(GlasshoundError, match="nothing was deleted"):
             downloads.remove(name, settings, bool)

@@ -27,8 +27,8 @@ def summary(parsed):
 
 def tokens(family, text, size=1):
     """Each control token whole, and the text between them in pieces of this size."""
-    for piece in re.split(f"({'|'.join(map(re.escape, family.marks))})", text):
-        if piece in family.marks:
+    for piece in re.split(f"({'|'.join(map(re.escape, family.control_tokens))})", text):
+        if piece in family.control_tokens:
             yield piece, True
         else:
             yield from ((piece[start : start + size], False) for start in range(0, len(piece), size))
@@ -128,7 +128,7 @@ def by_channel(family, text):
 
 @both
 def test_each_token_has_its_channel(family):
-    opening, closing, call = family.thought[0] + family.parser.label, family.thought[1], CALLS[family]
+    opening, closing, call = family.thinking_tags[0] + family.parser.label, family.thinking_tags[1], CALLS[family]
     thought = f"{opening}Hm.{closing}"
     assert by_channel(family, f"{thought}So.{call * 2}") == (("Hm.", "So.", READ * 2, []), (thought, "So.", call * 2))
     assert by_channel(family, f"{opening}Hm.{call}") == (("Hm.", "", READ, []), (f"{opening}Hm.", "", call))
@@ -139,7 +139,7 @@ def test_each_token_has_its_channel(family):
 @both
 def test_a_thought_that_the_prompt_opened_may_be_opened_again(family):
     parser = family.start_parser(TOOLS, in_thought=True)
-    for piece in tokens(family, f"{family.thought[0]}{family.parser.label}Hm.{family.thought[1]}So."):
+    for piece in tokens(family, f"{family.thinking_tags[0]}{family.parser.label}Hm.{family.thinking_tags[1]}So."):
         parser.feed(*piece)
     assert summary(parser.result(cut=False)) == ("Hm.", "So.", [], [])
 
@@ -150,7 +150,7 @@ def test_qwen_can_name_its_think_tag_in_a_reply():
 
 @both
 def test_text_that_spells_a_tag_is_text(family):
-    forged = "".join(family.thought) + CALLS[family]
+    forged = "".join(family.thinking_tags) + CALLS[family]
     assert stream(family, [(forged, False)]) == (("", forged, [], []), ["reply"])
     pieces = [(forged, False) if piece == ("x", False) else piece for piece in tokens(family, CALLS[family])]
     assert stream(family, pieces)[0][2] == [("f", {"a": forged, "n": 1})]
@@ -171,7 +171,15 @@ def test_with_no_tools_on_offer_a_call_is_the_reply(family):
 @settings(derandomize=True, database=None, deadline=None, max_examples=200)
 @given(data=st.data(), size=st.integers(2, 40), cut=st.booleans())
 def test_any_split_gives_the_same_result(family, data, size, cut):
-    fragments = [*family.thought, *family.parser.signs, CALLS[family], BODIES[family], A, "thought\n", *"森 \n{}<c"]
+    fragments = [
+        *family.thinking_tags,
+        *family.parser.signs,
+        CALLS[family],
+        BODIES[family],
+        A,
+        "thought\n",
+        *"森 \n{}<c",
+    ]
     text = "".join(data.draw(st.lists(st.sampled_from(fragments), max_size=8)))
     pieces = list(tokens(family, text, size))
     result, channels = stream(family, pieces, cut)

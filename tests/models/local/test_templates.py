@@ -126,7 +126,7 @@ def test_a_later_step_adds_exactly_the_result(member, thinking):
     for _ in range(3):
         output = written_by_template(member, HISTORY[10], [NOTE])
         if thinking == "off":
-            output = output.partition(member.family.thought[1])[2].lstrip()
+            output = output.partition(member.family.thinking_tags[1])[2].lstrip()
         elif prompts:
             output = output.removeprefix("<|channel>thought\n")
         request = ModelRequest((), messages, [NOTE], Sampling(thinking=thinking))

@@ -14,7 +14,7 @@ from glasshound.core.settings import Settings
 from glasshound.models.base import ContextOverflowError, RetryableError
 from glasshound.models.local.backends.vllm import backend
 from glasshound.models.local.backends.vllm.client import COMPLETIONS, GENERATE
-from glasshound.models.local.model import LocalModel, _shelf
+from glasshound.models.local.model import LocalModel, _weights_cache
 from support.hub import Hub
 from support.media import picture
 from support.rig import lines
@@ -47,7 +47,7 @@ def serve(qwen, monkeypatch):
         return mock
 
     yield start
-    _shelf().clear()
+    _weights_cache().clear()
     for mock in started:
         mock.close()
         assert not mock.faults
@@ -197,7 +197,7 @@ def with_pictures(served, count=2):
     request = ModelRequest((), [UserMessage("Look", media)], load_media=lambda _: picture())
 
     async def collect():
-        assert "image" in served.reads  # asked on the loop's thread, as a turn does
+        assert "image" in served.input_modalities  # asked on the loop's thread, as a turn does
         return {event.type: event async for event in served.stream(request)}
 
     return asyncio.run(collect())

@@ -12,7 +12,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home
 from glasshound.core.messages import ModelRequest, UserMessage
 from glasshound.core.settings import Settings
-from glasshound.models.local.model import LocalModel, _shelf
+from glasshound.models.local.model import LocalModel, _weights_cache
 from support.hub import Hub
 from support.rig import lines, soon
 from support.vllm_engine import Engine
@@ -33,7 +33,7 @@ def engine(tmp_path, monkeypatch):
     engine.script, engine.hold_after = [f"Hi{END}"] * 3, None
     monkeypatch.setenv("PATH", str(engine.bin))  # so that no real Docker and no nvidia-smi can be found
     yield engine
-    _shelf().clear()
+    _weights_cache().clear()
     assert not engine.running and not engine.faults
     engine.close()
 

@@ -3,7 +3,7 @@ import pytest
 from glasshound.core.files import read_config_json
 from glasshound.core.settings import load_settings
 from glasshound.models.config import BUILT_IN
-from glasshound.models.local.menu import offer
+from glasshound.models.local.menu import recommended
 from support.hub import Hub
 from support.terminal import ESC
 
@@ -76,7 +76,7 @@ def hub(rig):
 
 
 def test_the_local_model_says_its_size_and_takes_the_small_agent(launch, hub):
-    terminal, offered = launch(flags=""), offer()
+    terminal, offered = launch(flags=""), recommended()
     answer(terminal, (f"{offered.size} download", "qwen3.5"))
     terminal.see(f"mini · {offered.name}")
     settings, _ = load_settings()

@@ -135,7 +135,7 @@ def test_each_listing_is_the_lines_that_it_names(visit):
 
 
 def test_a_listing_follows_its_code(rig, copy):
-    source = "class InProcess:\n    def answer(self):\n        self.prefill()\n        return\n"
+    source = "class InProcess:\n    def generate(self):\n        self.prefill()\n        return\n"
     (copy / "models/local/backends/decoding.py").write_text("\n" * 900 + source)
     assert rig.cli("guide", "out").returncode == 0
     page = (rig.project / "out/en/index.html").read_text()
@@ -144,10 +144,10 @@ def test_a_listing_follows_its_code(rig, copy):
 
 def test_a_stale_reference_fails_the_build(rig, copy):
     file = copy / "models/local/backends/decoding.py"
-    file.write_text("class InProcess:\n    def answer(self): ...\n")
-    assert_refused(rig.cli("guide", "out"), "InProcess.answer", "`self.prefill`", "there is none")
-    file.write_text("class InProcess: ...\ndef answer(): ...\n")
-    assert_refused(rig.cli("guide", "out"), "InProcess.answer", "in_process.py does not define")
+    file.write_text("class InProcess:\n    def generate(self): ...\n")
+    assert_refused(rig.cli("guide", "out"), "InProcess.generate", "`self.prefill`", "there is none")
+    file.write_text("class InProcess: ...\ndef generate(): ...\n")
+    assert_refused(rig.cli("guide", "out"), "InProcess.generate", "in_process.py does not define")
     file.unlink()
     assert_refused(rig.cli("guide", "out"), "in_process.py", "no such file")
     assert not (rig.project / "out").exists()

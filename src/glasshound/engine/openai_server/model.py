@@ -166,7 +166,7 @@ class Served:
     def _sampling(self, body: Body) -> Sampling:
         """The request's choices over the user's settings. With no limit in either, the window is the limit."""
         effort = EFFORTS.get(body.reasoning_effort)
-        if effort not in (None, "off") and not self._runner.family.thought:
+        if effort not in (None, "off") and not self._runner.family.thinking_tags:
             raise HTTPError("serve.cannot_think", "reasoning_effort", family=self._runner.family.name)
         if body.max_tokens and body.max_completion_tokens and body.max_tokens != body.max_completion_tokens:
             raise HTTPError("serve.two_limits", "max_tokens")

@@ -120,8 +120,8 @@ class Completion:
             self._thought_tokens += 1
             if not token.special:
                 self._think(self._thought.feed(token.text))
-            elif token.text == family.thought[0]:
-                self._thought, self._between = Trimmer(label=family.thought_label), "\n\n" if self.thinking else ""
+            elif token.text == family.thinking_tags[0]:
+                self._thought, self._between = Trimmer(label=family.thinking_label), "\n\n" if self.thinking else ""
         elif token.channel == "tool_call":
             self._call_text.append("" if token.special and token.text in family.stops else token.text)
         elif not token.special:

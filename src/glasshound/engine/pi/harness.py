@@ -112,7 +112,7 @@ class _Follower:
         """Follow the answer as it streams, and return the record after it."""
         with self._watchdog() as watchdog:
             while not _ends_answer(record := await self._pi.next()):
-                watchdog.take(self._stream(record.get("assistantMessageEvent", {})))
+                watchdog.count(self._stream(record.get("assistantMessageEvent", {})))
         return record
 
     def _watchdog(self) -> Watchdog:

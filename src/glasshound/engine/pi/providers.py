@@ -44,8 +44,8 @@ class PisOwn:
     name: str
     unknown: GlasshoundError | None  # what our catalog said of a name without the prefix
     window: int = DEFAULT_WINDOW
-    reads: frozenset[MediaKind] = frozenset({"image"})
-    longest_sound: float = math.inf
+    input_modalities: frozenset[MediaKind] = frozenset({"image"})
+    max_audio_seconds: float = math.inf
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         raise GlasshoundError("pi.own_model", name=self.name)
@@ -159,7 +159,7 @@ def _card(name: str, model: Model, sampling: Sampling) -> Json:
         "id": name,
         "name": name,
         "reasoning": sampling.thinking is not None,
-        "input": ["text", "image"] if "image" in model.reads else ["text"],
+        "input": ["text", "image"] if "image" in model.input_modalities else ["text"],
         "cost": dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0),
         "contextWindow": model.window,
         "maxTokens": sampling.max_new_tokens or min(MAX_OUTPUT, model.window // 4),

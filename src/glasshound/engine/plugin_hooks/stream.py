@@ -31,12 +31,12 @@ class WatchedModel:
         return self.model.window
 
     @property
-    def reads(self) -> frozenset[MediaKind]:
-        return self.model.reads
+    def input_modalities(self) -> frozenset[MediaKind]:
+        return self.model.input_modalities
 
     @property
-    def longest_sound(self) -> float:
-        return self.model.longest_sound
+    def max_audio_seconds(self) -> float:
+        return self.model.max_audio_seconds
 
     async def close(self) -> None:
         await self.model.close()

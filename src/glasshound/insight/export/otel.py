@@ -14,8 +14,8 @@ from glasshound.journal.conversation import Conversation
 from glasshound.journal.request_delta import Packer
 from glasshound.journal.store import Journal
 from glasshound.models.catalog import Catalog
-from glasshound.models.config import TYPES, plain_type
-from glasshound.models.hosted.protocol import object_in
+from glasshound.models.config import TYPES, normalize_type
+from glasshound.models.hosted.protocol import as_object
 
 INTERNAL, CLIENT, ERROR = 1, 3, 2  # OTLP/JSON writes enums as numbers
 _PROVIDERS = {"openai_responses": "openai", "gemini": "gcp.gemini", "azure_openai": "azure.ai.openai"}
@@ -158,8 +158,8 @@ class _Tracer:
         model = start.model if isinstance(start, events.RunStart | events.Fork) else ""
         prefix, _, rest = model.partition(":")
         kind, name = self._types.get(model, "unknown"), model
-        if model not in self._types and rest and plain_type(prefix) in TYPES:  # `qwen3:8b` is all one name
-            kind, name = plain_type(prefix), rest
+        if model not in self._types and rest and normalize_type(prefix) in TYPES:  # `qwen3:8b` is all one name
+            kind, name = normalize_type(prefix), rest
         return {"gen_ai.provider.name": _PROVIDERS.get(kind, kind), "gen_ai.request.model": name}
 
     def _begin_turn(self, event: events.RunStart | events.Fork) -> None:
@@ -181,7 +181,7 @@ class _Tracer:
         settings = event.body if isinstance(event, events.Request) else self._info.decoding if self._info else {}
         if isinstance(model := settings.get("model"), str):
             attributes["gen_ai.request.model"] = model
-        attributes |= _sampling(settings | object_in(settings.get("generationConfig")))  # Gemini's stand apart
+        attributes |= _sampling(settings | as_object(settings.get("generationConfig")))  # Gemini's stand apart
         attributes |= self._input() if event.step else {"glasshound.compaction": True}
         self._chat = self._begin(event, "chat", attributes["gen_ai.request.model"], self._turn, attributes)
         in_process = isinstance(event, events.Context) and self._info and self._info.backend != "vllm"

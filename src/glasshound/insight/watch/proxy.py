@@ -15,7 +15,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang
 from glasshound.core.secrets import Secrets
 from glasshound.models.hosted.endpoint import Endpoint
-from glasshound.models.hosted.errors import unreached
+from glasshound.models.hosted.errors import classify_network_error
 from glasshound.models.hosted.model import client_for
 
 PATIENCE = 0.05  # seconds; a model that takes longer than this is not delayed by the recording
@@ -131,8 +131,8 @@ class Proxy:
                     exchange.hear(chunk)
             await send({"type": "http.response.body"})
         except httpx2.RequestError as error:
-            exchange.fault = unreached(
-                error, exchange.endpoint.shown, self._secrets, has_answered=bool(exchange.status)
+            exchange.fault = classify_network_error(
+                error, exchange.endpoint.display_url, self._secrets, has_answered=bool(exchange.status)
             )
 
     def _headers(self, request: Request, endpoint: Endpoint) -> httpx2.Headers:

@@ -18,11 +18,11 @@ from glasshound.insight.watch.proxy import Exchange
 from glasshound.insight.watch.requests import Asked, read_request
 from glasshound.insight.watch.responses import GATHERERS
 from glasshound.journal.recorder import Recorder
-from glasshound.models.hosted.errors import ProviderError, refused
+from glasshound.models.hosted.errors import ProviderError, classify_error
 from glasshound.models.hosted.limits import MAX_BYTES
-from glasshound.models.hosted.openai_chat.response import CLOSING
+from glasshound.models.hosted.openai_chat.response import THINK_CLOSE
 from glasshound.models.hosted.prices import Prices
-from glasshound.models.hosted.protocol import Answer
+from glasshound.models.hosted.protocol import ModelResponse
 
 MOST_OPEN = 32  # conversations that a request can continue; each holds a file lock
 _DONE = object()  # the server has said that this was all
@@ -67,7 +67,7 @@ class _Thread(Transcript):
         self.busy = False
         self.awaited: dict[str, str] = {}  # our id of each call that lacks a result, by the id that the client knows
         self.fault: GlasshoundError | None = None  # of the last request
-        self._answer: Answer | None = None
+        self._answer: ModelResponse | None = None
         self._answered_at = 0  # the seq of its `parsed`
         self._gist: list[str | None] = []
         self._conversation = ""  # the provider's id for it
@@ -87,7 +87,7 @@ class _Thread(Transcript):
         # A client may keep the thinking that came between tags, and the opening that it gave the model itself.
         theirs, ours = "".join(asked.last_reply.split()), "".join(self._answer.reply.split())
         opening = "".join((self._gist[0] or "").split()) if len(self._gist) == 1 else ""
-        return ours in (theirs.removeprefix(opening), theirs, theirs.partition(CLOSING)[2] or theirs)
+        return ours in (theirs.removeprefix(opening), theirs, theirs.partition(THINK_CLOSE)[2] or theirs)
 
     def is_corrected_by(self, asked: Asked) -> bool:
         """Whether the client left the last answer out and only added to its request, as some do after a bad call."""
@@ -101,7 +101,7 @@ class _Thread(Transcript):
             self.recorder.publish(events.Request(asked.body), exchange.began)
             self._end(await self._gathered(exchange), asked, exchange)
         except ProviderError as refusal:
-            self._fail(refused(refusal, exchange.endpoint.shown, self.recorder.secrets), exchange)
+            self._fail(classify_error(refusal, exchange.endpoint.display_url, self.recorder.secrets), exchange)
         except GlasshoundError as error:
             self._fail(error, exchange)
         finally:
@@ -139,7 +139,7 @@ class _Thread(Transcript):
         self.begin_step(asked.system, asked.tools)
         self.now = None
 
-    async def _gathered(self, exchange: Exchange) -> Answer:
+    async def _gathered(self, exchange: Exchange) -> ModelResponse:
         gatherer = GATHERERS[exchange.protocol]()
         chunk: object = None
         async for chunk in _chunks_of(exchange):
@@ -157,11 +157,11 @@ class _Thread(Transcript):
             if delta.text:
                 self.recorder.publish(delta)
 
-    def _end(self, answer: Answer, asked: Asked, exchange: Exchange) -> None:
+    def _end(self, answer: ModelResponse, asked: Asked, exchange: Exchange) -> None:
         entry = exchange.endpoint.entry
         if entry.name != asked.model:
             entry = msgspec.structs.replace(entry, name=asked.model, price=None)
-        cost = Prices(replace(exchange.endpoint, entry=entry)).cost_now(answer.usage, answer.cost)
+        cost = Prices(replace(exchange.endpoint, entry=entry)).cost_sync(answer.usage, answer.cost)
         seconds, first = exchange.last_byte - exchange.began, exchange.first_byte - exchange.began
         publish = self.recorder.publish
         publish(
@@ -200,4 +200,4 @@ async def _chunks_of(exchange: Exchange) -> AsyncIterator[object]:
             if event.data.strip():
                 yield json.loads(event.data)
     except (ValueError, RecursionError, httpx2.SSEError) as error:
-        raise exchange.fault or GlasshoundError("models.garbled", url=exchange.endpoint.shown) from error
+        raise exchange.fault or GlasshoundError("models.garbled", url=exchange.endpoint.display_url) from error

@@ -40,7 +40,7 @@ class Endpoint:
         return self.url.netloc.rpartition("@")[2]
 
     @property
-    def shown(self) -> str:
+    def display_url(self) -> str:
         """The URL, without the parts that may hold credentials."""
         return f"{self.url.scheme}://{self.host}{self.url.path}"
 

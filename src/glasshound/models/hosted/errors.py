@@ -53,7 +53,7 @@ class ProviderError(Exception):
         super().__init__(self.message)
 
 
-def refused(refusal: ProviderError, url: str, secrets: Secrets) -> GlasshoundError:
+def classify_error(refusal: ProviderError, url: str, secrets: Secrets) -> GlasshoundError:
     said = " ".join([refusal.message, *refusal.codes])
     status = refusal.status if refusal.status >= 300 else _status_within(refusal, said)
     message = " ".join(secrets.mask(well_formed(refusal.message)).split())[:MAX_MESSAGE]
@@ -86,7 +86,9 @@ def refused(refusal: ProviderError, url: str, secrets: Secrets) -> GlasshoundErr
     return GlasshoundError("models.unexpected", **data)
 
 
-def unreached(error: httpx2.RequestError, url: str, secrets: Secrets, *, has_answered: bool) -> GlasshoundError:
+def classify_network_error(
+    error: httpx2.RequestError, url: str, secrets: Secrets, *, has_answered: bool
+) -> GlasshoundError:
     cause = secrets.mask(str(error)) or type(error).__name__
     for link in causes(error):
         if isinstance(link, ssl.SSLCertVerificationError):

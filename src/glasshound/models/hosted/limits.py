@@ -39,7 +39,7 @@ class Watchdog:
         self._progress: object = None
         self._failure: GlasshoundError | None = None
 
-    def take(self, text: str) -> None:
+    def count(self, text: str) -> None:
         """Count new output. Some servers send blanks to keep the connection alive, so those are no progress."""
         self._room -= len(text)
         if self._room < 0:

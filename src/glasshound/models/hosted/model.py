@@ -19,37 +19,37 @@ from glasshound.core.messages import MediaKind, ModelRequest, Sampling
 from glasshound.core.secrets import Secrets
 from glasshound.models.base import RetryableError
 from glasshound.models.hosted.endpoint import Endpoint
-from glasshound.models.hosted.errors import ProviderError, refused, unreached
+from glasshound.models.hosted.errors import ProviderError, classify_error, classify_network_error
 from glasshound.models.hosted.limits import Watchdog, shorten_error
-from glasshound.models.hosted.openai_chat.client import ChatWire
+from glasshound.models.hosted.openai_chat.client import ChatClient
 from glasshound.models.hosted.prices import Prices
-from glasshound.models.hosted.protocol import Answer, ProtocolClient, fix_surrogates
+from glasshound.models.hosted.protocol import ModelResponse, ProtocolClient, fix_surrogates
 
 CONNECT_SECONDS = 15
 
 
 class HostedModel:
-    longest_sound = math.inf
+    max_audio_seconds = math.inf
 
     def __init__(self, endpoint: Endpoint, secrets: Secrets) -> None:
         try:
             httpx2.URL(endpoint.url.geturl())
         except httpx2.InvalidURL as error:
-            raise GlasshoundError("models.bad_url", where=endpoint.shown) from error
+            raise GlasshoundError("models.bad_url", where=endpoint.display_url) from error
         self.endpoint, self._secrets = endpoint, secrets
         self._prices = Prices(endpoint)
         self._client = client_for(endpoint)
         self._client.event_hooks["response"] += [self._note_answer, shorten_error]
         self._has_answered = False
-        self._wire: ProtocolClient | None = ChatWire(endpoint, self._client) if endpoint.protocol == "chat" else None
+        self._wire: ProtocolClient | None = ChatClient(endpoint, self._client) if endpoint.protocol == "chat" else None
 
     @property
     def window(self) -> int:
         return self._prices.window
 
     @property
-    def reads(self) -> frozenset[MediaKind]:
-        return self.endpoint.entry.reads
+    def input_modalities(self) -> frozenset[MediaKind]:
+        return self.endpoint.entry.input_modalities
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         answer, first, sent, halves = None, None, 0.0, dict[Channel, str]()
@@ -58,13 +58,13 @@ class HostedModel:
                 if isinstance(part, Request):
                     yield part
                     sent = time.perf_counter()
-                elif isinstance(part, Answer):
+                elif isinstance(part, ModelResponse):
                     answer = part
                 elif text := _whole_characters(part, halves):
                     first = first or time.perf_counter() - sent
                     yield Delta(text, part.channel)
         if answer is None:
-            raise RetryableError("models.cut", url=self.endpoint.shown)
+            raise RetryableError("models.cut", url=self.endpoint.display_url)
         seconds = time.perf_counter() - sent
         yield ModelEnd(answer.finish, seconds, first, answer.usage, await self._prices.cost(answer.usage, answer.cost))
         thinking, reply = well_formed(answer.thinking), well_formed(answer.reply)
@@ -73,7 +73,7 @@ class HostedModel:
     def watchdog(self, sampling: Sampling) -> Watchdog:
         """For one answer, which can be no longer than the window unless the user has asked for more."""
         asked = sampling.max_new_tokens or self.endpoint.entry.max_output_tokens or 0
-        return Watchdog(self.endpoint.shown, _timeout_of(self.endpoint), max(self.window, asked))
+        return Watchdog(self.endpoint.display_url, _timeout_of(self.endpoint), max(self.window, asked))
 
     async def cost_of(self, usage: Usage) -> float | None:
         return await self._prices.cost(usage, None)
@@ -82,19 +82,19 @@ class HostedModel:
         if self._wire:  # a client that has not been used holds nothing
             await self._wire.close()
 
-    async def _exchange(self, request: ModelRequest) -> AsyncGenerator[Request | Delta | Answer]:
+    async def _exchange(self, request: ModelRequest) -> AsyncGenerator[Request | Delta | ModelResponse]:
         if not self._wire:
             wire = await asyncio.to_thread(self._sdk_wire)
             self._wire = self._wire or wire  # another request may have got there meanwhile
-        url = self.endpoint.shown
+        url = self.endpoint.display_url
         try:
             async with aclosing(self._wire.exchange(request, self.watchdog(request.sampling))) as parts:
                 async for part in parts:
                     yield part
         except ProviderError as refusal:
-            raise refused(refusal, url, self._secrets) from refusal
+            raise classify_error(refusal, url, self._secrets) from refusal
         except httpx2.RequestError as error:
-            raise unreached(error, url, self._secrets, has_answered=self._has_answered) from error
+            raise classify_network_error(error, url, self._secrets, has_answered=self._has_answered) from error
 
     def _sdk_wire(self) -> ProtocolClient:
         """Takes a second or two, nearly all of it imports."""

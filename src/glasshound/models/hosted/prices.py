@@ -35,10 +35,10 @@ class Prices:
 
     async def cost(self, usage: Usage | None, reported: float | None) -> float | None:
         if usage and self._provider:
-            return await asyncio.to_thread(self.cost_now, usage, reported)
-        return self.cost_now(usage, reported)
+            return await asyncio.to_thread(self.cost_sync, usage, reported)
+        return self.cost_sync(usage, reported)
 
-    def cost_now(self, usage: Usage | None, reported: float | None) -> float | None:
+    def cost_sync(self, usage: Usage | None, reported: float | None) -> float | None:
         if usage is None:
             return reported
         listed = self._look_up(usage) if self._provider else None

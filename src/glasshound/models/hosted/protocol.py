@@ -15,7 +15,7 @@ from glasshound.models.hosted.limits import Watchdog
 
 
 @dataclass(frozen=True)
-class Answer:
+class ModelResponse:
     finish: Finish
     thinking: str
     reply: str
@@ -26,7 +26,7 @@ class Answer:
 
 
 class ProtocolClient(Protocol):
-    def exchange(self, request: ModelRequest, watchdog: Watchdog) -> AsyncGenerator[Request | Delta | Answer]:
+    def exchange(self, request: ModelRequest, watchdog: Watchdog) -> AsyncGenerator[Request | Delta | ModelResponse]:
         """Send one request. The answer comes last, and only if it is whole. A refusal raises `Refusal`."""
 
     async def close(self) -> None: ...
@@ -39,7 +39,7 @@ def sampling_for(entry: ModelConfig, sampling: Sampling) -> Sampling:
     return replace(sampling, max_new_tokens=min(limits, default=None), **dict.fromkeys(unsupported))
 
 
-def given(**fields: Any) -> Json:
+def without_none(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -57,16 +57,16 @@ def fix_surrogates(value: Any) -> Any:
     return well_formed(value) if isinstance(value, str) else value
 
 
-def legal_name(name: str) -> str:
+def valid_name(name: str) -> str:
     """A model may have called a tool by any name, and providers check the names in history too."""
     return re.sub(r"[^\w-]|^(?=[\d-]|$)", "_", name, flags=re.ASCII)[:64]
 
 
-def legal_id(call_id: str, legal: str) -> str:
+def valid_id(call_id: str, legal: str) -> str:
     return call_id if re.fullmatch(legal, call_id) else f"call_{hashlib.sha256(call_id.encode()).hexdigest()[:24]}"
 
 
-def read_call(call_id: str, name: str, written: str) -> ToolCallRequest:
+def parse_call(call_id: str, name: str, written: str) -> ToolCallRequest:
     call_id, name = well_formed(call_id) or new_call_id(), well_formed(name).strip()
     try:
         arguments = _decoded(written)
@@ -90,18 +90,18 @@ def _not_json(constant: str) -> NoReturn:
 # MERGED: Reading JSON in which any field may be missing, null or of another type.
 
 
-def object_in(value: object) -> Json:
+def as_object(value: object) -> Json:
     return value if isinstance(value, dict) else {}
 
 
-def objects_in(value: object) -> list[Json]:
+def as_objects(value: object) -> list[Json]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def text_in(value: object) -> str:
-    return value if isinstance(value, str) else "".join(text_in(part.get("text")) for part in objects_in(value))
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else "".join(as_text(part.get("text")) for part in as_objects(value))
 
 
-def count_in(counts: Json, name: str) -> int | None:
+def get_count(counts: Json, name: str) -> int | None:
     count = counts.get(name)
     return int(count) if isinstance(count, int | float) and 0 <= count < 1e12 else None

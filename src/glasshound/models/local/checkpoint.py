@@ -17,7 +17,7 @@ from glasshound.core.files import expanded
 from glasshound.core.settings import Settings
 from glasshound.models.local.families.base import Family
 from glasshound.models.local.families.registry import FAMILIES
-from glasshound.models.local.hub import Source, needed
+from glasshound.models.local.hub import ModelSource, require_file
 from glasshound.models.local.menu import HUB_ID
 from glasshound.models.local.tokenizer import JsonVocabulary, Vocabulary
 
@@ -45,7 +45,7 @@ class Checkpoint:
     vocabulary: Vocabulary
 
 
-def open_checkpoint(source: Source) -> Checkpoint:
+def open_checkpoint(source: ModelSource) -> Checkpoint:
     family, vocabulary = recognise(source)
     weights = fetch_weights(source)
     return Checkpoint(source.name, weights[0].parent, sum(file.stat().st_size for file in weights), family, vocabulary)
@@ -56,17 +56,17 @@ def files_in(folder: Path) -> tuple[CheckpointFile, ...]:
     return tuple(CheckpointFile(file.name, file.stat().st_size) for file in files[:MOST_FILES])
 
 
-def model_type_of(source: Source) -> str:
-    return _read(needed(source, "config.json"), msgspec.json.Decoder(_Config).decode).model_type
+def model_type_of(source: ModelSource) -> str:
+    return _read(require_file(source, "config.json"), msgspec.json.Decoder(_Config).decode).model_type
 
 
-def recognise(source: Source) -> tuple[Family, Vocabulary]:
+def recognise(source: ModelSource) -> tuple[Family, Vocabulary]:
     """Fetches no weights."""
     model_type = model_type_of(source)
     for family in FAMILIES:
         if family.model_type == model_type:
-            vocabulary = _read(needed(source, "tokenizer.json"), JsonVocabulary)
-            if family.marks <= vocabulary.controls.keys():
+            vocabulary = _read(require_file(source, "tokenizer.json"), JsonVocabulary)
+            if family.control_tokens <= vocabulary.controls.keys():
                 return _variant(source, family), vocabulary
     raise unknown_family(source.name, model_type, source.settings)
 
@@ -82,18 +82,18 @@ def unknown_family(source: str, model_type: str, settings: Settings) -> Glasshou
     return GlasshoundError("local.unknown_family", source=source, model_type=model_type, known=known, link=link)
 
 
-def _variant(source: Source, family: Family) -> Family:
+def _variant(source: ModelSource, family: Family) -> Family:
     """The template is read as text, and never run."""
-    return family.variant(_read(needed(source, TEMPLATE), bytes.decode)) if family.variant else family
+    return family.variant(_read(require_file(source, TEMPLATE), bytes.decode)) if family.variant else family
 
 
-def fetch_weights(source: Source) -> list[Path]:
+def fetch_weights(source: ModelSource) -> list[Path]:
     # A cached index settles it without the network.
     if whole := source.at_hand(WEIGHTS) or (not source.at_hand(INDEX) and source.fetch(WEIGHTS)):
         return [whole]
     if index := source.fetch(INDEX):
         shards = set(_read(index, msgspec.json.Decoder(_Index).decode).weight_map.values())
-        return [needed(source, shard) for shard in sorted(shards)]
+        return [require_file(source, shard) for shard in sorted(shards)]
     raise GlasshoundError("local.no_weights", source=source.name)
 
 

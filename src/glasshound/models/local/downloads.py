@@ -11,17 +11,17 @@ from huggingface_hub import DeleteCacheStrategy
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.lazy import load
 from glasshound.core.settings import Settings
-from glasshound.models.local.backends.registry import LLAMA_CPP, opener_of
+from glasshound.models.local.backends.registry import LLAMA_CPP, backend_for
 from glasshound.models.local.checkpoint import fetch_weights, model_type_of, recognise
-from glasshound.models.local.hub import DOWNLOADS, Folder, locate, place_in, store_of
-from glasshound.models.local.menu import drafter_of, item_of
+from glasshound.models.local.hub import DOWNLOADS, Folder, folder_in, locate, store_of
+from glasshound.models.local.menu import drafter_of, menu_item
 from glasshound.models.local.modalities import processor_settings, senses_of
 from glasshound.models.local.worker import InferenceJob, Worker
 
 logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)  # what matters arrives as an error
 
 
-class Stored(NamedTuple):
+class StoredModel(NamedTuple):
     hub_id: str
     place: Path
     size: int  # in bytes
@@ -29,7 +29,7 @@ class Stored(NamedTuple):
     @property
     def unfinished(self) -> bool:
         """Known only of the menu's models, since other programs may keep theirs in the same folder."""
-        if not (item := item_of(self.hub_id)):
+        if not (item := menu_item(self.hub_id)):
             return False
         for snapshot in self.place.glob(f"snapshots/{item.revision or '*'}"):
             with suppress(GlasshoundError):
@@ -48,16 +48,16 @@ class Stored(NamedTuple):
         return held <= set(downloaded)
 
 
-def stored(settings: Settings) -> list[Stored]:
+def stored_models(settings: Settings) -> list[StoredModel]:
     store = store_of(settings)
     hub_ids = (place.name.removeprefix("models--").replace("--", "/") for place in store.glob("models--*/"))
-    places = {hub_id: place_in(store, hub_id) for hub_id in sorted(hub_ids, key=str.lower)}
-    return [Stored(hub_id, place, _size(place)) for hub_id, place in places.items()]
+    places = {hub_id: folder_in(store, hub_id) for hub_id in sorted(hub_ids, key=str.lower)}
+    return [StoredModel(hub_id, place, _size(place)) for hub_id, place in places.items()]
 
 
-def _find(name: str, settings: Settings) -> Stored | None:
+def _find(name: str, settings: Settings) -> StoredModel | None:
     hub_id = _hub_id(name)
-    alike = [model for model in stored(settings) if model.hub_id.lower() == hub_id.lower()]
+    alike = [model for model in stored_models(settings) if model.hub_id.lower() == hub_id.lower()]
     return min(alike, key=lambda model: model.hub_id != hub_id, default=None)
 
 
@@ -70,7 +70,7 @@ def pull(name: str, settings: Settings, job: InferenceJob) -> Iterator[tuple[str
         yield hub_id, sum(file.stat().st_size for file in _fetch(hub_id, settings, job))
 
 
-async def is_served(name: str, settings: Settings) -> bool:
+async def is_downloadable(name: str, settings: Settings) -> bool:
     """Asks for one small file. A failure that is no refusal, such as a dead network, is raised."""
     try:
         await Worker().result(lambda job: model_type_of(locate(name, settings, job)), lambda _: None)
@@ -81,7 +81,7 @@ async def is_served(name: str, settings: Settings) -> bool:
     return True
 
 
-def remove(name: str, settings: Settings, confirm: Callable[[Stored], bool]) -> Stored:
+def remove(name: str, settings: Settings, confirm: Callable[[StoredModel], bool]) -> StoredModel:
     """The name only picks among what the store holds, and never becomes a path.
 
     `confirm` is asked before anything that Glasshound did not download is deleted.
@@ -102,11 +102,11 @@ def remove(name: str, settings: Settings, confirm: Callable[[Stored], bool]) -> 
 
 
 def _hub_id(name: str) -> str:
-    return item.hub_id if (item := item_of(name)) else name
+    return item.hub_id if (item := menu_item(name)) else name
 
 
 def _fetch(name: str, settings: Settings, job: InferenceJob) -> list[Path]:
-    if opener_of("local", name) == LLAMA_CPP:
+    if backend_for("local", name) == LLAMA_CPP:
         fetch_gguf = load("glasshound.models.local.backends.llama_cpp.gguf:fetch_gguf", LLAMA_CPP.extra)
         return list(fetch_gguf(name, settings, job))
     source = locate(name, settings, job)

@@ -13,13 +13,13 @@ from glasshound.core.messages import ForcedPrefix
 from glasshound.models.local.backends.base import Drafts, Expanded, GenerateRequest, Output
 from glasshound.models.local.families.base import Parser
 from glasshound.models.local.grammar import Grammar
-from glasshound.models.local.sampling import Choice
-from glasshound.models.local.tokenizer import Speller, Vocabulary
+from glasshound.models.local.sampling import Sample
+from glasshound.models.local.tokenizer import Detokenizer, Vocabulary
 
 
-def choices_of(opening: ForcedPrefix, vocabulary: Vocabulary, stops: frozenset[int]) -> list[Choice]:
+def choices_of(opening: ForcedPrefix, vocabulary: Vocabulary, stops: frozenset[int]) -> list[Sample]:
     """Figures are those that were measured at the time, and only if it was on this model."""
-    speller = Speller(vocabulary)
+    speller = Detokenizer(vocabulary)
     if any(not 0 <= kept.id < vocabulary.size or speller.spell(kept.id) != kept.text for kept in opening.kept):
         raise GlasshoundError("fork.other_vocabulary")
     kept = [_as_recorded(token, token.id, opening.measured) for token in opening.kept]
@@ -39,18 +39,18 @@ def _given(opening: ForcedPrefix, vocabulary: Vocabulary) -> list[int]:
     return same[:1] or [id for id, _ in vocabulary.encode(opening.text)]
 
 
-def _as_recorded(token: Token, id: int, measured: bool) -> Choice:
+def _as_recorded(token: Token, id: int, measured: bool) -> Sample:
     """The choice of `id` in this token's place."""
     if not measured:
-        return Choice(id)
+        return Sample(id)
     top = tuple((candidate.id, candidate.probability) for candidate in token.top)
     figures = {other: (probability, rank) for rank, (other, probability) in enumerate(top, 1)}
     probability, rank = (token.probability, token.rank) if id == token.id else figures.get(id, (None, None))
-    return Choice(id, probability, rank, top, frozenset(candidate.id for candidate in token.top if candidate.cut))
+    return Sample(id, probability, rank, top, frozenset(candidate.id for candidate in token.top if candidate.cut))
 
 
 def continued(
-    begun: Sequence[Choice], ask: GenerateRequest, answer: Callable[[GenerateRequest], Iterator[Output]]
+    begun: Sequence[Sample], ask: GenerateRequest, answer: Callable[[GenerateRequest], Iterator[Output]]
 ) -> Iterator[Output]:
     """To the backend these tokens are the end of the prompt, so it finds in its cache those that it has written."""
     ids, count = [choice.id for choice in begun], len(begun)
@@ -62,7 +62,7 @@ def continued(
         match output:
             case Expanded():
                 yield Expanded(output.ids[:-count])
-            case Choice():
+            case Sample():
                 yield from begun
                 begun = ()
                 if not over:

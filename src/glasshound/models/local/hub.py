@@ -17,14 +17,14 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntry
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expanded
 from glasshound.core.settings import Settings
-from glasshound.models.local.menu import HUB_ID, item_of
+from glasshound.models.local.menu import HUB_ID, menu_item
 from glasshound.models.local.worker import InferenceJob
 
 ABANDONED_SECONDS = 3600
 DOWNLOADS = ".glasshound-downloads"  # in a model's folder: the files that Glasshound fetched, one to a line
 
 
-class Source(Protocol):
+class ModelSource(Protocol):
     name: str
     settings: Settings
 
@@ -35,17 +35,17 @@ class Source(Protocol):
         """The file, if the checkpoint has it at all."""
 
 
-def locate(name: str, settings: Settings, job: InferenceJob) -> Source:
+def locate(name: str, settings: Settings, job: InferenceJob) -> ModelSource:
     """`name` is a folder or, if there is no such folder, a name on the menu or a hub id."""
     folder = expanded(name)
     if name and os.path.isdir(folder):  # noqa: PTH112 - Path.is_dir raises on a name that is too long
         return Folder(str(folder.resolve()), settings)
-    if item_of(name) or (HUB_ID.fullmatch(name) and not os.path.lexists(folder)):
+    if menu_item(name) or (HUB_ID.fullmatch(name) and not os.path.lexists(folder)):
         return Hub(name, settings, job)
     raise GlasshoundError("local.no_folder", source=name)
 
 
-def needed(source: Source, file: str) -> Path:
+def require_file(source: ModelSource, file: str) -> Path:
     if path := source.fetch(file):
         return path
     raise GlasshoundError("local.missing_file", source=source.name, file=file)
@@ -56,7 +56,7 @@ def store_of(settings: Settings) -> Path:
     return expanded(settings.model_store or constants.HF_HUB_CACHE).absolute()
 
 
-def place_in(store: Path, hub_id: str) -> Path:
+def folder_in(store: Path, hub_id: str) -> Path:
     return store / f"models--{hub_id.replace('/', '--')}"
 
 
@@ -73,10 +73,10 @@ class Folder:
 
 class Hub:
     def __init__(self, name: str, settings: Settings, job: InferenceJob) -> None:
-        item = item_of(name)
+        item = menu_item(name)
         self.name, self.settings = item.hub_id if item else name, settings
         self._job, self._store = job, store_of(settings)
-        self._place = place_in(self._store, self.name)
+        self._place = folder_in(self._store, self.name)
         self._commit = item.revision if item else None  # or that of the first file, so that all are of one revision
         self._exists = False
 

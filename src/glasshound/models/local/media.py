@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from glasshound.core.events import Context, MediaRun, Share
 from glasshound.core.messages import Media
-from glasshound.models.local.prompt import Part, Slot, Written
+from glasshound.models.local.prompt import Generated, MediaSlot, PromptPart
 from glasshound.models.local.tokenizer import Vocabulary
 
 
@@ -17,15 +17,15 @@ class Span:
     end: int
 
 
-def without_strays(parts: Sequence[Part], placeholders: set[int]) -> list[Part]:
+def without_strays(parts: Sequence[PromptPart], placeholders: set[int]) -> list[PromptPart]:
     """A placeholder that the model wrote itself would be taken for a file's."""
     return [
-        Written([id for id in part.ids if id not in placeholders]) if isinstance(part, Written) else part
+        Generated([id for id in part.ids if id not in placeholders]) if isinstance(part, Generated) else part
         for part in parts
     ]
 
 
-def spans_in(ids: list[int], slots: Sequence[Slot], vocabulary: Vocabulary) -> list[Span]:
+def spans_in(ids: list[int], slots: Sequence[MediaSlot], vocabulary: Vocabulary) -> list[Span]:
     spans: list[Span] = []
     for slot in slots:
         place = ids.index(vocabulary.controls[slot.placeholder], spans[-1].end if spans else 0)

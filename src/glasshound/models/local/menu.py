@@ -12,7 +12,7 @@ from typing import NamedTuple
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
-class Item(NamedTuple):
+class MenuItem(NamedTuple):
     name: str
     hub_id: str
     gigabytes: float
@@ -27,16 +27,16 @@ class Item(NamedTuple):
 
 
 _LINES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
-MENU = tuple(Item(name, **line) for name, line in _LINES.items())
+MENU = tuple(MenuItem(name, **line) for name, line in _LINES.items())
 
 
-def item_of(name: str) -> Item | None:
+def menu_item(name: str) -> MenuItem | None:
     """By its name on the menu, or by its hub id."""
     return next((item for item in MENU if name.strip().lower() in (item.name, item.hub_id.lower())), None)
 
 
 def drafter_of(name: str, speculation: str) -> str | None:
-    item = item_of(name)
+    item = menu_item(name)
     return item and (item.mtp if speculation == "mtp" else item.draft_model)
 
 
@@ -48,11 +48,11 @@ MOST_GIGABYTES = 10  # more is too much for a first download, and too slow on a 
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def offer() -> Item:
-    return fitting(_memory(), _gpu_memory())
+def recommended() -> MenuItem:
+    return largest_fitting(_memory(), _gpu_memory())
 
 
-def fitting(memory: float, gpu_memory: float = math.inf) -> Item:
+def largest_fitting(memory: float, gpu_memory: float = math.inf) -> MenuItem:
     """In gigabytes. A CPU may hold the weights at twice their size, and the cache and other programs need room too."""
     sizes = sorted((item for item in MENU if item.name.startswith("qwen3.5")), key=lambda item: item.gigabytes)
     room = min(memory / 3, gpu_memory / 1.5, MOST_GIGABYTES)

@@ -7,7 +7,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json, MediaKind
 from glasshound.models.local.families.base import Family, Modality
 from glasshound.models.local.families.registry import FAMILIES
-from glasshound.models.local.hub import Source, needed
+from glasshound.models.local.hub import ModelSource, require_file
 
 # Newer checkpoints keep each kind's settings in a section of one file, and older ones in a file of their own.
 SHARED = "processor_config.json"
@@ -18,19 +18,19 @@ PLACES = {
 }
 
 
-def profile_of(source: Source) -> tuple[Family | None, dict[MediaKind, Modality]]:
+def profile_of(source: ModelSource) -> tuple[Family | None, dict[MediaKind, Modality]]:
     """The family that its config names, and those of the family's senses for which it has an encoder."""
-    config = _read(needed(source, "config.json"))
+    config = _read(require_file(source, "config.json"))
     family = next((family for family in FAMILIES if family.model_type == config.get("model_type")), None)
-    senses = family.senses if family else {}
+    senses = family.modalities if family else {}
     return family, {kind: sense for kind, sense in senses.items() if config.get(sense.encoder)}
 
 
-def senses_of(source: Source) -> dict[MediaKind, Modality]:
+def senses_of(source: ModelSource) -> dict[MediaKind, Modality]:
     return profile_of(source)[1]
 
 
-def processor_settings(source: Source, kind: MediaKind) -> Json:
+def processor_settings(source: ModelSource, kind: MediaKind) -> Json:
     section, own = PLACES[kind]
     source.fetch("config.json")  # which settles the revision
     if settings := _read(source.fetch(SHARED)).get(section) or _read(source.fetch(own)):

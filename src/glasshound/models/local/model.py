@@ -17,8 +17,8 @@ from glasshound.core.lazy import load
 from glasshound.core.messages import MediaKind, ModelRequest
 from glasshound.core.settings import Settings
 from glasshound.journal.conversation import media_in
-from glasshound.models.local.backends.registry import BackendSpec, opener_of
-from glasshound.models.local.worker import InferenceJob, Unwatched, Worker
+from glasshound.models.local.backends.registry import BackendSpec, backend_for
+from glasshound.models.local.worker import InferenceJob, InlineJob, Worker
 
 if TYPE_CHECKING:
     from glasshound.models.local.backends.base import Scored
@@ -65,7 +65,7 @@ def _worker() -> Worker:
 
 
 @cache
-def _shelf() -> WeightsCache:
+def _weights_cache() -> WeightsCache:
     return WeightsCache()
 
 
@@ -79,11 +79,11 @@ class LocalModel:
         self._files: dict[str, bytes] = {}  # those of the last request, by digest
 
     @property
-    def reads(self) -> frozenset[MediaKind]:
+    def input_modalities(self) -> frozenset[MediaKind]:
         return frozenset(self._senses)
 
     @property
-    def longest_sound(self) -> float:
+    def max_audio_seconds(self) -> float:
         return self._senses["audio"].longest if "audio" in self._senses else 0
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
@@ -116,12 +116,12 @@ class LocalModel:
     @cached_property
     def _profile(self) -> "tuple[Family | None, dict[MediaKind, Modality]]":
         """Asked only when it is needed, as it may have to fetch the checkpoint's config."""
-        opener, _ = opener_of(self.kind, self.source), _shelf()  # which keeps the hub's client quiet
+        opener, _ = backend_for(self.kind, self.source), _weights_cache()  # which keeps the hub's client quiet
         if not opener.locator:
             return None, {}
         locate = load(f"glasshound.models.local.{opener.locator}", opener.extra)
         profile_of = load("glasshound.models.local.modalities:profile_of", opener.extra)
-        family, senses = profile_of(locate(self.source.strip(), self.settings, Unwatched()))
+        family, senses = profile_of(locate(self.source.strip(), self.settings, InlineJob()))
         return family, senses
 
     def _with_files(self, request: ModelRequest) -> ModelRequest:
@@ -132,7 +132,7 @@ class LocalModel:
         return request
 
     def _runner(self, job: InferenceJob) -> "Runner":
-        runner = _shelf().take(opener_of(self.kind, self.source), self.source.strip(), self.settings, job)
+        runner = _weights_cache().take(backend_for(self.kind, self.source), self.source.strip(), self.settings, job)
         self.window = runner.backend.window
         return runner
 

@@ -18,14 +18,14 @@ class Control:
 
 
 @dataclass(frozen=True)
-class Written:
+class Generated:
     """What the model generated. Tokenising its text again could give other ids, and miss the cache."""
 
     ids: Sequence[int]
 
 
 @dataclass(frozen=True)
-class Slot:
+class MediaSlot:
     """The control tokens that stand for a file, until a backend expands them."""
 
     media: Media
@@ -37,4 +37,4 @@ class Slot:
         return (*self.bounds[:1], self.placeholder, *self.bounds[1:])
 
 
-Part = Text | Control | Written | Slot
+PromptPart = Text | Control | Generated | MediaSlot

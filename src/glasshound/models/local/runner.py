@@ -10,12 +10,12 @@ from glasshound.core.events import Event, ModelInfo, Share
 from glasshound.core.messages import Media, Message, ModelMessage, ModelRequest, Sampling, ToolMessage
 from glasshound.core.settings import Settings
 from glasshound.models.base import ContextOverflowError
-from glasshound.models.local.backends.base import LEAST_ROOM, Backend, Clip, GenerateRequest, Scored
+from glasshound.models.local.backends.base import LEAST_ROOM, Backend, GenerateRequest, MediaFile, Scored
 from glasshound.models.local.families.base import Family
 from glasshound.models.local.forced_prefix import ForcedCall, choices_of, continued
 from glasshound.models.local.grammar import Grammar
 from glasshound.models.local.media import context_of, spans_in, without_strays
-from glasshound.models.local.prompt import Control, Part, Slot, Text
+from glasshound.models.local.prompt import Control, MediaSlot, PromptPart, Text
 from glasshound.models.local.to_events import Reading
 from glasshound.models.local.tokenizer import Vocabulary, encode
 from glasshound.models.local.worker import InferenceJob
@@ -45,14 +45,14 @@ class Runner:
             rules = partial(self.family.grammar, request.tools, self.vocabulary.controls)
             grammar = Grammar(rules, parser(), self.vocabulary, stops)
             if request.must_call:
-                after = self.family.thought[1] if in_thought else None
-                grammar = ForcedCall(rules, parser(), self.vocabulary, stops, self.family.opens_call, after)
+                after = self.family.thinking_tags[1] if in_thought else None
+                grammar = ForcedCall(rules, parser(), self.vocabulary, stops, self.family.call_tag, after)
         clips = [_clip(slot.media, request) for slot in slots]
         ask = GenerateRequest(
             prompt, sampling, min(limit, self.backend.window - len(prompt)), stops, settings, clips, grammar
         )
         context = partial(context_of, prompt, spans_in(prompt, slots, self.vocabulary), shares, self.vocabulary)
-        answer = partial(self.backend.answer, job=job)
+        answer = partial(self.backend.generate, job=job)
         if begun := request.opening and choices_of(request.opening, self.vocabulary, stops):
             answer = partial(continued, begun, answer=answer)
         yield from Reading(self.vocabulary, parser(), ask, context, author).events(answer(ask))
@@ -67,18 +67,18 @@ class Runner:
         clips = [_clip(slot.media, request) for slot in slots]
         return self.backend.score(GenerateRequest(prompt, sampling, len(ids), frozenset(), settings, clips), ids, job)
 
-    def _rendered(self, request: ModelRequest, author: str) -> tuple[Sampling, list[Part], list[Slot]]:
+    def _rendered(self, request: ModelRequest, author: str) -> tuple[Sampling, list[PromptPart], list[MediaSlot]]:
         chosen = {name: value for name, value in asdict(request.sampling).items() if value is not None}
         chosen.setdefault("max_new_tokens", MAX_NEW_TOKENS)
         sampling = replace(self.family.sampling, **chosen)
         messages = [_as_seen_by(author, message) for message in request.messages]
         parts = list(self.family.render(replace(request, messages=messages, sampling=sampling)))
-        if slots := [part for part in parts if isinstance(part, Slot)]:
+        if slots := [part for part in parts if isinstance(part, MediaSlot)]:
             parts = without_strays(parts, self._placeholders())
         return sampling, parts, slots
 
     def _placeholders(self) -> set[int]:
-        names = {sense.placeholder for sense in self.family.senses.values()}
+        names = {sense.placeholder for sense in self.family.modalities.values()}
         return {id for name, id in self.vocabulary.controls.items() if name in names}
 
     def _info(self, sampling: Sampling, settings: Settings, job: InferenceJob) -> ModelInfo:
@@ -94,10 +94,10 @@ class Runner:
             files=files,
         )
 
-    def _ends_in_thought(self, parts: list[Part]) -> bool:
-        return next(part.name for part in reversed(parts) if isinstance(part, Control)) in self.family.thought[:1]
+    def _ends_in_thought(self, parts: list[PromptPart]) -> bool:
+        return next(part.name for part in reversed(parts) if isinstance(part, Control)) in self.family.thinking_tags[:1]
 
-    def _encoded(self, parts: list[Part], room: int) -> tuple[list[int], tuple[Share, ...]]:
+    def _encoded(self, parts: list[PromptPart], room: int) -> tuple[list[int], tuple[Share, ...]]:
         most = self.backend.window - room
         # Text that cannot fit even in the longest tokens is refused without being tokenised.
         if sum(len(part.text) for part in parts if isinstance(part, Text)) <= most * self.vocabulary.longest:
@@ -107,9 +107,9 @@ class Runner:
         raise ContextOverflowError("local.window_full", window=self.backend.window)
 
 
-def _clip(media: Media, request: ModelRequest) -> Clip:
+def _clip(media: Media, request: ModelRequest) -> MediaFile:
     assert request.load_media, "a request with media must say how to load them"
-    return Clip(media.kind, media.media_type, media.digest, request.load_media(media.digest))
+    return MediaFile(media.kind, media.media_type, media.digest, request.load_media(media.digest))
 
 
 def _as_seen_by(author: str, message: Message) -> Message:

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from glasshound.core.messages import Sampling
 from glasshound.models.local.grammar import Grammar
 
-Scores = NDArray[np.floating]
+Logits = NDArray[np.floating]
 TOP = 5
 
 
 @dataclass(frozen=True)
-class Choice:
+class Sample:
     """The figures are those of the raw distribution, before temperature and cuts. What was not measured is None."""
 
     id: int
@@ -35,7 +35,7 @@ class Sampler:
         self._random = np.random.default_rng(sampling.seed)
         self._random.random(drawn)
 
-    def choose(self, logits: Scores) -> Choice:
+    def choose(self, logits: Logits) -> Sample:
         id, pool = self._draw(logits)
         if forced := bool(self._grammar and not self._grammar.take(id)):
             assert self._grammar
@@ -44,9 +44,9 @@ class Sampler:
         raw = _softmax(logits)
         top = tuple((int(other), float(raw[other])) for other in _likeliest(logits, TOP))
         rank = 1 + int(np.count_nonzero(logits > logits[id]))
-        return Choice(id, float(raw[id]), rank, top, frozenset(other for other, _ in top[pool:]), forced)
+        return Sample(id, float(raw[id]), rank, top, frozenset(other for other, _ in top[pool:]), forced)
 
-    def _draw(self, logits: Scores) -> tuple[int, int]:
+    def _draw(self, logits: Logits) -> tuple[int, int]:
         """A token, and how many of the likeliest the cuts left to draw from."""
         temperature, top_p = self._sampling.temperature, self._sampling.top_p or 1.0
         if not temperature:
@@ -58,13 +58,13 @@ class Sampler:
         return int(ids[mass.searchsorted(self._random.random() * mass[-1])]), len(mass)
 
 
-def _softmax(logits: Scores, temperature: float = 1.0) -> Scores:
-    weights: Scores = np.exp((logits - logits.max()).astype(np.float64) / temperature)
+def _softmax(logits: Logits, temperature: float = 1.0) -> Logits:
+    weights: Logits = np.exp((logits - logits.max()).astype(np.float64) / temperature)
     weights /= weights.sum()
     return weights
 
 
-def _likeliest(logits: Scores, count: int) -> NDArray[np.intp]:
+def _likeliest(logits: Logits, count: int) -> NDArray[np.intp]:
     """Likeliest first. Of equals the lowest id comes first, as it does for argmax."""
     floor = np.partition(logits, -count)[-count] if count < len(logits) else -np.inf
     ids = np.flatnonzero(logits >= floor)

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from glasshound.core.events import Candidate, Channel, Context, Event, Guess, ModelEnd, Notice, Prefill, Token, Usage
 from glasshound.models.local.backends.base import Cached, Drafts, Expanded, GenerateRequest, Output
 from glasshound.models.local.families.base import Parser
-from glasshound.models.local.sampling import Choice
-from glasshound.models.local.tokenizer import Speller, Vocabulary
+from glasshound.models.local.sampling import Sample
+from glasshound.models.local.tokenizer import Detokenizer, Vocabulary
 
 
 class Reading:
@@ -25,8 +25,8 @@ class Reading:
         self._vocabulary, self._parser, self._ask, self._author = vocabulary, parser, ask, author
         self._context = context
         self._special = frozenset(vocabulary.controls.values())
-        self._speller = Speller(vocabulary)
-        self._waiting: deque[tuple[Choice, str]] = deque()  # tokens that may be the start of a tag
+        self._speller = Detokenizer(vocabulary)
+        self._waiting: deque[tuple[Sample, str]] = deque()  # tokens that may be the start of a tag
 
     def events(self, outputs: Iterable[Output]) -> Iterator[Event]:
         started, first_output = time.perf_counter(), None
@@ -43,7 +43,7 @@ class Reading:
                     cached = output.tokens
                 case Notice():
                     yield output
-                case Choice():
+                case Sample():
                     first_output = first_output or time.perf_counter() - started
                     ids.append(output.id)
                     yield from self._tokens(output)
@@ -58,7 +58,7 @@ class Reading:
         echo = {"ids": ids[:-1] if ended else ids}
         yield replace(self._parser.result(cut=not ended), author=self._author, echo=echo)
 
-    def _tokens(self, choice: Choice) -> Iterator[Token]:
+    def _tokens(self, choice: Sample) -> Iterator[Token]:
         special = choice.id in self._special
         text = self._vocabulary.decode([choice.id]) if special else self._speller.spell(choice.id)
         self._waiting.append((choice, text))

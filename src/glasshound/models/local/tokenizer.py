@@ -12,7 +12,7 @@ from tokenizers import AddedToken, Encoding, Tokenizer
 
 from glasshound.core.events import Share
 from glasshound.core.i18n import well_formed
-from glasshound.models.local.prompt import Control, Part, Slot, Text, Written
+from glasshound.models.local.prompt import Control, Generated, MediaSlot, PromptPart, Text
 
 
 def _byte_alphabet() -> dict[str, int]:
@@ -89,7 +89,7 @@ class JsonVocabulary(Vocabulary):
         return bytes.fromhex(byte[1]) if (byte := ONE_BYTE.fullmatch(token)) else token.replace("▁", " ").encode()
 
 
-class Speller:
+class Detokenizer:
     """Gives each token's text in turn. A character that spans tokens comes with the last of them."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
@@ -103,22 +103,22 @@ class Speller:
 # MERGED: From the parts of a prompt to its ids, and to how many of them each source takes.
 
 
-def encode(parts: Sequence[Part], vocabulary: Vocabulary) -> tuple[list[int], tuple[Share, ...]]:
+def encode(parts: Sequence[PromptPart], vocabulary: Vocabulary) -> tuple[list[int], tuple[Share, ...]]:
     tokens = list(_tokens(parts, vocabulary))
     shares = Counter(source for _, source in tokens)
     return [id for id, _ in tokens], tuple(Share(source, count) for source, count in shares.items())
 
 
-def _tokens(parts: Sequence[Part], vocabulary: Vocabulary) -> Iterator[tuple[int, str]]:
+def _tokens(parts: Sequence[PromptPart], vocabulary: Vocabulary) -> Iterator[tuple[int, str]]:
     for _, run in groupby(parts, type):
         texts = []
         for part in run:
             match part:
                 case Control(name):
                     yield vocabulary.controls[name], "template"
-                case Written(ids):
+                case Generated(ids):
                     yield from ((id, "model") for id in ids)
-                case Slot(media, controls=names):
+                case MediaSlot(media, controls=names):
                     yield from ((vocabulary.controls[name], f"media:{media.name}") for name in names)
                 case Text():
                     texts.append(part)

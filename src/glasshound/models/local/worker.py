@@ -60,7 +60,7 @@ class InferenceJob:
             self.stopped.set()
 
 
-class Unwatched(InferenceJob):
+class InlineJob(InferenceJob):
     """For brief work on the asker's own thread."""
 
     def __init__(self) -> None:

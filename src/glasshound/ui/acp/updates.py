@@ -15,7 +15,7 @@ from glasshound.core.files import expanded, real
 from glasshound.core.i18n import Lang
 from glasshound.core.messages import Media
 from glasshound.journal.store import Journal
-from glasshound.models.hosted.protocol import object_in, text_in
+from glasshound.models.hosted.protocol import as_object, as_text
 from glasshound.tools.interaction import Todo
 from glasshound.ui.render.events import call_line, describe_event
 
@@ -125,8 +125,8 @@ class UpdateMapper:
                 yield said(f"\n\n{fenced(text)}\n\n")
 
     def _call(self, call: events.ToolCall) -> Iterator[Update]:
-        arguments = object_in(call.arguments.get("payload")) or call.arguments
-        path = self.calls[call.call_id] = text_in(arguments.get("file_path") or arguments.get("path"))
+        arguments = as_object(call.arguments.get("payload")) or call.arguments
+        path = self.calls[call.call_id] = as_text(arguments.get("file_path") or arguments.get("path"))
         yield schema.ToolCallStart(
             tool_call_id=call.call_id,
             title=call_line(call),

@@ -26,7 +26,7 @@ from glasshound.core.lazy import load
 from glasshound.core.secrets import Secrets
 from glasshound.engine.harness import harness_named
 from glasshound.extensions.extensions import Extensions
-from glasshound.models.catalog import Catalog, no_model
+from glasshound.models.catalog import Catalog, no_model_error
 from glasshound.ui.cli.turn import options_from, private_stdout, settings_from
 from glasshound.ui.render import batch as batched
 from glasshound.ui.render.events import printable
@@ -103,7 +103,7 @@ def _jobs(args: Namespace) -> list[BatchJob]:
     catalog, harness, pairs = Catalog(extensions.hooks), options.harness or "native", []
     for agent, named in product(args.agents or [args.agent or settings.default_agent], args.models or [args.model]):
         if not (model := named or extensions.agent(agent).model_in(settings)):
-            raise no_model()
+            raise no_model_error()
         if not args.no_worker:  # else only the workers need know them
             agent = extensions.agent(agent).name
             harness_named(harness).model_for(model, partial(catalog.open, model, settings, Secrets()))

@@ -21,7 +21,7 @@ from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.mcp.config import read_entries
 from glasshound.extensions.plugins.built_in._hooks_file import PROJECT_FILES, read_hooks
 from glasshound.journal.store import Journal
-from glasshound.models.catalog import Catalog, no_model
+from glasshound.models.catalog import Catalog, no_model_error
 from glasshound.models.config import BUILT_IN
 from glasshound.models.local.backends.registry import LLAMA_CPP, TRANSFORMERS, VLLM
 from glasshound.permissions.active_rules import Restrictions
@@ -85,7 +85,7 @@ def _model(args: Namespace) -> Iterator[Finding]:
             yield "note", entry.problem
     name = args.model or agent.model_in(settings)
     if not name:
-        raise no_model()
+        raise no_model_error()
     for chosen in filter(None, (name, settings.summarization_model)):
         catalog.open(chosen, settings, Secrets())
         yield "ok", LocalizedMessage("cli.model_ok", {"name": chosen})

@@ -15,7 +15,7 @@ from glasshound.core.i18n import translate
 from glasshound.core.lazy import load
 from glasshound.extensions.extensions import Extensions
 from glasshound.models.catalog import Catalog
-from glasshound.models.local.menu import item_of
+from glasshound.models.local.menu import menu_item
 from glasshound.models.local.worker import InferenceJob, Worker
 from glasshound.ui.cli.progress import ProgressLine
 from glasshound.ui.cli.turn import settings_from
@@ -24,7 +24,7 @@ from glasshound.ui.render.tables import format_rows
 from glasshound.ui.signals import stop_on_signals
 
 if TYPE_CHECKING:  # the module needs the `local` extra
-    from glasshound.models.local.downloads import Stored
+    from glasshound.models.local.downloads import StoredModel
 
 
 def show(args: Namespace) -> int:
@@ -42,8 +42,8 @@ def show(args: Namespace) -> int:
 
 def _show_store(args: Namespace) -> None:
     settings, rows = settings_from(args), []
-    for model in _store("stored")(settings):
-        notes = [item.name] if (item := item_of(model.hub_id)) else []
+    for model in _store("stored_models")(settings):
+        notes = [item.name] if (item := menu_item(model.hub_id)) else []
         notes += [translate("store.unfinished", args.lang)] if model.unfinished else []
         rows.append((f"  {model.hub_id}", f"{_size(model.size):>8}", " · ".join(notes)))
     print(
@@ -86,7 +86,7 @@ async def _pull(args: Namespace) -> None:
 
 
 def remove(args: Namespace) -> int:
-    def confirm(model: "Stored") -> bool:
+    def confirm(model: "StoredModel") -> bool:
         if args.remove_unasked or args.yes:
             return True
         about: dict[str, Any] = {"name": model.hub_id, "size": _size(model.size), "place": model.place}

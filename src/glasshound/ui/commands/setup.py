@@ -17,7 +17,7 @@ from glasshound.engine.session import Session
 from glasshound.models.catalog import Listing
 from glasshound.models.config import PROVIDERS
 from glasshound.models.hosted.endpoint import checked_url
-from glasshound.models.local.menu import FALLBACK, Item, item_of, offer
+from glasshound.models.local.menu import FALLBACK, MenuItem, menu_item, recommended
 from glasshound.ui.commands.frontend import Choice, Frontend
 
 LOCAL_AGENT = "mini"
@@ -27,7 +27,7 @@ _GUIDED = ("anthropic", "openai", "gemini", "openrouter", "cerebras")  # a key i
 def model_choices(frontend: Frontend) -> list[Choice]:
     """Those that are ready come first, but the long menu of local models comes last."""
     listing = frontend.session.models.catalog.listing()
-    listing.sort(key=lambda entry: (entry.type == "local" and bool(item_of(entry.name)), not entry.ready))
+    listing.sort(key=lambda entry: (entry.type == "local" and bool(menu_item(entry.name)), not entry.ready))
     return [Choice(entry.name, entry.name, _state_of(frontend, entry)) for entry in listing]
 
 
@@ -50,10 +50,10 @@ def adopt(frontend: Frontend, name: str) -> bool:
 
 
 async def guide(frontend: Frontend) -> None:
-    offered = await asyncio.to_thread(offer)
+    offered = await asyncio.to_thread(recommended)
     ways: dict[str, Callable[[Frontend], Awaitable[None]]]
     ways = {"+provider": _by_provider, "+url": _by_url, "+local": partial(_by_download, offered=offered)}
-    ready = [entry for entry in frontend.session.models.catalog.listing() if entry.ready and not item_of(entry.name)]
+    ready = [entry for entry in frontend.session.models.catalog.listing() if entry.ready and not menu_item(entry.name)]
     choices = [
         *(Choice(entry.name, entry.name, frontend.translate("commands.is_ready")) for entry in ready),
         Choice("+provider", frontend.translate("commands.by_provider"), ", ".join(_GUIDED)),
@@ -132,9 +132,9 @@ async def _by_url(frontend: Frontend) -> None:
     adopt(frontend, name)
 
 
-async def _by_download(frontend: Frontend, offered: Item) -> None:
+async def _by_download(frontend: Frontend, offered: MenuItem) -> None:
     frontend.session.models.open(offered.name, frontend.session.settings)  # which names a missing extra
-    if not await load("glasshound.models.local.downloads:is_served", "local")(
+    if not await load("glasshound.models.local.downloads:is_downloadable", "local")(
         offered.hub_id, frontend.session.settings
     ):
         frontend.show_message("commands.offer_refused", refused=offered.hub_id, name=FALLBACK.hub_id)

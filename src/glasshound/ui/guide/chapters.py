@@ -23,7 +23,7 @@ CHAPTERS = (
             "engine/system_prompt.py:assemble",
         ),
     ),
-    Chapter("reading", "model", ("models/local/backends/decoding.py:InProcess.answer self.prefill",)),
+    Chapter("reading", "model", ("models/local/backends/decoding.py:InProcess.generate self.prefill",)),
     Chapter(
         "writing",
         "model",
@@ -66,5 +66,9 @@ CHAPTERS = (
             "ui/web/loop_tab.py:Loop.draw",
         ),
     ),
-    Chapter("hosted", None, ("models/hosted/openai_chat/request.py:ChatWriter.body", "engine/model_call.py:generate")),
+    Chapter(
+        "hosted",
+        None,
+        ("models/hosted/openai_chat/request.py:ChatRequestBuilder.body", "engine/model_call.py:generate"),
+    ),
 )

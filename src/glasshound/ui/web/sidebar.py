@@ -19,7 +19,7 @@ from glasshound.engine.session import Session
 from glasshound.extensions.extensions import Extensions
 from glasshound.journal.store import Journal, SessionInfo
 from glasshound.models.catalog import Catalog
-from glasshound.models.local.backends.registry import KINDS, opener_of
+from glasshound.models.local.backends.registry import BACKENDS, backend_for
 from glasshound.models.local.model import LocalModel
 from glasshound.models.local.notes import help_for
 from glasshound.tools.run_python import can_draw
@@ -116,7 +116,7 @@ def options_for(base: SessionOptions, session: str | None, chosen: SidebarOverri
 
 def on_backend(name: str, backend: str, catalog: Catalog, settings: Settings) -> str:
     """The name of the same checkpoint on another backend."""
-    if backend in KINDS and isinstance(model := catalog.open(name, settings, Secrets()), LocalModel):
+    if backend in BACKENDS and isinstance(model := catalog.open(name, settings, Secrets()), LocalModel):
         return name if model.kind == backend else f"{backend}:{model.source}"
     return name
 
@@ -162,7 +162,7 @@ def _fill(known: SidebarState, options: SessionOptions, backend: str, past: Sess
     with suppress(GlasshoundError):  # a hub or a server that does not answer now is named when a turn needs it
         if isinstance(model, LocalModel):
             _fill_local(known, model, lang)
-        known.reads = sorted(model.reads)
+        known.reads = sorted(model.input_modalities)
     if not can_draw(settings):
         tools = [name for name in tools if name != "run_python"]
     known.examples = usable(tools if settings.use_tools else (), known.reads)
@@ -170,7 +170,7 @@ def _fill(known: SidebarState, options: SessionOptions, backend: str, past: Sess
 
 def _fill_local(known: SidebarState, model: LocalModel, lang: Lang) -> None:
     known.local = True
-    known.values["backend"] = "gguf" if opener_of(model.kind, model.source).extra == "gguf" else model.kind
+    known.values["backend"] = "gguf" if backend_for(model.kind, model.source).extra == "gguf" else model.kind
     topics = {key: topic for key, topic in TOPICS.items() if topic} | {"backend": "backend"}
     family = model.family
     known.help |= {key: help_for(family.key if family else "", topic, lang) or "" for key, topic in topics.items()}

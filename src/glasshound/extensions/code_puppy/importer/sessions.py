@@ -24,7 +24,7 @@ from glasshound.core.secrets import Secrets
 from glasshound.extensions.code_puppy.importer.report import ImportReport, visible
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
-from glasshound.models.hosted.protocol import read_call
+from glasshound.models.hosted.protocol import parse_call
 
 # MERGED: A list of pydantic-ai messages, as the events of a session. It is read as plain JSON.
 
@@ -119,7 +119,7 @@ class Retelling:
 
     def _call(self, part: Part) -> ToolCallRequest:
         written = part.args if isinstance(part.args, str) else json.dumps(part.args or {})
-        call = read_call(part.tool_call_id or "", part.tool_name or "", written)
+        call = parse_call(part.tool_call_id or "", part.tool_name or "", written)
         call = replace(call, id=new_call_id()) if call.id in self._call_ids else call
         self._call_ids.add(call.id)
         return call

@@ -19,9 +19,9 @@ from glasshound.models.base import RetryableError
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import WANTS_RESPONSES, ProviderError
 from glasshound.models.hosted.limits import MAX_BYTES, Stalled, Watchdog
-from glasshound.models.hosted.openai_chat.request import ChatWriter, Quirks
-from glasshound.models.hosted.openai_chat.response import ChatAnswer
-from glasshound.models.hosted.protocol import Answer, fix_surrogates
+from glasshound.models.hosted.openai_chat.request import ChatRequestBuilder, Quirks
+from glasshound.models.hosted.openai_chat.response import ChatAssembler
+from glasshound.models.hosted.protocol import ModelResponse, fix_surrogates
 
 # MERGED: Some models send thousands of chunks a second, and waking for each would cost more than reading it.
 
@@ -32,7 +32,7 @@ LONGEST_PAUSE, PAUSE_SHARE = 0.1, 0.05  # seconds, and of the time so far, so th
 T = TypeVar("T")
 
 
-async def gathered(chunks: AsyncIterator[T]) -> AsyncGenerator[T]:
+async def throttled(chunks: AsyncIterator[T]) -> AsyncGenerator[T]:
     """The same chunks. In a flood, one that had to be waited for is followed by a pause, in which the next gather."""
     count, began = 0, time.monotonic()
     asked = began
@@ -47,19 +47,21 @@ async def gathered(chunks: AsyncIterator[T]) -> AsyncGenerator[T]:
 _DONE = "[DONE]"
 
 
-class ChatWire:
+class ChatClient:
     def __init__(self, endpoint: Endpoint, client: httpx2.AsyncClient) -> None:
         self._endpoint, self._client = endpoint, client
-        self._writer = ChatWriter(endpoint)
+        self._writer = ChatRequestBuilder(endpoint)
         self._url = endpoint.url._replace(path=f"{endpoint.url.path}/chat/completions").geturl()
         self._headers = httpx2.Headers({"Content-Type": "application/json", **endpoint.credentials})
         self._headers.update(endpoint.headers)
         self._concessions = Quirks()
 
-    async def exchange(self, request: ModelRequest, watchdog: Watchdog) -> AsyncGenerator[Request | Delta | Answer]:
+    async def exchange(
+        self, request: ModelRequest, watchdog: Watchdog
+    ) -> AsyncGenerator[Request | Delta | ModelResponse]:
         body, content = _encoded(self._concessions.applied_to(self._writer.body(request)))
         yield Request(body)
-        answer = ChatAnswer()
+        answer = ChatAssembler()
         async with self._client.stream("POST", self._url, content=content, headers=self._headers) as response:
             if not response.is_success:
                 said = response.content.decode("utf-8-sig", "replace")  # `shorten_error` has read it
@@ -70,7 +72,7 @@ class ChatWire:
                     watchdog.is_reading = lambda: cast("AsyncGeneratorType[Delta]", deltas).ag_running
                     with watchdog:
                         async for delta in deltas:
-                            watchdog.take(delta.text)
+                            watchdog.count(delta.text)
                             yield delta
             except (httpx2.TransportError, Stalled):
                 if not answer.finish:  # after the finish, only the usage is lost
@@ -83,7 +85,7 @@ class ChatWire:
     async def close(self) -> None:
         await self._client.aclose()
 
-    async def _read(self, response: httpx2.Response, answer: ChatAnswer) -> AsyncGenerator[Delta]:
+    async def _read(self, response: httpx2.Response, answer: ChatAssembler) -> AsyncGenerator[Delta]:
         if "text/event-stream" not in response.headers.get("content-type", "").lower():
             head, body = await _peeked(response)
             if not head.startswith((b"data:", b":")):
@@ -93,7 +95,7 @@ class ChatWire:
                 return
             headers = {"content-type": "text/event-stream"}  # a stream under another name
             response = httpx2.Response(200, headers=headers, content=body, request=response.request)
-        events = gathered(aiter(httpx2.EventSource(response, MAX_BYTES)))
+        events = throttled(aiter(httpx2.EventSource(response, MAX_BYTES)))
         async for event in events:
             if event.data.strip() == _DONE:
                 answer.end()
@@ -115,18 +117,18 @@ class ChatWire:
         try:
             return json.loads(data)  # unlike msgspec, it reads half of a surrogate pair
         except (ValueError, RecursionError) as error:
-            raise RetryableError("models.garbled", url=self._endpoint.shown) from error
+            raise RetryableError("models.garbled", url=self._endpoint.display_url) from error
 
     def _completion(self, text: str) -> object:
         whole = self._chunk(text) if text.lstrip()[:1] in ("{", "") else None
         if not isinstance(whole, dict) or not whole.keys() & {"choices", "error"}:
-            raise GlasshoundError("models.not_an_api", url=self._endpoint.shown)
+            raise GlasshoundError("models.not_an_api", url=self._endpoint.display_url)
         return whole
 
     def _explained(self, refusal: ProviderError, body: Json) -> Exception:
         negotiable = refusal.status in (400, 422) and not WANTS_RESPONSES.search(refusal.message)
         if negotiable and (name := self._concessions.learn(body, refusal.message)):
-            return RetryableError("models.conceded", after=0, url=self._endpoint.shown, name=name)
+            return RetryableError("models.conceded", after=0, url=self._endpoint.display_url, name=name)
         return refusal
 
 

@@ -19,8 +19,8 @@ from glasshound.core.messages import (
     ToolSpec,
 )
 from glasshound.models.hosted.endpoint import Endpoint
-from glasshound.models.hosted.openai_chat.response import CLOSING, OPENING
-from glasshound.models.hosted.protocol import given, legal_id, legal_name, media_bytes, sampling_for
+from glasshound.models.hosted.openai_chat.response import THINK_CLOSE, THINK_OPEN
+from glasshound.models.hosted.protocol import media_bytes, sampling_for, valid_id, valid_name, without_none
 
 _LEGAL_ID = r".{1,40}"
 _CACHED = {"type": "ephemeral"}
@@ -29,7 +29,7 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 _OPENAI_FIELDS_ONLY = ("openai", "azure_openai", "cerebras")
 
 
-class ChatWriter:
+class ChatRequestBuilder:
     def __init__(self, endpoint: Endpoint) -> None:
         self._entry, self._author = endpoint.entry, endpoint.author
         name, routed = self._entry.name.lower(), self._entry.type == "openrouter"
@@ -40,7 +40,7 @@ class ChatWriter:
         self._last: tuple[list[Message], list[Json], list[Json]] = [], [], []  # as given, as written, and held back
 
     def body(self, request: ModelRequest) -> Json:
-        return given(
+        return without_none(
             model=self._entry.name,
             messages=[*self._system(request.system_text), *self._messages(request)],
             tools=[_tool(tool) for tool in request.tools] or None,
@@ -87,7 +87,7 @@ class ChatWriter:
             return self._assistant(message), []
         if not isinstance(message, ToolMessage):
             return _user(message.text, message.media, request), []
-        result = {"role": "tool", "tool_call_id": legal_id(message.call_id, _LEGAL_ID), "content": message.text}
+        result = {"role": "tool", "tool_call_id": valid_id(message.call_id, _LEGAL_ID), "content": message.text}
         # A result can hold only text, so its pictures follow as the user's.
         caption = f"The {message.name} call returned: {', '.join(image.name for image in message.media)}"
         return result, [_user(caption, message.media, request)] if message.media else []
@@ -96,7 +96,7 @@ class ChatWriter:
         echo = message.echo if message.author == self._author else {}
         written: Json = {"role": "assistant", "content": message.reply or (None if message.calls else "")}
         if (field := echo.get("thinking_field")) == "content":
-            written[field] = f"{OPENING}{message.thinking}{CLOSING}{message.reply}"
+            written[field] = f"{THINK_OPEN}{message.thinking}{THINK_CLOSE}{message.reply}"
         elif field:
             written[field] = message.thinking
         written |= echo.get("fields", {})
@@ -113,8 +113,8 @@ def _tool(tool: ToolSpec) -> Json:
 
 
 def _call(call: ToolCallRequest, extra: Json | None) -> Json:
-    function = {"name": legal_name(call.name), "arguments": json.dumps(call.arguments, ensure_ascii=False)}
-    return given(id=legal_id(call.id, _LEGAL_ID), type="function", function=function, extra_content=extra)
+    function = {"name": valid_name(call.name), "arguments": json.dumps(call.arguments, ensure_ascii=False)}
+    return without_none(id=valid_id(call.id, _LEGAL_ID), type="function", function=function, extra_content=extra)
 
 
 def _user(text: str, media: Sequence[Media], request: ModelRequest) -> Json:

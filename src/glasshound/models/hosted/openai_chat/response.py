@@ -10,12 +10,12 @@ from glasshound.core.events import Delta, Finish, Usage
 from glasshound.core.messages import Json
 from glasshound.models.hosted.errors import ProviderError
 from glasshound.models.hosted.limits import check_call_count
-from glasshound.models.hosted.protocol import Answer, count_in, object_in, objects_in, read_call, text_in
+from glasshound.models.hosted.protocol import ModelResponse, as_object, as_objects, as_text, get_count, parse_call
 
 # MERGED: Some servers leave a model's thinking at the start of its reply, between tags.
 
 
-OPENING, CLOSING = "<think>", "</think>"
+THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
 
 
 class ThinkTags:
@@ -26,18 +26,18 @@ class ThinkTags:
     def take(self, text: str) -> Iterator[Delta]:
         text, self._held = self._held + text, ""
         if self._place == "start":
-            if text.lstrip().startswith(OPENING):
-                self._place, text = "thinking", text.lstrip().removeprefix(OPENING)
-            elif OPENING.startswith(text.lstrip()) and len(text) < 100:
+            if text.lstrip().startswith(THINK_OPEN):
+                self._place, text = "thinking", text.lstrip().removeprefix(THINK_OPEN)
+            elif THINK_OPEN.startswith(text.lstrip()) and len(text) < 100:
                 self._held = text
                 return
             else:
                 self._place = "reply"
         if self._place == "thinking":
-            thinking, closed, text = text.partition(CLOSING)
+            thinking, closed, text = text.partition(THINK_CLOSE)
             if closed:
                 self._place = "reply"
-            elif CLOSING.startswith(tail := thinking[thinking.rfind("<") :]):
+            elif THINK_CLOSE.startswith(tail := thinking[thinking.rfind("<") :]):
                 thinking, self._held = thinking.removesuffix(tail), tail
             yield Delta(thinking, "thinking")
         yield Delta(text, "reply")
@@ -63,10 +63,10 @@ class _Draft:
     def is_whole(self) -> bool:
         if not (self.arguments and self.arguments[-1].rstrip().endswith("}")):
             return False
-        return read_call("", "", "".join(self.arguments)).unreadable is None
+        return parse_call("", "", "".join(self.arguments)).unreadable is None
 
 
-class ChatAnswer:
+class ChatAssembler:
     def __init__(self) -> None:
         self.finish: Finish | None = None
         self._thinking: list[str] = []
@@ -79,26 +79,26 @@ class ChatAnswer:
         self._usage: Json = {}
 
     def take(self, chunk: object) -> Iterator[Delta]:
-        chunk = object_in(chunk)
-        choice = next(iter(objects_in(chunk.get("choices"))), {})
+        chunk = as_object(chunk)
+        choice = next(iter(as_objects(chunk.get("choices"))), {})
         if chunk.get("error") or choice.get("error") or chunk.get("object") == "error":
             raise ProviderError(choice if choice.get("error") else chunk)
-        self._usage = object_in(chunk.get("usage") or choice.get("usage")) or self._usage
-        message = object_in(choice.get("delta") or choice.get("message"))
+        self._usage = as_object(chunk.get("usage") or choice.get("usage")) or self._usage
+        message = as_object(choice.get("delta") or choice.get("message"))
         if len(message) == 1 and isinstance(text := message.get("content"), str):  # as nearly every chunk is
             yield from self._kept(self._tags.take(text))
         else:
             yield from self._take_message(message, whole="delta" not in choice)
         if reason := choice.get("finish_reason"):
-            self._take_finish(text_in(reason).lower())
+            self._take_finish(as_text(reason).lower())
 
     def _take_message(self, message: Json, whole: bool) -> Iterator[Delta]:
-        self._extra |= object_in(message.get("extra_content"))
+        self._extra |= as_object(message.get("extra_content"))
         if thinking := self._take_thinking(message):
             self._thinking.append(thinking)
             yield Delta(thinking, "thinking")
-        yield from self._kept(self._tags.take(text_in(message.get("content")) or text_in(message.get("refusal"))))
-        for place, part in enumerate(objects_in(message.get("tool_calls"))):
+        yield from self._kept(self._tags.take(as_text(message.get("content")) or as_text(message.get("refusal"))))
+        for place, part in enumerate(as_objects(message.get("tool_calls"))):
             yield Delta(self._take_call({**part, "index": place} if whole else part), "tool_call")
 
     def hidden_work(self) -> object:
@@ -114,16 +114,18 @@ class ChatAnswer:
         if self._reply or self._drafts:
             self.finish = self.finish or "stop"
 
-    def whole(self) -> Answer:
+    def whole(self) -> ModelResponse:
         drafts = [draft for draft in self._drafts if draft.name or draft.arguments]
-        calls = tuple(read_call(draft.id, draft.name, "".join(draft.arguments)) for draft in drafts)
+        calls = tuple(parse_call(draft.id, draft.name, "".join(draft.arguments)) for draft in drafts)
         echo = _filled(
             thinking_field="" if self._details else self._thinking_field,
             fields=_filled(reasoning_details=self._details, extra_content=self._extra),
             call_extras=[draft.extra for draft in drafts] if any(draft.extra for draft in drafts) else [],
         )
         thinking, reply = "".join(self._thinking), "".join(self._reply)
-        return Answer(self.finish or "stop", thinking, reply, calls, echo, _usage(self._usage), _cost(self._usage))
+        return ModelResponse(
+            self.finish or "stop", thinking, reply, calls, echo, _usage(self._usage), _cost(self._usage)
+        )
 
     def _kept(self, content: Iterator[Delta]) -> Iterator[Delta]:
         for delta in content:
@@ -143,27 +145,27 @@ class ChatAnswer:
             self.finish = "length" if reason in _LENGTH else "stop"
 
     def _take_thinking(self, message: Json) -> str:
-        details = objects_in(message.get("reasoning_details"))
+        details = as_objects(message.get("reasoning_details"))
         for detail in details:
             self._take_detail(detail)
         for name in ("reasoning_content", "reasoning"):
-            if text := text_in(message.get(name)):
+            if text := as_text(message.get(name)):
                 self._thinking_field = name
                 return text
-        return "".join(text_in(detail.get("text") or detail.get("summary")) for detail in details)
+        return "".join(as_text(detail.get("text") or detail.get("summary")) for detail in details)
 
     def _take_detail(self, detail: Json) -> None:
         """A block of reasoning comes in fragments, its signature last, and must go back whole."""
         last = self._details[-1] if self._details else {}
-        prose = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(text_in(detail.get("type")))
+        prose = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(as_text(detail.get("type")))
         if prose and not last.get("signature") and all(last.get(k) == detail.get(k) for k in ("type", "index")):
-            last |= _filled(**detail) | {prose: text_in(last.get(prose)) + text_in(detail.get(prose))}
+            last |= _filled(**detail) | {prose: as_text(last.get(prose)) + as_text(detail.get(prose))}
         else:
             self._details.append(dict(detail))
 
     def _take_call(self, part: Json) -> str:
-        function = object_in(part.get("function"))
-        name, call_id, written = text_in(function.get("name")), str(part.get("id") or ""), function.get("arguments")
+        function = as_object(part.get("function"))
+        name, call_id, written = as_text(function.get("name")), str(part.get("id") or ""), function.get("arguments")
         text = written if isinstance(written, str) else "" if written is None else json.dumps(written)
         draft = self._draft_for(part.get("index"), call_id, name, text)
         if (
@@ -172,7 +174,7 @@ class ChatAnswer:
             return ""
         new_name = "" if name == draft.name else name
         draft.id, draft.name = draft.id or call_id, draft.name + new_name
-        draft.extra = object_in(part.get("extra_content")) or draft.extra
+        draft.extra = as_object(part.get("extra_content")) or draft.extra
         if draft.arguments == ["{}"] and text.strip():  # it only held the place
             draft.arguments.clear()
         if text:
@@ -202,23 +204,23 @@ def _begins_another(draft: _Draft, call_id: str, name: str, text: str) -> bool:
 
 
 def _usage(usage: Json) -> Usage | None:
-    read, written = count_in(usage, "prompt_tokens"), count_in(usage, "completion_tokens")
+    read, written = get_count(usage, "prompt_tokens"), get_count(usage, "completion_tokens")
     if not read or written is None:  # some servers fill in zeros
         return None
-    prompt = object_in(usage.get("prompt_tokens_details"))
-    cached = count_in(prompt, "cached_tokens")
+    prompt = as_object(usage.get("prompt_tokens_details"))
+    cached = get_count(prompt, "cached_tokens")
     return Usage(
         input_tokens=read,
-        output_tokens=max(written, (count_in(usage, "total_tokens") or 0) - read),  # some count thinking only there
-        cache_read_tokens=count_in(usage, "prompt_cache_hit_tokens") if cached is None else cached,
-        cache_write_tokens=count_in(prompt, "cache_write_tokens"),
-        thinking_tokens=count_in(object_in(usage.get("completion_tokens_details")), "reasoning_tokens"),
+        output_tokens=max(written, (get_count(usage, "total_tokens") or 0) - read),  # some count thinking only there
+        cache_read_tokens=get_count(usage, "prompt_cache_hit_tokens") if cached is None else cached,
+        cache_write_tokens=get_count(prompt, "cache_write_tokens"),
+        thinking_tokens=get_count(as_object(usage.get("completion_tokens_details")), "reasoning_tokens"),
     )
 
 
 def _cost(usage: Json) -> float | None:
     """OpenRouter's figure. With the user's own provider key it is only a fee, and the provider's bill stands apart."""
-    upstream = object_in(usage.get("cost_details")).get("upstream_inference_cost") if usage.get("is_byok") else 0
+    upstream = as_object(usage.get("cost_details")).get("upstream_inference_cost") if usage.get("is_byok") else 0
     parts: list[Any] = [usage.get("cost"), upstream]
     return float(sum(parts)) if all(isinstance(part, int | float) and 0 <= part < 1e6 for part in parts) else None
 

@@ -25,8 +25,8 @@ from glasshound.models.base import BadRequestError, RetryableError
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError, causes
 from glasshound.models.hosted.limits import Watchdog, check_call_count
-from glasshound.models.hosted.protocol import Answer, given, sampling_for
-from glasshound.models.hosted.sdk.messages import PartsWriter, answer_of, delta_of, parameters_of, settings_of
+from glasshound.models.hosted.protocol import ModelResponse, sampling_for, without_none
+from glasshound.models.hosted.sdk.messages import MessageConverter, delta_of, parameters_of, response_of, settings_of
 
 # MERGED: An event loop on a thread of its own.
 # MERGED: An SDK converts the whole history for each request without once yielding. On a long one that takes seconds, in
@@ -37,7 +37,7 @@ from glasshound.models.hosted.sdk.messages import PartsWriter, answer_of, delta_
 T = TypeVar("T")
 
 
-class SideLoop:
+class LoopThread:
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._serve, name="sdk", daemon=True)
@@ -85,20 +85,22 @@ def sdk_options(endpoint: Endpoint, client: httpx2.AsyncClient) -> Json:
     return {"api_key": "none", "base_url": endpoint.url._replace(query="").geturl(), "http_client": client}
 
 
-class SdkWire:
+class SdkClient:
     def __init__(self, endpoint: Endpoint, client: httpx2.AsyncClient, model: Model, settings: ModelSettings) -> None:
         self._endpoint, self._client, self._model = endpoint, client, model
-        self._side: SideLoop | None = None
+        self._side: LoopThread | None = None
         self._fixed = {**settings, "timeout": client.timeout.read, "framing_announcement": "never"}
-        self._writer = PartsWriter(endpoint.author, model)
+        self._writer = MessageConverter(endpoint.author, model)
         client.event_hooks["request"] = [self._before_sending]
         client.event_hooks["response"].append(_on_response)
         # They would be printed across the screen, and the request event shows what was left out.
         warnings.simplefilter("ignore", UnsupportedSettingWarning)
         warnings.filterwarnings("ignore", category=UserWarning, module=r"pydantic_ai\.|google\.genai\.")
 
-    async def exchange(self, request: ModelRequest, watchdog: Watchdog) -> AsyncGenerator[Request | Delta | Answer]:
-        side = self._side = self._side or SideLoop()
+    async def exchange(
+        self, request: ModelRequest, watchdog: Watchdog
+    ) -> AsyncGenerator[Request | Delta | ModelResponse]:
+        side = self._side = self._side or LoopThread()
         exchange = _Exchange(watchdog)
         messages = self._writer.messages(request)  # on this thread, which alone may read images from the journal
         asking = side.run(self._ask(request, messages, exchange))
@@ -120,7 +122,9 @@ class SdkWire:
             await side.run(self._client.aclose())
             await side.close()
 
-    async def _ask(self, request: ModelRequest, messages: list[ModelMessage], exchange: _Exchange) -> Answer | None:
+    async def _ask(
+        self, request: ModelRequest, messages: list[ModelMessage], exchange: _Exchange
+    ) -> ModelResponse | None:
         _EXCHANGE.set(exchange)
         parameters = parameters_of(request)
         settings = self._settings(sampling_for(self._endpoint.entry, request.sampling))
@@ -141,15 +145,15 @@ class SdkWire:
                             parts, calls = parts + 1, calls + isinstance(event.part, ToolCallPart)
                             check_call_count(calls)
                         if delta := delta_of(event):
-                            watchdog.take(delta.text)
+                            watchdog.count(delta.text)
                             exchange.tell(delta)
-                    return answer_of(stream.get())
+                    return response_of(stream.get())
         except (AgentRunError, UserError, ValueError) as error:
             failure = self._explained(error, watchdog.response)
         raise failure  # out here, because it may be among the causes of `error`
 
     def _settings(self, sampling: Sampling) -> ModelSettings:
-        chosen = settings_of(sampling) | given(
+        chosen = settings_of(sampling) | without_none(
             thinking_summary=True if sampling.thinking not in (None, "off") else None
         )
         return cast(ModelSettings, self._fixed | chosen)
@@ -166,7 +170,7 @@ class SdkWire:
 
     def _explained(self, error: Exception, response: httpx2.Response | None) -> Exception:
         """The failure in the terms that the direct protocol uses, so that one place tells what it means."""
-        url = self._endpoint.shown
+        url = self._endpoint.display_url
         if lost := next((cause for cause in causes(error) if isinstance(cause, httpx2.RequestError)), None):
             return lost
         if response is None:

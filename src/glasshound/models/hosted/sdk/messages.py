@@ -31,13 +31,13 @@ from glasshound.core.messages import (
 )
 from glasshound.models.hosted.errors import ProviderError
 from glasshound.models.hosted.protocol import (
-    Answer,
+    ModelResponse,
     fix_surrogates,
-    given,
-    legal_id,
-    legal_name,
     media_bytes,
-    read_call,
+    parse_call,
+    valid_id,
+    valid_name,
+    without_none,
 )
 
 _LEGAL_ID = r"[A-Za-z0-9_-]{1,64}"
@@ -60,7 +60,7 @@ def parameters_of(request: ModelRequest) -> ModelRequestParameters:
     return ModelRequestParameters(function_tools=tools, instruction_parts=system)
 
 
-class PartsWriter:
+class MessageConverter:
     def __init__(self, author: str, model: Model) -> None:
         self._author, self._model = author, model
         self._written = WeakKeyDictionary[Message, Any]()
@@ -107,7 +107,7 @@ class PartsWriter:
 
 
 def _call_part(call: ToolCallRequest, **marks: Any) -> ai.ToolCallPart:
-    return ai.ToolCallPart(legal_name(call.name), fix_surrogates(call.arguments), legal_id(call.id, _LEGAL_ID), **marks)
+    return ai.ToolCallPart(valid_name(call.name), fix_surrogates(call.arguments), valid_id(call.id, _LEGAL_ID), **marks)
 
 
 def _request_part(message: UserMessage | ToolMessage, request: ModelRequest) -> ai.ModelRequestPart:
@@ -116,13 +116,13 @@ def _request_part(message: UserMessage | ToolMessage, request: ModelRequest) -> 
     content: str | Sequence[ai.UserContent] = [*texts, *files] if files else "".join(texts) or translate("models.blank")
     if isinstance(message, UserMessage):
         return ai.UserPromptPart(content)
-    call_id = legal_id(message.call_id, _LEGAL_ID)
+    call_id = valid_id(message.call_id, _LEGAL_ID)
     failed = not (message.ok or files)  # Anthropic refuses an error that holds an image
-    return ai.ToolReturnPart(legal_name(message.name), content, call_id, outcome="failed" if failed else "success")
+    return ai.ToolReturnPart(valid_name(message.name), content, call_id, outcome="failed" if failed else "success")
 
 
 def settings_of(sampling: Sampling) -> Json:
-    return given(
+    return without_none(
         temperature=sampling.temperature,
         top_p=sampling.top_p,
         top_k=sampling.top_k or None,
@@ -148,7 +148,7 @@ def delta_of(event: ai.ModelResponseStreamEvent) -> Delta | None:
     return Delta(text, channel)
 
 
-def answer_of(response: ai.ModelResponse) -> Answer | None:
+def response_of(response: ai.ModelResponse) -> ModelResponse | None:
     """None for a stream that was cut."""
     details = response.provider_details or {}
     reason = details.get("finish_reason") or response.finish_reason
@@ -161,18 +161,18 @@ def answer_of(response: ai.ModelResponse) -> Answer | None:
     finish: Finish = "length" if response.finish_reason == "length" else "stop"
     thinking = "\n\n".join(p.content for p in response.parts if isinstance(p, ai.ThinkingPart) and p.content)
     reply = "".join(part.content for part in response.parts if isinstance(part, ai.TextPart))
-    calls = tuple(read_call(call.tool_call_id, call.tool_name, _written(call.args)) for call in response.tool_calls)
+    calls = tuple(parse_call(call.tool_call_id, call.tool_name, _written(call.args)) for call in response.tool_calls)
     parts = [
         _echoed(part) for part in response.parts if isinstance(part, ai.ThinkingPart | ai.TextPart | ai.ToolCallPart)
     ]
-    echo = given(parts=parts, details={_REMEMBERED: details[_REMEMBERED]} if details.get(_REMEMBERED) else None)
-    return Answer(finish, thinking, reply, calls, msgspec.to_builtins(echo), _usage(response.usage))
+    echo = without_none(parts=parts, details={_REMEMBERED: details[_REMEMBERED]} if details.get(_REMEMBERED) else None)
+    return ModelResponse(finish, thinking, reply, calls, msgspec.to_builtins(echo), _usage(response.usage))
 
 
 def _echoed(part: ai.ThinkingPart | ai.TextPart | ai.ToolCallPart) -> Json:
-    marks = given(id=part.id, details=part.provider_details)
+    marks = without_none(id=part.id, details=part.provider_details)
     if isinstance(part, ai.ThinkingPart):
-        return given(kind="thinking", text=part.content, signature=part.signature, **marks)
+        return without_none(kind="thinking", text=part.content, signature=part.signature, **marks)
     return (
         {"kind": "reply", "text": part.content, **marks} if isinstance(part, ai.TextPart) else {"kind": "call", **marks}
     )

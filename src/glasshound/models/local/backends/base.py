@@ -8,14 +8,14 @@ from glasshound.core.events import CheckpointFile, Notice, Prefill
 from glasshound.core.messages import Json, Sampling
 from glasshound.core.settings import Settings
 from glasshound.models.local.grammar import Grammar
-from glasshound.models.local.sampling import Choice
+from glasshound.models.local.sampling import Sample
 from glasshound.models.local.worker import InferenceJob
 
 LEAST_ROOM = 64  # tokens after a prompt; with less, an answer would only be cut
 
 
 @dataclass(frozen=True)
-class Clip:
+class MediaFile:
     """A picture, a sound or a video, as its file holds it."""
 
     kind: Literal["image", "audio", "video"]
@@ -31,7 +31,7 @@ class GenerateRequest:
     limit: int  # on new tokens
     stops: frozenset[int]
     settings: Settings
-    clips: Sequence[Clip] = ()
+    clips: Sequence[MediaFile] = ()
     grammar: Grammar | None = None
     drawn: int = 0  # random numbers that the step has used already, so that a seeded fork draws as its ancestor did
 
@@ -67,14 +67,14 @@ class Scored:
     cached: int | None = None  # those of them that were in the KV cache
 
 
-Output = Expanded | Prefill | Cached | Choice | Drafts | Notice
+Output = Expanded | Prefill | Cached | Sample | Drafts | Notice
 
 
 class Backend(Protocol):
     name: str
     window: int
 
-    def answer(self, ask: GenerateRequest, job: InferenceJob) -> Iterator[Output]:
+    def generate(self, ask: GenerateRequest, job: InferenceJob) -> Iterator[Output]:
         """First `Expanded`. Then `Prefill` if it is measured, each token up to a stop or the limit, and `Drafts`."""
 
     def score(self, ask: GenerateRequest, ids: Sequence[int], job: InferenceJob) -> Scored:

@@ -16,7 +16,7 @@ from glasshound.core.settings import Settings
 from glasshound.models.base import ContextOverflowError
 from glasshound.models.local.backends.base import LEAST_ROOM, Drafts, Expanded, GenerateRequest, Output, Scored
 from glasshound.models.local.menu import drafter_of
-from glasshound.models.local.sampling import Choice, Sampler, Scores
+from glasshound.models.local.sampling import Logits, Sample, Sampler
 from glasshound.models.local.tokenizer import Vocabulary
 from glasshound.models.local.worker import InferenceJob
 
@@ -24,7 +24,7 @@ from glasshound.models.local.worker import InferenceJob
 class Weights(Protocol):
     """A model that has read a prompt. `InProcess` says what these do."""
 
-    def feed(self, ids: Sequence[int], job: InferenceJob) -> Scores: ...
+    def feed(self, ids: Sequence[int], job: InferenceJob) -> Logits: ...
 
     def take_back(self, count: int) -> None: ...
 
@@ -40,11 +40,11 @@ class Drafter(Protocol):
 def decode(
     weights: Weights,
     prompt: Sequence[int],
-    logits: Scores,
+    logits: Logits,
     ask: GenerateRequest,
     drafter: Drafter | None,
     job: InferenceJob,
-) -> Iterator[Choice | Drafts]:
+) -> Iterator[Sample | Drafts]:
     """`logits` score the token after the prompt.
 
     Each token is drawn from the model's own scores, and a guess counts only if it is the one drawn. So a drafter
@@ -133,11 +133,11 @@ class InProcess(ABC):
     _drafting: tuple[tuple[object, ...], Drafter | None] = ((), None)
 
     @abstractmethod
-    def prefill(self, prompt: Sequence[int], job: InferenceJob) -> tuple[int, Scores]:
+    def prefill(self, prompt: Sequence[int], job: InferenceJob) -> tuple[int, Logits]:
         """Compute only what the cache lacks. Gives how many tokens it held, and the scores of the next token."""
 
     @abstractmethod
-    def feed(self, ids: Sequence[int], job: InferenceJob) -> Scores:
+    def feed(self, ids: Sequence[int], job: InferenceJob) -> Logits:
         """Read these too, in one pass. Row n of the result scores the token after `ids[n]`."""
 
     @abstractmethod
@@ -154,7 +154,7 @@ class InProcess(ABC):
         """The prompt with each placeholder made its run of tokens. `prefill` comes next."""
         return ask.ids
 
-    def answer(self, ask: GenerateRequest, job: InferenceJob) -> Iterator[Output]:
+    def generate(self, ask: GenerateRequest, job: InferenceJob) -> Iterator[Output]:
         drafter = self._drafter(ask.settings, job)
         ids = self.expand(ask, job)
         if (room := self.window - len(ids)) < min(ask.limit, LEAST_ROOM):
@@ -205,7 +205,7 @@ class InProcess(ABC):
 ROWS = 32  # in one pass; each is as wide as the vocabulary, and llama.cpp has room for 65
 
 
-def log_probabilities(weights: Weights, logits: Scores, ids: Sequence[int], job: InferenceJob) -> Iterator[float]:
+def log_probabilities(weights: Weights, logits: Logits, ids: Sequence[int], job: InferenceJob) -> Iterator[float]:
     """Of each token, given those before it. `logits` score the token after the prompt."""
     yield _of(ids[0], logits)
     for start in range(1, len(ids), ROWS):
@@ -216,6 +216,6 @@ def log_probabilities(weights: Weights, logits: Scores, ids: Sequence[int], job:
         yield from map(_of, wanted, rows)
 
 
-def _of(id: int, logits: Scores) -> float:
+def _of(id: int, logits: Logits) -> float:
     shifted = logits.astype(np.float64) - logits.max()
     return float(shifted[id] - np.log(np.exp(shifted).sum()))

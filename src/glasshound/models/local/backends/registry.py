@@ -32,8 +32,8 @@ VLLM_DOCKER = VLLM._replace(
     settings=("device", "dtype", "context_window", "speculation", "draft_model", "draft_tokens"),
     locator="hub:locate",
 )
-KINDS = {"local": TRANSFORMERS, "vllm": VLLM, "vllm_docker": VLLM_DOCKER}
+BACKENDS = {"local": TRANSFORMERS, "vllm": VLLM, "vllm_docker": VLLM_DOCKER}
 
 
-def opener_of(kind: str, source: str) -> BackendSpec:
-    return LLAMA_CPP if kind == "local" and source.strip().lower().endswith(".gguf") else KINDS[kind]
+def backend_for(kind: str, source: str) -> BackendSpec:
+    return LLAMA_CPP if kind == "local" and source.strip().lower().endswith(".gguf") else BACKENDS[kind]

@@ -19,7 +19,7 @@ from glasshound.models.local.backends.llama_cpp.gguf import Gguf, open_gguf
 from glasshound.models.local.backends.llama_cpp.model import Model, cause, is_stopped, load_weights, owned, placement_on
 from glasshound.models.local.backends.prefill import common_length, passes
 from glasshound.models.local.runner import Runner
-from glasshound.models.local.sampling import Scores
+from glasshound.models.local.sampling import Logits
 from glasshound.models.local.worker import InferenceJob
 
 # MERGED: What a llama.cpp model remembers of the tokens it has read, and how far it can go back.
@@ -62,7 +62,7 @@ class Context:
         self._batch = owned(self, llama.llama_batch_ext_init(handle), llama.llama_batch_ext_free)
         self._memory: Any = llama.llama_get_memory(handle)
 
-    def read(self, ids: Sequence[int], rows: int, job: InferenceJob) -> Scores:
+    def read(self, ids: Sequence[int], rows: int, job: InferenceJob) -> Logits:
         """One pass. Gives the scores after each of the last `rows` tokens."""
         llama.llama_batch_ext_clear(self._batch)
         for place, id in enumerate(ids):
@@ -80,7 +80,7 @@ class Context:
             raise GlasshoundError("gguf.failed", cause=cause())
         self.ids += ids
         scores: Any = llama.llama_get_logits(self._handle)
-        logits: Scores = np.frombuffer(ctypes.string_at(scores, 4 * rows * self._width), np.float32).reshape(rows, -1)
+        logits: Logits = np.frombuffer(ctypes.string_at(scores, 4 * rows * self._width), np.float32).reshape(rows, -1)
         if not np.isfinite(logits.max()):
             raise GlasshoundError("gguf.not_finite")
         return logits
@@ -132,22 +132,22 @@ class LlamaCppBackend(InProcess):
         self.architecture = _architecture(self._model) | {"device": "gpu" if on_gpu else "cpu"}
         self._context = Context(self._model, self.window)
 
-    def answer(self, ask: GenerateRequest, job: InferenceJob) -> Iterator[Output]:
+    def generate(self, ask: GenerateRequest, job: InferenceJob) -> Iterator[Output]:
         drafter = self._drafter(ask.settings, job)
         guesses = (ask.settings.draft_tokens or drafter.length) if drafter else 0
         # Each guess that may be taken back needs a copy of the recurrent state, for which a context has fixed room.
         if self._context.recurrent and guesses > self._context.guesses:
             self._context = Context(self._model, self.window, guesses)
-        yield from super().answer(ask, job)
+        yield from super().generate(ask, job)
 
-    def prefill(self, prompt: Sequence[int], job: InferenceJob) -> tuple[int, Scores]:
+    def prefill(self, prompt: Sequence[int], job: InferenceJob) -> tuple[int, Logits]:
         cached = len(prompt)
         for places in passes(self._context, prompt, self._chunk, job):
             cached -= len(places)
             logits = self._context.read(prompt[places.start : places.stop], 1, job)
         return cached, logits[0]
 
-    def feed(self, ids: Sequence[int], job: InferenceJob) -> Scores:
+    def feed(self, ids: Sequence[int], job: InferenceJob) -> Logits:
         return self._context.read(ids, len(ids), job)
 
     def take_back(self, count: int) -> None:

@@ -18,7 +18,7 @@ from glasshound.models.local.backends.llama_cpp.model import Model, load_header
 from glasshound.models.local.checkpoint import unknown_family
 from glasshound.models.local.families.base import Family
 from glasshound.models.local.families.registry import FAMILIES
-from glasshound.models.local.hub import Folder, Source, locate
+from glasshound.models.local.hub import Folder, ModelSource, locate
 from glasshound.models.local.tokenizer import TAG, Vocabulary
 from glasshound.models.local.worker import InferenceJob
 
@@ -111,7 +111,7 @@ def open_gguf(source: str, settings: Settings, job: InferenceJob) -> Gguf:
     for family in FAMILIES:
         if family.model_type.replace("_", "") == architecture:
             vocabulary = GgufVocabulary(header)
-            if family.marks <= vocabulary.controls.keys():
+            if family.control_tokens <= vocabulary.controls.keys():
                 template = header.metadata(TEMPLATE)  # read as text, and never run
                 if family.variant and not template:
                     raise GlasshoundError("gguf.no_template", source=source, key=TEMPLATE)
@@ -124,7 +124,7 @@ def fetch_gguf(name: str, settings: Settings, job: InferenceJob) -> list[Path]:
     path = expanded(name)
     if path.suffix.lower() != ".gguf":
         raise GlasshoundError("gguf.not_gguf", source=name)
-    source: Source
+    source: ModelSource
     if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a name that is too long
         source, file = Folder(str(path.absolute().parent)), path.name
     elif on_hub := ON_HUB.fullmatch(name):
@@ -140,7 +140,7 @@ def _parts(file: str) -> list[str]:
     return [file]
 
 
-def _needed(source: Source, file: str) -> Path:
+def _needed(source: ModelSource, file: str) -> Path:
     try:
         if path := source.fetch(file):
             return path

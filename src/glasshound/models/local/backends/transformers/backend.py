@@ -27,7 +27,7 @@ from glasshound.models.local.checkpoint import Checkpoint, fetch_weights, files_
 from glasshound.models.local.families.gemma4 import mtp
 from glasshound.models.local.hub import Folder, locate
 from glasshound.models.local.modalities import processor_settings, senses_of
-from glasshound.models.local.sampling import Scores
+from glasshound.models.local.sampling import Logits
 from glasshound.models.local.worker import InferenceJob
 
 # MERGED: Puts a checkpoint's weights on a device, in the number format that suits it.
@@ -121,14 +121,14 @@ class TransformersBackend(InProcess):
             self._layout = self._processor.expand(ask, settings_for, job)
         return self._layout.ids
 
-    def prefill(self, prompt: Sequence[int], job: InferenceJob) -> tuple[int, Scores]:
+    def prefill(self, prompt: Sequence[int], job: InferenceJob) -> tuple[int, Logits]:
         cached = len(prompt)
         for places in passes(self._cache, self._layout.keys(prompt), self._chunk, job, self._layout.edge):
             cached = min(cached, places.start)
             logits = self._pass(prompt[places.start : places.stop], 1, job)
         return cached, logits[0]
 
-    def feed(self, ids: Sequence[int], job: InferenceJob) -> Scores:
+    def feed(self, ids: Sequence[int], job: InferenceJob) -> Logits:
         return self._pass(ids, len(ids), job)
 
     def take_back(self, count: int) -> None:
@@ -157,7 +157,7 @@ class TransformersBackend(InProcess):
         processor: Processor = make(self._model, self._family, self.vocabulary)
         return processor
 
-    def _pass(self, ids: Sequence[int], rows: int, job: InferenceJob) -> Scores:
+    def _pass(self, ids: Sequence[int], rows: int, job: InferenceJob) -> Logits:
         wants = mtp.WANTS if isinstance(self._drafting[1], mtp.Gemma4Mtp) else {}
         self._last_pass = None  # it may hold a copy of the cache
         start = len(self._cache.ids)
@@ -171,7 +171,7 @@ class TransformersBackend(InProcess):
                 self._last_pass = self._model(**inputs, cache=states, use_cache=True, logits_to_keep=rows, **wants)
             except torch.OutOfMemoryError as error:
                 raise GlasshoundError("local.out_of_memory", device=str(self._model.device)) from error
-        logits: Scores = self._last_pass.logits[0].float().cpu().numpy()
+        logits: Logits = self._last_pass.logits[0].float().cpu().numpy()
         if not np.isfinite(logits.max()):
             raise GlasshoundError("local.not_finite")
         return logits

@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from glasshound.core.media.audio_video import cause_of
 from glasshound.core.messages import Json, MediaKind
 from glasshound.models.base import BadRequestError
-from glasshound.models.local.backends.base import Clip, GenerateRequest
+from glasshound.models.local.backends.base import GenerateRequest, MediaFile
 from glasshound.models.local.families.base import Family
 from glasshound.models.local.prompt import Control, Text
 from glasshound.models.local.tokenizer import Vocabulary, encode
@@ -88,7 +88,7 @@ class Processor(ABC):
         self._known: dict[str, list[Piece]] = {}  # the files of the last prompt, by digest
 
     @abstractmethod
-    def pieces(self, clip: Clip, settings: Json, job: InferenceJob) -> Iterator[Piece]:
+    def pieces(self, clip: MediaFile, settings: Json, job: InferenceJob) -> Iterator[Piece]:
         """What takes the place of this file's placeholder. `settings` are for its kind."""
 
     def extras(self, ids: torch.Tensor, start: int) -> Json:
@@ -101,7 +101,7 @@ class Processor(ABC):
         for clip in ask.clips:
             if clip.digest not in self._known:
                 self._known[clip.digest] = self._processed(clip, settings_for(clip.kind), job)
-            sense = self._family.senses[clip.kind]
+            sense = self._family.modalities[clip.kind]
             place = ids.index(self._vocabulary.controls[sense.placeholder], done)
             replaced = len(sense.bounds) // 2 if sense.repeats_bounds else 0
             layout.ids += ids[done : place - replaced]
@@ -123,13 +123,13 @@ class Processor(ABC):
         tensor = torch.as_tensor(values)
         return tensor.to(self.model.device, self.model.dtype if tensor.is_floating_point() else None)
 
-    def _processed(self, clip: Clip, settings: Json, job: InferenceJob) -> list[Piece]:
+    def _processed(self, clip: MediaFile, settings: Json, job: InferenceJob) -> list[Piece]:
         try:
-            return list(self.pieces(clip, self._family.senses[clip.kind].settings | settings, job))
+            return list(self.pieces(clip, self._family.modalities[clip.kind].settings | settings, job))
         except (av.FFmpegError, OSError, ValueError) as error:
             raise BadRequestError("attach.unprocessed", cause=cause_of(error)) from error
 
-    def _lay_out(self, layout: Layout, clip: Clip) -> None:
+    def _lay_out(self, layout: Layout, clip: MediaFile) -> None:
         for _, run in groupby(self._known[clip.digest], lambda piece: isinstance(piece, Block)):
             pieces = list(run)
             layout.ids += encode([piece for piece in pieces if not isinstance(piece, Block)], self._vocabulary)[0]
@@ -138,5 +138,5 @@ class Processor(ABC):
                 layout.ids += [self._vocabulary.controls[block.placeholder]] * block.size
 
 
-def picture_of(clip: Clip) -> Image.Image:
+def picture_of(clip: MediaFile) -> Image.Image:
     return ImageOps.exif_transpose(Image.open(io.BytesIO(clip.data)))

@@ -28,13 +28,13 @@ from glasshound.models.local.backends.vllm.client import (
     named_server,
 )
 from glasshound.models.local.checkpoint import model_type_of, recognise
-from glasshound.models.local.hub import Source, locate
-from glasshound.models.local.menu import item_of
+from glasshound.models.local.hub import ModelSource, locate
+from glasshound.models.local.menu import menu_item
 from glasshound.models.local.runner import Runner
-from glasshound.models.local.sampling import Choice
+from glasshound.models.local.sampling import Sample
 from glasshound.models.local.worker import InferenceJob
 
-MOST_ALLOWED = 1024  # vLLM's limit on allowed_token_ids
+MAX_ALLOWED_IDS = 1024  # vLLM's limit on allowed_token_ids
 NO_ROUTE = (403, 404, 405, 501)
 ROUNDING = 0.02  # of a sum of probabilities
 NOTICES = {"raw_logprobs": (), "processed_logprobs": ("vllm.processed",), "logits": ("vllm.logits",)}
@@ -47,12 +47,12 @@ def open_vllm(source: str, settings: Settings, job: InferenceJob) -> Runner:
     return Runner(family, vocabulary, backend)
 
 
-def checkpoint_of(source: str, settings: Settings, job: InferenceJob) -> Source:
+def checkpoint_of(source: str, settings: Settings, job: InferenceJob) -> ModelSource:
     """Where the served model's config and tokenizer can be had. Fetches no weights."""
     return _find(source, settings, job)[2]
 
 
-def _find(source: str, settings: Settings, job: InferenceJob) -> tuple[str, Card, Source]:
+def _find(source: str, settings: Settings, job: InferenceJob) -> tuple[str, Card, ModelSource]:
     """`source` is NAME or NAME=CHECKPOINT."""
     name, _, named = (part.strip() for part in source.partition("="))
     name, card = served(named_server(), name, job)
@@ -74,16 +74,16 @@ def _find(source: str, settings: Settings, job: InferenceJob) -> tuple[str, Card
 
 def served(server: Server, typed: str, job: InferenceJob) -> tuple[str, Card]:
     """The model's name as the server spells it, and the card of its weights: for an adapter, its parent's."""
-    cards, item = server.cards(job), item_of(typed)
+    cards, item = server.cards(job), menu_item(typed)
     names = {typed.lower(), (item.hub_id if item else typed).lower()}
     found = [card for card in cards if card.id == typed]
     found += [card for card in cards if names & {card.id.lower(), (card.root or card.id).lower()}]
     if not found:
         listed = server.secrets.mask(", ".join(card.id for card in cards))
-        raise GlasshoundError("vllm.not_served", url=server.shown, name=typed, served=listed or "-")
+        raise GlasshoundError("vllm.not_served", url=server.display_url, name=typed, served=listed or "-")
     base = next((card for card in cards if card.id == found[0].parent), found[0])
     if not base.max_model_len:
-        raise GlasshoundError("vllm.not_vllm", url=server.shown)
+        raise GlasshoundError("vllm.not_vllm", url=server.display_url)
     return found[0].id, base
 
 
@@ -130,14 +130,19 @@ class VllmBackend:
     def describe(self, settings: Settings, job: InferenceJob) -> tuple[Json, tuple[CheckpointFile, ...]]:
         server = self._host.server(job)
         flags = self._survey(server, settings, job)  # once a turn, since a server may be started again
-        told = {"server": server.shown, "route": flags.route, "scores": flags.scores, "sampling_masks": flags.masks}
+        told = {
+            "server": server.display_url,
+            "route": flags.route,
+            "scores": flags.scores,
+            "sampling_masks": flags.masks,
+        }
         return {"model_type": self._model_type} | told, self._host.files
 
-    def answer(self, ask: GenerateRequest, job: InferenceJob) -> Iterator[Output]:
+    def generate(self, ask: GenerateRequest, job: InferenceJob) -> Iterator[Output]:
         server = self._host.server(job)
         flags = self._flags or self._survey(server, ask.settings, job)
         if ask.clips and flags.route != GENERATE:
-            raise GlasshoundError("vllm.no_media", url=server.shown)
+            raise GlasshoundError("vllm.no_media", url=server.display_url)
         while self._untold:
             yield self._untold.pop(0)
         yield from _Step(server, self._model, flags, ask, job).outputs(self._vocabulary_size)
@@ -168,7 +173,7 @@ class VllmBackend:
     def _survey(self, server: Server, settings: Settings, job: InferenceJob) -> Flags:
         _, card = served(server, self._model, job)
         if card.root != self._root:
-            raise GlasshoundError("vllm.other_weights", url=server.shown, name=self._model)
+            raise GlasshoundError("vllm.other_weights", url=server.display_url, name=self._model)
         self.window = card.max_model_len or 0
         self._flags = flags = _probe(server, self._model, job)
         self._untold = [Notice(code) for code in NOTICES[flags.scores]]
@@ -190,7 +195,7 @@ def _probe(server: Server, model: str, job: InferenceJob) -> Flags:
         route, chunks = COMPLETIONS, list(_chunks(server, COMPLETIONS, body, job))
     drawn = next((drawn for chunk in chunks for piece in chunk.pieces for drawn in piece.tokens()), None)
     if drawn is None:
-        raise GlasshoundError("vllm.not_vllm", url=server.shown)
+        raise GlasshoundError("vllm.not_vllm", url=server.display_url)
     left = [score for score in drawn.scores.values() if score > FLOOR]
     mass = sum(math.exp(min(score, 1)) for score in left)
     cut = len(left) < len(drawn.scores)
@@ -217,7 +222,7 @@ def _chunks(server: Server, route: str, body: Json, job: InferenceJob) -> Genera
     except ProviderError as refusal:
         raise server.explained(refusal) from refusal
     if finish not in ("stop", "length"):
-        raise RetryableError("models.cut", url=server.shown)
+        raise RetryableError("models.cut", url=server.display_url)
 
 
 class _Step:
@@ -246,7 +251,7 @@ class _Step:
             for chunk in chunks:
                 if expanding:
                     if not chunk.prompt_token_ids:  # an older server, which has dropped the media unread
-                        raise GlasshoundError("vllm.no_media", url=self._server.shown)
+                        raise GlasshoundError("vllm.no_media", url=self._server.display_url)
                     expanding = False
                     yield Expanded(chunk.prompt_token_ids)
                 for piece in chunk.pieces:
@@ -270,11 +275,11 @@ class _Step:
         grammar = self._ask.grammar
         assert grammar
         allowed = np.flatnonzero(grammar.allowed(vocabulary_size)).tolist()
-        sent = sorted(allowed, key=lambda id: -drawn.scores.get(id, -math.inf))[:MOST_ALLOWED]
+        sent = sorted(allowed, key=lambda id: -drawn.scores.get(id, -math.inf))[:MAX_ALLOWED_IDS]
         chunks = list(self._request(max_tokens=1, allowed_token_ids=sent))
         drawn = next((new for chunk in chunks for piece in chunk.pieces for new in piece.tokens()), drawn)
         if not grammar.take(drawn.id):
-            raise GlasshoundError("vllm.unbound", url=self._server.shown)
+            raise GlasshoundError("vllm.unbound", url=self._server.display_url)
         return drawn
 
     def _request(self, **params: object) -> Generator[Chunk]:
@@ -282,7 +287,7 @@ class _Step:
         body = body_for(route, self._model, ids, self._params | params, self._ask.clips)
         return _chunks(self._server, route, body, self._job)
 
-    def _choice(self, drawn: Drawn) -> Choice:
+    def _choice(self, drawn: Drawn) -> Sample:
         return drawn.choice(probabilities=self._flags.scores != "logits")
 
 
@@ -297,5 +302,5 @@ def _params(ask: GenerateRequest, flags: Flags, server: Server) -> Json:
     if flags.masks and not sampling.temperature:
         params = {"temperature": 1, "top_p": 1, "top_k": 1}
     elif flags.masks and not sampling.top_k:
-        raise GlasshoundError("vllm.needs_top_k", url=server.shown)
+        raise GlasshoundError("vllm.needs_top_k", url=server.display_url)
     return params | {"seed": sampling.seed, "stop_token_ids": sorted(ask.stops)}

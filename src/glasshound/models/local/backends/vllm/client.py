@@ -24,10 +24,10 @@ from glasshound.core.messages import Json
 from glasshound.core.secrets import Secrets
 from glasshound.models.base import RetryableError
 from glasshound.models.hosted.endpoint import checked_url, secrets_in
-from glasshound.models.hosted.errors import ProviderError, refused, unreached
+from glasshound.models.hosted.errors import ProviderError, classify_error, classify_network_error
 from glasshound.models.hosted.limits import Stalled, Watchdog, shorten_error
-from glasshound.models.local.backends.base import Clip, Drafts
-from glasshound.models.local.sampling import TOP, Choice
+from glasshound.models.local.backends.base import Drafts, MediaFile
+from glasshound.models.local.sampling import TOP, Sample
 from glasshound.models.local.worker import InferenceJob
 
 WAIT_SECONDS = 10.0  # for a connection or the list of models; a CPU may take many minutes over a prompt
@@ -56,7 +56,7 @@ class Server:
         parts = checked_url(url, "VLLM_URL")
         path = re.sub(r"(/inference)?/v1(/[\w/]*)?$", "", parts.path.rstrip("/"), flags=re.IGNORECASE)
         self._url = parts._replace(path=path, fragment="")
-        self.shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
+        self.display_url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._direct = direct
         self.secrets = Secrets()
@@ -67,7 +67,7 @@ class Server:
             return self.read("".join(self._lines("/v1/models", None, job)), _Cards).data
         except ProviderError as refusal:
             if refusal.status == 404:
-                raise GlasshoundError("vllm.not_vllm", url=self.shown) from refusal
+                raise GlasshoundError("vllm.not_vllm", url=self.display_url) from refusal
             raise self.explained(refusal) from refusal
 
     def stream(self, path: str, body: Json, job: InferenceJob) -> Generator[str]:
@@ -81,12 +81,12 @@ class Server:
         try:
             return msgspec.json.decode(text, type=shape)
         except msgspec.DecodeError as error:
-            raise GlasshoundError("vllm.not_vllm", url=self.shown) from error
+            raise GlasshoundError("vllm.not_vllm", url=self.display_url) from error
 
     def explained(self, refusal: ProviderError) -> GlasshoundError:
         if refusal.status == 401:
-            return GlasshoundError("vllm.key_refused" if self._headers else "vllm.key_needed", url=self.shown)
-        return refused(refusal, self.shown, self.secrets)
+            return GlasshoundError("vllm.key_refused" if self._headers else "vllm.key_needed", url=self.display_url)
+        return classify_error(refusal, self.display_url, self.secrets)
 
     def _lines(self, path: str, body: Json | None, job: InferenceJob) -> Generator[str]:
         """Nothing can break into a blocking read, so an event loop reads, on a thread of its own."""
@@ -111,7 +111,7 @@ class Server:
     async def _fetch(self, path: str, body: Json | None, lines: Lines) -> None:
         url = self._url._replace(path=self._url.path + path).geturl()
         timeout = httpx2.Timeout(None if body else WAIT_SECONDS, connect=WAIT_SECONDS)
-        watchdog = Watchdog(self.shown, math.inf if body else WAIT_SECONDS, MOST_TOKENS)
+        watchdog = Watchdog(self.display_url, math.inf if body else WAIT_SECONDS, MOST_TOKENS)
         try:
             async with (
                 self._client() as client,
@@ -129,16 +129,16 @@ class Server:
                         lines.put(line)
         except Stalled as error:
             raise RetryableError(
-                "vllm.stalled" if body else "vllm.silent", url=self.shown, seconds=watchdog.seconds
+                "vllm.stalled" if body else "vllm.silent", url=self.display_url, seconds=watchdog.seconds
             ) from error
         except httpx2.InvalidURL as error:
             raise GlasshoundError("models.bad_url", where="VLLM_URL") from error
         except httpx2.RequestError as error:
-            failure = unreached(error, self.shown, self.secrets, has_answered=False)
+            failure = classify_network_error(error, self.display_url, self.secrets, has_answered=False)
             if failure.code == "models.unreachable":
                 failure = GlasshoundError("vllm.down", **failure.data)
             elif failure.code == "models.timeout":
-                failure = RetryableError("vllm.silent", url=self.shown, seconds=WAIT_SECONDS)
+                failure = RetryableError("vllm.silent", url=self.display_url, seconds=WAIT_SECONDS)
             raise failure from error
 
     def _client(self) -> httpx2.AsyncClient:
@@ -185,7 +185,7 @@ Id = Annotated[int, Meta(ge=0, lt=2**31)]
 IdName = Annotated[str, Meta(pattern=r"^token_id:\d{1,9}$")]
 
 
-def body_for(route: str, model: str, ids: Sequence[int], params: Json, clips: Sequence[Clip]) -> Json:
+def body_for(route: str, model: str, ids: Sequence[int], params: Json, clips: Sequence[MediaFile]) -> Json:
     both = {"model": model, "stream": True, "stream_options": {"include_usage": True}, "return_token_ids": True}
     # Without these, a checkpoint's generation_config.json would add penalties and stops of its own.
     neutral = {"min_p": 0, "repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0, "ignore_eos": True}
@@ -208,13 +208,13 @@ class Drawn:
     rank: int | None
     mask: list[int] | None  # the tokens that the cuts left to draw from
 
-    def choice(self, probabilities: bool) -> Choice:
+    def choice(self, probabilities: bool) -> Sample:
         if not probabilities:
-            return Choice(self.id, rank=self.rank)
+            return Sample(self.id, rank=self.rank)
         cut = set(self.scores).difference(self.mask) if self.mask else set()
         known = {id: math.exp(min(score, 0)) for id, score in self.scores.items() if score > FLOOR or id in cut}
         top = tuple(sorted(known.items(), key=lambda pair: -pair[1])[:TOP])
-        return Choice(self.id, known.get(self.id), self.rank, top, frozenset(id for id, _ in top if id in cut))
+        return Sample(self.id, known.get(self.id), self.rank, top, frozenset(id for id, _ in top if id in cut))
 
 
 class _Score(Struct):

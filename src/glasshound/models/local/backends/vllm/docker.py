@@ -25,7 +25,7 @@ from glasshound.models.local.backends.decoding import LEAST_MATCH
 from glasshound.models.local.backends.vllm.backend import VllmBackend, served
 from glasshound.models.local.backends.vllm.client import Server
 from glasshound.models.local.checkpoint import fetch_weights, files_in, model_type_of, recognise
-from glasshound.models.local.hub import Source, locate
+from glasshound.models.local.hub import ModelSource, locate
 from glasshound.models.local.menu import drafter_of
 from glasshound.models.local.runner import Runner
 from glasshound.models.local.tokenizer import Vocabulary
@@ -182,7 +182,7 @@ def _mount(file: Path, target: str) -> Json:
     return {"type": "bind", "source": str(file.resolve()), "target": target, "read_only": True}
 
 
-def _fetched(source: Source) -> Path:
+def _fetched(source: ModelSource) -> Path:
     for file in SMALL_FILES:
         source.fetch(file)
     return fetch_weights(source)[0].parent
@@ -197,8 +197,8 @@ def _gpu(device: str | None) -> int | None:
 
 
 def _speculation(
-    main: Source, vocabulary: Vocabulary, settings: Settings, job: InferenceJob
-) -> tuple[Json, Source | None]:
+    main: ModelSource, vocabulary: Vocabulary, settings: Settings, job: InferenceJob
+) -> tuple[Json, ModelSource | None]:
     """vLLM's speculative config, and the checkpoint that it names."""
     kind, length = settings.speculation, {"num_speculative_tokens": settings.draft_tokens or 4}
     if kind == "off":

@@ -25,7 +25,7 @@ from glasshound.models.local.families.base import Family, Modality, last_user_me
 from glasshound.models.local.families.call_grammars import gemma4_calls
 from glasshound.models.local.families.json_calls import json_value
 from glasshound.models.local.families.tagged import CLOSE, OPEN, QUOTE, TaggedParser
-from glasshound.models.local.prompt import Control, Part, Text, Written
+from glasshound.models.local.prompt import Control, Generated, PromptPart, Text
 
 # MERGED: Reads Gemma 4's calls: `call:name{key:<|"|>text<|"|>,list:[1,true]}`, or the JSON and Python that they drift
 # into.
@@ -132,7 +132,7 @@ SENSES: dict[MediaKind, Modality] = {
 }
 
 
-def render(request: ModelRequest, empty_thought: bool = False) -> Iterator[Part]:
+def render(request: ModelRequest, empty_thought: bool = False) -> Iterator[PromptPart]:
     yield Control(BOS)
     if thinks(request) or request.system or request.tools:
         yield from (Control(TURN), Text("system\n"), *_system(request), *CLOSE_TURN)
@@ -151,7 +151,7 @@ def render(request: ModelRequest, empty_thought: bool = False) -> Iterator[Part]
                 yield from media_parts(message, SENSES)
             case ModelMessage(echo={"ids": ids}) if place > asked:
                 yield from after_result if isinstance(previous, ToolMessage) else () if in_turn else OPEN_TURN
-                yield Written(ids)
+                yield Generated(ids)
             case ModelMessage():
                 yield from () if in_turn else OPEN_TURN
                 yield from _step(message, with_thought=place > asked)
@@ -163,7 +163,7 @@ def render(request: ModelRequest, empty_thought: bool = False) -> Iterator[Part]
         yield from (*OPEN_THOUGHT, CLOSE_THOUGHT) if empty_thought and not thinks(request) else ()
 
 
-def _system(request: ModelRequest) -> Iterator[Part]:
+def _system(request: ModelRequest) -> Iterator[PromptPart]:
     if thinks(request):
         yield from (Control(THINK), Text("\n"))
     yield from system_parts(request)
@@ -171,7 +171,7 @@ def _system(request: ModelRequest) -> Iterator[Part]:
         yield from _tagged(TOOL, f"declaration:{tool.name}", _declaration(tool), f"tool:{tool.name}")
 
 
-def _step(message: ModelMessage, with_thought: bool) -> Iterator[Part]:
+def _step(message: ModelMessage, with_thought: bool) -> Iterator[PromptPart]:
     if with_thought and message.thinking:
         yield from (*OPEN_THOUGHT, Text(message.thinking + "\n", "model"), CLOSE_THOUGHT)
     for call in message.calls:
@@ -184,16 +184,16 @@ class _Quoted(str):
     """A key that is written as a string."""
 
 
-def _tagged(tags: tuple[str, str], head: str, value: Json, source: str) -> list[Part]:
+def _tagged(tags: tuple[str, str], head: str, value: Json, source: str) -> list[PromptPart]:
     return [Control(tags[0]), Text(head, source), *_written(value, source), Control(tags[1])]
 
 
-def _written(value: Any, source: str) -> list[Part]:
-    def listed(brackets: str, items: Iterable[list[Part]]) -> list[Part]:
+def _written(value: Any, source: str) -> list[PromptPart]:
+    def listed(brackets: str, items: Iterable[list[PromptPart]]) -> list[PromptPart]:
         inside = [part for item in items for part in (Text(",", source), *item)][1:]
         return [Text(brackets[0], source), *inside, Text(brackets[1], source)]
 
-    def pair(key: str, item: Any) -> list[Part]:
+    def pair(key: str, item: Any) -> list[PromptPart]:
         name = _written(key, source) if isinstance(key, _Quoted) else [Text(key, source)]
         return [*name, Text(":", source), *_written(item, source)]
 
@@ -265,16 +265,16 @@ GEMMA4 = Family(
     key="gemma4",
     name="Gemma 4",
     model_type="gemma4",
-    marks=MARKS,
+    control_tokens=MARKS,
     stops=Gemma4Parser.stops,
     sampling=Sampling(temperature=1.0, top_p=0.95, top_k=64),
     render=render,
     parser=Gemma4Parser,
     grammar=gemma4_calls,
-    thought=Gemma4Parser.thought,
-    thought_label=Gemma4Parser.label,
-    opens_call=CALL[0],
+    thinking_tags=Gemma4Parser.thought,
+    thinking_label=Gemma4Parser.label,
+    call_tag=CALL[0],
     variant=_variant,
-    senses=SENSES,
+    modalities=SENSES,
     processor="gemma4.media:Gemma4Processor",
 )

@@ -9,7 +9,7 @@ from transformers import Gemma4AudioFeatureExtractor, Gemma4ImageProcessorPil
 
 from glasshound.core.media.audio_video import footage_of, frames_of, samples_of
 from glasshound.core.messages import Json
-from glasshound.models.local.backends.base import Clip
+from glasshound.models.local.backends.base import MediaFile
 from glasshound.models.local.backends.transformers.media import Block, Piece, Processor, picture_of
 from glasshound.models.local.families.gemma4.format import SENSES
 from glasshound.models.local.prompt import Control, Text
@@ -19,7 +19,7 @@ FRAMES_A_TOKEN = 4  # of the spectrogram, which the encoder halves twice
 
 
 class Gemma4Processor(Processor):
-    def pieces(self, clip: Clip, settings: Json, job: InferenceJob) -> Iterator[Piece]:
+    def pieces(self, clip: MediaFile, settings: Json, job: InferenceJob) -> Iterator[Piece]:
         placeholder = SENSES[clip.kind].placeholder
         if clip.kind == "audio":
             yield from (Control("<|audio>"), self._sound(clip, settings, placeholder), Control("<audio|>"))
@@ -54,7 +54,7 @@ class Gemma4Processor(Processor):
         block = Block(placeholder, int(patches["num_soft_tokens_per_image"][0]), encode)
         yield from (Control("<|image>"), block, Control("<image|>"))
 
-    def _sound(self, clip: Clip, settings: Json, placeholder: str) -> Block:
+    def _sound(self, clip: MediaFile, settings: Json, placeholder: str) -> Block:
         extractor: Any = Gemma4AudioFeatureExtractor.from_dict(settings)
         samples = np.frombuffer(b"".join(samples_of(clip.data, extractor.sampling_rate)), np.int16)
         spectrogram = extractor([samples.astype(np.float32) / 32768], return_tensors="pt")

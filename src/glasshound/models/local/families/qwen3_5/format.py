@@ -26,7 +26,7 @@ from glasshound.models.local.families.call_grammars import qwen3_5_calls
 from glasshound.models.local.families.json_calls import json_call, json_value
 from glasshound.models.local.families.schema_to_lark import KINDS, kinds_of, part_of, required_of
 from glasshound.models.local.families.tagged import CLOSE, OPEN, TaggedParser
-from glasshound.models.local.prompt import Control, Part, Text, Written
+from glasshound.models.local.prompt import Control, Generated, PromptPart, Text
 
 # MERGED: Reads Qwen3.5's calls: `<function=name><parameter=key>text</parameter></function>`, typed by the tool's
 # schema.
@@ -155,20 +155,20 @@ the user about function calls
 </IMPORTANT>"""
 
 
-def render(request: ModelRequest) -> Iterator[Part]:
+def render(request: ModelRequest) -> Iterator[PromptPart]:
     opening = _fixed("<think>\n" if thinks(request) else "<think>\n\n</think>\n\n")
     if request.system or request.tools:
         yield from _turn("system\n", _system(request))
     asked = last_user_message(request)
     for are_results, run in groupby(enumerate(request.messages), lambda item: isinstance(item[1], ToolMessage)):
-        results: list[Part] = []
+        results: list[PromptPart] = []
         for place, message in run:
             match message:
                 case ToolMessage(name=name, text=text):
                     result = [Text(text.strip(), f"result:{name}"), *media_parts(message, SENSES)]
                     results += [*_fixed("\n<tool_response>\n"), *result, *_fixed("\n</tool_response>")]
                 case ModelMessage(echo={"ids": ids}) if place > asked:
-                    yield from _turn("assistant\n", [*opening, Written(ids)])
+                    yield from _turn("assistant\n", [*opening, Generated(ids)])
                 case ModelMessage():
                     yield from _turn("assistant\n", list(_step(message, with_thought=place > asked)))
                 case _:
@@ -178,26 +178,26 @@ def render(request: ModelRequest) -> Iterator[Part]:
     yield from (Control(START), Text("assistant\n"), *opening)
 
 
-def _fixed(words: str) -> list[Part]:
+def _fixed(words: str) -> list[PromptPart]:
     """Only for the format's own words, as it turns what spells a control token into one."""
     return [Control(piece) if piece in MARKS else Text(piece) for piece in ANY_MARK.split(words)]
 
 
-def _turn(header: str, body: list[Part]) -> list[Part]:
+def _turn(header: str, body: list[PromptPart]) -> list[PromptPart]:
     return [Control(START), Text(header), *body, Control(END), Text("\n")]
 
 
-def _system(request: ModelRequest) -> list[Part]:
+def _system(request: ModelRequest) -> list[PromptPart]:
     rules = system_parts(request)
     if not request.tools:
         return rules
-    parts: list[Part] = [Text(BEFORE_TOOLS)]
+    parts: list[PromptPart] = [Text(BEFORE_TOOLS)]
     for tool in request.tools:
         parts += [Text("\n"), Text(_written({"type": "function", "function": tool.function}), f"tool:{tool.name}")]
     return [*parts, *_fixed(AFTER_TOOLS), Text("\n\n" if rules else ""), *rules]
 
 
-def _step(message: ModelMessage, with_thought: bool) -> Iterator[Part]:
+def _step(message: ModelMessage, with_thought: bool) -> Iterator[PromptPart]:
     if with_thought:
         yield from (*_fixed("<think>\n"), Text(message.thinking.strip(), "model"), *_fixed("\n</think>\n\n"))
     yield Text(reply := message.reply.strip(), "model")
@@ -226,14 +226,14 @@ QWEN3_5 = Family(
     key="qwen3_5",
     name="Qwen3.5",
     model_type="qwen3_5",
-    marks=MARKS,
+    control_tokens=MARKS,
     stops=Qwen35Parser.stops,
     sampling=Sampling(temperature=1.0, top_p=1.0, top_k=20),
     render=render,
     parser=Qwen35Parser,
     grammar=qwen3_5_calls,
-    thought=Qwen35Parser.thought,
+    thinking_tags=Qwen35Parser.thought,
     variant=_variant,
-    senses=SENSES,
+    modalities=SENSES,
     processor="qwen3_5.media:Qwen35Processor",
 )

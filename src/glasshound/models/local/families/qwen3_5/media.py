@@ -13,7 +13,7 @@ from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_res
 
 from glasshound.core.media.audio_video import footage_of, frames_of
 from glasshound.core.messages import Json, MediaKind
-from glasshound.models.local.backends.base import Clip, GenerateRequest
+from glasshound.models.local.backends.base import GenerateRequest, MediaFile
 from glasshound.models.local.backends.transformers.media import Block, Layout, Piece, Processor, picture_of
 from glasshound.models.local.families.qwen3_5.format import SENSES
 from glasshound.models.local.prompt import Control, Text
@@ -21,7 +21,7 @@ from glasshound.models.local.worker import InferenceJob
 
 
 class Qwen35Processor(Processor):
-    def pieces(self, clip: Clip, settings: Json, job: InferenceJob) -> Iterator[Piece]:
+    def pieces(self, clip: MediaFile, settings: Json, job: InferenceJob) -> Iterator[Piece]:
         patcher: Any = Qwen2VLImageProcessorPil.from_dict(settings)
         if clip.kind == "video":
             yield from self._video(clip, patcher, settings, job)
@@ -43,7 +43,7 @@ class Qwen35Processor(Processor):
         after = torch.arange(start + in_prompt.shape[-1], end) + self._shift
         return {"position_ids": self.tensor(torch.cat([in_prompt, after.expand(3, 1, -1)], dim=-1))}
 
-    def _video(self, clip: Clip, patcher: Any, settings: Json, job: InferenceJob) -> Iterator[Piece]:
+    def _video(self, clip: MediaFile, patcher: Any, settings: Json, job: InferenceJob) -> Iterator[Piece]:
         """transformers' video processor needs torchvision, so the frames go through the one for pictures."""
         total, seconds = footage_of(clip.data)
         count = min(max(int(seconds * settings["fps"]), settings["min_frames"]), settings["max_frames"], total)

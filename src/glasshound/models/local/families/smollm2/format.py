@@ -8,7 +8,7 @@ from glasshound.core.messages import Message, ModelMessage, ModelRequest, Sampli
 from glasshound.models.local.families.base import Family
 from glasshound.models.local.families.call_grammars import json_calls
 from glasshound.models.local.families.json_calls import CLOSE, OPEN, JsonCallParser
-from glasshound.models.local.prompt import Control, Part, Text, Written
+from glasshound.models.local.prompt import Control, Generated, PromptPart, Text
 
 START, END = "<|im_start|>", "<|im_end|>"
 
@@ -24,8 +24,8 @@ FAILED = "The tool failed: "
 AFTER_RESULTS = "\nAnswer in plain words."
 
 
-def render(request: ModelRequest) -> Iterator[Part]:
-    system: list[list[Part]] = [[Text(piece.text, piece.source)] for piece in request.system]
+def render(request: ModelRequest) -> Iterator[PromptPart]:
+    system: list[list[PromptPart]] = [[Text(piece.text, piece.source)] for piece in request.system]
     if request.tools:
         system.append(_tools(request.tools))
     if system:
@@ -41,23 +41,23 @@ def render(request: ModelRequest) -> Iterator[Part]:
     yield from (Control(START), Text("assistant\n"))
 
 
-def _turn(role: str, body: Iterable[Part]) -> list[Part]:
+def _turn(role: str, body: Iterable[PromptPart]) -> list[PromptPart]:
     return [Control(START), Text(f"{role}\n"), *body, Control(END), Text("\n")]
 
 
-def _joined(groups: Iterable[Sequence[Part]], separator: str) -> list[Part]:
+def _joined(groups: Iterable[Sequence[PromptPart]], separator: str) -> list[PromptPart]:
     return [part for group in groups for part in (Text(separator), *group)][1:]
 
 
-def _tools(tools: Sequence[ToolSpec]) -> list[Part]:
+def _tools(tools: Sequence[ToolSpec]) -> list[PromptPart]:
     schemas = [Text(json.dumps(tool.function, ensure_ascii=False), f"tool:{tool.name}") for tool in tools]
     return [Text(BEFORE_TOOLS + "["), *_joined(([schema] for schema in schemas), ", "), Text("]" + AFTER_TOOLS)]
 
 
-def _said(message: Message) -> list[Part]:
+def _said(message: Message) -> list[PromptPart]:
     match message:
         case ModelMessage(echo={"ids": ids}):
-            return [Written(ids)]
+            return [Generated(ids)]
         case ModelMessage(reply=reply, calls=calls):
             listed = json.dumps(
                 [{"name": call.name, "arguments": call.arguments} for call in calls], ensure_ascii=False
@@ -73,7 +73,7 @@ SMOLLM2 = Family(
     key="smollm2",
     name="SmolLM2",
     model_type="llama",
-    marks=frozenset({START, END, "<|endoftext|>", "<jupyter_script>", "<empty_output>"}),
+    control_tokens=frozenset({START, END, "<|endoftext|>", "<jupyter_script>", "<empty_output>"}),
     stops=(END, START, "<|endoftext|>"),
     sampling=Sampling(temperature=0),  # any chance costs so small a model its calls
     render=render,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from glasshound.core.events import Channel, Parsed
 from glasshound.core.messages import MediaKind, ModelMessage, ModelRequest, Sampling, ToolMessage, ToolSpec
 from glasshound.models.local.families.base import Family, Modality, media_parts, system_parts
-from glasshound.models.local.prompt import Control, Part, Slot, Text, Written
+from glasshound.models.local.prompt import Control, Generated, MediaSlot, PromptPart, Text
 
 START, END, IMAGE, BOUND = "<|im_start|>", "<end_of_utterance>", "<image>", "<fake_token_around_image>"
 CLOSE = (Control(END), Text("\n"))
@@ -13,20 +13,20 @@ CLOSE = (Control(END), Text("\n"))
 SENSES: dict[MediaKind, Modality] = {"image": Modality("vision_config", IMAGE, settings={"enlarge": False})}
 
 
-def render(request: ModelRequest) -> Iterator[Part]:
+def render(request: ModelRequest) -> Iterator[PromptPart]:
     yield Control(START)
     if request.system:
         yield from (Text("System: "), *system_parts(request), *CLOSE)
     for message in request.messages:
         match message:
             case ModelMessage(echo={"ids": ids}):
-                yield from (Text("Assistant:"), Written(ids), *CLOSE)
+                yield from (Text("Assistant:"), Generated(ids), *CLOSE)
             case ModelMessage(reply=reply):
                 yield from (Text("Assistant: "), Text(reply, "model"), *CLOSE)
             case _:
                 media = media_parts(message, SENSES)
                 source = f"result:{message.name}" if isinstance(message, ToolMessage) else "user"
-                speaker = "User:" if media and isinstance(media[0], Slot) else "User: "
+                speaker = "User:" if media and isinstance(media[0], MediaSlot) else "User: "
                 yield from (Text(speaker), *media, Text(message.text, source), *CLOSE)
     yield Text("Assistant:")
 
@@ -51,11 +51,11 @@ SMOLVLM = Family(
     key="smolvlm",
     name="SmolVLM",
     model_type="idefics3",
-    marks=frozenset({START, END, IMAGE, BOUND, "<global-img>", "<row_1_col_1>"}),
+    control_tokens=frozenset({START, END, IMAGE, BOUND, "<global-img>", "<row_1_col_1>"}),
     stops=(END,),
     sampling=Sampling(temperature=0),
     render=render,
     parser=ReplyParser,
-    senses=SENSES,
+    modalities=SENSES,
     processor="smolvlm.media:SmolVlmProcessor",
 )

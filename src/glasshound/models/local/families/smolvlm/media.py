@@ -7,7 +7,7 @@ from typing import Any
 from transformers import Idefics3ImageProcessorPil
 
 from glasshound.core.messages import Json
-from glasshound.models.local.backends.base import Clip
+from glasshound.models.local.backends.base import MediaFile
 from glasshound.models.local.backends.transformers.media import Block, Piece, Processor, picture_of
 from glasshound.models.local.families.smolvlm.format import BOUND, IMAGE
 from glasshound.models.local.prompt import Control, Text
@@ -15,7 +15,7 @@ from glasshound.models.local.worker import InferenceJob
 
 
 class SmolVlmProcessor(Processor):
-    def pieces(self, clip: Clip, settings: Json, job: InferenceJob) -> Iterator[Piece]:
+    def pieces(self, clip: MediaFile, settings: Json, job: InferenceJob) -> Iterator[Piece]:
         tiler: Any = Idefics3ImageProcessorPil.from_dict(settings)
         picture, tile, longest = picture_of(clip), tiler.max_image_size["longest_edge"], tiler.size["longest_edge"]
         if not settings["enlarge"]:
