@@ -11,9 +11,7 @@ from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.tools.context import ToolContext
-from glasshound.tools.registry import TOOLS
-
-BY_NAME = {tool.name: tool for tool in TOOLS}
+from glasshound.tools.registry import BUILT_IN_TOOLS
 
 
 def peak_megabytes():
@@ -25,7 +23,7 @@ async def measure(ctx, label, name, runs=5, refused=False, **arguments):
     for _ in range(runs):
         start = time.perf_counter()
         with suppress(*[GlasshoundError] if refused else []):
-            await BY_NAME[name].run(ctx, BY_NAME[name].validate(arguments))
+            await BUILT_IN_TOOLS[name].run(ctx, BUILT_IN_TOOLS[name].validate(arguments))
         seconds.append(time.perf_counter() - start)
     print(f"{label:<44}{statistics.median(seconds):7.3f} s (median of {runs})")
 

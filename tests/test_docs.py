@@ -5,7 +5,7 @@ import re
 import pytest
 
 from glasshound.core import events, settings
-from glasshound.extensions.extensions import BUILT_IN_TOOLS
+from glasshound.tools.registry import BUILT_IN_TOOLS
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *(page for page in sorted((ROOT / "docs").glob("*.md")) if "zh-TW" not in page.name)]

@@ -13,7 +13,7 @@ from glasshound.core.secrets import MASK, Secrets
 from glasshound.journal.masking import MASKED_ID, StreamMasker
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
-from glasshound.tools.output import Cleaner
+from glasshound.tools.output import OutputCleaner
 from support.driving import drive
 from support.scripted import Reply, call, say, shell
 
@@ -90,13 +90,13 @@ def test_an_edit_cannot_put_the_mask_in_place_of_a_private_key(rig):
 
 
 def test_a_private_key_that_is_printed_a_line_at_a_time_is_masked():
-    cleaner = Cleaner(Secrets())
+    cleaner = OutputCleaner(Secrets())
     assert "".join(cleaner.feed(line) for line in PEM.encode().splitlines(keepends=True)).count(MASK) == 3
 
 
 def test_code_that_only_names_a_private_keys_first_line_stays():
     code = 'HEAD = "-----BEGIN PRIVATE KEY-----"\nparts = (HEAD, body,\n  "-----END PRIVATE KEY-----")\n'
-    assert Cleaner(Secrets()).feed(code.encode()) == code
+    assert OutputCleaner(Secrets()).feed(code.encode()) == code
 
 
 def test_a_key_of_digits_is_masked_where_it_is_a_number(rig, monkeypatch):

@@ -6,9 +6,7 @@ import pytest
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.settings import Settings
 from glasshound.tools.context import ToolContext
-from glasshound.tools.registry import EXTRA_TOOLS, TOOLS
-
-BY_NAME = {tool.name: tool for tool in TOOLS + EXTRA_TOOLS}
+from glasshound.tools.registry import BUILT_IN_TOOLS
 
 
 class Bench:
@@ -32,7 +30,7 @@ class Bench:
         return path
 
     def start(self, name, **arguments):
-        return BY_NAME[name].run(self.ctx, BY_NAME[name].validate(arguments))
+        return BUILT_IN_TOOLS[name].run(self.ctx, BUILT_IN_TOOLS[name].validate(arguments))
 
     def __call__(self, name, **arguments):
         observation = self.run(self.start(name, **arguments))
@@ -40,7 +38,7 @@ class Bench:
         return observation
 
     def preview(self, name, **arguments):
-        return BY_NAME[name].preview(self.ctx, **BY_NAME[name].validate(arguments))
+        return BUILT_IN_TOOLS[name].preview(self.ctx, **BUILT_IN_TOOLS[name].validate(arguments))
 
     def refusal(self, name, **arguments):
         with pytest.raises(GlasshoundError) as raised:

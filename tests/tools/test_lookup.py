@@ -12,15 +12,13 @@ import pytest
 from glasshound.core.commands import Decide
 from glasshound.core.errors import GlasshoundError
 from glasshound.permissions.allow_rules import AllowRules, rule_for_url
+from glasshound.tools.registry import BUILT_IN_TOOLS
 from glasshound.tools.web import download, wikipedia
 from glasshound.tools.web import fetch as pages
 from glasshound.tools.web.to_markdown import markdown_of
-from glasshound.tools.web.tools import TOOLS
 from support.driving import drive, of, outcomes
 from support.scripted import call, say, tool_names
 from support.sites import ARTICLES, Answer, Site, Wikipedia, api_error, moved
-
-BY_NAME = {tool.name: tool for tool in TOOLS}
 
 
 @pytest.fixture
@@ -44,7 +42,7 @@ def wiki(bench, monkeypatch):
 
 
 def use(bench, name, **arguments):
-    return bench.run(BY_NAME[name].run(bench.ctx, BY_NAME[name].validate(arguments)))
+    return bench.run(BUILT_IN_TOOLS[name].run(bench.ctx, BUILT_IN_TOOLS[name].validate(arguments)))
 
 
 def fetch(bench, url, **more):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from glasshound.tools.sandbox.data import lend
+from glasshound.tools.sandbox.data import add_data_file
 from support.rig import soon
 from support.sandbox import listening, running
 
@@ -75,7 +75,7 @@ def test_no_home_project_secret_or_capability(bench, python, monkeypatch, tmp_pa
 
 
 def test_only_a_small_tmp_can_be_written_and_it_is_not_kept(bench, python):
-    lend(bench.ctx, "a.csv", b"1")
+    add_data_file(bench.ctx, "a.csv", b"1")
     folders = ["/", "/usr", "/etc", "/dev", "/data", f"{sys.prefix}/lib"]
     for path in ["/data/a.csv", *(f"{folder}/new" for folder in folders)]:
         assert python(f"open({path!r}, 'w')").text.count("Read-only file system") == 1, path

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glasshound.core.secrets import MASK, Secrets
-from glasshound.tools.output import MAX_SPILL_BYTES, Cleaner
+from glasshound.tools.output import MAX_SPILL_BYTES, OutputCleaner
 from support.rig import is_running, soon
 
 SHELL = "agent_run_shell_command"
@@ -113,7 +113,7 @@ def test_cleaning_does_not_depend_on_where_chunks_end(sizes):
     secrets = Secrets()
     secrets.add(["sk-1234567s", "sk-1234567s-more9"])
     stream = "森\x1b[31msk-12\x1b[0m34567s sk-1234567s-more9\r\n\x1b]0;title\x07a\rb\0".encode() + b"\xffsk-"
-    cleaner, text = Cleaner(secrets), ""
+    cleaner, text = OutputCleaner(secrets), ""
     for size in sizes:
         text, stream = text + cleaner.feed(stream[:size]), stream[size:]
     assert text + cleaner.feed(stream, final=True) == f"森{MASK} {MASK}\na\nb\ufffdsk-"

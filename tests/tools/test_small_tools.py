@@ -64,12 +64,14 @@ def test_the_default_zone_and_unknown_ones(bench):
 
 
 def test_the_schemas_stay_small():
-    assert len(msgspec.json.encode([tool.spec for tool in registry.TOOLS])) < 4000
+    names = ["list_files", "read_file", "grep", *registry.TOOL_GROUPS["apply_patch"], *registry.TOOL_GROUPS["shell"]]
+    names += ["run_python", "get_current_time", "calculator"]
+    assert len(msgspec.json.encode([registry.BUILT_IN_TOOLS[name].spec for name in names])) < 4000
 
 
 def test_every_code_is_worded_alike_in_both_languages():
     entries = loads((LOCALES / "tools.toml").read_text("utf-8"))
-    source = "".join(file.read_text("utf-8") for file in Path(registry.__file__).parent.glob("*.py"))
+    source = "".join(file.read_text("utf-8") for file in Path(registry.__file__).parent.rglob("*.py"))
     assert set(re.findall(r"""["']tools\.(\w+)["']""", source)) == set(entries)
     for entry in entries.values():
         english, chinese = ({part[1] for part in Formatter().parse(entry[lang])} - {None} for lang in ("en", "zh"))

@@ -16,7 +16,7 @@ from glasshound.core.messages import Json, ToolCallRequest, ToolSpec
 from glasshound.engine.approval_policy import ApprovalRequirement
 from glasshound.engine.turn import NobodyAnswered, Turn
 from glasshound.tools.base import Tool
-from glasshound.tools.files.access import shown
+from glasshound.tools.files.access import display_path
 
 if TYPE_CHECKING:
     from glasshound.permissions.check import Ruling
@@ -83,7 +83,7 @@ def _reason_of(turn: Turn, ruling: "Ruling") -> str:
     ctx = turn.workspace
     if ruling.reached:
         return ctx.translate(
-            "approval.rule_reached", rule=ruling.rule, path=ruling.file, file=shown(ctx, Path(ruling.reached))
+            "approval.rule_reached", rule=ruling.rule, path=ruling.file, file=display_path(ctx, Path(ruling.reached))
         )
     return ctx.translate("approval.rule_in", rule=ruling.rule, path=ruling.file)
 

@@ -11,11 +11,11 @@ from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import Json
 from glasshound.core.secrets import is_secret_file
 from glasshound.core.settings import Mode
-from glasshound.permissions.active_rules import Restrictions
+from glasshound.permissions.active_rules import ActiveRestrictions
 from glasshound.permissions.allow_rules import AllowRules, rule_for_url
 from glasshound.tools.base import Tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.access import shown
+from glasshound.tools.files.access import display_path
 
 if TYPE_CHECKING:
     from glasshound.permissions.check import Ruling
@@ -37,7 +37,7 @@ class ApprovalPolicy:
     def __init__(self, ctx: ToolContext, added: Sequence[Path], origin: Path | None = None) -> None:
         self.ctx = ctx
         self.rules = AllowRules(ctx.folder)
-        self.restrictions = Restrictions(ctx.folder, origin)
+        self.restrictions = ActiveRestrictions(ctx.folder, origin)
         self._home, self._spill = real(home()), real(ctx.spill)
         self.roots = [ctx.folder, *added]
         self.readable: Sequence[Path] = ()  # the skills' own folders, and the output that a fork's ancestors spilled
@@ -52,9 +52,9 @@ class ApprovalPolicy:
         """The strictest deny or ask rule that applies to a call. `called` is the name that the model used."""
         if not (restrictions := self.restrictions.all()):
             return None
-        from glasshound.permissions.check import judge
+        from glasshound.permissions.check import check_restrictions
 
-        return judge(restrictions, replace(self.ctx, judged=judged), tool, arguments, called)
+        return check_restrictions(restrictions, replace(self.ctx, judged=judged), tool, arguments, called)
 
     def denied_paths(self, searched: str) -> Callable[[str], bool]:
         """The files that a search of this path must pass over."""
@@ -83,7 +83,9 @@ class ApprovalPolicy:
             case "command":
                 need = self._to_run(subject, self.ctx.resolve(arguments.get("cwd") or "."))
             case "code":  # no rule covers code that nobody has read
-                need = ApprovalRequirement("code", tool.approval_subject(self.ctx, **arguments) if tool.approval_subject else subject)
+                need = ApprovalRequirement(
+                    "code", tool.approval_subject(self.ctx, **arguments) if tool.approval_subject else subject
+                )
             case "network":
                 url = tool.approval_subject(self.ctx, **arguments) if tool.approval_subject else subject
                 need = ApprovalRequirement("network", url, rule_for_url(url), self.rules.for_url(url)) if url else None
@@ -137,9 +139,11 @@ class ApprovalPolicy:
             return ApprovalRequirement("command_outside", command)
         from glasshound.permissions import commands
 
-        project = commands.Project(lambda path: not self._guarded(*self._target_and_link(str(path))), self._is_secret)
-        used = commands.covering(self.rules.patterns("run"), command.strip(), folder, project)
-        offer = commands.offer_for(command.strip(), folder, project)
+        project = commands.ProjectFiles(
+            lambda path: not self._guarded(*self._target_and_link(str(path))), self._is_secret
+        )
+        used = commands.covering_patterns(self.rules.patterns("run"), command.strip(), folder, project)
+        offer = commands.suggest_pattern(command.strip(), folder, project)
         return ApprovalRequirement(
             "command", command, offer and f"run {offer}", "; ".join(f"run {one}" for one in used) or None
         )
@@ -148,9 +152,11 @@ class ApprovalPolicy:
         return all(is_secret_file(path, root) for root in self.roots)
 
     def _for_path(self, why: str, verb: str, path: Path, pattern: Path, *, by_name_only: bool) -> ApprovalRequirement:
-        suggestion = f"{verb} {shown(self.ctx, pattern)}"
+        suggestion = f"{verb} {display_path(self.ctx, pattern)}"
         rule = self.rules.for_path(verb, path, by_name_only=by_name_only)
-        return ApprovalRequirement(why, shown(self.ctx, path), suggestion if suggestion.isprintable() else None, rule)
+        return ApprovalRequirement(
+            why, display_path(self.ctx, path), suggestion if suggestion.isprintable() else None, rule
+        )
 
     def _inside(self, path: Path) -> bool:
         return any(_is_within(path, root) for root in self.roots)

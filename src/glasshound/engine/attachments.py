@@ -17,8 +17,8 @@ from glasshound.core.private_keys import without_private_keys
 from glasshound.journal.recorder import Recorder
 from glasshound.models.base import Model, accepts
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.access import digest, shown
-from glasshound.tools.sandbox.data import lend
+from glasshound.tools.files.access import digest, display_path
+from glasshound.tools.sandbox.data import add_data_file
 
 # MERGED: Pictures, sound and video, made fit for the model that is to read them.
 
@@ -97,10 +97,10 @@ def read_attachments(
             if kind := kind_of(path):
                 media.append(keep_media(recorder, path, kind, model, tell))
             else:
-                read.append(_read(path, shown(ctx, path), has_python))
+                read.append(_read(path, display_path(ctx, path), has_python))
     for path in filter(kind_of, paths):
         if path.stat().st_size <= MAX_DATA_BYTES:
-            lend(ctx, path.name, path.read_bytes())
+            add_data_file(ctx, path.name, path.read_bytes())
     pieces = [_piece(file, ctx, has_python) for file in read]
     for file in read:
         if file.encoding and file.encoding.rivals:
@@ -118,7 +118,7 @@ def _plainly_named(ctx: ToolContext, path: Path) -> Iterator[None]:
         yield
     except GlasshoundError as error:
         is_elsewhere = not path.is_relative_to(ctx.folder) and error.code != "attach.no_file"
-        name = path.name if is_elsewhere else shown(ctx, path)
+        name = path.name if is_elsewhere else display_path(ctx, path)
         for field, value in error.data.items():
             if isinstance(value, str):  # a library's cause may quote the path, with escapes
                 error.data[field] = value.replace(str(path), name).replace(repr(str(path)), repr(name))
@@ -159,7 +159,7 @@ def _masked_copy(file: _File, ctx: ToolContext) -> bytes:
 
 
 def _piece(file: _File, ctx: ToolContext, has_python: bool) -> PromptSection:
-    place = lend(ctx, file.path.name, _masked_copy(file, ctx))
+    place = add_data_file(ctx, file.path.name, _masked_copy(file, ctx))
     size, is_data = len(file.content), _is_data(file.path)
     if file.encoding is None:
         return PromptSection(file.name, ctx.translate("sandbox.unseen", path=place, size=size))

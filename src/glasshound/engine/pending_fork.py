@@ -14,7 +14,7 @@ from glasshound.engine.attachments import Tell, read_attachments
 from glasshound.engine.mentions import mentioned, mentioned_paths
 from glasshound.engine.turn import Turn
 from glasshound.journal.store import Journal
-from glasshound.tools.files.access import shown
+from glasshound.tools.files.access import display_path
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class PendingFork:
         ctx, then = turn.workspace, replace(turn.workspace, folder=Path(start.folder))
         before = mentioned_paths(start.prompt, then)
         gone = before - mentioned_paths(prompt, then)
-        gone_sources = {shown(then, path) for path in gone}
+        gone_sources = {display_path(then, path) for path in gone}
         attached = [piece for piece in start.attached if piece.source not in gone_sources]
         media = list(start.media)
         for path in gone:  # only a name is recorded, and mentioned files come after those attached by hand

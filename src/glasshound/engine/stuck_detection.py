@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from glasshound.core.events import ToolResult
 from glasshound.core.messages import ToolCallRequest
-from glasshound.tools.base import Invalid
+from glasshound.tools.base import InvalidCall
 from glasshound.tools.context import ToolContext
 
 WARN_AT, STOP_AT = 4, 9  # repeats of one call, or steps in a row in which no call ran
@@ -54,7 +54,7 @@ class Repeats:
             self._copies.clear()
         self._copies[key] += 1
         if self._copies[key] > MOST_COPIES:
-            raise Invalid("turn.too_many_copies", limit=MOST_COPIES)
+            raise InvalidCall("turn.too_many_copies", limit=MOST_COPIES)
 
     def noted(self, call: ToolCallRequest, result: ToolResult) -> ToolResult:
         """Count the result, and return it with a note for the model if it has had the same one before."""

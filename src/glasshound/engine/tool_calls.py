@@ -23,7 +23,7 @@ from glasshound.engine.plugin_hooks.tool_calls import CallHooks, ResultOverride
 from glasshound.engine.turn import NobodyAnswered, Turn
 from glasshound.journal.conversation import clipped
 from glasshound.journal.store import JournalFailure
-from glasshound.tools.base import Effect, Invalid, Observation, Tool
+from glasshound.tools.base import Effect, InvalidCall, Observation, Tool
 from glasshound.tools.context import ToolContext
 
 MAX_OBSERVATION = 100_000  # characters; the built-in tools keep well below it
@@ -95,9 +95,9 @@ class ToolExecutor:
         if (tool := self.turn.toolbox.get(call.name)) is None:
             offered = [tool.name for tool in self.turn.toolbox.offered]
             nearest_first = difflib.get_close_matches(call.name[:100], offered, len(offered) + 1, cutoff=0)
-            raise Invalid("calls.unknown_tool", name=call.name[:100], known=", ".join(nearest_first))
+            raise InvalidCall("calls.unknown_tool", name=call.name[:100], known=", ".join(nearest_first))
         if call.unreadable is not None:
-            raise Invalid("calls.unreadable_arguments", name=call.name, text=clipped(call.unreadable, 300))
+            raise InvalidCall("calls.unreadable_arguments", name=call.name, text=clipped(call.unreadable, 300))
         return tool
 
     async def _run(self, call: ToolCallRequest, hooks: CallHooks, ctx: ToolContext, arguments: Json) -> ToolResult:
@@ -138,7 +138,7 @@ class ToolExecutor:
 
     def _failure(self, call: ToolCallRequest, error: BaseException) -> ToolResult:
         outcome: Outcome = (
-            "refused" if isinstance(error, ToolDenied) else "invalid" if isinstance(error, Invalid) else "failed"
+            "refused" if isinstance(error, ToolDenied) else "invalid" if isinstance(error, InvalidCall) else "failed"
         )
         if not isinstance(error, GlasshoundError):
             error = GlasshoundError("calls.crashed", name=call.name, kind=type(error).__name__, cause=str(error))

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Notice
-from glasshound.core.lazy import load
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.hook_specs import IDLE_PHASES
 from glasshound.core.plugins.registry import PROGRAM, Plugin, PluginHost, PluginListener
@@ -22,29 +21,10 @@ from glasshound.extensions.plugins.loader import Found, find_plugins, load_plugi
 from glasshound.extensions.plugins.tools import native_tools, registered_tools
 from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.toolbox import Toolbox
-from glasshound.tools import interaction, registry, sub_agents
-from glasshound.tools.base import Tool
 from glasshound.tools.constructor import tools as constructor
-from glasshound.tools.web import tools as lookup
+from glasshound.tools.registry import BUILT_IN_TOOLS, TOOL_GROUPS, browser_tools
 
-BUILT_IN_TOOLS = {t.name: t for t in (*registry.TOOLS, *registry.EXTRA_TOOLS, *interaction.TOOLS, *sub_agents.TOOLS)}
-BUILT_IN_TOOLS |= {t.name: t for t in (*lookup.TOOLS, constructor.UNIVERSAL_CONSTRUCTOR)}
-_EDITS = ("create_file", "replace_in_file", "delete_snippet")
 _SKILL_TOOLS = ("activate_skill", "list_or_search_skills")
-# In an agent's list, each of these names stands for others.
-_GROUPS = {
-    "edit_file": _EDITS,
-    "apply_patch": (*_EDITS, "delete_file"),
-    "edit": ("replace_in_file",),
-    **dict.fromkeys(
-        ("agent_run_shell_command", "shell", "run_shell_command"), ("agent_run_shell_command", "shell_job")
-    ),
-}
-
-
-def _browser_tools() -> dict[str, Tool]:
-    tools: dict[str, Tool] = load("glasshound.tools.browser.tools:TOOLS")
-    return tools
 
 
 class Extensions:
@@ -105,25 +85,25 @@ class Extensions:
             listed += [
                 str(name) for reply in self.hooks.collect("register_agent_tools", agent.name) for name in reply.value
             ]
-        browsing = _browser_tools() if any(name.startswith("browser_") for name in listed) else {}
-        groups = {**_GROUPS, "plugin_tools": tuple(native), "browser_tools": tuple(browsing)}
+        browsing = browser_tools() if any(name.startswith("browser_") for name in listed) else {}
+        groups = {**TOOL_GROUPS, "plugin_tools": tuple(native), "browser_tools": tuple(browsing)}
         tools, constructing = [], skills.settings.enable_universal_constructor
         for name in dict.fromkeys(member for given in listed for member in groups.get(given, (given,))):
-            if name == constructor.UNIVERSAL_CONSTRUCTOR.name and not constructing:
+            if name == constructor.universal_constructor.name and not constructing:
                 continue
             # A plugin's tool never replaces a built-in one. The toolbox gives it another name.
             named = [known[name] for known in (BUILT_IN_TOOLS, browsing, skills.tools, native) if name in known]
             if named or name in makers or name in _SKILL_TOOLS:
                 tools += named or makers.get(name, list)()
-            elif constructing and (made := constructor.listed(name)):
+            elif constructing and (made := constructor.custom_tool_named(name)):
                 tools += made
             else:
                 self.warn(Notice("agents.unknown_tool", {"agent": agent.name, "name": name}))
-        edits = set(_EDITS) <= {tool.name for tool in tools}
+        edits = set(TOOL_GROUPS["edit_file"]) <= {tool.name for tool in tools}
         return Toolbox(tools, [BUILT_IN_TOOLS["edit_file"]] if edits else [])
 
     def tool_listing(self) -> list[str]:
-        known = [*BUILT_IN_TOOLS.values(), *_browser_tools().values(), *native_tools(self.hooks)]
+        known = [*BUILT_IN_TOOLS.values(), *browser_tools().values(), *native_tools(self.hooks)]
         return [
             *(f"{tool.name}: {tool.spec.description}" for tool in known),
             *_SKILL_TOOLS,

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import has_git, read_config_json, read_config_text, real
 from glasshound.core.i18n import LocalizedMessage
-from glasshound.permissions.allow_rules import KINDS, restrictions_in, rules_file
+from glasshound.permissions.allow_rules import RESTRICTION_KINDS, restrictions_in, rules_file
 from glasshound.permissions.claude_settings import PROJECT_FILES, machine_files
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Scope(NamedTuple):
     base: Path
 
 
-class Restrictions:
+class ActiveRestrictions:
     """The files are checked at each use, so that a change counts at once. `origin` is what `folder` is a copy of."""
 
     def __init__(self, folder: Path, origin: Path | None = None) -> None:
@@ -71,9 +71,9 @@ class Restrictions:
         for project, kind, rule in restrictions_in(read_config_text(rules_file())):
             bases = [scope.base for scope in self._scopes if scope.project == project] if project else [self.folder]
             for base in bases:
-                from glasshound.permissions.restrictions import own_restriction
+                from glasshound.permissions.restrictions import parse_own_restriction
 
-                yield own_restriction(kind, rule, rules_file(), base)
+                yield parse_own_restriction(kind, rule, rules_file(), base)
 
     def _of_claude_code(self, name: str) -> Iterator["Restriction"]:
         file = Path(name)
@@ -85,18 +85,18 @@ class Restrictions:
             self.problems.append(LocalizedMessage(error.code, error.data))
             return
         for key, rules in permissions.items() if isinstance(permissions, dict) else ():
-            if not (rules and (kind := KINDS.get(key.strip().lower()))):
+            if not (rules and (kind := RESTRICTION_KINDS.get(key.strip().lower()))):
                 continue
             from glasshound.permissions import claude_code
 
             for rule in rules if isinstance(rules, list) else [rules]:
                 try:
-                    yield claude_code.restriction(kind, rule, file, *self._claude_files[name])
+                    yield claude_code.parse_restriction(kind, rule, file, *self._claude_files[name])
                 except ValueError:
                     self.problems.append(
                         LocalizedMessage("approval.unreadable_rule", {"where": name, "rule": str(rule)})
                     )
-                    yield from claude_code.fallback(rule, file)
+                    yield from claude_code.fallback_restrictions(rule, file)
 
 
 def _content_of(file: str) -> bytes | None:

@@ -17,7 +17,7 @@ from typing import Literal
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expanded, home, read_config_text, update_config_text
 
-KINDS: dict[str, Literal["deny", "ask"]] = {"deny": "deny", "ask": "ask"}
+RESTRICTION_KINDS: dict[str, Literal["deny", "ask"]] = {"deny": "deny", "ask": "ask"}
 _RULE = re.compile(r"(?:(deny|ask)\s+)?(run|edit|read|visit|tool)\s+(\S.*)", re.IGNORECASE)
 # Only a URL that every parser reads alike has a host here: none with a user name, a backslash or an escape in it.
 _SITE = re.compile(r"(https?)://([a-z0-9._-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?(?:[/?#]|\Z)", re.IGNORECASE | re.ASCII)
@@ -30,17 +30,17 @@ def rules_file() -> Path:
     return home() / "allow_rules.txt"
 
 
-def checked(rule: str) -> str:
+def normalize_rule(rule: str) -> str:
     if not (parts := _RULE.fullmatch(rule.strip())):
         raise GlasshoundError("approval.bad_rule", rule=rule)
     verb, text = parts[2].lower(), parts[3]
-    if not (kind := KINDS.get((parts[1] or "").lower())):
+    if not (kind := RESTRICTION_KINDS.get((parts[1] or "").lower())):
         return f"{verb} {text}"
-    from glasshound.permissions.restrictions import own_restriction
+    from glasshound.permissions.restrictions import parse_own_restriction
 
     rule = f"{verb} {_RESTRICTION_COMMENT.sub('', text)}"
     try:
-        own_restriction(kind, rule, rules_file(), Path("/"))
+        parse_own_restriction(kind, rule, rules_file(), Path("/"))
     except ValueError as error:
         raise GlasshoundError("approval.bad_rule", rule=parts[0]) from error
     return f"{kind} {rule}"
@@ -50,8 +50,8 @@ def restrictions_in(text: str) -> Iterator[tuple[Path | None, Literal["deny", "a
     """Each deny or ask rule of the file: the project that it stands under, its kind, and the rest of it."""
     for _, project, rule in _lines(text):
         kind, _, rest = (rule or "").partition(" ")
-        if kind in KINDS:
-            yield project, KINDS[kind], rest
+        if kind in RESTRICTION_KINDS:
+            yield project, RESTRICTION_KINDS[kind], rest
 
 
 def _lines(text: str) -> Iterator[tuple[str, Path | None, str | None]]:
@@ -64,7 +64,7 @@ def _lines(text: str) -> Iterator[tuple[str, Path | None, str | None]]:
             project = None if name == "*" else expanded(name).resolve()
         elif bare and not bare.startswith("#"):
             try:
-                rule = checked(_COMMENT.sub("", bare))
+                rule = normalize_rule(_COMMENT.sub("", bare))
             except GlasshoundError as error:
                 raise GlasshoundError(error.code, where=f"{rules_file()}:{number}", **error.data) from error
         yield line, project, rule
@@ -81,10 +81,10 @@ class AllowRules:
         return [rule for _, project, rule in lines if rule and project in (None, self.folder)]
 
     def allowing(self) -> list[str]:
-        return [rule for rule in self.all() if rule.split()[0] not in KINDS]
+        return [rule for rule in self.all() if rule.split()[0] not in RESTRICTION_KINDS]
 
     def add(self, rule: str) -> None:
-        rule = checked(rule)
+        rule = normalize_rule(rule)
 
         def change(text: str) -> str:
             lines = list(_lines(text))
@@ -95,7 +95,7 @@ class AllowRules:
             update_config_text(rules_file(), change)
 
     def remove(self, rule: str) -> None:
-        rule = checked(rule)
+        rule = normalize_rule(rule)
         if rule not in self.all():
             raise GlasshoundError("approval.no_rule", rule=rule)
         here = (None, self.folder)

@@ -13,7 +13,7 @@ from glasshound.permissions.restrictions import AnyOf, Match, PathPattern, Restr
 from glasshound.permissions.searches import Search
 from glasshound.tools.base import Tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.dialects import ForeignCall, as_claude_code, plain_call
+from glasshound.tools.dialects import ForeignCall, as_claude_code, canonical_call
 
 
 class Ruling(NamedTuple):
@@ -25,7 +25,7 @@ class Ruling(NamedTuple):
     reached: str | None = None  # a file that the rule covers and the call may reach
 
 
-def judge(
+def check_restrictions(
     restrictions: Sequence[Restriction], ctx: ToolContext, tool: Tool, arguments: Json, called: str
 ) -> Ruling | None:
     footprint = _footprint(ctx, tool, arguments, called)
@@ -61,7 +61,7 @@ def _path_patterns(restriction: Restriction) -> list[PathPattern]:
 def _footprint(ctx: ToolContext, tool: Tool, arguments: Json, called: str) -> Footprint:
     given = msgspec.to_builtins(arguments, enc_hook=str)
     name = tool.hook_name or tool.name
-    names = {called, name, plain_call(name, given)[0], tool.name, *tool.aliases, tool.rule_name, tool.mcp_name}
+    names = {called, name, canonical_call(name, given)[0], tool.name, *tool.aliases, tool.rule_name, tool.mcp_name}
     # A plugin's tool, or pi's, may bear the name of one of ours and take other arguments.
     is_ours = tool.effect != "unknown"
     calls = as_claude_code(name, given, ctx.folder) if is_ours else [ForeignCall(tool.mcp_name or name, given)]

@@ -9,10 +9,10 @@ from glasshound.permissions.restrictions import (
     AnyOf,
     CommandPattern,
     HostPattern,
-    Kind,
     PathPattern,
     Pattern,
     Restriction,
+    RestrictionKind,
     ToolPattern,
 )
 from glasshound.tools.dialects import CLAUDE_CODE, FORMER_NAMES
@@ -26,19 +26,19 @@ _TOOLS = {tool.name: tool for tool in CLAUDE_CODE.values()}
 _SPELLINGS = {name.lower(): name for name in _TOOLS} | {old.lower(): new for old, new in FORMER_NAMES.items()}
 
 
-def restriction(kind: Kind, rule: object, file: Path, project: Path, source: Path) -> Restriction:
+def parse_restriction(kind: RestrictionKind, rule: object, file: Path, project: Path, source: Path) -> Restriction:
     if not isinstance(rule, str):
         raise ValueError(rule)
-    return Restriction(kind, rule.strip(), file, pattern_of(rule, project, source))
+    return Restriction(kind, rule.strip(), file, parse_pattern(rule, project, source))
 
 
-def fallback(rule: object, file: Path) -> list[Restriction]:
+def fallback_restrictions(rule: object, file: Path) -> list[Restriction]:
     """A rule that cannot be read may have meant any call of its tool, so each one asks."""
     named = re.match(r"\s*([\w-]+)\s*\((?!!)", str(rule))  # an exception such as `Read(!x)` forbids nothing
-    return [Restriction("ask", str(rule), file, pattern_of(named[1], file, file))] if named else []
+    return [Restriction("ask", str(rule), file, parse_pattern(named[1], file, file))] if named else []
 
 
-def pattern_of(rule: str, project: Path, source: Path, at_any_depth: bool = True) -> Pattern:
+def parse_pattern(rule: str, project: Path, source: Path, at_any_depth: bool = True) -> Pattern:
     """A path that begins with one slash is relative to `source`. Raises ValueError for a rule that cannot be read."""
     if not (parts := _RULE.fullmatch(rule.strip())) or _SECOND_RULE.search(rule):
         raise ValueError(rule)

@@ -17,14 +17,14 @@ MAX_WORDS = 2000  # in a line that a star covers, with its globs expanded
 MAX_OFFER = 2000  # characters
 
 
-class Project(NamedTuple):
+class ProjectFiles(NamedTuple):
     """What the gate knows of the files around a command."""
 
     is_ordinary: Callable[[Path], bool]  # a file tool could change it unasked where edits are accepted
     is_secret: Callable[[str], bool]
 
 
-def covering(patterns: Sequence[str], line: str, folder: Path, project: Project) -> list[str]:
+def covering_patterns(patterns: Sequence[str], line: str, folder: Path, project: ProjectFiles) -> list[str]:
     """The patterns of `run` rules that together cover the line. It is empty unless each of its commands is covered."""
     if line in patterns and not _stem_of(line):
         return [line]
@@ -44,7 +44,7 @@ def covering(patterns: Sequence[str], line: str, folder: Path, project: Project)
     return used
 
 
-def offer_for(line: str, folder: Path, project: Project) -> str | None:
+def suggest_pattern(line: str, folder: Path, project: ProjectFiles) -> str | None:
     """A well-known command with a star, where that would cover this use of it, or else just the line itself."""
     if len(commands := plain_commands(line)) == 1 and (count := look_up(commands[0].texts)[0]):
         pattern = f"{shlex.join(commands[0].texts[:count])} *"
@@ -56,7 +56,7 @@ def offer_for(line: str, folder: Path, project: Project) -> str | None:
     return None if reads_as_star else line
 
 
-def _after_cd(command: Command, folders: list[Path], project: Project) -> list[Path]:
+def _after_cd(command: Command, folders: list[Path], project: ProjectFiles) -> list[Path]:
     """Entering a folder of the project needs no rule."""
     if len(command.words) != 2 or len(folders) > 8 or os.environ.get("CDPATH"):
         return []
@@ -73,7 +73,7 @@ def _stem_of(pattern: str) -> list[str]:
     return commands[0].texts[:-1] or ["*"] if len(commands) == 1 and pattern.split()[-1] == "*" else []
 
 
-def _covers(pattern: str, command: Command, folder: Path, project: Project) -> bool:
+def _covers(pattern: str, command: Command, folder: Path, project: ProjectFiles) -> bool:
     if len(commands := plain_commands(pattern)) != 1:
         return False
     if not (stem := _stem_of(pattern)):

@@ -24,7 +24,7 @@ class Argument(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Usage:
+class CommandUsage:
     """One entry of the table. The default describes an unknown command, of which no option is known to be harmless."""
 
     flags: frozenset[str] = frozenset()
@@ -75,10 +75,10 @@ class Usage:
 
 
 @cache
-def _table() -> dict[str, Usage]:
-    table: dict[str, Usage] = {}
+def _table() -> dict[str, CommandUsage]:
+    table: dict[str, CommandUsage] = {}
     for entry in tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))["entry"]:
-        usage = Usage(
+        usage = CommandUsage(
             flags=frozenset(entry.get("flags", "").split()),
             values=frozenset(entry.get("values", "").split()),
             numbers=frozenset(entry.get("numbers", "").split()),
@@ -92,7 +92,7 @@ def _table() -> dict[str, Usage]:
     return table
 
 
-def look_up(words: Sequence[str]) -> tuple[int, Usage]:
+def look_up(words: Sequence[str]) -> tuple[int, CommandUsage]:
     """How many of the words name a well-known command, and its usage. For an unknown command the count is 0."""
     for count in range(min(len(words), _LONGEST_COMMAND), 0, -1):
         if any(" " in word for word in words[:count]):
@@ -102,7 +102,7 @@ def look_up(words: Sequence[str]) -> tuple[int, Usage]:
         named = f"{command.rpartition(' ')[0]} NAME" if _NAME.fullmatch(words[count - 1]) else ""
         if usage := _table().get(command) or _table().get(named):
             return count, usage
-    return 0, Usage()
+    return 0, CommandUsage()
 
 
 def arguments_of(words: Sequence[str]) -> list[Argument]:

@@ -20,7 +20,7 @@ from glasshound.permissions.inner_commands import program_of
 from glasshound.permissions.paths import TooManyFiles
 from glasshound.permissions.shell import Word
 
-Kind = Literal["deny", "ask"]
+RestrictionKind = Literal["deny", "ask"]
 _SAME_OPTION = {"--force": "-f", "--recursive": "-r", "-R": "-r"}
 
 
@@ -40,13 +40,13 @@ class Pattern(Protocol):
 
 @dataclass(frozen=True)
 class Restriction:
-    kind: Kind
+    kind: RestrictionKind
     rule: str  # as the user wrote it
     file: Path
     pattern: Pattern
 
 
-def own_restriction(kind: Kind, rule: str, file: Path, folder: Path) -> Restriction:
+def parse_own_restriction(kind: RestrictionKind, rule: str, file: Path, folder: Path) -> Restriction:
     """One from `allow_rules.txt`, such as `read private/**`. Raises ValueError if it cannot be read."""
     verb, _, text = rule.partition(" ")
     pattern: Pattern

@@ -73,7 +73,7 @@ class _RipgrepSearch(Search):
     options: Sequence[str] = ()
 
     def _list(self) -> Iterator[str]:
-        command = [search.program(), "--files", "--null", *self.options, "--", *self.paths]
+        command = [search.ripgrep_path(), "--files", "--null", *self.options, "--", *self.paths]
         try:
             done = subprocess.run(command, cwd=self.folder, capture_output=True, timeout=LISTING_SECONDS)
         except (OSError, ValueError, subprocess.TimeoutExpired) as error:

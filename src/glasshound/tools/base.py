@@ -17,12 +17,12 @@ from glasshound.tools.context import ToolContext
 Effect = Literal["none", "read", "write", "command", "code", "network", "delegate", "unknown"]
 
 
-class Invalid(GlasshoundError):
+class InvalidCall(GlasshoundError):
     """The call is not one that any tool takes."""
 
 
-def wrong_arguments(name: str, cause: str, schema: Json) -> Invalid:
-    return Invalid("calls.wrong_arguments", name=name, cause=cause, schema=msgspec.json.encode(schema).decode())
+def wrong_arguments(name: str, cause: str, schema: Json) -> InvalidCall:
+    return InvalidCall("calls.wrong_arguments", name=name, cause=cause, schema=msgspec.json.encode(schema).decode())
 
 
 @dataclass(frozen=True)
@@ -101,9 +101,12 @@ class Tool:
 
 
 def tool(
-    effect: Effect = "unknown", subject: str | None = None, aliases: tuple[str, ...] = ()
+    effect: Effect = "unknown",
+    subject: str | None = None,
+    aliases: tuple[str, ...] = (),
+    approval_subject: Callable[..., str] | None = None,
 ) -> Callable[[Callable[..., Any]], Tool]:
-    return lambda function: Tool(function, effect, subject, aliases=aliases)
+    return lambda function: Tool(function, effect, subject, aliases=aliases, approval_subject=approval_subject)
 
 
 def _described(annotation: Any) -> Any:

@@ -55,7 +55,7 @@ def mcp_name(server: str, tool: str) -> str:
     return re.sub(r"[^\w-]", "_", f"mcp__{server}__{tool}", flags=re.ASCII)
 
 
-def plain_call(name: str, arguments: Json) -> tuple[str, Json]:
+def canonical_call(name: str, arguments: Json) -> tuple[str, Json]:
     """`edit_file` does the work of three tools. This gives the one that a call of it amounts to."""
     if name != "edit_file":
         return name, arguments
@@ -66,7 +66,7 @@ def plain_call(name: str, arguments: Json) -> tuple[str, Json]:
 
 def as_claude_code(name: str, arguments: Json, folder: Path) -> list[ForeignCall]:
     """The calls with which Claude Code would do the same. A tool that it lacks keeps its name and arguments."""
-    name, arguments = plain_call(name, arguments)
+    name, arguments = canonical_call(name, arguments)
     if name == "delete_file":  # it has no such tool, so what guards a file and what guards `rm` both get a say
         write = _translated(_WRITE, {**arguments, "content": ""}, folder)
         return [write, ForeignCall("Bash", {"command": shlex.join(["rm", str(arguments.get("file_path"))])})]
@@ -77,7 +77,7 @@ def as_claude_code(name: str, arguments: Json, folder: Path) -> list[ForeignCall
 
 def from_claude_code(name: str, arguments: Json, inputs: list[Json]) -> Json | None:
     """Our arguments, once the calls from `as_claude_code` have these inputs. None if our tool cannot express them."""
-    plain_name, _ = plain_call(name, arguments)
+    plain_name, _ = canonical_call(name, arguments)
     if plain_name not in CLAUDE_CODE:
         return None if plain_name == "delete_file" else inputs[0]
     tool = CLAUDE_CODE[plain_name]

@@ -15,7 +15,7 @@ class Option(Struct):
     description: str = ""
 
 
-class Ask(Struct):
+class UserQuestion(Struct):
     question: str
     options: Annotated[list[Option], Meta(min_length=2, max_length=6)]
     header: str = ""
@@ -29,7 +29,7 @@ class Todo(Struct):
 
 @tool("none")
 async def ask_user_question(
-    ctx: ToolContext, questions: Annotated[list[Ask], Meta(min_length=1, max_length=10)]
+    ctx: ToolContext, questions: Annotated[list[UserQuestion], Meta(min_length=1, max_length=10)]
 ) -> Observation:
     """Ask the user to choose, when only they can decide."""
     answers = await ctx.ask(tuple(msgspec.to_builtins(questions))) if ctx.ask else None
@@ -74,6 +74,3 @@ async def load_image_for_analysis(ctx: ToolContext, image_path: str) -> Observat
 async def list_available_models(ctx: ToolContext) -> str:
     """List the usable models."""
     return "\n".join(ctx.list_models())
-
-
-TOOLS = (ask_user_question, update_todos, agent_share_your_reasoning, load_image_for_analysis, list_available_models)

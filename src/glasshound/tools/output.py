@@ -25,7 +25,7 @@ _OPEN_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,99}[ -/]{0,9}|\][^\a\x1b\n]{0,2000}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-class Cleaner:
+class OutputCleaner:
     """Bytes in; text out, with no escapes, control characters or keys. What may be half of one waits for the rest."""
 
     def __init__(self, secrets: Secrets) -> None:
@@ -44,12 +44,12 @@ class Cleaner:
         return self._secrets.mask(without_private_keys(text[:cut]))
 
 
-def cleaned(secrets: Secrets, text: str) -> str:
+def clean_text(secrets: Secrets, text: str) -> str:
     """For text that is whole."""
-    return Cleaner(secrets).feed(text.encode(errors="replace"), final=True)
+    return OutputCleaner(secrets).feed(text.encode(errors="replace"), final=True)
 
 
-class Excerpt:
+class BoundedOutput:
     """The head and tail of some text. Once those are not all of it, it goes to a file too."""
 
     def __init__(self, ctx: ToolContext) -> None:

@@ -1,18 +1,60 @@
-"""The built-in tools. Their order is fixed, because it is part of every request."""
+"""The built-in tools. To add one, write it with `@tool` (see base.py) and list it in `BUILT_IN_TOOLS`.
 
+A model is offered the tools that its agent names, in the agent's order: see extensions/agents/built_in.py.
+"""
+
+from glasshound.tools import calculator, clock, interaction, run_python, sub_agents
 from glasshound.tools.base import Tool
-from glasshound.tools.calculator import calculator
-from glasshound.tools.clock import get_current_time
-from glasshound.tools.files.edit import create_file, delete_file, delete_snippet, edit_file, replace_in_file
-from glasshound.tools.files.read import read_file
-from glasshound.tools.files.search import grep, list_files
-from glasshound.tools.run_python import run_python
-from glasshound.tools.shell.tools import agent_run_shell_command, shell_job
+from glasshound.tools.constructor import tools as constructor
+from glasshound.tools.files import edit, read, search
+from glasshound.tools.shell import tools as shell
+from glasshound.tools.web import tools as web
 
-TOOLS: tuple[Tool, ...] = (
-    *(list_files, read_file, grep),
-    *(create_file, replace_in_file, delete_snippet, delete_file),
-    *(agent_run_shell_command, shell_job, run_python),
-    *(get_current_time, calculator),
-)
-EXTRA_TOOLS: tuple[Tool, ...] = (edit_file,)
+BUILT_IN_TOOLS: dict[str, Tool] = {
+    tool.name: tool
+    for tool in (
+        search.list_files,
+        read.read_file,
+        search.grep,
+        edit.create_file,
+        edit.replace_in_file,
+        edit.delete_snippet,
+        edit.delete_file,
+        shell.agent_run_shell_command,
+        shell.shell_job,
+        run_python.run_python,
+        clock.get_current_time,
+        calculator.calculator,
+        edit.edit_file,
+        interaction.ask_user_question,
+        interaction.update_todos,
+        interaction.agent_share_your_reasoning,
+        interaction.load_image_for_analysis,
+        interaction.list_available_models,
+        sub_agents.list_agents,
+        sub_agents.list_tools,
+        sub_agents.invoke_agent,
+        sub_agents.invoke_agent_with_model,
+        web.fetch_url,
+        web.search_wikipedia,
+        web.read_wikipedia,
+        constructor.universal_constructor,
+    )
+}
+
+_EDITS = ("create_file", "replace_in_file", "delete_snippet")
+_SHELL = ("agent_run_shell_command", "shell_job")
+# In an agent's list of tools, each of these names stands for a group.
+TOOL_GROUPS = {
+    "edit_file": _EDITS,
+    "apply_patch": (*_EDITS, "delete_file"),
+    "edit": ("replace_in_file",),
+    **dict.fromkeys(("agent_run_shell_command", "shell", "run_shell_command"), _SHELL),
+}
+
+
+def browser_tools() -> dict[str, Tool]:
+    """Import the `browser_*` tools, which most sessions never need."""
+    from glasshound.tools.browser.tools import TOOLS
+
+    return TOOLS

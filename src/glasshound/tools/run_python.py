@@ -9,10 +9,10 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.settings import Settings
 from glasshound.tools.base import Observation, tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.output import Cleaner, Excerpt, Throttle
-from glasshound.tools.sandbox.data import DATA, data_folder, keep_as_new
+from glasshound.tools.output import BoundedOutput, OutputCleaner, Throttle
+from glasshound.tools.sandbox.data import DATA, data_folder, save_unique
 from glasshound.tools.sandbox.policy import Mount, SandboxPolicy
-from glasshound.tools.sandbox.run import Confined, find_engine, ready_engine, source_of
+from glasshound.tools.sandbox.run import SandboxedProcess, find_engine, ready_engine, source_of
 
 LIBRARIES = ("numpy", "pandas", "openpyxl", "tabulate", "matplotlib")
 MEGABYTES, PROCESSES, SCRATCH_MEGABYTES = 512, 64, 64
@@ -40,7 +40,7 @@ async def run_python(ctx: ToolContext, code: str) -> Observation:
     engine, output = await ready_engine(ctx), _Output(ctx)
     program = [engine.python, "-S", "-c", source_of("runner"), _CHARTS, code.removeprefix("\ufeff")]
     try:
-        process = Confined(ctx, engine, _plan(ctx), program, output.receive)
+        process = SandboxedProcess(ctx, engine, _plan(ctx), program, output.receive)
     except (OSError, ValueError) as error:
         raise GlasshoundError("tools.cannot_start", cause=error) from error
     deadline, status = time.monotonic() + ctx.settings.python_timeout, None
@@ -84,7 +84,11 @@ def _plan(ctx: ToolContext) -> SandboxPolicy:
 
 class _Output:
     def __init__(self, ctx: ToolContext) -> None:
-        self._cleaner, self._kept, self._live = Cleaner(ctx.secrets), Excerpt(ctx), Throttle(ctx.show_output)
+        self._cleaner, self._kept, self._live = (
+            OutputCleaner(ctx.secrets),
+            BoundedOutput(ctx),
+            Throttle(ctx.show_output),
+        )
         self._room = MAX_OUTPUT_BYTES
 
     @property
@@ -110,5 +114,5 @@ def _kept_charts(ctx: ToolContext, charts: list[tuple[str, bytes]]) -> tuple[str
     for name, picture in charts:
         if suffix := next((suffix for start, suffix in _SUFFIXES.items() if picture.startswith(start)), None):
             stem = re.sub(r"[^\w-]+", "_", Path(name.partition("-")[2]).stem)[:50] or "chart"
-            paths.append(str(keep_as_new(ctx.spill / "charts", stem + suffix, picture)))
+            paths.append(str(save_unique(ctx.spill / "charts", stem + suffix, picture)))
     return tuple(paths)

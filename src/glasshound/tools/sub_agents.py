@@ -41,6 +41,3 @@ async def _delegate(ctx: ToolContext, errand: SubAgentTask) -> Observation:
     assert ctx.delegate, "sub-agents exist only within a turn"
     text, ok = await ctx.delegate(errand)
     return Observation(text, ok)
-
-
-TOOLS = (list_agents, list_tools, invoke_agent, invoke_agent_with_model)

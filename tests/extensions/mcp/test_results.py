@@ -6,7 +6,7 @@ import pytest
 from glasshound.core.secrets import Secrets
 from glasshound.extensions.mcp.link import MAX_LOG_CHARACTERS, Log
 from glasshound.extensions.mcp.schemas import checked, for_providers
-from glasshound.tools.base import Invalid
+from glasshound.tools.base import InvalidCall
 from support.mcp_rig import moody, on_bench, on_the_sdk, set_up
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}, "note": {"type": "string"}}, "required": ["n"]}
@@ -74,7 +74,7 @@ def test_arguments_are_checked():
     assert checked("t", COUNT, {"n": 1, "note": None}) == {"n": 1}
     assert checked("t", {"properties": {"n": {"type": ["null"]}}}, {"n": None}) == {"n": None}
     for wrong in ({}, {"n": "many"}, {"n": None}):
-        with pytest.raises(Invalid):
+        with pytest.raises(InvalidCall):
             checked("t", COUNT, wrong)
 
 

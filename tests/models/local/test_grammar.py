@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from glasshound.core.messages import ModelMessage, ModelRequest, Sampling, ToolCallRequest, ToolSpec, UserMessage
-from glasshound.extensions.extensions import BUILT_IN_TOOLS
 from glasshound.models.local.families.smollm2.format import SMOLLM2
 from glasshound.models.local.tokenizer import JsonVocabulary
+from glasshound.tools.registry import BUILT_IN_TOOLS
 from support.backends import Wishing
 
 ASKED = [UserMessage("Go.")]

@@ -14,7 +14,7 @@ from glasshound.core.messages import (
     ToolSpec,
     UserMessage,
 )
-from glasshound.extensions.extensions import BUILT_IN_TOOLS
+from glasshound.tools.registry import BUILT_IN_TOOLS
 from support.backends import Wishing
 
 pytestmark = pytest.mark.torch

@@ -11,7 +11,7 @@ from glasshound.core.i18n import well_formed
 from glasshound.core.messages import Json
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files.access import digest
-from glasshound.tools.files.edit_plan import FileEdit, Replacement, change_of, editable, replacing, writing
+from glasshound.tools.files.edit_plan import FileEdit, Replacement, plan_edit, plan_replace, plan_write, read_editable
 from glasshound.tools.files.text import TextFile
 
 _MISSES = ("tools.miss", "tools.near_miss", "tools.ambiguous")
@@ -20,9 +20,9 @@ _MISSES = ("tools.miss", "tools.near_miss", "tools.ambiguous")
 def preview(ctx: ToolContext, /, file_path: str, content: str = "", replacements: Sequence[Json] = (), **_: Any) -> str:
     """Empty where it is not plain what pi will do, as it also takes text that nearly matches."""
     if not replacements:
-        return writing(ctx, file_path, content, overwrite=True).diff
+        return plan_write(ctx, file_path, content, overwrite=True).diff
     try:
-        return replacing(ctx, file_path, _typed(replacements)).diff
+        return plan_replace(ctx, file_path, _typed(replacements)).diff
     except GlasshoundError as error:
         if error.code in _MISSES:
             return ""
@@ -32,21 +32,21 @@ def preview(ctx: ToolContext, /, file_path: str, content: str = "", replacements
 def text_file(ctx: ToolContext, name: str, arguments: Json) -> TextFile | None:
     """The file that a call of `read` or `edit` starts from."""
     if name == "edit":
-        return editable(ctx.resolve(arguments["file_path"]), arguments["file_path"])
+        return read_editable(ctx.resolve(arguments["file_path"]), arguments["file_path"])
     if name == "read":
         with suppress(GlasshoundError):  # pi reads pictures and larger files itself, and names a missing one
-            return editable(ctx.resolve(arguments["file_path"]), arguments["file_path"])
+            return read_editable(ctx.resolve(arguments["file_path"]), arguments["file_path"])
     return None
 
 
 def planned(ctx: ToolContext, arguments: Json, file: TextFile | None, written: str) -> FileEdit:
     """`written` is what pi would have put in the file."""
     if file is None:
-        return writing(ctx, arguments["file_path"], written, overwrite=True)
+        return plan_write(ctx, arguments["file_path"], written, overwrite=True)
     replacements = _typed(arguments["replacements"])
     if file.utf8.decode(errors="replace").encode() != file.utf8:  # pi's text has lost the bytes that are not UTF-8
-        return replacing(ctx, arguments["file_path"], replacements)
-    return change_of(ctx, arguments["file_path"], file, well_formed(written).encode(), replacements)
+        return plan_replace(ctx, arguments["file_path"], replacements)
+    return plan_edit(ctx, arguments["file_path"], file, well_formed(written).encode(), replacements)
 
 
 def seen_in(ctx: ToolContext, arguments: Json, file: TextFile, result: str) -> dict[str, str]:

@@ -17,8 +17,8 @@ from glasshound.engine.turn import Turn
 from glasshound.extensions.toolbox import Toolbox
 from glasshound.tools.base import Effect, Observation, Tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.access import shown
-from glasshound.tools.files.edit import carry_out, seen_after
+from glasshound.tools.files.access import display_path
+from glasshound.tools.files.edit import apply_edit, seen_after
 
 # What each can do, and the tool of ours whose name and arguments plugins are shown. Any other tool asks.
 _KNOWN: dict[str, tuple[Effect, str, str]] = {
@@ -75,7 +75,7 @@ class PiCalls:
         text, ok = text_of(result["content"]), not result["isError"]
         if ok and "written" in result:
             change = await asyncio.to_thread(files.planned, ctx, arguments, file, result["written"])
-            carry_out(change)
+            apply_edit(change)
             return Observation(text, diff=change.diff or None, seen=seen_after(change))
         images = tuple(self._kept(part, name) for part in result["content"] if part["type"] == "image")
         seen = files.seen_in(ctx, arguments, file, text) if ok and file else {}
@@ -124,5 +124,5 @@ def _as_pis(name: str, ours: Json, ctx: ToolContext) -> Json:
     if name == "edit":
         given["edits"] = [{"oldText": one["old_str"], "newText": one["new_str"]} for one in given.pop("replacements")]
     # The very file that the gate judged, spelt so that pi cannot read it another way.
-    path = shown(ctx, ctx.resolve(given.pop(_KNOWN[name][1])))
+    path = display_path(ctx, ctx.resolve(given.pop(_KNOWN[name][1])))
     return {**given, "path": f"./{path}" if path.startswith(("@", "~", "file:")) else path}

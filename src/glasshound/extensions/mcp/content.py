@@ -11,7 +11,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json, Media
 from glasshound.tools.base import Observation
 from glasshound.tools.context import ToolContext
-from glasshound.tools.output import Excerpt, cleaned
+from glasshound.tools.output import BoundedOutput, clean_text
 
 MAX_IMAGES = 10
 
@@ -31,8 +31,8 @@ def blocks_of(result: Json) -> list[Json]:
 def observation_of(ctx: ToolContext, result: Json) -> Observation:
     shown: list[Media] = []
     text = "\n".join(_text_of(ctx, block, shown) for block in blocks_of(result))
-    excerpt = Excerpt(ctx)
-    excerpt.add(cleaned(ctx.secrets, text))
+    excerpt = BoundedOutput(ctx)
+    excerpt.add(clean_text(ctx.secrets, text))
     return Observation(str(excerpt), ok=not result.get("isError"), shown=tuple(shown))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.secrets import Secrets
 from glasshound.extensions.mcp.config import ServerConfig
-from glasshound.tools.output import Cleaner, cleaned
+from glasshound.tools.output import OutputCleaner, clean_text
 
 MAX_LOG_CHARACTERS = 50_000
 MAX_MESSAGE_BYTES = 64_000_000
@@ -26,7 +26,7 @@ class Log:
     def __init__(self, secrets: Secrets) -> None:
         self.text = ""
         self._secrets = secrets
-        self._stream = Cleaner(secrets)
+        self._stream = OutputCleaner(secrets)
 
     def feed(self, chunk: bytes, final: bool = False) -> None:
         self._keep(self._stream.feed(chunk, final))
@@ -35,7 +35,7 @@ class Log:
         self._keep(self.cleaned(line.rstrip()) + "\n")
 
     def cleaned(self, text: str) -> str:
-        return cleaned(self._secrets, text)
+        return clean_text(self._secrets, text)
 
     def _keep(self, text: str) -> None:
         self.text = (self.text + text)[-MAX_LOG_CHARACTERS:]

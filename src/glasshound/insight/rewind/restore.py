@@ -17,7 +17,7 @@ from glasshound.insight.rewind.attribution import Change, History, Span
 from glasshound.journal.snapshots.checkout import at, parent_of, write
 from glasshound.journal.snapshots.scan import MAX_FILE_BYTES, entries_at
 from glasshound.journal.snapshots.store import SnapshotStore, TreeEntry, digest_of, is_folder, same
-from glasshound.tools.files.diff import merged
+from glasshound.tools.files.diff import merge_three_way
 
 MAX_NAMED = 20  # paths in one message
 
@@ -120,7 +120,7 @@ class Restoration:
     def _merge(self, before: TreeEntry, after: TreeEntry, now: TreeEntry) -> TreeEntry | None:
         if not before.kind == after.kind == now.kind != "link":
             return None
-        if (data := merged(*map(self.content, (after, now, before)))) is None or len(data) > MAX_FILE_BYTES:
+        if (data := merge_three_way(*map(self.content, (after, now, before)))) is None or len(data) > MAX_FILE_BYTES:
             return None
         self._contents[digest_of(data)] = lambda: data
         undone_bits = before.mode ^ after.mode

@@ -17,7 +17,7 @@ from glasshound.journal.store import JournalFailure
 from glasshound.tools.base import Effect, Observation, Tool
 from glasshound.tools.browser.session import Browsers, Tabs, cause_of, host_of, is_web, playwright
 from glasshound.tools.context import ToolContext
-from glasshound.tools.output import Excerpt
+from glasshound.tools.output import BoundedOutput
 
 if TYPE_CHECKING:
     from playwright.async_api import Locator, Page
@@ -79,7 +79,7 @@ async def _call(ctx: ToolContext, kind: Kind, work: Work, arguments: Json) -> Ob
         if tabs.current and kind not in ("look", "list")
         else []
     )
-    excerpt = Excerpt(ctx)
+    excerpt = BoundedOutput(ctx)
     excerpt.add(ctx.secrets.mask(well_formed("\n".join(filter(None, [result.text, *news, *where])))))
     return replace(result, text=str(excerpt))
 

@@ -13,7 +13,7 @@ import msgspec
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json
-from glasshound.tools.base import Invalid, wrong_arguments
+from glasshound.tools.base import InvalidCall, wrong_arguments
 
 MAX_CHARACTERS = 100_000
 
@@ -102,7 +102,7 @@ def schema_of(function: Function) -> Json:
 def fitted(name: str, function: Function, given: Json) -> Json:
     """Models often write null for "not given", and "5" for 5."""
 
-    def refusal(cause: str) -> Invalid:
+    def refusal(cause: str) -> InvalidCall:
         return wrong_arguments(name, cause, schema_of(function))
 
     rest, arguments = dict(given), {}

@@ -17,11 +17,11 @@ from glasshound.tools.files.diff import unified_diff
 FOLDER_NAME = "universal_constructor"
 
 
-def folder() -> Path:
+def tools_folder() -> Path:
     return home() / "plugins" / FOLDER_NAME
 
 
-def delete(path: Path) -> None:
+def delete_tool(path: Path) -> None:
     try:
         path.unlink()
         _approved_copy(path).unlink(missing_ok=True)
@@ -30,7 +30,7 @@ def delete(path: Path) -> None:
 
 
 def _approved_copy(path: Path) -> Path:
-    return home() / "approved_tools" / path.relative_to(folder())
+    return home() / "approved_tools" / path.relative_to(tools_folder())
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class CustomTool:
 
     @property
     def name(self) -> str:
-        return ".".join([*self.path.parent.relative_to(folder()).parts, self.meta["name"].strip()])
+        return ".".join([*self.path.parent.relative_to(tools_folder()).parts, self.meta["name"].strip()])
 
     @property
     def description(self) -> str:
@@ -80,7 +80,7 @@ class CustomTool:
         return self.changes_from(read_config_text(_approved_copy(self.path)))
 
     def changes_from(self, before: str) -> str:
-        name = str(self.path.relative_to(folder()))
+        name = str(self.path.relative_to(tools_folder()))
         return unified_diff(before.encode(), self.source.text.encode(), name if before else "/dev/null", name)
 
     def approve(self) -> None:
@@ -106,12 +106,12 @@ class CustomToolStore:
     @classmethod
     def read(cls) -> "CustomToolStore":
         shelf = cls()
-        for path in sorted(folder().rglob("[!._]*.[pP][yY]")):
+        for path in sorted(tools_folder().rglob("[!._]*.[pP][yY]")):
             try:
-                if not any(part.startswith(".") for part in path.relative_to(folder()).parts):
+                if not any(part.startswith(".") for part in path.relative_to(tools_folder()).parts):
                     shelf._add(CustomTool.of(path, Source.parsed(read_config_text(path), path)))
             except GlasshoundError as error:
-                shelf.broken[str(path.relative_to(folder()))] = error
+                shelf.broken[str(path.relative_to(tools_folder()))] = error
         return shelf
 
     def named(self, name: str) -> CustomTool:
@@ -138,7 +138,7 @@ class CustomToolStore:
 _NAME = re.compile(r"(?=.{1,64}\Z)[^\W\d_][\w-]*(\.[^\W\d_][\w-]*)*")
 
 
-def created(shelf: CustomToolStore, code: str, name: str, description: str | None) -> CustomTool:
+def draft_new(shelf: CustomToolStore, code: str, name: str, description: str | None) -> CustomTool:
     source = _parsed(code)
     if not (name := name.strip() or _own_name(source)):
         raise GlasshoundError("constructor.no_function", where="python_code")
@@ -150,7 +150,7 @@ def created(shelf: CustomToolStore, code: str, name: str, description: str | Non
     own = source.meta["name"].strip()
     if not f".{name}".endswith(f".{own}"):
         raise GlasshoundError("constructor.other_name", name=name, own=own[:100])
-    path = folder().joinpath(*name.removesuffix(own).split("."), f"{own}.py")
+    path = tools_folder().joinpath(*name.removesuffix(own).split("."), f"{own}.py")
     if name in shelf.tools:
         raise GlasshoundError("constructor.exists", name=name)
     if read_config_text(path):
@@ -158,7 +158,7 @@ def created(shelf: CustomToolStore, code: str, name: str, description: str | Non
     return CustomTool.of(path, source)
 
 
-def updated(old: CustomTool, code: str | None, **meta: object) -> CustomTool:
+def draft_update(old: CustomTool, code: str | None, **meta: object) -> CustomTool:
     """Code with no TOOL_META keeps the old one. `meta` overrides either."""
     source = _parsed(code) if code else old.source
     if source.meta is None or meta:

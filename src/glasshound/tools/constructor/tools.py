@@ -17,15 +17,20 @@ import msgspec
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.import_path import with_absolute_pythonpath
 from glasshound.core.messages import Json, ToolSpec
-from glasshound.tools.base import Invalid, Observation, Tool
+from glasshound.tools.base import InvalidCall, Observation, Tool
 from glasshound.tools.constructor import store
 from glasshound.tools.constructor.inspect_source import fitted, schema_of
 from glasshound.tools.constructor.store import FOLDER_NAME, CustomTool, CustomToolStore
 from glasshound.tools.context import ToolContext
-from glasshound.tools.output import Cleaner, Excerpt
+from glasshound.tools.output import BoundedOutput, OutputCleaner
 from glasshound.tools.shell.process import Process
 
 
+def _resolved_per_call(function: Callable[..., Tool]) -> Tool:
+    return Tool(function, resolve_call=function)
+
+
+@_resolved_per_call
 def universal_constructor(
     ctx: ToolContext,
     action: Literal["list", "info", "create", "update", "call"],
@@ -39,21 +44,18 @@ def universal_constructor(
     if action == "list":
         return _telling(_listing(ctx, shelf))
     if action == "create":
-        return _saving(store.created(shelf, _needed(python_code, "python_code"), tool_name, description), over="")
+        return _saving(store.draft_new(shelf, _needed(python_code, "python_code"), tool_name, description), over="")
     made = shelf.named(_needed(tool_name, "tool_name"))
     if action == "info":
         return _telling(f"{_line(ctx, made)}\n{made.path}\n\n{made.source.text}")
     if action == "update":
         _needed(python_code or description, "python_code")
-        new = store.updated(made, python_code, **({"description": description} if description else {}))
+        new = store.draft_update(made, python_code, **({"description": description} if description else {}))
         return _saving(new, over=made.source.text)
     return _calling(made, _as_object(tool_args))
 
 
-UNIVERSAL_CONSTRUCTOR = Tool(universal_constructor, resolve_call=universal_constructor)
-
-
-def listed(name: str) -> list[Tool]:
+def custom_tool_named(name: str) -> list[Tool]:
     """The made tool that an agent names in its list, if there is one and it is enabled."""
     if not ((made := CustomToolStore.read().tools.get(name)) and made.enabled):
         return []
@@ -114,7 +116,7 @@ def _line(ctx: ToolContext, made: CustomTool) -> str:
 
 def _needed(value: str | None, argument: str) -> str:
     if not (value and value.strip()):
-        raise Invalid("constructor.needs", argument=argument)
+        raise InvalidCall("constructor.needs", argument=argument)
     return value
 
 
@@ -124,7 +126,7 @@ def _as_object(given: Json | str | None) -> Json:
     try:
         return msgspec.json.decode(given.strip() or "{}", type=dict[str, Any])
     except msgspec.DecodeError as error:
-        raise Invalid("constructor.bad_arguments", cause=error) from error
+        raise InvalidCall("constructor.bad_arguments", cause=error) from error
 
 
 # MERGED: One call of a made tool, in a process of its own.
@@ -134,7 +136,7 @@ _CHILD = Path(__file__).with_name("child.py")
 
 
 async def run(ctx: ToolContext, made: CustomTool, arguments: Json) -> Observation:
-    cleaner, output, seconds = Cleaner(ctx.secrets), Excerpt(ctx), ctx.settings.constructor_timeout
+    cleaner, output, seconds = OutputCleaner(ctx.secrets), BoundedOutput(ctx), ctx.settings.constructor_timeout
     environment = {**with_absolute_pythonpath(ctx.secrets.safe_environment()), "PYTHONIOENCODING": "utf-8:replace"}
     order = {"path": str(made.path), "source": made.source.text, "entry": made.entry.name, "arguments": arguments}
     with tempfile.NamedTemporaryFile("w", prefix="glasshound-") as file:

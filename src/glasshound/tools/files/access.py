@@ -18,17 +18,17 @@ BLOCK_BYTES = 1 << 16
 MAX_KEY_LENGTH = 4000  # text is read this far past a cut, so that a key which the cut would split is still masked
 
 
-def shown(ctx: ToolContext, path: Path) -> str:
+def display_path(ctx: ToolContext, path: Path) -> str:
     return str(path.relative_to(ctx.folder) if path.is_relative_to(ctx.folder) else path)
 
 
-def clipped(ctx: ToolContext, line: str, limit: int) -> str:
+def clip_line(ctx: ToolContext, line: str, limit: int) -> str:
     masked = ctx.secrets.mask(line)
     return masked if len(masked) <= limit else masked[:limit] + ctx.translate("tools.line_cut")
 
 
 @contextmanager
-def opened(path: Path, name: str) -> Iterator[BufferedReader]:
+def open_regular_file(path: Path, name: str) -> Iterator[BufferedReader]:
     """A regular file. Anything else is refused unopened: a pipe would block, and a device may act on being opened."""
     try:
         mode = path.stat().st_mode

@@ -124,7 +124,7 @@ class _Hunk(NamedTuple):
     lines: tuple[bytes, ...]
 
 
-def merged(base: bytes, one: bytes, other: bytes) -> bytes | None:
+def merge_three_way(base: bytes, one: bytes, other: bytes) -> bytes | None:
     """`base` with the changes that each side made to it, or None if they clash."""
     if base in (one, other) or one == other:
         return other if base == one else one

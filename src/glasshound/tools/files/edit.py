@@ -14,15 +14,15 @@ from glasshound.core.files import write_whole
 from glasshound.core.undo_log import refuse_links
 from glasshound.tools.base import Observation, Tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.access import MAX_EDIT_BYTES, digest, opened
+from glasshound.tools.files.access import MAX_EDIT_BYTES, digest, open_regular_file
 from glasshound.tools.files.edit_plan import (
     FileEdit,
     Replacement,
     Replacements,
-    deleting,
-    replacing,
+    plan_delete,
+    plan_replace,
+    plan_write,
     syntax_error,
-    writing,
 )
 from glasshound.tools.shell.tools import run_command
 
@@ -34,7 +34,7 @@ def _edit_tool(plan: Callable[..., FileEdit]) -> Tool:
     async def run(ctx: ToolContext, /, *values: Any, **arguments: Any) -> Observation:
         change = await asyncio.to_thread(plan, ctx, *values, **arguments)
         # On the event loop, so that neither a stop nor another edit can come in the middle.
-        carry_out(change)
+        apply_edit(change)
         return await _report(ctx, change)
 
     return Tool(run, "write", "file_path", lambda ctx, **arguments: plan(ctx, **arguments).diff)
@@ -43,25 +43,25 @@ def _edit_tool(plan: Callable[..., FileEdit]) -> Tool:
 @_edit_tool
 def create_file(ctx: ToolContext, file_path: str, content: str, overwrite: bool = False) -> FileEdit:
     """Write a whole file."""
-    return writing(ctx, file_path, content, overwrite)
+    return plan_write(ctx, file_path, content, overwrite)
 
 
 @_edit_tool
 def replace_in_file(ctx: ToolContext, file_path: str, replacements: Replacements) -> FileEdit:
     """Edit a file. Each old_str must match exactly once. All are applied in order, or none."""
-    return replacing(ctx, file_path, replacements)
+    return plan_replace(ctx, file_path, replacements)
 
 
 @_edit_tool
 def delete_snippet(ctx: ToolContext, file_path: str, snippet: str) -> FileEdit:
     """Remove text that occurs exactly once in a file."""
-    return replacing(ctx, file_path, [Replacement(snippet, "")])
+    return plan_replace(ctx, file_path, [Replacement(snippet, "")])
 
 
 @_edit_tool
 def delete_file(ctx: ToolContext, file_path: str) -> FileEdit:
     """Delete a file."""
-    return deleting(ctx, file_path)
+    return plan_delete(ctx, file_path)
 
 
 @_edit_tool
@@ -76,15 +76,15 @@ def edit_file(
     """Write or edit a file. Give exactly one of content, replacements and delete_snippet."""
     match content, replacements, delete_snippet:
         case str(whole), None, None:
-            return writing(ctx, file_path, whole, overwrite)
+            return plan_write(ctx, file_path, whole, overwrite)
         case None, list(pairs), None:
-            return replacing(ctx, file_path, pairs)
+            return plan_replace(ctx, file_path, pairs)
         case None, None, str(snippet):
-            return replacing(ctx, file_path, [Replacement(snippet, "")])
+            return plan_replace(ctx, file_path, [Replacement(snippet, "")])
     raise GlasshoundError("tools.one_edit")
 
 
-def carry_out(change: FileEdit) -> None:
+def apply_edit(change: FileEdit) -> None:
     if change.before is not None and _content(change) != change.before:
         raise GlasshoundError("tools.changed", path=change.name)
     if change.before is None and change.after is not None and os.path.lexists(change.path):
@@ -114,7 +114,7 @@ def seen_after(change: FileEdit) -> dict[str, str]:
 
 
 def _content(change: FileEdit) -> bytes:
-    with opened(change.path, change.name) as file:
+    with open_regular_file(change.path, change.name) as file:
         return file.read(MAX_EDIT_BYTES + 1)
 
 

@@ -25,7 +25,14 @@ from glasshound.core.private_keys import without_private_keys
 from glasshound.core.read_ranges import first_unread_line
 from glasshound.core.secrets import MASK, is_secret_file
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.access import MAX_EDIT_BYTES, clipped, digest, fingerprint, opened, shown
+from glasshound.tools.files.access import (
+    MAX_EDIT_BYTES,
+    clip_line,
+    digest,
+    display_path,
+    fingerprint,
+    open_regular_file,
+)
 from glasshound.tools.files.diff import as_diff, hunks, lines_of
 from glasshound.tools.files.secret_diff import overwrite_hunks, replacement_hunks
 from glasshound.tools.files.text import TextFile, nearest_line, places, rewritten, spliced, with_lf
@@ -58,25 +65,25 @@ class FileEdit:
     secret: bool = False  # the file's text must stay out of the result
 
 
-def writing(ctx: ToolContext, file_path: str, content: str, overwrite: bool = False) -> FileEdit:
+def plan_write(ctx: ToolContext, file_path: str, content: str, overwrite: bool = False) -> FileEdit:
     path, new = ctx.resolve(file_path), _encoded(content)
     if file_path.endswith("/"):
         raise GlasshoundError("tools.is_folder", path=file_path)
     _require_size(new, file_path)
     if not os.path.lexists(path):
-        return change_of(ctx, file_path, None, new)
-    file = editable(path, file_path)
+        return plan_edit(ctx, file_path, None, new)
+    file = read_editable(path, file_path)
     if not overwrite:
         raise GlasshoundError("tools.exists", path=file_path)
     if _is_stale(ctx, path, digest(file.content)):
         raise GlasshoundError("tools.changed", path=file_path)
     if line := _first_unread_line(ctx, path, file):
         raise GlasshoundError("tools.unread" if line == 1 else "tools.partly_read", path=file_path, line=line)
-    return change_of(ctx, file_path, file, rewritten(file.utf8, new))
+    return plan_edit(ctx, file_path, file, rewritten(file.utf8, new))
 
 
-def replacing(ctx: ToolContext, file_path: str, replacements: Sequence[Replacement]) -> FileEdit:
-    file = editable(ctx.resolve(file_path), file_path)
+def plan_replace(ctx: ToolContext, file_path: str, replacements: Sequence[Replacement]) -> FileEdit:
+    file = read_editable(ctx.resolve(file_path), file_path)
     after, secret = file.utf8, _is_secret(ctx, file_path)
     for number, replacement in enumerate(replacements, 1):
         old = with_lf(_encoded(replacement.old_str))
@@ -84,29 +91,29 @@ def replacing(ctx: ToolContext, file_path: str, replacements: Sequence[Replaceme
         start = _only_place(ctx, with_lf(after), old, where, secret)
         after = spliced(after, start, start + len(old), _encoded(replacement.new_str))
         _require_size(after, file_path)
-    return change_of(ctx, file_path, file, after, replacements)
+    return plan_edit(ctx, file_path, file, after, replacements)
 
 
-def deleting(ctx: ToolContext, file_path: str) -> FileEdit:
+def plan_delete(ctx: ToolContext, file_path: str) -> FileEdit:
     named = Path(file_path)
     link = ctx.resolve(str(named.parent)) / named.name
     if os.path.islink(link):  # noqa: PTH114 (Path.is_symlink raises for a name that is too long)
         note = ctx.translate("tools.link_to", target=link.readlink())
-        return FileEdit(link, shown(ctx, link), None, None, _diff(ctx, link, (), deletes=True) + note + "\n")
+        return FileEdit(link, display_path(ctx, link), None, None, _diff(ctx, link, (), deletes=True) + note + "\n")
     path = ctx.resolve(file_path)
-    with opened(path, file_path) as file:
+    with open_regular_file(path, file_path) as file:
         before = file.read(MAX_EDIT_BYTES + 1)
         if _is_stale(ctx, path, fingerprint(file)):
             raise GlasshoundError("tools.changed", path=file_path)
     if len(before) > MAX_EDIT_BYTES or _is_secret(ctx, file_path) or not (encoding := encoding_of(before)):
         note = ctx.translate("tools.not_shown", size=path.stat().st_size)
-        return FileEdit(path, shown(ctx, path), None, None, _diff(ctx, path, (), deletes=True) + note + "\n")
+        return FileEdit(path, display_path(ctx, path), None, None, _diff(ctx, path, (), deletes=True) + note + "\n")
     removed = hunks(encoding.as_utf8(before).removeprefix(codecs.BOM_UTF8), b"")
-    return FileEdit(path, shown(ctx, path), before, None, _diff(ctx, path, removed, deletes=True))
+    return FileEdit(path, display_path(ctx, path), before, None, _diff(ctx, path, removed, deletes=True))
 
 
-def editable(path: Path, name: str) -> TextFile:
-    with opened(path, name) as file:
+def read_editable(path: Path, name: str) -> TextFile:
+    with open_regular_file(path, name) as file:
         content = file.read(MAX_EDIT_BYTES + 1)
     _require_size(content, name)
     if not (encoding := encoding_of(content)):
@@ -114,12 +121,12 @@ def editable(path: Path, name: str) -> TextFile:
     return TextFile(name, content, encoding, encoding.as_utf8(content))
 
 
-def change_of(
+def plan_edit(
     ctx: ToolContext, file_path: str, file: TextFile | None, new: bytes, replacements: Sequence[Replacement] = ()
 ) -> FileEdit:
     """`new` is the whole text, in UTF-8. Without `replacements`, the model wrote all of it."""
     path, secret = ctx.resolve(file_path), _is_secret(ctx, file_path)
-    name, old = shown(ctx, path), file.utf8 if file else b""
+    name, old = display_path(ctx, path), file.utf8 if file else b""
     _refuse_stand_ins(old, new, name)
     parts = _hunks(old, new, replacements, secret)
     if file is None:
@@ -165,7 +172,7 @@ def _only_place(ctx: ToolContext, content: bytes, old: bytes, where: str, secret
     first = max(line - 1, 0)
     last = line + min(old.count(b"\n") + 2, NEAREST_LINES)
     near = content.removeprefix(codecs.BOM_UTF8).split(b"\n", last)[first:last]
-    text = "\n".join(clipped(ctx, row.decode(errors="replace"), 300) for row in near)
+    text = "\n".join(clip_line(ctx, row.decode(errors="replace"), 300) for row in near)
     raise GlasshoundError("tools.near_miss", where=where, line=first + 1, text=text)
 
 
@@ -178,7 +185,7 @@ def _hunks(old: bytes, new: bytes, replacements: Sequence[Replacement], secret: 
 
 
 def _diff(ctx: ToolContext, path: Path, parts: Iterable[bytes], creates: bool = False, deletes: bool = False) -> str:
-    name = shown(ctx, path).lstrip("/")
+    name = display_path(ctx, path).lstrip("/")
     diff = as_diff(parts, "/dev/null" if creates else f"a/{name}", "/dev/null" if deletes else f"b/{name}")
     diff = ctx.secrets.mask(without_private_keys(diff))
     if len(diff) <= MAX_DIFF_CHARACTERS:

@@ -12,7 +12,14 @@ from glasshound.core import read_ranges
 from glasshound.core.errors import GlasshoundError
 from glasshound.tools.base import Observation, tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.access import BLOCK_BYTES, MAX_KEY_LENGTH, clipped, file_encoding, fingerprint, opened
+from glasshound.tools.files.access import (
+    BLOCK_BYTES,
+    MAX_KEY_LENGTH,
+    clip_line,
+    file_encoding,
+    fingerprint,
+    open_regular_file,
+)
 
 PAGE_LINES = 2000
 PAGE_CHARACTERS = 50_000
@@ -28,7 +35,7 @@ def read_file(
 ) -> Observation:
     """Read a text file."""
     path, first = ctx.resolve(file_path), start_line or 1
-    with opened(path, file_path) as file:
+    with open_regular_file(path, file_path) as file:
         version, encoding = fingerprint(file), file_encoding(file)
         if encoding is None:
             note = ctx.translate("tools.binary", path=file_path, size=os.fstat(file.fileno()).st_size)
@@ -87,7 +94,7 @@ def _page(ctx: ToolContext, file: io.BufferedReader, lines: int) -> Iterator[tup
         if room <= 0 or not (raw := file.readline(4 * LINE_CHARACTERS + MAX_KEY_LENGTH)):
             return
         has_rest = not raw.endswith(b"\n") and bool(_skip_lines(file, 1))
-        line = clipped(ctx, raw.decode(errors="replace").removesuffix("\n").removesuffix("\r"), LINE_CHARACTERS)
+        line = clip_line(ctx, raw.decode(errors="replace").removesuffix("\n").removesuffix("\r"), LINE_CHARACTERS)
         room -= len(line) + 1
         yield line + "\n" if has_rest or raw.endswith(b"\n") else line, has_rest or line.endswith(cut_notice)
 

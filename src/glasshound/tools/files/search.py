@@ -22,7 +22,7 @@ from glasshound.core.i18n import well_formed
 from glasshound.core.secrets import is_secret_file
 from glasshound.tools.base import tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.access import MAX_EDIT_BYTES, MAX_KEY_LENGTH, clipped, opened, shown
+from glasshound.tools.files.access import MAX_EDIT_BYTES, MAX_KEY_LENGTH, clip_line, display_path, open_regular_file
 
 # MERGED: Running ripgrep, which alone decides what the ignore rules hide.
 
@@ -85,7 +85,7 @@ async def _some_names(folder: Path, query: tuple[str, ...], allowed: Callable[[s
 
 @asynccontextmanager
 async def _running(folder: Path, *arguments: str) -> AsyncIterator[Process]:
-    command = (program(), "--no-config", "--no-messages", "--no-ignore-messages", "--null", *arguments)
+    command = (ripgrep_path(), "--no-config", "--no-messages", "--no-ignore-messages", "--null", *arguments)
     process = await asyncio.create_subprocess_exec(*command, cwd=folder, stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
     try:
         async with asyncio.timeout(MAX_SECONDS):
@@ -114,7 +114,7 @@ def _rules(folder: Path, glob: str | None) -> list[str]:
     return ["--hidden", *chosen, "--glob=!.git", "--require-git" if in_repository else "--no-require-git"]
 
 
-def program() -> str:
+def ripgrep_path() -> str:
     beside = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user"))]
     if program := shutil.which("rg", path=os.pathsep.join([*beside, *os.get_exec_path()])):
         return program
@@ -162,7 +162,7 @@ async def grep(
         _require_folder(path, directory)
         folder, names = path, await matching_files(path, glob, pattern, MAX_MATCHES + 1, ctx.is_denied)
     else:
-        with opened(path, directory):
+        with open_regular_file(path, directory):
             folder, names = path.parent, [path.name]
     matches = await _matches(folder, names, pattern)
     # ripgrep takes every file for UTF-8. In another encoding it garbles a line, and misses any word that is not ASCII.
@@ -174,7 +174,7 @@ async def grep(
     if undecoded:
         matches = await _with_decoded(matches, folder, undecoded, pattern)
     lines = [
-        f"{_prefix(ctx, folder)}{name}:{number}:{clipped(ctx, text, MATCH_CHARACTERS)}"
+        f"{_prefix(ctx, folder)}{name}:{number}:{clip_line(ctx, text, MATCH_CHARACTERS)}"
         for name, number, text in matches[:MAX_MATCHES]
     ]
     if len(matches) > MAX_MATCHES:
@@ -205,7 +205,7 @@ async def _with_decoded(matches: list[Match], folder: Path, names: set[str], pat
 def _copy_as_utf8(folder: Path, names: set[str], copies: Path) -> set[str]:
     copied = set()
     for name in names:
-        with suppress(GlasshoundError), opened(folder / name, name) as file:
+        with suppress(GlasshoundError), open_regular_file(folder / name, name) as file:
             content = file.read(MAX_EDIT_BYTES + 1)
             if len(content) <= MAX_EDIT_BYTES and (text := as_utf8(content)) not in (None, content):
                 (copies / name).parent.mkdir(parents=True, exist_ok=True)
@@ -236,4 +236,4 @@ def _require_folder(folder: Path, name: str) -> None:
 
 def _prefix(ctx: ToolContext, folder: Path) -> str:
     """What makes a name in this folder a path that the other tools accept."""
-    return "" if folder == ctx.folder else shown(ctx, folder).rstrip("/") + "/"
+    return "" if folder == ctx.folder else display_path(ctx, folder).rstrip("/") + "/"

@@ -17,17 +17,17 @@ def data_folder(ctx: ToolContext) -> Path:
     return folder
 
 
-def lend(ctx: ToolContext, name: str, content: bytes) -> Path:
+def add_data_file(ctx: ToolContext, name: str, content: bytes) -> Path:
     """Put a file in /data, under a name that a model can type back, and give its path there."""
     try:
-        file = keep_as_new(data_folder(ctx), well_formed(name).strip() or "file", content)
+        file = save_unique(data_folder(ctx), well_formed(name).strip() or "file", content)
         file.chmod(0o644)
     except OSError as error:
         raise GlasshoundError("core.unwritable", path=ctx.spill, cause=error.strerror) from error
     return DATA / file.name
 
 
-def keep_as_new(folder: Path, name: str, content: bytes) -> Path:
+def save_unique(folder: Path, name: str, content: bytes) -> Path:
     """An earlier turn may speak of a file with this name, so other content gets a number."""
     wished = folder / name
     files = (wished.with_stem(f"{wished.stem}-{number}") if number > 1 else wished for number in count(1))

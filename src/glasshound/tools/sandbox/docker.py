@@ -12,7 +12,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import translate
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
-from glasshound.tools.output import Cleaner
+from glasshound.tools.output import OutputCleaner
 from glasshound.tools.sandbox.policy import Mount, SandboxPolicy
 from glasshound.tools.shell.process import Process
 
@@ -87,7 +87,7 @@ def _mounting(mount: Mount) -> str:
 async def _docker(*arguments: str, show: Callable[[str], None] = lambda text: None) -> str | None:
     """The end of its output, if it fails."""
     secrets, ending = Secrets(), ""
-    cleaner = Cleaner(secrets)
+    cleaner = OutputCleaner(secrets)
 
     def receive(chunk: bytes) -> None:
         nonlocal ending

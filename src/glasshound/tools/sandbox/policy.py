@@ -44,7 +44,7 @@ class SandboxPolicy:
     private: Sequence[Path] = ()  # folders that are no part of the system, even if they lie in /opt or /usr
 
 
-class Engine(Protocol):
+class SandboxEngine(Protocol):
     name: str
     python: str  # the interpreter inside
     own_system: bool  # whether its programs are this machine's, and not an image's
@@ -84,7 +84,7 @@ def secrets_to_hide(ctx: ToolContext) -> set[Path]:
     return found
 
 
-def plan_for(
+def command_policy(
     ctx: ToolContext, folder: Path, held: ExitStack, own_system: bool, secrets: Collection[Path]
 ) -> SandboxPolicy:
     """`held` must last as long as the sandbox."""

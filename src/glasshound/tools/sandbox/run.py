@@ -17,14 +17,14 @@ from glasshound.tools.context import ToolContext
 from glasshound.tools.output import Throttle
 from glasshound.tools.sandbox.bubblewrap import Bubblewrap
 from glasshound.tools.sandbox.docker import Docker
-from glasshound.tools.sandbox.policy import Engine, SandboxPolicy
+from glasshound.tools.sandbox.policy import SandboxEngine, SandboxPolicy
 from glasshound.tools.shell.process import Process
 
-ENGINES: tuple[Engine, ...] = (Docker(), Bubblewrap())
-_chosen: dict[str, Engine] = {}  # a failure is not kept, so that an engine can be installed during a session
+ENGINES: tuple[SandboxEngine, ...] = (Docker(), Bubblewrap())
+_chosen: dict[str, SandboxEngine] = {}  # a failure is not kept, so that an engine can be installed during a session
 
 
-class Report(msgspec.Struct):
+class SupervisorReport(msgspec.Struct):
     """The warden's last word."""
 
     broke: str | None = None  # "memory", "processes" or "forbidden"
@@ -33,7 +33,7 @@ class Report(msgspec.Struct):
     left_out: int = 0
 
 
-def find_engine(settings: Settings) -> Engine:
+def find_engine(settings: Settings) -> SandboxEngine:
     wish = settings.sandbox_engine
     if wish in _chosen:
         return _chosen[wish]
@@ -45,7 +45,7 @@ def find_engine(settings: Settings) -> Engine:
     raise GlasshoundError("sandbox.no_engine", causes="; ".join(causes))
 
 
-async def ready_engine(ctx: ToolContext) -> Engine:
+async def ready_engine(ctx: ToolContext) -> SandboxEngine:
     engine, live = await asyncio.to_thread(find_engine, ctx.settings), Throttle(ctx.show_output)
     try:
         await engine.prepare(ctx.settings, live.add)
@@ -59,7 +59,7 @@ def source_of(program: str) -> str:
     return (Path(__file__).with_name("inside") / f"{program}.py").read_text("utf-8")
 
 
-class Confined(Process):
+class SandboxedProcess(Process):
     """The warden takes its orders on stdin, ends everything when that closes, and reports on stderr.
 
     `held` is released once the sandbox is gone.
@@ -68,14 +68,14 @@ class Confined(Process):
     def __init__(
         self,
         ctx: ToolContext,
-        engine: Engine,
+        engine: SandboxEngine,
         plan: SandboxPolicy,
         program: Sequence[str],
         receive: Callable[[bytes], None],
         held: ExitStack | None = None,
     ) -> None:
         plan = replace(plan, private=(Path.home(), home(), ctx.folder, *ctx.added))
-        self._ctx, self._plan, self.report = ctx, plan, Report()
+        self._ctx, self._plan, self.report = ctx, plan, SupervisorReport()
         self._failure: str | None = None
         with ExitStack() as opened:
             if held:
@@ -111,7 +111,7 @@ class Confined(Process):
             self._release()
             self._watcher.kill()  # nothing outlives process 1, so its search would find nothing
             try:
-                self.report = msgspec.json.decode(said.rstrip().rpartition(b"\n")[2], type=Report)
+                self.report = msgspec.json.decode(said.rstrip().rpartition(b"\n")[2], type=SupervisorReport)
             except msgspec.DecodeError:
                 self._failure = said.decode(errors="replace").strip()[-1000:]
         return status

@@ -44,7 +44,7 @@ left && kill -KILL $pids
 _CHUNK = 1 << 16
 
 
-class Watcher:
+class Watchdog:
     """Ends a process group however Glasshound ends, and with it any process whose environment holds `mark`."""
 
     def __init__(self, mark: str = "") -> None:
@@ -102,7 +102,7 @@ class Process:
     ):
         self.receive = receive
         mark = f"GLASSHOUND_COMMAND_{os.urandom(8).hex()}"
-        self._watcher = Watcher(mark)
+        self._watcher = Watchdog(mark)
         try:
             self._shell = Popen(
                 [shutil.which("bash") or "/bin/sh", "-c", "--", command] if isinstance(command, str) else command,

@@ -12,9 +12,9 @@ from msgspec import Meta
 from glasshound.core.errors import GlasshoundError
 from glasshound.tools.base import Observation, tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.output import Cleaner, Excerpt, Throttle
-from glasshound.tools.sandbox.policy import Engine, plan_for, secrets_to_hide
-from glasshound.tools.sandbox.run import Confined, ready_engine
+from glasshound.tools.output import BoundedOutput, OutputCleaner, Throttle
+from glasshound.tools.sandbox.policy import SandboxEngine, command_policy, secrets_to_hide
+from glasshound.tools.sandbox.run import SandboxedProcess, ready_engine
 from glasshound.tools.shell.process import Process
 
 MAX_COMMAND_BYTES = 100_000
@@ -31,11 +31,11 @@ class BackgroundJob:
         command: str,
         cwd: str | None,
         show: Callable[[str], None] | None,
-        engine: Engine | None = None,
+        engine: SandboxEngine | None = None,
         hidden: Collection[Path] = (),
     ):
         self._ctx, self._show = ctx, show
-        self._cleaner, self._unread = Cleaner(ctx.secrets), Excerpt(ctx)
+        self._cleaner, self._unread = OutputCleaner(ctx.secrets), BoundedOutput(ctx)
         if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
             raise GlasshoundError("tools.long_command", limit=MAX_COMMAND_BYTES)
         try:
@@ -62,7 +62,7 @@ class BackgroundJob:
     def observation(self, ending: str, ok: bool = True) -> Observation:
         """The model is not told of the sandbox until it may be why a command failed."""
         notes = [self.read()]
-        if isinstance(self.process, Confined) and not ok:
+        if isinstance(self.process, SandboxedProcess) and not ok:
             hints = ["sandbox.confined", *([] if self._ctx.settings.sandbox_network else ["sandbox.offline"])]
             notes += [complaint] if (complaint := self.process.complaint()) else map(self._ctx.translate, hints)
         return Observation("\n".join(filter(None, [*notes, ending])), ok)
@@ -71,13 +71,15 @@ class BackgroundJob:
         """The output since the last read."""
         if self.process.status is not None:
             self._receive(b"", final=True)
-        unread, self._unread = self._unread, Excerpt(self._ctx)
+        unread, self._unread = self._unread, BoundedOutput(self._ctx)
         return str(unread).rstrip("\n")
 
-    def _confined(self, engine: Engine, command: str, folder: Path, hidden: Collection[Path]) -> Confined:
+    def _confined(
+        self, engine: SandboxEngine, command: str, folder: Path, hidden: Collection[Path]
+    ) -> SandboxedProcess:
         with ExitStack() as held:
-            plan = plan_for(self._ctx, folder, held, engine.own_system, hidden)
-            return Confined(self._ctx, engine, plan, [*_ANY_SHELL, command], self._receive, held.pop_all())
+            plan = command_policy(self._ctx, folder, held, engine.own_system, hidden)
+            return SandboxedProcess(self._ctx, engine, plan, [*_ANY_SHELL, command], self._receive, held.pop_all())
 
     def _receive(self, chunk: bytes, final: bool = False) -> None:
         text = self._cleaner.feed(chunk, final)

@@ -27,7 +27,7 @@ class Download:
     cut: bool = False
 
 
-def checked(typed: str) -> httpx2.URL:
+def parse_url(typed: str) -> httpx2.URL:
     try:
         url = httpx2.URL(typed.strip())
         usable = url.scheme in ("http", "https") and url.host and "%" not in url.host and 0 <= (url.port or 0) < 65536
@@ -56,7 +56,7 @@ async def download(ctx: ToolContext, url: httpx2.URL, accept: str) -> Download:
             began = time.monotonic()
             if isinstance(answer := await _get(client, url, seconds_left), Download):
                 return answer
-            url, seconds_left = checked(answer), seconds_left - (time.monotonic() - began)
+            url, seconds_left = parse_url(answer), seconds_left - (time.monotonic() - began)
     raise GlasshoundError("lookup.redirect_loop", limit=MAX_REDIRECTS, url=str(url))
 
 

@@ -12,8 +12,8 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.import_path import with_absolute_pythonpath
 from glasshound.tools.base import Observation
 from glasshound.tools.context import ToolContext
-from glasshound.tools.output import cleaned
-from glasshound.tools.web.download import MAX_BYTES, Download, checked, download, media_type
+from glasshound.tools.output import clean_text
+from glasshound.tools.web.download import MAX_BYTES, Download, download, media_type, parse_url
 
 PAGE_CHARACTERS = 20_000
 ERROR_CHARACTERS = 1000
@@ -24,11 +24,11 @@ _latest: dict[tuple[str, str], str] = {}  # one conversion, so that reading on d
 
 
 async def read(ctx: ToolContext, url: str, start: int) -> Observation:
-    answer = await download(ctx, checked(url), _ACCEPT)
+    answer = await download(ctx, parse_url(url), _ACCEPT)
     response, text = answer.response, await _text(ctx, answer)
     if not response.is_success:
         status = ctx.translate("lookup.status", url=response.url, status=response.status_code)
-        return Observation(f"{status}\n{cleaned(ctx.secrets, text or '')[:ERROR_CHARACTERS]}".strip(), ok=False)
+        return Observation(f"{status}\n{clean_text(ctx.secrets, text or '')[:ERROR_CHARACTERS]}".strip(), ok=False)
     if text is None:
         raise GlasshoundError("lookup.not_text", url=str(response.url), kind=media_type(response)[:100] or "?")
     if not text.strip():
@@ -40,7 +40,7 @@ async def read(ctx: ToolContext, url: str, start: int) -> Observation:
 
 def stretch(ctx: ToolContext, text: str, start: int, length: int) -> str:
     """Keys are masked first, since half of one would no longer be known."""
-    text = cleaned(ctx.secrets, text)
+    text = clean_text(ctx.secrets, text)
     if start and start >= len(text):
         raise GlasshoundError("lookup.past_the_end", total=len(text))
     if (end := start + length) >= len(text):

@@ -13,8 +13,8 @@ from msgspec import Struct, field
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.tools.context import ToolContext
-from glasshound.tools.output import cleaned
-from glasshound.tools.web.download import Download, checked, download
+from glasshound.tools.output import clean_text
+from glasshound.tools.web.download import Download, download, parse_url
 from glasshound.tools.web.fetch import stretch
 
 HITS = 5
@@ -63,14 +63,14 @@ class Failure(Struct):
     info: str = ""
 
 
-class Reply(Struct):
+class ApiResponse(Struct):
     query: Query = field(default_factory=Query)  # absent where a search finds nothing
     error: Failure | None = None
 
 
-def address(ctx: ToolContext, lang: str) -> httpx2.URL:
+def api_url(ctx: ToolContext, lang: str) -> httpx2.URL:
     try:
-        return checked(ctx.settings.wikipedia_url.replace("{lang}", lang))
+        return parse_url(ctx.settings.wikipedia_url.replace("{lang}", lang))
     except GlasshoundError as error:
         raise GlasshoundError(error.code, where="wikipedia_url", **error.data) from error
 
@@ -80,7 +80,7 @@ async def search(ctx: ToolContext, query: str, lang: str) -> str:
     asked = {"generator": "search", "gsrsearch": query, "gsrlimit": str(HITS), "exintro": "1", "exchars": "200"}
     pages = sorted((await _ask(ctx, lang, asked)).pages, key=lambda page: page.index)
     lines = [f"- {page.name}: {' '.join((page.extract or '').split())[:300]}" for page in pages[:HITS]]
-    return cleaned(ctx.secrets, "\n".join(lines)) or ctx.translate("lookup.no_hits", query=query)
+    return clean_text(ctx.secrets, "\n".join(lines)) or ctx.translate("lookup.no_hits", query=query)
 
 
 async def read(ctx: ToolContext, title: str, lang: str, start: int) -> str:
@@ -90,12 +90,12 @@ async def read(ctx: ToolContext, title: str, lang: str, start: int) -> str:
         raise GlasshoundError("lookup.no_article", title=title)
     notes = [ctx.translate("lookup.redirected", title=title)] if found.redirects else []
     notes += [ctx.translate("lookup.ambiguous")] if "disambiguation" in page.pageprops else []
-    heading = cleaned(ctx.secrets, "\n".join([page.name, page.fullurl, *notes]))
+    heading = clean_text(ctx.secrets, "\n".join([page.name, page.fullurl, *notes]))
     return f"{heading}\n\n{stretch(ctx, page.extract, start, ARTICLE_CHARACTERS)}"
 
 
 async def _ask(ctx: ToolContext, lang: str, asked: dict[str, str]) -> Query:
-    url = address(ctx, lang).copy_merge_params({**_COMMON, **asked, **({"variant": _VARIANT} if lang == "zh" else {})})
+    url = api_url(ctx, lang).copy_merge_params({**_COMMON, **asked, **({"variant": _VARIANT} if lang == "zh" else {})})
     site = ctx.settings.wikipedia_url
     async with _queues.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
         for attempt in range(ATTEMPTS):
@@ -118,7 +118,7 @@ def _reply(answer: Download) -> Query | None:
     if not response.is_success:
         raise GlasshoundError("lookup.status", url=place, status=response.status_code)
     try:
-        reply = msgspec.json.decode(answer.body or b"", type=Reply)
+        reply = msgspec.json.decode(answer.body or b"", type=ApiResponse)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise GlasshoundError("lookup.not_the_api", url=place) from error
     if reply.error and reply.error.code not in ("maxlag", "ratelimited"):

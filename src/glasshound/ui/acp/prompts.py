@@ -14,7 +14,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import PromptSection
 from glasshound.engine.attachments import MAX_TEXT_BYTES
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.access import shown
+from glasshound.tools.files.access import display_path
 
 Block = (
     schema.TextContentBlock
@@ -65,7 +65,7 @@ def _named(uri: str, ctx: ToolContext) -> str:
     if not uri.startswith("file://"):
         return uri
     parts = urlsplit(uri)
-    return shown(ctx, Path(unquote(parts.path))) + (f"#{parts.fragment}" if parts.fragment else "")
+    return display_path(ctx, Path(unquote(parts.path))) + (f"#{parts.fragment}" if parts.fragment else "")
 
 
 def _saved(encoded: str, media_type: str, stem: Path) -> Path:

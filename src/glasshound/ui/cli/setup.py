@@ -24,7 +24,7 @@ from glasshound.journal.store import Journal
 from glasshound.models.catalog import Catalog, no_model_error
 from glasshound.models.config import BUILT_IN
 from glasshound.models.local.backends.registry import LLAMA_CPP, TRANSFORMERS, VLLM
-from glasshound.permissions.active_rules import Restrictions
+from glasshound.permissions.active_rules import ActiveRestrictions
 from glasshound.permissions.allow_rules import AllowRules
 from glasshound.permissions.claude_settings import machine_files
 from glasshound.tools.files import search
@@ -97,7 +97,7 @@ def _project(args: Namespace) -> Iterator[Finding]:
         ("ok", LocalizedMessage("cli.rules_ok", {"path": piece.source.removeprefix("rules:")})) for piece in rules
     )
     yield from (("note", warning) for warning in warnings)
-    allowed, restrictions = AllowRules(Path.cwd()).allowing(), Restrictions(Path.cwd())
+    allowed, restrictions = AllowRules(Path.cwd()).allowing(), ActiveRestrictions(Path.cwd())
     yield "ok", LocalizedMessage("cli.allow_ok", {"count": len(allowed), "restrictions": len(restrictions.all())})
     yield from (("note", problem) for problem in restrictions.problems)
 
@@ -133,7 +133,7 @@ def _shell_hooks(args: Namespace) -> Iterator[Finding]:
 
 
 def _programs(args: Namespace) -> Iterator[Finding]:
-    yield "ok", LocalizedMessage("cli.found", {"name": "ripgrep", "path": search.program()})
+    yield "ok", LocalizedMessage("cli.found", {"name": "ripgrep", "path": search.ripgrep_path()})
     for extra, modules in _EXTRAS.items():
         if all(map(importlib.util.find_spec, modules)):
             yield "ok", LocalizedMessage("cli.extra_ok", {"extra": extra})

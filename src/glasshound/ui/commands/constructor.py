@@ -4,7 +4,7 @@ from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.engine.session import Session
-from glasshound.tools.constructor.store import CustomTool, CustomToolStore, delete, folder, updated
+from glasshound.tools.constructor.store import CustomTool, CustomToolStore, delete_tool, draft_update, tools_folder
 from glasshound.ui.commands.frontend import Frontend, agrees
 
 _ACTIONS = ("info", "approve", "enable", "disable", "delete")
@@ -28,7 +28,7 @@ async def run(frontend: Frontend, text: str) -> None:
     if not alike and (file := shelf.broken_file(name)):
         if action != "delete":
             raise shelf.broken[file]
-        await _delete(frontend, folder() / file, file)
+        await _delete(frontend, tools_folder() / file, file)
         return
     made = shelf.named(alike[0] if len(alike) == 1 else name)
     match action:
@@ -69,13 +69,13 @@ async def _approve(frontend: Frontend, made: CustomTool) -> None:
 
 async def _delete(frontend: Frontend, path: Path, name: str) -> None:
     if await _agrees(frontend, frontend.translate("constructor.delete_it", path=path)):
-        delete(path)
+        delete_tool(path)
         frontend.show_message("constructor.deleted", name=name)
 
 
 def _switch(frontend: Frontend, made: CustomTool, on: bool) -> None:
     """The user's own change to approved code is approved."""
-    new = made if made.enabled == on else updated(made, None, enabled=on)
+    new = made if made.enabled == on else draft_update(made, None, enabled=on)
     new.save(over=made.source.text)
     if made.approved:
         new.approve()

@@ -8,8 +8,8 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import read_config_text, update_config_text
 from glasshound.core.settings import PIN, TYPES, Settings, as_typed, choices_for, save_setting
 from glasshound.engine.session import Session
-from glasshound.permissions.active_rules import Restrictions
-from glasshound.permissions.allow_rules import KINDS, AllowRules, rules_file
+from glasshound.permissions.active_rules import ActiveRestrictions
+from glasshound.permissions.allow_rules import RESTRICTION_KINDS, AllowRules, rules_file
 from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.commands.models import model_names
 
@@ -108,8 +108,8 @@ async def allow(frontend: Frontend, text: str) -> None:
     allowed = rules.allowing()
     frontend.show_message("commands.rules" if allowed else "commands.no_rules")
     frontend.table([(rule,) for rule in allowed])
-    restrictions = Restrictions(frontend.session.folder).all()
-    for kind in KINDS:
+    restrictions = ActiveRestrictions(frontend.session.folder).all()
+    for kind in RESTRICTION_KINDS:
         if rows := [(one.rule.removeprefix(f"{kind} "), str(one.file)) for one in restrictions if one.kind == kind]:
             frontend.show_message(f"commands.rules_{kind}")
             frontend.table(rows)

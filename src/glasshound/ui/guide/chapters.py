@@ -48,7 +48,9 @@ CHAPTERS = (
         ),
     ),
     Chapter(
-        "tool", "environment", ("tools/files/read.py:read_file @tool opened", "engine/tool_calls.py:ToolExecutor._run")
+        "tool",
+        "environment",
+        ("tools/files/read.py:read_file @tool open_regular_file", "engine/tool_calls.py:ToolExecutor._run"),
     ),
     Chapter(
         "round",

@@ -12,7 +12,7 @@ from glasshound.core import events
 from glasshound.core.commands import Answer, Decide
 from glasshound.core.i18n import translate
 from glasshound.engine.session import Session
-from glasshound.tools.interaction import Ask
+from glasshound.tools.interaction import UserQuestion
 from glasshound.ui.terminal.blocks import Marked, line, plain
 from glasshound.ui.terminal.dialogs import Dialog, Permission
 from glasshound.ui.terminal.input import Box
@@ -60,10 +60,10 @@ class Approvals:
         self.session.send(decision)
 
     async def _answer(self, question: events.Question) -> None:
-        answers = [await self._ask(ask) for ask in msgspec.convert(question.questions, list[Ask])]
+        answers = [await self._ask(ask) for ask in msgspec.convert(question.questions, list[UserQuestion])]
         self.session.send(Answer(question.call_id, answers))
 
-    async def _ask(self, ask: Ask) -> list[str]:
+    async def _ask(self, ask: UserQuestion) -> list[str]:
         self.screen.paragraph(Marked("? ", plain(ask.question, "bold"), "bold yellow"))
         for number, option in enumerate(ask.options, 1):
             text = Text.assemble(plain(option.label), "  ", plain(option.description, "dim"))
@@ -94,7 +94,7 @@ def _decision(request: events.ApprovalRequest, typed: str) -> Decide | None:
     return Decide(request.call_id, False, reason=reason)
 
 
-def _chosen(ask: Ask, typed: str) -> list[str] | None:
+def _chosen(ask: UserQuestion, typed: str) -> list[str] | None:
     labels = {str(number): option.label for number, option in enumerate(ask.options, 1)}
     numbers = dict.fromkeys(re.findall(r"[^\s,、]+", _plain(typed)))
     if not numbers or not all(number in labels for number in numbers):

@@ -73,7 +73,7 @@ def _import_made_tools(move: ImportReport, folder: Path) -> None:
     for file in visible(folder, "**/*"):
         if file.is_file() and file.parent.name not in _CLUTTER:
             with move.trying(file):
-                copied = _copy(move, file, store.folder() / file.relative_to(folder))
+                copied = _copy(move, file, store.tools_folder() / file.relative_to(folder))
                 if copied and file.suffix == ".py" and (lacking := sorted(set(_imports(move, file)))):
                     move.say("note", file, "code_puppy.imports_more", names=", ".join(lacking))
 

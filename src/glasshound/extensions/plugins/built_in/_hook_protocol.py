@@ -8,7 +8,7 @@ import msgspec
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json
-from glasshound.tools.dialects import CLAUDE_CODE, FORMER_NAMES, ForeignCall, as_claude_code, plain_call
+from glasshound.tools.dialects import CLAUDE_CODE, FORMER_NAMES, ForeignCall, as_claude_code, canonical_call
 
 from ._hooks_file import Hook
 from ._running import MAX_OUTPUT_BYTES, Ran
@@ -46,7 +46,7 @@ class ToolUse:
         path, theirs = str(self.arguments.get("file_path", "")), self.as_claude_code()
         ours = [self.name, *_OTHER_NAMES.get(self.name, ())]
         if not hook.for_claude:
-            is_translated = self.mcp_name or plain_call(self.name, self.arguments)[0] in CLAUDE_CODE
+            is_translated = self.mcp_name or canonical_call(self.name, self.arguments)[0] in CLAUDE_CODE
             matched = hook.matches([*ours, *(_names_of(theirs[0]) if is_translated else ())], path)
             return {0: ForeignCall(self.name, self.arguments)} if matched and self._meets(hook, theirs) else {}
         return {
@@ -59,11 +59,11 @@ class ToolUse:
         """A condition that cannot be read or settled lets the hook run, as that is the safe side for a guard."""
         if not hook.condition:
             return True
-        from glasshound.permissions.claude_code import pattern_of
+        from glasshound.permissions.claude_code import parse_pattern
         from glasshound.permissions.footprint import footprint_of
 
         try:
-            pattern = pattern_of(hook.condition, self.folder, self.folder, at_any_depth=False)
+            pattern = parse_pattern(hook.condition, self.folder, self.folder, at_any_depth=False)
         except ValueError:
             return True
         return bool(pattern.match(footprint_of([], calls, self.folder, str(self.arguments.get("cwd") or "."))))

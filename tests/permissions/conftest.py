@@ -1,8 +1,8 @@
 import pytest
 
 from glasshound.engine.approval_policy import ApprovalPolicy
-from glasshound.extensions.extensions import BUILT_IN_TOOLS
 from glasshound.tools.context import ToolContext
+from glasshound.tools.registry import BUILT_IN_TOOLS
 
 SHELL = "agent_run_shell_command"
 
