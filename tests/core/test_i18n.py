@@ -4,11 +4,28 @@ import re
 import sys
 import tomllib
 from string import Formatter
-from typing import get_args
+from typing import get_args, get_type_hints
 
+from glasshound.batch import jobs
 from glasshound.core import events, settings
 from glasshound.core.i18n import LOCALES, translate
+from glasshound.core.local_server import foreign_header
+from glasshound.extensions.agents.built_in import AGENTS
+from glasshound.extensions.mcp import server
+from glasshound.insight import diff
+from glasshound.insight.explain import cache_misses
+from glasshound.insight.explain.token_shares import GROUPS
+from glasshound.insight.rewind import plan
+from glasshound.insight.why import sources
+from glasshound.journal.snapshots.store import Uncopied
+from glasshound.permissions import allow_rules
+from glasshound.permissions.check import Ruling
+from glasshound.ui.commands.registry import COMMANDS
+from glasshound.ui.commands.skills import VERBS
+from glasshound.ui.guide.chapters import CHAPTERS
+from glasshound.ui.web.sidebar import EXAMPLES
 from support import ROOT
+from support.message_codes import AREAS, HOLE, built_codes, codes_in_python, codes_in_template
 
 ENTRIES = {
     f"{file.stem}.{key}": entry
@@ -27,17 +44,102 @@ def test_every_message_has_both_languages_with_the_same_fields():
         assert set(entry) == {"en", "zh"} and fields(entry["en"]) == fields(entry["zh"]), code
 
 
-def test_every_code_in_the_source_has_a_message():
-    areas = "|".join(file.stem for file in LOCALES.glob("*.toml"))
+def test_every_code_that_is_spelt_out_has_a_message():
     source = "".join(file.read_text() for file in SOURCES)
     # Files, modules, settings of git's, and prefixes of codes.
-    no_codes = (
-        r"errors|md\b|plugins\b|html|css|js\b|db|id\b|lock|json|toml|ya?ml|excludesfile|(?<=core\.)worktree|\w+_\b"
-    )
-    used = set(re.findall(rf"""["']((?:{areas})\.(?!{no_codes})\w+)["']""", source))
-    used |= {f"events.{name}" for name in (*get_args(events.StopReason), *get_args(events.Outcome))}
-    used |= {f"settings.{name}" for name in settings.TYPES}
-    assert len(used) > 100 and not used - set(ENTRIES)
+    not_codes = r"md|html|css|js|db|id|lock|jsonl?|toml|ya?ml|errors|plugins|excludesfile|(?<=core\.)worktree|\w+_"
+    used = set(re.findall(rf"""["']((?:{AREAS})\.(?!(?:{not_codes})\b)\w+)["']""", source))
+    assert len(used) > 1000
+    assert not used - set(ENTRIES)
+
+
+def choices(owner, name):
+    """Return the values of a field, or of `return`, whose type is a Literal."""
+    hint = get_type_hints(owner)[name]
+    return [value for part in get_args(hint) for value in get_args(part) or [part] if isinstance(value, str)]
+
+
+def without(values, *others):
+    return [value for value in values if value not in others]
+
+
+MODES = settings.choices_for("mode")
+ALWAYS_ASKED = [*without(choices(Ruling, "verdict"), "deny"), "plugin_asks"]
+FOREIGN_HEADERS = choices(foreign_header, "return")
+# The values of each hole that `built_codes` cannot fill. Take them from a type where there is one.
+FILLERS = {
+    "acp.mode_{}": MODES,
+    "agents.about_{}": [agent.name for agent in AGENTS],
+    "approval.{}": [
+        *ALWAYS_ASKED,
+        *("edit", "edit_outside", "edit_protected", "edit_secret", "read_outside", "read_secret"),
+        *("command", "command_outside", "code", "network", "tool", "every_tool", "plan"),
+    ],
+    "architecture.{}": [
+        *("backend", "window", "vocabulary", "model_type", "parameters", "layers", "hidden_size", "attention_heads"),
+        *("key_value_heads", "number_format", "device", "server", "route", "scores", "sampling_masks"),
+    ],
+    "batch.{}": get_args(jobs.Outcome),
+    "calls.{}": ALWAYS_ASKED,
+    "commands.mode_{}": MODES,
+    "commands.rules_{}": allow_rules.KINDS,
+    "commands.{}": [command.name.replace("-", "_") for command in COMMANDS],
+    "compare.of_{}": get_args(diff.Kind),
+    "events.{}": [
+        *get_args(events.StopReason),
+        *get_args(events.Outcome),
+        *get_args(events.Stage),
+        *settings.choices_for("compaction_strategy"),
+    ],
+    "examples.{}": [example.key for example in EXAMPLES],
+    "explain.because_{}": get_args(cache_misses.Kind),
+    "guide.{}": [chapter.key for chapter in CHAPTERS],
+    "guide.{}_text": [chapter.key for chapter in CHAPTERS],
+    "loop.{}": [chapter.stage for chapter in CHAPTERS if chapter.stage],
+    "mcp.state_{}": get_args(server.State),
+    "page.wrong_{}": FOREIGN_HEADERS,
+    "page.{}": [*get_args(events.Channel), "request", "context"],
+    "plugins.did_{}": without(get_args(events.Action), "added_note"),
+    "rewind.left_{}": [
+        *get_args(Uncopied),
+        *("conflict", "lost", "other_session", "after_kill", "by_choice", "not_empty"),
+    ],
+    "rewind.worktree_{}": ["ignored", "missing"],
+    "rewind.{}": choices(plan.Step, "action"),
+    "serve.wrong_{}": FOREIGN_HEADERS,
+    "settings.{}": settings.TYPES,
+    "sidebar.backend_{}": ["local", "gguf", "vllm", "vllm_docker"],
+    "sidebar.mode_{}": MODES,
+    "sidebar.speculation_{}": settings.choices_for("speculation"),
+    "sidebar.thinking_{}": ["default", *settings.choices_for("thinking")],
+    "sidebar.{}": ["mode", "model", "agent"],
+    "skills.menu_{}": VERBS,
+    "tabs.from_{}": GROUPS,
+    "why.source_{}": get_args(sources.Kind),
+}
+
+
+def test_every_code_that_is_built_has_a_message():
+    # The codes of the help are checked by building all of it, in tests/ui/cli/test_help.py.
+    built = {code: place for code, place in built_codes().items() if not code.startswith("help.")}
+    unfilled = {code: place for code, place in built.items() if HOLE in code and not FILLERS.get(code)}
+    assert not unfilled, "add to FILLERS"
+    assert not FILLERS.keys() - built.keys(), "remove from FILLERS"
+    codes = {code.format(value): place for code, place in built.items() for value in FILLERS.get(code, [""])}
+    assert not {code: place for code, place in codes.items() if code not in ENTRIES}
+
+
+def test_built_codes_are_followed_through_loops_and_calls():
+    python = """
+def head(name): return f"why.head_{name}"
+def show(event, long):
+    kind = "a" if long else "b"
+    return head(f"same_{kind}"), [head(one) for one in ("c", event.name)]
+"""
+    ends = {code.removeprefix("why.head_") for _, code in codes_in_python(python)}
+    assert ends == {"same_a", "same_b", "c", HOLE}
+    template = '{% for tab in ("a", "b") %}{{ t("tabs." ~ tab) }}{{ t("page.%s_%s" % (tab, e.type)) }}{% endfor %}'
+    assert {code for _, code in codes_in_template(template)} == {"tabs.a", "tabs.b", "page.a_{}", "page.b_{}"}
 
 
 def test_a_code_from_another_release_still_shows_its_data(expected_unknown_codes):
