@@ -37,7 +37,7 @@ async def main():
     with tempfile.TemporaryDirectory() as folder:
         (project := Path(folder, "project").resolve()).mkdir()
         ctx = ToolContext(project, Path(folder, "spill"), Settings(sandbox=True, sandbox_engine="bubblewrap"))
-        async with ctx.closing:
+        async with ctx.state.closing:
             await measure(ctx, "the first empty run_python", run_python, 1, code="")
             await measure(ctx, "an empty run_python", run_python, 21, code="")
             await measure(ctx, "a confined command that does nothing", shell, 21, command="true")

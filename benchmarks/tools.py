@@ -61,7 +61,7 @@ async def main():
     for part in (commands, tree, big_file):  # commands first, while peak memory is still low
         with tempfile.TemporaryDirectory() as folder:
             ctx = ToolContext(Path(folder).resolve(), Path(folder, "spill"))
-            async with ctx.closing:
+            async with ctx.state.closing:
                 await part(ctx)
 
 

@@ -25,7 +25,7 @@ def test_each_page_has_a_twin_with_the_same_headings_and_links_that_lead_somewhe
 
 @pytest.mark.parametrize(
     ("page", "names"),
-    [("events.md", events.TYPES), ("settings.md", settings.TYPES), ("tools.md", BUILT_IN_TOOLS)],
+    [("events.md", events.TYPES), ("settings.md", settings.SETTING_TYPES), ("tools.md", BUILT_IN_TOOLS)],
 )
 def test_the_reference_misses_nothing(page, names):
     for file in (ROOT / "docs" / page, twin(ROOT / "docs" / page)):

@@ -107,7 +107,7 @@ FILLERS = {
     "rewind.worktree_{}": ["ignored", "missing"],
     "rewind.{}": choices(plan.Step, "action"),
     "serve.wrong_{}": FOREIGN_HEADERS,
-    "settings.{}": settings.TYPES,
+    "settings.{}": settings.SETTING_TYPES,
     "sidebar.backend_{}": ["local", "gguf", "vllm", "vllm_docker"],
     "sidebar.mode_{}": MODES,
     "sidebar.speculation_{}": settings.choices_for("speculation"),

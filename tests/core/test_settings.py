@@ -4,7 +4,7 @@ import pytest
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import read_config_json
-from glasshound.core.settings import TYPES, Settings, load_settings, save_setting
+from glasshound.core.settings import SETTING_TYPES, Settings, load_settings, save_setting
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,9 @@ def test_typed_json_may_have_a_bom_comments_and_trailing_commas(rig):
         read_config_json(rig.write("b.json", '{\n "森": 1\n "b": 2\n}'))
 
 
-@pytest.mark.parametrize("key", [key for key, kind in TYPES.items() if re.search(r"\b(int|float)\b", str(kind))])
+@pytest.mark.parametrize(
+    "key", [key for key, kind in SETTING_TYPES.items() if re.search(r"\b(int|float)\b", str(kind))]
+)
 def test_a_bad_number_is_told_its_bounds_in_chinese_too(key):
     for text in ("-1", "many", "nan"):
         with pytest.raises(GlasshoundError) as caught:

@@ -181,7 +181,7 @@ def test_nobody_is_asked_about_an_edit_that_would_fail(rig):
 
 
 def test_an_unanswered_approval_ends_an_impatient_turn(rig):
-    events = drive(rig, shell("touch a"), react=lambda event: None, impatient=True, approval_timeout=1)
+    events = drive(rig, shell("touch a"), react=lambda event: None, use_approval_timeout=True, approval_timeout=1)
     assert of(events, "approval")[0].by == "timeout" and events[-1].stop_reason == "approval_timeout"
     assert outcomes(events) == ["stopped"] and not (rig.project / "a").exists()
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.engine.snapshots import heartbeat
+from glasshound.engine.snapshots import heartbeat_file
 from glasshound.insight.rewind.plan import RewindRequest, is_complete, preview
 from glasshound.insight.rewind.restore import Restoration
 from glasshound.journal.snapshots import scan
@@ -338,7 +338,7 @@ def test_a_killed_call_is_undone_after_later_turns(rig):
 def test_what_is_written_long_after_a_kill_stays(rig):
     session = killed_call(rig, "echo x > made")
     mine = rig.write("mine", "by hand")
-    os.utime(mine, (later := heartbeat(rig.home, session).stat().st_mtime + 60, later))
+    os.utime(mine, (later := heartbeat_file(rig.home, session).stat().st_mtime + 60, later))
     assert left(back(session, 1))["left_after_kill"] == "mine"
     assert list(state(rig.project)) == ["mine"]
 

@@ -6,7 +6,9 @@ from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
 
 
-def open_session(rig, *, resume=None, attended=False, impatient=False, add_dirs=(), harness=None, **settings):
+def open_session(
+    rig, *, resume=None, interactive=False, use_approval_timeout=False, add_dirs=(), harness=None, **settings
+):
     options = SessionOptions(
         rig.project,
         resume,
@@ -14,8 +16,8 @@ def open_session(rig, *, resume=None, attended=False, impatient=False, add_dirs=
         harness=harness,
         settings=settings,
         add_dirs=add_dirs,
-        attended=attended,
-        impatient=impatient,
+        interactive=interactive,
+        use_approval_timeout=use_approval_timeout,
     )
     return Session(options)
 
@@ -41,7 +43,7 @@ def drive(rig, *script, prompt="Do the task.", react=None, plan=False, attach=()
     """One turn in a session of its own. Someone attends if there is a `react`."""
 
     async def turn():
-        async with open_session(rig, attended=react is not None, **options) as session:
+        async with open_session(rig, interactive=react is not None, **options) as session:
             return await play(rig, session, *script, prompt=prompt, react=react, plan=plan, attach=attach)
 
     return asyncio.run(turn())

@@ -15,7 +15,7 @@ def forked(session, step, *, model=None, agent=None, settings=None, **change):
         async with Session(fork(options, session, ForkRequest(step, **change))) as opened:
             events = []
             opened.recorder.listeners.append(events.append)
-            await opened.go_on()
+            await opened.run_fork()
         return events
 
     return asyncio.run(play())

@@ -47,7 +47,7 @@ class Bench:
         return str(raised.value)
 
     def close(self):
-        self.run(self.ctx.closing.aclose())
+        self.run(self.ctx.state.closing.aclose())
 
 
 @pytest.fixture

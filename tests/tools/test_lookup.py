@@ -212,7 +212,7 @@ def test_each_redirect_to_another_origin_passes_the_gate(rig, site, other):
 def test_the_wait_at_a_redirect_can_run_out(rig, site, other):
     AllowRules(rig.project).add(f"visit {site.host}")
     step = call("fetch_url", url=site.serve(moved(other.url)))
-    events = drive(rig, step, react=lambda event: None, impatient=True, approval_timeout=1)
+    events = drive(rig, step, react=lambda event: None, use_approval_timeout=True, approval_timeout=1)
     assert events[-1].stop_reason == "approval_timeout" and outcomes(events) == ["stopped"] and not other.asked
 
 

@@ -187,7 +187,9 @@ class Attempt:
                 result.outcome, why = self._cut or ("skipped", "batch.stopped")
                 result.error = translate(why, self._lang)
             if result.outcome == "done" and job.task.check:
-                seen = await run_command(session.workspace, job.task.check, timeout=job.task.timeout or CHECK_SECONDS)
+                seen = await run_command(
+                    session.tool_context, job.task.check, timeout=job.task.timeout or CHECK_SECONDS
+                )
                 result.outcome, result.check_output = "passed" if seen.ok else "failed", seen.text
             if end.stop_reason in ("stuck", "format_errors"):  # the model got nowhere, so only a check can pass it
                 result.outcome = "error" if result.outcome == "done" else result.outcome

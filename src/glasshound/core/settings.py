@@ -5,6 +5,8 @@ import difflib
 import os
 import re
 from collections.abc import Mapping
+from enum import Flag, auto
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -21,18 +23,21 @@ from glasshound.core.trust import Trust
 Mode = Literal["ask", "ask_all", "accept_edits", "read_only", "yes"]
 Count = Annotated[int, Meta(ge=1)]
 Names = tuple[str, ...]
-PIN, OWN = "agent_model_", "plugin_"
-OF_LOCAL_MODELS = (
-    *("device", "dtype", "context_window", "grammar", "speculation", "draft_model", "draft_tokens"),
-    *("model_store", "issue_tracker"),
-)
-# Given for one run, these are recorded with it. They shape its requests or bound it, and none widens a permission.
-OF_A_RUN = (
-    *("temperature", "top_p", "top_k", "seed", "max_new_tokens", "thinking", "use_tools", "sandbox", "skills_enabled"),
-    *("max_steps", "budget_tokens", "budget_usd", "compaction_strategy", "compaction_threshold", "disable_mcp"),
-    *("protected_token_count", "frontmatter_in_system_prompt", "device", "dtype", "context_window", "grammar"),
-    *("speculation", "draft_model", "draft_tokens"),
-)
+AGENT_MODEL_PREFIX = "agent_model_"
+PLUGIN_PREFIX = "plugin_"
+
+
+class Scope(Flag):
+    """Where a setting applies, besides the settings files and a session. A field declares its own in `Annotated`."""
+
+    # Recorded with a run that it was given for, and inherited by a fork or a replay. Such a setting shapes the run's
+    # requests or bounds it, and never widens a permission.
+    RUN = auto()
+    # Honoured even in an imported session, so it must not load anything or lift a limit.
+    IMPORTED = auto()
+    AGENT = auto()  # an agent's `model_settings` may set it
+    LOCAL_MODEL = auto()  # a local model is opened again when it changes
+    SAMPLING = RUN | IMPORTED | AGENT
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -42,25 +47,25 @@ class Settings(Struct, frozen=True, kw_only=True):
     default_agent: str = "coder"
     language: Lang | None = None
     mode: Mode = "ask"
-    use_tools: bool = True
-    max_steps: Count | None = None
-    budget_tokens: Count | None = None
-    budget_usd: Annotated[float, Meta(gt=0)] | None = None
-    max_new_tokens: Count | None = None
-    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
-    top_p: Annotated[float, Meta(gt=0, le=1)] | None = None
-    top_k: Annotated[int, Meta(ge=0)] | None = None
-    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
-    thinking: Effort | None = None
+    use_tools: Annotated[bool, Scope.RUN | Scope.IMPORTED] = True
+    max_steps: Annotated[Count | None, Scope.RUN] = None
+    budget_tokens: Annotated[Count | None, Scope.RUN] = None
+    budget_usd: Annotated[Annotated[float, Meta(gt=0)] | None, Scope.RUN] = None
+    max_new_tokens: Annotated[Count | None, Scope.SAMPLING] = None
+    temperature: Annotated[Annotated[float, Meta(ge=0, le=2)] | None, Scope.SAMPLING] = None
+    top_p: Annotated[Annotated[float, Meta(gt=0, le=1)] | None, Scope.SAMPLING] = None
+    top_k: Annotated[Annotated[int, Meta(ge=0)] | None, Scope.SAMPLING] = None
+    seed: Annotated[Annotated[int, Meta(ge=0, le=2**63 - 1)] | None, Scope.SAMPLING] = None
+    thinking: Annotated[Effort | None, Scope.SAMPLING] = None
     max_retries: Annotated[int, Meta(ge=0)] = 4
-    compaction_strategy: Literal["summarization", "truncation"] = "summarization"
-    compaction_threshold: Annotated[float, Meta(ge=0.1, le=1)] = 0.85
-    protected_token_count: Annotated[int, Meta(ge=0)] = 50_000
+    compaction_strategy: Annotated[Literal["summarization", "truncation"], Scope.RUN] = "summarization"
+    compaction_threshold: Annotated[float, Meta(ge=0.1, le=1), Scope.RUN] = 0.85
+    protected_token_count: Annotated[int, Meta(ge=0), Scope.RUN] = 50_000
     summarization_model: str | None = None
     check_command: str | None = None
     snapshots: bool = True
     snapshot_megabytes: Count = 2000
-    sandbox: bool = False
+    sandbox: Annotated[bool, Scope.RUN] = False
     sandbox_network: bool = False
     sandbox_readable: Names = ()
     sandbox_engine: Literal["auto", "docker", "bubblewrap"] = "auto"
@@ -69,23 +74,23 @@ class Settings(Struct, frozen=True, kw_only=True):
     python_timeout: Annotated[float, Meta(gt=0, le=86_400)] = 30
     approval_timeout: Count = 300
     bell: bool = True
-    device: str | None = None
-    dtype: Literal["float32", "bfloat16", "float16"] | None = None
-    context_window: Annotated[int, Meta(ge=256, le=2**24)] | None = None
-    grammar: bool = True
-    speculation: Literal["off", "lookup", "draft_model", "mtp"] = "off"
-    draft_model: str | None = None
-    draft_tokens: Annotated[int, Meta(ge=1, le=64)] | None = None
-    model_store: str | None = None
-    issue_tracker: str = "https://github.com/glasshound/glasshound/issues"
+    device: Annotated[str | None, Scope.RUN | Scope.LOCAL_MODEL] = None
+    dtype: Annotated[Literal["float32", "bfloat16", "float16"] | None, Scope.RUN | Scope.LOCAL_MODEL] = None
+    context_window: Annotated[Annotated[int, Meta(ge=256, le=2**24)] | None, Scope.RUN | Scope.LOCAL_MODEL] = None
+    grammar: Annotated[bool, Scope.RUN | Scope.IMPORTED | Scope.LOCAL_MODEL] = True
+    speculation: Annotated[Literal["off", "lookup", "draft_model", "mtp"], Scope.RUN | Scope.LOCAL_MODEL] = "off"
+    draft_model: Annotated[str | None, Scope.RUN | Scope.LOCAL_MODEL] = None
+    draft_tokens: Annotated[Annotated[int, Meta(ge=1, le=64)] | None, Scope.RUN | Scope.LOCAL_MODEL] = None
+    model_store: Annotated[str | None, Scope.LOCAL_MODEL] = None
+    issue_tracker: Annotated[str, Scope.LOCAL_MODEL] = "https://github.com/glasshound/glasshound/issues"
     subagent_recursion_limit: Annotated[int, Meta(ge=0, le=20)] = 4
     disabled_plugins: Names = ()
-    skills_enabled: bool = True
-    frontmatter_in_system_prompt: bool = True
+    skills_enabled: Annotated[bool, Scope.RUN | Scope.IMPORTED] = True
+    frontmatter_in_system_prompt: Annotated[bool, Scope.RUN | Scope.IMPORTED] = True
     skill_directories: Names = ()
     disabled_skills: Names = ()
     skill_catalog: str | None = None
-    disable_mcp: bool = False
+    disable_mcp: Annotated[bool, Scope.RUN] = False
     mcp_start_timeout: Annotated[float, Meta(gt=0, le=600)] = 10
     wikipedia_url: str = "https://{lang}.wikipedia.org/w/api.php"
     enable_universal_constructor: bool = True
@@ -93,8 +98,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     browser_executable: str | None = None
     browser_headless: bool = False
     browser_sandbox: bool = True
-    own: dict[str, str] = {}  # plugins' own, from the keys `plugin_KEY`
-    pins: dict[str, str] = {}  # by agent, from the keys `agent_model_AGENT`
+    plugin_settings: dict[str, str] = {}  # plugins' own, from the keys `plugin_KEY`
+    agent_models: dict[str, str] = {}  # by agent, from the keys `agent_model_AGENT`
 
     @property
     def lang(self) -> Lang:
@@ -107,34 +112,50 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     def changed(self, key: str, text: object) -> "Settings":
         """A copy with one setting read from what a person typed. Nothing typed means the default."""
-        key, text = plain_key(key), as_typed(text)
-        if key.startswith(OWN):
-            own = {**self.own, key.removeprefix(OWN): text}
-            return msgspec.structs.replace(self, own={name: value for name, value in own.items() if value})
-        if key != "check_command" and TYPES.get(key) != Names:  # where quotes, `#` and `;` mean something
+        key, text = normalize_key(key), to_config_text(text)
+        if key.startswith(PLUGIN_PREFIX):
+            own = {**self.plugin_settings, key.removeprefix(PLUGIN_PREFIX): text}
+            return msgspec.structs.replace(self, plugin_settings={name: value for name, value in own.items() if value})
+        if key != "check_command" and SETTING_TYPES.get(key) != Names:  # where quotes, `#` and `;` mean something
             text = re.split(r"(?:^|\s)[#;]", text)[0].strip().strip("\"'")
         elif quoted := re.fullmatch(r"""(["'])([^"']* [^"']*)\1""", text):
             text = quoted[2]
-        if key.startswith(PIN):
-            pins = {**self.pins, key.removeprefix(PIN): text}
-            return msgspec.structs.replace(self, pins={agent: model for agent, model in pins.items() if model})
-        if key not in TYPES:
+        if key.startswith(AGENT_MODEL_PREFIX):
+            pins = {**self.agent_models, key.removeprefix(AGENT_MODEL_PREFIX): text}
+            return msgspec.structs.replace(self, agent_models={agent: model for agent, model in pins.items() if model})
+        if key not in SETTING_TYPES:
             raise UnknownSetting(key)
         return msgspec.structs.replace(self, **{key: _typed(key, text) if text else getattr(Settings(), key)})
 
-    def pin_of(self, agent: str) -> str | None:
-        return self.pins.get(plain_key(agent))
+    def pinned_model(self, agent: str) -> str | None:
+        return self.agent_models.get(normalize_key(agent))
 
 
-TYPES: dict[str, Any] = {
-    field.name: field.type for field in msgspec.structs.fields(Settings) if field.name not in ("own", "pins")
+def _split_scope(annotation: Any) -> tuple[Any, Scope]:
+    *rest, last = get_args(annotation) or [None]
+    if not isinstance(last, Scope):
+        return annotation, Scope(0)
+    return (Annotated[tuple(rest)] if len(rest) > 1 else rest[0]), last
+
+
+_FIELDS = {
+    field.name: _split_scope(field.type)
+    for field in msgspec.structs.fields(Settings)
+    if field.name not in ("plugin_settings", "agent_models")
 }
+SETTING_TYPES: dict[str, Any] = {name: kind for name, (kind, _) in _FIELDS.items()}
+
+
+@cache
+def settings_in(scope: Scope) -> tuple[str, ...]:
+    """Return the names of the settings that declare this scope."""
+    return tuple(name for name, (_, declared) in _FIELDS.items() if scope in declared)
 
 
 class UnknownSetting(GlasshoundError):
     def __init__(self, key: str) -> None:
-        if near := [name for name in TYPES if sorted(name) == sorted(key)] or difflib.get_close_matches(
-            key, TYPES, n=1
+        if near := [name for name in SETTING_TYPES if sorted(name) == sorted(key)] or difflib.get_close_matches(
+            key, SETTING_TYPES, n=1
         ):
             super().__init__("core.misspelt_setting", key=key, near=near[0])
         else:
@@ -142,36 +163,38 @@ class UnknownSetting(GlasshoundError):
 
 
 def choices_for(key: str) -> list[str]:
-    kind = TYPES.get(key)
+    kind = SETTING_TYPES.get(key)
     if kind is bool:
         return ["true", "false"]
     return [word for part in get_args(kind) for word in (part, *get_args(part)) if isinstance(word, str)]
 
 
-def plain_key(text: str) -> str:
+def normalize_key(text: str) -> str:
     return re.sub(r"[-\s]+", "_", text.strip().lower())
 
 
 def _typed(key: str, text: str) -> object:
     if choices := choices_for(key):
         spellings = (
-            configparser.ConfigParser.BOOLEAN_STATES if TYPES[key] is bool else {plain_key(c): c for c in choices}
+            configparser.ConfigParser.BOOLEAN_STATES
+            if SETTING_TYPES[key] is bool
+            else {normalize_key(c): c for c in choices}
         )
-        if plain_key(text) not in spellings:
+        if normalize_key(text) not in spellings:
             raise GlasshoundError("core.bad_choice", key=key, value=text, choices=", ".join(choices))
-        return spellings[plain_key(text)]
-    if TYPES[key] in (str, str | None):
+        return spellings[normalize_key(text)]
+    if SETTING_TYPES[key] in (str, str | None):
         return text
-    if TYPES[key] == Names:
+    if SETTING_TYPES[key] == Names:
         return _names(key, text)
     try:
-        return msgspec.convert(int(text) if text.isdecimal() else float(text), TYPES[key])
+        return msgspec.convert(int(text) if text.isdecimal() else float(text), SETTING_TYPES[key])
     except ValueError as error:
         raise _bad_number(key, text) from error
 
 
 def _bad_number(key: str, text: str) -> GlasshoundError:
-    number = msgspec.json.schema(TYPES[key])
+    number = msgspec.json.schema(SETTING_TYPES[key])
     number = number.get("anyOf", [number])[0]
     signs = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤"}
     bounds = ", ".join(f"{sign} {number[name]}" for name, sign in signs.items() if name in number)
@@ -193,16 +216,20 @@ def _names(key: str, text: str) -> Names:
     return tuple(name.strip() for name in names if name.strip())
 
 
-def as_typed(value: object) -> str:
+def to_config_text(value: object) -> str:
     """A value as it stands in the file."""
     if isinstance(value, list | tuple):
         return msgspec.json.encode(value).decode() if value else ""
     return "" if value is None else str(value).strip()
 
 
-def inherited(given: Mapping[str, object]) -> dict[str, str]:
+def inheritable_settings(given: Mapping[str, object]) -> dict[str, str]:
     """Those of a run's own settings that a fork of it starts with. The sandbox is never turned off unasked."""
-    typed = {plain_key(key): as_typed(value) for key, value in given.items() if plain_key(key) in OF_A_RUN}
+    typed = {
+        normalize_key(key): to_config_text(value)
+        for key, value in given.items()
+        if normalize_key(key) in settings_in(Scope.RUN)
+    }
     return {key: text for key, text in typed.items() if key != "sandbox" or Settings().changed(key, text).sandbox}
 
 
@@ -222,7 +249,7 @@ def _entries(text: str, file: Path) -> list[tuple[str, str]]:
 
 
 def _sets(line: str, key: str) -> bool:
-    return plain_key(re.split("[=:]", line)[0]) == plain_key(key)
+    return normalize_key(re.split("[=:]", line)[0]) == normalize_key(key)
 
 
 def load_settings(folder: Path | None = None) -> tuple[Settings, list[LocalizedMessage]]:
@@ -259,7 +286,7 @@ def save_setting(key: str, value: str) -> None:
         lines = text.splitlines() or ["[glasshound]"]
         place = next((number for number, line in enumerate(lines) if _sets(line, key)), len(lines))
         lines = [line for line in lines if not _sets(line, key)]
-        lines[place:place] = [f"{plain_key(key)} = {value.strip()}"] if value.strip() else []
+        lines[place:place] = [f"{normalize_key(key)} = {value.strip()}"] if value.strip() else []
         return "\n".join(lines) + "\n"
 
     update_config_text(settings_file(), change)

@@ -52,7 +52,7 @@ async def authorize(
     if need is None or need.waived_by:
         return need.waived_by if need else None
     need = dataclasses.replace(need, why=why or need.why)
-    diff = await _preview(turn, tool, arguments, need) if turn.attended else None
+    diff = await _preview(turn, tool, arguments, need) if turn.interactive else None
     request = ApprovalRequest(
         call_id=call.id,
         name=tool.name,
@@ -80,7 +80,7 @@ async def authorize(
 
 
 def _reason_of(turn: Turn, ruling: "Ruling") -> str:
-    ctx = turn.workspace
+    ctx = turn.tool_context
     if ruling.reached:
         return ctx.translate(
             "approval.rule_reached", rule=ruling.rule, path=ruling.file, file=display_path(ctx, Path(ruling.reached))
@@ -134,7 +134,7 @@ async def _preview(turn: Turn, tool: Tool, arguments: Json, need: ApprovalRequir
     if tool.preview is None:
         return None
     try:
-        return await asyncio.to_thread(tool.preview, turn.workspace, **arguments)
+        return await asyncio.to_thread(tool.preview, turn.tool_context, **arguments)
     except GlasshoundError:
         # Nobody should be asked about an edit that will fail. But the failure quotes the file,
         # so the model gets it unasked only where it could have read that file anyway.

@@ -32,7 +32,7 @@ REFUSALS = {"image": "attach.no_vision", "audio": "attach.no_hearing", "video": 
 Tell = Callable[[Notice], object]
 
 
-def kind_of(path: Path) -> MediaKind | None:
+def media_kind(path: Path) -> MediaKind | None:
     return next((kind for kind, suffixes in SUFFIXES.items() if path.suffix.lower() in suffixes), None)
 
 
@@ -94,11 +94,11 @@ def read_attachments(
     read, media = [], []
     for path in paths:
         with _plainly_named(ctx, path):
-            if kind := kind_of(path):
+            if kind := media_kind(path):
                 media.append(keep_media(recorder, path, kind, model, tell))
             else:
                 read.append(_read(path, display_path(ctx, path), has_python))
-    for path in filter(kind_of, paths):
+    for path in filter(media_kind, paths):
         if path.stat().st_size <= MAX_DATA_BYTES:
             add_data_file(ctx, path.name, path.read_bytes())
     pieces = [_piece(file, ctx, has_python) for file in read]

@@ -16,14 +16,14 @@ MAX_PLUGIN_RETRIES = 3
 LONGEST_PLUGIN_DELAY = 300
 
 
-def harness_named(name: str) -> Harness:
+def get_harness(name: str) -> Harness:
     if name not in HARNESSES:
         raise GlasshoundError("turn.no_harness", name=name[:50], known=", ".join(HARNESSES))
     harness: Harness = load(f"{HARNESSES[name]}:HARNESS")
     return harness
 
 
-def harness_for(wished: str | None, past: SessionInfo | None) -> str:
+def choose_harness(wished: str | None, past: SessionInfo | None) -> str:
     """A session goes on with the harness that it last used."""
     return wished or (past.harness if past and past.harness in HARNESSES else "native")
 
@@ -38,7 +38,7 @@ async def run(turn: Turn) -> StopReason:
         reason = await _steps(turn)
     except asyncio.CancelledError:
         reason = "user_stopped"
-        for end in turn.workspace.on_stop if turn.parent is None else ():
+        for end in turn.tool_context.state.on_stop if turn.parent is None else ():
             await end()
         await hooks.fire("agent_run_cancel", session)
         raise
@@ -58,7 +58,7 @@ async def _prepare(turn: Turn) -> None:
     asked = turn.start.prompt
     if turn.parent is None and turn.has_new_prompt:
         asked = await system_prompt.submitted(turn.start, turn.hooks, turn.recorder.publish)
-    if prepare := harness_named(turn.start.harness).prepare:
+    if prepare := get_harness(turn.start.harness).prepare:
         await prepare(turn, asked)
 
 
@@ -67,7 +67,7 @@ async def _steps(turn: Turn) -> StopReason:
     for attempt in count():
         may_retry = attempt < MAX_PLUGIN_RETRIES
         try:
-            reason = await harness_named(turn.start.harness).run(turn)
+            reason = await get_harness(turn.start.harness).run(turn)
         except JournalFailure:
             raise
         except GlasshoundError as error:
@@ -82,7 +82,7 @@ async def _steps(turn: Turn) -> StopReason:
         replies = await turn.hooks.fire("agent_run_result", AttrDict(output=turn.reply), agent, model)
         if not (may_retry and (wish := await _retry(turn, "agent_run_result", replies))):
             break
-        text = str(wish.value.get("prompt") or turn.workspace.translate("plugins.go_on"))
+        text = str(wish.value.get("prompt") or turn.tool_context.translate("plugins.go_on"))
         turn.recorder.publish(Reminder(f"plugin:{wish.plugin.name}", text))
     return reason
 

@@ -78,7 +78,7 @@ def open_plan(turn: Turn) -> None:
 
 async def review_plan(turn: Turn) -> bool:
     """Whether the turn goes on, to carry out the plan or to revise it."""
-    if turn.attended or turn.mode != "yes":
+    if turn.interactive or turn.mode != "yes":
         request = ApprovalRequest(f"plan_{turn.recorder.conversation.step}", "plan", "plan", turn.reply)
         approval = await approve(turn, request)
         if not approval.allowed:
@@ -91,7 +91,7 @@ async def review_plan(turn: Turn) -> bool:
 
 
 def remind(turn: Turn, code: str, **data: str) -> None:
-    turn.recorder.publish(Reminder(code, turn.workspace.translate(code, **data)))
+    turn.recorder.publish(Reminder(code, turn.tool_context.translate(code, **data)))
 
 
 async def run(turn: Turn) -> StopReason:
@@ -135,7 +135,7 @@ async def prepare(turn: Turn, asked: str) -> None:
     if turn.fork and not turn.fork.reload:
         turn.system = system_prompt.as_recorded(turn.recorder, built.system)
     if turn.settings.use_tools:
-        outside = await turn.extensions.servers.tools_for(turn.agent, turn.workspace.folder, turn.settings)
+        outside = await turn.extensions.servers.tools_for(turn.agent, turn.tool_context.folder, turn.settings)
         turn.toolbox.add_outside(outside, turn.recorder.conversation.instructions.tools)
 
 

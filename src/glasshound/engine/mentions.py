@@ -6,20 +6,20 @@ import shlex
 from pathlib import Path
 from urllib.parse import unquote
 
-from glasshound.engine.attachments import kind_of
+from glasshound.engine.attachments import media_kind
 from glasshound.tools.context import ToolContext
 
 _BARE = r'[^\s"\0，。、；：！？（）「」]'
 _AT = r"(?<![A-Za-z0-9_@])@"
 _MENTION = re.compile(rf'{_AT}(?:"([^"\n\0]{{1,1000}})"|({_BARE}{{1,1000}}))')
-UNFINISHED = re.compile(rf'{_AT}(?:"([^"\n]*)|({_BARE}*))\Z')
+PARTIAL_MENTION = re.compile(rf'{_AT}(?:"([^"\n]*)|({_BARE}*))\Z')
 
 
 def mention(path: str) -> str:
     return f"@{path}" if re.fullmatch(f"{_BARE}+", path) else f'@"{path}"'
 
 
-def mentioned(text: str, ctx: ToolContext) -> list[Path]:
+def mentioned_files(text: str, ctx: ToolContext) -> list[Path]:
     files = []
     for names in _readings(text):
         files += [Path(name) for name in names if _is_file(ctx, name)][:1]
@@ -37,7 +37,7 @@ def _readings(text: str) -> list[list[str]]:
     return [[quoted] if quoted else [bare, bare.rstrip(".,;:!?)]}'`")] for quoted, bare in found]
 
 
-def dropped_images(pasted: str, ctx: ToolContext) -> list[str]:
+def pasted_media_paths(pasted: str, ctx: ToolContext) -> list[str]:
     """The paths, if what was pasted is nothing but media files, in any of the ways that terminals write them."""
     if len(pasted) > 10_000 or "\0" in pasted:
         return []
@@ -46,7 +46,7 @@ def dropped_images(pasted: str, ctx: ToolContext) -> list[str]:
     except ValueError:
         return []
     paths = [unquote(word.removeprefix("file://")) if word.startswith("file://") else word for word in words]
-    return paths if all(kind_of(Path(path)) and _is_file(ctx, path) for path in paths) else []
+    return paths if all(media_kind(Path(path)) and _is_file(ctx, path) for path in paths) else []
 
 
 def _is_file(ctx: ToolContext, name: str) -> bool:

@@ -29,7 +29,7 @@ from glasshound.core.i18n import translate
 from glasshound.core.messages import ForcedPrefix, Media, ModelRequest, new_call_id
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.secrets import Secrets
-from glasshound.core.settings import OF_LOCAL_MODELS, Settings
+from glasshound.core.settings import Scope, Settings, settings_in
 from glasshound.engine.compaction import Cut, choose_cut, summarise
 from glasshound.engine.plugin_hooks.stream import WatchedModel
 from glasshound.journal.conversation import Conversation, without_media
@@ -61,13 +61,13 @@ async def generate(
         except RetryableError as fault:
             if attempt > retries:
                 raise
-            seconds = wait_after(fault, attempt)
+            seconds = retry_delay(fault, attempt)
             recorder.publish(Retry(fault.code, fault.data, attempt=attempt, seconds=round(seconds, 2)))
             await asyncio.sleep(seconds)
     raise AssertionError("count() has no end")
 
 
-def wait_after(fault: RetryableError, attempt: int) -> float:
+def retry_delay(fault: RetryableError, attempt: int) -> float:
     backoff = min(FIRST_DELAY * 2 ** min(attempt - 1, 10), LONGEST_DELAY) * random.uniform(1, 1.25)
     seconds = backoff if fault.after is None else fault.after
     if seconds > LONGEST_RETRY_AFTER:
@@ -95,7 +95,7 @@ async def _attempt(recorder: Recorder, model: Model, request: ModelRequest, asid
         if so_far:  # the user read this and may refer to it
             recorder.publish(Parsed("", "".join(so_far), ()))
         raise
-    return ModelOutput(finish, parsed if aside else _recorded(runnable(parsed, finish, recorder), recorder))
+    return ModelOutput(finish, parsed if aside else _recorded(with_runnable_calls(parsed, finish, recorder), recorder))
 
 
 def _recorded(parsed: Parsed, recorder: Recorder) -> Parsed:
@@ -105,7 +105,7 @@ def _recorded(parsed: Parsed, recorder: Recorder) -> Parsed:
     return replace(stored, calls=tuple(replace(call, arguments=written.arguments) for call, written in pairs))
 
 
-def runnable(parsed: Parsed, finish: Finish, recorder: Recorder) -> Parsed:
+def with_runnable_calls(parsed: Parsed, finish: Finish, recorder: Recorder) -> Parsed:
     if finish == "length" and parsed.calls:  # any of them may be cut
         return replace(parsed, calls=(), echo={})
     # Some servers number their calls from 0 at each step, and an approval must name one call only.
@@ -133,7 +133,7 @@ class OpenModels:
         self._open.clear()
 
     def open(self, name: str, settings: Settings) -> Model:
-        key = (name, *(getattr(settings, setting) for setting in OF_LOCAL_MODELS))
+        key = (name, *(getattr(settings, setting) for setting in settings_in(Scope.LOCAL_MODEL)))
         if key not in self._open:
             self._open[key] = self.catalog.open(name, settings, self._secrets)
             self._closing.push_async_callback(self._open[key].close)
@@ -177,7 +177,7 @@ class ModelCaller:
         conversation = self.recorder.conversation
         while True:
             try:
-                request = request_for(conversation, self.model, self.settings, self.recorder.journal, suspects)
+                request = build_request(conversation, self.model, self.settings, self.recorder.journal, suspects)
                 request = dataclasses.replace(request, opening=self.opening)
                 output = await generate(self.recorder, self._watched(), request, self.settings.max_retries, aside=False)
             except ContextOverflowError as full:
@@ -263,7 +263,7 @@ class ModelCaller:
             raise GlasshoundError("turn.no_summary") from error
 
 
-def request_for(
+def build_request(
     conversation: Conversation, model: Model, settings: Settings, journal: Journal, left_out: Sequence[Media] = ()
 ) -> ModelRequest:
     messages = conversation.messages

@@ -19,10 +19,10 @@ class NoticeQueue:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread = threading.get_ident()
 
-    def tell(self, event: Event) -> None:
+    def notify(self, event: Event) -> None:
         if self._loop and threading.get_ident() != self._thread:
             with suppress(RuntimeError):  # the loop has closed
-                self._loop.call_soon_threadsafe(self.tell, event)
+                self._loop.call_soon_threadsafe(self.notify, event)
             return
         # Files are read again at each turn and some hooks fire at each token, but a fault need be told only once.
         if not isinstance(event, PluginMessage):

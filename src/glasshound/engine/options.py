@@ -25,12 +25,12 @@ class SessionOptions:
     harness: str | None = None  # by default a resumed session's own, or else the native one
     settings: Mapping[str, object] = field(default_factory=dict)  # for this run only
     add_dirs: Sequence[Path] = ()
-    attended: bool = False  # whether a person can answer approvals and questions
-    impatient: bool = False  # whether the wait for them ends at `approval_timeout`
-    branch: PendingFork | None = None  # makes the session a fork, whose first turn `go_on` runs
+    interactive: bool = False  # whether a person can answer approvals and questions
+    use_approval_timeout: bool = False  # whether the wait for them ends at `approval_timeout`
+    fork: PendingFork | None = None  # makes the session a fork, whose first turn `run_fork` runs
     origin: Path | None = None  # the project that `folder` is a copy of, whose deny rules hold here too
 
-    def past_in(self, journal: Journal) -> SessionInfo | None:
+    def find_session(self, journal: Journal) -> SessionInfo | None:
         """The session to go on with, if any."""
         if self.resume is not None:
             return journal.find(self.resume)

@@ -11,7 +11,7 @@ from glasshound.core.events import Fork, RunStart
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import ForcedPrefix
 from glasshound.engine.attachments import Tell, read_attachments
-from glasshound.engine.mentions import mentioned, mentioned_paths
+from glasshound.engine.mentions import mentioned_files, mentioned_paths
 from glasshound.engine.turn import Turn
 from glasshound.journal.store import Journal
 from glasshound.tools.files.access import display_path
@@ -40,7 +40,7 @@ class PendingFork:
         """
         if (prompt := self.event.prompt) is None:
             return self.event
-        ctx, then = turn.workspace, replace(turn.workspace, folder=Path(start.folder))
+        ctx, then = turn.tool_context, replace(turn.tool_context, folder=Path(start.folder))
         before = mentioned_paths(start.prompt, then)
         gone = before - mentioned_paths(prompt, then)
         gone_sources = {display_path(then, path) for path in gone}
@@ -49,7 +49,7 @@ class PendingFork:
         for path in gone:  # only a name is recorded, and mentioned files come after those attached by hand
             if places := [place for place, one in enumerate(media) if one.name == path.name]:
                 del media[places[-1]]
-        new = [file for file in mentioned(prompt, ctx) if then.resolve(str(file)) not in before]
+        new = [file for file in mentioned_files(prompt, ctx) if then.resolve(str(file)) not in before]
         has_python = bool(turn.toolbox.get("run_python"))
         texts, recordings = read_attachments(new, ctx, turn.recorder, turn.requests.model, tell, has_python)
         by_source = {piece.source for piece in texts}  # one that was attached by hand is not sent twice

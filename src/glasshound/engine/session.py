@@ -19,7 +19,7 @@ from glasshound.core.i18n import Lang, LocalizedMessage
 from glasshound.core.messages import PromptSection, ToolSpec
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.secrets import Secrets
-from glasshound.core.settings import Settings, inherited, load_settings, plain_key
+from glasshound.core.settings import Settings, inheritable_settings, load_settings, normalize_key
 from glasshound.engine import harness as running
 from glasshound.engine import sub_agents
 from glasshound.engine.approval_policy import ApprovalPolicy
@@ -37,7 +37,7 @@ from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal, JournalFailure, SessionInfo
 from glasshound.models.base import Model
 from glasshound.models.catalog import no_model_error
-from glasshound.tools.context import ToolContext
+from glasshound.tools.context import ToolContext, ToolState
 
 MAX_PROMPT = 2_000_000  # characters
 
@@ -52,10 +52,12 @@ class Session:
     _remembered_model: str | None
 
     def __init__(self, options: SessionOptions) -> None:
-        self.enclosed: list[PromptSection] = []  # goes to the model with the next prompt, as attached files do
+        self.pending_attachments: list[
+            PromptSection
+        ] = []  # goes to the model with the next prompt, as attached files do
         self.secrets = Secrets()
         self.turn: Turn | None = None
-        self._branch = options.branch  # until it has begun
+        self._branch = options.fork  # until it has begun
         self._resting = False
         self._thread = threading.get_ident()
         self._teller = NoticeQueue()
@@ -64,14 +66,14 @@ class Session:
             opened.callback(self._abandon_branch)
             self._take(options)
             self.journal = opened.enter_context(Journal())
-            past = options.past_in(self.journal)
+            past = options.find_session(self.journal)
             folder = self._folder_for(past)
             shared = (self._branch.event.ancestor, self._branch.seq) if self._branch else ()
             self.id = past.session if past else self.journal.create(folder, *shared)
             self.recorder = Recorder(self.journal, self.id, self.secrets)
             opened.callback(self._release)
-            self.workspace = ToolContext(
-                folder, self.journal.spill(self.id), secrets=self.secrets, closing=self._closing
+            self.tool_context = ToolContext(
+                folder, self.journal.spill(self.id), secrets=self.secrets, state=ToolState(self._closing)
             )
             self.extensions = Extensions(self, self.secrets)
             self.models = OpenModels(self.extensions.hooks, self.secrets, self._closing)
@@ -85,7 +87,7 @@ class Session:
     async def open(self) -> Self:
         hooks, watcher = self.extensions.hooks, self._watcher
         self.recorder.listeners += [self._adopt_mode, watcher]
-        self._closing.callback(self.announce)
+        self._closing.callback(self.flush_notices)
         self._closing.push_async_callback(self.extensions.servers.close)
         self._closing.push_async_callback(hooks.fire, "shutdown")
         self._closing.push_async_callback(hooks.fire, "session_end")
@@ -110,7 +112,7 @@ class Session:
             self._wake()
         await self._closing.aclose()
 
-    async def rest(self) -> None:
+    async def release_lock(self) -> None:
         """Let other processes have the session, while its jobs, servers and browsers live on."""
         try:
             await self._watcher.settle()
@@ -123,18 +125,18 @@ class Session:
         """After `rest`, become what a new Session with these options would be."""
         self._wake()
         self._take(options)
-        past = options.past_in(self.journal)
-        self.workspace = replace(self.workspace, folder=self._folder_for(past))
+        past = options.find_session(self.journal)
+        self.tool_context = replace(self.tool_context, folder=self._folder_for(past))
         await self.models.close()
         await self.refresh()
         self._choose(past)
         recover_interrupted_turn(self.recorder)
 
-    def tell(self, event: Event) -> None:
+    def notify(self, event: Event) -> None:
         """Publish a warning or a plugin's message: at the next turn, or at once after `announce`."""
-        self._teller.tell(event)
+        self._teller.notify(event)
 
-    def announce(self) -> None:
+    def flush_notices(self) -> None:
         if not (self._resting or self._branch):
             self._teller.open(self.recorder)
 
@@ -142,11 +144,11 @@ class Session:
 
     @property
     def folder(self) -> Path:
-        return self.workspace.folder
+        return self.tool_context.folder
 
     @property
     def settings(self) -> Settings:
-        return self.workspace.settings
+        return self.tool_context.settings
 
     @property
     def model_name(self) -> str | None:
@@ -163,6 +165,10 @@ class Session:
     def requests(self) -> ModelCaller:
         return self._requests(self.model_name, self.settings)
 
+    @property
+    def window(self) -> int:
+        return self.requests.window
+
     def agents(self) -> dict[str, Agent]:
         return self.extensions.agents()
 
@@ -178,7 +184,7 @@ class Session:
         return toolbox
 
     @property
-    def warnings(self) -> list[Event]:
+    def pending_notices(self) -> list[Event]:
         """What has yet to be told."""
         return self._teller.waiting
 
@@ -196,7 +202,7 @@ class Session:
     async def use_folder(self, path: Path) -> None:
         folder = existing_folder(path, self.folder)
         load_settings(folder)  # a broken file there leaves the session where it is
-        self.workspace, self.lost_folder = replace(self.workspace, folder=folder), None
+        self.tool_context, self.lost_folder = replace(self.tool_context, folder=folder), None
         await self.refresh()
 
     def add_folder(self, path: Path) -> None:
@@ -205,7 +211,7 @@ class Session:
     def set(self, key: str, value: object) -> None:
         """For this session only. A new mode counts at once, and anything else from the next turn."""
         self._override(key, value)
-        if not (self.turn and plain_key(key) == "mode"):
+        if not (self.turn and normalize_key(key) == "mode"):
             return
         if threading.get_ident() == self._thread:
             self.send(SetMode(self.settings.mode))
@@ -213,8 +219,8 @@ class Session:
             self._loop.call_soon_threadsafe(self.send, SetMode(self.settings.mode))
 
     def _override(self, key: str, value: object) -> None:
-        self.workspace = replace(self.workspace, settings=self.settings.changed(key, value))
-        self.overrides[plain_key(key)] = value
+        self.tool_context = replace(self.tool_context, settings=self.settings.changed(key, value))
+        self.overrides[normalize_key(key)] = value
 
     def _adopt_mode(self, event: Event) -> None:
         """Another process may change the turn's mode, and this front end must then show it."""
@@ -227,9 +233,9 @@ class Session:
         settings, warnings = load_settings(self.folder)
         for key, value in self.overrides.items():
             settings = settings.changed(key, value)
-        self.workspace = replace(self.workspace, settings=settings)
+        self.tool_context = replace(self.tool_context, settings=settings)
         for warning in (*recovered, *warnings):
-            self.tell(Notice(warning.code, warning.data))
+            self.notify(Notice(warning.code, warning.data))
         self.extensions.load(self.folder, settings)
         self.models.reload()
 
@@ -261,7 +267,7 @@ class Session:
         start = self._start(turn, str(model), text, attach, notes)
         return await self._play(turn, start, notes)
 
-    async def go_on(self) -> RunEnd:
+    async def run_fork(self) -> RunEnd:
         """The rest of the turn that this session was forked in."""
         branch, start = self._branch, self.recorder.conversation.running
         assert branch and start, "only a new fork has a turn to go on with"
@@ -270,8 +276,8 @@ class Session:
         branch.lend_data(self.journal, self.id)
         self.extensions.warn_of_untrusted()
         for note in branch.notes:
-            self.tell(Notice(note.code, note.data))
-        own = {"folder": str(self.folder), "mode": turn.settings.mode, "settings": inherited(self.overrides)}
+            self.notify(Notice(note.code, note.data))
+        own = {"folder": str(self.folder), "mode": turn.settings.mode, "settings": inheritable_settings(self.overrides)}
         notes: list[Event] = []
         event = branch.event_for(turn, start, notes.append)
         return await self._play(turn, msgspec.structs.replace(event, sandbox=turn.settings.sandbox, **own), notes)
@@ -282,8 +288,8 @@ class Session:
         try:
             self.recorder.publish(start)
             self._branch = None
-            self.enclosed.clear()
-            self.announce()
+            self.pending_attachments.clear()
+            self.flush_notices()
             for note in notes:
                 self.recorder.publish(note)
             return await turn.play(running.run)
@@ -318,7 +324,7 @@ class Session:
 
     def _folder_for(self, past: SessionInfo | None) -> Path:
         self.lost_folder = self.options.lost_folder(self.journal, past)
-        if not self.options.attended:  # nobody could choose another
+        if not self.options.interactive:  # nobody could choose another
             self._require_folder()
         return self.options.folder_for(past)
 
@@ -334,7 +340,7 @@ class Session:
         self.overrides = dict(options.settings)  # settings for this session alone
 
     def _choose(self, past: SessionInfo | None) -> None:
-        self.harness = running.harness_for(self.options.harness, past)
+        self.harness = running.choose_harness(self.options.harness, past)
         self.agent = self._first_agent(self.options.agent or (past.agent if past else None))
         keeps_model = past and (past.agent == self.agent.name or not self.agent.own_model(self.settings))
         self._remembered_model = past.model if past and keeps_model and not self.options.model else None
@@ -369,11 +375,11 @@ class Session:
         return ModelCaller(self.recorder, settings, opened, self.models, self.extensions.hooks, self.agent.name)
 
     def _open_model(self, name: str, settings: Settings) -> Model:
-        return running.harness_named(self.harness).model_for(name, lambda: self.models.open(name, settings))
+        return running.get_harness(self.harness).model_for(name, lambda: self.models.open(name, settings))
 
     def settings_for(self, agent: Agent) -> Settings:
         """The agent's own for its model, unless the user chose others, and a language that holds for the turn."""
-        settings, chosen = self.settings, set(map(plain_key, self.overrides))
+        settings, chosen = self.settings, set(map(normalize_key, self.overrides))
         for key, value in agent.model_settings.items():
             settings = settings if key in chosen else settings.changed(key, value)
         return settings.changed("language", settings.lang)
@@ -381,19 +387,16 @@ class Session:
     def _new_turn(self, model: str | None, plan: bool, lang: Lang | None = None) -> Turn:
         settings = self.settings_for(self.agent).changed("language", lang or self.settings.lang)
         ctx = replace(
-            self.workspace,
+            self.tool_context,
             added=tuple(self.added),
-            list_models=self.models.ready,
-            list_agents=lambda: [f"{agent.name}: {agent.description}" for agent in self.agents().values()],
-            list_tools=self.extensions.tool_listing,
         )
         permissions = ApprovalPolicy(ctx, self.added, self.options.origin)
         for problem in permissions.check_rules():  # a broken file is named now, and not at the first call
-            self.tell(Notice(problem.code, problem.data))
+            self.notify(Notice(problem.code, problem.data))
         return Turn(
             *(self.recorder, settings, self.agent, self._requests(model, settings), ctx, permissions),
-            attended=self.options.attended,
-            patience=settings.approval_timeout if self.options.impatient else None,
+            interactive=self.options.interactive,
+            patience=settings.approval_timeout if self.options.use_approval_timeout else None,
             extensions=self.extensions,
             settings_for=self.settings_for,
             delegate=sub_agents.delegate,
@@ -402,7 +405,9 @@ class Session:
 
     def _start(self, turn: Turn, model: str, text: str, attach: Sequence[Path], notes: list[Event]) -> RunStart:
         model_now, has_python = turn.requests.model, bool(turn.toolbox.get("run_python"))
-        attached, media = read_attachments(attach, turn.workspace, self.recorder, model_now, notes.append, has_python)
+        attached, media = read_attachments(
+            attach, turn.tool_context, self.recorder, model_now, notes.append, has_python
+        )
         return RunStart(
             harness=self.harness,
             agent=self.agent.name,
@@ -412,9 +417,9 @@ class Session:
             folder=str(self.folder),
             mode=turn.settings.mode,
             sandbox=turn.settings.sandbox,
-            attached=(*self.enclosed, *attached),
+            attached=(*self.pending_attachments, *attached),
             media=media,
-            settings=inherited(self.overrides),
+            settings=inheritable_settings(self.overrides),
         )
 
     def _abandon_branch(self) -> None:

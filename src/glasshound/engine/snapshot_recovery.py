@@ -6,7 +6,7 @@ from pathlib import Path
 
 from glasshound.core.events import Notice, Snapshot
 from glasshound.core.secrets import Secrets
-from glasshound.engine.snapshots import heartbeat, taken
+from glasshound.engine.snapshots import heartbeat_file, taken
 from glasshound.journal.queries import Unfinished
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.snapshots.checkout import remove_drafts, write
@@ -33,7 +33,7 @@ def missing_snapshots(journal: Journal, session: str, secrets: Secrets, unfinish
     """One after each call that has none, taken now."""
     latest, last_seen = dict(unfinished.latest), 0.0
     with suppress(OSError):
-        last_seen = heartbeat(journal.home, session).stat().st_mtime
+        last_seen = heartbeat_file(journal.home, session).stat().st_mtime
     for before in unfinished.snapshots:
         if before.call_id and not journal.is_imported(before):
             after = Snapshot(before.folder, "after", before.call_id, before.name, before.edit, paths=before.paths)

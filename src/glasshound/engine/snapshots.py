@@ -34,12 +34,12 @@ async def watched(
     if not turn.settings.snapshots:
         yield
         return
-    ctx, recorder, began = turn.workspace, turn.root.recorder, time.time_ns()
+    ctx, recorder, began = turn.tool_context, turn.root.recorder, time.time_ns()
     folders = [*dict.fromkeys([ctx.folder, *ctx.added])]
     folders = [folder for folder in folders if not any(other in folder.parents for other in folders)]
     # An edit changes a link's target, and a deletion the link.
     named = {ctx.resolve(edited), ctx.resolve(str(Path(edited).parent)) / Path(edited).name} if edited else set()
-    watches: dict[Path, _Watch] = ctx.kept.setdefault(_Watch, {})
+    watches = ctx.state.get(_Watches)
     at_risk = [] if edited else await _named_by_command(turn, call_id)
     async with AsyncExitStack() as stack:
         for folder, paths in (_by_folder(named, folders) or {folder: [] for folder in folders}).items():
@@ -49,10 +49,10 @@ async def watched(
             others = [other for other in folders if other != folder]
             own = [path for path in at_risk if not any(map(path.is_relative_to, others))]
             await stack.enter_async_context(watch.around(call, own, was_hooked))
-        stack.callback(asyncio.create_task(_beat(heartbeat(recorder.journal.home, recorder.session))).cancel)
+        stack.callback(asyncio.create_task(_beat(heartbeat_file(recorder.journal.home, recorder.session))).cancel)
         yield
     if not any(watch.commands for watch in watches.values()):
-        trimmer: Trimmer = ctx.kept.setdefault(Trimmer, Trimmer(recorder.journal.home))
+        trimmer = ctx.state.get(Trimmer, lambda: Trimmer(recorder.journal.home))
         if trimmer.is_due(watches, limit := turn.settings.snapshot_megabytes * 10**6):
             await asyncio.to_thread(trim, recorder.journal.home, limit, began)
 
@@ -61,11 +61,11 @@ async def _named_by_command(turn: Turn, call_id: str) -> list[Path]:
     call, start = turn.recorder.conversation.open_calls.get(call_id), turn.root.recorder.conversation.running
     if not (call and start and isinstance(command := call.call.arguments.get("command"), str)):
         return []
-    folder = turn.workspace.folder / expanded(str(call.call.arguments.get("cwd") or "."))
+    folder = turn.tool_context.folder / expanded(str(call.call.arguments.get("cwd") or "."))
     return await asyncio.to_thread(paths_named, command, folder, older_than=start.time)
 
 
-def heartbeat(home: Path, session: str) -> Path:
+def heartbeat_file(home: Path, session: str) -> Path:
     """A file that is touched while a call runs. After a kill, its time tells the call's changes from later ones."""
     return home / "snapshots" / session / "heartbeat"
 
@@ -172,3 +172,7 @@ class _Watch:
         if fault.code not in self._told:
             self._told.add(fault.code)
             self._recorder.publish(Notice(fault.code, fault.data))
+
+
+class _Watches(dict[Path, _Watch]):
+    """A session's watches, by folder."""

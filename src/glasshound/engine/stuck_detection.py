@@ -14,6 +14,7 @@ from glasshound.core.events import ToolResult
 from glasshound.core.messages import ToolCallRequest
 from glasshound.tools.base import InvalidCall
 from glasshound.tools.context import ToolContext
+from glasshound.tools.shell.tools import BackgroundJobs
 
 WARN_AT, STOP_AT = 4, 9  # repeats of one call, or steps in a row in which no call ran
 MOST_COPIES = 10  # of one call that run in one step
@@ -101,7 +102,8 @@ class Repeats:
 
     def _waits(self, call: ToolCallRequest) -> bool:
         if call.name == "shell_job":
-            running = {str(number) for number, job in self._workspace.jobs.items() if job.process.status is None}
+            jobs = self._workspace.state.get(BackgroundJobs)
+            running = {str(number) for number, job in jobs.items() if job.process.status is None}
             return str(call.arguments.get("job")) in running
         script = call.arguments.get("command") or call.arguments.get("code") or ""
         return bool(_WAITING_TOOL.search(call.name) or _WAITING_COMMAND.search(str(script)))

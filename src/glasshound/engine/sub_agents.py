@@ -49,18 +49,18 @@ async def delegate(parent: Turn, call_id: str, errand: SubAgentTask) -> tuple[st
             async with slot:
                 text, _ = await work
         except asyncio.CancelledError:  # the turn has ended, and the model was promised a report
-            text = parent.workspace.translate("agents.cut_short", label=label)
-        return Reminder("sub_agent", parent.workspace.translate("agents.reports", agent=agent.name, text=text))
+            text = parent.tool_context.translate("agents.cut_short", label=label)
+        return Reminder("sub_agent", parent.tool_context.translate("agents.reports", agent=agent.name, text=text))
 
     parent.background.append(asyncio.create_task(report()))
     await asyncio.sleep(0)  # once begun, it closes its session whatever happens
-    return parent.workspace.translate("agents.started", agent=agent.name, label=label), True
+    return parent.tool_context.translate("agents.started", agent=agent.name, label=label), True
 
 
 def _session_for(parent: Turn, label: str | None) -> tuple[str, Recorder]:
     """A label that is new starts a session. Only a session's own sub-agents can be continued."""
     journal, label = parent.recorder.journal, (label or "").strip()
-    session = parent.recorder.conversation.sub_agents.get(label) or journal.create(parent.workspace.folder)
+    session = parent.recorder.conversation.sub_agents.get(label) or journal.create(parent.tool_context.folder)
     session = _as_remembered(parent, session, label)
     if journal.is_owned(session):
         raise GlasshoundError("agents.busy", label=label)
@@ -74,7 +74,7 @@ def _as_remembered(parent: Turn, child: str, label: str) -> str:
     ends = [event.seq for event in bounds if isinstance(event, RunEnd)]
     is_ancestors = journal.parent_of(child) in journal.ancestors(parent.recorder.session)
     if is_ancestors or len(bounds) - len(ends) > known:
-        return journal.create(parent.workspace.folder, child, [0, *ends[:known]][-1])
+        return journal.create(parent.tool_context.folder, child, [0, *ends[:known]][-1])
     return child
 
 
@@ -92,7 +92,7 @@ async def _work(
                 subject = " ".join(str(next(iter(event.arguments.values()), ""))[:100].split())
                 parent.recorder.publish(ToolOutput(call_id, f"{agent.name}: {event.name} {subject}\n"))
             case ToolResult(outcome="refused") if call_id in parent.recorder.conversation.open_calls:
-                parent.recorder.publish(ToolOutput(call_id, f"  {parent.workspace.translate('events.refused')}\n"))
+                parent.recorder.publish(ToolOutput(call_id, f"  {parent.tool_context.translate('events.refused')}\n"))
             case Error():
                 errors.append(event)
 
@@ -110,7 +110,7 @@ async def _work(
         await parent.hooks.fire("invoke_agent", agent.name, prompt, recorder.session)
         sub_agent.set((recorder.session, agent))  # for this task alone
         end = await child.play(harness.run)
-    say, finished = parent.workspace.translate, end.stop_reason == "no_tool_call"
+    say, finished = parent.tool_context.translate, end.stop_reason == "no_tool_call"
     cause = errors[-1].worded(above.lang) if end.stop_reason == "error" else say(f"events.{end.stop_reason}")
     ending = [] if finished else [say("agents.unfinished", cause=cause)]
     return "\n\n".join(filter(None, [end.reply, *ending, say("agents.session", label=label)])), finished

@@ -3,8 +3,7 @@
 import asyncio
 import difflib
 import time
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
@@ -14,17 +13,18 @@ from glasshound.core.commands import Answer
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Outcome, Question, ToolCall, ToolOutput, ToolResult, ToolStart
 from glasshound.core.lazy import load
-from glasshound.core.messages import Json, ToolCallRequest
+from glasshound.core.messages import Json, Media, ToolCallRequest
 from glasshound.core.private_keys import without_private_keys
 from glasshound.core.read_ranges import without_texts
 from glasshound.core.secrets import refuse_mask
 from glasshound.engine.approval import ToolDenied, admit_url, authorize
+from glasshound.engine.attachments import keep_image
 from glasshound.engine.plugin_hooks.tool_calls import CallHooks, ResultOverride
 from glasshound.engine.turn import NobodyAnswered, Turn
 from glasshound.journal.conversation import clipped
 from glasshound.journal.store import JournalFailure
 from glasshound.tools.base import Effect, InvalidCall, Observation, Tool
-from glasshound.tools.context import ToolContext
+from glasshound.tools.context import SubAgentTask, ToolContext
 
 MAX_OBSERVATION = 100_000  # characters; the built-in tools keep well below it
 CHANGING = ("write", "command", "code", "unknown")  # the effects that can reach the project's files
@@ -63,7 +63,7 @@ class ToolExecutor:
             hooks = CallHooks(self.turn, call, self._tool_for(call))
             arguments = await hooks.before()
             if hooks.tool.resolve_call:
-                hooks.tool = await asyncio.to_thread(hooks.tool.resolve_call, self.turn.workspace, **arguments)
+                hooks.tool = await asyncio.to_thread(hooks.tool.resolve_call, self.turn.tool_context, **arguments)
             if hooks.tool.effect in ("command", "code", "network", "unknown"):
                 refuse_mask(call.arguments)
             workspace = self._workspace(call, hooks.tool, arguments)
@@ -116,15 +116,10 @@ class ToolExecutor:
         return msgspec.structs.replace(result, seconds=round(seconds, 4))
 
     def _workspace(self, call: ToolCallRequest, tool: Tool, arguments: Json) -> ToolContext:
-        async def ask(questions: tuple[Json, ...]) -> list[list[str]] | None:
-            answer = await self.turn.put_to_user(Question(call.id, questions))
-            return answer.answers if isinstance(answer, Answer) else None
-
         def show_output(text: str) -> None:
             self.publish(ToolOutput(call.id, text))
 
-        delegate = partial(self.turn.delegate, self.turn, call.id)
-        workspace = replace(self.turn.workspace, admit_url=partial(admit_url, self.turn, call))
+        workspace = replace(self.turn.tool_context, host=_CallHost(self.turn, call))
         if tool.effect in ("read", "write") and tool.subject:  # a link may change while the user decides
             typed = str(arguments[tool.subject])
             names = [
@@ -134,7 +129,7 @@ class ToolExecutor:
             workspace = replace(workspace, judged={name: workspace.resolve(name) for name in names})
         if tool.subject == "directory":
             workspace = replace(workspace, is_denied=self.turn.permissions.denied_paths(arguments[tool.subject]))
-        return replace(workspace, ask=None if self.turn.parent else ask, show_output=show_output, delegate=delegate)
+        return replace(workspace, show_output=show_output)
 
     def _failure(self, call: ToolCallRequest, error: BaseException) -> ToolResult:
         outcome: Outcome = (
@@ -146,7 +141,7 @@ class ToolExecutor:
 
     def _result(self, call: ToolCallRequest, outcome: Outcome, observation: Observation) -> ToolResult:
         text = clipped(self.turn.recorder.secrets.mask(without_private_keys(observation.text)), MAX_OBSERVATION)
-        text = text or self.turn.workspace.translate("calls.no_output")
+        text = text or self.turn.tool_context.translate("calls.no_output")
         return ToolResult(
             *(call.id, call.name, outcome, text),
             images=observation.images,
@@ -154,3 +149,31 @@ class ToolExecutor:
             seen=observation.seen,
             shown=observation.shown,
         )
+
+
+@dataclass(frozen=True)
+class _CallHost:
+    turn: Turn
+    call: ToolCallRequest
+
+    async def ask_user(self, questions: tuple[Json, ...]) -> list[list[str]] | None:
+        answer = None if self.turn.parent else await self.turn.put_to_user(Question(self.call.id, questions))
+        return answer.answers if isinstance(answer, Answer) else None
+
+    async def authorize_url(self, url: str) -> None:
+        await admit_url(self.turn, self.call, url)
+
+    async def run_sub_agent(self, task: SubAgentTask) -> tuple[str, bool]:
+        return await self.turn.delegate(self.turn, self.call.id, task)
+
+    def store_image(self, path: Path) -> Media:
+        return keep_image(self.turn.recorder, path, self.turn.requests.model, self.turn.recorder.publish)
+
+    def list_models(self) -> list[str]:
+        return self.turn.requests.models.ready()
+
+    def list_agents(self) -> list[str]:
+        return [f"{agent.name}: {agent.description}" for agent in self.turn.extensions.agents().values()]
+
+    def list_tools(self) -> list[str]:
+        return self.turn.extensions.tool_listing()

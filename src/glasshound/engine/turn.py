@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from glasshound.core.commands import Answer, Decide, SetMode, Steer, Stop, TurnCommand
 from glasshound.core.errors import GlasshoundError
@@ -24,11 +23,10 @@ from glasshound.core.events import (
 )
 from glasshound.core.i18n import Lang, translate
 from glasshound.core.lazy import load
-from glasshound.core.messages import Media, PromptSection
+from glasshound.core.messages import PromptSection
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.settings import Mode, Settings
 from glasshound.engine.approval_policy import ApprovalPolicy
-from glasshound.engine.attachments import keep_image
 from glasshound.engine.model_call import ModelCaller
 from glasshound.engine.stuck_detection import Repeats
 from glasshound.extensions.agents.agent import Agent
@@ -65,9 +63,9 @@ class Turn:
     settings: Settings
     agent: Agent
     requests: ModelCaller
-    workspace: ToolContext
+    tool_context: ToolContext
     permissions: ApprovalPolicy
-    attended: bool  # whether anyone can answer
+    interactive: bool  # whether anyone can answer
     patience: float | None  # seconds to wait for them
     extensions: Extensions
     settings_for: Callable[[Agent], Settings]
@@ -92,22 +90,24 @@ class Turn:
         spilled = [journal.spill(ancestor).resolve() for ancestor in journal.ancestors(session)]
         self.permissions.readable = [*self.skills.folders, *spilled]
         seen, caller = self.recorder.conversation.seen, f"{self.recorder.session} {self.agent.name}"
-        self.workspace = replace(
-            self.workspace, settings=self.settings, seen=seen, keep_image=self._keep_image, caller=caller
-        )
-        self.repeats = Repeats(self.workspace)
+        self.tool_context = replace(self.tool_context, settings=self.settings, seen=seen, caller=caller)
+        self.repeats = Repeats(self.tool_context)
 
     def child(self, recorder: Recorder, agent: Agent, model: str) -> "Turn":
         settings = self.settings_for(agent).changed("language", self.settings.lang)
         settings = settings.changed("sandbox", self.settings.sandbox)  # the gate, which they share, counts on it
         opened = self.requests.models.open(model, settings)
         requests = replace(self.requests, recorder=recorder, settings=settings, model=opened, agent=agent.name)
-        shared = (self.workspace, self.permissions, self.attended, self.patience, self.extensions)
+        shared = (self.tool_context, self.permissions, self.interactive, self.patience, self.extensions)
         return Turn(recorder, settings, agent, requests, *shared, self.settings_for, self.delegate, parent=self)
 
     @property
     def hooks(self) -> Hooks:
         return self.extensions.hooks
+
+    @property
+    def window(self) -> int:
+        return self.requests.window
 
     @property
     def start(self) -> RunStart:
@@ -163,7 +163,7 @@ class Turn:
             waiting = self._waiting[event.call_id] = asyncio.get_running_loop().create_future()
             try:
                 self.recorder.publish(event)
-                return await asyncio.wait_for(waiting, self.patience) if self.attended else None
+                return await asyncio.wait_for(waiting, self.patience) if self.interactive else None
             except TimeoutError:
                 raise NobodyAnswered from None
             finally:
@@ -201,9 +201,6 @@ class Turn:
             self.take_news()
             end = self.recorder.publish(RunEnd(reason, self.reply))
         return end
-
-    def _keep_image(self, path: Path) -> Media:
-        return keep_image(self.recorder, path, self.requests.model, self.recorder.publish)
 
     async def _guarded(self, steps: Steps) -> StopReason:
         try:

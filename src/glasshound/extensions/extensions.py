@@ -30,8 +30,8 @@ _SKILL_TOOLS = ("activate_skill", "list_or_search_skills")
 class Extensions:
     def __init__(self, host: PluginHost, secrets: Secrets) -> None:
         self.hooks = Hooks(host)
-        self.warn = host.tell
-        self.servers = McpManager(self.hooks, secrets, host.tell)
+        self.warn = host.notify
+        self.servers = McpManager(self.hooks, secrets, host.notify)
 
     @classmethod
     def without_session(cls, folder: Path, tell: Callable[[Event], None] = lambda event: None) -> "Extensions":

@@ -11,7 +11,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import LocalizedMessage, translate
 from glasshound.core.messages import ForcedPrefix, ToolMessage
 from glasshound.core.secrets import Secrets
-from glasshound.core.settings import inherited, load_settings
+from glasshound.core.settings import inheritable_settings, load_settings
 from glasshound.core.worktrees import Worktree
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.pending_fork import PendingFork
@@ -41,7 +41,7 @@ class ForkRequest:
 
 
 def fork(options: SessionOptions, session: str, change: ForkRequest) -> SessionOptions:
-    """The options of a Session whose `go_on` runs the fork. What can be refused is, before anything is made."""
+    """The options of a Session whose `run_fork` runs the fork. What can be refused is, before anything is made."""
     with Journal() as journal:
         ancestor = journal.find(session).session
         moment = before(journal, ancestor, change.step)
@@ -54,7 +54,7 @@ def fork(options: SessionOptions, session: str, change: ForkRequest) -> SessionO
         if not options.model:
             require_known_model(journal, start)
         model, agent = options.model or start.model, options.agent or start.agent
-        settings = {**inherited(start.settings), **options.settings}
+        settings = {**inheritable_settings(start.settings), **options.settings}
         folder = options.folder or Path(start.folder)
         if not (folder.is_dir() or change.worktree):
             raise GlasshoundError("fork.folder_gone", path=folder)
@@ -78,7 +78,7 @@ def fork(options: SessionOptions, session: str, change: ForkRequest) -> SessionO
     )
     branch = PendingFork(moment.seq, event, opening, moment.planning, notes, abandon)
     fresh = replace(options, resume=None, latest=False, harness="native")
-    return replace(fresh, folder=folder, model=model, agent=agent, settings=settings, branch=branch)
+    return replace(fresh, folder=folder, model=model, agent=agent, settings=settings, fork=branch)
 
 
 def _about(worktree: Worktree, step: int) -> list[LocalizedMessage]:

@@ -4,13 +4,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from glasshound.core.events import ToolResult
-from glasshound.engine.attachments import kind_of
+from glasshound.engine.attachments import media_kind
 from glasshound.journal.store import Journal
 
 
 def picture(journal: Journal, result: ToolResult, path: str) -> bytes | None:
     """Only of a kind that cannot hold a script. An imported path is never opened: its picture came with it, or not."""
-    if kind_of(Path(path)) != "image":
+    if media_kind(Path(path)) != "image":
         return None
     if journal.is_imported(result):
         return journal.imported_picture(result.session, path)

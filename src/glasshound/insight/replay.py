@@ -12,9 +12,9 @@ from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang, LocalizedMessage, translate
 from glasshound.core.messages import Json
-from glasshound.core.settings import inherited
+from glasshound.core.settings import inheritable_settings
 from glasshound.engine import system_prompt
-from glasshound.engine.model_call import request_for
+from glasshound.engine.model_call import build_request
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.plugin_hooks.stream import WatchedModel
 from glasshound.engine.session import Session
@@ -116,7 +116,7 @@ class _Replayer:
         start = vetted(self.journal, start)
         if not (self.folder or Path(start.folder).is_dir()):
             raise GlasshoundError("fork.folder_gone", path=start.folder)
-        settings = {**inherited({**self.parents_settings, **start.settings}), "language": start.lang}
+        settings = {**inheritable_settings({**self.parents_settings, **start.settings}), "language": start.lang}
         options = SessionOptions(
             self.folder or Path(start.folder), model=start.model, agent=start.agent, settings=settings
         )
@@ -138,7 +138,7 @@ class _Replayer:
         )
         now = events.Instructions(tuple(built.system), (await today.toolbox(recorded.tools)).specs)
         now = today.recorder.masked(now)
-        for warning in today.warnings:
+        for warning in today.pending_notices:
             if isinstance(warning, events.Notice):
                 self.result.note(LocalizedMessage(warning.code, warning.data))
             elif isinstance(warning, events.PluginError):
@@ -161,7 +161,7 @@ class _Replayer:
         if not isinstance(model, HostedModel) or start.model in self._conceded:
             self.result.note(LocalizedMessage("replay.instructions_only", {"model": start.model}))
             return
-        request = request_for(self._conversation, model, settings, self.journal)
+        request = build_request(self._conversation, model, settings, self.journal)
         editors = []
         # A model tells its request before it sends it, and goes no further unless it is asked for more.
         async with aclosing(WatchedModel(model, today.extensions.hooks, start.agent, today.id).stream(request)) as told:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import RunStart
+from glasshound.core.settings import Scope, settings_in
 from glasshound.journal.conversation import Conversation
 from glasshound.journal.store import Journal
 from glasshound.models.catalog import Catalog
@@ -17,11 +18,6 @@ from glasshound.models.catalog import Catalog
 # MERGED: An imported turn's folder, model and settings were chosen by whoever wrote the file.
 
 
-# They shape a request, and neither load anything nor lift a limit.
-_HARMLESS = (
-    *("temperature", "top_p", "top_k", "seed", "max_new_tokens", "thinking", "grammar"),
-    *("use_tools", "skills_enabled", "frontmatter_in_system_prompt"),
-)
 _NARROWING = (("sandbox", "true"), ("disable_mcp", "true"))
 
 
@@ -30,7 +26,9 @@ def vetted(journal: Journal, start: RunStart) -> RunStart:
     if not journal.is_imported(start):
         return start
     settings = {
-        key: text for key, text in start.settings.items() if key in _HARMLESS or (key, text.lower()) in _NARROWING
+        key: text
+        for key, text in start.settings.items()
+        if key in settings_in(Scope.IMPORTED) or (key, text.lower()) in _NARROWING
     }
     return replace(start, folder=str(Path.cwd()), settings=settings)
 

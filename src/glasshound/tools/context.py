@@ -1,11 +1,11 @@
-"""What a tool may know of the session that calls it."""
+"""What a tool knows of the session that calls it, and can ask of it."""
 
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar, cast
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import translate
@@ -13,47 +13,72 @@ from glasshound.core.messages import Json, Media
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class SubAgentTask:
-    """A task for a sub-agent."""
-
     agent: str
     prompt: str
     model: str | None = None
-    session: str | None = None
+    session: str | None = None  # the label of an earlier sub-agent session to continue
     background: bool = False
+
+
+class ToolHost(Protocol):
+    """What a running tool can ask of the engine."""
+
+    async def ask_user(self, questions: tuple[Json, ...]) -> list[list[str]] | None:
+        """Return the answers to each question, or None if nobody answered."""
+
+    async def authorize_url(self, url: str) -> None:
+        """Run the approval check on a URL that the call was redirected to. Raise if it is denied."""
+
+    async def run_sub_agent(self, task: SubAgentTask) -> tuple[str, bool]:
+        """Return the sub-agent's report, and whether it finished."""
+
+    def store_image(self, path: Path) -> Media:
+        """Store an image in the journal, in a form that the model can read. Raise if the model has no vision."""
+
+    def list_models(self) -> list[str]: ...
+    def list_agents(self) -> list[str]: ...
+    def list_tools(self) -> list[str]: ...
+
+
+@dataclass
+class ToolState:
+    """What a session's tools keep between calls, such as background jobs and browsers."""
+
+    closing: AsyncExitStack = field(default_factory=AsyncExitStack)  # unwound when the session closes
+    on_stop: list[Callable[[], Awaitable[None]]] = field(default_factory=list)  # run whenever the user stops a turn
+    _instances: dict[type, object] = field(default_factory=dict)
+
+    def get(self, kind: type[T], create: Callable[[], T] | None = None) -> T:
+        """Return the session's one instance of a class, which is created on first use."""
+        if kind not in self._instances:
+            self._instances[kind] = create() if create else kind()
+        return cast(T, self._instances[kind])
 
 
 @dataclass(frozen=True)
 class ToolContext:
-    """One is made for each call. Its mutable parts belong to the session."""
+    """A tool's first argument. Each call gets its own."""
 
     folder: Path  # absolute, with links resolved
-    spill: Path  # where long output goes; made when first needed
+    spill: Path  # where long output goes; created by `ensure_spill`
     settings: Settings = field(default_factory=Settings)
     secrets: Secrets = field(default_factory=Secrets)
-    seen: Mapping[str, str] = field(default_factory=dict)  # gathered from `Observation.seen`, so it outlives a resume
+    state: ToolState = field(default_factory=ToolState)
+    host: ToolHost | None = None  # None when a tool is run outside a turn
     added: Sequence[Path] = ()  # further folders that count as the project
-    jobs: dict[int, Any] = field(default_factory=dict)  # background commands, by number
-    closing: AsyncExitStack = field(default_factory=AsyncExitStack)  # unwound when the session closes
-    on_stop: list[Callable[[], Awaitable[None]]] = field(default_factory=list)  # run whenever the user stops a turn
-    kept: dict[type, Any] = field(default_factory=dict)  # what tools keep between calls, by its class
-    judged: Mapping[str, Path] = field(default_factory=dict)  # what the call's path named when the gate judged it
+    seen: Mapping[str, str] = field(default_factory=dict)  # gathered from `Observation.seen`, so it outlives a resume
+    judged: Mapping[str, Path] = field(default_factory=dict)  # what the call's paths named at the approval check
     caller: str = ""  # tells apart the agents and sub-agents of a session
     show_output: Callable[[str], None] = lambda text: None  # to the user, while the call runs
-    is_denied: Callable[[str], bool] = lambda path: False  # whether a search must pass over this absolute path
-    # These reach into higher layers. They are absent where a tool is run outside a session.
-    ask: Callable[[tuple[Json, ...]], Awaitable[list[list[str]] | None]] | None = None
-    keep_image: Callable[[Path], Media] | None = None
-    delegate: Callable[[SubAgentTask], Awaitable[tuple[str, bool]]] | None = None
-    admit_url: Callable[[str], Awaitable[None]] | None = None  # the gate, for a redirect; raises on a refusal
-    list_models: Callable[[], list[str]] = list
-    list_agents: Callable[[], list[str]] = list
-    list_tools: Callable[[], list[str]] = list
+    is_denied: Callable[[str], bool] = lambda path: False  # whether a search must skip this absolute path
 
     def resolve(self, path: str) -> Path:
-        """The file that a path really names. The gate judges this same file."""
+        """Return the file that a path really names. Raise if it is no longer the one that was approved."""
         if "\0" in path:
             raise GlasshoundError("calls.bad_path", path=path)
         real = os.path.realpath(written := os.path.join(self.folder, os.path.expanduser(path)))  # noqa: PTH111, PTH118 (speed)
@@ -64,8 +89,8 @@ class ToolContext:
             raise GlasshoundError("tools.link_changed", path=path)
         return Path(real)
 
-    def made_spill(self) -> Path:
-        """`spill`, ready to be written in. Only its owner can enter it."""
+    def ensure_spill(self) -> Path:
+        """Create the spill folder, which only its owner can enter, and return it."""
         self.spill.mkdir(mode=0o700, parents=True, exist_ok=True)
         return self.spill
 

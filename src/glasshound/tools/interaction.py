@@ -32,7 +32,7 @@ async def ask_user_question(
     ctx: ToolContext, questions: Annotated[list[UserQuestion], Meta(min_length=1, max_length=10)]
 ) -> Observation:
     """Ask the user to choose, when only they can decide."""
-    answers = await ctx.ask(tuple(msgspec.to_builtins(questions))) if ctx.ask else None
+    answers = await ctx.host.ask_user(tuple(msgspec.to_builtins(questions))) if ctx.host else None
     if answers is None:
         return Observation(ctx.translate("calls.unanswered"), ok=False)
     given = []
@@ -65,12 +65,15 @@ async def agent_share_your_reasoning(
 @tool("read", "image_path")
 async def load_image_for_analysis(ctx: ToolContext, image_path: str) -> Observation:
     """Look at an image file."""
-    if ctx.keep_image is None:
+    if ctx.host is None:
         raise GlasshoundError("attach.no_vision", path=image_path)
-    return Observation(ctx.translate("calls.image", path=image_path), shown=(ctx.keep_image(ctx.resolve(image_path)),))
+    return Observation(
+        ctx.translate("calls.image", path=image_path), shown=(ctx.host.store_image(ctx.resolve(image_path)),)
+    )
 
 
 @tool("none")
 async def list_available_models(ctx: ToolContext) -> str:
     """List the usable models."""
-    return "\n".join(ctx.list_models())
+    assert ctx.host
+    return "\n".join(ctx.host.list_models())

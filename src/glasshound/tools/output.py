@@ -78,7 +78,7 @@ class BoundedOutput:
         room = MAX_SPILL_BYTES - self._spilled
         try:
             if self._file is None:
-                folder = self._ctx.made_spill()
+                folder = self._ctx.ensure_spill()
                 with tempfile.NamedTemporaryFile(dir=folder, prefix="", suffix=".txt", delete=False) as new:
                     self._file = Path(new.name)
             with self._file.open("ab") as file:

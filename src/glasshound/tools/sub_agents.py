@@ -12,13 +12,15 @@ SessionId = Annotated[str | None, "To continue an earlier one"]
 @tool("none")
 async def list_agents(ctx: ToolContext) -> str:
     """List the agents to invoke."""
-    return "\n".join(ctx.list_agents())
+    assert ctx.host
+    return "\n".join(ctx.host.list_agents())
 
 
 @tool("none")
 async def list_tools(ctx: ToolContext) -> str:
     """List the tools that an agent can be given, and the folder where agents are kept."""
-    return "\n".join([*ctx.list_tools(), "", ctx.translate("agents.folder", path=home() / "agents")])
+    assert ctx.host
+    return "\n".join([*ctx.host.list_tools(), "", ctx.translate("agents.folder", path=home() / "agents")])
 
 
 @tool("delegate", "agent_name")
@@ -38,6 +40,6 @@ async def invoke_agent_with_model(
 
 
 async def _delegate(ctx: ToolContext, errand: SubAgentTask) -> Observation:
-    assert ctx.delegate, "sub-agents exist only within a turn"
-    text, ok = await ctx.delegate(errand)
+    assert ctx.host, "sub-agents exist only within a turn"
+    text, ok = await ctx.host.run_sub_agent(errand)
     return Observation(text, ok)

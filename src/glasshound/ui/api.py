@@ -45,7 +45,7 @@ async def arun(
         agent=agent,
         harness=harness,
         settings=settings,
-        attended=approve is not None,
+        interactive=approve is not None,
     )
     async with Session(options) as opened:
         queue: asyncio.Queue[Event | None] = asyncio.Queue()

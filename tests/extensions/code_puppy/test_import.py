@@ -131,7 +131,10 @@ def test_what_comes_over_works(rig, theirs):
     imported(rig)
     now = load_settings()[0]
     assert (now.model, now.max_steps, now.default_agent, now.mode) == ("acme", 40, "planner", "ask")
-    assert now.pins == {"coder": "acme"} and tuple(map(find_key, ("OPENAI_API_KEY", "ACME_API_KEY", "GATE"))) == KEYS
+    assert (
+        now.agent_models == {"coder": "acme"}
+        and tuple(map(find_key, ("OPENAI_API_KEY", "ACME_API_KEY", "GATE"))) == KEYS
+    )
     assert list(read_config_json(rig.home / "extra_models.json")) == ["scripted", "acme", "glm", "both"]
     assert (rig.home / "commands/git/ship.md").exists() and (rig.home / "hooks.json").exists()
     for agent, server in [("reader", "b"), ("coder", "a")]:

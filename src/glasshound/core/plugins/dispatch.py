@@ -82,7 +82,7 @@ class Hooks:
             cause = _cause_of(error)
             plugin.errors.append(f"{phase}: {cause}")
             if self.host:
-                self.host.tell(PluginError(plugin.name, phase, cause))
+                self.host.notify(PluginError(plugin.name, phase, cause))
 
     def _callbacks(self, phase: str) -> list[tuple[Plugin, Callback]]:
         return [(plugin, callback) for plugin in self.plugins for callback in plugin.callbacks.get(phase, ())]

@@ -45,14 +45,14 @@ class PluginHost(Protocol):
     """The session on whose behalf a plugin runs."""
 
     @property
-    def tell(self) -> Callable[[Event], None]: ...
+    def notify(self) -> Callable[[Event], None]: ...
 
 
 @dataclass(frozen=True)
 class PluginListener:
     """A host that is no session."""
 
-    tell: Callable[[Event], None]
+    notify: Callable[[Event], None]
 
 
 # Whatever a program registers outside any plugin applies to all its sessions.
@@ -128,7 +128,7 @@ def _emitter(level: Level) -> Callable[..., None]:
     def emit(content: object, **_: object) -> None:
         """Tell the user something. It becomes a `plugin_message` event, which the model never reads."""
         if host := acting_host.get():
-            host.tell(PluginMessage(acting_plugin.get().name, level, str(content)))
+            host.notify(PluginMessage(acting_plugin.get().name, level, str(content)))
         else:
             print(content, file=sys.stderr)
 

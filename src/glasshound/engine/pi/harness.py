@@ -11,7 +11,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import StopReason
 from glasshound.core.messages import Json, PromptSection, ToolSpec, UserMessage
 from glasshound.engine.loop import Unreadable, check_progress, limit_reached, open_plan, remind, review_plan
-from glasshound.engine.model_call import runnable
+from glasshound.engine.model_call import with_runnable_calls
 from glasshound.engine.pi import messages
 from glasshound.engine.pi.process import Pi, started
 from glasshound.engine.pi.providers import Provider, model_for, provider_for
@@ -47,8 +47,8 @@ async def run(turn: Turn) -> StopReason:
         provider = await provider_for(turn, closing)
         flags = ["--model", provider.name, *([] if turn.settings.use_tools else ["--no-tools"])]
         flags += ["--thinking", turn.settings.thinking] if turn.settings.thinking else []
-        session = messages.session_file(earlier, turn.workspace.folder, recorder.session, load)
-        pi, model = await closing.enter_async_context(started(turn.workspace, flags, provider.registered, session))
+        session = messages.session_file(earlier, turn.tool_context.folder, recorder.session, load)
+        pi, model = await closing.enter_async_context(started(turn.tool_context, flags, provider.registered, session))
         if unused := provider.settle(model):
             recorder.publish(events.Notice("pi.unused_settings", {"names": ", ".join(unused)}))
         await pi.send(messages.prompt_for(prompt, load))
@@ -148,7 +148,7 @@ class _Follower:
         finish: events.Finish = "length" if message["stopReason"] == "length" else "stop"
         await self._end_request(finish, message["usage"])
         parsed = self._publish(
-            runnable(local.parsed if local else messages.parsed_of(message), finish, self._turn.recorder)
+            with_runnable_calls(local.parsed if local else messages.parsed_of(message), finish, self._turn.recorder)
         )
         self._turn.reply, self._called = parsed.reply, bool(parsed.calls)
         if finish == "length":
@@ -198,7 +198,7 @@ class _Follower:
             if _EMPTY_SUMMARY.search(result["summary"]):
                 raise GlasshoundError("turn.no_summary")
             hidden = recorder.conversation.exchanges[: -kept or None]
-            summary = self._turn.workspace.translate("turn.summary", summary=result["summary"])
+            summary = self._turn.tool_context.translate("turn.summary", summary=result["summary"])
             self._publish(events.Compaction("summarization", tuple(exchange.seq for exchange in hidden), summary))
 
 

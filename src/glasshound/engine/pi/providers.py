@@ -144,12 +144,18 @@ async def provider_for(turn: Turn, closing: AsyncExitStack) -> Provider:
     raise GlasshoundError("pi.cannot_reach", name=turn.start.model)
 
 
+@dataclass
+class _ServedCache:
+    served: Served | None = None
+
+
 async def _served(turn: Turn, model: LocalModel) -> Served:
     """Kept from turn to turn, for the token ids that let the cache hit."""
     runner = await model.load(turn.recorder.publish)
-    served: Served | None = turn.workspace.kept.get(Served)
+    cache = turn.tool_context.state.get(_ServedCache)
+    served = cache.served
     if not (served and served.runs_on(model, runner)):
-        served = turn.workspace.kept[Served] = Served("local", model, runner)
+        served = cache.served = Served("local", model, runner)
     served.sampling = turn.settings.sampling  # the model keeps the settings of the turn that opened it
     return served
 

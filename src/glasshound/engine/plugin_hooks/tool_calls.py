@@ -34,7 +34,7 @@ class CallHooks:
             session_id=turn.recorder.session,
             agent_name=turn.agent.name,
             call_id=call.id,
-            cwd=str(turn.workspace.folder),
+            cwd=str(turn.tool_context.folder),
             mcp_name=tool.mcp_name,
         )
         listed = (alias for alias in tool.aliases if alias in turn.agent.tools)
@@ -120,7 +120,7 @@ class CallHooks:
     async def _file(self, arguments: Json) -> None:
         assert self.tool.preview
         try:
-            preview = await asyncio.to_thread(self.tool.preview, self.turn.workspace, **arguments)
+            preview = await asyncio.to_thread(self.tool.preview, self.turn.tool_context, **arguments)
         except GlasshoundError:
             preview = None
         operation, data = _OPERATIONS[self._edit_kind(arguments)], msgspec.to_builtins(arguments)

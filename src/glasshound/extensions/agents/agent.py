@@ -29,7 +29,7 @@ class Agent:
         return translate(f"agents.about_{self.name}", lang) if self.source == "built-in" else self.description
 
     def own_model(self, settings: Settings) -> str | None:
-        return settings.pin_of(self.name) or self.model
+        return settings.pinned_model(self.name) or self.model
 
     def model_in(self, settings: Settings) -> str | None:
         return self.own_model(settings) or settings.model

@@ -18,7 +18,7 @@ from glasshound.core.events import Notice
 from glasshound.core.files import home, normalize_keys, read_config_json, read_config_text, update_config_text
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.registry import Plugin
-from glasshound.core.settings import Settings
+from glasshound.core.settings import Scope, Settings, settings_in
 from glasshound.core.trust import Trust, project_files
 from glasshound.extensions.agents.agent import Agent, BaseAgent
 from glasshound.extensions.agents.built_in import AGENTS
@@ -29,7 +29,7 @@ from glasshound.extensions.user_modules import allow_imports_from, import_file, 
 
 # What `model_settings` may set, by the names that people use. Nothing here widens a permission.
 _MODEL_SETTINGS = {
-    **{key: key for key in ("temperature", "top_p", "top_k", "seed", "max_new_tokens", "thinking")},
+    **{key: key for key in settings_in(Scope.AGENT)},
     "max_tokens": "max_new_tokens",
     "reasoning_effort": "thinking",
 }

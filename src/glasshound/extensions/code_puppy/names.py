@@ -1,7 +1,7 @@
 """What Code Puppy calls the things that Glasshound has too."""
 
 from glasshound.core.secrets import is_secret_name
-from glasshound.core.settings import PIN, TYPES, plain_key
+from glasshound.core.settings import AGENT_MODEL_PREFIX, SETTING_TYPES, normalize_key
 
 _AGENTS = {"code-puppy": "coder", "planning-agent": "planner", "web-retriever": "browser", "qa-kitten": "browser"}
 _AGENTS |= {"helios": "toolsmith"}
@@ -25,18 +25,22 @@ def their_agent(name: str) -> str:
 
 def pinned_agent(key: str) -> str | None:
     """Our name for the agent, if the key is a pin."""
-    return our_agent(plain_key(key).removeprefix(PIN).replace("_", "-")) if plain_key(key).startswith(PIN) else None
+    return (
+        our_agent(normalize_key(key).removeprefix(AGENT_MODEL_PREFIX).replace("_", "-"))
+        if normalize_key(key).startswith(AGENT_MODEL_PREFIX)
+        else None
+    )
 
 
 def our_setting(key: str) -> str:
     """A plugin's `mode` or `device` is its own affair, so it is kept apart from our setting of that name."""
-    key = plain_key(key)
-    return SETTINGS.get(key) or (f"code_puppy_{key}" if key in TYPES else key)
+    key = normalize_key(key)
+    return SETTINGS.get(key) or (f"code_puppy_{key}" if key in SETTING_TYPES else key)
 
 
 def is_credential(key: str) -> bool:
     """By its last word too, since `show_token_usage` is a setting."""
-    return is_secret_name(key) and is_secret_name(plain_key(key).rpartition("_")[2])
+    return is_secret_name(key) and is_secret_name(normalize_key(key).rpartition("_")[2])
 
 
 def is_true(text: str) -> bool:

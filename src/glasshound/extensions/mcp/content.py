@@ -66,14 +66,14 @@ def _text_of(ctx: ToolContext, block: Json, shown: list[Media]) -> str:
         path = _saved(ctx, base64.b64decode(encoded), kind)
     except (ValueError, OSError) as error:
         return ctx.translate("mcp.unsaved", kind=kind, cause=error)
-    if kind.startswith("image/") and ctx.keep_image and len(shown) < MAX_IMAGES:
+    if kind.startswith("image/") and ctx.host and len(shown) < MAX_IMAGES:
         with suppress(GlasshoundError):
-            shown.append(ctx.keep_image(path))
+            shown.append(ctx.host.store_image(path))
             return ctx.translate("calls.image", path=path.name)
     return ctx.translate("mcp.left_out", kind=kind, path=path)
 
 
 def _saved(ctx: ToolContext, data: bytes, kind: str) -> Path:
-    path = ctx.made_spill() / (hashlib.sha256(data).hexdigest()[:16] + (mimetypes.guess_extension(kind) or ".bin"))
+    path = ctx.ensure_spill() / (hashlib.sha256(data).hexdigest()[:16] + (mimetypes.guess_extension(kind) or ".bin"))
     path.write_bytes(data)
     return path

@@ -10,7 +10,15 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home
 from glasshound.core.i18n import Lang
 from glasshound.core.plugins.registry import PluginListener, acting_host
-from glasshound.core.settings import OWN, TYPES, Settings, as_typed, load_settings, plain_key, save_setting
+from glasshound.core.settings import (
+    PLUGIN_PREFIX,
+    SETTING_TYPES,
+    Settings,
+    load_settings,
+    normalize_key,
+    save_setting,
+    to_config_text,
+)
 from glasshound.core.trust import Trust
 from glasshound.extensions.agents.agent import Agent
 from glasshound.extensions.agents.loader import plain_name
@@ -125,13 +133,17 @@ def is_trusted(item: str) -> bool:
 def get_setting(key: str, default: Any = None) -> Any:
     """One of Glasshound's settings with its type, or a plugin's own as text."""
     settings = _settings()
-    value = getattr(settings, plain_key(key)) if plain_key(key) in TYPES else settings.own.get(plain_key(key))
+    value = (
+        getattr(settings, normalize_key(key))
+        if normalize_key(key) in SETTING_TYPES
+        else settings.plugin_settings.get(normalize_key(key))
+    )
     return default if value is None else value
 
 
 def set_setting(key: str, value: object, *, save: bool = True) -> None:
     """None restores the default. A key that is not Glasshound's is kept as `plugin_KEY`."""
-    key, text = key if plain_key(key) in TYPES else OWN + key, as_typed(value)
+    key, text = key if normalize_key(key) in SETTING_TYPES else PLUGIN_PREFIX + key, to_config_text(value)
     if session := _open_session():
         session.set(key, text)
     if save:

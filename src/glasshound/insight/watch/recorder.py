@@ -11,7 +11,7 @@ import msgspec
 from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import ToolMessage, UserMessage
-from glasshound.engine.model_call import runnable
+from glasshound.engine.model_call import with_runnable_calls
 from glasshound.engine.openai_server.schema import expected, read_object
 from glasshound.engine.openai_server.sessions import Transcript
 from glasshound.insight.watch.proxy import Exchange
@@ -168,7 +168,9 @@ class _Thread(Transcript):
             events.ModelEnd(answer.finish, seconds, first if asked.body.get("stream") else None, answer.usage, cost)
         )
         parsed = publish(
-            runnable(events.Parsed(answer.thinking, answer.reply, answer.calls), answer.finish, self.recorder)
+            with_runnable_calls(
+                events.Parsed(answer.thinking, answer.reply, answer.calls), answer.finish, self.recorder
+            )
         )
         self.awaited = {theirs.id: ours.id for theirs, ours in zip(answer.calls, parsed.calls, strict=False)}
         self._answer, self._answered_at = answer, parsed.seq

@@ -17,8 +17,8 @@ from glasshound.core.events import Event, ModelEnd, Parsed, Progress, Usage
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import ModelRequest, Sampling
 from glasshound.core.secrets import Secrets
-from glasshound.core.settings import Settings, inherited, load_settings
-from glasshound.engine.model_call import request_for, wait_after
+from glasshound.core.settings import Settings, inheritable_settings, load_settings
+from glasshound.engine.model_call import build_request, retry_delay
 from glasshound.extensions.extensions import Extensions
 from glasshound.insight.step_state import before, require_known_model, tokens_of
 from glasshound.insight.why.results import Counts, Estimate, Finding, ScoredToken, Spent, Why, Written, fell_most
@@ -120,7 +120,7 @@ class Resampler:
             try:
                 return await self._attempt(request)
             except RetryableError as fault:
-                await asyncio.sleep(wait_after(fault, attempt))
+                await asyncio.sleep(retry_delay(fault, attempt))
         return await self._attempt(request)
 
     async def _attempt(self, request: ModelRequest) -> Written:
@@ -190,7 +190,7 @@ class Inquiry:
         self._model = catalog.open(asked.start.model, self._settings, self._secrets)
 
         conversation, called = asked.conversation, {call.name for call in asked.parsed.calls}
-        request = request_for(conversation, self._model, self._settings, journal)
+        request = build_request(conversation, self._model, self._settings, journal)
         self._request = replace(request, sampling=asked.sampling or request.sampling)
         instructions = list(instruction_parts(request.system, request.tools, called))
         messages = list(message_parts(journal, asked.session, conversation, request))
@@ -283,7 +283,7 @@ class Inquiry:
 def _settings_of(asked: Asked, folder: Path, extensions: Extensions, given: Mapping[str, object]) -> Settings:
     settings, _ = load_settings(folder)
     agent = extensions.agents().get(asked.start.agent)
-    for chosen in (agent.model_settings if agent else {}, inherited(asked.start.settings), given):
+    for chosen in (agent.model_settings if agent else {}, inheritable_settings(asked.start.settings), given):
         for key, value in chosen.items():
             settings = settings.changed(key, value)
     return settings

@@ -139,8 +139,8 @@ async def _refusal(tabs: Tabs) -> str | None:
         try:
             if not is_web(url):
                 raise GlasshoundError("browser.not_web", url=url[:200], limit=MAX_URL)
-            if ctx.admit_url:
-                await ctx.admit_url(url.removeprefix("blob:"))
+            if ctx.host:
+                await ctx.host.authorize_url(url.removeprefix("blob:"))
         except JournalFailure:
             raise
         except GlasshoundError as error:

@@ -155,7 +155,7 @@ class Tabs:
                 self.tell("browser.foreign_download", url=download.url[:500])
                 await download.cancel()
                 return
-            path = Path(tempfile.mkdtemp(prefix="download-", dir=self.ctx.made_spill()), name)
+            path = Path(tempfile.mkdtemp(prefix="download-", dir=self.ctx.ensure_spill()), name)
             await asyncio.wait_for(download.save_as(path), DOWNLOAD_SECONDS)
             self.tell("browser.downloaded", path=path, size=path.stat().st_size)
         except TimeoutError:
@@ -190,12 +190,13 @@ class Browsers:
 
     @classmethod
     def of(cls, ctx: ToolContext) -> "Browsers":
-        if cls not in ctx.kept:
-            ctx.kept[cls] = made = cls()
-            ctx.closing.push_async_callback(made.close_all)
-            ctx.on_stop.append(made.close_all)
-        browsers: Browsers = ctx.kept[cls]
-        return browsers
+        def create() -> "Browsers":
+            browsers = cls()
+            ctx.state.closing.push_async_callback(browsers.close_all)
+            ctx.state.on_stop.append(browsers.close_all)
+            return browsers
+
+        return ctx.state.get(cls, create)
 
     async def open(self, ctx: ToolContext, browser_type: str = "chromium", headless: bool = False) -> Tabs:
         headless = headless or ctx.settings.browser_headless or not _has_display()

@@ -152,9 +152,9 @@ async def screenshot_analyze(tabs: Tabs, full_page: bool = False, element_select
         if element_selector
         else page.screenshot(full_page=full_page, timeout=LOAD_MS)
     )
-    (path := ctx.made_spill() / f"screenshot-{hashlib.sha256(png).hexdigest()[:12]}.png").write_bytes(png)
+    (path := ctx.ensure_spill() / f"screenshot-{hashlib.sha256(png).hexdigest()[:12]}.png").write_bytes(png)
     try:
-        shown = (ctx.keep_image(path),) if ctx.keep_image else ()
+        shown = (ctx.host.store_image(path),) if ctx.host else ()
     except GlasshoundError as error:
         text = ctx.translate("browser.unseen_screenshot", path=path, cause=error.worded(ctx.settings.lang))
         return Observation(text, images=(str(path),))

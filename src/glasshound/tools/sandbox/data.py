@@ -12,7 +12,7 @@ DATA = Path("/data")
 
 def data_folder(ctx: ToolContext) -> Path:
     """What stands at /data. A container's user must be able to read it; the folder above keeps others out."""
-    (folder := ctx.made_spill() / "data").mkdir(exist_ok=True)
+    (folder := ctx.ensure_spill() / "data").mkdir(exist_ok=True)
     folder.chmod(0o755)
     return folder
 

@@ -48,7 +48,7 @@ class BackgroundJob:
                 self.process = Process(command, folder, ctx.secrets.safe_environment(), self._receive)
         except (OSError, ValueError) as error:
             raise GlasshoundError("tools.cannot_start", cause=error) from error
-        ctx.closing.push_async_callback(self.process.stop)
+        ctx.state.closing.push_async_callback(self.process.stop)
 
     @classmethod
     async def start(
@@ -88,6 +88,10 @@ class BackgroundJob:
             self._show(text)
 
 
+class BackgroundJobs(dict[int, BackgroundJob]):
+    """A session's background jobs, by number."""
+
+
 async def run_command(
     ctx: ToolContext,
     command: str,
@@ -122,7 +126,8 @@ async def agent_run_shell_command(
     """Run a shell command. It gets no input."""
     if background:
         job = await BackgroundJob.start(ctx, command, cwd, None)
-        ctx.jobs[number := max(ctx.jobs, default=0) + 1] = job
+        jobs = ctx.state.get(BackgroundJobs)
+        jobs[number := max(jobs, default=0) + 1] = job
         return await _look_at(ctx, number, _FIRST_LOOK_SECONDS)
     live = Throttle(ctx.show_output)
     try:
@@ -134,17 +139,18 @@ async def agent_run_shell_command(
 @tool("none")
 async def shell_job(ctx: ToolContext, job: int, action: Literal["read", "stop"] = "read") -> Observation:
     """Read or stop a background job."""
-    if job not in ctx.jobs:
-        raise GlasshoundError("tools.no_job", job=job, jobs=list(ctx.jobs))
+    jobs = ctx.state.get(BackgroundJobs)
+    if job not in jobs:
+        raise GlasshoundError("tools.no_job", job=job, jobs=list(jobs))
     if action == "read":
         return await _look_at(ctx, job, 0)
-    stopping: BackgroundJob = ctx.jobs[job]
+    stopping = jobs[job]
     await stopping.process.stop()
     return stopping.observation(ctx.translate("tools.job_stopped", job=job))
 
 
 async def _look_at(ctx: ToolContext, number: int, seconds: float) -> Observation:
-    job: BackgroundJob = ctx.jobs[number]
+    job = ctx.state.get(BackgroundJobs)[number]
     status = await job.process.wait(seconds)
     ending = ctx.translate("tools.job_running" if status is None else "tools.job_ended", job=number, status=status)
     return job.observation(ending, ok=not status)

@@ -50,8 +50,8 @@ async def download(ctx: ToolContext, url: httpx2.URL, accept: str) -> Download:
     async with await asyncio.to_thread(_client, accept) as client:
         for _ in range(MAX_REDIRECTS + 1):
             if _origin(url) not in admitted:
-                assert ctx.admit_url
-                await ctx.admit_url(str(url))
+                assert ctx.host
+                await ctx.host.authorize_url(str(url))
                 admitted.add(_origin(url))
             began = time.monotonic()
             if isinstance(answer := await _get(client, url, seconds_left), Download):

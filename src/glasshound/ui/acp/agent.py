@@ -53,7 +53,7 @@ async def serve(options: SessionOptions, lang: Lang) -> None:
     reader, writer = await acp.stdio_streams(limit=DEFAULT_STDIO_BUFFER_LIMIT_BYTES)
     os.dup2(2, 1)  # what a plugin or its child prints would break the protocol
     sys.stdout = sys.stderr
-    agent = Agent(replace(options, attended=True), lang)
+    agent = Agent(replace(options, interactive=True), lang)
     serving = asyncio.create_task(acp.run_agent(cast(acp.Agent, agent), writer, reader))
     stop_on_signals(serving.cancel)
     with wire, suppress(asyncio.CancelledError):
@@ -157,7 +157,7 @@ class Agent:
             try:
                 session.extensions.servers.given[one.name] = parse_entry(one.name, _entry(one), Path("mcpServers"))
             except GlasshoundError as error:  # as in a file, a bad entry is named and left out
-                session.tell(Notice(error.code, error.data))
+                session.notify(Notice(error.code, error.data))
         chat = self._chats[options.resume or session.id] = AcpSession(
             session, self._editor, options.resume or session.id
         )

@@ -107,7 +107,7 @@ class AcpSession:
 
     async def _obey(self, blocks: Sequence[Block]) -> schema.StopReason:
         with TemporaryDirectory(prefix="glasshound-acp-") as scratch:
-            given = read_prompt(blocks, self.session.workspace, Path(scratch))
+            given = read_prompt(blocks, self.session.tool_context, Path(scratch))
             self._prompt, self._error = (given.text, False), None
             if command := registry.parse(given.text, self.session):
                 if (known := registry.BY_NAME.get(command[0])) and known.name not in COMMANDS:
@@ -119,7 +119,7 @@ class AcpSession:
                     self._outbox.put_nowait(schema.ConfigOptionUpdate(config_options=self.options))
             if not self._prompt:
                 return "end_turn"
-            self.session.enclosed[:] = given.enclosed
+            self.session.pending_attachments[:] = given.enclosed
             end = await self.session.run(self._prompt[0], given.files, self._prompt[1])
         if self._error:
             raise GlasshoundError(self._error.code, **self._error.data)
@@ -144,7 +144,7 @@ class AcpSession:
                 self._outbox.put_nowait(schema.CurrentModeUpdate(current_mode_id=mode))
                 self._outbox.put_nowait(schema.ConfigOptionUpdate(config_options=self.options))
             case events.ModelEnd(usage=events.Usage() as usage) if self.session.turn:
-                spend, window = self.session.recorder.spend, self.session.turn.requests.window
+                spend, window = self.session.recorder.spend, self.session.turn.window
                 cost = None if spend.unpriced else schema.Cost(amount=spend.cost, currency="USD")
                 used = usage.input_tokens + usage.output_tokens
                 self._outbox.put_nowait(schema.UsageUpdate(used=used, size=window, cost=cost))

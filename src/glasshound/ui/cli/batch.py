@@ -24,7 +24,7 @@ from glasshound.core.git import find_git
 from glasshound.core.i18n import Lang, LocalizedMessage, translate
 from glasshound.core.lazy import load
 from glasshound.core.secrets import Secrets
-from glasshound.engine.harness import harness_named
+from glasshound.engine.harness import get_harness
 from glasshound.extensions.extensions import Extensions
 from glasshound.models.catalog import Catalog, no_model_error
 from glasshound.ui.cli.turn import options_from, private_stdout, settings_from
@@ -106,7 +106,7 @@ def _jobs(args: Namespace) -> list[BatchJob]:
             raise no_model_error()
         if not args.no_worker:  # else only the workers need know them
             agent = extensions.agent(agent).name
-            harness_named(harness).model_for(model, partial(catalog.open, model, settings, Secrets()))
+            get_harness(harness).model_for(model, partial(catalog.open, model, settings, Secrets()))
         pairs.append((model.strip(), agent))
     if len(tasks) * len(pairs) > MOST_JOBS:
         raise GlasshoundError("batch.too_many", limit=MOST_JOBS)

@@ -21,4 +21,4 @@ def run(args: Namespace) -> int:
 
 async def _play(session: Session, _: TextIO) -> RunEnd:
     stop_on_signals(lambda: session.send(Stop()))
-    return await session.go_on()
+    return await session.run_fork()

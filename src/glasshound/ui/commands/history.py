@@ -94,7 +94,7 @@ def _count(text: str) -> int:
 
 def carried(session: Session) -> SessionOptions:
     """What any next session keeps of this one."""
-    options = replace(session.options, folder=None, resume=None, latest=False, model=None, agent=None, branch=None)
+    options = replace(session.options, folder=None, resume=None, latest=False, model=None, agent=None, fork=None)
     return replace(options, settings=session.overrides, add_dirs=session.added)
 
 

@@ -150,7 +150,7 @@ async def _resources(frontend: Frontend, name: str, uri: str) -> None:
     server = _server(frontend, name, to_use=True)
     if uri:
         result = await server.ask(lambda connection: connection.read_resource(uri.strip()))
-        rows: list[tuple[str, ...]] = [(observation_of(frontend.session.workspace, result).text,)]
+        rows: list[tuple[str, ...]] = [(observation_of(frontend.session.tool_context, result).text,)]
     else:
         rows = list(map(describe_resource, await server.ask(lambda connection: connection.resources())))
     _table(frontend, server, rows or [(frontend.translate("mcp.nothing_offered", name=name),)])
@@ -170,7 +170,7 @@ async def _prompts(frontend: Frontend, name: str, text: str) -> None:
         raise GlasshoundError("commands.not_now", name="mcp prompts")
     if not blocks_of(result):
         raise GlasshoundError("mcp.nothing_offered", name=name)
-    return frontend.send(observation_of(frontend.session.workspace, result).text)
+    return frontend.send(observation_of(frontend.session.tool_context, result).text)
 
 
 def _server(frontend: Frontend, name: str, to_use: bool = False) -> McpServer:

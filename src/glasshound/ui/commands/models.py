@@ -1,7 +1,7 @@
 """Commands that choose the model and the agent."""
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.settings import PIN, save_setting
+from glasshound.core.settings import AGENT_MODEL_PREFIX, save_setting
 from glasshound.engine.session import Session
 from glasshound.extensions.agents.loader import plain_name, save_clone
 from glasshound.ui.commands import setup
@@ -62,7 +62,7 @@ async def pin(frontend: Frontend, name: str) -> None:
 
 async def unpin(frontend: Frontend, _: str) -> None:
     session = frontend.session
-    if not session.settings.pin_of(session.agent.name):
+    if not session.settings.pinned_model(session.agent.name):
         raise GlasshoundError("commands.no_pin", agent=session.agent.name)
     pinned = session.model_name
     _save_pin(session, "")
@@ -71,5 +71,5 @@ async def unpin(frontend: Frontend, _: str) -> None:
 
 
 def _save_pin(session: Session, name: str) -> None:
-    save_setting(PIN + session.agent.name, name)
-    session.set(PIN + session.agent.name, name)
+    save_setting(AGENT_MODEL_PREFIX + session.agent.name, name)
+    session.set(AGENT_MODEL_PREFIX + session.agent.name, name)

@@ -2,7 +2,7 @@
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.plugins.registry import Plugin
-from glasshound.core.settings import as_typed, save_setting
+from glasshound.core.settings import save_setting, to_config_text
 from glasshound.core.trust import Trust
 from glasshound.engine.session import Session
 from glasshound.ui.commands.frontend import Frontend, agrees
@@ -24,7 +24,7 @@ async def plugins(frontend: Frontend, text: str) -> None:
             if name not in session.extensions.found:
                 raise GlasshoundError("plugins.no_plugin", name=name, known=", ".join(session.extensions.found))
             off = [other for other in session.settings.disabled_plugins if other != name] + [name] * (verb == "disable")
-            save_setting("disabled_plugins", as_typed(off))
+            save_setting("disabled_plugins", to_config_text(off))
             session.set("disabled_plugins", off)
             await session.refresh()
         case [] | ["list"]:

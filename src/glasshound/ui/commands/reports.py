@@ -80,7 +80,7 @@ async def context(frontend: Frontend, _: str) -> None:
         sizes[frontend.translate(_kind(message), count=counts[_kind(message)])] += estimate_message(message)
     frontend.table([(source, f"~{round(size * conversation.scale):,}") for source, size in sizes.items()])
     total = round(sizes.total() * conversation.scale)
-    frontend.show_message("commands.context_total", tokens=total, window=session.requests.window)
+    frontend.show_message("commands.context_total", tokens=total, window=session.window)
 
 
 async def copy(frontend: Frontend, _: str) -> None:

@@ -6,7 +6,14 @@ from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import read_config_text, update_config_text
-from glasshound.core.settings import PIN, TYPES, Settings, as_typed, choices_for, save_setting
+from glasshound.core.settings import (
+    AGENT_MODEL_PREFIX,
+    SETTING_TYPES,
+    Settings,
+    choices_for,
+    save_setting,
+    to_config_text,
+)
 from glasshound.engine.session import Session
 from glasshound.permissions.active_rules import ActiveRestrictions
 from glasshound.permissions.allow_rules import RESTRICTION_KINDS, AllowRules, rules_file
@@ -20,7 +27,7 @@ _ASSIGNMENT = re.compile(r"([^\s=]*)\s*=?\s*(.*)")
 def setting_words(session: Session, before: list[str]) -> list[str]:
     match before:
         case []:
-            return [*TYPES, *(PIN + agent for agent in session.agents())]
+            return [*SETTING_TYPES, *(AGENT_MODEL_PREFIX + agent for agent in session.agents())]
         case ["default_agent"]:
             return list(session.agents())
         case [key]:
@@ -44,8 +51,12 @@ def folder_words(session: Session, before: list[str]) -> list[str]:
 
 def value_of(settings: Settings, key: str) -> str:
     """As a person would type it; empty if it is not set."""
-    value = settings.pin_of(key.removeprefix(PIN)) if key.startswith(PIN) else getattr(settings, key)
-    return as_typed(value).lower() if isinstance(value, bool) else as_typed(value)
+    value = (
+        settings.pinned_model(key.removeprefix(AGENT_MODEL_PREFIX))
+        if key.startswith(AGENT_MODEL_PREFIX)
+        else getattr(settings, key)
+    )
+    return to_config_text(value).lower() if isinstance(value, bool) else to_config_text(value)
 
 
 async def set_(frontend: Frontend, text: str) -> None:
@@ -58,7 +69,7 @@ async def set_(frontend: Frontend, text: str) -> None:
     if value:
         _save(frontend, key, value)
     else:
-        about = frontend.translate("commands.pin" if key.startswith(PIN) else f"settings.{key}")
+        about = frontend.translate("commands.pin" if key.startswith(AGENT_MODEL_PREFIX) else f"settings.{key}")
         frontend.table([(f"{key} = {value_of(settings, key) or '-'}", about)])
 
 
@@ -133,7 +144,7 @@ def _unquoted(path: str) -> Path:
 
 
 def _names_a_model(key: str) -> bool:
-    return key in ("model", "summarization_model") or key.startswith(PIN)
+    return key in ("model", "summarization_model") or key.startswith(AGENT_MODEL_PREFIX)
 
 
 def _known_key(typed: str) -> str:

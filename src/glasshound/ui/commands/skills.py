@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.settings import as_typed, save_setting
+from glasshound.core.settings import save_setting, to_config_text
 from glasshound.engine.session import Session
 from glasshound.extensions.skills import install as installing
 from glasshound.extensions.skills.install import Offer, in_thread
@@ -191,7 +191,7 @@ def _choices(skills: Iterable[Skill]) -> list[Choice]:
 
 
 def _save(frontend: Frontend, key: str, value: object) -> None:
-    save_setting(key, as_typed(value))
+    save_setting(key, to_config_text(value))
     frontend.session.set(key, value)
 
 

@@ -16,7 +16,7 @@ from glasshound.core.commands import Steer, Stop
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expanded
 from glasshound.core.i18n import well_formed
-from glasshound.engine.mentions import mentioned
+from glasshound.engine.mentions import mentioned_files
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import MAX_PROMPT, Session
 from glasshound.ui.commands import plugins, registry, setup
@@ -38,7 +38,7 @@ _AFTER_A_TURN = ("interactive_turn_end", "interactive_turn_cancel")
 
 def start(options: SessionOptions, attach: list[Path], plan: bool) -> int:
     async def run() -> int:
-        session = Session(replace(options, attended=True, preferred_agent=remembered_agent()))
+        session = Session(replace(options, interactive=True, preferred_agent=remembered_agent()))
         terminal = Terminal(session, attach, plan)
         with kept_from_plugins():
             return await terminal.run()
@@ -165,7 +165,7 @@ class Terminal(TerminalFrontend):
             self.begin(setup.guide(self))
         elif not self._turn:
             self.send(text)
-        elif self.box.attached or len(text) > MAX_PROMPT or mentioned(text, self.session.workspace):
+        elif self.box.attached or len(text) > MAX_PROMPT or mentioned_files(text, self.session.tool_context):
             self._next_turn.append(text)
         else:
             self._steering.append(text)
@@ -178,7 +178,7 @@ class Terminal(TerminalFrontend):
         asyncio.get_running_loop().call_soon(self._advance)  # by then there is a turn to steer
         end = None
         try:
-            files = [*dict.fromkeys([*attached, *mentioned(prompt, session.workspace)])]
+            files = [*dict.fromkeys([*attached, *mentioned_files(prompt, session.tool_context)])]
             end = await session.run(prompt, files, plan or planned)
         except Exception as error:  # noqa: BLE001 (nothing ends the terminal)
             self._transcript.finish_turn()
@@ -194,7 +194,7 @@ class Terminal(TerminalFrontend):
         asyncio.get_running_loop().call_soon(self._advance)
         reason: events.StopReason = "error"
         try:
-            reason = (await self.session.go_on()).stop_reason
+            reason = (await self.session.run_fork()).stop_reason
         except Exception as error:  # noqa: BLE001 (nothing ends the terminal)
             self._transcript.finish_turn()
             self.complain(error)
@@ -226,7 +226,7 @@ class Terminal(TerminalFrontend):
     def _go_on(self) -> None:
         self._window = None
         with suppress(GlasshoundError):  # the next prompt will name the fault
-            self._window = self.session.requests.window
+            self._window = self.session.window
         self._notes = [reply.value for reply in self.session.extensions.hooks.collect("usage_status")]
         if self._agent != (chosen := self.session.agent.name):
             self._agent = chosen
@@ -241,17 +241,17 @@ class Terminal(TerminalFrontend):
         session.recorder.listeners.append(self._on_event)
         self.screen.paragraph(Marked("Glasshound  ", plain(str(session.folder), "dim"), "bold"))
         if turns := session.recorder.conversation.turn:
-            if not session.options.branch:
+            if not session.options.fork:
                 self.screen.print(plain(self.translate("terminal.resumed", session=session.id, turns=turns), "dim"))
             self._transcript.replay()
         else:
             self.screen.print(plain(self.translate("terminal.welcome"), "dim"))
         try:
-            self._window = session.requests.window if session.model_name else None
+            self._window = session.window if session.model_name else None
         except GlasshoundError as error:
             self.complain(error)
         await session.open()
-        session.announce()
+        session.flush_notices()
 
     def _on_event(self, event: events.Event) -> None:
         try:
@@ -320,7 +320,7 @@ class Terminal(TerminalFrontend):
     def _below(self) -> list[str]:
         if time.monotonic() - self._leave_offered < SECOND_PRESS_SECONDS:
             return self.screen.lines(indented(plain(self.translate("terminal.again_to_leave"), "yellow")))
-        window = self.session.turn.requests.window if self.session.turn else self._window
+        window = self.session.turn.window if self.session.turn else self._window
         return self.screen.lines(
             indented(Group(*status_rows(self.session, window, self._notes, self.screen.width - 2)))
         )

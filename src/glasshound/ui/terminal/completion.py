@@ -13,7 +13,7 @@ from prompt_toolkit.document import Document
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import translate
-from glasshound.engine.mentions import UNFINISHED, mention
+from glasshound.engine.mentions import PARTIAL_MENTION, mention
 from glasshound.engine.session import Session
 from glasshound.tools.files.search import listed_files
 from glasshound.ui.commands import custom
@@ -50,13 +50,13 @@ class Completions(Completer):
     async def get_completions_async(
         self, document: Document, complete_event: CompleteEvent
     ) -> AsyncGenerator[Completion]:
-        if not (at := UNFINISHED.search(document.current_line_before_cursor[-500:])):
+        if not (at := PARTIAL_MENTION.search(document.current_line_before_cursor[-500:])):
             for completion in self.get_completions(document, complete_event):
                 yield completion
             return
         typed = at[1] or at[2] or ""
         if typed.startswith(("/", "~/", "./", "../")):
-            found = await asyncio.to_thread(_beside, typed, self._session().workspace.resolve(typed + "_").parent)
+            found = await asyncio.to_thread(_beside, typed, self._session().tool_context.resolve(typed + "_").parent)
         else:
             found = await asyncio.to_thread(_best_files, typed, await self._files())
         for path in filter(str.isprintable, found):

@@ -6,7 +6,7 @@ from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
-from glasshound.engine.mentions import dropped_images, mention
+from glasshound.engine.mentions import mention, pasted_media_paths
 from glasshound.ui.commands import registry
 from glasshound.ui.terminal.dialogs import Permission, Picker
 
@@ -92,7 +92,7 @@ def _for_typing(keys: KeyBindings, terminal: "Terminal") -> None:
     @keys.add(Keys.BracketedPaste, filter=drafting)
     def _(event: KeyPressEvent) -> None:
         text = event.data.replace("\r\n", "\n").replace("\r", "\n")
-        if not box.draft.text.startswith("!") and (images := dropped_images(text, terminal.session.workspace)):
+        if not box.draft.text.startswith("!") and (images := pasted_media_paths(text, terminal.session.tool_context)):
             space = " " if box.draft.document.text_before_cursor[-1:].strip() else ""
             text = space + "".join(f"{mention(path)} " for path in images)
         box.draft.insert_text(text)

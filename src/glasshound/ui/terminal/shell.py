@@ -27,7 +27,7 @@ class UserCommand:
 
     async def run(self) -> None:
         # The sandbox is for the model's commands.
-        ctx = replace(self.session.workspace, settings=self.session.settings.changed("sandbox", False))
+        ctx = replace(self.session.tool_context, settings=self.session.settings.changed("sandbox", False))
         try:
             self._finish((await run_command(ctx, self.command, show=self._show)).text)
         except asyncio.CancelledError:
@@ -48,11 +48,11 @@ class UserCommand:
         self.screen.changed()
 
     def _finish(self, output: str) -> None:
-        ctx = self.session.workspace
+        ctx = self.session.tool_context
         if not self._room:
             self.screen.print(indented(plain(ctx.translate("terminal.output_cut"), "dim")))
         for block in self.open_block():
             self.screen.print(block)
         self.screen.print(Marked("  └ ", plain(output.rpartition("\n")[2].strip("[]"), "dim")))
         text = ctx.translate("terminal.user_ran", command=self.command, output=output)
-        self.session.enclosed.append(PromptSection(f"!{self.command[:60]}", text))
+        self.session.pending_attachments.append(PromptSection(f"!{self.command[:60]}", text))

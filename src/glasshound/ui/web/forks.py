@@ -9,7 +9,7 @@ import msgspec
 from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import ModelMessage, ToolMessage
-from glasshound.core.settings import OF_A_RUN, plain_key
+from glasshound.core.settings import Scope, normalize_key, settings_in
 from glasshound.core.worktrees import name_or_path
 from glasshound.engine.options import SessionOptions
 from glasshound.insight.fork import ForkRequest, fork
@@ -62,7 +62,11 @@ def options_of(order: ForkOrder, base: SessionOptions) -> SessionOptions:
         info = journal.find(order.session)
         place = None if order.seq is None else _place(journal, info.session, order.step, order.seq)
     now = options_for(base, info.session, order.chosen)
-    settings = {key: value for key, value in now.settings.items() if key == "sandbox" or plain_key(key) not in OF_A_RUN}
+    settings = {
+        key: value
+        for key, value in now.settings.items()
+        if key == "sandbox" or normalize_key(key) not in settings_in(Scope.RUN)
+    }
     settings |= dict(map(_setting, order.settings))
     options = replace(now, model=order.model.strip() or None, agent=None, folder=None, settings=settings)
     worktree = name_or_path(order.worktree.strip(), Path(info.folder)) if order.worktree.strip() else None
@@ -76,7 +80,7 @@ def _setting(line: str) -> tuple[str, str]:
     key, equals, value = line.partition("=")
     if not equals:
         raise GlasshoundError("travel.bad_setting", line=line[:100])
-    return plain_key(key.strip()), value.strip()
+    return normalize_key(key.strip()), value.strip()
 
 
 def _place(journal: Journal, session: str, step: int, seq: int) -> int:

@@ -13,7 +13,7 @@ from glasshound.core.i18n import Lang, translate
 from glasshound.core.messages import MediaKind
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings, load_settings
-from glasshound.engine.harness import harness_for, harness_named
+from glasshound.engine.harness import choose_harness, get_harness
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
 from glasshound.extensions.extensions import Extensions
@@ -148,7 +148,7 @@ def _fill(known: SidebarState, options: SessionOptions, backend: str, past: Sess
 
     known.commands = [(one.name, one.arguments, translate(one.description, lang)) for one in registry.COMMANDS]
     known.commands += [(own, "", about[:200]) for own, about in custom.listing_of(extensions, settings).items()]
-    harness = harness_for(options.harness, past)
+    harness = choose_harness(options.harness, past)
     known.values = {key: value_of(settings, key) for key in TOPICS}
     known.values |= {"model": name, "agent": agent.name, "harness": harness}
     known.values["max_steps"] = str(settings.max_steps or agent.max_steps)
@@ -156,7 +156,7 @@ def _fill(known: SidebarState, options: SessionOptions, backend: str, past: Sess
     if not name:
         return
     catalog = Catalog(extensions.hooks)
-    model = harness_named(harness).model_for(
+    model = get_harness(harness).model_for(
         name, lambda: catalog.open(on_backend(name, backend, catalog, settings), settings, Secrets())
     )
     with suppress(GlasshoundError):  # a hub or a server that does not answer now is named when a turn needs it

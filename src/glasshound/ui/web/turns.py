@@ -13,7 +13,7 @@ from glasshound.core.commands import Stop
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Fork, RunStart
 from glasshound.core.i18n import Lang
-from glasshound.engine.mentions import mentioned
+from glasshound.engine.mentions import mentioned_files
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
 from glasshound.ui.commands import registry
@@ -36,7 +36,7 @@ class Prompt(Struct):
 
 class Turns:
     def __init__(self, options: SessionOptions) -> None:
-        self.options = replace(options, attended=True, impatient=True)
+        self.options = replace(options, interactive=True, use_approval_timeout=True)
         self.uploads = Uploads()
         self._tasks: dict[WebFrontend, asyncio.Task[None]] = {}
         self._resting: dict[str | None, Session] = {}  # oldest first; under None, one that has had no turn yet
@@ -64,7 +64,7 @@ class Turns:
         frontend, kept = WebFrontend(session, lang, self.fork), SidebarOverrides.of(session)
         frontend.reply = Reply(forked=True, chosen=SidebarOverrides(added=kept.added, settings=kept.settings))
         frontend.plays = True
-        return await self._begin(frontend, self._own(frontend, session.go_on, Prompt(""), None))
+        return await self._begin(frontend, self._own(frontend, session.run_fork, Prompt(""), None))
 
     async def answer(self, dialog: str, answer: list[str] | None) -> Reply:
         """No answer cancels the command."""
@@ -151,7 +151,7 @@ class Turns:
     async def _put_down(self, session: Session) -> None:
         key = session.id if session.recorder.conversation.turn else None
         try:
-            await session.rest()
+            await session.release_lock()
         finally:
             spare = [self._resting.pop(key)] if key in self._resting else []
             self._resting[key] = session
@@ -181,4 +181,4 @@ class Turns:
             if moved != name:
                 session.use_model(moved)
         uploaded = self.uploads.files(prompt.uploads, session.journal.spill(session.id))
-        await session.run(text, [*uploaded, *mentioned(text, session.workspace)], plan)
+        await session.run(text, [*uploaded, *mentioned_files(text, session.tool_context)], plan)

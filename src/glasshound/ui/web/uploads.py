@@ -8,7 +8,7 @@ from pathlib import Path
 from unicodedata import category
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.engine.attachments import kind_of
+from glasshound.engine.attachments import media_kind
 
 MAX_UPLOAD = 50_000_000  # bytes
 MOST_FILES = 20  # with one prompt
@@ -43,7 +43,7 @@ class Uploads:
         if not all(id in self._waiting for id in ids):
             raise GlasshoundError("page.no_upload")
         files = [self._waiting[id] for id in ids]
-        return [file if kind_of(file) else _copied(file, readable) for file in files]
+        return [file if media_kind(file) else _copied(file, readable) for file in files]
 
     def forget(self, ids: Sequence[str]) -> None:
         for id in set(ids) & self._waiting.keys():

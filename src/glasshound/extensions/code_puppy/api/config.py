@@ -3,7 +3,7 @@
 from glasshound import plugins
 from glasshound.core.api_keys import find_key, save_key
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.settings import as_typed, plain_key
+from glasshound.core.settings import normalize_key, to_config_text
 from glasshound.extensions.code_puppy.names import (
     is_credential,
     is_true,
@@ -25,21 +25,21 @@ def get_value(key: str) -> str | None:
         return get_api_key(key) or None
     if agent := pinned_agent(key):
         return get_agent_pinned_model(agent)
-    value = get_yolo_mode() if plain_key(key) == "yolo_mode" else plugins.get_setting(our_setting(key))
-    return their_agent(str(value)) if plain_key(key) == "default_agent" else _text(value) or None
+    value = get_yolo_mode() if normalize_key(key) == "yolo_mode" else plugins.get_setting(our_setting(key))
+    return their_agent(str(value)) if normalize_key(key) == "default_agent" else _text(value) or None
 
 
 def set_value(key: str, value: object) -> None:
     text = _text(value)
     if is_credential(key):
         set_api_key(key, text)
-    elif plain_key(key) == "yolo_mode":
+    elif normalize_key(key) == "yolo_mode":
         if is_true(text) != get_yolo_mode():
             raise GlasshoundError("code_puppy.yolo")
     elif pinned_agent(key):
         raise GlasshoundError("code_puppy.no_pinning")
     else:
-        plugins.set_setting(our_setting(key), our_agent(text) if plain_key(key) == "default_agent" else text)
+        plugins.set_setting(our_setting(key), our_agent(text) if normalize_key(key) == "default_agent" else text)
 
 
 set_config_value = set_value
@@ -50,7 +50,7 @@ def reset_value(key: str) -> None:
 
 
 def _text(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else as_typed(value)
+    return str(value).lower() if isinstance(value, bool) else to_config_text(value)
 
 
 def get_truthy_bool_value(key: str, default_val: bool) -> bool:
@@ -59,11 +59,11 @@ def get_truthy_bool_value(key: str, default_val: bool) -> bool:
 
 
 def get_api_key(key_name: str) -> str:
-    return find_key(plain_key(key_name).upper()) or ""
+    return find_key(normalize_key(key_name).upper()) or ""
 
 
 def set_api_key(key_name: str, value: str) -> None:
-    save_key(plain_key(key_name).upper(), value)
+    save_key(normalize_key(key_name).upper(), value)
 
 
 def get_yolo_mode() -> bool:
@@ -83,8 +83,8 @@ def get_global_model_name() -> str | None:
 
 
 def get_agent_pinned_model(agent_name: str) -> str | None:
-    agents = {plain_key(agent.name): agent.model for agent in plugins.list_agents()}
-    return agents.get(plain_key(our_agent(agent_name)))
+    agents = {normalize_key(agent.name): agent.model for agent in plugins.list_agents()}
+    return agents.get(normalize_key(our_agent(agent_name)))
 
 
 def get_disable_dangerous_command_guard() -> bool:
@@ -92,5 +92,5 @@ def get_disable_dangerous_command_guard() -> bool:
 
 
 def is_dangerous_command_allowlisted(pattern_name: str) -> bool:
-    allowed = {plain_key(name) for name in (get_value("dangerous_command_guard_allow") or "").split(",")}
-    return plain_key(pattern_name) in allowed - {""}
+    allowed = {normalize_key(name) for name in (get_value("dangerous_command_guard_allow") or "").split(",")}
+    return normalize_key(pattern_name) in allowed - {""}

@@ -10,7 +10,15 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home, read_config_json, read_config_text
 from glasshound.core.jsonc import edit_json
 from glasshound.core.messages import Json
-from glasshound.core.settings import OWN, PIN, Settings, load_settings, plain_key, save_setting, settings_file
+from glasshound.core.settings import (
+    AGENT_MODEL_PREFIX,
+    PLUGIN_PREFIX,
+    Settings,
+    load_settings,
+    normalize_key,
+    save_setting,
+    settings_file,
+)
 from glasshound.extensions.agents.agent import Agent
 from glasshound.extensions.code_puppy.importer.report import ImportReport
 from glasshound.extensions.code_puppy.names import (
@@ -82,7 +90,7 @@ def import_settings(
 ) -> Settings:
     """Returns the settings as they are afterwards."""
     file, settings = move.config / "puppy.cfg", load_settings()[0]
-    chosen = {plain_key(re.split("[=:]", line)[0]) for line in read_config_text(settings_file()).split("\n")}
+    chosen = {normalize_key(re.split("[=:]", line)[0]) for line in read_config_text(settings_file()).split("\n")}
     for theirs, value in config.items():
         if (theirs, value) == ("message_limit", "1000"):  # their default, which would lift each agent's own limit
             continue
@@ -92,11 +100,13 @@ def import_settings(
                 move.say("left_out", item, "code_puppy.yolo")
             elif key is None:
                 move.say("left_out", item, "code_puppy.no_counterpart")
-            elif (key in ("model", "summarization_model") or key.startswith(PIN)) and value not in models:
+            elif (
+                key in ("model", "summarization_model") or key.startswith(AGENT_MODEL_PREFIX)
+            ) and value not in models:
                 move.say("left_out", item, "code_puppy.no_model", name=value)
             elif key == "default_agent" and value.lower() not in agents:
                 move.say("left_out", item, "code_puppy.no_agent", name=value)
-            elif plain_key(key) in chosen:
+            elif normalize_key(key) in chosen:
                 move.found_here(item, settings.changed(key, value) == settings)
             else:
                 settings = settings.changed(key, value)
@@ -108,9 +118,9 @@ def import_settings(
 
 def _our_key(move: ImportReport, theirs: str) -> str | None:
     if agent := pinned_agent(theirs):
-        return PIN + agent
+        return AGENT_MODEL_PREFIX + agent
     is_a_plugins = theirs != "yolo_mode" and (theirs in move.plugin_words or theirs in _READ_BY_THE_SHIM)
-    return SETTINGS.get(theirs) or (OWN + our_setting(theirs) if is_a_plugins else None)
+    return SETTINGS.get(theirs) or (PLUGIN_PREFIX + our_setting(theirs) if is_a_plugins else None)
 
 
 # MERGED: Their `extra_models.json`.
