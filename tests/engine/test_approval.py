@@ -79,7 +79,7 @@ def test_a_loop_of_links_hides_nothing_from_the_gate(rig, outside, path):
         "door/b.txt",
         "../outside",
         "~/x",
-        "/etc/hostname",
+        "/etc/hosts",
         "-o.git/config",
         "--out=.git/x",
         "HEAD:.env",

@@ -92,7 +92,8 @@ def test_the_index_head_branches_and_stash_are_never_touched(rig):
 
 def test_work_by_hand_is_merged_or_named_and_left(rig):
     apart, clashing = rig.write("apart.txt", LINES), rig.write("clashing.txt", LINES)
-    session = turn(rig, shell("sed -i 's/line 2$/agent/' *.txt; mkdir new; echo x > new/made; echo x > grown"))
+    edits = "sed -i.old 's/line 2$/agent/' *.txt; rm *.old"
+    session = turn(rig, shell(f"{edits}; mkdir new; echo x > new/made; echo x > grown"))
     apart.write_text(apart.read_text().replace("line 15", "mine"))
     clashing.write_text(mine := LINES.replace("line 2\n", "agent, and mine\n"))
     rig.write("new/mine", "mine"), rig.write("grown", "x\nmine\n")

@@ -220,7 +220,7 @@ def test_a_change_during_a_command_is_marked_and_can_be_kept(rig):
 
 def test_another_sessions_changes_stay(rig):
     shared = rig.write("shared", LINES)
-    with meanwhile(rig, "sed -i 's/line 2$/first/' shared; echo x > first") as session:
+    with meanwhile(rig, "sed -i.old 's/line 2$/first/' shared; rm shared.old; echo x > first") as session:
         turn(rig, edit("shared", "line 15", "second"), write("new/edited", "x"), shell("echo x > commanded"))
     done = back(session, 1)
     assert shared.read_text() == LINES.replace("line 15", "second")
@@ -243,6 +243,7 @@ def test_a_session_in_a_folder_below_is_spared_too(rig, monkeypatch):
     assert inner.read_text() == "new\n"
 
 
+@pytest.mark.linux
 def test_a_sub_agents_edit_during_anothers_command_is_undone_once(rig):
     file = rig.write("f", LINES)
     session = turn(rig, edit("f", "line 1\n", "earlier\n"))
@@ -270,7 +271,9 @@ def test_a_sub_agents_edit_during_anothers_command_is_undone_once(rig):
 # Hard links
 
 
-@pytest.mark.parametrize("command", ["echo more >> a", "sed -i s/one/two/ a", "rm a", "rm a b", "echo more >> a; rm b"])
+@pytest.mark.parametrize(
+    "command", ["echo more >> a", "sed -i.old s/one/two/ a; rm a.old", "rm a", "rm a b", "echo more >> a; rm b"]
+)
 def test_hard_links_are_kept(rig, command):
     one, other = rig.write("a", "one\n"), rig.project / "b"
     other.hardlink_to(one)

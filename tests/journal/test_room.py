@@ -1,7 +1,6 @@
 """Deleting sessions gives the journal's room back, on a full disk too."""
 
 import os
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -46,8 +45,8 @@ def test_the_room_comes_back_while_another_process_has_the_journal_open(rig, ses
 
 def on_a_full_disk(rig, script, room=0):
     """Runs the script with the home on a real file system of 24 MB, of which `room` kB are left."""
-    if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("this system cannot mount a file system for one process")
+    if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode:
+        pytest.fail("this system does not allow user namespaces, so it cannot mount a file system for one process")
     (disk := rig.project / "disk").mkdir()
     setup = f"""mount -t tmpfs -o size=24m tmpfs {disk}; cp -a {rig.home} {disk}/home
     export GLASSHOUND_HOME={disk}/home
@@ -57,6 +56,7 @@ def on_a_full_disk(rig, script, room=0):
     return subprocess.run(command, cwd=rig.project, env=rig.env, capture_output=True, text=True, timeout=60)
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("room", [0, 40, 200])
 def test_sessions_are_listed_and_deleted_on_a_full_disk(rig, sessions, room):
     large, small = sessions
@@ -70,6 +70,7 @@ def test_sessions_are_listed_and_deleted_on_a_full_disk(rig, sessions, room):
     assert "Small." in last_event
 
 
+@pytest.mark.linux
 def test_a_session_that_filled_the_disk_and_was_killed_is_deleted(rig):
     """Its last pages are only in the write-ahead log, and moving them into the journal takes room too."""
     kept = drive(rig, say("Kept."))[0].session
@@ -99,6 +100,7 @@ except JournalFailure:
     assert "Kept." in last_event
 
 
+@pytest.mark.linux
 def test_another_sessions_snapshots_outlive_a_delete_on_a_full_disk(rig):
     file = rig.write("a", "old\n")
     large = turn(rig, shell("head -c 5000000 /dev/urandom > noise"), shell("rm noise"))
@@ -110,6 +112,7 @@ def test_another_sessions_snapshots_outlive_a_delete_on_a_full_disk(rig):
     assert file.read_text() == "old\n"
 
 
+@pytest.mark.linux
 def test_with_no_room_and_no_reserve_a_delete_is_refused(rig, sessions):
     (rig.home / "journal-reserve").unlink()
     done = on_a_full_disk(rig, f"fill; glasshound sessions delete {sessions[0]} || glasshound sessions | wc -l")

@@ -48,7 +48,7 @@ def test_a_star_covers_harmless_arguments_and_chains_of_allowed_commands(rig, ga
         ("pytest", "pytest -v", "pytest @arguments.txt"),
         ("pytest", "pytest -v", "pytest scripts/wipe.py::test"),
         ("pytest", "pytest . -W error", "pytest latest_release.py"),
-        ("grep a b", 'grep -n "/api/users$" src/a.py', "grep -n a /etc/hostname"),
+        ("grep a b", 'grep -n "/api/users$" src/a.py', "grep -n a /etc/hosts"),
         ("grep a b", "grep -e process.env src/a.py", "grep -e a .env"),
         ("grep a b", "grep @app.route src/a.py", "grep -f .env src/a.py"),
         ("git commit -m x", "git commit -m 'Ignore .env, see https://a.test'", "git commit -m x .env"),

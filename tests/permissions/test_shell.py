@@ -3,6 +3,8 @@
 import random
 import subprocess
 
+import pytest
+
 from glasshound.permissions.shell import parse, plain_commands
 
 PIECES = [
@@ -35,6 +37,7 @@ def run_by_bash(texts, folder):
     return [{tuple(one.split("\0")[:-1]) for one in report.split("\1\0")[:-1]} for report in reports]
 
 
+@pytest.mark.linux
 def test_a_plain_line_runs_just_the_commands_that_were_parsed(tmp_path):
     plain = [line for line in lines(1, 1500) if plain_commands(line)]
     assert len(plain) > 100
@@ -44,6 +47,7 @@ def test_a_plain_line_runs_just_the_commands_that_were_parsed(tmp_path):
         assert ran <= parsed, line
 
 
+@pytest.mark.linux
 def test_no_program_that_bash_runs_is_missed(tmp_path):
     pieces = [piece for piece in PIECES if "$" not in piece] + ["\nq", "\\q", "$(q)", "`q`", "<(q)", "(q)", '"`q`"']
     texts = lines(2, 400, pieces)
