@@ -74,7 +74,7 @@ TASKS = {
 def served(home):
     """The steps and tokens so far, as the server's own journal has them."""
     with Journal(home) as journal:
-        events = (event for one in journal.sessions() for event in journal.packed_events(one.session))
+        events = (event for one in journal.sessions() for event in journal.stored_events(one.session))
         used = [event.usage for event in events if event.type == "model_end" and event.usage]
     return Counter(
         steps=len(used), input=sum(one.input_tokens for one in used), output=sum(one.output_tokens for one in used)

@@ -112,6 +112,6 @@ def test_the_folders_own_git_is_not_found_through_a_relative_path(repository, mo
 
 def test_a_missing_git_is_named(repository, monkeypatch):
     monkeypatch.setenv("PATH", str(repository))
-    assert Git(repository).ask("version") == ""
+    assert Git(repository).try_run("version") == ""
     with pytest.raises(GitError, match="Install it"):
         Git(repository).run("version")

@@ -24,7 +24,7 @@ PEM = "\n".join(["-----BEGIN RSA PRIVATE KEY-----", *KEY_LINES, "-----END RSA PR
 
 def stored(session):
     with Journal() as journal:
-        return list(journal.packed_events(session))
+        return list(journal.stored_events(session))
 
 
 def streamed(pieces, pause=0.0):

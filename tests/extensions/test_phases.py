@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from glasshound.core.plugins.hook_specs import IDLE_PHASES, PHASES
+from glasshound.core.plugins.hook_specs import HOOK_SPECS, UNSUPPORTED_HOOKS
 from support import ROOT
 from support.extending import plugin
 from support.rig import lines
@@ -28,7 +28,7 @@ for phase in PHASES:
 
 
 def signature(phase):
-    positional, _, keywords = PHASES[phase].arguments.replace(",", " ").partition("*")
+    positional, _, keywords = HOOK_SPECS[phase].arguments.replace(",", " ").partition("*")
     return len(positional.split()), sorted(keywords.split())
 
 
@@ -61,15 +61,15 @@ def test_every_phase_fires_with_its_arguments(rig):
     terminal.exit_status()
 
     fired = lines((rig.home / "fired").read_text())
-    assert {phase for phase, *_ in fired} == set(PHASES) and len(PHASES) >= 45
+    assert {phase for phase, *_ in fired} == set(HOOK_SPECS) and len(HOOK_SPECS) >= 45
     assert all((count, keywords) == signature(phase) for phase, count, keywords in fired)
 
 
 @pytest.mark.parametrize("page", ["plugins.md", "plugins.zh-TW.md"])
 def test_the_docs_follow_the_table(page):
     text = (ROOT / "docs" / page).read_text()
-    assert not [phase for phase, about in PHASES.items() if f"`{phase}({about.arguments})`" not in text]
-    assert not [phase for phase in IDLE_PHASES if f"`{phase}`" not in text]
+    assert not [phase for phase, about in HOOK_SPECS.items() if f"`{phase}({about.arguments})`" not in text]
+    assert not [phase for phase in UNSUPPORTED_HOOKS if f"`{phase}`" not in text]
 
 
 def test_a_phase_with_no_meaning_warns_once_and_an_unknown_one_is_an_error(rig):

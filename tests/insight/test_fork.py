@@ -45,7 +45,7 @@ def test_history_is_shared_and_outlives_its_ancestor(rig, session):
     with Journal() as journal:
         holders = {event.type: event.session for event in journal.events(fork)}
         assert holders["tool_result"] == session and holders["run_end"] == fork
-        assert [info.session for info in journal.family(fork)] == [session, fork]
+        assert [info.session for info in journal.fork_tree(fork)] == [session, fork]
         journal.delete(session)
         assert [info.title for info in journal.sessions()] == ["Read it."]
     drive(rig, say("Later."), resume=fork)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Context, Request
-from glasshound.journal.request_delta import Packer
+from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.schema import MIGRATIONS, migrate
 from glasshound.journal.store import Journal
 from support.driving import drive, of, open_session, play
@@ -22,7 +22,7 @@ BODIES = st.lists(st.dictionaries(st.sampled_from("abc"), FIELD), max_size=6)
 @settings(derandomize=True, database=None, deadline=None, max_examples=300)
 @given(BODIES, st.lists(st.text("ab森", max_size=6), max_size=6))
 def test_packed_requests_and_contexts_are_rebuilt_exactly(bodies, texts):
-    writer, reader = Packer(), Packer()
+    writer, reader = DeltaCodec(), DeltaCodec()
     for event in [*map(Request, bodies), *(Context(text, 1, 0) for text in texts)]:
         stored = msgspec.json.decode(msgspec.json.encode(writer.pack(event)), type=type(event))
         writer.unpack(stored)

@@ -7,8 +7,8 @@ import pytest
 
 from glasshound.core.secrets import Secrets
 from glasshound.journal.snapshots.scan import Scan
-from glasshound.journal.snapshots.size_limit import Trimmer, trim
-from glasshound.journal.snapshots.store import SnapshotStore, forget
+from glasshound.journal.snapshots.size_limit import TrimSchedule, trim
+from glasshound.journal.snapshots.store import SnapshotStore, delete_session_snapshots
 
 NOISE = random.Random(0).randbytes(3_000_000)
 ROWS = "".join(f"{number},{number * 7919 % 100_003},ok\n" for number in range(300_000)).encode()
@@ -45,7 +45,7 @@ def test_small_changes_to_a_large_file_take_little_room(rig, data, overwritten):
 def test_a_session_takes_only_its_own_chunks_with_it(rig):
     snapshot(rig, NOISE, "one")
     kept = snapshot(rig, part := NOISE[:1_000_000] + bytes(1_000_000), "two")
-    forget(rig.home / "snapshots/one")
+    delete_session_snapshots(rig.home / "snapshots/one")
     assert room(rig) < 1_200_000
     assert stored(rig, kept) == part
 
@@ -62,7 +62,7 @@ def test_trimming_drops_the_oldest_of_any_project_and_spares_the_running_call(ri
 
 
 def test_a_session_looks_at_the_limit_at_first_and_then_only_once_it_has_added_enough(rig):
-    trimmer, due = Trimmer(rig.home), []
+    trimmer, due = TrimSchedule(rig.home), []
     for data in (b"a", b"b", NOISE[:500_000]):
         snapshot(rig, data)
         due.append(trimmer.is_due([rig.project / "a"], 10_000_000))

@@ -58,7 +58,7 @@ def packed(folder: Path, but: Path) -> bytes:
 
 def _listed(folder: Path) -> list[str]:
     listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    if not (names := Git(folder).ask(*listing)):  # it is in no repository, or in one that ignores it
+    if not (names := Git(folder).try_run(*listing)):  # it is in no repository, or in one that ignores it
         with TemporaryDirectory() as empty:
             Git(Path(empty)).run("init", "--quiet", "--bare", "--template=")
             names = os.fsdecode(Git(folder, git_dir=Path(empty)).run(*listing))
@@ -94,7 +94,7 @@ class Copy:
         """A copied `core.worktree` would make the agent's git commands work on the folder that was copied."""
         for config in (self.folder / ".git" / name for name in ("config", "config.worktree")):
             if config.is_file() and not config.is_symlink():
-                Git(self.folder.parent).ask("config", "--file", str(config), "--unset-all", "core.worktree")
+                Git(self.folder.parent).try_run("config", "--file", str(config), "--unset-all", "core.worktree")
 
     def _add(self, ignored_too: bool = False) -> None:
         """Git takes a repository within for a submodule, unless the index already has a path inside it.

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import expanded, read_config_text, stray_escape
+from glasshound.core.files import expand_user, read_config_text, stray_escape
 from glasshound.core.i18n import Lang, well_formed
 from glasshound.engine.session import MAX_PROMPT
 
@@ -86,6 +86,6 @@ def _task(line: str, number: int, base: Path) -> Task:
 
 
 def _folder(typed: str, base: Path) -> str:
-    if not os.path.isdir(base / expanded(typed)):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+    if not os.path.isdir(base / expand_user(typed)):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
         raise GlasshoundError("batch.no_folder", path=typed[:200])
-    return str((base / expanded(typed)).resolve())
+    return str((base / expand_user(typed)).resolve())

@@ -1,1 +1,1 @@
-"""What every layer shares: events, messages, settings, keys and the two languages."""
+"""What every layer shares: events, messages, settings, secrets, plugin hooks and translation."""

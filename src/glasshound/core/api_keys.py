@@ -21,8 +21,7 @@ def saved_keys() -> dict[str, str | None]:
     return {name: key for name, key in read_config_json(keys_file()).items() if isinstance(key, str | None)}
 
 
-def key_at_hand(name: str) -> str | None:
-    """The key, unless it is in the keyring."""
+def key_without_keyring(name: str) -> str | None:
     return os.environ.get(name, "").strip() or (saved_keys().get(name) or "").strip() or None
 
 
@@ -31,12 +30,12 @@ def _in_keyring(name: str) -> bool:
 
 
 def has_key(name: str) -> bool:
-    return bool(key_at_hand(name)) or _in_keyring(name)
+    return bool(key_without_keyring(name)) or _in_keyring(name)
 
 
 def find_key(name: str) -> str | None:
-    """From the environment, else from what `save_key` kept."""
-    if (key := key_at_hand(name)) or not _in_keyring(name):
+    """Return the key from the environment, else the one that `save_key` stored."""
+    if (key := key_without_keyring(name)) or not _in_keyring(name):
         return key
     try:
         return str(load("keyring:get_password", "keyring")(_SERVICE, name) or "") or None
@@ -47,7 +46,7 @@ def find_key(name: str) -> str | None:
 
 
 def save_key(name: str, value: str) -> Literal["keyring", "file"]:
-    """Keep a key in the system's keyring, else in an owner-only file."""
+    """Store a key in the system's keyring, else in an owner-only file."""
     name, value = name.strip(), value.strip()
     if not value or not fits_a_header(value):
         raise GlasshoundError("models.bad_key", name=name)

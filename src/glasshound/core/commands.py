@@ -1,4 +1,4 @@
-"""What a front end can tell a running turn, from this process or, through the journal, from another."""
+"""Commands that a front end sends to a running turn, directly or, from another process, through the journal."""
 
 from msgspec import Struct
 

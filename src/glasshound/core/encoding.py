@@ -1,4 +1,4 @@
-"""Turning bytes into text. Valid UTF-8 is always UTF-8, and chardet judges the rest."""
+"""Turning bytes into text. Valid UTF-8 is always read as UTF-8, and chardet identifies the rest."""
 
 import codecs
 import re
@@ -14,7 +14,7 @@ _BOMS = {  # UTF-32's begins like UTF-16's, so it comes first
     codecs.BOM_UTF16_BE: "utf-16-be",
     codecs.BOM_UTF8: "utf-8",
 }
-# What text under each label is really written in, most common first.
+# For each charset label, the codecs that such text really uses, most common first.
 _VARIANTS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("ascii", "iso8859-1"), ("cp1252", "latin-1")),
     **dict.fromkeys(("gb2312", "gbk", "gb18030"), ("gbk", "gb18030")),
@@ -50,11 +50,11 @@ class Encoding(NamedTuple):
         return ", ".join(Encoding(codec).name for codec in self.rivals[:3])
 
     def as_utf8(self, content: bytes) -> bytes:
-        """A BOM stays, and so do the bad bytes of a UTF-8 file."""
+        """Transcode to UTF-8. A BOM stays, and so do the invalid bytes of a UTF-8 file."""
         return content if self.codec == "utf-8" else content.decode(self.codec, "replace").encode()
 
     def decode(self, content: bytes) -> str:
-        """Without a BOM. Bytes that do not fit become U+FFFD."""
+        """Decode, without a BOM. Invalid bytes become U+FFFD."""
         return content.decode(self.codec, "replace").removeprefix("\ufeff")
 
 
@@ -62,7 +62,7 @@ UTF8 = Encoding("utf-8")
 
 
 def encoding_of(content: bytes, declared: str | None = None) -> Encoding | None:
-    """None for binary data. `declared` is the charset in an HTTP header."""
+    """Detect the encoding, or return None for binary data. `declared` is the charset in an HTTP header."""
     if marked := next((codec for bom, codec in _BOMS.items() if content.startswith(bom)), None):
         return None if "\0" in content[:_HEAD_BYTES].decode(marked, "ignore") else Encoding(marked)
     if b"\0" in content[:_HEAD_BYTES]:
@@ -122,7 +122,7 @@ def _sample(content: bytes) -> bytes:
 
 
 def _confidences(sample: bytes, content: bytes) -> dict[str, float]:
-    """By codec, the most likely first."""
+    """Return chardet's confidence for each codec, highest first."""
     era = load("chardet:EncodingEra").MODERN_WEB
     confidences: dict[str, float] = {}
     for guess in load("chardet:detect_all")(sample, ignore_threshold=True, encoding_era=era):

@@ -11,7 +11,7 @@ from glasshound.core.i18n import Lang, translate
 class GlasshoundError(Exception):
     """An expected failure. Its message names the cause and the next step."""
 
-    warnings: Sequence[Any] = ()  # events that may explain it, where there was no turn to tell them in
+    warnings: Sequence[Any] = ()  # events that may explain it, if it happened before a turn could record them
 
     def __init__(self, code: str, /, **data: Any) -> None:
         super().__init__(code)

@@ -1,6 +1,6 @@
-"""Everything that can happen in a session. Events carry codes and data; a view words them."""
+"""Everything that can happen in a session. Events carry message codes and data, which front ends translate."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
@@ -29,7 +29,7 @@ Action = Literal[
 
 
 class Event(Struct, tag_field="type", kw_only=True, omit_defaults=True):
-    """These fields are filled in as the event is stored. Turns and steps count from 1 through a session."""
+    """The base of all events. The recorder fills in these fields. Turns and steps count from 1 through a session."""
 
     seq: int = 0
     session: str = ""
@@ -54,12 +54,12 @@ class RunStart(Event, tag="run_start"):
     media: tuple[Media, ...] = ()
     parent: str | None = None  # a sub-agent's parent session, and the call that started it
     parent_call: str | None = None
-    settings: dict[str, str] = {}  # those given for this run alone that a fork or a replay must know
-    sandbox: bool = False  # whether commands run in the sandbox, and so unasked
+    settings: dict[str, str] = {}  # per-run overrides that a fork or a replay needs
+    sandbox: bool = False  # whether commands run in the sandbox, where they need no approval
 
 
 class Fork(Event, tag="fork"):
-    """A new session's first event. It shares what came before `ancestor`'s step `at`, and goes on with that turn."""
+    """A fork's first event. The fork shares what came before `ancestor`'s step `at`, and continues that turn."""
 
     ancestor: str
     at: int
@@ -68,11 +68,11 @@ class Fork(Event, tag="fork"):
     folder: str
     mode: str
     settings: dict[str, str] = {}
-    prompt: str | None = None  # the model reads this in place of the turn's,
-    results: dict[str, str] = {}  # and these, by call id, in place of the observations
-    token: int | None = None  # from 1: the step's earlier tokens are kept, and `text` stands in this one's place
+    prompt: str | None = None  # replaces the turn's prompt
+    results: dict[str, str] = {}  # replacement observations, by call id
+    token: int | None = None  # counts from 1: earlier tokens of the step are kept, and `text` replaces this one
     text: str | None = None
-    reload: bool = False  # whether the system prompt is today's
+    reload: bool = False  # whether the system prompt is rebuilt from the current files
     sandbox: bool = False
     attached: tuple[PromptSection, ...] | None = (
         None  # in place of the turn's, where `prompt` names other files with `@`
@@ -93,7 +93,7 @@ class StepStart(Event, tag="step_start"):
 
 
 class Request(Event, tag="request"):
-    """What was sent to a hosted model. With `kept`, `body` holds only what the request before did not."""
+    """The body sent to a hosted model. With `kept`, it is a delta from the previous request (see `request_delta`)."""
 
     body: Json
     kept: dict[str, list[int | tuple[int, int]]] = {}
@@ -105,7 +105,7 @@ class Share(Struct, frozen=True):
 
 
 class MediaRun(Struct, frozen=True):
-    """The tokens that one file became, with their bounds and times. The places count characters of the whole text."""
+    """The tokens that one media file became. `start` and `end` are character offsets into the whole prompt."""
 
     kind: MediaKind
     name: str
@@ -121,19 +121,19 @@ class CheckpointFile(Struct, frozen=True, omit_defaults=True):
 
 
 class ModelInfo(Event, tag="model_info"):
-    """What a local model is, and how it decodes. It comes once a turn, before the first context."""
+    """A local model's description and decoding settings. It comes once a turn, before the first context."""
 
     backend: str
     family: str
     window: int
     architecture: Json
-    decoding: Json  # the settings in force, with the family's own for those that the user left open
+    decoding: Json  # the user's settings, with the family's defaults for the rest
     special_tokens: dict[str, int]
     files: tuple[CheckpointFile, ...] = ()
 
 
 class Context(Event, tag="context"):
-    """The prompt as a local model reads it. Its first `kept` characters are those of the context before."""
+    """The prompt as a local model reads it. Its first `kept` characters equal those of the previous context."""
 
     text: str
     tokens: int
@@ -172,7 +172,7 @@ class Candidate(Struct, frozen=True, omit_defaults=True):
 
 
 class Guess(Struct, frozen=True):
-    """What a drafter proposed for a token's place."""
+    """The token that a drafter proposed for this position."""
 
     id: int
     text: str
@@ -189,9 +189,9 @@ class Token(Event, tag="token"):
     rank: int | None = None
     top: tuple[Candidate, ...] = ()
     special: bool = False  # a control token, and no part of the reply
-    forced: bool = False  # the grammar barred the token that the model drew
+    forced: bool = False  # the grammar rejected the token that the model sampled
     draft: Guess | None = None
-    copied: bool = False  # a fork kept it from its ancestor's step
+    copied: bool = False  # a fork copied it from its ancestor's step
     given: bool = False  # the user chose it
 
 
@@ -211,21 +211,21 @@ class ModelEnd(Event, tag="model_end"):
     first_output_seconds: float | None = None
     usage: Usage | None = None
     cost: float | None = None  # US dollars; absent where the price is unknown
-    drafted: int | None = None  # guesses made, and those kept
+    drafted: int | None = None  # speculative decoding: the tokens drafted, and those accepted
     drafts_kept: int | None = None
-    kept_at: tuple[int, ...] = ()  # places among the step's tokens, from 0, where the tokens could not say
+    kept_at: tuple[int, ...] = ()  # token positions from 0, for backends that do not mark each token
     turned_down_at: tuple[int, ...] = ()
 
 
 class Parsed(Event, tag="parsed"):
-    """The model's output, taken apart. `errors` says what could not be read."""
+    """The model's parsed output. `errors` says what could not be parsed."""
 
     thinking: str
     reply: str
     calls: tuple[ToolCallRequest, ...]
     errors: tuple[LocalizedMessage, ...] = ()
     author: str = ""
-    echo: Json = {}  # what the author needs back unchanged, such as signatures
+    echo: Json = {}  # what the model needs sent back unchanged, such as signatures
 
 
 class ToolCall(Event, tag="tool_call"):
@@ -235,7 +235,7 @@ class ToolCall(Event, tag="tool_call"):
 
 
 class ApprovalRequest(Event, tag="approval_request"):
-    """Waits for a `decide` command. A plan is put to the user in the same way, with `why` set to `plan`."""
+    """Waits for a `decide` command. Approval of a plan works the same way, with `why` set to `plan`."""
 
     call_id: str
     name: str
@@ -243,9 +243,9 @@ class ApprovalRequest(Event, tag="approval_request"):
     subject: str  # the path or the command
     diff: str | None = None
     rule: str | None = None  # what "always" would allow
-    arguments: Json = {}  # the final ones, where there is no diff to speak for them
+    arguments: Json = {}  # the final arguments, for calls that have no diff to show
     agent: str | None = None  # the sub-agent that asks
-    reason: str | None = None  # the rule that has the question put in every mode, or what a plugin gave as its reason
+    reason: str | None = None  # the ask rule that matched, or the reason that a plugin gave
 
 
 class Approval(Event, tag="approval"):
@@ -258,11 +258,11 @@ class Approval(Event, tag="approval"):
 
 class ToolStart(Event, tag="tool_start"):
     call_id: str
-    waived_by: str | None = None  # the mode or the allow rule that spared an approval
+    waived_by: str | None = None  # the mode or the allow rule that made approval unnecessary
 
 
 class ToolOutput(Event, tag="tool_output"):
-    """A glimpse of a running command's output. The result has what the model reads."""
+    """Live output of a running command, for the user. The model reads the `tool_result` instead."""
 
     call_id: str
     text: str
@@ -284,7 +284,7 @@ class ToolResult(Event, tag="tool_result"):
 
 
 class Reminder(Event, tag="reminder"):
-    """The harness tells the model something that answers no call."""
+    """A message from the harness to the model that is not the result of a call."""
 
     cause: str
     observation: str
@@ -317,7 +317,7 @@ class CompactionStart(Event, tag="compaction_start"):
 
 
 class Compaction(Event, tag="compaction"):
-    """`observation` stands in for the hidden exchanges, each named by the seq of the event that began it."""
+    """`observation` replaces the hidden exchanges, each identified by the seq of its first event."""
 
     strategy: Literal["summarization", "truncation"]
     hidden: tuple[int, ...]
@@ -333,28 +333,28 @@ class HistoryEdit(Event, tag="history_edit"):
 
 
 class Snapshot(Event, tag="snapshot"):
-    """A folder's files on one side of a call or a rewind. A sub-agent's are in the session that the user began."""
+    """A folder's files before or after a call or a rewind. A sub-agent's snapshots are in the root session."""
 
     folder: str
     moment: Literal["before", "after"]
     call_id: str = ""  # empty around a rewind
     name: str = ""  # the tool's
     edit: bool = False  # whether the call writes just one file
-    tree: str = ""  # its digest among the snapshots, which are no part of the journal
+    tree: str = ""  # its digest in the snapshot store, which is separate from the journal
     whole: bool = False  # whether the tree has the whole folder
     since: str = ""  # the tree from which the agent's changes led to this one
-    changed: tuple[str, ...] = ()  # the first of those
+    changed: tuple[str, ...] = ()  # the first few of the changed paths
     unseen: tuple[str, ...] = ()  # what an edit changed outside the tree; only older journals have any
     fault: LocalizedMessage | None = None  # why there is no whole tree
-    paths: tuple[str, ...] = ()  # those that an edit names, which are all that its tree has
+    paths: tuple[str, ...] = ()  # the paths that an edit names; its tree holds only these
     goal: str = ""  # the tree that a rewind is about to write, so that a killed one can be rolled back
     killed_at: float | None = None  # when a killed call was last seen running, if this snapshot was taken later
-    removed: tuple[str, ...] = ()  # what a command named and removed where the tree does not look
+    removed: tuple[str, ...] = ()  # paths outside the tree that a command removed
     checked: bool = False  # check_command or a hook followed the edit, and may have changed other files
 
 
 class Rewind(Event, tag="rewind"):
-    """The user went back to before `to_turn`, or took back the rewind whose seq is `undoes`.
+    """The user went back to before `to_turn`, or undid the rewind whose seq is `undoes`.
 
     `rewound` and `reverted` are whole lists, so a session's latest rewind alone says how its turns stand.
     """
@@ -405,7 +405,7 @@ class PromptChanged(Event, tag="prompt_changed"):
 
 
 class PluginAction(Event, tag="plugin_action"):
-    """`text` is the reason, the note, the model chosen, or the observation that was replaced."""
+    """A plugin changed the turn. `text` is the reason, the note, the chosen model or the replaced observation."""
 
     plugin: str
     phase: str
@@ -438,11 +438,11 @@ class _Report(Event):
 
 
 class Notice(_Report, tag="notice"):
-    """Worth knowing; the turn goes on."""
+    """Information for the user. The turn continues."""
 
 
 class Retry(_Report, tag="retry", kw_only=True):
-    """The request failed and is sent again after `seconds`. What it had streamed is void."""
+    """The request failed and is sent again after `seconds`. Discard what it had streamed."""
 
     attempt: int
     seconds: float
@@ -457,11 +457,15 @@ class RunEnd(Event, tag="run_end"):
     reply: str
 
 
-# These come in floods, are stored in batches, and play no part in the conversation.
+# These are numerous, so they are stored in batches. They are not part of the conversation.
 STREAMED = (Delta, Token, ToolOutput, Progress)
 
-TYPES: dict[str, type[Event]] = {
-    str(kind.__struct_config__.tag): kind
-    for kind in (*Event.__subclasses__(), *_Report.__subclasses__())
-    if kind is not _Report
-}
+# Match on this, and end with `assert_never`, to have mypy check that a reader handles every event.
+AnyEvent = (
+    RunStart | Fork | Instructions | StepStart | Request | ModelInfo | Context | Prefill | Progress | Delta | Token
+    | ModelEnd | Parsed | ToolCall | ApprovalRequest | Approval | ToolStart | ToolOutput | ToolResult | Reminder
+    | Steering | ModeChanged | Question | CompactionStart | Compaction | HistoryEdit | Snapshot | Rewind
+    | MediaDropped | SubAgentStart | SubAgentUsage | PromptChanged | PluginAction | PluginMessage | PluginError
+    | Notice | Retry | Error | RunEnd
+)  # fmt: skip
+TYPES: dict[str, type[AnyEvent]] = {str(kind.__struct_config__.tag): kind for kind in get_args(AnyEvent)}

@@ -1,4 +1,4 @@
-"""Glasshound's home, and careful reading and writing of files."""
+"""Glasshound's home folder, and safe reading and writing of configuration and other small files."""
 
 import difflib
 import fcntl
@@ -20,16 +20,16 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.undo_log import UndoLog
 
-MAX_TYPED_BYTES = 1_000_000
+MAX_CONFIG_BYTES = 1_000_000
 _COMMENT_OR_STRING = re.compile(r"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')""", re.DOTALL)
 
 
-def expanded(path: str | Path) -> Path:
+def expand_user(path: str | Path) -> Path:
     """With `~` expanded. Unlike Path.expanduser, it takes `~nobody` for an ordinary name."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def real(path: Path) -> Path:
+def real_path(path: Path) -> Path:
     """With links followed. Unlike Path.resolve before Python 3.13, it does not raise at a loop of them."""
     return Path(os.path.realpath(path))
 
@@ -40,12 +40,12 @@ def home() -> Path:
 
 @cache
 def _home(path: str, _users_home: str | None) -> Path:
-    """Asked for several times in each call of a tool."""
-    return expanded(path)
+    """Cached, because each tool call asks for it several times."""
+    return expand_user(path)
 
 
-def read_config_text(path: Path, limit: int = MAX_TYPED_BYTES) -> str:
-    """A UTF-8 file that a person typed, with any BOM and CRLF gone. A missing file is empty."""
+def read_config_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:
+    """Read a hand-written UTF-8 file, without any BOM or CR. A missing file is empty."""
     try:
         return _with_lf(_read_small(path, limit).decode("utf-8-sig"))
     except UnicodeDecodeError as error:
@@ -54,16 +54,16 @@ def read_config_text(path: Path, limit: int = MAX_TYPED_BYTES) -> str:
 
 
 def read_prose(path: Path) -> str:
-    """Like `read_typed`, in any encoding. For text that a model reads, and that is never parsed or written back."""
-    text = decode(_read_small(path, MAX_TYPED_BYTES))
+    """Like `read_config_text`, in any encoding. Use it for text that is never parsed or written back."""
+    text = decode(_read_small(path, MAX_CONFIG_BYTES))
     if text is None:
         raise GlasshoundError("core.not_text", path=path)
     return _with_lf(text)
 
 
 def read_project_text(path: Path, root: Path) -> str:
-    """Markdown that a project ships. A clone could link it to a private file, and so have that sent to a provider."""
-    if not ((target := real(path)).is_relative_to(root) and target.suffix.lower() == ".md"):
+    """Read a project's Markdown file, refusing a link that could send some private file to the provider."""
+    if not ((target := real_path(path)).is_relative_to(root) and target.suffix.lower() == ".md"):
         raise GlasshoundError("turn.rules_link", path=path)
     return read_prose(path)
 
@@ -99,7 +99,7 @@ def read_config_json(path: Path) -> dict[str, Any]:
 
 
 def parse_config_value(path: Path) -> Any:
-    """JSON that may have comments and trailing commas. An empty file is an empty object."""
+    """Read JSON that may have comments and trailing commas. An empty file is an empty object."""
     text = read_config_text(path)
     try:
         value = pyjson5.decode(text) if text.strip() else {}
@@ -114,7 +114,7 @@ def parse_config_value(path: Path) -> Any:
 
 
 def stray_escape(json: str) -> re.Match[str] | None:
-    r"""The first escape that JSON lacks. JSON5 would silently read the `\d` of a regex or a path as `d`."""
+    r"""Find the first escape that JSON lacks. JSON5 would silently read the `\d` of a regex or a path as `d`."""
     for found in _COMMENT_OR_STRING.finditer(json) if "\\" in json else ():
         for escape in re.compile(r"\\.").finditer(json, *found.span()) if found[1] else ():
             if escape[0][1] not in "\"'\\/bfnrtu":
@@ -123,7 +123,7 @@ def stray_escape(json: str) -> re.Match[str] | None:
 
 
 def normalize_keys(typed: Mapping[str, Any], known: Collection[str], where: str) -> dict[str, Any]:
-    """The fields, with `Read-Only` or `readOnly` as `read_only`.
+    """Return the fields with their keys normalised: `Read-Only` and `readOnly` become `read_only`.
 
     A key that is not known may be another program's, and stays. One that is nearly known is a slip, and is refused.
     """
@@ -153,7 +153,7 @@ def update_config_text(path: Path, change: Callable[[str], str]) -> None:
             old = held.read()
             bom = BOM_UTF8 if old.startswith(BOM_UTF8) else b""
             new = new.removeprefix(bom).replace(b"\r\n", b"\n").replace(b"\n", line_ending(old))
-            write_whole(real(path), bom + new)
+            write_whole(real_path(path), bom + new)
     except OSError as error:
         raise GlasshoundError("core.unwritable", path=path, cause=error.strerror) from error
 
@@ -163,7 +163,7 @@ def line_ending(content: bytes) -> bytes:
 
 
 def write_whole(path: Path, new: bytes) -> None:
-    """Give a file new bytes, or leave it as it was and raise OSError. Its links, mode, owner and attributes stay.
+    """Replace a file's bytes, or leave it as it was and raise OSError. Its links, mode, owner and attributes stay.
 
     `path` must be resolved: a symbolic link in it is refused.
     """
@@ -175,10 +175,9 @@ def undo_interrupted_writes() -> list[LocalizedMessage]:
     return UndoLog(home()).recover()
 
 
-# MERGED: While a confined command runs, an empty `.git` and its like stand in a project for those that it lacks.
-
-
-PLACEHOLDER = stat.S_ISVTX  # the bit of the mode that marks one
+PLACEHOLDER = (
+    stat.S_ISVTX
+)  # marks the empty `.git` and similar entries that the sandbox puts in a project that lacks them
 
 
 def has_git(folder: Path) -> bool:
@@ -188,11 +187,8 @@ def has_git(folder: Path) -> bool:
         return False
 
 
-# MERGED: A numbered copy beside a file that is about to be replaced, where no snapshot would keep it.
-
-
 def back_up(file: Path) -> Path:
-    """Named `NAME.~1~`, `NAME.~2~` and so on, as `cp --backup=numbered` names them."""
+    """Copy a file that no snapshot covers to `NAME.~1~`, `NAME.~2~` and so on, as `cp --backup=numbered` does."""
     names = (file.with_name(f"{file.name}.~{number}~") for number in count(1))
     copy = next(name for name in names if not os.path.lexists(name))
     shutil.copy2(file, copy)

@@ -1,4 +1,4 @@
-"""The one place that runs git, so that no program which a folder's own git configuration names is ever started.
+"""The only place that runs git. It never starts a program that a repository's own configuration names.
 
 A repository's configuration arrives with its folder, and `git diff` or `git ls-files` would run what it says. The
 user's global and system configuration is theirs, and stays in force.
@@ -94,25 +94,25 @@ class Git:
             self._environment["GIT_ALLOW_PROTOCOL"] = ""
 
     def run(self, *arguments: str, stdin: bytes = b"", timeout: float = TIMEOUT_SECONDS) -> bytes:
-        """The output of a command that must succeed."""
+        """Return the output of a command, or raise GitError."""
         return self._run(*self.command(*arguments), stdin, timeout, interruptible=arguments[0] == "clone")
 
-    def ask(self, *arguments: str, timeout: float = TIMEOUT_SECONDS) -> str:
-        """The output without its last newline, or nothing if git fails or is not installed."""
+    def try_run(self, *arguments: str, timeout: float = TIMEOUT_SECONDS) -> str:
+        """Return the output without its last newline, or "" if git fails or is not installed."""
         try:
             return os.fsdecode(self.run(*arguments, timeout=timeout)).removesuffix("\n")
         except GitError:
             return ""
 
     def setting(self, key: str) -> str:
-        """The value in force, or nothing. `key` is in lower case, as git lists it."""
+        """Return a setting's value, or "". `key` is in lower case, as git lists it."""
         try:
             return next((one.value for one in reversed(self._settings) if one.key == key), "")
         except GitError:
             return ""
 
     def command(self, subcommand: str, *arguments: str) -> tuple[list[str], dict[str, str]]:
-        """The words and the environment, for a caller that starts the process itself, in `folder`."""
+        """Return the argv and environment, for a caller that starts the process itself, in `folder`."""
         options = [word for setting in _ALWAYS_OFF for word in ("-c", setting)]
         environment = dict(self._environment)
         for number, (key, value) in enumerate(self._overrides()):
@@ -125,7 +125,7 @@ class Git:
         return [find_git(), "--no-pager", *self._location, *options, subcommand, *flags, *arguments], environment
 
     def _overrides(self) -> list[tuple[str, str]]:
-        """Each program that the repository names is emptied, and then set again as the user has it."""
+        """Clear each setting in which the repository names a program, then restore the user's own value."""
         keys = {one.key for one in self._settings if not one.is_users and _PROGRAM_SETTING.fullmatch(one.key)}
         users = [(one.key, one.value) for one in self._settings if one.is_users and one.key in keys]
         return [*((key, "") for key in sorted(keys)), *users]

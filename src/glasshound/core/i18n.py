@@ -1,4 +1,4 @@
-"""The two languages. A code such as `tools.no_file` names an entry in `locales/tools.toml`."""
+"""English and Traditional Chinese. A message code such as `tools.no_file` names an entry in `locales/tools.toml`."""
 
 import tomllib
 from functools import cache
@@ -18,7 +18,7 @@ def _area(name: str) -> dict[str, dict[str, str]]:
 
 
 def translate(code: str, lang: Lang = "en", /, *, where: str = "", **data: Any) -> str:
-    """`where` names the place in a file that the message is about."""
+    """Return the message for a code. `where`, such as a file and line, is put in front of it."""
     area, _, key = code.partition(".")
     if entry := _area(area).get(key):
         return (f"{where}: " if where else "") + entry[lang[:2]].format_map(data)
@@ -31,7 +31,7 @@ def lang_of(tag: str) -> Lang:
 
 
 class LocalizedMessage(Struct, frozen=True, omit_defaults=True):
-    """Something to say, before a language is chosen."""
+    """A message code with its data, to be translated when it is shown."""
 
     code: str
     data: dict[str, Any] = {}

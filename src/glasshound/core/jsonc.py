@@ -1,4 +1,4 @@
-"""Changing a JSON file that a person typed. All but the members that change stay as they were, comments included."""
+"""Editing a hand-written JSON file while keeping its comments and formatting."""
 
 import copy
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 import pyjson5
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import MAX_TYPED_BYTES, read_config_json, update_config_text
+from glasshound.core.files import MAX_CONFIG_BYTES, read_config_json, update_config_text
 from glasshound.core.i18n import well_formed
 from glasshound.core.messages import Json
 
@@ -22,15 +22,15 @@ def edit_json(file: Path, change: Callable[[Json], None]) -> None:
         old = read_config_json(file)
         change(new := copy.deepcopy(old))
         text = edited(text if text.strip() else "{}\n", old, new)
-        if len(text.encode()) > MAX_TYPED_BYTES:
-            raise GlasshoundError("core.file_too_big", path=file, limit=MAX_TYPED_BYTES)
+        if len(text.encode()) > MAX_CONFIG_BYTES:
+            raise GlasshoundError("core.file_too_big", path=file, limit=MAX_CONFIG_BYTES)
         return text
 
     update_config_text(file, rewrite)
 
 
 def edited(text: str, old: Json, new: Json, path: tuple[str, ...] = ()) -> str:
-    """The text, with the object at `path` changed from `old` to `new`."""
+    """Return the text with the object at `path` changed from `old` to `new`."""
     added = {key: value for key, value in new.items() if key not in old}
     for key, value in old.items():
         if key not in new:
@@ -51,7 +51,7 @@ def _with(text: str, path: tuple[str, ...], added: Json) -> str:
 
 
 def _without(text: str, path: tuple[str, ...], key: str) -> str:
-    """The last member takes the comma before it along, so that plain JSON stays plain."""
+    """Remove a member. Removing the last one also removes the comma before it, so plain JSON stays valid."""
     members = _members(_object_at(text, path))
     gone = [(member[0].start(), member[-1].end()) for member in members if _key(member) == key]
     if (kept := [member for member in members if _key(member) != key]) and members[-1][-1][0] != ",":
@@ -64,7 +64,7 @@ def _without(text: str, path: tuple[str, ...], key: str) -> str:
 
 
 def _object_at(text: str, path: tuple[str, ...]) -> _Tokens:
-    """From brace to brace, without comments. Of two members with one name, the later counts."""
+    """Return an object's tokens, without comments. Of two members with one name, the later counts."""
     tokens = [token for token in _TOKEN.finditer(text) if not token[1]]
     for key in path:
         member = next(member for member in reversed(_members(tokens)) if _key(member) == key)
@@ -73,7 +73,7 @@ def _object_at(text: str, path: tuple[str, ...]) -> _Tokens:
 
 
 def _members(tokens: _Tokens) -> list[_Tokens]:
-    """Each from its key to its comma, if it has one."""
+    """Split an object's tokens into members, each from its key to its comma."""
     members: list[_Tokens] = [[]]
     depth = 0
     for token in tokens[1:-1]:

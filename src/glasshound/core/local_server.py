@@ -1,4 +1,4 @@
-"""What every server here shares: a socket on 127.0.0.1, a check on who is asking, and a proper end."""
+"""What the local HTTP servers share: a socket on 127.0.0.1, a cross-site check and a clean shutdown."""
 
 import asyncio
 import secrets
@@ -18,7 +18,7 @@ HOST = "127.0.0.1"
 
 
 def listen(port: int | None, usual: int) -> socket.socket:
-    """With no port, the usual one if it is free, and else any."""
+    """Open a socket. With no `port`, use the usual one if it is free, and else any."""
     if port is None:
         with suppress(OSError):
             return socket.create_server((HOST, usual))
@@ -29,7 +29,7 @@ def listen(port: int | None, usual: int) -> socket.socket:
 
 
 def foreign_header(headers: Mapping[str, str]) -> Literal["host", "origin"] | None:
-    """The header which shows that a page of another site sent the request."""
+    """Return the header, if any, that shows that a page of another site sent the request."""
     host = headers.get("host", "")
     if host.partition(":")[0] not in (HOST, "localhost"):  # any port, so that a tunnel works
         return "host"
@@ -53,8 +53,8 @@ class LocalServer(uvicorn.Server):
 
 
 @asynccontextmanager
-async def privately(app: ASGIApp) -> AsyncIterator[str]:
-    """Serves a child process, at a URL that other users of the machine cannot guess."""
+async def serve_privately(app: ASGIApp) -> AsyncIterator[str]:
+    """Serve an app to a child process, at a URL that other users of the machine cannot guess."""
     secret = secrets.token_hex(16)
     server = _Guest(_config(Router([Mount(f"/{secret}", app)], redirect_slashes=False)))
     with listen(0, 0) as listener:

@@ -1,4 +1,4 @@
-"""What a model is asked, in terms that belong to no provider."""
+"""Messages and requests for a model, in a form that is independent of any provider."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -31,7 +31,7 @@ class ToolSpec(Struct, frozen=True):
 
     @property
     def function(self) -> Json:
-        """As OpenAI's protocol has it, and the formats that follow it."""
+        """The spec as a `function` object of OpenAI's protocol."""
         return {"name": self.name, "description": self.description, "parameters": self.parameters}
 
 
@@ -39,11 +39,11 @@ class ToolCallRequest(Struct, frozen=True, omit_defaults=True):
     id: str
     name: str
     arguments: Json
-    unreadable: str | None = None  # what the model wrote for arguments, when that was no JSON object
+    unreadable: str | None = None  # the raw arguments, if they were not a JSON object
 
 
 class Media(Struct, frozen=True, omit_defaults=True):
-    """A picture, a sound or a video for the model. The journal keeps its bytes once, under `digest`."""
+    """An image, audio or video file for the model. The journal stores its bytes once, under `digest`."""
 
     name: str
     media_type: str
@@ -59,7 +59,7 @@ def new_call_id() -> str:
     return f"call_{os.urandom(6).hex()}"
 
 
-# Messages compare by identity, so that a model can remember each one's wire form from step to step.
+# Messages compare by identity, so that a model can cache each one's serialised form between steps.
 @dataclass(frozen=True, eq=False)
 class UserMessage:
     text: str
@@ -90,7 +90,7 @@ Message = UserMessage | ModelMessage | ToolMessage
 
 @dataclass(frozen=True)
 class Sampling:
-    """None leaves a choice to the model."""
+    """Sampling parameters. None means the model's default."""
 
     temperature: float | None = None
     top_p: float | None = None
@@ -108,7 +108,7 @@ class ForcedPrefix:
     replaced: "Token"
     text: str
     id: int | None
-    measured: bool  # whether the tokens' figures hold for this model and this prompt
+    measured: bool  # whether the kept tokens' probabilities still hold for this model and prompt
 
 
 @dataclass(frozen=True)
@@ -118,8 +118,8 @@ class ModelRequest:
     tools: Sequence[ToolSpec] = ()
     sampling: Sampling = Sampling()
     load_media: Callable[[str], bytes] | None = None  # by digest; given whenever a message has media
-    must_call: bool = False  # only a local model's grammar can hold it to this
-    opening: ForcedPrefix | None = None
+    must_call: bool = False  # only a local model can enforce this, with its grammar
+    forced_prefix: ForcedPrefix | None = None
 
     @property
     def system_text(self) -> str:

@@ -1,4 +1,4 @@
-"""Private keys in PEM form, which are known by their first line in whatever file or output they stand."""
+"""Masking PEM private keys, which are recognised by their first line in any file or output."""
 
 import re
 
@@ -15,12 +15,12 @@ _UNFINISHED = rf"{_BEGIN}\n?(?:[A-Za-z\d+/=]{{1,100}}\n){{0,200}}[A-Za-z\d+/=]{{
 
 
 def without_private_keys(text: str) -> str:
-    """Each line of a key becomes a mask, so line numbers hold, and so do the quotes or the margin around it."""
+    """Mask each line of a key separately, so that line numbers, quotes and margins stay as they were."""
     return re.sub(_BLOCK, _masked_block, text, flags=re.DOTALL) if _TELLTALE in text else text
 
 
 def before_unfinished_key(text: str) -> int:
-    """How much of a text that goes on can be masked now. The rest is the start of a private key."""
+    """Return how much of a stream's text can be masked now. The rest is the start of a private key."""
     found = re.search(_UNFINISHED, text) if _TELLTALE in text else None
     return found.start() if found else len(text)
 

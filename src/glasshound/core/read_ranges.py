@@ -10,21 +10,21 @@ from pathlib import Path
 _PART = "//"
 
 
-def met(path: Path, fingerprint: str) -> dict[str, str]:
+def seen_version(path: Path, fingerprint: str) -> dict[str, str]:
     return {str(path): fingerprint}
 
 
 def read_whole(path: Path, fingerprint: str) -> dict[str, str]:
-    return {**met(path, fingerprint), f"{path}{_PART}all": fingerprint}
+    return {**seen_version(path, fingerprint), f"{path}{_PART}all": fingerprint}
 
 
 def read_lines(path: Path, fingerprint: str, first: int, last: int) -> dict[str, str]:
-    """Each page has its own key, so that reads which run side by side add up."""
-    return {**met(path, fingerprint), f"{path}{_PART}{first}-{last}": fingerprint}
+    """Each range has its own key, so that parallel reads add up."""
+    return {**seen_version(path, fingerprint), f"{path}{_PART}{first}-{last}": fingerprint}
 
 
 def first_unread_line(seen: Mapping[str, str], path: Path, fingerprint: str, lines: int) -> int | None:
-    """None if the model has all the text of this version."""
+    """Return None if the model has read all of this version."""
     prefix = f"{path}{_PART}"
     parts = [key.removeprefix(prefix) for key, value in seen.items() if value == fingerprint and key.startswith(prefix)]
     if "all" in parts:
@@ -36,12 +36,12 @@ def first_unread_line(seen: Mapping[str, str], path: Path, fingerprint: str, lin
     return unread if unread <= lines else None
 
 
-def without_texts(seen: Mapping[str, str]) -> dict[str, str]:
-    """Only which version of each file the model met."""
+def versions_only(seen: Mapping[str, str]) -> dict[str, str]:
+    """Return the entries without the ranges that were read."""
     return {key: value for key, value in seen.items() if _PART not in key}
 
 
-def forget_texts(seen: dict[str, str]) -> None:
-    """For when messages are hidden or shortened. Which version the model met is still known."""
+def forget_ranges(seen: dict[str, str]) -> None:
+    """Drop the ranges, after messages were hidden or shortened. The versions stay known."""
     for key in [key for key in seen if _PART in key]:
         del seen[key]

@@ -39,7 +39,7 @@ _PROVIDER_KEY = re.compile(r".*_API_?KEY|.*_AUTH_TOKEN|HF_TOKEN|HUGGING_FACE_HUB
 
 @lru_cache(maxsize=1024)
 def is_secret_name(name: str) -> bool:
-    """In any spelling: `DB_PASS`, `x-api-key`, `clientSecret`, `--password`."""
+    """Whether a name, in any spelling, holds a secret: `DB_PASS`, `x-api-key`, `clientSecret`, `--password`."""
     words = [word for word in _words_in(name) if word not in _LOOKALIKES]
     if not words or name == "PWD" or (words[-1] in _ABOUT_A_SECRET and "webhook" not in words):
         return False
@@ -57,7 +57,7 @@ def _words_in(name: str) -> list[str]:
 
 # Values.
 
-# Tokens that are known by their look, whatever they are called: how each begins, and a pattern for the rest.
+# Tokens that are recognised by their format, under any name: each prefix, and a pattern for the rest.
 TOKEN_SHAPES = {
     "sk-": r"(?=[\w-]{0,80}[A-Z\d])[\w-]{20,}",
     "sk_": r"(?:live|test)_\w{16,}",
@@ -117,7 +117,7 @@ _RANDOM_VALUE = r"(?:^|[=:\s]|%20)(?=[\w+/-]*\d)(?=[\w+/-]*[A-Za-z])([\w+/-]{16,
 
 
 def is_ordinary(value: str) -> bool:
-    """Whether a value is a setting, a path or a stand-in, which is no secret whatever it is called."""
+    """Whether a value is a setting, a path or a placeholder, and so no secret under any name."""
     if len(value) < 3 or value.lower() in _ORDINARY or value.startswith(("~/", "./", "../", "${", "$(", "[masked")):
         return True
     if value.startswith("/"):  # a key in base64 can begin so too
@@ -135,7 +135,7 @@ def _is_distinctive(value: str) -> bool:
 
 
 def _is_own_password(password: str, value: str) -> bool:
-    """Whether the user chose it, so that it stands nowhere else by chance. `value` is the variable that holds it."""
+    """Whether a password is unusual enough to mask everywhere. `value` is the variable that holds it."""
     if len(password) < 8 or password.lower() in COMMON_WORDS or re.fullmatch(_WEAK_PASSWORD, password.lower()):
         return False
     # In development, a password often repeats the name of the project, the user or the database.
@@ -146,7 +146,7 @@ def _is_own_password(password: str, value: str) -> bool:
 
 
 def secrets_within(value: str) -> Iterator[str]:
-    """The secret parts of a URL or a connection string, whose other parts the model may need."""
+    """Yield the secret parts of a URL or a connection string. The model may need the other parts."""
     if "@" in value and "://" in value:
         for pattern in URL_CREDENTIALS:
             for found in re.findall(pattern, value):
@@ -157,7 +157,7 @@ def secrets_within(value: str) -> Iterator[str]:
 
 
 def secrets_of(name: str, value: str) -> Iterator[str]:
-    """What is secret in the value of a variable, a header or a field."""
+    """Yield the secrets in the value of a variable, a header or a field."""
     value = value.strip()
     is_address = "://" in value and "webhook" not in name.lower()
     if (is_secret_name(name) and not is_address) or value.startswith("Bearer "):
@@ -171,7 +171,7 @@ def secrets_of(name: str, value: str) -> Iterator[str]:
 
 
 def _may_carry_a_token(name: str) -> bool:
-    """As BW_SESSION and OTEL_EXPORTER_OTLP_HEADERS do. Under such a name, only the value can tell."""
+    """True for names like BW_SESSION and OTEL_EXPORTER_OTLP_HEADERS, where only the value can tell."""
     if not any(map(name.lower().__contains__, ("session", "header", "bearer", "jwt", "license"))):
         return False
     last = _words_in(name)[-1]
@@ -228,7 +228,7 @@ def is_secret_file(path: str | Path, project: str | Path = "") -> bool:
     if _is_in_secret_place(folder) or (name in _SECRET_PLACE_NAMES and _is_in_secret_place(lowered)):
         return True
     homes, own = _homes(os.environ.get("HOME"), os.environ.get("GLASSHOUND_HOME"))
-    for one in own:  # it holds projects too, and the gate asks about the rest of it
+    for one in own:  # it holds projects too, and reading the rest of it needs approval
         if f"{lowered}/".startswith(one):
             return _is_under(lowered[len(one) :], _OWN_SECRETS)
     found = homes.match(lowered)
@@ -312,21 +312,21 @@ class Secrets:
         return any(map(data.__contains__, self._in_json))
 
     def spans(self, text: str) -> list[Span]:
-        """Where the secrets are, in order and apart."""
+        """Return the positions of the secrets, sorted and not overlapping."""
         found = []
         for sought, (start, end) in self._sought.items():
             place = text.find(sought)
             while place >= 0:
                 found.append((place + start, place + end))
                 place = text.find(sought, place + len(sought))
-        return merged(found)
+        return merge_spans(found)
 
     def may_begin_in(self, text: str) -> bool:
-        """Whether the text may hold a secret, or end as one begins. For most text it quickly says no."""
+        """A fast check of whether the text may contain a secret, or end with the start of one."""
         return text[-1:] in self._firsts or any(map(text.__contains__, self._starts))
 
     def settled_length(self, text: str) -> int:
-        """How much of a text that goes on can be masked now. The rest may be the start of a secret."""
+        """Return how much of a stream's text can be masked now. The rest may be the start of a secret."""
         size = cut = len(text)
         for sought in self._sought:
             start = text.find(sought[0], max(size - len(sought) + 1, 0), cut)
@@ -339,7 +339,7 @@ class Secrets:
         return cut
 
     def safe_environment(self) -> dict[str, str]:
-        """The environment for a command: no provider's key, under whatever name."""
+        """Return the environment for a command, without any provider's key under any name."""
         return {
             name: value
             for name, value in os.environ.items()
@@ -371,18 +371,17 @@ class Secrets:
 
 
 def _lines(keys: Iterable[str]) -> set[str]:
-    """Those worth masking. A private key has many lines, and tools show text a line at a time."""
+    """Return the lines worth masking. A private key has many lines, and tools show text a line at a time."""
     lines = {line.strip() for key in keys for line in key.splitlines() if not line.startswith("-----")}
     return {line for line in lines if line.isprintable() and not is_ordinary(line)}
 
 
 def spellings(secret: str) -> set[str]:
-    """As it is, and as JSON may escape it: a call's arguments are streamed and sent as JSON text."""
+    """Return a secret with its JSON-escaped forms, because a call's arguments are streamed and sent as JSON text."""
     return {secret, json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]}
 
 
-def merged(spans: Iterable[Span]) -> list[Span]:
-    """In order, with those that overlap joined."""
+def merge_spans(spans: Iterable[Span]) -> list[Span]:
     result: list[Span] = []
     for start, end in sorted(spans):
         if result and start < result[-1][1]:

@@ -1,4 +1,4 @@
-"""The one trust check. What a project ships does nothing until the user has trusted that very content."""
+"""The trust check. A project's plugins, agents and settings are ignored until the user trusts their exact content."""
 
 import hashlib
 import json
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import home, read_config_json, real, update_config_text
+from glasshound.core.files import home, read_config_json, real_path, update_config_text
 
 # Each can run code, start a server, replace an agent, redirect a model or widen a permission.
 GUARDED = (
@@ -24,11 +24,11 @@ def trust_file() -> Path:
 def project_files(folder: Path) -> Path | None:
     """A project's `.glasshound`, unless that is the home, as it is for someone who works in `~`."""
     own = folder / ".glasshound"
-    return None if real(own) == real(home()) else own
+    return None if real_path(own) == real_path(home()) else own
 
 
 class Trust:
-    """Content is hashed at each question, so a change counts at once."""
+    """One project's trust. Content is hashed at each check, so a change takes effect at once."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -37,7 +37,7 @@ class Trust:
         return [item for item in GUARDED if self._ships(item)]
 
     def trusted(self, item: str) -> Path | None:
-        """The path of one of GUARDED, if it is there and as the user trusted it."""
+        """Return the path of an item of GUARDED, if it exists and is unchanged since the user trusted it."""
         if not self._ships(item) or not (granted := self._granted().get(item)):
             return None
         return self.folder / item if granted == self.digest(item) else None
@@ -50,7 +50,7 @@ class Trust:
             raise GlasshoundError("plugins.untrusted", items=item)
 
     def digest(self, item: str) -> str | None:
-        """None for content that is too large, or cannot be read."""
+        """Hash an item. Return None if it is too large or cannot be read."""
         whole, size = hashlib.sha256(), 0
         try:
             for count, file in enumerate(self.files(item), 1):
@@ -73,7 +73,7 @@ class Trust:
             yield from (file for file in files if file.is_file() and not _is_bytecode(file))
 
     def grant(self, items: Iterable[str], digests: dict[str, str | None] | None = None) -> None:
-        """`digests` are those of the content that the user was shown, where some time has passed since."""
+        """Trust these items. `digests` are of the content that the user was shown, in case it has changed since."""
         granted = {item: (digests or {}).get(item) or self.digest(item) for item in items}
         if unread := [item for item, digest in granted.items() if digest is None]:
             raise GlasshoundError("plugins.too_much_to_trust", item=unread[0], files=MAX_FILES, size=MAX_BYTES)

@@ -29,7 +29,7 @@ class UndoLog:
         self._home, self._records = home, home / "writing"
 
     def write(self, path: Path, new: bytes) -> None:
-        """Give a file new bytes, or leave it as it was and raise OSError, as a link in `path` also does."""
+        """Replace a file's bytes, or leave it as it was and raise OSError. A symbolic link in `path` is refused."""
         write = _Write(os.fsencode(path), _content_of(path), new)
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._records.mkdir(mode=0o700, exist_ok=True)
@@ -94,7 +94,7 @@ class UndoLog:
 
 
 def refuse_links(path: str | Path) -> None:
-    """For a path that was resolved earlier. A link that is in it now leads to a file that nobody has judged."""
+    """Raise if a path that was resolved earlier now has a link in it, since its target was never approved."""
     if os.path.realpath(path) != str(path):
         raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
 
@@ -113,7 +113,7 @@ def _open_directly(path: str | Path, flags: int) -> int:
 
 
 def _content_of(path: Path) -> bytes | None:
-    """None if there is no file. It is opened for writing too, so that a read-only file is refused at once."""
+    """Return None if there is no file. Opening it for writing makes a read-only file fail at once."""
     try:
         with open(path, "r+b", opener=_open_directly) as file:
             return file.read()

@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import expanded, has_git, home, real
+from glasshound.core.files import expand_user, has_git, home, real_path
 from glasshound.core.git import Git
 
 _SUFFIX = ".worktrees"
@@ -18,8 +18,8 @@ _CHECKOUT_SECONDS = 1800
 
 
 def name_or_path(typed: str | Path, base: Path) -> Path:
-    """A plain name stays one, and anything else is a path from `base`."""
-    return Path(typed) if _is_name(Path(typed)) else base / expanded(typed)
+    """Keep a plain name as it is, and resolve anything else against `base`."""
+    return Path(typed) if _is_name(Path(typed)) else base / expand_user(typed)
 
 
 @dataclass
@@ -32,12 +32,12 @@ class Worktree:
 
     @classmethod
     def planned(cls, project: Path, wanted: Path) -> "Worktree":
-        """Where it would be. Nothing is made yet."""
-        project = real(project)
+        """Work out where the worktree would be, without creating it."""
+        project = real_path(project)
         repository = _repository_of(project)
         original = repository or project
         is_beside = _is_name(wanted) and project.is_dir()  # a project that is gone has no place to be beside
-        root = real(_folder_for_names(original) / wanted if is_beside else expanded(wanted))
+        root = real_path(_folder_for_names(original) / wanted if is_beside else expand_user(wanted))
         if root.is_relative_to(original):
             raise GlasshoundError("fork.worktree_inside", path=root, folder=original)
         if os.path.lexists(root) and not (root.is_dir() and not any(root.iterdir())):
@@ -51,7 +51,7 @@ class Worktree:
 
     @property
     def removal(self) -> str:
-        """The command that deletes it."""
+        """The shell command that deletes the worktree."""
         words = ["git", "-C", str(self.original), "worktree", "remove", "--force"] if self.in_git else ["rm", "-rf"]
         return shlex.join([*words, str(self.root)])
 
@@ -62,8 +62,8 @@ class Worktree:
             self._add_to_repository(when)
             self._check_out_the_rest()
         elif any(map(has_git, self.root.parents)):  # git would climb out of the copy and work on that repository
-            Git(self.root).ask("init", "--quiet")
-        if real(self.folder) != self.folder:  # the commit has a link where the project's path has a folder
+            Git(self.root).try_run("init", "--quiet")
+        if real_path(self.folder) != self.folder:  # the commit has a link where the project's path has a folder
             raise GlasshoundError("fork.worktree_not_apart", folder=self.original)
         self.folder.mkdir(parents=True, exist_ok=True)
 
@@ -71,28 +71,28 @@ class Worktree:
         """Point each symbolic link that leads into the original at the same place in the copy."""
         for parent, folders, files in os.walk(self.root):
             for link in filter(Path.is_symlink, (Path(parent, name) for name in (*folders, *files))):
-                target = real(link)
+                target = real_path(link)
                 if target.is_relative_to(self.root):
                     continue
                 if not target.is_relative_to(self.original):  # such as `../app/lib`, which now starts elsewhere
-                    target = real(self.original / link.parent.relative_to(self.root) / link.readlink())
+                    target = real_path(self.original / link.parent.relative_to(self.root) / link.readlink())
                 if target.is_relative_to(self.original):
                     link.unlink()
                     link.symlink_to(os.path.relpath(self.root / target.relative_to(self.original), link.parent))
 
     def discard(self) -> None:
-        """Take back a `create` that failed, or whose folder could not be filled."""
+        """Undo a `create` that failed, or whose folder could not be filled."""
         shutil.rmtree(self.root, ignore_errors=True)
         if self.branch:
             git = Git(self.original)
-            git.ask("worktree", "remove", "--force", str(self.root))
-            git.ask("branch", "-D", self.branch)
+            git.try_run("worktree", "remove", "--force", str(self.root))
+            git.try_run("branch", "-D", self.branch)
         if self.root.parent.name.endswith(_SUFFIX):
             with suppress(OSError):  # it holds other worktrees
                 self.root.parent.rmdir()
 
     def discard_if_unused(self, filled_at: float) -> None:
-        """For a fork that never began. Its user may have worked in the folder all the same."""
+        """Remove the worktree of a fork that never began, unless the user has worked in it since."""
         with suppress(OSError):
             if all(path.lstat().st_ctime <= filled_at for path in (self.root, *self.root.rglob("*"))):
                 self.discard()
@@ -119,7 +119,7 @@ class Worktree:
         if self.folder == self.root:
             return
         git, rest = Git(self.root), ("--", ".", f":(exclude,literal){self.folder.relative_to(self.root)}")
-        if re.search(r"(?m)^H ", git.ask("ls-files", "-t", *rest)):  # a sparse checkout's other files are marked S
+        if re.search(r"(?m)^H ", git.try_run("ls-files", "-t", *rest)):  # a sparse checkout's other files are marked S
             git.run("checkout", "--quiet", *rest, timeout=_CHECKOUT_SECONDS)
 
 
@@ -128,7 +128,7 @@ def _is_name(wanted: Path) -> bool:
 
 
 def _folder_for_names(original: Path) -> Path:
-    """Beside the outermost repository, so that no `git clean` or `git add` there meets the copy."""
+    """Put named worktrees beside the outermost repository, out of reach of its `git clean` and `git add`."""
     around = [folder for folder in original.parents if has_git(folder) and not _holds_home(folder)]
     outermost = around[-1] if around else original
     if outermost.parent.name.endswith(_SUFFIX):  # it is a worktree itself
@@ -143,21 +143,21 @@ def _repository_of(project: Path) -> Path | None:
     top = _top_folder(git)
     if top is None or top == project:
         return top
-    is_ours = project.is_relative_to(top) and not _holds_home(top) and not git.ask("check-ignore", str(project))
+    is_ours = project.is_relative_to(top) and not _holds_home(top) and not git.try_run("check-ignore", str(project))
     return top if is_ours else None
 
 
 def _holds_home(folder: Path) -> bool:
-    return real(expanded("~")).is_relative_to(folder)
+    return real_path(expand_user("~")).is_relative_to(folder)
 
 
 def _top_folder(git: Git) -> Path | None:
-    top = git.ask("rev-parse", "--show-toplevel")
-    return real(Path(top)) if top else None
+    top = git.try_run("rev-parse", "--show-toplevel")
+    return real_path(Path(top)) if top else None
 
 
 def _commit(git: Git, revision: str) -> str:
-    return git.ask("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
+    return git.try_run("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
 
 
 def _empty_commit(repository: Path) -> str:
@@ -168,7 +168,7 @@ def _empty_commit(repository: Path) -> str:
 
 def _free_branch(git: Git, name: str) -> str:
     wished = "fork-" + re.sub(r"[^\w-]+", "-", name)[:100]
-    branches = git.ask("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").casefold().split("\n")
+    branches = git.try_run("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").casefold().split("\n")
     taken = {branch.partition("/")[0] for branch in branches}
     candidates = (f"{wished}-{number}" if number > 1 else wished for number in count(1))
     return next(branch for branch in candidates if branch.casefold() not in taken)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from glasshound.core.files import home, real
+from glasshound.core.files import home, real_path
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import Json
 from glasshound.core.secrets import is_secret_file
@@ -38,7 +38,7 @@ class ApprovalPolicy:
         self.ctx = ctx
         self.rules = AllowRules(ctx.folder)
         self.restrictions = ActiveRestrictions(ctx.folder, origin)
-        self._home, self._spill = real(home()), real(ctx.spill)
+        self._home, self._spill = real_path(home()), real_path(ctx.spill)
         self.roots = [ctx.folder, *added]
         self.readable: Sequence[Path] = ()  # the skills' own folders, and the output that a fork's ancestors spilled
 

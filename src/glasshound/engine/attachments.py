@@ -53,7 +53,7 @@ def fitted(path: Path, kind: MediaKind, model: Model, tell: Tell) -> tuple[Media
 def _image(path: Path, model: Model, tell: Tell) -> tuple[Media, bytes]:
     if "image" not in model.input_modalities:
         raise GlasshoundError(REFUSALS["image"], path=path.name)
-    data, media_type, shrunk = load("glasshound.core.media.images:fit_image")(path)
+    data, media_type, shrunk = load("glasshound.core.media.images:prepare_image")(path)
     if shrunk:
         tell(Notice("attach.shrunk", {"name": path.name}))
     return Media(path.name, media_type, ""), data
@@ -62,7 +62,9 @@ def _image(path: Path, model: Model, tell: Tell) -> tuple[Media, bytes]:
 def _recording(path: Path, kind: MediaKind, model: Model) -> tuple[Media, bytes]:
     if not {kind, "audio"} & model.input_modalities:  # a video file may hold only sound, as a browser's recordings do
         raise GlasshoundError(REFUSALS[kind], path=path.name)
-    data, media_type, seconds = load("glasshound.core.media.audio_video:fit_recording", "media")(path, kind == "video")
+    data, media_type, seconds = load("glasshound.core.media.audio_video:prepare_audio_video", "media")(
+        path, kind == "video"
+    )
     media = Media(path.name, media_type, "", round(seconds, 2))
     if media.kind not in model.input_modalities:
         raise GlasshoundError(REFUSALS[media.kind], path=path.name)

@@ -16,7 +16,7 @@ from glasshound.core.messages import (
     ToolMessage,
     UserMessage,
 )
-from glasshound.journal.conversation import Conversation, Exchange, clipped, estimate, estimate_message
+from glasshound.journal.conversation import Conversation, Exchange, clipped, estimate_message, estimate_tokens
 from glasshound.models.base import ContextOverflowError
 
 if TYPE_CHECKING:
@@ -75,7 +75,10 @@ def _result_limit(exchange: Exchange, tokens: float) -> int | None:
     results = [message.text for message in exchange.messages if isinstance(message, ToolMessage)]
     limit = max(map(len, results), default=0)
     while (limit := limit * 3 // 4) >= SHORTEST_RESULT:
-        if estimate_message(exchange.messages[0]) + sum(estimate(clipped(text, limit)) for text in results) <= tokens:
+        if (
+            estimate_message(exchange.messages[0]) + sum(estimate_tokens(clipped(text, limit)) for text in results)
+            <= tokens
+        ):
             return limit
     return 0
 
@@ -92,7 +95,7 @@ async def summarise(cut: Cut, window: float, ask: Ask) -> str:
         try:
             notes = clipped(await _notes_on(text, length // 2, ask), length * 4)
         except ContextOverflowError:
-            if (budget := min(budget, estimate(text)) // 2) < 100:
+            if (budget := min(budget, estimate_tokens(text)) // 2) < 100:
                 raise
         else:
             del entries[: len(part)]
@@ -117,7 +120,7 @@ def _leading(entries: Sequence[str], tokens: int) -> list[str]:
     part, longest = list[str](), tokens  # in characters, so that even the first entry fits
     for entry in entries:
         short = clipped(entry, longest)
-        if (tokens := tokens - estimate(short)) < 0 and part:
+        if (tokens := tokens - estimate_tokens(short)) < 0 and part:
             break
         part.append(short)
     return part

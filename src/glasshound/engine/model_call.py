@@ -178,7 +178,7 @@ class ModelCaller:
         while True:
             try:
                 request = build_request(conversation, self.model, self.settings, self.recorder.journal, suspects)
-                request = dataclasses.replace(request, opening=self.opening)
+                request = dataclasses.replace(request, forced_prefix=self.opening)
                 output = await generate(self.recorder, self._watched(), request, self.settings.max_retries, aside=False)
             except ContextOverflowError as full:
                 await self._make_fit(full)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import TYPES, RunStart
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.engine.pending_fork import PendingFork
 from glasshound.journal.store import Journal, SessionInfo
@@ -55,7 +55,7 @@ class SessionOptions:
                 None if Path(past.folder).is_dir() else LocalizedMessage("resuming.folder_gone", {"path": past.folder})
             )
         # It was imported, and so goes on in the working folder, unless it came from a batch.
-        starts = journal.packed_events(past.session, skip=set(TYPES.values()) - {RunStart})
+        starts = journal.stored_events(past.session, skip=set(TYPES.values()) - {RunStart})
         folders = (Path(start.folder) for start in starts if isinstance(start, RunStart))
         from_batch = any(part.startswith(TASK_PREFIX) for folder in folders for part in folder.parts)
         return LocalizedMessage("resuming.batch_folder_gone", {}) if from_batch else None
@@ -63,7 +63,7 @@ class SessionOptions:
 
 def existing_folder(path: Path, base: Path = Path()) -> Path:
     try:
-        folder = (base / expanded(path)).resolve(strict=True)
+        folder = (base / expand_user(path)).resolve(strict=True)
     except (OSError, RuntimeError) as error:
         raise GlasshoundError("turn.no_folder", path=path) from error
     if not folder.is_dir():

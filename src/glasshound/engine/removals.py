@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from glasshound.core.files import expanded, real
+from glasshound.core.files import expand_user, real_path
 
 _MAX_CHARACTERS, _MAX_PATHS = 4000, 200
 _TOKEN = re.compile(r"""(?:"[^"]*"|'[^']*'|\\.|[^\s;&|<>()"'\\])+|&&|\|\||[;\n]""")
@@ -38,9 +38,9 @@ def paths_named(command: str, folder: Path, older_than: float) -> list[Path]:
     for program, *words in pipelines_in(command):
         for word in words:
             with suppress(OSError, ValueError):
-                pattern = expanded(os.path.expandvars(word))
+                pattern = expand_user(os.path.expandvars(word))
                 for name in islice(glob.iglob(str(pattern), root_dir=folder), _MAX_PATHS - len(found)):  # noqa: PTH207
-                    path = real((folder / name).parent) / Path(name).name
+                    path = real_path((folder / name).parent) / Path(name).name
                     status = path.lstat()
                     is_old = status.st_mtime < older_than and status.st_size and not stat.S_ISLNK(status.st_mode)
                     if is_old and not is_generated(name):

@@ -7,11 +7,11 @@ from pathlib import Path
 from glasshound.core.events import Notice, Snapshot
 from glasshound.core.secrets import Secrets
 from glasshound.engine.snapshots import heartbeat_file, taken
-from glasshound.journal.queries import Unfinished
+from glasshound.journal.queries import UnfinishedSnapshots
 from glasshound.journal.recorder import Recorder
-from glasshound.journal.snapshots.checkout import remove_drafts, write
+from glasshound.journal.snapshots.checkout import remove_temp_files, write_entries
 from glasshound.journal.snapshots.scan import entries_at
-from glasshound.journal.snapshots.store import FAULTS, SnapshotStore, same
+from glasshound.journal.snapshots.store import STORE_ERRORS, SnapshotStore, same_content
 from glasshound.journal.store import Journal
 
 
@@ -20,7 +20,7 @@ def recover(recorder: Recorder) -> None:
     for before in [one for one in unfinished.snapshots if one.goal and not journal.is_imported(one)]:
         try:
             cause = "; ".join(sorted(set(_roll_back(journal.home, recorder.session, before).values())))
-        except FAULTS as error:
+        except STORE_ERRORS as error:
             cause = str(error)
         recorder.publish(Snapshot(before.folder, "after", name=before.name))
         code = "rewind.not_rolled_back" if cause else "rewind.rolled_back"
@@ -29,7 +29,9 @@ def recover(recorder: Recorder) -> None:
         recorder.publish(after)
 
 
-def missing_snapshots(journal: Journal, session: str, secrets: Secrets, unfinished: Unfinished) -> Iterator[Snapshot]:
+def missing_snapshots(
+    journal: Journal, session: str, secrets: Secrets, unfinished: UnfinishedSnapshots
+) -> Iterator[Snapshot]:
     """One after each call that has none, taken now."""
     latest, last_seen = dict(unfinished.latest), 0.0
     with suppress(OSError):
@@ -56,10 +58,10 @@ def _roll_back(home: Path, session: str, before: Snapshot) -> dict[bytes, str]:
         planned = list(vault.differences(before.tree, before.goal))
         paths = [change.path for change in planned]
         now = entries_at(vault, folder, session, paths, edited=paths)
-        remove_drafts(folder, now, paths)
+        remove_temp_files(folder, now, paths)
         wanted = {
             path: old
             for path, old, new in planned
-            if not same(now.get(path), old) and (same(now.get(path), new) or path not in now)
+            if not same_content(now.get(path), old) and (same_content(now.get(path), new) or path not in now)
         }
-        return write(folder, now, wanted, lambda entry: vault.read(entry.digest))
+        return write_entries(folder, now, wanted, lambda entry: vault.read(entry.digest))

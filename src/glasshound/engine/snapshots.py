@@ -12,15 +12,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from glasshound.core.events import Notice, Snapshot
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.secrets import Secrets
 from glasshound.engine.removals import paths_named
 from glasshound.engine.turn import Turn
 from glasshound.journal.recorder import Recorder
-from glasshound.journal.snapshots.scan import Scan, TooWide
-from glasshound.journal.snapshots.size_limit import Trimmer, trim
-from glasshound.journal.snapshots.store import FAULTS, SnapshotStore
+from glasshound.journal.snapshots.scan import FolderTooLarge, Scan
+from glasshound.journal.snapshots.size_limit import TrimSchedule, trim
+from glasshound.journal.snapshots.store import STORE_ERRORS, SnapshotStore
 
 MAX_LISTED = 100  # paths in an event; its trees know them all
 HEARTBEAT_SECONDS = 1
@@ -52,7 +52,7 @@ async def watched(
         stack.callback(asyncio.create_task(_beat(heartbeat_file(recorder.journal.home, recorder.session))).cancel)
         yield
     if not any(watch.commands for watch in watches.values()):
-        trimmer = ctx.state.get(Trimmer, lambda: Trimmer(recorder.journal.home))
+        trimmer = ctx.state.get(TrimSchedule, lambda: TrimSchedule(recorder.journal.home))
         if trimmer.is_due(watches, limit := turn.settings.snapshot_megabytes * 10**6):
             await asyncio.to_thread(trim, recorder.journal.home, limit, began)
 
@@ -61,7 +61,7 @@ async def _named_by_command(turn: Turn, call_id: str) -> list[Path]:
     call, start = turn.recorder.conversation.open_calls.get(call_id), turn.root.recorder.conversation.running
     if not (call and start and isinstance(command := call.call.arguments.get("command"), str)):
         return []
-    folder = turn.tool_context.folder / expanded(str(call.call.arguments.get("cwd") or "."))
+    folder = turn.tool_context.folder / expand_user(str(call.call.arguments.get("cwd") or "."))
     return await asyncio.to_thread(paths_named, command, folder, older_than=start.time)
 
 
@@ -81,9 +81,9 @@ def taken(
             scan.given_up = given_up or scan.given_up
             tree = scan.take(session)
             changed = [os.fsdecode(one.path) for one in vault.differences(event.since, tree)] if event.since else []
-    except TooWide as error:
+    except FolderTooLarge as error:
         return replace(event, since="", fault=LocalizedMessage(error.code, error.data))
-    except FAULTS as error:
+    except STORE_ERRORS as error:
         return replace(
             event, since="", fault=LocalizedMessage("rewind.failed", {"folder": event.folder, "cause": str(error)})
         )

@@ -69,8 +69,8 @@ def _session_for(parent: Turn, label: str | None) -> tuple[str, Recorder]:
 
 def _as_remembered(parent: Turn, child: str, label: str) -> str:
     """After a fork or a rewind, a sub-agent goes on from the last errand that its caller knows of, as a fork."""
-    journal, known = parent.recorder.journal, parent.recorder.conversation.errands.get(label, 0)
-    bounds = list(journal.packed_events(child, skip=set(TYPES.values()) - {RunStart, RunEnd}))
+    journal, known = parent.recorder.journal, parent.recorder.conversation.sub_agent_turns.get(label, 0)
+    bounds = list(journal.stored_events(child, skip=set(TYPES.values()) - {RunStart, RunEnd}))
     ends = [event.seq for event in bounds if isinstance(event, RunEnd)]
     is_ancestors = journal.parent_of(child) in journal.ancestors(parent.recorder.session)
     if is_ancestors or len(bounds) - len(ends) > known:

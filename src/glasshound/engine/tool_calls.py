@@ -15,7 +15,7 @@ from glasshound.core.events import Outcome, Question, ToolCall, ToolOutput, Tool
 from glasshound.core.lazy import load
 from glasshound.core.messages import Json, Media, ToolCallRequest
 from glasshound.core.private_keys import without_private_keys
-from glasshound.core.read_ranges import without_texts
+from glasshound.core.read_ranges import versions_only
 from glasshound.core.secrets import refuse_mask
 from glasshound.engine.approval import ToolDenied, admit_url, authorize
 from glasshound.engine.attachments import keep_image
@@ -111,7 +111,7 @@ class ToolExecutor:
         seconds = time.perf_counter() - began
         final = await hooks.after(arguments, observation, seconds)
         if hooks.tool.effect == "read" and observation.text not in final.text:  # the model gets a plugin's text instead
-            final = replace(final, seen=without_texts(final.seen))
+            final = replace(final, seen=versions_only(final.seen))
         result = self._result(call, "ok" if observation.ok else "failed", final)
         return msgspec.structs.replace(result, seconds=round(seconds, 4))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Notice
 from glasshound.core.plugins.dispatch import Hooks
-from glasshound.core.plugins.hook_specs import IDLE_PHASES
+from glasshound.core.plugins.hook_specs import UNSUPPORTED_HOOKS
 from glasshound.core.plugins.registry import PROGRAM, Plugin, PluginHost, PluginListener
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings, load_settings
@@ -111,6 +111,6 @@ class Extensions:
         ]
 
     def _warn_of_idle_phases(self, plugin: Plugin) -> None:
-        for phase in IDLE_PHASES:
+        for phase in UNSUPPORTED_HOOKS:
             if plugin.callbacks.get(phase):
                 self.warn(Notice("plugins.idle_phase", {"plugin": plugin.name, "phase": phase}))

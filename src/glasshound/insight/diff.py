@@ -59,7 +59,7 @@ class Comparison(Struct):
 
 
 def compare(journal: Journal, a: str, b: str) -> Comparison:
-    stored = [list(journal.packed_events(session, skip=events.STREAMED)) for session in (a, b)]
+    stored = [list(journal.stored_events(session, skip=events.STREAMED)) for session in (a, b)]
     starts = [{(event.session, event.seq) for event in side if isinstance(event, events.StepStart)} for side in stored]
     differences = list(_differences(*map(_steps, stored)))
     parts_at = differences[0].step if differences else None

@@ -21,7 +21,7 @@ from glasshound.engine.session import Session
 from glasshound.insight.export.redact import known_keys, mask
 from glasshound.insight.step_state import vetted
 from glasshound.journal.conversation import Conversation
-from glasshound.journal.request_delta import Packer
+from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal
 from glasshound.models.hosted.model import HostedModel
 
@@ -75,7 +75,7 @@ class _Replayer:
     visited: set[str]
 
     def __post_init__(self) -> None:
-        self._conversation, self._packer = Conversation(), Packer()
+        self._conversation, self._packer = Conversation(), DeltaCodec()
         self._opened = AsyncExitStack()
         self._options: SessionOptions | None = None
         self._checked: tuple[events.RunStart, events.Instructions] | None = None
@@ -85,7 +85,7 @@ class _Replayer:
     async def play(self, session: str) -> None:
         unsent = False
         async with self._opened:
-            for event in self.journal.packed_events(session, skip=(*events.STREAMED, events.Context)):
+            for event in self.journal.stored_events(session, skip=(*events.STREAMED, events.Context)):
                 self._conversation.apply(event)
                 start = self._conversation.running
                 match self._packer.unpack(event):

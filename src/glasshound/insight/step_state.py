@@ -54,7 +54,7 @@ class StepState:
 
 def before(journal: Journal, session: str, step: int) -> StepState:
     conversation, planning = Conversation(), False
-    for event in journal.packed_events(session, skip=_UNREAD):
+    for event in journal.stored_events(session, skip=_UNREAD):
         if isinstance(event, events.StepStart) and event.step == step and conversation.running:
             return StepState(conversation, vetted(journal, conversation.running), event.seq - 1, planning)
         conversation.apply(event)
@@ -70,7 +70,7 @@ def tokens_of(journal: Journal, session: str, moment: StepState) -> Sequence[eve
     """Those of the step's last attempt."""
     tokens: list[events.Token] = []
     ends = events.Parsed | events.StepStart | events.RunEnd
-    for event in takewhile(lambda event: not isinstance(event, ends), journal.packed_events(session, moment.seq + 1)):
+    for event in takewhile(lambda event: not isinstance(event, ends), journal.stored_events(session, moment.seq + 1)):
         if isinstance(event, events.Token):
             tokens.append(event)
         elif isinstance(event, events.Retry):

@@ -37,22 +37,24 @@ from glasshound.core.messages import (
     ToolMessage,
     UserMessage,
 )
-from glasshound.core.read_ranges import forget_texts, read_whole, without_texts
-from glasshound.journal.queries import Unfinished
+from glasshound.core.read_ranges import forget_ranges, read_whole, versions_only
+from glasshound.journal.queries import UnfinishedSnapshots
 
 IMAGE_TOKENS = 1200
 _GAP = UserMessage("(Earlier messages were removed.)", source="harness")
 
 
-def estimate(text: str) -> int:
+def estimate_tokens(text: str) -> int:
     """A rough count of tokens. `Conversation.scale` corrects it by what the model reports."""
     return len(text.encode()) // 4 + 4
 
 
 def estimate_message(message: Message) -> int:
     if isinstance(message, ModelMessage):
-        return estimate(message.thinking + message.reply) + sum(estimate(repr(call)) for call in message.calls)
-    return estimate(message.text) + IMAGE_TOKENS * len(message.media)
+        return estimate_tokens(message.thinking + message.reply) + sum(
+            estimate_tokens(repr(call)) for call in message.calls
+        )
+    return estimate_tokens(message.text) + IMAGE_TOKENS * len(message.media)
 
 
 def clipped(text: str, characters: int) -> str:
@@ -63,7 +65,7 @@ def clipped(text: str, characters: int) -> str:
 
 
 class Exchange:
-    """A message to the model, or one of its steps with all the results. It is kept or hidden whole."""
+    """One message to the model, or one step with all its results. Compaction keeps or hides it as a whole."""
 
     def __init__(self, seq: int, turn: int | None, *messages: Message, opens_turn: bool = False) -> None:
         self.seq, self.turn, self.opens_turn = seq, turn, opens_turn
@@ -89,7 +91,7 @@ class _Known:
     exchanges: list[Exchange]
     seen: dict[str, str]
     sub_agents: dict[str, str]
-    errands: dict[str, int]
+    sub_agent_turns: dict[str, int]
 
 
 class Conversation:
@@ -105,9 +107,9 @@ class Conversation:
         self.seen: dict[str, str] = {}
         self._seen_in_step: dict[str, str] = {}
         self.sub_agents: dict[str, str] = {}  # sessions, by the label that the model knows
-        self.errands: dict[str, int] = {}  # by label, how many turns the model has given that sub-agent
+        self.sub_agent_turns: dict[str, int] = {}  # how many turns each sub-agent has run, by label
         self.rewound: tuple[int, ...] = ()  # turns
-        self.unfinished = Unfinished()
+        self.unfinished = UnfinishedSnapshots()
         self._before_turn: dict[int, _Known] = {}
         self._before_rewind: dict[int, _Known] = {}  # by seq
 
@@ -136,10 +138,10 @@ class Conversation:
                 self._fork(self.running, event)
             case SubAgentStart():
                 self.sub_agents[event.label] = event.child
-                self.errands[event.label] = self.errands.get(event.label, 0) + 1
+                self.sub_agent_turns[event.label] = self.sub_agent_turns.get(event.label, 0) + 1
             case Instructions():
                 self.instructions = event
-                self.fixed_tokens = sum(estimate(repr(part)) for part in (*event.system, *event.tools))
+                self.fixed_tokens = sum(estimate_tokens(repr(part)) for part in (*event.system, *event.tools))
             case StepStart():
                 self.step = event.step or 0
             case ModelEnd(usage=usage) if usage and usage.input_tokens and event.step:
@@ -169,8 +171,8 @@ class Conversation:
             case RunEnd():
                 self.running = None
 
-    def follow(self, event: Event) -> None:
-        """`apply`, for a reader that wants no estimates, which take a pass over the whole conversation."""
+    def apply_without_estimates(self, event: Event) -> None:
+        """Like `apply`, but skip the calibration of estimates, which walks the whole conversation."""
         if not isinstance(event, ModelEnd):
             self.apply(event)
 
@@ -198,13 +200,13 @@ class Conversation:
         old, new = f"{start.folder}/", f"{fork.folder}/"  # what the model has read, it knows in a copy too
         self.seen.update({new + path[len(old) :]: mark for path, mark in self.seen.items() if path.startswith(old)})
         if fork.attached is not None or fork.results:  # text that the model had read may be gone
-            forget_texts(self.seen)
+            forget_ranges(self.seen)
             self._see_attached(self.running)
 
     def _answer(self, result: ToolResult) -> None:
         del self.open_calls[result.call_id]
         # The model wrote all of a step's calls before it saw any result, so a read counts only once the step is over.
-        self.seen.update(result.seen if result.diff else without_texts(result.seen))
+        self.seen.update(result.seen if result.diff else versions_only(result.seen))
         self._seen_in_step.update(result.seen)
         if not self.open_calls:
             self.seen.update(self._seen_in_step)
@@ -213,12 +215,12 @@ class Conversation:
         self.exchanges[-1].hold(*self.exchanges[-1].messages, answer)
 
     def _hide(self, seqs: tuple[int, ...]) -> None:
-        forget_texts(self.seen)
+        forget_ranges(self.seen)
         hidden = set(seqs)
         self.exchanges = [exchange for exchange in self.exchanges if exchange.seq not in hidden]
 
     def _known(self) -> _Known:
-        return _Known(list(self.exchanges), dict(self.seen), dict(self.sub_agents), dict(self.errands))
+        return _Known(list(self.exchanges), dict(self.seen), dict(self.sub_agents), dict(self.sub_agent_turns))
 
     def _rewind(self, event: Rewind) -> None:
         known = self._before_rewind[event.seq] = self._known()
@@ -227,21 +229,25 @@ class Conversation:
         elif event.conversation:
             known = self._before_turn[event.to_turn]
         self.exchanges, self.seen = list(known.exchanges), dict(known.seen)
-        self.sub_agents, self.errands, self.rewound = dict(known.sub_agents), dict(known.errands), event.rewound
+        self.sub_agents, self.sub_agent_turns, self.rewound = (
+            dict(known.sub_agents),
+            dict(known.sub_agent_turns),
+            event.rewound,
+        )
         if event.observation:
             self._add(event, UserMessage(event.observation, source="harness"))
 
     def _rejoined(self, rewind: int) -> _Known:
-        """What the model knew before that rewind, followed by any turns since."""
+        """Return the state before that rewind, followed by any turns since."""
         then, now = self._before_rewind[rewind], self._known()
         if not any(exchange.seq > rewind and exchange.turn for exchange in now.exchanges):
             return then
         later = [exchange for exchange in now.exchanges if exchange.seq > rewind]
-        sub_agents, errands = then.sub_agents | now.sub_agents, then.errands | now.errands
-        return _Known([*then.exchanges, *later], then.seen | now.seen, sub_agents, errands)
+        sub_agents, sub_agent_turns = then.sub_agents | now.sub_agents, then.sub_agent_turns | now.sub_agent_turns
+        return _Known([*then.exchanges, *later], then.seen | now.seen, sub_agents, sub_agent_turns)
 
     def _detached(self) -> list[Exchange]:
-        """The exchanges, as copies that can be changed without changing what a rewind brings back."""
+        """Copy the exchanges, so that changing them does not change what a rewind brings back."""
         self.exchanges = [copy(exchange) for exchange in self.exchanges]
         return self.exchanges
 
@@ -269,7 +275,7 @@ def as_attached(file: PromptSection) -> str:
 
 
 def as_forked(start: RunStart, fork: Fork) -> RunStart:
-    """The turn as the fork goes on with it."""
+    """Return the turn's start with the fork's changes applied."""
     changed = {name: getattr(fork, name) for name in ("session", "agent", "model", "folder", "mode", "settings")}
     if fork.attached is not None:
         changed |= {"attached": fork.attached, "media": fork.media or ()}

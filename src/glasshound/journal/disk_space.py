@@ -1,4 +1,4 @@
-"""Giving the journal's unused room back to the disk, even when that disk is full."""
+"""Returning the journal's unused space to the disk, even when the disk is full."""
 
 import os
 import shutil
@@ -25,7 +25,7 @@ class Reserve:
         self._fitted = 0  # the size that was last asked for
 
     def fit(self, db: sqlite3.Connection, written: int | None = None) -> None:
-        """It never takes more than half of the room that is left, and doing without it is no error.
+        """Resize the reserve to suit the journal. It takes at most half of the free space, and failure is ignored.
 
         `written` is the bytes just added, where known. The journal is then measured only once they add up.
         """

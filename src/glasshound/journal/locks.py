@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 
 def take(path: Path) -> BinaryIO | None:
-    """The open file that holds the lock, or None if another holds it."""
+    """Return the open file that holds the lock, or None if another process has it."""
     path.parent.mkdir(exist_ok=True)
     file = path.open("ab")
     for _ in range(5):  # `is_held` takes the lock for an instant

@@ -1,4 +1,4 @@
-"""Masking events: the text in their fields, and a secret that is split between the pieces of a stream."""
+"""Masking secrets in events, including a secret that is split across the chunks of a stream."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +13,7 @@ from glasshound.core.secrets import MASK, Secrets, Span
 Streamed = events.Delta | events.Token | events.ToolOutput
 T = TypeVar("T")
 MASKED_ID = -1  # of a token that held part of a secret
-# Many words end as some secret begins. Text that shares no more than this with one waits only briefly for the rest.
+# Ordinary words often end like the start of a secret, so a match this short is held back only briefly.
 SHORT_START, SHORT_WAIT_SECONDS = 3, 0.1
 # Glasshound's own codes and ids hold no secret, and a session cannot be read back without them.
 _CODES = frozenset(
@@ -22,7 +22,7 @@ _CODES = frozenset(
 
 
 def masked_fields(value: T, mask: Callable[[str, str], str], name: str = "") -> T:
-    """A copy in which each text is `mask(text, name)`, where `name` is its key in a JSON object, if it has one."""
+    """Return a copy with each string replaced by `mask(text, name)`, where `name` is its JSON key, if it has one."""
     result: Any = value
     match value:
         case str():
@@ -59,13 +59,13 @@ def stream_of(piece: Streamed) -> str:
 
 
 def with_text(piece: Streamed, text: str) -> Streamed:
-    if isinstance(piece, events.Token):  # its id and its rivals would spell the secret too
+    if isinstance(piece, events.Token):  # its id and its top candidates would reveal the secret too
         return structs.replace(piece, text=text, id=MASKED_ID, top=(), draft=None)
     return structs.replace(piece, text=text)
 
 
 class StreamMasker:
-    """Passes on each piece at once, unless its end may be the start of a secret. Then it waits for what follows."""
+    """Passes on each chunk at once, but holds back one whose end may be the start of a secret."""
 
     def __init__(self, secrets: Secrets, emit: Callable[[Streamed, float], object]) -> None:
         self._secrets, self._emit = secrets, emit
@@ -90,7 +90,7 @@ class StreamMasker:
             self._release(everything=True)
 
     def end(self) -> None:
-        """No stream goes on from here."""
+        """End every stream."""
         self.flush()
         self._sent.clear()
 

@@ -11,13 +11,13 @@ SubAgentRuns = dict[str | None, list[Event]]
 
 
 def events_of(journal: Journal, session: str, *kinds: type[E], after: int = 0) -> Iterator[E]:
-    """Events of other kinds are not even read."""
-    stored = journal.packed_events(session, after, skip=set(TYPES.values()) - {*kinds})
+    """Yield a session's events of these kinds, without reading the others."""
+    stored = journal.stored_events(session, after, skip=set(TYPES.values()) - {*kinds})
     return (event for event in stored if isinstance(event, kinds))
 
 
 def sub_agent_runs(stored: Iterable[Event]) -> SubAgentRuns:
-    """A sub-agent's events, by the call that it was answering. Some of those calls may be another fork's."""
+    """Group a sub-agent's events by the call that started each turn. Some calls may belong to another fork."""
     errands: SubAgentRuns = {}
     call = None
     for event in stored:
@@ -29,7 +29,7 @@ def sub_agent_runs(stored: Iterable[Event]) -> SubAgentRuns:
 # MERGED: The calls and rewinds that have a snapshot before them and none after: they are running, or were killed.
 
 
-class Unfinished:
+class UnfinishedSnapshots:
     def __init__(self) -> None:
         self.snapshots: list[Snapshot] = []
         self.latest: dict[str, str] = {}  # by folder, the last tree that was taken around a command

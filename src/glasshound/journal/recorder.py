@@ -1,4 +1,4 @@
-"""The owner's side of a session: the one way in which an event comes to exist."""
+"""Publishing a session's events: each is masked, stored, applied to the conversation, and only then shown."""
 
 import asyncio
 import json
@@ -11,6 +11,7 @@ import msgspec
 
 from glasshound.core.events import (
     STREAMED,
+    AnyEvent,
     Context,
     Delta,
     Event,
@@ -29,14 +30,14 @@ from glasshound.core.i18n import well_formed
 from glasshound.core.secrets import Secrets
 from glasshound.journal.conversation import Conversation
 from glasshound.journal.masking import StreamMasker, masked_fields
-from glasshound.journal.request_delta import Packer
+from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal, JournalFailure
 from glasshound.journal.usage import UsageTotals
 
 BATCH_SECONDS = 0.02
 _PIECES = (Delta, Token, ToolOutput)
 _BYSTANDERS = (SubAgentUsage, PluginMessage, Progress)  # these may come in the middle of a stream
-Listener = Callable[[Event], None]
+Listener = Callable[[AnyEvent], None]
 E = TypeVar("E", bound=Event)
 
 
@@ -48,21 +49,21 @@ class Recorder:
         self.spend = UsageTotals()
         self.turn_spend = UsageTotals()
         self._in_step = False
-        self._packer = Packer()
+        self._packer = DeltaCodec()
         self._batch: list[tuple[Event, bytes]] = []
         self._streams = StreamMasker(secrets, self._publish)
         self._seq = 0
         self.open()
 
     def open(self) -> None:
-        """Own the session, and catch up with what others have added to it. It may be opened again after `close`."""
-        self._lock = self.journal.own(self.session)
-        for event in self.journal.packed_events(self.session, self._seq, STREAMED):
+        """Lock the session, and read what other processes have added. It may be opened again after `close`."""
+        self._lock = self.journal.acquire(self.session)
+        for event in self.journal.stored_events(self.session, self._seq, STREAMED):
             self._apply(event)
         self._seq = self.journal.last_seq(self.session)
 
     def publish(self, event: E, when: float | None = None) -> E:
-        """Store the event, then let the conversation and the listeners see it. Returns it as they did.
+        """Store the event, then pass it to the conversation and the listeners. Return it as they saw it.
 
         `when` is its time, if that is not now. A piece of streamed text may have to wait for the next, in case they
         spell a secret together, so it is returned as it was given.
@@ -77,7 +78,7 @@ class Recorder:
         return cast(E, self._publish(event, when or time.time()))
 
     def masked(self, event: E) -> E:
-        """The event as it would be stored."""
+        """Return the event as it would be stored."""
         return cast(E, self._masked(event)[0])
 
     @contextmanager
@@ -99,7 +100,7 @@ class Recorder:
         keep = self._keep_soon if type(event) in STREAMED else self._keep_now
         live = keep(event, when)
         for listener in self.listeners:
-            listener(live)
+            listener(cast(AnyEvent, live))
         return live
 
     def _keep_now(self, event: Event, when: float) -> Event:
@@ -113,7 +114,7 @@ class Recorder:
         return stored if isinstance(stored, Request) else whole
 
     def _keep_soon(self, event: Event, when: float) -> Event:
-        """Streamed events come in floods, and change nothing in the conversation."""
+        """Batch a streamed event. There are many, and they do not change the conversation."""
         stored, data = self._masked(event)
         self._stamp(stored, when)
         if not self._batch:
@@ -123,7 +124,7 @@ class Recorder:
         return stored
 
     def _masked(self, event: Event) -> tuple[Event, bytes]:
-        """The event and its JSON, free of keys and of text that UTF-8 cannot hold."""
+        """Return the event and its JSON, without secrets or text that UTF-8 cannot hold."""
         try:
             data = msgspec.json.encode(event)
         except UnicodeEncodeError:

@@ -1,4 +1,4 @@
-"""A request is stored as what it keeps of the one before plus what is new, so the journal grows linearly.
+"""Delta encoding: each request is stored as its difference from the previous one, so the journal grows linearly.
 
 In a packed request, `kept[field]` lays out a list: a pair is a slice of the field in the request before, and a number
 takes that many items from `body[field]`. An empty layout means that the whole field is as before.
@@ -16,8 +16,8 @@ from glasshound.core.messages import Json
 Layout = list[int | tuple[int, int]]
 
 
-class Packer:
-    """Follows a session's requests and contexts in order."""
+class DeltaCodec:
+    """Encodes and decodes one session's requests and contexts, which must be given in order."""
 
     def __init__(self) -> None:
         self._body: Json = {}
@@ -39,7 +39,7 @@ class Packer:
         return replace(event, body=body, kept=layouts)
 
     def unpack(self, event: Event) -> Event:
-        """The whole event, which also becomes the one that the next is packed against."""
+        """Return the expanded event, which becomes the base for the next delta."""
         if isinstance(event, Context):
             self._text = self._text[: event.kept] + event.text
             return replace(event, text=self._text)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from glasshound.core.errors import GlasshoundError
 
-# A query must repeat these very words to use the index that passes over the floods of tokens.
+# A query must contain this exact condition to use the index that skips streamed events.
 NOT_STREAMED = "type NOT IN ('delta', 'token', 'tool_output', 'progress')"
 
 # Append only: a released migration never changes.

@@ -13,23 +13,23 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, Self, cast
 
 import msgspec
 
 from glasshound.core.commands import Decide, TurnCommand
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import STREAMED, TYPES, Event, Fork, Rewind, RunEnd, RunStart
+from glasshound.core.events import STREAMED, TYPES, AnyEvent, Event, Fork, Rewind, RunEnd, RunStart
 from glasshound.core.files import home
 from glasshound.core.i18n import well_formed
 from glasshound.core.lazy import load
 from glasshound.journal import disk_space, locks
-from glasshound.journal.request_delta import Packer
+from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.schema import NOT_STREAMED, migrate
 
 LARGE = 2048  # bytes, past which a payload is stored once, compressed, under its hash
 PAGE = 2000  # events read at a time, so that no reader keeps a transaction open
-# A full secure_delete would log every freed page, and `room.shrink` cuts those off anyway.
+# A full secure_delete would log every freed page, and `disk_space.shrink` cuts those off anyway.
 _PRAGMAS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=FAST"
 _DAMAGE = (zlib.error, msgspec.DecodeError, ValueError, RecursionError)
 _DECODERS = {name: msgspec.json.Decoder(kind) for name, kind in TYPES.items()}
@@ -50,8 +50,8 @@ class SessionInfo(msgspec.Struct, frozen=True):
     harness: str | None = None
 
 
-class Adopted(msgspec.Struct):
-    """A session from another journal."""
+class ImportedSession(msgspec.Struct):
+    """A session from another journal, ready to be stored in this one."""
 
     session: str
     ancestor: str | None
@@ -108,7 +108,7 @@ class Journal:
             raise JournalFailure("journal.damaged", path=self.path, cause=verdict)
 
     def damaged_sessions(self) -> Iterator["DamagedSession"]:
-        """Reads every payload. A fork is damaged with the history that it shares."""
+        """Read every payload, and yield an error for each damaged session. A fork shares its ancestors' damage."""
         sound: set[str] = set()
         uses = """WITH RECURSIVE holders(id) AS (
             SELECT ?1 UNION SELECT ancestor FROM sessions JOIN holders ON session = id
@@ -117,7 +117,7 @@ class Journal:
         WHERE session IN holders AND (session = ?1 OR deleted)"""
         for (session,) in self._query("SELECT session FROM sessions WHERE NOT deleted ORDER BY created"):
             try:
-                deque(self.packed_events(session), maxlen=0)
+                deque(self.stored_events(session), maxlen=0)
                 for (digest,) in self._query(uses, session):
                     if digest not in sound:
                         self.blob(digest, session)
@@ -128,7 +128,7 @@ class Journal:
     # Sessions
 
     def create(self, folder: Path, ancestor: str | None = None, ancestor_seq: int | None = None) -> str:
-        """A new session. With an ancestor it is a fork, which shares that one's events up to `ancestor_seq`."""
+        """Create a session. With an ancestor it is a fork, which shares that one's events up to `ancestor_seq`."""
         session, now = os.urandom(5).hex(), time.time()
         self._query(
             "INSERT INTO sessions (session, folder, created, updated, ancestor, ancestor_seq) VALUES (?,?,?,?,?,?)",
@@ -137,7 +137,7 @@ class Journal:
         return session
 
     def sessions(self, folder: Path | None = None, search: str = "", limit: int = -1) -> list[SessionInfo]:
-        """Newest first, without sub-agents. `search` looks in names, prompts and replies."""
+        """List sessions, newest first, without sub-agents. `search` looks in names, prompts and replies."""
         rows = self._query(
             f"""{_SESSIONS} AND turns > 0 AND parent IS NULL AND (?1 IS NULL OR folder = ?1)
             AND (?2 = '' OR instr(lower(name), ?2) OR session IN (SELECT session FROM said WHERE instr(text, ?2)))
@@ -147,7 +147,7 @@ class Journal:
         return [SessionInfo(*row) for row in rows]
 
     def find(self, key: str) -> SessionInfo:
-        """By id, by name, or by the start of an id."""
+        """Find a session by id, by name, or by the start of an id."""
         key = key.strip()
         rows = self._query(f"{_SESSIONS} AND (session = ?1 OR name = ?1)", key)
         if key and not rows:
@@ -163,11 +163,11 @@ class Journal:
         )
 
     def ancestors(self, session: str) -> list[str]:
-        """Oldest first, deleted ones too."""
+        """List the sessions that this one was forked from, oldest first, including deleted ones."""
         return [holder for holder, _ in self._lineage(session)[:-1]]
 
-    def family(self, session: str) -> list[SessionInfo]:
-        """Its oldest ancestor and all forks that come from that one, oldest first."""
+    def fork_tree(self, session: str) -> list[SessionInfo]:
+        """List a session's oldest ancestor and all forks that descend from it, oldest first."""
         rows = self._query(
             f"""WITH RECURSIVE kin(id) AS (SELECT ? UNION SELECT session FROM sessions JOIN kin ON ancestor = id)
             {_SESSIONS} AND turns > 0 AND session IN kin ORDER BY created""",
@@ -183,7 +183,7 @@ class Journal:
             self._query("UPDATE sessions SET name = ? WHERE session = ?", name or None, session)
 
     def delete(self, *sessions: str) -> None:
-        """Their sub-agents go with them. History that a fork shares stays until that fork goes too."""
+        """Delete sessions with their sub-agents. History that a fork shares stays until that fork is deleted too."""
         # An empty session frees nothing, and one is deleted at many an exit.
         frees_room = any(self._query("SELECT 1 FROM sessions WHERE session = ? AND turns", one) for one in sessions)
         if frees_room:  # finish any that a kill left half deleted
@@ -217,7 +217,7 @@ class Journal:
         self._lock(session).unlink(missing_ok=True)
 
     def _shrink(self) -> None:
-        """If it cannot be done now, new events reuse the room, and the next delete tries again."""
+        """Return free pages to the disk. If that fails, new events reuse them and the next delete tries again."""
         try:
             disk_space.shrink(self._db, disk_space.ROOMY)
         except sqlite3.DatabaseError as error:
@@ -230,7 +230,7 @@ class Journal:
                     disk_space.empty_log(self._db)
 
     def _making_room(self, write: Callable[[], object]) -> None:
-        """If the disk is full, give up the reserve and the log's room, and write again."""
+        """Call `write`. If the disk is full, free the reserve and the write-ahead log, and try once more."""
         for is_last_try in (False, True):
             try:
                 write()
@@ -248,10 +248,10 @@ class Journal:
         shutil.rmtree(self.spill(session), ignore_errors=True)
         if (marks := self.home / "snapshots" / session).is_dir():
             with self._failing_plainly():
-                load("glasshound.journal.snapshots.store:forget")(marks)
+                load("glasshound.journal.snapshots.store:delete_session_snapshots")(marks)
 
     def _remove(self, session: str, rows: int) -> list[str]:
-        """Gives those that are wholly gone, which may include sub-agents and the deleted ancestors that it kept.
+        """Remove a session's rows, and return the sessions that are now gone, with sub-agents and deleted ancestors.
 
         One statement deletes at most so many `rows`, or all for -1.
         """
@@ -290,8 +290,8 @@ class Journal:
     def is_taken(self, key: str) -> bool:
         return bool(self._query("SELECT 1 FROM sessions WHERE session = ?1 OR name = ?1", key))
 
-    def adopt(self, sessions: Sequence[Adopted]) -> None:
-        """All or none, ancestors first. Each is left with no folder, agent or model, so that a turn uses the user's."""
+    def add_imported(self, sessions: Sequence[ImportedSession]) -> None:
+        """Store all or none, ancestors first. Folder, agent and model are cleared, so that a turn uses the user's own."""
         with self._transaction():
             for one in sessions:
                 self._query(
@@ -314,7 +314,7 @@ class Journal:
                 )
 
     def is_imported(self, event: Event) -> bool:
-        """Then the folders, files, models and settings that it names are not the user's choice."""
+        """Whether an event came from someone's file, in which case the paths and settings in it are not trusted."""
         query = "SELECT 1 FROM sessions WHERE session = ? AND imported_seq >= ?"
         return bool(self._query(query, event.session, event.seq))
 
@@ -324,8 +324,8 @@ class Journal:
 
     # Ownership, and commands from other processes
 
-    def own(self, session: str) -> BinaryIO:
-        """The session is this process's until the returned file is closed."""
+    def acquire(self, session: str) -> BinaryIO:
+        """Lock a session for this process, until the returned file is closed."""
         lock = self._take_lock(session)
         self._query("UPDATE sessions SET owner = ? WHERE session = ?", os.getpid(), session)
         return lock
@@ -341,8 +341,8 @@ class Journal:
     def is_owned(self, session: str) -> bool:
         return locks.is_held(self._lock(session))
 
-    def leave_command(self, session: str, command: TurnCommand) -> None:
-        """A sub-agent's approvals are decided in the session that the user began."""
+    def send_command(self, session: str, command: TurnCommand) -> None:
+        """Queue a command for the process that runs a session. A sub-agent's approvals go to the root session."""
         while isinstance(command, Decide) and (parent := self.parent_of(session)):
             session = parent
         if not self.is_owned(session):
@@ -376,12 +376,12 @@ class Journal:
         payload = (None, self._put(event.session, data)) if len(data) > LARGE else (data, None)
         return event.session, event.seq, event.type, event.time, event.turn, event.step, *payload
 
-    def events(self, session: str) -> Iterator[Event]:
-        """Every event, with requests and contexts whole."""
-        return map(Packer().unpack, self.packed_events(session))
+    def events(self, session: str) -> Iterator[AnyEvent]:
+        """Yield every event, with the deltas of requests and contexts expanded."""
+        return cast(Iterator[AnyEvent], map(DeltaCodec().unpack, self.stored_events(session)))
 
-    def packed_events(self, session: str, after: int = 0, skip: Collection[type[Event]] = ()) -> Iterator[Event]:
-        """Events as stored, those shared with ancestors first. Types from a later release are passed over."""
+    def stored_events(self, session: str, after: int = 0, skip: Collection[type[Event]] = ()) -> Iterator[AnyEvent]:
+        """Yield events as stored, starting with those shared with ancestors. Types from a later release are skipped."""
         wanted = ",".join(f"'{name}'" for name, kind in TYPES.items() if kind not in skip)
         sparse = f"AND {NOT_STREAMED}" if set(STREAMED) <= set(skip) else ""
         for holder, last in self._lineage(session):
@@ -399,8 +399,8 @@ class Journal:
                     event.seq, event.session, (event.time, event.turn, event.step) = after, holder, stamps
                     yield event
 
-    def event(self, session: str, seq: int) -> Event | None:
-        return next((event for event in islice(self.packed_events(session, seq - 1), 1) if event.seq == seq), None)
+    def event(self, session: str, seq: int) -> AnyEvent | None:
+        return next((event for event in islice(self.stored_events(session, seq - 1), 1) if event.seq == seq), None)
 
     def last_seq(self, session: str) -> int:
         ((seq,),) = self._query(
@@ -415,7 +415,7 @@ class Journal:
             return self._put(session, data)
 
     def blob(self, digest: str, session: str | None = None) -> bytes:
-        """`session` is the one to name if it is damaged; by default, the latest that uses it."""
+        """Read a blob. If it is damaged, the error names `session`, or else the latest session that uses it."""
         rows = self._query("SELECT CAST(data AS BLOB) FROM blobs WHERE digest = ?", digest)
         try:
             return _inflated(rows[0][0] if rows else None)
@@ -441,7 +441,7 @@ class Journal:
         return digest
 
     def _index(self, event: RunStart | RunEnd) -> None:
-        """Keep what listing and search need beside the events."""
+        """Update the tables that listing and searching use."""
         text = event.prompt if isinstance(event, RunStart) else event.reply
         self._query("INSERT INTO said VALUES (?, ?)", event.session, text.casefold())
         self._query("UPDATE sessions SET updated = ? WHERE session = ?", event.time, event.session)
@@ -465,7 +465,7 @@ class Journal:
         )
 
     def _lineage(self, session: str) -> list[tuple[str, int]]:
-        """Oldest first: each session that holds part of this one's history, and the last seq that counts."""
+        """List each session that holds part of this one's history, oldest first, with the last seq that counts."""
         chain = [(session, 2**62)]
         query = "SELECT ancestor, ancestor_seq FROM sessions WHERE session = ? AND ancestor IS NOT NULL"
         while rows := self._query(query, chain[0][0]):
@@ -504,8 +504,8 @@ def _inflated(blob: bytes | None) -> bytes:
 
 
 class DamagedSession(GlasshoundError):
-    """One session cannot be read. The others can, so a reader of many passes over it."""
+    """One session cannot be read. The others can, so code that reads many skips it."""
 
 
 class JournalFailure(GlasshoundError):
-    """Nothing more can be recorded, so nothing more may be done."""
+    """The journal cannot be written. Work must stop, since it could not be recorded."""

@@ -1,4 +1,4 @@
-"""What requests have used, as their models reported it."""
+"""Totals of tokens and cost, as the models reported them."""
 
 from dataclasses import dataclass
 

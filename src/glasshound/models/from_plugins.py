@@ -25,7 +25,7 @@ class ModelFactory:
     def make(self, name: str, entries: Json, secrets: Secrets) -> object:
         """A pydantic-ai model, or an entry of a built-in type."""
         entries = copy.deepcopy(entries)
-        with self.hooks.blaming(self.plugin, self.phase):
+        with self.hooks.plugin_boundary(self.plugin, self.phase):
             if (made := self.function(name, entries[name], entries)) is None:
                 raise TypeError("it returned None")
             return made
@@ -39,7 +39,7 @@ def merge_hook_results(hooks: Hooks, phase: str, each: Any) -> dict[str, Any]:
     """By model name. Where two plugins name one model, the later wins."""
     found: dict[str, Any] = {}
     for plugin, given, _ in hooks.collect(phase):
-        with hooks.blaming(plugin, phase):
+        with hooks.plugin_boundary(plugin, phase):
             checked = msgspec.convert(msgspec.to_builtins(given), dict[str, each])
             found |= {name.strip(): value for name, value in checked.items()}
     return found
@@ -50,12 +50,12 @@ def model_factories(hooks: Hooks) -> dict[str, ModelFactory]:
     makers = {}
     for plugin, handlers, _ in hooks.collect(phase := "register_model_type"):
         for handler in handlers:
-            with hooks.blaming(plugin, phase):
+            with hooks.plugin_boundary(plugin, phase):
                 if (kind := normalize_type(handler["type"])) not in TYPES:
                     makers[kind] = ModelFactory(hooks, plugin, phase, handler["handler"])
     for plugin, providers, _ in hooks.collect(phase := "register_model_providers"):
         for kind, provider in providers.items():
-            with hooks.blaming(plugin, phase):
+            with hooks.plugin_boundary(plugin, phase):
                 makers[normalize_type(kind)] = ModelFactory(hooks, plugin, phase, _by_keyword(provider))
     return makers
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import has_git, read_config_json, read_config_text, real
+from glasshound.core.files import has_git, read_config_json, read_config_text, real_path
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.permissions.allow_rules import RESTRICTION_KINDS, restrictions_in, rules_file
 from glasshound.permissions.claude_settings import PROJECT_FILES, machine_files
@@ -118,4 +118,4 @@ def _main_worktree(top: Path) -> Path | None:
     """A linked worktree's `.git` is a file that names a folder in the main one's `.git/worktrees`."""
     pointer = _content_of(f"{top}/.git") or b""
     found = re.fullmatch(r"gitdir: (.+)/\.git/worktrees/[^/\0]+", os.fsdecode(pointer).strip())
-    return real(top / found[1]) if found and "\0" not in found[1] else None
+    return real_path(top / found[1]) if found and "\0" not in found[1] else None

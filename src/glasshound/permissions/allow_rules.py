@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Literal
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import expanded, home, read_config_text, update_config_text
+from glasshound.core.files import expand_user, home, read_config_text, update_config_text
 
 RESTRICTION_KINDS: dict[str, Literal["deny", "ask"]] = {"deny": "deny", "ask": "ask"}
 _RULE = re.compile(r"(?:(deny|ask)\s+)?(run|edit|read|visit|tool)\s+(\S.*)", re.IGNORECASE)
@@ -61,7 +61,7 @@ def _lines(text: str) -> Iterator[tuple[str, Path | None, str | None]]:
         bare, rule = line.strip(), None
         if bare.startswith("[") and bare.endswith("]"):
             name = bare[1:-1].strip()
-            project = None if name == "*" else expanded(name).resolve()
+            project = None if name == "*" else expand_user(name).resolve()
         elif bare and not bare.startswith("#"):
             try:
                 rule = normalize_rule(_COMMENT.sub("", bare))

@@ -5,7 +5,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 
 PROJECT_FILES = (".claude/settings.json", ".claude/settings.local.json")
 _MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
@@ -19,4 +19,4 @@ def machine_files() -> list[Path]:
 @cache
 def _machine_files(folder: str, _home: str | None) -> list[Path]:
     managed = [_MANAGED / "managed-settings.json", *sorted(_MANAGED.glob("managed-settings.d/*.json"))]
-    return [*managed, expanded(folder).absolute() / "settings.json"]
+    return [*managed, expand_user(folder).absolute() / "settings.json"]

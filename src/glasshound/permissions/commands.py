@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from glasshound.core.files import expanded, real
+from glasshound.core.files import expand_user, real_path
 from glasshound.permissions.harmless import arguments_of, look_up
 from glasshound.permissions.paths import TooManyFiles, expand, paths_in
 from glasshound.permissions.searches import search_of
@@ -63,7 +63,7 @@ def _after_cd(command: Command, folders: list[Path], project: ProjectFiles) -> l
     target = command.words[1]
     if target.pattern or target.text.startswith(("-", "~")) or ".." in Path(target.text).parts:
         return []
-    reached = [real(folder / expanded(target.text)) for folder in folders]
+    reached = [real_path(folder / expand_user(target.text)) for folder in folders]
     return reached if all(map(project.is_ordinary, reached)) else []
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
-from glasshound.core.files import expanded, real
+from glasshound.core.files import expand_user, real_path
 from glasshound.permissions.harmless import arguments_of
 from glasshound.permissions.inner_commands import program_of, unfolded
 from glasshound.permissions.paths import TooManyFiles, both_names, expand, paths_in
@@ -67,7 +67,7 @@ def footprint_of(names: Iterable[str], calls: Sequence[ForeignCall], folder: Pat
     for name, given in calls:
         if name == "Bash":
             line, place = (text.replace("\0", "") for text in (str(given.get("command", "")), cwd))
-            _add_line(footprint, line, real(folder / expanded(place)))
+            _add_line(footprint, line, real_path(folder / expand_user(place)))
         elif verb := _CLAUDE_CODE_FILE_TOOLS.get(name):
             paths = [given[key] for key in PATH_ARGUMENTS if key in given]
             (footprint.read if verb == "read" else footprint.edit).update(both_names(folder, paths))
@@ -105,7 +105,7 @@ def _folders(script: Script, start: Path) -> list[Path]:
     for texts in (command.texts for command in script.commands):
         targets = [["~", *texts[1:]][-1]] if texts[0] in ("cd", "pushd") else texts[2:3] if texts[1:2] == ["-C"] else []
         reached = [path for folder in folders for path in both_names(folder, targets) if os.path.isdir(path)]  # noqa: PTH112
-        folders = list(dict.fromkeys([*folders, *(real(Path(path)) for path in reached)]))[:MAX_FOLDERS]
+        folders = list(dict.fromkeys([*folders, *(real_path(Path(path)) for path in reached)]))[:MAX_FOLDERS]
     return folders
 
 
@@ -154,7 +154,7 @@ def _add_edits(footprint: Footprint, program: str, arguments: list[str], folder:
     if program in _COPIERS and operands:
         given = next((text for before, text in pairwise(arguments) if before == "-t" and program != "rsync"), None)
         target = operands.pop(operands.index(given) if given in operands else -1)
-        is_folder = os.path.isdir(folder / expanded(target))  # noqa: PTH112 (Path.is_dir raises for a long name)
+        is_folder = os.path.isdir(folder / expand_user(target))  # noqa: PTH112 (Path.is_dir raises for a long name)
         made = [f"{target}/{Path(one).name}" for one in operands] if is_folder else [target]
         footprint.edit |= both_names(folder, made)
     if program in _REMOVERS or program == "mv":

@@ -8,7 +8,7 @@ from glob import iglob
 from itertools import islice
 from pathlib import Path
 
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.permissions.shell import Word
 
 MAX_MATCHES = 1000  # of one glob
@@ -42,12 +42,14 @@ def paths_in(argument: str, folder: Path) -> set[Path]:
     if len(argument) > _LONGEST_PATH or "\0" in argument:
         return set()
     texts = {argument, *re.split("[=:]", argument), *([argument[2:]] if re.match(r"-\w.", argument) else [])}
-    return {folder / expanded(text) for text in texts if text}
+    return {folder / expand_user(text) for text in texts if text}
 
 
 def both_names(folder: Path, paths: Iterable[str | Path]) -> set[str]:
     """Each as an absolute path, and again with its links followed."""
-    whole = [folder / expanded(path) for path in set(paths) if "\0" not in str(path) and len(str(path)) < _LONGEST_PATH]
+    whole = [
+        folder / expand_user(path) for path in set(paths) if "\0" not in str(path) and len(str(path)) < _LONGEST_PATH
+    ]
     return {name for path in whole for name in (os.path.normpath(path), os.path.realpath(path))}
 
 

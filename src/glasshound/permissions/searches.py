@@ -87,7 +87,7 @@ class _GitSearch(Search):
 
     def _list(self) -> Iterator[str]:
         listing = ("ls-files", "-z", *self.options, "--", *self.paths)
-        return _absolute(self.folder, Git(self.folder).ask(*listing, timeout=LISTING_SECONDS))
+        return _absolute(self.folder, Git(self.folder).try_run(*listing, timeout=LISTING_SECONDS))
 
 
 def search_of(words: Sequence[str], folder: Path, is_piped: bool) -> Search | None:

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from glasshound.core.files import expanded, real
+from glasshound.core.files import expand_user, real_path
 from glasshound.core.messages import Json
 
 
@@ -108,8 +108,10 @@ def _parts(arguments: Json) -> list[Json]:
 def _translated(tool: ForeignTool, arguments: Json, folder: Path) -> ForeignCall:
     given = {theirs: arguments[ours] for theirs, ours in tool.arguments.items() if arguments.get(ours) is not None}
     for key in given.keys() & PATH_ARGUMENTS:
-        path = folder / expanded(str(given[key]).replace("\0", ""))
-        given[key] = str(real(path) if ".." in path.parts else path)  # after a link, `..` leads elsewhere than it reads
+        path = folder / expand_user(str(given[key]).replace("\0", ""))
+        given[key] = str(
+            real_path(path) if ".." in path.parts else path
+        )  # after a link, `..` leads elsewhere than it reads
     if str(given.get("timeout")).isdecimal():
         given["timeout"] = 1000 * int(given["timeout"])
     return ForeignCall(tool.name, {**tool.defaults, **given})

@@ -351,7 +351,7 @@ def test_the_journal_grows_by_what_is_new_and_holds_no_key(smol):
         chat.append(said(smol.ask(*chat)))
     (session,) = smol.sessions()
     with Journal() as journal:
-        stored = repr(list(journal.packed_events(session)))
+        stored = repr(list(journal.stored_events(session)))
     assert stored.count("Fact 0") == stored.count("Fact 11") == 3  # the prompt, the request and the context
     assert "sk-only-for-the-header" not in stored
     assert len(of(smol.events(), "request")[-1]["body"]["messages"]) == 23

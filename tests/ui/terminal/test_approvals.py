@@ -109,7 +109,7 @@ def test_an_answer_from_another_process_closes_the_dialog(rig, launch):
     terminal.type("I was saying")
     terminal.see_draft("I was saying")
     with Journal() as journal:
-        journal.leave_command(journal.sessions()[0].session, Decide(step.deltas[0]["tool_calls"][0]["id"], True))
+        journal.send_command(journal.sessions()[0].session, Decide(step.deltas[0]["tool_calls"][0]["id"], True))
     terminal.see("All done.")
     terminal.see_gone("Run this command?")
     terminal.see_draft("I was saying")

@@ -1,4 +1,4 @@
-"""Sound and video: checked, made fit for any provider, and decoded."""
+"""Checking audio and video files, converting them to forms that every provider takes, and decoding them."""
 
 import io
 import wave
@@ -34,13 +34,13 @@ class MediaFile(NamedTuple):
     seconds: float
 
 
-class Footage(NamedTuple):
+class VideoLength(NamedTuple):
     frames: int
     seconds: float
 
 
-def fit_recording(path: Path, with_picture: bool) -> MediaFile:
-    """A video stays as it is. Sound becomes WAV unless it is MP3, as some providers take nothing else."""
+def prepare_audio_video(path: Path, with_picture: bool) -> MediaFile:
+    """Video is sent unchanged. Audio becomes WAV unless it is MP3, as some providers take nothing else."""
     try:
         check_attachment(path, path, MAX_FILE_BYTES)
         data = path.read_bytes()
@@ -62,7 +62,7 @@ def cause_of(error: Exception) -> str:
 
 
 def samples_of(data: bytes, rate: int) -> Iterator[bytes]:
-    """The sound in one channel of 16-bit samples, a piece at a time."""
+    """Yield the audio as chunks of mono 16-bit samples."""
     resampler = av.AudioResampler("s16", "mono", rate)
     with _opened(data) as file:
         for frame in file.decode(audio=0) if file.streams.audio else ():
@@ -70,19 +70,19 @@ def samples_of(data: bytes, rate: int) -> Iterator[bytes]:
         yield from map(_bytes_of, resampler.resample(None))
 
 
-def footage_of(data: bytes) -> Footage:
-    """Counted without decoding, as a header may not say, or may be wrong."""
+def video_length(data: bytes) -> VideoLength:
+    """Count the packets, because a header may omit the length or state it wrongly."""
     with _opened(data) as file:
         stream = file.streams.video[0]
         packets = (packet for packet in file.demux(stream) if packet.size and not packet.is_discard)
         times = [packet.pts if packet.pts is not None else packet.dts for packet in packets]
         known = [time for time in times if time is not None] or [0]
         last_frame = 1 / (stream.guessed_rate or 1)
-        return Footage(len(times), float((max(known) - min(known)) * (stream.time_base or 0) + last_frame))
+        return VideoLength(len(times), float((max(known) - min(known)) * (stream.time_base or 0) + last_frame))
 
 
 def frames_of(data: bytes, places: Collection[int], check: Callable[[], None]) -> Iterator[tuple[float, Image.Image]]:
-    """The time and the upright picture of the frames at these places. `check` is called for every frame decoded."""
+    """Yield the time and upright image of the frames at these indexes. `check` is called for every frame decoded."""
     with _opened(data) as file:
         stream, start = file.streams.video[0], None
         stream.codec_context.thread_type = "AUTO"
@@ -110,7 +110,7 @@ def _check_length(path: Path, seconds: float) -> None:
 
 
 def _checked_video(path: Path, data: bytes) -> float:
-    footage = footage_of(data)
+    footage = video_length(data)
     _check_length(path, footage.seconds)
     with _opened(data) as file:
         stream = file.streams.video[0]
@@ -126,7 +126,7 @@ def _checked_video(path: Path, data: bytes) -> float:
 
 
 def _check_whole(path: Path, data: bytes) -> None:
-    """A download that stopped half way still opens, and its header still promises the whole."""
+    """Refuse a truncated file: it still opens, and its header still states the full length."""
     with _opened(data) as file:
         packets = (packet for packet in file.demux() if packet.time_base and packet.pts is not None)
         end = max((((p.pts or 0) + (p.duration or 0)) * (p.time_base or 0) for p in packets), default=None)

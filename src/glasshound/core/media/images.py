@@ -1,4 +1,4 @@
-"""Pictures, made fit for any provider."""
+"""Converting images to a format and size that every provider takes."""
 
 import io
 from pathlib import Path
@@ -15,8 +15,8 @@ SENT_BYTES = 3_500_000  # under 5 MB as base64
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
 
 
-def fit_image(path: Path) -> tuple[bytes, str, bool]:
-    """The bytes to send, their media type, and whether the picture had to be shrunk."""
+def prepare_image(path: Path) -> tuple[bytes, str, bool]:
+    """Return the bytes to send, their media type, and whether the image had to be shrunk."""
     try:
         check_attachment(path, path, MAX_FILE_BYTES)
         with Image.open(path, formats=_FORMATS) as opened:

@@ -1,4 +1,4 @@
-"""Calling plugins. This is their boundary: whatever one raises becomes an event that names it."""
+"""Calling plugins' callbacks. Whatever one raises becomes an event that names the plugin."""
 
 import asyncio
 import contextvars
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import PluginError
-from glasshound.core.plugins.hook_specs import PHASES
+from glasshound.core.plugins.hook_specs import HOOK_SPECS
 from glasshound.core.plugins.registry import PROGRAM, Callback, Plugin, PluginHost, acting_as
 
 _NOT_THEIRS = (str(Path(__file__).parents[2]), str(Path(inspect.__file__).parent), "<")  # Glasshound, and Python
@@ -21,11 +21,11 @@ _NOT_THEIRS = (str(Path(__file__).parents[2]), str(Path(inspect.__file__).parent
 class HookResult(NamedTuple):
     plugin: Plugin
     value: Any = None  # None means no opinion
-    failed: bool = False  # it raised, and had not asked to be passed over if it did
+    failed: bool = False  # it raised, and was not registered with `fail_closed=False`
 
 
 class AttrDict(dict[str, Any]):
-    """What a plugin is handed where Code Puppy hands a dict in one place and an object in another."""
+    """A dict whose keys are also attributes, because Code Puppy plugins expect either form."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:
@@ -40,30 +40,30 @@ class Hooks:
         self.host, self.plugins = host, plugins
 
     def only(self, plugin: Plugin) -> "Hooks":
-        """For a phase where each plugin works on what the one before left."""
+        """Narrow to one plugin, for hooks where each plugin works on the previous one's result."""
         return Hooks(self.host, [plugin])
 
     def has(self, phase: str) -> bool:
         return any(plugin.callbacks.get(phase) for plugin in self.plugins)
 
     async def each(self, phase: str, /, *args: Any, **kwargs: Any) -> AsyncIterator[HookResult]:
-        """A reply for every callback. The next is called only when it is asked for."""
+        """Call the callbacks one at a time, and yield a result for each."""
         for plugin, callback in self._callbacks(phase):
             reply = HookResult(plugin, failed=callback.fail_closed is not False)
-            with self.blaming(plugin, phase):
+            with self.plugin_boundary(plugin, phase):
                 value = callback(*args, **kwargs)
                 reply = HookResult(plugin, _checked(phase, await value if inspect.isawaitable(value) else value))
             yield reply
 
     async def fire(self, phase: str, /, *args: Any, **kwargs: Any) -> list[HookResult]:
-        """The replies of those with an opinion."""
+        """Call every callback, and return the results that are not None."""
         return [reply async for reply in self.each(phase, *args, **kwargs) if reply.value is not None]
 
     def collect(self, phase: str, /, *args: Any, **kwargs: Any) -> list[HookResult]:
-        """`fire`, for code that cannot wait. An async callback gets a loop of its own."""
+        """The synchronous form of `fire`. An async callback runs on an event loop of its own."""
         replies = []
         for plugin, callback in self._callbacks(phase):
-            with self.blaming(plugin, phase):
+            with self.plugin_boundary(plugin, phase):
                 value = callback(*args, **kwargs)
                 replies.append(
                     HookResult(plugin, _checked(phase, _finish(value) if inspect.isawaitable(value) else value))
@@ -71,8 +71,8 @@ class Hooks:
         return [reply for reply in replies if reply.value is not None]
 
     @contextmanager
-    def blaming(self, plugin: Plugin, phase: str) -> Iterator[None]:
-        """Around a plugin's code, and around the reading of what it returned."""
+    def plugin_boundary(self, plugin: Plugin, phase: str) -> Iterator[None]:
+        """Run a plugin's code, or code that reads its result, and record any exception against that plugin."""
         try:
             with acting_as(plugin, self.host):
                 yield
@@ -106,7 +106,7 @@ def _cause_of(error: BaseException) -> str:
 
 
 def _checked(phase: str, value: object) -> object:
-    wanted = PHASES[phase].returns
+    wanted = HOOK_SPECS[phase].returns
     if wanted is None or value is None:
         return None
     if wanted is dict and isinstance(value, int):  # `lambda ...: log.write(...)` means nothing by its result

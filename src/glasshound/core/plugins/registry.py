@@ -1,4 +1,4 @@
-"""What a plugin has registered, and the functions that it calls to register and to speak."""
+"""What each plugin has registered, and the functions that plugins call to register callbacks and emit messages."""
 
 import difflib
 import inspect
@@ -13,7 +13,7 @@ from typing import Any, Literal, Protocol
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Level, PluginMessage
-from glasshound.core.plugins.hook_specs import IDLE_PHASES, PHASES
+from glasshound.core.plugins.hook_specs import HOOK_SPECS, UNSUPPORTED_HOOKS
 
 Tier = Literal["program", "built-in", "package", "user", "project"]
 
@@ -34,11 +34,11 @@ class Plugin:
     tier: Tier
     origin: str = ""
     callbacks: dict[str, list[Callback]] = field(default_factory=dict)
-    tools: list[Any] = field(default_factory=list)  # of a higher layer's type
+    tools: list[Any] = field(default_factory=list)  # untyped, because `Tool` is in a higher layer
     errors: deque[str] = field(default_factory=lambda: deque(maxlen=20))
     seconds: float = 0.0  # spent in its code
     loaded: bool = True
-    on_import: list[Event] = field(default_factory=list)  # what it said or raised then, for each session to hear
+    on_import: list[Event] = field(default_factory=list)  # messages and errors from its import, for each session
 
 
 class PluginHost(Protocol):
@@ -50,7 +50,7 @@ class PluginHost(Protocol):
 
 @dataclass(frozen=True)
 class PluginListener:
-    """A host that is no session."""
+    """A host for plugin code that runs outside a session."""
 
     notify: Callable[[Event], None]
 
@@ -63,7 +63,7 @@ acting_host: ContextVar[PluginHost | None] = ContextVar("acting_host", default=N
 
 @contextmanager
 def acting_as(plugin: Plugin, host: PluginHost | None) -> Iterator[None]:
-    """What is registered or emitted inside, in tasks and `asyncio.to_thread` too, is this plugin's."""
+    """Attribute to this plugin whatever is registered or emitted inside, in tasks and `asyncio.to_thread` too."""
     tokens, began = (acting_plugin.set(plugin), acting_host.set(host)), time.perf_counter()
     try:
         yield
@@ -75,8 +75,8 @@ def acting_as(plugin: Plugin, host: PluginHost | None) -> Iterator[None]:
 
 def register_callback(phase: str, func: Callable[..., Any], fail_closed: bool | None = None) -> None:
     """`func` may be sync or async. A guard that fails blocks its call, unless `fail_closed` is False."""
-    if phase not in PHASES and phase not in IDLE_PHASES:
-        near = difflib.get_close_matches(str(phase), PHASES, n=1, cutoff=0)[0]
+    if phase not in HOOK_SPECS and phase not in UNSUPPORTED_HOOKS:
+        near = difflib.get_close_matches(str(phase), HOOK_SPECS, n=1, cutoff=0)[0]
         raise UnknownPhase("plugins.unknown_phase", phase=phase, near=near)
     if not callable(func):
         raise TypeError(f"the callback for {phase} is not callable: {func!r}")
@@ -86,7 +86,7 @@ def register_callback(phase: str, func: Callable[..., Any], fail_closed: bool | 
 
 
 def unregister_callback(phase: str, func: Callable[..., Any]) -> bool:
-    """Whether it was registered."""
+    """Remove a callback, and return whether it was registered."""
     callbacks = acting_plugin.get().callbacks
     before = callbacks.get(phase, [])
     callbacks[phase] = [callback for callback in before if callback.function != func]

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import IO
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.core.messages import Json
 from glasshound.tools.context import ToolContext
 from glasshound.tools.shell.process import Process
@@ -118,7 +118,7 @@ def _program(typed: str) -> list[str]:
     """The command, once it is known to be a pi that is new enough."""
     try:
         name, *arguments = [typed] if shutil.which(typed) else shlex.split(typed)
-        if not (found := shutil.which(expanded(name))):
+        if not (found := shutil.which(expand_user(name))):
             raise GlasshoundError("pi.missing", command=typed)
         command = [str(Path(found).absolute()), *arguments]
         asked = subprocess.run(

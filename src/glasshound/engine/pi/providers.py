@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Parsed, Token, Usage
-from glasshound.core.local_server import privately
+from glasshound.core.local_server import serve_privately
 from glasshound.core.messages import Json, MediaKind, ModelRequest, Sampling
 from glasshound.engine.openai_server.app import Routes
 from glasshound.engine.openai_server.model import Chat, Served
@@ -136,7 +136,7 @@ async def provider_for(turn: Turn, closing: AsyncExitStack) -> Provider:
             return Provider(model, f"{OURS}/{name}", sampling, registered)
         case LocalModel():
             local = Local(await _served(turn, model), turn)
-            url = await closing.enter_async_context(privately(Routes(local, turn.settings.lang)))
+            url = await closing.enter_async_context(serve_privately(Routes(local, turn.settings.lang)))
             closing.push_async_callback(local.close)
             card = _card(local.served.name, model, sampling)
             registered = {"api": _APIS["chat"], "baseUrl": f"{url}/v1", "apiKey": "none", "models": [card]}

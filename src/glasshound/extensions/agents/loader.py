@@ -190,7 +190,7 @@ def _from_plugins(hooks: Hooks) -> list[Agent]:
     agents = []
     for plugin, entries, _ in reversed(hooks.collect("register_agents")):
         for entry in entries:
-            with hooks.blaming(plugin, "register_agents"):
+            with hooks.plugin_boundary(plugin, "register_agents"):
                 source = f"plugin:{plugin.name}"
                 agent = from_class(entry["class"], source) if "class" in entry else from_json(Path(entry["json_path"]))
                 agents.append(replace(agent, source=source))
@@ -201,9 +201,9 @@ def _in_folder(folder: Path, hooks: Hooks, warn: Warn) -> list[Agent]:
     agents = list(_json_agents(folder, warn))
     for file in _files(folder, ".py"):
         author = Plugin(str(file), "user")
-        with hooks.blaming(author, "import"):
+        with hooks.plugin_boundary(author, "import"):
             for kind in classes_in(file):
-                with hooks.blaming(author, kind.__name__):
+                with hooks.plugin_boundary(author, kind.__name__):
                     agents.append(from_class(kind, str(file)))
     return agents
 

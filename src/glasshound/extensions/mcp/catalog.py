@@ -49,7 +49,7 @@ def templates(hooks: Hooks) -> dict[str, Template]:
     found = {}
     for reply in hooks.collect(_PHASE):
         for given in reply.value:
-            with hooks.blaming(reply.plugin, _PHASE):
+            with hooks.plugin_boundary(reply.plugin, _PHASE):
                 template = msgspec.convert(given, Template, from_attributes=True)
                 found[template.id or template.name] = template
     return found

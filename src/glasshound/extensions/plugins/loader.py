@@ -48,7 +48,7 @@ def find_plugins(trust: Trust) -> Iterator[Found]:
 def load_plugin(found: Found) -> Plugin:
     """A plugin that fails half-way keeps nothing that it had registered."""
     plugin = Plugin(found.name, found.tier, found.origin, loaded=False)
-    with Hooks(PluginListener(plugin.on_import.append)).blaming(plugin, "import"):
+    with Hooks(PluginListener(plugin.on_import.append)).plugin_boundary(plugin, "import"):
         version = found.version()
         if (known := _loaded.setdefault((found.origin, version), plugin)) is not plugin:
             return known

@@ -86,7 +86,7 @@ def registered_tools(hooks: Hooks) -> dict[str, Callable[[], list[Tool]]]:
 
     def maker(plugin: Plugin, register: Callable[..., Any]) -> Callable[[], list[Tool]]:
         def make() -> list[Tool]:
-            with hooks.blaming(plugin, "register_tools"):
+            with hooks.plugin_boundary(plugin, "register_tools"):
                 tools_from = load("glasshound.extensions.code_puppy.toolset:tools_from", "providers")
                 return [_owned(made, plugin, hooks) for made in tools_from(register)]
             return []
@@ -96,7 +96,7 @@ def registered_tools(hooks: Hooks) -> dict[str, Callable[[], list[Tool]]]:
     makers = {}
     for plugin, entries, _ in hooks.collect("register_tools"):
         for entry in entries:
-            with hooks.blaming(plugin, "register_tools"):
+            with hooks.plugin_boundary(plugin, "register_tools"):
                 makers[str(entry["name"])] = maker(plugin, entry["register_func"])
     return makers
 

@@ -14,7 +14,7 @@ from typing import IO, Any, TypeVar
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.extensions.skills.loader import FILE_NAMES, Skill, from_file, own_skills, plain_name, skill_file
 from glasshound.extensions.skills.remote import MAX_ARCHIVE_BYTES, Listed, download, without_login, zip_of_repository
 
@@ -173,7 +173,7 @@ async def _gathered(source: str | Listed, label: str, folder: Path, scratch: Pat
         await in_thread((archive := scratch / "download.zip").write_bytes, await download(address))
     elif _REMOTE.match(address):
         archive = await zip_of_repository(address, scratch)
-    elif (archive := folder / expanded(address)).is_dir():
+    elif (archive := folder / expand_user(address)).is_dir():
         return archive.resolve()
     elif not archive.is_file():
         raise GlasshoundError("skills.no_source", source=label)

@@ -8,7 +8,7 @@ from typing import Any
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event
-from glasshound.core.files import home, real
+from glasshound.core.files import home, real_path
 from glasshound.core.i18n import translate
 from glasshound.core.messages import PromptSection
 from glasshound.core.plugins.dispatch import Hooks
@@ -29,7 +29,7 @@ class Skills:
         self.enabled = {name: skill for name, skill in self.found.items() if name not in disabled}
         self.for_model = {name: skill for name, skill in self.enabled.items() if skill.for_model}
         self.for_user = {name: skill for name, skill in self.enabled.items() if skill.for_user}
-        folders, own = [skill.folder for skill in self.enabled.values() if skill.folder], real(home())
+        folders, own = [skill.folder for skill in self.enabled.values() if skill.folder], real_path(home())
         # The home holds keys. The built-in skill is about the package's source, so that counts as its own.
         self.folders = [PACKAGE if f.is_relative_to(BUILT_IN) else f for f in folders if not own.is_relative_to(f)]
         functions = (self.activate_skill, self.list_or_search_skills) if settings.skills_enabled else ()

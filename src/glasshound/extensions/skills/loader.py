@@ -9,7 +9,7 @@ from typing import Any
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Notice
-from glasshound.core.files import expanded, home, read_config_text, real
+from glasshound.core.files import expand_user, home, read_config_text, real_path
 from glasshound.core.frontmatter import split_frontmatter
 from glasshound.core.i18n import well_formed
 from glasshound.core.plugins.dispatch import Hooks
@@ -46,7 +46,7 @@ class Skill:
         for parent, folders, names in os.walk(self.folder):
             folders[:] = sorted(name for name in folders if name[0] != "." and name != "__pycache__")
             for file in (Path(parent, name) for name in sorted(names) if name[0] != "."):
-                if real(file).is_relative_to(self.folder) and not (
+                if real_path(file).is_relative_to(self.folder) and not (
                     parent == str(self.folder) and file.name in FILE_NAMES
                 ):
                     yield file
@@ -62,7 +62,7 @@ def skill_file(folder: Path) -> Path | None:
 
 def from_file(file: Path) -> Skill:
     fields, body = split_frontmatter(read_config_text(file), file)
-    return from_fields(fields, body, str(file), file.parent.name, real(file.parent))
+    return from_fields(fields, body, str(file), file.parent.name, real_path(file.parent))
 
 
 def from_fields(fields: Mapping[str, Any], body: str, origin: str, name: str, folder: Path | None = None) -> Skill:
@@ -129,12 +129,12 @@ def find_skills(folder: Path, settings: Settings, hooks: Hooks, warn: Warn) -> d
 def _places(folder: Path, settings: Settings) -> Iterator[tuple[Path, Path | None]]:
     """Each folder of skills, and the project that it must stay inside, if a project supplies it."""
     for typed in settings.skill_directories:
-        place = expanded(typed)
-        yield folder / place, None if place.is_absolute() or ".." in place.parts else real(folder)
+        place = expand_user(typed)
+        yield folder / place, None if place.is_absolute() or ".." in place.parts else real_path(folder)
     yield own_skills(), None
     if own := project_files(folder):
-        yield own / "skills", real(folder)
-    yield folder / "skills", real(folder)
+        yield own / "skills", real_path(folder)
+    yield folder / "skills", real_path(folder)
 
 
 def _in_folder(place: Path, project: Path | None, warn: Warn) -> Iterator[Skill]:
@@ -156,17 +156,17 @@ def _in_folder(place: Path, project: Path | None, warn: Warn) -> Iterator[Skill]
 
 def _stays_inside(file: Path, project: Path) -> bool:
     """A cloned repository could link a skill to private files, and so have them sent to a provider."""
-    own = real(home())
-    in_home = own not in project.parents and any(real(path).is_relative_to(own) for path in (file, file.parent))
-    inside = real(file).is_relative_to(project) and real(file.parent).is_relative_to(project)
-    return inside and not in_home and not is_secret_file(real(file))
+    own = real_path(home())
+    in_home = own not in project.parents and any(real_path(path).is_relative_to(own) for path in (file, file.parent))
+    inside = real_path(file).is_relative_to(project) and real_path(file.parent).is_relative_to(project)
+    return inside and not in_home and not is_secret_file(real_path(file))
 
 
 def _from_plugins(hooks: Hooks) -> list[Skill]:
     skills = []
     for plugin, entries, _ in reversed(hooks.collect("register_skills")):
         for entry in entries:
-            with hooks.blaming(plugin, "register_skills"):
+            with hooks.plugin_boundary(plugin, "register_skills"):
                 skills.append(_from_entry(entry, f"plugin:{plugin.name}"))
     return skills
 

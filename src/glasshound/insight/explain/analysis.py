@@ -12,8 +12,8 @@ from glasshound.core.messages import ToolCallRequest, ToolMessage
 from glasshound.insight.explain.cache_misses import CacheWatch
 from glasshound.insight.explain.results import Bill, Called, Explanation, Repeat, Step, UnusedTool, Waste, known_sum
 from glasshound.insight.explain.token_shares import instruction_sizes, message_sizes, scaled
-from glasshound.journal.conversation import Conversation, estimate
-from glasshound.journal.request_delta import Packer
+from glasshound.journal.conversation import Conversation, estimate_tokens
+from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal
 
 LARGEST = 10  # results
@@ -29,7 +29,7 @@ def explain(session: str, packed: Iterable[events.Event]) -> Explanation:
 
 
 def explain_stored(journal: Journal, session: str) -> Explanation:
-    return explain(session, journal.packed_events(session, skip=events.STREAMED))
+    return explain(session, journal.stored_events(session, skip=events.STREAMED))
 
 
 def step_of(explanation: Explanation, number: int | str) -> Step:
@@ -86,7 +86,7 @@ class _Reader:
     def __init__(self, session: str) -> None:
         self.found = Explanation(session)
         self._calls: dict[str, Called] = {}
-        self._packer, self._cache, self._tally = Packer(), CacheWatch(), _Tally(self._calls)
+        self._packer, self._cache, self._tally = DeltaCodec(), CacheWatch(), _Tally(self._calls)
         self._model, self._scale = "", 1.0
         self._step: Step | None = None  # until it is closed
         self._counted: Step | None = None  # the latest with exact shares, unless the history was rewritten since
@@ -226,7 +226,7 @@ class _Reader:
 
     def _add_result(self, call: Called, result: events.ToolResult) -> None:
         call.outcome, call.seconds = result.outcome, result.seconds
-        call.tokens, call.estimated = round(estimate(result.observation) * self._scale), True
+        call.tokens, call.estimated = round(estimate_tokens(result.observation) * self._scale), True
         if result.diff:  # after a change, asking again is no waste
             self._observed.clear()
         key = msgspec.json.encode((call.name, call.arguments), order="sorted")

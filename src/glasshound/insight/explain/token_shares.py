@@ -8,7 +8,7 @@ import msgspec
 
 from glasshound.core.events import Instructions
 from glasshound.core.messages import Message, ModelMessage, ToolMessage
-from glasshound.journal.conversation import IMAGE_TOKENS, estimate, estimate_message, media_in
+from glasshound.journal.conversation import IMAGE_TOKENS, estimate_message, estimate_tokens, media_in
 
 GROUPS = ("system", "tool", "user", "media", "model", "result", "template", "unknown")
 
@@ -37,9 +37,9 @@ def instruction_texts(instructions: Instructions) -> dict[str, str]:
 def instruction_sizes(instructions: Instructions) -> Counter[str]:
     sizes = Counter[str]()
     for piece in instructions.system:
-        sizes[piece.source] += estimate(piece.text)
+        sizes[piece.source] += estimate_tokens(piece.text)
     for tool in instructions.tools:
-        sizes[f"tool:{tool.name}"] += estimate(repr(tool))
+        sizes[f"tool:{tool.name}"] += estimate_tokens(repr(tool))
     return sizes
 
 

@@ -41,7 +41,7 @@ class _Trajectory:
             if isinstance(event, events.Token):
                 self._tokens.append(event)
             elif not isinstance(event, events.STREAMED):
-                self._conversation.follow(event)
+                self._conversation.apply_without_estimates(event)
                 self._take(event)
 
     def whole(self) -> Json:

@@ -16,7 +16,7 @@ class Bundle:
         self.journal, self.session = journal, session
         self.histories: dict[str, list[events.Event]] = {}  # packed, each with what it shares with its ancestors
         self._paths: dict[tuple[str, int], events.ToolResult] = {}  # unmasked, since a mask may fall in a path
-        self._take(session, list(journal.packed_events(session)))
+        self._take(session, list(journal.stored_events(session)))
         values = Values(set(known_keys()))
         for history in (*self.histories.values(), *self._callers(session)):
             values.add_from(history)
@@ -26,7 +26,7 @@ class Bundle:
     def _callers(self, session: str) -> Iterator[Iterator[events.Event]]:
         """A sub-agent may have been told a value that its caller read."""
         while parent := self.journal.parent_of(session):
-            yield self.journal.packed_events(session := parent)
+            yield self.journal.stored_events(session := parent)
 
     def _take(self, session: str, history: list[events.Event]) -> None:
         self.histories[session] = history
@@ -46,9 +46,9 @@ class Bundle:
         def is_ours(event: events.Event) -> bool:
             return not isinstance(event, events.RunStart) or event.session != child or event.parent_call in calls
 
-        return list(takewhile(is_ours, self.journal.packed_events(child)))
+        return list(takewhile(is_ours, self.journal.stored_events(child)))
 
-    def packed_events(
+    def stored_events(
         self, session: str, after: int = 0, skip: Collection[type[events.Event]] = ()
     ) -> Iterator[events.Event]:
         """As the journal's."""

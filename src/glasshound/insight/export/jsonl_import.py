@@ -19,8 +19,8 @@ from glasshound.core.i18n import LocalizedMessage
 from glasshound.insight.export.bundle import media_of
 from glasshound.insight.export.jsonl import RECORDS, VERSION, End, File, Header, Holder, Picture, Record
 from glasshound.journal.conversation import Conversation
-from glasshound.journal.request_delta import Packer
-from glasshound.journal.store import Adopted, Journal
+from glasshound.journal.request_delta import DeltaCodec
+from glasshound.journal.store import ImportedSession, Journal
 
 # MERGED: What an imported event must be, beyond its types, for every view and a later turn to be safe with it.
 
@@ -68,7 +68,7 @@ class History:
     """Follows one session's events as its readers will."""
 
     def __init__(self, files: Collection[str]) -> None:
-        self._files, self._conversation, self._sizes = files, Conversation(), Packer()
+        self._files, self._conversation, self._sizes = files, Conversation(), DeltaCodec()
         self._lengths: dict[str, int] = {}  # of the lists in the request before
         self._errands: set[str] = set()
 
@@ -82,7 +82,7 @@ class History:
                 raise GlasshoundError("export.out_of_order", type=event.type)
             self._errands.add(event.call_id)
         try:
-            self._conversation.follow(event)
+            self._conversation.apply_without_estimates(event)
             if isinstance(event, events.Request):
                 self._measure(event)
         except _MISFITS as error:
@@ -149,12 +149,12 @@ class SessionImport:
         """Sessions that the exported one does not lead to are left out."""
         needed = {holder for session in self._checked for holder, _ in self._lineage(session)}
         ids = {holder: secrets.token_hex(5) if journal.is_taken(holder) else holder for holder in needed}
-        journal.adopt([self._adopted(holder, ids) for name, holder in self.holders.items() if name in needed])
+        journal.add_imported([self._adopted(holder, ids) for name, holder in self.holders.items() if name in needed])
         return ids[self.session]
 
-    def _adopted(self, holder: Holder, ids: dict[str, str]) -> Adopted:
+    def _adopted(self, holder: Holder, ids: dict[str, str]) -> ImportedSession:
         own = [_renamed(event, ids) for _, event in self.events[holder.session]]
-        return Adopted(
+        return ImportedSession(
             session=ids[holder.session],
             ancestor=ids.get(holder.ancestor or ""),
             ancestor_seq=holder.ancestor_seq,

@@ -11,7 +11,7 @@ from glasshound.core import events
 from glasshound.core.messages import Json, Message, ModelMessage, ToolMessage
 from glasshound.insight.export.bundle import Bundle
 from glasshound.journal.conversation import Conversation
-from glasshound.journal.request_delta import Packer
+from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal
 from glasshound.models.catalog import Catalog
 from glasshound.models.config import TYPES, normalize_type
@@ -74,7 +74,7 @@ class _Tracer:
 
     def __init__(self, bundle: Bundle, session: str, types: dict[str, str], callers: dict[str | None, Span]) -> None:
         self._bundle, self._session, self._types, self._callers = bundle, session, types, callers
-        self._conversation, self._packer = Conversation(), Packer()
+        self._conversation, self._packer = Conversation(), DeltaCodec()
         self._spans: list[Span] = []
         self._opened_by: events.Event | None = None  # the turn's first event
         self._turn: Span | None = None
@@ -98,7 +98,7 @@ class _Tracer:
             yield from _Tracer(self._bundle, child, self._types, callers).spans()
 
     def _follow(self, event: events.Event) -> None:
-        self._conversation.follow(event)
+        self._conversation.apply_without_estimates(event)
         event = self._packer.unpack(event) if isinstance(event, events.Request) else event
         if isinstance(event, _REWRITES):
             self._read = 0

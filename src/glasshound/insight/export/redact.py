@@ -18,7 +18,7 @@ from glasshound.core.secrets import (
     Span,
     is_ordinary,
     is_secret_name,
-    merged,
+    merge_spans,
     spellings,
 )
 from glasshound.journal.masking import Streamed, masked_fields, stream_of, with_text
@@ -193,7 +193,7 @@ def _is_variable(identifier: str, following: str) -> bool:
 
 
 def _spans(text: str, keys: Sequence[Key]) -> list[Span]:
-    return merged(_candidates(text, keys))
+    return merge_spans(_candidates(text, keys))
 
 
 def _covered(text: str, spans: Sequence[Span]) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from glasshound.core import events
 from glasshound.core.encoding import decode
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.core.messages import PromptSection
 from glasshound.core.secrets import is_ordinary, is_secret_file, is_secret_name, secrets_within
 from glasshound.insight.export.redact import Vocabulary
@@ -124,7 +124,7 @@ class _Reader:
     def _secret_files(self, typed: str, cwd: str = "") -> set[Path]:
         if not typed or len(typed) > 4096 or not typed.isprintable():
             return set()
-        path = Path(os.path.normpath(self._folder / cwd / expanded(typed.replace("$HOME", "~"))))
+        path = Path(os.path.normpath(self._folder / cwd / expand_user(typed.replace("$HOME", "~"))))
         paths = [path]
         if "*" in path.name or "?" in path.name:
             with suppress(OSError, ValueError):

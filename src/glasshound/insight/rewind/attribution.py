@@ -18,7 +18,7 @@ from glasshound.core.events import Event, Snapshot, ToolCall
 from glasshound.engine.removals import is_generated, pipelines_in
 from glasshound.journal.queries import events_of
 from glasshound.journal.snapshots.checkout import parent_of
-from glasshound.journal.snapshots.store import SnapshotStore, TreeEntry, same
+from glasshound.journal.snapshots.store import SnapshotStore, TreeEntry, same_content
 from glasshound.journal.store import Journal, SessionInfo
 
 # MERGED: The stretches between two snapshots in which a session changed files.
@@ -159,7 +159,7 @@ class History:
         """A command's span repeats the edits that a sub-agent made meanwhile. False if it holds nothing else."""
         changes = self._changes[path]
         inside = [one for one in changes if not one.span.by_command and change.span.contains(one.span)]
-        if inside and same(inside[0].before, change.before) and same(inside[-1].after, change.after):
+        if inside and same_content(inside[0].before, change.before) and same_content(inside[-1].after, change.after):
             return False
         changes[:] = [one for one in changes if one not in inside]
         return True
@@ -171,13 +171,17 @@ class History:
             # A change that two commands both saw is likelier to be the shorter one's.
             if not span.overlaps(other.span) or (other.span.by_command and other.span.seconds > span.seconds):
                 continue
-            seen = span.contains(other.span) or same(state, other.before) or same(other.after, change.after)
-            if seen and not same(state, other.after):
-                if not same(state, other.before):
+            seen = (
+                span.contains(other.span)
+                or same_content(state, other.before)
+                or same_content(other.after, change.after)
+            )
+            if seen and not same_content(state, other.after):
+                if not same_content(state, other.before):
                     yield Change(state, other.before, span)
                 state = other.after
                 self.spared["other_session"].append(path)
-        if not same(state, change.after):
+        if not same_content(state, change.after):
             yield Change(state, change.after, span)
 
     def _find_lost(self) -> None:
@@ -255,9 +259,9 @@ def _joined(changes: Sequence[Change]) -> list[Change]:
     """Changes with nothing else between them become one."""
     joined: list[Change] = []
     for before, after, span in changes:
-        if joined and same(joined[-1].after, before) and (_at_hand(joined[-1].before) or not _at_hand(before)):
+        if joined and same_content(joined[-1].after, before) and (_at_hand(joined[-1].before) or not _at_hand(before)):
             before = joined.pop().before
-        if not same(before, after):
+        if not same_content(before, after):
             joined.append(Change(before, after, span))
     return joined
 

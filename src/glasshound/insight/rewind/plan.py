@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from glasshound.core import events
 from glasshound.core.encoding import as_utf8
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import real
+from glasshound.core.files import real_path
 from glasshound.core.i18n import LocalizedMessage, translate
 from glasshound.core.secrets import Secrets, is_secret_file
 from glasshound.engine.snapshot_recovery import missing_snapshots
@@ -23,9 +23,9 @@ from glasshound.engine.snapshots import MAX_LISTED
 from glasshound.engine.turn import recover_interrupted_turn
 from glasshound.insight.rewind.attribution import Span, of_other_sessions, spans_in
 from glasshound.insight.rewind.restore import Restoration, Trash, named, readable
-from glasshound.journal.queries import Unfinished, events_of
+from glasshound.journal.queries import UnfinishedSnapshots, events_of
 from glasshound.journal.recorder import Recorder
-from glasshound.journal.snapshots.store import FAULTS, SnapshotStore, TreeEntry
+from glasshound.journal.snapshots.store import STORE_ERRORS, SnapshotStore, TreeEntry
 from glasshound.journal.store import Journal
 from glasshound.tools.files.diff import unified_diff
 
@@ -123,7 +123,7 @@ class _Plan:
         dropped = [one for one in ends if one.changed and not _is_stored(journal, one.folder, one.since, one.tree)]
         self.left += _beyond_reach(later, ends, dropped)
         for folder, spans in _spans(self._past, {one.seq for one in ends} - {one.seq for one in dropped}).items():
-            if not (is_there := Path(folder).is_dir()) or real(Path(folder)) != Path(folder):
+            if not (is_there := Path(folder).is_dir()) or real_path(Path(folder)) != Path(folder):
                 code = "rewind.folder_linked" if is_there else "rewind.folder_gone"
                 self.left.append(LocalizedMessage(code, {"folder": folder}))
                 continue
@@ -194,14 +194,14 @@ def _planned(journal: Journal, session: str, wish: RewindRequest) -> Iterator[_P
     try:
         with ExitStack() as opened:
             yield _Plan(opened, journal, session, wish)
-    except FAULTS as error:
+    except STORE_ERRORS as error:
         raise GlasshoundError("rewind.unreadable", cause=str(error)) from error
 
 
 def _past_of(journal: Journal, session: str) -> list[events.Event]:
     """With a snapshot after each call that was killed, which a preview needs and may not record."""
     past: list[events.Event] = list(events_of(journal, session, *_READ))
-    unfinished = Unfinished()
+    unfinished = UnfinishedSnapshots()
     for event in past:
         unfinished.apply(event)
     for after in missing_snapshots(journal, session, Secrets(), unfinished):

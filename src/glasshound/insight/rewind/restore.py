@@ -14,9 +14,9 @@ from msgspec.structs import replace
 
 from glasshound.core.i18n import LocalizedMessage, well_formed
 from glasshound.insight.rewind.attribution import Change, History, Span
-from glasshound.journal.snapshots.checkout import at, parent_of, write
+from glasshound.journal.snapshots.checkout import parent_of, path_in, write_entries
 from glasshound.journal.snapshots.scan import MAX_FILE_BYTES, entries_at
-from glasshound.journal.snapshots.store import SnapshotStore, TreeEntry, digest_of, is_folder, same
+from glasshound.journal.snapshots.store import SnapshotStore, TreeEntry, digest_of, is_folder, same_content
 from glasshound.tools.files.diff import merge_three_way
 
 MAX_NAMED = 20  # paths in one message
@@ -48,10 +48,12 @@ class Restoration:
         self.merged: set[bytes] = set()
         self.now = self._look(self._changes)
         self._contents |= {entry.digest: partial(self._vault.read, entry.digest) for entry in self.now.values()}
-        kept = {path for path in self._changes if keep(at(folder, path))}
+        kept = {path for path in self._changes if keep(path_in(folder, path))}
         self.left |= {"by_choice": sorted(kept)} if kept else {}
         wanted = {path: self._undone(path, changes) for path, changes in self._changes.items() if path not in kept}
-        self.wanted = {path: entry for path, entry in sorted(wanted.items()) if not same(entry, self.now.get(path))}
+        self.wanted = {
+            path: entry for path, entry in sorted(wanted.items()) if not same_content(entry, self.now.get(path))
+        }
         self._spare_folders_in_use()
         self._drop_orphans()
 
@@ -76,7 +78,7 @@ class Restoration:
     def carry_out(self, save: Callable[[Path], None] = lambda path: None) -> list[LocalizedMessage]:
         """Gives the failures, and drops their paths from `wanted`. `save` gets each path before it is touched."""
         to_unlink = {path for path in self.wanted if any(map(_made_a_link, self._changes[path]))}
-        failed = write(
+        failed = write_entries(
             self.folder, self.now, self.wanted, self.content, save=save, to_unlink=to_unlink, links=self._links()
         )
         self.wanted = {path: entry for path, entry in self.wanted.items() if path not in failed}
@@ -93,21 +95,21 @@ class Restoration:
         inodes, found = {entry.inode for entry in self.wanted.values() if entry and entry.linked}, {}
         for path, _, entry in self._vault.differences("", self._vault.latest()) if inodes else ():
             with suppress(OSError):
-                if entry and entry.inode in inodes and at(self.folder, path).lstat().st_ino == entry.inode:
+                if entry and entry.inode in inodes and path_in(self.folder, path).lstat().st_ino == entry.inode:
                     found[entry.inode] = path
         return found
 
     def _undone(self, path: bytes, changes: Sequence[Change]) -> TreeEntry | None:
         state = now = self.now.get(path)
         for before, after, _ in reversed(changes):
-            if same(state, before):
+            if same_content(state, before):
                 continue
             if uncopied := next((entry for entry in (before, after, state) if entry and not entry.copied), None):
                 if state or uncopied.kind != "moved_in":
                     lost = uncopied is before and (uncopied.modified or not state)
                     self.left["lost" if lost else uncopied.kind].append(path)
                 break
-            if same(state, after):
+            if same_content(state, after):
                 state = before
             elif before and after and state and (joined := self._merge(before, after, state)):
                 state = joined
@@ -129,7 +131,7 @@ class Restoration:
     def _spare_folders_in_use(self) -> None:
         for path, entry in reversed([*self.wanted.items()]):
             if is_folder(self.now.get(path)) and not is_folder(entry):
-                inside = (path + b"/" + bytes(Path(item.name)) for item in at(self.folder, path).iterdir())
+                inside = (path + b"/" + bytes(Path(item.name)) for item in path_in(self.folder, path).iterdir())
                 if any(inner not in self.wanted or self.wanted[inner] for inner in inside):
                     del self.wanted[path]
                     self.left["conflict" if entry else "not_empty"].append(path)

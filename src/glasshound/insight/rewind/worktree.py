@@ -15,9 +15,9 @@ from glasshound.core.worktrees import Worktree
 from glasshound.insight.rewind.attribution import Span
 from glasshound.insight.rewind.restore import Restoration, named, unwritten
 from glasshound.journal.queries import events_of
-from glasshound.journal.snapshots.checkout import write
-from glasshound.journal.snapshots.scan import Scan, TooWide, stamp_of
-from glasshound.journal.snapshots.store import FAULTS, SnapshotStore, TreeEntry
+from glasshound.journal.snapshots.checkout import write_entries
+from glasshound.journal.snapshots.scan import FolderTooLarge, Scan, stamp_of
+from glasshound.journal.snapshots.store import STORE_ERRORS, SnapshotStore, TreeEntry
 from glasshound.journal.store import Journal
 
 
@@ -46,7 +46,7 @@ def make_worktree(journal: Journal, session: str, seq: int, worktree: Worktree) 
                 left += [path for paths in undoing.left.values() for path in paths]
             worktree.keep_links_inside()
             on_failure.pop_all()
-    except FAULTS as error:
+    except STORE_ERRORS as error:
         raise GlasshoundError("rewind.worktree_failed", path=worktree.root, cause=str(error)) from error
     return [*notes, LocalizedMessage("rewind.worktree_later", {"paths": named(left)})] if left else notes
 
@@ -57,7 +57,7 @@ def _in_users_session(journal: Journal, session: str, seq: int) -> tuple[str, in
         return session, seq
     while above := journal.parent_of(parent):
         parent = above
-    return parent, max((one.seq for one in journal.packed_events(parent) if one.time <= event.time), default=1)
+    return parent, max((one.seq for one in journal.stored_events(parent) if one.time <= event.time), default=1)
 
 
 def _nearest(
@@ -78,7 +78,7 @@ def _todays(vault: SnapshotStore, source: Path, session: str) -> str:
         raise GlasshoundError("rewind.worktree_no_source", folder=source)
     try:
         return Scan(vault, source, Secrets()).take(session)
-    except TooWide as error:
+    except FolderTooLarge as error:
         raise GlasshoundError("rewind.worktree_too_wide", folder=source) from error
 
 
@@ -92,7 +92,7 @@ def _how_near(base: Snapshot | None, start: RunStart | Fork) -> list[LocalizedMe
 def _fill(vault: SnapshotStore, tree: str, source: Path, target: Path) -> list[LocalizedMessage]:
     entries = {path: entry for path, _, entry in vault.differences("", tree) if entry and path != b".git"}
     copied = {path: entry for path, entry in entries.items() if entry.copied}
-    notes = unwritten(write(target, {}, copied, lambda entry: vault.read(entry.digest)))
+    notes = unwritten(write_entries(target, {}, copied, lambda entry: vault.read(entry.digest)))
     missing = defaultdict(list)
     for path, entry in entries.items():
         if not (entry.copied or _copy_unchanged(entry, source / os.fsdecode(path), target / os.fsdecode(path))):

@@ -23,7 +23,7 @@ from glasshound.extensions.extensions import Extensions
 from glasshound.insight.step_state import before, require_known_model, tokens_of
 from glasshound.insight.why.results import Counts, Estimate, Finding, ScoredToken, Spent, Why, Written, fell_most
 from glasshound.insight.why.sources import at_most, instruction_parts, message_parts, without
-from glasshound.journal.conversation import Conversation, estimate
+from glasshound.journal.conversation import Conversation, estimate_tokens
 from glasshound.journal.masking import masked_fields
 from glasshound.journal.queries import events_of
 from glasshound.journal.store import Journal
@@ -56,7 +56,7 @@ def asked_in(journal: Journal, session: str, step: int) -> Asked:
     tokens = tokens_of(journal, session, moment)
     asked = Asked(session, step, moment.start, moment.conversation, tokens, events.Parsed("", "", ()))
     answered = False
-    later = journal.packed_events(session, moment.seq + 1, skip=(*events.STREAMED, events.Request, events.Context))
+    later = journal.stored_events(session, moment.seq + 1, skip=(*events.STREAMED, events.Request, events.Context))
     for event in takewhile(lambda event: not isinstance(event, events.StepStart | events.RunEnd), later):
         match event:
             case events.Parsed():
@@ -248,7 +248,7 @@ class Inquiry:
 
     async def _estimate(self) -> Estimate:
         asked, requests = self._asked, (self.why.sources + 1) * self._samples
-        guessed = Usage(asked.conversation.tokens, estimate(asked.parsed.thinking + repr(self.why.wrote)))
+        guessed = Usage(asked.conversation.tokens, estimate_tokens(asked.parsed.thinking + repr(self.why.wrote)))
         usage = (asked.end and asked.end.usage) or guessed
         uncached = Usage(usage.input_tokens, usage.output_tokens)
         each = await self._model.cost_of(uncached) if isinstance(self._model, HostedModel) else None

@@ -18,7 +18,7 @@ from glasshound.core.messages import (
     ToolSpec,
     UserMessage,
 )
-from glasshound.journal.conversation import IMAGE_TOKENS, Conversation, as_attached, estimate, estimate_message
+from glasshound.journal.conversation import IMAGE_TOKENS, Conversation, as_attached, estimate_message, estimate_tokens
 from glasshound.journal.queries import events_of
 from glasshound.journal.store import Journal
 
@@ -62,11 +62,11 @@ def instruction_parts(
     """A tool that the step called stands apart, since its schema would hide the effect of all the others."""
     for name in dict.fromkeys(piece.source for piece in system):
         text = "\n\n".join(piece.text for piece in system if piece.source == name)
-        yield Part(Source("system", estimate(text), name, text[:EXCERPT]), [Cut(pieces={name})])
+        yield Part(Source("system", estimate_tokens(text), name, text[:EXCERPT]), [Cut(pieces={name})])
     for tool in tools:
         if tool.name in called:
-            yield Part(Source("tool", estimate(repr(tool)), tool.name), [Cut(tools={tool.name})])
-    if others := {tool.name: estimate(repr(tool)) for tool in tools if tool.name not in called}:
+            yield Part(Source("tool", estimate_tokens(repr(tool)), tool.name), [Cut(tools={tool.name})])
+    if others := {tool.name: estimate_tokens(repr(tool)) for tool in tools if tool.name not in called}:
         source = Source("tools", sum(others.values()), excerpt=", ".join(others)[:EXCERPT], count=len(others))
         yield Part(source, [Cut(tools=others)])
 
@@ -86,7 +86,7 @@ def message_parts(journal: Journal, session: str, conversation: Conversation, re
                 attached = forked.get(turn, began.attached) if isinstance(began, RunStart) else ()
                 yield from _user_parts(message, turn, attached)
             elif words := (message.reply.strip() or message.thinking.strip()):
-                size = estimate(message.thinking + message.reply)
+                size = estimate_tokens(message.thinking + message.reply)
                 yield Part(Source("reply", size, "", words[:EXCERPT], turn, step), [Cut(message=message)])
 
 
@@ -94,10 +94,10 @@ def _user_parts(message: UserMessage, turn: int | None, attached: Sequence[Promp
     blocks = [as_attached(file) for file in attached]
     place = message.text.rindex("".join(blocks))  # with no file, the end
     if (typed := message.text[:place]).strip():
-        source = Source(_KINDS[message.source], estimate(typed), excerpt=typed[:EXCERPT], turn=turn)
+        source = Source(_KINDS[message.source], estimate_tokens(typed), excerpt=typed[:EXCERPT], turn=turn)
         yield Part(source, [Cut(message=message, text=range(place))])
     for file, block in zip(attached, blocks, strict=True):
-        source = Source("attachment", estimate(block), file.source, file.text[:EXCERPT], turn)
+        source = Source("attachment", estimate_tokens(block), file.source, file.text[:EXCERPT], turn)
         yield Part(source, [Cut(message=message, text=range(place, place := place + len(block)))])
     for media in message.media:
         yield Part(Source("attachment", IMAGE_TOKENS, media.name, turn=turn), [Cut(message=message, media={media})])

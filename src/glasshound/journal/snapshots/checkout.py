@@ -8,22 +8,22 @@ from pathlib import Path
 
 from glasshound.core.files import write_whole
 from glasshound.core.undo_log import refuse_links
-from glasshound.journal.snapshots.store import FAULTS, TreeEntry, digest_of, is_folder
+from glasshound.journal.snapshots.store import STORE_ERRORS, TreeEntry, digest_of, is_folder
 
-Content = Callable[[TreeEntry], bytes]
+ContentReader = Callable[[TreeEntry], bytes]
 
 
-def write(
+def write_entries(
     folder: Path,
     now: Mapping[bytes, TreeEntry],
     wanted: Mapping[bytes, TreeEntry | None],
-    content: Content,
+    content: ContentReader,
     *,
     save: Callable[[Path], None] = lambda path: None,
     to_unlink: Collection[bytes] = (),
     links: Mapping[int, bytes] | None = None,
 ) -> dict[bytes, str]:
-    """Make these paths as wanted. Gives the cause of each failure.
+    """Change the folder's paths from `now` to `wanted`, and return the cause of each failure.
 
     `save` is called on each path before it is touched. A file keeps its hard links unless it is in `to_unlink`.
     `links` gives, by inode, files in the folder that a wanted one may have been linked to.
@@ -38,15 +38,15 @@ def write(
             elif parent and not (is_folder(now.get(parent)) or is_folder(wanted.get(parent))):
                 raise NotADirectoryError(os.fsdecode(parent))
             if path not in failed:
-                refuse_links(at(folder, parent))
-                action(at(folder, path), *arguments)
-        except FAULTS as error:
+                refuse_links(path_in(folder, parent))
+                action(path_in(folder, path), *arguments)
+        except STORE_ERRORS as error:
             failed[path] = getattr(error, "strerror", None) or str(error)
 
     for path, entry in now.items():
         if is_folder(entry) and ~entry.mode & stat.S_IRWXU and wanted:
             with suppress(OSError):
-                _change_mode(at(folder, path), entry.mode | stat.S_IRWXU)
+                _change_mode(path_in(folder, path), entry.mode | stat.S_IRWXU)
                 modes |= {} if path in wanted else {path: entry.mode}
     linked = {path for path in wanted if path in now and now[path].linked}
     for path in linked:  # writing one name changes the others
@@ -69,14 +69,14 @@ def write(
     return failed
 
 
-def remove_drafts(folder: Path, now: Mapping[bytes, TreeEntry], paths: Iterable[bytes]) -> None:
-    """Those that a killed `write` left behind."""
+def remove_temp_files(folder: Path, now: Mapping[bytes, TreeEntry], paths: Iterable[bytes]) -> None:
+    """Remove the temporary files that a killed `write_entries` left behind."""
     for path in paths:
         if not (parent := parent_of(path)) or is_folder(now.get(parent)):
-            _draft_of(at(folder, path)).unlink(missing_ok=True)
+            _draft_of(path_in(folder, path)).unlink(missing_ok=True)
 
 
-def at(folder: Path, path: bytes) -> Path:
+def path_in(folder: Path, path: bytes) -> Path:
     return folder / os.fsdecode(path)
 
 
@@ -93,8 +93,8 @@ def _change_mode(path: Path, mode: int) -> None:
     path.chmod(mode)
 
 
-def _replace(path: Path, entry: TreeEntry, content: Content) -> None:
-    """By renaming, so that a full disk leaves the old file whole, and nothing is written through a link."""
+def _replace(path: Path, entry: TreeEntry, content: ContentReader) -> None:
+    """Write by renaming, so that a full disk leaves the old file whole, and nothing is written through a link."""
     data, draft = content(entry), _draft_of(path)
     try:
         draft.unlink(missing_ok=True)
@@ -112,8 +112,8 @@ def _replace(path: Path, entry: TreeEntry, content: Content) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _overwrite(path: Path, entry: TreeEntry, content: Content) -> None:
-    """In place, so that the file's other names get the same bytes."""
+def _overwrite(path: Path, entry: TreeEntry, content: ContentReader) -> None:
+    """Write in place, so that the file's other hard links get the same bytes."""
     data, mode = content(entry), stat.S_IMODE(path.lstat().st_mode)
     try:
         if not os.access(path, os.W_OK):
@@ -126,11 +126,11 @@ def _overwrite(path: Path, entry: TreeEntry, content: Content) -> None:
 
 
 def _relink(folder: Path, written: Mapping[bytes, TreeEntry], links: Mapping[int, bytes]) -> None:
-    """Make one file again of those that were one, where they now have the same bytes and mode."""
+    """Restore the hard links between files that have the same bytes and mode again."""
     first: dict[int, bytes] = {}
     for name, entry in written.items():
-        path = at(folder, name)
-        other = at(folder, links.get(entry.inode) or first.setdefault(entry.inode, name))
+        path = path_in(folder, name)
+        other = path_in(folder, links.get(entry.inode) or first.setdefault(entry.inode, name))
         draft = _draft_of(path)
         with suppress(OSError):  # the bytes are right without the link
             mine, theirs = path.lstat(), other.lstat()

@@ -12,7 +12,7 @@ from fnmatch import translate
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from glasshound.core.files import MAX_TYPED_BYTES, expanded, has_git
+from glasshound.core.files import MAX_CONFIG_BYTES, expand_user, has_git
 from glasshound.core.git import Git
 from glasshound.journal.snapshots.store import digest_of
 
@@ -78,7 +78,7 @@ class _List:
 
 @dataclass(frozen=True)
 class IgnoreRules:
-    """Those in force in one folder. Paths are absolute."""
+    """The ignore rules that apply in one folder. Paths are absolute."""
 
     lists: tuple[_List, ...] = ()  # the nearest first
     tracked: frozenset[bytes] = frozenset()  # what git tracks in spite of them, and the folders on the way there
@@ -108,7 +108,7 @@ class IgnoreRules:
 
 
 def rules_above(folder: Path) -> IgnoreRules:
-    """None if they ignore the folder itself, as a repository of dotfiles does to every project in a home."""
+    """Return the parent folders' rules, or no rules if they ignore the folder itself, as a dotfiles repository does."""
     rules = IgnoreRules()
     if root := next(filter(has_git, folder.parents), None):
         for inner in reversed([inner for inner in (folder, *folder.parents) if root in inner.parents]):
@@ -126,20 +126,20 @@ def _of_repository(root: Path) -> IgnoreRules:
     except OSError:
         version = 0
     personal, tracked = _ask_git(root, version, _read(root / ".gitignore"))
-    personal = personal or Path(os.environ.get("XDG_CONFIG_HOME") or expanded("~/.config"), "git", "ignore")
+    personal = personal or Path(os.environ.get("XDG_CONFIG_HOME") or expand_user("~/.config"), "git", "ignore")
     rules = IgnoreRules(tracked=tracked, digest=digest_of(b"\0".join(sorted(tracked))))
     return rules.with_list(bytes(root), personal).with_list(bytes(root), common / "info" / "exclude")
 
 
 @lru_cache(maxsize=256)
 def _ask_git(root: Path, *_versions: object) -> tuple[Path | None, frozenset[bytes]]:
-    """The user's own list, and the tracked paths that the rules match."""
+    """Return the user's global ignore file, and the tracked paths that the rules match."""
     git = Git(root)
     personal = git.setting("core.excludesfile")
-    names = git.ask("ls-files", "-z", "--cached", "--ignored", "--exclude-standard", timeout=10).split("\0")[:-1]
+    names = git.try_run("ls-files", "-z", "--cached", "--ignored", "--exclude-standard", timeout=10).split("\0")[:-1]
     paths = [Path(name) for name in names]
     tracked = {bytes(root / step) for path in paths for step in (path, *path.parents[:-1])}
-    return root / expanded(personal) if personal else None, frozenset(tracked)
+    return root / expand_user(personal) if personal else None, frozenset(tracked)
 
 
 def _read(file: Path) -> bytes:
@@ -147,7 +147,7 @@ def _read(file: Path) -> bytes:
         if not file.is_file():
             return b""
         with file.open("rb") as opened:
-            return opened.read(MAX_TYPED_BYTES)
+            return opened.read(MAX_CONFIG_BYTES)
     except OSError:
         return b""
 

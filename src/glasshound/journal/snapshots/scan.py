@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import PLACEHOLDER, expanded, home
+from glasshound.core.files import PLACEHOLDER, expand_user, home
 from glasshound.core.secrets import Secrets, is_secret_file
 from glasshound.journal.snapshots.gitignore import IgnoreRules, rules_above
 from glasshound.journal.snapshots.store import EntryKind, SnapshotStore, Tree, TreeEntry
@@ -23,7 +23,7 @@ _MOMENT_NS = 10**7  # a file that is written and then renamed into place takes l
 _REPOSITORIES = {b".git", b".hg", b".jj", b".svn"}
 
 
-class TooWide(GlasshoundError):
+class FolderTooLarge(GlasshoundError):
     """The folder cannot be copied whole."""
 
 
@@ -68,10 +68,10 @@ class Scan:
         self._edited = {os.path.join(self._root, path) for path in self.edited}  # noqa: PTH118 (bytes)
 
     def take(self, session: str) -> str:
-        """The digest of the tree, which is kept for as long as the session is."""
+        """Store a snapshot for as long as the session exists, and return its tree's digest."""
         whole = self.only is None
-        if whole and expanded("~").resolve().is_relative_to(self.folder):
-            raise TooWide("rewind.home_folder", folder=self.folder)
+        if whole and expand_user("~").resolve().is_relative_to(self.folder):
+            raise FolderTooLarge("rewind.home_folder", folder=self.folder)
         rules = rules_above(self.folder) if self.heed_rules else IgnoreRules()
         with self.vault.writing():
             tree = self._keep(self._list(self._root, self.since or self.vault.latest(), rules))
@@ -110,7 +110,7 @@ class Scan:
         known: TreeEntry | None,
         rules: IgnoreRules,
     ) -> TreeEntry | None:
-        """The entry of what is not copied. The rest is put on the listing, to be read once all is within the limits."""
+        """Return the entry for an item that is not copied. Queue any other, to be read once the limits are checked."""
         name, mode, stamp = item.name, status.st_mode, stamp_of(status)
         edited, whole = item.path in self._edited, self.only is None
         if (whole and item.path == self._home) or (mode & PLACEHOLDER and name.startswith(b".")):
@@ -181,12 +181,14 @@ class Scan:
         if self.given_up.is_set():
             raise InterruptedError
         if self.only is None and (self._entries > MAX_ENTRIES or self._bytes > MAX_TOTAL_BYTES):
-            raise TooWide("rewind.too_wide", folder=self.folder, files=MAX_ENTRIES, megabytes=MAX_TOTAL_BYTES // 10**6)
+            raise FolderTooLarge(
+                "rewind.too_wide", folder=self.folder, files=MAX_ENTRIES, megabytes=MAX_TOTAL_BYTES // 10**6
+            )
 
 
 def entries_at(
     vault: SnapshotStore, folder: Path, session: str, paths: Collection[bytes], edited: Collection[bytes]
 ) -> dict[bytes, TreeEntry]:
-    """What is now at these paths and the folders above them, whether or not a rule ignores it."""
+    """Return the current entries at these paths and their parent folders, whatever the ignore rules say."""
     tree = Scan(vault, folder, Secrets(), paths, heed_rules=False, edited=edited).take(session)
     return {path: entry for path, _, entry in vault.differences("", tree) if entry}

@@ -5,21 +5,21 @@ from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
-from glasshound.journal.snapshots.store import FAULTS, SnapshotStore, path_of
+from glasshound.journal.snapshots.store import STORE_ERRORS, SnapshotStore, store_path
 
 _HEADROOM = 0.8  # trim to this share of the limit, so that the next snapshot need not trim again
-_SLACK = 0.01  # the share of the limit that a session may add between two looks
+_SLACK = 0.01  # the share of the limit that a session may add between two checks
 
 
-class Trimmer:
-    """Tells one session when to `trim`, which lists every session's folder and so is too slow for each call."""
+class TrimSchedule:
+    """Decides when a session should call `trim`, which is too slow to run after every tool call."""
 
     def __init__(self, home: Path) -> None:
         self._home = home
-        self._smallest: int | None = None  # the size of the session's vaults, at its least since the last look
+        self._smallest: int | None = None  # the smallest size of the session's stores since the last check
 
     def is_due(self, folders: Iterable[Path], limit: int) -> bool:
-        size = sum(_size(path_of(self._home, folder)) for folder in folders)
+        size = sum(_size(store_path(self._home, folder)) for folder in folders)
         if self._smallest is None or size - self._smallest > limit * _SLACK:
             self._smallest = size
             return True
@@ -37,10 +37,10 @@ def trim(home: Path, limit: int, spare_since: int) -> None:
         return
     roots: list[tuple[int, Path]] = []
     for path in sizes:
-        with suppress(*FAULTS), SnapshotStore(path) as vault:
+        with suppress(*STORE_ERRORS), SnapshotStore(path) as vault:
             roots += [(taken, path) for taken in vault.root_times() if taken < spare_since]
     for path, oldest in groupby(sorted(roots), key=lambda root: root[1]):
-        with suppress(*FAULTS), SnapshotStore(path) as vault:
+        with suppress(*STORE_ERRORS), SnapshotStore(path) as vault:
             for taken, _ in oldest:
                 vault.drop(taken)
                 sizes[path] = _size(path)

@@ -21,10 +21,10 @@ from glasshound.core.i18n import well_formed
 from glasshound.journal.disk_space import is_disk_full
 from glasshound.journal.snapshots.chunking import MAX_BYTES, chunks_of
 
-# Of these, a snapshot knows only that they are there, and whether they have changed.
+# For these kinds a snapshot records only that they exist, and whether they changed.
 Uncopied = Literal["ignored", "large", "secret", "special", "unreadable", "moved_in"]
 EntryKind = Literal["file", "link", "folder"] | Uncopied
-FAULTS = (OSError, sqlite3.Error, zlib.error, msgspec.DecodeError, RecursionError)
+STORE_ERRORS = (OSError, sqlite3.Error, zlib.error, msgspec.DecodeError, RecursionError)
 
 _SCHEMA = """
 PRAGMA auto_vacuum = FULL;
@@ -41,7 +41,7 @@ class TreeEntry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     mode: int = 0
     digest: str = ""  # of a file's bytes, a link's target or a folder's tree
     stamp: int = 0  # of its size, times and inode
-    fresh: bool = False  # written so lately that another write could leave the same stamp
+    fresh: bool = False  # written so recently that another write could leave the same stamp
     modified: float = 0  # a regular file's mtime
     backdated: bool = False  # its mtime is older than its ctime, as after a move
     inode: int = 0
@@ -70,7 +70,7 @@ def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def path_of(home: Path, folder: Path | str) -> Path:
+def store_path(home: Path, folder: Path | str) -> Path:
     return home / "snapshots" / f"{digest_of(well_formed(str(folder)).encode())}.db"
 
 
@@ -78,8 +78,8 @@ def is_folder(entry: TreeEntry | None) -> bool:
     return entry is not None and entry.kind == "folder"
 
 
-def same(one: TreeEntry | None, other: TreeEntry | None) -> bool:
-    """Folders are alike whatever they hold."""
+def same_content(one: TreeEntry | None, other: TreeEntry | None) -> bool:
+    """Compare two entries. Folders are compared without their contents."""
     if one is None or other is None:
         return one is other
     if not (one.copied and other.copied):
@@ -88,7 +88,7 @@ def same(one: TreeEntry | None, other: TreeEntry | None) -> bool:
 
 
 class SnapshotStore:
-    """An object is counted once for each tree, chunk list or session that names it, and goes with the last of them."""
+    """Objects are reference-counted: each is deleted with the last tree, chunk list or session that names it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -106,7 +106,7 @@ class SnapshotStore:
 
     @classmethod
     def of(cls, home: Path, folder: Path | str) -> Self:
-        return cls(path_of(home, folder))
+        return cls(store_path(home, folder))
 
     def __enter__(self) -> Self:
         return self
@@ -131,7 +131,7 @@ class SnapshotStore:
         return _DECODER.decode(self.read(digest)) if digest else Tree()
 
     def latest(self) -> str:
-        """Any session's last snapshot of the whole folder. Its stamps spare the next one from reading every file."""
+        """Return the latest whole-folder tree of any session. Its stamps let the next scan skip unchanged files."""
         row = self._db.execute("SELECT digest FROM roots WHERE whole ORDER BY rowid DESC LIMIT 1").fetchone()
         return str(row[0]) if row else ""
 
@@ -146,17 +146,17 @@ class SnapshotStore:
         return digest
 
     def put_entries(self, session: str, entries: Mapping[bytes, TreeEntry | None]) -> str:
-        """A flat tree, whose names are whole paths. Its files must be stored already."""
+        """Store a flat tree, whose names are whole paths. Its files must be stored already."""
         flat = {path: replace(one, digest="") if is_folder(one) else one for path, one in entries.items() if one}
         self.hold(session, tree := self.put_tree(Tree(flat)), whole=False)
         return tree
 
     def hold(self, session: str, tree: str, whole: bool) -> None:
-        marks = self.path.with_name(session)  # they tell `forget` which vaults to open
+        marks = self.path.with_name(session)  # tells `delete_session_snapshots` which stores to open
         marks.mkdir(exist_ok=True)
         (marks / self.path.name).touch()
         held = self._db.execute("DELETE FROM roots WHERE session = ? AND digest = ?", (session, tree)).rowcount
-        # A root's rowid is the time that it was last taken, which orders the roots of all vaults by age.
+        # A root's rowid is the time when it was last taken, which orders the roots of all stores by age.
         self._db.execute(
             """INSERT INTO roots (rowid, session, digest, whole)
             SELECT max(?, coalesce(max(rowid), 0) + 1), ?, ?, ? FROM roots""",
@@ -180,13 +180,13 @@ class SnapshotStore:
             self._drop_roots("session = ?", session, one_by_one=True)
 
     def differences(self, before: str, after: str, under: bytes = b"") -> Iterator[TreeChange]:
-        """A folder comes before what it holds. With no `before`, this lists the whole of `after`."""
+        """Yield the changes, each folder before its contents. With no `before`, this lists the whole of `after`."""
         if before == after:
             return
         old, new = self.tree(before).entries, self.tree(after).entries
         for name in sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name)):
             path, sides = os.path.join(under, name), (old.get(name), new.get(name))  # noqa: PTH118 (bytes)
-            if not same(*sides):
+            if not same_content(*sides):
                 yield TreeChange(path, *sides)
             if all(side is None or side.copied for side in sides):
                 was, now = (side.digest if side and side.kind == "folder" else "" for side in sides)
@@ -211,7 +211,7 @@ class SnapshotStore:
                 unused += self._delete_if_unused(unused.pop())
 
     def _delete_if_unused(self, digest: str) -> list[str]:
-        """Gives the objects that it named, which may now be unused too."""
+        """Return the objects that it named, which may now be unused too."""
         if not self._db.execute("DELETE FROM uses WHERE digest = ? AND count = 0", (digest,)).rowcount:
             return []
         named = (_named_by(self.tree(digest)) if digest.startswith(_TREE) else []) + _chunks_in(self._stored(digest))
@@ -247,8 +247,8 @@ def _chunks_in(stored: bytes) -> list[str]:
     return stored.removeprefix(_CHUNK_LIST).decode().split() if stored.startswith(_CHUNK_LIST) else []
 
 
-def forget(marks: Path) -> None:
-    """Drop what only one session held. `marks` is its folder among the vaults."""
+def delete_session_snapshots(marks: Path) -> None:
+    """Drop what only one session held. `marks` is its folder in `snapshots/`."""
     for mark in marks.glob("*.db"):
         path = marks.with_name(mark.name)
         try:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, parse_qsl, quote, urlencode, urlsplit
 
-from glasshound.core.api_keys import find_key, fits_a_header, key_at_hand
+from glasshound.core.api_keys import find_key, fits_a_header, key_without_keyring
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.secrets import is_secret_name, secrets_of, secrets_within
 from glasshound.models.config import HOSTED, ModelConfig
@@ -112,7 +112,7 @@ def secrets_in(typed: object, name: str = "") -> Iterator[str]:
             yield from secrets_in(item, name)
     elif isinstance(typed, str):
         secret = is_secret_name(name)
-        yield from (key_at_hand(v) or "" for v in _variables_in(typed) if secret or is_secret_name(v))
+        yield from (key_without_keyring(v) or "" for v in _variables_in(typed) if secret or is_secret_name(v))
         yield from secrets_within(typed) if _variables_in(typed) else secrets_of(name, typed)
 
 

@@ -12,7 +12,7 @@ import httpx2
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Channel, Delta, Event, ModelEnd, Parsed, Request, Usage
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.core.i18n import well_formed
 from glasshound.core.lazy import load
 from glasshound.core.messages import MediaKind, ModelRequest, Sampling
@@ -135,7 +135,7 @@ def _trust_for(endpoint: Endpoint) -> ssl.SSLContext:
     try:
         if not own:
             return httpx2.create_ssl_context()
-        path = expanded(own)
+        path = expand_user(own)
         return ssl.create_default_context(capath=path) if path.is_dir() else ssl.create_default_context(cafile=path)
     except OSError as error:
         setting, named = ("ca_certs_path", own) if own else ("SSL_CERT_FILE", os.environ.get("SSL_CERT_FILE"))

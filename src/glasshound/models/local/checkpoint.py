@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import CheckpointFile
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.core.settings import Settings
 from glasshound.models.local.families.base import Family
 from glasshound.models.local.families.registry import FAMILIES
@@ -74,7 +74,7 @@ def recognise(source: ModelSource) -> tuple[Family, Vocabulary]:
 def unknown_family(source: str, model_type: str, settings: Settings) -> GlasshoundError:
     """Its link holds only the model_type and a hub id: no path, and no password from the tracker's address."""
     model_type = model_type if re.fullmatch(r"[\w.+ -]{1,64}", model_type) else "?"
-    on_hub = None if os.path.lexists(expanded(source)) else HUB_ID.match(source)
+    on_hub = None if os.path.lexists(expand_user(source)) else HUB_ID.match(source)
     body = f"model_type: {model_type}\nCheckpoint: {on_hub[0] if on_hub else '(where can it be downloaded?)'}\n"
     tracker = re.sub(r"(?<=//)[^/]*@|[?#].*", "", settings.issue_tracker).rstrip("/").removesuffix("/new")
     link = f"{tracker}/new?{urlencode({'title': f'Add the model family {model_type}', 'body': body})}"

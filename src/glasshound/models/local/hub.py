@@ -15,7 +15,7 @@ from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError, OfflineModeIsEnabled
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.core.settings import Settings
 from glasshound.models.local.menu import HUB_ID, menu_item
 from glasshound.models.local.worker import InferenceJob
@@ -37,7 +37,7 @@ class ModelSource(Protocol):
 
 def locate(name: str, settings: Settings, job: InferenceJob) -> ModelSource:
     """`name` is a folder or, if there is no such folder, a name on the menu or a hub id."""
-    folder = expanded(name)
+    folder = expand_user(name)
     if name and os.path.isdir(folder):  # noqa: PTH112 - Path.is_dir raises on a name that is too long
         return Folder(str(folder.resolve()), settings)
     if menu_item(name) or (HUB_ID.fullmatch(name) and not os.path.lexists(folder)):
@@ -53,7 +53,7 @@ def require_file(source: ModelSource, file: str) -> Path:
 
 def store_of(settings: Settings) -> Path:
     """Where downloads go. It has the layout of a Hugging Face cache."""
-    return expanded(settings.model_store or constants.HF_HUB_CACHE).absolute()
+    return expand_user(settings.model_store or constants.HF_HUB_CACHE).absolute()
 
 
 def folder_in(store: Path, hub_id: str) -> Path:

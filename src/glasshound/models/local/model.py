@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.core.lazy import load
 from glasshound.core.messages import MediaKind, ModelRequest
 from glasshound.core.settings import Settings
@@ -55,7 +55,7 @@ class WeightsCache:
 
 def _identity(name: str) -> str:
     """A path may be spelt in many ways, and mean another one after a change of folder."""
-    path = expanded(name)
+    path = expand_user(name)
     return str(path.resolve()) if name and os.path.exists(path) else name  # noqa: PTH110 - Path.exists can raise
 
 

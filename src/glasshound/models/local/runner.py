@@ -34,7 +34,7 @@ class Runner:
         sampling, parts, slots = self._rendered(request, author)
         limit = sampling.max_new_tokens or MAX_NEW_TOKENS
         prompt, shares = self._encoded(parts, room=min(limit, LEAST_ROOM))
-        if request.opening or not (request.messages and isinstance(request.messages[-1], ToolMessage)):
+        if request.forced_prefix or not (request.messages and isinstance(request.messages[-1], ToolMessage)):
             yield self._info(sampling, settings, job)
 
         in_thought = self._ends_in_thought(parts)
@@ -53,7 +53,7 @@ class Runner:
         )
         context = partial(context_of, prompt, spans_in(prompt, slots, self.vocabulary), shares, self.vocabulary)
         answer = partial(self.backend.generate, job=job)
-        if begun := request.opening and choices_of(request.opening, self.vocabulary, stops):
+        if begun := request.forced_prefix and choices_of(request.forced_prefix, self.vocabulary, stops):
             answer = partial(continued, begun, answer=answer)
         yield from Reading(self.vocabulary, parser(), ask, context, author).events(answer(ask))
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.core.lazy import load
 from glasshound.core.settings import Settings
 from glasshound.tools.context import ToolContext
@@ -253,7 +253,7 @@ class Browsers:
 def _chromium_options(settings: Settings) -> dict[str, Any]:
     """With no path, Playwright takes its own Chromium."""
     named = settings.browser_executable
-    path = next(filter(None, map(shutil.which, [str(expanded(named))] if named else CHROMIUMS)), None)
+    path = next(filter(None, map(shutil.which, [str(expand_user(named))] if named else CHROMIUMS)), None)
     if named and not path:
         raise GlasshoundError("browser.no_executable", path=named)
     # Playwright turns Chromium's sandbox off unless told, and Chromium will not start with it as root.

@@ -109,8 +109,8 @@ def seen_after(change: FileEdit) -> dict[str, str]:
     if change.stale:
         return {}
     if change.after is None:
-        return read_ranges.met(change.path, "deleted")
-    return (read_ranges.read_whole if change.known else read_ranges.met)(change.path, digest(change.after))
+        return read_ranges.seen_version(change.path, "deleted")
+    return (read_ranges.read_whole if change.known else read_ranges.seen_version)(change.path, digest(change.after))
 
 
 def _content(change: FileEdit) -> bytes:

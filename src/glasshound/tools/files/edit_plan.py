@@ -19,7 +19,7 @@ from msgspec import Meta, Struct
 
 from glasshound.core.encoding import decode, encoding_of
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.core.i18n import LocalizedMessage, well_formed
 from glasshound.core.private_keys import without_private_keys
 from glasshound.core.read_ranges import first_unread_line
@@ -195,7 +195,9 @@ def _diff(ctx: ToolContext, path: Path, parts: Iterable[bytes], creates: bool = 
 
 def _is_secret(ctx: ToolContext, file_path: str) -> bool:
     """Whether the model may not simply read it. `.env` is often a link, so both names count."""
-    return any(is_secret_file(name, ctx.folder) for name in (ctx.resolve(file_path), ctx.folder / expanded(file_path)))
+    return any(
+        is_secret_file(name, ctx.folder) for name in (ctx.resolve(file_path), ctx.folder / expand_user(file_path))
+    )
 
 
 def _first_unread_line(ctx: ToolContext, path: Path, file: TextFile) -> int | None:

@@ -39,7 +39,7 @@ def read_file(
         version, encoding = fingerprint(file), file_encoding(file)
         if encoding is None:
             note = ctx.translate("tools.binary", path=file_path, size=os.fstat(file.fileno()).st_size)
-            return Observation(note, ok=False, seen=read_ranges.met(path, version))
+            return Observation(note, ok=False, seen=read_ranges.seen_version(path, version))
         text = _as_utf8(file, encoding.codec)
         if not text.peek(1):
             return Observation(

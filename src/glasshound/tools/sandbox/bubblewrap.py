@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from glasshound.core.files import real
+from glasshound.core.files import real_path
 from glasshound.core.settings import Settings
 from glasshound.tools.sandbox.hidden import secrets_under
 from glasshound.tools.sandbox.policy import MEGABYTE, SandboxPolicy
@@ -86,7 +86,7 @@ class Bubblewrap:
 
 def _secrets_in_system() -> list[Path]:
     """Under each name that it has inside: /lib is often a link to /usr/lib, and is then lent twice."""
-    targets = {Path(name): real(Path(name)) for name in _SYSTEM if name != _NIX_STORE}
+    targets = {Path(name): real_path(Path(name)) for name in _SYSTEM if name != _NIX_STORE}
     tops = {top for top in targets.values() if not any(other in top.parents for other in targets.values())}
     found = [path for top in tops for path in secrets_under(top)]
     return [name / path.relative_to(top) for name, top in targets.items() for path in found if top in path.parents]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import PLACEHOLDER, expanded, home, real
+from glasshound.core.files import PLACEHOLDER, expand_user, home, real_path
 from glasshound.core.secrets import is_secret_file
 from glasshound.core.settings import Settings
 from glasshound.tools.context import ToolContext
@@ -78,7 +78,9 @@ def secrets_to_hide(ctx: ToolContext) -> set[Path]:
     found -= {path for path in found if any(map(path.is_relative_to, lent))}
     for folder in lent:
         if not any(map(folder.is_relative_to, roots)) and not is_secret_file(folder / "any", folder):
-            found |= {folder / path.relative_to(real(folder)) for path in secrets_under(real(folder))} - {*lent}
+            found |= {folder / path.relative_to(real_path(folder)) for path in secrets_under(real_path(folder))} - {
+                *lent
+            }
     if len(found) > MAX_HIDDEN:
         raise GlasshoundError("sandbox.too_many_secrets", limit=MAX_HIDDEN, path=max(found).parent)
     return found
@@ -129,7 +131,7 @@ def _roots(ctx: ToolContext) -> list[Path]:
 
 
 def _lent(ctx: ToolContext) -> list[Path]:
-    return [Path(os.path.normpath(ctx.folder / expanded(path))) for path in ctx.settings.sandbox_readable]
+    return [Path(os.path.normpath(ctx.folder / expand_user(path))) for path in ctx.settings.sandbox_readable]
 
 
 def _guards(root: Path, roots: list[Path], forbidden: list[Path]) -> Iterator[Mount]:
@@ -162,11 +164,11 @@ def _program_folders(ctx: ToolContext, roots: list[Path]) -> dict[Path, bool]:
     named = {base / entry for entry in os.get_exec_path() for base in (ctx.folder, Path.cwd())}
     named |= {Path(sys.prefix), Path(sys.base_prefix)}
     found: dict[Path, bool] = {}
-    for folder in named | {real(folder) for folder in named}:
+    for folder in named | {real_path(folder) for folder in named}:
         if folder in roots:
             raise GlasshoundError("sandbox.on_path", path=folder)
         for step in (folder, *folder.parents):
-            place = real(step.parent) / step.name
+            place = real_path(step.parent) / step.name
             if step.name != ".." and any(root in place.parents for root in roots):
                 found[place] = found.get(place) or step == folder
     return found
@@ -213,11 +215,11 @@ def _remove_placeholder(path: Path) -> None:
 
 def _linked_repository(pointer: Path) -> Iterator[Path]:
     """The git folders of a worktree or a submodule, whose `.git` is a file."""
-    folder = real(pointer.parent / pointer.read_text(errors="replace").removeprefix("gitdir:").strip())
+    folder = real_path(pointer.parent / pointer.read_text(errors="replace").removeprefix("gitdir:").strip())
     if _is_git_folder(folder):
         yield folder
         if (link := folder / "commondir").is_file():
-            common = real(folder / link.read_text(errors="replace").strip())
+            common = real_path(folder / link.read_text(errors="replace").strip())
             yield from [common] if _is_git_folder(common) else []
 
 

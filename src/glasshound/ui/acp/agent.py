@@ -19,7 +19,7 @@ from pydantic import BaseModel
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice
-from glasshound.core.files import real
+from glasshound.core.files import real_path
 from glasshound.core.i18n import Lang
 from glasshound.core.messages import Json
 from glasshound.engine.options import SessionOptions
@@ -109,7 +109,7 @@ class Agent:
             if cursor and not re.fullmatch("[0-9]{1,9}", cursor):
                 raise GlasshoundError("acp.bad_cursor", cursor=cursor[:100])
             start = int(cursor or 0)
-            found = journal.sessions(real(Path(cwd)) if cwd else None, limit=start + PAGE + 1)[start:]
+            found = journal.sessions(real_path(Path(cwd)) if cwd else None, limit=start + PAGE + 1)[start:]
         listed = [
             schema.SessionInfo(
                 session_id=info.session,

@@ -93,7 +93,7 @@ class AcpSession:
     async def retell(self) -> None:
         """The conversation so far, without the turns that were rewound."""
         recorder, rewound = self.session.recorder, self.session.recorder.conversation.rewound
-        for event in recorder.journal.packed_events(recorder.session, skip=(*events.STREAMED, events.Request)):
+        for event in recorder.journal.stored_events(recorder.session, skip=(*events.STREAMED, events.Request)):
             if event.turn in rewound:
                 continue
             if isinstance(event, events.RunStart | events.Steering):

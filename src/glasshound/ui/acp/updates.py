@@ -11,7 +11,7 @@ import msgspec
 from acp import schema
 
 from glasshound.core import events
-from glasshound.core.files import expanded, real
+from glasshound.core.files import expand_user, real_path
 from glasshound.core.i18n import Lang
 from glasshound.core.messages import Media
 from glasshound.journal.store import Journal
@@ -72,7 +72,7 @@ def changes(diff: str, folder: Path, given: str) -> list[Content]:
         return [as_content(fenced(diff, "diff"))]
     name = (names[1] if names[2] == "/dev/null" else names[2])[2:]
     # A diff names a file outside the project without its first slash.
-    outside = Path("/", name) == real(folder / expanded(given))
+    outside = Path("/", name) == real_path(folder / expand_user(given))
     path = str(Path("/", name) if outside else folder / name)
 
     def side(hunk: str, sign: str) -> str:
@@ -132,7 +132,7 @@ class UpdateMapper:
             title=call_line(call),
             kind=next((kind for kind, names in _KINDS.items() if call.name in names), "other"),
             status="pending",
-            locations=[schema.ToolCallLocation(path=str(self._folder / expanded(path)))] if path else None,
+            locations=[schema.ToolCallLocation(path=str(self._folder / expand_user(path)))] if path else None,
             raw_input=call.arguments,
         )
         if call.name == "update_todos":

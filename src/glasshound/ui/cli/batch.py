@@ -19,7 +19,7 @@ from glasshound.batch.jobs import BatchJob, Budget, Result
 from glasshound.batch.results import opened
 from glasshound.batch.tasks import read_tasks
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import expanded, real
+from glasshound.core.files import expand_user, real_path
 from glasshound.core.git import find_git
 from glasshound.core.i18n import Lang, LocalizedMessage, translate
 from glasshound.core.lazy import load
@@ -42,7 +42,7 @@ EXIT_STATUS = {"error": 1, "skipped": 3}
 
 
 def run(args: Namespace) -> int:
-    lang, file, jobs = args.lang, expanded(args.tasks_file), _jobs(args)
+    lang, file, jobs = args.lang, expand_user(args.tasks_file), _jobs(args)
     plan = load("glasshound.batch.submit:Plan", "batch")(
         jobs=jobs,
         lang=lang,
@@ -54,7 +54,7 @@ def run(args: Namespace) -> int:
         rate=args.rate,
         budget=Budget(args.whole_budget_usd, args.whole_budget_tokens),
     )
-    folder = real(expanded(args.out or file.with_suffix(".results")))
+    folder = real_path(expand_user(args.out or file.with_suffix(".results")))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with private_stdout() as out, opened(folder, lambda journal, id: session_html(journal, id, lang)) as results:
         batch: Batch = load("glasshound.batch.submit:Batch")(plan, results, lambda phrase: _say(phrase, lang))
@@ -93,7 +93,11 @@ def work(args: Namespace) -> int:
 
 def _jobs(args: Namespace) -> list[BatchJob]:
     """All that can be found wrong is, before anything runs."""
-    tasks, settings, options = read_tasks(expanded(args.tasks_file), args.lang), settings_from(args), options_from(args)
+    tasks, settings, options = (
+        read_tasks(expand_user(args.tasks_file), args.lang),
+        settings_from(args),
+        options_from(args),
+    )
     find_git()
     given = {key: str(value) for key, value in options.settings.items()} | {"language": args.lang}
     given.setdefault("mode", "accept_edits" if settings.mode == "ask" else settings.mode)  # it edits only a copy

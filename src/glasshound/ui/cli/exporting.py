@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.core.i18n import translate
 from glasshound.core.lazy import load
 from glasshound.journal.store import Journal
@@ -19,7 +19,7 @@ def export(args: Namespace) -> int:
 def import_(args: Namespace) -> int:
     if args.source.strip().lower() == "code-puppy":
         return int(load("glasshound.ui.cli.importing:run")(args))
-    arrival = load("glasshound.insight.export.jsonl_import:SessionImport")(expanded(args.source))
+    arrival = load("glasshound.insight.export.jsonl_import:SessionImport")(expand_user(args.source))
     if args.dry_run:
         print(translate("export.would_import", args.lang, session=arrival.session), file=sys.stderr)
         return 0

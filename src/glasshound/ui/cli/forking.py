@@ -6,7 +6,7 @@ from typing import TextIO
 
 from glasshound.core.commands import Stop
 from glasshound.core.events import RunEnd
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.engine.session import Session
 from glasshound.insight.fork import fork
 from glasshound.ui.cli.turn import headless, options_from
@@ -15,7 +15,7 @@ from glasshound.ui.signals import stop_on_signals
 
 
 def run(args: Namespace) -> int:
-    options = replace(options_from(args), folder=args.folder and expanded(args.folder).absolute())
+    options = replace(options_from(args), folder=args.folder and expand_user(args.folder).absolute())
     return headless(args, fork(options, args.session, change_from(args)), _play)
 
 

@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 
 import msgspec
 
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.insight.replay import replay
 from glasshound.journal.store import Journal
 from glasshound.ui.render.events import printable
@@ -15,7 +15,7 @@ from glasshound.ui.render.events import printable
 
 def run(args: Namespace) -> int:
     with Journal() as journal, redirect_stdout(sys.stderr):  # what a plugin prints is no part of the answer
-        folder = args.folder and expanded(args.folder).absolute()
+        folder = args.folder and expand_user(args.folder).absolute()
         result = asyncio.run(replay(journal, journal.find(args.session).session, folder))
     for note in result.notes:
         print(printable(note.worded(args.lang)), file=sys.stderr)

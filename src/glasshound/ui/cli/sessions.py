@@ -75,5 +75,5 @@ def events(args: Namespace) -> int:
 
 def stop(args: Namespace) -> int:
     with Journal() as journal:
-        journal.leave_command(journal.find(args.session).session, Stop())
+        journal.send_command(journal.find(args.session).session, Stop())
     return 0

@@ -13,7 +13,7 @@ from typing import TextIO
 from glasshound.core import events
 from glasshound.core.commands import Stop
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.core.i18n import LocalizedMessage, translate
 from glasshound.core.lazy import load
 from glasshound.core.plugins.registry import PluginListener
@@ -49,7 +49,7 @@ def options_from(args: Namespace) -> SessionOptions:
         agent=args.agent,
         harness=args.harness,
         settings={**({"mode": "yes"} if args.yes else {}), **dict(args.set)},
-        add_dirs=[expanded(path).absolute() for path in args.add_dir],
+        add_dirs=[expand_user(path).absolute() for path in args.add_dir],
     )
 
 
@@ -96,7 +96,7 @@ def talk(args: Namespace) -> int:
             print(printable(done.text), end="\n" if done.text else "", file=out)
             return int(done.failed)
         stop_on_signals(lambda: session.send(Stop()))
-        attach = [expanded(path).absolute() for path in args.attach]
+        attach = [expand_user(path).absolute() for path in args.attach]
         return await session.run(done.prompt if done and done.prompt else prompt, attach, args.plan)
 
     return headless(args, options_from(args), play)

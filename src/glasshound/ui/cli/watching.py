@@ -15,7 +15,7 @@ from glasshound.core.commands import Stop
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import translate
 from glasshound.core.lazy import load
-from glasshound.core.local_server import HOST, privately
+from glasshound.core.local_server import HOST, serve_privately
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
 from glasshound.engine.openai_server.app import Routes
@@ -73,7 +73,7 @@ class _Watch:
         if isinstance(model, LocalModel) and name:
             served = Served(name, model, await loaded(model), any_name=True)
             endpoint = LocalEndpoint(served, self._new_recorder, replace(self._start, model=name))
-            url = await closing.enter_async_context(privately(Routes(endpoint, self._settings.lang)))
+            url = await closing.enter_async_context(serve_privately(Routes(endpoint, self._settings.lang)))
             closing.push_async_callback(endpoint.close)
             return _environment(f"{url}/v1", url, name)
         if model and not (isinstance(model, HostedModel) and model.endpoint.protocol != "gemini"):
@@ -84,7 +84,7 @@ class _Watch:
         upstreams = {side: chosen or _usual(side) for side in SIDES}
         proxy = Proxy(upstreams, bool(chosen), self._secrets, self._settings.lang, recording.record)
         closing.push_async_callback(proxy.close)
-        url = await closing.enter_async_context(privately(proxy))
+        url = await closing.enter_async_context(serve_privately(proxy))
         load("genai_prices:calc_price")  # now, and not in the middle of an answer
         return _environment(f"{url}/openai/v1", f"{url}/anthropic", chosen.entry.name if chosen else None)
 

@@ -27,7 +27,7 @@ def listing_of(extensions: Extensions, settings: Settings) -> dict[str, str]:
     """Each name, with its description."""
     hooks, rows = extensions.hooks, dict[str, str]()
     for plugin, entries, _ in hooks.collect("custom_command_help"):
-        with hooks.blaming(plugin, "custom_command_help"):
+        with hooks.plugin_boundary(plugin, "custom_command_help"):
             pairs = [entries] if entries and isinstance(entries[0], str) else entries
             rows |= {str(name).lstrip("/"): str(about) for name, about in pairs}
     skills = extensions.skills(settings).for_user.values()

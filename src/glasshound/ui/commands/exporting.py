@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.core.i18n import Lang, translate
 from glasshound.journal.store import Journal
 from glasshound.ui.commands.export_formats import FORMATS, Format, format_named
@@ -16,7 +16,7 @@ async def run(frontend: Frontend, line: str) -> None:
     if not session.recorder.conversation.turn:
         raise GlasshoundError("export.nothing_yet")
     chosen, typed = _asked_for(line.strip())
-    path = session.folder / expanded(typed)
+    path = session.folder / expand_user(typed)
     try:
         path = path / chosen.file_name(session.id) if path.is_dir() else path
         path = path if typed else _unused(path)

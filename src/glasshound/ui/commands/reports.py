@@ -7,7 +7,7 @@ from glasshound.core.i18n import Lang, translate
 from glasshound.core.messages import Message, ModelMessage, ToolMessage
 from glasshound.core.settings import settings_file
 from glasshound.engine.system_prompt import assemble
-from glasshound.journal.conversation import estimate, estimate_message
+from glasshound.journal.conversation import estimate_message, estimate_tokens
 from glasshound.journal.usage import UsageTotals
 from glasshound.ui.commands.frontend import Frontend
 
@@ -71,9 +71,9 @@ async def context(frontend: Frontend, _: str) -> None:
     built = await assemble(session.agent, session.settings, session.extensions, skills, session.model_name or "")
     sizes = Counter[str]()
     for piece in built.system:
-        sizes[piece.source] += estimate(repr(piece))
+        sizes[piece.source] += estimate_tokens(repr(piece))
     sizes.update(
-        {f"tool:{tool.name} ({tool.source})": estimate(repr(tool)) for tool in (await session.toolbox()).specs}
+        {f"tool:{tool.name} ({tool.source})": estimate_tokens(repr(tool)) for tool in (await session.toolbox()).specs}
     )
     counts = Counter(map(_kind, conversation.messages))
     for message in conversation.messages:

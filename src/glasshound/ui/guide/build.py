@@ -10,7 +10,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import back_up, expanded
+from glasshound.core.files import back_up, expand_user
 from glasshound.core.i18n import Lang, translate
 from glasshound.ui.guide.chapters import CHAPTERS
 from glasshound.ui.guide.excerpts import excerpt
@@ -57,7 +57,7 @@ MARK = "<!-- Written by glasshound guide. -->\n"
 def write_guide(target: str, lang: Lang) -> None:
     if not target.strip():  # as from a shell variable that was never set
         raise GlasshoundError("guide.no_folder")
-    folder = expanded(target)
+    folder = expand_user(target)
     files = {folder / name: text + MARK for name, text in pages().items()}
     try:
         _check(list(files))

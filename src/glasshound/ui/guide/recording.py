@@ -10,7 +10,7 @@ import msgspec
 from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.insight.explain.token_shares import group_of
-from glasshound.journal.request_delta import Packer
+from glasshound.journal.request_delta import DeltaCodec
 from glasshound.ui.web.templating import duration, number, percent
 
 RECORDING = Path(__file__).with_name("turn.jsonl")
@@ -43,10 +43,10 @@ class Recording:
     def all(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
 
-    def packed_events(
+    def stored_events(
         self, session: str, after: int = 0, skip: Collection[type[events.Event]] = ()
     ) -> Iterator[events.Event]:
-        packer = Packer()
+        packer = DeltaCodec()
         for event in self.events:
             packed = packer.pack(event)
             packer.unpack(packed)

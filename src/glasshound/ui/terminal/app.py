@@ -14,7 +14,7 @@ from rich.console import Group, RenderableType
 from glasshound.core import events
 from glasshound.core.commands import Steer, Stop
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.core.i18n import well_formed
 from glasshound.engine.mentions import mentioned_files
 from glasshound.engine.options import SessionOptions
@@ -49,7 +49,7 @@ def start(options: SessionOptions, attach: list[Path], plan: bool) -> int:
 class Terminal(TerminalFrontend):
     def __init__(self, session: Session, attach: list[Path], plan: bool) -> None:
         super().__init__(session)
-        self.box.attached += [expanded(path).absolute() for path in attach]
+        self.box.attached += [expand_user(path).absolute() for path in attach]
         self._plan_next = plan
         self._entered: list[str] = []  # waiting for the command before them
         self._steering: list[str] = []  # sent to the turn, and not yet read

@@ -48,7 +48,7 @@ class Transcript:
         turns = sorted({exchange.turn or 0 for exchange in exchanges})[-REPLAYED_TURNS:]
         if first := next((exchange.seq for exchange in exchanges if exchange.turn in turns), None):
             skip = (*events.STREAMED, events.Request, events.Context, events.ApprovalRequest)
-            for event in self.session.journal.packed_events(self.session.id, first - 1, skip):
+            for event in self.session.journal.stored_events(self.session.id, first - 1, skip):
                 if event.turn in turns:
                     self.show(event)
 

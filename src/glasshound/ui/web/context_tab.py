@@ -14,7 +14,7 @@ from glasshound.core.messages import Json
 from glasshound.insight.explain.cache_misses import common_length
 from glasshound.insight.explain.token_shares import grouped, instruction_sizes, message_sizes, scaled
 from glasshound.journal.conversation import Conversation
-from glasshound.journal.request_delta import Packer
+from glasshound.journal.request_delta import DeltaCodec
 from glasshound.ui.web.templating import pretty
 
 Age = Literal["old", "own", "new"]  # `own` is what the model wrote in the step before
@@ -25,7 +25,7 @@ _ENCODED = re.compile(r'(?<=[",])[A-Za-z0-9+/_-]{2000,}=*(?=")')  # a file in ba
 class Stored(Protocol):
     """The journal, or a recording."""
 
-    def packed_events(
+    def stored_events(
         self, session: str, after: int = 0, skip: Collection[type[events.Event]] = ()
     ) -> Iterator[events.Event]: ...
 
@@ -57,14 +57,14 @@ class ContextView:
 
 def context_view(journal: Stored, session: str, seq: int | None) -> ContextView | None:
     """Of the request or context at `seq`, or else of the latest. None before the first."""
-    stored = list(journal.packed_events(session, skip=events.STREAMED))
+    stored = list(journal.stored_events(session, skip=events.STREAMED))
     inputs = [event for event in stored if isinstance(event, Input)]
     if seq is None and not inputs:
         return None
     if not (packed := next((event for event in reversed(inputs) if seq in (None, event.seq)), None)):
         raise GlasshoundError("page.no_event", seq=seq)
     earlier = [event for event in stored if event.seq < packed.seq]
-    packer, before = Packer(), None
+    packer, before = DeltaCodec(), None
     for event in earlier:
         if type(event) is type(packed):
             before = packer.unpack(event)
@@ -80,7 +80,7 @@ def context_view(journal: Stored, session: str, seq: int | None) -> ContextView 
 
 
 def _read_and_written(journal: Stored, session: str, context: events.Context) -> str:
-    later = journal.packed_events(session, context.seq)
+    later = journal.stored_events(session, context.seq)
     step = takewhile(lambda event: not isinstance(event, events.ModelEnd | events.Context), later)
     return context.text + "".join(event.text for event in step if isinstance(event, events.Token))
 

@@ -80,7 +80,7 @@ def session_html(journal: Journal, session: str, lang: Lang) -> str:
     still, inputs = StaticPage(bundle, session, lang), Inputs(bundle, lang)
     addresses = dict(_files(bundle)) | inputs.links
     starts = [event for event in history if isinstance(event, events.RunStart)]
-    explained = explain(session, bundle.packed_events(session, 0, events.STREAMED))
+    explained = explain(session, bundle.stored_events(session, 0, events.STREAMED))
     html = static_templates(lang).get_template("export.html").render(
         page=still,
         title=" ".join(starts[0].prompt[:400].split())[:80] if starts else "",

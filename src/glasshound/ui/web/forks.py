@@ -102,7 +102,7 @@ def tree_of(journal: Journal, session: str) -> list[Node]:
     """The roots. A fork of a deleted session hangs from its nearest ancestor that is left."""
     roots: list[Node] = []
     nodes: dict[str, Node] = {}
-    for info in journal.family(session):
+    for info in journal.fork_tree(session):
         first = last = None
         with suppress(DamagedSession):  # it is still listed, and says what is wrong when it is opened
             first = journal.event(info.session, info.ancestor_seq + 1) if info.ancestor_seq else None

@@ -66,7 +66,7 @@ class Reader:
         yield from self.read_sub_agents()
 
     def _events(self, until: int, skip: tuple[type[events.Event], ...] = ()) -> Iterator[events.Event]:
-        stored = self.journal.packed_events(self.loop.session, self.seq, skip)
+        stored = self.journal.stored_events(self.loop.session, self.seq, skip)
         return takewhile(lambda event: event.seq <= until, stored)
 
     def _draw(self, stored: Iterator[events.Event]) -> Iterator[None]:
@@ -100,7 +100,7 @@ class Reader:
 def whole_card(journal: Journal, session: str, seq: int, lang: Lang, nested: bool) -> Part:
     """The card that the event at `seq` opened."""
     loop = Loop(session, lang, Patches(), "card" if nested else None, controls=not journal.parent_of(session))
-    for event in journal.packed_events(session, after=min(seq, END) - 1):
+    for event in journal.stored_events(session, after=min(seq, END) - 1):
         if event.seq > seq and isinstance(event, events.StepStart | events.RunStart):
             break
         loop.draw(event)
@@ -118,7 +118,7 @@ def whole_fold(journal: Journal, session: str, seq: int, steps: int, lang: Lang)
     chat, begun = Chat(session, lang, Patches(), controls=True), 0
     if not isinstance(journal.event(session, min(seq, END)), events.StepStart):
         raise GlasshoundError("page.no_event", seq=seq)
-    for event in journal.packed_events(session, seq - 1, events.STREAMED):
+    for event in journal.stored_events(session, seq - 1, events.STREAMED):
         begun += isinstance(event, events.StepStart)
         if begun > steps or isinstance(event, events.RunEnd):
             break

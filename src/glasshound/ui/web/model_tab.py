@@ -6,7 +6,7 @@ from itertools import takewhile
 from glasshound.core import events
 from glasshound.core.messages import Json, ToolSpec
 from glasshound.journal.conversation import as_forked
-from glasshound.journal.request_delta import Packer
+from glasshound.journal.request_delta import DeltaCodec
 from glasshound.ui.web.context_tab import Stored
 
 
@@ -41,10 +41,10 @@ class ModelView:
 
 
 def model_view(journal: Stored, session: str) -> ModelView | None:
-    view, packer = None, Packer()
+    view, packer = None, DeltaCodec()
     prefill: events.Prefill | None = None
     unwritten = 0
-    for event in journal.packed_events(session, skip=(*events.STREAMED, events.Context, events.ToolResult)):
+    for event in journal.stored_events(session, skip=(*events.STREAMED, events.Context, events.ToolResult)):
         if isinstance(event, events.RunStart):
             view = ModelView(event, tools=view.tools, speeds=view.speeds) if view else ModelView(event)
         if not view:
@@ -73,7 +73,7 @@ def model_view(journal: Stored, session: str) -> ModelView | None:
 
 def _unwritten(journal: Stored, session: str, fork: events.Fork) -> int:
     ends = events.ModelEnd | events.RunEnd
-    step = takewhile(lambda event: not isinstance(event, ends), journal.packed_events(session, fork.seq))
+    step = takewhile(lambda event: not isinstance(event, ends), journal.stored_events(session, fork.seq))
     return sum(isinstance(event, events.Token) and (event.copied or event.given) for event in step)
 
 

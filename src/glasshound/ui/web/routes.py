@@ -95,7 +95,7 @@ class Site:
             html = templates(lang).get_template("page.html").render(
                 info=info,
                 parent=journal.parent_of(follower.session),
-                family=len(journal.family(info.session)) if info else 0,
+                family=len(journal.fork_tree(info.session)) if info else 0,
                 follower=follower,
                 turn=msgspec.json.encode(follower.running_turn(follower.state)).decode(),
                 sessions=listing(journal, follower.session, lang),
@@ -187,7 +187,7 @@ def _leave(order: CommandRequest) -> None:
     if isinstance(order.command, Steer) and len(order.command.text) > MAX_PROMPT:
         raise GlasshoundError("turn.prompt_too_long", limit=MAX_PROMPT)
     with Journal() as journal:
-        journal.leave_command(journal.find(order.session).session, order.command)
+        journal.send_command(journal.find(order.session).session, order.command)
 
 
 def _info(session: str | None) -> SessionInfo | None:

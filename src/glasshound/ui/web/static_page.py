@@ -34,7 +34,7 @@ class StaticPage:
         self._steps: dict[int, int | None] = {}  # by seq
         self._inputs: list[int] = []
         family = ""
-        for event in _joined(stored.packed_events(session)):
+        for event in _joined(stored.stored_events(session)):
             loop.draw(event)
             if isinstance(event, events.Token):
                 self.tokens.append((event, family))
@@ -90,7 +90,7 @@ class _Nests:
 
     def _errands_of(self, session: str) -> SubAgentRuns:
         if session not in self._errands:
-            self._errands[session] = sub_agent_runs(_joined(self._stored.packed_events(session)))
+            self._errands[session] = sub_agent_runs(_joined(self._stored.stored_events(session)))
         return self._errands[session]
 
 

@@ -14,7 +14,7 @@ from glasshound.insight.explain.analysis import explain_stored
 from glasshound.insight.export.bundle import media_of
 from glasshound.insight.pictures import picture, picture_type
 from glasshound.journal.queries import events_of
-from glasshound.journal.request_delta import Packer
+from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal
 from glasshound.ui.commands.export_formats import format_named
 from glasshound.ui.web.context_tab import context_view
@@ -93,8 +93,8 @@ def _context(journal: Journal, request: Request, lang: Lang) -> str:
 
 def _exact_input(journal: Journal, request: Request, lang: Lang) -> Response:
     seq = request.path_params["seq"]
-    stored = journal.packed_events(request.path_params["session"], skip=events.STREAMED)
-    match next((event for event in map(Packer().unpack, stored) if event.seq == seq), None):
+    stored = journal.stored_events(request.path_params["session"], skip=events.STREAMED)
+    match next((event for event in map(DeltaCodec().unpack, stored) if event.seq == seq), None):
         case events.Request(body=body):
             return JSONResponse(body)
         case events.Context(text=text):

@@ -6,7 +6,7 @@ from typing import Any
 
 from glasshound import callbacks
 from glasshound.callbacks import CustomCommandResult as CustomCommandResult
-from glasshound.core.plugins.hook_specs import PHASES
+from glasshound.core.plugins.hook_specs import HOOK_SPECS
 from glasshound.core.plugins.registry import acting_host
 from glasshound.extensions.code_puppy.names import their_agent
 
@@ -27,7 +27,7 @@ class _Renaming:
 
 
 def _adapted(phase: str, func: Callable[..., Any]) -> Callable[..., Any]:
-    parameters = tuple(PHASES[phase].arguments.split(", ")) if phase in PHASES else ()
+    parameters = tuple(HOOK_SPECS[phase].arguments.split(", ")) if phase in HOOK_SPECS else ()
     return _Renaming(func, parameters) if "agent_name" in parameters and callable(func) else func
 
 

@@ -194,7 +194,7 @@ def import_sessions(move: ImportReport, lang: Lang) -> None:
 def _imported(journal: Journal) -> Iterator[tuple[str, Notice]]:
     others = [kind for kind in TYPES.values() if kind is not Notice]
     for info in journal.sessions():
-        for event in journal.packed_events(info.session, skip=others):
+        for event in journal.stored_events(info.session, skip=others):
             if isinstance(event, Notice) and event.code == _MARK:
                 yield event.data["path"], event
 

@@ -11,7 +11,7 @@ import llama_cpp as llama
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import CheckpointFile
-from glasshound.core.files import expanded
+from glasshound.core.files import expand_user
 from glasshound.core.i18n import well_formed
 from glasshound.core.settings import Settings
 from glasshound.models.local.backends.llama_cpp.model import Model, load_header
@@ -121,7 +121,7 @@ def open_gguf(source: str, settings: Settings, job: InferenceJob) -> Gguf:
 
 def fetch_gguf(name: str, settings: Settings, job: InferenceJob) -> list[Path]:
     """The file or, if it is one part of a split model, all the parts."""
-    path = expanded(name)
+    path = expand_user(name)
     if path.suffix.lower() != ".gguf":
         raise GlasshoundError("gguf.not_gguf", source=name)
     source: ModelSource

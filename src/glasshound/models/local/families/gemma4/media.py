@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from transformers import Gemma4AudioFeatureExtractor, Gemma4ImageProcessorPil
 
-from glasshound.core.media.audio_video import footage_of, frames_of, samples_of
+from glasshound.core.media.audio_video import frames_of, samples_of, video_length
 from glasshound.core.messages import Json
 from glasshound.models.local.backends.base import MediaFile
 from glasshound.models.local.backends.transformers.media import Block, Piece, Processor, picture_of
@@ -29,7 +29,7 @@ class Gemma4Processor(Processor):
         if clip.kind == "image":
             yield from self._picture(patcher(picture_of(clip)), placeholder)
             return
-        total = footage_of(clip.data).frames
+        total = video_length(clip.data).frames
         places = {number * total // settings["num_frames"] for number in range(settings["num_frames"])}
         for number, (time, frame) in enumerate(frames_of(clip.data, places, job.check)):
             yield Text(f"{' ' if number else ''}{int(time // 60):02}:{int(time % 60):02} ")

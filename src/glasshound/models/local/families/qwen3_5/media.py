@@ -11,7 +11,7 @@ from PIL import Image
 from transformers import Qwen2VLImageProcessorPil
 from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
 
-from glasshound.core.media.audio_video import footage_of, frames_of
+from glasshound.core.media.audio_video import frames_of, video_length
 from glasshound.core.messages import Json, MediaKind
 from glasshound.models.local.backends.base import GenerateRequest, MediaFile
 from glasshound.models.local.backends.transformers.media import Block, Layout, Piece, Processor, picture_of
@@ -45,7 +45,7 @@ class Qwen35Processor(Processor):
 
     def _video(self, clip: MediaFile, patcher: Any, settings: Json, job: InferenceJob) -> Iterator[Piece]:
         """transformers' video processor needs torchvision, so the frames go through the one for pictures."""
-        total, seconds = footage_of(clip.data)
+        total, seconds = video_length(clip.data)
         count = min(max(int(seconds * settings["fps"]), settings["min_frames"]), settings["max_frames"], total)
         places = set(np.linspace(0, total - 1, count).round().astype(int).tolist())
         frames: list[tuple[float, Image.Image]] = []
