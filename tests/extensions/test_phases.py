@@ -14,7 +14,7 @@ from support.terminal import ESC, Terminal
 
 LISTENER = """
 import json
-from glasshound.core.plugins.hook_specs import PHASES
+from glasshound.core.plugins.hook_specs import HOOK_SPECS
 
 def listener(phase):
     def listen(*args, **kwargs):
@@ -22,7 +22,7 @@ def listener(phase):
             print(json.dumps([phase, len(args), sorted(kwargs)]), file=log)
     return listen
 
-for phase in PHASES:
+for phase in HOOK_SPECS:
     register_callback(phase, listener(phase))
 """
 
