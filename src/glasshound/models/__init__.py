@@ -1,1 +1,1 @@
-"""What answers a request."""
+"""Hosted and local models, and the catalog that opens one by name."""

@@ -1,6 +1,7 @@
-"""The seam between the loop and whatever answers it."""
+"""The interface between the agent loop and a model, and the errors that the loop can act on."""
 
 from collections.abc import AsyncGenerator
+from importlib.util import find_spec
 from typing import Any, Protocol
 
 from glasshound.core.errors import GlasshoundError
@@ -15,32 +16,45 @@ class Model(Protocol):
 
     @property
     def input_modalities(self) -> frozenset[MediaKind]:
-        """The kinds of media that requests may hold."""
+        """The kinds of media that a request may hold."""
 
     @property
-    def max_audio_seconds(self) -> float:
-        """In seconds."""
+    def max_audio_seconds(self) -> float: ...
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
-        """Yield `request` (before it is sent) and deltas, or `context`, `prefill` and tokens; then `model_end`
-        and `parsed`. Raise a GlasshoundError on failure. Cancelling ends the work within a second.
+        """Yield the events of one model call. Cancelling ends the work within a second.
+
+        A hosted model yields `request` before sending it, then deltas. A local one yields `context`, `prefill` and
+        tokens. Both end with `model_end` and `parsed`, or raise a GlasshoundError.
         """
 
     async def close(self) -> None: ...
 
 
 def accepts(model: Model, media: Media) -> bool:
-    return media.kind in model.input_modalities and (
-        media.kind != "audio" or (media.seconds or 0) <= model.max_audio_seconds
-    )
+    if media.kind not in model.input_modalities:
+        return False
+    return media.kind != "audio" or (media.seconds or 0) <= model.max_audio_seconds
+
+
+def media_bytes(request: ModelRequest, media: Media) -> bytes:
+    assert request.load_media, "a request with media must say how to load them"
+    return request.load_media(media.digest)
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Raise unless these modules are installed, without importing them."""
+    for module in modules:
+        if not (find_spec(module.partition(".")[0]) and find_spec(module)):
+            raise GlasshoundError("core.missing_extra", extra=extra, module=module)
 
 
 class RetryableError(GlasshoundError):
-    """A passing fault: the same request may well work later."""
+    """A transient failure: the same request may work later."""
 
     def __init__(self, code: str, /, *, after: float | None = None, **data: Any) -> None:
         super().__init__(code, **data)
-        self.after = after  # seconds, where the server named them
+        self.after = after  # seconds to wait, if the server said
 
 
 class RateLimited(RetryableError):
@@ -52,12 +66,12 @@ class ContextOverflowError(GlasshoundError):
 
     def __init__(self, code: str, /, *, window: int | None = None, **data: Any) -> None:
         super().__init__(code, window=window, **data)
-        self.window = window  # tokens, where the model named them
+        self.window = window  # in tokens, if the server said
 
 
 class CannotScore(GlasshoundError):
-    """A local model's backend cannot say how likely it finds given tokens."""
+    """The backend cannot give log probabilities for chosen tokens."""
 
 
 class BadRequestError(GlasshoundError):
-    """The server will not take something in this request."""
+    """The server rejects something in this request."""

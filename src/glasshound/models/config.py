@@ -1,4 +1,4 @@
-"""What an entry of `extra_models.json` may say, and the entries that are built in."""
+"""The format of an entry in `extra_models.json`, the known providers and the built-in entries."""
 
 import difflib
 from typing import Annotated, Any, Literal
@@ -22,7 +22,7 @@ class ProviderDefaults(Struct, frozen=True):
     protocol: Literal["chat", "responses", "anthropic", "gemini"]
     key_name: str | None = None
     url: str = ""
-    url_name: str = ""  # the variable that moves `url`, as in the provider's own tools
+    url_name: str = ""  # the variable that overrides `url`, as in the provider's own tools
 
 
 _OPENAI = ProviderDefaults("chat", "OPENAI_API_KEY", "https://api.openai.com/v1", "OPENAI_BASE_URL")
@@ -59,7 +59,7 @@ class CustomEndpoint(Struct, frozen=True):
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
-    """For a million tokens. Cached ones cost the same as other input unless they have a price of their own."""
+    """Per million tokens. Cached tokens cost the same as other input unless they have their own price."""
 
     input: Dollars
     output: Dollars
@@ -88,21 +88,21 @@ class ModelConfig(Struct, frozen=True):
 
     @property
     def input_modalities(self) -> frozenset[MediaKind]:
-        """Every model of Gemini's takes sound and video. Elsewhere few do, so the entry has to say so."""
+        """All Gemini models take audio and video. Few others do, so their entries have to say so."""
         protocol = HOSTED[self.type].protocol if self.type in HOSTED else None
-        usual, carried = protocol == "gemini" and self.vision, protocol not in ("anthropic", "responses")
-        recordings: dict[MediaKind, bool | None] = {"audio": self.audio, "video": self.video}
-        kinds = {kind for kind, said in recordings.items() if carried and (usual if said is None else said)}
+        default, supported = protocol == "gemini" and self.vision, protocol not in ("anthropic", "responses")
+        declared: dict[MediaKind, bool | None] = {"audio": self.audio, "video": self.video}
+        kinds = {kind for kind, value in declared.items() if supported and (default if value is None else value)}
         return frozenset({*kinds, "image"} if self.vision else kinds)
 
 
-_OF_ANY_TYPE = (
+_SHARED_FIELDS = (
     *("type", "description", "context_length", "max_output_tokens", "supported_settings", "price"),
     *("vision", "audio", "video"),
 )
 
-# Other programs' names for the address. Passed over, they would leave prompts going to the type's own provider.
-_MISPLACED = ("url", "base_url", "api_base")
+# Other programs' names for the URL. Ignoring them would send prompts to the type's default provider.
+_URL_SYNONYMS = ("url", "base_url", "api_base")
 
 # From genai-prices, which is too slow to import before the first request.
 _WINDOWS = {
@@ -123,9 +123,9 @@ BUILT_IN: dict[str, dict[str, Any]] = {
 }
 
 
-def read_entry(typed: object, where: str, alias: str) -> ModelConfig:
-    """`where` names the file and the entry."""
-    entry = _converted(_respelt(typed, where), where)
+def read_entry(raw: object, where: str, alias: str) -> ModelConfig:
+    """`where` names the file and the entry, for error messages."""
+    entry = _convert(_normalized(raw, where), where)
     if entry.type == "ollama":
         entry = replace(entry, name=entry.name or alias)
     if entry.type not in TYPES:
@@ -136,51 +136,48 @@ def read_entry(typed: object, where: str, alias: str) -> ModelConfig:
     return entry
 
 
-def read_plugin_entry(typed: dict[str, Any], where: str) -> ModelConfig:
-    """The other fields of an entry whose type a plugin brings are for that plugin to read."""
-    return _converted(shared_fields(typed), where)
+def read_plugin_entry(raw: dict[str, Any], where: str) -> ModelConfig:
+    """Read only the shared fields. The plugin that defines the entry's type reads the rest."""
+    return _convert(shared_fields(raw), where)
 
 
-def shared_fields(typed: dict[str, Any]) -> dict[str, Any]:
-    """Those that mean the same whatever the type."""
-    return {key.strip(): value for key, value in typed.items() if key.strip() in _OF_ANY_TYPE}
+def shared_fields(raw: dict[str, Any]) -> dict[str, Any]:
+    return {key.strip(): value for key, value in raw.items() if key.strip() in _SHARED_FIELDS}
 
 
-def type_of(typed: object) -> str:
-    tidy = _tidy(typed)
-    return normalize_type(str(tidy.get("type", ""))) if isinstance(tidy, dict) else ""
+def type_of(raw: object) -> str:
+    entry = _tidy(raw)
+    return normalize_type(str(entry.get("type", ""))) if isinstance(entry, dict) else ""
 
 
-def _respelt(typed: object, where: str) -> object:
-    if not isinstance(typed, dict):
-        return typed
-    fields = normalize_keys(
-        typed, (*ModelConfig.__struct_fields__, *_MISPLACED, "model"), where
-    )  # `model` is no slip for `models`
+def _normalized(raw: object, where: str) -> object:
+    if not isinstance(raw, dict):
+        return raw
+    # "model" is listed so that it is not taken for a misspelling of "models".
+    fields = normalize_keys(raw, (*ModelConfig.__struct_fields__, *_URL_SYNONYMS, "model"), where)
     if isinstance(endpoint := fields.get("custom_endpoint"), dict):
-        endpoint = fields["custom_endpoint"] = normalize_keys(
-            endpoint, (*CustomEndpoint.__struct_fields__, *_MISPLACED), where
-        )
+        known = (*CustomEndpoint.__struct_fields__, *_URL_SYNONYMS)
+        endpoint = fields["custom_endpoint"] = normalize_keys(endpoint, known, where)
     inner = endpoint if isinstance(endpoint, dict) else {}
-    if not inner.get("url") and (key := next((key for key in _MISPLACED if fields.get(key) or inner.get(key)), None)):
-        raise GlasshoundError("models.misplaced_url", where=where, key=key)
+    if not inner.get("url") and (keys := [key for key in _URL_SYNONYMS if fields.get(key) or inner.get(key)]):
+        raise GlasshoundError("models.misplaced_url", where=where, key=keys[0])
     return fields
 
 
-def _converted(typed: object, where: str) -> ModelConfig:
+def _convert(raw: object, where: str) -> ModelConfig:
     try:
-        entry = msgspec.convert(_tidy(typed), ModelConfig, strict=False)
+        entry = msgspec.convert(_tidy(raw), ModelConfig, strict=False)
     except msgspec.ValidationError as error:
         raise GlasshoundError("models.bad_entry", where=where, cause=str(error).replace("`$.", "`")) from error
     return replace(entry, type=normalize_type(entry.type))
 
 
-def normalize_type(typed: str) -> str:
-    return typed.strip().lower().replace("-", "_")
+def normalize_type(raw: str) -> str:
+    return raw.strip().lower().replace("-", "_")
 
 
 def _tidy(value: object) -> object:
-    """Without stray spaces, and without the values that stand for a default."""
+    """Strip stray spaces, and drop the values that stand for a default."""
     if isinstance(value, dict):
         return {key.strip(): _tidy(item) for key, item in value.items() if not _is_default(key.strip(), item)}
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""The catalog entries and the model types that plugins bring."""
+"""Catalog entries and model types that come from plugins."""
 
 import copy
 from collections.abc import Callable
@@ -19,13 +19,13 @@ from glasshound.models.config import TYPES, normalize_type
 class ModelFactory:
     hooks: Hooks
     plugin: Plugin
-    phase: str
+    hook: str
     function: Callable[[str, Json, Json], object]
 
     def make(self, name: str, entries: Json, secrets: Secrets) -> object:
-        """A pydantic-ai model, or an entry of a built-in type."""
+        """Return a pydantic-ai model, or an entry of a built-in type."""
         entries = copy.deepcopy(entries)
-        with self.hooks.plugin_boundary(self.plugin, self.phase):
+        with self.hooks.plugin_boundary(self.plugin, self.hook):
             if (made := self.function(name, entries[name], entries)) is None:
                 raise TypeError("it returned None")
             return made
@@ -35,29 +35,29 @@ class ModelFactory:
         return GlasshoundError("code_puppy.model_failed", plugin=self.plugin.name, name=name, cause=secrets.mask(cause))
 
 
-def merge_hook_results(hooks: Hooks, phase: str, each: Any) -> dict[str, Any]:
-    """By model name. Where two plugins name one model, the later wins."""
+def merge_hook_results(hooks: Hooks, hook: str, value_type: Any) -> dict[str, Any]:
+    """Merge the plugins' results by model name. A later plugin overrides an earlier one."""
     found: dict[str, Any] = {}
-    for plugin, given, _ in hooks.collect(phase):
-        with hooks.plugin_boundary(plugin, phase):
-            checked = msgspec.convert(msgspec.to_builtins(given), dict[str, each])
+    for plugin, result, _ in hooks.collect(hook):
+        with hooks.plugin_boundary(plugin, hook):
+            checked = msgspec.convert(msgspec.to_builtins(result), dict[str, value_type])
             found |= {name.strip(): value for name, value in checked.items()}
     return found
 
 
 def model_factories(hooks: Hooks) -> dict[str, ModelFactory]:
-    """By type. A provider may replace a built-in type, and a handler only adds one."""
-    makers = {}
-    for plugin, handlers, _ in hooks.collect(phase := "register_model_type"):
+    """Return a factory for each type. A provider may replace a built-in type, but a handler can only add one."""
+    factories = {}
+    for plugin, handlers, _ in hooks.collect(hook := "register_model_type"):
         for handler in handlers:
-            with hooks.plugin_boundary(plugin, phase):
+            with hooks.plugin_boundary(plugin, hook):
                 if (kind := normalize_type(handler["type"])) not in TYPES:
-                    makers[kind] = ModelFactory(hooks, plugin, phase, handler["handler"])
-    for plugin, providers, _ in hooks.collect(phase := "register_model_providers"):
+                    factories[kind] = ModelFactory(hooks, plugin, hook, handler["handler"])
+    for plugin, providers, _ in hooks.collect(hook := "register_model_providers"):
         for kind, provider in providers.items():
-            with hooks.plugin_boundary(plugin, phase):
-                makers[normalize_type(kind)] = ModelFactory(hooks, plugin, phase, _by_keyword(provider))
-    return makers
+            with hooks.plugin_boundary(plugin, hook):
+                factories[normalize_type(kind)] = ModelFactory(hooks, plugin, hook, _by_keyword(provider))
+    return factories
 
 
 def _by_keyword(provider: Callable[..., object]) -> Callable[[str, Json, Json], object]:

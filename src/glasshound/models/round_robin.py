@@ -14,7 +14,7 @@ class RoundRobin:
         self._names = [name for name, _ in members]
         self._models = [model for _, model in members]
         self._rotate_every = rotate_every
-        self._place = self._served = 0  # whose turn it is, and how many requests it has had
+        self._current = self._served = 0  # whose turn it is, and how many requests it has had
         self._limited_until = [0.0] * len(members)
 
     @property
@@ -31,40 +31,40 @@ class RoundRobin:
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         order = self._order()
-        for place in order:
-            self._count(place)
-            begun = False
+        for index in order:
+            self._count(index)
+            streamed = False
             try:
-                async with aclosing(self._models[place].stream(request)) as events:
+                async with aclosing(self._models[index].stream(request)) as events:
                     async for event in events:
-                        begun = begun or isinstance(event, Delta)
+                        streamed = streamed or isinstance(event, Delta)
                         yield event
                 return
             except RateLimited as limit:
-                self._limited_until[place] = time.monotonic() + (limit.after or 0)
-                self._move_past(place)
-                if place == order[-1]:
+                self._limited_until[index] = time.monotonic() + (limit.after or 0)
+                self._move_past(index)
+                if index == order[-1]:
                     wait = min(self._limited_until) - time.monotonic()
                     after = wait if wait > 0 else None
                     raise RateLimited("models.all_limited", after=after, names=", ".join(self._names)) from limit
-                if begun:  # only a retry tells the views that what was streamed is void
+                if streamed:  # only a retry tells the front ends to discard what was streamed
                     raise RetryableError(limit.code, after=0, **limit.data) from limit
-                yield Notice("models.passed_over", {"name": self._names[place]})
+                yield Notice("models.passed_over", {"name": self._names[index]})
 
     async def close(self) -> None:
         for model in self._models:
             await model.close()
 
     def _order(self) -> list[int]:
-        """From the member whose turn it is, without those that asked for a wait. Never empty."""
-        places = [(self._place + n) % len(self._models) for n in range(len(self._models))]
-        free = [place for place in places if self._limited_until[place] <= time.monotonic()]
-        return free or [min(places, key=self._limited_until.__getitem__)]
+        """Return the members to try, from the current one on, skipping rate-limited ones. Never empty."""
+        indexes = [(self._current + n) % len(self._models) for n in range(len(self._models))]
+        free = [index for index in indexes if self._limited_until[index] <= time.monotonic()]
+        return free or [min(indexes, key=self._limited_until.__getitem__)]
 
-    def _count(self, place: int) -> None:
-        self._place, self._served = place, self._served + 1 if place == self._place else 1
+    def _count(self, index: int) -> None:
+        self._current, self._served = index, self._served + 1 if index == self._current else 1
         if self._served == self._rotate_every:
-            self._move_past(place)
+            self._move_past(index)
 
-    def _move_past(self, place: int) -> None:
-        self._place, self._served = (place + 1) % len(self._models), 0
+    def _move_past(self, index: int) -> None:
+        self._current, self._served = (index + 1) % len(self._models), 0

@@ -1,4 +1,4 @@
-"""From an entry to the address and the credentials of its server."""
+"""Resolves a catalog entry to its server's URL and credentials."""
 
 import os
 import re
@@ -13,8 +13,8 @@ from glasshound.core.secrets import is_secret_name, secrets_of, secrets_within
 from glasshound.models.config import HOSTED, ModelConfig
 
 _VARIABLE = re.compile(r"(?<!\S)\$([A-Za-z_]\w*)(?!\S)|\$\{([A-Za-z_]\w*)\}", re.ASCII)
-# What each protocol adds to the base URL, and people often paste with it.
-_ADDED = {
+# What each protocol appends to the base URL. People often paste it as part of the base.
+_ROUTE_SUFFIXES = {
     "chat": r"/chat/completions$",
     "responses": r"/responses$",
     "anthropic": r"/v1(/messages)?$",
@@ -46,7 +46,6 @@ class Endpoint:
 
     @property
     def credentials(self) -> dict[str, str]:
-        """The headers that carry the key."""
         bearer = {"Authorization": f"Bearer {self.key}"}
         if not self.key:
             return {}
@@ -54,7 +53,7 @@ class Endpoint:
             return {"api-key": self.key}
         if self.protocol == "gemini":
             return {"x-goog-api-key": self.key}
-        # Anthropic's SDK sends a bearer token. Of the servers that imitate its API, many read only the older header.
+        # Anthropic's SDK sends a bearer token, but many compatible servers read only the older header.
         return bearer | {"x-api-key": self.key} if self.imitates_anthropic else bearer
 
     @property
@@ -67,7 +66,7 @@ class Endpoint:
 
 
 def endpoint_of(entry: ModelConfig, where: str) -> Endpoint:
-    key = _expand(_typed_key(entry))
+    key = _expand(_raw_key(entry))
     headers = {name: _expand(str(value)) for name, value in entry.custom_endpoint.headers.items()}
     for name, value in {"api_key": key, **headers}.items():
         if not fits_a_header(name + value):
@@ -76,8 +75,8 @@ def endpoint_of(entry: ModelConfig, where: str) -> Endpoint:
 
 
 def address_of(entry: ModelConfig, where: str) -> SplitResult:
-    url = checked_url(_expand(_azure_endpoint(entry)) if entry.type == "azure_openai" else _typed_url(entry), where)
-    url = url._replace(path=re.sub(_ADDED[protocol_of(entry)], "", url.path.rstrip("/")), fragment="")
+    url = checked_url(_expand(_azure_endpoint(entry)) if entry.type == "azure_openai" else _raw_url(entry), where)
+    url = url._replace(path=re.sub(_ROUTE_SUFFIXES[protocol_of(entry)], "", url.path.rstrip("/")), fragment="")
     if entry.type == "azure_openai":
         url = _deployment(url, entry.name, _expand(entry.api_version))
     elif entry.type == "ollama" and not url.path:
@@ -87,33 +86,33 @@ def address_of(entry: ModelConfig, where: str) -> SplitResult:
     return url
 
 
-def checked_url(typed: str, where: str) -> SplitResult:
+def checked_url(raw: str, where: str) -> SplitResult:
     with suppress(ValueError):
-        url = urlsplit(typed)
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and typed.isprintable():
+        url = urlsplit(raw)
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and raw.isprintable():
             return url
     raise GlasshoundError("models.bad_url", where=where)
 
 
 def variables_of(entry: ModelConfig) -> list[str]:
-    """The names that must be set for this entry to work, its key's first."""
+    """Return the variables that this entry needs, starting with the API key's."""
     azure = [_azure_endpoint(entry), entry.api_version] if entry.type == "azure_openai" else []
-    texts = [_typed_key(entry), *map(str, entry.custom_endpoint.headers.values()), *azure]
+    texts = [_raw_key(entry), *map(str, entry.custom_endpoint.headers.values()), *azure]
     return [name for text in texts for name in _variables_in(text)]
 
 
-def secrets_in(typed: object, name: str = "") -> Iterator[str]:
-    """The credentials in any part of an entry, however ill-formed, short of opening the keyring."""
-    if isinstance(typed, dict):
-        for key, value in typed.items():
+def secrets_in(raw: object, name: str = "") -> Iterator[str]:
+    """Yield the credentials in any part of an entry, even a malformed one, without opening the keyring."""
+    if isinstance(raw, dict):
+        for key, value in raw.items():
             yield from secrets_in(value, key)
-    elif isinstance(typed, list):
-        for item in typed:
+    elif isinstance(raw, list):
+        for item in raw:
             yield from secrets_in(item, name)
-    elif isinstance(typed, str):
+    elif isinstance(raw, str):
         secret = is_secret_name(name)
-        yield from (key_without_keyring(v) or "" for v in _variables_in(typed) if secret or is_secret_name(v))
-        yield from secrets_within(typed) if _variables_in(typed) else secrets_of(name, typed)
+        yield from (key_without_keyring(v) or "" for v in _variables_in(raw) if secret or is_secret_name(v))
+        yield from secrets_within(raw) if _variables_in(raw) else secrets_of(name, raw)
 
 
 def protocol_of(entry: ModelConfig) -> str:
@@ -121,7 +120,7 @@ def protocol_of(entry: ModelConfig) -> str:
 
 
 def _lacks_gemini_version(entry: ModelConfig, path: str) -> bool:
-    """Google's own tools take a URL without the version. A `custom_gemini` path is whole, as in Code Puppy."""
+    """Google's tools take a URL without the version. A `custom_gemini` path is used as it is, as in Code Puppy."""
     return not path or (entry.type == "gemini" and not re.search(r"/v\d[^/]*(/|$)", path))
 
 
@@ -139,12 +138,12 @@ def _expand(text: str) -> str:
     return _VARIABLE.sub(value, text)
 
 
-def _typed_key(entry: ModelConfig) -> str:
-    usual = HOSTED[entry.type].key_name
-    return entry.custom_endpoint.api_key or entry.api_key or (f"${usual}" if usual else "")
+def _raw_key(entry: ModelConfig) -> str:
+    variable = HOSTED[entry.type].key_name
+    return entry.custom_endpoint.api_key or entry.api_key or (f"${variable}" if variable else "")
 
 
-def _typed_url(entry: ModelConfig) -> str:
+def _raw_url(entry: ModelConfig) -> str:
     provider = HOSTED[entry.type]
     url = entry.custom_endpoint.url or os.environ.get(provider.url_name, "").strip() or provider.url
     if entry.type == "ollama" and "://" not in url:  # OLLAMA_HOST is a host, with or without a port
@@ -161,5 +160,5 @@ def _azure_endpoint(entry: ModelConfig) -> str:
 def _deployment(url: SplitResult, name: str, version: str) -> SplitResult:
     root = re.sub(r"/openai(/v1|/deployments/[^/]+)?$", "", url.path)
     query = dict(parse_qsl(url.query)) | ({"api-version": version} if version else {})
-    place = f"deployments/{quote(name, safe='')}" if "api-version" in query else "v1"
-    return url._replace(path=f"{root}/openai/{place}", query=urlencode(query))
+    route = f"deployments/{quote(name, safe='')}" if "api-version" in query else "v1"
+    return url._replace(path=f"{root}/openai/{route}", query=urlencode(query))

@@ -1,4 +1,4 @@
-"""What a failure means for the turn: wait, shorten the request, change it, or give up."""
+"""Classifies provider and network errors, so that the turn knows whether to retry, compact or give up."""
 
 import json
 import math
@@ -18,9 +18,9 @@ from glasshound.models.base import BadRequestError, ContextOverflowError, RateLi
 
 MAX_MESSAGE = 600
 WANTS_RESPONSES = re.compile(r"(use|only supported in) /?v1/responses", re.IGNORECASE)
-# No wait helps a request that is larger than a whole minute's allowance.
-_OVER_A_MINUTE = re.compile(r"Request too large .*\(TPM\): Limit (\d{1,12})")
-_WINDOW_FULL = re.compile(
+# Waiting cannot help a request that is larger than the tokens-per-minute limit.
+_OVER_TPM_LIMIT = re.compile(r"Request too large .*\(TPM\): Limit (\d{1,12})")
+_OVERFLOW = re.compile(
     r"context[ _](length|window|size|limit)|maximum context|(prompt|input|request)( is|_)? ?too[ _]long"
     r"|max(imum)?[ _](model|prompt|sequence|input)[ _]len|input token count.{0,40}exceeds|too many (input )?tokens"
     r"|reduce the length|exceed\w* (the )?(model'?s? |configured )?(token )?limit of [\d,]+ tokens"
@@ -37,7 +37,7 @@ _NO_QUOTA = re.compile(
 )
 _CODE_FIELDS = ("code", "type", "status", "param", "details")
 # An error inside a stream has no status of its own.
-_STATUS_OF_WORDING = {
+_STATUS_BY_TEXT = {
     r"rate.?limit|too many requests|resource.exhausted": 429,
     r"authentication|permission|api.key": 401,
     r"invalid.?(request|argument|prompt|image)|bad.?request": 400,
@@ -45,44 +45,44 @@ _STATUS_OF_WORDING = {
 
 
 class ProviderError(Exception):
-    """The server's own word that a request failed. `body` is its text or its JSON."""
+    """An error response from a server. `body` is its text or its JSON."""
 
     def __init__(self, body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> None:
-        self.message, self.codes = _read(body)
+        self.message, self.codes = _parse_body(body)
         self.status, self.headers = status, headers or {}
         super().__init__(self.message)
 
 
-def classify_error(refusal: ProviderError, url: str, secrets: Secrets) -> GlasshoundError:
-    said = " ".join([refusal.message, *refusal.codes])
-    status = refusal.status if refusal.status >= 300 else _status_within(refusal, said)
-    message = " ".join(secrets.mask(well_formed(refusal.message)).split())[:MAX_MESSAGE]
+def classify_error(error: ProviderError, url: str, secrets: Secrets) -> GlasshoundError:
+    text = " ".join([error.message, *error.codes])
+    status = error.status if error.status >= 300 else _implied_status(error, text)
+    message = " ".join(secrets.mask(well_formed(error.message)).split())[:MAX_MESSAGE]
     message = message or httpx2.codes.get_reason_phrase(status)
-    data = {"url": url, "status": refusal.status, "message": message}
-    after = _wait(refusal.headers, said)
-    # OpenAI words an empty account just as Gemini words a busy minute, but Gemini names a wait.
-    if status == 402 or _NO_QUOTA.search(said) or (after is None and "exceeded your current quota" in said):
+    data = {"url": url, "status": error.status, "message": message}
+    after = _retry_after(error.headers, text)
+    # OpenAI's out-of-credit message is the same as Gemini's rate limit message, but Gemini names a wait.
+    if status == 402 or _NO_QUOTA.search(text) or (after is None and "exceeded your current quota" in text):
         return GlasshoundError("models.no_quota", **data)
-    if allowance := _OVER_A_MINUTE.search(message):
+    if allowance := _OVER_TPM_LIMIT.search(message):
         return ContextOverflowError("models.window_full", window=int(allowance[1]), url=url, message=message)
-    if WANTS_RESPONSES.search(said):
+    if WANTS_RESPONSES.search(text):
         return GlasshoundError("models.wants_responses", url=url, message=message)
-    if "content_filter" in refusal.codes:  # Azure, of a prompt
+    if "content_filter" in error.codes:  # Azure filtered the prompt
         return GlasshoundError("models.filtered", reason=message)
     if status == 429:
         return RateLimited("models.rate_limited", after=after, url=url, message=message)
-    if status in (401, 403) or "API key not valid" in said:  # Gemini says so with a 400
+    if status in (401, 403) or "API key not valid" in text:  # Gemini says so with a 400
         return GlasshoundError("models.denied", **data)
     if status == 404:
         return GlasshoundError("models.not_found", **data)
-    if _WINDOW_FULL.search(said):
-        size = _WINDOW_SIZE.search(said)
+    if _OVERFLOW.search(text):
+        size = _WINDOW_SIZE.search(text)
         window = int(size[1].replace(",", "")) if size else None
         return ContextOverflowError("models.window_full", window=window, url=url, message=message)
-    if status in (408, 409) or status >= 500 or "overloaded" in said.lower():
+    if status in (408, 409) or status >= 500 or "overloaded" in text.lower():
         return RetryableError("models.server_fault", after=after, url=url, message=message)
     if status in (400, 413, 422):
-        return BadRequestError("models.rejected", url=url, status=refusal.status, message=message)
+        return BadRequestError("models.rejected", url=url, status=error.status, message=message)
     return GlasshoundError("models.unexpected", **data)
 
 
@@ -90,9 +90,9 @@ def classify_network_error(
     error: httpx2.RequestError, url: str, secrets: Secrets, *, has_answered: bool
 ) -> GlasshoundError:
     cause = secrets.mask(str(error)) or type(error).__name__
-    for link in causes(error):
-        if isinstance(link, ssl.SSLCertVerificationError):
-            return GlasshoundError("models.certificate", url=url, cause=getattr(link, "verify_message", cause))
+    for inner in causes(error):
+        if isinstance(inner, ssl.SSLCertVerificationError):
+            return GlasshoundError("models.certificate", url=url, cause=getattr(inner, "verify_message", cause))
     if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError) and not has_answered:
         return GlasshoundError("models.unreachable", url=url, cause=cause)
     if isinstance(error, httpx2.TimeoutException):
@@ -106,47 +106,47 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _read(body: object) -> tuple[str, list[str]]:
-    """The message and the codes, from any of the shapes that servers give an error."""
+def _parse_body(body: object) -> tuple[str, list[str]]:
+    """Return the message and the error codes, from any of the shapes that servers use."""
     if isinstance(body, str):
         with suppress(ValueError, RecursionError):
             if isinstance(decoded := json.loads(body), dict | list):
-                return _read(decoded)
+                return _parse_body(decoded)
         return _page_text(body) if body.lstrip().startswith("<") else body, []
     if isinstance(body, list):
-        return _read(body[0]) if body else ("", [])
+        return _parse_body(body[0]) if body else ("", [])
     if not isinstance(body, dict):
         return "", []
     inner = next(filter(None, map(body.get, ("error", "message", "detail", "msg"))), None)
-    message, codes = _read(inner) if inner else (json.dumps(body) if body else "", [])
+    message, codes = _parse_body(inner) if inner else (json.dumps(body) if body else "", [])
     if isinstance(metadata := body.get("metadata"), dict) and metadata.get("raw"):  # OpenRouter, quoting its provider
-        message = f"{message}: {_read(metadata['raw'])[0]}"
-    if isinstance(place := body.get("loc"), list):  # a server built on FastAPI
-        message = f"{'.'.join(map(str, place))}: {message}"
+        message = f"{message}: {_parse_body(metadata['raw'])[0]}"
+    if isinstance(field_path := body.get("loc"), list):  # a server built on FastAPI
+        message = f"{'.'.join(map(str, field_path))}: {message}"
     return message, [*codes, *(str(body[field]) for field in _CODE_FIELDS if body.get(field))]
 
 
 def _page_text(page: str) -> str:
-    title = re.search(r"<title>([^<]+)", page, re.IGNORECASE)
-    import html
+    import html  # its table of entities would slow start-up
 
+    title = re.search(r"<title>([^<]+)", page, re.IGNORECASE)
     return html.unescape(title[1] if title else re.sub(r"<[^<>]*>", " ", page))
 
 
-def _status_within(refusal: ProviderError, said: str) -> int:
-    numbers = (int(code) for code in refusal.codes if re.fullmatch(r"[45]\d\d", code))
-    worded = (status for wording, status in _STATUS_OF_WORDING.items() if re.search(wording, said, re.IGNORECASE))
-    return next(numbers, None) or next(worded, 500)
+def _implied_status(error: ProviderError, text: str) -> int:
+    numbers = (int(code) for code in error.codes if re.fullmatch(r"[45]\d\d", code))
+    matched = (status for pattern, status in _STATUS_BY_TEXT.items() if re.search(pattern, text, re.IGNORECASE))
+    return next(numbers, None) or next(matched, 500)
 
 
-def _wait(headers: Mapping[str, str], said: str) -> float | None:
-    """The seconds that the server asks for: in a header, or as Gemini and OpenAI's streams do, in the body."""
-    asked = [(headers.get("retry-after-ms", ""), 1000), (headers.get("retry-after", ""), 1)]
-    if worded := re.search(r"(?:retry in |try again in |'retryDelay': ')([\d.]+)(m?)s\b", said):
-        asked.append((worded[1], 1000 if worded[2] else 1))
-    for text, per_second in asked:
+def _retry_after(headers: Mapping[str, str], text: str) -> float | None:
+    """Return the seconds to wait, from a header or, for Gemini and OpenAI's streams, from the body."""
+    waits = [(headers.get("retry-after-ms", ""), 1000), (headers.get("retry-after", ""), 1)]
+    if matched := re.search(r"(?:retry in |try again in |'retryDelay': ')([\d.]+)(m?)s\b", text):
+        waits.append((matched[1], 1000 if matched[2] else 1))
+    for value, per_second in waits:
         with suppress(ValueError, OverflowError):
-            date = parsedate_tz(text)
-            if math.isfinite(seconds := mktime_tz(date) - time.time() if date else float(text) / per_second):
+            date = parsedate_tz(value)
+            if math.isfinite(seconds := mktime_tz(date) - time.time() if date else float(value) / per_second):
                 return max(seconds, 0)
     return None

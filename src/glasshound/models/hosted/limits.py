@@ -1,46 +1,45 @@
-"""Ends an answer that would never end: one that is too long, or one that only keeps the connection alive."""
+"""Limits on a streamed response: its length, its tool calls, and how long it may make no progress."""
 
 import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from types import TracebackType
 
 import httpx2
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.models.base import RetryableError
 
-CHARACTERS_PER_TOKEN = 8  # about twice the usual, so that no answer that fits the window is taken for an endless one
-MAX_CALLS = 2000  # in one answer
-MIN_BYTES, MAX_BYTES, BYTES_PER_CHARACTER = 1_000_000, 32_000_000, 16  # that may come without any new text
+CHARACTERS_PER_TOKEN = 8  # twice the usual, so that no response that fits the window counts as endless
+MAX_CALLS = 2000  # in one response
+MIN_BYTES, MAX_BYTES, BYTES_PER_CHARACTER = 1_000_000, 32_000_000, 16  # that may arrive without new text
 MAX_ERROR_BYTES, ERROR_SECONDS = 1_000_000, 5
 CHECK_SECONDS = 0.2
 
 
 class Stalled(RetryableError):
-    """The answer made no progress for too long."""
+    """The response made no progress for too long."""
 
 
 class Watchdog:
-    """Raises out of its `with` block when the answer that is read there goes too far.
+    """Raises out of its `with` block when the response that is read there exceeds a limit.
 
-    A timer looks at the counts a few times a second, so that a chunk costs no more than an addition.
+    A timer checks the counters a few times a second, so that each chunk costs only an addition.
     """
 
     def __init__(self, url: str, seconds: float, tokens: int) -> None:
         self._url, self.seconds, self._tokens = url, seconds, tokens
         self._room = tokens * CHARACTERS_PER_TOKEN
-        self._most_bytes = min(max(self._room * BYTES_PER_CHARACTER, MIN_BYTES), MAX_BYTES)
+        self._max_bytes = min(max(self._room * BYTES_PER_CHARACTER, MIN_BYTES), MAX_BYTES)
         self.response: httpx2.Response | None = None
-        self.hidden_work: Callable[[], object] = tuple  # changes when the model gets on without showing any text
-        self.is_reading: Callable[[], bool] = lambda: True  # a generator cannot be interrupted while it is suspended
+        self.hidden_progress: Callable[[], object] = tuple  # changes when the model progresses without text
+        self.is_reading: Callable[[], bool] = lambda: True  # a suspended generator cannot be interrupted
         self._texts = self._texts_checked = self._bytes_checked = 0
         self._progress: object = None
         self._failure: GlasshoundError | None = None
 
     def count(self, text: str) -> None:
-        """Count new output. Some servers send blanks to keep the connection alive, so those are no progress."""
+        """Count new output. Blanks are not progress: some servers send them to keep the connection alive."""
         self._room -= len(text)
         if self._room < 0:
             raise GlasshoundError("models.endless", url=self._url, tokens=self._tokens)
@@ -57,20 +56,20 @@ class Watchdog:
         self._timer = task.get_loop().call_later(CHECK_SECONDS, self._check)
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(self, *exception: object) -> None:
         self._timer.cancel()
-        if self._failure and not self._task.uncancel():  # if the user cancelled it too, that comes first
+        if self._failure and not self._task.uncancel():  # the user's own cancellation comes first
             raise self._failure from None
 
     def _check(self) -> None:
         now, received = time.monotonic(), self.response.num_bytes_downloaded if self.response else 0
         if self._texts != self._texts_checked:
             self._texts_checked, self._bytes_checked = self._texts, received
-        progress = (self.response is not None, received > 0, self._texts, self.hidden_work())
+        progress = (self.response is not None, received > 0, self._texts, self.hidden_progress())
         if progress != self._progress or not self.is_reading():
             self._progress, self._since = progress, now
-        if self.is_reading() and received - self._bytes_checked > self._most_bytes:
-            self._interrupt(GlasshoundError("models.no_text", url=self._url, size=self._most_bytes))
+        if self.is_reading() and received - self._bytes_checked > self._max_bytes:
+            self._interrupt(GlasshoundError("models.no_text", url=self._url, size=self._max_bytes))
         elif now - self._since > self.seconds:
             self._interrupt(Stalled("models.timeout", url=self._url))
         else:
@@ -87,7 +86,7 @@ def check_call_count(count: int) -> None:
 
 
 async def shorten_error(response: httpx2.Response) -> None:
-    """A response hook. It leaves a failure's body read, as much of it as is worth waiting for."""
+    """An httpx response hook that reads an error's body, up to a limit on size and time."""
     if response.is_success:
         return
     stream, body = response.stream, bytearray()

@@ -1,11 +1,9 @@
-"""What a model's tokens cost, and how large its window is, where anyone has said."""
+"""A model's token prices and context window, from its entry or from genai-prices."""
 
 import asyncio
 import re
-from typing import Any
 
 from glasshound.core.events import Usage
-from glasshound.core.lazy import load
 from glasshound.models.config import Price
 from glasshound.models.hosted.endpoint import Endpoint
 
@@ -30,7 +28,7 @@ class Prices:
 
     @property
     def window(self) -> int:
-        """The price list is slow to import, so its figure counts only from the first answer on."""
+        """genai-prices is slow to import, so its figure applies only after the first response."""
         return self._entry.context_length or self._listed_window or DEFAULT_WINDOW
 
     async def cost(self, usage: Usage | None, reported: float | None) -> float | None:
@@ -43,25 +41,27 @@ class Prices:
             return reported
         listed = self._look_up(usage) if self._provider else None
         if self._entry.price:
-            return _at(self._entry.price, usage)
+            return _cost_at(self._entry.price, usage)
         return listed if reported is None else reported
 
     def _look_up(self, usage: Usage) -> float | None:
-        counted = load("genai_prices:Usage")(
+        import genai_prices
+
+        counted = genai_prices.Usage(
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
             cache_read_tokens=usage.cache_read_tokens or 0,
             cache_write_tokens=usage.cache_write_tokens or 0,
         )
         try:
-            found: Any = load("genai_prices:calc_price")(counted, self._entry.name, provider_id=self._provider)
+            found = genai_prices.calc_price(counted, self._entry.name, provider_id=self._provider)
         except (LookupError, ValueError):  # an unlisted model, or counts that do not add up
             return None
         self._listed_window = found.model.context_window
         return float(found.total_price) or None  # a model may be listed with no price
 
 
-def _at(price: Price, usage: Usage) -> float:
+def _cost_at(price: Price, usage: Usage) -> float:
     cached = [(usage.cache_read_tokens or 0, price.cache_read), (usage.cache_write_tokens or 0, price.cache_write)]
     fresh = max(usage.input_tokens - sum(tokens for tokens, _ in cached), 0)
     parts = [*cached, (fresh, price.input), (usage.output_tokens, price.output)]

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Protocol
 
 from glasshound.core.events import Delta, Finish, Request, Usage
 from glasshound.core.i18n import well_formed
-from glasshound.core.messages import Json, Media, ModelRequest, Sampling, ToolCallRequest, new_call_id
+from glasshound.core.messages import Json, ModelRequest, Sampling, ToolCallRequest, new_call_id
 from glasshound.models.config import ModelConfig
 from glasshound.models.hosted.limits import Watchdog
 
@@ -22,12 +22,16 @@ class ModelResponse:
     calls: tuple[ToolCallRequest, ...]
     echo: Json
     usage: Usage | None
-    cost: float | None = None  # the provider's own figure
+    cost: float | None = None  # as the provider reports it
+
+
+# The request as it is sent, its deltas, and last the response, unless that was cut off.
+ResponseStream = AsyncGenerator[Request | Delta | ModelResponse]
 
 
 class ProtocolClient(Protocol):
-    def exchange(self, request: ModelRequest, watchdog: Watchdog) -> AsyncGenerator[Request | Delta | ModelResponse]:
-        """Send one request. The answer comes last, and only if it is whole. A refusal raises `Refusal`."""
+    def exchange(self, request: ModelRequest, watchdog: Watchdog) -> ResponseStream:
+        """Send one request. An error response raises `ProviderError`."""
 
     async def close(self) -> None: ...
 
@@ -43,13 +47,8 @@ def without_none(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def media_bytes(request: ModelRequest, media: Media) -> bytes:
-    assert request.load_media, "a request with media must say how to load them"
-    return request.load_media(media.digest)
-
-
 def fix_surrogates(value: Any) -> Any:
-    """A JSON value with every string in it well formed."""
+    """Make every string in a JSON value well formed."""
     if isinstance(value, dict):
         return {well_formed(key): fix_surrogates(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -58,25 +57,25 @@ def fix_surrogates(value: Any) -> Any:
 
 
 def valid_name(name: str) -> str:
-    """A model may have called a tool by any name, and providers check the names in history too."""
+    """A model can call a tool by any name, but providers validate the names in the history too."""
     return re.sub(r"[^\w-]|^(?=[\d-]|$)", "_", name, flags=re.ASCII)[:64]
 
 
-def valid_id(call_id: str, legal: str) -> str:
-    return call_id if re.fullmatch(legal, call_id) else f"call_{hashlib.sha256(call_id.encode()).hexdigest()[:24]}"
+def valid_id(call_id: str, pattern: str) -> str:
+    return call_id if re.fullmatch(pattern, call_id) else f"call_{hashlib.sha256(call_id.encode()).hexdigest()[:24]}"
 
 
-def parse_call(call_id: str, name: str, written: str) -> ToolCallRequest:
+def parse_call(call_id: str, name: str, text: str) -> ToolCallRequest:
     call_id, name = well_formed(call_id) or new_call_id(), well_formed(name).strip()
     try:
-        arguments = _decoded(written)
+        arguments = _decoded(text)
         if isinstance(arguments, str):  # encoded twice
             arguments = _decoded(arguments)
         if isinstance(arguments, dict | None):
             return ToolCallRequest(call_id, name, fix_surrogates(arguments or {}))
     except (ValueError, RecursionError):
         pass
-    return ToolCallRequest(call_id, name, {}, unreadable=well_formed(written))
+    return ToolCallRequest(call_id, name, {}, unreadable=well_formed(text))
 
 
 def _decoded(text: str) -> object:
@@ -87,7 +86,7 @@ def _not_json(constant: str) -> NoReturn:
     raise ValueError(constant)
 
 
-# MERGED: Reading JSON in which any field may be missing, null or of another type.
+# These read JSON in which any field may be missing, null or of another type.
 
 
 def as_object(value: object) -> Json:

@@ -1,4 +1,4 @@
-"""Writes a request in the Chat Completions form."""
+"""Builds the body of a Chat Completions request, and adapts it to a server's quirks."""
 
 import base64
 import json
@@ -18,15 +18,20 @@ from glasshound.core.messages import (
     ToolMessage,
     ToolSpec,
 )
+from glasshound.models.base import media_bytes
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.openai_chat.response import THINK_CLOSE, THINK_OPEN
-from glasshound.models.hosted.protocol import media_bytes, sampling_for, valid_id, valid_name, without_none
+from glasshound.models.hosted.protocol import sampling_for, valid_id, valid_name, without_none
 
-_LEGAL_ID = r".{1,40}"
+_VALID_ID = r".{1,40}"
 _CACHED = {"type": "ephemeral"}
-# Gemini refuses a step whose first call has no signature, and documents this one for calls that it did not write.
+# Gemini requires a signature on a step's first call, and documents this one for other models' calls.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _OPENAI_FIELDS_ONLY = ("openai", "azure_openai", "cerebras")
+# The fields that a request can do without, and how an error message names each.
+_OPTIONAL = {name: rf"\b{name}\b" for name in ("stream_options", "temperature", "top_p", "top_k", "seed")} | {
+    "reasoning_effort": r"reasoning.effort|does not support thinking"
+}
 
 
 class ChatRequestBuilder:
@@ -35,9 +40,9 @@ class ChatRequestBuilder:
         name, routed = self._entry.name.lower(), self._entry.type == "openrouter"
         self._marks_cache = routed and "anthropic/" in name
         self._wants_signatures = not routed and ("gemini" in name or endpoint.host.endswith(".googleapis.com"))
-        # Each message's wire form, and any that must wait until all the results of its step are in.
-        self._written = WeakKeyDictionary[Message, tuple[Json, list[Json]]]()
-        self._last: tuple[list[Message], list[Json], list[Json]] = [], [], []  # as given, as written, and held back
+        # Each message in wire form, with any messages that must wait for all the results of its step.
+        self._cache = WeakKeyDictionary[Message, tuple[Json, list[Json]]]()
+        self._last: tuple[list[Message], list[Json], list[Json]] = [], [], []  # as given, in wire form, and deferred
 
     def body(self, request: ModelRequest) -> Json:
         return without_none(
@@ -46,7 +51,7 @@ class ChatRequestBuilder:
             tools=[_tool(tool) for tool in request.tools] or None,
             stream=True,
             stream_options={"include_usage": True},
-            cache_control=_CACHED if self._marks_cache else None,  # this mark moves to the last message by itself
+            cache_control=_CACHED if self._marks_cache else None,  # the server applies it to the last message
             **self._sampling(sampling_for(self._entry, request.sampling)),
         )
 
@@ -66,46 +71,46 @@ class ChatRequestBuilder:
         return fields
 
     def _messages(self, request: ModelRequest) -> list[Json]:
-        """A request nearly always extends the last, and then only its new messages are gone through."""
-        earlier, messages, waiting = self._last
+        """A request nearly always extends the last one, so convert only its new messages."""
+        earlier, messages, deferred = self._last
         if list(request.messages[: len(earlier)]) != earlier:
-            earlier, messages, waiting = [], [], []
-        messages, waiting = list(messages), list(waiting)
+            earlier, messages, deferred = [], [], []
+        messages, deferred = list(messages), list(deferred)
         for message in request.messages[len(earlier) :]:
-            if not (written := self._written.get(message)):
-                written = self._written[message] = self._write(message, request)
-            if waiting and not isinstance(message, ToolMessage):
-                messages += waiting
-                waiting = []
-            messages.append(written[0])
-            waiting += written[1]
-        self._last = list(request.messages), messages, waiting
-        return messages + waiting
+            if not (wire := self._cache.get(message)):
+                wire = self._cache[message] = self._convert(message, request)
+            if deferred and not isinstance(message, ToolMessage):
+                messages += deferred
+                deferred = []
+            messages.append(wire[0])
+            deferred += wire[1]
+        self._last = list(request.messages), messages, deferred
+        return messages + deferred
 
-    def _write(self, message: Message, request: ModelRequest) -> tuple[Json, list[Json]]:
+    def _convert(self, message: Message, request: ModelRequest) -> tuple[Json, list[Json]]:
         if isinstance(message, ModelMessage):
             return self._assistant(message), []
         if not isinstance(message, ToolMessage):
             return _user(message.text, message.media, request), []
-        result = {"role": "tool", "tool_call_id": valid_id(message.call_id, _LEGAL_ID), "content": message.text}
-        # A result can hold only text, so its pictures follow as the user's.
+        result = {"role": "tool", "tool_call_id": valid_id(message.call_id, _VALID_ID), "content": message.text}
+        # A tool result can hold only text, so its media follow in a user message.
         caption = f"The {message.name} call returned: {', '.join(image.name for image in message.media)}"
         return result, [_user(caption, message.media, request)] if message.media else []
 
     def _assistant(self, message: ModelMessage) -> Json:
         echo = message.echo if message.author == self._author else {}
-        written: Json = {"role": "assistant", "content": message.reply or (None if message.calls else "")}
+        wire: Json = {"role": "assistant", "content": message.reply or (None if message.calls else "")}
         if (field := echo.get("thinking_field")) == "content":
-            written[field] = f"{THINK_OPEN}{message.thinking}{THINK_CLOSE}{message.reply}"
+            wire[field] = f"{THINK_OPEN}{message.thinking}{THINK_CLOSE}{message.reply}"
         elif field:
-            written[field] = message.thinking
-        written |= echo.get("fields", {})
+            wire[field] = message.thinking
+        wire |= echo.get("fields", {})
         extras = dict(enumerate(echo.get("call_extras", ())))
         if self._wants_signatures and not extras.get(0):
             extras[0] = _UNSIGNED
         if message.calls:
-            written["tool_calls"] = [_call(call, extras.get(place)) for place, call in enumerate(message.calls)]
-        return written
+            wire["tool_calls"] = [_call(call, extras.get(index)) for index, call in enumerate(message.calls)]
+        return wire
 
 
 def _tool(tool: ToolSpec) -> Json:
@@ -114,7 +119,7 @@ def _tool(tool: ToolSpec) -> Json:
 
 def _call(call: ToolCallRequest, extra: Json | None) -> Json:
     function = {"name": valid_name(call.name), "arguments": json.dumps(call.arguments, ensure_ascii=False)}
-    return without_none(id=valid_id(call.id, _LEGAL_ID), type="function", function=function, extra_content=extra)
+    return without_none(id=valid_id(call.id, _VALID_ID), type="function", function=function, extra_content=extra)
 
 
 def _user(text: str, media: Sequence[Media], request: ModelRequest) -> Json:
@@ -132,17 +137,9 @@ def _file(media: Media, request: ModelRequest) -> Json:
     return {"type": f"{media.kind}_url", f"{media.kind}_url": {"url": f"data:{media.media_type};base64,{data}"}}
 
 
-# MERGED: Servers of Chat Completions differ in what they take, and say so only by refusing. This remembers what one
-# said.
-
-
-# The fields that a request can do without, and how a refusal names each.
-_OPTIONAL = {name: rf"\b{name}\b" for name in ("stream_options", "temperature", "top_p", "top_k", "seed")} | {
-    "reasoning_effort": r"reasoning.effort|does not support thinking"
-}
-
-
 class Quirks:
+    """Remembers what one server has rejected. Servers differ in what they accept, and only their errors say how."""
+
     def __init__(self) -> None:
         self._changes: list[Callable[[Json], Json]] = []
 
@@ -151,8 +148,8 @@ class Quirks:
             body = change(body)
         return body
 
-    def learn(self, body: Json, said: str) -> str | None:
-        """The field that will be written otherwise from now on, if that may satisfy the server that refused `body`."""
+    def learn(self, body: Json, error: str) -> str | None:
+        """If changing a field of the rejected `body` may help, change it in all later requests and return its name."""
         remedies: list[tuple[str, str, Callable[[Json], Json]]] = [
             ("max_tokens", r"use .max_completion_tokens", _with_newer_limit),
             (
@@ -160,18 +157,18 @@ class Quirks:
                 r"reasoning_content.*(is missing|must be passed)|missing .?reasoning_content",
                 _with_thinking,
             ),
-            *((name, wording, partial(_without, name, body.get(name))) for name, wording in _OPTIONAL.items()),
+            *((name, pattern, partial(_without, name, body.get(name))) for name, pattern in _OPTIONAL.items()),
         ]
-        for name, wording, change in remedies:
-            if re.search(wording, said, re.IGNORECASE) and change(body) != body:
+        for name, pattern, change in remedies:
+            if re.search(pattern, error, re.IGNORECASE) and change(body) != body:
                 self._changes.append(change)
                 return name
         return None
 
 
-def _without(name: str, refused: object, body: Json) -> Json:
-    """Another value may still be welcome: a model that cannot stop thinking can think less."""
-    return {key: value for key, value in body.items() if (key, value) != (name, refused)}
+def _without(name: str, rejected: object, body: Json) -> Json:
+    """Drop only the rejected value: a model that cannot stop thinking may still accept a lower effort."""
+    return {key: value for key, value in body.items() if (key, value) != (name, rejected)}
 
 
 def _with_newer_limit(body: Json) -> Json:
@@ -179,6 +176,6 @@ def _with_newer_limit(body: Json) -> Json:
 
 
 def _with_thinking(body: Json) -> Json:
-    """DeepSeek and Kimi want thinking with every earlier step, even one that another model wrote."""
+    """DeepSeek and Kimi require thinking on every earlier step, even one that another model wrote."""
     messages = [{"reasoning_content": " ", **m} if m["role"] == "assistant" else m for m in body["messages"]]
     return body | {"messages": messages}

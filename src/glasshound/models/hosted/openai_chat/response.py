@@ -1,4 +1,4 @@
-"""Gathers a Chat Completions answer from its chunks. Compatible servers leave out, repeat or null nearly any field."""
+"""Assembles a Chat Completions response from its chunks. Compatible servers omit, repeat or null nearly any field."""
 
 import json
 from collections.abc import Iterator
@@ -12,47 +12,13 @@ from glasshound.models.hosted.errors import ProviderError
 from glasshound.models.hosted.limits import check_call_count
 from glasshound.models.hosted.protocol import ModelResponse, as_object, as_objects, as_text, get_count, parse_call
 
-# MERGED: Some servers leave a model's thinking at the start of its reply, between tags.
-
-
 THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
-
-
-class ThinkTags:
-    def __init__(self) -> None:
-        self._place: Literal["start", "thinking", "reply"] = "start"
-        self._held = ""  # it may turn out to be part of a tag
-
-    def take(self, text: str) -> Iterator[Delta]:
-        text, self._held = self._held + text, ""
-        if self._place == "start":
-            if text.lstrip().startswith(THINK_OPEN):
-                self._place, text = "thinking", text.lstrip().removeprefix(THINK_OPEN)
-            elif THINK_OPEN.startswith(text.lstrip()) and len(text) < 100:
-                self._held = text
-                return
-            else:
-                self._place = "reply"
-        if self._place == "thinking":
-            thinking, closed, text = text.partition(THINK_CLOSE)
-            if closed:
-                self._place = "reply"
-            elif THINK_CLOSE.startswith(tail := thinking[thinking.rfind("<") :]):
-                thinking, self._held = thinking.removesuffix(tail), tail
-            yield Delta(thinking, "thinking")
-        yield Delta(text, "reply")
-
-    def rest(self) -> Iterator[Delta]:
-        held, self._held = self._held, ""
-        yield Delta(held, "thinking" if self._place == "thinking" else "reply")
-
-
 _LENGTH = ("length", "max_tokens", "model_length")
-_BROKEN_OFF = ("error", "abort", "insufficient_system_resource", "network_error")
+_ABORTED = ("error", "abort", "insufficient_system_resource", "network_error")
 
 
 @dataclass
-class _Draft:
+class _PartialCall:
     index: object
     id: str = ""
     name: str = ""
@@ -71,8 +37,8 @@ class ChatAssembler:
         self.finish: Finish | None = None
         self._thinking: list[str] = []
         self._reply: list[str] = []
-        self._tags = ThinkTags()
-        self._drafts: list[_Draft] = []
+        self._tags = _ThinkTags()
+        self._calls: list[_PartialCall] = []
         self._details: list[Json] = []
         self._thinking_field = ""
         self._extra: Json = {}
@@ -85,8 +51,8 @@ class ChatAssembler:
             raise ProviderError(choice if choice.get("error") else chunk)
         self._usage = as_object(chunk.get("usage") or choice.get("usage")) or self._usage
         message = as_object(choice.get("delta") or choice.get("message"))
-        if len(message) == 1 and isinstance(text := message.get("content"), str):  # as nearly every chunk is
-            yield from self._kept(self._tags.take(text))
+        if len(message) == 1 and isinstance(text := message.get("content"), str):  # the fast path for most chunks
+            yield from self._collect(self._tags.take(text))
         else:
             yield from self._take_message(message, whole="delta" not in choice)
         if reason := choice.get("finish_reason"):
@@ -97,37 +63,37 @@ class ChatAssembler:
         if thinking := self._take_thinking(message):
             self._thinking.append(thinking)
             yield Delta(thinking, "thinking")
-        yield from self._kept(self._tags.take(as_text(message.get("content")) or as_text(message.get("refusal"))))
-        for place, part in enumerate(as_objects(message.get("tool_calls"))):
-            yield Delta(self._take_call({**part, "index": place} if whole else part), "tool_call")
+        yield from self._collect(self._tags.take(as_text(message.get("content")) or as_text(message.get("refusal"))))
+        for index, part in enumerate(as_objects(message.get("tool_calls"))):
+            yield Delta(self._take_call({**part, "index": index} if whole else part), "tool_call")
 
-    def hidden_work(self) -> object:
-        """Changes while the model thinks without showing it, on a server that gives any sign of that."""
+    def hidden_progress(self) -> object:
+        """Return a value that changes during hidden thinking, if the server gives any sign of it."""
         return sum(1 for detail in self._details if detail.get("data")), self._usage.get("completion_tokens")
 
     def rest(self) -> Iterator[Delta]:
-        """What was held back, once no more will come."""
-        return self._kept(self._tags.rest())
+        """Yield the text that was held back, once the stream has ended."""
+        return self._collect(self._tags.rest())
 
     def end(self) -> None:
-        """The server says that this was all, which some do without ever giving a reason."""
-        if self._reply or self._drafts:
+        """Note the end of the stream. Some servers never send a finish reason."""
+        if self._reply or self._calls:
             self.finish = self.finish or "stop"
 
     def whole(self) -> ModelResponse:
-        drafts = [draft for draft in self._drafts if draft.name or draft.arguments]
-        calls = tuple(parse_call(draft.id, draft.name, "".join(draft.arguments)) for draft in drafts)
-        echo = _filled(
+        partial = [call for call in self._calls if call.name or call.arguments]
+        calls = tuple(parse_call(call.id, call.name, "".join(call.arguments)) for call in partial)
+        echo = _non_empty(
             thinking_field="" if self._details else self._thinking_field,
-            fields=_filled(reasoning_details=self._details, extra_content=self._extra),
-            call_extras=[draft.extra for draft in drafts] if any(draft.extra for draft in drafts) else [],
+            fields=_non_empty(reasoning_details=self._details, extra_content=self._extra),
+            call_extras=[call.extra for call in partial] if any(call.extra for call in partial) else [],
         )
         thinking, reply = "".join(self._thinking), "".join(self._reply)
         return ModelResponse(
             self.finish or "stop", thinking, reply, calls, echo, _usage(self._usage), _cost(self._usage)
         )
 
-    def _kept(self, content: Iterator[Delta]) -> Iterator[Delta]:
+    def _collect(self, content: Iterator[Delta]) -> Iterator[Delta]:
         for delta in content:
             if not delta.text:
                 continue
@@ -137,7 +103,7 @@ class ChatAssembler:
             yield delta
 
     def _take_finish(self, reason: str) -> None:
-        if reason in _BROKEN_OFF:
+        if reason in _ABORTED:
             raise ProviderError(f"finish_reason: {reason}")
         if reason == "content_filter":
             raise GlasshoundError("models.filtered", reason=reason)
@@ -155,11 +121,11 @@ class ChatAssembler:
         return "".join(as_text(detail.get("text") or detail.get("summary")) for detail in details)
 
     def _take_detail(self, detail: Json) -> None:
-        """A block of reasoning comes in fragments, its signature last, and must go back whole."""
+        """Join the fragments of a reasoning block, whose signature comes last. It must be sent back whole."""
         last = self._details[-1] if self._details else {}
-        prose = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(as_text(detail.get("type")))
-        if prose and not last.get("signature") and all(last.get(k) == detail.get(k) for k in ("type", "index")):
-            last |= _filled(**detail) | {prose: as_text(last.get(prose)) + as_text(detail.get(prose))}
+        text_field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(as_text(detail.get("type")))
+        if text_field and not last.get("signature") and all(last.get(k) == detail.get(k) for k in ("type", "index")):
+            last |= _non_empty(**detail) | {text_field: as_text(last.get(text_field)) + as_text(detail.get(text_field))}
         else:
             self._details.append(dict(detail))
 
@@ -167,40 +133,69 @@ class ChatAssembler:
         function = as_object(part.get("function"))
         name, call_id, written = as_text(function.get("name")), str(part.get("id") or ""), function.get("arguments")
         text = written if isinstance(written, str) else "" if written is None else json.dumps(written)
-        draft = self._draft_for(part.get("index"), call_id, name, text)
-        if (
-            text.lstrip().startswith("{") and draft.is_whole and text == "".join(draft.arguments)
-        ):  # the whole call, said again
-            return ""
-        new_name = "" if name == draft.name else name
-        draft.id, draft.name = draft.id or call_id, draft.name + new_name
-        draft.extra = as_object(part.get("extra_content")) or draft.extra
-        if draft.arguments == ["{}"] and text.strip():  # it only held the place
-            draft.arguments.clear()
+        call = self._call_for(part.get("index"), call_id, name, text)
+        if text.lstrip().startswith("{") and call.is_whole and text == "".join(call.arguments):
+            return ""  # the server repeated the whole call
+        new_name = "" if name == call.name else name
+        call.id, call.name = call.id or call_id, call.name + new_name
+        call.extra = as_object(part.get("extra_content")) or call.extra
+        if call.arguments == ["{}"] and text.strip():  # it was a placeholder
+            call.arguments.clear()
         if text:
-            draft.arguments.append(text)
+            call.arguments.append(text)
         return (f"{new_name} " if new_name else "") + text
 
-    def _draft_for(self, index: object, call_id: str, name: str, text: str) -> _Draft:
-        placed = [draft for draft in self._drafts if index is None or draft.index == index]
-        named = [draft for draft in placed if call_id and draft.id == call_id] or placed
+    def _call_for(self, index: object, call_id: str, name: str, text: str) -> _PartialCall:
+        at_index = [call for call in self._calls if index is None or call.index == index]
+        named = [call for call in at_index if call_id and call.id == call_id] or at_index
         if named and not _begins_another(named[-1], call_id, name, text):
             return named[-1]
-        check_call_count(len(self._drafts) + 1)
-        self._drafts.append(_Draft(index, name=named[-1].name if named and not name else ""))
-        return self._drafts[-1]
+        check_call_count(len(self._calls) + 1)
+        self._calls.append(_PartialCall(index, name=named[-1].name if named and not name else ""))
+        return self._calls[-1]
 
 
-def _begins_another(draft: _Draft, call_id: str, name: str, text: str) -> bool:
-    """Whether a part is a new call, though its index is that of `draft`."""
-    if name and draft.name and call_id and draft.id and call_id != draft.id:
+class _ThinkTags:
+    """Separates out the thinking that some servers leave between tags at the start of the reply."""
+
+    def __init__(self) -> None:
+        self._state: Literal["start", "thinking", "reply"] = "start"
+        self._held = ""  # text that may be the start of a tag
+
+    def take(self, text: str) -> Iterator[Delta]:
+        text, self._held = self._held + text, ""
+        if self._state == "start":
+            if text.lstrip().startswith(THINK_OPEN):
+                self._state, text = "thinking", text.lstrip().removeprefix(THINK_OPEN)
+            elif THINK_OPEN.startswith(text.lstrip()) and len(text) < 100:
+                self._held = text
+                return
+            else:
+                self._state = "reply"
+        if self._state == "thinking":
+            thinking, closed, text = text.partition(THINK_CLOSE)
+            if closed:
+                self._state = "reply"
+            elif THINK_CLOSE.startswith(tail := thinking[thinking.rfind("<") :]):
+                thinking, self._held = thinking.removesuffix(tail), tail
+            yield Delta(thinking, "thinking")
+        yield Delta(text, "reply")
+
+    def rest(self) -> Iterator[Delta]:
+        held, self._held = self._held, ""
+        yield Delta(held, "thinking" if self._state == "thinking" else "reply")
+
+
+def _begins_another(call: _PartialCall, call_id: str, name: str, text: str) -> bool:
+    """Tell whether a fragment starts a new call, even though it has the index of `call`."""
+    if name and call.name and call_id and call.id and call_id != call.id:
         return True
-    if name and draft.name and name != draft.name:
-        return bool(draft.arguments) or text.startswith("{")
-    if draft.arguments == ["{}"] and (call_id or not name):
+    if name and call.name and name != call.name:
+        return bool(call.arguments) or text.startswith("{")
+    if call.arguments == ["{}"] and (call_id or not name):
         return False
     opens = text.lstrip().startswith("{")
-    return opens and draft.is_whole and not (call_id and text == "".join(draft.arguments))
+    return opens and call.is_whole and not (call_id and text == "".join(call.arguments))
 
 
 def _usage(usage: Json) -> Usage | None:
@@ -219,11 +214,11 @@ def _usage(usage: Json) -> Usage | None:
 
 
 def _cost(usage: Json) -> float | None:
-    """OpenRouter's figure. With the user's own provider key it is only a fee, and the provider's bill stands apart."""
+    """Return OpenRouter's cost. With the user's own provider key, the provider's charge is listed separately."""
     upstream = as_object(usage.get("cost_details")).get("upstream_inference_cost") if usage.get("is_byok") else 0
     parts: list[Any] = [usage.get("cost"), upstream]
     return float(sum(parts)) if all(isinstance(part, int | float) and 0 <= part < 1e6 for part in parts) else None
 
 
-def _filled(**fields: Any) -> Json:
+def _non_empty(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value}

@@ -1,1 +1,1 @@
-"""The protocols that pydantic-ai speaks for us. Each module imports one provider's SDK, and only when used."""
+"""Clients for the Responses, Anthropic and Gemini protocols, through pydantic-ai."""

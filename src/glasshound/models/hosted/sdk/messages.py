@@ -1,18 +1,21 @@
-"""Between our messages and pydantic-ai's.
+"""Converts between Glasshound's messages and pydantic-ai's.
 
-An answer's `echo` lays out its parts in order, with their signatures: a `thinking` or `reply` part holds its own
-text, and each `call` part stands for the next of the answer's calls.
+A response's `echo` lists its parts in order, with their signatures. A `thinking` or `reply` part holds its own
+text, and each `call` part stands for the response's next call.
 """
 
 import json
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import msgspec
 from pydantic_ai import messages as ai
-from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.usage import RequestUsage
 
@@ -29,24 +32,26 @@ from glasshound.core.messages import (
     ToolMessage,
     UserMessage,
 )
+from glasshound.models.base import media_bytes
 from glasshound.models.hosted.errors import ProviderError
 from glasshound.models.hosted.protocol import (
     ModelResponse,
     fix_surrogates,
-    media_bytes,
     parse_call,
     valid_id,
     valid_name,
     without_none,
 )
 
-_LEGAL_ID = r"[A-Za-z0-9_-]{1,64}"
+_VALID_ID = r"[A-Za-z0-9_-]{1,64}"
 _THINKING_COUNTS = ("reasoning_tokens", "thinking_tokens", "thoughts_tokens")
 # Once Anthropic has dropped thinking that no longer fits the history, later requests must say so too.
-_REMEMBERED = "input_transformations"
+_TRANSFORMS = "input_transformations"
 
 
-def parameters_of(request: ModelRequest) -> ModelRequestParameters:
+def open_stream(
+    model: Model, request: ModelRequest, messages: list[ai.ModelMessage], settings: Json
+) -> AbstractAsyncContextManager[StreamedResponse]:
     tools = [
         ToolDefinition(
             name=tool.name,
@@ -57,28 +62,34 @@ def parameters_of(request: ModelRequest) -> ModelRequestParameters:
         for tool in request.tools
     ]
     system = [ai.InstructionPart(well_formed(request.system_text))] if request.system_text else None
-    return ModelRequestParameters(function_tools=tools, instruction_parts=system)
+    return model_request_stream(
+        model,
+        messages,
+        model_settings=cast(ModelSettings, settings),
+        model_request_parameters=ModelRequestParameters(function_tools=tools, instruction_parts=system),
+        instrument=False,
+    )
 
 
 class MessageConverter:
     def __init__(self, author: str, model: Model) -> None:
         self._author, self._model = author, model
-        self._written = WeakKeyDictionary[Message, Any]()
+        self._cache = WeakKeyDictionary[Message, Any]()
 
     def messages(self, request: ModelRequest) -> list[ai.ModelMessage]:
         for message in request.messages:
-            if message not in self._written:
-                self._written[message] = (
+            if message not in self._cache:
+                self._cache[message] = (
                     self._response(message) if isinstance(message, ModelMessage) else _request_part(message, request)
                 )
         messages: list[ai.ModelMessage] = []
-        for answers, run in groupby(request.messages, lambda message: isinstance(message, ModelMessage)):
-            written = [self._written[message] for message in run]
-            if not answers:
-                messages.append(ai.ModelRequest(written))
+        for from_model, run in groupby(request.messages, lambda message: isinstance(message, ModelMessage)):
+            converted = [self._cache[message] for message in run]
+            if not from_model:
+                messages.append(ai.ModelRequest(converted))
                 continue
-            messages.append(written[0])
-            for answer in written[1:]:  # its prompt was pruned, and Gemini takes calls only after a user's turn
+            messages.append(converted[0])
+            for answer in converted[1:]:  # its prompt was pruned, but Gemini needs a user turn before a call
                 messages += [ai.ModelRequest([ai.UserPromptPart(translate("models.blank"))]), answer]
         return messages
 
@@ -89,13 +100,17 @@ class MessageConverter:
         calls = iter(message.calls)
         parts: list[ai.ModelResponsePart] = []
         for part in message.echo["parts"]:
-            marks = {"id": part.get("id"), "provider_details": part.get("details"), "provider_name": self._model.system}
+            metadata = {
+                "id": part.get("id"),
+                "provider_details": part.get("details"),
+                "provider_name": self._model.system,
+            }
             if part["kind"] == "thinking":
-                parts.append(ai.ThinkingPart(part["text"], signature=part.get("signature"), **marks))
+                parts.append(ai.ThinkingPart(part["text"], signature=part.get("signature"), **metadata))
             elif part["kind"] == "reply" and (part["text"].strip() or "details" in part):
-                parts.append(ai.TextPart(part["text"], **marks))
+                parts.append(ai.TextPart(part["text"], **metadata))
             elif part["kind"] == "call" and (call := next(calls, None)):
-                parts.append(_call_part(call, **marks))
+                parts.append(_call_part(call, **metadata))
         while parts and isinstance(parts[-1], ai.ThinkingPart):  # providers refuse thinking that led to nothing
             parts.pop()
         return ai.ModelResponse(
@@ -106,8 +121,10 @@ class MessageConverter:
         )
 
 
-def _call_part(call: ToolCallRequest, **marks: Any) -> ai.ToolCallPart:
-    return ai.ToolCallPart(valid_name(call.name), fix_surrogates(call.arguments), valid_id(call.id, _LEGAL_ID), **marks)
+def _call_part(call: ToolCallRequest, **metadata: Any) -> ai.ToolCallPart:
+    return ai.ToolCallPart(
+        valid_name(call.name), fix_surrogates(call.arguments), valid_id(call.id, _VALID_ID), **metadata
+    )
 
 
 def _request_part(message: UserMessage | ToolMessage, request: ModelRequest) -> ai.ModelRequestPart:
@@ -116,7 +133,7 @@ def _request_part(message: UserMessage | ToolMessage, request: ModelRequest) -> 
     content: str | Sequence[ai.UserContent] = [*texts, *files] if files else "".join(texts) or translate("models.blank")
     if isinstance(message, UserMessage):
         return ai.UserPromptPart(content)
-    call_id = valid_id(message.call_id, _LEGAL_ID)
+    call_id = valid_id(message.call_id, _VALID_ID)
     failed = not (message.ok or files)  # Anthropic refuses an error that holds an image
     return ai.ToolReturnPart(valid_name(message.name), content, call_id, outcome="failed" if failed else "success")
 
@@ -140,16 +157,16 @@ def delta_of(event: ai.ModelResponseStreamEvent) -> Delta | None:
         case ai.ThinkingPart(content=str(text)) | ai.ThinkingPartDelta(content_delta=str(text)):
             channel = "thinking"
         case ai.ToolCallPart(tool_name=name, args=arguments):
-            channel, text = "tool_call", f"{name} {_written(arguments)}"
+            channel, text = "tool_call", f"{name} {_as_text(arguments)}"
         case ai.ToolCallPartDelta(args_delta=arguments):
-            channel, text = "tool_call", _written(arguments)
+            channel, text = "tool_call", _as_text(arguments)
         case _:
             return None
     return Delta(text, channel)
 
 
 def response_of(response: ai.ModelResponse) -> ModelResponse | None:
-    """None for a stream that was cut."""
+    """Return None if the stream was cut off."""
     details = response.provider_details or {}
     reason = details.get("finish_reason") or response.finish_reason
     if response.finish_reason == "content_filter":
@@ -161,31 +178,36 @@ def response_of(response: ai.ModelResponse) -> ModelResponse | None:
     finish: Finish = "length" if response.finish_reason == "length" else "stop"
     thinking = "\n\n".join(p.content for p in response.parts if isinstance(p, ai.ThinkingPart) and p.content)
     reply = "".join(part.content for part in response.parts if isinstance(part, ai.TextPart))
-    calls = tuple(parse_call(call.tool_call_id, call.tool_name, _written(call.args)) for call in response.tool_calls)
+    calls = tuple(parse_call(call.tool_call_id, call.tool_name, _as_text(call.args)) for call in response.tool_calls)
     parts = [
         _echoed(part) for part in response.parts if isinstance(part, ai.ThinkingPart | ai.TextPart | ai.ToolCallPart)
     ]
-    echo = without_none(parts=parts, details={_REMEMBERED: details[_REMEMBERED]} if details.get(_REMEMBERED) else None)
+    echo = without_none(parts=parts, details={_TRANSFORMS: details[_TRANSFORMS]} if details.get(_TRANSFORMS) else None)
     return ModelResponse(finish, thinking, reply, calls, msgspec.to_builtins(echo), _usage(response.usage))
 
 
 def _echoed(part: ai.ThinkingPart | ai.TextPart | ai.ToolCallPart) -> Json:
-    marks = without_none(id=part.id, details=part.provider_details)
+    metadata = without_none(id=part.id, details=part.provider_details)
     if isinstance(part, ai.ThinkingPart):
-        return without_none(kind="thinking", text=part.content, signature=part.signature, **marks)
-    return (
-        {"kind": "reply", "text": part.content, **marks} if isinstance(part, ai.TextPart) else {"kind": "call", **marks}
-    )
+        return without_none(kind="thinking", text=part.content, signature=part.signature, **metadata)
+    if isinstance(part, ai.TextPart):
+        return {"kind": "reply", "text": part.content, **metadata}
+    return {"kind": "call", **metadata}
 
 
-def _written(arguments: object) -> str:
+def _as_text(arguments: object) -> str:
     return json.dumps(arguments, ensure_ascii=False) if isinstance(arguments, dict) else str(arguments or "")
 
 
 def _usage(usage: RequestUsage) -> Usage | None:
-    """The library gives zero for a count that was not reported, so a zero is left out."""
+    """pydantic-ai gives zero for a count that was not reported, so zeros are left out."""
     if not usage.input_tokens:
         return None
     thinking = next(filter(None, map(usage.details.get, _THINKING_COUNTS)), None)
-    cached = usage.cache_read_tokens or None, usage.cache_write_tokens or None
-    return Usage(usage.input_tokens, usage.output_tokens, *cached, thinking)
+    return Usage(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cache_read_tokens or None,
+        cache_write_tokens=usage.cache_write_tokens or None,
+        thinking_tokens=thinking,
+    )
