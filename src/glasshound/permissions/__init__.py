@@ -1,1 +1,1 @@
-"""The rules that judge a call, and the parsing of shell commands that they rest on."""
+"""Allow, deny and ask rules, and the shell parser behind them. engine/approval.py applies them to each call."""

@@ -1,6 +1,6 @@
-"""The deny and ask rules that hold in a folder. They only narrow what may be done, so none needs trust.
+"""Load the deny and ask rules that apply in a folder. They only narrow permissions, so none needs trust.
 
-The code that matches them is imported only once there is a rule, as most starts need no shell parser.
+The matching code is imported only once there is a rule, as most starts need no shell parser.
 """
 
 import os
@@ -28,13 +28,11 @@ class Scope(NamedTuple):
 
 
 class ActiveRestrictions:
-    """The files are checked at each use, so that a change counts at once. `origin` is what `folder` is a copy of."""
+    """The files are checked at each use, so a change applies at once. `folder` may be a copy of `origin`."""
 
     def __init__(self, folder: Path, origin: Path | None = None) -> None:
         self.folder, self.origin = folder, origin
-        self.problems: list[
-            LocalizedMessage
-        ] = []  # the rules that were read and cannot be honoured as they are written
+        self.problems: list[LocalizedMessage] = []  # rules that cannot be honoured as written
         self._own_file = str(rules_file())
         self._contents: list[bytes | None] | None = None
         self._rules: list[Restriction] = []
@@ -43,7 +41,10 @@ class ActiveRestrictions:
         """Raises GlasshoundError if a file that may hold a deny rule cannot be read."""
         if (contents := [_content_of(file) for file in (self._own_file, *self._claude_files)]) != self._contents:
             self.problems = []
-            self._rules = [*self._own(), *(rule for file in self._claude_files for rule in self._of_claude_code(file))]
+            self._rules = [
+                *self._own_rules(),
+                *(rule for file in self._claude_files for rule in self._claude_rules(file)),
+            ]
             self._contents = contents
         return self._rules
 
@@ -61,13 +62,13 @@ class ActiveRestrictions:
 
     @cached_property
     def _claude_files(self) -> dict[str, tuple[Path, Path]]:
-        """By file: the folder of its relative paths, and that of its paths with one leading slash."""
+        """Map each file to the bases of its relative paths and of its paths with one leading slash."""
         top = _repository_of(self.folder) or self.folder
         near = [scope for scope in self._scopes if scope.base.is_relative_to(top)]
         files = {f"{project}/{name}": (base, base) for project, base in near for name in PROJECT_FILES}
         return files | {str(file): (self.folder, file.parent) for file in machine_files()}
 
-    def _own(self) -> Iterator["Restriction"]:
+    def _own_rules(self) -> Iterator["Restriction"]:
         for project, kind, rule in restrictions_in(read_config_text(rules_file())):
             bases = [scope.base for scope in self._scopes if scope.project == project] if project else [self.folder]
             for base in bases:
@@ -75,7 +76,7 @@ class ActiveRestrictions:
 
                 yield parse_own_restriction(kind, rule, rules_file(), base)
 
-    def _of_claude_code(self, name: str) -> Iterator["Restriction"]:
+    def _claude_rules(self, name: str) -> Iterator["Restriction"]:
         file = Path(name)
         try:
             permissions = read_config_json(file).get("permissions") if os.path.lexists(name) else None
@@ -93,14 +94,13 @@ class ActiveRestrictions:
                 try:
                     yield claude_code.parse_restriction(kind, rule, file, *self._claude_files[name])
                 except ValueError:
-                    self.problems.append(
-                        LocalizedMessage("approval.unreadable_rule", {"where": name, "rule": str(rule)})
-                    )
+                    problem = LocalizedMessage("approval.unreadable_rule", {"where": name, "rule": str(rule)})
+                    self.problems.append(problem)
                     yield from claude_code.fallback_restrictions(rule, file)
 
 
 def _content_of(file: str) -> bytes | None:
-    """This is asked before every call, and most of the files are absent, so it spares the cost of a Path."""
+    """Avoids pathlib for speed: this runs before every call, and most of the files are absent."""
     if not (os.access(file, os.F_OK) and os.path.isfile(file)):  # noqa: PTH113
         return None
     try:

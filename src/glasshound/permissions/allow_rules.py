@@ -19,7 +19,7 @@ from glasshound.core.files import expand_user, home, read_config_text, update_co
 
 RESTRICTION_KINDS: dict[str, Literal["deny", "ask"]] = {"deny": "deny", "ask": "ask"}
 _RULE = re.compile(r"(?:(deny|ask)\s+)?(run|edit|read|visit|tool)\s+(\S.*)", re.IGNORECASE)
-# Only a URL that every parser reads alike has a host here: none with a user name, a backslash or an escape in it.
+# Matches only URLs that every parser reads alike: no user name, backslash or escape in the host.
 _SITE = re.compile(r"(https?)://([a-z0-9._-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?(?:[/?#]|\Z)", re.IGNORECASE | re.ASCII)
 # Elsewhere in an allow rule, `#` may be part of a command. A deny rule that kept its comment would forbid nothing.
 _COMMENT = re.compile(r"(?<=\*)\s+#[^'\"]*$")
@@ -47,7 +47,7 @@ def normalize_rule(rule: str) -> str:
 
 
 def restrictions_in(text: str) -> Iterator[tuple[Path | None, Literal["deny", "ask"], str]]:
-    """Each deny or ask rule of the file: the project that it stands under, its kind, and the rest of it."""
+    """Yield the project, kind and remaining text of each deny or ask rule."""
     for _, project, rule in _lines(text):
         kind, _, rest = (rule or "").partition(" ")
         if kind in RESTRICTION_KINDS:
@@ -55,7 +55,7 @@ def restrictions_in(text: str) -> Iterator[tuple[Path | None, Literal["deny", "a
 
 
 def _lines(text: str) -> Iterator[tuple[str, Path | None, str | None]]:
-    """Each line, with the project that it stands under, and the rule if it is one."""
+    """Yield each line with its project and its rule, if it holds one."""
     project = None
     for number, line in enumerate(text.splitlines(), 1):
         bare, rule = line.strip(), None
@@ -71,7 +71,7 @@ def _lines(text: str) -> Iterator[tuple[str, Path | None, str | None]]:
 
 
 class AllowRules:
-    """The file is read at each use, so that a change by hand or by another process counts at once."""
+    """The file is read at each use, so that an edit by the user or another process applies at once."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -101,7 +101,7 @@ class AllowRules:
         here = (None, self.folder)
         update_config_text(
             rules_file(),
-            lambda text: "".join(f"{line}\n" for line, at, held in _lines(text) if held != rule or at not in here),
+            lambda text: "".join(f"{line}\n" for line, at, other in _lines(text) if other != rule or at not in here),
         )
 
     def patterns(self, verb: str) -> list[str]:
@@ -129,7 +129,7 @@ class AllowRules:
 
 
 def _site(url: str) -> str:
-    """The host, with its port unless that is the usual one."""
+    """Return the host, with its port unless that is the default."""
     if not (parts := _SITE.match(url.strip())):
         return ""
     scheme, host, port = (part.lower() for part in parts.groups(""))

@@ -1,4 +1,4 @@
-"""Applying the deny and ask rules to one call."""
+"""Check one tool call against the deny and ask rules."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,7 +17,7 @@ from glasshound.tools.dialects import ForeignCall, as_claude_code, canonical_cal
 
 
 class Ruling(NamedTuple):
-    """Each verdict but `deny` has the user asked in every mode, and is the `why` of that request."""
+    """Any verdict but `deny` asks the user in every mode, and is the `why` of that request."""
 
     verdict: Literal["deny", "rule_asks", "rule_may_apply", "edit_rules"]
     rule: str
@@ -30,26 +30,27 @@ def check_restrictions(
 ) -> Ruling | None:
     footprint = _footprint(ctx, tool, arguments, called)
     rulings = []
-    for one in restrictions:
-        if (match := one.pattern.match(footprint)) == Match.YES and one.kind == "deny":
-            return Ruling("deny", one.rule, one.file)
+    for restriction in restrictions:
+        if (match := restriction.pattern.match(footprint)) == Match.YES and restriction.kind == "deny":
+            return Ruling("deny", restriction.rule, restriction.file)
         if match == Match.YES:
-            rulings.append(Ruling("rule_asks", one.rule, one.file))
+            rulings.append(Ruling("rule_asks", restriction.rule, restriction.file))
         elif match:
-            reached = (pattern.reached(footprint) for pattern in _path_patterns(one))
-            rulings.append(Ruling("rule_may_apply", one.rule, one.file, next(filter(None, reached), None)))
-    # A rule would not hold for long if the agent could remove it unasked.
-    for file, one in {one.file: one for one in restrictions}.items():
+            reached = (pattern.reached(footprint) for pattern in _path_patterns(restriction))
+            first = next(filter(None, reached), None)
+            rulings.append(Ruling("rule_may_apply", restriction.rule, restriction.file, first))
+    # Editing a file of rules asks too, or the agent could simply remove a rule.
+    for file, restriction in {restriction.file: restriction for restriction in restrictions}.items():
         if PathPattern("edit", file, "/**").is_touched(footprint):
-            rulings.append(Ruling("edit_rules", one.rule, file))
+            rulings.append(Ruling("edit_rules", restriction.rule, file))
     return next(iter(rulings), None)
 
 
 def denied_paths(restrictions: Sequence[Restriction], ctx: ToolContext, searched: str) -> Callable[[str], bool]:
-    """A rule that covers the searched path itself is left out: the user has just approved that search."""
-    patterns = [pattern for one in restrictions for pattern in _path_patterns(one)]
-    own = both_names(ctx.folder, [searched])
-    hiding = [pattern for pattern in patterns if pattern.verb == "read" and not any(map(pattern.covers, own))]
+    """Return a test for the files to skip. A rule on the searched path is left out, as the user just approved it."""
+    patterns = [pattern for restriction in restrictions for pattern in _path_patterns(restriction)]
+    approved = both_names(ctx.folder, [searched])
+    hiding = [pattern for pattern in patterns if pattern.verb == "read" and not any(map(pattern.covers, approved))]
     return lambda path: any(pattern.covers(path) for pattern in hiding)
 
 
@@ -62,15 +63,15 @@ def _footprint(ctx: ToolContext, tool: Tool, arguments: Json, called: str) -> Fo
     given = msgspec.to_builtins(arguments, enc_hook=str)
     name = tool.hook_name or tool.name
     names = {called, name, canonical_call(name, given)[0], tool.name, *tool.aliases, tool.rule_name, tool.mcp_name}
-    # A plugin's tool, or pi's, may bear the name of one of ours and take other arguments.
-    is_ours = tool.effect != "unknown"
-    calls = as_claude_code(name, given, ctx.folder) if is_ours else [ForeignCall(tool.mcp_name or name, given)]
+    # A plugin's tool, or pi's, may share a built-in tool's name but take other arguments.
+    is_built_in = tool.effect != "unknown"
+    calls = as_claude_code(name, given, ctx.folder) if is_built_in else [ForeignCall(tool.mcp_name or name, given)]
     footprint = footprint_of(filter(None, names), calls, ctx.folder, str(given.get("cwd") or "."))
     if tool.subject and tool.effect in ("read", "write"):
-        # Here links are followed before `..` is, as the tool will do.
+        # Follow links before `..`, as the tool will.
         (footprint.read if tool.effect == "read" else footprint.edit).add(str(ctx.resolve(str(given[tool.subject]))))
     if tool.effect == "network":
         footprint.url = tool.approval_subject(ctx, **arguments) if tool.approval_subject else str(given[tool.subject])
-    if name == "grep" and not is_ours:  # pi's, which cannot be told to pass over a file
+    if name == "grep" and not is_built_in:  # pi's grep, which cannot skip denied files
         footprint.searches.append(Search(ctx.folder, [str(given.get("path") or ".")]))
     return footprint

@@ -1,4 +1,4 @@
-"""Claude Code's syntax for a rule, as in `Bash(git push:*)`."""
+"""Parse Claude Code's rule syntax, as in `Bash(git push:*)`."""
 
 import re
 from collections.abc import Iterator
@@ -20,8 +20,8 @@ from glasshound.tools.dialects import CLAUDE_CODE, FORMER_NAMES
 _RULE = re.compile(r"([\w*-]+)\s*(?:\((.*)\))?", re.DOTALL)
 _SECOND_RULE = re.compile(r"\)[\s,|]+[A-Z]\w+\(")
 _READERS, _EDITORS = ("Read", "Grep", "Glob"), ("Edit", "Write", "NotebookEdit")
-_KINDRED = {"Read": ("Read", "Grep"), "Edit": ("Edit", "Write")}
-_NAMED_BY = {"Agent": "subagent_type", "Skill": "skill"}
+_EQUIVALENT_TOOLS = {"Read": ("Read", "Grep"), "Edit": ("Edit", "Write")}
+_NAME_ARGUMENT = {"Agent": "subagent_type", "Skill": "skill"}
 _TOOLS = {tool.name: tool for tool in CLAUDE_CODE.values()}
 _SPELLINGS = {name.lower(): name for name in _TOOLS} | {old.lower(): new for old, new in FORMER_NAMES.items()}
 
@@ -33,7 +33,7 @@ def parse_restriction(kind: RestrictionKind, rule: object, file: Path, project: 
 
 
 def fallback_restrictions(rule: object, file: Path) -> list[Restriction]:
-    """A rule that cannot be read may have meant any call of its tool, so each one asks."""
+    """An unreadable rule may have meant any call of its tool, so every such call asks."""
     named = re.match(r"\s*([\w-]+)\s*\((?!!)", str(rule))  # an exception such as `Read(!x)` forbids nothing
     return [Restriction("ask", str(rule), file, parse_pattern(named[1], file, file))] if named else []
 
@@ -57,16 +57,16 @@ def parse_pattern(rule: str, project: Path, source: Path, at_any_depth: bool = T
         return AnyOf([PathPattern("read" if name in _READERS else "edit", *place) for place in places])
     if name == "WebFetch":
         return HostPattern(value if argument.lower() == "domain" else specifier)
-    if name in _NAMED_BY:
-        return ToolPattern((name,), _NAMED_BY[name], re.sub(r"[ :]\*$", "", specifier))
+    if name in _NAME_ARGUMENT:
+        return ToolPattern((name,), _NAME_ARGUMENT[name], re.sub(r"[ :]\*$", "", specifier))
     if name in _TOOLS or name.startswith("mcp__"):
         raise ValueError(rule)
     return ToolPattern((name,))  # a tool that Glasshound lacks, such as PowerShell
 
 
 def _whole_tool(name: str) -> Pattern:
-    """Three of the names stand for all of our tools that could do the same."""
-    return HostPattern("*") if name == "WebFetch" else ToolPattern(_KINDRED.get(name, (name,)))
+    """WebFetch, Read and Edit each stand for every tool that could do the same."""
+    return HostPattern("*") if name == "WebFetch" else ToolPattern(_EQUIVALENT_TOOLS.get(name, (name,)))
 
 
 def _command(specifier: str) -> CommandPattern:
@@ -77,10 +77,10 @@ def _command(specifier: str) -> CommandPattern:
 
 
 def _anchored(path: str, project: Path, source: Path, at_any_depth: bool) -> Iterator[tuple[Path, str]]:
-    """The folder that a path is relative to, and the gitignore pattern below it."""
+    """Yield the folder that a path is relative to, and the gitignore pattern below it."""
     if path.startswith("!"):
         raise ValueError(path)
-    if path.startswith((f"{Path.home()}/", f"{project}/")):  # a common slip for two slashes, with a clear meaning
+    if path.startswith((f"{Path.home()}/", f"{project}/")):  # a common mistake for `//`, with a clear meaning
         yield Path("/"), path
     for start, base in (("//", Path("/")), ("~/", Path.home()), ("$HOME/", Path.home()), ("/", source)):
         if path.startswith(start):

@@ -12,7 +12,7 @@ _MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "da
 
 
 def machine_files() -> list[Path]:
-    """An administrator's files and the user's own, which need no trust. They may not exist."""
+    """Return the administrator's and the user's settings files, which need no trust. They may not exist."""
     return _machine_files(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude", os.environ.get("HOME"))
 
 

@@ -1,4 +1,4 @@
-"""Which command lines an allow rule covers, and the rule that "always" offers for one."""
+"""Match command lines against `run` allow rules, and suggest the rule for "always allow"."""
 
 import os
 import re
@@ -14,18 +14,16 @@ from glasshound.permissions.searches import search_of
 from glasshound.permissions.shell import Command, plain_commands
 
 MAX_WORDS = 2000  # in a line that a star covers, with its globs expanded
-MAX_OFFER = 2000  # characters
+MAX_SUGGESTION = 2000  # characters
 
 
 class ProjectFiles(NamedTuple):
-    """What the gate knows of the files around a command."""
-
-    is_ordinary: Callable[[Path], bool]  # a file tool could change it unasked where edits are accepted
+    is_ordinary: Callable[[Path], bool]  # a file tool could change it without asking in accept_edits mode
     is_secret: Callable[[str], bool]
 
 
 def covering_patterns(patterns: Sequence[str], line: str, folder: Path, project: ProjectFiles) -> list[str]:
-    """The patterns of `run` rules that together cover the line. It is empty unless each of its commands is covered."""
+    """Return the patterns that together cover every command of the line, or none if one command is not covered."""
     if line in patterns and not _stem_of(line):
         return [line]
     used, folders = [], [folder]
@@ -45,12 +43,12 @@ def covering_patterns(patterns: Sequence[str], line: str, folder: Path, project:
 
 
 def suggest_pattern(line: str, folder: Path, project: ProjectFiles) -> str | None:
-    """A well-known command with a star, where that would cover this use of it, or else just the line itself."""
+    """Return a well-known command with a star if that covers this line, or else the line itself."""
     if len(commands := plain_commands(line)) == 1 and (count := look_up(commands[0].texts)[0]):
         pattern = f"{shlex.join(commands[0].texts[:count])} *"
         if _covers(pattern, commands[0], folder, project):
             return pattern
-    if not (0 < len(line) <= MAX_OFFER and line.isprintable()):
+    if not (0 < len(line) <= MAX_SUGGESTION and line.isprintable()):
         return None
     reads_as_star = re.search(r"\*(\s+#[^'\"]*)?$", line)
     return None if reads_as_star else line
@@ -68,7 +66,7 @@ def _after_cd(command: Command, folders: list[Path], project: ProjectFiles) -> l
 
 
 def _stem_of(pattern: str) -> list[str]:
-    """The words before a rule's final star, if it has one. A star in quotes is only text."""
+    """Return the words before a rule's final star, if it has one. A quoted star is plain text."""
     commands = plain_commands(pattern)
     return commands[0].texts[:-1] or ["*"] if len(commands) == 1 and pattern.split()[-1] == "*" else []
 

@@ -1,4 +1,4 @@
-"""What a call would run, read and change, as far as its text tells. Deny and ask rules are matched against this."""
+"""What a call would run, read and change, judging by its text. Deny and ask rules are matched against this."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from glasshound.core.files import expand_user, real_path
 from glasshound.permissions.harmless import arguments_of
-from glasshound.permissions.inner_commands import program_of, unfolded
+from glasshound.permissions.inner_commands import parse_nested, program_of
 from glasshound.permissions.paths import TooManyFiles, both_names, expand, paths_in
 from glasshound.permissions.searches import Search, search_of
 from glasshound.permissions.shell import Command, Script, Word
@@ -36,7 +36,7 @@ _REMOVERS = {"rm", "rmdir", "unlink", "shred", "git rm", "git mv"}
 _CREATORS = {"tee", "touch", "truncate"}
 _CHANGERS = {"chmod", "chown", "gzip", "gunzip", "git restore", "git checkout"}  # of files that exist
 _IN_PLACE = re.compile(r"-\w*i.*|--in-place.*")
-# A program that is not known here may change the files that it is given if one of its words says so.
+# An unknown program may change the files that it is given if one of its words suggests so.
 _HINT_OF_WRITING = re.compile(r"-[iow]|--(write|fix|output|in-place)(=.*)?|\w*(format|fmt)|black|isort")
 _PATH_KEY = re.compile(r"(?i)(\w*(path|file|dir|directory|folder)s?|filename|source|destination)")
 _CLAUDE_CODE_FILE_TOOLS = {"Read": "read", "Grep": "read", "Glob": "read", "Write": "edit", "Edit": "edit"}
@@ -46,19 +46,19 @@ _CLAUDE_CODE_FILE_TOOLS = {"Read": "read", "Grep": "read", "Glob": "read", "Writ
 class Footprint:
     """Each path is absolute, and is listed both as it was written and with its links followed."""
 
-    names: set[str]  # all that the tool is called
+    names: set[str]  # every name of the tool
     calls: Sequence[ForeignCall]  # as Claude Code would make the call
     url: str = ""
     lines: list[str] = field(default_factory=list)  # the text of the command line, and of each command in it
     commands: list[list[Word]] = field(default_factory=list)
     read: set[str] = field(default_factory=set)
     edit: set[str] = field(default_factory=set)
-    removed: set[str] = field(default_factory=set)  # with all that is below them
-    named: set[str] = field(default_factory=set)  # files given to a program that may or may not read them
+    removed: set[str] = field(default_factory=set)  # with everything below them
+    maybe_read: set[str] = field(default_factory=set)  # files given to a program that may or may not read them
     maybe_edited: set[str] = field(default_factory=set)
     searches: list[Search] = field(default_factory=list)  # whose files may be read
-    sweeps: list[Search] = field(default_factory=list)  # whose files may be changed or removed
-    too_complex: bool = False  # the line holds more than was followed
+    edit_searches: list[Search] = field(default_factory=list)  # whose files may be changed or removed
+    too_complex: bool = False  # the line was too complex to follow to its end
     too_many_files: bool = False  # a glob matches more files than were listed
 
 
@@ -73,7 +73,7 @@ def footprint_of(names: Iterable[str], calls: Sequence[ForeignCall], folder: Pat
             (footprint.read if verb == "read" else footprint.edit).update(both_names(folder, paths))
         elif name == "WebFetch":
             footprint.url = str(given.get("url", ""))
-        else:  # a plugin's tool or an MCP server's, of which only the names of the arguments tell anything
+        else:  # a plugin's or an MCP server's tool, where argument names are the only clue
             for value in (value for key, value in given.items() if _PATH_KEY.fullmatch(key)):
                 listed = value if isinstance(value, list) else [value]
                 footprint.read |= both_names(folder, [path for path in listed if isinstance(path, str)])
@@ -81,7 +81,7 @@ def footprint_of(names: Iterable[str], calls: Sequence[ForeignCall], folder: Pat
 
 
 def _add_line(footprint: Footprint, line: str, start: Path) -> None:
-    script, room = unfolded(line), MAX_ARGUMENTS
+    script, budget = parse_nested(line), MAX_ARGUMENTS
     footprint.lines += [line, *script.pipelines, *(command.source for command in script.commands)]
     footprint.commands += [command.words for command in script.commands]
     footprint.too_complex |= script.is_cut
@@ -90,7 +90,7 @@ def _add_line(footprint: Footprint, line: str, start: Path) -> None:
         footprint.edit |= both_names(folder, _expanded(footprint, script.writes, folder))
         for command in script.commands:
             program, arguments = _program_and_arguments(command, _expanded(footprint, command.words[1:], folder))
-            if (room := room - len(arguments)) < 0:
+            if (budget := budget - len(arguments)) < 0:
                 footprint.too_many_files = True
                 return
             _add_reads(footprint, program, arguments, folder, command.is_piped)
@@ -114,8 +114,8 @@ def _expanded(footprint: Footprint, words: Sequence[Word], folder: Path) -> list
     for word in words:
         try:
             texts += expand(word, folder) if len(texts) < MAX_ARGUMENTS else [word.text]
-        except TooManyFiles as many:
-            texts += many.first
+        except TooManyFiles as error:
+            texts += error.first
             footprint.too_many_files = True
     return texts
 
@@ -139,7 +139,7 @@ def _add_reads(footprint: Footprint, program: str, arguments: list[str], folder:
     # A bare word such as the `build` of `npm run build` may name a folder by chance, so few programs' folders count.
     exists = os.path.exists if search or program in _FOLDER_READERS else os.path.isfile
     paths = both_names(folder, filter(exists, (path for text in texts for path in paths_in(text, folder))))
-    (footprint.read if program in _READERS else footprint.named).update(paths)
+    (footprint.read if program in _READERS else footprint.maybe_read).update(paths)
     if program in ("tar", "zip") or (program in ("cp", "rsync", "scp") and any(map(_is_recursive, arguments))):
         operands = [text for text in arguments if not text.startswith("-")]
         footprint.searches.append(Search(folder, operands[1:] if program in ("tar", "zip") else operands[:-1]))
@@ -155,11 +155,11 @@ def _add_edits(footprint: Footprint, program: str, arguments: list[str], folder:
         given = next((text for before, text in pairwise(arguments) if before == "-t" and program != "rsync"), None)
         target = operands.pop(operands.index(given) if given in operands else -1)
         is_folder = os.path.isdir(folder / expand_user(target))  # noqa: PTH112 (Path.is_dir raises for a long name)
-        made = [f"{target}/{Path(one).name}" for one in operands] if is_folder else [target]
-        footprint.edit |= both_names(folder, made)
+        created = [f"{target}/{Path(one).name}" for one in operands] if is_folder else [target]
+        footprint.edit |= both_names(folder, created)
     if program in _REMOVERS or program == "mv":
         footprint.removed |= both_names(folder, operands)
-        footprint.sweeps.append(Search(folder, operands))
+        footprint.edit_searches.append(Search(folder, operands))
     elif program in _CREATORS:
         footprint.edit |= both_names(folder, operands)
     elif program == "dd":
@@ -172,13 +172,13 @@ def _add_edits(footprint: Footprint, program: str, arguments: list[str], folder:
 
 
 def _add_find(footprint: Footprint, arguments: list[str], folder: Path, script: Script) -> None:
-    """What it finds may be handed to any command of the line."""
+    """What `find` finds may be passed to any command of the line."""
     programs = {program_of(command.words) for command in script.commands}
     starts = arguments[: next((at for at, text in enumerate(arguments) if text.startswith(("-", "(", "!"))), None)]
     is_simple = {"-o", "-or", "-not", "!"}.isdisjoint(arguments)
     names = [text for before, text in pairwise(arguments) if before == "-name" and is_simple]
-    search, hands_on = Search(folder, starts or ["."], names), "xargs" in programs or "-exec" in " ".join(arguments)
-    if "-delete" in arguments or (hands_on and programs & {*_REMOVERS, *_CHANGERS, "mv", "sed", "perl"}):
-        footprint.sweeps.append(search)
-    if hands_on and programs & _READERS:
+    search, passes_on = Search(folder, starts or ["."], names), "xargs" in programs or "-exec" in " ".join(arguments)
+    if "-delete" in arguments or (passes_on and programs & {*_REMOVERS, *_CHANGERS, "mv", "sed", "perl"}):
+        footprint.edit_searches.append(search)
+    if passes_on and programs & _READERS:
         footprint.searches.append(search)

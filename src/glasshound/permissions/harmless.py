@@ -25,7 +25,7 @@ class Argument(NamedTuple):
 
 @dataclass(frozen=True)
 class CommandUsage:
-    """One entry of the table. The default describes an unknown command, of which no option is known to be harmless."""
+    """One entry of the table. The default is for an unknown command, which has no harmless options."""
 
     flags: frozenset[str] = frozenset()
     values: frozenset[str] = frozenset()
@@ -50,7 +50,7 @@ class CommandUsage:
                 at += 1
 
     def _options(self, word: str) -> Iterator[tuple[str, str | None]]:
-        """The options in one word, each with the value that is joined to it."""
+        """Yield the options in one word, each with its attached value."""
         if word in self.flags:
             yield word, None
         elif word[1:].isdecimal():
@@ -67,7 +67,7 @@ class CommandUsage:
 
     def _option(self, option: str, joined: str | None, following: str, at: int) -> Argument:
         value, last = (following, at + 1) if joined is None else (joined, at)
-        # A next word that looks like an option is judged as one, in case this option's value is optional.
+        # A next word that looks like an option is checked as one, in case this option's value is optional.
         is_text = option in self.values and (joined is not None or not value.startswith("-"))
         if is_text or (option in self.numbers and _NUMBER.fullmatch(value)) or f"{option}={value}" in self.flags:
             return Argument(option, value, True, last, is_text=True)
@@ -93,7 +93,7 @@ def _table() -> dict[str, CommandUsage]:
 
 
 def look_up(words: Sequence[str]) -> tuple[int, CommandUsage]:
-    """How many of the words name a well-known command, and its usage. For an unknown command the count is 0."""
+    """Return how many words name a well-known command (0 if none do), and its usage."""
     for count in range(min(len(words), _LONGEST_COMMAND), 0, -1):
         if any(" " in word for word in words[:count]):
             continue

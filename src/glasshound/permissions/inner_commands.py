@@ -1,4 +1,4 @@
-"""The commands that a line runs through others, such as `sudo` and `sh -c`, or spells with variables and braces."""
+"""Find the commands that a line runs through others, such as `sudo` and `sh -c`, or via variables and braces."""
 
 import os
 import re
@@ -10,9 +10,9 @@ from glasshound.permissions import shell
 from glasshound.permissions.shell import Command, Script, Word
 
 MAX_WORDS = 20_000  # of all the commands in a line
-MAX_SPELLINGS = 100  # of one word
+MAX_EXPANSIONS = 100  # of one word
 
-# These run the command that their arguments spell.
+# These run the command in their arguments.
 _WRAPPERS = {
     *("sudo", "doas", "env", "command", "builtin", "exec", "coproc", "time", "timeout", "nohup", "nice", "ionice"),
     *("stdbuf", "setsid", "xargs", "parallel", "watch", "strace", "caffeinate", "busybox", "flock", "source", "."),
@@ -39,37 +39,37 @@ def program_of(words: Sequence[Word]) -> str:
     return words[0].text.rpartition("/")[2]
 
 
-def unfolded(line: str) -> Script:
-    """The line's script, with its inner commands added and the words that the line itself defines filled in."""
+def parse_nested(line: str) -> Script:
+    """Parse a line, adding its inner commands and filling in the variables that it sets."""
     script = shell.parse(line)
-    waiting, script.commands = script.commands[::-1], []
+    pending, script.commands = script.commands[::-1], []
     seen: set[tuple[Word, ...] | str] = set()
-    variables, known, room = defaultdict[str, list[Word]](list), 0, MAX_WORDS
-    printed = [" ".join(one.texts[1:]) for one in waiting if program_of(one.words) in ("echo", "printf")]
-    while waiting and room > 0:
+    variables, known, budget = defaultdict[str, list[Word]](list), 0, MAX_WORDS
+    printed = [" ".join(one.texts[1:]) for one in pending if program_of(one.words) in ("echo", "printf")]
+    while pending and budget > 0:
         for name, value in script.variables[known:]:
-            variables[name] += spellings(value, variables)[: MAX_SPELLINGS - len(variables[name])]
+            variables[name] += expansions(value, variables)[: MAX_EXPANSIONS - len(variables[name])]
         known = len(script.variables)
-        for command in _spelt_out(waiting.pop(), variables):
-            room -= len(command.words)
+        for command in _expand_command(pending.pop(), variables):
+            budget -= len(command.words)
             if tuple(command.words) in seen:
                 continue
             seen.add(tuple(command.words))
             script.commands.append(command)
-            waiting += (Command("", words, command.is_piped) for words in islice(_wrapped(command.words), 20))
+            pending += (Command("", words, command.is_piped) for words in islice(_wrapped(command.words), 20))
             for inner in map(shell.parse, set(_lines_run(command, [*script.inputs, *printed])) - seen):
-                waiting += inner.commands[::-1]
+                pending += inner.commands[::-1]
                 inner.commands = []
                 script.extend(inner)
             seen.update(_lines_run(command, [*script.inputs, *printed]))
-    script.is_cut |= bool(waiting)
-    script.reads = [one for word in script.reads for one in spellings(word, variables)]
-    script.writes = [one for word in script.writes for one in spellings(word, variables)]
+    script.is_cut |= bool(pending)
+    script.reads = [one for word in script.reads for one in expansions(word, variables)]
+    script.writes = [one for word in script.writes for one in expansions(word, variables)]
     return script
 
 
-def spellings(word: Word, variables: Mapping[str, Sequence[Word]]) -> list[Word]:
-    """The words that one with variables or braces may become. What cannot be told stays dynamic."""
+def expansions(word: Word, variables: Mapping[str, Sequence[Word]]) -> list[Word]:
+    """Return the words that variables and braces may expand to. What cannot be known stays dynamic."""
     if not word.is_dynamic or len(word.text) > 1000:
         return [word]
     text = word.text
@@ -80,15 +80,15 @@ def spellings(word: Word, variables: Mapping[str, Sequence[Word]]) -> list[Word]
         name = found[1] or found[2]
         outer = "." if name == "PWD" else os.environ.get(name, found[0])
         values = [value.text for value in variables.get(name, ())] or [outer]
-        texts = [one.replace(found[0], value, 1) for one in texts for value in values][:MAX_SPELLINGS]
-    texts = [*islice((one for text in texts for one in expand_braces(text)), MAX_SPELLINGS)]
+        texts = [one.replace(found[0], value, 1) for one in texts for value in values][:MAX_EXPANSIONS]
+    texts = [*islice((one for text in texts for one in expand_braces(text)), MAX_EXPANSIONS)]
     return [Word(one, one if re.search(r"[*?[]", one) else "", bool(re.search(r"[$`{]|^~[^/]", one))) for one in texts]
 
 
 def expand_braces(text: str) -> list[str]:
     """`a{b,c}` is `ab` and `ac`."""
     texts, done = [text], list[str]()
-    while texts and len(texts) + len(done) < MAX_SPELLINGS:
+    while texts and len(texts) + len(done) < MAX_EXPANSIONS:
         one = texts.pop()
         if found := re.search(r"(?<!\$)\{([^{},]*,[^{}]*)\}", one):
             texts += [one[: found.start()] + part + one[found.end() :] for part in reversed(found[1].split(","))]
@@ -97,13 +97,13 @@ def expand_braces(text: str) -> list[str]:
     return done + texts
 
 
-def _spelt_out(command: Command, variables: Mapping[str, Sequence[Word]]) -> Iterator[Command]:
+def _expand_command(command: Command, variables: Mapping[str, Sequence[Word]]) -> Iterator[Command]:
     first, *others = command.words
-    arguments = [one for word in others for one in spellings(word, variables)]
+    arguments = [one for word in others for one in expansions(word, variables)]
     if not first.is_dynamic:
         yield Command(command.source, [first, *arguments], command.is_piped)
         return
-    programs = spellings(first, variables)
+    programs = expansions(first, variables)
     is_one_command = "{" in first.text.replace("${", "")  # braces give one command's words, and a loop several commands
     for start in [programs] if is_one_command else [[program] for program in programs]:
         words = [part for word in start for part in ([word] if word.is_dynamic else map(Word, word.text.split()))]

@@ -12,24 +12,24 @@ from glasshound.core.files import expand_user
 from glasshound.permissions.shell import Word
 
 MAX_MATCHES = 1000  # of one glob
-_LONGEST_PATH, _DEEPEST_GLOB = 4096, 50
-_BRACKETS = re.compile(r"\[[!^]?+\]?+(?>(?:\[:\w+:\]|[^]/])*)\]")  # one character of a set, to the shell
+_MAX_PATH, _MAX_GLOB_DEPTH = 4096, 50
+_BRACKETS = re.compile(r"\[[!^]?+\]?+(?>(?:\[:\w+:\]|[^]/])*)\]")  # a shell character class
 
 
 class TooManyFiles(Exception):
-    """There are more than can be checked, so the rest could be anything."""
+    """There are more files than can be checked, so the rest could be anything."""
 
     def __init__(self, first: Iterable[str] = ()) -> None:
         self.first = list(first)
 
 
 def expand(word: Word, folder: Path) -> list[str]:
-    """What the shell may put in the word's place. It can give more than the shell would, but never less."""
+    """Expand a glob. The result may hold more than the shell would give, but never less."""
     if not word.pattern or "\0" in word.pattern:
         return [word.text]
-    if len(word.pattern) > _LONGEST_PATH or word.pattern.count("/") > _DEEPEST_GLOB:
+    if len(word.pattern) > _MAX_PATH or word.pattern.count("/") > _MAX_GLOB_DEPTH:
         raise TooManyFiles
-    # Python knows neither `[^.]` nor `[[:alpha:]]`, so a set counts as any character.
+    # Python's glob lacks `[^.]` and `[[:alpha:]]`, so a class counts as any character.
     pattern = os.path.expanduser(_BRACKETS.sub("?", word.pattern))  # noqa: PTH111 (a Path would drop a final slash)
     matches = sorted(islice(iglob(re.sub(r"\*+", "*", pattern), root_dir=folder), MAX_MATCHES + 1))  # noqa: PTH207
     if len(matches) > MAX_MATCHES:
@@ -39,17 +39,15 @@ def expand(word: Word, folder: Path) -> list[str]:
 
 def paths_in(argument: str, folder: Path) -> set[Path]:
     """A path may stand alone, after `=` or `:`, or joined to a short option."""
-    if len(argument) > _LONGEST_PATH or "\0" in argument:
+    if len(argument) > _MAX_PATH or "\0" in argument:
         return set()
     texts = {argument, *re.split("[=:]", argument), *([argument[2:]] if re.match(r"-\w.", argument) else [])}
     return {folder / expand_user(text) for text in texts if text}
 
 
 def both_names(folder: Path, paths: Iterable[str | Path]) -> set[str]:
-    """Each as an absolute path, and again with its links followed."""
-    whole = [
-        folder / expand_user(path) for path in set(paths) if "\0" not in str(path) and len(str(path)) < _LONGEST_PATH
-    ]
+    """Return each path as an absolute path, and again with its links followed."""
+    whole = [folder / expand_user(path) for path in set(paths) if "\0" not in str(path) and len(str(path)) < _MAX_PATH]
     return {name for path in whole for name in (os.path.normpath(path), os.path.realpath(path))}
 
 

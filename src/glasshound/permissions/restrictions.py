@@ -1,4 +1,4 @@
-"""Deny and ask rules, ours and Claude Code's alike. Where the text of a call leaves room for doubt, they match more."""
+"""Deny and ask rules, Glasshound's and Claude Code's alike. When in doubt they match more, never less."""
 
 import os
 import re
@@ -26,7 +26,7 @@ _SAME_OPTION = {"--force": "-f", "--recursive": "-r", "-R": "-r"}
 
 class Match(IntEnum):
     NO = 0
-    MAYBE = 1  # it depends on what is known only once the command runs
+    MAYBE = 1  # known only once the command runs
     YES = 2
 
     @classmethod
@@ -47,7 +47,7 @@ class Restriction:
 
 
 def parse_own_restriction(kind: RestrictionKind, rule: str, file: Path, folder: Path) -> Restriction:
-    """One from `allow_rules.txt`, such as `read private/**`. Raises ValueError if it cannot be read."""
+    """Parse a rule of `allow_rules.txt`, such as `read private/**`. Raises ValueError if it is invalid."""
     verb, _, text = rule.partition(" ")
     pattern: Pattern
     if verb == "run":
@@ -78,7 +78,7 @@ class AnyOf:
 
 @dataclass(frozen=True)
 class ToolPattern:
-    """With an `argument`, it matches only calls that give it such a `value`, in Claude Code's terms."""
+    """With `argument`, matches only calls that set it to `value`. Both are in Claude Code's terms."""
 
     names: tuple[str, ...]
     argument: str = ""
@@ -93,7 +93,7 @@ class ToolPattern:
 
 @dataclass(frozen=True)
 class HostPattern:
-    """A host on any port, unless it names one."""
+    """Matches a host on any port, unless it names one."""
 
     host: str
 
@@ -113,7 +113,7 @@ class HostPattern:
 
 
 def _host_and_port(url: str, default_port: bool = True) -> tuple[str, int | None]:
-    """As a browser reads them, which takes a backslash for a slash and decodes the host."""
+    """Parse as a browser does: a backslash is a slash, and the host is percent-decoded."""
     parts = urlsplit((url if "://" in url else f"//{url}").strip().replace("\\", "/"))
     host = unquote(parts.hostname or "").encode("idna").decode().lower().rstrip(".")
     return host, parts.port or ({"http": 80, "https": 443}.get(parts.scheme) if default_port else None)
@@ -126,7 +126,7 @@ class CommandPattern:
         first, *others = (" ".join(spelling.split()) for spelling in spellings)
         self._globs = {first, *others, first.removesuffix(" *")}
         self._words: list[str] = []
-        with suppress(ValueError):  # a quote that is never closed is only text
+        with suppress(ValueError):  # an unclosed quote is plain text
             self._globs.add(shlex.join(shlex.split(first)).replace("'", ""))
             if first.endswith("*") and first.count("*") == 1:
                 self._words = shlex.split(first[:-1])
@@ -167,7 +167,7 @@ def _options(arguments: Iterable[str]) -> set[str]:
 
 
 def _begins_with(arguments: Sequence[Word], wanted: Sequence[str]) -> Match:
-    """Whether the operands do. A word that follows an option may be that option's value, and is passed over."""
+    """Whether the operands start with `wanted`. A word after an option may be its value, and is skipped."""
     left, option, match = list(wanted), "", Match.YES
     for word in arguments:
         if not left:
@@ -213,7 +213,7 @@ class PathPattern:
 
     def is_touched(self, footprint: Footprint) -> bool:
         touched = [*footprint.edit, *footprint.removed, *(footprint.read if self.verb == "read" else ())]
-        return any(map(self.covers, touched)) or any(map(self._lies_below, footprint.removed))
+        return any(map(self.covers, touched)) or any(map(self._exists_below, footprint.removed))
 
     def match(self, footprint: Footprint) -> Match:
         if self.is_touched(footprint):
@@ -222,19 +222,20 @@ class PathPattern:
         return Match.of(False, is_unknown or self.reached(footprint) is not None)
 
     def reached(self, footprint: Footprint) -> str | None:
-        """A covered file that the call may reach, or meets by the way. It is empty if there are too many to tell."""
+        """Return a covered file that the call may reach, or "" if there are too many files to tell."""
         is_read = self.verb == "read"
-        searches = footprint.searches if is_read else footprint.sweeps
-        met = (file for search in searches if any(map(self._is_near, search.roots)) for file in search.files)
+        searches = footprint.searches if is_read else footprint.edit_searches
+        found = (file for search in searches if any(map(self._may_match_below, search.roots)) for file in search.files)
         try:
-            return next(filter(self.covers, chain(footprint.named if is_read else footprint.maybe_edited, met)), None)
+            return next(
+                filter(self.covers, chain(footprint.maybe_read if is_read else footprint.maybe_edited, found)), None
+            )
         except TooManyFiles:
             return ""
 
-    def _is_near(self, folder: str) -> bool:
-        """Whether anything below the folder can match."""
+    def _may_match_below(self, folder: str) -> bool:
         inside = f"{folder.rstrip('/')}/".casefold()
         return any(root.startswith(inside) or inside.startswith(root) for root in map(str.casefold, self._roots))
 
-    def _lies_below(self, folder: str) -> bool:
+    def _exists_below(self, folder: str) -> bool:
         return any(root.startswith(f"{folder.rstrip('/')}/") and os.path.lexists(root[:-1]) for root in self._roots)

@@ -42,10 +42,10 @@ class Search:
         return list(self._list())
 
     def _list(self) -> Iterator[str]:
-        waiting, count = list({os.path.realpath(root) for root in self.roots}), 0
-        while waiting:
+        pending, count = list({os.path.realpath(root) for root in self.roots}), 0
+        while pending:
             try:
-                with os.scandir(waiting.pop()) as listing:
+                with os.scandir(pending.pop()) as listing:
                     entries = list(listing)
             except OSError:
                 continue
@@ -53,7 +53,7 @@ class Search:
                 raise TooManyFiles
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False):
-                    waiting += [] if _matches(entry.name, self.excluded_folders) else [entry.path]
+                    pending += [] if _matches(entry.name, self.excluded_folders) else [entry.path]
                 elif self._includes(entry.name):
                     yield entry.path
                     if entry.is_symlink() and entry.is_file():
@@ -61,14 +61,14 @@ class Search:
 
     def _includes(self, name: str) -> bool:
         is_included = any(may_match(name, glob) for glob in self.included)
-        if self.included and self.excluded:  # their order decides, so the wider reading is taken
+        if self.included and self.excluded:  # their order would decide, so take the wider reading
             return is_included or not _matches(name, self.excluded)
         return is_included if self.included else not _matches(name, self.excluded)
 
 
 @dataclass
 class _RipgrepSearch(Search):
-    """Its ignore files and globs decide, so ripgrep itself is asked for the list."""
+    """Ask ripgrep for the list, since its ignore files and globs decide."""
 
     options: Sequence[str] = ()
 

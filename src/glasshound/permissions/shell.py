@@ -1,4 +1,4 @@
-"""Parsing a shell command line with tree-sitter's grammar for bash. Nothing here runs or expands anything."""
+"""Parse a shell command line with tree-sitter's bash grammar. Nothing here runs or expands anything."""
 
 import glob
 import re
@@ -17,7 +17,7 @@ _OPERATORS = {"&&", "||", ";", "|"}
 _COMMANDS = {"command", "declaration_command", "unset_command"}
 _REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
 _HARMLESS_REDIRECT = re.compile(r"[12&]?> ?/dev/null|[12]?>&[12]")
-# The grammar and bash disagree about backslashes and unusual white space, so a plain word is held to this as well.
+# The grammar and bash disagree on backslashes and unusual white space, so a plain word must match this too.
 _PLAIN_WORD = re.compile(
     r"""(?!#)(?>(?:[^\s\x00-\x1f\\'"`$;&|<>(){}]|'[^'\0]*'|"(?>(?:[^"\\$`\0]|\\[^\n\0])*)\$?")+)"""
 )
@@ -26,7 +26,7 @@ _WORD_PART = re.compile(
 )
 _EXPANSION = re.compile(r"[$`]|\{[^{}]*(,|\.\.)|[<>]\(|(^|[=:])~[^/]")  # the last is `~+`, `~-` or `~user`
 _HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*(['"\\]?)([\w-]+)['"]?(.*)\n((?s:.*?))^\t*\2$""", re.MULTILINE)
-# What the grammar reads otherwise than bash does, each with a spelling on which they agree.
+# What the grammar and bash read differently, each with a spelling on which they agree.
 _MISREAD = (
     (r"(?<!\\)((?:\\\\)*)\\\n", r"\1"),  # a line that is continued in the middle of a word
     (r"\n\\", r"\n''\\"),  # a line that begins with a backslash
@@ -54,7 +54,7 @@ class Command:
 
 @dataclass
 class Script:
-    """Every command in a line, those in substitutions, loops and functions too."""
+    """Every command in a line, including those in substitutions, loops and functions."""
 
     commands: list[Command] = field(default_factory=list)
     reads: list[Word] = field(default_factory=list)  # the files of `<`
@@ -62,7 +62,7 @@ class Script:
     inputs: list[str] = field(default_factory=list)  # here-documents and here-strings
     pipelines: list[str] = field(default_factory=list)
     variables: list[tuple[str, Word]] = field(default_factory=list)  # each value that an assignment or a loop gives
-    is_cut: bool = False  # there was too much to read it all
+    is_cut: bool = False  # too long to read in full
 
     def extend(self, other: "Script") -> None:
         for name in ("commands", "reads", "writes", "inputs", "pipelines", "variables"):
@@ -72,9 +72,9 @@ class Script:
 
 @lru_cache(maxsize=256)
 def plain_commands(line: str) -> Sequence[Command]:
-    """The commands of a line that holds nothing but literal words, globs, `&&`, `||`, `;` and pipes.
+    """Return the commands of a line made only of literal words, globs, `&&`, `||`, `;` and pipes.
 
-    Output may be joined or thrown away, as in `2>&1`. A line with any other syntax gives no commands.
+    Output may be merged or discarded, as in `2>&1`. Any other syntax gives no commands.
     """
     source = line.encode(errors="replace")
     root = _parser().parse(source).root_node
@@ -100,7 +100,7 @@ def plain_commands(line: str) -> Sequence[Command]:
 
 
 def parse(line: str) -> Script:
-    """All that a line might do. Where it cannot be parsed, this errs towards finding more commands."""
+    """Find all that a line might do. Where it cannot be parsed, err towards finding more commands."""
     for misread, equivalent in _MISREAD:
         line = re.sub(misread, equivalent, line)
     script = Script()
@@ -110,9 +110,12 @@ def parse(line: str) -> Script:
             _add_heredoc(script, body, is_quoted=bool(quote))
         line = _HEREDOC.sub(r"\3", line)
         root = _parser().parse(line.encode(errors="replace")).root_node
-    room, is_piped = MAX_READ, False
+    budget, is_piped = MAX_READ, False
     for node, parent in _walk(root):
-        if node.type in (*_COMMANDS, "pipeline", "expansion") and (room := room - node.end_byte + node.start_byte) < 0:
+        if (
+            node.type in (*_COMMANDS, "pipeline", "expansion")
+            and (budget := budget - node.end_byte + node.start_byte) < 0
+        ):
             script.is_cut = True
             break
         if node.type in _COMMANDS:
@@ -145,7 +148,7 @@ def _add_details(script: Script, node: Node, parent: Node) -> None:
 
 
 def _add_heredoc(script: Script, body: str, is_quoted: bool) -> None:
-    """The grammar misses some substitutions in an unquoted one, though it finds them in a string."""
+    """The grammar misses some substitutions in an unquoted here-document, but finds them in a string."""
     script.inputs.append(body)
     if not is_quoted and re.search(r"`|\$\(", body):
         text = re.sub(r'\\.|"|<<', "_", body, flags=re.DOTALL)
@@ -158,7 +161,7 @@ def _parser() -> Parser:
 
 
 def _walk(root: Node, into: set[str] | None = None) -> Iterator[tuple[Node, Node]]:
-    """Each node with its parent, in the order of the text. It uses no recursion, as a line may nest without limit."""
+    """Yield each node with its parent, in text order. Not recursive, as a line may nest without limit."""
     stack = [(root, root)]
     while stack:
         yield (pair := stack.pop())
@@ -209,6 +212,6 @@ def _add_redirect(script: Script, redirect: Node) -> None:
 
 
 def _split(text: str) -> list[Command]:
-    """Cut at every operator and blank, with no regard for quotes."""
+    """Split at every operator and blank, ignoring quotes."""
     pieces = re.split(r"[;&|()`\n]|\{\s", text)
     return [Command(piece, [word_of(word.strip("'\"")) for word in piece.split()]) for piece in pieces]
