@@ -172,7 +172,7 @@ def test_compacting_by_hand_works_on_a_short_history(rig):
 def kill_at(session, seq):
     """Leave the journal as a kill would: with nothing after one event."""
     with Journal() as journal:
-        journal._query("DELETE FROM events WHERE session = ? AND seq > ?", session, seq)
+        journal._query("DELETE FROM events WHERE session = ? AND seq > ?", [session, seq])
 
 
 def random_step(chance):

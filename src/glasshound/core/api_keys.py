@@ -5,9 +5,8 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from glasshound.core.errors import GlasshoundError
+from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.files import home, read_config_json, update_config_text
-from glasshound.core.lazy import load
 
 _SERVICE = "glasshound"
 
@@ -37,10 +36,10 @@ def find_key(name: str) -> str | None:
     """Return the key from the environment, else the one that `save_key` stored."""
     if (key := key_without_keyring(name)) or not _in_keyring(name):
         return key
+    with needs_extra("keyring"):
+        import keyring
     try:
-        return str(load("keyring:get_password", "keyring")(_SERVICE, name) or "") or None
-    except GlasshoundError:
-        raise
+        return keyring.get_password(_SERVICE, name) or None
     except Exception as error:  # each backend has errors of its own
         raise GlasshoundError("models.keyring", name=name, cause=error) from error
 
@@ -50,22 +49,23 @@ def save_key(name: str, value: str) -> Literal["keyring", "file"]:
     name, value = name.strip(), value.strip()
     if not value or not fits_a_header(value):
         raise GlasshoundError("models.bad_key", name=name)
-    kept = _keep_in_keyring(name, value)
+    in_keyring = _save_in_keyring(name, value)
 
     def change(_: str) -> str:
         saved = read_config_json(keys_file())
         keys_file().chmod(0o600)
-        return json.dumps({**saved, name: None if kept else value}, indent=2) + "\n"
+        return json.dumps({**saved, name: None if in_keyring else value}, indent=2) + "\n"
 
     update_config_text(keys_file(), change)
-    return "keyring" if kept else "file"
+    return "keyring" if in_keyring else "file"
 
 
-def _keep_in_keyring(name: str, value: str) -> bool:
+def _save_in_keyring(name: str, value: str) -> bool:
     try:
-        keyring = load("keyring:get_keyring")()
+        import keyring
+
         keyring.set_password(_SERVICE, name, value)
-        return bool(keyring.get_password(_SERVICE, name) == value)  # the null backend takes a key and keeps nothing
+        return keyring.get_password(_SERVICE, name) == value  # the null backend takes a key and keeps nothing
     except Exception:  # noqa: BLE001 - it may be absent, each backend has errors of its own, and the file serves instead
         return False
 

@@ -5,8 +5,6 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from glasshound.core.lazy import load
-
 _BOMS = {  # UTF-32's begins like UTF-16's, so it comes first
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
@@ -123,9 +121,10 @@ def _sample(content: bytes) -> bytes:
 
 def _confidences(sample: bytes, content: bytes) -> dict[str, float]:
     """Return chardet's confidence for each codec, highest first."""
-    era = load("chardet:EncodingEra").MODERN_WEB
+    import chardet
+
     confidences: dict[str, float] = {}
-    for guess in load("chardet:detect_all")(sample, ignore_threshold=True, encoding_era=era):
+    for guess in chardet.detect_all(sample, ignore_threshold=True, encoding_era=chardet.EncodingEra.MODERN_WEB):
         if codec := _codec_for(guess["encoding"], content[: _SAMPLE_BYTES * 50]):
             confidences.setdefault(codec, guess["confidence"] * _PRIORS.get(codec, 1))
     return dict(sorted(confidences.items(), key=lambda item: -item[1]))

@@ -74,9 +74,7 @@ class Fork(Event, tag="fork"):
     text: str | None = None
     reload: bool = False  # whether the system prompt is rebuilt from the current files
     sandbox: bool = False
-    attached: tuple[PromptSection, ...] | None = (
-        None  # in place of the turn's, where `prompt` names other files with `@`
-    )
+    attached: tuple[PromptSection, ...] | None = None  # replaces the turn's, if `prompt` has other `@` files
     media: tuple[Media, ...] | None = None
 
 

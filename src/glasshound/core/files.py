@@ -21,6 +21,8 @@ from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.undo_log import UndoLog
 
 MAX_CONFIG_BYTES = 1_000_000
+# The mode bit that marks the empty `.git` and similar entries that the sandbox puts in a project that lacks them.
+PLACEHOLDER = stat.S_ISVTX
 _COMMENT_OR_STRING = re.compile(r"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')""", re.DOTALL)
 
 
@@ -122,13 +124,13 @@ def stray_escape(json: str) -> re.Match[str] | None:
     return None
 
 
-def normalize_keys(typed: Mapping[str, Any], known: Collection[str], where: str) -> dict[str, Any]:
+def normalize_keys(given: Mapping[str, Any], known: Collection[str], where: str) -> dict[str, Any]:
     """Return the fields with their keys normalised: `Read-Only` and `readOnly` become `read_only`.
 
-    A key that is not known may be another program's, and stays. One that is nearly known is a slip, and is refused.
+    An unknown key may be another program's, so it stays. One that is close to a known key is refused as a typo.
     """
     spellings, fields = {_letters(name): name for name in known}, {}
-    for key, value in typed.items():
+    for key, value in given.items():
         if not (name := spellings.get(_letters(key))) and (
             near := difflib.get_close_matches(key.strip().lower(), known, n=1, cutoff=0.85)
         ):
@@ -173,11 +175,6 @@ def write_whole(path: Path, new: bytes) -> None:
 def undo_interrupted_writes() -> list[LocalizedMessage]:
     """Put back each file that a kill left half written. Returns what the user should be told."""
     return UndoLog(home()).recover()
-
-
-PLACEHOLDER = (
-    stat.S_ISVTX
-)  # marks the empty `.git` and similar entries that the sandbox puts in a project that lacks them
 
 
 def has_git(folder: Path) -> bool:

@@ -1,4 +1,8 @@
-"""The `---` block that heads a Markdown file: YAML, as people really write it."""
+"""Markdown front matter. PyYAML reads every value except unquoted prose.
+
+People write prose that YAML refuses or cuts short, such as `Tidy: sort` and `issue #4`. Most files hold nothing else,
+so most runs also avoid importing PyYAML, which would add about 4% to the start-up time.
+"""
 
 import re
 import textwrap
@@ -7,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.lazy import load
 
 MAX_CHARACTERS = 20_000
 _OPENING = re.compile(r"\s*-{3,}[ \t]*\n")
@@ -20,7 +23,7 @@ _PROSE = re.compile(r"""(?:\[[^\]]*\]|"[^"]*"|'[^']*'|\{[^}]*\}).*\S""", re.DOTA
 
 
 def split_frontmatter(text: str, path: Path) -> tuple[dict[str, Any], str]:
-    """The fields, by lower-case key, and the body. Every scalar is a string, so `1.10` and `no` stay as typed."""
+    """Return the fields, by lower-case key, and the body. Scalars stay strings, so `1.10` and `no` are unchanged."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     if not (opening := _OPENING.match(text)):
         return {}, text
@@ -35,7 +38,7 @@ def split_frontmatter(text: str, path: Path) -> tuple[dict[str, Any], str]:
 
 
 def _entries(block: str, path: Path, first: int) -> list[tuple[str, list[str], int]]:
-    """Each key, the lines of its value, and where it stands."""
+    """Split the block into each key, the lines of its value, and its line number."""
     entries: list[tuple[str, list[str], int]] = []
     for number, line in enumerate(block.split("\n"), first):
         if key := _KEY.match(line):
@@ -48,24 +51,25 @@ def _entries(block: str, path: Path, first: int) -> list[tuple[str, list[str], i
 
 
 def _value(lines: list[str], path: Path, number: int) -> Any:
-    """Plain text is read here, since YAML refuses a colon in it and is slow to import."""
     if _COMMENT.sub("", lines[0]) and not lines[0].startswith(_YAML_STARTS):
-        return " ".join(_plain(lines, path, number))
+        return " ".join(_prose(lines, path, number))
+    import yaml
+
     source = "key: " + "\n".join(lines) + "\n"
     try:
-        value = load("yaml:load")(source, load("yaml:BaseLoader"))["key"]
-    except (load("yaml:YAMLError"), RecursionError, ValueError, OverflowError) as error:
+        value = yaml.load(source, yaml.BaseLoader)["key"]
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         if _PROSE.fullmatch(lines[0]):
-            return " ".join(_plain(lines, path, number))
+            return " ".join(_prose(lines, path, number))
         inside = min(error.problem_mark.line, source.rstrip().count("\n")) if hasattr(error, "problem_mark") else 0
         raise GlasshoundError("skills.frontmatter_bad", path=path, line=number + inside) from error
     # A few nested aliases can stand for gigabytes.
-    if "*" in source and any(token.id == "<alias>" for token in load("yaml:scan")(source)):
+    if "*" in source and any(token.id == "<alias>" for token in yaml.scan(source)):
         raise GlasshoundError("skills.frontmatter_alias", path=path, line=number)
     return value
 
 
-def _plain(lines: list[str], path: Path, first: int) -> Iterator[str]:
+def _prose(lines: list[str], path: Path, first: int) -> Iterator[str]:
     for number, line in enumerate(lines, first):
         if (number == first or not line.startswith("#")) and (words := _COMMENT.sub("", line).strip()):
             if number > first and not line[0].isspace():

@@ -133,8 +133,8 @@ class Git:
     @cached_property
     def _settings(self) -> list[_Setting]:
         """Listing them runs nothing. A setting from an included file has the scope of the file that includes it."""
-        words = [find_git(), "--no-pager", *self._location, "config", "--list", "--includes", "--show-scope", "-z"]
-        fields = os.fsdecode(self._run(words, self._environment, b"", timeout=10)).split("\0")
+        argv = [find_git(), "--no-pager", *self._location, "config", "--list", "--includes", "--show-scope", "-z"]
+        fields = os.fsdecode(self._run(argv, self._environment, b"", timeout=10)).split("\0")
         settings = []
         for scope, entry in zip(fields[::2], fields[1::2], strict=False):
             key, has_value, value = entry.partition("\n")
@@ -142,11 +142,11 @@ class Git:
         return settings
 
     def _run(
-        self, words: list[str], environment: dict[str, str], stdin: bytes, timeout: float, interruptible: bool = False
+        self, argv: list[str], environment: dict[str, str], stdin: bytes, timeout: float, interruptible: bool = False
     ) -> bytes:
         try:
             done = subprocess.run(
-                words,
+                argv,
                 cwd=self.folder,
                 env=environment,
                 input=stdin,

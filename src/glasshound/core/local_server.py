@@ -56,7 +56,7 @@ class LocalServer(uvicorn.Server):
 async def serve_privately(app: ASGIApp) -> AsyncIterator[str]:
     """Serve an app to a child process, at a URL that other users of the machine cannot guess."""
     secret = secrets.token_hex(16)
-    server = _Guest(_config(Router([Mount(f"/{secret}", app)], redirect_slashes=False)))
+    server = _ServerWithoutSignals(_config(Router([Mount(f"/{secret}", app)], redirect_slashes=False)))
     with listen(0, 0) as listener:
         serving = asyncio.create_task(server.serve([listener]))
         try:
@@ -66,7 +66,7 @@ async def serve_privately(app: ASGIApp) -> AsyncIterator[str]:
             await serving
 
 
-class _Guest(uvicorn.Server):
+class _ServerWithoutSignals(uvicorn.Server):
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
         return nullcontext()
 

@@ -123,4 +123,4 @@ class ModelRequest:
 
     @property
     def system_text(self) -> str:
-        return "\n\n".join(piece.text for piece in self.system)
+        return "\n\n".join(section.text for section in self.system)

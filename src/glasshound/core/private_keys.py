@@ -4,7 +4,7 @@ import re
 
 from glasshound.core.secrets import MASK
 
-_TELLTALE = "PRIVATE KEY"
+_MARKER = "PRIVATE KEY"
 _BEGIN = r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----"
 # Output may be cut before the last line, so that is optional.
 _BLOCK = rf"({_BEGIN})((?:(?!-----(?:BEGIN|END) ).){{0,20000}}(?:-----END )?)"
@@ -16,12 +16,12 @@ _UNFINISHED = rf"{_BEGIN}\n?(?:[A-Za-z\d+/=]{{1,100}}\n){{0,200}}[A-Za-z\d+/=]{{
 
 def without_private_keys(text: str) -> str:
     """Mask each line of a key separately, so that line numbers, quotes and margins stay as they were."""
-    return re.sub(_BLOCK, _masked_block, text, flags=re.DOTALL) if _TELLTALE in text else text
+    return re.sub(_BLOCK, _masked_block, text, flags=re.DOTALL) if _MARKER in text else text
 
 
 def before_unfinished_key(text: str) -> int:
     """Return how much of a stream's text can be masked now. The rest is the start of a private key."""
-    found = re.search(_UNFINISHED, text) if _TELLTALE in text else None
+    found = re.search(_UNFINISHED, text) if _MARKER in text else None
     return found.start() if found else len(text)
 
 

@@ -232,7 +232,7 @@ def is_secret_file(path: str | Path, project: str | Path = "") -> bool:
         if f"{lowered}/".startswith(one):
             return _is_under(lowered[len(one) :], _OWN_SECRETS)
     found = homes.match(lowered)
-    return found is not None and _is_a_programs_own(lowered, found.end(), os.fspath(project).lower())
+    return found is not None and _is_program_data(lowered, found.end(), os.fspath(project).lower())
 
 
 def _is_template(name: str) -> bool:
@@ -258,7 +258,7 @@ def _homes(*_variables: str | None) -> tuple[re.Pattern[str], tuple[str, ...]]:
     return re.compile(rf"(?:{folders})/(?=\.|{entries})"), tuple(f"{one}/" for one in own - user)
 
 
-def _is_a_programs_own(path: str, start: int, project: str) -> bool:
+def _is_program_data(path: str, start: int, project: str) -> bool:
     """`start` is where the part below the home folder begins."""
     inside, chosen = path[start:], project[start:]
     if chosen and chosen not in (*_SHARED_IN_HOME, *_PROGRAMS_FOLDERS) and _is_under(path, [project]):
@@ -276,7 +276,7 @@ class Secrets:
     def __init__(self) -> None:
         self.values: list[str] = []  # those that are masked wherever they stand
         # Each text to look for, longest first since one may hold another, with the secret's place in it.
-        self._sought: dict[str, Span] = {}
+        self._targets: dict[str, Span] = {}
         self._in_json: list[bytes] = []
         self._starts: set[str] = set()  # the first two characters of each
         self._firsts: set[str] = set()
@@ -299,12 +299,12 @@ class Secrets:
         self._mask_everywhere(real)
 
     def mask(self, text: AnyStr) -> AnyStr:
-        for sought, (start, end) in self._sought.items():
-            masked = sought[:start] + MASK + sought[end:]
+        for target, (start, end) in self._targets.items():
+            masked = target[:start] + MASK + target[end:]
             if isinstance(text, str):
-                text = text.replace(sought, masked)
+                text = text.replace(target, masked)
             else:
-                text = text.replace(sought.encode(), masked.encode())
+                text = text.replace(target.encode(), masked.encode())
         return text
 
     def is_in_json(self, data: bytes) -> bool:
@@ -314,11 +314,11 @@ class Secrets:
     def spans(self, text: str) -> list[Span]:
         """Return the positions of the secrets, sorted and not overlapping."""
         found = []
-        for sought, (start, end) in self._sought.items():
-            place = text.find(sought)
+        for target, (start, end) in self._targets.items():
+            place = text.find(target)
             while place >= 0:
                 found.append((place + start, place + end))
-                place = text.find(sought, place + len(sought))
+                place = text.find(target, place + len(target))
         return merge_spans(found)
 
     def may_begin_in(self, text: str) -> bool:
@@ -328,13 +328,13 @@ class Secrets:
     def settled_length(self, text: str) -> int:
         """Return how much of a stream's text can be masked now. The rest may be the start of a secret."""
         size = cut = len(text)
-        for sought in self._sought:
-            start = text.find(sought[0], max(size - len(sought) + 1, 0), cut)
-            while start >= 0 and not sought.startswith(text[start:]):
-                start = text.find(sought[0], start + 1, cut)
+        for target in self._targets:
+            start = text.find(target[0], max(size - len(target) + 1, 0), cut)
+            while start >= 0 and not target.startswith(text[start:]):
+                start = text.find(target[0], start + 1, cut)
             cut = cut if start < 0 else start
-        for sought in self._sought if cut < size else ():  # the end of one secret can look like the start of another
-            if (start := text.find(sought, max(cut - len(sought) + 1, 0), cut + len(sought) - 1)) >= 0:
+        for target in self._targets if cut < size else ():  # the end of one secret can look like the start of another
+            if (start := text.find(target, max(cut - len(target) + 1, 0), cut + len(target) - 1)) >= 0:
                 cut = start
         return cut
 
@@ -349,7 +349,7 @@ class Secrets:
     def _mask_everywhere(self, keys: Iterable[str]) -> None:
         if new := set(keys).difference(self.values):
             self.values = sorted({*self.values, *new}, key=len, reverse=True)
-            self._seek({form: (0, len(form)) for key in new for form in spellings(key)})
+            self._look_for({form: (0, len(form)) for key in new for form in spellings(key)})
 
     def _add_in_context(self, name: str, value: str, found: list[str]) -> None:
         """A password that is short or well known is masked only beside its name, or within its URL."""
@@ -361,13 +361,13 @@ class Secrets:
             else:  # as env, export -p, set, Python and JSON print a variable
                 contexts = [(lead.format(name), "") for lead in ("{}=", '{}="', "{}='", "{}': '", '{}": "')]
             texts = {lead + secret + rest: (len(lead), len(lead + secret)) for lead, rest in contexts}
-            self._seek({text: span for text, span in texts.items() if text.isprintable()})
+            self._look_for({text: span for text, span in texts.items() if text.isprintable()})
 
-    def _seek(self, texts: dict[str, Span]) -> None:
-        self._sought = dict(sorted((self._sought | texts).items(), key=lambda item: -len(item[0])))
-        self._starts = {text[:2] for text in self._sought}
-        self._firsts = {text[0] for text in self._sought}
-        self._in_json = [json.dumps(text, ensure_ascii=False)[1:-1].encode() for text in self._sought]
+    def _look_for(self, texts: dict[str, Span]) -> None:
+        self._targets = dict(sorted((self._targets | texts).items(), key=lambda item: -len(item[0])))
+        self._starts = {text[:2] for text in self._targets}
+        self._firsts = {text[0] for text in self._targets}
+        self._in_json = [json.dumps(text, ensure_ascii=False)[1:-1].encode() for text in self._targets]
 
 
 def _lines(keys: Iterable[str]) -> set[str]:

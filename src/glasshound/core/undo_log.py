@@ -46,14 +46,14 @@ class UndoLog:
 
     def recover(self) -> list[LocalizedMessage]:
         """Undo the writes that were interrupted, and say what became of each file."""
-        if not self._listed():
+        if not self._list_records():
             return []
         with self._locked(fcntl.LOCK_EX):  # this waits for live writers, so the records that remain are orphans
-            return [note for record in self._listed() if (note := self._recover(record))]
+            return [note for record in self._list_records() if (note := self._recover(record))]
 
     def _recover(self, record: Path) -> LocalizedMessage | None:
         try:
-            note = self._settle(msgspec.msgpack.decode(record.read_bytes(), type=_Write), record.name)
+            note = self._undo(msgspec.msgpack.decode(record.read_bytes(), type=_Write), record.name)
         except msgspec.DecodeError:  # the kill came while the record was saved, before the file was touched
             note = None
         except OSError as error:
@@ -61,7 +61,7 @@ class UndoLog:
         record.unlink()
         return note
 
-    def _settle(self, write: _Write, name: str) -> LocalizedMessage | None:
+    def _undo(self, write: _Write, name: str) -> LocalizedMessage | None:
         path = Path(os.fsdecode(write.path))
         with suppress(OSError):  # a file that cannot be put back is treated as one that someone has changed
             present = _content_of(path)
@@ -77,7 +77,7 @@ class UndoLog:
         _save(copy, write.old)
         return LocalizedMessage("core.write_left", {"path": str(path), "copy": str(copy)})
 
-    def _listed(self) -> list[Path]:
+    def _list_records(self) -> list[Path]:
         try:
             return list(self._records.iterdir())
         except OSError:

@@ -17,9 +17,9 @@ _SUFFIX = ".worktrees"
 _CHECKOUT_SECONDS = 1800
 
 
-def name_or_path(typed: str | Path, base: Path) -> Path:
+def name_or_path(given: str | Path, base: Path) -> Path:
     """Keep a plain name as it is, and resolve anything else against `base`."""
-    return Path(typed) if _is_name(Path(typed)) else base / expand_user(typed)
+    return Path(given) if _is_name(Path(given)) else base / expand_user(given)
 
 
 @dataclass
@@ -167,8 +167,8 @@ def _empty_commit(repository: Path) -> str:
 
 
 def _free_branch(git: Git, name: str) -> str:
-    wished = "fork-" + re.sub(r"[^\w-]+", "-", name)[:100]
+    base = "fork-" + re.sub(r"[^\w-]+", "-", name)[:100]
     branches = git.try_run("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").casefold().split("\n")
     taken = {branch.partition("/")[0] for branch in branches}
-    candidates = (f"{wished}-{number}" if number > 1 else wished for number in count(1))
+    candidates = (f"{base}-{number}" if number > 1 else base for number in count(1))
     return next(branch for branch in candidates if branch.casefold() not in taken)

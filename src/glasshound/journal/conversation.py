@@ -85,7 +85,7 @@ class OpenCall:
 
 
 @dataclass(frozen=True)
-class _Known:
+class _State:
     """What the model knew at a point that a rewind can return to."""
 
     exchanges: list[Exchange]
@@ -110,8 +110,8 @@ class Conversation:
         self.sub_agent_turns: dict[str, int] = {}  # how many turns each sub-agent has run, by label
         self.rewound: tuple[int, ...] = ()  # turns
         self.unfinished = UnfinishedSnapshots()
-        self._before_turn: dict[int, _Known] = {}
-        self._before_rewind: dict[int, _Known] = {}  # by seq
+        self._before_turn: dict[int, _State] = {}
+        self._before_rewind: dict[int, _State] = {}  # by seq
 
     @property
     def messages(self) -> list[Message]:
@@ -129,11 +129,11 @@ class Conversation:
         match event:
             case RunStart():
                 self.running, self.turn = event, event.turn or 0
-                self._before_turn[self.turn] = self._known()
-                self._add(event, _opening(event, event.prompt))
-                self._see_attached(event)
+                self._before_turn[self.turn] = self._state()
+                self._add(event, _prompt_message(event, event.prompt))
+                self._mark_attached_read(event)
             case PromptChanged() if self.running:
-                self._reword(self.running, event.prompt)
+                self._replace_prompt(self.running, event.prompt)
             case Fork() if self.running:
                 self._fork(self.running, event)
             case SubAgentStart():
@@ -155,7 +155,7 @@ class Conversation:
             case ToolStart():
                 self.open_calls[event.call_id].started = True
             case ToolResult():
-                self._answer(event)
+                self._add_result(event)
             case Steering():
                 self._add(event, UserMessage(event.text))
             case Reminder():
@@ -167,7 +167,7 @@ class Conversation:
             case Compaction():
                 self._compact(event)
             case MediaDropped():
-                self._drop(event.media, event.observation)
+                self._drop_media(event.media, event.observation)
             case RunEnd():
                 self.running = None
 
@@ -182,28 +182,28 @@ class Conversation:
     def _add(self, event: Event, message: Message) -> None:
         self.exchanges.append(Exchange(event.seq, event.turn, message, opens_turn=isinstance(event, RunStart)))
 
-    def _see_attached(self, start: RunStart) -> None:
+    def _mark_attached_read(self, start: RunStart) -> None:
         for file in start.attached:
             if file.fingerprint:
                 self.seen.update(read_whole(Path(start.folder, file.source), file.fingerprint))
 
-    def _reword(self, start: RunStart, prompt: str) -> None:
-        if opening := next((exchange for exchange in reversed(self.exchanges) if exchange.seq == start.seq), None):
-            opening.hold(_opening(start, prompt))
+    def _replace_prompt(self, start: RunStart, prompt: str) -> None:
+        if first := next((exchange for exchange in reversed(self.exchanges) if exchange.seq == start.seq), None):
+            first.hold(_prompt_message(start, prompt))
 
     def _fork(self, start: RunStart, fork: Fork) -> None:
         self.running = as_forked(start, fork)
         if fork.prompt is not None:
-            self._reword(self.running, fork.prompt)
+            self._replace_prompt(self.running, fork.prompt)
         for exchange in self.exchanges if fork.results else ():
             exchange.hold(*(_with_result(message, fork.results) for message in exchange.messages))
         old, new = f"{start.folder}/", f"{fork.folder}/"  # what the model has read, it knows in a copy too
         self.seen.update({new + path[len(old) :]: mark for path, mark in self.seen.items() if path.startswith(old)})
         if fork.attached is not None or fork.results:  # text that the model had read may be gone
             forget_ranges(self.seen)
-            self._see_attached(self.running)
+            self._mark_attached_read(self.running)
 
-    def _answer(self, result: ToolResult) -> None:
+    def _add_result(self, result: ToolResult) -> None:
         del self.open_calls[result.call_id]
         # The model wrote all of a step's calls before it saw any result, so a read counts only once the step is over.
         self.seen.update(result.seen if result.diff else versions_only(result.seen))
@@ -219,34 +219,34 @@ class Conversation:
         hidden = set(seqs)
         self.exchanges = [exchange for exchange in self.exchanges if exchange.seq not in hidden]
 
-    def _known(self) -> _Known:
-        return _Known(list(self.exchanges), dict(self.seen), dict(self.sub_agents), dict(self.sub_agent_turns))
+    def _state(self) -> _State:
+        return _State(list(self.exchanges), dict(self.seen), dict(self.sub_agents), dict(self.sub_agent_turns))
 
     def _rewind(self, event: Rewind) -> None:
-        known = self._before_rewind[event.seq] = self._known()
+        state = self._before_rewind[event.seq] = self._state()
         if event.undoes:
-            known = self._rejoined(event.undoes)
+            state = self._state_after_redo(event.undoes)
         elif event.conversation:
-            known = self._before_turn[event.to_turn]
-        self.exchanges, self.seen = list(known.exchanges), dict(known.seen)
+            state = self._before_turn[event.to_turn]
+        self.exchanges, self.seen = list(state.exchanges), dict(state.seen)
         self.sub_agents, self.sub_agent_turns, self.rewound = (
-            dict(known.sub_agents),
-            dict(known.sub_agent_turns),
+            dict(state.sub_agents),
+            dict(state.sub_agent_turns),
             event.rewound,
         )
         if event.observation:
             self._add(event, UserMessage(event.observation, source="harness"))
 
-    def _rejoined(self, rewind: int) -> _Known:
+    def _state_after_redo(self, rewind: int) -> _State:
         """Return the state before that rewind, followed by any turns since."""
-        then, now = self._before_rewind[rewind], self._known()
+        then, now = self._before_rewind[rewind], self._state()
         if not any(exchange.seq > rewind and exchange.turn for exchange in now.exchanges):
             return then
         later = [exchange for exchange in now.exchanges if exchange.seq > rewind]
         sub_agents, sub_agent_turns = then.sub_agents | now.sub_agents, then.sub_agent_turns | now.sub_agent_turns
-        return _Known([*then.exchanges, *later], then.seen | now.seen, sub_agents, sub_agent_turns)
+        return _State([*then.exchanges, *later], then.seen | now.seen, sub_agents, sub_agent_turns)
 
-    def _detached(self) -> list[Exchange]:
+    def _copy_exchanges(self) -> list[Exchange]:
         """Copy the exchanges, so that changing them does not change what a rewind brings back."""
         self.exchanges = [copy(exchange) for exchange in self.exchanges]
         return self.exchanges
@@ -256,17 +256,17 @@ class Conversation:
         if event.hidden:
             self.exchanges.insert(0, Exchange(event.seq, None, UserMessage(event.observation, source="summary")))
         if limit := event.result_characters:
-            for exchange in self._detached():
+            for exchange in self._copy_exchanges():
                 step, *results = exchange.messages
                 short = (replace(m, text=clipped(m.text, limit)) for m in results if isinstance(m, ToolMessage))
                 exchange.hold(step, *short)
 
-    def _drop(self, media: Media, note: str) -> None:
-        for exchange in self._detached():
+    def _drop_media(self, media: Media, note: str) -> None:
+        for exchange in self._copy_exchanges():
             exchange.hold(*(without_media(message, media, note) for message in exchange.messages))
 
 
-def _opening(start: RunStart, prompt: str) -> UserMessage:
+def _prompt_message(start: RunStart, prompt: str) -> UserMessage:
     return UserMessage(prompt + "".join(map(as_attached, start.attached)), start.media)
 
 

@@ -54,14 +54,14 @@ def _free_fields(kind: type[Struct]) -> list[str]:
     return [field.name for field in structs.fields(kind) if field.name not in _CODES and not is_choice(field.type)]
 
 
-def stream_of(piece: Streamed) -> str:
-    return f"call {piece.call_id}" if isinstance(piece, events.ToolOutput) else piece.channel
+def stream_of(chunk: Streamed) -> str:
+    return f"call {chunk.call_id}" if isinstance(chunk, events.ToolOutput) else chunk.channel
 
 
-def with_text(piece: Streamed, text: str) -> Streamed:
-    if isinstance(piece, events.Token):  # its id and its top candidates would reveal the secret too
-        return structs.replace(piece, text=text, id=MASKED_ID, top=(), draft=None)
-    return structs.replace(piece, text=text)
+def with_text(chunk: Streamed, text: str) -> Streamed:
+    if isinstance(chunk, events.Token):  # its id and its top candidates would reveal the secret too
+        return structs.replace(chunk, text=text, id=MASKED_ID, top=(), draft=None)
+    return structs.replace(chunk, text=text)
 
 
 class StreamMasker:
@@ -74,15 +74,15 @@ class StreamMasker:
         self._sent: dict[str, str] = {}  # by stream, a possible start of a secret that could not wait
         self._timer: asyncio.TimerHandle | None = None
 
-    def add(self, piece: Streamed, when: float) -> None:
-        if (stream := stream_of(piece)) != self._stream:
+    def add(self, chunk: Streamed, when: float) -> None:
+        if (stream := stream_of(chunk)) != self._stream:
             self.flush()
             self._stream = stream
-        if self._held or stream in self._sent or self._secrets.may_begin_in(piece.text):
-            self._held.append((piece, when))
+        if self._held or stream in self._sent or self._secrets.may_begin_in(chunk.text):
+            self._held.append((chunk, when))
             self._release(everything=False)
         else:
-            self._emit(piece, when)
+            self._emit(chunk, when)
 
     def flush(self) -> None:
         """Pass on what is held. If it does turn out to begin a secret, the rest of that is still masked."""
@@ -99,7 +99,7 @@ class StreamMasker:
             self._timer.cancel()
             self._timer = None
         sent, held = self._sent.pop(self._stream, ""), self._held
-        text = sent + "".join([piece.text for piece, _ in held])
+        text = sent + "".join([chunk.text for chunk, _ in held])
         settled = self._secrets.settled_length(text)
         known = text if everything else text[:settled]
         spans = [(start - len(sent), end - len(sent)) for start, end in self._secrets.spans(known) if end > len(sent)]
@@ -108,25 +108,25 @@ class StreamMasker:
             length += len(held[count][0].text)
             count += 1
         if spans:
-            held = list(_masked_pieces(held, spans))
+            held = list(_masked_chunks(held, spans))
         self._held = held[count:]
         if settled < length:
             self._sent[self._stream] = text[settled:length]
         if self._held and len(text) - settled <= SHORT_START:
             self._timer = asyncio.get_running_loop().call_later(SHORT_WAIT_SECONDS, self.flush)
-        for piece, when in held[:count]:
-            if piece.text or not spans or isinstance(piece, events.Token):  # tokens are counted, so each one stays
-                self._emit(piece, when)
+        for chunk, when in held[:count]:
+            if chunk.text or not spans or isinstance(chunk, events.Token):  # tokens are counted, so each one stays
+                self._emit(chunk, when)
 
 
-def _masked_pieces(pieces: Sequence[tuple[Streamed, float]], spans: Sequence[Span]) -> Iterator[tuple[Streamed, float]]:
-    """The mask goes in the piece where a secret begins, and the rest of the secret is dropped."""
+def _masked_chunks(chunks: Sequence[tuple[Streamed, float]], spans: Sequence[Span]) -> Iterator[tuple[Streamed, float]]:
+    """The mask goes in the chunk where a secret begins, and the rest of the secret is dropped."""
     start = 0
-    for piece, when in pieces:
-        text, end = piece.text, start + len(piece.text)
+    for chunk, when in chunks:
+        text, end = chunk.text, start + len(chunk.text)
         inside = [(first, last) for first, last in spans if first < max(end, start + 1) and last > start]
         for first, last in reversed(inside):
             mask = MASK if start <= max(first, 0) < end else ""
             text = text[: max(first - start, 0)] + mask + text[last - start :]
-        yield with_text(piece, text) if inside else piece, when
+        yield with_text(chunk, text) if inside else chunk, when
         start = end

@@ -18,18 +18,17 @@ def events_of(journal: Journal, session: str, *kinds: type[E], after: int = 0) -
 
 def sub_agent_runs(stored: Iterable[Event]) -> SubAgentRuns:
     """Group a sub-agent's events by the call that started each turn. Some calls may belong to another fork."""
-    errands: SubAgentRuns = {}
+    runs: SubAgentRuns = {}
     call = None
     for event in stored:
         call = event.parent_call if isinstance(event, RunStart) else call
-        errands.setdefault(call, []).append(event)
-    return errands
-
-
-# MERGED: The calls and rewinds that have a snapshot before them and none after: they are running, or were killed.
+        runs.setdefault(call, []).append(event)
+    return runs
 
 
 class UnfinishedSnapshots:
+    """Tracks the calls and rewinds with a snapshot before them and none after: they are running, or were killed."""
+
     def __init__(self) -> None:
         self.snapshots: list[Snapshot] = []
         self.latest: dict[str, str] = {}  # by folder, the last tree that was taken around a command

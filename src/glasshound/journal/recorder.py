@@ -35,8 +35,8 @@ from glasshound.journal.store import Journal, JournalFailure
 from glasshound.journal.usage import UsageTotals
 
 BATCH_SECONDS = 0.02
-_PIECES = (Delta, Token, ToolOutput)
-_BYSTANDERS = (SubAgentUsage, PluginMessage, Progress)  # these may come in the middle of a stream
+_CHUNKS = (Delta, Token, ToolOutput)
+_INTERLEAVED = (SubAgentUsage, PluginMessage, Progress)  # these may come in the middle of a stream
 Listener = Callable[[AnyEvent], None]
 E = TypeVar("E", bound=Event)
 
@@ -49,7 +49,7 @@ class Recorder:
         self.spend = UsageTotals()
         self.turn_spend = UsageTotals()
         self._in_step = False
-        self._packer = DeltaCodec()
+        self._deltas = DeltaCodec()
         self._batch: list[tuple[Event, bytes]] = []
         self._streams = StreamMasker(secrets, self._publish)
         self._seq = 0
@@ -68,12 +68,12 @@ class Recorder:
         `when` is its time, if that is not now. A piece of streamed text may have to wait for the next, in case they
         spell a secret together, so it is returned as it was given.
         """
-        if isinstance(event, _PIECES):
+        if isinstance(event, _CHUNKS):
             self._streams.add(event, when or time.time())
             return event
         if isinstance(event, StepStart):
             self._streams.end()
-        elif not isinstance(event, _BYSTANDERS):
+        elif not isinstance(event, _INTERLEAVED):
             self._streams.flush()
         return cast(E, self._publish(event, when or time.time()))
 
@@ -97,14 +97,14 @@ class Recorder:
         self._lock.close()
 
     def _publish(self, event: Event, when: float) -> Event:
-        keep = self._keep_soon if type(event) in STREAMED else self._keep_now
-        live = keep(event, when)
+        store = self._store_batched if type(event) in STREAMED else self._store_now
+        live = store(event, when)
         for listener in self.listeners:
             listener(cast(AnyEvent, live))
         return live
 
-    def _keep_now(self, event: Event, when: float) -> Event:
-        stored, data = self._masked(self._packer.pack(event))
+    def _store_now(self, event: Event, when: float) -> Event:
+        stored, data = self._masked(self._deltas.pack(event))
         self._stamp(stored, when)
         self.journal.append([*self._batch, (stored, data)])
         self._batch.clear()
@@ -113,7 +113,7 @@ class Recorder:
         # A live request holds only what is new, or a long turn's output would grow with its square.
         return stored if isinstance(stored, Request) else whole
 
-    def _keep_soon(self, event: Event, when: float) -> Event:
+    def _store_batched(self, event: Event, when: float) -> Event:
         """Batch a streamed event. There are many, and they do not change the conversation."""
         stored, data = self._masked(event)
         self._stamp(stored, when)
@@ -159,7 +159,7 @@ class Recorder:
                 self.spend.add(stored)
                 self.turn_spend.add(stored)
             case Request() | Context():
-                return self._packer.unpack(stored)
+                return self._deltas.unpack(stored)
         return stored
 
     def _flush(self) -> None:

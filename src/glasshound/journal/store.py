@@ -22,13 +22,12 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import STREAMED, TYPES, AnyEvent, Event, Fork, Rewind, RunEnd, RunStart
 from glasshound.core.files import home
 from glasshound.core.i18n import well_formed
-from glasshound.core.lazy import load
 from glasshound.journal import disk_space, locks
 from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.schema import NOT_STREAMED, migrate
 
-LARGE = 2048  # bytes, past which a payload is stored once, compressed, under its hash
-PAGE = 2000  # events read at a time, so that no reader keeps a transaction open
+BLOB_BYTES = 2048  # bytes, past which a payload is stored once, compressed, under its hash
+PAGE_EVENTS = 2000  # events read at a time, so that no reader keeps a transaction open
 # A full secure_delete would log every freed page, and `disk_space.shrink` cuts those off anyway.
 _PRAGMAS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=FAST"
 _DAMAGE = (zlib.error, msgspec.DecodeError, ValueError, RecursionError)
@@ -73,7 +72,7 @@ class Journal:
         self.home = folder or home()
         self.path = self.home / "journal.db"
         self._reserve = disk_space.Reserve(self.home / "journal-reserve")
-        with self._failing_plainly():
+        with self._journal_errors():
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
             with (self.home / "journal.lock").open("ab") as held:  # one process at a time opens and migrates
                 fcntl.flock(held, fcntl.LOCK_EX)
@@ -118,7 +117,7 @@ class Journal:
         for (session,) in self._query("SELECT session FROM sessions WHERE NOT deleted ORDER BY created"):
             try:
                 deque(self.stored_events(session), maxlen=0)
-                for (digest,) in self._query(uses, session):
+                for (digest,) in self._query(uses, [session]):
                     if digest not in sound:
                         self.blob(digest, session)
                         sound.add(digest)
@@ -132,7 +131,7 @@ class Journal:
         session, now = os.urandom(5).hex(), time.time()
         self._query(
             "INSERT INTO sessions (session, folder, created, updated, ancestor, ancestor_seq) VALUES (?,?,?,?,?,?)",
-            *(session, folder, now, now, ancestor, ancestor_seq),
+            [session, folder, now, now, ancestor, ancestor_seq],
         )
         return session
 
@@ -142,25 +141,24 @@ class Journal:
             f"""{_SESSIONS} AND turns > 0 AND parent IS NULL AND (?1 IS NULL OR folder = ?1)
             AND (?2 = '' OR instr(lower(name), ?2) OR session IN (SELECT session FROM said WHERE instr(text, ?2)))
             ORDER BY updated DESC LIMIT ?3""",
-            *(folder, search.strip().casefold(), limit),
+            [folder, search.strip().casefold(), limit],
         )
         return [SessionInfo(*row) for row in rows]
 
     def find(self, key: str) -> SessionInfo:
         """Find a session by id, by name, or by the start of an id."""
         key = key.strip()
-        rows = self._query(f"{_SESSIONS} AND (session = ?1 OR name = ?1)", key)
+        rows = self._query(f"{_SESSIONS} AND (session = ?1 OR name = ?1)", [key])
         if key and not rows:
-            rows = self._query(f"{_SESSIONS} AND substr(session, 1, length(?1)) = lower(?1)", key)
+            rows = self._query(f"{_SESSIONS} AND substr(session, 1, length(?1)) = lower(?1)", [key])
         if len(rows) != 1:
             raise GlasshoundError("journal.ambiguous" if rows else "journal.no_session", key=key, count=len(rows))
         return SessionInfo(*rows[0])
 
     def parent_of(self, session: str) -> str | None:
         """The session whose call started this sub-agent."""
-        return next(
-            (parent for (parent,) in self._query("SELECT parent FROM sessions WHERE session = ?", session)), None
-        )
+        rows = self._query("SELECT parent FROM sessions WHERE session = ?", [session])
+        return rows[0][0] if rows else None
 
     def ancestors(self, session: str) -> list[str]:
         """List the sessions that this one was forked from, oldest first, including deleted ones."""
@@ -169,24 +167,26 @@ class Journal:
     def fork_tree(self, session: str) -> list[SessionInfo]:
         """List a session's oldest ancestor and all forks that descend from it, oldest first."""
         rows = self._query(
-            f"""WITH RECURSIVE kin(id) AS (SELECT ? UNION SELECT session FROM sessions JOIN kin ON ancestor = id)
-            {_SESSIONS} AND turns > 0 AND session IN kin ORDER BY created""",
-            self._lineage(session)[0][0],
+            f"""WITH RECURSIVE tree(id) AS (SELECT ? UNION SELECT session FROM sessions JOIN tree ON ancestor = id)
+            {_SESSIONS} AND turns > 0 AND session IN tree ORDER BY created""",
+            [self._lineage(session)[0][0]],
         )
         return [SessionInfo(*row) for row in rows]
 
     def rename(self, session: str, name: str) -> None:
         name = " ".join(name.split())
         with self._transaction():
-            if self._query("SELECT 1 FROM sessions WHERE (name = ?1 OR session = ?1) AND session != ?2", name, session):
+            if self._query(
+                "SELECT 1 FROM sessions WHERE (name = ?1 OR session = ?1) AND session != ?2", [name, session]
+            ):
                 raise GlasshoundError("journal.name_taken", name=name)
-            self._query("UPDATE sessions SET name = ? WHERE session = ?", name or None, session)
+            self._query("UPDATE sessions SET name = ? WHERE session = ?", [name or None, session])
 
     def delete(self, *sessions: str) -> None:
         """Delete sessions with their sub-agents. History that a fork shares stays until that fork is deleted too."""
         # An empty session frees nothing, and one is deleted at many an exit.
-        frees_room = any(self._query("SELECT 1 FROM sessions WHERE session = ? AND turns", one) for one in sessions)
-        if frees_room:  # finish any that a kill left half deleted
+        frees_space = any(self._query("SELECT 1 FROM sessions WHERE session = ? AND turns", [one]) for one in sessions)
+        if frees_space:  # finish any that a kill left half deleted
             sessions += tuple(
                 one for (one,) in self._query(f"SELECT session FROM sessions WHERE deleted AND {_UNSHARED}")
             )
@@ -194,16 +194,16 @@ class Journal:
         try:
             for session in sessions:
                 with self._take_lock(session):
-                    self._delete_one(session, removed, use_reserve=frees_room)
-            if frees_room:
+                    self._delete_one(session, removed, use_reserve=frees_space)
+            if frees_space:
                 self._shrink()
         finally:
             for gone in removed:
-                self._making_room(partial(self._delete_files, gone))
+                self._retry_if_full(partial(self._delete_files, gone))
         self._reserve.fit(self._db)
 
     def _delete_one(self, session: str, removed: set[str], use_reserve: bool) -> None:
-        if not self._query("SELECT 1 FROM sessions WHERE ancestor = ?", session):
+        if not self._query("SELECT 1 FROM sessions WHERE ancestor = ?", [session]):
             with suppress(JournalFailure):  # on a full disk this may make room for the rest, or need some
                 self._delete_files(session)
         try:
@@ -214,7 +214,7 @@ class Journal:
                 raise
             gone = self._remove(session, rows=disk_space.TIGHT)  # each statement is now a small transaction of its own
         removed.update(gone)
-        self._lock(session).unlink(missing_ok=True)
+        self._lock_path(session).unlink(missing_ok=True)
 
     def _shrink(self) -> None:
         """Return free pages to the disk. If that fails, new events reuse them and the next delete tries again."""
@@ -229,7 +229,7 @@ class Journal:
                 with suppress(sqlite3.DatabaseError):  # a rewrite that did not fit has filled the log
                     disk_space.empty_log(self._db)
 
-    def _making_room(self, write: Callable[[], object]) -> None:
+    def _retry_if_full(self, write: Callable[[], object]) -> None:
         """Call `write`. If the disk is full, free the reserve and the write-ahead log, and try once more."""
         for is_last_try in (False, True):
             try:
@@ -247,8 +247,10 @@ class Journal:
     def _delete_files(self, session: str) -> None:
         shutil.rmtree(self.spill(session), ignore_errors=True)
         if (marks := self.home / "snapshots" / session).is_dir():
-            with self._failing_plainly():
-                load("glasshound.journal.snapshots.store:delete_session_snapshots")(marks)
+            from glasshound.journal.snapshots.store import delete_session_snapshots
+
+            with self._journal_errors():
+                delete_session_snapshots(marks)
 
     def _remove(self, session: str, rows: int) -> list[str]:
         """Remove a session's rows, and return the sessions that are now gone, with sub-agents and deleted ancestors.
@@ -256,31 +258,31 @@ class Journal:
         One statement deletes at most so many `rows`, or all for -1.
         """
         removed = []
-        self._erase("UPDATE sessions SET deleted = 1, name = NULL WHERE session = ?", session)
+        self._delete_rows("UPDATE sessions SET deleted = 1, name = NULL WHERE session = ?", [session])
         for gone, _ in reversed(self._lineage(session)):
-            if not self._query(f"SELECT 1 FROM sessions WHERE session = ? AND deleted AND {_UNSHARED}", gone):
+            if not self._query(f"SELECT 1 FROM sessions WHERE session = ? AND deleted AND {_UNSHARED}", [gone]):
                 break
-            for (child,) in self._query("SELECT session FROM sessions WHERE parent = ? AND NOT deleted", gone):
+            for (child,) in self._query("SELECT session FROM sessions WHERE parent = ? AND NOT deleted", [gone]):
                 with self._take_lock(child):
                     removed += self._remove(child, rows)
-                    self._lock(child).unlink()
+                    self._lock_path(child).unlink()
             for table in ("events", "said"):
                 some = f"SELECT rowid FROM {table} WHERE session = ? LIMIT {rows}"
-                while self._query(f"SELECT 1 FROM {table} WHERE session = ? LIMIT 1", gone):
-                    self._erase(f"DELETE FROM {table} WHERE rowid IN ({some})", gone)
-            for (digest,) in self._query("SELECT digest FROM blob_uses WHERE session = ?", gone):
+                while self._query(f"SELECT 1 FROM {table} WHERE session = ? LIMIT 1", [gone]):
+                    self._delete_rows(f"DELETE FROM {table} WHERE rowid IN ({some})", [gone])
+            for (digest,) in self._query("SELECT digest FROM blob_uses WHERE session = ?", [gone]):
                 others = "SELECT 1 FROM blob_uses WHERE digest = ?1 AND session != ?2"
-                self._erase(f"DELETE FROM blobs WHERE digest = ?1 AND NOT EXISTS ({others})", digest, gone)
-                self._erase("DELETE FROM blob_uses WHERE digest = ? AND session = ?", digest, gone)
-            self._erase("DELETE FROM sessions WHERE session = ?", gone)
+                self._delete_rows(f"DELETE FROM blobs WHERE digest = ?1 AND NOT EXISTS ({others})", [digest, gone])
+                self._delete_rows("DELETE FROM blob_uses WHERE digest = ? AND session = ?", [digest, gone])
+            self._delete_rows("DELETE FROM sessions WHERE session = ?", [gone])
             removed.append(gone)
         return removed
 
-    def _erase(self, sql: str, *values: object) -> None:
+    def _delete_rows(self, sql: str, values: Sequence[object] = ()) -> None:
         if self._db.in_transaction:  # a failure ends the transaction, so this statement alone cannot be tried again
-            self._query(sql, *values)
+            self._query(sql, values)
         else:
-            self._making_room(partial(self._query, sql, *values))
+            self._retry_if_full(partial(self._query, sql, values))
 
     def spill(self, session: str) -> Path:
         return self.home / "spill" / session
@@ -288,38 +290,38 @@ class Journal:
     # Imported sessions
 
     def is_taken(self, key: str) -> bool:
-        return bool(self._query("SELECT 1 FROM sessions WHERE session = ?1 OR name = ?1", key))
+        return bool(self._query("SELECT 1 FROM sessions WHERE session = ?1 OR name = ?1", [key]))
 
     def add_imported(self, sessions: Sequence[ImportedSession]) -> None:
-        """Store all or none, ancestors first. Folder, agent and model are cleared, so that a turn uses the user's own."""
+        """Store all or none, ancestors first. Folder, agent and model are cleared, so a turn uses the user's own."""
         with self._transaction():
             for one in sessions:
                 self._query(
                     "INSERT INTO sessions (session, folder, created, updated, ancestor, ancestor_seq)"
                     " VALUES (?1, '', ?2, ?2, ?3, ?4)",
-                    *(one.session, time.time(), one.ancestor, one.ancestor_seq),
+                    [one.session, time.time(), one.ancestor, one.ancestor_seq],
                 )
                 for event in one.events:
                     unstamped = msgspec.structs.replace(event, seq=0, session="", time=0.0, turn=None, step=None)
                     self._insert([(event, msgspec.json.encode(unstamped))])
                 for data in one.files:
-                    self._put(one.session, data)
+                    self._put_blob(one.session, data)
                 for path, data in one.pictures.items():
-                    digest = self._put(one.session, data)
-                    self._query("INSERT INTO imported_pictures VALUES (?,?,?)", one.session, path, digest)
+                    digest = self._put_blob(one.session, data)
+                    self._query("INSERT INTO imported_pictures VALUES (?,?,?)", [one.session, path, digest])
                 self._query(
                     """UPDATE sessions SET folder = '', agent = NULL, model = NULL, harness = NULL, updated = created,
                     parent = ?, deleted = ?, imported_seq = ? WHERE session = ?""",
-                    *(one.parent, one.hidden, self.last_seq(one.session), one.session),
+                    [one.parent, one.hidden, self.last_seq(one.session), one.session],
                 )
 
     def is_imported(self, event: Event) -> bool:
         """Whether an event came from someone's file, in which case the paths and settings in it are not trusted."""
         query = "SELECT 1 FROM sessions WHERE session = ? AND imported_seq >= ?"
-        return bool(self._query(query, event.session, event.seq))
+        return bool(self._query(query, [event.session, event.seq]))
 
     def imported_picture(self, session: str, path: str) -> bytes | None:
-        rows = self._query("SELECT digest FROM imported_pictures WHERE session = ? AND path = ?", session, path)
+        rows = self._query("SELECT digest FROM imported_pictures WHERE session = ? AND path = ?", [session, path])
         return self.blob(rows[0][0]) if rows else None
 
     # Ownership, and commands from other processes
@@ -327,19 +329,19 @@ class Journal:
     def acquire(self, session: str) -> BinaryIO:
         """Lock a session for this process, until the returned file is closed."""
         lock = self._take_lock(session)
-        self._query("UPDATE sessions SET owner = ? WHERE session = ?", os.getpid(), session)
+        self._query("UPDATE sessions SET owner = ? WHERE session = ?", [os.getpid(), session])
         return lock
 
     def _take_lock(self, session: str) -> BinaryIO:
-        with self._failing_plainly():
-            lock = locks.take(self._lock(session))
+        with self._journal_errors():
+            lock = locks.take(self._lock_path(session))
         if lock is None:
-            ((owner,),) = self._query("SELECT owner FROM sessions WHERE session = ?", session)
+            ((owner,),) = self._query("SELECT owner FROM sessions WHERE session = ?", [session])
             raise GlasshoundError("journal.in_use", session=session, pid=owner)
         return lock
 
     def is_owned(self, session: str) -> bool:
-        return locks.is_held(self._lock(session))
+        return locks.is_held(self._lock_path(session))
 
     def send_command(self, session: str, command: TurnCommand) -> None:
         """Queue a command for the process that runs a session. A sub-agent's approvals go to the root session."""
@@ -347,12 +349,12 @@ class Journal:
             session = parent
         if not self.is_owned(session):
             raise GlasshoundError("journal.not_running", session=session)
-        self._query("INSERT INTO commands (session, data) VALUES (?, ?)", session, msgspec.json.encode(command))
+        self._query("INSERT INTO commands (session, data) VALUES (?, ?)", [session, msgspec.json.encode(command)])
 
     def take_commands(self, session: str) -> list[TurnCommand]:
-        rows = self._query("SELECT id, data FROM commands WHERE session = ? ORDER BY id", session)
+        rows = self._query("SELECT id, data FROM commands WHERE session = ? ORDER BY id", [session])
         if rows:
-            self._query("DELETE FROM commands WHERE session = ? AND id <= ?", session, rows[-1][0])
+            self._query("DELETE FROM commands WHERE session = ? AND id <= ?", [session, rows[-1][0]])
         return [msgspec.json.decode(data, type=TurnCommand) for _, data in rows]
 
     # Events
@@ -370,10 +372,10 @@ class Journal:
             elif isinstance(event, Fork):
                 self._index_fork(event)
             elif isinstance(event, Rewind):  # so that `-c` goes on from there
-                self._query("UPDATE sessions SET updated = ? WHERE session = ?", event.time, event.session)
+                self._query("UPDATE sessions SET updated = ? WHERE session = ?", [event.time, event.session])
 
     def _row(self, event: Event, data: bytes) -> tuple[object, ...]:
-        payload = (None, self._put(event.session, data)) if len(data) > LARGE else (data, None)
+        payload = (None, self._put_blob(event.session, data)) if len(data) > BLOB_BYTES else (data, None)
         return event.session, event.seq, event.type, event.time, event.turn, event.step, *payload
 
     def events(self, session: str) -> Iterator[AnyEvent]:
@@ -388,12 +390,13 @@ class Journal:
             while rows := self._query(
                 f"""SELECT seq, type, time, turn, step, CAST(events.data AS BLOB), CAST(blobs.data AS BLOB)
                 FROM events LEFT JOIN blobs USING (digest)
-                WHERE session = ? AND seq > ? AND seq <= ? AND type IN ({wanted}) {sparse} ORDER BY seq LIMIT {PAGE}""",
-                *(holder, after, last),
+                WHERE session = ? AND seq > ? AND seq <= ? AND type IN ({wanted}) {sparse}
+                ORDER BY seq LIMIT {PAGE_EVENTS}""",
+                [holder, after, last],
             ):
                 for after, kind, *stamps, data, blob in rows:
                     try:
-                        event = _DECODERS[kind].decode(data or _inflated(blob))
+                        event = _DECODERS[kind].decode(data or _decompress(blob))
                     except _DAMAGE as error:
                         raise self._damaged(session, f"{kind} #{after}", error) from error
                     event.seq, event.session, (event.time, event.turn, event.step) = after, holder, stamps
@@ -406,22 +409,22 @@ class Journal:
         ((seq,),) = self._query(
             """SELECT coalesce((SELECT max(seq) FROM events WHERE session = ?1), ancestor_seq, 0)
             FROM sessions WHERE session = ?1""",
-            session,
+            [session],
         )
         return int(seq)
 
     def put_blob(self, session: str, data: bytes) -> str:
         with self._transaction():
-            return self._put(session, data)
+            return self._put_blob(session, data)
 
     def blob(self, digest: str, session: str | None = None) -> bytes:
         """Read a blob. If it is damaged, the error names `session`, or else the latest session that uses it."""
-        rows = self._query("SELECT CAST(data AS BLOB) FROM blobs WHERE digest = ?", digest)
+        rows = self._query("SELECT CAST(data AS BLOB) FROM blobs WHERE digest = ?", [digest])
         try:
-            return _inflated(rows[0][0] if rows else None)
+            return _decompress(rows[0][0] if rows else None)
         except _DAMAGE as error:
             query = "SELECT session FROM sessions JOIN blob_uses USING (session) WHERE digest = ? ORDER BY updated"
-            users = self._query(query, digest) or [("?",)]
+            users = self._query(query, [digest]) or [("?",)]
             raise self._damaged(session or users[-1][0], f"blob {digest[:8]}", error) from error
 
     def _damaged(self, session: str, part: str, cause: Exception) -> "DamagedSession":
@@ -430,7 +433,7 @@ class Journal:
             session = parent
         return DamagedSession("journal.damaged_session", session=session, part=part, cause=cause, path=self.path)
 
-    def _put(self, session: str, data: bytes) -> str:
+    def _put_blob(self, session: str, data: bytes) -> str:
         digest = hashlib.sha256(data).hexdigest()[:32]
         # A stored copy that differs is replaced, or one damaged system prompt would spoil every later session.
         self._db.execute(
@@ -443,52 +446,61 @@ class Journal:
     def _index(self, event: RunStart | RunEnd) -> None:
         """Update the tables that listing and searching use."""
         text = event.prompt if isinstance(event, RunStart) else event.reply
-        self._query("INSERT INTO said VALUES (?, ?)", event.session, text.casefold())
-        self._query("UPDATE sessions SET updated = ? WHERE session = ?", event.time, event.session)
+        self._query("INSERT INTO said VALUES (?, ?)", [event.session, text.casefold()])
+        self._query("UPDATE sessions SET updated = ? WHERE session = ?", [event.time, event.session])
         if isinstance(event, RunStart):
-            files = [*(Path(piece.source).name for piece in event.attached), *(media.name for media in event.media)]
+            files = [*(Path(section.source).name for section in event.attached), *(media.name for media in event.media)]
             title = " ".join(text[:400].split() or files)[:80]
             self._query(
                 """UPDATE sessions SET turns = ?, folder = ?, agent = ?, model = ?, title = coalesce(title, ?),
                 parent = coalesce(parent, ?), parent_call = coalesce(parent_call, ?), harness = ? WHERE session = ?""",
-                *(event.turn, event.folder, event.agent, event.model, title),
-                *(event.parent, event.parent_call, event.harness, event.session),
+                [
+                    event.turn,
+                    event.folder,
+                    event.agent,
+                    event.model,
+                    title,
+                    event.parent,
+                    event.parent_call,
+                    event.harness,
+                    event.session,
+                ],
             )
 
     def _index_fork(self, fork: Fork) -> None:
         title = " ".join((fork.prompt or "")[:400].split())[:80] if fork.turn == 1 else None
-        self._query("INSERT INTO said VALUES (?, ?)", fork.session, (fork.prompt or "").casefold())
+        self._query("INSERT INTO said VALUES (?, ?)", [fork.session, (fork.prompt or "").casefold()])
         self._query(
             """UPDATE sessions SET turns = ?, agent = ?, model = ?,
             title = coalesce(?, (SELECT title FROM sessions WHERE session = ?)) WHERE session = ?""",
-            *(fork.turn, fork.agent, fork.model, title or None, fork.ancestor, fork.session),
+            [fork.turn, fork.agent, fork.model, title or None, fork.ancestor, fork.session],
         )
 
     def _lineage(self, session: str) -> list[tuple[str, int]]:
         """List each session that holds part of this one's history, oldest first, with the last seq that counts."""
         chain = [(session, 2**62)]
         query = "SELECT ancestor, ancestor_seq FROM sessions WHERE session = ? AND ancestor IS NOT NULL"
-        while rows := self._query(query, chain[0][0]):
+        while rows := self._query(query, [chain[0][0]]):
             chain.insert(0, (rows[0][0], min(rows[0][1], chain[0][1])))
         return chain
 
-    def _lock(self, session: str) -> Path:
+    def _lock_path(self, session: str) -> Path:
         return self.home / "locks" / session
 
-    def _query(self, sql: str, *values: object) -> list[Any]:
+    def _query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         bound = [well_formed(str(value)) if isinstance(value, str | Path) else value for value in values]
-        with self._failing_plainly():
+        with self._journal_errors():
             return self._db.execute(sql, bound).fetchall()
 
     @contextmanager
     def _transaction(self, size: int | None = None) -> Iterator[None]:
-        with self._failing_plainly(), self._db:
+        with self._journal_errors(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             yield
             self._reserve.fit(self._db, size)
 
     @contextmanager
-    def _failing_plainly(self) -> Iterator[None]:
+    def _journal_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, sqlite3.OperationalError) as error:
@@ -497,7 +509,7 @@ class Journal:
             raise JournalFailure("journal.damaged", path=self.path, cause=error) from error
 
 
-def _inflated(blob: bytes | None) -> bytes:
+def _decompress(blob: bytes | None) -> bytes:
     if blob is None:
         raise ValueError("missing")
     return zlib.decompress(blob)

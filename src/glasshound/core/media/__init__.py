@@ -1,0 +1,1 @@
+"""Checking and converting images, audio and video."""

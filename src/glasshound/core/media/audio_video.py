@@ -18,7 +18,7 @@ from glasshound.core.files import check_attachment
 MAX_FILE_BYTES = 50_000_000
 MAX_SECONDS = 600
 MAX_FRAME_PIXELS = 10_000_000  # 4K fits
-LEAST_SECONDS = 0.1  # of sound
+MIN_SECONDS = 0.1  # of sound
 SENT_RATE = 16_000  # samples a second, which is what models listen at
 # By FFmpeg's name for the format. Those left out include playlists, which would open other files and addresses.
 _VIDEOS = {"mov": "video/mp4", "matroska": "video/webm", "avi": "video/x-msvideo", "mpeg": "video/mpeg"}
@@ -47,7 +47,7 @@ def prepare_audio_video(path: Path, with_picture: bool) -> MediaFile:
         with _opened(data) as file:
             form, is_video = file.format.name.partition(",")[0], with_picture and bool(file.streams.video)
         if form in _TIMED:
-            _check_whole(path, data)
+            _refuse_truncated(path, data)
         if is_video and form in _VIDEOS:
             return MediaFile(data, _VIDEOS[form], _checked_video(path, data))
         samples = _checked_sound(path, data)
@@ -81,18 +81,18 @@ def video_length(data: bytes) -> VideoLength:
         return VideoLength(len(times), float((max(known) - min(known)) * (stream.time_base or 0) + last_frame))
 
 
-def frames_of(data: bytes, places: Collection[int], check: Callable[[], None]) -> Iterator[tuple[float, Image.Image]]:
+def frames_of(data: bytes, indexes: Collection[int], check: Callable[[], None]) -> Iterator[tuple[float, Image.Image]]:
     """Yield the time and upright image of the frames at these indexes. `check` is called for every frame decoded."""
     with _opened(data) as file:
         stream, start = file.streams.video[0], None
         stream.codec_context.thread_type = "AUTO"
         # PyAV's own converter lives as long as this thread, and a process forked meanwhile hangs while freeing it.
         converter = VideoReformatter()
-        for place, frame in enumerate(file.decode(stream)):
+        for index, frame in enumerate(file.decode(stream)):
             check()
-            time = place / (stream.guessed_rate or 1) if frame.pts is None else frame.pts * (frame.time_base or 0)
+            time = index / (stream.guessed_rate or 1) if frame.pts is None else frame.pts * (frame.time_base or 0)
             start = time if start is None else start
-            if place in places:
+            if index in indexes:
                 picture: Image.Image = converter.reformat(frame, format="rgb24").to_image()  # type: ignore[no-untyped-call]
                 yield float(time - start), picture.rotate(frame.rotation, expand=True)
 
@@ -110,11 +110,11 @@ def _check_length(path: Path, seconds: float) -> None:
 
 
 def _checked_video(path: Path, data: bytes) -> float:
-    footage = video_length(data)
-    _check_length(path, footage.seconds)
+    length = video_length(data)
+    _check_length(path, length.seconds)
     with _opened(data) as file:
         stream = file.streams.video[0]
-        if stream.codec_context is None or not footage.frames:
+        if stream.codec_context is None or not length.frames:
             raise GlasshoundError("attach.empty_recording", path=path)
         if stream.codec_context.width * stream.codec_context.height > MAX_FRAME_PIXELS:
             raise GlasshoundError("attach.too_many_pixels", path=path, limit=MAX_FRAME_PIXELS)
@@ -122,10 +122,10 @@ def _checked_video(path: Path, data: bytes) -> float:
         key_frames = (packet for packet in file.demux(stream) if packet.is_keyframe or not packet.size)
         if not sum(len(packet.decode()) for packet in key_frames):
             raise GlasshoundError("attach.empty_recording", path=path)
-    return footage.seconds
+    return length.seconds
 
 
-def _check_whole(path: Path, data: bytes) -> None:
+def _refuse_truncated(path: Path, data: bytes) -> None:
     """Refuse a truncated file: it still opens, and its header still states the full length."""
     with _opened(data) as file:
         packets = (packet for packet in file.demux() if packet.time_base and packet.pts is not None)
@@ -139,7 +139,7 @@ def _checked_sound(path: Path, data: bytes) -> bytearray:
     for piece in samples_of(data, SENT_RATE):
         samples += piece
         _check_length(path, len(samples) / 2 / SENT_RATE)
-    if len(samples) / 2 / SENT_RATE < LEAST_SECONDS:
+    if len(samples) / 2 / SENT_RATE < MIN_SECONDS:
         raise GlasshoundError("attach.empty_recording", path=path)
     return samples
 

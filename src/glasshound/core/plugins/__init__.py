@@ -1,0 +1,1 @@
+"""The plugin hooks: their specifications, what is registered for them, and calling them."""

@@ -15,7 +15,7 @@ from glasshound.core.events import PluginError
 from glasshound.core.plugins.hook_specs import HOOK_SPECS
 from glasshound.core.plugins.registry import PROGRAM, Callback, Plugin, PluginHost, acting_as
 
-_NOT_THEIRS = (str(Path(__file__).parents[2]), str(Path(inspect.__file__).parent), "<")  # Glasshound, and Python
+_NOT_PLUGIN_CODE = (str(Path(__file__).parents[2]), str(Path(inspect.__file__).parent), "<")  # Glasshound, and Python
 
 
 class HookResult(NamedTuple):
@@ -49,26 +49,27 @@ class Hooks:
     async def each(self, phase: str, /, *args: Any, **kwargs: Any) -> AsyncIterator[HookResult]:
         """Call the callbacks one at a time, and yield a result for each."""
         for plugin, callback in self._callbacks(phase):
-            reply = HookResult(plugin, failed=callback.fail_closed is not False)
+            result = HookResult(plugin, failed=callback.fail_closed is not False)
             with self.plugin_boundary(plugin, phase):
                 value = callback(*args, **kwargs)
-                reply = HookResult(plugin, _checked(phase, await value if inspect.isawaitable(value) else value))
-            yield reply
+                result = HookResult(
+                    plugin, _checked_result(phase, await value if inspect.isawaitable(value) else value)
+                )
+            yield result
 
     async def fire(self, phase: str, /, *args: Any, **kwargs: Any) -> list[HookResult]:
         """Call every callback, and return the results that are not None."""
-        return [reply async for reply in self.each(phase, *args, **kwargs) if reply.value is not None]
+        return [result async for result in self.each(phase, *args, **kwargs) if result.value is not None]
 
     def collect(self, phase: str, /, *args: Any, **kwargs: Any) -> list[HookResult]:
         """The synchronous form of `fire`. An async callback runs on an event loop of its own."""
-        replies = []
+        results = []
         for plugin, callback in self._callbacks(phase):
             with self.plugin_boundary(plugin, phase):
                 value = callback(*args, **kwargs)
-                replies.append(
-                    HookResult(plugin, _checked(phase, _finish(value) if inspect.isawaitable(value) else value))
-                )
-        return [reply for reply in replies if reply.value is not None]
+                value = _run_to_completion(value) if inspect.isawaitable(value) else value
+                results.append(HookResult(plugin, _checked_result(phase, value)))
+        return [result for result in results if result.value is not None]
 
     @contextmanager
     def plugin_boundary(self, plugin: Plugin, phase: str) -> Iterator[None]:
@@ -99,13 +100,13 @@ def _cause_of(error: BaseException) -> str:
     if isinstance(error, GlasshoundError):
         return str(error)
     frames = [
-        frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_NOT_THEIRS)
+        frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_NOT_PLUGIN_CODE)
     ]
     where = f" ({Path(frames[0].filename).name}:{frames[0].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{where}"
 
 
-def _checked(phase: str, value: object) -> object:
+def _checked_result(phase: str, value: object) -> object:
     wanted = HOOK_SPECS[phase].returns
     if wanted is None or value is None:
         return None
@@ -116,7 +117,7 @@ def _checked(phase: str, value: object) -> object:
     return value
 
 
-def _finish(awaitable: Awaitable[object]) -> object:
+def _run_to_completion(awaitable: Awaitable[object]) -> object:
     async def wait() -> object:
         return await awaitable
 

@@ -22,10 +22,10 @@ Tier = Literal["program", "built-in", "package", "user", "project"]
 class Callback:
     function: Callable[..., Any]
     fail_closed: bool | None = None
-    takes: int | None = None  # how many positional arguments; None for any number
+    positional_count: int | None = None  # how many positional arguments; None for any number
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.function(*args[: self.takes], **kwargs)
+        return self.function(*args[: self.positional_count], **kwargs)
 
 
 @dataclass(eq=False)
@@ -77,7 +77,7 @@ def register_callback(phase: str, func: Callable[..., Any], fail_closed: bool | 
     """`func` may be sync or async. A guard that fails blocks its call, unless `fail_closed` is False."""
     if phase not in HOOK_SPECS and phase not in UNSUPPORTED_HOOKS:
         near = difflib.get_close_matches(str(phase), HOOK_SPECS, n=1, cutoff=0)[0]
-        raise UnknownPhase("plugins.unknown_phase", phase=phase, near=near)
+        raise UnknownHook("plugins.unknown_phase", phase=phase, near=near)
     if not callable(func):
         raise TypeError(f"the callback for {phase} is not callable: {func!r}")
     registered = acting_plugin.get().callbacks.setdefault(phase, [])
@@ -93,7 +93,7 @@ def unregister_callback(phase: str, func: Callable[..., Any]) -> bool:
     return len(callbacks[phase]) < len(before)
 
 
-class UnknownPhase(GlasshoundError, ValueError):
+class UnknownHook(GlasshoundError, ValueError):
     pass
 
 

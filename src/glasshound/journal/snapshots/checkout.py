@@ -73,7 +73,7 @@ def remove_temp_files(folder: Path, now: Mapping[bytes, TreeEntry], paths: Itera
     """Remove the temporary files that a killed `write_entries` left behind."""
     for path in paths:
         if not (parent := parent_of(path)) or is_folder(now.get(parent)):
-            _draft_of(path_in(folder, path)).unlink(missing_ok=True)
+            _temp_path(path_in(folder, path)).unlink(missing_ok=True)
 
 
 def path_in(folder: Path, path: bytes) -> Path:
@@ -84,7 +84,7 @@ def parent_of(path: bytes) -> bytes:
     return path.rpartition(b"/")[0]
 
 
-def _draft_of(path: Path) -> Path:
+def _temp_path(path: Path) -> Path:
     return path.with_name(f".rewind-{digest_of(os.fsencode(path.name))[:12]}")
 
 
@@ -95,21 +95,21 @@ def _change_mode(path: Path, mode: int) -> None:
 
 def _replace(path: Path, entry: TreeEntry, content: ContentReader) -> None:
     """Write by renaming, so that a full disk leaves the old file whole, and nothing is written through a link."""
-    data, draft = content(entry), _draft_of(path)
+    data, temp = content(entry), _temp_path(path)
     try:
-        draft.unlink(missing_ok=True)
+        temp.unlink(missing_ok=True)
         if entry.kind == "link":
-            os.symlink(data, draft)  # noqa: PTH211 (a Path would tidy the target)
+            os.symlink(data, temp)  # noqa: PTH211 (a Path would tidy the target)
         else:
-            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            with os.fdopen(os.open(temp, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
                 file.write(data)
             with suppress(OSError):
                 owner = path.lstat() if os.path.lexists(path) else path.parent.stat()
-                os.chown(draft, owner.st_uid, owner.st_gid)
-            draft.chmod(entry.mode)
-        draft.replace(path)
+                os.chown(temp, owner.st_uid, owner.st_gid)
+            temp.chmod(entry.mode)
+        temp.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temp.unlink(missing_ok=True)
 
 
 def _overwrite(path: Path, entry: TreeEntry, content: ContentReader) -> None:
@@ -131,10 +131,10 @@ def _relink(folder: Path, written: Mapping[bytes, TreeEntry], links: Mapping[int
     for name, entry in written.items():
         path = path_in(folder, name)
         other = path_in(folder, links.get(entry.inode) or first.setdefault(entry.inode, name))
-        draft = _draft_of(path)
+        temp = _temp_path(path)
         with suppress(OSError):  # the bytes are right without the link
             mine, theirs = path.lstat(), other.lstat()
             apart = mine.st_nlink == 1 and path != other
             if apart and mine.st_mode == theirs.st_mode and path.read_bytes() == other.read_bytes():
-                draft.hardlink_to(other)
-                draft.replace(path)
+                temp.hardlink_to(other)
+                temp.replace(path)

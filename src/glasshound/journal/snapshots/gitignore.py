@@ -43,7 +43,7 @@ class _Pattern:
         return len(names) in reached
 
 
-class _List:
+class _IgnoreFile:
     """The patterns of one file. They are indexed by their literal text, so a path is tried against only a few."""
 
     def __init__(self, base: bytes, text: bytes) -> None:
@@ -80,7 +80,7 @@ class _List:
 class IgnoreRules:
     """The ignore rules that apply in one folder. Paths are absolute."""
 
-    lists: tuple[_List, ...] = ()  # the nearest first
+    lists: tuple[_IgnoreFile, ...] = ()  # the nearest first
     tracked: frozenset[bytes] = frozenset()  # what git tracks in spite of them, and the folders on the way there
     all_ignored: bool = False
     digest: str = "none"
@@ -100,7 +100,7 @@ class IgnoreRules:
         if not (text := _read(file)):
             return self
         digest = digest_of(b"\0".join([self.digest.encode(), base, text]))
-        return replace(self, lists=(_List(base, text), *self.lists), digest=digest)
+        return replace(self, lists=(_IgnoreFile(base, text), *self.lists), digest=digest)
 
     def _matches(self, path: bytes, is_folder: bool) -> bool:
         verdicts = (patterns.verdict(path, is_folder) for patterns in self.lists)

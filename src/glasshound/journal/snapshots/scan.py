@@ -50,7 +50,7 @@ class _Listing:
 
 @dataclass
 class Scan:
-    vault: SnapshotStore
+    store: SnapshotStore
     folder: Path
     secrets: Secrets
     only: Collection[bytes] | None = None  # these paths in the folder, in place of all
@@ -73,9 +73,9 @@ class Scan:
         if whole and expand_user("~").resolve().is_relative_to(self.folder):
             raise FolderTooLarge("rewind.home_folder", folder=self.folder)
         rules = rules_above(self.folder) if self.heed_rules else IgnoreRules()
-        with self.vault.writing():
-            tree = self._keep(self._list(self._root, self.since or self.vault.latest(), rules))
-            self.vault.hold(session, tree, whole)
+        with self.store.writing():
+            tree = self._store_tree(self._list(self._root, self.since or self.store.latest(), rules))
+            self.store.hold(session, tree, whole)
         return tree
 
     def _list(self, folder: bytes, old_digest: str, rules: IgnoreRules) -> _Listing:
@@ -85,8 +85,8 @@ class Scan:
             rules = rules.inside(folder, b".git" in found, b".gitignore" in found)
         if self.only is not None:
             found = {name: item for name, item in found.items() if item.path in self._wanted}
-        old = self.vault.tree(old_digest)
-        listing, judged = _Listing(Tree({}, rules.digest), old, old_digest), old.rules == rules.digest
+        old = self.store.tree(old_digest)
+        listing, same_rules = _Listing(Tree({}, rules.digest), old, old_digest), old.rules == rules.digest
         self._entries += len(found)
         self._check()
         for name, item in found.items():
@@ -95,14 +95,21 @@ class Scan:
             except FileNotFoundError:
                 continue
             known, stamp = old.entries.get(name), stamp_of(status)
-            if judged and known and known.stamp == stamp and not known.fresh and known.kind == "file" and known.inode:
+            if (
+                same_rules
+                and known
+                and known.stamp == stamp
+                and not known.fresh
+                and known.kind == "file"
+                and known.inode
+            ):
                 listing.tree.entries[name] = known
                 self._bytes += status.st_size
-            elif entry := self._judge(listing, item, status, known, rules):
+            elif entry := self._classify(listing, item, status, known, rules):
                 listing.tree.entries[name] = entry
         return listing
 
-    def _judge(
+    def _classify(
         self,
         listing: _Listing,
         item: os.DirEntry[bytes],
@@ -116,9 +123,7 @@ class Scan:
         if (whole and item.path == self._home) or (mode & PLACEHOLDER and name.startswith(b".")):
             return None
         if whole and name in _REPOSITORIES:
-            return TreeEntry(
-                "ignored", stamp=1
-            )  # only its coming and going count, since even `git status` writes there
+            return TreeEntry("ignored", stamp=1)  # a fixed stamp, since even `git status` writes there
         was_folder, is_folder = bool(known and known.kind == "folder"), stat.S_ISDIR(mode)
         passed = was_folder and is_folder and listing.old.rules == rules.digest
         if not passed and rules.ignores(item.path, is_folder):
@@ -142,22 +147,22 @@ class Scan:
             listing.unread.append((name, item.path, status))
         return None
 
-    def _keep(self, listing: _Listing) -> str:
+    def _store_tree(self, listing: _Listing) -> str:
         entries = listing.tree.entries
         for name, path, status in listing.unread:
             self._check()
             entries[name] = self._copy(Path(os.fsdecode(path)), status)
         for name, status, inner in listing.folders:
             mode = stat.S_IMODE(status.st_mode)
-            entries[name] = TreeEntry("folder", mode, self._keep(inner), backdated=_backdated(status))
+            entries[name] = TreeEntry("folder", mode, self._store_tree(inner), backdated=_backdated(status))
         unchanged = listing.old_digest and listing.tree == listing.old
-        return listing.old_digest if unchanged else self.vault.put_tree(listing.tree)
+        return listing.old_digest if unchanged else self.store.put_tree(listing.tree)
 
     def _copy(self, path: Path, status: os.stat_result) -> TreeEntry:
         stamp = stamp_of(status)
         try:
             if stat.S_ISLNK(status.st_mode):
-                return TreeEntry("link", 0, self.vault.put(os.readlink(bytes(path))), stamp)  # noqa: PTH115 (as it is)
+                return TreeEntry("link", 0, self.store.put(os.readlink(bytes(path))), stamp)  # noqa: PTH115 (as it is)
             # It may have become a link or a pipe since it was listed.
             with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
                 data = file.read(status.st_size) or b""
@@ -168,7 +173,7 @@ class Scan:
         return TreeEntry(
             "file",
             stat.S_IMODE(status.st_mode),
-            self.vault.put(data),
+            self.store.put(data),
             stamp,
             fresh=max(status.st_ctime_ns, status.st_mtime_ns) > self._settled,
             modified=status.st_mtime,
@@ -187,8 +192,8 @@ class Scan:
 
 
 def entries_at(
-    vault: SnapshotStore, folder: Path, session: str, paths: Collection[bytes], edited: Collection[bytes]
+    store: SnapshotStore, folder: Path, session: str, paths: Collection[bytes], edited: Collection[bytes]
 ) -> dict[bytes, TreeEntry]:
     """Return the current entries at these paths and their parent folders, whatever the ignore rules say."""
-    tree = Scan(vault, folder, Secrets(), paths, heed_rules=False, edited=edited).take(session)
-    return {path: entry for path, _, entry in vault.differences("", tree) if entry}
+    tree = Scan(store, folder, Secrets(), paths, heed_rules=False, edited=edited).take(session)
+    return {path: entry for path, _, entry in store.differences("", tree) if entry}

@@ -37,12 +37,12 @@ def trim(home: Path, limit: int, spare_since: int) -> None:
         return
     roots: list[tuple[int, Path]] = []
     for path in sizes:
-        with suppress(*STORE_ERRORS), SnapshotStore(path) as vault:
-            roots += [(taken, path) for taken in vault.root_times() if taken < spare_since]
+        with suppress(*STORE_ERRORS), SnapshotStore(path) as store:
+            roots += [(taken, path) for taken in store.root_times() if taken < spare_since]
     for path, oldest in groupby(sorted(roots), key=lambda root: root[1]):
-        with suppress(*STORE_ERRORS), SnapshotStore(path) as vault:
+        with suppress(*STORE_ERRORS), SnapshotStore(path) as store:
             for taken, _ in oldest:
-                vault.drop(taken)
+                store.drop(taken)
                 sizes[path] = _size(path)
                 if sum(sizes.values()) <= limit * _HEADROOM:
                     return

@@ -253,8 +253,8 @@ def delete_session_snapshots(marks: Path) -> None:
         path = marks.with_name(mark.name)
         try:
             if path.exists():
-                with SnapshotStore(path) as vault:
-                    vault.release(marks.name)
+                with SnapshotStore(path) as store:
+                    store.release(marks.name)
         except sqlite3.OperationalError:
             raise
         except sqlite3.DatabaseError:  # damaged, and so of no use to any session

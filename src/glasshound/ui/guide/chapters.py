@@ -55,15 +55,15 @@ CHAPTERS = (
     Chapter(
         "round",
         "context",
-        ("journal/conversation.py:Conversation._answer", "models/local/backends/prefill.py:passes keep_start_of"),
+        ("journal/conversation.py:Conversation._add_result", "models/local/backends/prefill.py:passes keep_start_of"),
     ),
     Chapter("answer", "stop", ("engine/turn.py:Turn.play publish",)),
     Chapter(
         "journal",
         None,
         (
-            "journal/recorder.py:Recorder._publish keep( listener(",
-            "journal/recorder.py:Recorder._keep_now journal.append self._apply",
+            "journal/recorder.py:Recorder._publish store( listener(",
+            "journal/recorder.py:Recorder._store_now journal.append self._apply",
             "journal/conversation.py:Conversation.apply",
             "ui/web/loop_tab.py:Loop.draw",
         ),
