@@ -20,8 +20,8 @@ from glasshound.insight.why import sources
 from glasshound.journal.snapshots.store import Uncopied
 from glasshound.permissions import allow_rules
 from glasshound.permissions.check import Ruling
-from glasshound.ui.commands.registry import COMMANDS
-from glasshound.ui.commands.skills import VERBS
+from glasshound.ui.commands.registry import SLASH_COMMANDS
+from glasshound.ui.commands.skills import ACTIONS
 from glasshound.ui.guide.chapters import CHAPTERS
 from glasshound.ui.web.sidebar import EXAMPLES
 from support import ROOT
@@ -83,7 +83,7 @@ FILLERS = {
     "calls.{}": ALWAYS_ASKED,
     "commands.mode_{}": MODES,
     "commands.rules_{}": allow_rules.KINDS,
-    "commands.{}": [command.name.replace("-", "_") for command in COMMANDS],
+    "commands.{}": [command.name.replace("-", "_") for command in SLASH_COMMANDS],
     "compare.of_{}": get_args(diff.Kind),
     "events.{}": [
         *get_args(events.StopReason),
@@ -113,7 +113,7 @@ FILLERS = {
     "sidebar.speculation_{}": settings.choices_for("speculation"),
     "sidebar.thinking_{}": ["default", *settings.choices_for("thinking")],
     "sidebar.{}": ["mode", "model", "agent"],
-    "skills.menu_{}": VERBS,
+    "skills.menu_{}": ACTIONS,
     "tabs.from_{}": GROUPS,
     "why.source_{}": get_args(sources.Kind),
 }

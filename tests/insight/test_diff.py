@@ -11,7 +11,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.insight.diff import compare
 from glasshound.insight.fork import LATEST
 from glasshound.journal.store import Journal
-from glasshound.ui.commands import registry
+from glasshound.ui.commands import slash
 from glasshound.ui.render.diff import ComparisonReport
 from glasshound.ui.web.frontend import WebFrontend
 from support.driving import drive, open_session
@@ -37,7 +37,7 @@ def said(rig, session, line):
     async def run():
         async with open_session(rig, resume=session) as opened:
             face = WebFrontend(opened, "en", begin_fork=None)
-            await registry.run(face, *registry.parse(line))
+            await slash.run(face, *slash.parse(line))
             return face.reply.said
 
     return asyncio.run(run())

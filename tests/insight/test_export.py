@@ -17,7 +17,7 @@ from glasshound.insight.export.redact import mask, masked_events
 from glasshound.insight.fork import LATEST
 from glasshound.insight.rewind.plan import RewindRequest, rewind
 from glasshound.journal.store import Journal
-from glasshound.ui.commands.export_formats import FORMATS
+from glasshound.ui.commands.export import FORMATS
 from support.driving import drive, open_session, play
 from support.forking import forked
 from support.harbor import faults_in_atif

@@ -14,7 +14,7 @@ from glasshound.insight.why.ablation import Inquiry, Question, counted
 from glasshound.insight.why.results import ScoredToken, Written, fell_most
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
-from glasshound.ui.commands import registry
+from glasshound.ui.commands import slash
 from support.driving import drive, open_session, play
 from support.media import picture
 from support.rig import soon
@@ -193,7 +193,7 @@ def test_the_slash_command_asks_first_and_reports_counts(rig, obeyed):
         async with open_session(rig, resume=obeyed) as session:
             face, steps = ScriptedFace(session, [answer]), []
             face.progress = steps.append
-            await registry.run(face, "why", line)
+            await slash.run(face, "why", line)
             return "\n".join(face.shown), steps
 
     text, steps = asyncio.run(shown("2", "No"))

@@ -82,7 +82,7 @@ def slash_skills(rig, text, *answers, **settings):
     async def command():
         async with open_session(rig, **settings) as session:
             face = ScriptedFace(session, answers)
-            await skills.run(face, text)
+            await skills.run_slash(face, text)
             assert not face.answers
             return "\n".join(face.shown)
 

@@ -7,7 +7,7 @@ import pytest
 from glasshound.core.commands import Decide
 from glasshound.core.errors import GlasshoundError
 from glasshound.tools.constructor.store import CustomToolStore
-from glasshound.ui.commands import constructor
+from glasshound.ui.commands import custom_tools
 from support.driving import drive, of, outcomes
 from support.extending import agent
 from support.rig import is_running, soon
@@ -233,7 +233,7 @@ def test_imported_tools_join_those_here_and_wait_for_approval(rig):
 
 def slash_uc(text, *answers):
     face = ScriptedFace(None, answers)
-    asyncio.run(constructor.run(face, text))
+    asyncio.run(custom_tools.run_slash(face, text))
     return face.shown
 
 
@@ -254,7 +254,7 @@ def test_a_changed_tool_keeps_its_files_line_endings_and_bom(rig):
 def test_a_broken_tool_says_why_and_can_be_deleted(rig, name, content):
     good, bad = put(rig, "api/able.py", theirs("able")), put(rig, "api/bad.py", content)
     approved = rig.write(rig.home / "approved_tools/api/bad.py", theirs("bad"))
-    assert constructor.words(None, ["delete"]) == ["api.able", "api/bad.py"]
+    assert custom_tools.complete(None, ["delete"]) == ["api.able", "api/bad.py"]
     with pytest.raises(GlasshoundError, match=r"bad\.py"):
         slash_uc(f"enable {name}")
     assert slash_uc(f"delete {name}", "No") == [f"Delete {bad}?"] and bad.exists()

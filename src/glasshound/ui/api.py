@@ -34,7 +34,7 @@ async def arun(
 ) -> AsyncGenerator[Event]:
     """Run one turn and yield its events, `run_end` last. Closing the generator stops the turn.
 
-    `session` goes on with an earlier session. Without `approve`, a call that needs approval is refused.
+    `session` continues an earlier session. Without `approve`, a call that needs approval is refused.
     Other keywords are settings for this turn, such as `mode="yes"` or `max_steps=5`.
     """
     files = [Path(file) for file in ([attach] if isinstance(attach, str | Path) else attach)]
@@ -70,40 +70,40 @@ def run(prompt: str, **options: Any) -> Generator[Event]:
     with suppress(RuntimeError):
         asyncio.get_running_loop()
         raise GlasshoundError("turn.use_arun")
-    waiter = _Waiter()
+    runner = _LoopRunner()
     if approve := options.get("approve"):
-        options["approve"] = partial(waiter.ask, approve)
+        options["approve"] = partial(runner.ask, approve)
     events = arun(prompt, **options)
-    with ExitStack() as closing:
-        loop = closing.enter_context(asyncio.Runner()).get_loop()
-        closing.callback(lambda: waiter.wait(loop, events.aclose(), cancel=False))
-        # A generator that is still held at the end would be closed only when Python is half gone.
-        closing.callback(atexit.unregister, atexit.register(partial(_close_at_exit, loop, closing)))
-        while event := waiter.wait(loop, anext(events, None), cancel=True):
+    with ExitStack() as cleanup:
+        loop = cleanup.enter_context(asyncio.Runner()).get_loop()
+        cleanup.callback(lambda: runner.wait(loop, events.aclose(), cancel=False))
+        # Otherwise a generator that is still alive at exit is closed only when the interpreter is half torn down.
+        cleanup.callback(atexit.unregister, atexit.register(partial(_close_at_exit, loop, cleanup)))
+        while event := runner.wait(loop, anext(events, None), cancel=True):
             yield event
 
 
-def _close_at_exit(loop: asyncio.AbstractEventLoop, closing: ExitStack) -> None:
-    """By now Python gives threads no more work, and a stopped call still needs its snapshot."""
+def _close_at_exit(loop: asyncio.AbstractEventLoop, cleanup: ExitStack) -> None:
+    """At exit, thread pools refuse new work, but a stopped call still needs its snapshot. So run that inline."""
 
-    class InPlace(ThreadPoolExecutor):
-        def submit(self, work: Callable[..., T], /, *args: Any, **named: Any) -> Future[T]:
+    class InlineExecutor(ThreadPoolExecutor):
+        def submit(self, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
             done = Future[T]()
-            done.set_result(work(*args, **named))
+            done.set_result(work(*args, **kwargs))
             return done
 
-    loop.set_default_executor(InPlace())
-    closing.close()
+    loop.set_default_executor(InlineExecutor())
+    cleanup.close()
 
 
-class _Waiter:
-    """Ctrl-C is raised only once the loop is at rest, as within it it would tear the turn. A second does not wait."""
+class _LoopRunner:
+    """Runs the loop, and defers Ctrl-C until the loop stops, so that the turn ends cleanly. A second is immediate."""
 
     def __init__(self) -> None:
         self._asking = self._interrupted = False
 
     def ask(self, approve: Callable[[ApprovalRequest], T], request: ApprovalRequest) -> T:
-        """This may wait for a person, who must be able to break it off."""
+        """`approve` may block on the user, so Ctrl-C must be able to interrupt it."""
         self._asking = True
         try:
             return approve(request)
@@ -124,7 +124,7 @@ class _Waiter:
 
         with ExitStack() as restoring, suppress(asyncio.CancelledError):
             if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-                with suppress(ValueError):  # only the main thread hears signals
+                with suppress(ValueError):  # only the main thread can set a signal handler
                     restoring.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt))
             loop.run_until_complete(task)
         if self._interrupted:

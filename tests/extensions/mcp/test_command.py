@@ -52,7 +52,7 @@ def typed(rig, *lines, answer="", **settings):
 
     async def one(session, line):
         try:
-            await mcp.run(face := Page(session, answer), line)
+            await mcp.run_slash(face := Page(session, answer), line)
         except GlasshoundError as error:
             return error.code
         return "\n".join(face.shown)

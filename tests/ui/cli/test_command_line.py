@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from glasshound.ui.cli.arguments import parse
-from glasshound.ui.cli.turn import options_from
+from glasshound.ui.commands.options import options_from
 from support.rig import lines, soon
 from support.scripted import Reply, call, say, shell
 

@@ -5,15 +5,7 @@ import re
 
 import pytest
 
-from glasshound.ui.cli.arguments import build_parser
-
-
-def parsers_under(parser):
-    yield parser
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            for child in action.choices.values():
-                yield from parsers_under(child)
+from glasshound.ui.cli.arguments import all_parsers
 
 
 def help_texts(parser):
@@ -25,7 +17,7 @@ def help_texts(parser):
 
 @pytest.mark.parametrize("lang", ["en", "zh-TW"])
 def test_every_command_and_flag_has_help(lang):
-    parsers = list(parsers_under(build_parser(lang)))
+    parsers = list(all_parsers(lang))
     assert {"glasshound web", "glasshound sessions prune"} < {parser.prog for parser in parsers}
     for parser in parsers:
         assert parser.prog in parser.format_help()  # which raises at a stray % in any text

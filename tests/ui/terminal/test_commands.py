@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from glasshound.core.i18n import translate
-from glasshound.ui.commands.registry import COMMANDS
+from glasshound.ui.commands.registry import SLASH_COMMANDS
 from support import ROOT
 from support.scripted import Reply, call, edit, say, shell, tool_names
 from support.terminal import DOWN, ENTER, ESC, UP, Terminal, ctrl
@@ -34,12 +34,14 @@ def after_turns(launch, count, **how):
 @pytest.mark.parametrize("page", ["terminal.md", "terminal.zh-TW.md"])
 def test_the_docs_have_every_command_and_no_other(page):
     text = re.split("## (?:Commands|指令)", (ROOT / "docs" / page).read_text())[1].partition("##")[0]
-    assert re.findall(r"^\| `(/[^`]+)`", text.replace("\\|", "|"), re.M) == [command.usage for command in COMMANDS]
+    assert re.findall(r"^\| `(/[^`]+)`", text.replace("\\|", "|"), re.M) == [
+        command.usage for command in SLASH_COMMANDS
+    ]
 
 
 @pytest.mark.parametrize("lang", ["en", "zh-TW"])
 def test_help_lists_every_command(launch, lang):
-    rows = [f"{command.usage} {translate(command.description, lang)}" for command in COMMANDS]
+    rows = [f"{command.usage} {translate(command.description, lang)}" for command in SLASH_COMMANDS]
     launch(flags=f"-m scripted --lang {lang}").do("/help", *rows, "Ctrl-R")
     assert not any("commands." in row for row in rows)
 

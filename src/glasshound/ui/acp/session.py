@@ -19,16 +19,11 @@ from glasshound.core.settings import choices_for
 from glasshound.engine.session import Session
 from glasshound.ui.acp.prompts import Block, read_prompt
 from glasshound.ui.acp.updates import Update, UpdateMapper, as_content, changes, fenced, media_block, said, text_block
-from glasshound.ui.commands import custom, registry
+from glasshound.ui.commands import custom, registry, slash
 from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.render.events import collapse_padding, printable
 from glasshound.ui.render.tables import format_rows
 
-# These need no more of a front end than text and a choice.
-COMMANDS = (
-    *("plan", "init", "compact", "undo", "redo", "rewind", "show", "tools", "cost", "context"),
-    *("explain", "diff", "why", "replay", "export", "save", "trust"),
-)
 _STOP_REASONS: dict[events.StopReason, schema.StopReason] = {
     "user_stopped": "cancelled",
     "max_new_tokens": "max_tokens",
@@ -109,11 +104,11 @@ class AcpSession:
         with TemporaryDirectory(prefix="glasshound-acp-") as scratch:
             given = read_prompt(blocks, self.session.tool_context, Path(scratch))
             self._prompt, self._error = (given.text, False), None
-            if command := registry.parse(given.text, self.session):
-                if (known := registry.BY_NAME.get(command[0])) and known.name not in COMMANDS:
+            if command := slash.parse(given.text, self.session):
+                if (known := registry.BY_SLASH_NAME.get(command[0])) and not known.in_editor:
                     raise GlasshoundError("acp.not_here", name=known.name)
                 self._prompt = None
-                await registry.run(cast(Frontend, self), *command)
+                await slash.run(cast(Frontend, self), *command)
                 if command[0] == "trust":  # the project's own commands, agents and settings come with it
                     self._offer_commands()
                     self._outbox.put_nowait(schema.ConfigOptionUpdate(config_options=self.options))
@@ -162,7 +157,7 @@ class AcpSession:
             self._outbox.task_done()
 
     def _offer_commands(self) -> None:
-        ours = [registry.BY_NAME[name] for name in COMMANDS]
+        ours = [command for command in registry.SLASH_COMMANDS if command.in_editor]
         listed = [(one.name, self.translate(one.description), one.arguments) for one in ours]
         listed += [(name, about[:200], "…") for name, about in custom.listing(self.session).items()]
         commands = [

@@ -1,1 +1,1 @@
-"""The slash commands. They know a session and a `Frontend`, and nothing of how either is drawn."""
+"""Subcommands of the CLI and slash commands. `registry.py` lists each command and the module that holds it."""

@@ -1,4 +1,4 @@
-"""Commands that are not in the table: those of plugins, and `/NAME` for a skill."""
+"""Slash commands that are not in the registry: those of plugins, and `/NAME` for a skill."""
 
 import re
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _CALL = re.compile(r"/(\w[\w:./-]*)(?:\s+(.*))?", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Handled:
+class CustomOutcome:
     prompt: str = ""  # for the model
     text: str = ""  # for the user
     failed: bool = False
@@ -24,7 +24,7 @@ def listing(session: Session) -> dict[str, str]:
 
 
 def listing_of(extensions: Extensions, settings: Settings) -> dict[str, str]:
-    """Each name, with its description."""
+    """Map each custom command's name to its description."""
     hooks, rows = extensions.hooks, dict[str, str]()
     for plugin, entries, _ in hooks.collect("custom_command_help"):
         with hooks.plugin_boundary(plugin, "custom_command_help"):
@@ -34,22 +34,24 @@ def listing_of(extensions: Extensions, settings: Settings) -> dict[str, str]:
     return {skill.name: skill.description for skill in skills} | rows
 
 
-async def run_if_named(session: Session, prompt: str) -> Handled | None:
-    """For a front end with no commands of its own, where any other text is a prompt."""
+async def run_if_named(session: Session, prompt: str) -> CustomOutcome | None:
+    """Run the custom command that a headless prompt names, if there is one."""
     call = _CALL.fullmatch(prompt.strip())
     return await run(session, call[1], call[2] or "") if call else None
 
 
-async def run(session: Session, name: str, argument: str) -> Handled | None:
-    """None if nothing has a command of this name."""
+async def run(session: Session, name: str, argument: str) -> CustomOutcome | None:
+    """Return None if no plugin or skill has a command of this name."""
     failed = False
     later_tiers_first = Hooks(session, session.extensions.hooks.plugins[::-1])
-    async for reply in later_tiers_first.each("custom_command", f"/{name} {argument}".strip(), name):
-        failed = failed or reply.failed
-        if isinstance(reply.value, CustomCommandResult):
-            return Handled(prompt=str(reply.value.content))
-        if reply.value not in (None, False):
-            return Handled(text=reply.value if isinstance(reply.value, str) else "")
+    async for result in later_tiers_first.each("custom_command", f"/{name} {argument}".strip(), name):
+        failed = failed or result.failed
+        if isinstance(result.value, CustomCommandResult):
+            return CustomOutcome(prompt=str(result.value.content))
+        if result.value not in (None, False):
+            return CustomOutcome(text=result.value if isinstance(result.value, str) else "")
     prompt = session.extensions.skills(session.settings).prompt_for(name, argument)
+    if prompt:
+        return CustomOutcome(prompt)
     # A command that failed has been reported, and must not then go to the model as if it were a prompt.
-    return Handled(prompt or "", failed=not prompt) if prompt or (failed and name in listing(session)) else None
+    return CustomOutcome(failed=True) if failed and name in listing(session) else None

@@ -1,12 +1,17 @@
-"""What a command may ask of the terminal or the page."""
+"""The interface through which a slash command talks to the user, in the terminal UI, the web UI or an editor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from glasshound.core.events import Progress
-from glasshound.engine.options import SessionOptions
-from glasshound.engine.session import Session
+
+if TYPE_CHECKING:  # subcommands that only read the journal import this module too, and must not load the engine
+    from glasshound.engine.options import SessionOptions
+    from glasshound.engine.session import Session
+    from glasshound.ui.render.tables import Table
+
+MAX_TABLE_ROWS = 20  # in a slash command's report
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,7 @@ class Frontend(Protocol):
     """A user who backs out of a question cancels the command, so every question that returns has an answer."""
 
     @property
-    def session(self) -> Session: ...
+    def session(self) -> "Session": ...
 
     def translate(self, code: str, /, **data: Any) -> str: ...
 
@@ -31,7 +36,7 @@ class Frontend(Protocol):
     def diff(self, text: str) -> None: ...
 
     def progress(self, event: Progress) -> None:
-        """How far slow work has got. It is shown until the command ends."""
+        """Show the progress of slow work, until the command ends."""
 
     async def choose(self, title: str, choices: Sequence[Choice], current: str | None = None) -> str: ...
 
@@ -48,18 +53,24 @@ class Frontend(Protocol):
 
     def send(self, prompt: str, plan: bool = False) -> None: ...
 
-    async def switch(self, options: SessionOptions) -> None:
+    async def switch(self, options: "SessionOptions") -> None:
         """Open another session, and close this one if that worked."""
 
-    async def fork(self, options: SessionOptions) -> None:
-        """`switch` to a new fork, and go on with its turn."""
+    async def fork(self, options: "SessionOptions") -> None:
+        """`switch` to a new fork, and continue its turn."""
 
     def leave(self) -> None: ...
 
 
-async def agrees(frontend: Frontend, question: str, no: str, yes: str) -> bool:
-    """`no` and `yes` are the codes of the two answers. No comes first, so that a stray Enter does nothing."""
-    return (
-        await frontend.choose(question, [Choice("no", frontend.translate(no)), Choice("yes", frontend.translate(yes))])
-        == "yes"
-    )
+async def confirm(frontend: Frontend, question: str, *, no: str, yes: str, **data: Any) -> bool:
+    """Ask a yes-or-no question, given as three message codes. No comes first, so that a stray Enter does nothing."""
+    choices = [Choice("no", frontend.translate(no)), Choice("yes", frontend.translate(yes))]
+    return await frontend.choose(frontend.translate(question, **data), choices) == "yes"
+
+
+def show_tables(frontend: Frontend, tables: Iterable["Table"]) -> None:
+    for table in tables:
+        frontend.show_message("explain.said", text=table.title)
+        frontend.table([table.head, *table.rows])
+        if table.note:
+            frontend.show_message("explain.said", text=table.note)

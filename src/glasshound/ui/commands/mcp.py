@@ -1,4 +1,4 @@
-"""/mcp"""
+"""/mcp: add, start, stop and inspect MCP servers."""
 
 import re
 import shlex
@@ -13,7 +13,6 @@ from glasshound.core.files import stray_escape
 from glasshound.core.messages import Json
 from glasshound.engine.session import Session
 from glasshound.extensions.mcp import config
-from glasshound.extensions.mcp import config as bindings
 from glasshound.extensions.mcp.catalog import Template, templates
 from glasshound.extensions.mcp.content import blocks_of, describe_prompt, describe_resource, observation_of
 from glasshound.extensions.mcp.server import McpServer
@@ -24,25 +23,25 @@ LOG_LINES = 100
 _WORD = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|(\S*))\s*(.*)""", re.DOTALL)
 
 
-async def run(frontend: Frontend, text: str) -> None:
-    verb, rest = _next_word(text)
-    if not (known := _VERBS.get(verb.lower() or "list")):
-        raise GlasshoundError("commands.usage", usage=f"/mcp [{'|'.join(_VERBS)}]")
-    act, arguments = known
+async def run_slash(frontend: Frontend, text: str) -> None:
+    action, rest = _next_word(text)
+    if not (known := _ACTIONS.get(action.lower() or "list")):
+        raise GlasshoundError("commands.usage", usage=f"/mcp [{'|'.join(_ACTIONS)}]")
+    handler, arguments = known
     name, rest = _next_word(rest)
-    given, taken = bool(name) + bool(rest), arguments.split()
-    if not sum(word.isalpha() for word in taken) <= given <= len(taken):
-        raise GlasshoundError("commands.usage", usage=f"/mcp {verb.lower()} {arguments}".strip())
-    await act(frontend, name, rest)
+    given, expected = bool(name) + bool(rest), arguments.split()
+    if not sum(word.isalpha() for word in expected) <= given <= len(expected):
+        raise GlasshoundError("commands.usage", usage=f"/mcp {action.lower()} {arguments}".strip())
+    await handler(frontend, name, rest)
 
 
-def words(session: Session, before: list[str]) -> list[str]:
+def complete(session: Session, before: list[str]) -> list[str]:
     match before:
         case []:
-            return list(_VERBS)
+            return list(_ACTIONS)
         case ["add"]:
             return list(templates(session.extensions.hooks))
-        case [verb] if verb in _VERBS and _VERBS[verb][1]:
+        case [action] if action in _ACTIONS and _ACTIONS[action][1]:
             return list(config.read_entries(session.folder, lambda event: None))
         case ["bind" | "unbind", _]:
             return list(session.agents())
@@ -74,7 +73,7 @@ async def _status(frontend: Frontend, name: str, _: str) -> None:
         rows.append((frontend.translate("mcp.last_failure"), server.failure.worded(session.settings.lang)))
     if server.state == "running":
         rows.append((frontend.translate("mcp.tools"), ", ".join(sorted(tool["name"] for tool in server.offer.tools))))
-    return _table(frontend, server, rows)
+    return _show_masked(frontend, server, rows)
 
 
 async def _start(frontend: Frontend, name: str, _: str) -> None:
@@ -82,7 +81,7 @@ async def _start(frontend: Frontend, name: str, _: str) -> None:
         frontend.show_message("mcp.browser", name=name, url=url)
         open_browser(url)
 
-    server = _server(frontend, name, to_use=True)
+    server = _server(frontend, name, must_be_enabled=True)
     await server.start(open_url)
     frontend.show_message("mcp.started", name=name, count=len(server.offer.tools))
 
@@ -100,16 +99,16 @@ async def _restart(frontend: Frontend, name: str, rest: str) -> None:
 async def _logs(frontend: Frontend, name: str, _: str) -> None:
     server = _server(frontend, name)
     if lines := server.log.text.splitlines()[-LOG_LINES:]:
-        _table(frontend, server, [(line,) for line in lines])
+        _show_masked(frontend, server, [(line,) for line in lines])
     else:
         frontend.show_message("mcp.no_log", name=name)
 
 
 async def _add(frontend: Frontend, name: str, text: str) -> None:
     if text:
-        entry = _typed_entry(text)
+        entry = _parse_entry(text)
     elif template := templates(frontend.session.extensions.hooks).get(name):
-        entry = await _filled(frontend, template)
+        entry = await _fill_template(frontend, template)
     else:
         raise GlasshoundError("mcp.no_template", name=name)
     config.add_entry(name, entry)
@@ -131,12 +130,12 @@ async def _bind(frontend: Frontend, name: str, text: str) -> None:
     _server(frontend, name)
     typed = text.removesuffix("manual") if text.split()[-1:] == ["manual"] else text
     agent = frontend.session.extensions.agent(typed).name if typed else frontend.session.agent.name
-    bindings.bind(name, agent, auto_start=typed == text)
+    config.bind(name, agent, auto_start=typed == text)
     await _list(frontend)
 
 
 async def _unbind(frontend: Frontend, name: str, agent: str) -> None:
-    bindings.unbind(name, agent.strip().lower() or frontend.session.agent.name)
+    config.unbind(name, agent.strip().lower() or frontend.session.agent.name)
     await _list(frontend)
 
 
@@ -147,20 +146,20 @@ async def _catalog(frontend: Frontend, *_: str) -> None:
 
 
 async def _resources(frontend: Frontend, name: str, uri: str) -> None:
-    server = _server(frontend, name, to_use=True)
+    server = _server(frontend, name, must_be_enabled=True)
     if uri:
         result = await server.ask(lambda connection: connection.read_resource(uri.strip()))
         rows: list[tuple[str, ...]] = [(observation_of(frontend.session.tool_context, result).text,)]
     else:
         rows = list(map(describe_resource, await server.ask(lambda connection: connection.resources())))
-    _table(frontend, server, rows or [(frontend.translate("mcp.nothing_offered", name=name),)])
+    _show_masked(frontend, server, rows or [(frontend.translate("mcp.nothing_offered", name=name),)])
 
 
 async def _prompts(frontend: Frontend, name: str, text: str) -> None:
-    server = _server(frontend, name, to_use=True)
+    server = _server(frontend, name, must_be_enabled=True)
     if not text:
         rows: list[tuple[str, ...]] = list(map(describe_prompt, await server.ask(lambda c: c.prompts())))
-        return _table(frontend, server, rows or [(frontend.translate("mcp.nothing_offered", name=name),)])
+        return _show_masked(frontend, server, rows or [(frontend.translate("mcp.nothing_offered", name=name),)])
     prompt, *pairs = _split(text)
     if not all("=" in pair for pair in pairs):
         raise GlasshoundError("commands.usage", usage="/mcp prompts NAME PROMPT [KEY=VALUE ...]")
@@ -173,11 +172,11 @@ async def _prompts(frontend: Frontend, name: str, text: str) -> None:
     return frontend.send(observation_of(frontend.session.tool_context, result).text)
 
 
-def _server(frontend: Frontend, name: str, to_use: bool = False) -> McpServer:
+def _server(frontend: Frontend, name: str, must_be_enabled: bool = False) -> McpServer:
     session = frontend.session
     if not (server := session.extensions.servers.known(session.folder).get(name)):
         raise GlasshoundError("mcp.unknown", name=name)
-    if to_use and session.settings.disable_mcp:
+    if must_be_enabled and session.settings.disable_mcp:
         raise GlasshoundError("mcp.disabled")
     return server
 
@@ -188,11 +187,11 @@ def _summary(frontend: Frontend, server: McpServer, agents: list[str]) -> str:
     return " · ".join((state, server.entry.type, ", ".join(agents) or frontend.translate("mcp.global")))
 
 
-def _table(frontend: Frontend, server: McpServer, rows: Sequence[Sequence[str]]) -> None:
+def _show_masked(frontend: Frontend, server: McpServer, rows: Sequence[Sequence[str]]) -> None:
     frontend.table([tuple(map(server.log.cleaned, row)) for row in rows])
 
 
-async def _filled(frontend: Frontend, template: Template) -> Json:
+async def _fill_template(frontend: Frontend, template: Template) -> Json:
     answers = {}
     for blank in template.blanks:
         question = (blank.prompt or blank.name) + (f" [{blank.default}]" if blank.default != "" else "")
@@ -202,7 +201,7 @@ async def _filled(frontend: Frontend, template: Template) -> Json:
     return template.filled(answers)
 
 
-def _typed_entry(text: str) -> Json:
+def _parse_entry(text: str) -> Json:
     if text.startswith("{"):
         if stray := stray_escape(text):
             raise GlasshoundError("core.stray_escape", escape=stray[0])
@@ -230,7 +229,7 @@ def _next_word(text: str) -> tuple[str, str]:
     return "".join(spellings), rest.strip()
 
 
-_VERBS: dict[str, tuple[Callable[[Frontend, str, str], Awaitable[None]], str]] = {
+_ACTIONS: dict[str, tuple[Callable[[Frontend, str, str], Awaitable[None]], str]] = {
     "list": (_list, ""),
     "status": (_status, "[NAME]"),
     "start": (_start, "NAME"),

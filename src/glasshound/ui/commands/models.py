@@ -1,11 +1,11 @@
-"""Commands that choose the model and the agent."""
+"""/model, /pin, /unpin, /agent and /clone: choose the model and the agent."""
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.settings import AGENT_MODEL_PREFIX, save_setting
 from glasshound.engine.session import Session
 from glasshound.extensions.agents.loader import plain_name, save_clone
-from glasshound.ui.commands import setup
 from glasshound.ui.commands.frontend import Choice, Frontend
+from glasshound.ui.commands.login import model_choices, select_model, set_up_model
 
 
 def model_names(session: Session) -> list[str]:
@@ -17,24 +17,20 @@ def agent_names(session: Session) -> list[str]:
 
 
 async def model(frontend: Frontend, name: str) -> None:
-    frontend.session.models.reload()
-    choices = [*setup.model_choices(frontend), Choice("", frontend.translate("commands.another_model"))]
-    if name := name or await frontend.choose(
-        frontend.translate("commands.which_model"), choices, frontend.session.model_name
-    ):
-        setup.adopt(frontend, name)
+    session = frontend.session
+    session.models.reload()
+    choices = [*model_choices(frontend), Choice("", frontend.translate("commands.another_model"))]
+    if name := name or await frontend.choose(frontend.translate("commands.which_model"), choices, session.model_name):
+        select_model(frontend, name)
     else:
-        await setup.guide(frontend)
+        await set_up_model(frontend)
 
 
 async def agent(frontend: Frontend, name: str) -> None:
     session = frontend.session
-    choices = [
-        Choice(known.name, known.name, known.described(session.settings.lang)) for known in session.agents().values()
-    ]
-    session.use_agent(
-        name or await frontend.choose(frontend.translate("commands.which_agent"), choices, session.agent.name)
-    )
+    choices = [Choice(one.name, one.name, one.described(session.settings.lang)) for one in session.agents().values()]
+    name = name or await frontend.choose(frontend.translate("commands.which_agent"), choices, session.agent.name)
+    session.use_agent(name)
     frontend.show_message("commands.agent_now", name=session.agent.name)
     if session.agent.greeting:
         frontend.table([(session.agent.greeting,)])
@@ -51,12 +47,11 @@ async def clone(frontend: Frontend, text: str) -> None:
 
 async def pin(frontend: Frontend, name: str) -> None:
     session = frontend.session
-    name = name or await frontend.choose(
-        frontend.translate("commands.which_model"), setup.model_choices(frontend), session.model_name
-    )
+    title = frontend.translate("commands.which_model")
+    name = name or await frontend.choose(title, model_choices(frontend), session.model_name)
     session.use_model(name)
     _save_pin(session, name)
-    session.model_override = None  # it would outrank the pin
+    session.model_override = None  # it would take precedence over the pin
     frontend.show_message("commands.pinned", agent=session.agent.name, name=name)
 
 

@@ -1,49 +1,35 @@
-"""The one table of commands, which help, completion and the docs all follow."""
+"""Every command, one row each. `--help`, `/help`, completion, the front ends and the manual all read this table.
 
-import difflib
-import os
-import re
+The commands that start a front end are in `ui/cli/front_ends.py`.
+"""
+
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-from glasshound.core.errors import GlasshoundError
-from glasshound.core.lazy import load
-from glasshound.core.settings import choices_for
-from glasshound.engine.session import Session
-from glasshound.ui.commands import (
-    constructor,
-    custom,
-    exporting,
-    history,
-    mcp,
-    models,
-    plugins,
-    reports,
-    settings,
-    setup,
-    skills,
-)
-from glasshound.ui.commands.export_formats import FORMATS
-from glasshound.ui.commands.frontend import Frontend
+from msgspec import Struct
 
-_CALL = re.compile(r"/(\w[\w:./-]*|\??)(?:\s+(.*))?", re.DOTALL)
-_INIT = """\
-Look through this project, then write an AGENTS.md at its root for coding agents who are new to it. \
-If there is one, improve it and keep what is still true. Cover what the project is, the commands to build, test and \
-lint it, how it is laid out, and the conventions that the code does not make obvious. \
-State only what you have checked, and keep it under 100 lines."""
+if TYPE_CHECKING:
+    from glasshound.engine.session import Session
+    from glasshound.ui.commands.flags import CliDefinition
+    from glasshound.ui.commands.frontend import Frontend
+
+SlashHandler = Callable[["Frontend", str], Awaitable[None]]  # gets the text after the command's name
 
 
-@dataclass(frozen=True)
-class SlashCommand:
-    """Described in `locales/commands.toml`, under its name."""
+class Command(Struct, frozen=True):
+    """Functions are named inside lambdas, so that a module is imported only when its command is used."""
 
     name: str
-    run: Callable[[Frontend, str], Awaitable[None]]
-    arguments: str = ""  # as help shows them; in brackets if they may be left out
-    complete: Callable[[Session, list[str]], Iterable[str]] = lambda session, before: ()  # given the earlier words
-    harmless: bool = False  # whether it may run during a turn
+    slash: Callable[[], SlashHandler] | None = None  # runs `/NAME`
+    arguments: str = ""  # of the slash command, as /help shows them; optional ones are in brackets
+    cli: Callable[[], "CliDefinition"] | None = None  # declares `glasshound NAME`
+    choices: Callable[[], Callable[["Session"], Iterable[str]]] | None = None  # completes the first argument
+    complete: Callable[[], Callable[["Session", list[str]], Iterable[str]]] | None = None  # or any, given those before
+    during_turn: bool = False  # it may run while a turn does
+    in_editor: bool = False  # editors offer it, so it may only show text and ask for a choice
     aliases: tuple[str, ...] = ()
+    summary: str = ""  # a message code, in place of both `commands.NAME` and `help.NAME_command`
 
     @property
     def usage(self) -> str:
@@ -51,138 +37,142 @@ class SlashCommand:
 
     @property
     def description(self) -> str:
-        return f"commands.{self.name.replace('-', '_')}"
+        """The code of the message that describes the slash command."""
+        return self.summary or f"commands.{self.name.replace('-', '_')}"
+
+    def completions(self, session: "Session", before: list[str]) -> Iterable[str]:
+        if self.complete:
+            return self.complete()(session, before)
+        return self.choices()(session) if self.choices and not before else ()
 
 
-async def _help(frontend: Frontend, _: str) -> None:
-    frontend.table([(command.usage, frontend.translate(command.description)) for command in COMMANDS])
-    frontend.table(
-        [(f"/{name}", about[:200]) for name, about in custom.listing(frontend.session).items() if name not in BY_NAME]
-    )
-    frontend.show_message("commands.keys")
+class _LazyModules:
+    """`lazy.fork` imports `ui/commands/fork.py`. To mypy and import-linter, these are ordinary imports."""
+
+    if TYPE_CHECKING:
+        # isort: off
+        from glasshound.ui.commands import allow, basic, batch, custom, custom_tools, diff, doctor, explain, export
+        from glasshound.ui.commands import fork, history, import_, local_models, login, mcp, models, plugins, replay
+        from glasshound.ui.commands import resume, rewind, serve, sessions, settings, skills, status, trust, watch, why
+        # isort: on
+    else:
+
+        def __getattr__(self, name: str) -> object:
+            return import_module(f"{__package__}.{name}")
 
 
-async def _plan(frontend: Frontend, text: str) -> None:
-    frontend.send(text, plan=True)
-
-
-async def _init(frontend: Frontend, _: str) -> None:
-    frontend.send(_INIT)
-
-
-async def _paste(frontend: Frontend, _: str) -> None:
-    await frontend.paste()
-
-
-def _later(name: str) -> Callable[[Frontend, str], Awaitable[None]]:
-    """A command whose code is loaded when it is first used, to keep the start quick."""
-    return lambda frontend, line: load(f"glasshound.ui.commands.{name}")(frontend, line)
-
-
-async def _exit(frontend: Frontend, _: str) -> None:
-    frontend.leave()
-
-
-def _first(names: Callable[[Session], Iterable[str]]) -> Callable[[Session, list[str]], Iterable[str]]:
-    return lambda session, before: () if before else names(session)
-
+lazy = _LazyModules()
 
 COMMANDS = (
-    SlashCommand("help", _help, harmless=True, aliases=("?", "")),
-    SlashCommand("plan", _plan, "TEXT"),
-    SlashCommand("model", models.model, "[NAME]", _first(models.model_names)),
-    SlashCommand("agent", models.agent, "[NAME]", _first(models.agent_names)),
-    SlashCommand("clone", models.clone, "[AGENT] NAME", _first(models.agent_names)),
-    SlashCommand("pin", models.pin, "[MODEL]", _first(models.model_names)),
-    SlashCommand("unpin", models.unpin),
-    SlashCommand("login", setup.login, "[PROVIDER]", _first(setup.key_owners), harmless=True),
-    SlashCommand("thinking", settings.thinking, "[EFFORT]", _first(lambda _: settings.EFFORTS), harmless=True),
-    SlashCommand("mode", settings.mode, "[MODE]", _first(lambda _: choices_for("mode")), harmless=True),
-    SlashCommand("allow", settings.allow, "[add|remove|edit]", settings.allow_words, harmless=True),
-    SlashCommand("set", settings.set_, "[KEY [VALUE]]", settings.setting_words, harmless=True),
-    SlashCommand(
-        "reset", settings.reset, "KEY", _first(lambda session: settings.setting_words(session, [])), harmless=True
+    Command("help", lambda: _show_help, during_turn=True, aliases=("?", "")),
+    Command("plan", lambda: lazy.basic.plan, "TEXT", in_editor=True),
+    Command("model", lambda: lazy.models.model, "[NAME]", choices=lambda: lazy.models.model_names),
+    Command("agent", lambda: lazy.models.agent, "[NAME]", choices=lambda: lazy.models.agent_names),
+    Command("clone", lambda: lazy.models.clone, "[AGENT] NAME", choices=lambda: lazy.models.agent_names),
+    Command("pin", lambda: lazy.models.pin, "[MODEL]", choices=lambda: lazy.models.model_names),
+    Command("unpin", lambda: lazy.models.unpin),
+    Command("login", lambda: lazy.login.login, "[PROVIDER]", choices=lambda: lazy.login.key_names, during_turn=True),
+    Command(
+        "thinking", lambda: lazy.settings.thinking, "[EFFORT]", choices=lambda: lazy.settings.efforts, during_turn=True
     ),
-    SlashCommand("skills", skills.run, "[ACTION]", skills.words),
-    SlashCommand("mcp", mcp.run, "[ACTION]", mcp.words),
-    SlashCommand("plugins", plugins.plugins, "[enable|disable NAME]", plugins.plugin_words),
-    SlashCommand("uc", constructor.run, "[ACTION NAME]", constructor.words),
-    SlashCommand("trust", plugins.trust, "[revoke]", _first(lambda _: ["revoke"])),
-    SlashCommand("cd", settings.cd, "[DIR]", settings.folder_words),
-    SlashCommand("add-dir", settings.add_dir, "[DIR]", settings.folder_words),
-    SlashCommand("show", reports.show, harmless=True),
-    SlashCommand("tools", reports.tools, harmless=True),
-    SlashCommand("cost", reports.cost, harmless=True),
-    SlashCommand("context", reports.context, harmless=True),
-    SlashCommand("explain", _later("explaining:explain"), "[STEP]", harmless=True),
-    SlashCommand("diff", _later("explaining:diff"), "[SESSION]", _first(history.session_names), harmless=True),
-    SlashCommand("copy", reports.copy, harmless=True),
-    SlashCommand("paste", _paste, harmless=True),
-    SlashCommand("init", _init),
-    SlashCommand("compact", history.compact),
-    SlashCommand("pop", history.pop, "[N]"),
-    SlashCommand("truncate", history.truncate, "N"),
-    SlashCommand("prune", history.prune),
-    SlashCommand(
-        "rewind", _later("rewinding:run"), "[TURN] [ONLY] [keep PATH…]", lambda *_: ("files", "conversation", "keep")
+    Command("mode", lambda: lazy.settings.mode, "[MODE]", choices=lambda: lazy.settings.modes, during_turn=True),
+    Command(
+        "allow",
+        lambda: lazy.allow.run_slash,
+        "[add|remove|edit]",
+        complete=lambda: lazy.allow.complete,
+        during_turn=True,
     ),
-    SlashCommand("undo", _later("rewinding:undo")),
-    SlashCommand("redo", _later("rewinding:redo")),
-    SlashCommand("fork", _later("forking:run"), "[STEP] [FLAGS]"),
-    SlashCommand("why", _later("why:run"), "[STEP] [FLAGS]"),
-    SlashCommand("replay", _later("replaying:run")),
-    SlashCommand("export", exporting.run, "[FORMAT] [FILE]", _first(lambda _: FORMATS), harmless=True),
-    SlashCommand("clear", history.clear, aliases=("new",)),
-    SlashCommand("save", history.save, "NAME", harmless=True),
-    SlashCommand("load", history.load, "NAME", _first(history.session_names)),
-    SlashCommand("resume", history.resume, "[TEXT]"),
-    SlashCommand("exit", _exit, harmless=True, aliases=("quit",)),
+    Command(
+        "set", lambda: lazy.settings.set_, "[KEY [VALUE]]", complete=lambda: lazy.settings.complete, during_turn=True
+    ),
+    Command("reset", lambda: lazy.settings.reset, "KEY", choices=lambda: lazy.settings.keys, during_turn=True),
+    Command("skills", lambda: lazy.skills.run_slash, "[ACTION]", complete=lambda: lazy.skills.complete),
+    Command("mcp", lambda: lazy.mcp.run_slash, "[ACTION]", complete=lambda: lazy.mcp.complete),
+    Command("plugins", lambda: lazy.plugins.run_slash, "[enable|disable NAME]", complete=lambda: lazy.plugins.complete),
+    Command("uc", lambda: lazy.custom_tools.run_slash, "[ACTION NAME]", complete=lambda: lazy.custom_tools.complete),
+    Command(
+        "trust",
+        lambda: lazy.trust.run_slash,
+        "[revoke]",
+        cli=lambda: lazy.trust.define_cli,
+        choices=lambda: lazy.trust.actions,
+        in_editor=True,
+    ),
+    Command("cd", lambda: lazy.settings.cd, "[DIR]", choices=lambda: lazy.settings.folder_names),
+    Command("add-dir", lambda: lazy.settings.add_dir, "[DIR]", choices=lambda: lazy.settings.folder_names),
+    Command("show", lambda: lazy.status.show, during_turn=True, in_editor=True),
+    Command("tools", lambda: lazy.status.tools, during_turn=True, in_editor=True),
+    Command("cost", lambda: lazy.status.cost, during_turn=True, in_editor=True),
+    Command("context", lambda: lazy.status.context, during_turn=True, in_editor=True),
+    Command(
+        "explain",
+        lambda: lazy.explain.run_slash,
+        "[STEP]",
+        cli=lambda: lazy.explain.define_cli,
+        during_turn=True,
+        in_editor=True,
+    ),
+    Command(
+        "diff",
+        lambda: lazy.diff.run_slash,
+        "[SESSION]",
+        cli=lambda: lazy.diff.define_cli,
+        choices=lambda: lazy.resume.session_names,
+        during_turn=True,
+        in_editor=True,
+    ),
+    Command("copy", lambda: lazy.basic.copy, during_turn=True),
+    Command("paste", lambda: lazy.basic.paste, during_turn=True),
+    Command("init", lambda: lazy.basic.init, in_editor=True),
+    Command("compact", lambda: lazy.history.compact, in_editor=True),
+    Command("pop", lambda: lazy.history.pop, "[N]"),
+    Command("truncate", lambda: lazy.history.truncate, "N"),
+    Command("prune", lambda: lazy.history.prune),
+    Command(
+        "rewind",
+        lambda: lazy.rewind.run_slash,
+        "[TURN] [ONLY] [keep PATH…]",
+        cli=lambda: lazy.rewind.define_cli,
+        complete=lambda: lazy.rewind.complete,
+        in_editor=True,
+    ),
+    Command("undo", lambda: lazy.rewind.undo, in_editor=True),
+    Command("redo", lambda: lazy.rewind.redo, in_editor=True),
+    Command("fork", lambda: lazy.fork.run_slash, "[STEP] [FLAGS]", cli=lambda: lazy.fork.define_cli),
+    Command("why", lambda: lazy.why.run_slash, "[STEP] [FLAGS]", cli=lambda: lazy.why.define_cli, in_editor=True),
+    Command("replay", lambda: lazy.replay.run_slash, cli=lambda: lazy.replay.define_cli, in_editor=True),
+    Command(
+        "export",
+        lambda: lazy.export.run_slash,
+        "[FORMAT] [FILE]",
+        cli=lambda: lazy.export.define_cli,
+        choices=lambda: lazy.export.format_names,
+        during_turn=True,
+        in_editor=True,
+    ),
+    Command("clear", lambda: lazy.resume.clear, aliases=("new",)),
+    Command("save", lambda: lazy.resume.save, "NAME", during_turn=True, in_editor=True),
+    Command("load", lambda: lazy.resume.load, "NAME", choices=lambda: lazy.resume.session_names),
+    Command("resume", lambda: lazy.resume.resume, "[TEXT]"),
+    Command("exit", lambda: lazy.basic.exit_, during_turn=True, aliases=("quit",)),
+    Command("sessions", cli=lambda: lazy.sessions.define_cli),
+    Command("events", cli=lambda: lazy.sessions.define_events),
+    Command("stop", cli=lambda: lazy.sessions.define_stop),
+    Command("models", cli=lambda: lazy.local_models.define_cli),
+    Command("serve", cli=lambda: lazy.serve.define_cli),
+    Command("doctor", cli=lambda: lazy.doctor.define_cli),
+    Command("watch", cli=lambda: lazy.watch.define_cli),
+    Command("batch", cli=lambda: lazy.batch.define_cli),
+    Command("worker", cli=lambda: lazy.batch.define_worker),
+    Command("import", cli=lambda: lazy.import_.define_cli),
 )
-BY_NAME = {name: command for command in COMMANDS for name in (command.name, *command.aliases)}
+SLASH_COMMANDS = tuple(command for command in COMMANDS if command.slash)
+BY_SLASH_NAME = {name: command for command in SLASH_COMMANDS for name in (command.name, *command.aliases)}
 
 
-def parse(text: str, session: Session | None = None) -> tuple[str, str] | None:
-    """The name and the argument, unless the text is a prompt: one that starts with a path, or has several lines."""
-    if not (call := _CALL.fullmatch(text.strip())):
-        return None
-    name, argument = call[1].lower(), call[2] or ""
-    if session and name not in BY_NAME and name in map(str.lower, custom.listing(session)):
-        return name, argument
-    if ("\n" in call[0] and name != "plan") or re.search("[./:]|^[^a-z?]", name):
-        return None
-    if argument and (not name or (name not in BY_NAME and os.path.lexists(f"/{call[1]}"))):
-        return None
-    return name, argument
-
-
-def for_the_record(text: str) -> str:
-    """The line as it may be shown and kept. People put keys after /login, and in a server's entry."""
-    if cut := re.match(r"(?i)\s*(/login(?=\s)|/mcp\s+add\s+\S+(?=\s))", text):
-        return cut[1]
-    return text
-
-
-async def run(frontend: Frontend, name: str, argument: str) -> None:
-    if not (command := BY_NAME.get(name)):
-        await _run_custom(frontend, name, argument)
-        return
-    if frontend.session.turn and not command.harmless:
-        raise GlasshoundError("commands.not_now", name=name)
-    if (not command.arguments) if argument else re.sub(r"\[.*\]", "", command.arguments).strip():
-        raise GlasshoundError("commands.usage", usage=command.usage)
-    await command.run(frontend, argument)
-
-
-async def _run_custom(frontend: Frontend, name: str, argument: str) -> None:
-    known = custom.listing(frontend.session)
-    name = next((spelt for spelt in known if spelt.lower() == name), name)
-    if frontend.session.turn and name in known:
-        raise GlasshoundError("commands.not_now", name=name)
-    if frontend.session.turn or not (handled := await custom.run(frontend.session, name, argument)):
-        if near := difflib.get_close_matches(name, [*BY_NAME, *known], n=2, cutoff=0.7):
-            raise GlasshoundError("commands.misspelt", name=name, near=", ".join(f"/{match}" for match in near))
-        raise GlasshoundError("commands.unknown", name=name)
-    if handled.text:
-        frontend.table([(handled.text,)])
-    if handled.prompt:
-        frontend.send(handled.prompt)
+async def _show_help(frontend: "Frontend", _: str) -> None:
+    frontend.table([(command.usage, frontend.translate(command.description)) for command in SLASH_COMMANDS])
+    custom = lazy.custom.listing(frontend.session)
+    frontend.table([(f"/{name}", about[:200]) for name, about in custom.items() if name not in BY_SLASH_NAME])
+    frontend.show_message("commands.keys")

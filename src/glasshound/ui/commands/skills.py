@@ -1,43 +1,44 @@
-"""`/skills`: see, switch, install and remove skills."""
+"""/skills: list, enable, disable, install and remove skills."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.settings import save_setting, to_config_text
 from glasshound.engine.session import Session
-from glasshound.extensions.skills import install as installing
+from glasshound.extensions.skills import install
 from glasshound.extensions.skills.install import Offer, in_thread
 from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.skills.loader import Skill, plain_name
 from glasshound.extensions.skills.remote import Listed, read_catalog, without_login
-from glasshound.ui.commands.frontend import Choice, Frontend, agrees
+from glasshound.ui.commands.frontend import Choice, Frontend, confirm
 
 _CATALOG_URL = re.compile(r"https?://[^?#]+\.json(?:[?#].*)?", re.IGNORECASE)
 _ALL = "*"
 
 
-async def run(frontend: Frontend, text: str) -> None:
-    verb, _, rest = text.strip().partition(" ")
-    if not verb:
-        menu = [Choice(name, name, frontend.translate(f"skills.menu_{name}")) for name in VERBS]
-        verb = await frontend.choose(frontend.translate("skills.menu"), menu)
-    if verb.lower() not in VERBS:
-        raise GlasshoundError("commands.usage", usage=f"/skills [{' | '.join(VERBS)}]")
-    await VERBS[verb.lower()](frontend, rest.strip())
+async def run_slash(frontend: Frontend, text: str) -> None:
+    action, _, rest = text.strip().partition(" ")
+    if not action:
+        menu = [Choice(name, name, frontend.translate(f"skills.menu_{name}")) for name in ACTIONS]
+        action = await frontend.choose(frontend.translate("skills.menu"), menu)
+    if action.lower() not in ACTIONS:
+        raise GlasshoundError("commands.usage", usage=f"/skills [{' | '.join(ACTIONS)}]")
+    await ACTIONS[action.lower()](frontend, rest.strip())
 
 
-def words(session: Session, before: list[str]) -> list[str]:
+def complete(session: Session, before: list[str]) -> list[str]:
     match before:
         case []:
-            return list(VERBS)
+            return list(ACTIONS)
         case ["frontmatter"]:
             return ["on", "off"]
-        case ["enable" | "disable" as verb, *_]:
-            return [skill.name for skill in _switchable(_skills(session), verb == "enable")]
+        case ["enable" | "disable" as action, *_]:
+            return [skill.name for skill in _switchable(_skills(session), action == "enable")]
         case ["remove"]:
-            return list(installing.installed())
+            return list(install.installed())
     return []
 
 
@@ -59,22 +60,14 @@ def _state(skill: Skill) -> str:
     return "skills.user_only" if skill.for_user else "skills.off"
 
 
-async def _enable(frontend: Frontend, text: str) -> None:
-    await _switch(frontend, text, on=True)
-
-
-async def _disable(frontend: Frontend, text: str) -> None:
-    await _switch(frontend, text, on=False)
-
-
-async def _switch(frontend: Frontend, text: str, *, on: bool) -> None:
+async def _set_enabled(frontend: Frontend, text: str, *, on: bool) -> None:
     if not frontend.session.settings.skills_enabled:
         raise GlasshoundError("skills.are_off")
     skills, disabled = _skills(frontend.session), set(map(plain_name, frontend.session.settings.disabled_skills))
     names = text.lower().replace(",", " ").split()
     if unknown := [name for name in names if name not in skills.found and name not in disabled]:
         raise GlasshoundError("skills.no_such", name=unknown[0])
-    if not (names := names or await _tick(frontend, _choices(_switchable(skills, on)))):
+    if not (names := names or await _choose_many(frontend, _choices(_switchable(skills, on)))):
         frontend.show_message("skills.unchanged")
         return
     _save(frontend, "disabled_skills", sorted(disabled - set(names) if on else disabled | set(names)))
@@ -86,9 +79,8 @@ async def _frontmatter(frontend: Frontend, text: str) -> None:
     choices = [Choice(name, name, frontend.translate(f"skills.frontmatter_{name}")) for name in ("on", "off")]
     current = "on" if settings.frontmatter_in_system_prompt else "off"
     _save(frontend, key, text or await frontend.choose(frontend.translate(f"settings.{key}"), choices, current))
-    frontend.show_message(
-        "skills.frontmatter_on" if frontend.session.settings.frontmatter_in_system_prompt else "skills.frontmatter_off"
-    )
+    is_on = frontend.session.settings.frontmatter_in_system_prompt
+    frontend.show_message("skills.frontmatter_on" if is_on else "skills.frontmatter_off")
 
 
 async def _browse(frontend: Frontend, url: str) -> None:
@@ -97,21 +89,20 @@ async def _browse(frontend: Frontend, url: str) -> None:
         Choice(str(number), "/".join(filter(None, [entry.group, entry.name])), entry.description or "")
         for number, entry in enumerate(entries)
     ]
-    if chosen := await _tick(frontend, choices):
+    if chosen := await _choose_many(frontend, choices):
         await _install_from(frontend, [entries[int(number)] for number in chosen], pick=False)
     else:
         frontend.show_message("skills.unchanged")
 
 
 async def _install(frontend: Frontend, text: str) -> None:
-    source = (
-        (text or await frontend.ask(frontend.translate("skills.which_source"))).strip().strip("\"'").replace("\\ ", " ")
-    )
+    text = text or await frontend.ask(frontend.translate("skills.which_source"))
+    source = text.strip().strip("\"'").replace("\\ ", " ")
     if not source:
         frontend.show_message("skills.unchanged")
     elif _CATALOG_URL.fullmatch(source):
         await _browse(frontend, source)
-    elif installing.is_source(source, frontend.session.folder) or not frontend.session.settings.skill_catalog:
+    elif install.is_source(source, frontend.session.folder) or not frontend.session.settings.skill_catalog:
         frontend.show_message("skills.fetching", source=without_login(source))
         await _install_from(frontend, [source], pick=True)
     elif entries := [entry for entry in await _catalog(frontend, "") if plain_name(entry.name) == plain_name(source)]:
@@ -121,39 +112,38 @@ async def _install(frontend: Frontend, text: str) -> None:
 
 
 async def _install_from(frontend: Frontend, sources: Sequence[str | Listed], *, pick: bool) -> None:
-    async with installing.offered(sources, frontend.session.folder) as offer:
+    async with install.offered(sources, frontend.session.folder) as offer:
         for error in offer.broken:
             frontend.show_message(error.code, **error.data)
-        skills = await _picked(frontend, offer) if pick else list(offer.skills.values())
-        held = await in_thread(installing.installed)
-        taken = list(dict.fromkeys(path for skill in skills for path in held.get(skill.name, ())))
-        if not skills or (taken and not await _agreed(frontend, "skills.replace", taken)):
+        skills = await _pick_skills(frontend, offer) if pick else list(offer.skills.values())
+        installed = await in_thread(install.installed)
+        replaced = list(dict.fromkeys(path for skill in skills for path in installed.get(skill.name, ())))
+        if not skills or (replaced and not await _confirm(frontend, "skills.replace", replaced)):
             frontend.show_message("skills.unchanged")
             return
-        left_out = offer.left_out + await in_thread(installing.install, skills, taken)
+        left_out = offer.left_out + await in_thread(install.install, skills, replaced)
     if left_out:
         frontend.show_message("skills.left_out", count=len(left_out), names=", ".join(left_out[:10]))
     frontend.show_message("skills.installed", names=", ".join(skill.name for skill in skills))
 
 
-async def _picked(frontend: Frontend, offer: Offer) -> list[Skill]:
+async def _pick_skills(frontend: Frontend, offer: Offer) -> list[Skill]:
     skills = list(offer.skills.values())
     if len(skills) == 1 and not offer.broken:
         return skills
-    names = await _tick(
-        frontend, [Choice(_ALL, frontend.translate("skills.all", count=len(skills))), *_choices(skills)]
-    )
+    everything = Choice(_ALL, frontend.translate("skills.all", count=len(skills)))
+    names = await _choose_many(frontend, [everything, *_choices(skills)])
     return [skill for skill in skills if skill.name in names or _ALL in names]
 
 
 async def _remove(frontend: Frontend, text: str) -> None:
-    held = await in_thread(installing.installed)
-    names = [plain_name(text)] if text else await _tick(frontend, [Choice(name, name) for name in held])
-    if text and names[0] not in held:
+    installed = await in_thread(install.installed)
+    names = [plain_name(text)] if text else await _choose_many(frontend, [Choice(name, name) for name in installed])
+    if text and names[0] not in installed:
         raise GlasshoundError("skills.not_installed", name=text)
-    folders = list(dict.fromkeys(folder for name in names for folder in held[name]))
-    if folders and await _agreed(frontend, "skills.delete", folders):
-        await in_thread(installing.remove, folders)
+    folders = list(dict.fromkeys(folder for name in names for folder in installed[name]))
+    if folders and await _confirm(frontend, "skills.delete", folders):
+        await in_thread(install.remove, folders)
         frontend.show_message("skills.removed", names=", ".join(names))
     else:
         frontend.show_message("skills.unchanged")
@@ -166,16 +156,14 @@ async def _catalog(frontend: Frontend, url: str) -> list[Listed]:
     return await read_catalog(url)
 
 
-async def _tick(frontend: Frontend, choices: Sequence[Choice]) -> list[str]:
+async def _choose_many(frontend: Frontend, choices: Sequence[Choice]) -> list[str]:
     if not choices:
         raise GlasshoundError("skills.none_to_choose")
     return await frontend.choose_many(frontend.translate("skills.which"), choices)
 
 
-async def _agreed(frontend: Frontend, question: str, folders: Sequence[Path]) -> bool:
-    return await agrees(
-        frontend, frontend.translate(question, paths=", ".join(map(str, folders))), "skills.no", "skills.yes"
-    )
+async def _confirm(frontend: Frontend, question: str, folders: Sequence[Path]) -> bool:
+    return await confirm(frontend, question, no="skills.no", yes="skills.yes", paths=", ".join(map(str, folders)))
 
 
 def _skills(session: Session) -> Skills:
@@ -195,10 +183,10 @@ def _save(frontend: Frontend, key: str, value: object) -> None:
     frontend.session.set(key, value)
 
 
-VERBS = {
+ACTIONS: dict[str, Callable[[Frontend, str], Awaitable[None]]] = {
     "list": _list,
-    "enable": _enable,
-    "disable": _disable,
+    "enable": partial(_set_enabled, on=True),
+    "disable": partial(_set_enabled, on=False),
     "frontmatter": _frontmatter,
     "browse": _browse,
     "install": _install,

@@ -19,7 +19,7 @@ from glasshound.core.i18n import well_formed
 from glasshound.engine.mentions import mentioned_files
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import MAX_PROMPT, Session
-from glasshound.ui.commands import plugins, registry, setup
+from glasshound.ui.commands import login, slash, trust
 from glasshound.ui.terminal import blocks
 from glasshound.ui.terminal.approvals import Approvals
 from glasshound.ui.terminal.blocks import Marked, indented, line, plain
@@ -140,18 +140,18 @@ class Terminal(TerminalFrontend):
 
     async def _first_use(self) -> None:
         if self.session.extensions.trust.pending():
-            await plugins.trust(self, "")
+            await trust.run_slash(self, "")
         if not self.session.model_name:
-            await setup.guide(self)
+            await login.set_up_model(self)
 
     def _advance(self) -> None:
         while self._entered and not self._job and not (self._turn and not self.session.turn):
             text = self._entered.pop(0)
             bare = text.strip()
-            if command := registry.parse(text, self.session):
+            if command := slash.parse(text, self.session):
                 if command[0] != "plan":  # its turn shows it
-                    self.screen.paragraph(blocks.said(self.session.secrets.mask(registry.for_the_record(bare))))
-                self.begin(registry.run(self, *command))
+                    self.screen.paragraph(blocks.said(self.session.secrets.mask(slash.without_secrets(bare))))
+                self.begin(slash.run(self, *command))
             elif bare.startswith("!") and bare != "!" and "\n" not in bare:
                 self.screen.paragraph(blocks.said(self.session.secrets.mask(bare)))
                 self._shell = UserCommand(self.screen, self.session, bare[1:].strip())
@@ -162,7 +162,7 @@ class Terminal(TerminalFrontend):
     def _prompt(self, text: str) -> None:
         if not self.session.model_name:
             self.box.give_back(text)
-            self.begin(setup.guide(self))
+            self.begin(login.set_up_model(self))
         elif not self._turn:
             self.send(text)
         elif self.box.attached or len(text) > MAX_PROMPT or mentioned_files(text, self.session.tool_context):
@@ -309,7 +309,7 @@ class Terminal(TerminalFrontend):
             )
             yield plain(f"{doing} · {self.translate('terminal.esc_stops')}", "dim")
         for text in [*self._steering, *self._entered]:
-            yield line((self.translate("terminal.queued"), "cyan"), (registry.for_the_record(text), "dim"))
+            yield line((self.translate("terminal.queued"), "cyan"), (slash.without_secrets(text), "dim"))
         for text in self._next_turn:
             yield line((self.translate("terminal.next_turn"), "cyan"), (text, "dim"))
         for path in self.box.attached:

@@ -17,7 +17,7 @@ from glasshound.engine.mentions import PARTIAL_MENTION, mention
 from glasshound.engine.session import Session
 from glasshound.tools.files.search import listed_files
 from glasshound.ui.commands import custom
-from glasshound.ui.commands.registry import BY_NAME, COMMANDS
+from glasshound.ui.commands.registry import BY_SLASH_NAME, SLASH_COMMANDS
 from glasshound.ui.render.events import printable
 
 MAX_OFFERED = 50
@@ -35,16 +35,18 @@ class Completions(Completer):
             return
         name, *words = text[1:].split(" ")
         if not words:
-            for command in COMMANDS:
+            for command in SLASH_COMMANDS:
                 if command.name.startswith(name.lower()):
                     about = translate(command.description, session.settings.lang)
                     yield Completion(f"/{command.name}", -len(text), display_meta=about)
             for own, about in custom.listing(session).items():
-                if own.lower().startswith(name.lower()) and own not in BY_NAME and own.isprintable():
+                if own.lower().startswith(name.lower()) and own not in BY_SLASH_NAME and own.isprintable():
                     yield Completion(f"/{own}", -len(text), display_meta=printable(" ".join(about.split())[:80]))
-        elif name in BY_NAME:
+        elif name in BY_SLASH_NAME:
             with suppress(GlasshoundError):  # the command itself will name the fault
-                for found in _best(words[-1], list(BY_NAME[name].complete(session, [*filter(None, words[:-1])]))):
+                for found in _best(
+                    words[-1], list(BY_SLASH_NAME[name].completions(session, [*filter(None, words[:-1])]))
+                ):
                     yield Completion(found, -len(words[-1]), printable(found))
 
     async def get_completions_async(

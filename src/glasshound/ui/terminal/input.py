@@ -37,7 +37,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home
 from glasshound.core.i18n import well_formed
 from glasshound.core.lazy import load
-from glasshound.ui.commands.registry import for_the_record
+from glasshound.ui.commands.slash import without_secrets
 from glasshound.ui.terminal.dialogs import Dialog
 from glasshound.ui.terminal.screen import Screen
 
@@ -172,7 +172,7 @@ class PrivateHistory(FileHistory):
         super().__init__(self._path)
 
     def append_string(self, string: str) -> None:
-        super().append_string(well_formed(self._mask(for_the_record(string))))
+        super().append_string(well_formed(self._mask(without_secrets(string))))
 
     def load_history_strings(self) -> Iterable[str]:
         with suppress(OSError):

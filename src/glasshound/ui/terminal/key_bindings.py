@@ -7,7 +7,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
 from glasshound.engine.mentions import mention, pasted_media_paths
-from glasshound.ui.commands import registry
+from glasshound.ui.commands import slash
 from glasshound.ui.terminal.dialogs import Permission, Picker
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def _for_typing(keys: KeyBindings, terminal: "Terminal") -> None:
         elif buffer.document.char_before_cursor == "\\" and buffer.document.is_cursor_at_the_end_of_line:
             buffer.delete_before_cursor()
             buffer.insert_text("\n")
-        elif isinstance(box.dialog, Permission) and registry.parse(buffer.text):
+        elif isinstance(box.dialog, Permission) and slash.parse(buffer.text):
             terminal.enter(buffer.text)
             buffer.reset()
         elif box.dialog:

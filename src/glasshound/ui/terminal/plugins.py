@@ -9,7 +9,7 @@ from contextlib import contextmanager, redirect_stdout
 from glasshound.core.events import PluginAction, RunEnd
 from glasshound.core.plugins.dispatch import AttrDict
 from glasshound.core.plugins.registry import acting_host, emit_info
-from glasshound.ui.commands import history
+from glasshound.ui.commands import resume
 from glasshound.ui.commands.frontend import Frontend
 
 
@@ -27,7 +27,7 @@ async def follow_up(frontend: Frontend, prompt: str, end: RunEnd) -> None:
         if wish.get("prompt"):
             await asyncio.sleep(delay if isinstance(delay := wish.get("delay"), int | float) else 0)
             if wish.get("clear_context"):
-                await history.clear(frontend, "")
+                await resume.clear(frontend, "")
             frontend.session.recorder.publish(PluginAction(plugin.name, "interactive_turn_end", "retried"))
             frontend.send(str(wish["prompt"]))
             return

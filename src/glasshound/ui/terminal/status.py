@@ -4,7 +4,7 @@ from rich.text import Text
 
 from glasshound.core.i18n import translate
 from glasshound.engine.session import Session
-from glasshound.ui.commands.reports import cost_of
+from glasshound.ui.commands.status import cost_of
 from glasshound.ui.terminal.blocks import line
 
 _MODE_STYLES = {"ask": "dim", "ask_all": "cyan", "read_only": "cyan", "accept_edits": "yellow", "yes": "bold red"}

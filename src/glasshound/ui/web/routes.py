@@ -22,7 +22,7 @@ from glasshound.engine.session import MAX_PROMPT
 from glasshound.extensions.extensions import Extensions
 from glasshound.journal.store import Journal, SessionInfo
 from glasshound.models.catalog import Catalog
-from glasshound.ui.commands import registry
+from glasshound.ui.commands import slash
 from glasshound.ui.web.explain_tab import compare_page
 from glasshound.ui.web.forks import ForkOrder, options_of
 from glasshound.ui.web.frontend import Reply
@@ -131,7 +131,7 @@ class Site:
 
     async def enter(self, request: Request) -> Response:
         prompt = await _body(request, Prompt)
-        if not (prompt.steers and prompt.session) or registry.parse(prompt.text):
+        if not (prompt.steers and prompt.session) or slash.parse(prompt.text):
             return _json(await self.turns.enter(prompt, self.language(request)))
         if prompt.uploads:
             raise GlasshoundError("page.files_must_wait")

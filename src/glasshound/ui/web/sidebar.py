@@ -146,7 +146,7 @@ def _fill(known: SidebarState, options: SessionOptions, backend: str, past: Sess
     name = options.model or remembered or agent.model_in(settings) or ""
     tools = [tool.name for tool in extensions.toolbox(agent, extensions.skills(settings)).offered]
 
-    known.commands = [(one.name, one.arguments, translate(one.description, lang)) for one in registry.COMMANDS]
+    known.commands = [(one.name, one.arguments, translate(one.description, lang)) for one in registry.SLASH_COMMANDS]
     known.commands += [(own, "", about[:200]) for own, about in custom.listing_of(extensions, settings).items()]
     harness = choose_harness(options.harness, past)
     known.values = {key: value_of(settings, key) for key in TOPICS}

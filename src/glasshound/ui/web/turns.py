@@ -16,7 +16,7 @@ from glasshound.core.i18n import Lang
 from glasshound.engine.mentions import mentioned_files
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
-from glasshound.ui.commands import registry
+from glasshound.ui.commands import slash
 from glasshound.ui.render.events import describe_event, printable
 from glasshound.ui.web.frontend import Reply, WebFrontend
 from glasshound.ui.web.sidebar import SidebarOverrides, on_backend, options_for
@@ -160,9 +160,9 @@ class Turns:
 
     async def _obey(self, frontend: WebFrontend, prompt: Prompt) -> None:
         session = frontend.session
-        if command := registry.parse(prompt.text, session):
+        if command := slash.parse(prompt.text, session):
             before, model = SidebarOverrides.of(session), session.model_name
-            await registry.run(frontend, *command)
+            await slash.run(frontend, *command)
             if frontend.reply.forked:
                 return
             if kept := frontend.reply.chosen:  # for a new session

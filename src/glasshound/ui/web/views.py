@@ -16,7 +16,7 @@ from glasshound.insight.pictures import picture, picture_type
 from glasshound.journal.queries import events_of
 from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal
-from glasshound.ui.commands.export_formats import format_named
+from glasshound.ui.commands.export import format_named
 from glasshound.ui.web.context_tab import context_view
 from glasshound.ui.web.explain_tab import explain_tab
 from glasshound.ui.web.forks import form_for, tree_of

@@ -1,8 +1,8 @@
-"""`glasshound sessions`, `events` and `stop`."""
+"""`glasshound sessions`, `events` and `stop`. They must start quickly, so they import nothing of the engine."""
 
 import sys
 import time
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 
 import msgspec
@@ -10,14 +10,46 @@ import msgspec
 from glasshound.core.commands import Stop
 from glasshound.core.i18n import Lang, translate
 from glasshound.journal.store import Journal, SessionInfo
+from glasshound.ui.commands.console import print_json, print_stderr
+from glasshound.ui.commands.flags import CliHandler, Flags
 from glasshound.ui.render.events import format_time, printable
 
 
-def show(args: Namespace) -> int:
+def define_cli(flags: Flags) -> CliHandler:
+    flags.shared("--json")
+    flags.add("--search", default="", metavar="TEXT")
+    flags.add("--here", action="store_true")
+    rename = flags.subcommand("rename", _rename)
+    rename.add("session", metavar="SESSION")
+    rename.add("name", metavar="NAME")
+    flags.subcommand("delete", _delete).add("session", nargs="+", metavar="SESSION")
+    prune = flags.subcommand("prune", _prune)
+    prune.add("--older-than", type=_days, required=True, metavar="DAYS")
+    prune.add("--dry-run", action="store_true")
+    return _list
+
+
+def define_events(flags: Flags) -> CliHandler:
+    flags.add("session", metavar="SESSION")
+    return _print_events
+
+
+def define_stop(flags: Flags) -> CliHandler:
+    flags.add("session", metavar="SESSION")
+    return _stop
+
+
+def _days(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(translate("help.bad_days", value=text))
+    return int(text)
+
+
+def _list(args: Namespace) -> int:
     with Journal() as journal:
         found = journal.sessions(Path.cwd() if args.here else None, args.search)
     if not found and not args.json:
-        print(translate("cli.no_sessions", args.lang), file=sys.stderr)
+        print_stderr(translate("cli.no_sessions", args.lang))
     if args.json:
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(found))
     else:
@@ -35,13 +67,13 @@ def _line(info: SessionInfo, turns: str) -> str:
     return f"{info.session}  {format_time(info.updated)}  {turns}  {info.folder}  {name}{info.title or ''}\n"
 
 
-def rename(args: Namespace) -> int:
+def _rename(args: Namespace) -> int:
     with Journal() as journal:
         journal.rename(journal.find(args.session).session, args.name)
     return 0
 
 
-def delete(args: Namespace) -> int:
+def _delete(args: Namespace) -> int:
     with Journal() as journal:
         sessions = dict.fromkeys(journal.find(key).session for key in args.session)
         journal.delete(*sessions)
@@ -50,8 +82,8 @@ def delete(args: Namespace) -> int:
     return 0
 
 
-def prune(args: Namespace) -> int:
-    """Sessions that have a name or are in use stay."""
+def _prune(args: Namespace) -> int:
+    """Sessions that have a name or are in use are never pruned."""
     with Journal() as journal:
         old = [
             info
@@ -66,14 +98,14 @@ def prune(args: Namespace) -> int:
     return 0
 
 
-def events(args: Namespace) -> int:
+def _print_events(args: Namespace) -> int:
     with Journal() as journal:
         for event in journal.events(journal.find(args.session).session):
-            sys.stdout.buffer.write(msgspec.json.encode(event) + b"\n")
+            print_json(event)
     return 0
 
 
-def stop(args: Namespace) -> int:
+def _stop(args: Namespace) -> int:
     with Journal() as journal:
         journal.send_command(journal.find(args.session).session, Stop())
     return 0

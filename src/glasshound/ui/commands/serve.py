@@ -1,4 +1,4 @@
-"""`glasshound serve`: load the model, print the URL, and answer until told to stop."""
+"""`glasshound serve`: serve a local model as an OpenAI-compatible endpoint."""
 
 import asyncio
 import signal
@@ -18,8 +18,9 @@ from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
 from glasshound.models.catalog import Catalog
 from glasshound.models.local.model import LocalModel
-from glasshound.ui.cli.progress import ProgressLine
-from glasshound.ui.cli.turn import settings_from
+from glasshound.ui.commands.console import ProgressLine
+from glasshound.ui.commands.flags import CliHandler, Flags, port_number
+from glasshound.ui.commands.options import settings_from
 
 if TYPE_CHECKING:
     from glasshound.models.local.runner import Runner
@@ -27,7 +28,13 @@ if TYPE_CHECKING:
 DEFAULT_PORT = 7365
 
 
-def serve(args: Namespace) -> int:
+def define_cli(flags: Flags) -> CliHandler:
+    flags.add("--port", type=port_number, metavar="N")
+    flags.shared("--model", "--agent")
+    return _run_cli
+
+
+def _run_cli(args: Namespace) -> int:
     settings, folder, secrets = settings_from(args), Path.cwd(), Secrets()
     if not (name := (args.model or settings.model or "").strip()):
         raise GlasshoundError("serve.no_model")
@@ -36,19 +43,17 @@ def serve(args: Namespace) -> int:
     if not isinstance(model := catalog.open(name, settings, secrets), LocalModel):
         raise GlasshoundError("serve.not_local", name=name)
     with listen(args.port, DEFAULT_PORT) as listener, Journal() as journal:
-        # As Ctrl-C does, this unwinds the process, so that what the backend started is taken down.
+        # Treat SIGTERM as Ctrl-C, so that the backend shuts down whatever it started.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        served, start = (
-            Served(name, model, asyncio.run(loaded(model))),
-            start_for("client", name, folder, settings.lang),
-        )
-        endpoint = CompletionService(served, lambda: Recorder(journal, journal.create(folder), secrets), start)
+        served = Served(name, model, asyncio.run(load_with_progress(model)))
+        start = start_for("client", name, folder, settings.lang)
+        service = CompletionService(served, lambda: Recorder(journal, journal.create(folder), secrets), start)
         url = f"http://{HOST}:{listener.getsockname()[1]}/v1"
-        LocalServer(Routes(endpoint, settings.lang), lambda: print(url, flush=True), endpoint.close).run([listener])
+        LocalServer(Routes(service, settings.lang), lambda: print(url, flush=True), service.close).run([listener])
     return 0
 
 
-async def loaded(model: LocalModel) -> "Runner":
+async def load_with_progress(model: LocalModel) -> "Runner":
     progress = ProgressLine(model.settings.lang)
     try:
         return await model.load(lambda event: progress.show(event) if isinstance(event, Progress) else None)

@@ -1,8 +1,7 @@
-"""Commands that only look at the session."""
+"""/show, /tools, /cost and /context: report on the session."""
 
 from collections import Counter
 
-from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang, translate
 from glasshound.core.messages import Message, ModelMessage, ToolMessage
 from glasshound.core.settings import settings_file
@@ -16,11 +15,11 @@ def rounded_dollars(cost: float) -> str:
     return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
 
 
-def cost_of(spend: UsageTotals, lang: Lang) -> str:
-    if spend.requests and spend.unpriced == spend.requests:
+def cost_of(usage: UsageTotals, lang: Lang) -> str:
+    if usage.requests and usage.unpriced == usage.requests:
         return translate("commands.cost_unknown", lang)
-    dollars = rounded_dollars(spend.cost)
-    return translate("commands.cost_partly_known", lang, dollars=dollars) if spend.unpriced else dollars
+    dollars = rounded_dollars(usage.cost)
+    return translate("commands.cost_partly_known", lang, dollars=dollars) if usage.unpriced else dollars
 
 
 async def show(frontend: Frontend, _: str) -> None:
@@ -41,26 +40,25 @@ async def show(frontend: Frontend, _: str) -> None:
 
 
 async def tools(frontend: Frontend, _: str) -> None:
-    frontend.table(
-        [(tool.name, tool.spec.description.partition(". ")[0]) for tool in (await frontend.session.toolbox()).offered]
-    )
+    toolbox = await frontend.session.toolbox()
+    frontend.table([(tool.name, tool.spec.description.partition(". ")[0]) for tool in toolbox.offered])
 
 
 async def cost(frontend: Frontend, _: str) -> None:
     recorder, lang = frontend.session.recorder, frontend.session.settings.lang
-    spends = (recorder.spend, recorder.turn_spend)
+    totals = (recorder.spend, recorder.turn_spend)
 
     def tokens(field: str) -> list[str]:
-        return [f"{getattr(spend, field):,}{' + ?' if spend.unmeasured else ''}" for spend in spends]
+        return [f"{getattr(usage, field):,}{' + ?' if usage.unmeasured else ''}" for usage in totals]
 
     frontend.table(
         [
             ("", frontend.translate("commands.row_session"), frontend.translate("commands.last_turn")),
-            (frontend.translate("commands.row_requests"), *(str(spend.requests) for spend in spends)),
+            (frontend.translate("commands.row_requests"), *(str(usage.requests) for usage in totals)),
             (frontend.translate("commands.row_input"), *tokens("input_tokens")),
             (frontend.translate("commands.row_cached"), *tokens("cache_read_tokens")),
             (frontend.translate("commands.row_output"), *tokens("output_tokens")),
-            (frontend.translate("commands.row_cost"), *(cost_of(spend, lang) for spend in spends)),
+            (frontend.translate("commands.row_cost"), *(cost_of(usage, lang) for usage in totals)),
         ]
     )
 
@@ -70,27 +68,19 @@ async def context(frontend: Frontend, _: str) -> None:
     skills = session.extensions.skills(session.settings)
     built = await assemble(session.agent, session.settings, session.extensions, skills, session.model_name or "")
     sizes = Counter[str]()
-    for piece in built.system:
-        sizes[piece.source] += estimate_tokens(repr(piece))
-    sizes.update(
-        {f"tool:{tool.name} ({tool.source})": estimate_tokens(repr(tool)) for tool in (await session.toolbox()).specs}
-    )
-    counts = Counter(map(_kind, conversation.messages))
+    for section in built.system:
+        sizes[section.source] += estimate_tokens(repr(section))
+    for tool in (await session.toolbox()).specs:
+        sizes[f"tool:{tool.name} ({tool.source})"] = estimate_tokens(repr(tool))
+    counts = Counter(map(_kind_code, conversation.messages))
     for message in conversation.messages:
-        sizes[frontend.translate(_kind(message), count=counts[_kind(message)])] += estimate_message(message)
+        sizes[frontend.translate(_kind_code(message), count=counts[_kind_code(message)])] += estimate_message(message)
     frontend.table([(source, f"~{round(size * conversation.scale):,}") for source, size in sizes.items()])
     total = round(sizes.total() * conversation.scale)
     frontend.show_message("commands.context_total", tokens=total, window=session.window)
 
 
-async def copy(frontend: Frontend, _: str) -> None:
-    messages = reversed(frontend.session.recorder.conversation.messages)
-    if not (reply := next((m.reply for m in messages if isinstance(m, ModelMessage) and m.reply.strip()), None)):
-        raise GlasshoundError("commands.nothing_to_copy")
-    await frontend.copy(reply)
-
-
-def _kind(message: Message) -> str:
+def _kind_code(message: Message) -> str:
     if isinstance(message, ModelMessage):
         return "commands.replies"
     return "commands.results" if isinstance(message, ToolMessage) else "commands.prompts"

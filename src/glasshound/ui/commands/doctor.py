@@ -1,4 +1,4 @@
-"""`glasshound doctor` and `--version`: what is installed and set up. Neither uses the network."""
+"""`glasshound doctor`: check what is installed and set up, without using the network."""
 
 import importlib.metadata
 import importlib.util
@@ -30,9 +30,10 @@ from glasshound.permissions.claude_settings import machine_files
 from glasshound.tools.files import search
 from glasshound.tools.run_python import LIBRARIES
 from glasshound.tools.sandbox.run import find_engine
+from glasshound.ui.commands.flags import CliHandler, Flags
 from glasshound.ui.render.events import printable
 
-Finding = tuple[Literal["ok", "note", "fault"], LocalizedMessage]
+_Result = tuple[Literal["ok", "note", "fault"], LocalizedMessage]
 _MARKS = {"ok": "✓", "note": "!", "fault": "✗"}
 _EXTRAS = {opener.extra: opener.modules for opener in (TRANSFORMERS, LLAMA_CPP, VLLM)}
 _EXTRAS |= {"providers": ("pydantic_ai",), "mcp": ("mcp",), "sandbox": LIBRARIES, "keyring": ("keyring",)}
@@ -40,33 +41,33 @@ _EXTRAS |= {"browser": ("playwright",), "media": ("av",), "acp": ("acp",), "batc
 _LOW_DISK = 200_000_000
 
 
-def version(args: Namespace) -> int:
-    print("glasshound", importlib.metadata.version("glasshound"))
-    return 0
+def define_cli(flags: Flags) -> CliHandler:
+    flags.shared("--model", "--agent")
+    return _run_cli
 
 
-def doctor(args: Namespace) -> int:
+def _run_cli(args: Namespace) -> int:
     print("glasshound", importlib.metadata.version("glasshound"), "· Python", platform.python_version())
     findings = [finding for check in _CHECKS for finding in _findings(check, args)]
-    for level, phrase in {(level, phrase.worded(args.lang)): None for level, phrase in findings}:
-        print(_MARKS[level], printable(phrase))
+    for level, text in dict.fromkeys((level, message.worded(args.lang)) for level, message in findings):
+        print(_MARKS[level], printable(text))
     return int(any(level == "fault" for level, _ in findings))
 
 
-def _findings(check: Callable[[Namespace], Iterator[Finding]], args: Namespace) -> Iterator[Finding]:
+def _findings(check: Callable[[Namespace], Iterator[_Result]], args: Namespace) -> Iterator[_Result]:
     try:
         yield from check(args)
     except GlasshoundError as error:
         yield "fault", LocalizedMessage(error.code, error.data)
 
 
-def _settings(args: Namespace) -> Iterator[Finding]:
+def _settings(args: Namespace) -> Iterator[_Result]:
     _, warnings = load_settings(Path.cwd())
     yield "ok", LocalizedMessage("cli.settings_ok", {"path": settings_file()})
     yield from (("note", warning) for warning in warnings)
 
 
-def _journal(args: Namespace) -> Iterator[Finding]:
+def _journal(args: Namespace) -> Iterator[_Result]:
     with Journal() as journal:
         journal.check()
         damaged = list(journal.damaged_sessions())
@@ -77,7 +78,7 @@ def _journal(args: Namespace) -> Iterator[Finding]:
         yield "note", LocalizedMessage("cli.low_disk", {"megabytes": free // 10**6})
 
 
-def _model(args: Namespace) -> Iterator[Finding]:
+def _model(args: Namespace) -> Iterator[_Result]:
     settings, extensions = load_settings(Path.cwd())[0], Extensions.without_session(Path.cwd())
     agent, catalog = extensions.agent(args.agent or settings.default_agent), Catalog(extensions.hooks)
     for entry in catalog.listing():
@@ -91,40 +92,35 @@ def _model(args: Namespace) -> Iterator[Finding]:
         yield "ok", LocalizedMessage("cli.model_ok", {"name": chosen})
 
 
-def _project(args: Namespace) -> Iterator[Finding]:
+def _project(args: Namespace) -> Iterator[_Result]:
     rules, warnings = load_rules(Path.cwd())
-    yield from (
-        ("ok", LocalizedMessage("cli.rules_ok", {"path": piece.source.removeprefix("rules:")})) for piece in rules
-    )
+    for section in rules:
+        yield "ok", LocalizedMessage("cli.rules_ok", {"path": section.source.removeprefix("rules:")})
     yield from (("note", warning) for warning in warnings)
     allowed, restrictions = AllowRules(Path.cwd()).allowing(), ActiveRestrictions(Path.cwd())
     yield "ok", LocalizedMessage("cli.allow_ok", {"count": len(allowed), "restrictions": len(restrictions.all())})
     yield from (("note", problem) for problem in restrictions.problems)
 
 
-def _extensions(args: Namespace) -> Iterator[Finding]:
-    told: list[Event] = []
-    extensions = Extensions.without_session(Path.cwd(), told.append)
+def _extensions(args: Namespace) -> Iterator[_Result]:
+    events: list[Event] = []
+    extensions = Extensions.without_session(Path.cwd(), events.append)
     agents, skills = extensions.agents(), extensions.skills(load_settings(Path.cwd())[0])
     for agent in agents.values():
         extensions.toolbox(agent, skills)
-    if read_entries(Path.cwd(), told.append):
+    if read_entries(Path.cwd(), events.append):
         extensions.servers.bindings(Path.cwd())
     counts = {"plugins": len(extensions.found), "agents": len(agents), "skills": len(skills.enabled)}
     yield "ok", LocalizedMessage("cli.extensions_ok", counts)
-    for event in told:
+    for event in events:
         if isinstance(event, Notice):
             yield "note", LocalizedMessage(event.code, event.data)
         elif isinstance(event, PluginError):
-            yield (
-                "fault",
-                LocalizedMessage(
-                    "plugins.failed", {"plugin": event.plugin, "phase": event.phase, "cause": event.cause}
-                ),
-            )
+            data = {"plugin": event.plugin, "phase": event.phase, "cause": event.cause}
+            yield "fault", LocalizedMessage("plugins.failed", data)
 
 
-def _shell_hooks(args: Namespace) -> Iterator[Finding]:
+def _shell_hooks(args: Namespace) -> Iterator[_Result]:
     faults: list[GlasshoundError] = []
     for file in filter(None, [home() / "hooks.json", *machine_files(), *map(Trust(Path.cwd()).trusted, PROJECT_FILES)]):
         read_hooks(file, faults.append)
@@ -132,7 +128,7 @@ def _shell_hooks(args: Namespace) -> Iterator[Finding]:
         yield "note" if fault.code == "built_in.hooks_not_run" else "fault", LocalizedMessage(fault.code, fault.data)
 
 
-def _programs(args: Namespace) -> Iterator[Finding]:
+def _programs(args: Namespace) -> Iterator[_Result]:
     yield "ok", LocalizedMessage("cli.found", {"name": "ripgrep", "path": search.ripgrep_path()})
     for extra, modules in _EXTRAS.items():
         if all(map(importlib.util.find_spec, modules)):
@@ -141,7 +137,7 @@ def _programs(args: Namespace) -> Iterator[Finding]:
             yield "note", LocalizedMessage("cli.extra_absent", {"extra": extra})
 
 
-def _sandbox(args: Namespace) -> Iterator[Finding]:
+def _sandbox(args: Namespace) -> Iterator[_Result]:
     settings = load_settings(Path.cwd())[0]
     try:
         yield "ok", LocalizedMessage("sandbox.engine", {"name": find_engine(settings).name})

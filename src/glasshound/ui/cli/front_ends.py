@@ -1,0 +1,78 @@
+"""The commands that start a front end. Front ends import the registry, so these rows cannot be in it."""
+
+import sys
+from argparse import Namespace
+
+from glasshound.core.errors import needs_extra
+from glasshound.core.settings import choices_for
+from glasshound.ui.commands.flags import CliHandler, Flags, port_number
+from glasshound.ui.commands.registry import Command
+
+FRONT_END_COMMANDS = (
+    Command("web", cli=lambda: _define_web),
+    Command("guide", cli=lambda: _define_guide),
+    Command("acp", cli=lambda: _define_acp),
+)
+
+
+def start_session(args: Namespace) -> int:
+    """With no subcommand: open the terminal UI, or run one headless turn if there is a prompt."""
+    from glasshound.ui.commands.headless import run_prompt
+    from glasshound.ui.commands.options import options_from
+
+    for _, result, _ in args.hooks.collect("handle_cli_args", args) if "hooks" in args else ():
+        if result.get("handled"):
+            return status if isinstance(status := result.get("exit_code"), int) else 0
+    piped = sys.stdin is not None and not sys.stdin.isatty()
+    if args.prompt is not None or piped or args.json:
+        return run_prompt(args, piped)
+    from glasshound.ui.terminal.app import start
+
+    return start(options_from(args), args.attach, args.plan)
+
+
+def _define_web(flags: Flags) -> CliHandler:
+    flags.add("--port", type=port_number, metavar="N")
+    flags.add("--no-open", action="store_true")
+    flags.shared("--yes")
+    flags.add("--mode", choices=choices_for("mode"))
+    flags.shared("--set", "--sandbox", "--model", "--agent")
+    return _run_web
+
+
+def _run_web(args: Namespace) -> int:
+    from glasshound.ui.commands.options import options_from
+    from glasshound.ui.web.server import serve
+
+    serve(options_from(args), args.lang, port=args.port, browser=not args.no_open)
+    return 0
+
+
+def _define_guide(flags: Flags) -> CliHandler:
+    flags.add("guide_folder", metavar="DIR")
+    return _run_guide
+
+
+def _run_guide(args: Namespace) -> int:
+    from glasshound.ui.guide.build import write_guide
+
+    write_guide(args.guide_folder, args.lang)
+    return 0
+
+
+def _define_acp(flags: Flags) -> CliHandler:
+    flags.shared("--model", "--agent")
+    flags.add("--mode", choices=choices_for("mode"))
+    flags.shared("--sandbox")
+    return _run_acp
+
+
+def _run_acp(args: Namespace) -> int:
+    import asyncio
+
+    from glasshound.ui.commands.options import options_from
+
+    with needs_extra("acp"):
+        from glasshound.ui.acp.agent import serve
+    asyncio.run(serve(options_from(args), args.lang))
+    return 0

@@ -1,0 +1,77 @@
+"""`glasshound fork` and /fork: go another way from a step, in a new session."""
+
+import shlex
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+from typing import TextIO
+
+from glasshound.core.commands import Stop
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.events import RunEnd
+from glasshound.core.files import expand_user
+from glasshound.core.worktrees import name_or_path
+from glasshound.engine.session import Session
+from glasshound.insight.fork import LATEST, ForkRequest, fork
+from glasshound.ui.commands.flags import CliHandler, Flags, parse_step_flags
+from glasshound.ui.commands.frontend import Frontend
+from glasshound.ui.commands.headless import run_headless
+from glasshound.ui.commands.options import inherited_options, options_from
+from glasshound.ui.signals import stop_on_signals
+
+
+def define_cli(flags: Flags) -> CliHandler:
+    flags.add("session", metavar="SESSION")
+    _add_fork_flags(flags)
+    flags.add("--folder", type=Path, metavar="DIR")
+    flags.shared("--yes", "--json", "--mode", "--lang", "--sandbox")
+    return _run_cli
+
+
+def _add_fork_flags(flags: Flags) -> None:
+    flags.add("--step", type=int, required=True, metavar="N")
+    flags.add("--token", type=int, metavar="K")
+    flags.add("--text", metavar="T")
+    flags.shared("--model", "--agent")
+    flags.add("-p", "--prompt", dest="new_prompt", metavar="TEXT")
+    flags.add("--result", metavar="TEXT")
+    flags.add("--call", metavar="ID")
+    flags.add("--reload", action="store_true")
+    flags.add("--worktree", type=Path, metavar="NAME")
+    flags.shared("--set", "--thinking", "--temperature", "--seed", "--max-steps")
+
+
+def _run_cli(args: Namespace) -> int:
+    async def run_turn(session: Session, _: TextIO) -> RunEnd:
+        stop_on_signals(lambda: session.send(Stop()))
+        return await session.run_fork()
+
+    options = replace(options_from(args), folder=args.folder and expand_user(args.folder).absolute())
+    return run_headless(fork(options, args.session, _request_from(args)), run_turn, as_json=args.json)
+
+
+async def run_slash(frontend: Frontend, line: str) -> None:
+    session = frontend.session
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise GlasshoundError("fork.open_quote") from error
+    args = parse_step_flags(words, _add_fork_flags, session.recorder.conversation.step, "fork.bad_flags")
+    args.worktree = args.worktree and name_or_path(args.worktree, session.folder)
+    settings = {**session.overrides, **dict(args.set_later or ())}
+    options = replace(inherited_options(session), model=args.model, agent=args.agent, settings=settings)
+    await frontend.fork(fork(options, session.id, _request_from(args)))
+
+
+def _request_from(args: Namespace) -> ForkRequest:
+    if args.call is not None and args.result is None:
+        raise GlasshoundError("fork.call_without_result")
+    return ForkRequest(
+        step=args.step,
+        prompt=args.new_prompt,
+        results={} if args.result is None else {args.call or LATEST: args.result},
+        token=args.token,
+        text=args.text,
+        reload=args.reload,
+        worktree=args.worktree,
+    )

@@ -1,0 +1,135 @@
+"""`glasshound -p`: run one turn with no terminal UI, and print the reply."""
+
+import asyncio
+import sys
+import threading
+from argparse import Namespace
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TextIO
+
+import msgspec
+
+from glasshound.core import events
+from glasshound.core.commands import Stop
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import expand_user
+from glasshound.core.i18n import translate
+from glasshound.core.settings import Settings
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.session import MAX_PROMPT, Session
+from glasshound.ui.commands import custom
+from glasshound.ui.commands.console import ProgressLine, print_stderr, private_stdout
+from glasshound.ui.commands.options import options_from, settings_from
+from glasshound.ui.render.events import call_line, describe_event, printable
+from glasshound.ui.signals import stop_on_signals
+
+QUIET_SECONDS = 2  # how long to wait for piped input before saying so
+EXIT_STATUS: dict[events.StopReason, int] = {
+    "no_tool_call": 0,
+    "error": 1,
+    "format_errors": 1,
+    "max_steps": 3,
+    "max_new_tokens": 3,
+    "budget": 3,
+    "stuck": 3,
+    "approval_timeout": 3,
+    "user_stopped": 130,
+}
+RunTurn = Callable[[Session, TextIO], Awaitable[events.RunEnd | int]]  # returns an exit status if it ran no turn
+
+
+def run_prompt(args: Namespace, piped: bool) -> int:
+    prompt = "\n\n".join(filter(None, [args.prompt, _read_piped(args) if piped else ""]))
+
+    async def run_turn(session: Session, out: TextIO) -> events.RunEnd | int:
+        outcome = await custom.run_if_named(session, prompt)
+        if outcome and not outcome.prompt:
+            print(printable(outcome.text), end="\n" if outcome.text else "", file=out)
+            return int(outcome.failed)
+        stop_on_signals(lambda: session.send(Stop()))
+        attach = [expand_user(path).absolute() for path in args.attach]
+        return await session.run(outcome.prompt if outcome else prompt, attach, args.plan)
+
+    return run_headless(options_from(args), run_turn, as_json=args.json)
+
+
+def run_headless(options: SessionOptions, run_turn: RunTurn, as_json: bool) -> int:
+    async def run(out: TextIO) -> int:
+        async with Session(options) as session:
+            printer = _EventPrinter(session, out if as_json else None)
+            session.recorder.listeners.append(printer)
+            end = await run_turn(session, out)
+        if isinstance(end, int):
+            return end
+        if printer.write_error:
+            raise printer.write_error
+        if end.reply and not as_json:
+            print(printable(end.reply) if out.isatty() else end.reply, file=out)
+        return EXIT_STATUS[end.stop_reason]
+
+    with private_stdout() as out:
+        return asyncio.run(run(out))
+
+
+def _read_piped(args: Namespace) -> str:
+    """Read to the end. A slow producer looks like a pipe that nobody will write to, so a timeout could lose input."""
+
+    def explain_wait() -> None:
+        lang = Settings().lang
+        with suppress(GlasshoundError):  # the session runs into the same error, and reports it
+            lang = settings_from(args, warn=False).lang
+        print_stderr(translate("turn.waiting_for_input", lang))
+
+    timer = threading.Timer(QUIET_SECONDS, explain_wait)
+    timer.start()
+    try:
+        # Four bytes hold any character, so this reads just enough to know that the limit is passed.
+        return sys.stdin.buffer.read(4 * MAX_PROMPT + 4).decode("utf-8-sig", "replace")
+    finally:
+        timer.cancel()
+
+
+class _EventPrinter:
+    """Prints progress and warnings to standard error, and with `--json` each event to standard output."""
+
+    def __init__(self, session: Session, json_out: TextIO | None) -> None:
+        self._session, self._json_out, self._lang = session, json_out, session.settings.lang
+        self._sub_agent_calls: set[str] = set()  # their live output lists the sub-agent's own calls
+        self._progress = ProgressLine(self._lang)
+        self.write_error: OSError | None = None
+
+    def __call__(self, event: events.Event) -> None:
+        try:
+            # What a plugin says outside the turn goes only to standard error, so that run_end is the last line.
+            if self._json_out and event.turn:
+                self._json_out.buffer.write(msgspec.json.encode(event) + b"\n")
+                self._json_out.flush()
+            if isinstance(event, events.Progress):
+                self._progress.show(event)
+            else:
+                line = self._line_for(event)
+                self._progress.replace(printable(line) + "\n" if line else "")
+        except OSError as error:  # the reader has gone, or the disk is full
+            self.write_error = error
+            self._session.send(Stop())
+
+    def _line_for(self, event: events.Event) -> str | None:
+        match event:
+            case events.ApprovalRequest() if self._json_out and event.why != "plan":
+                return f"→ {event.name} {event.subject[:200]}"
+            case _ if self._json_out:
+                pass
+            case events.ToolCall():
+                return f"→ {call_line(event)}"
+            case events.SubAgentStart():
+                self._sub_agent_calls.add(event.call_id)
+            case events.ToolOutput() if event.call_id in self._sub_agent_calls:
+                return "  " + event.text.rstrip()
+            case events.ToolResult() if event.images:
+                return "\n".join("  " + translate("sandbox.picture", self._lang, path=path) for path in event.images)
+            case events.ToolResult(outcome="refused"):
+                return "  " + translate("events.refused", self._lang)
+            case events.ToolResult(outcome="failed" | "invalid"):
+                return "  " + event.observation.split("\n")[-1 if event.name == "run_python" else 0][:200]
+        return describe_event(event, self._lang)

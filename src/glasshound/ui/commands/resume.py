@@ -1,0 +1,61 @@
+"""/clear, /save, /load and /resume: name this session, or move to another."""
+
+from dataclasses import replace
+
+import msgspec
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.plugins.dispatch import AttrDict
+from glasshound.engine.session import Session
+from glasshound.journal.store import SessionInfo
+from glasshound.ui.commands.frontend import Choice, Frontend
+from glasshound.ui.commands.options import inherited_options
+from glasshound.ui.render.events import format_time
+
+MAX_LISTED = 1000
+
+
+def session_names(session: Session) -> list[str]:
+    return [info.name for info in session.journal.sessions() if info.name]
+
+
+async def clear(frontend: Frontend, _: str) -> None:
+    session = frontend.session
+    options = replace(inherited_options(session), folder=session.folder, harness=session.harness)
+    await frontend.switch(replace(options, model=session.model_override, agent=session.agent.name))
+
+
+async def save(frontend: Frontend, name: str) -> None:
+    session = frontend.session
+    if not session.recorder.conversation.turn:
+        raise GlasshoundError("commands.nothing_to_save")
+    session.journal.rename(session.id, name)
+    frontend.show_message("commands.named", name=name)
+
+
+async def load(frontend: Frontend, name: str) -> None:
+    found = frontend.session.journal.find(" ".join(name.split())).session
+    if found == frontend.session.id:
+        frontend.show_message("commands.already_here")
+    else:
+        await frontend.switch(replace(inherited_options(frontend.session), resume=found))
+
+
+async def resume(frontend: Frontend, search: str) -> None:
+    session = frontend.session
+    others = [info for info in session.journal.sessions(None, search, MAX_LISTED) if info.session != session.id]
+    if not others:
+        raise GlasshoundError("cli.no_sessions")
+    others.sort(key=lambda info: info.folder != str(session.folder))
+    if (hooks := session.extensions.hooks).has("session_browser_open"):
+        entries = [(info.session, AttrDict(msgspec.structs.asdict(info))) for info in others]
+        await hooks.fire("session_browser_open", str(session.journal.home), entries)
+    choices = [_session_choice(frontend, info) for info in others]
+    await load(frontend, await frontend.choose(frontend.translate("commands.which_session"), choices))
+
+
+def _session_choice(frontend: Frontend, info: SessionInfo) -> Choice:
+    when = format_time(info.updated)
+    elsewhere = "" if info.folder == str(frontend.session.folder) else info.folder
+    label = (f"[{info.name}] " if info.name else "") + (info.title or "")
+    return Choice(info.session, label, f"{when} {frontend.translate('cli.turns', count=info.turns)} {elsewhere}")

@@ -1,0 +1,166 @@
+"""`glasshound rewind`, /rewind, /undo and /redo: take back turns, in the conversation, the files or both."""
+
+import shlex
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import cast, get_args
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.events import Event, Notice, RunStart
+from glasshound.core.i18n import Lang, translate
+from glasshound.core.secrets import Secrets
+from glasshound.engine.turn import recover_interrupted_turn
+from glasshound.insight.rewind.plan import Only, Preview, RewindRequest, Step, is_complete, preview, rewind
+from glasshound.journal.queries import events_of
+from glasshound.journal.recorder import Recorder
+from glasshound.journal.store import Journal
+from glasshound.ui.commands.console import print_json, print_stderr
+from glasshound.ui.commands.flags import CliHandler, Flags
+from glasshound.ui.commands.frontend import Choice, Frontend
+from glasshound.ui.render.events import describe_event, printable
+from glasshound.ui.render.tables import format_rows
+
+MAX_ROWS = 200
+EXIT_INCOMPLETE = 3  # some change could not be undone
+_USAGE = "/rewind [TURN] [files|conversation] [keep PATH…]"
+
+
+def define_cli(flags: Flags) -> CliHandler:
+    flags.add("session", metavar="SESSION")
+    target = flags.one_of()
+    target.add("--turn", type=int, metavar="N")
+    target.add("--redo", action="store_true")
+    flags.add("--only", type=str.lower, choices=["files", "conversation"])
+    flags.add("--keep", dest="kept_paths", action="append", default=[], metavar="PATH")
+    flags.add("--dry-run", action="store_true")
+    flags.shared("--json", "--lang")
+    return _run_cli
+
+
+def _run_cli(args: Namespace) -> int:
+    def print_notice(event: Event) -> None:
+        if isinstance(event, Notice):
+            print_stderr(event.worded(args.lang))
+
+    if args.redo and args.only:
+        print_stderr(translate("rewind.redo_whole", args.lang))
+        return 2
+    with Journal() as journal:
+        info = journal.find(args.session)
+        base = Path.cwd() if Path.cwd().is_relative_to(info.folder) else Path(info.folder)
+        request = RewindRequest(args.turn, args.only, tuple(str(base / path) for path in args.kept_paths))
+        if args.dry_run:
+            planned = preview(journal, info.session, request)
+            parts = [planned.diff.rstrip("\n"), *map(format_rows, _preview_tables(planned, args.lang))]
+            print_json(planned) if args.json else print(printable("\n\n".join(filter(None, parts))))
+            return 0
+        with closing(Recorder(journal, info.session, Secrets())) as recorder:
+            recorder.listeners.append(print_notice)
+            was_killed = any(one.goal and one.name == "rewind" for one in recorder.conversation.unfinished.snapshots)
+            recover_interrupted_turn(recorder)
+            if was_killed and args.redo:  # recovery has already taken that rewind back
+                return 0
+            done = rewind(recorder, request)
+    headline, *rest = (describe_event(done, args.lang) or "").split("\n")
+    lines = [headline, *(f"  {path}" for path in done.changed), *rest]
+    print_json(done) if args.json else print(printable("\n".join(lines)))
+    return 0 if is_complete(done) else EXIT_INCOMPLETE
+
+
+def complete(*_: object) -> list[str]:
+    return ["files", "conversation", "keep"]
+
+
+async def run_slash(frontend: Frontend, line: str) -> None:
+    words, keep = _split(line)
+    only = words.pop() if words and words[-1] in get_args(Only) else None
+    if len(words) > 1 or not all(word.isdecimal() and len(word) < 10 for word in words):
+        raise GlasshoundError("commands.usage", usage=_USAGE)
+    turn = (
+        words[0] if words else await frontend.choose(frontend.translate("rewind.which_turn"), _turn_choices(frontend))
+    )
+    await _confirm_and_rewind(frontend, RewindRequest(int(turn), cast(Only | None, only), keep))
+
+
+async def undo(frontend: Frontend, _: str) -> None:
+    await _confirm_and_rewind(frontend, RewindRequest(int(_turn_choices(frontend)[0].value)))
+
+
+async def redo(frontend: Frontend, _: str) -> None:
+    await _confirm_and_rewind(frontend, RewindRequest(None))
+
+
+def _preview_tables(planned: Preview, lang: Lang) -> Iterator[list[tuple[str, ...]]]:
+    """A paragraph is a table of one cell."""
+    event, steps = planned.rewind, planned.steps
+    what = "both" if event.conversation and event.files else "files" if event.files else "conversation"
+    yield [(translate("rewind.would_take_back" if event.undoes else f"rewind.would_{what}", lang, turn=event.to_turn),)]
+    if steps:
+        rows = [(translate(f"rewind.{step.action}", lang), step.path, _mark(step, lang)) for step in steps[:MAX_ROWS]]
+        yield [*rows, *([("…", f"+{len(steps) - MAX_ROWS}", "")] if len(steps) > MAX_ROWS else [])]
+        if any(step.maybe_yours for step in steps):
+            yield [(translate("rewind.maybe_yours_means", lang),)]
+    elif event.files:
+        yield [(translate("rewind.no_changes", lang),)]
+    if event.left:
+        yield [(message.worded(lang),) for message in event.left]
+
+
+def _mark(step: Step, lang: Lang) -> str:
+    return translate("rewind.maybe_yours", lang) if step.maybe_yours else ""
+
+
+def _split(line: str) -> tuple[list[str], tuple[str, ...]]:
+    """Return the words before `keep`, and the paths after it."""
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise GlasshoundError("commands.usage", usage=_USAGE) from error
+    lower = [word.lower() for word in words]
+    end = lower.index("keep") if "keep" in lower[:-1] else len(words)
+    return lower[:end], tuple(words[end + 1 :])
+
+
+async def _confirm_and_rewind(frontend: Frontend, request: RewindRequest) -> None:
+    session = frontend.session
+    while True:
+        planned = preview(session.journal, session.id, request)
+        answer = await _ask(frontend, planned)
+        if answer != "keep":
+            break
+        steps = sorted(planned.steps, key=lambda step: not step.maybe_yours)
+        choices = [Choice(step.path, step.path, _mark(step, session.settings.lang)) for step in steps]
+        keep = await frontend.choose_many(frontend.translate("rewind.which_to_keep"), choices)
+        request = replace(request, keep=(*request.keep, *keep))
+    if answer == "yes":
+        rewind(session.history.recorder, request)
+    else:
+        frontend.show_message("rewind.not_done")
+
+
+async def _ask(frontend: Frontend, planned: Preview) -> str:
+    if planned.diff:
+        frontend.diff(frontend.session.secrets.mask(planned.diff))
+    for table in _preview_tables(planned, frontend.session.settings.lang):
+        frontend.table(table)
+    answers = ("yes", "no", "keep") if planned.steps else ("yes", "no")
+    choices = [Choice(answer, frontend.translate(f"rewind.{answer}")) for answer in answers]
+    return await frontend.choose(frontend.translate("rewind.go_on"), choices, "yes")
+
+
+def _turn_choices(frontend: Frontend) -> list[Choice]:
+    """Return the turns that are still in the conversation, the latest first."""
+    session = frontend.session
+    starts = events_of(session.journal, session.id, RunStart)
+    rewound = set(session.recorder.conversation.rewound)
+    choices = [
+        Choice(str(start.turn), f"{start.turn}  {' '.join(start.prompt[:200].split())}")
+        for start in starts
+        if start.turn not in rewound
+    ]
+    if not choices:
+        raise GlasshoundError("rewind.nothing_yet")
+    return choices[::-1]

@@ -1,0 +1,61 @@
+"""Tell a slash command from a prompt, and run it."""
+
+import difflib
+import os
+import re
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.engine.session import Session
+from glasshound.ui.commands import custom
+from glasshound.ui.commands.frontend import Frontend
+from glasshound.ui.commands.registry import BY_SLASH_NAME
+
+_CALL = re.compile(r"/(\w[\w:./-]*|\??)(?:\s+(.*))?", re.DOTALL)
+
+
+def parse(text: str, session: Session | None = None) -> tuple[str, str] | None:
+    """Return the name and the argument, or None for a prompt, such as one that starts with a path or spans lines."""
+    if not (call := _CALL.fullmatch(text.strip())):
+        return None
+    name, argument = call[1].lower(), call[2] or ""
+    if session and name not in BY_SLASH_NAME and name in map(str.lower, custom.listing(session)):
+        return name, argument
+    if ("\n" in call[0] and name != "plan") or re.search("[./:]|^[^a-z?]", name):
+        return None
+    if argument and (not name or (name not in BY_SLASH_NAME and os.path.lexists(f"/{call[1]}"))):
+        return None
+    return name, argument
+
+
+async def run(frontend: Frontend, name: str, argument: str) -> None:
+    command = BY_SLASH_NAME.get(name)
+    if not (command and command.slash):
+        await _run_custom(frontend, name, argument)
+        return
+    if frontend.session.turn and not command.during_turn:
+        raise GlasshoundError("commands.not_now", name=name)
+    required = re.sub(r"\[.*\]", "", command.arguments).strip()
+    if (argument and not command.arguments) or (required and not argument):
+        raise GlasshoundError("commands.usage", usage=command.usage)
+    await command.slash()(frontend, argument)
+
+
+def without_secrets(text: str) -> str:
+    """Return the line as it may be shown and stored. People type keys after /login, and in an MCP server's entry."""
+    cut = re.match(r"(?i)\s*(/login(?=\s)|/mcp\s+add\s+\S+(?=\s))", text)
+    return cut[1] if cut else text
+
+
+async def _run_custom(frontend: Frontend, name: str, argument: str) -> None:
+    known = custom.listing(frontend.session)
+    name = next((spelling for spelling in known if spelling.lower() == name), name)
+    if frontend.session.turn and name in known:
+        raise GlasshoundError("commands.not_now", name=name)
+    if frontend.session.turn or not (outcome := await custom.run(frontend.session, name, argument)):
+        if near := difflib.get_close_matches(name, [*BY_SLASH_NAME, *known], n=2, cutoff=0.7):
+            raise GlasshoundError("commands.misspelt", name=name, near=", ".join(f"/{match}" for match in near))
+        raise GlasshoundError("commands.unknown", name=name)
+    if outcome.text:
+        frontend.table([(outcome.text,)])
+    if outcome.prompt:
+        frontend.send(outcome.prompt)
