@@ -20,7 +20,7 @@ test *arguments:
 test-full *arguments:
     scripts/test-full "$@"
 
-# Check style, types, layers and workflows
+# Check style, types, layers, generated tables and workflows
 lint:
     scripts/lint
 
@@ -36,6 +36,10 @@ ci:
 # Measure against pi and Code Puppy, or run another script of benchmarks/ by name
 bench name="peers" *arguments: setup
     shift; PYTHONPATH=tests .venv/bin/python benchmarks/{{ quote(name) }}.py "$@"
+
+# Regenerate the manual's tables of flags, settings and commands
+reference: setup
+    .venv/bin/python scripts/reference.py
 
 # Remake the manual's pictures from real turns
 screenshot: setup

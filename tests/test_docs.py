@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from glasshound.core import events, settings
+from glasshound.core import events
 from glasshound.tools.registry import BUILT_IN_TOOLS
 from support import ROOT
 
@@ -23,10 +23,7 @@ def test_each_page_has_a_twin_with_the_same_headings_and_links_that_lead_somewhe
         assert (page.parent / target).exists(), target
 
 
-@pytest.mark.parametrize(
-    ("page", "names"),
-    [("events.md", events.TYPES), ("settings.md", settings.SETTING_TYPES), ("tools.md", BUILT_IN_TOOLS)],
-)
+@pytest.mark.parametrize(("page", "names"), [("events.md", events.TYPES), ("tools.md", BUILT_IN_TOOLS)])
 def test_the_reference_misses_nothing(page, names):
     for file in (ROOT / "docs" / page, twin(ROOT / "docs" / page)):
         assert not [name for name in names if not re.search(rf"`{name}\b", file.read_text())], file

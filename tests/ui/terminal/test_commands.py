@@ -1,7 +1,6 @@
 import base64
 import json
 import os
-import re
 import stat
 import subprocess
 
@@ -9,7 +8,6 @@ import pytest
 
 from glasshound.core.i18n import translate
 from glasshound.ui.commands.registry import SLASH_COMMANDS
-from support import ROOT
 from support.scripted import Reply, call, edit, say, shell, tool_names
 from support.terminal import DOWN, ENTER, ESC, UP, Terminal, ctrl
 
@@ -29,14 +27,6 @@ def after_turns(launch, count, **how):
     for n in range(count):
         terminal.do(f"prompt {n}", f"reply {n}")
     return terminal
-
-
-@pytest.mark.parametrize("page", ["terminal.md", "terminal.zh-TW.md"])
-def test_the_docs_have_every_command_and_no_other(page):
-    text = re.split("## (?:Commands|指令)", (ROOT / "docs" / page).read_text())[1].partition("##")[0]
-    assert re.findall(r"^\| `(/[^`]+)`", text.replace("\\|", "|"), re.M) == [
-        command.usage for command in SLASH_COMMANDS
-    ]
 
 
 @pytest.mark.parametrize("lang", ["en", "zh-TW"])
