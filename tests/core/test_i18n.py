@@ -96,7 +96,7 @@ FILLERS = {
     "guide.{}": [chapter.key for chapter in CHAPTERS],
     "guide.{}_text": [chapter.key for chapter in CHAPTERS],
     "loop.{}": [chapter.stage for chapter in CHAPTERS if chapter.stage],
-    "mcp.state_{}": get_args(server.State),
+    "mcp.state_{}": get_args(server.ServerState),
     "page.wrong_{}": FOREIGN_HEADERS,
     "page.{}": [*get_args(events.Channel), "request", "context"],
     "plugins.did_{}": without(get_args(events.Action), "added_note"),

@@ -128,7 +128,9 @@ def test_an_agent_that_is_not_in_use_still_keeps_its_server_from_the_others(rig,
 
 def test_built_in_agents_are_described_in_both_languages():
     for one in AGENTS:
-        assert one.described("en") == one.description and re.search("[一-鿿]", one.described("zh-TW"))
+        assert one.localized_description("en") == one.description and re.search(
+            "[一-鿿]", one.localized_description("zh-TW")
+        )
 
 
 def test_keys_in_another_style_and_quoted_booleans_are_read_as_meant(rig):

@@ -19,7 +19,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.git import Git, GitError
 from glasshound.core.i18n import lang_of, translate
 from glasshound.core.secrets import Secrets, is_secret_file
-from glasshound.engine.openai_server.schema import expected
+from glasshound.engine.openai_server.schema import as_glasshound_error
 from glasshound.engine.options import TASK_PREFIX, SessionOptions
 from glasshound.engine.session import Session
 from glasshound.insight.export import jsonl
@@ -146,7 +146,7 @@ class Attempt:
             with TemporaryDirectory(prefix=TASK_PREFIX, ignore_cleanup_errors=True) as root:
                 await self._work(await asyncio.to_thread(self._copy, Path(root)))
         except Exception as error:  # noqa: BLE001 (a task's boundary)
-            result.outcome, result.error = "error", self._secrets.mask(expected(error).worded(self._lang))
+            result.outcome, result.error = "error", self._secrets.mask(as_glasshound_error(error).worded(self._lang))
         finally:
             await asyncio.to_thread(self._hand_over_journal)
         result.seconds = round(time.monotonic() - began, 3)

@@ -136,7 +136,7 @@ async def prepare(turn: Turn, asked: str) -> None:
         turn.system = system_prompt.as_recorded(turn.recorder, built.system)
     if turn.settings.use_tools:
         outside = await turn.extensions.servers.tools_for(turn.agent, turn.tool_context.folder, turn.settings)
-        turn.toolbox.add_outside(outside, turn.recorder.conversation.instructions.tools)
+        turn.toolbox.add_mcp_tools(outside, turn.recorder.conversation.instructions.tools)
 
 
 HARNESS = Harness(run, prepare)

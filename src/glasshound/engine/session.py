@@ -152,7 +152,7 @@ class Session:
 
     @property
     def model_name(self) -> str | None:
-        return self.model_override or self.agent.model_in(self.settings)
+        return self.model_override or self.agent.effective_model(self.settings)
 
     @property
     def in_force(self) -> tuple[str | None, Settings]:
@@ -178,9 +178,9 @@ class Session:
             return self.turn.toolbox
         if not self.settings.use_tools:
             return Toolbox([])
-        toolbox = self.extensions.toolbox(self.agent, self.extensions.skills(self.settings))
+        toolbox = self.extensions.toolbox(self.agent, self.extensions.skills(self.settings), self.settings)
         outside = await self.extensions.servers.tools_for(self.agent, self.folder, self.settings)
-        toolbox.add_outside(outside, self.recorder.conversation.instructions.tools if loaded is None else loaded)
+        toolbox.add_mcp_tools(outside, self.recorder.conversation.instructions.tools if loaded is None else loaded)
         return toolbox
 
     @property

@@ -10,7 +10,7 @@ from glasshound.core.messages import PromptSection, ToolSpec
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.settings import Settings
 from glasshound.extensions.agents.agent import Agent
-from glasshound.extensions.agents_md import load_rules
+from glasshound.extensions.agents_md import load_agents_md
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.skills.library import Skills
 from glasshound.journal.recorder import Recorder
@@ -54,7 +54,7 @@ async def assemble(
     identity = (
         f"Your agent name is {agent.name}. The project is {folder}, on {sys.platform}. Give paths relative to it."
     )
-    rules, warnings = load_rules(folder)
+    rules, warnings = load_agents_md(folder)
     system += [PromptSection("identity", identity), *rules]
     for warning in warnings:
         extensions.warn(Notice(warning.code, warning.data))

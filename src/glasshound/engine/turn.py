@@ -85,7 +85,9 @@ class Turn:
 
     def __post_init__(self) -> None:
         self.skills: Skills = self.parent.skills if self.parent else self.extensions.skills(self.settings)
-        self.toolbox = self.extensions.toolbox(self.agent, self.skills) if self.settings.use_tools else Toolbox([])
+        self.toolbox = (
+            self.extensions.toolbox(self.agent, self.skills, self.settings) if self.settings.use_tools else Toolbox([])
+        )
         journal, session = self.recorder.journal, self.root.recorder.session
         spilled = [journal.spill(ancestor).resolve() for ancestor in journal.ancestors(session)]
         self.permissions.readable = [*self.skills.folders, *spilled]

@@ -10,13 +10,13 @@ from glasshound.core.messages import PromptSection
 _NAMES = ("AGENTS.md", "AGENT.md", "agents.md", "agent.md", "Agents.md", "AGENTS.MD", "CLAUDE.md")
 
 
-def load_rules(folder: Path) -> tuple[list[PromptSection], list[LocalizedMessage]]:
+def load_agents_md(folder: Path) -> tuple[list[PromptSection], list[LocalizedMessage]]:
     """The rules in the order that the model reads them, and a warning for each file that was passed over."""
     root = next(filter(has_git, (folder, *folder.parents)), folder)
     downward = [place for place in reversed((folder, *folder.parents)) if place.is_relative_to(root)]
-    own = rules_file_in(home())
+    own = find_agents_md(home())
     pieces, warnings = [], []
-    for file in dict.fromkeys([own, *(rules_file_in(place / ".glasshound", place) for place in downward)]):
+    for file in dict.fromkeys([own, *(find_agents_md(place / ".glasshound", place) for place in downward)]):
         if file is None:
             continue
         try:
@@ -27,5 +27,5 @@ def load_rules(folder: Path) -> tuple[list[PromptSection], list[LocalizedMessage
     return pieces, warnings
 
 
-def rules_file_in(*folders: Path) -> Path | None:
+def find_agents_md(*folders: Path) -> Path | None:
     return next((folder / name for folder in folders for name in _NAMES if (folder / name).is_file()), None)

@@ -13,11 +13,11 @@ from glasshound.core.plugins.registry import PROGRAM, Plugin, PluginHost, Plugin
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings, load_settings
 from glasshound.core.trust import Trust
-from glasshound.extensions.agents.agent import Agent
-from glasshound.extensions.agents.loader import find_agents, plain_name
+from glasshound.extensions.agents.agent import Agent, normalize_agent_name
+from glasshound.extensions.agents.loader import find_agents
 from glasshound.extensions.code_puppy.names import our_agent
 from glasshound.extensions.mcp.manager import McpManager
-from glasshound.extensions.plugins.loader import Found, find_plugins, load_plugin
+from glasshound.extensions.plugins.loader import PluginSource, find_plugins, load_plugin
 from glasshound.extensions.plugins.tools import native_tools, registered_tools
 from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.toolbox import Toolbox
@@ -44,14 +44,14 @@ class Extensions:
         """First of all, and again after the folder, the trust in it, or the choice of plugins has changed."""
         self.trust = Trust(folder)
         self.warn_of_untrusted()
-        self.found: dict[str, Found] = {}
+        self.plugin_sources: dict[str, PluginSource] = {}
         for found in find_plugins(self.trust):
-            if loser := self.found.pop(found.name, None):
+            if loser := self.plugin_sources.pop(found.name, None):
                 self.warn(
                     Notice("plugins.shadowed", {"name": found.name, "loser": loser.origin, "winner": found.origin})
                 )
-            self.found[found.name] = found
-        enabled = [found for found in self.found.values() if found.name not in settings.disabled_plugins]
+            self.plugin_sources[found.name] = found
+        enabled = [found for found in self.plugin_sources.values() if found.name not in settings.disabled_plugins]
         before, self.hooks.plugins = self.hooks.plugins, [*map(load_plugin, enabled), PROGRAM]
         for plugin in self.hooks.plugins:
             for event in plugin.on_import if plugin not in before else ():
@@ -69,15 +69,15 @@ class Extensions:
 
     def agent(self, name: str) -> Agent:
         agents = self.agents()
-        if agent := agents.get(plain_name(name)) or agents.get(our_agent(name)):
+        if agent := agents.get(normalize_agent_name(name)) or agents.get(our_agent(name)):
             return agent
-        nearest_first = difflib.get_close_matches(plain_name(name)[:100], agents, len(agents), cutoff=0)
+        nearest_first = difflib.get_close_matches(normalize_agent_name(name)[:100], agents, len(agents), cutoff=0)
         raise GlasshoundError("turn.no_agent", name=name[:100], known=", ".join(nearest_first))
 
     def skills(self, settings: Settings) -> Skills:
         return Skills(self.trust.folder, settings, self.hooks, self.warn)
 
-    def toolbox(self, agent: Agent, skills: Skills) -> Toolbox:
+    def toolbox(self, agent: Agent, skills: Skills, settings: Settings) -> Toolbox:
         """Without the tools of MCP servers, which are added once they have started."""
         native, makers = {tool.name: tool for tool in native_tools(self.hooks)}, registered_tools(self.hooks)
         listed = list(agent.tools)
@@ -87,7 +87,7 @@ class Extensions:
             ]
         browsing = browser_tools() if any(name.startswith("browser_") for name in listed) else {}
         groups = {**TOOL_GROUPS, "plugin_tools": tuple(native), "browser_tools": tuple(browsing)}
-        tools, constructing = [], skills.settings.enable_universal_constructor
+        tools, constructing = [], settings.enable_universal_constructor
         for name in dict.fromkeys(member for given in listed for member in groups.get(given, (given,))):
             if name == constructor.universal_constructor.name and not constructing:
                 continue

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import msgspec
 
@@ -32,7 +33,7 @@ class Toolbox:
             self.offered.append(self._waiting.pop(name))
         return self._by_name.get(name)
 
-    def add_outside(self, tools: Sequence[Tool], offered_before: Iterable[ToolSpec]) -> None:
+    def add_mcp_tools(self, tools: Sequence[Tool], offered_before: Iterable[ToolSpec]) -> None:
         """Those that an earlier turn loaded stay loaded, in their order, so that the request extends the last."""
         named = list(map(self._named, tools))
         if sum(len(msgspec.json.encode(tool.spec)) for tool in named) <= MAX_OUTSIDE_BYTES:
@@ -79,6 +80,14 @@ class Toolbox:
             tool = replace(tool, declared=msgspec.structs.replace(tool.spec, name=name))
         self._by_name |= {alias: tool for alias in tool.aliases if alias not in self._by_name} | {name: tool}
         return tool
+
+
+def as_text(result: object) -> str:
+    return result if isinstance(result, str) else msgspec.json.encode(result, enc_hook=_plain).decode()
+
+
+def _plain(value: Any) -> object:
+    return value.model_dump() if hasattr(value, "model_dump") else str(value)
 
 
 def _words(text: str) -> set[str]:

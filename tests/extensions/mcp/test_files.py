@@ -6,7 +6,8 @@ import pytest
 
 from glasshound.core.trust import Trust
 from glasshound.extensions.agents.built_in import AGENTS
-from glasshound.extensions.mcp.config import Bindings, ServerConfig, expanded, read_entries
+from glasshound.extensions.mcp.bindings import Bindings
+from glasshound.extensions.mcp.config import ServerConfig, expand_variables, read_entries
 from support import ROOT
 from support.mcp_rig import CODER, moody, on_bench, set_up
 
@@ -55,7 +56,7 @@ def test_secrets_are_told_from_ordinary_values(rig, monkeypatch):
         "AUTHOR": "me",
     }
     set_up(rig, a={"command": "x", "args": ["$WORK", "--key=$SAVED"], "env": env})
-    entry, secrets = expanded(read(rig)[0]["a"])
+    entry, secrets = expand_variables(read(rig)[0]["a"])
     assert entry.args == ("/srv/some/folder", "--key=saved-1234")
     assert set(secrets) == {"saved-1234", "literal-1234", "pw-123456"}
 
@@ -94,7 +95,7 @@ def test_the_example_in_the_docs_is_valid(rig, page):
 def test_a_secret_among_the_arguments_is_known_as_one():
     args = ("--api-key=first-secret", "--token", "second-secret", "--name", "plain")
     entry = ServerConfig(name="s", file="f", type="stdio", command="x", args=args)
-    assert expanded(entry)[1] == ["first-secret", "second-secret"]
+    assert expand_variables(entry)[1] == ["first-secret", "second-secret"]
 
 
 def test_a_switch_is_never_misread(rig):

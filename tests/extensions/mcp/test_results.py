@@ -5,7 +5,7 @@ import pytest
 
 from glasshound.core.secrets import Secrets
 from glasshound.extensions.mcp.link import MAX_LOG_CHARACTERS, Log
-from glasshound.extensions.mcp.schemas import checked, for_providers
+from glasshound.extensions.mcp.schemas import for_providers, validate_arguments
 from glasshound.tools.base import InvalidCall
 from support.mcp_rig import moody, on_bench, on_the_sdk, set_up
 
@@ -71,21 +71,21 @@ def test_one_odd_tool_does_not_cost_a_server_its_others(rig):
 
 
 def test_arguments_are_checked():
-    assert checked("t", COUNT, {"n": 1, "note": None}) == {"n": 1}
-    assert checked("t", {"properties": {"n": {"type": ["null"]}}}, {"n": None}) == {"n": None}
+    assert validate_arguments("t", COUNT, {"n": 1, "note": None}) == {"n": 1}
+    assert validate_arguments("t", {"properties": {"n": {"type": ["null"]}}}, {"n": None}) == {"n": None}
     for wrong in ({}, {"n": "many"}, {"n": None}):
         with pytest.raises(InvalidCall):
-            checked("t", COUNT, wrong)
+            validate_arguments("t", COUNT, wrong)
 
 
 @pytest.mark.parametrize("part", [{"type": "whole"}, {"pattern": r"\p{L}"}, {"$ref": "#/nowhere"}])
 def test_a_schema_that_cannot_be_used_leaves_the_server_to_judge(part):
-    assert checked("t", {"properties": {"n": part}}, {"n": "x"}) == {"n": "x"}
+    assert validate_arguments("t", {"properties": {"n": part}}, {"n": "x"}) == {"n": "x"}
 
 
 def test_a_reference_to_another_document_is_never_fetched(rig):
     schema = {"properties": {"n": {"$ref": rig.write("integer.json", '{"type": "integer"}').as_uri()}}}
-    assert checked("t", schema, {"n": "x"}) == {"n": "x"}
+    assert validate_arguments("t", schema, {"n": "x"}) == {"n": "x"}
     assert for_providers(schema) == {"type": "object", "properties": {"n": {}}}
 
 

@@ -172,4 +172,4 @@ def test_an_empty_cursor_ends_a_list_only_in_the_older_protocol(rig, modern, cou
     @on_bench(rig)
     async def _(bench):
         await bench.turn()
-        assert len(bench["a"].offer.tools) == count, bench.said
+        assert len(bench["a"].listing.tools) == count, bench.said

@@ -134,7 +134,7 @@ def test_a_failure_half_way_puts_the_old_skill_back(rig):
     rig.write("new/SKILL.md", A)
 
     async def replace():
-        async with installing.offered(["new"], rig.project) as offer:
+        async with installing.open_sources(["new"], rig.project) as offer:
             installing.install([offer.skills["a"]], [old.parent, rig.home / "skills/vanished"])
 
     with pytest.raises(GlasshoundError, match="Nothing was changed"):
@@ -252,7 +252,7 @@ def test_a_slow_source_leaves_the_loop_free_and_can_be_cancelled(rig, site, path
     site.pages["/slow.zip"] = site.pages["/slow/info/refs"] = (200, {}, stall())
 
     async def cancel():
-        task = asyncio.create_task(installing.offered([site.url + path], rig.project).__aenter__())
+        task = asyncio.create_task(installing.open_sources([site.url + path], rig.project).__aenter__())
         while not (asked or task.done()):
             await asyncio.sleep(0.01)
         task.cancel()

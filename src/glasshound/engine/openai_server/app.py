@@ -17,22 +17,22 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang
 from glasshound.core.local_server import foreign_header
 from glasshound.core.messages import Json
-from glasshound.engine.openai_server.model import Chat, Served
-from glasshound.engine.openai_server.response import Send as SendChunk
-from glasshound.engine.openai_server.schema import HTTPError, expected, failure
+from glasshound.engine.openai_server.model import ChatRequest, ServedModel
+from glasshound.engine.openai_server.response import SendChunk
+from glasshound.engine.openai_server.schema import HTTPError, as_glasshound_error, error_response
 
 MAX_BODY = 50_000_000  # bytes
 BEAT_SECONDS = 1  # clients hang up on a silent stream, and on a CPU a long prompt or call takes minutes
 
 
-class Answerer(Protocol):
-    served: Served
+class CompletionHandler(Protocol):
+    served: ServedModel
 
-    def start(self, chat: Chat, send: SendChunk) -> asyncio.Task[Json]: ...
+    def start(self, chat: ChatRequest, send: SendChunk) -> asyncio.Task[Json]: ...
 
 
-class Routes:
-    def __init__(self, endpoint: Answerer, lang: Lang) -> None:
+class CompletionApp:
+    def __init__(self, endpoint: CompletionHandler, lang: Lang) -> None:
         self._endpoint, self._lang, self._since = endpoint, lang, int(time.time())
         self._app = Starlette(
             routes=[
@@ -88,7 +88,7 @@ class Routes:
                 yield b": working\n\n"
             chunk = coming.result()
         error = _error_of(work)
-        yield b"data: %b\n\n" % (msgspec.json.encode(failure(error, self._lang)[1]) if error else b"[DONE]")
+        yield b"data: %b\n\n" % (msgspec.json.encode(error_response(error, self._lang)[1]) if error else b"[DONE]")
 
     async def _no_route(self, request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
@@ -96,7 +96,7 @@ class Routes:
         return await self._failed(request, HTTPError("serve.unknown_url", status=error.status_code, asked=asked))
 
     async def _failed(self, request: Request, error: Exception) -> Response:
-        status, body = failure(expected(error), self._lang)
+        status, body = error_response(as_glasshound_error(error), self._lang)
         # Asking again would not help, and the official clients do so by themselves unless they are told.
         return JSONResponse(body, status, {"x-should-retry": "false"})
 
@@ -119,4 +119,4 @@ def _error_of(work: asyncio.Task[Json]) -> GlasshoundError | None:
     if work.cancelled():
         return HTTPError("serve.stopped", status=503)
     error = work.exception()
-    return expected(error) if isinstance(error, Exception) else None
+    return as_glasshound_error(error) if isinstance(error, Exception) else None

@@ -15,9 +15,9 @@ from msgspec import structs
 
 from glasshound.core.events import Event, Finish, ModelEnd, Parsed, Request
 from glasshound.core.messages import Effort, Json, Message, ModelMessage, ModelRequest, Sampling, ToolMessage, ToolSpec
-from glasshound.engine.openai_server.request import History, Uploads
-from glasshound.engine.openai_server.response import Completion, Send
-from glasshound.engine.openai_server.schema import Body, HTTPError, Tool, read_body, read_object
+from glasshound.engine.openai_server.request import MediaCache, MessageReader
+from glasshound.engine.openai_server.response import ResponseBuilder, SendChunk
+from glasshound.engine.openai_server.schema import ChatBody, ChatTool, HTTPError, read_body, read_object
 from glasshound.models.local.model import LocalModel
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def mark_after(mark: bytes, message: Message) -> bytes:
     return hashlib.sha256(mark + msgspec.json.encode(said, order="sorted")).digest()
 
 
-class Memory:
+class AnswerCache:
     """Ids follow the prompt's opening, which depends on the effort, so they hold for that effort only."""
 
     def __init__(self) -> None:
@@ -78,28 +78,28 @@ EFFORTS: dict[str | None, Effort] = {
 
 
 @dataclass(frozen=True)
-class Chat:
+class ChatRequest:
     """A request that has passed every check."""
 
     sent: Json
-    body: Body
+    body: ChatBody
     request: ModelRequest
     marks: list[bytes]  # one for each of the request's messages
 
 
 @dataclass(frozen=True)
-class Answer:
-    whole: Json  # for a client that does not stream
+class ChatResult:
+    response: Json  # for a client that does not stream
     finish: Finish
     parsed: Parsed
     mark: bytes  # of the conversation with this answer
 
 
-class Served:
+class ServedModel:
     def __init__(self, name: str, model: LocalModel, runner: "Runner", any_name: bool = False) -> None:
         self.name, self.model, self._runner, self._any_name = name, model, runner, any_name
         self.sampling = model.settings.sampling  # for what a request leaves open
-        self._memory, self._uploads = Memory(), Uploads(model)
+        self._memory, self._uploads = AnswerCache(), MediaCache(model)
         self._reading = asyncio.Lock()
 
     def runs_on(self, model: LocalModel, runner: "Runner") -> bool:
@@ -109,7 +109,7 @@ class Served:
         if not self._any_name and name.strip() not in (self.name, self.model.source):
             raise HTTPError("serve.model_not_found", "model", 404, name=name, served=self.name)
 
-    async def read(self, data: bytes) -> Chat:
+    async def read(self, data: bytes) -> ChatRequest:
         sent = read_object(data)
         body = read_body(sent)
         self.require(body.model or self.name)
@@ -117,7 +117,7 @@ class Served:
             raise HTTPError("serve.needs_logprobs", "top_logprobs")
         sampling, tools = self._sampling(body), self._tools(body)
         async with self._reading:  # media can take seconds, and answers stream meanwhile
-            history = await asyncio.to_thread(History, body.messages, self.model.author, self._uploads)
+            history = await asyncio.to_thread(MessageReader, body.messages, self.model.author, self._uploads)
         marks = marks_of(history.messages)
         messages = [
             self._memory.recall(mark, sampling.thinking, message)
@@ -127,26 +127,26 @@ class Served:
         request = ModelRequest(
             history.system, messages, tools, sampling, history.files.__getitem__, must_call=must_call
         )
-        return Chat(sent, body, request, marks)
+        return ChatRequest(sent, body, request, marks)
 
-    async def answer(self, chat: Chat, publish: Publish, send: Send) -> Answer:
+    async def answer(self, chat: ChatRequest, publish: Publish, send: SendChunk) -> ChatResult:
         """Record the step from `request` to `parsed`, and send its chunks. Cancelling stops the model."""
         publish(Request(chat.sent))
-        completion = Completion(self.name, chat.body, self._runner, send)
+        completion = ResponseBuilder(self.name, chat.body, self._runner, send)
         end, parsed = await self._generate(chat.request, publish, completion)
         if len(parsed.calls) > 1 and not chat.body.parallel_tool_calls:
             parsed = structs.replace(parsed, calls=parsed.calls[:1], echo={})
         publish(parsed)
         if chat.request.must_call and end.finish == "stop" and not parsed.calls:
             raise HTTPError("serve.no_call", "tool_choice", 422)
-        whole = completion.finish(end, parsed)
+        response = completion.finish(end, parsed)
         written = ModelMessage(completion.content, completion.thinking, parsed.calls, parsed.author, parsed.echo)
         mark = mark_after(chat.marks[-1], written)
         self._memory.keep(mark, chat.request.sampling.thinking, written)
-        return Answer(whole, end.finish, parsed, mark)
+        return ChatResult(response, end.finish, parsed, mark)
 
     async def _generate(
-        self, request: ModelRequest, publish: Publish, completion: Completion
+        self, request: ModelRequest, publish: Publish, completion: ResponseBuilder
     ) -> tuple[ModelEnd, Parsed]:
         async with aclosing(self.model.stream(request)) as events:
             async for event in events:
@@ -163,7 +163,7 @@ class Served:
                     return end, so_far
         return end, parsed
 
-    def _sampling(self, body: Body) -> Sampling:
+    def _sampling(self, body: ChatBody) -> Sampling:
         """The request's choices over the user's settings. With no limit in either, the window is the limit."""
         effort = EFFORTS.get(body.reasoning_effort)
         if effort not in (None, "off") and not self._runner.family.thinking_tags:
@@ -188,7 +188,7 @@ class Served:
         render, bare = self._runner.family.render, ModelRequest((), ())
         return list(render(bare)) != list(render(replace(bare, tools=[ToolSpec("any", "", {})])))
 
-    def _tools(self, body: Body) -> tuple[ToolSpec, ...]:
+    def _tools(self, body: ChatBody) -> tuple[ToolSpec, ...]:
         """Those that the model is told of."""
         if body.tools and body.tool_choice != "none" and not self._shows_tools():
             raise HTTPError("serve.cannot_call", "tools", family=self._runner.family.name)
@@ -203,7 +203,7 @@ class Served:
         match body.tool_choice:
             case "none":
                 return ()
-            case Tool(function=function) if function.name in tools:
+            case ChatTool(function=function) if function.name in tools:
                 return (tools[function.name],)
             case "auto" | "required" if tools or body.tool_choice == "auto":
                 return tuple(tools.values())

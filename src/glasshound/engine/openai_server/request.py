@@ -25,7 +25,14 @@ from glasshound.core.messages import (
     UserMessage,
 )
 from glasshound.engine.attachments import fitted
-from glasshound.engine.openai_server.schema import HTTPError, Part, Said, SoundPart, TextPart, read_object
+from glasshound.engine.openai_server.schema import (
+    ChatMessage,
+    ContentPart,
+    HTTPError,
+    InputAudioPart,
+    TextPart,
+    read_object,
+)
 from glasshound.models.base import Model
 
 # MERGED: Media in a request, held to the same checks and limits as an attachment.
@@ -34,7 +41,7 @@ from glasshound.models.base import Model
 MOST_BYTES = 200_000_000
 
 
-class Uploads:
+class MediaCache:
     """Every request of a conversation sends its files again, so the latest are not decoded twice."""
 
     def __init__(self, model: Model) -> None:
@@ -70,8 +77,8 @@ def _digest(data: bytes) -> str:
 DATA_URL = re.compile(r"data:(image|audio|video)/[^,]{1,200};base64,", re.IGNORECASE | re.ASCII)
 
 
-class History:
-    def __init__(self, said: Sequence[Said], author: str, uploads: Uploads) -> None:
+class MessageReader:
+    def __init__(self, said: Sequence[ChatMessage], author: str, uploads: MediaCache) -> None:
         self.system: list[PromptSection] = []
         self.messages: list[Message] = []
         self.files: dict[str, bytes] = {}  # by digest
@@ -84,7 +91,7 @@ class History:
         if not self.messages:
             raise HTTPError("serve.only_system", "messages")
 
-    def _add(self, said: Said, place: str) -> None:
+    def _add(self, said: ChatMessage, place: str) -> None:
         if said.role == "tool":
             return self._add_result(said, place)
         self._require_results(place)
@@ -102,7 +109,7 @@ class History:
             self.system.append(PromptSection(f"client:{said.role}", text))
         return None
 
-    def _add_answer(self, said: Said, reply: str, place: str) -> None:
+    def _add_answer(self, said: ChatMessage, reply: str, place: str) -> None:
         for number, call in enumerate(said.tool_calls or ()):
             where = f"{place}.tool_calls[{number}]"
             if call.id in self._calls:
@@ -112,7 +119,7 @@ class History:
         thinking = said.reasoning_content or said.reasoning or ""
         self.messages.append(ModelMessage(reply, thinking, tuple(self._calls.values()), self._author))
 
-    def _add_result(self, said: Said, place: str) -> None:
+    def _add_result(self, said: ChatMessage, place: str) -> None:
         call = self._calls.get(said.tool_call_id)
         if call is None or call.id in self._results:
             raise HTTPError("serve.stray_result", f"{place}.tool_call_id", id=said.tool_call_id)
@@ -127,8 +134,8 @@ class History:
         if missing := [id for id in self._calls if id not in self._results]:
             raise HTTPError("serve.missing_result", place, id=missing[0])
 
-    def _content(self, said: Said, place: str) -> tuple[str, tuple[Media, ...]]:
-        parts: Sequence[Part] = [TextPart(said.content)] if isinstance(said.content, str) else said.content or ()
+    def _content(self, said: ChatMessage, place: str) -> tuple[str, tuple[Media, ...]]:
+        parts: Sequence[ContentPart] = [TextPart(said.content)] if isinstance(said.content, str) else said.content or ()
         texts, media = [], []
         for number, part in enumerate(parts):
             where = f"{place}.content[{number}]"
@@ -136,7 +143,7 @@ class History:
                 texts.append(part.text)
             elif said.role not in ("user", "tool"):
                 raise HTTPError("serve.text_only", where, role=said.role)
-            elif isinstance(part, SoundPart):
+            elif isinstance(part, InputAudioPart):
                 media.append(self._media("audio", part.input_audio.data, where))
             elif head := DATA_URL.match(part.link.url):
                 kind = cast(MediaKind, head[1].lower())

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from glasshound.core.events import Context, Event, ModelEnd, Parsed, Prefill, Token, Usage
 from glasshound.core.messages import Json, ToolCallRequest
-from glasshound.engine.openai_server.schema import Body
+from glasshound.engine.openai_server.schema import ChatBody
 
 if TYPE_CHECKING:
     from glasshound.models.local.runner import Runner
@@ -53,12 +53,12 @@ def _opens_at(text: str, stop: str) -> int:
     return next(place for place in range(max(0, len(text) - len(stop)), len(text) + 1) if stop.startswith(text[place:]))
 
 
-Send = Callable[[Json], None]
+SendChunk = Callable[[Json], None]
 UNLIKELY = -9999.0  # the format's stand-in for the logarithm of 0
 
 
-class Completion:
-    def __init__(self, model: str, body: Body, runner: "Runner", send: Send) -> None:
+class ResponseBuilder:
+    def __init__(self, model: str, body: ChatBody, runner: "Runner", send: SendChunk) -> None:
         self.content = self.thinking = ""
         self._head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": model}
         self._body, self._runner, self._send = body, runner, send

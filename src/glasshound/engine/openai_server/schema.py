@@ -23,13 +23,13 @@ class HTTPError(GlasshoundError):
         self.param, self.status = param, status
 
 
-def expected(error: Exception) -> GlasshoundError:
+def as_glasshound_error(error: Exception) -> GlasshoundError:
     if isinstance(error, GlasshoundError):
         return error
     return GlasshoundError("turn.unexpected", kind=type(error).__name__, cause=error)
 
 
-def failure(error: GlasshoundError, lang: Lang) -> tuple[int, Json]:
+def error_response(error: GlasshoundError, lang: Lang) -> tuple[int, Json]:
     """The status and the body."""
     status, param, code, message = 500, None, error.code.partition(".")[2], error.worded(lang)
     match error:
@@ -45,8 +45,8 @@ def failure(error: GlasshoundError, lang: Lang) -> tuple[int, Json]:
     return status, {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 
-Count = Annotated[int, Meta(ge=1)]
-Stop = Annotated[str, Meta(min_length=1, max_length=1000)]
+_TokenLimit = Annotated[int, Meta(ge=1)]
+_StopString = Annotated[str, Meta(min_length=1, max_length=1000)]
 
 # Hints for a provider's billing, routing and records. None of them changes the answer.
 HARMLESS = {
@@ -66,11 +66,11 @@ NEUTRAL = {
 }
 
 
-class Link(Struct):
+class MediaUrl(Struct):
     url: str
 
 
-class Sound(Struct):
+class InputAudio(Struct):
     data: str  # its format is read from these bytes
 
 
@@ -79,71 +79,71 @@ class TextPart(Struct, tag="text"):
 
 
 class ImagePart(Struct, tag="image_url"):
-    link: Link = field(name="image_url")
+    link: MediaUrl = field(name="image_url")
 
 
 class AudioPart(Struct, tag="audio_url"):
-    link: Link = field(name="audio_url")
+    link: MediaUrl = field(name="audio_url")
 
 
 class VideoPart(Struct, tag="video_url"):
-    link: Link = field(name="video_url")
+    link: MediaUrl = field(name="video_url")
 
 
-class SoundPart(Struct, tag="input_audio"):
-    input_audio: Sound
+class InputAudioPart(Struct, tag="input_audio"):
+    input_audio: InputAudio
 
 
-Part = TextPart | ImagePart | AudioPart | VideoPart | SoundPart
+ContentPart = TextPart | ImagePart | AudioPart | VideoPart | InputAudioPart
 
 
-class Called(Struct):
+class FunctionCall(Struct):
     name: str
     arguments: str = ""
 
 
-class ToolCall(Struct):
+class ChatToolCall(Struct):
     id: str
-    function: Called
+    function: FunctionCall
 
 
-class Said(Struct):
+class ChatMessage(Struct):
     """Clients add fields of their own to messages, so those that are not known here pass."""
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[Part] | None = None
+    content: str | list[ContentPart] | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
-    tool_calls: list[ToolCall] | None = None
+    tool_calls: list[ChatToolCall] | None = None
     tool_call_id: str = ""
     name: str | None = None
     audio: Any = None
     function_call: Any = None
 
 
-class Function(Struct):
+class ChatFunction(Struct):
     name: Annotated[str, Meta(pattern=r"^[\w.-]{1,128}\Z")]
     description: str | None = None
     parameters: Json | None = None
     strict: bool | None = None
 
 
-class Tool(Struct):
+class ChatTool(Struct):
     type: Literal["function"]
-    function: Function
+    function: ChatFunction
 
 
 class StreamOptions(Struct):
     include_usage: bool | None = None
 
 
-class Body(Struct):
-    messages: Annotated[list[Said], Meta(min_length=1)]
+class ChatBody(Struct):
+    messages: Annotated[list[ChatMessage], Meta(min_length=1)]
     model: str = ""
     stream: bool = False
     stream_options: StreamOptions = field(default_factory=StreamOptions)
-    tools: list[Tool] = []
-    tool_choice: Literal["auto", "none", "required"] | Tool = "auto"
+    tools: list[ChatTool] = []
+    tool_choice: Literal["auto", "none", "required"] | ChatTool = "auto"
     parallel_tool_calls: bool = True
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     logprobs: bool = False
@@ -152,9 +152,9 @@ class Body(Struct):
     top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
     top_k: Annotated[int, Meta(ge=-1)] | None = None
     seed: int | None = None
-    stop: Stop | Annotated[list[Stop], Meta(max_length=16)] = []
-    max_tokens: Count | None = None
-    max_completion_tokens: Count | None = None
+    stop: _StopString | Annotated[list[_StopString], Meta(max_length=16)] = []
+    max_tokens: _TokenLimit | None = None
+    max_completion_tokens: _TokenLimit | None = None
 
 
 def read_object(text: str | bytes, param: str | None = None) -> Json:
@@ -165,15 +165,15 @@ def read_object(text: str | bytes, param: str | None = None) -> Json:
         raise HTTPError("serve.not_json", param, what=param or "body", cause=error) from error
 
 
-def read_body(sent: Json) -> Body:
+def read_body(sent: Json) -> ChatBody:
     given = {name: value for name, value in sent.items() if value is not None and name not in HARMLESS}
     for name, value in given.items():
         if name in NEUTRAL and value != NEUTRAL[name]:
             raise HTTPError("serve.unsupported_value", name, only=json.dumps(NEUTRAL[name]))
-        if name not in NEUTRAL and name not in Body.__struct_fields__:
+        if name not in NEUTRAL and name not in ChatBody.__struct_fields__:
             raise HTTPError("serve.unsupported_parameter", name)
     try:
-        return msgspec.convert(given, Body)
+        return msgspec.convert(given, ChatBody)
     except msgspec.ValidationError as error:
         place = re.search(r"`\$\.([^`]+)`$|required field `(\w+)`$", str(error))
         raise HTTPError("serve.invalid_value", place and (place[1] or place[2]), cause=error) from error

@@ -23,9 +23,9 @@ from glasshound.core.messages import (
     ToolSpec,
     UserMessage,
 )
-from glasshound.engine.openai_server.model import Answer, Chat, Served
-from glasshound.engine.openai_server.response import Send
-from glasshound.engine.openai_server.schema import expected
+from glasshound.engine.openai_server.model import ChatRequest, ChatResult, ServedModel
+from glasshound.engine.openai_server.response import SendChunk
+from glasshound.engine.openai_server.schema import as_glasshound_error
 from glasshound.engine.system_prompt import record_if_changed
 from glasshound.engine.turn import POLL_SECONDS
 from glasshound.journal.recorder import Recorder
@@ -34,17 +34,17 @@ from glasshound.journal.recorder import Recorder
 # come.
 
 
-def start_for(harness: str, model: str, folder: Path, lang: Lang) -> events.RunStart:
+def client_run_start(harness: str, model: str, folder: Path, lang: Lang) -> events.RunStart:
     """No agent of ours is at work, and no approval is ours to ask for."""
     return events.RunStart(harness, "", model, "", lang, str(folder), mode="")
 
 
-class Transcript:
+class ClientSession:
     def __init__(self, recorder: Recorder, start: events.RunStart) -> None:
         self.recorder, self.start = recorder, start
         self.now: float | None = None  # the time of what is heard, where that is past
 
-    def hear(self, message: Message) -> None:
+    def record_message(self, message: Message) -> None:
         """Any media of the message must be in the journal."""
         conversation = self.recorder.conversation
         match message:
@@ -56,7 +56,7 @@ class Transcript:
             case ModelMessage(reply, thinking, calls):  # an answer from before this session
                 self._require_turn()
                 self._publish(events.StepStart())
-                self.follow(self.recorder.publish(events.Parsed(thinking, reply, calls)), "stop")
+                self.record_outcome(self.recorder.publish(events.Parsed(thinking, reply, calls)), "stop")
             case ToolMessage(call_id, _, text, ok, media):
                 name = conversation.open_calls[call_id].call.name
                 self._publish(events.ToolResult(call_id, name, "ok" if ok else "failed", text, shown=media))
@@ -66,13 +66,13 @@ class Transcript:
         record_if_changed(self.recorder, system, tuple(tools), self.now)
         self._publish(events.StepStart())
 
-    def follow(self, parsed: events.Parsed, finish: events.Finish) -> None:
+    def record_outcome(self, parsed: events.Parsed, finish: events.Finish) -> None:
         for call in parsed.calls:
             self._publish(events.ToolCall(call.id, call.name, call.arguments))
         if not parsed.calls:
             self.end_turn("max_new_tokens" if finish == "length" else "no_tool_call", parsed.reply)
 
-    def give_up_calls(self) -> None:
+    def interrupt_open_calls(self) -> None:
         for call in [waiting.call for waiting in self.recorder.conversation.open_calls.values()]:
             self._publish(
                 events.ToolResult(call.id, call.name, "interrupted", translate("serve.no_result", self.start.lang))
@@ -81,7 +81,7 @@ class Transcript:
     def end_turn(self, reason: events.StopReason, reply: str = "", error: GlasshoundError | None = None) -> None:
         if error:
             self._publish(events.Error(error.code, error.data))
-        self.give_up_calls()
+        self.interrupt_open_calls()
         if self.recorder.conversation.running:
             self._publish(events.RunEnd("error" if error else reason, reply))
 
@@ -103,17 +103,17 @@ class Transcript:
         self.recorder.publish(event, self.now)
 
 
-MOST_OPEN = 32  # sessions that a request can continue; each holds a file lock
+MAX_OPEN_SESSIONS = 32  # sessions that a request can continue; each holds a file lock
 
 
 class CompletionService:
-    def __init__(self, served: Served, new_recorder: Callable[[], Recorder], start: RunStart) -> None:
+    def __init__(self, served: ServedModel, new_recorder: Callable[[], Recorder], start: RunStart) -> None:
         self.served, self._new_recorder, self._start = served, new_recorder, start
         self._open: list[_Thread] = []  # latest first
         self._floor = asyncio.Lock()
         self._tasks: set[asyncio.Task[Json]] = set()
 
-    def start(self, chat: Chat, send: Send) -> asyncio.Task[Json]:
+    def start(self, chat: ChatRequest, send: SendChunk) -> asyncio.Task[Json]:
         """The task sends the chunks and gives the whole answer. Cancelling it stops the model."""
         task = asyncio.create_task(self._answer(chat, send))
         self._tasks.add(task)
@@ -129,7 +129,7 @@ class CompletionService:
             while self._open:
                 closing.callback(self._open.pop().close)
 
-    async def _answer(self, chat: Chat, send: Send) -> Json:
+    async def _answer(self, chat: ChatRequest, send: SendChunk) -> Json:
         async with self._floor:
             transcript = self._take_transcript(chat)
             listening = asyncio.create_task(self._obey_stop(transcript.recorder, asyncio.current_task()))
@@ -141,16 +141,16 @@ class CompletionService:
                 transcript.close()
                 raise
             except Exception as error:  # the turn's boundary
-                transcript.close(expected(error))
+                transcript.close(as_glasshound_error(error))
                 raise
             finally:
                 listening.cancel()
             self._open.insert(0, transcript)
-            if len(self._open) > MOST_OPEN:
+            if len(self._open) > MAX_OPEN_SESSIONS:
                 self._open.pop().close()
-            return answer.whole
+            return answer.response
 
-    def _take_transcript(self, chat: Chat) -> "_Thread":
+    def _take_transcript(self, chat: ChatRequest) -> "_Thread":
         found = max(self._open, key=lambda transcript: transcript.known_of(chat), default=None)
         if found and found.known_of(chat):
             self._open.remove(found)
@@ -166,26 +166,26 @@ class CompletionService:
         task.cancel()
 
 
-class _Thread(Transcript):
+class _Thread(ClientSession):
     """One conversation."""
 
     _length, _mark = 0, b""  # of the messages that it holds
 
-    def known_of(self, chat: Chat) -> int:
+    def known_of(self, chat: ChatRequest) -> int:
         """How many of the request's messages it holds, or 0 if the request does not go on from its last answer."""
         return self._length if self._length < len(chat.marks) and chat.marks[self._length - 1] == self._mark else 0
 
-    def take(self, chat: Chat) -> None:
+    def take(self, chat: ChatRequest) -> None:
         """First come the messages that are new to it."""
         for message in chat.request.messages[self._length :]:
-            self.hear(self._kept(message, chat))
+            self.record_message(self._kept(message, chat))
         self.begin_step(chat.request.system, chat.request.tools)
 
-    def end_step(self, chat: Chat, answer: Answer) -> None:
+    def end_step(self, chat: ChatRequest, answer: ChatResult) -> None:
         self._length, self._mark = len(chat.marks) + 1, answer.mark
-        self.follow(answer.parsed, answer.finish)
+        self.record_outcome(answer.parsed, answer.finish)
 
-    def _kept(self, message: Message, chat: Chat) -> Message:
+    def _kept(self, message: Message, chat: ChatRequest) -> Message:
         load, journal, session = chat.request.load_media, self.recorder.journal, self.recorder.session
         if isinstance(message, ModelMessage) or not load:
             return message

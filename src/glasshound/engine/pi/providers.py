@@ -10,9 +10,9 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Parsed, Token, Usage
 from glasshound.core.local_server import serve_privately
 from glasshound.core.messages import Json, MediaKind, ModelRequest, Sampling
-from glasshound.engine.openai_server.app import Routes
-from glasshound.engine.openai_server.model import Chat, Served
-from glasshound.engine.openai_server.response import Send
+from glasshound.engine.openai_server.app import CompletionApp
+from glasshound.engine.openai_server.model import ChatRequest, ServedModel
+from glasshound.engine.openai_server.response import SendChunk
 from glasshound.engine.pi.process import OURS
 from glasshound.engine.turn import Turn
 from glasshound.models.base import Model
@@ -68,13 +68,13 @@ def model_for(name: str, ours: Callable[[], Model]) -> Model:
 class Local:
     """Our endpoint, whose steps go into the turn."""
 
-    def __init__(self, served: Served, turn: Turn) -> None:
+    def __init__(self, served: ServedModel, turn: Turn) -> None:
         self.served, self._recorder = served, turn.recorder
         self.aside = False  # whether pi is asking for a summary
         self.parsed = Parsed("", "", ())
         self._work: set[asyncio.Task[Json]] = set()
 
-    def start(self, chat: Chat, send: Send) -> asyncio.Task[Json]:
+    def start(self, chat: ChatRequest, send: SendChunk) -> asyncio.Task[Json]:
         self._work.add(task := asyncio.create_task(self._answer(chat, send)))
         task.add_done_callback(self._work.discard)
         return task
@@ -82,8 +82,8 @@ class Local:
     async def close(self) -> None:
         await asyncio.gather(*(task for task in self._work if task.cancel()), return_exceptions=True)
 
-    async def _answer(self, chat: Chat, send: Send) -> Json:
-        return (await self.served.answer(chat, self._publish, send)).whole
+    async def _answer(self, chat: ChatRequest, send: SendChunk) -> Json:
+        return (await self.served.answer(chat, self._publish, send)).response
 
     def _publish(self, event: Event) -> None:
         if isinstance(event, Parsed):
@@ -136,7 +136,7 @@ async def provider_for(turn: Turn, closing: AsyncExitStack) -> Provider:
             return Provider(model, f"{OURS}/{name}", sampling, registered)
         case LocalModel():
             local = Local(await _served(turn, model), turn)
-            url = await closing.enter_async_context(serve_privately(Routes(local, turn.settings.lang)))
+            url = await closing.enter_async_context(serve_privately(CompletionApp(local, turn.settings.lang)))
             closing.push_async_callback(local.close)
             card = _card(local.served.name, model, sampling)
             registered = {"api": _APIS["chat"], "baseUrl": f"{url}/v1", "apiKey": "none", "models": [card]}
@@ -146,16 +146,16 @@ async def provider_for(turn: Turn, closing: AsyncExitStack) -> Provider:
 
 @dataclass
 class _ServedCache:
-    served: Served | None = None
+    served: ServedModel | None = None
 
 
-async def _served(turn: Turn, model: LocalModel) -> Served:
+async def _served(turn: Turn, model: LocalModel) -> ServedModel:
     """Kept from turn to turn, for the token ids that let the cache hit."""
     runner = await model.load(turn.recorder.publish)
     cache = turn.tool_context.state.get(_ServedCache)
     served = cache.served
     if not (served and served.runs_on(model, runner)):
-        served = cache.served = Served("local", model, runner)
+        served = cache.served = ServedModel("local", model, runner)
     served.sampling = turn.settings.sampling  # the model keeps the settings of the turn that opened it
     return served
 

@@ -15,7 +15,7 @@ from glasshound.core.plugins.dispatch import AttrDict, HookResult, Hooks
 from glasshound.core.plugins.registry import Plugin
 from glasshound.engine.approval import ToolDenied
 from glasshound.engine.turn import Turn
-from glasshound.extensions.plugins.tools import as_text
+from glasshound.extensions.toolbox import as_text
 from glasshound.tools.base import Observation, Tool
 
 _OPERATIONS = {

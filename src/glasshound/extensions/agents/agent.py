@@ -25,13 +25,13 @@ class Agent:
     bare: bool = False  # for small models: it gets its own prompt and tools, and nothing from rules, skills or plugins
     source: str = "built-in"
 
-    def described(self, lang: Lang) -> str:
+    def localized_description(self, lang: Lang) -> str:
         return translate(f"agents.about_{self.name}", lang) if self.source == "built-in" else self.description
 
     def own_model(self, settings: Settings) -> str | None:
         return settings.pinned_model(self.name) or self.model
 
-    def model_in(self, settings: Settings) -> str | None:
+    def effective_model(self, settings: Settings) -> str | None:
         return self.own_model(settings) or settings.model
 
 
@@ -68,3 +68,7 @@ class BaseAgent(ABC):
 
     def get_mcp_servers(self) -> list[str]:
         return []
+
+
+def normalize_agent_name(name: str) -> str:
+    return name.strip().lower()

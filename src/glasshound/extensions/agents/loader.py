@@ -20,7 +20,7 @@ from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.registry import Plugin
 from glasshound.core.settings import Scope, Settings, settings_in
 from glasshound.core.trust import Trust, project_files
-from glasshound.extensions.agents.agent import Agent, BaseAgent
+from glasshound.extensions.agents.agent import Agent, BaseAgent, normalize_agent_name
 from glasshound.extensions.agents.built_in import AGENTS
 from glasshound.extensions.user_modules import allow_imports_from, import_file, version_of
 
@@ -48,10 +48,6 @@ class _Definition(Struct, omit_defaults=True):
     mcp_servers: list[str] | dict[str, dict[str, Any]] | None = None
     max_steps: Annotated[int, Meta(ge=1)] = 1000
     read_only: bool = False
-
-
-def plain_name(name: str) -> str:
-    return name.strip().lower()
 
 
 def from_json(file: Path) -> Agent:
@@ -96,7 +92,7 @@ def _agent(fields: dict[str, Any], source: str) -> Agent:
         raise GlasshoundError("agents.bad_definition", where=source, cause=error) from error
     prompt = given.system_prompt
     return Agent(
-        plain_name(given.name),
+        normalize_agent_name(given.name),
         given.description,
         prompt if isinstance(prompt, str) else "\n".join(prompt),
         tuple(name.strip() for name in given.tools),

@@ -10,7 +10,7 @@ from pydantic_ai import BinaryContent, FunctionToolset, ModelRetry, RunContext, 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import translate
 from glasshound.core.messages import Json, ToolSpec
-from glasshound.extensions.plugins.tools import as_text
+from glasshound.extensions.toolbox import as_text
 from glasshound.tools.base import Observation, Tool, wrong_arguments
 from glasshound.tools.context import ToolContext
 

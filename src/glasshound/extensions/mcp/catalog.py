@@ -12,7 +12,7 @@ from glasshound.core.plugins.dispatch import Hooks
 _PHASE = "register_mcp_catalog_servers"
 
 
-class Blank(Struct):
+class Placeholder(Struct):
     """A value that the user is asked for. It stands in the entry as `${name}`."""
 
     name: str
@@ -22,7 +22,7 @@ class Blank(Struct):
 
 
 class _Needs(Struct):
-    command_line_args: list[Blank] = []
+    command_line_args: list[Placeholder] = []
 
 
 class Template(Struct):
@@ -34,7 +34,7 @@ class Template(Struct):
     requires: _Needs | list[str] = []
 
     @property
-    def blanks(self) -> list[Blank]:
+    def placeholders(self) -> list[Placeholder]:
         return self.requires.command_line_args if isinstance(self.requires, _Needs) else []
 
     def filled(self, answers: Mapping[str, str]) -> Json:

@@ -12,7 +12,8 @@ from glasshound.core.settings import Settings
 from glasshound.core.trust import Trust
 from glasshound.extensions.agents.agent import Agent
 from glasshound.extensions.agents.loader import find_agents, unused_text
-from glasshound.extensions.mcp.config import Bindings, ServerConfig, Tell, read_entries
+from glasshound.extensions.mcp.bindings import Bindings
+from glasshound.extensions.mcp.config import ServerConfig, Tell, read_entries
 from glasshound.tools.base import Tool
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 class McpManager:
     def __init__(self, hooks: Hooks, secrets: Secrets, tell: Tell) -> None:
         self._hooks, self._secrets, self._tell = hooks, secrets, tell
-        self.given: dict[str, ServerConfig] = {}  # by an editor, over those of the files
+        self.from_editor: dict[str, ServerConfig] = {}  # by an editor, over those of the files
         self._known: dict[str, McpServer] = {}
         self._retired: list[McpServer] = []
         self._starting = asyncio.Lock()
@@ -48,7 +49,7 @@ class McpManager:
     def known(self, folder: Path) -> dict[str, "McpServer"]:
         """As the files are now. A server whose entry has changed or gone is ended."""
         servers = {}
-        for name, entry in (read_entries(folder, self._tell) | self.given).items():
+        for name, entry in (read_entries(folder, self._tell) | self.from_editor).items():
             old = self._known.get(name)
             if old and old.entry == entry and (old.folder == folder or entry.type != "stdio"):
                 servers[name] = old

@@ -18,7 +18,7 @@ _REFUSED_AT_THE_TOP = (*_BRANCHES, "not", "enum", "const", "$ref", "$schema", "$
 _SCHEMAS_BY_NAME = ("properties", "$defs", "definitions")
 
 
-def checked(name: str, schema: Json, arguments: Json) -> Json:
+def validate_arguments(name: str, schema: Json, arguments: Json) -> Json:
     """Models often write null for "not given", so nulls that do not fit are dropped."""
     if _fault(schema, arguments) is None:
         return arguments

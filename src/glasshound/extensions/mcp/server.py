@@ -14,19 +14,19 @@ from glasshound.core.events import Notice
 from glasshound.core.lazy import load
 from glasshound.core.messages import Json
 from glasshound.core.secrets import Secrets
-from glasshound.extensions.mcp.config import ServerConfig, Tell, expanded
+from glasshound.extensions.mcp.config import ServerConfig, Tell, expand_variables
 from glasshound.extensions.mcp.link import SIGN_IN_SECONDS, Link, Log, OpenUrl, Unanswered
 
 if TYPE_CHECKING:
     from glasshound.extensions.mcp.connection import Connection
 
 T = TypeVar("T")
-State = Literal["idle", "stopped", "starting", "running", "failed", "resting"]
+ServerState = Literal["idle", "stopped", "starting", "running", "failed", "resting"]
 FAILURES_BEFORE_REST = 3
 
 
 @dataclass(frozen=True)
-class Offer:
+class ServerListing:
     tools: list[Json] = field(default_factory=list)
     resources: list[Json] = field(default_factory=list)
     prompts: list[Json] = field(default_factory=list)
@@ -51,7 +51,7 @@ class McpServer:
     def __init__(self, entry: ServerConfig, folder: Path, secrets: Secrets, tell: Tell) -> None:
         self.entry, self.folder, self._secrets, self._tell = entry, folder, secrets, tell
         self.log = Log(secrets)
-        self.offer = Offer()
+        self.listing = ServerListing()
         self.failure: GlasshoundError | None = None
         self.wanted: bool | None = None  # what the user last said, with /mcp start or stop
         self._life: _Life | None = None
@@ -61,7 +61,7 @@ class McpServer:
         self._worth_waiting = True
 
     @property
-    def state(self) -> State:
+    def state(self) -> ServerState:
         if self._life and not self._life.link.lost.is_set():
             return "running" if self._life.connection else "starting"
         if self.wanted is False:
@@ -161,7 +161,7 @@ class McpServer:
         link = life.link
         try:
             connect = await asyncio.to_thread(load, "glasshound.extensions.mcp.connection:connect", "mcp")
-            link.entry, secrets = await asyncio.to_thread(expanded, self.entry)
+            link.entry, secrets = await asyncio.to_thread(expand_variables, self.entry)
             self._secrets.add(secrets, withhold=False)  # `gh` may need the token that a server has too
             async with connect(link) as connection:
                 await self._list(life, connection)
@@ -175,7 +175,9 @@ class McpServer:
     async def _list(self, life: _Life, connection: "Connection") -> None:
         for _ in range(2):  # servers often add to their lists just after the handshake
             life.link.changed.clear()
-            self.offer = Offer(await connection.tools(), await connection.resources(), await connection.prompts())
+            self.listing = ServerListing(
+                await connection.tools(), await connection.resources(), await connection.prompts()
+            )
             if not life.link.changed.is_set():
                 break
         life.waited_since, self._worth_waiting = None, True

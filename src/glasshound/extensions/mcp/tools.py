@@ -6,7 +6,7 @@ from typing import Any
 
 from glasshound.core.messages import Json, ToolSpec
 from glasshound.extensions.mcp.content import describe_prompt, describe_resource, observation_of
-from glasshound.extensions.mcp.schemas import checked, for_providers
+from glasshound.extensions.mcp.schemas import for_providers, validate_arguments
 from glasshound.extensions.mcp.server import McpServer
 from glasshound.tools.base import Observation, Tool
 from glasshound.tools.context import ToolContext
@@ -27,11 +27,11 @@ _GET_PROMPT = {
 
 
 def tools_of(server: McpServer) -> list[Tool]:
-    listed = sorted({tool["name"]: tool for tool in server.offer.tools}.items())
+    listed = sorted({tool["name"]: tool for tool in server.listing.tools}.items())
     tools = [_tool(server, tool, partial(_call, server, name)) for name, tool in listed]
-    if server.offer.resources:
+    if server.listing.resources:
         tools.append(_tool(server, _READ_RESOURCE, partial(_read_resource, server)))
-    if server.offer.prompts:
+    if server.listing.prompts:
         tools.append(_tool(server, _GET_PROMPT, partial(_get_prompt, server)))
     return tools
 
@@ -48,7 +48,7 @@ def _tool(server: McpServer, listed: Json, send: Callable[[Json], Awaitable[Json
         run,
         "unknown",
         declared=spec,
-        validator=partial(checked, name, schema),
+        validator=partial(validate_arguments, name, schema),
         mcp_name=mcp_name(entry.name, listed["name"]),
     )
 

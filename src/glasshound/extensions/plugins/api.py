@@ -20,8 +20,7 @@ from glasshound.core.settings import (
     to_config_text,
 )
 from glasshound.core.trust import Trust
-from glasshound.extensions.agents.agent import Agent
-from glasshound.extensions.agents.loader import plain_name
+from glasshound.extensions.agents.agent import Agent, normalize_agent_name
 from glasshound.journal.recorder import Recorder
 
 # While a sub-agent runs: its session's id, and the agent.
@@ -80,7 +79,7 @@ def list_agents() -> list[AgentInfo]:
 
 
 def get_agent(name: str) -> AgentInfo | None:
-    agent = _session().agents().get(plain_name(name))
+    agent = _session().agents().get(normalize_agent_name(name))
     return _info(agent) if agent else None
 
 

@@ -24,7 +24,7 @@ _loaded: dict[tuple[str, str], Plugin] = {}
 
 
 @dataclass(frozen=True)
-class Found:
+class PluginSource:
     name: str
     tier: Tier
     origin: str
@@ -32,11 +32,11 @@ class Found:
     version: Callable[[], str] = str
 
 
-def find_plugins(trust: Trust) -> Iterator[Found]:
+def find_plugins(trust: Trust) -> Iterator[PluginSource]:
     """In the order of the tiers. Nothing is imported."""
     for name in (module.name for module in pkgutil.iter_modules(built_in.__path__) if module.name[0] != "_"):
         origin = f"{built_in.__name__}.{name}"
-        yield Found(name, "built-in", origin, partial(importlib.import_module, origin))
+        yield PluginSource(name, "built-in", origin, partial(importlib.import_module, origin))
     yield from _installed()
     allow_imports_from(home() / "plugins")
     yield from _in_folder(home() / "plugins", "user")
@@ -45,7 +45,7 @@ def find_plugins(trust: Trust) -> Iterator[Found]:
         yield from _in_folder(folder, "project")
 
 
-def load_plugin(found: Found) -> Plugin:
+def load_plugin(found: PluginSource) -> Plugin:
     """A plugin that fails half-way keeps nothing that it had registered."""
     plugin = Plugin(found.name, found.tier, found.origin, loaded=False)
     with Hooks(PluginListener(plugin.on_import.append)).plugin_boundary(plugin, "import"):
@@ -61,21 +61,21 @@ def load_plugin(found: Found) -> Plugin:
 
 
 @cache
-def _installed() -> list[Found]:
+def _installed() -> list[PluginSource]:
     def importer(entry: importlib.metadata.EntryPoint) -> Callable[[], object]:
         return lambda: (load("glasshound.extensions.code_puppy.shim:install")(), entry.load())
 
     entries = importlib.metadata.entry_points()
     chosen = [entry for group in ENTRY_POINT_GROUPS for entry in entries.select(group=group)]
-    return [Found(entry.name, "package", entry.value, importer(entry)) for entry in chosen]
+    return [PluginSource(entry.name, "package", entry.value, importer(entry)) for entry in chosen]
 
 
-def _in_folder(parent: Path, tier: Tier) -> Iterator[Found]:
+def _in_folder(parent: Path, tier: Tier) -> Iterator[PluginSource]:
     for folder in sorted(parent.glob("[!._]*/")):
         if folder.name.lower() == store.FOLDER_NAME:  # code there runs only once it is approved
             continue
         if entry := next((folder / name for name in _ENTRY_FILES if (folder / name).is_file()), None):
-            yield Found(folder.name, tier, str(entry), partial(import_plugin, entry), partial(_version, folder))
+            yield PluginSource(folder.name, tier, str(entry), partial(import_plugin, entry), partial(_version, folder))
 
 
 def _version(folder: Path) -> str:

@@ -15,6 +15,7 @@ import msgspec
 from glasshound.core.lazy import load
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.registry import Plugin, acting_as, acting_plugin
+from glasshound.extensions.toolbox import as_text
 from glasshound.tools.base import Observation, Tool
 from glasshound.tools.context import ToolContext
 
@@ -67,14 +68,6 @@ def _in_thread(work: Callable[[], object]) -> asyncio.Future[object]:
 
     threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
     return asyncio.wrap_future(future)
-
-
-def as_text(result: object) -> str:
-    return result if isinstance(result, str) else msgspec.json.encode(result, enc_hook=_plain).decode()
-
-
-def _plain(value: Any) -> object:
-    return value.model_dump() if hasattr(value, "model_dump") else str(value)
 
 
 def native_tools(hooks: Hooks) -> list[Tool]:

@@ -15,8 +15,21 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user
-from glasshound.extensions.skills.loader import FILE_NAMES, Skill, from_file, own_skills, plain_name, skill_file
-from glasshound.extensions.skills.remote import MAX_ARCHIVE_BYTES, Listed, download, without_login, zip_of_repository
+from glasshound.extensions.skills.loader import (
+    FILE_NAMES,
+    Skill,
+    from_file,
+    normalize_skill_name,
+    skill_file,
+    user_skills_folder,
+)
+from glasshound.extensions.skills.remote import (
+    MAX_ARCHIVE_BYTES,
+    CatalogEntry,
+    download,
+    without_login,
+    zip_of_repository,
+)
 
 # MERGED: Copying a stranger's files, from a zip or a folder. Only plain files are ever made, so no link can lead out.
 
@@ -93,7 +106,7 @@ _ZIP_URL = re.compile(r"https?://[^?#]+\.zip(?:[?#].*)?", re.IGNORECASE)
 
 
 @dataclass
-class Offer:
+class FoundSkills:
     """What a source holds."""
 
     skills: dict[str, Skill] = field(default_factory=dict)
@@ -102,9 +115,9 @@ class Offer:
 
 
 @asynccontextmanager
-async def offered(sources: Sequence[str | Listed], folder: Path) -> AsyncIterator[Offer]:
+async def open_sources(sources: Sequence[str | CatalogEntry], folder: Path) -> AsyncIterator[FoundSkills]:
     """Each source is a catalog's entry, a URL, or a path from `folder`. The skills last as long as the context."""
-    offer = Offer()
+    offer = FoundSkills()
     with _expecting_os_errors():
         scratch = TemporaryDirectory(prefix="glasshound-skills-")
     try:
@@ -127,8 +140,8 @@ def is_source(text: str, folder: Path) -> bool:
 def installed() -> dict[str, list[Path]]:
     """The folders in the home that answer to each name, by their own name or by their skill's."""
     held: dict[str, list[Path]] = {}
-    for folder in sorted(own_skills().glob("[!.]*")):
-        names = {plain_name(folder.name)}
+    for folder in sorted(user_skills_folder().glob("[!.]*")):
+        names = {normalize_skill_name(folder.name)}
         if file := skill_file(folder):
             with suppress(GlasshoundError):  # a broken skill goes by its folder's name
                 names.add(from_file(file).name)
@@ -147,7 +160,7 @@ def install(skills: Sequence[Skill], replacing: Collection[Path] = ()) -> list[s
             assert skill.folder
             copier.copy(skill.folder, stage / skill.name)
         old = [(path, stage / f".old-{number}") for number, path in enumerate(replacing)]
-        _move_all([*old, *((stage / skill.name, own_skills() / skill.name) for skill in skills)])
+        _move_all([*old, *((stage / skill.name, user_skills_folder() / skill.name) for skill in skills)])
     return copier.left_out
 
 
@@ -166,10 +179,10 @@ async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
         await asyncio.gather(work, return_exceptions=True)
 
 
-async def _gathered(source: str | Listed, label: str, folder: Path, scratch: Path, offer: Offer) -> Path:
+async def _gathered(source: str | CatalogEntry, label: str, folder: Path, scratch: Path, offer: FoundSkills) -> Path:
     """The folder that holds a source's files. One that is made here is named for a skill that has no `name`."""
-    address = source.download_url if isinstance(source, Listed) else source
-    if isinstance(source, Listed) or _ZIP_URL.fullmatch(address):
+    address = source.download_url if isinstance(source, CatalogEntry) else source
+    if isinstance(source, CatalogEntry) or _ZIP_URL.fullmatch(address):
         await in_thread((archive := scratch / "download.zip").write_bytes, await download(address))
     elif _REMOTE.match(address):
         archive = await zip_of_repository(address, scratch)
@@ -179,14 +192,14 @@ async def _gathered(source: str | Listed, label: str, folder: Path, scratch: Pat
         raise GlasshoundError("skills.no_source", source=label)
     elif archive.name in FILE_NAMES:
         return archive.parent.resolve()
-    stem = Path(source.name if isinstance(source, Listed) else re.split("[?#]", address)[0]).stem
+    stem = Path(source.name if isinstance(source, CatalogEntry) else re.split("[?#]", address)[0]).stem
     top, copier = scratch / "files" / (stem.strip(".") or "skill"), Copier()
     await in_thread(copier.unzip, archive, top, label)
     offer.left_out += copier.left_out
     return top
 
 
-def _add_skills(top: Path, label: str, offer: Offer) -> None:
+def _add_skills(top: Path, label: str, offer: FoundSkills) -> None:
     files = list(_skill_files(top))
     if not files:
         raise GlasshoundError("skills.none_in_source", source=label)
@@ -217,9 +230,9 @@ def _skill_files(top: Path) -> Iterator[Path]:
 def _staging() -> Iterator[Path]:
     """Beside the skills, so that a move is a rename, and hidden, so that no scan sees it."""
     with _expecting_os_errors():
-        own_skills().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        own_skills().mkdir(exist_ok=True)
-        with TemporaryDirectory(prefix=".staging-", dir=own_skills(), ignore_cleanup_errors=True) as stage:
+        user_skills_folder().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        user_skills_folder().mkdir(exist_ok=True)
+        with TemporaryDirectory(prefix=".staging-", dir=user_skills_folder(), ignore_cleanup_errors=True) as stage:
             yield Path(stage)
 
 

@@ -13,7 +13,7 @@ from glasshound.core.i18n import translate
 from glasshound.core.messages import PromptSection
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.settings import Settings
-from glasshound.extensions.skills.loader import BUILT_IN, MAX_NAME, PACKAGE, Skill, find_skills, plain_name
+from glasshound.extensions.skills.loader import BUILT_IN, MAX_NAME, PACKAGE, Skill, find_skills, normalize_skill_name
 from glasshound.tools.base import Tool
 from glasshound.tools.context import ToolContext
 
@@ -23,9 +23,9 @@ _HEADING = "Skills (call activate_skill when one fits):"
 
 class Skills:
     def __init__(self, folder: Path, settings: Settings, hooks: Hooks, warn: Callable[[Event], None]) -> None:
-        self.settings = settings
+        self._lang, self._in_system_prompt = settings.lang, settings.frontmatter_in_system_prompt
         self.found = find_skills(folder, settings, hooks, warn) if settings.skills_enabled else {}
-        disabled = set(map(plain_name, settings.disabled_skills))
+        disabled = set(map(normalize_skill_name, settings.disabled_skills))
         self.enabled = {name: skill for name, skill in self.found.items() if name not in disabled}
         self.for_model = {name: skill for name, skill in self.enabled.items() if skill.for_model}
         self.for_user = {name: skill for name, skill in self.enabled.items() if skill.for_user}
@@ -36,7 +36,7 @@ class Skills:
         self.tools = {function.__name__: Tool(function, "none") for function in functions}
 
     def summary(self) -> list[PromptSection]:
-        if not (self.for_model and self.settings.frontmatter_in_system_prompt):
+        if not (self.for_model and self._in_system_prompt):
             return []
         shown = _fitting(list(self.for_model.values()), SUMMARY_CHARACTERS)
         pieces = [
@@ -48,14 +48,14 @@ class Skills:
         return pieces
 
     def prompt_for(self, name: str, argument: str) -> str | None:
-        if not (skill := self.for_user.get(plain_name(name))):
+        if not (skill := self.for_user.get(normalize_skill_name(name))):
             return None
         parts = [self._say("skills.follow", name=skill.name), self._instructions(skill)]
         return "\n\n".join([*parts, self._say("skills.request", text=argument)] if argument.strip() else parts)
 
     def activate_skill(self, ctx: ToolContext, skill_name: str = "") -> str:
         """Load a skill's instructions."""
-        name = plain_name(skill_name)[: MAX_NAME + 1]
+        name = normalize_skill_name(skill_name)[: MAX_NAME + 1]
         if skill := self.for_model.get(name):
             return self._instructions(skill)
         if name in self.enabled:
@@ -85,7 +85,7 @@ class Skills:
         return "\n\n".join(parts)
 
     def _say(self, code: str, /, **data: Any) -> str:
-        return translate(code, self.settings.lang, **data)
+        return translate(code, self._lang, **data)
 
 
 def _line(skill: Skill) -> str:

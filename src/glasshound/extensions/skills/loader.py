@@ -52,7 +52,7 @@ class Skill:
                     yield file
 
 
-def plain_name(text: str) -> str:
+def normalize_skill_name(text: str) -> str:
     return "-".join(text.lower().split())
 
 
@@ -67,7 +67,7 @@ def from_file(file: Path) -> Skill:
 
 def from_fields(fields: Mapping[str, Any], body: str, origin: str, name: str, folder: Path | None = None) -> Skill:
     """`name` serves where the fields give none."""
-    name, description = plain_name(_text(fields.get("name")) or name), _text(fields.get("description"))
+    name, description = normalize_skill_name(_text(fields.get("name")) or name), _text(fields.get("description"))
     if not _NAME.fullmatch(name):
         raise GlasshoundError("skills.bad_name", path=origin, name=name[:100], limit=MAX_NAME)
     if not description:
@@ -108,7 +108,7 @@ BUILT_IN = PACKAGE / "extensions/skills/built_in"
 Warn = Callable[[Event], None]
 
 
-def own_skills() -> Path:
+def user_skills_folder() -> Path:
     return home() / "skills"
 
 
@@ -131,7 +131,7 @@ def _places(folder: Path, settings: Settings) -> Iterator[tuple[Path, Path | Non
     for typed in settings.skill_directories:
         place = expand_user(typed)
         yield folder / place, None if place.is_absolute() or ".." in place.parts else real_path(folder)
-    yield own_skills(), None
+    yield user_skills_folder(), None
     if own := project_files(folder):
         yield own / "skills", real_path(folder)
     yield folder / "skills", real_path(folder)

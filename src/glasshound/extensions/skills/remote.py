@@ -22,7 +22,7 @@ MAX_ARCHIVE_BYTES = 50_000_000
 _GIT_URL = re.compile(r"(?:(?:https?|ssh|git)://(?:\w[^\s/@]*@)?[\w\[]|file:///|\w[\w.-]*@\w[\w.-]*:[\w~/])[^\0-\x1f]*")
 
 
-class Listed(Struct):
+class CatalogEntry(Struct):
     """A catalog's entry."""
 
     name: str
@@ -32,7 +32,7 @@ class Listed(Struct):
 
 
 class _Group(Struct):
-    skills: list[Listed]
+    skills: list[CatalogEntry]
     slug: str = ""
 
 
@@ -50,14 +50,14 @@ async def download(url: str, limit: int = MAX_ARCHIVE_BYTES) -> bytes:
     return content
 
 
-async def read_catalog(url: str) -> list[Listed]:
+async def read_catalog(url: str) -> list[CatalogEntry]:
     """Each entry comes with its group and a whole URL."""
     content = await download(url, MAX_CATALOG_BYTES)
     try:
         catalog = msgspec.json.decode(content.decode("utf-8-sig"), type=_Catalog)
         base = urljoin(url, catalog.base_url.rstrip("/") + "/") if catalog.base_url else url
         return [
-            Listed(entry.name, urljoin(base, entry.download_url), entry.description, group.slug)
+            CatalogEntry(entry.name, urljoin(base, entry.download_url), entry.description, group.slug)
             for group in catalog.groups
             for entry in group.skills
         ]

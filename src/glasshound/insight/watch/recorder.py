@@ -12,8 +12,8 @@ from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import ToolMessage, UserMessage
 from glasshound.engine.model_call import with_runnable_calls
-from glasshound.engine.openai_server.schema import expected, read_object
-from glasshound.engine.openai_server.sessions import Transcript
+from glasshound.engine.openai_server.schema import as_glasshound_error, read_object
+from glasshound.engine.openai_server.sessions import ClientSession
 from glasshound.insight.watch.proxy import Exchange
 from glasshound.insight.watch.requests import Asked, read_request
 from glasshound.insight.watch.responses import GATHERERS
@@ -40,7 +40,7 @@ class Recording:
             asked = read_request(exchange.protocol, read_object(exchange.body))
             await self._thread_for(asked).follow_step(asked, exchange)
         except Exception as error:  # noqa: BLE001 (a boundary: the watched program must go on, recorded or not)
-            self._warn(GlasshoundError("watch.unrecorded", cause=expected(error).worded(self._start.lang)))
+            self._warn(GlasshoundError("watch.unrecorded", cause=as_glasshound_error(error).worded(self._start.lang)))
 
     def close(self) -> None:
         with ExitStack() as closing:
@@ -59,7 +59,7 @@ class Recording:
         return self._threads[-1]
 
 
-class _Thread(Transcript):
+class _Thread(ClientSession):
     """One conversation."""
 
     def __init__(self, recorder: Recorder, start: events.RunStart) -> None:
@@ -122,10 +122,10 @@ class _Thread(Transcript):
         if continued:
             for message in asked.news:
                 if isinstance(message, ToolMessage) and (ours := self.awaited.pop(message.call_id, None)):
-                    self.hear(replace(message, call_id=ours))
-            self.give_up_calls()
+                    self.record_message(replace(message, call_id=ours))
+            self.interrupt_open_calls()
         elif heard:
-            self.give_up_calls()
+            self.interrupt_open_calls()
             if any(one.seq == self._answered_at for one in self.recorder.conversation.exchanges):  # none if empty
                 self.recorder.publish(events.HistoryEdit("pop", (self._answered_at,)), self.now)
         else:
@@ -134,7 +134,7 @@ class _Thread(Transcript):
                 self.recorder.publish(events.HistoryEdit("prune", tuple(one.seq for one in exchanges)), self.now)
             said = said or [asked.last_prompt]
         if said:
-            self.hear(UserMessage("\n\n".join(said)))
+            self.record_message(UserMessage("\n\n".join(said)))
         self.awaited = {}
         self.begin_step(asked.system, asked.tools)
         self.now = None
@@ -174,7 +174,7 @@ class _Thread(Transcript):
         )
         self.awaited = {theirs.id: ours.id for theirs, ours in zip(answer.calls, parsed.calls, strict=False)}
         self._answer, self._answered_at = answer, parsed.seq
-        self.follow(parsed, answer.finish)
+        self.record_outcome(parsed, answer.finish)
 
     def _fail(self, error: GlasshoundError, exchange: Exchange) -> None:
         """The client may try again, so the turn stays open."""

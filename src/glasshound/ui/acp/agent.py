@@ -155,7 +155,9 @@ class Agent:
         session = await Session(replace(options, folder=Path(cwd), add_dirs=folders)).open()
         for one in servers or ():
             try:
-                session.extensions.servers.given[one.name] = parse_entry(one.name, _entry(one), Path("mcpServers"))
+                session.extensions.servers.from_editor[one.name] = parse_entry(
+                    one.name, _entry(one), Path("mcpServers")
+                )
             except GlasshoundError as error:  # as in a file, a bad entry is named and left out
                 session.notify(Notice(error.code, error.data))
         chat = self._chats[options.resume or session.id] = AcpSession(

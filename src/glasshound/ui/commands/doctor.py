@@ -16,7 +16,7 @@ from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import load_settings, settings_file
 from glasshound.core.trust import Trust
-from glasshound.extensions.agents_md import load_rules
+from glasshound.extensions.agents_md import load_agents_md
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.mcp.config import read_entries
 from glasshound.extensions.plugins.built_in._hooks_file import PROJECT_FILES, read_hooks
@@ -84,7 +84,7 @@ def _model(args: Namespace) -> Iterator[_Result]:
     for entry in catalog.listing():
         if entry.problem and entry.name not in BUILT_IN:
             yield "note", entry.problem
-    name = args.model or agent.model_in(settings)
+    name = args.model or agent.effective_model(settings)
     if not name:
         raise no_model_error()
     for chosen in filter(None, (name, settings.summarization_model)):
@@ -110,7 +110,7 @@ def _extensions(args: Namespace) -> Iterator[_Result]:
         extensions.toolbox(agent, skills)
     if read_entries(Path.cwd(), events.append):
         extensions.servers.bindings(Path.cwd())
-    counts = {"plugins": len(extensions.found), "agents": len(agents), "skills": len(skills.enabled)}
+    counts = {"plugins": len(extensions.plugin_sources), "agents": len(agents), "skills": len(skills.enabled)}
     yield "ok", LocalizedMessage("cli.extensions_ok", counts)
     for event in events:
         if isinstance(event, Notice):

@@ -83,7 +83,7 @@ async def _start(frontend: Frontend, name: str, _: str) -> None:
 
     server = _server(frontend, name, must_be_enabled=True)
     await server.start(open_url)
-    frontend.show_message("mcp.started", name=name, count=len(server.offer.tools))
+    frontend.show_message("mcp.started", name=name, count=len(server.listing.tools))
 
 
 async def _stop(frontend: Frontend, name: str, _: str) -> None:
@@ -183,7 +183,7 @@ def _server(frontend: Frontend, name: str, must_be_enabled: bool = False) -> Mcp
 
 def _summary(frontend: Frontend, server: McpServer, agents: list[str]) -> str:
     off = server.state == "idle" and (frontend.session.settings.disable_mcp or not server.entry.enabled)
-    state = frontend.translate("mcp.state_off" if off else f"mcp.state_{server.state}", count=len(server.offer.tools))
+    state = frontend.translate("mcp.state_off" if off else f"mcp.state_{server.state}", count=len(server.listing.tools))
     return " · ".join((state, server.entry.type, ", ".join(agents) or frontend.translate("mcp.global")))
 
 
@@ -193,7 +193,7 @@ def _show_masked(frontend: Frontend, server: McpServer, rows: Sequence[Sequence[
 
 async def _fill_template(frontend: Frontend, template: Template) -> Json:
     answers = {}
-    for blank in template.blanks:
+    for blank in template.placeholders:
         question = (blank.prompt or blank.name) + (f" [{blank.default}]" if blank.default != "" else "")
         answers[blank.name] = (await frontend.ask(question)).strip() or str(blank.default)
         if blank.required and not answers[blank.name]:

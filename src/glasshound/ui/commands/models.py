@@ -38,7 +38,7 @@ async def agent(frontend: Frontend, name: str) -> None:
 
 async def clone(frontend: Frontend, text: str) -> None:
     session = frontend.session
-    *original, name = map(plain_name, text.split(maxsplit=1))
+    *original, name = map(normalize_agent_name, text.split(maxsplit=1))
     agent = session.extensions.agent(original[0]) if original else session.agent
     if taken := session.agents().get(name):
         raise GlasshoundError("agents.exists", name=name, source=taken.source)

@@ -11,15 +11,17 @@ def complete(session: Session, before: list[str]) -> list[str]:
     if not before:
         return ["list", "enable", "disable"]
     off = session.settings.disabled_plugins
-    return [name for name in session.extensions.found if (name in off) == (before == ["enable"])]
+    return [name for name in session.extensions.plugin_sources if (name in off) == (before == ["enable"])]
 
 
 async def run_slash(frontend: Frontend, text: str) -> None:
     session = frontend.session
     match text.split():
         case ["enable" | "disable" as verb, name]:
-            if name not in session.extensions.found:
-                raise GlasshoundError("plugins.no_plugin", name=name, known=", ".join(session.extensions.found))
+            if name not in session.extensions.plugin_sources:
+                raise GlasshoundError(
+                    "plugins.no_plugin", name=name, known=", ".join(session.extensions.plugin_sources)
+                )
             off = [other for other in session.settings.disabled_plugins if other != name] + [name] * (verb == "disable")
             save_setting("disabled_plugins", to_config_text(off))
             session.set("disabled_plugins", off)

@@ -10,9 +10,9 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Progress
 from glasshound.core.local_server import HOST, LocalServer, listen
 from glasshound.core.secrets import Secrets
-from glasshound.engine.openai_server.app import Routes
-from glasshound.engine.openai_server.model import Served
-from glasshound.engine.openai_server.sessions import CompletionService, start_for
+from glasshound.engine.openai_server.app import CompletionApp
+from glasshound.engine.openai_server.model import ServedModel
+from glasshound.engine.openai_server.sessions import CompletionService, client_run_start
 from glasshound.extensions.extensions import Extensions
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal

@@ -63,7 +63,10 @@ def _state(skill: Skill) -> str:
 async def _set_enabled(frontend: Frontend, text: str, *, on: bool) -> None:
     if not frontend.session.settings.skills_enabled:
         raise GlasshoundError("skills.are_off")
-    skills, disabled = _skills(frontend.session), set(map(plain_name, frontend.session.settings.disabled_skills))
+    skills, disabled = (
+        _skills(frontend.session),
+        set(map(normalize_skill_name, frontend.session.settings.disabled_skills)),
+    )
     names = text.lower().replace(",", " ").split()
     if unknown := [name for name in names if name not in skills.found and name not in disabled]:
         raise GlasshoundError("skills.no_such", name=unknown[0])
@@ -105,7 +108,11 @@ async def _install(frontend: Frontend, text: str) -> None:
     elif install.is_source(source, frontend.session.folder) or not frontend.session.settings.skill_catalog:
         frontend.show_message("skills.fetching", source=without_login(source))
         await _install_from(frontend, [source], pick=True)
-    elif entries := [entry for entry in await _catalog(frontend, "") if plain_name(entry.name) == plain_name(source)]:
+    elif entries := [
+        entry
+        for entry in await _catalog(frontend, "")
+        if normalize_skill_name(entry.name) == normalize_skill_name(source)
+    ]:
         await _install_from(frontend, entries[:1], pick=False)
     else:
         raise GlasshoundError("skills.not_in_catalog", name=source)
@@ -149,7 +156,7 @@ async def _remove(frontend: Frontend, text: str) -> None:
         frontend.show_message("skills.unchanged")
 
 
-async def _catalog(frontend: Frontend, url: str) -> list[Listed]:
+async def _catalog(frontend: Frontend, url: str) -> list[CatalogEntry]:
     if not (url := url or frontend.session.settings.skill_catalog or ""):
         raise GlasshoundError("skills.no_catalog")
     frontend.show_message("skills.fetching", source=without_login(url))

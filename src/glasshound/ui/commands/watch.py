@@ -58,7 +58,7 @@ class _Watch:
     def __init__(self, journal: Journal, settings: Settings, command: list[str]) -> None:
         self._journal, self._settings, self._command = journal, settings, command
         self._secrets, self._recorders = Secrets(), list[Recorder]()
-        self._start = replace(start_for("watch", "", Path.cwd(), settings.lang), agent=Path(command[0]).name)
+        self._start = replace(client_run_start("watch", "", Path.cwd(), settings.lang), agent=Path(command[0]).name)
 
     async def run(self, name: str | None) -> int:
         async with AsyncExitStack() as cleanup:

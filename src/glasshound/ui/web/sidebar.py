@@ -143,8 +143,8 @@ def _fill(known: SidebarState, options: SessionOptions, backend: str, past: Sess
     for key, value in {**agent.model_settings, **options.settings}.items():
         settings = settings.changed(key, value)
     remembered = past and (past.agent == agent.name or not agent.own_model(settings)) and past.model
-    name = options.model or remembered or agent.model_in(settings) or ""
-    tools = [tool.name for tool in extensions.toolbox(agent, extensions.skills(settings)).offered]
+    name = options.model or remembered or agent.effective_model(settings) or ""
+    tools = [tool.name for tool in extensions.toolbox(agent, extensions.skills(settings), settings).offered]
 
     known.commands = [(one.name, one.arguments, translate(one.description, lang)) for one in registry.SLASH_COMMANDS]
     known.commands += [(own, "", about[:200]) for own, about in custom.listing_of(extensions, settings).items()]
@@ -152,7 +152,9 @@ def _fill(known: SidebarState, options: SessionOptions, backend: str, past: Sess
     known.values = {key: value_of(settings, key) for key in TOPICS}
     known.values |= {"model": name, "agent": agent.name, "harness": harness}
     known.values["max_steps"] = str(settings.max_steps or agent.max_steps)
-    known.help = {key: translate(f"settings.{key}", lang) for key in TOPICS} | {"agent": agent.described(lang)}
+    known.help = {key: translate(f"settings.{key}", lang) for key in TOPICS} | {
+        "agent": agent.localized_description(lang)
+    }
     if not name:
         return
     catalog = Catalog(extensions.hooks)

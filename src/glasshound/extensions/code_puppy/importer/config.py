@@ -29,7 +29,8 @@ from glasshound.extensions.code_puppy.names import (
     our_setting,
     pinned_agent,
 )
-from glasshound.extensions.mcp.config import Bindings, bindings_file, parse_entry, servers_file
+from glasshound.extensions.mcp.bindings import Bindings, bindings_file
+from glasshound.extensions.mcp.config import parse_entry, servers_file
 from glasshound.models.config import BUILT_IN, TYPES, read_entry, type_of
 from glasshound.models.hosted.endpoint import secrets_in
 

@@ -14,10 +14,10 @@ from glasshound.core.files import home, read_config_json, read_config_text, upda
 from glasshound.core.i18n import Lang
 from glasshound.core.jsonc import edited
 from glasshound.core.settings import Settings
-from glasshound.extensions.agents.agent import Agent
+from glasshound.extensions.agents.agent import Agent, normalize_agent_name
 from glasshound.extensions.agents.built_in import AGENTS
-from glasshound.extensions.agents.loader import from_json, plain_name
-from glasshound.extensions.agents_md import rules_file_in
+from glasshound.extensions.agents.loader import from_json
+from glasshound.extensions.agents_md import find_agents_md
 from glasshound.extensions.code_puppy.importer.config import (
     global_servers,
     import_keys,
@@ -96,7 +96,7 @@ def import_texts(move: ImportReport) -> None:
     if rules := _first(move.config, _RULES):
         with move.trying(rules):
             read_config_text(rules)
-            _copy(move, rules, rules_file_in(home()) or home() / "AGENTS.md")
+            _copy(move, rules, find_agents_md(home()) or home() / "AGENTS.md")
     if hooks := _first(move.own, ["hooks.json"]):
         with move.trying(hooks):
             read_config_json(hooks)
@@ -108,7 +108,7 @@ def _copy_agent(move: ImportReport, file: Path, target: Path, shared: set[str]) 
     if not shared:
         return _copy(move, file, target) or _same(file, target)
     theirs = read_config_json(file)
-    key = next(key for key in reversed(theirs) if plain_name(key) == "mcp_servers")
+    key = next(key for key in reversed(theirs) if normalize_agent_name(key) == "mcp_servers")
     kept = [name for name in theirs[key] if name.strip() not in shared]
     ours = theirs | {key: {name: theirs[key][name] for name in kept} if isinstance(theirs[key], dict) else kept}
     text = edited(read_config_text(file), theirs, ours)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from glasshound.engine.openai_server.app import MAX_BODY
 from glasshound.engine.openai_server.response import Trimmer
-from glasshound.engine.openai_server.sessions import MOST_OPEN
+from glasshound.engine.openai_server.sessions import MAX_OPEN_SESSIONS
 from glasshound.journal.store import Journal
 from support.page import Served
 from support.rig import Rig, soon
@@ -364,7 +364,7 @@ def test_the_journal_grows_by_what_is_new_and_holds_no_key(smol):
 
 def test_conversations_keep_apart_and_the_oldest_is_given_up(smol):
     smol.will_write('<tool_call>[{"name": "clock", "arguments": {}}]</tool_call>')
-    answers = [smol.ask(f"Chat {number}.", tools=TOOLS) for number in range(MOST_OPEN + 1)]
+    answers = [smol.ask(f"Chat {number}.", tools=TOOLS) for number in range(MAX_OPEN_SESSIONS + 1)]
     sessions = smol.sessions()[::-1]
     assert [event.get("outcome") or event["stop_reason"] for event in smol.events(sessions[0])[-2:]] == [
         *("interrupted", "user_stopped")
