@@ -7,7 +7,7 @@ import pytest
 from support.rig import Rig
 from support.startup import unknown_codes
 
-pytest_plugins = ["support.suites"]
+pytest_plugins = ["support.suites", "support.checkpoint_fixtures"]
 unknown_codes.watch()
 
 

@@ -16,7 +16,6 @@ from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import load_settings, settings_file
 from glasshound.core.trust import Trust
-from glasshound.extensions.agents_md import load_agents_md
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.mcp.config import read_entries
 from glasshound.extensions.plugins.built_in._hooks_file import PROJECT_FILES, read_hooks

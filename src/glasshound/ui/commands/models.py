@@ -3,7 +3,7 @@
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.settings import AGENT_MODEL_PREFIX, save_setting
 from glasshound.engine.session import Session
-from glasshound.extensions.agents.loader import plain_name, save_clone
+from glasshound.extensions.agents.loader import save_clone
 from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.commands.login import model_choices, select_model, set_up_model
 

@@ -10,9 +10,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Progress
 from glasshound.core.local_server import HOST, LocalServer, listen
 from glasshound.core.secrets import Secrets
-from glasshound.engine.openai_server.app import CompletionApp
-from glasshound.engine.openai_server.model import ServedModel
-from glasshound.engine.openai_server.sessions import CompletionService, client_run_start
+from glasshound.engine.openai_server.sessions import CompletionService
 from glasshound.extensions.extensions import Extensions
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal

@@ -18,7 +18,7 @@ from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
 from glasshound.engine.openai_server.app import Routes
 from glasshound.engine.openai_server.model import Served
-from glasshound.engine.openai_server.sessions import CompletionService, start_for
+from glasshound.engine.openai_server.sessions import CompletionService
 from glasshound.engine.turn import POLL_SECONDS
 from glasshound.extensions.extensions import Extensions
 from glasshound.insight.watch.proxy import Proxy
