@@ -129,7 +129,7 @@ def _jobs(args: Namespace) -> list[BatchJob]:
     extensions = Extensions.without_session(Path("/"))  # a task's copy has none of this folder's agents
     catalog, harness, pairs = Catalog(extensions.hooks), options.harness or "native", []
     for agent, named in product(args.agents or [args.agent or settings.default_agent], args.models or [args.model]):
-        if not (model := named or extensions.agent(agent).model_in(settings)):
+        if not (model := named or extensions.agent(agent).effective_model(settings)):
             raise no_model_error()
         if not args.no_worker:  # otherwise only the workers need to know the agent and the model
             agent = extensions.agent(agent).name

@@ -16,6 +16,7 @@ from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import load_settings, settings_file
 from glasshound.core.trust import Trust
+from glasshound.extensions.agents_md import load_agents_md
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.mcp.config import read_entries
 from glasshound.extensions.plugins.built_in._hooks_file import PROJECT_FILES, read_hooks
@@ -92,7 +93,7 @@ def _model(args: Namespace) -> Iterator[_Result]:
 
 
 def _project(args: Namespace) -> Iterator[_Result]:
-    rules, warnings = load_rules(Path.cwd())
+    rules, warnings = load_agents_md(Path.cwd())
     for section in rules:
         yield "ok", LocalizedMessage("cli.rules_ok", {"path": section.source.removeprefix("rules:")})
     yield from (("note", warning) for warning in warnings)
@@ -104,9 +105,10 @@ def _project(args: Namespace) -> Iterator[_Result]:
 def _extensions(args: Namespace) -> Iterator[_Result]:
     events: list[Event] = []
     extensions = Extensions.without_session(Path.cwd(), events.append)
-    agents, skills = extensions.agents(), extensions.skills(load_settings(Path.cwd())[0])
+    settings = load_settings(Path.cwd())[0]
+    agents, skills = extensions.agents(), extensions.skills(settings)
     for agent in agents.values():
-        extensions.toolbox(agent, skills)
+        extensions.toolbox(agent, skills, settings)
     if read_entries(Path.cwd(), events.append):
         extensions.servers.bindings(Path.cwd())
     counts = {"plugins": len(extensions.plugin_sources), "agents": len(agents), "skills": len(skills.enabled)}

@@ -12,7 +12,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import stray_escape
 from glasshound.core.messages import Json
 from glasshound.engine.session import Session
-from glasshound.extensions.mcp import config
+from glasshound.extensions.mcp import bindings, config
 from glasshound.extensions.mcp.catalog import Template, templates
 from glasshound.extensions.mcp.content import blocks_of, describe_prompt, describe_resource, observation_of
 from glasshound.extensions.mcp.server import McpServer
@@ -72,7 +72,7 @@ async def _status(frontend: Frontend, name: str, _: str) -> None:
     if server.failure:
         rows.append((frontend.translate("mcp.last_failure"), server.failure.worded(session.settings.lang)))
     if server.state == "running":
-        rows.append((frontend.translate("mcp.tools"), ", ".join(sorted(tool["name"] for tool in server.offer.tools))))
+        rows.append((frontend.translate("mcp.tools"), ", ".join(sorted(tool["name"] for tool in server.listing.tools))))
     return _show_masked(frontend, server, rows)
 
 
@@ -130,12 +130,12 @@ async def _bind(frontend: Frontend, name: str, text: str) -> None:
     _server(frontend, name)
     typed = text.removesuffix("manual") if text.split()[-1:] == ["manual"] else text
     agent = frontend.session.extensions.agent(typed).name if typed else frontend.session.agent.name
-    config.bind(name, agent, auto_start=typed == text)
+    bindings.bind(name, agent, auto_start=typed == text)
     await _list(frontend)
 
 
 async def _unbind(frontend: Frontend, name: str, agent: str) -> None:
-    config.unbind(name, agent.strip().lower() or frontend.session.agent.name)
+    bindings.unbind(name, agent.strip().lower() or frontend.session.agent.name)
     await _list(frontend)
 
 

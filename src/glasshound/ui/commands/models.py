@@ -3,6 +3,7 @@
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.settings import AGENT_MODEL_PREFIX, save_setting
 from glasshound.engine.session import Session
+from glasshound.extensions.agents.agent import normalize_agent_name
 from glasshound.extensions.agents.loader import save_clone
 from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.commands.login import model_choices, select_model, set_up_model
@@ -28,7 +29,10 @@ async def model(frontend: Frontend, name: str) -> None:
 
 async def agent(frontend: Frontend, name: str) -> None:
     session = frontend.session
-    choices = [Choice(one.name, one.name, one.described(session.settings.lang)) for one in session.agents().values()]
+    choices = [
+        Choice(one.name, one.name, one.localized_description(session.settings.lang))
+        for one in session.agents().values()
+    ]
     name = name or await frontend.choose(frontend.translate("commands.which_agent"), choices, session.agent.name)
     session.use_agent(name)
     frontend.show_message("commands.agent_now", name=session.agent.name)

@@ -31,7 +31,7 @@ async def run_slash(frontend: Frontend, text: str) -> None:
         case _:
             raise GlasshoundError("commands.usage", usage="/plugins [enable NAME | disable NAME]")
     active = {plugin.origin: plugin for plugin in session.extensions.hooks.plugins}
-    found = session.extensions.found.values()
+    found = session.extensions.plugin_sources.values()
     frontend.table([(one.name, one.tier, *_time_and_state(frontend, active.get(one.origin))) for one in found])
 
 

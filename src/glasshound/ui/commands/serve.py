@@ -10,7 +10,9 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Progress
 from glasshound.core.local_server import HOST, LocalServer, listen
 from glasshound.core.secrets import Secrets
-from glasshound.engine.openai_server.sessions import CompletionService
+from glasshound.engine.openai_server.app import CompletionApp
+from glasshound.engine.openai_server.model import ServedModel
+from glasshound.engine.openai_server.sessions import CompletionService, client_run_start
 from glasshound.extensions.extensions import Extensions
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
@@ -43,11 +45,13 @@ def _run_cli(args: Namespace) -> int:
     with listen(args.port, DEFAULT_PORT) as listener, Journal() as journal:
         # Treat SIGTERM as Ctrl-C, so that the backend shuts down whatever it started.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        served = Served(name, model, asyncio.run(load_with_progress(model)))
-        start = start_for("client", name, folder, settings.lang)
+        served = ServedModel(name, model, asyncio.run(load_with_progress(model)))
+        start = client_run_start("client", name, folder, settings.lang)
         service = CompletionService(served, lambda: Recorder(journal, journal.create(folder), secrets), start)
         url = f"http://{HOST}:{listener.getsockname()[1]}/v1"
-        LocalServer(Routes(service, settings.lang), lambda: print(url, flush=True), service.close).run([listener])
+        LocalServer(CompletionApp(service, settings.lang), lambda: print(url, flush=True), service.close).run(
+            [listener]
+        )
     return 0
 
 

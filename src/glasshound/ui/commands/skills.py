@@ -9,10 +9,10 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.settings import save_setting, to_config_text
 from glasshound.engine.session import Session
 from glasshound.extensions.skills import install
-from glasshound.extensions.skills.install import Offer, in_thread
+from glasshound.extensions.skills.install import FoundSkills, in_thread
 from glasshound.extensions.skills.library import Skills
-from glasshound.extensions.skills.loader import Skill, plain_name
-from glasshound.extensions.skills.remote import Listed, read_catalog, without_login
+from glasshound.extensions.skills.loader import Skill, normalize_skill_name
+from glasshound.extensions.skills.remote import CatalogEntry, read_catalog, without_login
 from glasshound.ui.commands.frontend import Choice, Frontend, confirm
 
 _CATALOG_URL = re.compile(r"https?://[^?#]+\.json(?:[?#].*)?", re.IGNORECASE)
@@ -118,8 +118,8 @@ async def _install(frontend: Frontend, text: str) -> None:
         raise GlasshoundError("skills.not_in_catalog", name=source)
 
 
-async def _install_from(frontend: Frontend, sources: Sequence[str | Listed], *, pick: bool) -> None:
-    async with install.offered(sources, frontend.session.folder) as offer:
+async def _install_from(frontend: Frontend, sources: Sequence[str | CatalogEntry], *, pick: bool) -> None:
+    async with install.open_sources(sources, frontend.session.folder) as offer:
         for error in offer.broken:
             frontend.show_message(error.code, **error.data)
         skills = await _pick_skills(frontend, offer) if pick else list(offer.skills.values())
@@ -134,7 +134,7 @@ async def _install_from(frontend: Frontend, sources: Sequence[str | Listed], *, 
     frontend.show_message("skills.installed", names=", ".join(skill.name for skill in skills))
 
 
-async def _pick_skills(frontend: Frontend, offer: Offer) -> list[Skill]:
+async def _pick_skills(frontend: Frontend, offer: FoundSkills) -> list[Skill]:
     skills = list(offer.skills.values())
     if len(skills) == 1 and not offer.broken:
         return skills
@@ -145,7 +145,11 @@ async def _pick_skills(frontend: Frontend, offer: Offer) -> list[Skill]:
 
 async def _remove(frontend: Frontend, text: str) -> None:
     installed = await in_thread(install.installed)
-    names = [plain_name(text)] if text else await _choose_many(frontend, [Choice(name, name) for name in installed])
+    names = (
+        [normalize_skill_name(text)]
+        if text
+        else await _choose_many(frontend, [Choice(name, name) for name in installed])
+    )
     if text and names[0] not in installed:
         raise GlasshoundError("skills.not_installed", name=text)
     folders = list(dict.fromkeys(folder for name in names for folder in installed[name]))

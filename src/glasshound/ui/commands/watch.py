@@ -16,9 +16,9 @@ from glasshound.core.i18n import translate
 from glasshound.core.local_server import HOST, serve_privately
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
-from glasshound.engine.openai_server.app import Routes
-from glasshound.engine.openai_server.model import Served
-from glasshound.engine.openai_server.sessions import CompletionService
+from glasshound.engine.openai_server.app import CompletionApp
+from glasshound.engine.openai_server.model import ServedModel
+from glasshound.engine.openai_server.sessions import CompletionService, client_run_start
 from glasshound.engine.turn import POLL_SECONDS
 from glasshound.extensions.extensions import Extensions
 from glasshound.insight.watch.proxy import Proxy
@@ -75,9 +75,9 @@ class _Watch:
         self._secrets.add(catalog.keys())
         model = catalog.open(name, self._settings, self._secrets) if name else None
         if isinstance(model, LocalModel) and name:
-            served = Served(name, model, await load_with_progress(model), any_name=True)
+            served = ServedModel(name, model, await load_with_progress(model), any_name=True)
             service = CompletionService(served, self._new_recorder, replace(self._start, model=name))
-            url = await cleanup.enter_async_context(serve_privately(Routes(service, self._settings.lang)))
+            url = await cleanup.enter_async_context(serve_privately(CompletionApp(service, self._settings.lang)))
             cleanup.push_async_callback(service.close)
             return _environment(f"{url}/v1", url, name)
         if model and not (isinstance(model, HostedModel) and model.endpoint.protocol != "gemini"):
