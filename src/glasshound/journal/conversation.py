@@ -35,6 +35,7 @@ from glasshound.core.messages import (
     PromptSection,
     ToolCallRequest,
     ToolMessage,
+    ToolSpec,
     UserMessage,
 )
 from glasshound.core.read_ranges import forget_ranges, read_whole, versions_only
@@ -49,11 +50,14 @@ def estimate_tokens(text: str) -> int:
     return len(text.encode()) // 4 + 4
 
 
+def estimate_struct(part: PromptSection | ToolSpec | ToolCallRequest) -> int:
+    """The fields' names stand in for the markup that a provider adds. The class's own name is left out."""
+    return estimate_tokens(repr(part).partition("(")[2])
+
+
 def estimate_message(message: Message) -> int:
     if isinstance(message, ModelMessage):
-        return estimate_tokens(message.thinking + message.reply) + sum(
-            estimate_tokens(repr(call)) for call in message.calls
-        )
+        return estimate_tokens(message.thinking + message.reply) + sum(map(estimate_struct, message.calls))
     return estimate_tokens(message.text) + IMAGE_TOKENS * len(message.media)
 
 
@@ -141,7 +145,7 @@ class Conversation:
                 self.sub_agent_turns[event.label] = self.sub_agent_turns.get(event.label, 0) + 1
             case Instructions():
                 self.instructions = event
-                self.fixed_tokens = sum(estimate_tokens(repr(part)) for part in (*event.system, *event.tools))
+                self.fixed_tokens = sum(map(estimate_struct, (*event.system, *event.tools)))
             case StepStart():
                 self.step = event.step or 0
             case ModelEnd(usage=usage) if usage and usage.input_tokens and event.step:

@@ -8,7 +8,7 @@ import msgspec
 
 from glasshound.core.events import Instructions
 from glasshound.core.messages import Message, ModelMessage, ToolMessage
-from glasshound.journal.conversation import IMAGE_TOKENS, estimate_message, estimate_tokens, media_in
+from glasshound.journal.conversation import IMAGE_TOKENS, estimate_message, estimate_struct, estimate_tokens, media_in
 
 GROUPS = ("system", "tool", "user", "media", "model", "result", "template", "unknown")
 
@@ -39,7 +39,7 @@ def instruction_sizes(instructions: Instructions) -> Counter[str]:
     for piece in instructions.system:
         sizes[piece.source] += estimate_tokens(piece.text)
     for tool in instructions.tools:
-        sizes[f"tool:{tool.name}"] += estimate_tokens(repr(tool))
+        sizes[f"tool:{tool.name}"] += estimate_struct(tool)
     return sizes
 
 

@@ -18,7 +18,14 @@ from glasshound.core.messages import (
     ToolSpec,
     UserMessage,
 )
-from glasshound.journal.conversation import IMAGE_TOKENS, Conversation, as_attached, estimate_message, estimate_tokens
+from glasshound.journal.conversation import (
+    IMAGE_TOKENS,
+    Conversation,
+    as_attached,
+    estimate_message,
+    estimate_struct,
+    estimate_tokens,
+)
 from glasshound.journal.queries import events_of
 from glasshound.journal.store import Journal
 
@@ -65,8 +72,8 @@ def instruction_parts(
         yield Part(Source("system", estimate_tokens(text), name, text[:EXCERPT]), [Cut(pieces={name})])
     for tool in tools:
         if tool.name in called:
-            yield Part(Source("tool", estimate_tokens(repr(tool)), tool.name), [Cut(tools={tool.name})])
-    if others := {tool.name: estimate_tokens(repr(tool)) for tool in tools if tool.name not in called}:
+            yield Part(Source("tool", estimate_struct(tool), tool.name), [Cut(tools={tool.name})])
+    if others := {tool.name: estimate_struct(tool) for tool in tools if tool.name not in called}:
         source = Source("tools", sum(others.values()), excerpt=", ".join(others)[:EXCERPT], count=len(others))
         yield Part(source, [Cut(tools=others)])
 

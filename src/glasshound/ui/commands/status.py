@@ -6,7 +6,7 @@ from glasshound.core.i18n import Lang, translate
 from glasshound.core.messages import Message, ModelMessage, ToolMessage
 from glasshound.core.settings import settings_file
 from glasshound.engine.system_prompt import assemble
-from glasshound.journal.conversation import estimate_message, estimate_tokens
+from glasshound.journal.conversation import estimate_message, estimate_struct
 from glasshound.journal.usage import UsageTotals
 from glasshound.ui.commands.frontend import Frontend
 
@@ -69,9 +69,9 @@ async def context(frontend: Frontend, _: str) -> None:
     built = await assemble(session.agent, session.settings, session.extensions, skills, session.model_name or "")
     sizes = Counter[str]()
     for section in built.system:
-        sizes[section.source] += estimate_tokens(repr(section))
+        sizes[section.source] += estimate_struct(section)
     for tool in (await session.toolbox()).specs:
-        sizes[f"tool:{tool.name} ({tool.source})"] = estimate_tokens(repr(tool))
+        sizes[f"tool:{tool.name} ({tool.source})"] = estimate_struct(tool)
     counts = Counter(map(_kind_code, conversation.messages))
     for message in conversation.messages:
         sizes[frontend.translate(_kind_code(message), count=counts[_kind_code(message)])] += estimate_message(message)
