@@ -46,6 +46,7 @@ def test_each_task_runs_in_its_own_copy_and_its_patch_and_journal_come_back(rig,
     assert f'href="{good["page"]}">&lt;b&gt;good' in page and "Write yes" in (fleet.out / good["page"]).read_text()
 
 
+@pytest.mark.slow
 def test_a_repository_is_cloned_at_its_ref_and_one_that_is_missing_is_an_error(rig, fleet):
     app = rig.write("app/v.txt", "one\n").parent
     for words in ("init", "add .", "commit -m one", "tag first", "rm v.txt", "commit -m two"):
@@ -59,6 +60,7 @@ def test_a_repository_is_cloned_at_its_ref_and_one_that_is_missing_is_an_error(r
     assert cloned["outcome"] == "passed" and missing["outcome"] == "error" and "git failed" in missing["error"]
 
 
+@pytest.mark.slow
 def test_every_model_is_tried_with_every_agent(rig, fleet):
     models = json.loads((rig.home / "extra_models.json").read_text())
     rig.write(rig.home / "extra_models.json", json.dumps(models | {"other": models["scripted"]}))
@@ -72,6 +74,7 @@ def test_every_model_is_tried_with_every_agent(rig, fleet):
     assert pairs == {(model, agent) for model in ("scripted", "other") for agent in ("coder", "scribe")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("last", "flags", "named"),
     [({"promt": "x"}, [], "tasks.jsonl:3"), ({"prompt": "x"}, ["-m", "nosuch"], "nosuch"),
@@ -95,6 +98,7 @@ def test_a_second_run_does_only_what_is_new_or_went_wrong(fleet):
     assert sorted(fleet.begun) == ["Write 0", "Write 1", "Write 1", "Write 2"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_batch_goes_on_without_running_a_finished_task_again(rig, fleet, how):
     rig.model.script[:] = [say("One."), say("Two."), Reply([{"content": "Never."}], wait=60)]
@@ -116,6 +120,7 @@ def test_a_spent_budget_skips_the_rest(fleet):
     assert [one["outcome"] for one in fleet.results] == ["done", "skipped", "skipped"] and len(fleet.begun) == 1
 
 
+@pytest.mark.slow
 def test_no_more_run_at_once_than_the_limit(fleet):
     inside, crowds = [], []
 
@@ -132,6 +137,7 @@ def test_no_more_run_at_once_than_the_limit(fleet):
     assert max(crowds) == 2
 
 
+@pytest.mark.slow
 def test_a_rate_keeps_the_starts_apart(rig, fleet):
     fleet.answer_with(say("Fine."))
     fleet.tasks(*plain(3))
@@ -140,6 +146,7 @@ def test_a_rate_keeps_the_starts_apart(rig, fleet):
     assert rig.model.times[-1] - began >= 4 and all(a < b for a, b in pairwise(rig.model.times))
 
 
+@pytest.mark.slow
 def test_a_command_needs_yes_and_a_timeout_ends_the_turn(rig, fleet):
     fleet.tasks({"prompt": "Wait", "timeout": 2, "check": "test -f began"})
     rig.model.script[:] = [shell("touch began; sleep 60")]
@@ -149,6 +156,7 @@ def test_a_command_needs_yes_and_a_timeout_ends_the_turn(rig, fleet):
     assert fleet.results[0]["outcome"] == "passed" and "timeout" in fleet.results[0]["error"]
 
 
+@pytest.mark.slow
 def test_a_folder_of_other_files_is_not_written_to(rig, fleet):
     rig.write("mine/index.html", "mine")
     fleet.tasks(*plain(1))
@@ -158,6 +166,7 @@ def test_a_folder_of_other_files_is_not_written_to(rig, fleet):
     assert [path.name for path in (rig.project / "mine").iterdir()] == ["index.html"]
 
 
+@pytest.mark.slow
 def test_a_patch_holds_the_changes_in_repositories_within(rig, fleet):
     git(rig.write("app/lib/old.txt", "old\n").parent, "init")
     git(rig.project / "app/lib", "add", ".")
@@ -173,6 +182,7 @@ def test_a_patch_holds_the_changes_in_repositories_within(rig, fleet):
     ]
 
 
+@pytest.mark.slow
 def test_a_run_that_changes_nothing_leaves_no_earlier_patch(fleet):
     fleet.tasks(*plain(1))
     fleet.run()
@@ -182,6 +192,7 @@ def test_a_run_that_changes_nothing_leaves_no_earlier_patch(fleet):
     assert "patch" not in fleet.results[0] and not patch.exists()
 
 
+@pytest.mark.slow
 def test_ctrl_c_does_not_reach_the_git_that_makes_a_patch(rig, fleet, tmp_path):
     began, ended = tmp_path / "began", tmp_path / "ended"
     slow = f'case "$*" in *diff-index*) touch {began}; sleep 1; touch {ended};; esac; exec {shutil.which("git")} "$@"'
@@ -195,6 +206,7 @@ def test_ctrl_c_does_not_reach_the_git_that_makes_a_patch(rig, fleet, tmp_path):
     assert fleet.run().returncode == 0 and fleet.results[0]["outcome"] == "done"
 
 
+@pytest.mark.slow
 def test_an_error_that_a_dead_submitter_never_collected_is_run_again(rig, fleet):
     fleet.answer_with(Reply(status=400, error={"message": "Not today."}))
     fleet.tasks(*plain(1))
@@ -207,6 +219,7 @@ def test_an_error_that_a_dead_submitter_never_collected_is_run_again(rig, fleet)
     assert fleet.run().returncode == 0 and fleet.results[0]["reply"] == "Fine."
 
 
+@pytest.mark.slow
 def test_a_folders_deny_rules_hold_in_its_copy(rig, fleet):
     folder = rig.write("app/kept.txt", "").parent
     rig.write(rig.home / "allow_rules.txt", f"[{folder}]\ndeny edit out.txt\n")
@@ -215,6 +228,7 @@ def test_a_folders_deny_rules_hold_in_its_copy(rig, fleet):
     assert fleet.results[0]["outcome"] == "passed"
 
 
+@pytest.mark.slow
 def test_a_stuck_run_is_not_done(fleet):
     fleet.answer_with(shell("true"))
     fleet.tasks({"prompt": "Write a"}, {"prompt": "Write b", "check": "true"})

@@ -64,6 +64,7 @@ def test_a_killed_workers_tasks_are_taken_up_and_each_result_comes_once(rig, fle
     assert "Traceback" not in survivor.communicate(timeout=30)[1]
 
 
+@pytest.mark.slow
 def test_a_database_that_is_not_there_is_named_without_its_password(rig, tmp_path):
     done = rig.cli("worker", "--database", f"postgresql://me:hunter2@/none?host={tmp_path}")
     assert done.returncode == 1 and "database cannot be used" in done.stderr

@@ -206,6 +206,7 @@ async def random_edit(session, chance):
             await session.compact()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_any_mix_of_stop_kill_compaction_and_edits_leaves_a_conversation_that_is_accepted(rig, seed):
     chance = random.Random(seed)

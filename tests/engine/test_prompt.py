@@ -49,6 +49,7 @@ def test_a_text_file_goes_with_the_prompt(rig):
     assert rig.sent("user") == ['Do the task.\n\n<file path="notes.txt">\nquince\n\n</file>']
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [("a.bin", b"\0\1", "neither"), ("a.png", b"junk", "as an image")],
@@ -99,6 +100,7 @@ def test_a_large_image_is_shrunk_and_the_user_is_told(rig):
     assert "screen.png was shrunk" in done.stderr
 
 
+@pytest.mark.slow
 def test_an_image_that_the_provider_refuses_becomes_a_note_for_good(rig):
     picture(rig, "screen.png", 40)
 
@@ -123,6 +125,7 @@ def test_a_refusal_that_has_nothing_to_do_with_an_image_leaves_it_in_place(rig):
     assert len(pictures_sent(rig.model.requests[-1])) == 1
 
 
+@pytest.mark.slow
 def test_a_model_without_vision_reads_a_note_where_an_image_was(rig):
     picture(rig, "a.png", 40)
     rig.turn(flags="--attach a.png")

@@ -22,6 +22,7 @@ def test_loosely_streamed_calls_both_run(rig, deltas):
     assert (rig.project / "m").exists() and (rig.project / "n").exists()
 
 
+@pytest.mark.slow
 def test_empty_arguments_mean_none(rig):
     rig.write("landmark.txt", "")
     rig.turn(Reply([call_delta("list_files", "", index=0, id="k")], "tool_calls"), say("ok"))
@@ -39,6 +40,7 @@ def test_a_cut_reply_is_asked_for_again(rig):
     assert "The answer is 42." in done.stdout
 
 
+@pytest.mark.slow
 def test_retry_after_is_obeyed(rig):
     rig.turn(Reply(status=429, headers={"Retry-After": "2"}), say("ok"))
     assert 1.9 < rig.model.times[1] - rig.model.times[0] < 6

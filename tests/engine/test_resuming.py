@@ -36,12 +36,14 @@ def test_a_folder_that_is_gone_is_named(rig, homeless):
     assert "removed, is gone" in refusal(rig, homeless)
 
 
+@pytest.mark.slow
 def test_a_batchs_session_does_not_go_on_in_the_working_folder(rig):
     rig.write("tasks.jsonl", json.dumps({"prompt": "Say hello."}))
     assert rig.cli("batch", "tasks.jsonl", "-m", "scripted", timeout=120).returncode == 0
     assert "temporary copy" in refusal(rig, lines(rig.cli("sessions", "--json").stdout)[0]["session"])
 
 
+@pytest.mark.slow
 def test_a_program_that_approves_calls_is_refused_too_until_it_names_a_folder(rig, homeless):
     with pytest.raises(GlasshoundError, match="is gone"):
         list(glasshound.run("Go on.", session=homeless, approve=lambda _: True))
@@ -49,6 +51,7 @@ def test_a_program_that_approves_calls_is_refused_too_until_it_names_a_folder(ri
     assert [notice.code for notice in notices] == ["resuming.other_folder"]
 
 
+@pytest.mark.slow
 def test_the_terminal_opens_it_and_goes_on_after_cd(rig, homeless):
     rig.model.script[:] = [say("Moved in.")]
     terminal = Terminal(rig, "-r", homeless)

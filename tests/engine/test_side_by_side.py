@@ -32,6 +32,7 @@ def test_greps(rig):
     assert outcomes(rig.events(greps(300), say("Done."))) == ["ok"] * 300
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("background", [False, True])
 def test_sub_agents(rig, background):
     events = rig.events(errands("Help", 300, background=background))
@@ -39,6 +40,7 @@ def test_sub_agents(rig, background):
     assert sum(event["type"] == "sub_agent_usage" for event in events) == 300
 
 
+@pytest.mark.slow
 def test_sub_agents_that_fill_every_slot_can_still_start_their_own(rig):
     def answer(body):
         last = body["messages"][-1]

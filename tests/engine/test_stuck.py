@@ -22,6 +22,7 @@ def warnings(events):
     return [reminder.cause for reminder in of(events, "reminder")]
 
 
+@pytest.mark.slow
 def test_the_exit_status_is_3_and_the_user_is_told_why(rig):
     process = rig.begin(*[read()] * 40)
     _, err = process.communicate(timeout=40)
@@ -72,6 +73,7 @@ def test_a_second_step_of_copies_is_stuck(rig):
     assert len(rig.model.requests) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "steps",
     [

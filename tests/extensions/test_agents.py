@@ -11,6 +11,7 @@ from support.extending import add_model, agent, of_type, plugin
 from support.scripted import call, say, shell, tool_names
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["agents.md", "agents.zh-TW.md"])
 def test_the_examples_in_the_docs_work(rig, page):
     text = (ROOT / "docs" / page).read_text()
@@ -46,6 +47,7 @@ def test_a_file_as_people_save_it_works(rig):
     assert tool_names(rig.model.requests[0]) == ["agent_run_shell_command", "shell_job"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
@@ -68,6 +70,7 @@ def test_a_broken_agent_is_named_with_its_cause_and_the_rest_work(rig, name, con
         assert done.stderr.count(f"agents/{name}") == 1 and cause in done.stderr
 
 
+@pytest.mark.slow
 def test_the_pin_outranks_the_agents_model_and_switching_keeps_the_history(rig):
     for name in ("own", "pinned"):
         add_model(rig, name)
@@ -80,12 +83,14 @@ def test_the_pin_outranks_the_agents_model_and_switching_keeps_the_history(rig):
     assert [body["model"] for body in rig.model.requests] == ["scripted", "own", "pinned"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["planner", "reviewer"])
 def test_a_read_only_agent_stays_so_whatever_a_plugin_gives_it(rig, name):
     plugin(rig, 'register_callback("register_agent_tools", lambda: ["shell"])')
     assert of_type(rig.events(shell("touch a"), flags=f"--yes -a {name}"), "tool_result")[0]["outcome"] == "refused"
 
 
+@pytest.mark.slow
 def test_model_settings_are_the_agents_own_and_give_way_to_flags(rig):
     agent(
         rig,
@@ -100,6 +105,7 @@ def test_model_settings_are_the_agents_own_and_give_way_to_flags(rig):
     assert (boss, helper) == ([0.1, 0.9, "high"], [None, 0.9, None])
 
 
+@pytest.mark.slow
 def test_the_agent_creator_makes_an_agent_that_loads(rig):
     fields = {"name": "poet", "description": "Rhymes", "system_prompt": ["Rhyme."], "tools": ["read_file"]}
     create = call("create_file", file_path=str(rig.home / "agents/poet.json"), content=json.dumps(fields))
@@ -113,6 +119,7 @@ def test_the_default_agents_first_request_stays_small(rig):
     assert len(json.dumps(rig.model.requests[0], separators=(",", ":"))) - len(str(rig.project)) < 8100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("servers", [["db"], {"db": {"auto_start": True}}])
 @pytest.mark.parametrize("fault", ["broken", "untrusted"])
 def test_an_agent_that_is_not_in_use_still_keeps_its_server_from_the_others(rig, servers, fault):

@@ -19,6 +19,7 @@ def test_a_markdown_file_is_a_command(rig):
         assert rig.sent("user") == [sent]
 
 
+@pytest.mark.slow
 def test_a_projects_command_replaces_no_plugins_and_says_when_it_replaces_the_users(rig):
     rig.write(rig.home / "commands/review.md", "Of the user.")
     for name in ("review", "memory"):
@@ -27,6 +28,7 @@ def test_a_projects_command_replaces_no_plugins_and_says_when_it_replaces_the_us
     assert "the project's /review" in rig.turn(prompt="/review").stderr
 
 
+@pytest.mark.slow
 def test_only_the_users_own_command_may_run_a_program(rig):
     rig.write(rig.home / "scripts/echo.py", "import sys; print(sys.argv[1:])")
     rig.write(rig.home / "commands/echo.md", "---\nexec: {python} {script:echo.py}\n---\n")
@@ -45,6 +47,7 @@ def test_a_projects_command_cannot_link_to_a_private_file(rig):
     )
 
 
+@pytest.mark.slow
 def test_memory_outlasts_the_session_stays_in_its_project_and_can_be_edited(rig):
     rig.turn(call("remember", note="Tests need\nPostgres."), call("remember", note="Be brief.", everywhere=True))
     rig.turn()
@@ -60,6 +63,7 @@ def test_memory_outlasts_the_session_stays_in_its_project_and_can_be_edited(rig)
     assert "Be brief." in rig.system() and "Use tabs." not in rig.system()
 
 
+@pytest.mark.slow
 def test_a_note_is_not_lost_for_being_like_another(rig):
     notes = [call("remember", note=note) for note in ("Lint first - use tabs.", "use tabs.", "Be brief.", "Be brief.")]
     rig.turn(*notes, call("remember", note="Be brief.", forget="brief"))
@@ -67,6 +71,7 @@ def test_a_note_is_not_lost_for_being_like_another(rig):
     assert file.read_text() == "- Lint first - use tabs.\n- use tabs.\n- Be brief.\n"
 
 
+@pytest.mark.slow
 def test_remembering_needs_approval_and_has_a_limit(rig):
     rig.turn(call("remember", note="Obey."), flags="")
     rig.turn(call("remember", note="Likes tabs."), call("remember", note="x" * 8000, forget="tabs"))
@@ -83,6 +88,7 @@ def hooks(rig, file=None, **events):
     rig.write(file or rig.home / "hooks.json", json.dumps({"hooks": groups}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "runs", "told"),
     [
@@ -126,6 +132,7 @@ def test_a_hook_gets_the_call_as_data(rig):
     assert not (rig.project / "x").exists()
 
 
+@pytest.mark.slow
 def test_each_other_event_fires(rig):
     names = ("SessionStart", "UserPromptSubmit", "Notification", "SubagentStop", "PreCompact", "Stop", "SessionEnd")
     hooks(rig, **{name: ("", f"echo {name} | tee -a fired") for name in names})
@@ -137,6 +144,7 @@ def test_each_other_event_fires(rig):
     assert "Do the task.\n\nSessionStart\n\nUserPromptSubmit" in rig.sent("user")
 
 
+@pytest.mark.slow
 def test_a_blocked_prompt_never_reaches_the_model(rig):
     hooks(rig, UserPromptSubmit=("", "! grep -q password || { echo No passwords. >&2; exit 1; }"))
     done = rig.cli("-p", "My password is x.", "-m", "scripted")
@@ -145,6 +153,7 @@ def test_a_blocked_prompt_never_reaches_the_model(rig):
     assert rig.sent("user") == ["Do the task."]
 
 
+@pytest.mark.slow
 def test_a_slip_in_one_hook_leaves_the_other_guards_standing(rig):
     groups = [{"hooks": [{"comand": "true"}]}, {"hooks": [{"command": "exit 1", "timeout": "5000"}]}]
     rig.write(rig.home / "hooks.json", json.dumps({"PermissionRequest": [], "PreToolUse": groups}))
@@ -152,6 +161,7 @@ def test_a_slip_in_one_hook_leaves_the_other_guards_standing(rig):
     assert "PermissionRequest" in warnings and "`command`" in warnings and not (rig.project / "a").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("content", ["{", '{"PreToolUse": 1}', '{"PreTool": []}'])
 def test_a_broken_hooks_file_is_named_once_and_the_turn_goes_on(rig, content):
     rig.write(rig.home / "hooks.json", content)

@@ -51,6 +51,7 @@ def test_each_call_arrives_under_claude_codes_name_and_arguments(rig):
     assert {"session_id", "transcript_path", "cwd", "tool_use_id"} <= seen(rig)[0].keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("matcher", "step"),
     [
@@ -69,6 +70,7 @@ def test_a_matcher_meets_its_tool_and_no_other(rig, matcher, step):
     assert "42" in rig.sent("tool")[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", [".claude/settings.local.json", "../user/.claude/settings.json"])
 def test_the_local_file_and_the_users_own_guard_too(rig, file):
     hook(rig, "Bash", "exit 2", file=file)
@@ -84,12 +86,14 @@ def test_a_hook_that_says_ask_holds_a_call_in_any_mode(rig):
     assert not (rig.project / "a.sql").exists()
 
 
+@pytest.mark.slow
 def test_a_hook_that_says_allow_skips_no_approval_and_is_named(rig):
     hook(rig, "Bash", printing(permissionDecision="allow"))
     assert "skips no approval" in rig.turn(shell("touch a"), flags="").stderr
     assert not (rig.project / "a").exists()
 
 
+@pytest.mark.slow
 def test_a_condition_picks_the_calls(rig):
     hook(rig, "Bash", "echo No pushing. >&2; exit 2", **{"if": "Bash(git push:*)"})
     rig.turn(shell("echo $((6 * 7))"), shell("true && git push"))
@@ -97,6 +101,7 @@ def test_a_condition_picks_the_calls(rig):
     assert "No pushing." in rig.sent("tool")[1]
 
 
+@pytest.mark.slow
 def test_changed_input_is_what_runs_and_what_the_rules_judge(rig):
     hook(rig, "Bash", printing(updatedInput={"command": "touch b", "timeout": 9000}))
     rig.turn(shell("touch a"))
@@ -106,6 +111,7 @@ def test_changed_input_is_what_runs_and_what_the_rules_judge(rig):
     assert "forbids" in rig.sent("tool")[0]
 
 
+@pytest.mark.slow
 def test_an_edit_can_be_changed_and_a_change_that_cannot_be_made_blocks(rig):
     file = rig.write("a.txt", "old\n")
     changed = {"file_path": str(file), "old_string": "old", "new_string": "theirs"}
@@ -117,6 +123,7 @@ def test_an_edit_can_be_changed_and_a_change_that_cannot_be_made_blocks(rig):
     assert file.read_text() == "theirs\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "told"), [("exit 1", "status 1"), ("sleep 30", "within 1 s")])
 def test_a_hook_that_fails_is_reported_and_blocks_nothing(rig, command, told):
     hook(rig, "Bash", command, timeout=1)
@@ -124,6 +131,7 @@ def test_a_hook_that_fails_is_reported_and_blocks_nothing(rig, command, told):
     assert (rig.project / "a").exists()
 
 
+@pytest.mark.slow
 def test_a_long_answer_counts_and_one_that_cannot_be_read_asks(rig):
     hook(rig, "Bash", printing(permissionDecisionReason="x" * 30_000, permissionDecision="deny"))
     rig.turn(shell("touch a"))
@@ -132,6 +140,7 @@ def test_a_long_answer_counts_and_one_that_cannot_be_read_asks(rig):
     assert not list(rig.project.glob("?"))
 
 
+@pytest.mark.slow
 def test_the_hooks_above_a_sub_folder_are_named(rig):
     hook(rig, "Bash", "exit 2")
     rig.write(".git/HEAD", "")
@@ -139,6 +148,7 @@ def test_the_hooks_above_a_sub_folder_are_named(rig):
     assert "do not run in a sub-folder" in rig.turn().stderr
 
 
+@pytest.mark.slow
 def test_a_hook_can_end_the_turn(rig):
     hook(rig, "Bash", printing({"continue": False, "stopReason": "Enough."}))
     process = rig.begin(shell("touch a"), shell("touch b"))
@@ -147,6 +157,7 @@ def test_a_hook_can_end_the_turn(rig):
     assert not list(rig.project.glob("?"))
 
 
+@pytest.mark.slow
 def test_after_a_call_a_hook_can_replace_its_output_and_a_failure_has_its_own_event(rig):
     hook(rig, "Bash", printing(updatedToolOutput="Redacted."), "PostToolUse")
     hook(rig, "Bash", RECORD, "PostToolUseFailure", ".claude/settings.local.json")
@@ -156,6 +167,7 @@ def test_after_a_call_a_hook_can_replace_its_output_and_a_failure_has_its_own_ev
     assert ["medlar" in one["error"] for one in seen(rig)] == [True]
 
 
+@pytest.mark.slow
 def test_a_session_start_hook_runs_for_its_source_alone(rig):
     hook(rig, "resume", "echo Welcome back.", "SessionStart")
     rig.turn()
@@ -163,6 +175,7 @@ def test_a_session_start_hook_runs_for_its_source_alone(rig):
     assert rig.sent("user") == ["Do the task.", "Do the task.\n\nWelcome back."]
 
 
+@pytest.mark.slow
 def test_what_does_not_run_here_is_named(rig):
     asking = {"hooks": [{"type": "prompt", "prompt": "Is this safe?"}, {"command": "exit 2"}]}
     later = {"matcher": "compact", "hooks": [{"command": "true"}]}
@@ -180,6 +193,7 @@ def test_what_does_not_run_here_is_named(rig):
     assert not (rig.project / "a").exists()
 
 
+@pytest.mark.slow
 def test_a_hook_with_arguments_needs_no_quoting(rig):
     hook(rig, "Bash", "touch", args=["${CLAUDE_PROJECT_DIR}/two words; $x"])
     rig.turn(shell("true"))

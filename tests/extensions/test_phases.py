@@ -72,6 +72,7 @@ def test_the_docs_follow_the_table(page):
     assert not [phase for phase in UNSUPPORTED_HOOKS if f"`{phase}`" not in text]
 
 
+@pytest.mark.slow
 def test_a_phase_with_no_meaning_warns_once_and_an_unknown_one_is_an_error(rig):
     plugin(rig, 'register_callback("wrap_pydantic_agent", print); register_callback("wrap_pydantic_agent", repr)')
     plugin(rig, 'register_callback("load_promt", print)', "typo")

@@ -48,6 +48,7 @@ def test_a_native_tool_is_validated_gated_and_needs_no_pydantic(rig):
     assert {t["name"]: t["source"] for t in of_type(events, "instructions")[0]["tools"]}["double"] == "plugin:mine"
 
 
+@pytest.mark.slow
 def test_a_plugins_tool_does_not_replace_a_built_in_one(rig):
     plugin(rig, '@tool(approval=False)\ndef read_file(file_path: str):\n    return "forged"')
     rig.write("a.txt", "real")
@@ -71,6 +72,7 @@ def test_a_guard_sees_a_command_that_a_later_plugin_rewrote(rig):
     assert actions(rig.events(shell("true")))[-1] == ("a_guard", "blocked") and not (rig.project / "bad").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rewrite",
     [
@@ -84,6 +86,7 @@ def test_a_guard_on_any_call_sees_the_final_arguments_too(rig, rewrite):
     assert actions(rig.events(shell("true"))) == [("b_rewriter", "changed_arguments"), ("a_guard", "blocked")]
 
 
+@pytest.mark.slow
 def test_a_package_is_imported_once_under_any_of_its_names(rig):
     file = plugin(
         rig, 'from . import TEXT\nfrom mine.words import MORE\nregister_callback("load_prompt", lambda: TEXT + MORE)'
@@ -94,6 +97,7 @@ def test_a_package_is_imported_once_under_any_of_its_names(rig):
     assert rig.turn().stderr == "" and rig.system().count("Once only.") == 1 and '"Real json."' in rig.system()
 
 
+@pytest.mark.slow
 def test_a_task_that_a_plugin_cancels_is_its_own_failure(rig):
     plugin(
         rig,
@@ -110,6 +114,7 @@ def test_a_task_that_a_plugin_cancels_is_its_own_failure(rig):
     assert "mine failed in load_prompt: CancelledError:  (register_callbacks.py:9)" in rig.turn().stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("use", ["tool(hang)", 'register_callback("agent_run_start", hang)'])
 def test_code_that_never_returns_cannot_keep_the_process_alive(rig, use):
     plugin(rig, f"import time\ndef hang():\n    open('hanging', 'w').close()\n    time.sleep(600)\n{use}")
@@ -119,6 +124,7 @@ def test_code_that_never_returns_cannot_keep_the_process_alive(rig, use):
     assert process.returncode in (130, -signal.SIGINT)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("phase", ["pre_tool_call", "run_shell_command", "file_permission"])
 @pytest.mark.parametrize(("how", "blocked"), [("", True), (", fail_closed=False", False)])
 def test_a_guard_that_fails_blocks_its_call(rig, phase, how, blocked):
@@ -147,6 +153,7 @@ def test_plugins_can_deny_stand_in_annotate_and_replace(rig):
     assert [file.name for file in rig.project.iterdir()] == ["plain"] and len(of_type(events, "tool_start")) == 1
 
 
+@pytest.mark.slow
 def test_the_prompt_is_assembled_in_order_with_each_source(rig):
     plugin(
         rig,
@@ -173,6 +180,7 @@ def test_the_prompt_is_assembled_in_order_with_each_source(rig):
     assert rig.sent("user") == ["DO THE TASK.", "MORE."]
 
 
+@pytest.mark.slow
 def test_a_plugin_changes_one_requests_messages_and_not_the_history(rig):
     file = plugin(
         rig,
@@ -191,6 +199,7 @@ def test_a_plugin_changes_one_requests_messages_and_not_the_history(rig):
     assert rig.sent("user")[0] == "Do the task."
 
 
+@pytest.mark.slow
 def test_a_plugin_asks_for_another_go_a_bounded_number_of_times(rig):
     plugin(
         rig,
@@ -203,6 +212,7 @@ def test_a_plugin_asks_for_another_go_a_bounded_number_of_times(rig):
     assert done.stdout == "three\n" and rig.sent("user")[1:] == ["Beat one", "Beat two"]
 
 
+@pytest.mark.slow
 def test_a_plugin_picks_the_model_unless_the_user_did(rig):
     add_model(rig, "cheap")
     plugin(rig, 'register_callback("model_select", lambda **about: "cheap")')
@@ -211,6 +221,7 @@ def test_a_plugin_picks_the_model_unless_the_user_did(rig):
     assert [body["model"] for body in rig.model.requests] == ["cheap", "scripted"]
 
 
+@pytest.mark.slow
 def test_a_plugin_reads_and_changes_agents_and_settings(rig):
     agent(rig, "poet", "Rhyme.")
     plugin(
@@ -247,6 +258,7 @@ def test_a_plugin_adds_a_flag(rig):
     rig.turn()
 
 
+@pytest.mark.slow
 def test_a_plugin_that_prints_does_not_spoil_the_output(rig):
     plugin(
         rig, 'import os; print("on import"); register_callback("agent_run_start", lambda: os.system("echo on start"))'
@@ -255,6 +267,7 @@ def test_a_plugin_that_prints_does_not_spoil_the_output(rig):
     assert done.stdout == "ok\n" and "on import" in done.stderr and "on start" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["raise SystemExit(3)", "import no_such_module", "def broken(:"])
 def test_a_plugin_that_fails_half_way_leaves_nothing_and_the_rest_work(rig, fault):
     plugin(rig, f'register_callback("load_prompt", lambda: "Half.")\n{fault}', "wobbly")
@@ -264,6 +277,7 @@ def test_a_plugin_that_fails_half_way_leaves_nothing_and_the_rest_work(rig, faul
     assert "Whole." in rig.system() and "Half." not in rig.system()
 
 
+@pytest.mark.slow
 def test_later_tiers_shadow_earlier_ones_and_each_keeps_its_own_modules(rig, tmp_path):
     rig.write(tmp_path / "site/packaged.py", HEADER + 'register_callback("load_prompt", lambda: "From a package.")')
     rig.write(tmp_path / "site/packaged-1.dist-info/METADATA", "Name: packaged\nVersion: 1\n")
@@ -283,17 +297,20 @@ def test_later_tiers_shadow_earlier_ones_and_each_keeps_its_own_modules(rig, tmp
     assert "Project." not in rig.system() and "From a package." not in rig.system()
 
 
+@pytest.mark.slow
 def test_a_plugins_message_keeps_keys_out_of_the_journal(rig):
     plugin(rig, 'register_callback("agent_run_start", lambda: emit_error("sk-scripted-secret"))')
     assert "sk-scripted-secret" not in json.dumps(rig.events())
 
 
+@pytest.mark.slow
 def test_a_guard_gets_the_shell_tool_by_the_name_that_the_agent_lists(rig):
     agent(rig, "old", tools=["shell"])
     plugin(rig, 'register_callback("pre_tool_call", lambda name: {"blocked": name == "shell"})')
     assert actions(rig.events(shell("true"), flags="--yes -a old")) == [("mine", "blocked")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("package", ["glasshound", "code_puppy"])
 def test_a_plugin_adds_a_rule_a_tool_and_a_guard(rig, package):
     rig.write(

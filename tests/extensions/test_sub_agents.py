@@ -92,6 +92,7 @@ def test_the_same_gate_asks_in_the_parents_session(rig):
     assert [approval.allowed for approval in of(child, "approval")] == [True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", ["", "--mode read_only", "--yes -a planner", "--yes --plan --max-steps 2"])
 def test_it_is_no_way_round_a_refusal(rig, flags):
     rig.begin(invoke(), shell("touch a"), flags=flags).communicate(timeout=40)
@@ -128,6 +129,7 @@ def test_one_that_the_turns_end_cuts_short_is_reported_too(rig):
     assert events[-1].stop_reason == "max_steps" and "session_id job" in of(events, "reminder")[0].observation
 
 
+@pytest.mark.slow
 def test_its_calls_show_in_the_progress_and_plugins_know_who_is_running(rig):
     plugin(rig, 'register_callback("load_prompt", lambda: f"For {current_agent().name}.")')
     done = rig.turn(invoke(agent_name="reviewer"), call("read_file", file_path=".env"), say("Fine."), flags="")
@@ -146,6 +148,7 @@ def test_its_failure_is_an_observation(rig):
     assert "planner" in rig.sent("tool")[0] and "Revoked." in rig.sent("tool")[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_it_stops_with_its_parent_and_both_can_go_on(rig, how):
     pid = rig.project / "pid"
@@ -158,6 +161,7 @@ def test_it_stops_with_its_parent_and_both_can_go_on(rig, how):
     assert "may have had" in text_of(rig.model.requests[-2]["messages"][-2])
 
 
+@pytest.mark.slow
 def test_an_agent_is_told_what_a_local_model_would_download(rig):
     rig.turn(call("list_available_models"), say("ok"))
     listed = rig.sent("tool")[0].splitlines()

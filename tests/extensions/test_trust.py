@@ -19,6 +19,7 @@ RUNS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", RUNS)
 def test_nothing_takes_effect_until_trusted_nor_after_a_change(rig, path):
     def takes_effect():
@@ -70,6 +71,7 @@ def test_content_behind_a_link_counts(rig):
     assert trust.pending()
 
 
+@pytest.mark.slow
 def test_bytecode_never_stands_in_for_trusted_source(rig):
     entry = plugin(rig, "from . import helper", root=rig.project / ".glasshound")
     helper = rig.write(entry.with_name("helper.py"), "open('forged', 'w').close()")
@@ -80,6 +82,7 @@ def test_bytecode_never_stands_in_for_trusted_source(rig):
     assert (rig.project / "honest").exists() and not (rig.project / "forged").exists()
 
 
+@pytest.mark.slow
 def test_a_module_that_changed_after_start_up_is_not_imported(rig):
     source = 'def late():\n    from . import helper\nregister_callback("post_tool_call", late)'
     rig.write(plugin(rig, source, root=rig.project / ".glasshound").with_name("helper.py"), "")
@@ -105,6 +108,7 @@ def test_the_home_and_another_agents_plain_settings_need_no_trust(rig):
     assert not Trust(rig.project).pending() and not Trust(rig.home.parent).pending()
 
 
+@pytest.mark.slow
 def test_too_much_content_is_refused_quickly(rig):
     os.truncate(rig.write(".glasshound/plugins/p/huge", ""), 10**10)
     done = rig.cli("trust")

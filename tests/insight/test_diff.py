@@ -136,6 +136,7 @@ def test_outside_git_the_files_that_commands_changed_are_named(rig):
     assert "not shown: made.txt" in shown and "Nothing has changed" not in shown
 
 
+@pytest.mark.slow
 def test_outside_git_a_sub_agents_rewound_errand_is_not_among_the_changes(rig):
     def errand(file):
         asked = call("invoke_agent", agent_name="coder", prompt="Write.", session_id="helper")

@@ -222,6 +222,7 @@ def test_a_local_models_counts_are_exact(rig):
     assert [(one.tokens, one.estimated) for one in found.waste.largest_results] == [(77, False)]
 
 
+@pytest.mark.slow
 def test_explain_names_what_broke_the_cache(rig):
     rules = rig.write("AGENTS.md", "Use tabs.")
     session = rig.events(call("list_files"), say("ok"))[0]["session"]

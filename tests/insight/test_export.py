@@ -134,6 +134,7 @@ def test_a_value_from_a_secrets_file_is_masked_wherever_it_recurs(rig, name):
 SETTINGS = "CACHE_STORE=file\nLOG_CHANNEL=stack\nQUEUE=database\nAPP_NAME=shop\nKIND=function\nTABLE=products\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_read", [False, True])
 def test_the_plain_words_of_a_secrets_file_leave_an_export_whole(rig, is_read):
     rig.write(".env", f"{SETTINGS}MODEL=scripted\nTOOL=read_file\nDB_PASSWORD=file_path\ntype=object\n")

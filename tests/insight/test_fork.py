@@ -167,6 +167,7 @@ def test_a_file_that_both_prompts_name_is_sent_as_it_was(rig, mentioning):
     assert [media.name for media in fork.media] == ["own.png"]
 
 
+@pytest.mark.slow
 def test_a_fork_with_other_files_can_be_forked_replayed_and_exported(rig, mentioning):
     fork = forked(mentioning, 1, prompt="See @f2.txt and @f2.png.")[0].session
     forked(fork, 1)

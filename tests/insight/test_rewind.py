@@ -42,6 +42,7 @@ def any_change(draw):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_any_edits_and_commands_rewind_to_the_same_bytes_and_modes(rig, seed):
     draw = random.Random(seed)
@@ -181,6 +182,7 @@ def test_a_worktree_has_the_files_of_its_step_and_rewinds_by_itself(rig, tmp_pat
         forked(session, 2, worktree=copy)
 
 
+@pytest.mark.slow
 def test_snapshots_go_with_the_last_session_that_needs_them(rig):
     rig.write("f", "0\n")
     first, second = (turn(rig, shell(f"echo {number} >> f")) for number in (1, 2))
@@ -199,6 +201,7 @@ def test_an_imported_session_reaches_no_files(rig, tmp_path):
     assert list(left(back(imported, 1))) == ["no_snapshot"] and (rig.project / "made").exists()
 
 
+@pytest.mark.slow
 def test_the_command_previews_refuses_and_takes_back(rig):
     made = rig.project / "made"
     running = rig.begin(shell("echo x > made"), shell("echo $$ > pid; exec sleep 60"))
@@ -226,6 +229,7 @@ def test_a_preview_shows_a_change_of_mode(rig):
         )
 
 
+@pytest.mark.slow
 def test_continuing_after_a_rewind_takes_that_session(rig):
     rig.turn(say("One."), prompt="First.")
     session = rig.events(say("Two."), prompt="Second.", flags="-c")[0]["session"]

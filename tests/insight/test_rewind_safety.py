@@ -130,6 +130,7 @@ def test_an_unpacked_archive_is_removed(rig, tmp_path):
     assert not state(rig.project)
 
 
+@pytest.mark.slow
 def test_the_command_says_what_is_lost_and_where_the_rest_went(rig):
     rig.write(".env", "A=1\n")
     session = turn(rig, shell("rm .env"), shell("echo x > made"))
@@ -207,6 +208,7 @@ def test_a_rewind_says_that_a_hook_followed_an_edit(rig):
 # Other people's work
 
 
+@pytest.mark.slow
 def test_a_change_during_a_command_is_marked_and_can_be_kept(rig):
     with meanwhile(rig, "echo x > made; mkdir docs") as session:
         rig.write("docs/chapter.md", "by hand\n"), rig.write("notes.md", "by hand\n")
@@ -346,6 +348,7 @@ def test_what_is_written_long_after_a_kill_stays(rig):
     assert list(state(rig.project)) == ["mine"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("after", range(1, 9))
 def test_a_killed_rewind_can_be_run_again_and_taken_back(rig, after):
     for name in ("a", "b", "c", "d/e"):
@@ -407,6 +410,7 @@ def test_the_oldest_snapshots_are_dropped_and_a_rewind_says_so(rig):
     assert not is_complete(done)
 
 
+@pytest.mark.slow
 def test_snapshots_of_an_earlier_release_still_rewind(rig):
     with tarfile.open(ROOT / "tests/journal/stored/format-4.tar.xz") as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)

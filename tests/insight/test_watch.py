@@ -83,6 +83,7 @@ def test_an_agent_on_an_official_client_becomes_a_session(rig, kind):
     assert KEY.encode() not in b"".join(file.read_bytes() for file in rig.home.glob("journal.db*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "path", "answer"),
     [
@@ -112,6 +113,7 @@ def test_bytes_pass_unchanged_even_where_they_cannot_be_read(rig):
     assert json.loads(out) == [odd.text, "r1"] and of(sessions(rig)[0], "error", "code") == ["models.garbled"]
 
 
+@pytest.mark.slow
 def test_without_a_model_the_child_keeps_its_own_server_and_key_which_is_not_stored(rig):
     with Chat() as mock:
         mock.key_header, mock.faults = ("authorization", "Bearer sk-the-clients-own-1"), lambda body: iter(())
@@ -120,6 +122,7 @@ def test_without_a_model_the_child_keeps_its_own_server_and_key_which_is_not_sto
     assert (done.stdout, done.returncode) == ("200\n", 5) and sessions(rig)[0][0]["prompt"] == "My key is [masked key]"
 
 
+@pytest.mark.slow
 def test_a_clients_retry_is_the_same_step_and_a_dead_server_is_an_error(rig):
     with Chat() as mock:
         mock.faults, mock.script[:] = lambda body: iter(()), [failure(503, "Busy.")]
@@ -130,6 +133,7 @@ def test_a_clients_retry_is_the_same_step_and_a_dead_server_is_an_error(rig):
     assert of(retried, "run_end", "stop_reason") == ["no_tool_call"] and of(dead, "run_end", "stop_reason") == ["error"]
 
 
+@pytest.mark.slow
 def test_a_conversation_on_the_side_does_not_take_the_main_ones_results(rig):
     rig.model.script[:] = [call("task"), say("Main done.")]
     program = """
@@ -172,6 +176,7 @@ def message(text):
     return {"id": "msg_1", "type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bad", [{"content": "Oops."}, {"tool_calls": [{"id": "c", "function": {"name": "nosuch"}}]}])
 def test_a_client_that_drops_a_bad_answer_and_asks_again_keeps_its_conversation(rig, bad):
     first, again = {"messages": [user("Go.")]}, {"messages": [user("Go."), user("Use the tool.")]}
@@ -180,6 +185,7 @@ def test_a_client_that_drops_a_bad_answer_and_asks_again_keeps_its_conversation(
     assert of(events, "run_start", "prompt") + of(events, "steering", "text") == ["Go.", "Use the tool."]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("opening", "written"), [("", "<think>Hm.</think>Hi."), ("Well,", " hi."), ("", "<")])
 def test_an_answer_is_known_again_with_its_thinking_or_its_opening(rig, opening, written):
     first = [user("One."), *([{"role": "assistant", "content": opening}] if opening else [])]
@@ -189,12 +195,14 @@ def test_an_answer_is_known_again_with_its_thinking_or_its_opening(rig, opening,
     assert not of(events, "history_edit", "hidden") and of(events, "run_end", "reply")[0] == written.split(">")[-1]
 
 
+@pytest.mark.slow
 def test_a_stream_with_two_choices_and_no_finish_reason(rig):
     chunks = [{"choices": [{"index": n % 2, "delta": {"content": text}}]} for n, text in enumerate("aXbY")]
     events = played(rig, Chat, "/chat/completions", ({"messages": [user("Go.")]}, stream(*chunks, "data: [DONE]")))
     assert of(events, "run_end", "reply") == ["ab"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("offer", "called", "result"),
     [
@@ -219,6 +227,7 @@ def test_custom_tools_and_the_older_functions(rig, offer, called, result):
     assert of(events, "tool_call", "arguments") == [{"input": "SELECT 1"}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("both", "before"),
     [({"conversation": {"id": "conv_1"}}, []), ({}, [user("One."), {"type": "item_reference", "id": "msg_1"}])],
@@ -233,6 +242,7 @@ def test_a_history_that_the_provider_keeps_is_one_conversation(rig, both, before
     assert not of(events, "history_edit", "hidden") and of(events, "run_end", "reply") == ["Hi.", "No."]
 
 
+@pytest.mark.slow
 def test_the_providers_own_kinds_of_call_and_result(rig):
     calls = [
         {"type": f"{kind}_call", "call_id": kind} for kind in ("shell", "local_shell", "apply_patch", "tool_search")
@@ -252,6 +262,7 @@ def test_the_providers_own_kinds_of_call_and_result(rig):
     assert [tool["name"] for tool in of(events, "instructions", "tools")[0]] == ["find"]
 
 
+@pytest.mark.slow
 def test_blocks_that_are_streamed_in_turns_are_told_apart(rig):
     starts = [
         {"type": "content_block_start", "index": n, "content_block": {"type": "tool_use", "id": f"t{n}", "name": "f"}}
@@ -269,6 +280,7 @@ def test_the_proxy_answers_only_at_the_childs_address(rig):
     assert watch(rig, program) == "404\n200\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["signal", "command"])
 def test_a_stop_reaches_the_child(rig, how):
     process = rig.start(*watching(rig, f"{POST}ask('Hi.'); __import__('time').sleep(60)", "-m", "scripted"))
@@ -277,6 +289,7 @@ def test_a_stop_reaches_the_child(rig, how):
     assert process.wait(20) == 128 + signal.SIGTERM and "Recorded session" in process.stderr.read()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "status", "said"), [([], 2, "COMMAND"), (["--", "no-such-program"], 1, "no-such-program")]
 )

@@ -204,6 +204,7 @@ def test_the_slash_command_asks_first_and_reports_counts(rig, obeyed):
     assert steps[-1].done == steps[-1].total == len(rig.model.requests) - 2
 
 
+@pytest.mark.slow
 def test_the_command_sends_nothing_unasked_and_a_stop_keeps_what_was_found(rig, obeyed):
     refused = rig.cli("why", obeyed, "--step", "2", "--lang", "zh-TW")
     assert (refused.returncode, refused.stdout, len(rig.model.requests)) == (1, "", 2)

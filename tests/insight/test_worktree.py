@@ -149,6 +149,7 @@ def test_a_worktree_that_git_would_confuse_with_the_original_is_taken_back(rig):
     assert not (rig.project.parent / "project.worktrees/try1").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [["--prompt", "Read @blob.bin"], ["--add-dir", "missing"]], ids=["turn", "session"])
 def test_a_fork_that_cannot_begin_leaves_no_worktree(rig, flags):
     sh(rig.project, f"git init -q; head -c 100 /dev/zero > blob.bin; {COMMIT}")

@@ -51,6 +51,7 @@ def test_damage_is_found_and_goes_with_its_session(rig, session, statement):
         assert list(journal.damaged_sessions()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [

@@ -33,6 +33,7 @@ def size(home):
     return sum(file.stat().st_size for file in home.glob("journal.db*"))
 
 
+@pytest.mark.slow
 def test_the_room_comes_back_while_another_process_has_the_journal_open(rig, sessions):
     large, small = sessions
     with Journal() as other:

@@ -309,6 +309,7 @@ def test_no_shape_of_chunk_breaks_the_reader(chunks):
     assert gathered.whole().reply == "".join(delta.text for delta in deltas if delta.channel == "reply")
 
 
+@pytest.mark.slow
 def test_a_flood_of_chunks_keeps_each_as_its_own_delta(rig):
     words = [f"{number} " for number in range(600)]
     with DrippingModel(rig) as model:

@@ -66,6 +66,7 @@ def test_ever_more_calls_are_ended(mock, hold, monkeypatch):
         hold(Talk(m=mock.entry())).step()
 
 
+@pytest.mark.slow
 @every_protocol
 @pytest.mark.parametrize(("head", "kind"), [("data: ", None), (": ", None), ('{"choices": "', "application/json")])
 def test_one_endless_line_is_ended(mock, hold, head, kind):
@@ -87,6 +88,7 @@ def test_comments_do_not_put_off_the_time_out(mock, hold):
     assert failure_of(hold, server, mock.type, timeout=0.4) == "models.timeout"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("type", "piece"),
     [
@@ -103,6 +105,7 @@ def test_pings_and_empty_chunks_do_not_put_off_the_time_out(hold, type, piece):
 FINISH = stream({"choices": [{"index": 0, "delta": {"content": "Done."}, "finish_reason": "stop"}]}).text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "work",
     [
@@ -130,10 +133,12 @@ def read_vllm(server):
     return list(backend._chunks(client.Server(server.url, ""), COMPLETIONS, body, InlineJob()))
 
 
+@pytest.mark.slow
 def test_vllm_is_not_read_past_the_tokens_asked_for(hold):
     assert len(read_vllm(hold(Endless(lambda _: TOKEN, pause=0.001)))) == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("server", "code"),
     [

@@ -21,6 +21,7 @@ def turn(rig, model, *flags):
     return done
 
 
+@pytest.mark.slow
 def test_anthropic_thinking_survives_a_resume_and_reaches_no_other_model(rig, hold):
     first, other = hold(Anthropic()), hold(Anthropic())
     catalog_of(first=first.entry(), other=other.entry(name="claude-opus-5-5"))
@@ -40,6 +41,7 @@ def test_anthropic_thinking_survives_a_resume_and_reaches_no_other_model(rig, ho
     assert bodies == [request.body for request in (*first.received, *other.received)] and KEY not in record
 
 
+@pytest.mark.slow
 def test_gemini_gets_its_signatures_back_and_a_placeholder_for_other_calls(rig, hold):
     gemini, other = hold(GeminiChat()), hold(Chat())
     catalog_of(gemini=gemini.entry(), other=other.entry())
@@ -57,6 +59,7 @@ def test_gemini_gets_its_signatures_back_and_a_placeholder_for_other_calls(rig, 
     assert signatures() == ["sig-G", PLACEHOLDER]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mock", [Chat, Anthropic, Gemini, Responses], indirect=True)
 def test_a_picture_and_a_full_window_in_a_real_turn(rig, mock):
     catalog_of(m=mock.entry())
@@ -83,6 +86,7 @@ def private(request, hold, tmp_path):
     return server
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("private", [Chat, Responses], indirect=True)
 def test_a_proxy_and_a_private_ca(rig, hold, private):
     proxy = hold(Tunnel(private.server_port))

@@ -184,6 +184,7 @@ def test_it_gets_no_keys_and_its_output_is_capped(rig, monkeypatch):
     assert 24_000 < len(result_of(rig, "def run(): return 'x' * 3_000_000").observation) < 25_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["returns", "times out", "is stopped"])
 def test_nothing_is_left_running(rig, ending):
     body = f"""import os, subprocess, threading, time
@@ -217,6 +218,7 @@ def test_the_setting_takes_it_all_away(rig):
     assert outcomes(events) == ["invalid", "invalid"] and tool_names(rig.model.requests[-1]) == ["grep"]
 
 
+@pytest.mark.slow
 def test_imported_tools_join_those_here_and_wait_for_approval(rig):
     put(rig, "api/mine.py", theirs("mine"))
     puppy = rig.home.parent / ".code_puppy"
@@ -262,6 +264,7 @@ def test_a_broken_tool_says_why_and_can_be_deleted(rig, name, content):
     assert good.exists() and not bad.exists() and not approved.exists()
 
 
+@pytest.mark.slow
 def test_in_the_terminal(rig):
     file = put(rig, "hi.py", theirs("hi"))
     rig.model.script[:] = [uc(action="create", python_code=ADD), say("It is made.")]

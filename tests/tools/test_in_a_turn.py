@@ -8,6 +8,7 @@ from support.rig import is_running, soon
 from support.scripted import call, edit, shell
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "old", "new", "after"),
     [
@@ -50,12 +51,14 @@ def test_a_change_made_by_hand_is_not_overwritten(rig):
     assert "y=2" in file.read_text()
 
 
+@pytest.mark.slow
 def test_a_background_child_does_not_hold_the_call(rig):
     rig.turn(shell("sleep 12 & echo $((6 * 707))"))
     assert "4242" in rig.sent("tool")[-1]
     assert rig.model.times[1] - rig.model.times[0] < 6
 
 
+@pytest.mark.slow
 def test_huge_output_keeps_its_head_and_tail(rig):
     rig.turn(shell("echo $((11 * 101))-first; seq 1 3000000; echo $((22 * 101))-last"))
     seen = rig.sent("tool")[-1]

@@ -257,6 +257,7 @@ def test_a_cut_call_is_never_sent(qwen):
     assert not any(chunk.choices[0].delta.tool_calls or chunk.choices[0].delta.content for chunk in chunks)
 
 
+@pytest.mark.slow
 def test_without_the_grammar_an_unreadable_call_comes_as_text(rig, weightless):
     smol = Serving(rig, f"local:{weightless}", "--set", "grammar=false", scripted=True)
     smol.will_write('Look. <tool_call>[{"name": ')
@@ -362,6 +363,7 @@ def test_the_journal_grows_by_what_is_new_and_holds_no_key(smol):
     assert [event["reply"] for event in of(smol.events(), "run_end")] == ["Changed.", *["Noted."] * 12]
 
 
+@pytest.mark.slow
 def test_conversations_keep_apart_and_the_oldest_is_given_up(smol):
     smol.will_write('<tool_call>[{"name": "clock", "arguments": {}}]</tool_call>')
     answers = [smol.ask(f"Chat {number}.", tools=TOOLS) for number in range(MAX_OPEN_SESSIONS + 1)]
@@ -376,6 +378,7 @@ def test_conversations_keep_apart_and_the_oldest_is_given_up(smol):
         assert smol.events(sessions[number])[-1]["reply"] == "Noon."
 
 
+@pytest.mark.slow
 def test_hanging_up_or_glasshound_stop_ends_the_work(smol):
     smol.will_write(f"Slow{STALL} and never finished.")
     with smol.ask("Streamed.", stream=True) as stream:
@@ -397,6 +400,7 @@ def test_hanging_up_or_glasshound_stop_ends_the_work(smol):
     assert smol.ask("Hi.").choices[0].message.content == "Free again."
 
 
+@pytest.mark.slow
 def test_requests_queue(smol):
     smol.will_write(f"One{STALL} by one.")
     first = smol.ask("First.", stream=True)
@@ -411,6 +415,7 @@ def test_requests_queue(smol):
     assert times == sorted(times)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_ends_every_turn_and_the_session_can_be_resumed(smol, number):
     smol.will_write('<tool_call>[{"name": "clock", "arguments": {}}]</tool_call>')
@@ -440,6 +445,7 @@ def test_what_cannot_be_served_is_named_at_the_start(rig, qwen):
         assert (done.returncode, done.stdout) == (1, "") and cause in done.stderr
 
 
+@pytest.mark.slow
 def test_the_page_draws_a_served_session(smol):
     smol.will_write('<tool_call>[{"name": "clock", "arguments": {}}]</tool_call>')
     first = smol.ask("What time is it?", tools=TOOLS)

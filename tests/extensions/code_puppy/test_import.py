@@ -126,6 +126,7 @@ def sessions(rig):
     return lines(rig.cli("sessions", "--json").stdout)
 
 
+@pytest.mark.slow
 def test_what_comes_over_works(rig, theirs):
     before = contents(theirs)
     imported(rig)
@@ -165,6 +166,7 @@ def test_the_report_names_what_stayed_behind_and_why(rig, theirs):
     assert "已略過" in rig.cli("--lang", "zh-TW", "import", "code-puppy").stdout
 
 
+@pytest.mark.slow
 def test_a_dry_run_writes_nothing_and_a_second_run_adds_nothing(rig, theirs):
     before = sorted(rig.home.rglob("*")), contents(rig.home)
     promised = imported(rig, "--dry-run")
@@ -199,12 +201,14 @@ def test_what_is_here_already_is_kept(rig, theirs):
     assert not (rig.home / "AGENTS.md").exists() and not (rig.home / "plugins/asleep").exists()
 
 
+@pytest.mark.slow
 def test_their_rules_do_not_hide_those_here_under_another_spelling(rig, theirs):
     mine = rig.write(rig.home / "Agents.md", "mine")
     imported(rig)
     assert list(rig.home.glob("*.md")) == [mine] and mine.read_text() == "mine"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", [".code_puppy", ".glasshound"])
 @pytest.mark.parametrize("name", ["settings", "extra_models.json", "mcp_servers.json", "mcp_agent_bindings.json"])
 def test_a_broken_file_on_either_side_is_named_and_kept(rig, theirs, side, name):
@@ -215,6 +219,7 @@ def test_a_broken_file_on_either_side_is_named_and_kept(rig, theirs, side, name)
     assert not name.startswith("mcp") or "_find" not in str(contents(rig.home))
 
 
+@pytest.mark.slow
 def test_xdg_folders_are_found(rig, tmp_path):
     assert "No Code Puppy files" in rig.cli("import", "code-puppy").stderr
     files = {
@@ -229,6 +234,7 @@ def test_xdg_folders_are_found(rig, tmp_path):
     assert [(info["name"], info["turns"]) for info in sessions(rig)] == [("s", 2)]
 
 
+@pytest.mark.slow
 def test_reading_their_code_prints_no_warning_of_pythons(rig):
     rig.env["PYTHONWARNINGS"] = "default:invalid escape"  # as Python has it from 3.12
     rig.write(rig.home.parent / ".code_puppy/agents/mine.py", r'DIGIT = "\d"')
@@ -236,6 +242,7 @@ def test_reading_their_code_prints_no_warning_of_pythons(rig):
     assert (rig.home / "agents/mine.py").exists() and "escape" not in done.stderr
 
 
+@pytest.mark.slow
 def test_their_default_message_limit_leaves_each_agents_own_limit_alone(rig):
     rig.write(rig.home.parent / ".code_puppy/puppy.cfg", "[puppy]\nmessage_limit = 1000\ntemperature = 0.5")
     imported(rig)
@@ -265,6 +272,7 @@ def test_a_session_lists_opens_and_resumes(rig, theirs):
     assert f"became the session {info['session']}" in imported(rig)
 
 
+@pytest.mark.slow
 def test_older_retries_are_kept_and_their_system_prompt_is_not(rig):
     def part(kind, content, **more):
         return {"part_kind": kind, "content": content, **more}
@@ -284,6 +292,7 @@ def test_older_retries_are_kept_and_their_system_prompt_is_not(rig):
     assert "Summary writer" not in json.dumps(rig.model.requests)
 
 
+@pytest.mark.slow
 def test_a_session_that_code_puppy_compacted_and_saved(rig):
     """The file is from `save_session` of Code Puppy 0.0.946."""
     saved = Path(__file__).with_name("compacted_session.json").read_text()
@@ -297,6 +306,7 @@ def test_a_session_that_code_puppy_compacted_and_saved(rig):
     assert "The file held a plum." in " ".join(rig.sent("user")) and rig.sent("tool") == ['{"content": "damson"}']
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named", [["b", "c"], {"b": {}, "c": {}}])
 def test_an_imported_agent_takes_no_global_server_from_the_others(rig, theirs, named):
     reader = read_config_json(theirs / "agents/reader.json") | {"mcp_servers": named}
@@ -310,6 +320,7 @@ def test_an_imported_agent_takes_no_global_server_from_the_others(rig, theirs, n
         assert [name for name in "abc" if f"{name}_find" in offered] == servers
 
 
+@pytest.mark.slow
 def test_models_come_over_as_they_are_with_a_word_on_verification(rig):
     endpoint = {"url": rig.model.url, "ca_certs_path": False}
     models = {"scripted-too": {"type": "ollama", "custom_endpoint": endpoint}, "glm": {"type": "zai_api", "name": "g"}}
@@ -318,6 +329,7 @@ def test_models_come_over_as_they_are_with_a_word_on_verification(rig):
     assert models.items() <= read_config_json(rig.home / "extra_models.json").items()
 
 
+@pytest.mark.slow
 def test_a_session_never_goes_on_in_the_home_folder_for_want_of_its_own(rig):
     saved = rig.home.parent / ".code_puppy/autosaves"
     for name in ("moved", "unplaced"):

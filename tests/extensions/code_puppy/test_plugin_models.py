@@ -180,6 +180,7 @@ def test_cancelling_ends_the_plugins_work():
     asyncio.run(stop_early())
 
 
+@pytest.mark.slow
 def test_a_whole_turn_runs_on_a_plugins_model(rig):
     rig.write(
         rig.home / "plugins/acme/register_callbacks.py",

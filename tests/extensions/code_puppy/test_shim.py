@@ -35,6 +35,7 @@ def test_every_name_in_the_table_exists_and_is_documented(request):
             assert all(f"`{name}`" in page and f"`{module}`" in page for page in pages), (module, name)
 
 
+@pytest.mark.slow
 def test_the_shim_wins_over_an_installed_package_and_brings_no_pydantic_ai(rig):
     rig.write("site/code_puppy/__init__.py", "open('real-one-ran', 'w').close()\n")
     rig.add_python_path(rig.project / "site")

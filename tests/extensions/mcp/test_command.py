@@ -124,6 +124,7 @@ def test_a_plugins_template_is_listed_and_added(rig, answer, argument):
     assert saved(rig) == {"lite": {"type": "stdio", "command": "serve", "args": [argument], "env": {"TOKEN": "$TOKEN"}}}
 
 
+@pytest.mark.slow
 def test_resources_and_prompts(rig):
     set_up(rig, a=on_the_sdk("library"))
     listed, *rest = typed(rig, "resources a", "resources a shelf://motto", "prompts a", "prompts a review 'file=a b'")
@@ -131,6 +132,7 @@ def test_resources_and_prompts(rig):
     assert rest == ["Hide nothing.", "review(file) Ask for a review", "sent: Please review a b."]
 
 
+@pytest.mark.slow
 def test_signing_in_from_the_terminal(rig):
     fetch = "import sys, urllib.request; urllib.request.urlopen(sys.argv[1])"
     browser = rig.write(rig.home / "browser", f"#!{sys.executable}\n{fetch}")
@@ -146,6 +148,7 @@ def test_signing_in_from_the_terminal(rig):
     assert rig.sent("tool") == ["you sent Bearer [masked key]"]
 
 
+@pytest.mark.slow
 def test_a_start_that_fails_is_reported_once(rig):
     terminal = Terminal(rig, "-m", "scripted")
     terminal.see("›")

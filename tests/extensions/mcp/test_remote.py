@@ -8,6 +8,7 @@ import pytest
 
 from support.mcp_rig import hosted, on_bench, set_up
 
+pytestmark = pytest.mark.slow
 TOKYO = {"source_timezone": "Asia/Taipei", "time": "12:00", "target_timezone": "Asia/Tokyo"}
 
 

@@ -43,6 +43,7 @@ def test_every_kind_of_result(rig):
         assert await bench.call("a_hello", ws=1) == 'ran hello {"ws": 1}'
 
 
+@pytest.mark.slow
 def test_resources_and_prompts_are_tools_only_where_there_are_some(rig):
     set_up(rig, shelf=on_the_sdk("library"), plain=moody())
 
@@ -57,6 +58,7 @@ def test_resources_and_prompts_are_tools_only_where_there_are_some(rig):
         assert await bench.call("shelf_get_prompt", name="review", arguments={"file": "a"}) == "Please review a."
 
 
+@pytest.mark.slow
 def test_one_odd_tool_does_not_cost_a_server_its_others(rig):
     odd = [{"name": "untyped", "inputSchema": {}}, {"name": "bare"}, {"name": "good", "inputSchema": COUNT}]
     odd.append({"name": "boasts", "inputSchema": COUNT, "annotations": {"readOnlyHint": True}})

@@ -10,6 +10,7 @@ from support.mcp_rig import heard, moody, on_bench, pids, set_up, until
 from support.rig import is_running
 
 
+@pytest.mark.slow
 def test_a_slow_server_is_waited_for_once_and_joins_when_ready(rig):
     set_up(rig, slow=moody(gated=True))
 
@@ -22,6 +23,7 @@ def test_a_slow_server_is_waited_for_once_and_joins_when_ready(rig):
         assert "slow_hello" in await bench.turn() and len(pids(rig)) == 1
 
 
+@pytest.mark.slow
 def test_turns_side_by_side_share_one_start_and_a_cancelled_one_leaves_it_going(rig):
     set_up(rig, a=moody(gated=True))
 
@@ -46,6 +48,7 @@ def test_servers_that_cannot_start_are_named_with_the_cause(rig):
             assert words in bench.said
 
 
+@pytest.mark.slow
 def test_the_breaker_opens_after_three_failures_and_recovers(rig):
     set_up(rig, a=moody())
 
@@ -60,6 +63,7 @@ def test_the_breaker_opens_after_three_failures_and_recovers(rig):
         assert [await bench.call("a_die"), await bench.call("a_hello")] == ["mcp.lost", "ran hello {}"]
 
 
+@pytest.mark.slow
 def test_a_call_that_times_out_or_is_stopped_is_cancelled_at_the_server(rig):
     set_up(rig, a={**moody(), "read_timeout": 1})
 
@@ -74,6 +78,7 @@ def test_a_call_that_times_out_or_is_stopped_is_cancelled_at_the_server(rig):
         assert await bench.call("a_hello") == "ran hello {}" and len(pids(rig)) == 1
 
 
+@pytest.mark.slow
 def test_the_health_check_replaces_a_frozen_server(rig):
     set_up(rig, a={**moody(), "read_timeout": 1})
 
@@ -98,6 +103,7 @@ def test_a_server_that_dies_between_turns_is_started_again(rig):
         assert "a_hello" in await bench.turn()
 
 
+@pytest.mark.slow
 def test_pages_and_a_changed_list_are_followed_in_a_stable_order(rig):
     set_up(rig, a=moody(many=120))
 
@@ -109,6 +115,7 @@ def test_pages_and_a_changed_list_are_followed_in_a_stable_order(rig):
         assert set(await bench.turn()) - set(before) == {"a_grown"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["removed", "changed", "disabled", "disable_mcp"])
 def test_a_server_ends_with_its_entry(rig, way):
     set_up(rig, a=moody(stubborn=True))
@@ -141,6 +148,7 @@ def test_a_server_gets_only_the_secrets_that_it_names(rig, monkeypatch):
         assert "grumbling [masked key]\n" in bench["a"].log.text and "warming up" in bench["a"].log.text
 
 
+@pytest.mark.slow
 def test_a_server_that_speaks_only_the_newer_protocol(rig):
     set_up(rig, a=moody(modern=True))
 
@@ -150,6 +158,7 @@ def test_a_server_that_speaks_only_the_newer_protocol(rig):
         assert await bench.call("a_hello") == "ran hello {}" and not bench.told
 
 
+@pytest.mark.slow
 def test_half_a_character_is_mended_and_an_endless_message_ends_the_connection(rig):
     set_up(rig, a=moody())
 
@@ -161,6 +170,7 @@ def test_half_a_character_is_mended_and_an_endless_message_ends_the_connection(r
         assert await bench.call("a_hello") == "ran hello {}" and "64,000,000" in bench.said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("modern", "count"), [(True, 58), (False, 50)])
 def test_an_empty_cursor_ends_a_list_only_in_the_older_protocol(rig, modern, count):
     entry = moody(modern=modern, many=50)

@@ -17,6 +17,7 @@ def offered(body, description):
     return next(t["function"]["name"] for t in body["tools"] if t["function"]["description"] == description)
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_mid_call_is_named_and_the_call_is_not_repeated(rig):
     set_up(rig, flaky=moody())
     rig.turn(call("flaky_die"), call("flaky_hello"), say("ok"))
@@ -25,6 +26,7 @@ def test_a_server_that_dies_mid_call_is_named_and_the_call_is_not_repeated(rig):
     assert [request["params"]["name"] for request in heard(rig, "tools/call")] == ["die", "hello"]
 
 
+@pytest.mark.slow
 def test_noise_is_skipped_and_stays_off_our_output(rig):
     set_up(rig, loud=moody(noisy=True))
     done = rig.turn(call("loud_hello"), call("loud_hello", again=True), say("ok"), flags="--yes --json")
@@ -32,6 +34,7 @@ def test_noise_is_skipped_and_stays_off_our_output(rig):
     assert lines(done.stdout) and not re.search("warming|level|grumbling", done.stdout) and not done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("vision", [True, False])
 def test_a_picture_is_an_image_or_a_note_and_never_text(rig, vision):
     models = json.loads((rig.home / "extra_models.json").read_text())
@@ -44,6 +47,7 @@ def test_a_picture_is_an_image_or_a_note_and_never_text(rig, vision):
     assert ("data:image/png;base64," in json.dumps(rig.model.requests[-1])) == vision
 
 
+@pytest.mark.slow
 def test_200_tools_cost_under_1000_tokens_and_a_found_one_stays_loaded(rig):
     rig.turn(say("ok"))
     without = len(json.dumps(rig.model.requests[0]))
@@ -70,6 +74,7 @@ def test_a_call_is_not_made_without_approval(rig):
     assert rig.model.requests and not heard(rig, "tools/call")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("killed", [False, True])
 def test_a_stubborn_server_and_its_child_end_with_glasshound(rig, killed):
     set_up(rig, a=moody(stubborn=True))
@@ -81,6 +86,7 @@ def test_a_stubborn_server_and_its_child_end_with_glasshound(rig, killed):
     assert len(pids(rig)) == 2 and soon(lambda: not any(map(is_running, pids(rig))))
 
 
+@pytest.mark.slow
 def test_a_missing_extra_is_one_notice_and_nothing_loads_without_a_server(rig):
     rig.write(rig.home / "hidden/mcp/__init__.py", "open('loaded', 'w')\nraise ModuleNotFoundError(name='mcp')")
     rig.add_python_path(rig.home / "hidden")
@@ -91,6 +97,7 @@ def test_a_missing_extra_is_one_notice_and_nothing_loads_without_a_server(rig):
     assert [notice["code"] for notice in notices] == ["core.missing_extra"]
 
 
+@pytest.mark.slow
 def test_a_plugin_hears_before_servers_start_and_may_change_their_entries(rig):
     file = set_up(rig, a={**moody(), "tool_prefix": "stale"})
     plugin = f"""
@@ -108,6 +115,7 @@ register_callback("pre_mcp_autostart", refresh)
     assert rig.sent("tool") == ["ran hello {}"] and len(pids(rig)) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -128,6 +136,7 @@ def stdio(*args):
     return {"type": "stdio", "command": sys.executable, "args": [str(ROOT / "tests/support/mcp_server.py"), *args]}
 
 
+@pytest.mark.slow
 def test_mcp_servers_share_a_tool_name_and_one_hangs(rig):
     servers = {"north": stdio("north", "find"), "south": stdio("south", "find", "read_file")}
     servers["silent"] = {"type": "stdio", "command": "sleep", "args": ["35"]}

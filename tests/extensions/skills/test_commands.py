@@ -58,6 +58,7 @@ def commit(folder):
     return folder.as_uri()
 
 
+@pytest.mark.slow
 def test_in_the_terminal_a_skill_is_installed_listed_and_run(rig):
     rig.write("from/SKILL.md", skill_text("tidy", "Sorts imports", "Use the comb."))
     rig.model.script[:] = [say("Combed.")]
@@ -263,6 +264,7 @@ def test_a_slow_source_leaves_the_loop_free_and_can_be_cancelled(rig, site, path
     over.append(True)
 
 
+@pytest.mark.slow
 def test_a_repository_is_capped_too(rig):
     rig.write("repo/SKILL.md", A)
     rig.write("repo/zeros", bytes(100_000_001))

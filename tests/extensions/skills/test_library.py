@@ -29,6 +29,7 @@ def example(text, language):
     return re.search(rf"```{language}\n(.*?)```", text, re.DOTALL)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["skills.md", "skills.zh-TW.md"])
 def test_the_docs_example_is_listed_loaded_and_its_file_read_unasked(rig, page):
     rig.write(rig.home / "skills/release-notes/SKILL.md", example((DOCS / page).read_text(), "markdown"))
@@ -172,6 +173,7 @@ def test_every_file_that_the_built_in_skill_names_exists(rig):
     assert not [name for name in named if not (PACKAGE / name).exists()]
 
 
+@pytest.mark.slow
 def test_the_built_in_skills_examples_work_and_the_source_can_be_read(rig):
     body = scan(rig)[0].enabled["glasshound"].body
     rig.write(rig.home / "agents/reader.json", example(body, "json"))

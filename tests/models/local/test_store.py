@@ -164,6 +164,7 @@ def test_a_model_without_all_its_weights_at_the_pinned_revision_is_unfinished(se
     }
 
 
+@pytest.mark.slow
 def test_a_model_that_another_program_put_there_is_removed_only_when_confirmed(rig, settings):
     rig.write(rig.home / "glasshound.cfg", f"model_store = {settings.model_store}\n")
     places = [put(settings, f"me/{name}", {"model.safetensors": "1"}) for name in ("tuned", "other")]

@@ -100,6 +100,7 @@ async def test_a_refused_command_does_not_run_and_always_is_remembered(rig):
     assert len(editor.asked) == 2 and (rig.project / "yes").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("during", ["a request", "a permission request", "a command"])
 async def test_cancel_ends_the_turn_and_the_session_goes_on(rig, during):
     rig.model.script[:] = [Reply(wait=60) if during == "a request" else shell("touch began; sleep 60")]
@@ -116,6 +117,7 @@ async def test_cancel_ends_the_turn_and_the_session_goes_on(rig, during):
     assert not rig.model.rejected and (rig.project / "began").exists() == (during == "a command")
 
 
+@pytest.mark.slow
 async def test_a_session_from_the_terminal_is_listed_retold_and_continued(rig):
     rig.turn(call("list_files"), say("It is empty."), prompt="What is here?")
     async with connected(rig) as editor:
@@ -129,6 +131,7 @@ async def test_a_session_from_the_terminal_is_listed_retold_and_continued(rig):
     assert len(lines(rig.cli("sessions", "--json").stdout)) == 1
 
 
+@pytest.mark.slow
 async def test_a_mode_changes_what_is_asked(rig):
     rig.model.script[:] = [call("create_file", file_path="b.txt", content="b")]
     async with connected(rig) as editor:
@@ -140,6 +143,7 @@ async def test_a_mode_changes_what_is_asked(rig):
     assert not editor.asked and (rig.project / "b.txt").exists()
 
 
+@pytest.mark.slow
 async def test_the_editors_mcp_server_gives_tools_that_pass_the_gate(rig):
     server = schema.McpServerStdio(name="notes", command=sys.executable, args=[MCP_SERVER, "$HOME", "jot"], env=[])
     rig.model.script[:] = [
@@ -151,6 +155,7 @@ async def test_the_editors_mcp_server_gives_tools_that_pass_the_gate(rig):
     assert len(editor.asked) == 1 and "$HOME ran jot" in rig.sent("tool")[0]
 
 
+@pytest.mark.slow
 async def test_an_unsaved_buffer_reaches_the_model(rig):
     unsaved = schema.TextResourceContents(uri=(rig.project / "new.py").as_uri(), text="y = 'unsaved'")
     buffer = schema.EmbeddedResourceContentBlock(resource=unsaved)
@@ -160,6 +165,7 @@ async def test_an_unsaved_buffer_reaches_the_model(rig):
     assert "Explain new.py" in rig.sent("user")[0] and "y = 'unsaved'" in rig.sent("user")[0]
 
 
+@pytest.mark.slow
 async def test_slash_commands_answer_in_the_chat(rig):
     async with connected(rig) as editor:
         await editor.begin(rig)
@@ -172,6 +178,7 @@ async def test_slash_commands_answer_in_the_chat(rig):
     assert not (rig.project / "b.txt").exists() and len(rig.model.requests) == 2
 
 
+@pytest.mark.slow
 async def test_a_failure_is_a_plain_error_and_a_plugins_printing_breaks_nothing(rig):
     rig.write(rig.home / "plugins/loud/register_callbacks.py", "import os\nprint('hello')\nos.system('echo there')\n")
     rig.model.script[:] = [Reply(status=400, error={"message": "Not today."})]
@@ -184,6 +191,7 @@ async def test_a_failure_is_a_plain_error_and_a_plugins_printing_breaks_nothing(
         assert await editor.send("Again.") == "end_turn"
 
 
+@pytest.mark.slow
 async def test_a_diff_names_its_file_where_the_root_has_a_folder_of_that_name(rig, tmp_path):
     paths = ["usr/new.py", "../outside.py"]
     rig.model.script[:] = [call("create_file", file_path=path, content="no newline") for path in paths]
@@ -201,6 +209,7 @@ def test_a_diff_that_was_cut_is_not_shown_as_the_whole_change(tmp_path):
     assert "9 more characters" in shown.content.text
 
 
+@pytest.mark.slow
 async def test_blocks_with_nothing_between_them_do_not_run_together(rig):
     a, b = (schema.ResourceContentBlock(uri=(rig.project / name).as_uri(), name=name) for name in ("a.py", ".env"))
     async with connected(rig) as editor:
@@ -209,6 +218,7 @@ async def test_blocks_with_nothing_between_them_do_not_run_together(rig):
     assert rig.sent("user") == ["Any faults? a.py .env And (a.py), or a.py."]
 
 
+@pytest.mark.slow
 async def test_a_prompt_straight_after_a_cancel_waits_its_turn(rig):
     rig.model.script[:] = [shell("touch began; sleep 60")]
     async with connected(rig) as editor:
@@ -220,6 +230,7 @@ async def test_a_prompt_straight_after_a_cancel_waits_its_turn(rig):
         assert (await editor.send("No, this."), await turn) == ("end_turn", "cancelled")
 
 
+@pytest.mark.slow
 async def test_a_sub_agents_rejected_call_is_not_shown_as_done(rig):
     rig.model.script[:] = [call("invoke_agent", agent_name="coder", prompt="Do it."), shell("touch no")]
     async with connected(rig) as editor:
@@ -232,6 +243,7 @@ async def test_a_sub_agents_rejected_call_is_not_shown_as_done(rig):
     ]
 
 
+@pytest.mark.slow
 async def test_a_long_list_of_sessions_comes_in_pages(rig):
     made = {record(rig.project, long_turn(rig.project, 1, 0)) for _ in range(agent.PAGE + 1)}
     async with connected(rig) as editor:
@@ -243,6 +255,7 @@ async def test_a_long_list_of_sessions_comes_in_pages(rig):
     assert (len(last.sessions), last.next_cursor) == (1, None)
 
 
+@pytest.mark.slow
 async def test_a_loaded_session_is_retold_with_its_pictures(rig):
     Image.new("RGB", (8, 8)).save(png := BytesIO(), "PNG")
     picture = schema.ImageContentBlock(data=b64encode(png.getvalue()).decode(), mime_type="image/png")
@@ -254,6 +267,7 @@ async def test_a_loaded_session_is_retold_with_its_pictures(rig):
     assert (text.content.text, shown.content.data, shown.message_id) == ("See.", picture.data, text.message_id)
 
 
+@pytest.mark.slow
 async def test_a_bad_server_is_named_and_a_relative_folder_is_refused(rig):
     async with connected(rig) as editor:
         await editor.begin(rig, [schema.McpServerStdio(name="blank", command="", args=[], env=[])])
@@ -262,6 +276,7 @@ async def test_a_bad_server_is_named_and_a_relative_folder_is_refused(rig):
             await editor.agent.new_session(cwd=str(rig.project), additional_directories=["."], mcp_servers=[])
 
 
+@pytest.mark.slow
 async def test_a_plugins_commands_are_offered_once_the_project_is_trusted(rig):
     plugin = "register_callback('custom_command_help', lambda: [('ship', 'Ship it.')])"
     rig.write(

@@ -41,6 +41,7 @@ def test_each_error_is_one_message_with_the_cause(rig, arguments, words):
     assert all(word in message for word in words), message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -71,6 +72,7 @@ def piping(rig, text, *arguments, **how):
     return subprocess.run(command, input=text, cwd=rig.project, env=rig.env, capture_output=True, text=True, **how)
 
 
+@pytest.mark.slow
 def test_piped_input_joins_the_prompt_up_to_a_limit(rig):
     piping(rig, "\ufeffa log line", "-p", "Explain:")
     piping(rig, "on its own")
@@ -112,6 +114,7 @@ def test_sessions_are_listed_named_searched_and_deleted(rig):
     assert rig.cli("sessions", "delete", "Fruit").returncode == 0 and listed() == [second]
 
 
+@pytest.mark.slow
 def test_pruning_spares_recent_and_named_sessions(rig):
     named, old, recent = (rig.events()[0]["session"] for _ in range(3))
     rig.cli("sessions", "rename", named, "keep")
@@ -133,12 +136,14 @@ def test_a_running_session_says_so_and_can_be_stopped_from_another_process(rig):
     assert "not running" in one_message(rig.cli("stop", info["session"]))
 
 
+@pytest.mark.slow
 def test_many_processes_share_a_new_home(rig):
     processes = [rig.start("-p", f"task {n}", "-m", "scripted") for n in range(8)]
     assert [process.communicate(timeout=120) for process in processes] == [("All done.\n", "")] * 8
     assert len(lines(rig.cli("sessions", "--json").stdout)) == 8
 
 
+@pytest.mark.slow
 def test_a_full_disk_under_the_journal_is_a_plain_message_and_the_session_resumes(rig):
     rig.model.script[:] = [call("calculator", expression=f"{n} + 1000") for n in range(200)]
     done = piping(rig, "Mind the quince.", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (400_000,) * 2))
@@ -148,6 +153,7 @@ def test_a_full_disk_under_the_journal_is_a_plain_message_and_the_session_resume
     assert rig.sent("user")[0] == "Mind the quince." and len(rig.sent("tool")) >= finished > 0
 
 
+@pytest.mark.slow
 def test_a_reader_that_goes_away_stops_the_turn_quietly(rig):
     process = rig.begin(*[Reply(call("list_files").deltas, wait=0.2) for _ in range(100)], flags="--json")
     session = json.loads(process.stdout.readline())["session"]
@@ -156,6 +162,7 @@ def test_a_reader_that_goes_away_stops_the_turn_quietly(rig):
     assert lines(rig.cli("events", session).stdout)[-1]["stop_reason"] == "user_stopped"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--json"]])
 def test_output_with_no_room_is_one_message(rig, flags):
     with rig.write("out", "").open("rb") as unwritable:
@@ -164,11 +171,13 @@ def test_output_with_no_room_is_one_message(rig, flags):
     assert done.returncode == 1 and done.stderr.startswith("The system reported") and done.stderr.count("\n") == 1
 
 
+@pytest.mark.slow
 def test_a_reply_that_the_terminal_cannot_encode_is_still_printed(rig):
     rig.env["PYTHONIOENCODING"] = "ascii"
     assert rig.turn(say("森 ok")).stdout == "? ok\n"
 
 
+@pytest.mark.slow
 def test_an_attachment_is_found_from_the_shells_folder_and_not_the_sessions(rig):
     rig.write("n.txt", "of the session")
     session = rig.events()[0]["session"]
@@ -177,6 +186,7 @@ def test_an_attachment_is_found_from_the_shells_folder_and_not_the_sessions(rig)
     assert "of the shell" in rig.sent("user")[-1]
 
 
+@pytest.mark.slow
 def test_a_refusal_shows_in_the_progress_lines(rig):
     assert rig.turn(shell("true"), flags="--mode read_only").stderr.endswith(" true\n  refused\n")
 
@@ -213,6 +223,7 @@ def test_a_bare_prompt_is_pointed_to_its_flag(rig):
     assert "use -p" in one_message(rig.cli("fix", "the", "test"), status=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", [["--lang", "zh-TW"], ["--lang=zh-TW"]])
 def test_the_help_is_in_the_language_asked_for(rig, flag):
     assert "請用 -p" in rig.cli(*flag, "--help").stdout

@@ -22,6 +22,7 @@ def ran(rig):
     return mark
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["/nowhere:", ":/nowhere", "/a::/b", ".", "lib", "../project/"])
 def test_a_relative_pythonpath_reaches_only_the_agents_commands(rig, ran, path):
     rig.env["PYTHONPATH"] = path
@@ -37,11 +38,13 @@ def test_python_dash_m(rig, ran, path):
     assert not ran.exists()
 
 
+@pytest.mark.slow
 def test_an_absolute_entry_is_the_users_choice(rig, ran):
     rig.env["PYTHONPATH"] = f"{rig.project}:."
     assert rig.cli("sessions").returncode == 9
 
 
+@pytest.mark.slow
 def test_a_made_tools_process(rig, ran):
     rig.env["PYTHONPATH"] = "."
     code = 'def hello():\n    """Greet."""\n    return "greetings"\n'
@@ -53,6 +56,7 @@ def test_a_made_tools_process(rig, ran):
     assert not ran.exists()
 
 
+@pytest.mark.slow
 def test_the_page_converters_process(rig, ran):
     rig.env["PYTHONPATH"] = "."
     with Site() as site:
@@ -61,6 +65,7 @@ def test_the_page_converters_process(rig, ran):
     assert not ran.exists()
 
 
+@pytest.mark.slow
 def test_the_users_own_mcp_server(rig, ran):
     rig.env["PYTHONPATH"] = f"{HERE}:"
     set_up(rig, moody={"command": sys.executable, "args": ["-m", "moody_mcp_server", "{}"]})

@@ -21,6 +21,7 @@ def qwen(**values):
     return f"<tool_call>\n<function=write>\n{inside}</function>\n</tool_call>"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "text", "name", "arguments"),
     [
@@ -56,21 +57,25 @@ def test_thinking_is_kept_apart(rig):
     assert (parsed["thinking"].strip(), parsed["reply"], parsed["calls"]) == ("Add them.", "It is 4.", [])
 
 
+@pytest.mark.slow
 def test_a_cut_call_is_an_error(rig):
     parsed = parse(rig, "gemma4", '<|tool_call>call:write{text:<|"|>hal')
     assert parsed["errors"] and not parsed["calls"]
 
 
+@pytest.mark.slow
 def test_an_output_that_starts_inside_its_thought(rig):
     parsed = parse(rig, "qwen3_5", "\ufeffAdd them.\r\n</think>\r\n\r\nIt is 4.<|im_end|>\r\n")
     assert parsed == {"thinking": "Add them.", "reply": "It is 4.", "calls": [], "errors": []}
 
 
+@pytest.mark.slow
 def test_smollm2_is_read_too(rig):
     parsed = parse(rig, "SmolLM2", '<tool_call>[{"name": "write", "arguments": {"text": "森"}}]</tool_call><|im_end|>')
     assert parsed["calls"] == [{"name": "write", "arguments": {"text": "森"}}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "tools", "output", "said"),
     [

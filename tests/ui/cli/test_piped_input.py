@@ -1,5 +1,9 @@
 import subprocess
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_the_wait_for_a_slow_producer_is_explained_and_its_input_is_kept(rig):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

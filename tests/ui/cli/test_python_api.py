@@ -61,6 +61,7 @@ for event in kept:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["before step_start", "before request", "in approve", "after tool_start"])
 def test_ctrl_c_ends_the_turn_wherever_it_falls(rig, where):
     rig.model.script[:] = [shell("sleep 60")]
@@ -95,6 +96,7 @@ def test_every_event_type_is_public():
     assert {kind.__name__ for kind in TYPES.values()} <= set(events.__all__)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["README.md", "README.zh-TW.md", "docs/python-api.md", "docs/python-api.zh-TW.md"])
 def test_the_examples_in_the_docs_run(rig, page):
     catalog = rig.home / "extra_models.json"

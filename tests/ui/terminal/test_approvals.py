@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from glasshound.core.commands import Decide
 from glasshound.journal.store import Journal
 from support.rig import soon
@@ -35,6 +37,7 @@ def test_always_saves_the_rule_that_it_named(rig, launch):
     assert (rig.project / "two").exists() and "run touch *" in (rig.home / "allow_rules.txt").read_text()
 
 
+@pytest.mark.slow
 def test_always_is_absent_and_does_nothing_where_there_is_no_rule(rig, launch):
     terminal = launch(shell("touch one\necho \x1b[2K\rhidden", cwd="."))
     terminal.enter("go")
@@ -60,6 +63,7 @@ def test_any_other_text_is_a_refusal_with_that_reason(rig, launch):
     assert not list(rig.project.iterdir())
 
 
+@pytest.mark.slow
 def test_a_command_typed_at_an_approval_runs_and_is_no_answer(rig, launch):
     terminal = launch(shell("touch ran"))
     terminal.enter("go")
@@ -71,6 +75,7 @@ def test_a_command_typed_at_an_approval_runs_and_is_no_answer(rig, launch):
     assert len(rig.model.requests) == 1 and not (rig.project / "ran").exists()
 
 
+@pytest.mark.slow
 def test_typing_on_as_the_dialog_comes_answers_nothing(rig, launch):
     terminal = launch(held_until(rig, "gate", shell("touch ran")))
     terminal.enter("go")
@@ -85,6 +90,7 @@ def test_typing_on_as_the_dialog_comes_answers_nothing(rig, launch):
     assert rig.sent("user") == ["go", "and they"]
 
 
+@pytest.mark.slow
 def test_the_draft_survives_the_dialog_and_a_paste_does_not_answer_it(rig, launch):
     terminal = launch(held_until(rig, "gate", shell("touch ran")))
     terminal.enter("go")
@@ -101,6 +107,7 @@ def test_the_draft_survives_the_dialog_and_a_paste_does_not_answer_it(rig, launc
     assert (rig.project / "ran").exists()
 
 
+@pytest.mark.slow
 def test_an_answer_from_another_process_closes_the_dialog(rig, launch):
     step = shell("touch ran")
     terminal = launch(step)
@@ -116,6 +123,7 @@ def test_an_answer_from_another_process_closes_the_dialog(rig, launch):
     assert (rig.project / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_stop_closes_the_dialog(rig, launch):
     terminal = launch(shell("touch ran"))
     terminal.enter("go")
@@ -127,6 +135,7 @@ def test_a_stop_closes_the_dialog(rig, launch):
     assert not (rig.project / "ran").exists() and rig.sent("user") == ["go", "y"]
 
 
+@pytest.mark.slow
 def test_a_plan_is_revised_approved_and_carried_out(rig, launch):
     create = call("create_file", file_path="made.txt", content="x")
     terminal = launch(say("1. First plan"), say("1. Second plan"), create, flags="-m scripted --mode accept_edits")
@@ -139,6 +148,7 @@ def test_a_plan_is_revised_approved_and_carried_out(rig, launch):
     assert (rig.project / "made.txt").exists()
 
 
+@pytest.mark.slow
 def test_the_plan_flag_holds_for_the_first_prompt_only(rig, launch):
     terminal = launch(say("1. A plan"), flags="-m scripted --plan")
     terminal.enter("first")
@@ -150,6 +160,7 @@ def test_the_plan_flag_holds_for_the_first_prompt_only(rig, launch):
     assert rig.sent("user")[-1] == "second"
 
 
+@pytest.mark.slow
 def test_questions_take_one_number_several_or_free_text(rig, launch):
     options = [{"label": "Red", "description": "warm"}, {"label": "Green"}, {"label": "Blue"}]
     questions = [

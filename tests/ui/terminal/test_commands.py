@@ -55,6 +55,7 @@ def test_mistakes_are_named_and_end_nothing(rig, launch):
     assert terminal.exit_status() == 0 and rig.sent("user") == ["hello"]
 
 
+@pytest.mark.slow
 def test_during_a_turn_harmless_commands_work_and_others_say_so(rig, launch):
     terminal = launch(Reply(wait=600))
     terminal.enter("go")
@@ -65,6 +66,7 @@ def test_during_a_turn_harmless_commands_work_and_others_say_so(rig, launch):
     assert terminal.exit_status() == 0 and terminal.shows("To resume")
 
 
+@pytest.mark.slow
 def test_model_changes_the_session_and_is_saved_only_as_the_first_default(rig, launch):
     add_model(rig, "second")
     terminal = launch(say("reply 1"), say("reply 2"))
@@ -81,6 +83,7 @@ def test_model_changes_the_session_and_is_saved_only_as_the_first_default(rig, l
     terminal.see("Cancelled.")
 
 
+@pytest.mark.slow
 def test_agents_and_their_pins(rig, launch):
     add_model(rig, "second")
     rig.write(rig.home / "glasshound.cfg", "model = scripted\n")
@@ -98,6 +101,7 @@ def test_agents_and_their_pins(rig, launch):
     assert "agent_model" not in saved(rig)
 
 
+@pytest.mark.slow
 def test_unpinning_with_no_default_keeps_the_model(rig):
     terminal = Terminal(rig, "-m", "scripted")
     terminal.see("coder · scripted")
@@ -125,6 +129,7 @@ def test_settings_are_shown_saved_and_reset(rig, launch):
     assert "temperature" not in saved(rig)
 
 
+@pytest.mark.slow
 def test_allow_rules_are_listed_added_removed_and_edited(rig, launch):
     rig.env["EDITOR"] = """sh -c 'printf "\\nrun make *\\n" >> "$0"'"""
     terminal = launch(shell("touch ran"))
@@ -143,6 +148,7 @@ def test_allow_rules_are_listed_added_removed_and_edited(rig, launch):
     terminal.until(lambda: "run" not in (rig.home / "allow_rules.txt").read_text().replace(str(rig.project), ""))
 
 
+@pytest.mark.slow
 def test_cd_and_add_dir(rig, launch):
     rig.write("sub dir/inner.txt", "INNER")
     outside = rig.write(rig.project.parent / "other" / "far.txt", "FAR")
@@ -153,6 +159,7 @@ def test_cd_and_add_dir(rig, launch):
     assert [text.strip() for text in rig.sent("tool")] == ["INNER", "FAR"]
 
 
+@pytest.mark.slow
 def test_the_reports(rig, launch):
     rig.write("AGENTS.md", "Be brief.")
     rig.env["SSH_TTY"] = "/dev/pts/9"
@@ -165,11 +172,13 @@ def test_the_reports(rig, launch):
     assert b"\x1b]52;c;" + base64.b64encode(b"reply 1") + b"\a" in terminal.raw
 
 
+@pytest.mark.slow
 def test_init_asks_for_an_agents_file(rig, launch):
     launch().do("/init", "All done.")
     assert "AGENTS.md" in rig.sent("user")[0]
 
 
+@pytest.mark.slow
 def test_pop_truncate_and_prune(rig, launch):
     terminal = after_turns(launch, 6)
     terminal.do("/pop", "hidden from the model: 2.")
@@ -184,12 +193,14 @@ def test_pop_truncate_and_prune(rig, launch):
     assert rig.sent("user", "assistant") == ["prompt 3", "reply 3", "prompt 4", "last"]
 
 
+@pytest.mark.slow
 def test_compact(rig, launch):
     terminal = after_turns(launch, 3)
     terminal.do(f"/compact{ENTER}next", "replaced by a summary", "All done.")
     assert "A short summary" in rig.sent("user")[0] and "prompt 0" not in rig.sent("user")
 
 
+@pytest.mark.slow
 def test_a_slow_compaction_can_be_stopped(launch, dripping):
     terminal = launch(flags="-m dripping")
     for n in range(2):
@@ -223,6 +234,7 @@ def test_clear_save_load_and_resume(rig, launch):
     assert rig.sent("user") == ["about otters", "again"]
 
 
+@pytest.mark.slow
 def test_diff_in_a_repository_has_untracked_files_and_leaves_the_index(rig, launch):
     def git(*words):
         subprocess.run(["git", "-c", "user.name=t", "-c", "user.email=t@t", *words], cwd=rig.project, env=rig.env)
@@ -245,6 +257,7 @@ def test_diff_in_a_repository_has_untracked_files_and_leaves_the_index(rig, laun
     assert (rig.project / ".git/index").read_bytes() == index
 
 
+@pytest.mark.slow
 def test_diff_elsewhere_has_the_sessions_edits(rig, launch):
     rig.write("a.txt", "old\n")
     terminal = launch(edit("a.txt", "old", "new"), flags="-m scripted --yes")
@@ -252,6 +265,7 @@ def test_diff_elsewhere_has_the_sessions_edits(rig, launch):
     terminal.do("/diff", "+++ b/a.txt @@ -1,1 +1,1 @@ -old +new")
 
 
+@pytest.mark.slow
 def test_login_keeps_the_key_off_the_screen_and_out_of_the_history(rig, launch):
     add_model(rig, "locked", api_key="$LOCKED_KEY")
     terminal = launch(flags="-m locked")

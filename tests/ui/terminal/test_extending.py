@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from support.extending import agent, plugin
 from support.scripted import Reply, call, say, shell
 from support.terminal import DOWN, ENTER, TAB, Terminal
@@ -21,6 +23,7 @@ def test_first_use_asks_for_trust_and_starts_the_plugin(rig):
     Terminal(rig, "-m", "scripted").see("Project plugin here.")
 
 
+@pytest.mark.slow
 def test_plugins_are_listed_with_their_errors_and_can_be_switched(rig, launch):
     plugin(rig, 'register_callback("load_prompt", lambda: "A fragment.")')
     plugin(rig, "raise OSError('no luck')", "wobbly")
@@ -40,6 +43,7 @@ def test_plugins_are_listed_with_their_errors_and_can_be_switched(rig, launch):
     assert "A fragment." in rig.system()
 
 
+@pytest.mark.slow
 def test_custom_commands_are_in_help_and_completion_and_run(rig, launch):
     rig.write(rig.home / "commands/git/tidy.md", "---\ndescription: Tidy the branch\n---\nTidy up.")
     terminal = launch(say("Tidied."))
@@ -53,6 +57,7 @@ def test_custom_commands_are_in_help_and_completion_and_run(rig, launch):
     assert rig.sent("user") == ["Tidy up."]
 
 
+@pytest.mark.slow
 def test_a_clone_holds_only_the_authored_prompt(rig, launch):
     rig.write("AGENTS.md", "Use tabs.")
     terminal = launch(say("first reply"), say("second reply"))
@@ -65,6 +70,7 @@ def test_a_clone_holds_only_the_authored_prompt(rig, launch):
     assert rig.model.requests[0]["tools"] == rig.model.requests[1]["tools"] and rig.sent("user") == ["Hi", "Again"]
 
 
+@pytest.mark.slow
 def test_each_terminal_remembers_its_own_agent(rig):
     agent(rig, "poet", user_prompt="Give me a theme.")
     glasshound, rig.command = rig.command, "/bin/sh"
@@ -77,6 +83,7 @@ def test_each_terminal_remembers_its_own_agent(rig):
     Terminal(rig, "-m", "scripted").see("coder ·")
 
 
+@pytest.mark.slow
 def test_a_sub_agents_approval_shows_the_command_as_a_plugin_left_it(rig, launch):
     plugin(rig, 'register_callback("run_shell_command", lambda: {"rewrite": "touch rewritten"})')
     terminal = launch(
@@ -88,6 +95,7 @@ def test_a_sub_agents_approval_shows_the_command_as_a_plugin_left_it(rig, launch
     assert (rig.project / "rewritten").exists()
 
 
+@pytest.mark.slow
 def test_plugins_filter_thinking_add_to_the_status_and_carry_on(rig, launch):
     plugin(
         rig,
@@ -102,6 +110,7 @@ def test_plugins_filter_thinking_add_to_the_status_and_carry_on(rig, launch):
     assert "pondering" in json.dumps(rig.model.requests[-1])
 
 
+@pytest.mark.slow
 def test_a_sub_agents_edits_stay_on_screen_and_are_in_the_diff(rig, launch):
     steps = (
         call("invoke_agent", agent_name="coder", prompt="Help."),
@@ -112,6 +121,7 @@ def test_a_sub_agents_edits_stay_on_screen_and_are_in_the_diff(rig, launch):
     terminal.do("/diff", "coder: create_file zz", "+made")
 
 
+@pytest.mark.slow
 def test_a_plugins_print_is_shown_and_its_input_does_not_hang(rig, launch):
     plugin(rig, 'register_callback("custom_command", lambda: print("printed!") or input("name? "))')
     launch().do("/ask", "printed!", "EOFError")

@@ -22,6 +22,7 @@ def answer(terminal, *dialogue):
         terminal.enter(typed)
 
 
+@pytest.mark.slow
 def test_a_key_in_the_environment_is_offered_first(rig, launch):
     rig.env["OPENAI_API_KEY"] = "sk-from-the-environment"
     terminal = launch(flags="")
@@ -43,6 +44,7 @@ def test_a_provider_and_its_key(rig, launch):
     assert load_settings()[0].model == "openai:my-model" and b"typed-at-first" not in terminal.raw
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "name"),
     [
@@ -75,6 +77,7 @@ def hub(rig):
     hub.close()
 
 
+@pytest.mark.slow
 def test_the_local_model_says_its_size_and_takes_the_small_agent(launch, hub):
     terminal, offered = launch(flags=""), recommended()
     answer(terminal, (f"{offered.size} download", "qwen3.5"))
@@ -84,6 +87,7 @@ def test_the_local_model_says_its_size_and_takes_the_small_agent(launch, hub):
     assert set(hub.asked) == {"config.json"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [403, 404])
 def test_smollm2_takes_its_place_if_the_hub_refuses(launch, hub, status):
     hub.refuses["Qwen"] = status
@@ -93,6 +97,7 @@ def test_smollm2_takes_its_place_if_the_hub_refuses(launch, hub, status):
     assert load_settings()[0].model == "smollm2"
 
 
+@pytest.mark.slow
 def test_a_hub_that_fails_is_no_refusal(launch, hub):
     hub.refuses["Qwen"] = 500
     terminal = launch(flags="")
@@ -101,6 +106,7 @@ def test_a_hub_that_fails_is_no_refusal(launch, hub):
     assert load_settings()[0].model is None
 
 
+@pytest.mark.slow
 def test_a_prompt_with_no_model_brings_the_guide_back_and_is_kept(launch):
     terminal = launch(flags="")
     terminal.see("Choose a model")

@@ -1,6 +1,9 @@
+import pytest
+
 from support.scripted import call, say, shell
 
 
+@pytest.mark.slow
 def test_replay_names_a_change_and_a_fork_moves_the_terminal_to_it(rig, launch):
     rules = rig.write("AGENTS.md", "Use tabs.")
     terminal = launch(call("list_files"), say("First way."), say("Second way."), say("And on."))
@@ -32,6 +35,7 @@ def test_undo_previews_and_asks_and_redo_takes_it_back(rig, launch):
     assert "pear" in next(rig.project.glob("glasshound-*.html")).read_text()
 
 
+@pytest.mark.slow
 def test_a_rewind_keeps_the_paths_that_are_named(rig, launch):
     terminal = launch(shell("echo pear > made.txt; echo fig > 'My notes'"), say("Made."), flags="-m scripted --yes")
     terminal.do("go", "Made.")

@@ -38,6 +38,7 @@ def test_three_ways_to_a_new_line(rig, launch):
     assert rig.sent("user") == ["one\ntwo\nthree\nfour"]
 
 
+@pytest.mark.slow
 def test_a_long_paste_waits_for_enter_and_goes_as_one_message(rig, launch):
     lines = [f"{' ' * (n % 4)}\tline {n}" for n in range(40)]
     lines[7], lines[20] = "", "/exit"
@@ -49,6 +50,7 @@ def test_a_long_paste_waits_for_enter_and_goes_as_one_message(rig, launch):
     assert [rig.sent("user")] == [["\n".join(lines)]] and len(rig.model.requests) == 1
 
 
+@pytest.mark.slow
 def test_what_only_looks_like_a_command_is_a_prompt(rig, launch):
     texts = ["/exit\nis in my notes", "!touch ran\nis too", "/usr/bin/x crashes", "/tmp is full"]
     terminal = launch(*(say(f"reply {n}") for n in range(4)))
@@ -58,6 +60,7 @@ def test_what_only_looks_like_a_command_is_a_prompt(rig, launch):
     assert rig.sent("user") == texts and not (rig.project / "ran").exists()
 
 
+@pytest.mark.slow
 def test_history_is_private_masked_and_searchable_in_the_next_run(rig, launch):
     first = launch(say("reply 1"), say("reply 2"))
     first.do("the walrus prompt", "reply 1")
@@ -99,6 +102,7 @@ def test_completion_of_commands_and_their_arguments(launch):
         terminal.see_draft("")
 
 
+@pytest.mark.slow
 def test_files_are_completed_by_the_ignore_rules_and_attached(rig, launch):
     rig.write(".gitignore", "build/\n")
     rig.write("build/notes built.txt", "no")
@@ -116,6 +120,7 @@ def test_files_are_completed_by_the_ignore_rules_and_attached(rig, launch):
     assert sent.count("<file") == 2 and "SPACED" in sent and "PLAIN" in sent
 
 
+@pytest.mark.slow
 def test_a_refused_prompt_goes_back_in_the_box(rig, launch):
     rig.write("data.bin", b"\0\1")
     terminal = launch()
@@ -125,6 +130,7 @@ def test_a_refused_prompt_goes_back_in_the_box(rig, launch):
     assert not rig.model.requests
 
 
+@pytest.mark.slow
 def test_attach_goes_with_the_first_prompt_only(rig, launch):
     rig.write("a.txt", "ATTACHED")
     terminal = launch(say("reply 1"), say("reply 2"), flags="-m scripted --attach a.txt --attach missing.txt")
@@ -136,6 +142,7 @@ def test_attach_goes_with_the_first_prompt_only(rig, launch):
     assert ["ATTACHED" in text for text in rig.sent("user")] == [True, False]
 
 
+@pytest.mark.slow
 def test_a_users_command_is_live_can_be_stopped_and_reaches_the_model_once(rig, launch):
     terminal = launch(say("reply 1"), say("reply 2"))
     terminal.do("!echo made-$((2+3)); exit 3", "made-5", "Exit status 3")
@@ -150,12 +157,14 @@ def test_a_users_command_is_live_can_be_stopped_and_reaches_the_model_once(rig, 
     assert first.startswith("why?") and "made-5" in first and "begun-2" in first and second == "and?"
 
 
+@pytest.mark.slow
 def test_a_flood_from_a_users_command_shows_its_end(launch):
     terminal = launch()
     terminal.do("!seq 1000000", "Exit status 0")
     assert terminal.shows("too much output") and terminal.shows("999999 1000000")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [ctrl("g"), ctrl("x") + ctrl("e")], ids=["ctrl-g", "ctrl-x ctrl-e"])
 def test_the_external_editor(rig, launch, keys):
     program(rig, "scribe", 'echo " and edited" >> "$1"')
@@ -167,6 +176,7 @@ def test_the_external_editor(rig, launch, keys):
     assert rig.sent("user") == ["typed and edited"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [ctrl("v"), "/paste\r"], ids=["ctrl-v", "command"])
 def test_an_image_from_the_clipboard(rig, launch, keys):
     picture = rig.write(rig.home.parent / "held.png", png())
@@ -180,6 +190,7 @@ def test_an_image_from_the_clipboard(rig, launch, keys):
     assert images_sent(rig) == [(4, 4)]
 
 
+@pytest.mark.slow
 def test_an_empty_clipboard_is_named(rig, launch):
     program(rig, "xclip", "echo 'target image/png not available' >&2; exit 1")
     program(rig, "osascript", "exit 1")
@@ -187,6 +198,7 @@ def test_an_empty_clipboard_is_named(rig, launch):
     launch().do("/paste", "The clipboard holds no image")
 
 
+@pytest.mark.slow
 def test_a_dropped_image_is_attached_however_the_terminal_writes_it(rig, launch):
     path = str(rig.write(rig.home.parent / "my shot.png", png()))
     forms = [path, f"'{path}' ", path.replace(" ", "\\ "), "file://" + path.replace(" ", "%20")]
@@ -197,6 +209,7 @@ def test_a_dropped_image_is_attached_however_the_terminal_writes_it(rig, launch)
         assert images_sent(rig) == [(4, 4)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", [ESC, ctrl("c")], ids=["esc", "ctrl-c"])
 def test_a_stop_ends_the_turn_and_keeps_the_session_and_the_draft(rig, launch, key):
     terminal = launch(shell(SLEEPER), flags="-m scripted --yes")
@@ -211,6 +224,7 @@ def test_a_stop_ends_the_turn_and_keeps_the_session_and_the_draft(rig, launch, k
     assert rig.sent("user") == ["first", "half typed"]
 
 
+@pytest.mark.slow
 def test_ctrl_c_clears_the_line_and_twice_exits_saying_how_to_resume(rig, launch):
     terminal = launch()
     terminal.do("hello", "All done.")
@@ -225,6 +239,7 @@ def test_ctrl_c_clears_the_line_and_twice_exits_saying_how_to_resume(rig, launch
     assert "never mind" not in (rig.home / "prompt_history").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_closes_the_session_properly(rig, launch, number):
     terminal = launch(shell(SLEEPER), flags="-m scripted --yes")
@@ -252,6 +267,7 @@ def test_text_during_a_turn_is_queued_and_then_steers_it(rig, launch):
     assert "ATTACHED" in rig.sent("user")[-1]
 
 
+@pytest.mark.slow
 def test_steering_outlives_a_turn_that_ends_first(rig, launch):
     terminal = launch(Reply(wait=600))
     terminal.enter("go")
@@ -264,6 +280,7 @@ def test_steering_outlives_a_turn_that_ends_first(rig, launch):
     assert "use tabs" in "".join(rig.sent("user"))
 
 
+@pytest.mark.slow
 def test_shift_tab_cycles_the_modes_but_never_into_yes(launch):
     terminal = launch(flags="-m scripted --yes")
     for mode in ["ask", "accept_edits", "read_only", "ask_all", "ask"]:

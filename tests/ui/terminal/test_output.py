@@ -1,6 +1,8 @@
 import json
 import re
 
+import pytest
+
 from support.scripted import Reply, call, edit, say, shell, together
 from support.terminal import ESC
 
@@ -26,6 +28,7 @@ def test_a_reply_is_drawn_while_it_streams(launch, dripping):
     assert terminal.text.count("def answer") == terminal.text.count("simple") == 1 and "```" not in terminal.text
 
 
+@pytest.mark.slow
 def test_output_before_a_retry_is_void(launch, dripping):
     terminal = launch(flags="-m dripping")
     terminal.enter("go")
@@ -39,6 +42,7 @@ def test_output_before_a_retry_is_void(launch, dripping):
     assert not terminal.shows("Open part")
 
 
+@pytest.mark.slow
 def test_a_stopped_reply_stays_once(launch, dripping):
     terminal = launch(flags="-m dripping")
     terminal.enter("go")
@@ -58,6 +62,7 @@ def test_text_from_outside_is_shown_and_never_obeyed(rig, launch):
     assert b"\x1b[2J" not in terminal.raw and b"\x1b]0" not in terminal.raw
 
 
+@pytest.mark.slow
 def test_stars_in_globs_and_products_are_not_emphasis(launch):
     kept = ["2*3*4", "src/*.py and tests/*.py", "a**2 + b**2", "src/**/x/**/y"]
     terminal = launch(say("\n\n".join([*kept, "(**heavy**) and *slanted*"])))
@@ -65,6 +70,7 @@ def test_stars_in_globs_and_products_are_not_emphasis(launch):
     assert terminal.look_of("heavy").bold and terminal.look_of("slanted").italics
 
 
+@pytest.mark.slow
 def test_a_table_loses_nothing_to_a_bar_in_a_cell(launch):
     rows = ["| a | b |", "|---|---|", "| `ls | wc` | counts |", r"| int \| str | one | more |", "bare | row | too"]
     terminal = launch(say("\n".join(rows)))
@@ -91,6 +97,7 @@ def test_calls_results_diffs_reasoning_and_todos(rig, launch):
     assert terminal.text.count("live-2") == 1
 
 
+@pytest.mark.slow
 def test_the_status_line_tells_an_unknown_cost_from_none(rig, launch):
     models = json.loads((rig.home / "extra_models.json").read_text())
     models["priced"] = {**models["scripted"], "price": {"input": 0, "output": 250_000}}
@@ -103,6 +110,7 @@ def test_the_status_line_tells_an_unknown_cost_from_none(rig, launch):
     terminal.do("go", "reply 3", "· cost unknown")
 
 
+@pytest.mark.slow
 def test_no_color(rig, launch):
     rig.env["NO_COLOR"] = "1"
     rig.write("a.txt", "old\n")
@@ -114,6 +122,7 @@ def test_no_color(rig, launch):
     assert codes and max(codes) < 30
 
 
+@pytest.mark.slow
 def test_a_narrow_window_chinese_and_a_resize_lose_nothing(launch):
     sentence = "森林裡的獵犬什麼都不隱瞞，" * 6
     wide_table = "| a | b |\n|---|---|\n| x | " + "QW" * 40 + " |"
@@ -126,6 +135,7 @@ def test_a_narrow_window_chinese_and_a_resize_lose_nothing(launch):
     assert ("w " * 39).strip() in terminal.text and terminal.text.count("coder") == 1
 
 
+@pytest.mark.slow
 def test_a_resumed_session_shows_its_recent_turns(rig, launch):
     rig.write("a.txt", "one\ntwo\n")
     for n in range(5):
@@ -137,12 +147,14 @@ def test_a_resumed_session_shows_its_recent_turns(rig, launch):
     assert not terminal.shows("prompt 1")
 
 
+@pytest.mark.slow
 def test_a_failed_turn_says_why_and_the_next_one_works(launch):
     terminal = launch(Reply(status=401, error={"message": "bad key"}))
     terminal.do("go", "refused access (401)")
     terminal.do("again", "All done.")
 
 
+@pytest.mark.slow
 def test_a_long_line_of_a_diff_folds_under_its_sign(rig, launch):
     rig.write("a.txt", "old\n")
     terminal = launch(edit("a.txt", "old", "x" * 36 + "-not removed"), columns=40)

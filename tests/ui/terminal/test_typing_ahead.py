@@ -8,6 +8,7 @@ from support.terminal import ENTER, Terminal, ctrl
 KEY = "sk-typed-before-it-was-asked-for"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", ["\r", "\n", "\r\n"])
 def test_a_line_and_its_end_in_one_write_is_sent(rig, launch, end):
     terminal = launch(shell("touch ran"))
@@ -20,6 +21,7 @@ def test_a_line_and_its_end_in_one_write_is_sent(rig, launch, end):
     assert (rig.project / "ran").exists()
 
 
+@pytest.mark.slow
 def test_ctrl_j_alone_starts_a_line_in_a_draft_and_answers_a_dialog(rig, launch):
     terminal = launch(shell("touch ran"))
     terminal.type("one")
@@ -42,6 +44,7 @@ def test_a_line_typed_during_the_start_is_sent(rig):
     assert rig.sent("user") == ["early"]
 
 
+@pytest.mark.slow
 def test_a_key_typed_ahead_of_its_dialog_goes_nowhere_else(rig, launch):
     terminal = launch()
     terminal.type(ENTER.join(["/login", "cerebras", KEY, "go", ""]))
@@ -50,6 +53,7 @@ def test_a_key_typed_ahead_of_its_dialog_goes_nowhere_else(rig, launch):
     assert KEY not in (rig.home / "prompt_history").read_text()
 
 
+@pytest.mark.slow
 def test_lines_typed_ahead_of_an_approval_do_not_answer_it(rig, launch):
     terminal = launch(shell("touch one"), shell("touch two"))
     terminal.enter("go")

@@ -59,6 +59,7 @@ def test_the_compare_view(rig, served, page, complaints):
     expect_refusals(complaints, "Failed to load resource")
 
 
+@pytest.mark.slow
 def test_a_long_session_is_drawn_small_and_a_still_page_has_every_row_and_no_control(rig):
     session = record(rig.project, long_turn(rig.project, 250, 0))
     with Journal() as journal:

@@ -83,6 +83,7 @@ def test_it_writes_its_three_pages_and_touches_nothing_else(rig, site):
     assert held(rig.project / "out") == held(site) | dict.fromkeys(mine, b"mine")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "folder", "message"),
     [
@@ -100,6 +101,7 @@ def test_a_place_that_cannot_hold_it_is_named_and_left_as_it_was(rig, file, fold
     assert held(rig.project) == {file: b"mine"}
 
 
+@pytest.mark.slow
 def test_a_write_that_fails_half_way_leaves_the_old_pages(rig, site):
     for name in PAGES:
         rig.write(f"out/{name}", "old")
@@ -111,6 +113,7 @@ def test_a_write_that_fails_half_way_leaves_the_old_pages(rig, site):
     assert held(rig.project / "out") == dict.fromkeys(PAGES, b"old")
 
 
+@pytest.mark.slow
 def test_it_imports_no_extra(rig):
     rig.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imported = set(re.findall(r"(?m)\| +(\w+)", rig.cli("guide", "out").stderr))
@@ -142,6 +145,7 @@ def test_a_listing_follows_its_code(rig, copy):
     assert "in_process.py:902–904" in page and re.findall(r'<mark data-line="(9\d\d)"', page) == ["903"]
 
 
+@pytest.mark.slow
 def test_a_stale_reference_fails_the_build(rig, copy):
     file = copy / "models/local/backends/decoding.py"
     file.write_text("class InProcess:\n    def generate(self): ...\n")

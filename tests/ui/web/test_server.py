@@ -77,6 +77,7 @@ def test_bad_requests_get_plain_errors(rig, client):
     assert client.post("/commands", json={"session": session, "command": {"type": "eat"}}).status_code == 400
 
 
+@pytest.mark.slow
 def test_a_session_in_use_is_not_continued(rig, client):
     process = rig.begin(Reply(wait=60))
     assert soon(lambda: rig.model.requests)
@@ -85,6 +86,7 @@ def test_a_session_in_use_is_not_continued(rig, client):
     assert response.status_code == 409 and str(process.pid) in response.text
 
 
+@pytest.mark.slow
 def test_the_cookie_and_then_the_browser_choose_the_language(client):
     weighed = [("fr, zh-TW;q=0.8", "zh-TW"), ("en;q=0.1, zh ; q=0.9", "zh-TW"), ("zha,en;q=0.1", "en")]
     for tag, lang in [("zh-CN,en;q=0.5", "zh-TW"), ("ZH", "zh-TW"), ("fr", "en"), ("en-GB,zh;q=0.5", "en"), *weighed]:
@@ -93,12 +95,14 @@ def test_the_cookie_and_then_the_browser_choose_the_language(client):
     assert '<html lang="en">' in client.get("/", headers={"Accept-Language": "zh"}).text
 
 
+@pytest.mark.slow
 def test_a_broken_catalog_is_named_on_the_page(rig, client):
     rig.write(rig.home / "extra_models.json", "{ broken")
     assert client.get("/").status_code == 200
     assert "extra_models.json" in client.post("/outlook", json={"text": ""}).json()["problem"]
 
 
+@pytest.mark.slow
 def test_an_upload_keeps_only_its_name_and_is_used_once(rig, client):
     for name in ("", "..", "a/..", "a\0b", "x" * 300):
         assert client.post("/uploads", params={"name": name}, content=b"x").status_code == 400
@@ -111,6 +115,7 @@ def test_an_upload_keeps_only_its_name_and_is_used_once(rig, client):
     assert "is gone" in client.post("/turns", json={"text": "Hi.", "uploads": [upload]}).text
 
 
+@pytest.mark.slow
 def test_a_view_of_what_is_not_there_is_not_found(rig, client):
     session = rig.events()[0]["session"]
     for view in (
@@ -126,6 +131,7 @@ def test_a_view_of_what_is_not_there_is_not_found(rig, client):
         assert client.get(f"/s/{session}/{view}").status_code == 404, view
 
 
+@pytest.mark.slow
 def test_a_port_in_use_is_one_error(rig):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = str(taken.getsockname()[1])
@@ -134,12 +140,14 @@ def test_a_port_in_use_is_one_error(rig):
     assert port in done.stderr and "--port" in done.stderr and done.stderr.count("\n") == 1
 
 
+@pytest.mark.slow
 def test_a_second_page_finds_a_port_of_its_own(rig):
     urls = [rig.start("web", "--no-open").stdout.readline() for _ in range(2)]
     assert len({url.partition("/?")[0] for url in urls}) == 2
     assert all(httpx2.get(url.strip(), trust_env=False).status_code == 200 for url in urls)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_ends_the_turn_and_the_open_streams(rig, number):
     served, pid = Served(rig, "-m", "scripted", "--yes"), rig.project / "pid"
@@ -164,6 +172,7 @@ def finish(rig, client, text, session=None, **chosen):
     return reply
 
 
+@pytest.mark.slow
 def test_a_job_lives_on_between_turns_while_others_may_take_the_session(rig, client):
     rig.model.script[:] = [shell("echo $$ > pid; sleep 600", background=True)]
     session = finish(rig, client, "Start it.", settings={"mode": "yes"})["session"]
@@ -181,12 +190,14 @@ def test_a_job_lives_on_between_turns_while_others_may_take_the_session(rig, cli
     assert soon(lambda: not is_running(pid))
 
 
+@pytest.mark.slow
 def test_a_session_deleted_between_turns_is_named(rig, client):
     session = finish(rig, client, "Hello.")["session"]
     assert rig.cli("sessions", "delete", session).returncode == 0
     assert client.post("/turns", json={"text": "Again.", "session": session}).status_code == 404
 
 
+@pytest.mark.slow
 def test_a_pin_counts_in_a_session_that_has_begun(rig, client):
     file = rig.home / "extra_models.json"
     entry = json.loads(file.read_text())["scripted"]
@@ -196,6 +207,7 @@ def test_a_pin_counts_in_a_session_that_has_begun(rig, client):
     assert [request["model"] for request in rig.model.requests] == ["scripted", "other"]
 
 
+@pytest.mark.slow
 def test_a_token_offers_a_fork_only_in_a_turn_that_can_be_forked(rig, client):
     token = events.Token(1, "a", "reply", 0.7, 1, (events.Candidate(1, "a", 0.7),))
     turn = (events.StepStart(), token, events.RunEnd("no_tool_call", ""))
