@@ -6,19 +6,19 @@ import tomllib
 from string import Formatter
 from typing import get_args, get_type_hints
 
-from glasshound.batch import jobs
+from glasshound.batch.jobs import Outcome as JobOutcome
 from glasshound.core import events, settings
 from glasshound.core.i18n import LOCALES, translate
 from glasshound.core.local_server import foreign_header
 from glasshound.extensions.agents.built_in import AGENTS
 from glasshound.extensions.mcp import server
-from glasshound.insight import diff
-from glasshound.insight.explain import cache_misses
+from glasshound.insight.diff import Kind as DifferenceKind
+from glasshound.insight.explain.cache_misses import Kind as MissKind
 from glasshound.insight.explain.token_shares import GROUPS
-from glasshound.insight.rewind import plan
-from glasshound.insight.why import sources
+from glasshound.insight.rewind.plan import Step as RewindStep
+from glasshound.insight.why.sources import Kind as SourceKind
 from glasshound.journal.snapshots.store import Uncopied
-from glasshound.permissions import allow_rules
+from glasshound.permissions.allow_rules import RESTRICTION_KINDS
 from glasshound.permissions.check import Ruling
 from glasshound.ui.commands.registry import SLASH_COMMANDS
 from glasshound.ui.commands.skills import ACTIONS
@@ -79,12 +79,12 @@ FILLERS = {
         *("backend", "window", "vocabulary", "model_type", "parameters", "layers", "hidden_size", "attention_heads"),
         *("key_value_heads", "number_format", "device", "server", "route", "scores", "sampling_masks"),
     ],
-    "batch.{}": get_args(jobs.Outcome),
+    "batch.{}": get_args(JobOutcome),
     "calls.{}": ALWAYS_ASKED,
     "commands.mode_{}": MODES,
-    "commands.rules_{}": allow_rules.KINDS,
+    "commands.rules_{}": RESTRICTION_KINDS,
     "commands.{}": [command.name.replace("-", "_") for command in SLASH_COMMANDS],
-    "compare.of_{}": get_args(diff.Kind),
+    "compare.of_{}": get_args(DifferenceKind),
     "events.{}": [
         *get_args(events.StopReason),
         *get_args(events.Outcome),
@@ -92,7 +92,7 @@ FILLERS = {
         *settings.choices_for("compaction_strategy"),
     ],
     "examples.{}": [example.key for example in EXAMPLES],
-    "explain.because_{}": get_args(cache_misses.Kind),
+    "explain.because_{}": get_args(MissKind),
     "guide.{}": [chapter.key for chapter in CHAPTERS],
     "guide.{}_text": [chapter.key for chapter in CHAPTERS],
     "loop.{}": [chapter.stage for chapter in CHAPTERS if chapter.stage],
@@ -105,7 +105,7 @@ FILLERS = {
         *("conflict", "lost", "other_session", "after_kill", "by_choice", "not_empty"),
     ],
     "rewind.worktree_{}": ["ignored", "missing"],
-    "rewind.{}": choices(plan.Step, "action"),
+    "rewind.{}": choices(RewindStep, "action"),
     "serve.wrong_{}": FOREIGN_HEADERS,
     "settings.{}": settings.SETTING_TYPES,
     "sidebar.backend_{}": ["local", "gguf", "vllm", "vllm_docker"],
@@ -115,7 +115,7 @@ FILLERS = {
     "sidebar.{}": ["mode", "model", "agent"],
     "skills.menu_{}": ACTIONS,
     "tabs.from_{}": GROUPS,
-    "why.source_{}": get_args(sources.Kind),
+    "why.source_{}": get_args(SourceKind),
 }
 
 
