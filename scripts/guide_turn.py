@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 import glasshound
-from glasshound.ui.guide.recording import RECORDING, Recording
+from glasshound.ui.guide.recording import RECORDING, RecordedTurn
 
 MODEL, WORD = "smollm2", "zorblat"
 PROMPT = "Read notes.txt and tell me the word in it."
@@ -25,7 +25,7 @@ def record(root: Path) -> bytes:
 def main() -> None:
     with tempfile.TemporaryDirectory() as root:
         lines = record(Path(root).resolve())
-    if WORD not in (reply := Recording(lines).end.reply):
+    if WORD not in (reply := RecordedTurn(lines).end.reply):
         raise SystemExit(f"The model did not find the word, so the old recording stays. It said: {reply}")
     RECORDING.write_bytes(lines)
 

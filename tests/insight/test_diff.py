@@ -36,7 +36,7 @@ def create(path, content):
 def said(rig, session, line):
     async def run():
         async with open_session(rig, resume=session) as opened:
-            face = WebFrontend(opened, "en", begin_fork=None)
+            face = WebFrontend(opened, "en", start_fork=None)
             await slash.run(face, *slash.parse(line))
             return face.reply.said
 

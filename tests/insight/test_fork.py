@@ -12,7 +12,7 @@ from glasshound.engine.options import SessionOptions
 from glasshound.insight.fork import LATEST
 from glasshound.journal.store import Journal
 from glasshound.testing import assert_replays
-from glasshound.ui.web.routes import Site
+from glasshound.ui.web.routes import WebApp
 from support.driving import drive, of, outcomes
 from support.forking import forked
 from support.media import picture
@@ -182,7 +182,7 @@ def test_a_fork_with_other_files_can_be_forked_replayed_and_exported(rig, mentio
 
 def test_the_page_and_diff_show_a_forks_own_files(rig, mentioning):
     fork = forked(mentioning, 1, prompt="See @f2.txt and @f2.png.")[0]
-    with TestClient(Site(SessionOptions(), "en").app) as client:
+    with TestClient(WebApp(SessionOptions(), "en").app) as client:
         page = client.get(f"/s/{fork.session}").text
         assert re.findall(r'class="chip" title="(\w+\.txt)"', page) == ["own.txt", "f2.txt"]
         assert client.get(f"/s/{fork.session}/media/{fork.seq}/1").content == picture(2)

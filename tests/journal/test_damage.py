@@ -9,7 +9,7 @@ import pytest
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.journal.store import Journal
-from glasshound.ui.web.forks import tree_of
+from glasshound.ui.web.forks import fork_tree
 from support.driving import drive, of
 from support.forking import forked
 from support.media import picture
@@ -92,5 +92,5 @@ def test_the_steps_before_the_damage_can_be_forked(rig, session):
     *_, end = forked(session, 1)
     assert end.reply == "Saved."
     with Journal() as journal:
-        (root,) = tree_of(journal, end.session)
+        (root,) = fork_tree(journal, end.session)
     assert root.children[0].end.reply == "Saved."

@@ -1,53 +1,34 @@
-"""Parts, and the templates' bytecode."""
+"""The element tree, the cache of compiled templates, and Markdown."""
 
-import os
-import sys
+import stat
 
 import pytest
-from jinja2 import DictLoader, Environment
 
 from glasshound.core import events
-from glasshound.ui.web.chat import Chat
-from glasshound.ui.web.parts import Patches
-from glasshound.ui.web.templating import Compiled, markdown
+from glasshound.ui.web.chat import ChatView
+from glasshound.ui.web.dom import Patches
+from glasshound.ui.web.templating import markdown
 from support.recorded import run_start
 
 
-def test_text_cannot_take_the_place_of_a_parts_children(tmp_path):
-    chat = Chat("0123456789", "en", Patches())
+def test_text_cannot_take_the_place_of_an_elements_children(tmp_path):
+    chat = ChatView("0123456789", "en", Patches())
     chat.draw(run_start(tmp_path, str(chat.root.inside)))
     chat.draw(events.Parsed("", "The answer.", ()))
     html = chat.root.__html__()
     assert "<!--" not in html and html.index("&lt;!--") < html.index('class="doings"') < html.index("The answer.")
 
 
-@pytest.fixture
-def module(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "dont_write_bytecode", False)
-    monkeypatch.setattr(sys, "pycache_prefix", None)
-    (file := tmp_path / "markup.py").touch()
-    return file
+def test_compiled_templates_are_cached_in_the_home_for_its_owner_alone(rig, tmp_path):
+    assert rig.cli("guide", str(tmp_path / "guide")).returncode == 0
+    cache = rig.home / "template_cache"
+    assert any(cache.iterdir())
+    assert stat.S_IMODE(cache.stat().st_mode) == 0o700
 
 
-def drawn(module, source, **options):
-    environment = Environment(loader=DictLoader({"page": source}), bytecode_cache=Compiled(str(module)), **options)
-    return environment.get_template("page").render(text="<")
-
-
-def test_bytecode_lasts_until_the_template_or_the_set_up_changes(module):
-    module.with_name("__pycache__").mkdir()
-    assert drawn(module, "{{ text }}") == "<"
-    assert drawn(module, "{{ text }}", autoescape=True) == "<"  # not compiled again
-    os.utime(module, (1, 1))
-    assert drawn(module, "{{ text }}", autoescape=True) == "&lt;"
-    assert drawn(module, "{{ text }}!", autoescape=True) == "&lt;!"
-
-
-@pytest.mark.parametrize("obstacle", ["no folder", "a file"])
-def test_a_page_is_drawn_where_bytecode_cannot_be_kept(module, obstacle):
-    if obstacle == "a file":
-        module.with_name("__pycache__").touch()
-    assert drawn(module, "{{ text }}") == "<"
+def test_pages_are_rendered_where_templates_cannot_be_cached(rig, tmp_path):
+    (rig.home / "template_cache").touch()
+    assert rig.cli("guide", str(tmp_path / "guide")).returncode == 0
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from glasshound.insight.explain.analysis import explain_stored
 from glasshound.journal.store import Journal
-from glasshound.ui.web.explain_tab import MOST_BARS, MOST_ROWS, explain_tab
+from glasshound.ui.web.explain_tab import MAX_BARS, MAX_ROWS, explain_tab
 from support.page import assert_accessible_and_worded, expect_refusals, send
 from support.recorded import long_turn, record
 from support.scripted import call, say
@@ -65,6 +65,6 @@ def test_a_long_session_is_drawn_small_and_a_still_page_has_every_row_and_no_con
     with Journal() as journal:
         found = explain_stored(journal, session)
     live, still = explain_tab(found, "en"), explain_tab(found, "en", served=False)
-    assert 50 < live.count('<rect class="place') <= MOST_BARS and "highest 2,500, in step 250" in live
-    assert live.count("<tr>") < 3 * MOST_ROWS < 250 < still.count("<tr>")
+    assert 50 < live.count('<rect class="place') <= MAX_BARS and "highest 2,500, in step 250" in live
+    assert live.count("<tr>") < 3 * MAX_ROWS < 250 < still.count("<tr>")
     assert not re.search("href|data-go|<select", still)

@@ -16,7 +16,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import LOCALES, translate
 from glasshound.ui.guide.build import pages
 from glasshound.ui.guide.chapters import CHAPTERS
-from glasshound.ui.guide.recording import RECORDING, Recording
+from glasshound.ui.guide.recording import RECORDING, RecordedTurn
 from support.rig import Rig, lines
 
 PACKAGE = Path(glasshound.__file__).parent
@@ -172,7 +172,7 @@ def test_the_recording_is_whole_and_names_no_machine():
 def test_a_recording_that_the_prose_does_not_fit_is_refused():
     unasked = [line for line in RECORDING.read_bytes().splitlines() if b'"type":"approval' not in line]
     with pytest.raises(GlasshoundError, match="tool_call tool_start"):
-        Recording(b"\n".join(unasked))
+        RecordedTurn(b"\n".join(unasked))
 
 
 def test_no_number_is_typed_into_the_prose():

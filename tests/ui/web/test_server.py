@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from glasshound.core import events
 from glasshound.engine.options import SessionOptions
 from glasshound.journal.store import Journal
-from glasshound.ui.web.routes import Site
+from glasshound.ui.web.routes import WebApp
 from support.page import Served
 from support.recorded import record, run_start
 from support.rig import is_running, lines, soon
@@ -19,7 +19,7 @@ from support.scripted import Reply, call, say, shell
 
 ROUTES = [
     f"{min(route.methods)} {re.sub('{.*?}', '1', route.path)}"
-    for route in Site(SessionOptions(), "en").app.routes
+    for route in WebApp(SessionOptions(), "en").app.routes
     if route.path != "/static"
 ]
 
@@ -99,7 +99,7 @@ def test_the_cookie_and_then_the_browser_choose_the_language(client):
 def test_a_broken_catalog_is_named_on_the_page(rig, client):
     rig.write(rig.home / "extra_models.json", "{ broken")
     assert client.get("/").status_code == 200
-    assert "extra_models.json" in client.post("/outlook", json={"text": ""}).json()["problem"]
+    assert "extra_models.json" in client.post("/sidebar", json={"text": ""}).json()["problem"]
 
 
 @pytest.mark.slow

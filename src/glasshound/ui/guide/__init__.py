@@ -1,1 +1,1 @@
-"""`glasshound guide`: how it works, as static pages."""
+"""`glasshound guide`: static pages that walk through one turn."""

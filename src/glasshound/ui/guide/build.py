@@ -1,4 +1,4 @@
-"""`glasshound guide DIR`."""
+"""Renders the guide's three pages and writes them to a folder."""
 
 import secrets
 import sys
@@ -14,26 +14,24 @@ from glasshound.core.files import back_up, expand_user
 from glasshound.core.i18n import Lang, translate
 from glasshound.ui.guide.chapters import CHAPTERS
 from glasshound.ui.guide.excerpts import excerpt
-from glasshound.ui.guide.recording import RECORDING, Recording
+from glasshound.ui.guide.recording import RECORDING, RecordedTurn
 from glasshound.ui.render.events import printable
 from glasshound.ui.web.static_page import StaticPage, static_templates
 from glasshound.ui.web.templating import markdown
 
-# MERGED: The guide's three pages, as text.
-
-
 _PACKAGE = Path(__file__).parent
 FOLDERS: dict[Lang, str] = {"en": "en", "zh-TW": "zh"}
+SIGNATURE = "<!-- Written by glasshound guide. -->\n"
 
 
 def pages() -> dict[str, str]:
-    """By path."""
-    turn = Recording(RECORDING.read_bytes())
-    index = static_templates("en", _PACKAGE).get_template("index.html").render(folders=FOLDERS, word=translate)
+    """Return each page's HTML, by path."""
+    turn = RecordedTurn(RECORDING.read_bytes())
+    index = static_templates("en", _PACKAGE).get_template("index.html").render(folders=FOLDERS, translate=translate)
     return {"index.html": index} | {f"{folder}/index.html": _guide(turn, lang) for lang, folder in FOLDERS.items()}
 
 
-def _guide(turn: Recording, lang: Lang) -> str:
+def _guide(turn: RecordedTurn, lang: Lang) -> str:
     template = static_templates(lang, _PACKAGE).get_template("guide.html")
     return template.render(
         turn=turn,
@@ -51,14 +49,11 @@ def _prose(lang: Lang, figures: dict[str, str], code: str) -> Markup:
     return markdown(translate(code, lang, **{name: f"{{{name}}}" for name in figures})).format_map(figures)
 
 
-MARK = "<!-- Written by glasshound guide. -->\n"
-
-
 def write_guide(target: str, lang: Lang) -> None:
-    if not target.strip():  # as from a shell variable that was never set
+    if not target.strip():  # such as an unset shell variable
         raise GlasshoundError("guide.no_folder")
     folder = expand_user(target)
-    files = {folder / name: text + MARK for name, text in pages().items()}
+    files = {folder / name: text + SIGNATURE for name, text in pages().items()}
     try:
         _check(list(files))
         for file, copy in _write(files).items():
@@ -77,15 +72,15 @@ def _check(files: list[Path]) -> None:
 
 
 def _write(files: dict[Path, str]) -> dict[Path, Path]:
-    """No page is replaced until all are written. Gives a backup for each replaced file that was no page of a guide.
+    """Replace no page until all are written. Return the backup of each replaced file that was not a guide page.
 
-    A link in a page's place is replaced, and its target left alone.
+    A symlink in a page's place is replaced, and its target left alone.
     """
     drafts = {file: file.with_name(f".{secrets.token_hex(8)}.html") for file in files}
-    with ExitStack() as tidying:
+    with ExitStack() as cleanup:
         for file, draft in drafts.items():
             file.parent.mkdir(parents=True, exist_ok=True)
-            tidying.callback(draft.unlink, missing_ok=True)
+            cleanup.callback(draft.unlink, missing_ok=True)
             draft.write_text(files[file], "utf-8")
         backups = {file: back_up(file) for file in files if _is_foreign(file)}
         for file, draft in drafts.items():
@@ -94,4 +89,4 @@ def _write(files: dict[Path, str]) -> dict[Path, Path]:
 
 
 def _is_foreign(file: Path) -> bool:
-    return file.is_file() and not file.is_symlink() and not file.read_bytes().endswith(MARK.encode())
+    return file.is_file() and not file.is_symlink() and not file.read_bytes().endswith(SIGNATURE.encode())

@@ -1,15 +1,15 @@
-"""The guide's chapters, and the code that each one shows. Their words are in `locales/guide.toml`."""
+"""The guide's chapters, and the code that each one shows. Their text is in `locales/guide.toml`."""
 
 from dataclasses import dataclass
 
-from glasshound.ui.web.loop_tab import Stage
+from glasshound.ui.web.loop_tab import LoopStage
 
 
 @dataclass(frozen=True)
 class Chapter:
     key: str
-    stage: Stage | None  # the one that the diagram lights
-    code: tuple[str, ...]  # each as `excerpt` takes it
+    stage: LoopStage | None  # highlighted in the diagram
+    code: tuple[str, ...]  # references, as `excerpt` takes them
 
 
 CHAPTERS = (
@@ -65,7 +65,7 @@ CHAPTERS = (
             "journal/recorder.py:Recorder._publish store( listener(",
             "journal/recorder.py:Recorder._store_now journal.append self._apply",
             "journal/conversation.py:Conversation.apply",
-            "ui/web/loop_tab.py:Loop.draw",
+            "ui/web/loop_tab.py:LoopView.draw",
         ),
     ),
     Chapter(

@@ -1,4 +1,4 @@
-"""Glasshound's own code, found by name. It is parsed and never imported, so no extra need be installed."""
+"""Finds Glasshound's own code by name. It is parsed and never imported, so no extra has to be installed."""
 
 import ast
 from dataclasses import dataclass
@@ -8,28 +8,28 @@ from textwrap import dedent
 from markupsafe import Markup
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.ui.web.templating import coloured
+from glasshound.ui.web.templating import highlighted
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class CodeExcerpt:
     file: str  # within the package
     symbol: str
     first: int
     last: int
     code: str
-    marked: frozenset[int]  # the lines to look at first
+    marked: frozenset[int]  # the numbers of the highlighted lines
 
     @property
     def lines(self) -> list[tuple[int, Markup]]:
-        html = coloured(self.code, "python") or Markup.escape(self.code)
+        html = highlighted(self.code, "python") or Markup.escape(self.code)
         return list(enumerate(map(Markup, html.removesuffix("\n").split("\n")), self.first))
 
 
-def excerpt(reference: str) -> Excerpt:
-    """Of a function, a class or a method, as in `engine/tool_calls.py:Calls.run`. Further words mark their lines."""
+def excerpt(reference: str) -> CodeExcerpt:
+    """Find a definition such as `engine/turn.py:Turn.send`. Any further words highlight the lines that hold them."""
     place, *marks = reference.split()
     file, _, symbol = place.partition(":")
     try:
@@ -47,7 +47,7 @@ def excerpt(reference: str) -> Excerpt:
     first, last = min(node.lineno for node in (found, *found.decorator_list)), found.end_lineno
     lines = source.split("\n")[first - 1 : last]
     code = dedent("\n".join(lines))
-    if lost := next((mark for mark in marks if mark not in code), None):
-        raise GlasshoundError("guide.no_line", file=file, symbol=symbol, mark=lost)
+    if missing := next((mark for mark in marks if mark not in code), None):
+        raise GlasshoundError("guide.no_line", file=file, symbol=symbol, mark=missing)
     marked = frozenset(number for number, line in enumerate(lines, first) if any(mark in line for mark in marks))
-    return Excerpt(file, symbol, first, last, code, marked)
+    return CodeExcerpt(file, symbol, first, last, code, marked)

@@ -16,8 +16,8 @@ from glasshound.ui.web.templating import duration, number, percent
 RECORDING = Path(__file__).with_name("turn.jsonl")
 E = TypeVar("E", bound=events.Event)
 
-# The story that the prose tells, without the events that come in floods.
-PLOT = """
+# The events that the guide's text describes, without the streamed ones.
+EXPECTED_EVENTS = """
     run_start instructions
     step_start model_info context prefill model_end parsed
     tool_call approval_request approval tool_start tool_result
@@ -26,7 +26,7 @@ PLOT = """
 """
 
 
-class Recording:
+class RecordedTurn:
     """One event a line, as `glasshound events` prints them."""
 
     def __init__(self, lines: bytes) -> None:
@@ -34,8 +34,10 @@ class Recording:
             msgspec.convert(fields, events.TYPES[fields["type"]])
             for fields in msgspec.json.Decoder().decode_lines(lines)
         ]
-        if (plot := [event.type for event in self.events if not isinstance(event, events.STREAMED)]) != PLOT.split():
-            raise GlasshoundError("guide.other_turn", events=" ".join(plot))
+        if (
+            types := [event.type for event in self.events if not isinstance(event, events.STREAMED)]
+        ) != EXPECTED_EVENTS.split():
+            raise GlasshoundError("guide.other_turn", events=" ".join(types))
         (self.start,), (self.end,) = self.all(events.RunStart), self.all(events.RunEnd)
         (self.model,), self.parsed = self.all(events.ModelInfo), self.all(events.Parsed)[0]
         self.call = [token for token in self.all(events.Token) if token.step == self.parsed.step]
@@ -55,7 +57,7 @@ class Recording:
 
     @property
     def runs(self) -> list[list[events.Event]]:
-        """The events, with neighbours of one type together."""
+        """The events, with consecutive ones of one type grouped."""
         return [list(run) for _, run in groupby(self.events, type)]
 
     @property

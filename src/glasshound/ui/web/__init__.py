@@ -1,1 +1,1 @@
-"""The page: it draws events from the journal, and leaves commands there."""
+"""The web UI. It renders events from the journal, and sends commands through the journal."""

@@ -1,7 +1,7 @@
-"""The page can run commands, so every request passes here first.
+"""Authentication. The web UI can run commands, so every request is checked here first.
 
 No cookie grants anything, because a browser sends its cookies to every port of a host. The browser keeps the token in
-local storage, which belongs to one port, and the page's scripts send it with each request.
+local storage, which belongs to one port, and the scripts send it with each request.
 """
 
 import secrets
@@ -19,7 +19,7 @@ from glasshound.ui.web.signing import signature_of
 from glasshound.ui.web.templating import templates
 from glasshound.ui.web.uploads import MAX_UPLOAD
 
-MAX_BODY = 10_000_000  # bytes, which hold the longest prompt
+MAX_BODY = 10_000_000  # bytes; enough for the longest prompt
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "media-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -32,24 +32,24 @@ HEADERS = {
 
 
 @dataclass
-class Guard:
+class AuthMiddleware:
     app: ASGIApp
     language: Callable[[Request], Lang]
     token: str = field(default_factory=lambda: secrets.token_urlsafe(24))
     _ticket: str | None = None
 
     def new_ticket(self) -> str:
-        """Can be exchanged for the token once. It goes in the browser's command line, which other users can read."""
+        """Return a one-time stand-in for the token, for the browser's command line, which other users can read."""
         self._ticket = secrets.token_urlsafe(24)
         return self._ticket
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(HEADERS)
             await send(message)
 
-        await self._responder(Request(scope))(scope, receive, send_guarded)
+        await self._responder(Request(scope))(scope, receive, send_with_headers)
 
     def _responder(self, request: Request) -> ASGIApp:
         headers = request.headers
@@ -61,7 +61,7 @@ class Guard:
         if not self._is_allowed(request):
             if "text/html" not in headers.get("accept", ""):
                 return self._refusal(request, "page.no_token", 403)
-            # A reload or a link carries no token. This page asks again with the one that the browser has kept.
+            # A reload or a link carries no token. This page retries with the one in local storage.
             return HTMLResponse(templates(self.language(request)).get_template("locked.html").render(), 403)
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > _limit(request):
             return self._refusal(request, "page.too_large", 413)

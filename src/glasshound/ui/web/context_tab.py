@@ -1,4 +1,4 @@
-"""What the Context tab shows: one request or prompt, what is new in it, and where its tokens came from."""
+"""The Context tab: one request or prompt, what is new in it, and where its tokens came from."""
 
 import re
 from collections import Counter
@@ -18,12 +18,12 @@ from glasshound.journal.request_delta import DeltaCodec
 from glasshound.ui.web.templating import pretty
 
 Age = Literal["old", "own", "new"]  # `own` is what the model wrote in the step before
-Input = events.Request | events.Context
+ModelInput = events.Request | events.Context
 _ENCODED = re.compile(r'(?<=[",])[A-Za-z0-9+/_-]{2000,}=*(?=")')  # a file in base64
 
 
-class Stored(Protocol):
-    """The journal, or a recording."""
+class EventStore(Protocol):
+    """The journal, an export's bundle, or the guide's recorded turn."""
 
     def stored_events(
         self, session: str, after: int = 0, skip: Collection[type[events.Event]] = ()
@@ -31,7 +31,7 @@ class Stored(Protocol):
 
 
 @dataclass(frozen=True)
-class Span:
+class TextSpan:
     text: str
     age: Age
     kind: Literal["text", "special", "encoded", "media"] = "text"
@@ -40,14 +40,14 @@ class Span:
 
 @dataclass
 class ContextView:
-    inputs: list[Input]  # every one of the session, packed
-    shown: Input
-    spans: list[Span]
+    inputs: list[ModelInput]  # all of the session's, still delta-encoded
+    shown: ModelInput
+    spans: list[TextSpan]
     shares: Counter[str] = field(default_factory=Counter)
     estimated: bool = False
 
     @property
-    def runs(self) -> list[tuple[Age, list[Span]]]:
+    def runs(self) -> list[tuple[Age, list[TextSpan]]]:
         return [(age, list(spans)) for age, spans in groupby(self.spans, lambda span: span.age)]
 
     @property
@@ -55,10 +55,10 @@ class ContextView:
         return grouped(self.shares)
 
 
-def context_view(journal: Stored, session: str, seq: int | None) -> ContextView | None:
-    """Of the request or context at `seq`, or else of the latest. None before the first."""
+def context_view(journal: EventStore, session: str, seq: int | None) -> ContextView | None:
+    """Return the view of the input at `seq`, or else of the latest, or None if there is none."""
     stored = list(journal.stored_events(session, skip=events.STREAMED))
-    inputs = [event for event in stored if isinstance(event, Input)]
+    inputs = [event for event in stored if isinstance(event, ModelInput)]
     if seq is None and not inputs:
         return None
     if not (packed := next((event for event in reversed(inputs) if seq in (None, event.seq)), None)):
@@ -71,50 +71,52 @@ def context_view(journal: Stored, session: str, seq: int | None) -> ContextView 
     shown = packer.unpack(packed)
     if isinstance(shown, events.Context):
         special = next((e.special_tokens for e in reversed(earlier) if isinstance(e, events.ModelInfo)), {})
-        known = _read_and_written(journal, session, before) if isinstance(before, events.Context) else ""
+        known = _prompt_and_output(journal, session, before) if isinstance(before, events.Context) else ""
         spans = _prompt_spans(shown, common_length(known, shown.text), list(special))
         return ContextView(inputs, shown, list(spans), Counter({one.source: one.tokens for one in shown.shares}))
     assert isinstance(shown, events.Request)
     spans = _request_spans(shown.body, before.body if isinstance(before, events.Request) else {})
-    return ContextView(inputs, shown, list(spans), _estimates(earlier) if shown.step else Counter(), estimated=True)
+    return ContextView(
+        inputs, shown, list(spans), _estimated_shares(earlier) if shown.step else Counter(), estimated=True
+    )
 
 
-def _read_and_written(journal: Stored, session: str, context: events.Context) -> str:
+def _prompt_and_output(journal: EventStore, session: str, context: events.Context) -> str:
     later = journal.stored_events(session, context.seq)
     step = takewhile(lambda event: not isinstance(event, events.ModelEnd | events.Context), later)
     return context.text + "".join(event.text for event in step if isinstance(event, events.Token))
 
 
-def _prompt_spans(context: events.Context, known: int, special: Sequence[str]) -> Iterator[Span]:
-    text, place = context.text, 0
-    marks = re.compile(f"({'|'.join(map(re.escape, sorted(special, key=len, reverse=True))) or '(?!)'})")
+def _prompt_spans(context: events.Context, known: int, special: Sequence[str]) -> Iterator[TextSpan]:
+    text, position = context.text, 0
+    special_tokens = re.compile(f"({'|'.join(map(re.escape, sorted(special, key=len, reverse=True))) or '(?!)'})")
 
     def age(start: int) -> Age:
         return "old" if start < context.kept else "own" if start < known else "new"
 
     runs = {run.start: run for run in context.media}
     for end in sorted({context.kept, known, len(text), *runs}):
-        for number, piece in enumerate(marks.split(text[place:end])):
+        for number, piece in enumerate(special_tokens.split(text[position:end])):
             if piece:
-                yield Span(piece, age(place), "special" if number % 2 else "text")
-        place = max(place, end)
+                yield TextSpan(piece, age(position), "special" if number % 2 else "text")
+        position = max(position, end)
         if run := runs.get(end):
-            yield Span(text[run.start : run.end], age(run.end - 1), "media", run)
-            place = run.end
+            yield TextSpan(text[run.start : run.end], age(run.end - 1), "media", run)
+            position = run.end
 
 
-def _request_spans(body: Json, before: Json) -> Iterator[Span]:
+def _request_spans(body: Json, before: Json) -> Iterator[TextSpan]:
     for text, is_new in _request_lines(body, before):
         age: Age = "new" if is_new else "old"
-        place = 0
+        position = 0
         for found in _ENCODED.finditer(text):
-            yield from (Span(text[place : found.start()], age), Span(found[0], age, "encoded"))
-            place = found.end()
-        yield Span(text[place:], age)
+            yield from (TextSpan(text[position : found.start()], age), TextSpan(found[0], age, "encoded"))
+            position = found.end()
+        yield TextSpan(text[position:], age)
 
 
 def _request_lines(body: Json, before: Json) -> Iterator[tuple[str, bool]]:
-    """The JSON in pieces: each field, or each item of a list, with whether the request before lacked it there."""
+    """Yield the JSON of each field or list item, and whether it is new since the previous request."""
     yield "{\n", not before
     for number, (name, value) in enumerate(body.items(), 1):
         end, old = ",\n" if number < len(body) else "\n", before.get(name)
@@ -123,14 +125,14 @@ def _request_lines(body: Json, before: Json) -> Iterator[tuple[str, bool]]:
             continue
         yield f"  {pretty(name)}: [\n", not isinstance(old, list)
         unused = Counter(map(pretty, old if isinstance(old, list) else ()))
-        for place, item in enumerate(map(pretty, value), 1):
+        for position, item in enumerate(map(pretty, value), 1):
             unused[item] -= 1
-            yield indent(item, "    ") + (",\n" if place < len(value) else "\n"), unused[item] < 0
+            yield indent(item, "    ") + (",\n" if position < len(value) else "\n"), unused[item] < 0
         yield f"  ]{end}", not isinstance(old, list)
     yield "}", not before
 
 
-def _estimates(earlier: list[events.Event]) -> Counter[str]:
+def _estimated_shares(earlier: list[events.Event]) -> Counter[str]:
     conversation = Conversation()
     for event in earlier:
         conversation.apply(event)

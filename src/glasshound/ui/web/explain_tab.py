@@ -1,4 +1,4 @@
-"""The Explain tab and the compare view. Their tables come from `ui/reports`; the charts are laid out here."""
+"""The Explain tab and the compare page. Their tables come from `ui/render`; the charts are laid out here."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,9 +16,9 @@ from glasshound.ui.render.explain import ExplanationReport
 from glasshound.ui.render.tables import cost, count
 from glasshound.ui.web.templating import macros, templates
 
-MOST_BARS, LEAST_PLACES = 100, 12
-MOST_ROWS, MOST_COMPARED, EXCERPT = 50, 200, 400
-_LAYERS = {  # from the bottom of a bar, each with its name's code
+MAX_BARS, MIN_SLOTS = 100, 12
+MAX_ROWS, MAX_COMPARED_ROWS, EXCERPT_WIDTH = 50, 200, 400
+_LAYERS = {  # from the bottom of a bar up, each with its label's message code
     **{f"from-{group}": f"tabs.from_{group}" for group in GROUPS},
     **{name: f"explain.{name}" for name in ("cached", "fresh", "own", "sub_agents")},
 }
@@ -28,8 +28,8 @@ _LAYERS = {  # from the bottom of a bar, each with its name's code
 class Bar:
     step: int
     value: str
-    layers: list[tuple[str, float, float]]  # each with its top and its height, in hundredths of the chart
-    broken: bool
+    layers: list[tuple[str, float, float]]  # name, top and height, in percent of the chart
+    cache_break: bool
     chosen: bool
 
 
@@ -42,30 +42,36 @@ class Chart:
     per_bar: int  # steps
 
     @property
-    def places(self) -> int:
-        return max(len(self.bars), LEAST_PLACES)
+    def slots(self) -> int:
+        return max(len(self.bars), MIN_SLOTS)
 
 
-def explain_tab(found: Explanation, lang: Lang, step: str | None = None, served: bool = True) -> str:
-    """With no server there is no view of one step, so nothing links to one, and every row is there."""
-    chosen = None if step is None else step_of(found, step)
-    report = ExplanationReport(found, lang, MOST_ROWS if served else None)
-    return str(macros(lang, "explain.html").view(report, _charts(found, lang, chosen), chosen, served))
+def explain_tab(explanation: Explanation, lang: Lang, step: str | None = None, served: bool = True) -> str:
+    """A static page (not `served`) has no view of one step, so it has no links to one, and shows every row."""
+    chosen = None if step is None else step_of(explanation, step)
+    report = ExplanationReport(explanation, lang, MAX_ROWS if served else None)
+    return str(macros(lang, "explain.html").view(report, _charts(explanation, lang, chosen), chosen, served))
 
 
 def compare_page(journal: Journal, a: str, b: str, lang: Lang, theme: str | None) -> str:
     if not (a.strip() and b.strip()):
         raise GlasshoundError("compare.two_needed")
     sides = journal.find(a), journal.find(b)
-    report = ComparisonReport(compare(journal, *(info.session for info in sides)), lang, MOST_COMPARED, EXCERPT)
+    report = ComparisonReport(
+        compare(journal, *(info.session for info in sides)), lang, MAX_COMPARED_ROWS, EXCERPT_WIDTH
+    )
     return templates(lang).get_template("compare.html").render(report=report, sides=sides, theme=theme)
 
 
-def _charts(found: Explanation, lang: Lang, chosen: Step | None) -> list[Chart]:
-    def chart(name: str, layers: Callable[[Step], Mapping[str, float]], worded: Callable[[Step], str]) -> Chart | None:
-        return _chart(translate(f"explain.chart_{name}", lang), found.steps, layers, worded, chosen, name != "cost")
+def _charts(explanation: Explanation, lang: Lang, chosen: Step | None) -> list[Chart]:
+    def chart(
+        name: str, layers: Callable[[Step], Mapping[str, float]], label_of: Callable[[Step], str]
+    ) -> Chart | None:
+        return _chart(
+            translate(f"explain.chart_{name}", lang), explanation.steps, layers, label_of, chosen, name != "cost"
+        )
 
-    charts = [chart("sources", _sources, lambda step: count(sum(step.sources.values()), _is_guessed(step)))]
+    charts = [chart("sources", _sources, lambda step: count(sum(step.sources.values()), _is_estimated(step)))]
     if not chosen:
         charts += [
             chart("cache", _cache, lambda step: count(step.own.input_tokens)),
@@ -78,31 +84,33 @@ def _chart(
     title: str,
     steps: Sequence[Step],
     layers_of: Callable[[Step], Mapping[str, float]],
-    worded: Callable[[Step], str],
+    label_of: Callable[[Step], str],
     chosen: Step | None,
     marks_breaks: bool,
 ) -> Chart | None:
-    """A long session gets a bar for each run of steps, so the drawing stays the same size."""
+    """In a long session one bar stands for several steps, so that the chart stays the same size."""
     layers = [layers_of(step) for step in steps]
     heights = [sum(one.values()) for one in layers]
     if not (top := max(heights, default=0)):
         return None
-    per_bar, bars = ceil(len(steps) / MOST_BARS), dict[int, Bar]()
+    per_bar, bars = ceil(len(steps) / MAX_BARS), dict[int, Bar]()
     for start in range(0, len(steps), per_bar):
         run = steps[start : start + per_bar]
-        place = max(range(start, start + len(run)), key=heights.__getitem__)
+        tallest = max(range(start, start + len(run)), key=heights.__getitem__)
         stacked, level = [], 100.0
-        for name, value in layers[place].items():
+        for name, value in layers[tallest].items():
             level -= (height := 100 * value / top)
             stacked += [(name, round(level, 2), round(height, 2))] if value else []
-        broken = marks_breaks and any(step.cache_break for step in run)
-        bars[place] = Bar(steps[place].step, worded(steps[place]), stacked, broken, any(step is chosen for step in run))
+        cache_break = marks_breaks and any(step.cache_break for step in run)
+        bars[tallest] = Bar(
+            steps[tallest].step, label_of(steps[tallest]), stacked, cache_break, any(step is chosen for step in run)
+        )
     drawn = {name for bar in bars.values() for name, _, _ in bar.layers}
     legend = {name: code for name, code in _LAYERS.items() if name in drawn}
     return Chart(title, list(bars.values()), bars[heights.index(top)], legend, per_bar)
 
 
-def _is_guessed(step: Step) -> bool:
+def _is_estimated(step: Step) -> bool:
     return step.estimated and step.own.input_tokens is None
 
 
@@ -111,10 +119,10 @@ def _sources(step: Step) -> dict[str, int]:
 
 
 def _cache(step: Step) -> dict[str, int]:
-    bill = step.own
-    if bill.cached_tokens is None or bill.input_tokens is None:
+    usage = step.own
+    if usage.cached_tokens is None or usage.input_tokens is None:
         return {}
-    return {"cached": bill.cached_tokens, "fresh": max(bill.input_tokens - bill.cached_tokens, 0)}
+    return {"cached": usage.cached_tokens, "fresh": max(usage.input_tokens - usage.cached_tokens, 0)}
 
 
 def _cost(step: Step) -> dict[str, float]:

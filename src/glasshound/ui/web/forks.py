@@ -1,4 +1,4 @@
-"""Forking from the page: what its form shows, what that sends, and the tree of forks."""
+"""Forks in the web UI: the fork form, what it submits, and the tree of forks."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -17,31 +17,31 @@ from glasshound.insight.step_state import before, tokens_of
 from glasshound.journal.store import DamagedSession, Journal, SessionInfo
 from glasshound.ui.web.sidebar import SidebarOverrides, options_for
 
-MOST_RESULTS = 12  # in the form; `/fork --call` reaches any
-MOST_DEPTH = 7  # of the tree as drawn
+MAX_RESULTS = 12  # shown in the form; `/fork --call` reaches any
+MAX_DEPTH = 7  # of the tree as drawn
 
 
 @dataclass
-class Form:
+class ForkForm:
     step: int
     start: events.RunStart
     results: list[tuple[events.ToolCall, str]]  # the newest step's first
-    latest: int  # how many of them that step has
+    latest: int  # how many of them belong to the newest step
 
 
-def form_for(journal: Journal, session: str, step: int) -> Form:
-    moment = before(journal, journal.find(session).session, step)
+def fork_form(journal: Journal, session: str, step: int) -> ForkForm:
+    state = before(journal, journal.find(session).session, step)
     steps = []
-    for exchange in reversed(moment.conversation.exchanges):
+    for exchange in reversed(state.conversation.exchanges):
         first, *answers = exchange.messages
         if isinstance(first, ModelMessage) and first.calls:
             calls = {call.id: events.ToolCall(call.id, call.name, call.arguments) for call in first.calls}
             steps.append([(calls[one.call_id], one.text) for one in answers if isinstance(one, ToolMessage)])
-    results = [result for results in steps for result in results][:MOST_RESULTS]
-    return Form(step, moment.start, results, len(steps[0]) if steps else 0)
+    results = [result for results in steps for result in results][:MAX_RESULTS]
+    return ForkForm(step, state.start, results, len(steps[0]) if steps else 0)
 
 
-class ForkOrder(msgspec.Struct):
+class ForkSubmission(msgspec.Struct):
     session: str
     step: int
     chosen: SidebarOverrides = msgspec.field(default_factory=SidebarOverrides)  # in the sidebar
@@ -56,24 +56,31 @@ class ForkOrder(msgspec.Struct):
     text: str | None = None
 
 
-def options_of(order: ForkOrder, base: SessionOptions) -> SessionOptions:
-    """The sidebar says what needs approval now, but how the model is run stays as it was in that turn."""
+def fork_options(form: ForkSubmission, base: SessionOptions) -> SessionOptions:
+    """The sidebar decides what needs approval. The model's settings stay those of the forked turn."""
     with Journal() as journal:
-        info = journal.find(order.session)
-        place = None if order.seq is None else _place(journal, info.session, order.step, order.seq)
-    now = options_for(base, info.session, order.chosen)
+        info = journal.find(form.session)
+        token = None if form.seq is None else _token_number(journal, info.session, form.step, form.seq)
+    current = options_for(base, info.session, form.chosen)
     settings = {
         key: value
-        for key, value in now.settings.items()
+        for key, value in current.settings.items()
         if key == "sandbox" or normalize_key(key) not in settings_in(Scope.RUN)
     }
-    settings |= dict(map(_setting, order.settings))
-    options = replace(now, model=order.model.strip() or None, agent=None, folder=None, settings=settings)
-    worktree = name_or_path(order.worktree.strip(), Path(info.folder)) if order.worktree.strip() else None
-    change = ForkRequest(
-        order.step, order.prompt, order.results, place, order.text, order.token_id, order.reload, worktree
+    settings |= dict(map(_setting, form.settings))
+    options = replace(current, model=form.model.strip() or None, agent=None, folder=None, settings=settings)
+    worktree = name_or_path(form.worktree.strip(), Path(info.folder)) if form.worktree.strip() else None
+    request = ForkRequest(
+        step=form.step,
+        prompt=form.prompt,
+        results=form.results,
+        token=token,
+        text=form.text,
+        token_id=form.token_id,
+        reload=form.reload,
+        worktree=worktree,
     )
-    return fork(options, info.session, change)
+    return fork(options, info.session, request)
 
 
 def _setting(line: str) -> tuple[str, str]:
@@ -83,7 +90,7 @@ def _setting(line: str) -> tuple[str, str]:
     return normalize_key(key.strip()), value.strip()
 
 
-def _place(journal: Journal, session: str, step: int, seq: int) -> int:
+def _token_number(journal: Journal, session: str, step: int, seq: int) -> int:
     seqs = [token.seq for token in tokens_of(journal, session, before(journal, session, step))]
     if seq not in seqs:
         raise GlasshoundError("page.no_event", seq=seq)
@@ -91,25 +98,25 @@ def _place(journal: Journal, session: str, step: int, seq: int) -> int:
 
 
 @dataclass
-class Node:
+class ForkNode:
     info: SessionInfo
     fork: events.Fork | None
     end: events.RunEnd | None  # if that is its last event
-    children: list["Node"] = field(default_factory=list)
+    children: list["ForkNode"] = field(default_factory=list)
 
 
-def tree_of(journal: Journal, session: str) -> list[Node]:
-    """The roots. A fork of a deleted session hangs from its nearest ancestor that is left."""
-    roots: list[Node] = []
-    nodes: dict[str, Node] = {}
+def fork_tree(journal: Journal, session: str) -> list[ForkNode]:
+    """Return the roots. A fork of a deleted session goes under its nearest remaining ancestor."""
+    roots: list[ForkNode] = []
+    nodes: dict[str, ForkNode] = {}
     for info in journal.fork_tree(session):
         first = last = None
-        with suppress(DamagedSession):  # it is still listed, and says what is wrong when it is opened
+        with suppress(DamagedSession):  # it stays listed, and reports the damage when it is opened
             first = journal.event(info.session, info.ancestor_seq + 1) if info.ancestor_seq else None
             last = journal.event(info.session, journal.last_seq(info.session))
-        node = nodes[info.session] = Node(
+        node = nodes[info.session] = ForkNode(
             info, first if isinstance(first, events.Fork) else None, last if isinstance(last, events.RunEnd) else None
         )
-        above = [nodes[one] for one in journal.ancestors(info.session) if one in nodes][:MOST_DEPTH]
-        (above[-1].children if above else roots).append(node)
+        ancestors = [nodes[one] for one in journal.ancestors(info.session) if one in nodes][:MAX_DEPTH]
+        (ancestors[-1].children if ancestors else roots).append(node)
     return roots

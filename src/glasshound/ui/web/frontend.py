@@ -1,4 +1,4 @@
-"""What a slash command may ask of the page. It all travels in the answers to the page's requests."""
+"""The web UI as a `Frontend` for slash commands. Their output travels in the replies to the browser's requests."""
 
 import asyncio
 import secrets
@@ -17,35 +17,35 @@ from glasshound.ui.web.sidebar import SidebarOverrides
 from glasshound.ui.web.templating import macros
 
 
-class Reply(Struct, omit_defaults=True):
-    session: str | None = None  # the one to show now; empty for a new one
-    started: bool = False  # a turn
-    forked: bool = False  # that turn goes on in a fork, and `chosen` is for its page
+class WebReply(Struct, omit_defaults=True):
+    session: str | None = None  # the session to show; empty for a new one
+    started: bool = False  # whether a turn started
+    forked: bool = False  # whether that turn is a fork's; `chosen` is then for the fork's page
     steered: bool = False
     said: str = ""  # HTML
-    dialog: str = ""  # HTML, whose answer the command waits for
+    dialog: str = ""  # HTML; the command waits for its answer
     chosen: SidebarOverrides | None = None
     copy: str = ""
 
 
-BeginFork = Callable[[SessionOptions, Lang], Awaitable[Reply]]
+StartFork = Callable[[SessionOptions, Lang], Awaitable[WebReply]]
 
 
 class WebFrontend:
-    def __init__(self, session: Session, lang: Lang, begin_fork: BeginFork, id: str = "") -> None:
-        self.session, self.lang, self._begin_fork = session, lang, begin_fork
+    def __init__(self, session: Session, lang: Lang, start_fork: StartFork, id: str = "") -> None:
+        self.session, self.lang, self._start_fork = session, lang, start_fork
         self.id = id or secrets.token_hex(8)
-        self.how_far = ""  # HTML
-        self.reply = Reply()  # the next one
-        self.flushed = asyncio.Future[Reply]()  # a page that was reloaded waits for it too
+        self.progress_html = ""  # HTML
+        self.reply = WebReply()  # filled until the next `flush`
+        self.flushed = asyncio.Future[WebReply]()  # a reloaded page waits for it too
         self.prompt: tuple[str, bool] | None = None
-        self.plays = False  # whether its work has become a turn
+        self.runs_turn = False  # whether the command has started a turn
         self.answer: asyncio.Future[list[str]] | None = None  # while a dialog is open
         self._macros = macros(lang, "commands.html")
 
     def flush(self) -> None:
         self.flushed.set_result(self.reply)
-        self.reply, self.flushed = Reply(), asyncio.Future()
+        self.reply, self.flushed = WebReply(), asyncio.Future()
 
     def translate(self, code: str, /, **data: Any) -> str:
         return translate("page.keys" if code == "commands.keys" else code, self.lang, **data)
@@ -61,7 +61,7 @@ class WebFrontend:
         self._show(self._macros.changes(self.session.secrets.mask(text)))
 
     def progress(self, event: Progress) -> None:
-        self.how_far = str(self._macros.how_far(event))
+        self.progress_html = str(self._macros.progress_bar(event))
 
     async def choose(self, title: str, choices: Sequence[Choice], current: str | None = None) -> str:
         while not (chosen := await self._pick(title, choices, "radio", current)):
@@ -72,11 +72,11 @@ class WebFrontend:
         return await self._pick(title, choices, "checkbox", None)
 
     async def ask(self, question: str, secret: bool = False) -> str:
-        return "".join(await self._open(question, self._macros.line(question, secret)))
+        return "".join(await self._dialog(question, self._macros.line(question, secret)))
 
     async def edit(self, text: str) -> str:
         title = self.translate("page.edit")
-        return "".join(await self._open(title, self._macros.editor(title, text))).replace("\r\n", "\n")
+        return "".join(await self._dialog(title, self._macros.editor(title, text))).replace("\r\n", "\n")
 
     async def copy(self, text: str) -> None:
         self.reply.copy = text
@@ -86,15 +86,15 @@ class WebFrontend:
         self.show_message("page.paste")
 
     def send(self, prompt: str, plan: bool = False) -> None:
-        self.prompt, self.plays = (prompt, plan), True
+        self.prompt, self.runs_turn = (prompt, plan), True
 
     async def switch(self, options: SessionOptions) -> None:
         self.reply.session = options.resume or ""
-        if not options.resume:  # without these, the new session would be of the server's folder, model and agent
+        if not options.resume:  # or the new session would get the server's folder, model and agent
             self.reply.chosen = SidebarOverrides.of(self.session)
 
     async def fork(self, options: SessionOptions) -> None:
-        self.reply = await self._begin_fork(options, self.lang)
+        self.reply = await self._start_fork(options, self.lang)
 
     def leave(self) -> None:
         self.show_message("page.leave")
@@ -103,14 +103,14 @@ class WebFrontend:
         self.reply.said += str(html)
 
     async def _pick(self, title: str, choices: Sequence[Choice], kind: str, current: str | None) -> list[str]:
-        """The page answers with places in the list, so it can give nothing that was not offered."""
-        places = await self._open(title, self._macros.options(title, choices, kind, current))
-        return [choice.value for place, choice in enumerate(choices) if str(place) in places]
+        """The browser answers with indexes, so it cannot return a value that was not offered."""
+        indexes = await self._dialog(title, self._macros.options(title, choices, kind, current))
+        return [choice.value for index, choice in enumerate(choices) if str(index) in indexes]
 
-    async def _open(self, title: str, fields: Markup) -> list[str]:
-        """A page that has gone must not keep the session for ever."""
+    async def _dialog(self, title: str, fields: Markup) -> list[str]:
+        """Show a dialog and wait. It times out, so that a closed tab cannot hold the session for ever."""
         self.reply.dialog = str(self._macros.dialog(self.id, title, Markup(self.reply.said), fields))
-        self.reply.said = self.how_far = ""
+        self.reply.said = self.progress_html = ""
         self.answer = asyncio.get_running_loop().create_future()
         self.flush()
         deadline = self.answer.get_loop().call_later(self.session.settings.approval_timeout, self.answer.cancel)

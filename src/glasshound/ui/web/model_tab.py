@@ -1,4 +1,4 @@
-"""What the Model tab shows: the latest turn's model and tools, and how fast each step was."""
+"""The Model tab: the latest turn's model and tools, and the speed of each step."""
 
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -7,7 +7,7 @@ from glasshound.core import events
 from glasshound.core.messages import Json, ToolSpec
 from glasshound.journal.conversation import as_forked
 from glasshound.journal.request_delta import DeltaCodec
-from glasshound.ui.web.context_tab import Stored
+from glasshound.ui.web.context_tab import EventStore
 
 
 @dataclass(frozen=True)
@@ -15,19 +15,19 @@ class Speed:
     end: events.ModelEnd
     prefill: events.Prefill | None
     local: bool
-    unwritten: int = 0  # tokens that a fork copied or was given, which took no time
+    copied: int = 0  # tokens that a fork copied or was given, which took no time
 
     @property
-    def reading(self) -> float | None:
+    def prefill_rate(self) -> float | None:
         return self.prefill.tokens / self.prefill.seconds if self.prefill and self.prefill.seconds else None
 
     @property
-    def writing(self) -> float | None:
+    def output_rate(self) -> float | None:
         """A hosted model may think before it streams, so its tokens are counted over the whole request."""
         end = self.end
         tokens, seconds = end.usage.output_tokens if end.usage else 0, end.seconds
         if self.local and end.first_output_seconds is not None:
-            tokens, seconds = tokens - self.unwritten - 1, seconds - end.first_output_seconds
+            tokens, seconds = tokens - self.copied - 1, seconds - end.first_output_seconds
         return tokens / seconds if tokens > 0 and seconds > 0 else None
 
 
@@ -40,10 +40,10 @@ class ModelView:
     speeds: list[Speed] = field(default_factory=list)
 
 
-def model_view(journal: Stored, session: str) -> ModelView | None:
+def model_view(journal: EventStore, session: str) -> ModelView | None:
     view, packer = None, DeltaCodec()
     prefill: events.Prefill | None = None
-    unwritten = 0
+    copied = 0
     for event in journal.stored_events(session, skip=(*events.STREAMED, events.Context, events.ToolResult)):
         if isinstance(event, events.RunStart):
             view = ModelView(event, tools=view.tools, speeds=view.speeds) if view else ModelView(event)
@@ -54,7 +54,7 @@ def model_view(journal: Stored, session: str) -> ModelView | None:
                 if fork.model != view.start.model:
                     view.info, view.sent = None, {}
                 view.start = as_forked(view.start, fork)
-                unwritten = _unwritten(journal, session, fork) if fork.token else 0
+                copied = _copied_tokens(journal, session, fork) if fork.token else 0
             case events.Instructions(tools=tools):
                 view.tools = tools
             case events.ModelInfo() as info:
@@ -64,14 +64,14 @@ def model_view(journal: Stored, session: str) -> ModelView | None:
             case events.Prefill() as read:
                 prefill = read
             case events.ModelEnd() as end:
-                view.speeds.append(Speed(end, prefill, view.info is not None, unwritten))
-                prefill, unwritten = None, 0
+                view.speeds.append(Speed(end, prefill, view.info is not None, copied))
+                prefill, copied = None, 0
             case events.RunEnd():
-                unwritten = 0
+                copied = 0
     return view
 
 
-def _unwritten(journal: Stored, session: str, fork: events.Fork) -> int:
+def _copied_tokens(journal: EventStore, session: str, fork: events.Fork) -> int:
     ends = events.ModelEnd | events.RunEnd
     step = takewhile(lambda event: not isinstance(event, ends), journal.stored_events(session, fork.seq))
     return sum(isinstance(event, events.Token) and (event.copied or event.given) for event in step)

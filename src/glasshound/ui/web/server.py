@@ -1,4 +1,4 @@
-"""`glasshound web`: the page's server, and the URL that it prints."""
+"""`glasshound web`: starts the server and prints its URL."""
 
 from pathlib import Path
 
@@ -9,19 +9,19 @@ from glasshound.engine.options import SessionOptions
 from glasshound.extensions.extensions import Extensions
 from glasshound.journal.store import Journal
 from glasshound.ui.browser import open_browser
-from glasshound.ui.web.auth import Guard
-from glasshound.ui.web.routes import Site
+from glasshound.ui.web.auth import AuthMiddleware
+from glasshound.ui.web.routes import WebApp
 
 DEFAULT_PORT = 7364
 
 
 def serve(options: SessionOptions, lang: Lang, *, port: int | None, browser: bool) -> None:
     if options.agent:
-        Extensions.without_session(Path.cwd()).agent(options.agent)  # a misspelt one is named now
+        Extensions.without_session(Path.cwd()).agent(options.agent)  # fail at once on a misspelt name
     path = _first_path(options)
     with listen(port, DEFAULT_PORT) as listener:
-        site = Site(options, lang)
-        guard = Guard(site.app, site.language)
+        site = WebApp(options, lang)
+        guard = AuthMiddleware(site.app, site.language)
         url = f"http://{HOST}:{listener.getsockname()[1]}{path}"
 
         def ready() -> None:

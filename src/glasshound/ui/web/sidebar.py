@@ -1,4 +1,4 @@
-"""The sidebar: what the user has chosen for the next turn, and what that leaves in force and possible."""
+"""The sidebar: the user's choices for the next turn, and the settings and examples that result."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -26,14 +26,14 @@ from glasshound.tools.run_python import can_draw
 from glasshound.ui.commands import custom, registry
 from glasshound.ui.commands.settings import value_of
 
-# MERGED: Prompts to try. `locales/examples.toml` words them, and their files are in `static/samples`.
-
 
 class Example(NamedTuple):
+    """A prompt to try. Its text is in `locales/examples.toml`, and its file in `static/samples`."""
+
     key: str
-    tool: str | None = None  # what the agent must have
+    tool: str | None = None  # the agent must have this
     file: str | None = None
-    kind: MediaKind | None = None  # what the model must read
+    kind: MediaKind | None = None  # the model must accept this
 
 
 EXAMPLES = (
@@ -50,18 +50,14 @@ EXAMPLES = (
 )
 
 
-def usable(tools: Collection[str], reads: Collection[MediaKind]) -> list[str]:
-    return [one.key for one in EXAMPLES if one.tool in (None, *tools) and one.kind in (None, *reads)]
-
-
-# Each setting of the sidebar, with the topic of a family's help on it.
-TOPICS = {"use_tools": "tools", "mode": "", "sandbox": "", "max_steps": ""} | {
+# Each setting in the sidebar, with its topic in a model family's help.
+HELP_TOPICS = {"use_tools": "tools", "mode": "", "sandbox": "", "max_steps": ""} | {
     name: name for name in ("thinking", "speculation", "grammar", "temperature", "top_p", "top_k", "max_new_tokens")
 }
 
 
 class SidebarOverrides(Struct, omit_defaults=True):
-    """The page keeps this between turns. Whatever is empty stays as the session, the flags or the settings have it."""
+    """The browser stores this between turns. An empty field leaves the session's, flag's or setting's value."""
 
     model: str = ""
     backend: str = ""
@@ -73,20 +69,20 @@ class SidebarOverrides(Struct, omit_defaults=True):
 
     @classmethod
     def of(cls, session: Session) -> "SidebarOverrides":
-        settings = {key: value_of(session.settings, key) for key in session.overrides if key in TOPICS}
+        settings = {key: value_of(session.settings, key) for key in session.overrides if key in HELP_TOPICS}
         folder = "" if session.lost_folder else str(session.folder)
-        about = {"model": session.model_override or "", "agent": session.agent.name, "folder": folder}
-        return cls(**about, harness=session.harness, added=list(map(str, session.added)), settings=settings)
+        fields = {"model": session.model_override or "", "agent": session.agent.name, "folder": folder}
+        return cls(**fields, harness=session.harness, added=list(map(str, session.added)), settings=settings)
 
-    def following(self, before: "SidebarOverrides", after: "SidebarOverrides") -> "SidebarOverrides":
-        """With what a command changed in its session, which would be lost when that closes."""
+    def with_changes(self, before: "SidebarOverrides", after: "SidebarOverrides") -> "SidebarOverrides":
+        """Return a copy with what a command changed in its session, which would be lost when that closes."""
         old, new = structs.asdict(before), structs.asdict(after)
         changed = {name: value for name, value in new.items() if value != old[name]}
         return structs.replace(self, **changed | ({"backend": ""} if "model" in changed else {}))
 
 
 class SidebarState(Struct):
-    values: dict[str, str] = {}  # in force, for each field of the sidebar; empty where the provider decides
+    values: dict[str, str] = {}  # for each field of the sidebar; empty where the provider decides
     help: dict[str, str] = {}
     title: str = ""
     folder: str | None = None
@@ -99,7 +95,7 @@ class SidebarState(Struct):
 
 
 def options_for(base: SessionOptions, session: str | None, chosen: SidebarOverrides) -> SessionOptions:
-    """A session that goes on keeps its own model and agent, unless others are chosen."""
+    """A resumed session keeps its own model and agent, unless others are chosen."""
     defaults = SessionOptions() if session else base
     return replace(
         base,
@@ -115,67 +111,67 @@ def options_for(base: SessionOptions, session: str | None, chosen: SidebarOverri
 
 
 def on_backend(name: str, backend: str, catalog: Catalog, settings: Settings) -> str:
-    """The name of the same checkpoint on another backend."""
+    """Return the name of the same checkpoint on another backend."""
     if backend in BACKENDS and isinstance(model := catalog.open(name, settings, Secrets()), LocalModel):
         return name if model.kind == backend else f"{backend}:{model.source}"
     return name
 
 
-def outlook(options: SessionOptions, backend: str, past: SessionInfo | None, lang: Lang) -> SidebarState:
-    """As much as can be known. A fault is named beside the prompt box, and the rest still works."""
-    known = SidebarState(title=(past and (past.name or past.title)) or "")
+def sidebar_state(options: SessionOptions, backend: str, info: SessionInfo | None, lang: Lang) -> SidebarState:
+    """Fill in as much as possible. An error is shown beside the prompt box, and the rest still works."""
+    state = SidebarState(title=(info and (info.name or info.title)) or "")
     try:
-        _fill(known, options, backend, past, lang)
+        _fill(state, options, backend, info, lang)
         with Journal() as journal:
-            if lost := options.lost_folder(journal, past):
-                known.folder, known.problem = "", lost.worded(lang)
+            if lost := options.lost_folder(journal, info):
+                state.folder, state.problem = "", lost.worded(lang)
     except GlasshoundError as error:
-        known.problem = error.worded(lang)
-    return known
+        state.problem = error.worded(lang)
+    return state
 
 
-def _fill(known: SidebarState, options: SessionOptions, backend: str, past: SessionInfo | None, lang: Lang) -> None:
-    folder = options.folder_for(past)
-    known.folder = str(folder)
+def _fill(state: SidebarState, options: SessionOptions, backend: str, info: SessionInfo | None, lang: Lang) -> None:
+    folder = options.folder_for(info)
+    state.folder = str(folder)
     settings, extensions = load_settings(folder)[0], Extensions.without_session(folder)
-    known.agents = list(extensions.agents())
-    agent = extensions.agent(options.agent or (past and past.agent) or settings.default_agent)
+    state.agents = list(extensions.agents())
+    agent = extensions.agent(options.agent or (info and info.agent) or settings.default_agent)
     for key, value in {**agent.model_settings, **options.settings}.items():
         settings = settings.changed(key, value)
-    remembered = past and (past.agent == agent.name or not agent.own_model(settings)) and past.model
+    remembered = info and (info.agent == agent.name or not agent.own_model(settings)) and info.model
     name = options.model or remembered or agent.effective_model(settings) or ""
     tools = [tool.name for tool in extensions.toolbox(agent, extensions.skills(settings), settings).offered]
 
-    known.commands = [(one.name, one.arguments, translate(one.description, lang)) for one in registry.SLASH_COMMANDS]
-    known.commands += [(own, "", about[:200]) for own, about in custom.listing_of(extensions, settings).items()]
-    harness = choose_harness(options.harness, past)
-    known.values = {key: value_of(settings, key) for key in TOPICS}
-    known.values |= {"model": name, "agent": agent.name, "harness": harness}
-    known.values["max_steps"] = str(settings.max_steps or agent.max_steps)
-    known.help = {key: translate(f"settings.{key}", lang) for key in TOPICS} | {
-        "agent": agent.localized_description(lang)
-    }
+    state.commands = [(one.name, one.arguments, translate(one.description, lang)) for one in registry.SLASH_COMMANDS]
+    state.commands += [(own, "", about[:200]) for own, about in custom.listing_of(extensions, settings).items()]
+    harness = choose_harness(options.harness, info)
+    state.values = {key: value_of(settings, key) for key in HELP_TOPICS}
+    state.values |= {"model": name, "agent": agent.name, "harness": harness}
+    state.values["max_steps"] = str(settings.max_steps or agent.max_steps)
+    state.help = {key: translate(f"settings.{key}", lang) for key in HELP_TOPICS}
+    state.help["agent"] = agent.localized_description(lang)
     if not name:
         return
     catalog = Catalog(extensions.hooks)
     model = get_harness(harness).model_for(
         name, lambda: catalog.open(on_backend(name, backend, catalog, settings), settings, Secrets())
     )
-    with suppress(GlasshoundError):  # a hub or a server that does not answer now is named when a turn needs it
+    with suppress(GlasshoundError):  # an unreachable hub or server is reported when a turn needs it
         if isinstance(model, LocalModel):
-            _fill_local(known, model, lang)
-        known.reads = sorted(model.input_modalities)
+            _fill_local(state, model, lang)
+        state.reads = sorted(model.input_modalities)
     if not can_draw(settings):
         tools = [name for name in tools if name != "run_python"]
-    known.examples = usable(tools if settings.use_tools else (), known.reads)
+    offered = (None, *(tools if settings.use_tools else ()))
+    state.examples = [one.key for one in EXAMPLES if one.tool in offered and one.kind in (None, *state.reads)]
 
 
-def _fill_local(known: SidebarState, model: LocalModel, lang: Lang) -> None:
-    known.local = True
-    known.values["backend"] = "gguf" if backend_for(model.kind, model.source).extra == "gguf" else model.kind
-    topics = {key: topic for key, topic in TOPICS.items() if topic} | {"backend": "backend"}
+def _fill_local(state: SidebarState, model: LocalModel, lang: Lang) -> None:
+    state.local = True
+    state.values["backend"] = "gguf" if backend_for(model.kind, model.source).extra == "gguf" else model.kind
+    topics = {key: topic for key, topic in HELP_TOPICS.items() if topic} | {"backend": "backend"}
     family = model.family
-    known.help |= {key: help_for(family.key if family else "", topic, lang) or "" for key, topic in topics.items()}
+    state.help |= {key: help_for(family.key if family else "", topic, lang) or "" for key, topic in topics.items()}
     for key, value in asdict(family.sampling).items() if family else ():
-        if value is not None and known.values.get(key) == "":
-            known.values[key] = str(value)
+        if value is not None and state.values.get(key) == "":
+            state.values[key] = str(value)

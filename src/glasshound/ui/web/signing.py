@@ -1,4 +1,4 @@
-"""Signed addresses, for what a browser fetches with no header of ours: pictures, recordings and downloads."""
+"""Signed URLs, for what a browser fetches without our token: images, audio, video and downloads."""
 
 import hmac
 import secrets
@@ -11,5 +11,5 @@ def signature_of(path: str) -> str:
 
 
 def signed(path: str) -> str:
-    """An address that lets its holder read this path, and do nothing else, until the server ends."""
+    """Return a URL that lets its holder read this path, and nothing else, until the server exits."""
     return f"{path}?signature={signature_of(path)}"

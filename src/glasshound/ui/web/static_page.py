@@ -16,55 +16,66 @@ from msgspec import structs
 from glasshound.core import events
 from glasshound.core.i18n import Lang
 from glasshound.journal.queries import SubAgentRuns, sub_agent_runs
-from glasshound.ui.web.chat import Chat, Marks
-from glasshound.ui.web.context_tab import ContextView, Input, Stored, context_view
-from glasshound.ui.web.loop_tab import Loop
-from glasshound.ui.web.parts import Part, Patches
+from glasshound.ui.web.chat import ChatView, HistoryMarks
+from glasshound.ui.web.context_tab import ContextView, EventStore, ModelInput, context_view
+from glasshound.ui.web.dom import Element, Patches
+from glasshound.ui.web.loop_tab import LoopView
 from glasshound.ui.web.templating import templates
 
 
 class StaticPage:
     """The chat and the loop link to `#context-SEQ`, so a page must give each of `contexts` that id."""
 
-    def __init__(self, stored: Stored, session: str, lang: Lang) -> None:
-        self.session, self._stored = session, stored
-        chat, loop = Chat(session, lang, Patches()), Loop(session, lang, Patches())
-        self.chat, self.loop, marks = chat.root, loop.root, Marks(chat, loop)
+    def __init__(self, store: EventStore, session: str, lang: Lang) -> None:
+        self.session, self._store = session, store
+        chat, loop = ChatView(session, lang, Patches()), LoopView(session, lang, Patches())
+        self.chat, self.loop, marks = chat.root, loop.root, HistoryMarks(chat, loop)
         self.tokens: list[tuple[events.Token, str]] = []  # each with its model's family
         self._steps: dict[int, int | None] = {}  # by seq
         self._inputs: list[int] = []
         family = ""
-        for event in _joined(stored.stored_events(session)):
+        for event in _joined(store.stored_events(session)):
             loop.draw(event)
             if isinstance(event, events.Token):
                 self.tokens.append((event, family))
             elif isinstance(event, events.ModelInfo):
                 family = event.family
-            elif isinstance(event, Input):
+            elif isinstance(event, ModelInput):
                 self._inputs.append(event.seq)
             self._steps[event.seq] = event.step
-            if not isinstance(event, events.STREAMED):  # the chat would only take these away again
+            if not isinstance(event, events.STREAMED):  # the chat would only remove these again
                 chat.draw(event)
                 marks.draw(event)
         self.unfinished = chat.turn is not None
         for form in chat.forms.values():
-            chat.sheet.remove(form)
-        _Nests(stored, lang).fill(loop)
+            chat.dom.remove(form)
+        self._runs: dict[str, SubAgentRuns] = {}  # by session
+        self._draw_sub_agents(loop, lang)
 
     @cached_property
     def contexts(self) -> dict[int, ContextView | None]:
-        return {seq: context_view(self._stored, self.session, seq) for seq in self._inputs}
+        return {seq: context_view(self._store, self.session, seq) for seq in self._inputs}
 
-    def again(self, macro: str, step: int) -> Markup:
-        """What this macro of the loop drew in a step, with other ids, to be shown a second time."""
+    def repeat(self, macro: str, step: int) -> Markup:
+        """Return what a macro of the Loop tab drew in a step, with other ids, to show it a second time."""
         ids = {f"{macro}-{seq}" for seq, its_step in self._steps.items() if its_step == step}
-        if not (parts := [part for part in _within(self.loop) if part.id in ids]):
+        if not (elements := [element for element in _descendants(self.loop) if element.id in ids]):
             raise LookupError(f"the loop drew no {macro} in step {step}")
-        return Markup("".join(_renamed(part).__html__() for part in parts))
+        return Markup("".join(_renamed(element).__html__() for element in elements))
+
+    def _draw_sub_agents(self, loop: LoopView, lang: Lang) -> None:
+        for start, container in loop.sub_agents:
+            if start.child not in self._runs:
+                self._runs[start.child] = sub_agent_runs(_joined(self._store.stored_events(start.child)))
+            child = LoopView(start.child, lang, Patches(), start.call_id)
+            for event in self._runs[start.child].pop(start.call_id, ()):
+                child.draw(event)
+            container.children.append(child.root)
+            self._draw_sub_agents(child, lang)
 
 
 def _joined(stored: Iterator[events.Event]) -> Iterator[events.Event]:
-    """Neighbouring deltas look the same as one."""
+    """Merge consecutive deltas, which look the same as one."""
     for channel, run in groupby(stored, lambda event: event.channel if isinstance(event, events.Delta) else None):
         if channel:
             deltas = cast(list[events.Delta], list(run))
@@ -73,35 +84,14 @@ def _joined(stored: Iterator[events.Event]) -> Iterator[events.Event]:
             yield from run
 
 
-class _Nests:
-    """Draws each sub-agent into the call that started it."""
-
-    def __init__(self, stored: Stored, lang: Lang) -> None:
-        self._stored, self._lang = stored, lang
-        self._errands: dict[str, SubAgentRuns] = {}  # by session
-
-    def fill(self, loop: Loop) -> None:
-        for start, nest in loop.sub_agents:
-            child = Loop(start.child, self._lang, Patches(), start.call_id)
-            for event in self._errands_of(start.child).pop(start.call_id, ()):
-                child.draw(event)
-            nest.children.append(child.root)
-            self.fill(child)
-
-    def _errands_of(self, session: str) -> SubAgentRuns:
-        if session not in self._errands:
-            self._errands[session] = sub_agent_runs(_joined(self._stored.stored_events(session)))
-        return self._errands[session]
-
-
-def _within(part: Part) -> Iterator[Part]:
-    for child in part.children:
+def _descendants(element: Element) -> Iterator[Element]:
+    for child in element.children:
         yield child
-        yield from _within(child)
+        yield from _descendants(child)
 
 
-def _renamed(part: Part) -> Part:
-    return replace(part, id=f"{part.id}-again", children=[*map(_renamed, part.children)])
+def _renamed(element: Element) -> Element:
+    return replace(element, id=f"{element.id}-again", children=[*map(_renamed, element.children)])
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,17 @@
-"""The templates, and the ways in which text becomes HTML."""
+"""The Jinja environment and its filters."""
 
+import os
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from importlib.util import cache_from_source
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
 
 import jinja2
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from jinja2.bccache import Bucket
 from jinja2.runtime import Context, Macro
 from markdown_it import MarkdownIt
 from markupsafe import Markup
@@ -22,6 +20,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
+from glasshound.core.files import home
 from glasshound.core.i18n import Lang, translate, well_formed
 from glasshound.core.settings import choices_for
 from glasshound.models.local.notes import file_note, token_note
@@ -30,44 +29,21 @@ from glasshound.ui.render.markdown_rules import dialect
 from glasshound.ui.render.tables import dollars
 from glasshound.ui.web.signing import signed
 
-# MERGED: Templates take a quarter of a second to compile, so their bytecode is kept where Python keeps this package's.
-
-
-class Compiled(jinja2.FileSystemBytecodeCache):
-    """`module` is the file that sets the environment up, whose options are compiled into each template."""
-
-    def __init__(self, module: str) -> None:
-        super().__init__(str(Path(cache_from_source(module)).parent), f"%s.{sys.implementation.cache_tag}.jinja")
-        self._maker = f"{jinja2.__version__} {Path(module).stat().st_mtime_ns}"
-
-    def get_source_checksum(self, source: str) -> str:
-        return super().get_source_checksum(f"{self._maker} {source}")
-
-    def load_bytecode(self, bucket: Bucket) -> None:
-        with suppress(OSError):
-            super().load_bytecode(bucket)
-
-    def dump_bytecode(self, bucket: Bucket) -> None:
-        if not sys.dont_write_bytecode:
-            with suppress(OSError):  # an installation may be read-only
-                super().dump_bytecode(bucket)
-
-
-HEAT = (0.9, 0.6, 0.3, 0.1)  # the least probability of each shade but the last
-MOST_COLOURED = 20_000  # characters of code; some lexers are slow on more
+HEAT = (0.9, 0.6, 0.3, 0.1)  # the lowest probability of each shade but the last
+MAX_HIGHLIGHTED = 20_000  # characters of code; some lexers are slow on more
 _HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 
 
-def coloured(code: str, language: str, _attributes: str = "") -> str:
-    """HTML, or nothing if the code is to stay plain."""
+def highlighted(code: str, language: str, _attributes: str = "") -> str:
+    """Return HTML, or an empty string if the code is to stay plain."""
     try:
         lexer = get_lexer_by_name(language, stripnl=False)
     except ClassNotFound:
         return ""
-    return str(highlight(code, lexer, HtmlFormatter(nowrap=True))) if len(code) <= MOST_COLOURED else ""
+    return str(highlight(code, lexer, HtmlFormatter(nowrap=True))) if len(code) <= MAX_HIGHLIGHTED else ""
 
 
-_MARKDOWN = MarkdownIt("commonmark", {"html": False, "highlight": coloured}).disable("image").use(dialect)
+_MARKDOWN = MarkdownIt("commonmark", {"html": False, "highlight": highlighted}).disable("image").use(dialect)
 
 
 class _Context(Context):
@@ -83,11 +59,11 @@ def templates(lang: Lang) -> Environment:
         loader=PackageLoader("glasshound.ui.web"),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=_shown,
+        finalize=_finalize,
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
-        bytecode_cache=Compiled(__file__),
+        bytecode_cache=_bytecode_cache(),
     )
     environment.context_class = _Context
     environment.globals.update(lang=lang, HEAT=HEAT, t=lambda code, **data: translate(code, lang, **data))
@@ -98,15 +74,27 @@ def templates(lang: Lang) -> Environment:
     return environment
 
 
+def _bytecode_cache() -> jinja2.BytecodeCache | None:
+    """Compiling the templates would add a quarter of a second to the first page and to each HTML export."""
+    folder = home() / "template_cache"
+    with suppress(OSError):
+        home().mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
+    usable = folder.is_dir() and os.access(folder, os.W_OK)
+    # Jinja notices a changed template or Python. After changing the environment's options, raise the 1.
+    pattern = f"%s.1.{jinja2.__version__}"
+    return jinja2.FileSystemBytecodeCache(str(folder), pattern) if usable else None
+
+
 @cache
 def macros(lang: Lang, template: str) -> Any:
-    """With those that every template shares."""
+    """Return a template's macros, with those that all templates share."""
     modules = (templates(lang).get_template(name).module for name in ("shared.html", "travel.html", template))
     return SimpleNamespace(**{name: macro for module in modules for name, macro in vars(module).items()})
 
 
-def _shown(value: object) -> object:
-    """Control characters and direction marks are spelt out, so that they cannot disguise a command."""
+def _finalize(value: object) -> object:
+    """Escape control characters and direction marks, so that they cannot disguise a command."""
     if type(value) is str and value.isprintable():  # most are, and a long session has 100,000 of them
         return value
     if isinstance(value, Markup) or not isinstance(value, str | PurePath):
@@ -117,7 +105,7 @@ def _shown(value: object) -> object:
 def markdown(text: str) -> Markup:
     tokens = _MARKDOWN.parse(printable(text))
     for token in tokens:
-        if style := token.attrs.pop("style", None):  # a column's alignment, which the content policy would refuse
+        if style := token.attrs.pop("style", None):  # a column's alignment; the CSP forbids inline styles
             token.attrSet("class", str(style).replace("text-align:", "align-"))
         if token.type == "table_open":  # it may scroll, so a keyboard must reach it
             token.attrSet("tabindex", "0")
@@ -128,7 +116,7 @@ def markdown(text: str) -> Markup:
 
 
 def heat(probability: float) -> int:
-    return sum(probability < least for least in HEAT)
+    return sum(probability < lowest for lowest in HEAT)
 
 
 def percent(probability: float) -> str:
@@ -148,7 +136,7 @@ def number(value: float) -> str:
 
 
 def figure(value: object) -> str:
-    """Any value of a setting or an architecture."""
+    """Format any value of a setting or of a model's architecture."""
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
@@ -168,7 +156,7 @@ def pretty(value: object) -> str:
 
 
 def diff_lines(diff: str) -> Iterator[tuple[str, str]]:
-    """Each line with its kind. Inside a hunk, `---` is a removed line, and after it the next file's header."""
+    """Yield each line's kind and text. `---` is a removed line inside a hunk, and a file's header after it."""
     old = new = 0  # the lines that the hunk still has on each side
     for line in diff.removesuffix("\n").split("\n"):
         kind = {"+": "added", "-": "removed", "@": "meta", "\\": "meta"}.get(line[:1], "same") if old or new else "meta"

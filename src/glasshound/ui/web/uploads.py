@@ -1,4 +1,4 @@
-"""Files from the page, which wait in a folder of their own for the prompt that they go with."""
+"""Uploaded files, held in a temporary folder until their prompt is sent."""
 
 import secrets
 import shutil
@@ -11,16 +11,16 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.engine.attachments import media_kind
 
 MAX_UPLOAD = 50_000_000  # bytes
-MOST_FILES = 20  # with one prompt
+MAX_FILES = 20  # with one prompt
 
 
-class Uploads:
+class UploadStore:
     def __init__(self) -> None:
         self._folder: tempfile.TemporaryDirectory[str] | None = None  # made for the first file
         self._waiting: dict[str, Path] = {}
 
     async def receive(self, name: str, chunks: AsyncIterable[bytes]) -> str:
-        """Gives the id that a prompt names it by."""
+        """Store a file, and return the id by which a prompt refers to it."""
         name, id = name.replace("\\", "/").rpartition("/")[2].strip(), secrets.token_hex(8)
         if name in ("", ".", "..") or "Cc" in map(category, name):
             raise GlasshoundError("page.bad_name", name=name[:100])
@@ -37,9 +37,9 @@ class Uploads:
         return id
 
     def files(self, ids: Sequence[str], readable: Path) -> list[Path]:
-        """The journal keeps media. The model is told any other file's path, so that is copied to `readable`."""
-        if len(ids) > MOST_FILES:
-            raise GlasshoundError("page.too_many_files", limit=MOST_FILES)
+        """Media go into the journal. The model gets any other file by path, so it is copied to `readable`."""
+        if len(ids) > MAX_FILES:
+            raise GlasshoundError("page.too_many_files", limit=MAX_FILES)
         if not all(id in self._waiting for id in ids):
             raise GlasshoundError("page.no_upload")
         files = [self._waiting[id] for id in ids]

@@ -19,18 +19,18 @@ from glasshound.journal.store import Journal
 from glasshound.ui.commands.export import format_named
 from glasshound.ui.web.context_tab import context_view
 from glasshound.ui.web.explain_tab import explain_tab
-from glasshound.ui.web.forks import form_for, tree_of
-from glasshound.ui.web.live import END, listing, whole_card, whole_fold
+from glasshound.ui.web.forks import fork_form, fork_tree
+from glasshound.ui.web.live import LAST_SEQ, session_list, unfolded_card, unfolded_steps
 from glasshound.ui.web.model_tab import model_view
 from glasshound.ui.web.templating import macros
 
 E = TypeVar("E", bound=events.Event)
 T = TypeVar("T")
-View = Callable[[Journal, Request, Lang], Response | str]
+Handler = Callable[[Journal, Request, Lang], Response | str]
 
 
 def view_routes(language: Callable[[Request], Lang]) -> list[Route]:
-    def route(path: str, view: View) -> Route:
+    def route(path: str, view: Handler) -> Route:
         def endpoint(request: Request) -> Response:
             with Journal() as journal:
                 answer = view(journal, request, language(request))
@@ -39,7 +39,7 @@ def view_routes(language: Callable[[Request], Lang]) -> list[Route]:
         return Route(path, endpoint)
 
     return [
-        route("/sessions", _found),
+        route("/sessions", _search),
         route("/s/{session}/cards/{seq:int}", _card),
         route("/s/{session}/folds/{seq:int}/{steps:int}", _fold),
         route("/s/{session}/tokens/{seq:int}", _token),
@@ -52,22 +52,22 @@ def view_routes(language: Callable[[Request], Lang]) -> list[Route]:
         route("/s/{session}/explain/{step}", _explain),
         route("/s/{session}/steps/{step:int}/fork", _fork_form),
         route("/s/{session}/forks", _forks),
-        route("/s/{session}/media/{seq:int}/{place:int}", _media),
-        route("/s/{session}/images/{seq:int}/{place:int}", _chart),
+        route("/s/{session}/media/{seq:int}/{index:int}", _media),
+        route("/s/{session}/images/{seq:int}/{index:int}", _image),
     ]
 
 
-def _found(journal: Journal, request: Request, lang: Lang) -> str:
-    return listing(journal, request.query_params.get("shown", ""), lang, request.query_params.get("search") or " ")
+def _search(journal: Journal, request: Request, lang: Lang) -> str:
+    return session_list(journal, request.query_params.get("shown", ""), lang, request.query_params.get("search") or " ")
 
 
 def _card(journal: Journal, request: Request, lang: Lang) -> str:
     session, seq = request.path_params["session"], request.path_params["seq"]
-    return whole_card(journal, session, seq, lang, nested="nested" in request.query_params).__html__()
+    return unfolded_card(journal, session, seq, lang, nested="nested" in request.query_params).__html__()
 
 
 def _fold(journal: Journal, request: Request, lang: Lang) -> str:
-    return "".join(part.__html__() for part in whole_fold(journal, lang=lang, **request.path_params))
+    return "".join(element.__html__() for element in unfolded_steps(journal, lang=lang, **request.path_params))
 
 
 def _token(journal: Journal, request: Request, lang: Lang) -> str:
@@ -80,15 +80,13 @@ def _token(journal: Journal, request: Request, lang: Lang) -> str:
             harness = event.harness
         elif isinstance(event, events.ModelInfo):
             family = event.family
-    controls = bool(token.step) and harness == "native" and not journal.parent_of(session)  # `fork` takes no other
+    controls = bool(token.step) and harness == "native" and not journal.parent_of(session)  # no other can be forked
     return str(macros(lang, "loop.html").token_facts(token, family, controls))
 
 
 def _context(journal: Journal, request: Request, lang: Lang) -> str:
-    session = request.path_params["session"]
-    return str(
-        macros(lang, "context.html").view(context_view(journal, session, request.path_params.get("seq")), session)
-    )
+    session, seq = request.path_params["session"], request.path_params.get("seq")
+    return str(macros(lang, "context.html").view(context_view(journal, session, seq), session))
 
 
 def _exact_input(journal: Journal, request: Request, lang: Lang) -> Response:
@@ -107,23 +105,23 @@ def _model(journal: Journal, request: Request, lang: Lang) -> str:
 
 
 def _fork_form(journal: Journal, request: Request, lang: Lang) -> str:
-    return str(macros(lang, "forks.html").form(form_for(journal, **request.path_params)))
+    return str(macros(lang, "forks.html").form(fork_form(journal, **request.path_params)))
 
 
 def _forks(journal: Journal, request: Request, lang: Lang) -> str:
     session = journal.find(request.path_params["session"]).session
-    return str(macros(lang, "forks.html").view(tree_of(journal, session), session))
+    return str(macros(lang, "forks.html").view(fork_tree(journal, session), session))
 
 
 def _explain(journal: Journal, request: Request, lang: Lang) -> str:
-    found = explain_stored(journal, journal.find(request.path_params["session"]).session)
-    return explain_tab(found, lang, request.path_params.get("step"))
+    explanation = explain_stored(journal, journal.find(request.path_params["session"]).session)
+    return explain_tab(explanation, lang, request.path_params.get("step"))
 
 
 def _export(journal: Journal, request: Request, lang: Lang) -> Response:
-    session, chosen = journal.find(request.path_params["session"]).session, format_named(request.path_params["format"])
-    headers = {"Content-Disposition": f'attachment; filename="{chosen.file_name(session)}"'}
-    return Response(b"".join(chosen.write(journal, session, lang)), headers=headers, media_type=chosen.media_type)
+    session, export = journal.find(request.path_params["session"]).session, format_named(request.path_params["format"])
+    headers = {"Content-Disposition": f'attachment; filename="{export.file_name(session)}"'}
+    return Response(b"".join(export.write(journal, session, lang)), headers=headers, media_type=export.media_type)
 
 
 def _media(journal: Journal, request: Request, lang: Lang) -> Response:
@@ -131,7 +129,7 @@ def _media(journal: Journal, request: Request, lang: Lang) -> Response:
     return Response(journal.blob(media.digest), media_type=media.media_type)
 
 
-def _chart(journal: Journal, request: Request, lang: Lang) -> Response:
+def _image(journal: Journal, request: Request, lang: Lang) -> Response:
     result = _event(journal, request, events.ToolResult)
     path = _item(result.images, request)
     if (data := picture(journal, result, path)) is None:
@@ -141,13 +139,13 @@ def _chart(journal: Journal, request: Request, lang: Lang) -> Response:
 
 def _event(journal: Journal, request: Request, kind: type[E]) -> E:
     seq = request.path_params["seq"]
-    event = journal.event(request.path_params["session"], min(seq, END))
+    event = journal.event(request.path_params["session"], min(seq, LAST_SEQ))
     if not isinstance(event, kind):
         raise GlasshoundError("page.no_event", seq=seq)
     return event
 
 
 def _item(items: tuple[T, ...], request: Request) -> T:
-    if (place := request.path_params["place"]) >= len(items):
+    if (index := request.path_params["index"]) >= len(items):
         raise GlasshoundError("page.no_event", seq=request.path_params["seq"])
-    return items[int(place)]
+    return items[int(index)]

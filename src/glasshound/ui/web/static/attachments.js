@@ -1,15 +1,15 @@
 // Files for the next prompt: picked, dropped, pasted, recorded, or an example's. They are uploaded as it is sent.
 
-import { attempt, byId, complain, fetched } from "./shared.js";
+import { attempt, byId, showError, fetchText } from "./shared.js";
 
 const box = byId("box");
 const RATE = 16000; // samples a second, which speech models take
-const chips = new Map(); // to each its file, and the id of its upload once there is one
+const chips = new Map(); // each chip's file, and its upload id once it has one
 
 export const hasFiles = () => chips.size > 0;
 
 export function attach(file) {
-  if (file.size > box.dataset.mostBytes) return complain(new Error(box.dataset.tooLarge.replace("{name}", () => file.name)));
+  if (file.size > box.dataset.maxBytes) return showError(new Error(box.dataset.tooLarge.replace("{name}", () => file.name)));
   const chip = byId("chip").content.firstElementChild.cloneNode(true);
   chip.firstElementChild.textContent = file.name;
   chip.lastElementChild.onclick = () => {
@@ -30,7 +30,7 @@ export const detachAll = () => [...chips.keys()].forEach(detach);
 export async function uploaded() {
   for (const one of chips.values()) {
     const query = new URLSearchParams({ name: one.file.name });
-    one.id ??= JSON.parse(await fetched(`/uploads?${query}`, { method: "POST", body: one.file }));
+    one.id ??= JSON.parse(await fetchText(`/uploads?${query}`, { method: "POST", body: one.file }));
   }
   return [...chips.values()].map(({ id }) => id);
 }
@@ -66,14 +66,14 @@ byId("record").onclick = ({ currentTarget: button }) =>
       stream.getTracks().forEach((track) => track.stop());
       recorder = null;
       button.ariaPressed = false;
-      await asWave(data).then(attach, () => complain(new Error(box.dataset.noMicrophone)));
+      await toWav(data).then(attach, () => showError(new Error(box.dataset.noMicrophone)));
     };
     recorder.start();
     button.ariaPressed = true;
   });
 
-/** Each browser records in a format of its own, and every model that hears takes WAV. */
-async function asWave(recording) {
+/** Each browser records in a format of its own, and every audio model accepts WAV. */
+async function toWav(recording) {
   const sound = await new OfflineAudioContext(1, 1, RATE).decodeAudioData(await recording.arrayBuffer());
   const samples = Int16Array.from(sound.getChannelData(0), (level) => Math.max(-1, Math.min(level, 1)) * 32767);
   const [words, halves] = [Uint32Array, Uint16Array].map((kind) => (...values) => kind.of(...values));

@@ -1,7 +1,7 @@
 // The list of slash commands, while one's name is being typed.
 
 import { byId } from "./shared.js";
-import { outlook } from "./sidebar.js";
+import { sidebarState } from "./sidebar.js";
 
 const [text, list] = [byId("text"), byId("completions")];
 
@@ -18,7 +18,7 @@ function option([name, usage, about], place) {
 
 export function suggest() {
   const typed = text.value.match(/^\/(\S*)$/)?.[1].toLowerCase();
-  list.replaceChildren(...outlook.commands.filter(([name]) => typed !== undefined && name.toLowerCase().startsWith(typed)).map(option));
+  list.replaceChildren(...sidebarState.commands.filter(([name]) => typed !== undefined && name.toLowerCase().startsWith(typed)).map(option));
   list.hidden = !list.children.length;
   text.removeAttribute("aria-activedescendant");
 }
@@ -28,8 +28,8 @@ function take(item) {
   suggest();
 }
 
-/** Whether the key was for the list. */
-export function completes({ key, shiftKey }) {
+/** Return whether the list handled the key. */
+export function handleCompletionKey({ key, shiftKey }) {
   if (list.hidden || shiftKey) return false;
   const items = [...list.children];
   const current = items.find((item) => item.ariaSelected);

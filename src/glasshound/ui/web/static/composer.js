@@ -1,17 +1,17 @@
 // Sends what the user does: prompts, commands, steering, decisions and answers.
 
 import { attach, detachAll, hasFiles, uploaded } from "./attachments.js";
-import { completes, suggest } from "./completions.js";
+import { handleCompletionKey, suggest } from "./completions.js";
 import { go, toEnd } from "./panes.js";
-import { attempt, body, byId, isAlive, post, session, tell, token } from "./shared.js";
-import { carry, choose, chosen } from "./sidebar.js";
-import { leftAtWork, watched } from "./working.js";
+import { attempt, body, byId, isRunning, post, session, sendCommand, token } from "./shared.js";
+import { storeChoices, choose, chosen } from "./sidebar.js";
+import { resumeProgress, withProgress } from "./working.js";
 
 const [text, dialog] = [byId("text"), byId("dialog")];
 let draft = `draft:${session}`;
 const unread = []; // steering that the journal does not show yet
 let entered = ""; // the latest command
-let read = 0; // how many that it does show have come since the page was opened
+let read = 0; // steering messages that the journal has shown since the page opened
 
 const callOf = (form) => form.closest("[data-call]").dataset.call;
 
@@ -21,15 +21,15 @@ export const senders = {
     if (!typed.trim() && !hasFiles()) return;
     byId("answered").hidden = true;
     const before = read;
-    const reply = await enter(typed, { steers: isAlive(), uploads: await uploaded() });
+    const reply = await enter(typed, { steers: isRunning(), uploads: await uploaded() });
     if (reply.steered && read - before <= unread.length) unread.push(typed);
     showUnread(0);
     text.value = text.value.replace(typed, "");
     suggest();
-    obey(reply);
+    applyReply(reply);
   },
   decide: (form, choice) =>
-    tell("decide", {
+    sendCommand("decide", {
       call_id: callOf(form),
       allow: choice !== "reject",
       always: choice === "always",
@@ -38,41 +38,41 @@ export const senders = {
   answer(form, choice) {
     const given = (set) => [...set.querySelectorAll(":checked, [type=text]")].map((input) => input.value.trim());
     const answers = [...form.querySelectorAll("fieldset")].map((set) => given(set).filter(Boolean));
-    return tell("answer", { call_id: callOf(form), answers: choice === "decline" ? null : answers });
+    return sendCommand("answer", { call_id: callOf(form), answers: choice === "decline" ? null : answers });
   },
   async dialog(form, choice) {
     const answer = choice === "cancel" ? null : new FormData(form).getAll("answer");
     dialog.close();
-    dialog.replaceChildren(); // it may hold a key
+    dialog.replaceChildren(); // it may hold an API key
     const task = form.dataset.dialog;
-    obey(await watched(task, entered, post("/dialogs", { dialog: task, answer })));
+    applyReply(await withProgress(task, entered, post("/dialogs", { dialog: task, answer })));
   },
 };
 
 function enter(typed, more) {
   const task = crypto.randomUUID();
   const request = post("/turns", { text: typed, session: session || null, chosen, task, ...more });
-  const name = typed.match(/^\s*(\/[\w-]+(?: \d+)?)(?:\s|$)/)?.[1]; // the rest may be a key
-  return name ? watched(task, (entered = name), request) : request;
+  const name = typed.match(/^\s*(\/[\w-]+(?: \d+)?)(?:\s|$)/)?.[1]; // the rest may be an API key
+  return name ? withProgress(task, (entered = name), request) : request;
 }
 
-/** Run a command as if it had been typed, and show it above what it says. */
+/** Run a command as if it had been typed, and show it above its output. */
 export async function command(typed) {
   byId("answered").hidden = true;
-  obey(await enter(typed), typed);
+  applyReply(await enter(typed), typed);
 }
 
-export const order = async (path, content) => obey(await post(path, content));
+export const postAndApply = async (path, content) => applyReply(await post(path, content));
 
 /** Steering that a turn ended without reading goes back to the box. */
 export function showUnread(arrived) {
   read += arrived;
   unread.splice(0, arrived);
-  if (!isAlive() && unread.length) text.value = [...unread.splice(0), text.value].join("\n").trim();
+  if (!isRunning() && unread.length) text.value = [...unread.splice(0), text.value].join("\n").trim();
   byId("unread").hidden = !unread.length;
 }
 
-function obey(reply, echo) {
+function applyReply(reply, echo) {
   if (reply.chosen && !reply.forked && reply.session !== "") choose(reply.chosen);
   if (reply.copy) navigator.clipboard.writeText(reply.copy);
   if (reply.said) {
@@ -88,7 +88,7 @@ function obey(reply, echo) {
     if (told) told.scrollTop = told.scrollHeight; // as in a terminal, what is asked about comes last
   }
   if (reply.forked) {
-    carry(reply.session, reply.chosen);
+    storeChoices(reply.session, reply.chosen);
     return location.assign(`/s/${reply.session}${byId("chat-tab").ariaSelected === "true" ? "" : "#loop"}`);
   }
   if (reply.started) {
@@ -96,7 +96,7 @@ function obey(reply, echo) {
     ["chat", "loop"].forEach(toEnd);
   }
   if (reply.session === undefined || reply.session === session) return;
-  if (reply.started || !reply.session) carry(reply.session, reply.chosen);
+  if (reply.started || !reply.session) storeChoices(reply.session, reply.chosen);
   if (reply.started) [draft, "chosen:"].forEach((key) => sessionStorage.removeItem(key)); // the next new session starts afresh
   draft = `draft:${reply.session}`;
   sessionStorage.setItem("typing", "yes");
@@ -114,7 +114,7 @@ dialog.oncancel = (event) => {
   dialog.querySelector("[value=cancel]").click();
 };
 
-byId("stop").onclick = () => attempt(byId("stop"), () => tell("stop")).then(() => text.focus());
+byId("stop").onclick = () => attempt(byId("stop"), () => sendCommand("stop")).then(() => text.focus());
 byId("awaited").onclick = () => {
   const form = byId("chat-pane").querySelector("[data-call]");
   if (!form.checkVisibility()) go("chat");
@@ -127,9 +127,9 @@ byId("dismiss").onclick = () => {
 };
 
 text.onkeydown = (event) => {
-  // The Enter that ends a composition belongs to the input method. Safari tells it only by its key code.
+  // The Enter that ends a composition belongs to the input method. In Safari only the key code shows this.
   if (event.isComposing || event.keyCode === 229) return;
-  if (completes(event)) event.preventDefault();
+  if (handleCompletionKey(event)) event.preventDefault();
   else if (event.key === "Escape") byId("answered").hidden = true;
   else if (event.key === "Enter" && !event.shiftKey) {
     event.preventDefault();
@@ -154,4 +154,4 @@ addEventListener("pagehide", () => {
   if (asking) navigator.sendBeacon(`/dialogs?token=${token}`, JSON.stringify({ dialog: asking, answer: null }));
 });
 text.value ||= sessionStorage.getItem(draft) ?? "";
-attempt(text.form, async () => obey((await leftAtWork()) ?? {}));
+attempt(text.form, async () => applyReply((await resumeProgress()) ?? {}));

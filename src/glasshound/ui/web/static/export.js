@@ -1,4 +1,4 @@
-// What the page's server does for an exported page: its tabs, each whole request, and each token's facts.
+// Does the server's work for an exported page: the tabs, each whole request, and each token's popover.
 
 const byId = (id) => document.getElementById(id);
 const once = (make, made) => () => (made ??= make());
@@ -107,20 +107,20 @@ function showInput(anchor) {
 
 // Tokens
 
-const spelt = (text) => printable(text).replaceAll(" ", "·").replaceAll("\n", "↵").replaceAll("\t", "⇥") || "…";
+const visible = (text) => printable(text).replaceAll(" ", "·").replaceAll("\n", "↵").replaceAll("\t", "⇥") || "…";
 const percent = (share) => (share < 0.0001 ? "< 0.01%" : share > 0.9999 ? "> 99.99%" : `${(100 * share).toFixed(2)}%`);
 
 document.addEventListener("token-wanted", ({ target, detail: { session, seq, id: name } }) => {
   const [id, probability, rank, draft, top] = tokens()[session][seq];
   const kept = Object.assign(byId("token-facts").cloneNode(true), { id: name });
   const find = (selector) => kept.content.querySelector(selector);
-  find(".chosen code").textContent = spelt(target.textContent);
+  find(".chosen code").textContent = visible(target.textContent);
   const figures = [id < 0 ? null : id, probability === null ? null : percent(probability), rank];
   [...find(".facts").children].forEach((fact, at) => (figures[at] === null ? fact.remove() : (fact.lastChild.textContent = figures[at])));
   const blank = find(".top li");
   const rows = top.map(([other, text, share, cut]) => {
     const row = Object.assign(blank.cloneNode(true), { className: cut ? "cut" : "", ariaCurrent: other === id ? "true" : null });
-    row.querySelector("code").textContent = spelt(text);
+    row.querySelector("code").textContent = visible(text);
     row.querySelector("small").hidden = !cut;
     row.querySelector("progress").value = share;
     row.lastChild.textContent = percent(share);
@@ -128,7 +128,7 @@ document.addEventListener("token-wanted", ({ target, detail: { session, seq, id:
   });
   blank.replaceWith(...rows);
   if (draft) {
-    find(".guess code").textContent = spelt(draft.text);
+    find(".guess code").textContent = visible(draft.text);
     find(".guess").querySelectorAll("span")[draft.kept ? 1 : 0].remove();
   } else find(".guess").remove();
   document.body.append(kept);

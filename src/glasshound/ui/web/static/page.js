@@ -1,7 +1,7 @@
-// The server draws everything. This follows its stream, and applies the patches.
+// The server renders everything. This follows its event stream and applies the patches.
 
 import { showUnread } from "./composer.js";
-import { drawn, route, viewsChanged } from "./panes.js";
+import { onInserted, route, viewsChanged } from "./panes.js";
 import { body, byId, keepingFocus, retitle, session, token } from "./shared.js";
 import { choose, chosen, showTurn } from "./sidebar.js";
 import "./tokens.js";
@@ -24,13 +24,13 @@ function follow() {
     patches.forEach(apply);
     body.dataset.after = lastEventId;
     showTurn(turn);
-    if (body.dataset.state !== state) become(state);
+    if (body.dataset.state !== state) setState(state);
     showUnread(steered.length);
     viewsChanged(views);
   };
 }
 
-function become(state) {
+function setState(state) {
   const was = body.dataset.state;
   body.dataset.state = state;
   retitle();
@@ -46,19 +46,19 @@ function apply([action, id, html]) {
   if (action === "mark") return html ? (target.dataset.mark = html) : delete target.dataset.mark;
   if (action === "append") {
     target.insertAdjacentHTML("beforeend", html);
-    if (target.lastChild?.id) drawn(target.lastChild);
+    if (target.lastChild?.id) onInserted(target.lastChild);
     return;
   }
   keepingFocus(target, byId("text"), () => (target.outerHTML = html));
-  if (html) drawn(byId(id));
+  if (html) onInserted(byId(id));
 }
 
 document.addEventListener("visibilitychange", follow);
-// A server that was started again has a new token, and signs the addresses of pictures and downloads anew.
+// A restarted server has a new token, and new signatures for images and downloads.
 addEventListener("storage", ({ key, newValue }) => key === "token" && newValue && location.reload());
 body.dataset.ready = "";
-drawn(body);
+onInserted(body);
 route();
 if (!session || sessionStorage.getItem("typing")) byId("text").focus({ preventScroll: true });
 sessionStorage.removeItem("typing");
-requestAnimationFrame(() => setTimeout(follow)); // once the page is drawn, which has the processor until then
+requestAnimationFrame(() => setTimeout(follow)); // after the first paint, so as not to delay it

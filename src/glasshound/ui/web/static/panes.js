@@ -1,12 +1,12 @@
 // The tabs, what the URL's hash shows in them, and their scrolling.
 
-import { byId, complain, fetched, keepingFocus, latestOnly, session } from "./shared.js";
+import { byId, showError, fetchText, keepingFocus, latestOnly, session } from "./shared.js";
 
 const narrow = matchMedia("(width < 56rem)"); // the chat is then a tab too
 const NEAR = 40; // pixels from the end, within which a pane follows what is added
 const scrollerOf = (name) => byId(`${name}-pane`).querySelector(".scroller");
 let shown = "loop";
-let version; // of the session, as far as the views go
+let version; // the seq of the last event that changed the views
 
 // Tabs
 
@@ -61,7 +61,7 @@ document.addEventListener("click", (event) => {
   else go(link.dataset.go ?? link.hash.slice(1));
 });
 
-// A tab with a view is drawn whole, and only while it is in sight.
+// A tab with a view is fetched whole, and only while it is shown.
 
 let loaded;
 const fill = latestOnly(([name, html, moved]) => {
@@ -83,7 +83,7 @@ function load() {
   if (loaded?.path === path && loaded.version === version) return;
   const moved = loaded?.path !== path;
   loaded = { path, version };
-  const shownOrWhyNot = fetched(path).catch(({ message }) => {
+  const shownOrWhyNot = fetchText(path).catch(({ message }) => {
     loaded = null;
     return Object.assign(document.createElement("p"), { className: "empty", textContent: message }).outerHTML;
   });
@@ -113,7 +113,7 @@ for (const scroller of following) {
   sizes.observe(scroller.firstElementChild);
 }
 
-// What is folded is fetched once two looks in a row have found it in about the same place, so not while it flies past.
+// A folded element is fetched once two checks in a row find it in about the same place, so not during a fast scroll.
 // An IntersectionObserver would measure every one of them in each frame.
 
 const MARGIN = 400; // pixels
@@ -140,20 +140,20 @@ async function unfold(folded) {
   asked.add(folded);
   try {
     const whole = document.createElement("template");
-    whole.innerHTML = await fetched(folded.dataset.rest);
-    // A card and its heading stay, since the browser holds its place by them.
+    whole.innerHTML = await fetchText(folded.dataset.rest);
+    // A card and its heading stay, since the browser anchors its scrolling to them.
     const [inside, fresh] = [folded, whole.content].map((one) => one.querySelector(".card"));
     if (inside) inside.append(...[...fresh.children].slice(1));
     else folded.replaceWith(whole.content);
     delete folded.dataset.rest;
-    drawn(folded);
+    onInserted(folded);
   } catch (error) {
-    complain(error);
+    showError(error);
   }
 }
 
-/** Look through what has just been put on the page. */
-export function drawn(element) {
+/** Show the legend if the new element has tokens, and check for folded ones. */
+export function onInserted(element) {
   if (element.matches(".measured") || element.querySelector(".measured")) byId("legend").hidden = false;
   lookSoon();
 }

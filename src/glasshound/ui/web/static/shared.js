@@ -2,10 +2,10 @@ export const byId = (id) => document.getElementById(id);
 export const { body } = document;
 export const session = body.dataset.session;
 export const token = localStorage.getItem("token"); // see access.js
-export const isAlive = () => ["running", "waiting"].includes(body.dataset.state);
+export const isRunning = () => ["running", "waiting"].includes(body.dataset.state);
 
-/** The answer's text. A failure is thrown in the page's language. */
-export async function fetched(path, options) {
+/** Return the response's text. A failure is thrown with a translated message. */
+export async function fetchText(path, options) {
   const response = await fetch(path, { ...options, headers: { Authorization: `Bearer ${token}` } }).catch(() => {
     throw new Error(byId("offline").textContent);
   });
@@ -13,12 +13,12 @@ export async function fetched(path, options) {
   return response.text();
 }
 
-export const post = async (path, content) => JSON.parse(await fetched(path, { method: "POST", body: JSON.stringify(content) }));
+export const post = async (path, content) => JSON.parse(await fetchText(path, { method: "POST", body: JSON.stringify(content) }));
 
 /** Send a command to the running turn, whichever process runs it. */
-export const tell = (type, fields) => post("/commands", { session, command: { type, ...fields } });
+export const sendCommand = (type, fields) => post("/commands", { session, command: { type, ...fields } });
 
-export function complain({ message }) {
+export function showError({ message }) {
   const known = body.dataset.state === "offline" && message === byId("offline").textContent;
   byId("problem").textContent = known ? "" : message;
 }
@@ -28,7 +28,7 @@ export function retitle(title = body.querySelector("h1").textContent) {
   document.title = `${body.dataset.state === "waiting" ? "(!) " : ""}${title} · Glasshound`;
 }
 
-/** Do what the user asked of an element, once at a time, and show why if it fails. */
+/** Run an element's action unless it is already running, and show any error. */
 export async function attempt(element, work) {
   if (element.ariaBusy) return;
   element.ariaBusy = "true";
@@ -36,13 +36,13 @@ export async function attempt(element, work) {
   try {
     await work();
   } catch (error) {
-    complain(error);
+    showError(error);
   } finally {
     element.ariaBusy = null;
   }
 }
 
-/** Of the calls to the function that this gives, only the latest delivers what it waited for. */
+/** Return a function that takes promises, and delivers the value of the latest only. */
 export function latestOnly(deliver) {
   let latest;
   return async (promise) => {
@@ -51,7 +51,7 @@ export function latestOnly(deliver) {
       const value = await promise;
       if (latest === promise) deliver(value);
     } catch (error) {
-      if (latest === promise) complain(error);
+      if (latest === promise) showError(error);
     }
   };
 }

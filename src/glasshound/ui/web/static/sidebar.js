@@ -1,35 +1,34 @@
-// The sidebar keeps what the user chose for this session, and shows what is in force: the running turn's
-// settings, or else those that the next turn would have.
+// The sidebar stores the user's choices for this session. It shows the running turn's settings, or else the next turn's.
 
 import { select } from "./panes.js";
-import { body, byId, complain, fetched, latestOnly, post, retitle, session, tell } from "./shared.js";
+import { body, byId, showError, fetchText, latestOnly, post, retitle, session, sendCommand } from "./shared.js";
 
 const form = byId("choices");
 const NAMED = ["model", "backend", "agent", "harness"]; // the other fields are settings
 const SAMPLING = ["temperature", "top_p", "top_k"];
 
 export let chosen = JSON.parse(sessionStorage.getItem(`chosen:${session}`)) ?? {};
-export let outlook = { values: {}, commands: [] };
+export let sidebarState = { values: {}, commands: [] };
 let turn = JSON.parse(body.dataset.turn); // null unless one is running
 
-/** Keep the choices for the page of a session, or with "" for that of a new one. */
-export const carry = (to, kept = chosen) => sessionStorage.setItem(`chosen:${to}`, JSON.stringify(kept));
+/** Store the choices for a session, or with "" for a new one. */
+export const storeChoices = (to, kept = chosen) => sessionStorage.setItem(`chosen:${to}`, JSON.stringify(kept));
 
 export function choose(next) {
   if (next !== chosen) {
     chosen = next;
-    carry(session);
+    storeChoices(session);
   }
-  return show(lookAhead(turn ?? chosen, Boolean(turn)));
+  return show(fetchState(turn ?? chosen, Boolean(turn)));
 }
 
-const lookAhead = (choices, steers) => post("/outlook", { text: "", session: session || null, chosen: choices, steers });
+const fetchState = (choices, steers) => post("/sidebar", { text: "", session: session || null, chosen: choices, steers });
 const withMode = (mode) => ({ ...chosen, settings: { ...chosen.settings, mode } });
 
-/** A fork asks for approval as the sidebar shows. */
+/** A fork uses the approval mode that the sidebar shows. */
 export const chosenForFork = () => (turn?.settings.mode ? withMode(turn.settings.mode) : chosen);
 
-/** Follow the stream. A mode that was changed in mid-turn, from any face, also holds for this tab's next turn. */
+/** Follow the stream. A mode that was changed in mid-turn, from any front end, also holds for this tab's next turn. */
 export function showTurn(now) {
   if (JSON.stringify(now) === JSON.stringify(turn)) return;
   const modeChanged = now && turn && now.settings.mode !== turn.settings.mode;
@@ -40,24 +39,24 @@ export function showTurn(now) {
 
 async function setMode(mode) {
   try {
-    await tell("set_mode", { mode: await mode });
+    await sendCommand("set_mode", { mode: await mode });
   } catch (error) {
-    complain(error);
+    showError(error);
     fill();
   }
 }
 
-let complaint = "";
+let lastProblem = "";
 const show = latestOnly((known) => {
-  if (String(known.agents) !== String(outlook.agents)) byId("agent").replaceChildren(...known.agents.map((name) => new Option(name)));
-  outlook = known;
+  if (String(known.agents) !== String(sidebarState.agents)) byId("agent").replaceChildren(...known.agents.map((name) => new Option(name)));
+  sidebarState = known;
   retitle(known.title || undefined);
   fill();
   const { values, help, problem } = known;
   form.classList.toggle("is-local", known.local);
   byId("record").hidden = !(known.reads.includes("audio") && navigator.mediaDevices);
   byId("no-model")?.toggleAttribute("hidden", Boolean(values.model));
-  if (problem || byId("problem").textContent === complaint) byId("problem").textContent = complaint = problem;
+  if (problem || byId("problem").textContent === lastProblem) byId("problem").textContent = lastProblem = problem;
   for (const example of document.querySelectorAll("[data-example]")) example.hidden = !known.examples.includes(example.dataset.example);
   for (const note of form.querySelectorAll(".help")) {
     note.textContent = help[note.id.replace(/-help$/, "")] ?? "";
@@ -69,7 +68,7 @@ const show = latestOnly((known) => {
 function fill(except) {
   const shown = turn ?? chosen;
   const ownValue = (name) => (NAMED.includes(name) ? shown[name] : shown.settings?.[name]);
-  const valueOf = (name) => ownValue(name) ?? outlook.values[name] ?? "";
+  const valueOf = (name) => ownValue(name) ?? sidebarState.values[name] ?? "";
   for (const input of form.querySelectorAll("[name]")) {
     const { name, type } = input;
     const value = valueOf(name);
@@ -81,18 +80,18 @@ function fill(except) {
     input.classList.toggle("unset", value === "");
   }
   byId("of-turn").hidden = !turn;
-  byId("folder").textContent = shown.folder ?? outlook.folder ?? byId("folder").textContent;
+  byId("folder").textContent = shown.folder ?? sidebarState.folder ?? byId("folder").textContent;
   const sandbox = valueOf("sandbox") === "true" && "sandbox";
   // The mode comes first, since a long model name is cut short.
   byId("in-force").textContent = [valueOf("mode"), sandbox, valueOf("model"), valueOf("agent")].filter(Boolean).join(" · ");
 }
 
-// A browser offers only the names that match what is typed, so the one in force is a placeholder.
+// A browser offers only the names that match what is typed, so the current one is a placeholder.
 const hint = byId("model").placeholder;
 function showModel(input, own) {
   if (input !== document.activeElement) input.value = own ?? "";
-  input.placeholder = outlook.values.model || hint;
-  input.classList.toggle("has-default", Boolean(outlook.values.model));
+  input.placeholder = sidebarState.values.model || hint;
+  input.classList.toggle("has-default", Boolean(sidebarState.values.model));
 }
 
 form.oninput = ({ target }) => {
@@ -105,7 +104,7 @@ form.oninput = ({ target }) => {
     delete chosen.backend;
     SAMPLING.forEach((key) => delete chosen.settings?.[key]); // each model has its own
   }
-  carry(session);
+  storeChoices(session);
   fill(target);
 };
 form.onchange = ({ target }) => (turn && target.name === "mode" ? setMode(target.value) : choose(chosen));
@@ -118,7 +117,7 @@ form.onclick = ({ target }) => {
 };
 byId("reset").onclick = () => {
   choose({ ...chosen, settings: {} });
-  if (turn?.settings.mode) setMode(lookAhead(chosen, false).then(({ values }) => values.mode));
+  if (turn?.settings.mode) setMode(fetchState(chosen, false).then(({ values }) => values.mode));
 };
 addEventListener("focus", () => choose(chosen)); // a setting may have been saved elsewhere
 
@@ -127,7 +126,7 @@ addEventListener("focus", () => choose(chosen)); // a setting may have been save
 const list = latestOnly((html) => (byId("results").innerHTML = html));
 byId("search").oninput = ({ target }) => {
   const query = new URLSearchParams({ search: target.value, shown: session });
-  list(target.value.trim() ? fetched(`/sessions?${query}`) : Promise.resolve(""));
+  list(target.value.trim() ? fetchText(`/sessions?${query}`) : Promise.resolve(""));
 };
 
 for (const tab of byId("side").querySelectorAll("[role=tab]")) {
@@ -137,7 +136,7 @@ for (const tab of byId("side").querySelectorAll("[role=tab]")) {
   };
 }
 
-// Looks
+// Language and theme
 
 const remember = ({ dataset }, value) => (document.cookie = `${dataset.cookie}=${value}; Path=/; Max-Age=31536000; SameSite=Strict`);
 

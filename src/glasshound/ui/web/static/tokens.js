@@ -1,5 +1,5 @@
 // A token's popover. A run of tokens is one stop for Tab, and the arrow keys move within it.
-// This imports nothing, so that a page with no server can hold it too. Such a page has, or makes, a token's template.
+// This imports nothing, so that a static page can embed it. Such a page has, or builds, a template for each token.
 
 const popover = document.getElementById("popover");
 let current = null;

@@ -1,12 +1,12 @@
 // Forks, and the controls that stand for a slash command.
 
-import { command, order, senders } from "./composer.js";
-import { attempt, byId, fetched, session } from "./shared.js";
+import { command, postAndApply, senders } from "./composer.js";
+import { attempt, byId, fetchText, session } from "./shared.js";
 import { chosenForFork } from "./sidebar.js";
 
 const [forking, rewinding, popover] = ["fork", "rewind", "popover"].map(byId);
 
-const fork = (form, change) => order("/forks", { session, chosen: chosenForFork(), step: Number(form.dataset.step), ...change });
+const fork = (form, change) => postAndApply("/forks", { session, chosen: chosenForFork(), step: Number(form.dataset.step), ...change });
 const forkAtToken = (form, choice) => fork(form, { seq: Number(form.dataset.seq), ...choice });
 const run = (typed) => attempt(byId("box"), () => command(typed));
 const isEdited = (field) => field.value !== field.defaultValue;
@@ -40,12 +40,12 @@ senders.rewind = (form) => {
   run(`/rewind ${form.dataset.turn} ${form.elements.what.value}`.trim());
 };
 
-async function askOfFork(step) {
-  forking.innerHTML = await fetched(`/s/${session}/steps/${step}/fork`);
+async function openForkDialog(step) {
+  forking.innerHTML = await fetchText(`/s/${session}/steps/${step}/fork`);
   forking.showModal();
 }
 
-function askOfRewind({ dataset, ariaLabel }) {
+function openRewindDialog({ dataset, ariaLabel }) {
   const form = rewinding.querySelector("form");
   form.reset();
   form.dataset.turn = dataset.rewind;
@@ -56,8 +56,8 @@ function askOfRewind({ dataset, ariaLabel }) {
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
   const { fork, rewind, candidate, command, close } = button?.dataset ?? {};
-  if (fork) attempt(forking, () => askOfFork(fork));
-  else if (rewind) askOfRewind(button);
+  if (fork) attempt(forking, () => openForkDialog(fork));
+  else if (rewind) openRewindDialog(button);
   else if (candidate) attempt(popover, () => forkAtToken(popover.querySelector("form"), { token_id: Number(candidate) }));
   else if (command) run(command);
   else if (close === "") button.closest("dialog").close();

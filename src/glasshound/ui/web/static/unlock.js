@@ -1,4 +1,4 @@
-// The server refused this address for want of the token. Ask again with the one that access.js kept, unless that was it.
+// The server refused this URL for lack of the token. Retry with the one that access.js stored, unless that was refused.
 
 const address = new URL(location);
 const kept = localStorage.getItem("token");

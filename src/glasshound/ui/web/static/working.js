@@ -1,17 +1,17 @@
-// A command that takes long shows how far it is, and can be stopped.
+// The progress and the Stop button of a slow command.
 
-import { attempt, byId, fetched, post, session } from "./shared.js";
+import { attempt, byId, fetchText, post, session } from "./shared.js";
 
 const POLL = 400; // milliseconds
 const box = byId("working");
 const key = `working:${session}`;
 
-/** Show the progress of the server's task of this id until the request for its reply is answered. */
-export async function watched(task, text, request) {
+/** Show a task's progress until `request` is answered. */
+export async function withProgress(task, text, request) {
   let over = false;
   const isTaken = () => !box.hidden && box.dataset.task !== task; // by a command that this one waits for
   async function look() {
-    const html = await fetched(`/tasks/${task}`).catch(() => "");
+    const html = await fetchText(`/tasks/${task}`).catch(() => "");
     if (over || isTaken()) return;
     byId("how-far").innerHTML = html;
     if (box.hidden) {
@@ -36,10 +36,10 @@ export async function watched(task, text, request) {
   }
 }
 
-/** The reply of a command that was still at work when the page was reloaded. */
-export function leftAtWork() {
+/** Return the reply of a command that was still running when the page was reloaded. */
+export function resumeProgress() {
   const [task, text] = JSON.parse(sessionStorage.getItem(key)) ?? [];
-  return task && watched(task, text, post(`/tasks/${task}`, { stop: false }));
+  return task && withProgress(task, text, post(`/tasks/${task}`, { stop: false }));
 }
 
 box.querySelector("button").onclick = () => attempt(box, () => post(`/tasks/${box.dataset.task}`, { stop: true }));
