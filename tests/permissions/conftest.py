@@ -7,8 +7,8 @@ from glasshound.tools.registry import BUILT_IN_TOOLS
 SHELL = "agent_run_shell_command"
 
 
-class Gate:
-    """Asks the gate about calls, and runs none of them."""
+class PolicyProbe:
+    """Asks the approval policy about calls, and runs none of them."""
 
     def __init__(self, rig):
         self.rig = rig
@@ -33,6 +33,6 @@ class Gate:
 
 
 @pytest.fixture
-def gate(rig, monkeypatch):
+def policy(rig, monkeypatch):
     monkeypatch.setenv("HOME", str(rig.home.parent))
-    return Gate(rig)
+    return PolicyProbe(rig)

@@ -20,9 +20,9 @@ from support.scripted import shell
         *("cd src", "cd .git && git status", "git status >/dev/null/../../x", "git status ~+/../x", "git status ~-"),
     ],
 )
-def test_a_star_covers_nothing_beyond_its_own_command(gate, command):
-    gate.rules("run git status *")
-    assert gate.need(command).waived_by is None
+def test_a_star_covers_nothing_beyond_its_own_command(policy, command):
+    policy.rules("run git status *")
+    assert policy.need(command).waived_by is None
 
 
 @pytest.mark.parametrize(
@@ -32,10 +32,10 @@ def test_a_star_covers_nothing_beyond_its_own_command(gate, command):
         *("git status 2>&1 | ls", "git status >/dev/null", "cd src && git status", 'ls "a\\|b"'),
     ],
 )
-def test_a_star_covers_harmless_arguments_and_chains_of_allowed_commands(rig, gate, command):
+def test_a_star_covers_harmless_arguments_and_chains_of_allowed_commands(rig, policy, command):
     rules = f"\ufeff# mine\r\n RUN  ls *  # to list\r\n[ {rig.project}/ ]\r\nrun git status *\r\n"
     rig.write(rig.home / "allow_rules.txt", rules)
-    assert gate.need(command).waived_by
+    assert policy.need(command).waived_by
 
 
 @pytest.mark.parametrize(
@@ -81,25 +81,25 @@ def test_a_star_covers_harmless_arguments_and_chains_of_allowed_commands(rig, ga
         ("rg a src", "rg -n -t py a src", "rg --pre ./evil a src"),
     ],
 )
-def test_what_always_offers_covers_more_of_the_same_and_no_harm(gate, first, harmless, harmful):
-    gate.rules(gate.need(first).suggestion)
-    assert gate.need(harmless).waived_by
-    assert not gate.need(harmful).waived_by
+def test_what_always_offers_covers_more_of_the_same_and_no_harm(policy, first, harmless, harmful):
+    policy.rules(policy.need(first).suggestion)
+    assert policy.need(harmless).waived_by
+    assert not policy.need(harmful).waived_by
 
 
-def test_a_star_covers_no_option_of_an_unknown_command_but_those_in_the_rule(gate):
-    gate.rules("run ./build.sh --fast *", "run ruff check --fix *")
-    assert gate.need("./build.sh --fast web").waived_by
-    assert gate.need("ruff check --fix -q src").waived_by
-    assert not gate.need("./build.sh --fast --wipe").waived_by
+def test_a_star_covers_no_option_of_an_unknown_command_but_those_in_the_rule(policy):
+    policy.rules("run ./build.sh --fast *", "run ruff check --fix *")
+    assert policy.need("./build.sh --fast web").waived_by
+    assert policy.need("ruff check --fix -q src").waived_by
+    assert not policy.need("./build.sh --fast --wipe").waived_by
 
 
-def test_a_file_named_like_an_option_is_not_slipped_in_by_a_glob(rig, gate):
-    gate.rules("run pytest *")
+def test_a_file_named_like_an_option_is_not_slipped_in_by_a_glob(rig, policy):
+    policy.rules("run pytest *")
     rig.write("test_a.py", "")
-    assert gate.need("pytest *test*").waived_by
+    assert policy.need("pytest *test*").waived_by
     rig.write("--basetemp=tests", "")
-    assert not gate.need("pytest *test*").waived_by
+    assert not policy.need("pytest *test*").waived_by
 
 
 @pytest.mark.parametrize(
@@ -113,12 +113,12 @@ def test_a_file_named_like_an_option_is_not_slipped_in_by_a_glob(rig, gate):
         *((command, True) for command in ("rg KEY", "rg -t py KEY", "grep -r --exclude=.env KEY")),
     ],
 )
-def test_a_search_of_folders_is_covered_only_where_it_meets_no_secret(rig, gate, command, covered):
+def test_a_search_of_folders_is_covered_only_where_it_meets_no_secret(rig, policy, command, covered):
     rig.write("app/.env", "KEY=1\n")
     rig.write("src/a.py", "KEY\n")
     (rig.project / "linked").symlink_to("app")
-    gate.rules("run grep *", "run diff *", "run rg *", "run git diff *")
-    assert bool(gate.need(command).waived_by) == covered
+    policy.rules("run grep *", "run diff *", "run rg *", "run git diff *")
+    assert bool(policy.need(command).waived_by) == covered
 
 
 @pytest.mark.parametrize(
@@ -144,28 +144,28 @@ def test_a_search_of_folders_is_covered_only_where_it_meets_no_secret(rig, gate,
         ("echo a\nrun sh *", None),
     ],
 )
-def test_what_always_offers(gate, command, rule):
-    assert gate.need(command).suggestion == rule
-    gate.rules(*filter(None, [rule]))
-    assert gate.need(command).waived_by == rule
+def test_what_always_offers(policy, command, rule):
+    assert policy.need(command).suggestion == rule
+    policy.rules(*filter(None, [rule]))
+    assert policy.need(command).waived_by == rule
 
 
-def test_git_add_is_covered_only_where_it_adds_no_secret(rig, gate):
+def test_git_add_is_covered_only_where_it_adds_no_secret(rig, policy):
     subprocess.run(["git", "init", "-q"], cwd=rig.project, check=True)
     rig.write(".env", "KEY=1\n")
-    gate.rules("run git add *", "run rg *")
-    assert not gate.need("git add -A").waived_by
+    policy.rules("run git add *", "run rg *")
+    assert not policy.need("git add -A").waived_by
     rig.write(".gitignore", ".env\n")
-    assert gate.need("git add -A").waived_by
+    assert policy.need("git add -A").waived_by
     rig.write(".gitignore", "!.env\n")
-    assert not gate.need("rg KEY").waived_by
+    assert not policy.need("rg KEY").waived_by
 
 
-def test_a_quoted_star_is_only_a_star(gate):
-    gate.rules(gate.need("ack -g '*'").suggestion)
-    assert gate.need("ack -g '*' && ack -g '*'").waived_by
-    assert not gate.need("ack -g a").waived_by
-    assert not gate.need("ack -g *").waived_by
+def test_a_quoted_star_is_only_a_star(policy):
+    policy.rules(policy.need("ack -g '*'").suggestion)
+    assert policy.need("ack -g '*' && ack -g '*'").waived_by
+    assert not policy.need("ack -g a").waived_by
+    assert not policy.need("ack -g *").waived_by
 
 
 def test_always_on_the_tests_does_not_let_make_clean_up(rig):

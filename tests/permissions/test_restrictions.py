@@ -32,9 +32,9 @@ def claude(rig, file=".claude/settings.json", **permissions):
     ],
 )
 @pytest.mark.parametrize("rule", ["deny run git push *", "Bash(git push:*)", "Bash(git push *)"])
-def test_a_denied_command_is_found_wherever_the_line_holds_it(rig, gate, rule, command):
-    gate.rules(rule) if rule.startswith("deny") else claude(rig, deny=[rule])
-    assert gate.of_command(command) == "deny"
+def test_a_denied_command_is_found_wherever_the_line_holds_it(rig, policy, rule, command):
+    policy.rules(rule) if rule.startswith("deny") else claude(rig, deny=[rule])
+    assert policy.of_command(command) == "deny"
 
 
 @pytest.mark.parametrize(
@@ -47,15 +47,15 @@ def test_a_denied_command_is_found_wherever_the_line_holds_it(rig, gate, rule, c
         *("git --no-pager stash push", "xargs -0 grep git push", "env A=1 git commit -m 'git push'"),
     ],
 )
-def test_talk_of_a_denied_command_is_not_denied(gate, command):
-    gate.rules("deny run git push *")
-    assert gate.of_command(command) is None
+def test_talk_of_a_denied_command_is_not_denied(policy, command):
+    policy.rules("deny run git push *")
+    assert policy.of_command(command) is None
 
 
 @pytest.mark.parametrize("command", ["$GIT push", "git $WHAT", 'sh -c "$X $Y"', 'eval "$LINE"'])
-def test_a_command_that_only_the_shell_can_spell_is_asked_about(gate, command):
-    gate.rules("deny run git push *")
-    assert gate.of_command(command) == "rule_may_apply"
+def test_a_command_that_only_the_shell_can_spell_is_asked_about(policy, command):
+    policy.rules("deny run git push *")
+    assert policy.of_command(command) == "rule_may_apply"
 
 
 @pytest.mark.parametrize(
@@ -76,18 +76,18 @@ def test_a_command_that_only_the_shell_can_spell_is_asked_about(gate, command):
         ("Bash(curl http://example.test/:*)", "curl http://example.test/a", "curl http://other.test/a"),
     ],
 )
-def test_claude_codes_command_patterns(rig, gate, rule, denied, spared):
+def test_claude_codes_command_patterns(rig, policy, rule, denied, spared):
     claude(rig, deny=[rule])
-    assert gate.of_command(denied) == "deny"
-    assert gate.of_command(spared) is None
+    assert policy.of_command(denied) == "deny"
+    assert policy.of_command(spared) is None
 
 
 @pytest.fixture
-def private(rig, gate):
+def private(rig, policy):
     for name in ("private/names.txt", "src/a.py"):
         rig.write(name, "quince\n")
     (rig.project / "door").symlink_to("private")
-    gate.rules("deny read private/**")
+    policy.rules("deny read private/**")
 
 
 @pytest.mark.parametrize(
@@ -108,8 +108,8 @@ def private(rig, gate):
         *((command, None) for command in ("git checkout -b private", "sed -i s/private/x/ src/a.py")),
     ],
 )
-def test_a_denied_path_in_a_command(gate, private, command, verdict):
-    assert gate.of_command(command) == verdict
+def test_a_denied_path_in_a_command(policy, private, command, verdict):
+    assert policy.of_command(command) == verdict
 
 
 @pytest.mark.parametrize(
@@ -122,20 +122,20 @@ def test_a_denied_path_in_a_command(gate, private, command, verdict):
         ("find . -name '*.pyc' -delete", None),
     ],
 )
-def test_a_path_that_may_not_be_changed_in_a_command(rig, gate, monkeypatch, command, verdict):
+def test_a_path_that_may_not_be_changed_in_a_command(rig, policy, monkeypatch, command, verdict):
     monkeypatch.setattr("glasshound.permissions.paths.MAX_MATCHES", 2)
     for name in ("a.lock", "app/b.lock", *(f"{folder}/{n}.py" for folder in ("migrations", "many") for n in range(3))):
         rig.write(name, "")
     claude(rig, deny=["Edit(./migrations/**)", "Edit(*.lock)"])
-    assert gate.of_command(command) == verdict
+    assert policy.of_command(command) == verdict
 
 
-def test_a_search_is_not_held_up_by_a_denied_file_that_it_ignores(rig, gate):
+def test_a_search_is_not_held_up_by_a_denied_file_that_it_ignores(rig, policy):
     rig.write("node_modules/a.js", "")
     rig.write(".ignore", "node_modules\n")
     claude(rig, deny=["Read(./node_modules/**)"])
-    assert gate.of_command("rg quince") is None
-    assert gate.of_command("rg -u quince") == "rule_may_apply"
+    assert policy.of_command("rg quince") is None
+    assert policy.of_command("rg -u quince") == "rule_may_apply"
 
 
 @pytest.mark.parametrize(
@@ -143,19 +143,19 @@ def test_a_search_is_not_held_up_by_a_denied_file_that_it_ignores(rig, gate):
     ["cat " + "*/" * 1500, "cp a ~\0x", "env -a b " * 5000, "$(a " * 20_000, "cat" + " a" * 40_000],
     ids=["glob", "nul", "wrappers", "nested", "long"],
 )
-def test_an_odd_command_is_neither_denied_nor_allowed_by_accident(gate, command):
-    gate.rules("run cat *", "deny run curl *", "deny read private/**")
-    assert gate.of_command(command) in (None, "rule_may_apply")
-    assert not gate.need(command).waived_by
+def test_an_odd_command_is_neither_denied_nor_allowed_by_accident(policy, command):
+    policy.rules("run cat *", "deny run curl *", "deny read private/**")
+    assert policy.of_command(command) in (None, "rule_may_apply")
+    assert not policy.need(command).waived_by
 
 
 @pytest.mark.parametrize("path", ["private/names.txt", "door/names.txt", "src/../private/x", "PRIVATE/names.txt"])
-def test_a_denied_path_is_neither_read_nor_changed_under_any_spelling(gate, private, path):
-    assert gate.verdict("read_file", file_path=path) == "deny"
-    assert gate.verdict("load_image_for_analysis", image_path=path) == "deny"
-    assert gate.verdict("grep", search_string="q", directory=path) == "deny"
-    assert gate.verdict("edit_file", file_path=path, content="x") == "deny"
-    assert gate.verdict("delete_file", file_path=path) == "deny"
+def test_a_denied_path_is_neither_read_nor_changed_under_any_spelling(policy, private, path):
+    assert policy.verdict("read_file", file_path=path) == "deny"
+    assert policy.verdict("load_image_for_analysis", image_path=path) == "deny"
+    assert policy.verdict("grep", search_string="q", directory=path) == "deny"
+    assert policy.verdict("edit_file", file_path=path, content="x") == "deny"
+    assert policy.verdict("delete_file", file_path=path) == "deny"
 
 
 @pytest.mark.parametrize(
@@ -173,10 +173,10 @@ def test_a_denied_path_is_neither_read_nor_changed_under_any_spelling(gate, priv
         ("../user/.claude/settings.json", "Read(*.pem)", "certs/a.pem", "pem"),
     ],
 )
-def test_claude_codes_path_patterns(rig, gate, file, rule, denied, spared):
+def test_claude_codes_path_patterns(rig, policy, file, rule, denied, spared):
     claude(rig, file, deny=[rule])
-    assert gate.verdict("read_file", file_path=denied) == "deny"
-    assert gate.verdict("read_file", file_path=spared) is None
+    assert policy.verdict("read_file", file_path=denied) == "deny"
+    assert policy.verdict("read_file", file_path=spared) is None
 
 
 @pytest.mark.parametrize(
@@ -203,19 +203,19 @@ def test_claude_codes_path_patterns(rig, gate, file, rule, denied, spared):
         ),
     ],
 )
-def test_each_kind_of_rule(rig, gate, rule, tool, denied, spared):
-    claude(rig, deny=[rule]) if rule.endswith(")") else gate.rules(rule)
-    assert gate.verdict(tool, **denied) == "deny"
-    assert gate.verdict(tool, **spared) is None
+def test_each_kind_of_rule(rig, policy, rule, tool, denied, spared):
+    claude(rig, deny=[rule]) if rule.endswith(")") else policy.rules(rule)
+    assert policy.verdict(tool, **denied) == "deny"
+    assert policy.verdict(tool, **spared) is None
 
 
-def test_a_whole_tool_is_denied_under_each_of_its_names(rig, gate):
+def test_a_whole_tool_is_denied_under_each_of_its_names(rig, policy):
     claude(rig, deny=["Edit", "WebFetch", "PowerShell(rm *)"])
-    gate.rules("deny tool shell")
-    assert gate.verdict("create_file", file_path="a", content="") == "deny"
-    assert gate.verdict("read_wikipedia", title="Quince") == "deny"
-    assert gate.of_command("true") == "deny"
-    assert gate.verdict("read_file", file_path="a") is None
+    policy.rules("deny tool shell")
+    assert policy.verdict("create_file", file_path="a", content="") == "deny"
+    assert policy.verdict("read_wikipedia", title="Quince") == "deny"
+    assert policy.of_command("true") == "deny"
+    assert policy.verdict("read_file", file_path="a") is None
 
 
 def test_a_deny_rule_holds_under_yes_over_an_allow_rule_and_for_a_sub_agent(rig):
@@ -247,40 +247,40 @@ def test_the_agent_cannot_remove_a_rule_unasked(rig):
     assert outcomes(drive(rig, *steps, mode="yes")) == ["refused", "refused", "refused", "ok"]
 
 
-def test_rules_hold_in_a_sub_folder_and_in_a_worktree(rig, gate):
+def test_rules_hold_in_a_sub_folder_and_in_a_worktree(rig, policy):
     project = rig.project
     rig.write("api/a.txt", "")
     commit = "git init -q; git add -A; git -c user.name=a -c user.email=a@b commit -qm a; git worktree add -q ../copy"
     subprocess.run(commit, shell=True, cwd=project, check=True)
     claude(rig, ".claude/settings.local.json", deny=["Bash(curl:*)"])
-    gate.rules(f"[{project}]", "deny read api/a.txt")
+    policy.rules(f"[{project}]", "deny read api/a.txt")
     for rig.project in (project / "api", project.parent / "copy/api"):
-        assert gate.verdict("read_file", file_path="a.txt") == "deny"
-        assert gate.of_command("curl x") == "deny"
+        assert policy.verdict("read_file", file_path="a.txt") == "deny"
+        assert policy.of_command("curl x") == "deny"
     rig.project = rig.write("../../other/api/a.txt", "").parent.resolve()
-    assert gate.verdict("read_file", file_path="a.txt") is None
+    assert policy.verdict("read_file", file_path="a.txt") is None
 
 
-def test_a_rule_that_cannot_be_read_is_named_and_its_tool_asks(rig, gate):
+def test_a_rule_that_cannot_be_read_is_named_and_its_tool_asks(rig, policy):
     unreadable = ["Bash(rm -rf", "Bash(a:*), Bash(b:*)", 7, "Read(!a.txt)", "Edit(a[z-a])"]
     claude(rig, deny=[*unreadable, "Read(b.txt)"])
-    assert [problem.data["rule"] for problem in gate.permissions().check_rules()] == list(map(str, unreadable))
-    assert gate.of_command("true") == "rule_asks"
-    assert gate.verdict("read_file", file_path="a.txt") is None
-    assert gate.verdict("read_file", file_path="b.txt") == "deny"
+    assert [problem.data["rule"] for problem in policy.permissions().check_rules()] == list(map(str, unreadable))
+    assert policy.of_command("true") == "rule_asks"
+    assert policy.verdict("read_file", file_path="a.txt") is None
+    assert policy.verdict("read_file", file_path="b.txt") == "deny"
 
 
-def test_a_broken_settings_file_stops_the_turn_only_if_it_may_hold_a_rule(rig, gate):
+def test_a_broken_settings_file_stops_the_turn_only_if_it_may_hold_a_rule(rig, policy):
     rig.write(".claude/settings.json", '{"model": ')
-    assert [problem.code for problem in gate.permissions().check_rules()] == ["core.bad_json"]
+    assert [problem.code for problem in policy.permissions().check_rules()] == ["core.bad_json"]
     rig.write(".claude/settings.json", '{"permissions": {"deny": ["Bash"]')
     with pytest.raises(GlasshoundError, match=r"settings\.json"):
-        gate.permissions().check_rules()
+        policy.permissions().check_rules()
 
 
-def test_settings_as_people_save_them(rig, gate):
+def test_settings_as_people_save_them(rig, policy):
     rig.write(".claude/settings.json", '\ufeff{\r\n// mine\r\n"permissions": {"Deny": [" Bash( curl:* ) ",],},\r\n}')
-    assert gate.of_command("curl x") == "deny"
+    assert policy.of_command("curl x") == "deny"
 
 
 def test_a_failed_edit_does_not_quote_a_file_that_must_be_asked_for(rig):
@@ -294,12 +294,12 @@ def test_a_failed_edit_does_not_quote_a_file_that_must_be_asked_for(rig):
     assert "quince" not in rig.sent("tool")[0]
 
 
-def test_git_grep_is_a_search_of_the_tracked_files(rig, gate, private):
+def test_git_grep_is_a_search_of_the_tracked_files(rig, policy, private):
     subprocess.run("git init -q; git add src", shell=True, cwd=rig.project, check=True)
-    assert gate.of_command("git grep private") is None
+    assert policy.of_command("git grep private") is None
     subprocess.run(["git", "add", "private"], cwd=rig.project, check=True)
-    assert gate.of_command("git grep -n quince") == "rule_may_apply"
-    assert gate.of_command("git grep quince -- src") is None
+    assert policy.of_command("git grep -n quince") == "rule_may_apply"
+    assert policy.of_command("git grep quince -- src") is None
 
 
 def test_a_script_is_told_which_rule_refused_a_call_and_what_it_would_reach(rig):

@@ -19,8 +19,8 @@ from playwright.async_api import Error
 
 from glasshound.core.commands import Decide, Stop
 from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import home
 from glasshound.extensions.code_puppy.importer.run import import_everything
-from glasshound.tools.browser import tools as workflows
 from glasshound.tools.browser.session import Browsers
 from glasshound.tools.browser.tools import TOOLS
 from support import ROOT
@@ -418,7 +418,7 @@ def test_a_field_that_does_not_keep_its_text_says_so(use, site):
 def test_a_replaced_workflow_is_kept_beside_the_new_one(use):
     for content in ("First.", "Second.", "Third."):
         use("save_workflow", name="order", content=content)
-    kept = {file.name: file.read_text() for file in workflows.folder().iterdir()}
+    kept = {file.name: file.read_text() for file in (home() / "browser_workflows").iterdir()}
     assert kept == {"order.md": "Third.", "order.md.~1~": "First.", "order.md.~2~": "Second."}
 
 

@@ -1,1 +1,1 @@
-"""What a model can call."""
+"""The tools that a model can call. registry.py lists them."""

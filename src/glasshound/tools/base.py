@@ -1,4 +1,4 @@
-"""A typed function is a tool: its signature is the schema, and its docstring the description."""
+"""A tool is a typed function: its signature is the schema, and its docstring the description."""
 
 import asyncio
 import inspect
@@ -13,12 +13,12 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json, Media, ToolSpec
 from glasshound.tools.context import ToolContext
 
-# What a call can do, which is all that the approval gate needs to know about a tool.
+# What a call can do, which decides whether it needs approval.
 Effect = Literal["none", "read", "write", "command", "code", "network", "delegate", "unknown"]
 
 
 class InvalidCall(GlasshoundError):
-    """The call is not one that any tool takes."""
+    """The call names no tool, or its arguments do not fit."""
 
 
 def wrong_arguments(name: str, cause: str, schema: Json) -> InvalidCall:
@@ -27,12 +27,12 @@ def wrong_arguments(name: str, cause: str, schema: Json) -> InvalidCall:
 
 @dataclass(frozen=True)
 class Observation:
-    """`text` and `shown` are for the model, and the rest is for the user and the journal."""
+    """A tool's result. `text` and `shown` go to the model; the rest is for the user and the journal."""
 
     text: str
     ok: bool = True
     diff: str | None = None
-    seen: dict[str, str] = field(default_factory=dict)
+    seen: dict[str, str] = field(default_factory=dict)  # file versions and line ranges; see core/read_ranges.py
     shown: tuple[Media, ...] = ()
     status: int | None = None  # a command's exit status
     images: tuple[str, ...] = ()  # paths of pictures for the user
@@ -44,18 +44,17 @@ class Tool:
 
     function: Callable[..., Any]
     effect: Effect = "unknown"
-    subject: str | None = None  # the argument that holds the path, the command or the URL
-    preview: Callable[..., str] | None = None  # takes the same arguments, changes nothing, and gives a diff
+    subject: str | None = None  # the argument that holds the path, command or URL
+    preview: Callable[..., str] | None = None  # like `function`, but only returns the diff
     aliases: tuple[str, ...] = ()
-    # For a tool whose schema is not its function's signature, such as an MCP server's.
-    declared: ToolSpec | None = None
-    validator: Callable[[Json], Json] | None = None  # stands in for `validate`
-    approval_subject: Callable[..., str] | None = None
-    rule_name: str | None = None  # what an allow rule calls it, where one rule covers several tools
-    mcp_name: str | None = None  # `mcp__SERVER__TOOL`, by which other agents' rules and hooks know an MCP server's tool
-    hook_name: str | None = None  # what hooks call it, where it stands for a tool of ours
-    resolve_call: "Callable[..., Tool] | None" = None
-    on_approval: Callable[[], None] | None = None  # called once a person has allowed the call; a waiver is not that
+    declared: ToolSpec | None = None  # replaces the spec from the signature, as for an MCP tool
+    validator: Callable[[Json], Json] | None = None  # replaces `validate`
+    approval_subject: Callable[..., str] | None = None  # computes the subject from `function`'s arguments
+    rule_name: str | None = None  # its name in allow rules, where one rule covers several tools
+    mcp_name: str | None = None  # `mcp__SERVER__TOOL`, as other agents' rules and hooks name it
+    hook_name: str | None = None  # the built-in tool that hooks see in its place
+    resolve_call: "Callable[..., Tool] | None" = None  # picks the Tool to approve and run; changes nothing
+    on_approval: Callable[[], None] | None = None  # called when a person approves, not when a rule or mode does
 
     @property
     def name(self) -> str:
@@ -67,7 +66,7 @@ class Tool:
 
     @cached_property
     def _arguments(self) -> type[msgspec.Struct]:
-        _workspace, *parameters = inspect.signature(self.function, eval_str=True).parameters.values()
+        _ctx, *parameters = inspect.signature(self.function, eval_str=True).parameters.values()
         fields: list[Any] = [
             (p.name, _described(p.annotation), msgspec.NODEFAULT if p.default is p.empty else p.default)
             for p in parameters
@@ -80,10 +79,10 @@ class Tool:
             return self.declared
         schema = msgspec.json.schema(self._arguments)
         description = " ".join((self.function.__doc__ or "").split())
-        return ToolSpec(self.name, description, _plain(schema, schema["$defs"]))
+        return ToolSpec(self.name, description, _simplify(schema, schema["$defs"]))
 
     def validate(self, arguments: Json) -> Json:
-        """The arguments with their types and defaults. Models often write null for "not given", and "5" for 5."""
+        """Convert the arguments and fill in defaults. Models often write null for "not given", and "5" for 5."""
         if self.validator:
             return self.validator(arguments)
         given = {name: value for name, value in arguments.items() if value is not None}
@@ -119,8 +118,8 @@ def _described(annotation: Any) -> Any:
     return Annotated[kind, *(msgspec.Meta(description=note) if isinstance(note, str) else note for note in notes)]
 
 
-def _plain(schema: Json, definitions: Json) -> Json:
-    """Without references, titles and nulls: some providers refuse them, and all charge for them."""
+def _simplify(schema: Json, definitions: Json) -> Json:
+    """Drop references, titles and nulls: some providers reject them, and all charge for them."""
     schema = dict(schema)
     if len(kinds := [kind for kind in schema.get("anyOf", []) if kind != {"type": "null"}]) == 1:
         del schema["anyOf"]
@@ -130,10 +129,10 @@ def _plain(schema: Json, definitions: Json) -> Json:
     if len(types := {type(value) for value in schema.get("enum", ()) if value is not None}) == 1:
         schema = {**msgspec.json.schema(types.pop()), **schema}
     if "items" in schema:
-        schema["items"] = _plain(schema["items"], definitions)
+        schema["items"] = _simplify(schema["items"], definitions)
     if "properties" in schema:
-        schema["properties"] = {name: _plain(part, definitions) for name, part in schema["properties"].items()}
+        schema["properties"] = {name: _simplify(part, definitions) for name, part in schema["properties"].items()}
     if "anyOf" in schema:
-        schema["anyOf"] = [_plain(kind, definitions) for kind in kinds]
+        schema["anyOf"] = [_simplify(kind, definitions) for kind in kinds]
     noise = ("title", "$defs", "additionalProperties")
     return {key: value for key, value in schema.items() if key not in noise and value not in (None, [])}

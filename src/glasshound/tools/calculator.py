@@ -1,4 +1,4 @@
-"""Arithmetic over an allowlist of syntax, with no `eval`."""
+"""The `calculator` tool: arithmetic over an allowlist of syntax, with no `eval`."""
 
 import ast
 import math

@@ -1,4 +1,4 @@
-"""The time of day."""
+"""The `get_current_time` tool."""
 
 import difflib
 from datetime import datetime, tzinfo
@@ -20,7 +20,7 @@ def get_current_time(ctx: ToolContext, timezone: Annotated[str | None, "Omit for
 
 
 def _zone(wanted: str) -> tzinfo:
-    """By its name or its city."""
+    """Find a time zone by its name or its city."""
     import zoneinfo
 
     names = sorted(zoneinfo.available_timezones())

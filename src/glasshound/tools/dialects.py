@@ -1,4 +1,4 @@
-"""Claude Code's names and arguments for our tools, as its rules and hooks expect them. The table reads both ways."""
+"""Convert tool calls to and from Claude Code's names and arguments, which its rules and hooks expect."""
 
 import re
 import shlex
@@ -11,7 +11,7 @@ from glasshound.core.messages import Json
 
 class ForeignTool(NamedTuple):
     name: str
-    arguments: dict[str, str]  # theirs, to ours
+    arguments: dict[str, str]  # their names to ours
     defaults: Json = {}  # noqa: RUF012 (never changed) for what theirs requires and ours lacks
 
 
@@ -56,7 +56,7 @@ def mcp_name(server: str, tool: str) -> str:
 
 
 def canonical_call(name: str, arguments: Json) -> tuple[str, Json]:
-    """`edit_file` does the work of three tools. This gives the one that a call of it amounts to."""
+    """Turn an `edit_file` call into a call of one of the three tools that it combines."""
     if name != "edit_file":
         return name, arguments
     if (snippet := arguments.get("delete_snippet")) is not None:
@@ -65,24 +65,24 @@ def canonical_call(name: str, arguments: Json) -> tuple[str, Json]:
 
 
 def as_claude_code(name: str, arguments: Json, folder: Path) -> list[ForeignCall]:
-    """The calls with which Claude Code would do the same. A tool that it lacks keeps its name and arguments."""
+    """Return Claude Code's equivalent calls. A tool that it lacks keeps its name and arguments."""
     name, arguments = canonical_call(name, arguments)
-    if name == "delete_file":  # it has no such tool, so what guards a file and what guards `rm` both get a say
-        write = _translated(_WRITE, {**arguments, "content": ""}, folder)
+    if name == "delete_file":  # Claude Code has no such tool, so both file rules and `rm` rules apply
+        write = _convert(_WRITE, {**arguments, "content": ""}, folder)
         return [write, ForeignCall("Bash", {"command": shlex.join(["rm", str(arguments.get("file_path"))])})]
     if name not in CLAUDE_CODE:
         return [ForeignCall(name, arguments)]
-    return [_translated(CLAUDE_CODE[name], {**arguments, **part}, folder) for part in _parts(arguments)]
+    return [_convert(CLAUDE_CODE[name], {**arguments, **part}, folder) for part in _parts(arguments)]
 
 
 def from_claude_code(name: str, arguments: Json, inputs: list[Json]) -> Json | None:
-    """Our arguments, once the calls from `as_claude_code` have these inputs. None if our tool cannot express them."""
-    plain_name, _ = canonical_call(name, arguments)
-    if plain_name not in CLAUDE_CODE:
-        return None if plain_name == "delete_file" else inputs[0]
-    tool = CLAUDE_CODE[plain_name]
+    """Apply edited inputs of `as_claude_code`'s calls to our arguments. None if our tool cannot express them."""
+    canonical, _ = canonical_call(name, arguments)
+    if canonical not in CLAUDE_CODE:
+        return None if canonical == "delete_file" else inputs[0]
+    tool = CLAUDE_CODE[canonical]
     if any(given.get("replace_all") for given in inputs) or (
-        plain_name == "delete_snippet" and inputs[0].get("new_string")
+        canonical == "delete_snippet" and inputs[0].get("new_string")
     ):
         return None
     parts = [{ours: given.get(theirs) for theirs, ours in tool.arguments.items()} for given in inputs]
@@ -105,13 +105,11 @@ def _parts(arguments: Json) -> list[Json]:
     return [one for one in listed if isinstance(one, dict)] or [{}]
 
 
-def _translated(tool: ForeignTool, arguments: Json, folder: Path) -> ForeignCall:
+def _convert(tool: ForeignTool, arguments: Json, folder: Path) -> ForeignCall:
     given = {theirs: arguments[ours] for theirs, ours in tool.arguments.items() if arguments.get(ours) is not None}
     for key in given.keys() & PATH_ARGUMENTS:
         path = folder / expand_user(str(given[key]).replace("\0", ""))
-        given[key] = str(
-            real_path(path) if ".." in path.parts else path
-        )  # after a link, `..` leads elsewhere than it reads
+        given[key] = str(real_path(path) if ".." in path.parts else path)  # `..` may follow a link
     if str(given.get("timeout")).isdecimal():
         given["timeout"] = 1000 * int(given["timeout"])
     return ForeignCall(tool.name, {**tool.defaults, **given})

@@ -1,4 +1,4 @@
-"""Tools that speak to the user, or look at what the session has."""
+"""Tools that talk to the user, or look at what the session offers."""
 
 from typing import Annotated, Literal
 
@@ -59,7 +59,7 @@ async def agent_share_your_reasoning(
     ctx: ToolContext, reasoning: str = "", next_steps: str | list[str] | None = None
 ) -> str:
     """Tell the user why you chose a course."""
-    return ctx.translate("calls.shared")  # the views draw it from the call
+    return ctx.translate("calls.shared")  # front ends draw it from the call
 
 
 @tool("read", "image_path")
@@ -67,9 +67,8 @@ async def load_image_for_analysis(ctx: ToolContext, image_path: str) -> Observat
     """Look at an image file."""
     if ctx.host is None:
         raise GlasshoundError("attach.no_vision", path=image_path)
-    return Observation(
-        ctx.translate("calls.image", path=image_path), shown=(ctx.host.store_image(ctx.resolve(image_path)),)
-    )
+    image = ctx.host.store_image(ctx.resolve(image_path))
+    return Observation(ctx.translate("calls.image", path=image_path), shown=(image,))
 
 
 @tool("none")

@@ -1,4 +1,4 @@
-"""A command's output, made safe and kept small, however much of it there is."""
+"""Clean a command's output and bound its size."""
 
 import asyncio
 import codecs
@@ -6,11 +6,8 @@ import io
 import re
 import tempfile
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
-from typing import get_args
 
-from glasshound.core.i18n import Lang, translate
 from glasshound.core.private_keys import before_unfinished_key, without_private_keys
 from glasshound.core.secrets import Secrets
 from glasshound.tools.context import ToolContext
@@ -26,7 +23,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class OutputCleaner:
-    """Bytes in; text out, with no escapes, control characters or keys. What may be half of one waits for the rest."""
+    """Decodes chunks, removing escapes, control characters and secrets. Holds back what may be half of one."""
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
@@ -45,34 +42,33 @@ class OutputCleaner:
 
 
 def clean_text(secrets: Secrets, text: str) -> str:
-    """For text that is whole."""
     return OutputCleaner(secrets).feed(text.encode(errors="replace"), final=True)
 
 
 class BoundedOutput:
-    """The head and tail of some text. Once those are not all of it, it goes to a file too."""
+    """Keeps the head and tail of some text. Text that is longer is also written to a spill file."""
 
     def __init__(self, ctx: ToolContext) -> None:
         self._ctx = ctx
-        self._kept = ""
+        self._text = ""
         self._dropped = self._spilled = 0
         self._file: Path | None = None
         self._spilling = True
 
     def add(self, text: str) -> None:
-        self._kept += text
-        if (excess := len(self._kept) - HEAD_CHARACTERS - TAIL_CHARACTERS) > 0:
+        self._text += text
+        if (excess := len(self._text) - HEAD_CHARACTERS - TAIL_CHARACTERS) > 0:
             if self._spilling:
-                self._spill((text if self._dropped else self._kept).encode())
+                self._spill((text if self._dropped else self._text).encode())
             self._dropped += excess
-            self._kept = self._kept[:HEAD_CHARACTERS] + self._kept[-TAIL_CHARACTERS:]
+            self._text = self._text[:HEAD_CHARACTERS] + self._text[-TAIL_CHARACTERS:]
 
     def __str__(self) -> str:
         if not self._dropped:
-            return self._kept
+            return self._text
         code = "tools.spilled" if self._spilling else "tools.partly_spilled" if self._spilled else "tools.not_spilled"
         note = self._ctx.translate(code, count=self._dropped, path=self._file, size=self._spilled)
-        return f"{self._kept[:HEAD_CHARACTERS]}\n{note}\n{self._kept[HEAD_CHARACTERS:]}"
+        return f"{self._text[:HEAD_CHARACTERS]}\n{note}\n{self._text[HEAD_CHARACTERS:]}"
 
     def _spill(self, data: bytes) -> None:
         room = MAX_SPILL_BYTES - self._spilled
@@ -91,56 +87,25 @@ class BoundedOutput:
 
 
 class Throttle:
-    """Passes on the latest text, ever less often, because each showing is journalled."""
+    """Passes on the latest text less and less often, because each update is journalled."""
 
     def __init__(self, show: Callable[[str], None]) -> None:
         self._show = show
-        self._waiting = ""
+        self._pending = ""
         self._pause = 0.1
         self._timer: asyncio.TimerHandle | None = None
 
     def add(self, text: str) -> None:
-        self._waiting += text
-        if len(self._waiting) > LIVE_CHARACTERS:
-            self._waiting = "…" + self._waiting[1 - LIVE_CHARACTERS :]
-        if self._waiting and self._timer is None:
+        self._pending += text
+        if len(self._pending) > LIVE_CHARACTERS:
+            self._pending = "…" + self._pending[1 - LIVE_CHARACTERS :]
+        if self._pending and self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(self._pause, self.flush)
 
     def flush(self) -> None:
         if self._timer:
             self._timer.cancel()
-        text, self._waiting, self._timer = self._waiting, "", None
+        text, self._pending, self._timer = self._pending, "", None
         self._pause = min(self._pause + 0.01, 5)
         if text:
             self._show(text)
-
-
-# MERGED: The notices that stand in a tool's output for text that was left out. A model may copy one into a file.
-
-
-_OURS = (
-    *("tools.more_lines", "tools.line_cut", "tools.odd_bytes", "tools.guessed_encoding"),
-    *("tools.spilled", "tools.partly_spilled", "tools.not_spilled", "lookup.more"),
-    *("sandbox.head", "sandbox.whole", "attach.garbled", "attach.encoding"),
-)
-_FIELDS = ("first", "last", "next", "count", "size", "path", "end", "total", "name", "rivals")
-_PLACEHOLDER = 777  # a number, because some fields have a number's format
-_UNWORDED = (
-    r"\[\.\.\. \d+ characters left out \.\.\.\]",  # a result that was shortened
-    r"\[(?:Showing lines \d+-\d+ of \d+[^\n\]]*|\d+ more lines in file)\. Use offset=\d+ to continue\.\]",  # pi's
-)
-
-
-def added_notice(old: str, new: str) -> str | None:
-    """A notice that `new` holds more often than `old`. It must end its line, so one quoted in code does not count."""
-    found = _pattern().findall(new)
-    before = _pattern().findall(old) if found else []
-    return next((notice for notice in found if found.count(notice) > before.count(notice)), None)
-
-
-@cache
-def _pattern() -> re.Pattern[str]:
-    data = dict.fromkeys(_FIELDS, _PLACEHOLDER)
-    worded = [translate(code, lang, **data).strip() for code in _OURS for lang in get_args(Lang)]  # type: ignore[arg-type]
-    ours = [re.escape(text).replace(str(_PLACEHOLDER), r"[^\n{}]{1,300}?") for text in worded]
-    return re.compile(rf"(?:{'|'.join([*ours, *_UNWORDED])})(?=\r?$)", re.MULTILINE)

@@ -1,4 +1,4 @@
-"""`run_python`: code in a sandbox, with the session's attachments, and its charts for the user."""
+"""The `run_python` tool: runs code in a sandbox with the session's attachments, and collects its charts."""
 
 import re
 import time
@@ -39,8 +39,16 @@ async def run_python(ctx: ToolContext, code: str) -> Observation:
         raise GlasshoundError("sandbox.long_code", limit=MAX_CODE_BYTES)
     engine, output = await ready_engine(ctx), _Output(ctx)
     program = [engine.python, "-S", "-c", source_of("runner"), _CHARTS, code.removeprefix("\ufeff")]
+    policy = SandboxPolicy(
+        megabytes=ctx.settings.sandbox_megabytes or MEGABYTES,
+        processes=PROCESSES,
+        scratch_megabytes=SCRATCH_MEGABYTES,
+        mounts=[Mount(data_folder(ctx), DATA)],
+        environment=_ENVIRONMENT,
+        charts=_CHARTS,
+    )
     try:
-        process = SandboxedProcess(ctx, engine, _plan(ctx), program, output.receive)
+        process = SandboxedProcess(ctx, engine, policy, program, output.receive)
     except (OSError, ValueError) as error:
         raise GlasshoundError("tools.cannot_start", cause=error) from error
     deadline, status = time.monotonic() + ctx.settings.python_timeout, None
@@ -55,11 +63,11 @@ async def run_python(ctx: ToolContext, code: str) -> Observation:
     elif status is None:
         ending = ctx.translate("sandbox.timed_out", seconds=ctx.settings.python_timeout)
     else:
-        ending = process.complaint() or (ctx.translate("tools.exited", status=status) if status else "")
+        ending = process.failure() or (ctx.translate("tools.exited", status=status) if status else "")
     notes = [ending]
     if status and (missing := _MISSING_LIBRARY.search(text)):
         notes.append(ctx.translate("sandbox.no_library", name=missing[1]))
-    if images := _kept_charts(ctx, process.report.charts):
+    if images := _save_charts(ctx, process.report.charts):
         notes.append(ctx.translate("sandbox.charts", count=len(images)))
     if left_out := process.report.left_out + len(process.report.charts) - len(images):
         notes.append(ctx.translate("sandbox.charts_left_out", count=left_out))
@@ -68,48 +76,39 @@ async def run_python(ctx: ToolContext, code: str) -> Observation:
 
 def can_draw(settings: Settings) -> bool:
     try:
-        return not find_engine(settings).own_system or all(map(find_spec, LIBRARIES))
+        return not find_engine(settings).uses_host_system or all(map(find_spec, LIBRARIES))
     except GlasshoundError:
         return False
 
 
-def _plan(ctx: ToolContext) -> SandboxPolicy:
-    return SandboxPolicy(
-        *(ctx.settings.sandbox_megabytes or MEGABYTES, PROCESSES, SCRATCH_MEGABYTES),
-        mounts=[Mount(data_folder(ctx), DATA)],
-        environment=_ENVIRONMENT,
-        charts=_CHARTS,
-    )
-
-
 class _Output:
     def __init__(self, ctx: ToolContext) -> None:
-        self._cleaner, self._kept, self._live = (
+        self._cleaner, self._text, self._live = (
             OutputCleaner(ctx.secrets),
             BoundedOutput(ctx),
             Throttle(ctx.show_output),
         )
-        self._room = MAX_OUTPUT_BYTES
+        self._bytes_left = MAX_OUTPUT_BYTES
 
     @property
     def flooded(self) -> bool:
-        return self._room < 0
+        return self._bytes_left < 0
 
     def receive(self, chunk: bytes) -> None:
         if not self.flooded:
-            self._room -= len(chunk)
-            self._kept.add(text := self._cleaner.feed(chunk))
+            self._bytes_left -= len(chunk)
+            self._text.add(text := self._cleaner.feed(chunk))
             self._live.add(text)
 
     def finish(self) -> str:
-        if not self.flooded:  # or what is held back may be the first half of a key
-            self._kept.add(self._cleaner.feed(b"", final=True))
+        if not self.flooded:  # after a flood, what is held back may be half of a secret
+            self._text.add(self._cleaner.feed(b"", final=True))
         self._live.flush()
-        return str(self._kept).rstrip("\n")
+        return str(self._text).rstrip("\n")
 
 
-def _kept_charts(ctx: ToolContext, charts: list[tuple[str, bytes]]) -> tuple[str, ...]:
-    """The code chose these names and bytes, so neither is taken on trust."""
+def _save_charts(ctx: ToolContext, charts: list[tuple[str, bytes]]) -> tuple[str, ...]:
+    """The code chose these names and bytes, so neither is trusted."""
     paths = []
     for name, picture in charts:
         if suffix := next((suffix for start, suffix in _SUFFIXES.items() if picture.startswith(start)), None):

@@ -1,4 +1,4 @@
-"""Tools for handing work to other agents. The engine does the work; these give it a schema."""
+"""Tools that hand work to other agents. engine/sub_agents.py runs them."""
 
 from typing import Annotated
 
@@ -39,7 +39,7 @@ async def invoke_agent_with_model(
     return await _delegate(ctx, SubAgentTask(agent_name, prompt, model_name, session_id))
 
 
-async def _delegate(ctx: ToolContext, errand: SubAgentTask) -> Observation:
+async def _delegate(ctx: ToolContext, task: SubAgentTask) -> Observation:
     assert ctx.host, "sub-agents exist only within a turn"
-    text, ok = await ctx.host.run_sub_agent(errand)
+    text, ok = await ctx.host.run_sub_agent(task)
     return Observation(text, ok)

@@ -1,1 +1,1 @@
-"""Tools that the agent writes, kept for later sessions."""
+"""Custom tools: Python that an agent writes, saved for later sessions."""

@@ -1,4 +1,4 @@
-"""The program that runs one call of a made tool. It imports nothing of Glasshound's."""
+"""The program that runs one call of a custom tool. It imports nothing from Glasshound."""
 
 import inspect
 import json
@@ -18,8 +18,8 @@ def call(path: str, source: str, entry: str, arguments: dict[str, Any]) -> objec
     linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
     exec(compile(source, path, "exec"), vars(module))
     function = getattr(module, entry)
-    unnamed = [one for one in inspect.signature(function).parameters.values() if one.kind == one.POSITIONAL_ONLY]
-    result = function(*[arguments.pop(one.name, one.default) for one in unnamed], **arguments)
+    positional = [one for one in inspect.signature(function).parameters.values() if one.kind == one.POSITIONAL_ONLY]
+    result = function(*[arguments.pop(one.name, one.default) for one in positional], **arguments)
     return import_module("asyncio").run(result) if inspect.iscoroutine(result) else result
 
 

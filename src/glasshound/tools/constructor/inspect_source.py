@@ -1,4 +1,4 @@
-"""What a tool's file says of itself. It is parsed, and never run."""
+"""Read a custom tool's metadata and parameters from its source, which is parsed and never run."""
 
 import ast
 import json
@@ -16,19 +16,21 @@ from glasshound.core.messages import Json
 from glasshound.tools.base import InvalidCall, wrong_arguments
 
 MAX_CHARACTERS = 100_000
+_KINDS = {kind.__name__: kind for kind in (str, int, float, bool, list, dict)}
+_JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 @dataclass(frozen=True)
-class Source:
+class ToolSource:
     text: str
     meta: Json | None  # TOOL_META
     meta_node: ast.expr | None
-    functions: dict[str, Function]  # the public ones
+    functions: dict[str, FunctionNode]  # the public ones
 
     @classmethod
-    def parsed(cls, text: str, place: Path | str) -> "Source":
+    def parse(cls, text: str, place: Path | str) -> "ToolSource":
         if len(text) > MAX_CHARACTERS:
             raise GlasshoundError("constructor.too_long", where=str(place), limit=MAX_CHARACTERS)
         try:
@@ -38,16 +40,16 @@ class Source:
             where = f"{place}:{getattr(error, 'lineno', None) or 1}"
             raise GlasshoundError("constructor.bad_python", where=where, cause=getattr(error, "msg", error)) from error
         node = next(filter(None, map(_assigned_to_meta, reversed(tree.body))), None)
-        functions = {one.name: one for one in tree.body if isinstance(one, Function) and one.name[0] != "_"}
+        functions = {one.name: one for one in tree.body if isinstance(one, FunctionNode) and one.name[0] != "_"}
         return cls(text, _meta(node, place) if node else None, node, functions)
 
-    def entry(self, name: str) -> Function | None:
-        """In Code Puppy's order."""
+    def entry(self, name: str) -> FunctionNode | None:
+        """Find the function to call, trying names in Code Puppy's order."""
         names = (name, "run", "execute", *sorted(self.functions))
         return next((self.functions[one] for one in names if one in self.functions), None)
 
     def with_meta(self, meta: Json) -> str:
-        """A new TOOL_META goes last, where it moves no line and cannot stand before a `__future__` import."""
+        """A new TOOL_META goes last, where it moves no line and cannot precede a `__future__` import."""
         entries = "".join(f"    {_literal(key)}: {_literal(value)},\n" for key, value in meta.items())
         if (node := self.meta_node) is None:
             return f"{self.text.rstrip()}\n\n\nTOOL_META = {{\n{entries}}}\n"
@@ -80,49 +82,42 @@ def _meta(node: ast.expr, place: Path | str) -> Json:
     raise GlasshoundError("constructor.bad_meta", where=f"{place}:{node.lineno}")
 
 
-# MERGED: A function's parameters, read from its syntax: a schema for the model, and a check of its calls.
-
-
-_KINDS = {kind.__name__: kind for kind in (str, int, float, bool, list, dict)}
-_JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
-
-
 class Parameter(NamedTuple):
     name: str
-    kind: type | None  # None for whatever is not one plain JSON type
+    kind: type | None  # None unless it is one plain JSON type
     required: bool
 
 
-def schema_of(function: Function) -> Json:
+def schema_of(function: FunctionNode) -> Json:
     parameters = list(_parameters(function))
     properties = {one.name: _schema(one.kind) for one in parameters}
     return {"type": "object", "properties": properties, "required": [one.name for one in parameters if one.required]}
 
 
-def fitted(name: str, function: Function, given: Json) -> Json:
+def validate_arguments(name: str, function: FunctionNode, given: Json) -> Json:
     """Models often write null for "not given", and "5" for 5."""
 
-    def refusal(cause: str) -> InvalidCall:
+    def invalid(cause: str) -> InvalidCall:
         return wrong_arguments(name, cause, schema_of(function))
 
     rest, arguments = dict(given), {}
     for parameter in _parameters(function):
         if parameter.required and parameter.name not in rest:
-            raise refusal(f"Object missing required field `{parameter.name}`")
+            raise invalid(f"Object missing required field `{parameter.name}`")
         value = rest.pop(parameter.name, None)
         try:
             if parameter.kind and value is not None:
                 value = msgspec.convert(value, parameter.kind, strict=False)
         except msgspec.ValidationError as error:
-            raise refusal(f"{error} - at `$.{parameter.name}`") from error
+            raise invalid(f"{error} - at `$.{parameter.name}`") from error
         if parameter.required or value is not None:
             arguments[parameter.name] = value
     if rest and not function.args.kwarg:
-        raise refusal(f"Object contains unknown field `{next(iter(rest))}`")
+        raise invalid(f"Object contains unknown field `{next(iter(rest))}`")
     return arguments | rest
 
 
-def _parameters(function: Function) -> Iterator[Parameter]:
+def _parameters(function: FunctionNode) -> Iterator[Parameter]:
     positional = [*function.args.posonlyargs, *function.args.args]
     for place, one in enumerate(positional):
         yield Parameter(one.arg, _kind(one.annotation), place < len(positional) - len(function.args.defaults))

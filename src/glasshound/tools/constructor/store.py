@@ -1,4 +1,4 @@
-"""The tools in the home, and a copy of each as the user last approved it."""
+"""The custom tools in the home, and a copy of each as the user last approved it."""
 
 import ast
 import difflib
@@ -11,10 +11,11 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home, read_config_text, update_config_text
 from glasshound.core.messages import Json
 from glasshound.core.secrets import MASK
-from glasshound.tools.constructor.inspect_source import Function, Source
+from glasshound.tools.constructor.inspect_source import FunctionNode, ToolSource
 from glasshound.tools.files.diff import unified_diff
 
 FOLDER_NAME = "universal_constructor"
+_NAME = re.compile(r"(?=.{1,64}\Z)[^\W\d_][\w-]*(\.[^\W\d_][\w-]*)*")
 
 
 def tools_folder() -> Path:
@@ -35,15 +36,15 @@ def _approved_copy(path: Path) -> Path:
 
 @dataclass(frozen=True)
 class CustomTool:
-    """A tool at one moment. This text is what is shown, approved and run, whatever becomes of the file."""
+    """A snapshot of a tool. This text is what is shown, approved and run, even if the file changes."""
 
     path: Path
-    source: Source
+    source: ToolSource
     meta: Json
-    entry: Function
+    entry: FunctionNode
 
     @classmethod
-    def of(cls, path: Path, source: Source) -> "CustomTool":
+    def of(cls, path: Path, source: ToolSource) -> "CustomTool":
         if source.meta is None:
             raise GlasshoundError("constructor.bad_meta", where=str(path))
         if (entry := source.entry(source.meta["name"])) is None:
@@ -72,11 +73,11 @@ class CustomTool:
 
     @property
     def state(self) -> str:
-        """A message's code."""
+        """The code of the message that describes it."""
         return "constructor." + ("off" if not self.enabled else "approved" if self.approved else "unapproved")
 
     def unapproved_changes(self) -> str:
-        """Since the last approval, and not since the last save: nobody may have read what was saved."""
+        """Diff against the last approval, not the last save: nobody may have read what was saved."""
         return self.changes_from(read_config_text(_approved_copy(self.path)))
 
     def changes_from(self, before: str) -> str:
@@ -101,57 +102,52 @@ class CustomTool:
 @dataclass
 class CustomToolStore:
     tools: dict[str, CustomTool] = field(default_factory=dict)
-    broken: dict[str, GlasshoundError] = field(default_factory=dict)  # by the path from `folder()`
+    broken: dict[str, GlasshoundError] = field(default_factory=dict)  # by path, relative to `tools_folder()`
 
     @classmethod
     def read(cls) -> "CustomToolStore":
-        shelf = cls()
+        store = cls()
         for path in sorted(tools_folder().rglob("[!._]*.[pP][yY]")):
             try:
                 if not any(part.startswith(".") for part in path.relative_to(tools_folder()).parts):
-                    shelf._add(CustomTool.of(path, Source.parsed(read_config_text(path), path)))
+                    store._add(CustomTool.of(path, ToolSource.parse(read_config_text(path), path)))
             except GlasshoundError as error:
-                shelf.broken[str(path.relative_to(tools_folder()))] = error
-        return shelf
+                store.broken[str(path.relative_to(tools_folder()))] = error
+        return store
 
     def named(self, name: str) -> CustomTool:
-        if made := self.tools.get(name := name.strip()):
-            return made
+        if tool := self.tools.get(name := name.strip()):
+            return tool
         nearest_first = difflib.get_close_matches(name[:100], self.tools, 20, cutoff=0)
         raise GlasshoundError("constructor.no_tool", name=name[:100], known=", ".join(nearest_first) or "-")
 
     def broken_file(self, name: str) -> str | None:
-        """The one that is so named, by its path or as a tool: `text/words.py` or `text.words`."""
+        """Find a broken file by its path or its tool name: `text/words.py` or `text.words`."""
         if name in self.broken:
             return name
         names = {file: (file.casefold(), file[:-3].replace("/", ".").casefold()) for file in self.broken}
         return next((file for file in names if name.casefold() in names[file]), None)
 
-    def _add(self, made: CustomTool) -> None:
-        if (first := self.tools.setdefault(made.name, made)) is not made:
-            raise GlasshoundError("constructor.name_taken", where=str(made.path), name=made.name, path=first.path)
+    def _add(self, tool: CustomTool) -> None:
+        if (first := self.tools.setdefault(tool.name, tool)) is not tool:
+            raise GlasshoundError("constructor.name_taken", where=str(tool.path), name=tool.name, path=first.path)
 
 
-# MERGED: A new tool, or a new version of one, made ready to be shown. Nothing is written here.
-
-
-_NAME = re.compile(r"(?=.{1,64}\Z)[^\W\d_][\w-]*(\.[^\W\d_][\w-]*)*")
-
-
-def draft_new(shelf: CustomToolStore, code: str, name: str, description: str | None) -> CustomTool:
-    source = _parsed(code)
-    if not (name := name.strip() or _own_name(source)):
+def draft_new(store: CustomToolStore, code: str, name: str, description: str | None) -> CustomTool:
+    """Prepare a new tool for approval, without writing it."""
+    source = _parse_code(code)
+    if not (name := name.strip() or _declared_name(source)):
         raise GlasshoundError("constructor.no_function", where="python_code")
     if not _NAME.fullmatch(name):
         raise GlasshoundError("constructor.bad_name", name=name[:100])
     if source.meta is None:
-        source = _parsed(source.with_meta(_first_meta(source, name.rpartition(".")[2], description)))
+        source = _parse_code(source.with_meta(_default_meta(source, name.rpartition(".")[2], description)))
     assert source.meta
-    own = source.meta["name"].strip()
-    if not f".{name}".endswith(f".{own}"):
-        raise GlasshoundError("constructor.other_name", name=name, own=own[:100])
-    path = tools_folder().joinpath(*name.removesuffix(own).split("."), f"{own}.py")
-    if name in shelf.tools:
+    declared = source.meta["name"].strip()
+    if not f".{name}".endswith(f".{declared}"):
+        raise GlasshoundError("constructor.other_name", name=name, own=declared[:100])
+    path = tools_folder().joinpath(*name.removesuffix(declared).split("."), f"{declared}.py")
+    if name in store.tools:
         raise GlasshoundError("constructor.exists", name=name)
     if read_config_text(path):
         raise GlasshoundError("constructor.file_taken", path=path)
@@ -160,28 +156,28 @@ def draft_new(shelf: CustomToolStore, code: str, name: str, description: str | N
 
 def draft_update(old: CustomTool, code: str | None, **meta: object) -> CustomTool:
     """Code with no TOOL_META keeps the old one. `meta` overrides either."""
-    source = _parsed(code) if code else old.source
+    source = _parse_code(code) if code else old.source
     if source.meta is None or meta:
-        source = Source.parsed(source.with_meta({**(source.meta or old.meta), **meta}), "python_code")
+        source = ToolSource.parse(source.with_meta({**(source.meta or old.meta), **meta}), "python_code")
     if (new := CustomTool.of(old.path, source)).name != old.name:
         raise GlasshoundError("constructor.other_name", name=old.name, own=new.meta["name"][:100])
     return new
 
 
-def _parsed(code: str) -> Source:
-    """With the line ends that Python sees, so that the diff hides no line."""
+def _parse_code(code: str) -> ToolSource:
+    """Normalize line endings as Python does, so that the diff hides no line."""
     if MASK in code:
         raise GlasshoundError("constructor.masked", mask=MASK)
-    return Source.parsed(re.sub(r"\r\n?", "\n", code.lstrip("\ufeff")).rstrip() + "\n", "python_code")
+    return ToolSource.parse(re.sub(r"\r\n?", "\n", code.lstrip("\ufeff")).rstrip() + "\n", "python_code")
 
 
-def _own_name(source: Source) -> str:
+def _declared_name(source: ToolSource) -> str:
     if source.meta:
         return f"{source.meta.get('namespace') or ''}.{source.meta['name'].strip()}".removeprefix(".")
     return next(iter(source.functions), "")
 
 
-def _first_meta(source: Source, name: str, description: str | None) -> Json:
+def _default_meta(source: ToolSource, name: str, description: str | None) -> Json:
     entry = source.entry(name)
     about = description or (entry and ast.get_docstring(entry)) or name
     now = datetime.now().isoformat(timespec="seconds")

@@ -1,7 +1,7 @@
-"""universal_constructor, and a made tool under its own name.
+"""`universal_constructor`, and custom tools under their own names.
 
-What a call can do depends on its action and on what is on disk. So each is narrowed, before the gate, to a tool that
-holds the very code to be saved or run.
+A call's effect depends on its action and on what is on disk, so before approval each call is resolved to a Tool that
+holds the exact code to be saved or run.
 """
 
 import json
@@ -18,12 +18,13 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.import_path import with_absolute_pythonpath
 from glasshound.core.messages import Json, ToolSpec
 from glasshound.tools.base import InvalidCall, Observation, Tool
-from glasshound.tools.constructor import store
-from glasshound.tools.constructor.inspect_source import fitted, schema_of
-from glasshound.tools.constructor.store import FOLDER_NAME, CustomTool, CustomToolStore
+from glasshound.tools.constructor.inspect_source import schema_of, validate_arguments
+from glasshound.tools.constructor.store import FOLDER_NAME, CustomTool, CustomToolStore, draft_new, draft_update
 from glasshound.tools.context import ToolContext
 from glasshound.tools.output import BoundedOutput, OutputCleaner
 from glasshound.tools.shell.process import Process
+
+_CHILD = Path(__file__).with_name("child.py")
 
 
 def _resolved_per_call(function: Callable[..., Tool]) -> Tool:
@@ -40,81 +41,81 @@ def universal_constructor(
     description: str | None = None,
 ) -> Tool:
     """Make, inspect and call your own Python tools. They are kept for later sessions, and can be called at once."""
-    shelf = CustomToolStore.read()
+    store = CustomToolStore.read()
     if action == "list":
-        return _telling(_listing(ctx, shelf))
+        return _reply(_listing(ctx, store))
     if action == "create":
-        return _saving(store.draft_new(shelf, _needed(python_code, "python_code"), tool_name, description), over="")
-    made = shelf.named(_needed(tool_name, "tool_name"))
+        return _save(draft_new(store, _require(python_code, "python_code"), tool_name, description), over="")
+    custom = store.named(_require(tool_name, "tool_name"))
     if action == "info":
-        return _telling(f"{_line(ctx, made)}\n{made.path}\n\n{made.source.text}")
+        return _reply(f"{_summary(ctx, custom)}\n{custom.path}\n\n{custom.source.text}")
     if action == "update":
-        _needed(python_code or description, "python_code")
-        new = store.draft_update(made, python_code, **({"description": description} if description else {}))
-        return _saving(new, over=made.source.text)
-    return _calling(made, _as_object(tool_args))
+        _require(python_code or description, "python_code")
+        new = draft_update(custom, python_code, **({"description": description} if description else {}))
+        return _save(new, over=custom.source.text)
+    return _call(custom, _as_object(tool_args))
 
 
 def custom_tool_named(name: str) -> list[Tool]:
-    """The made tool that an agent names in its list, if there is one and it is enabled."""
-    if not ((made := CustomToolStore.read().tools.get(name)) and made.enabled):
+    """Return the custom tool of this name, if it exists and is enabled."""
+    if not ((custom := CustomToolStore.read().tools.get(name)) and custom.enabled):
         return []
 
-    def narrow(ctx: ToolContext, /, **arguments: Any) -> Tool:
-        return _calling(CustomToolStore.read().named(name), arguments)
+    def resolve(ctx: ToolContext, /, **arguments: Any) -> Tool:
+        return _call(CustomToolStore.read().named(name), arguments)
 
-    spec = ToolSpec(name, made.description, schema_of(made.entry), FOLDER_NAME)
-    return [Tool(narrow, declared=spec, validator=dict, resolve_call=narrow)]
-
-
-def _telling(text: str) -> Tool:
-    return _narrowed(FOLDER_NAME, lambda ctx, /, **_: text, "none")
+    spec = ToolSpec(name, custom.description, schema_of(custom.entry), FOLDER_NAME)
+    return [Tool(resolve, declared=spec, validator=dict, resolve_call=resolve)]
 
 
-def _saving(made: CustomTool, over: str) -> Tool:
+def _reply(text: str) -> Tool:
+    return _resolved(FOLDER_NAME, lambda ctx, /, **_: text, "none")
+
+
+def _save(custom: CustomTool, over: str) -> Tool:
     def save(ctx: ToolContext, /, **_: Any) -> Observation:
-        made.save(over)
-        text = ctx.translate("constructor.saved", signature=made.signature, path=made.path)
-        return Observation(text, diff=made.changes_from(over))
+        custom.save(over)
+        text = ctx.translate("constructor.saved", signature=custom.signature, path=custom.path)
+        return Observation(text, diff=custom.changes_from(over))
 
-    return _with_code(_narrowed(FOLDER_NAME, save, "code"), made, made.name)
+    return _show_code(_resolved(FOLDER_NAME, save, "code"), custom, custom.name)
 
 
-def _calling(made: CustomTool, given: Json) -> Tool:
-    if not made.enabled:
-        raise GlasshoundError("constructor.disabled", name=made.name)
-    arguments = fitted(made.name, made.entry, given)
+def _call(custom: CustomTool, given: Json) -> Tool:
+    if not custom.enabled:
+        raise GlasshoundError("constructor.disabled", name=custom.name)
+    arguments = validate_arguments(custom.name, custom.entry, given)
 
     async def call(ctx: ToolContext, /, **_: Any) -> Observation:
-        return await run(ctx, made, arguments)
+        return await _run_child(ctx, custom, arguments)
 
-    if made.approved:  # the prefix keeps its allow rule apart from that of a plugin's tool of the same name
-        return replace(_narrowed(made.name, call, "unknown"), rule_name=f"uc:{made.name}")
-    subject = f"{made.name}({msgspec.json.encode(arguments).decode()})"
-    return _with_code(_narrowed(FOLDER_NAME, call, "code"), made, subject)
+    if custom.approved:  # the prefix keeps its allow rule apart from that of a plugin's tool of the same name
+        return replace(_resolved(custom.name, call, "unknown"), rule_name=f"uc:{custom.name}")
+    subject = f"{custom.name}({msgspec.json.encode(arguments).decode()})"
+    return _show_code(_resolved(FOLDER_NAME, call, "code"), custom, subject)
 
 
-def _narrowed(name: str, function: Callable[..., Any], effect: Literal["none", "code", "unknown"]) -> Tool:
+def _resolved(name: str, function: Callable[..., Any], effect: Literal["none", "code", "unknown"]) -> Tool:
     return Tool(function, effect, declared=ToolSpec(name, "", {}))
 
 
-def _with_code(tool: Tool, made: CustomTool, subject: str) -> Tool:
-    diff = made.unapproved_changes()
+def _show_code(tool: Tool, custom: CustomTool, subject: str) -> Tool:
+    diff = custom.unapproved_changes()
     return replace(
-        tool, preview=lambda ctx, /, **_: diff, approval_subject=lambda ctx, /, **_: subject, on_approval=made.approve
+        tool, preview=lambda ctx, /, **_: diff, approval_subject=lambda ctx, /, **_: subject, on_approval=custom.approve
     )
 
 
-def _listing(ctx: ToolContext, shelf: CustomToolStore) -> str:
-    lines = [_line(ctx, made) for made in shelf.tools.values()] or [ctx.translate("constructor.none")]
-    return "\n".join([*lines, *(error.worded(ctx.settings.lang) for error in shelf.broken.values())])
+def _listing(ctx: ToolContext, store: CustomToolStore) -> str:
+    lines = [_summary(ctx, custom) for custom in store.tools.values()] or [ctx.translate("constructor.none")]
+    return "\n".join([*lines, *(error.worded(ctx.settings.lang) for error in store.broken.values())])
 
 
-def _line(ctx: ToolContext, made: CustomTool) -> str:
-    return f"{made.signature}: {made.description} [{ctx.translate(made.state)}]"
+def _summary(ctx: ToolContext, custom: CustomTool) -> str:
+    return f"{custom.signature}: {custom.description} [{ctx.translate(custom.state)}]"
 
 
-def _needed(value: str | None, argument: str) -> str:
+def _require(value: str | None, argument: str) -> str:
     if not (value and value.strip()):
         raise InvalidCall("constructor.needs", argument=argument)
     return value
@@ -129,18 +130,17 @@ def _as_object(given: Json | str | None) -> Json:
         raise InvalidCall("constructor.bad_arguments", cause=error) from error
 
 
-# MERGED: One call of a made tool, in a process of its own.
-
-
-_CHILD = Path(__file__).with_name("child.py")
-
-
-async def run(ctx: ToolContext, made: CustomTool, arguments: Json) -> Observation:
+async def _run_child(ctx: ToolContext, custom: CustomTool, arguments: Json) -> Observation:
     cleaner, output, seconds = OutputCleaner(ctx.secrets), BoundedOutput(ctx), ctx.settings.constructor_timeout
     environment = {**with_absolute_pythonpath(ctx.secrets.safe_environment()), "PYTHONIOENCODING": "utf-8:replace"}
-    order = {"path": str(made.path), "source": made.source.text, "entry": made.entry.name, "arguments": arguments}
+    request = {
+        "path": str(custom.path),
+        "source": custom.source.text,
+        "entry": custom.entry.name,
+        "arguments": arguments,
+    }
     with tempfile.NamedTemporaryFile("w", prefix="glasshound-") as file:
-        json.dump(order, file)
+        json.dump(request, file)
         file.flush()
         # -P keeps the program's folder off the import path.
         command = [sys.executable, "-P", str(_CHILD), file.name]
@@ -150,10 +150,7 @@ async def run(ctx: ToolContext, made: CustomTool, arguments: Json) -> Observatio
         finally:
             await process.stop()
     output.add(cleaner.feed(b"", final=True))
-    ending = (
-        ctx.translate("constructor.timed_out", seconds=seconds)
-        if status is None
-        else ctx.translate("tools.exited", status=status)
-    )
+    code = "constructor.timed_out" if status is None else "tools.exited"
+    ending = ctx.translate(code, seconds=seconds, status=status)
     text = str(output).rstrip("\n")
     return Observation(text) if status == 0 else Observation(f"{text}\n{ending}".lstrip("\n"), ok=False)

@@ -1,4 +1,4 @@
-"""What the file tools have in common: which files they open, and how they know a file again."""
+"""Shared by the file tools: opening files safely, and detecting that they have changed."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ from glasshound.tools.context import ToolContext
 
 MAX_EDIT_BYTES = 10_000_000
 BLOCK_BYTES = 1 << 16
-MAX_KEY_LENGTH = 4000  # text is read this far past a cut, so that a key which the cut would split is still masked
+MAX_KEY_LENGTH = 4000  # read this far past a cut, so that a secret which the cut splits is still masked
 
 
 def display_path(ctx: ToolContext, path: Path) -> str:
@@ -29,7 +29,7 @@ def clip_line(ctx: ToolContext, line: str, limit: int) -> str:
 
 @contextmanager
 def open_regular_file(path: Path, name: str) -> Iterator[BufferedReader]:
-    """A regular file. Anything else is refused unopened: a pipe would block, and a device may act on being opened."""
+    """Anything else is refused without opening it: a pipe would block, and a device may act on being opened."""
     try:
         mode = path.stat().st_mode
         if stat.S_ISDIR(mode):
@@ -46,7 +46,7 @@ def open_regular_file(path: Path, name: str) -> Iterator[BufferedReader]:
 
 
 def file_encoding(file: BinaryIO) -> Encoding | None:
-    """None for a binary file. One that can be edited is judged whole, so that reading and editing agree."""
+    """None for a binary file. An editable file is examined whole, so that reading and editing agree."""
     file.seek(0)
     if os.fstat(file.fileno()).st_size <= MAX_EDIT_BYTES:
         return encoding_of(file.read(MAX_EDIT_BYTES))
@@ -58,7 +58,7 @@ def digest(content: bytes) -> str:
 
 
 def fingerprint(file: BinaryIO) -> str:
-    """By content, since clocks are coarse and a touch changes nothing. A file too big to edit goes by size and time."""
+    """Hash the content, as timestamps are unreliable. A file too big to edit goes by its size and time."""
     status = os.fstat(file.fileno())
     if status.st_size > MAX_EDIT_BYTES:
         return f"{status.st_size}@{status.st_mtime_ns}"

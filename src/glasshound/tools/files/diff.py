@@ -1,4 +1,4 @@
-"""Line diffs in near-linear time. difflib alone is quadratic, so it only sees the short stretches between anchors."""
+"""Line diffs and merges in near-linear time. difflib is quadratic, so it only sees short stretches between anchors."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -8,8 +8,7 @@ from io import BytesIO
 from typing import NamedTuple
 
 _SHORT = 10_000  # old lines times new lines
-
-Lines = Sequence[bytes]
+ByteLines = Sequence[bytes]
 
 
 def lines_of(content: bytes) -> list[bytes]:
@@ -34,14 +33,14 @@ def hunks(before: bytes, after: bytes) -> Iterator[bytes]:
             yield from _marked(b"+", [] if kind == "equal" else new[new_start:new_end])
 
 
-def hunk(old_start: int, removed: Lines, new_start: int, added: Lines) -> bytes:
-    """One without context. Lines count from 0."""
+def hunk(old_start: int, removed: ByteLines, new_start: int, added: ByteLines) -> bytes:
+    """Format a hunk without context. Lines count from 0."""
     header = _header(old_start, old_start + len(removed), new_start, new_start + len(added))
     return b"".join([header, *_marked(b"-", removed), *_marked(b"+", added)])
 
 
-def same_lines(old: Lines, new: Lines) -> Iterator[Match]:
-    """The runs of lines that both sides have, in order. The last run, which may be empty, ends both."""
+def same_lines(old: ByteLines, new: ByteLines) -> Iterator[Match]:
+    """Yield the runs of lines that both sides share. The last run, which may be empty, ends both."""
     head, tail = _common_ends(old, new)
     yield Match(0, 0, head)
     old_end, new_end = len(old) - tail, len(new) - tail
@@ -57,7 +56,7 @@ def same_lines(old: Lines, new: Lines) -> Iterator[Match]:
 class _Matcher(SequenceMatcher[bytes]):
     """difflib's grouping into hunks, over the runs from `same_lines`."""
 
-    def __init__(self, old: Lines, new: Lines) -> None:
+    def __init__(self, old: ByteLines, new: ByteLines) -> None:
         super().__init__(a=(), b=())
         self.runs: list[Match] = []
         for run in same_lines(old, new):
@@ -71,14 +70,14 @@ class _Matcher(SequenceMatcher[bytes]):
         return self.runs
 
 
-def _common_ends(old: Lines, new: Lines) -> tuple[int, int]:
+def _common_ends(old: ByteLines, new: ByteLines) -> tuple[int, int]:
     most = min(len(old), len(new))
     head = next((n for n in range(most) if old[n] != new[n]), most)
     return head, next((n for n in range(most - head) if old[~n] != new[~n]), most - head)
 
 
-def _anchors(old: Lines, new: Lines) -> list[tuple[int, int]]:
-    """The longest chain of lines that stand once on each side, in the same order (patience sorting)."""
+def _anchors(old: ByteLines, new: ByteLines) -> list[tuple[int, int]]:
+    """Find the longest ordered chain of lines that occur once on each side (patience sorting)."""
     in_old, in_new = Counter(old), Counter(new)
     places = {line: a for a, line in enumerate(old) if in_old[line] == 1 == in_new[line]}
     pairs = [(places[line], b) for b, line in enumerate(new) if line in places]
@@ -94,7 +93,7 @@ def _anchors(old: Lines, new: Lines) -> list[tuple[int, int]]:
     return chain[::-1]
 
 
-def _between(old: Lines, new: Lines) -> list[Match]:
+def _between(old: ByteLines, new: ByteLines) -> list[Match]:
     if len(old) * len(new) <= _SHORT:
         return SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
     if len(old) == len(new):
@@ -111,45 +110,42 @@ def _span(start: int, end: int) -> str:
     return f"{start + (end > start)},{end - start}"
 
 
-def _marked(sign: bytes, lines: Lines) -> list[bytes]:
+def _marked(sign: bytes, lines: ByteLines) -> list[bytes]:
     return [sign + line + (b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n") for line in lines]
 
 
-# MERGED: A three-way merge by lines.
-
-
-class _Hunk(NamedTuple):
+class _Change(NamedTuple):
     start: int
     end: int
     lines: tuple[bytes, ...]
 
 
 def merge_three_way(base: bytes, one: bytes, other: bytes) -> bytes | None:
-    """`base` with the changes that each side made to it, or None if they clash."""
+    """Apply both sides' changes to `base`, line by line. None if they conflict."""
     if base in (one, other) or one == other:
         return other if base == one else one
     if any(b"\0" in side for side in (base, one, other)):
         return None
     lines = lines_of(base)
     result: list[bytes] = []
-    last: _Hunk | None = None
-    for hunk in sorted({*_hunks(lines, lines_of(one)), *_hunks(lines, lines_of(other))}):
-        if last and _clash(last, hunk):
+    last: _Change | None = None
+    for hunk in sorted({*_changes(lines, lines_of(one)), *_changes(lines, lines_of(other))}):
+        if last and _conflict(last, hunk):
             return None
         result += [*lines[last.end if last else 0 : hunk.start], *hunk.lines]
         last = hunk
     return b"".join([*result, *lines[last.end if last else 0 :]])
 
 
-def _hunks(old: Lines, new: Lines) -> Iterator[_Hunk]:
+def _changes(old: ByteLines, new: ByteLines) -> Iterator[_Change]:
     a = b = 0
     for run in [*(run for run in same_lines(old, new) if run.size), (len(old), len(new), 0)]:
         if (a, b) != run[:2]:
-            yield _Hunk(a, run[0], tuple(new[b : run[1]]))
+            yield _Change(a, run[0], tuple(new[b : run[1]]))
         a, b = run[0] + run[2], run[1] + run[2]
 
 
-def _clash(first: _Hunk, second: _Hunk) -> bool:
-    """Neighbouring lines may each be changed, but lines put in beside a change probably belong to it."""
+def _conflict(first: _Change, second: _Change) -> bool:
+    """Adjacent lines may change independently, but lines inserted beside a change probably belong to it."""
     inserts = first.start == first.end or second.start == second.end
     return second.start < first.end or (second.start == first.end and inserts)

@@ -1,4 +1,4 @@
-"""The tools that change files. Each plans a Change; its preview shows that plan, and its run carries it out."""
+"""The tools that change files. Each plans a FileEdit, which its preview shows and its run applies."""
 
 import asyncio
 import os
@@ -15,15 +15,8 @@ from glasshound.core.undo_log import refuse_links
 from glasshound.tools.base import Observation, Tool
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files.access import MAX_EDIT_BYTES, digest, open_regular_file
-from glasshound.tools.files.edit_plan import (
-    FileEdit,
-    Replacement,
-    Replacements,
-    plan_delete,
-    plan_replace,
-    plan_write,
-    syntax_error,
-)
+from glasshound.tools.files.edit_plan import FileEdit, Replacement, Replacements, plan_delete, plan_replace, plan_write
+from glasshound.tools.files.syntax import syntax_error
 from glasshound.tools.shell.tools import run_command
 
 CHECK_SECONDS = 60
@@ -32,10 +25,10 @@ CHECK_SECONDS = 60
 def _edit_tool(plan: Callable[..., FileEdit]) -> Tool:
     @wraps(plan)
     async def run(ctx: ToolContext, /, *values: Any, **arguments: Any) -> Observation:
-        change = await asyncio.to_thread(plan, ctx, *values, **arguments)
-        # On the event loop, so that neither a stop nor another edit can come in the middle.
-        apply_edit(change)
-        return await _report(ctx, change)
+        edit = await asyncio.to_thread(plan, ctx, *values, **arguments)
+        # On the event loop, so that neither a stop nor another edit can interrupt it.
+        apply_edit(edit)
+        return await _report(ctx, edit)
 
     return Tool(run, "write", "file_path", lambda ctx, **arguments: plan(ctx, **arguments).diff)
 
@@ -84,55 +77,56 @@ def edit_file(
     raise GlasshoundError("tools.one_edit")
 
 
-def apply_edit(change: FileEdit) -> None:
-    if change.before is not None and _content(change) != change.before:
-        raise GlasshoundError("tools.changed", path=change.name)
-    if change.before is None and change.after is not None and os.path.lexists(change.path):
-        raise GlasshoundError("tools.exists", path=change.name)
-    new_folders = list(takewhile(lambda folder: not os.path.lexists(folder), change.path.parents))
+def apply_edit(edit: FileEdit) -> None:
+    if edit.before is not None and _content(edit) != edit.before:
+        raise GlasshoundError("tools.changed", path=edit.name)
+    if edit.before is None and edit.after is not None and os.path.lexists(edit.path):
+        raise GlasshoundError("tools.exists", path=edit.name)
+    new_folders = list(takewhile(lambda folder: not os.path.lexists(folder), edit.path.parents))
     try:
-        refuse_links(change.path.parent)
-        if change.after is None:
-            change.path.unlink()
-        elif change.after != change.before:
-            change.path.parent.mkdir(parents=True, exist_ok=True)
-            write_whole(change.path, change.after)
+        refuse_links(edit.path.parent)
+        if edit.after is None:
+            edit.path.unlink()
+        elif edit.after != edit.before:
+            edit.path.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(edit.path, edit.after)
     except OSError as error:
         for folder in new_folders:
             with suppress(OSError):
                 folder.rmdir()
-        raise GlasshoundError("core.unwritable", path=change.name, cause=error.strerror) from error
+        raise GlasshoundError("core.unwritable", path=edit.name, cause=error.strerror) from error
 
 
-def seen_after(change: FileEdit) -> dict[str, str]:
-    """What the model knows of the file once the change is made."""
-    if change.stale:
+def seen_after(edit: FileEdit) -> dict[str, str]:
+    """Return what the model knows of the file after the edit."""
+    if edit.stale:
         return {}
-    if change.after is None:
-        return read_ranges.seen_version(change.path, "deleted")
-    return (read_ranges.read_whole if change.known else read_ranges.seen_version)(change.path, digest(change.after))
+    if edit.after is None:
+        return read_ranges.seen_version(edit.path, "deleted")
+    return (read_ranges.read_whole if edit.known else read_ranges.seen_version)(edit.path, digest(edit.after))
 
 
-def _content(change: FileEdit) -> bytes:
-    with open_regular_file(change.path, change.name) as file:
+def _content(edit: FileEdit) -> bytes:
+    with open_regular_file(edit.path, edit.name) as file:
         return file.read(MAX_EDIT_BYTES + 1)
 
 
-async def _report(ctx: ToolContext, change: FileEdit) -> Observation:
-    if change.after == change.before and change.after is not None:
-        return Observation(ctx.translate("tools.unchanged", path=change.name))
-    code = "tools.deleted" if change.after is None else "tools.created" if change.before is None else "tools.edited"
-    notes = [ctx.translate(code, path=change.name)]
-    if change.stale:
+async def _report(ctx: ToolContext, edit: FileEdit) -> Observation:
+    if edit.after == edit.before and edit.after is not None:
+        return Observation(ctx.translate("tools.unchanged", path=edit.name))
+    code = "tools.deleted" if edit.after is None else "tools.created" if edit.before is None else "tools.edited"
+    notes = [ctx.translate(code, path=edit.name)]
+    if edit.stale:
         notes.append(ctx.translate("tools.had_changed"))
-    if problem := syntax_error(change):
-        notes.append(problem.worded(ctx.settings.lang))
+    if edit.after and (problem := syntax_error(edit.path, edit.after)):
+        # A parser's message may quote the file.
+        notes.append(ctx.translate("tools.secret_syntax_error") if edit.secret else problem.worded(ctx.settings.lang))
     if command := ctx.settings.check_command:
-        notes.append(ctx.translate("tools.check", command=command, result=await _check(ctx, command)))
-    return Observation("\n".join(notes), diff=change.diff, seen=seen_after(change))
+        notes.append(ctx.translate("tools.check", command=command, result=await _run_check(ctx, command)))
+    return Observation("\n".join(notes), diff=edit.diff, seen=seen_after(edit))
 
 
-async def _check(ctx: ToolContext, command: str) -> str:
+async def _run_check(ctx: ToolContext, command: str) -> str:
     try:
         return (await run_command(ctx, command, timeout=CHECK_SECONDS)).text
     except GlasshoundError as error:  # the edit has happened, so the call must not fail

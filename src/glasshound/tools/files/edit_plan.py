@@ -1,26 +1,21 @@
-"""Working out what an edit would do, without doing it."""
+"""Work out what an edit would do, without touching the file."""
 
-import ast
 import codecs
-import json
 import os
 import re
-import sys
-import tomllib
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
-import pyjson5
 from msgspec import Meta, Struct
 
-from glasshound.core.encoding import decode, encoding_of
+from glasshound.core.encoding import encoding_of
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user
-from glasshound.core.i18n import LocalizedMessage, well_formed
+from glasshound.core.i18n import Lang, translate, well_formed
 from glasshound.core.private_keys import without_private_keys
 from glasshound.core.read_ranges import first_unread_line
 from glasshound.core.secrets import MASK, is_secret_file
@@ -35,14 +30,24 @@ from glasshound.tools.files.access import (
 )
 from glasshound.tools.files.diff import as_diff, hunks, lines_of
 from glasshound.tools.files.secret_diff import overwrite_hunks, replacement_hunks
-from glasshound.tools.files.text import TextFile, nearest_line, places, rewritten, spliced, with_lf
-from glasshound.tools.output import added_notice
+from glasshound.tools.files.text import TextFile, find_all, nearest_line, rewrite, splice, with_lf
 
 MAX_REPLACEMENTS = 200
 MAX_COUNTED = 10_000
 MAX_DIFF_CHARACTERS = 500_000
 NEAREST_LINES = 30
 _UNDECODED = "\ufffd".encode()
+# The notices that mark omitted text in a tool's output. A model may copy one into a file.
+_NOTICE_CODES = (
+    *("tools.more_lines", "tools.line_cut", "tools.odd_bytes", "tools.guessed_encoding"),
+    *("tools.spilled", "tools.partly_spilled", "tools.not_spilled", "lookup.more"),
+    *("sandbox.head", "sandbox.whole", "attach.garbled", "attach.encoding"),
+)
+_NOTICE_FIELDS = ("first", "last", "next", "count", "size", "path", "end", "total", "name", "rivals")
+_OTHER_NOTICES = (
+    r"\[\.\.\. \d+ characters left out \.\.\.\]",  # a shortened result
+    r"\[(?:Showing lines \d+-\d+ of \d+[^\n\]]*|\d+ more lines in file)\. Use offset=\d+ to continue\.\]",  # pi's
+)
 
 
 class Replacement(Struct, forbid_unknown_fields=True):
@@ -79,7 +84,7 @@ def plan_write(ctx: ToolContext, file_path: str, content: str, overwrite: bool =
         raise GlasshoundError("tools.changed", path=file_path)
     if line := _first_unread_line(ctx, path, file):
         raise GlasshoundError("tools.unread" if line == 1 else "tools.partly_read", path=file_path, line=line)
-    return plan_edit(ctx, file_path, file, rewritten(file.utf8, new))
+    return plan_edit(ctx, file_path, file, rewrite(file.utf8, new))
 
 
 def plan_replace(ctx: ToolContext, file_path: str, replacements: Sequence[Replacement]) -> FileEdit:
@@ -88,8 +93,8 @@ def plan_replace(ctx: ToolContext, file_path: str, replacements: Sequence[Replac
     for number, replacement in enumerate(replacements, 1):
         old = with_lf(_encoded(replacement.old_str))
         where = f"{file_path} ({number}/{len(replacements)})" if len(replacements) > 1 else file_path
-        start = _only_place(ctx, with_lf(after), old, where, secret)
-        after = spliced(after, start, start + len(old), _encoded(replacement.new_str))
+        start = _unique_offset(ctx, with_lf(after), old, where, secret)
+        after = splice(after, start, start + len(old), _encoded(replacement.new_str))
         _require_size(after, file_path)
     return plan_edit(ctx, file_path, file, after, replacements)
 
@@ -127,7 +132,7 @@ def plan_edit(
     """`new` is the whole text, in UTF-8. Without `replacements`, the model wrote all of it."""
     path, secret = ctx.resolve(file_path), _is_secret(ctx, file_path)
     name, old = display_path(ctx, path), file.utf8 if file else b""
-    _refuse_stand_ins(old, new, name)
+    _refuse_placeholders(old, new, name)
     parts = _hunks(old, new, replacements, secret)
     if file is None:
         return FileEdit(path, name, None, new, _diff(ctx, path, parts, creates=True), known=True, secret=secret)
@@ -143,29 +148,44 @@ def plan_edit(
     )
 
 
-def _refuse_stand_ins(old: bytes, new: bytes, name: str) -> None:
-    """The model never saw a key, an undecodable byte or the text behind a notice, only what stands for it."""
+def _refuse_placeholders(old: bytes, new: bytes, name: str) -> None:
+    """Refuse to save a mask, a replacement character or a notice in place of text that the model never saw."""
     if new.count(MASK.encode()) > old.count(MASK.encode()):
         raise GlasshoundError("tools.would_lose_key", path=name, mask=MASK)
-    if notice := added_notice(old.decode(errors="replace"), new.decode(errors="replace")):
+    if notice := _added_notice(old.decode(errors="replace"), new.decode(errors="replace")):
         raise GlasshoundError("tools.would_save_notice", path=name, notice=notice)
     if new.count(_UNDECODED) > old.count(_UNDECODED) and _undecodable(new) < _undecodable(old):
         raise GlasshoundError("tools.would_lose_bytes", path=name)
 
 
-def _only_place(ctx: ToolContext, content: bytes, old: bytes, where: str, secret: bool) -> int:
+def _added_notice(old: str, new: str) -> str | None:
+    """Find a notice that `new` has more often than `old`. It must end its line, so one quoted in code is ignored."""
+    found = _notice_pattern().findall(new)
+    before = _notice_pattern().findall(old) if found else []
+    return next((notice for notice in found if found.count(notice) > before.count(notice)), None)
+
+
+@cache
+def _notice_pattern() -> re.Pattern[str]:
+    data = dict.fromkeys(_NOTICE_FIELDS, 777)  # a number, because some fields have a numeric format
+    texts = [translate(code, lang, **data).strip() for code in _NOTICE_CODES for lang in get_args(Lang)]  # type: ignore[arg-type]
+    patterns = [re.escape(text).replace("777", r"[^\n{}]{1,300}?") for text in texts]
+    return re.compile(rf"(?:{'|'.join([*patterns, *_OTHER_NOTICES])})(?=\r?$)", re.MULTILINE)
+
+
+def _unique_offset(ctx: ToolContext, content: bytes, old: bytes, where: str, secret: bool) -> int:
     if not old:
         raise GlasshoundError("tools.empty_old", where=where)
-    found = list(islice(places(content, old), max(2, min(MAX_COUNTED, 10 * MAX_EDIT_BYTES // len(old)))))
+    found = list(islice(find_all(content, old), max(2, min(MAX_COUNTED, 10 * MAX_EDIT_BYTES // len(old)))))
     if len(found) > 1:
-        lines = ", ".join(str(content.count(b"\n", 0, place) + 1) for place in found[:5])
+        lines = ", ".join(str(content.count(b"\n", 0, offset) + 1) for offset in found[:5])
         count = f"{len(found)}+" if content.find(old, found[-1] + 1) >= 0 else len(found)
         raise GlasshoundError("tools.ambiguous", where=where, count=count, lines=lines)
     if found:
         return found[0]
     if MASK.encode() in old or _UNDECODED in old:
         raise GlasshoundError("tools.stand_in", where=where, mask=MASK)
-    # Reading a secrets file needs approval, and a miss must not be a way round that.
+    # Reading a secrets file needs approval, so a failed match must not quote it.
     line = None if secret else nearest_line(content, old)
     if line is None:
         raise GlasshoundError("tools.miss", where=where)
@@ -194,10 +214,9 @@ def _diff(ctx: ToolContext, path: Path, parts: Iterable[bytes], creates: bool = 
 
 
 def _is_secret(ctx: ToolContext, file_path: str) -> bool:
-    """Whether the model may not simply read it. `.env` is often a link, so both names count."""
-    return any(
-        is_secret_file(name, ctx.folder) for name in (ctx.resolve(file_path), ctx.folder / expand_user(file_path))
-    )
+    """`.env` is often a link, so both its name and its target count."""
+    names = (ctx.resolve(file_path), ctx.folder / expand_user(file_path))
+    return any(is_secret_file(name, ctx.folder) for name in names)
 
 
 def _first_unread_line(ctx: ToolContext, path: Path, file: TextFile) -> int | None:
@@ -205,8 +224,8 @@ def _first_unread_line(ctx: ToolContext, path: Path, file: TextFile) -> int | No
     return first_unread_line(ctx.seen, path, digest(file.content), lines)
 
 
-def _is_stale(ctx: ToolContext, path: Path, present: str) -> bool:
-    return ctx.seen.get(str(path), present) != present
+def _is_stale(ctx: ToolContext, path: Path, version: str) -> bool:
+    return ctx.seen.get(str(path), version) != version
 
 
 def _require_size(content: bytes, name: str) -> None:
@@ -220,52 +239,3 @@ def _undecodable(content: bytes) -> int:
 
 def _encoded(text: str) -> bytes:
     return well_formed(text).encode()
-
-
-# MERGED: Syntax errors that an edit leaves, in the formats that can be checked without running anything.
-
-
-MAX_CHECKED_BYTES = 500_000
-_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"?|(/[/*])')
-
-
-def syntax_error(change: FileEdit) -> LocalizedMessage | None:
-    problem = _problem(change)
-    return (
-        LocalizedMessage("tools.secret_syntax_error") if problem and change.secret else problem
-    )  # a parser quotes the file
-
-
-def _problem(change: FileEdit) -> LocalizedMessage | None:
-    if not change.after or len(change.after) > MAX_CHECKED_BYTES:
-        return None
-    suffix, text = change.path.suffix.lower(), decode(change.after) or ""
-    try:
-        if suffix in (".py", ".pyi"):
-            with warnings.catch_warnings(action="ignore"):
-                ast.parse(change.after)
-        elif suffix == ".toml":
-            tomllib.loads(text)
-        elif suffix in (".jsonc", ".json5") or (suffix == ".json" and _is_loose_json(change, text)):
-            pyjson5.decode(text)
-        elif suffix == ".json":
-            json.loads(text)
-    except SyntaxError as error:
-        version = f"{sys.version_info.major}.{sys.version_info.minor}"
-        return LocalizedMessage(
-            "tools.python_error", {"version": version, "line": error.lineno or 1, "cause": error.msg}
-        )
-    except pyjson5.Json5Exception as error:
-        return LocalizedMessage("tools.syntax_error", {"cause": str(error.message)})
-    except ValueError as error:
-        return LocalizedMessage("tools.syntax_error", {"cause": str(error)})
-    except (RecursionError, MemoryError):  # nested too deeply for the parser, which says nothing about the syntax
-        return None
-    return None
-
-
-def _is_loose_json(change: FileEdit, text: str) -> bool:
-    """Whether comments and trailing commas are at home here. In package.json a trailing comma is a real error."""
-    if change.path.name.startswith(("tsconfig", "jsconfig")) or change.path.parent.name == ".vscode":
-        return True
-    return any(_STRING_OR_COMMENT.findall(text))

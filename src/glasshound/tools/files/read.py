@@ -1,4 +1,4 @@
-"""Reading a file a page at a time."""
+"""The `read_file` tool, which reads a page at a time."""
 
 import codecs
 import io
@@ -24,14 +24,14 @@ from glasshound.tools.files.access import (
 PAGE_LINES = 2000
 PAGE_CHARACTERS = 50_000
 LINE_CHARACTERS = 4000
-MAX_REACH_BYTES = 1_000_000_000
+MAX_SKIPPED_BYTES = 1_000_000_000
 
-Whole = Annotated[int, Meta(ge=0)]  # models write 0 for "from the top" and for "all"
+NonNegative = Annotated[int, Meta(ge=0)]  # models write 0 for "from the top" and for "all"
 
 
 @tool("read", subject="file_path")
 def read_file(
-    ctx: ToolContext, file_path: str, start_line: Whole | None = None, num_lines: Whole | None = None
+    ctx: ToolContext, file_path: str, start_line: NonNegative | None = None, num_lines: NonNegative | None = None
 ) -> Observation:
     """Read a text file."""
     path, first = ctx.resolve(file_path), start_line or 1
@@ -45,10 +45,10 @@ def read_file(
             return Observation(
                 ctx.translate("tools.empty_file", path=file_path), seen=read_ranges.read_whole(path, version)
             )
-        passed = _skip_lines(text, first - 1)
+        skipped = _skip_lines(text, first - 1)
         page = list(_page(ctx, text, min(num_lines or PAGE_LINES, PAGE_LINES)))
         if not page:
-            raise GlasshoundError("tools.past_the_end", path=file_path, lines=passed)
+            raise GlasshoundError("tools.past_the_end", path=file_path, lines=skipped)
         has_more = bool(text.peek(1))
     lines, last = "".join(line for line, _ in page), first + len(page) - 1
     notes = [ctx.translate("tools.odd_bytes", name=encoding.name)] if "\ufffd" in lines else []
@@ -78,7 +78,7 @@ class _Transcoder(io.RawIOBase):
 
 
 def _as_utf8(file: io.BufferedReader, codec: str) -> io.BufferedReader:
-    """From the start of the text, past any BOM."""
+    """Rewind to the start of the text, past any BOM."""
     file.seek(0)
     if codec != "utf-8":
         file = io.BufferedReader(_Transcoder(file, codec), BLOCK_BYTES)
@@ -88,7 +88,7 @@ def _as_utf8(file: io.BufferedReader, codec: str) -> io.BufferedReader:
 
 
 def _page(ctx: ToolContext, file: io.BufferedReader, lines: int) -> Iterator[tuple[str, bool]]:
-    """Each line, and whether it was cut."""
+    """Yield each line, and whether it was cut."""
     room, cut_notice = PAGE_CHARACTERS, ctx.translate("tools.line_cut")
     for _ in range(lines):
         if room <= 0 or not (raw := file.readline(4 * LINE_CHARACTERS + MAX_KEY_LENGTH)):
@@ -100,16 +100,16 @@ def _page(ctx: ToolContext, file: io.BufferedReader, lines: int) -> Iterator[tup
 
 
 def _skip_lines(file: io.BufferedReader, wanted: int) -> int:
-    """Move past some lines, and say how many there were."""
-    passed = reach = 0
+    """Return how many lines were skipped."""
+    skipped = size = 0
     unfinished = False
-    while passed < wanted and (block := file.peek(1)):
-        if (reach := reach + len(block)) > MAX_REACH_BYTES:
-            raise GlasshoundError("tools.out_of_reach", limit=MAX_REACH_BYTES)
+    while skipped < wanted and (block := file.peek(1)):
+        if (size := size + len(block)) > MAX_SKIPPED_BYTES:
+            raise GlasshoundError("tools.out_of_reach", limit=MAX_SKIPPED_BYTES)
         found = block.count(b"\n")
-        if passed + found >= wanted:
-            file.read(len(block) - len(block.split(b"\n", wanted - passed)[-1]))
+        if skipped + found >= wanted:
+            file.read(len(block) - len(block.split(b"\n", wanted - skipped)[-1]))
             return wanted
         file.read(len(block))
-        passed, unfinished = passed + found, not block.endswith(b"\n")
-    return passed + unfinished
+        skipped, unfinished = skipped + found, not block.endswith(b"\n")
+    return skipped + unfinished

@@ -11,7 +11,7 @@ _NAME = rb"""[ \t]*(?:export +)?["']?[A-Za-z_][\w.-]{0,63}["']?[ \t]*(?:=|(?<=["
 
 
 def replacement_hunks(content: bytes, replacements: Sequence[tuple[bytes, bytes]]) -> Iterator[bytes]:
-    """The text that the model quoted and the text that replaces it. The rest of their lines is hidden."""
+    """Show the text that the model quoted and its replacement, and hide the rest of their lines."""
     for old, new in replacements:
         before, found, after = content.partition(old)
         if not found:  # pi also takes text that nearly matches
@@ -19,19 +19,19 @@ def replacement_hunks(content: bytes, replacements: Sequence[tuple[bytes, bytes]
         row, start = before.count(b"\n"), before.rpartition(b"\n")[2]
         end = b"" if old.endswith(b"\n") else after.partition(b"\n")[0]
         head, tail = _hidden(start, line=start + old + end), _HIDDEN if end.strip() else b""
-        yield hunk(row, _ended(head + old + tail), row, _ended(head + new + tail))
+        yield hunk(row, _whole_lines(head + old + tail), row, _whole_lines(head + new + tail))
         content = content.replace(old, new, 1)
 
 
 def overwrite_hunks(before: bytes, after: bytes) -> Iterator[bytes]:
-    """The lines that the model adds, and the names on the lines that go."""
+    """Show the added lines, and only the setting names on the removed ones."""
     old, new = lines_of(before), lines_of(after)
     old_row = new_row = 0
     for same in same_lines(old, new):
         removed = b"".join(_hidden(line.rstrip(), line) + b"\n" for line in old[old_row : same.a])
         added = b"".join(new[new_row : same.b])
         if removed or added:
-            yield hunk(old_row, lines_of(removed), new_row, _ended(added))
+            yield hunk(old_row, lines_of(removed), new_row, _whole_lines(added))
         old_row, new_row = same.a + same.size, same.b + same.size
 
 
@@ -41,5 +41,5 @@ def _hidden(start: bytes, line: bytes) -> bytes:
     return name + (_HIDDEN if start[len(name) :].strip() else b"")
 
 
-def _ended(text: bytes) -> list[bytes]:
+def _whole_lines(text: bytes) -> list[bytes]:
     return [line.removesuffix(b"\n") + b"\n" for line in lines_of(text)]

@@ -1,4 +1,4 @@
-"""Finding text in a file's bytes and replacing it. A model writes LF; the file keeps the endings that it has."""
+"""Find and replace text in a file's bytes. Models write UTF-8 with LF; the file keeps its encoding and line endings."""
 
 from codecs import BOM_UTF8
 from collections import defaultdict
@@ -12,40 +12,40 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import line_ending
 from glasshound.tools.files.diff import lines_of, same_lines
 
-_CLUES = 32  # of each size
-_HITS_PER_CLUE = 50
+_SAMPLES = 32  # of each size
+_HITS_PER_SAMPLE = 50
 
 
 def with_lf(content: bytes) -> bytes:
     return content.replace(b"\r\n", b"\n")
 
 
-def places(content: bytes, wanted: bytes) -> Iterator[int]:
-    """Overlapping ones too."""
-    place = -1
-    while (place := content.find(wanted, place + 1)) >= 0:
-        yield place
+def find_all(content: bytes, wanted: bytes) -> Iterator[int]:
+    """Yield each offset, including overlapping matches."""
+    offset = -1
+    while (offset := content.find(wanted, offset + 1)) >= 0:
+        yield offset
 
 
-def spliced(content: bytes, start: int, end: int, new: bytes) -> bytes:
-    """`start` and `end` are places in `with_lf(content)`."""
+def splice(content: bytes, start: int, end: int, new: bytes) -> bytes:
+    """`start` and `end` are offsets in `with_lf(content)`."""
     if b"\r\n" not in content:
         return content[:start] + new + content[end:]
-    start, end = _true_place(content, start), _true_place(content, end)
+    start, end = _original_offset(content, start), _original_offset(content, end)
     # The lines that the span touches set the style, or else the line before them.
     stop = content.find(b"\n", max(start, end - 1)) + 1 or len(content)
     around = content[start:stop] if b"\n" in content[start:stop] else content[:start].rpartition(b"\n")[0][-1:] + b"\n"
-    return content[:start] + restyled(new, content[start:end], line_ending(around)) + content[end:]
+    return content[:start] + _match_endings(new, content[start:end], line_ending(around)) + content[end:]
 
 
-def rewritten(content: bytes, new: bytes) -> bytes:
-    """`new` in place of a file's whole content, whose BOM and line endings it takes."""
+def rewrite(content: bytes, new: bytes) -> bytes:
+    """Give `new` the BOM and line endings of the content that it replaces."""
     bom = BOM_UTF8 if content.startswith(BOM_UTF8) else b""
-    return bom + restyled(new.removeprefix(bom), content.removeprefix(bom), line_ending(content))
+    return bom + _match_endings(new.removeprefix(bom), content.removeprefix(bom), line_ending(content))
 
 
-def restyled(new: bytes, old: bytes, ending: bytes) -> bytes:
-    """`new`, where a kept or changed line ends as it did in `old`, and an added line ends in `ending`."""
+def _match_endings(new: bytes, old: bytes, ending: bytes) -> bytes:
+    """End each kept or changed line of `new` as it ended in `old`, and each added line in `ending`."""
     if b"\r\n" not in old and ending == b"\n":
         return new
     old_lines, new_lines = lines_of(old), lines_of(new)
@@ -60,15 +60,15 @@ def restyled(new: bytes, old: bytes, ending: bytes) -> bytes:
 
 
 def nearest_line(content: bytes, wanted: bytes) -> int | None:
-    """Where text most like `wanted` starts, from 0. Short pieces of it vote, and rare pieces count for more."""
+    """Find the line (from 0) of the text most like `wanted`. Short samples vote, and rare ones weigh more."""
     hits: list[tuple[int, int, float]] = []
-    for clue, row in _clues(wanted):
-        found = list(islice(places(content, clue), _HITS_PER_CLUE))
-        hits += [(place, row, len(clue) / len(found)) for place in found]
+    for sample, row in _samples(wanted):
+        found = list(islice(find_all(content, sample), _HITS_PER_SAMPLE))
+        hits += [(offset, row, len(sample) / len(found)) for offset in found]
     votes: dict[int, float] = defaultdict(float)
     line = counted = 0
-    for place, row, weight in sorted(hits):
-        line, counted = line + content.count(b"\n", counted, place), place
+    for offset, row, weight in sorted(hits):
+        line, counted = line + content.count(b"\n", counted, offset), offset
         votes[max(line - row, 0)] += weight
     return max(votes, key=votes.__getitem__, default=None)
 
@@ -79,7 +79,7 @@ def _ended_like(old: bytes, line: bytes, ending: bytes) -> bytes:
     return line[:-1] + (line_ending(old) if old.endswith(b"\n") else ending)
 
 
-def _clues(wanted: bytes) -> Iterator[tuple[bytes, int]]:
+def _samples(wanted: bytes) -> Iterator[tuple[bytes, int]]:
     lines = [line.strip() for line in wanted[:10_000].split(b"\n")]
     for size in (16, 4):
         pieces = [
@@ -88,16 +88,13 @@ def _clues(wanted: bytes) -> Iterator[tuple[bytes, int]]:
             if line
             for start in range(max(len(line) - size, 0) + 1)
         ]
-        yield from pieces[:: len(pieces) // _CLUES + 1]
+        yield from pieces[:: len(pieces) // _SAMPLES + 1]
 
 
-def _true_place(content: bytes, place: int) -> int:
+def _original_offset(content: bytes, offset: int) -> int:
     plain = with_lf(content)
-    row, column = plain.count(b"\n", 0, place), place - plain.rfind(b"\n", 0, place) - 1
+    row, column = plain.count(b"\n", 0, offset), offset - plain.rfind(b"\n", 0, offset) - 1
     return len(content) - len(content.split(b"\n", row)[-1]) + column
-
-
-# MERGED: Edits are worked out in UTF-8. This puts the result back into the file's own encoding, or says why it cannot.
 
 
 class TextFile(Struct, frozen=True):
@@ -107,7 +104,7 @@ class TextFile(Struct, frozen=True):
     utf8: bytes
 
     def encoded(self, new: bytes) -> bytes:
-        """`new` is UTF-8. Every byte that the edit leaves alone stays as it is."""
+        """Convert edited UTF-8 back to the file's encoding, leaving untouched bytes as they are."""
         if new == self.utf8:
             return self.content
         if self.encoding != UTF8:

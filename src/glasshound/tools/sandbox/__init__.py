@@ -1,1 +1,1 @@
-"""Running a program where it can do no harm. `confined.py` is the way in."""
+"""Run a program in a bubblewrap or Docker sandbox. Start at run.py."""

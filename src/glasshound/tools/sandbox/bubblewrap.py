@@ -1,4 +1,4 @@
-"""A sandbox of Linux namespaces, which lends the program this machine's system and Glasshound's own Python."""
+"""A sandbox of Linux namespaces, which mounts this machine's system and Glasshound's own Python."""
 
 import asyncio
 import os
@@ -27,7 +27,7 @@ _ISOLATION = (
 class Bubblewrap:
     name = "bubblewrap"
     python = os.path.realpath(sys.executable)
-    own_system = True
+    uses_host_system = True
 
     def __init__(self) -> None:
         self._secrets: list[Path] = []
@@ -44,48 +44,48 @@ class Bubblewrap:
     async def prepare(self, settings: Settings, show: Callable[[str], None]) -> None:
         self._secrets = await asyncio.to_thread(_secrets_in_system)
 
-    def command(self, plan: SandboxPolicy, settings: Settings) -> list[str]:
+    def command(self, policy: SandboxPolicy, settings: Settings) -> list[str]:
         words = ["bwrap", *_ISOLATION, "--proc", "/proc", "--dev", "/dev"]
         for folder in ("/tmp", "/dev/shm"):
-            words += ["--size", str(plan.scratch_megabytes * MEGABYTE), "--tmpfs", folder]
-        for lent in _SYSTEM:
-            words += ["--ro-bind-try", lent, lent]
-        for folder in (covered := _lent_by_accident(plan)):
+            words += ["--size", str(policy.scratch_megabytes * MEGABYTE), "--tmpfs", folder]
+        for folder in _SYSTEM:
+            words += ["--ro-bind-try", folder, folder]
+        for folder in (covered := _private_in_system(policy)):
             words += ["--tmpfs", folder]
-        for lent in self._own_python(covered):
-            words += ["--ro-bind-try", lent, lent]
-        private = _private_settings() if os.geteuid() == 0 else ()
-        out_of_sight: list[str | Path] = [*covered, *private, *(mount.target for mount in plan.mounts)]
-        for path in (*private, *(path for path in self._secrets if not _within(str(path), out_of_sight))):
-            words += _hiding(path) if path.exists() else []
-        if plan.network:
+        for folder in self._own_python(covered):
+            words += ["--ro-bind-try", folder, folder]
+        private = _root_only_files() if os.geteuid() == 0 else ()
+        unreachable: list[str | Path] = [*covered, *private, *(mount.target for mount in policy.mounts)]
+        for path in (*private, *(path for path in self._secrets if not _within(str(path), unreachable))):
+            words += _hide(path) if path.exists() else []
+        if policy.network:
             resolver = os.path.realpath("/etc/resolv.conf")  # often a link into /run
             words += ["--share-net", "--ro-bind-try", resolver, resolver]
-        for source, target, access in plan.mounts:
+        for source, target, access in policy.mounts:
             flag = "--bind" if access == "write" else "--ro-bind"
-            words += _hiding(target) if access == "hidden" else [flag, str(source), str(target)]
+            words += _hide(target) if access == "hidden" else [flag, str(source), str(target)]
         words += ["--setenv", "PATH", os.pathsep.join([str(Path(self.python).parent), os.defpath])]
-        if not plan.environment.get("PATH"):  # a command that brings its own PATH has its own Python too
+        if not policy.environment.get("PATH"):  # a command that brings its own PATH has its own Python too
             words += ["--setenv", "PYTHONPATH", os.pathsep.join(_libraries())]
-        if _counts_processes_apart():
-            words += ["--setenv", "GLASSHOUND_NPROC", str(2 * plan.processes)]
+        if _has_own_process_count():
+            words += ["--setenv", "GLASSHOUND_NPROC", str(2 * policy.processes)]
         for folder in (*covered, "/dev", "/"):
             words += ["--remount-ro", folder]
-        return [*words, "--chdir", str(plan.folder), "--", self.python]
+        return [*words, "--chdir", str(policy.folder), "--", self.python]
 
     def _own_python(self, covered: list[str]) -> list[str]:
-        """Not whole prefixes, since one can be the home folder."""
+        """List only parts of each prefix, since a prefix can be the home folder."""
         prefixes = dict.fromkeys((str(Path(self.python).parents[1]), sys.base_prefix, sys.prefix))
         parts = [f"{prefix}/{part}" for prefix in prefixes for part in ("bin", "lib", "lib64", "pyvenv.cfg")]
-        lent: list[str] = []
+        mounted: list[str] = []
         for part in (*parts, *_libraries()):
-            if not _within(part, lent) and (_within(part, covered) or not _within(part, _SYSTEM)):
-                lent.append(part)
-        return lent
+            if not _within(part, mounted) and (_within(part, covered) or not _within(part, _SYSTEM)):
+                mounted.append(part)
+        return mounted
 
 
 def _secrets_in_system() -> list[Path]:
-    """Under each name that it has inside: /lib is often a link to /usr/lib, and is then lent twice."""
+    """List each under all its names: /lib is often a link to /usr/lib, and is then mounted twice."""
     targets = {Path(name): real_path(Path(name)) for name in _SYSTEM if name != _NIX_STORE}
     tops = {top for top in targets.values() if not any(other in top.parents for other in targets.values())}
     found = [path for top in tops for path in secrets_under(top)]
@@ -96,11 +96,11 @@ def _within(path: str, folders: Iterable[str | Path]) -> bool:
     return any(map(Path(path).is_relative_to, folders))
 
 
-def _lent_by_accident(plan: SandboxPolicy) -> list[str]:
-    """A service's home can be /usr/sbin, without which there is no system."""
-    mounted, needed = [mount.target for mount in plan.mounts], {*_SYSTEM, *map(os.path.realpath, _SYSTEM)}
+def _private_in_system(policy: SandboxPolicy) -> list[str]:
+    """Find private folders within the system's. One that the system needs stays: a service's home can be /usr/sbin."""
+    mounted, needed = [mount.target for mount in policy.mounts], {*_SYSTEM, *map(os.path.realpath, _SYSTEM)}
     found: list[str] = []
-    for folder in sorted(os.path.realpath(folder) for folder in plan.private if folder.is_dir()):
+    for folder in sorted(os.path.realpath(folder) for folder in policy.private if folder.is_dir()):
         if _within(folder, _SYSTEM) and folder not in needed and not _within(folder, [*mounted, *found]):
             found.append(folder)
     return found
@@ -110,27 +110,27 @@ def _libraries() -> list[str]:
     return [*([site.getusersitepackages()] if site.ENABLE_USER_SITE else []), *site.getsitepackages()]
 
 
-def _hiding(path: Path) -> list[str]:
+def _hide(path: Path) -> list[str]:
     if path.is_dir():
         return ["--tmpfs", str(path), "--remount-ro", str(path)]
     return ["--ro-bind", "/dev/null", str(path)]
 
 
 @cache
-def _private_settings() -> tuple[Path, ...]:
+def _root_only_files() -> tuple[Path, ...]:
     """Root has no capabilities inside, but still owns /etc/shadow and its like."""
-    return tuple(_private_in(Path("/etc")))
+    return tuple(_unreadable_by_others(Path("/etc")))
 
 
-def _private_in(folder: Path) -> Iterator[Path]:
+def _unreadable_by_others(folder: Path) -> Iterator[Path]:
     for path in folder.iterdir():
         mode = path.lstat().st_mode
         if not mode & stat.S_IROTH:
             yield path
         elif stat.S_ISDIR(mode):
-            yield from _private_in(path)
+            yield from _unreadable_by_others(path)
 
 
-def _counts_processes_apart() -> bool:
+def _has_own_process_count() -> bool:
     """Before Linux 5.14, RLIMIT_NPROC would count all that the user runs outside the sandbox too."""
     return [int(number) for number in re.findall(r"\d+", os.uname().release)[:2]] >= [5, 14]

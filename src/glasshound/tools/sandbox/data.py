@@ -1,4 +1,4 @@
-"""A session's files that go into the sandbox or come out of it. They are deleted with the session."""
+"""The files that go into the sandbox or come out of it. They are deleted with the session."""
 
 from itertools import count
 from pathlib import Path
@@ -11,14 +11,14 @@ DATA = Path("/data")
 
 
 def data_folder(ctx: ToolContext) -> Path:
-    """What stands at /data. A container's user must be able to read it; the folder above keeps others out."""
+    """The folder mounted at /data. A container's user must be able to read it; its parent keeps others out."""
     (folder := ctx.ensure_spill() / "data").mkdir(exist_ok=True)
     folder.chmod(0o755)
     return folder
 
 
 def add_data_file(ctx: ToolContext, name: str, content: bytes) -> Path:
-    """Put a file in /data, under a name that a model can type back, and give its path there."""
+    """Put a file in /data, under a name that a model can type, and return its path there."""
     try:
         file = save_unique(data_folder(ctx), well_formed(name).strip() or "file", content)
         file.chmod(0o644)
@@ -28,9 +28,9 @@ def add_data_file(ctx: ToolContext, name: str, content: bytes) -> Path:
 
 
 def save_unique(folder: Path, name: str, content: bytes) -> Path:
-    """An earlier turn may speak of a file with this name, so other content gets a number."""
-    wished = folder / name
-    files = (wished.with_stem(f"{wished.stem}-{number}") if number > 1 else wished for number in count(1))
+    """Number the name if it is taken by other content, which an earlier turn may refer to."""
+    wanted = folder / name
+    files = (wanted.with_stem(f"{wanted.stem}-{number}") if number > 1 else wanted for number in count(1))
     file = next(file for file in files if not file.exists() or _holds(file, content))
     try:
         folder.mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""A sandbox that is a container, of the image in the Dockerfile here or of the user's own."""
+"""A sandbox that is a Docker container, built from the Dockerfile here or the user's own image."""
 
 import csv
 import hashlib
@@ -26,16 +26,16 @@ _PROXIES = [case(f"{kind}_proxy") for kind in ("http", "https", "ftp", "all", "n
 class Docker:
     name = "docker"
     python = "python3"
-    own_system = False
+    uses_host_system = False
 
     def __init__(self) -> None:
         self._present: set[str] = set()
 
     def problem(self) -> str | None:
         """An engine that maps users to others would leave a command unable to write the project."""
-        asking = ["docker", "info", "--format", "{{.OSType}} {{.SecurityOptions}}"]
+        command = ["docker", "info", "--format", "{{.OSType}} {{.SecurityOptions}}"]
         try:
-            done = subprocess.run(asking, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=10)
+            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=10)
         except (OSError, subprocess.TimeoutExpired) as error:
             return str(error)
         if done.returncode or not done.stdout.startswith("linux "):
@@ -47,26 +47,26 @@ class Docker:
             return
         if await _docker("image", "inspect", image) is not None:
             show(translate("sandbox.building", settings.lang, image=image) + "\n")
-            making = ("pull", image) if settings.sandbox_image else ("build", "--tag", image, str(DOCKERFILE.parent))
-            if (cause := await _docker(*making, show=show)) is not None:
+            arguments = ("pull", image) if settings.sandbox_image else ("build", "--tag", image, str(DOCKERFILE.parent))
+            if (cause := await _docker(*arguments, show=show)) is not None:
                 raise GlasshoundError("sandbox.no_image", image=image, cause=cause)
         self._present.add(image)
 
-    def command(self, plan: SandboxPolicy, settings: Settings) -> list[str]:
-        writes = any(mount.access == "write" for mount in plan.mounts)
-        memory = f"{2 * plan.megabytes + 2 * plan.scratch_megabytes}m"
+    def command(self, policy: SandboxPolicy, settings: Settings) -> list[str]:
+        writes = any(mount.access == "write" for mount in policy.mounts)
+        memory = f"{2 * policy.megabytes + 2 * policy.scratch_megabytes}m"
         return [
             *("docker", "run", "--rm", "--interactive", "--pull=never", "--log-driver=none", "--init=false"),
             *("--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"),
-            f"--network={'bridge' if plan.network else 'none'}",
-            *(f"--env={name}=" for name in _PROXIES if not plan.network),
+            f"--network={'bridge' if policy.network else 'none'}",
+            *(f"--env={name}=" for name in _PROXIES if not policy.network),
             f"--user={f'{os.getuid()}:{os.getgid()}' if writes else _NOBODY}",
-            # The warden acts first, and can say why. These hold if it is too slow.
-            *(f"--memory={memory}", f"--memory-swap={memory}", f"--pids-limit={2 * plan.processes}"),
-            f"--tmpfs=/tmp:exec,mode=1777,size={plan.scratch_megabytes}m",
-            f"--shm-size={plan.scratch_megabytes}m",
-            *map(_mounting, plan.mounts),
-            *(f"--workdir={plan.folder}", f"--entrypoint={self.python}", "--", _image(settings)),
+            # The supervisor acts first, and can say why. These limits hold if it is too slow.
+            *(f"--memory={memory}", f"--memory-swap={memory}", f"--pids-limit={2 * policy.processes}"),
+            f"--tmpfs=/tmp:exec,mode=1777,size={policy.scratch_megabytes}m",
+            f"--shm-size={policy.scratch_megabytes}m",
+            *map(_mount_option, policy.mounts),
+            *(f"--workdir={policy.folder}", f"--entrypoint={self.python}", "--", _image(settings)),
         ]
 
 
@@ -74,7 +74,7 @@ def _image(settings: Settings) -> str:
     return settings.sandbox_image or f"glasshound-sandbox:{hashlib.sha256(DOCKERFILE.read_bytes()).hexdigest()[:12]}"
 
 
-def _mounting(mount: Mount) -> str:
+def _mount_option(mount: Mount) -> str:
     """Docker reads this as a row of CSV, which lets a path hold a comma or a quote."""
     source = "/dev/null" if mount.access == "hidden" else mount.source
     fields = ["type=bind", f"source={source}", f"target={mount.target}"]
@@ -85,17 +85,17 @@ def _mounting(mount: Mount) -> str:
 
 
 async def _docker(*arguments: str, show: Callable[[str], None] = lambda text: None) -> str | None:
-    """The end of its output, if it fails."""
-    secrets, ending = Secrets(), ""
+    """Return the end of the output if the command fails, or None."""
+    secrets, tail = Secrets(), ""
     cleaner = OutputCleaner(secrets)
 
     def receive(chunk: bytes) -> None:
-        nonlocal ending
+        nonlocal tail
         show(text := cleaner.feed(chunk))
-        ending = (ending + text)[-1000:]
+        tail = (tail + text)[-1000:]
 
     process = Process(["docker", *arguments], Path("/"), secrets.safe_environment(), receive)
     try:
-        return None if await process.wait(BUILD_SECONDS) == 0 else ending.strip()
+        return None if await process.wait(BUILD_SECONDS) == 0 else tail.strip()
     finally:
         await process.stop()

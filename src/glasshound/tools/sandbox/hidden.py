@@ -1,4 +1,4 @@
-"""Finding the secrets files in the folders that a sandbox is lent, so that it can hide them."""
+"""Find the secrets files in the folders that a sandbox mounts, so that it can hide them."""
 
 import os
 import time
@@ -28,13 +28,13 @@ _hidden_before: set[tuple[int, int]] = set()  # devices and inodes
 
 
 def secrets_under(root: Path) -> set[Path]:
-    """Files, and folders such as `.ssh`, at any depth. For a link, it is the file that the link leads to."""
+    """Find files, and folders such as `.ssh`, at any depth. A link counts as its target."""
     found = {Path(os.path.realpath(path)) for path in _walk(str(root))}
-    return {path for path in found if root in path.parents and _holds_anything(path)}
+    return {path for path in found if root in path.parents and _may_hold_secret(path)}
 
 
 def secrets_in_project(root: Path) -> set[Path]:
-    """Without what installed packages ship, which `npm ci` must be able to remove. One moved there stays hidden."""
+    """Skip files in installed packages, which `npm ci` must be able to remove. One moved there stays hidden."""
     hidden = set()
     for path in secrets_under(root):
         with suppress(FileNotFoundError):
@@ -47,13 +47,13 @@ def secrets_in_project(root: Path) -> set[Path]:
 
 
 def _walk(root: str) -> Iterator[str]:
-    waiting = [root]
-    while waiting:
+    pending = [root]
+    while pending:
         try:
-            listing = _listing(waiting.pop(), root)
+            listing = _listing(pending.pop(), root)
         except OSError:  # it has gone, or the user cannot list it
             continue
-        waiting += listing.folders
+        pending += listing.folders
         yield from listing.secrets
 
 
@@ -76,7 +76,7 @@ def _listing(folder: str, root: str) -> _Listing:
     return listing
 
 
-def _holds_anything(path: Path) -> bool:
+def _may_hold_secret(path: Path) -> bool:
     """Most `.pem` files are public certificates, and TLS needs them."""
     try:
         if path.suffix.lower() != ".pem" or path.is_dir():

@@ -1,4 +1,4 @@
-"""What a sandbox is to allow, and the shape of an engine that builds one."""
+"""What a sandbox allows. A command gets the project, minus its secrets and the files that would run code later."""
 
 import fcntl
 import os
@@ -20,6 +20,13 @@ from glasshound.tools.sandbox.hidden import secrets_in_project, secrets_under
 from glasshound.tools.shell.process import NO_PROMPTS
 
 MEGABYTE = 1 << 20
+MEGABYTES, PROCESSES, SCRATCH_MEGABYTES = 4096, 1024, 512
+MAX_HIDDEN = 2000  # each is a mount, and bubblewrap allows 3,000
+_FOLDERS = (".glasshound", ".claude")
+_GIT_FOLDERS, _GIT_FILES = ("hooks", "modules", "worktrees"), ("config", "config.worktree")
+_PORTABLE_ENV = re.compile(r"LANG|LANGUAGE|LC_\w+|TZ|CI|NO_COLOR")
+_HOST_ENV = re.compile(r"PATH|VIRTUAL_ENV|CONDA_PREFIX|(JAVA|RUSTUP)_HOME|PYENV_(ROOT|VERSION)|GOROOT")
+_NETWORK_ENV = re.compile(r"(?i)(https?|all|no)_proxy|SSL_CERT_(FILE|DIR)|\w+_CA_(BUNDLE|CERTS)")
 
 
 class Mount(NamedTuple):
@@ -39,84 +46,73 @@ class SandboxPolicy:
     folder: Path = Path("/tmp")
     environment: Mapping[str, str] = field(default_factory=dict)
     network: bool = False
-    forbidden: Sequence[Path] = ()  # files that no mount can stand in for; making one ends the program
+    forbidden: Sequence[Path] = ()  # files that no mount can protect; creating one ends the program
     charts: str | None = None  # a folder inside, whose files come back in the report
-    private: Sequence[Path] = ()  # folders that are no part of the system, even if they lie in /opt or /usr
+    private: Sequence[Path] = ()  # folders to hide even if they lie in /opt or /usr
 
 
 class SandboxEngine(Protocol):
     name: str
     python: str  # the interpreter inside
-    own_system: bool  # whether its programs are this machine's, and not an image's
+    uses_host_system: bool  # rather than an image's programs
 
     def problem(self) -> str | None:
-        """Why it cannot run here."""
+        """Return why it cannot run here, or None."""
 
     async def prepare(self, settings: Settings, show: Callable[[str], None]) -> None:
-        """The slow work that comes before a run, such as building the image."""
+        """Do the slow work before a run, such as building the image."""
 
-    def command(self, plan: SandboxPolicy, settings: Settings) -> list[str]:
-        """Starts `python` as process 1 of a new sandbox, with the three standard streams. Its arguments follow."""
-
-
-# MERGED: What a confined command may touch: the project, without the files that run code later or hold its secrets.
-
-
-MEGABYTES, PROCESSES, SCRATCH_MEGABYTES = 4096, 1024, 512
-MAX_HIDDEN = 2000  # each is a mount, and bubblewrap takes 3,000
-_FOLDERS = (".glasshound", ".claude")
-_GIT_FOLDERS, _GIT_FILES = ("hooks", "modules", "worktrees"), ("config", "config.worktree")
-_ANYWHERE = re.compile(r"LANG|LANGUAGE|LC_\w+|TZ|CI|NO_COLOR")
-_OF_THIS_MACHINE = re.compile(r"PATH|VIRTUAL_ENV|CONDA_PREFIX|(JAVA|RUSTUP)_HOME|PYENV_(ROOT|VERSION)|GOROOT")
-_OF_THE_NETWORK = re.compile(r"(?i)(https?|all|no)_proxy|SSL_CERT_(FILE|DIR)|\w+_CA_(BUNDLE|CERTS)")
+    def command(self, policy: SandboxPolicy, settings: Settings) -> list[str]:
+        """Return a command that starts `python` as process 1 of a new sandbox, with the standard streams."""
 
 
 def secrets_to_hide(ctx: ToolContext) -> set[Path]:
-    """In the project and the folders that the user has lent, unless they lent the secret by name. This can be slow."""
-    roots, lent = _roots(ctx), _lent(ctx)
+    """Search the project and `sandbox_readable`, sparing secrets that the setting names. This can be slow."""
+    roots, readable = _roots(ctx), _readable(ctx)
     found = {path for root in roots for path in secrets_in_project(root)}
-    found -= {path for path in found if any(map(path.is_relative_to, lent))}
-    for folder in lent:
+    found -= {path for path in found if any(map(path.is_relative_to, readable))}
+    for folder in readable:
         if not any(map(folder.is_relative_to, roots)) and not is_secret_file(folder / "any", folder):
-            found |= {folder / path.relative_to(real_path(folder)) for path in secrets_under(real_path(folder))} - {
-                *lent
-            }
+            real = real_path(folder)
+            found |= {folder / path.relative_to(real) for path in secrets_under(real)} - {*readable}
     if len(found) > MAX_HIDDEN:
         raise GlasshoundError("sandbox.too_many_secrets", limit=MAX_HIDDEN, path=max(found).parent)
     return found
 
 
 def command_policy(
-    ctx: ToolContext, folder: Path, held: ExitStack, own_system: bool, secrets: Collection[Path]
+    ctx: ToolContext, folder: Path, cleanup: ExitStack, host_system: bool, secrets: Collection[Path]
 ) -> SandboxPolicy:
-    """`held` must last as long as the sandbox."""
+    """Build a shell command's policy. `cleanup` must stay open as long as the sandbox."""
     roots = _roots(ctx)
     if not any(map(folder.is_relative_to, roots)):
         raise GlasshoundError("sandbox.outside", path=folder)
     # In the project, a command could swap such a path for a link to anywhere.
-    outer = [path for path in _lent(ctx) if path.exists() and not any(map(path.is_relative_to, roots))]
+    outer = [path for path in _readable(ctx) if path.exists() and not any(map(path.is_relative_to, roots))]
     guards: list[Mount] = []
     forbidden: list[Path] = []
     programs = _program_folders(ctx, roots)
     for root in roots:
-        _share(root, held, [path for path in programs if root in path.parents])
+        _hold_placeholders(root, cleanup, [path for path in programs if root in path.parents])
         guards += _guards(root, roots, forbidden)
     guards += [Mount(path, path, "hidden") for path in secrets]
     for path, holds_programs in sorted(programs.items()):
         if not any(path.is_relative_to(guard.target) for guard in guards if guard.access != "write"):
-            guards.append(_pinned(path)._replace(access="read" if holds_programs else "write"))
+            guards.append(_pin(path)._replace(access="read" if holds_programs else "write"))
     mounts = {path: Mount(path, path) for path in outer} | {root: Mount(root, root, "write") for root in roots}
-    # `.kube/config` is known by its folder's name, so that folder must keep it.
+    # `.kube/config` is a secret by its folder's name, so that folder must not be renamed.
     known_by_folder = {path.parent for path in secrets if not is_secret_file(f"/{path.name}")}
     for path in known_by_folder:
         if any(map(path.is_relative_to, roots)) and not any(path.is_relative_to(guard.target) for guard in guards):
             mounts[path] = Mount(path, path, "write")
     mounts |= {guard.target: guard for guard in guards}
     return SandboxPolicy(
-        *(ctx.settings.sandbox_megabytes or MEGABYTES, PROCESSES, SCRATCH_MEGABYTES),
+        megabytes=ctx.settings.sandbox_megabytes or MEGABYTES,
+        processes=PROCESSES,
+        scratch_megabytes=SCRATCH_MEGABYTES,
         mounts=[mounts[target] for target in sorted(mounts)],
         folder=folder,
-        environment=_environment(ctx, own_system),
+        environment=_environment(ctx, host_system),
         network=ctx.settings.sandbox_network,
         forbidden=forbidden,
     )
@@ -130,15 +126,15 @@ def _roots(ctx: ToolContext) -> list[Path]:
     return roots
 
 
-def _lent(ctx: ToolContext) -> list[Path]:
+def _readable(ctx: ToolContext) -> list[Path]:
     return [Path(os.path.normpath(ctx.folder / expand_user(path))) for path in ctx.settings.sandbox_readable]
 
 
 def _guards(root: Path, roots: list[Path], forbidden: list[Path]) -> Iterator[Mount]:
     """A mount point cannot be renamed or removed, so these also keep each path from being swapped for another."""
     for name in _FOLDERS:
-        yield _pinned(root / name)
-    git = _pinned(root / ".git").source
+        yield _pin(root / name)
+    git = _pin(root / ".git").source
     if git.is_file():
         yield Mount(git, git)
         yield from (Mount(folder, folder) for folder in _linked_repository(git))
@@ -148,18 +144,18 @@ def _guards(root: Path, roots: list[Path], forbidden: list[Path]) -> Iterator[Mo
         yield from (Mount(path, path) for path in targets if any(map(path.is_relative_to, roots)))
     else:
         yield Mount(git, git, "write")
-        yield from (_pinned(git / name, is_file=name in _GIT_FILES) for name in (*_GIT_FOLDERS, *_GIT_FILES))
-        # This file would send git elsewhere for its hooks and config, and git cannot bear an empty one.
+        yield from (_pin(git / name, is_file=name in _GIT_FILES) for name in (*_GIT_FOLDERS, *_GIT_FILES))
+        # This file redirects git's hooks and config, and git fails on an empty placeholder.
         if os.path.lexists(redirect := git / "commondir"):
-            yield _pinned(redirect)
+            yield _pin(redirect)
         else:
             forbidden.append(redirect)
 
 
 def _program_folders(ctx: ToolContext, roots: list[Path]) -> dict[Path, bool]:
-    """Where in the project Glasshound finds what it runs unasked and unconfined, such as git or the engine itself.
+    """Find the project's folders from which Glasshound runs programs unsandboxed, such as git or the engine.
 
-    The folders on the way to one are here too, as False, since renaming them would make room for another.
+    Their parents map to False: renaming one would make room for another folder.
     """
     named = {base / entry for entry in os.get_exec_path() for base in (ctx.folder, Path.cwd())}
     named |= {Path(sys.prefix), Path(sys.base_prefix)}
@@ -174,8 +170,8 @@ def _program_folders(ctx: ToolContext, roots: list[Path]) -> dict[Path, bool]:
     return found
 
 
-def _pinned(path: Path, is_file: bool = False) -> Mount:
-    """Only what exists can be made read-only, so what does not gets an empty placeholder."""
+def _pin(path: Path, is_file: bool = False) -> Mount:
+    """Mount a path read-only, first creating an empty placeholder if it does not exist."""
     if path.is_symlink():
         raise GlasshoundError("sandbox.is_link", path=path)
     with suppress(FileExistsError):
@@ -186,13 +182,13 @@ def _pinned(path: Path, is_file: bool = False) -> Mount:
     return Mount(path, path)
 
 
-def _share(root: Path, held: ExitStack, also_pinned: Iterable[Path]) -> None:
-    """Removing a placeholder would unmount it in every sandbox, so that is left to the last one to end."""
+def _hold_placeholders(root: Path, cleanup: ExitStack, also_pinned: Iterable[Path]) -> None:
+    """Removing a placeholder would unmount it in every sandbox, so only the last one to end removes them."""
     descriptor = os.open(root, os.O_RDONLY)
-    held.callback(os.close, descriptor)
+    cleanup.callback(os.close, descriptor)
     fcntl.flock(descriptor, fcntl.LOCK_SH)
 
-    @held.callback
+    @cleanup.callback
     def tidy() -> None:
         with suppress(BlockingIOError):
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -214,7 +210,7 @@ def _remove_placeholder(path: Path) -> None:
 
 
 def _linked_repository(pointer: Path) -> Iterator[Path]:
-    """The git folders of a worktree or a submodule, whose `.git` is a file."""
+    """Yield the git folders of a worktree or a submodule, whose `.git` is a file."""
     folder = real_path(pointer.parent / pointer.read_text(errors="replace").removeprefix("gitdir:").strip())
     if _is_git_folder(folder):
         yield folder
@@ -227,16 +223,16 @@ def _is_git_folder(folder: Path) -> bool:
     return (folder / "HEAD").is_file() and ((folder / "objects").is_dir() or (folder / "commondir").is_file())
 
 
-def _environment(ctx: ToolContext, own_system: bool) -> dict[str, str]:
-    """By a list of what is harmless, since a secret can have any name."""
-    wanted = [_ANYWHERE, *[_OF_THIS_MACHINE] * own_system, *[_OF_THE_NETWORK] * ctx.settings.sandbox_network]
+def _environment(ctx: ToolContext, host_system: bool) -> dict[str, str]:
+    """Use an allowlist, since a secret can have any name."""
+    wanted = [_PORTABLE_ENV, *[_HOST_ENV] * host_system, *[_NETWORK_ENV] * ctx.settings.sandbox_network]
     outside = ctx.secrets.safe_environment()
     passed = {name: value for name, value in outside.items() if any(kind.fullmatch(name) for kind in wanted)}
     return {**passed, **NO_PROMPTS, **_git_identity(ctx.folder, outside), "HOME": "/tmp"}
 
 
 def _git_identity(folder: Path, environment: dict[str, str]) -> dict[str, str]:
-    """A commit needs it, and it is usually kept in the home folder."""
+    """A commit needs a name and an email, which are usually set in the hidden home folder."""
     from glasshound.core.git import Git
 
     git = Git(folder, environment=environment)

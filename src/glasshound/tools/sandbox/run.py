@@ -1,4 +1,4 @@
-"""A program in a sandbox. With no engine there is a refusal, and never a run outside."""
+"""Run a program in a sandbox. Without an engine the call is refused, never run outside."""
 
 import asyncio
 import tempfile
@@ -21,26 +21,24 @@ from glasshound.tools.sandbox.policy import SandboxEngine, SandboxPolicy
 from glasshound.tools.shell.process import Process
 
 ENGINES: tuple[SandboxEngine, ...] = (Docker(), Bubblewrap())
-_chosen: dict[str, SandboxEngine] = {}  # a failure is not kept, so that an engine can be installed during a session
+_chosen: dict[str, SandboxEngine] = {}  # failures are not cached, so an engine can be installed mid-session
 
 
 class SupervisorReport(msgspec.Struct):
-    """The warden's last word."""
-
-    broke: str | None = None  # "memory", "processes" or "forbidden"
-    path: str = ""  # the forbidden one
+    violation: str | None = None  # "memory", "processes" or "forbidden"
+    path: str = ""  # the forbidden file
     charts: list[tuple[str, bytes]] = []
     left_out: int = 0
 
 
 def find_engine(settings: Settings) -> SandboxEngine:
-    wish = settings.sandbox_engine
-    if wish in _chosen:
-        return _chosen[wish]
+    setting = settings.sandbox_engine
+    if setting in _chosen:
+        return _chosen[setting]
     causes = []
-    for engine in (engine for engine in ENGINES if wish in ("auto", engine.name)):
+    for engine in (engine for engine in ENGINES if setting in ("auto", engine.name)):
         if (problem := engine.problem()) is None:
-            return _chosen.setdefault(wish, engine)
+            return _chosen.setdefault(setting, engine)
         causes.append(f"{engine.name}: {' '.join(problem.split())[:300]}")
     raise GlasshoundError("sandbox.no_engine", causes="; ".join(causes))
 
@@ -60,64 +58,63 @@ def source_of(program: str) -> str:
 
 
 class SandboxedProcess(Process):
-    """The warden takes its orders on stdin, ends everything when that closes, and reports on stderr.
+    """Talks to inside/supervisor.py: the policy goes to its stdin, closing that stops it, and it reports on stderr.
 
-    `held` is released once the sandbox is gone.
+    `cleanup` is closed once the sandbox is gone.
     """
 
     def __init__(
         self,
         ctx: ToolContext,
         engine: SandboxEngine,
-        plan: SandboxPolicy,
+        policy: SandboxPolicy,
         program: Sequence[str],
         receive: Callable[[bytes], None],
-        held: ExitStack | None = None,
+        cleanup: ExitStack | None = None,
     ) -> None:
-        plan = replace(plan, private=(Path.home(), home(), ctx.folder, *ctx.added))
-        self._ctx, self._plan, self.report = ctx, plan, SupervisorReport()
-        self._failure: str | None = None
+        policy = replace(policy, private=(Path.home(), home(), ctx.folder, *ctx.added))
+        self._ctx, self._policy, self.report = ctx, policy, SupervisorReport()
+        self._engine_error: str | None = None
         with ExitStack() as opened:
-            if held:
-                opened.push(held)
-            self._said = opened.enter_context(tempfile.TemporaryFile())
-            command = [*engine.command(plan, ctx.settings), "-I", "-S", "-c", source_of("supervisor"), *program]
-            super().__init__(command, Path("/"), ctx.secrets.safe_environment(), receive, reports=self._said)
-            self._held = opened.pop_all()
+            if cleanup:
+                opened.push(cleanup)
+            self._stderr = opened.enter_context(tempfile.TemporaryFile())
+            command = [*engine.command(policy, ctx.settings), "-I", "-S", "-c", source_of("supervisor"), *program]
+            super().__init__(command, Path("/"), ctx.secrets.safe_environment(), receive, reports=self._stderr)
+            self._cleanup = opened.pop_all()
         assert self._shell.stdin
-        self._orders = self._shell.stdin
+        self._stdin = self._shell.stdin
         with suppress(BrokenPipeError):  # an engine that fails says why on stderr
-            self._orders.write(msgspec.json.encode(plan, enc_hook=str) + b"\n")
+            self._stdin.write(msgspec.json.encode(policy, enc_hook=str) + b"\n")
 
-    def complaint(self) -> str | None:
-        """What ended it, if that was the sandbox and not the program."""
-        if self._failure is not None:
-            return self._ctx.translate(
-                "sandbox.failed", status=self.status, cause=self._ctx.secrets.mask(self._failure)
-            )
-        match self.report.broke:
+    def failure(self) -> str | None:
+        """Return why the sandbox ended the program, if it did."""
+        if self._engine_error is not None:
+            cause = self._ctx.secrets.mask(self._engine_error)
+            return self._ctx.translate("sandbox.failed", status=self.status, cause=cause)
+        match self.report.violation:
             case "memory":
-                return self._ctx.translate("sandbox.memory", limit=self._plan.megabytes)
+                return self._ctx.translate("sandbox.memory", limit=self._policy.megabytes)
             case "processes":
-                return self._ctx.translate("sandbox.processes", limit=self._plan.processes)
+                return self._ctx.translate("sandbox.processes", limit=self._policy.processes)
             case "forbidden":
                 return self._ctx.translate("sandbox.forbidden", path=self.report.path)
         return None
 
     async def wait(self, seconds: float | None) -> int | None:
-        if (status := await super().wait(seconds)) is not None and not self._said.closed:
-            self._said.seek(0)
-            said = self._said.read()
+        if (status := await super().wait(seconds)) is not None and not self._stderr.closed:
+            self._stderr.seek(0)
+            stderr = self._stderr.read()
             self._release()
-            self._watcher.kill()  # nothing outlives process 1, so its search would find nothing
+            self._watchdog.kill()  # nothing outlives process 1, so its search would find nothing
             try:
-                self.report = msgspec.json.decode(said.rstrip().rpartition(b"\n")[2], type=SupervisorReport)
+                self.report = msgspec.json.decode(stderr.rstrip().rpartition(b"\n")[2], type=SupervisorReport)
             except msgspec.DecodeError:
-                self._failure = said.decode(errors="replace").strip()[-1000:]
+                self._engine_error = stderr.decode(errors="replace").strip()[-1000:]
         return status
 
     async def stop(self) -> None:
-        self._orders.close()
+        self._stdin.close()
         try:
             await self.wait(2)
         finally:
@@ -125,5 +122,5 @@ class SandboxedProcess(Process):
             self._release()
 
     def _release(self) -> None:
-        self._orders.close()
-        self._held.close()
+        self._stdin.close()
+        self._cleanup.close()

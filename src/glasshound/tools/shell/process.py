@@ -1,4 +1,4 @@
-"""A shell command, with everything that it starts, that cannot outlive Glasshound."""
+"""Run a command so that neither it nor anything that it starts can outlive Glasshound."""
 
 import asyncio
 import os
@@ -23,10 +23,10 @@ NO_PROMPTS = {
     "PYTHONUNBUFFERED": "1",  # else a script that times out takes its output with it
 }
 
-# The watcher's stdin is a pipe from Glasshound. The first line names the process group, and each later line lets the
-# watcher go if nothing is left. When the pipe closes, for whatever reason, it ends what is left. A process that has
-# quit the group is known by a mark in its environment, where there is a /proc to show it.
-_WATCHER = """
+# The watchdog's stdin is a pipe from Glasshound. The first line names the process group, and each later line lets
+# the watchdog exit if nothing is left. When the pipe closes, for any reason, it kills what is left. A process that
+# has left the group is found by a mark in its environment, on systems with /proc.
+_WATCHDOG = """
 mark=$1
 read -r group
 left() {
@@ -45,11 +45,11 @@ _CHUNK = 1 << 16
 
 
 class Watchdog:
-    """Ends a process group however Glasshound ends, and with it any process whose environment holds `mark`."""
+    """Kills a process group, and any process whose environment holds `mark`, however Glasshound ends."""
 
     def __init__(self, mark: str = "") -> None:
         self._shell = Popen(
-            ["/bin/sh", "-c", _WATCHER, "glasshound-watcher", mark],
+            ["/bin/sh", "-c", _WATCHDOG, "glasshound-watcher", mark],
             bufsize=0,
             stdin=PIPE,
             stdout=DEVNULL,
@@ -59,37 +59,36 @@ class Watchdog:
             start_new_session=True,
         )
         assert self._shell.stdin
-        self.lifeline = self._shell.stdin  # closing it ends the group
+        self.pipe = self._shell.stdin  # closing it ends the group
 
     @property
-    def gone(self) -> bool:
+    def exited(self) -> bool:
         return self._shell.poll() is not None
 
     def watch(self, leader: int) -> None:
-        self.lifeline.write(f"-{leader}\n".encode())
+        self.pipe.write(f"-{leader}\n".encode())
 
-    def leave_if_idle(self) -> None:
+    def exit_if_idle(self) -> None:
         with suppress(BrokenPipeError):
-            self.lifeline.write(b"\n")
+            self.pipe.write(b"\n")
 
     def dismiss(self) -> None:
-        """When there is nothing to watch after all."""
+        """Let it exit when the command never started."""
         self._shell.communicate()
 
     def kill(self) -> None:
-        """The watcher alone, which then ends nothing."""
+        """Kill the watchdog alone, leaving the group untouched."""
         self._shell.kill()
 
     async def end_group(self, seconds: float | None = None) -> None:
-        self.lifeline.close()
-        await _until(lambda: self.gone, seconds)
+        self.pipe.close()
+        await _until(lambda: self.exited, seconds)
 
 
 class Process:
-    """Starts at once, on the running event loop. stdout and stderr go to `receive` together, in their order.
+    """Starts at once, on the running event loop. stdout and stderr go to `receive`, interleaved in order.
 
-    `command` is a line for the shell, or a program and its arguments. With `reports`, stderr goes there instead, and
-    stdin is a pipe.
+    `command` is a shell line, or a program and its arguments. With `reports`, stderr goes there and stdin is a pipe.
     """
 
     def __init__(
@@ -102,7 +101,7 @@ class Process:
     ):
         self.receive = receive
         mark = f"GLASSHOUND_COMMAND_{os.urandom(8).hex()}"
-        self._watcher = Watchdog(mark)
+        self._watchdog = Watchdog(mark)
         try:
             self._shell = Popen(
                 [shutil.which("bash") or "/bin/sh", "-c", "--", command] if isinstance(command, str) else command,
@@ -115,15 +114,15 @@ class Process:
                 start_new_session=True,
             )
         except (OSError, ValueError):
-            self._watcher.dismiss()
+            self._watchdog.dismiss()
             raise
-        self._watcher.watch(self._shell.pid)
+        self._watchdog.watch(self._shell.pid)
         assert self._shell.stdout
         self._pipe = self._shell.stdout
         os.set_blocking(self._pipe.fileno(), False)
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self._pipe, self._read)
-        self._tending = self._loop.create_task(self._tend())
+        self._reaper = self._loop.create_task(self._reap_watchdog())
 
     @property
     def status(self) -> int | None:
@@ -132,35 +131,35 @@ class Process:
         return code if code is None or code >= 0 else 128 - code
 
     async def wait(self, seconds: float | None) -> int | None:
-        """For the shell alone: a child in the background may hold the pipe for ever."""
+        """Wait for the shell alone, as a background child may hold the pipe open for ever."""
         if await _until(lambda: self.status is not None, seconds):
             await self._drain()
         return self.status
 
     async def stop(self) -> None:
-        if self._watcher.lifeline.closed:
+        if self._watchdog.pipe.closed:
             return
-        self._tending.cancel()
-        await self._watcher.end_group(0.6)
-        if self.status is None:  # the watcher was killed, or is starved
+        self._reaper.cancel()
+        await self._watchdog.end_group(0.6)
+        if self.status is None:  # the watchdog was killed, or is starved
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._shell.pid, signal.SIGKILL)
         await self.wait(0.2)
         self._close_pipe()
 
-    async def _tend(self) -> None:
-        """Let the watcher go once nothing is left, so that a long session does not gather idle ones."""
+    async def _reap_watchdog(self) -> None:
+        """Let the watchdog exit once nothing is left, so that idle ones do not pile up."""
         try:
-            while not self._watcher.gone or self.status is None:
+            while not self._watchdog.exited or self.status is None:
                 await asyncio.sleep(1)
                 if self.status is not None:
-                    self._watcher.leave_if_idle()
+                    self._watchdog.exit_if_idle()
         finally:
-            self._watcher.lifeline.close()
+            self._watchdog.pipe.close()
 
     async def _drain(self) -> None:
         await _until(lambda: self._pipe.closed, 0.1)
-        for _ in range(16):  # a busy loop may have let that time pass unread; a pipe holds at most this much
+        for _ in range(16):  # a busy event loop may not have read in that time; a pipe holds at most this much
             self._read()
 
     def _read(self) -> None:

@@ -1,4 +1,4 @@
-"""Running commands, in the foreground and as background jobs."""
+"""The tools that run shell commands, in the foreground and as background jobs."""
 
 import asyncio
 from collections.abc import Callable, Collection
@@ -18,7 +18,7 @@ from glasshound.tools.sandbox.run import SandboxedProcess, ready_engine
 from glasshound.tools.shell.process import Process
 
 MAX_COMMAND_BYTES = 100_000
-_FIRST_LOOK_SECONDS = 0.2  # long enough for a job that cannot start to say so
+_STARTUP_SECONDS = 0.2  # long enough for a job that cannot start to fail
 _ANY_SHELL = ("/bin/sh", "-c", 'exec "$(command -v bash || echo /bin/sh)" -c -- "$0"')
 
 
@@ -43,7 +43,7 @@ class BackgroundJob:
             if not folder.is_dir():
                 raise GlasshoundError("tools.no_folder", path=cwd or ctx.folder)
             if engine:
-                self.process: Process = self._confined(engine, command, folder, hidden)
+                self.process: Process = self._start_sandboxed(engine, command, folder, hidden)
             else:
                 self.process = Process(command, folder, ctx.secrets.safe_environment(), self._receive)
         except (OSError, ValueError) as error:
@@ -60,26 +60,26 @@ class BackgroundJob:
         return cls(ctx, command, cwd, show, engine, await asyncio.to_thread(secrets_to_hide, ctx))
 
     def observation(self, ending: str, ok: bool = True) -> Observation:
-        """The model is not told of the sandbox until it may be why a command failed."""
+        """Mention the sandbox only when it may be why the command failed."""
         notes = [self.read()]
         if isinstance(self.process, SandboxedProcess) and not ok:
             hints = ["sandbox.confined", *([] if self._ctx.settings.sandbox_network else ["sandbox.offline"])]
-            notes += [complaint] if (complaint := self.process.complaint()) else map(self._ctx.translate, hints)
+            notes += [failure] if (failure := self.process.failure()) else map(self._ctx.translate, hints)
         return Observation("\n".join(filter(None, [*notes, ending])), ok)
 
     def read(self) -> str:
-        """The output since the last read."""
+        """Return the output since the last read."""
         if self.process.status is not None:
             self._receive(b"", final=True)
         unread, self._unread = self._unread, BoundedOutput(self._ctx)
         return str(unread).rstrip("\n")
 
-    def _confined(
+    def _start_sandboxed(
         self, engine: SandboxEngine, command: str, folder: Path, hidden: Collection[Path]
     ) -> SandboxedProcess:
-        with ExitStack() as held:
-            plan = command_policy(self._ctx, folder, held, engine.own_system, hidden)
-            return SandboxedProcess(self._ctx, engine, plan, [*_ANY_SHELL, command], self._receive, held.pop_all())
+        with ExitStack() as cleanup:
+            policy = command_policy(self._ctx, folder, cleanup, engine.uses_host_system, hidden)
+            return SandboxedProcess(self._ctx, engine, policy, [*_ANY_SHELL, command], self._receive, cleanup.pop_all())
 
     def _receive(self, chunk: bytes, final: bool = False) -> None:
         text = self._cleaner.feed(chunk, final)
@@ -106,12 +106,8 @@ async def run_command(
     finally:
         if status is None:
             await job.process.stop()
-        job.process.receive = lambda chunk: None  # what it left running may write on, with nobody to read
-    ending = (
-        ctx.translate("tools.timed_out", seconds=timeout)
-        if status is None
-        else ctx.translate("tools.exited", status=status)
-    )
+        job.process.receive = lambda chunk: None  # what it left running may go on writing
+    ending = ctx.translate("tools.timed_out" if status is None else "tools.exited", seconds=timeout, status=status)
     return replace(job.observation(ending, ok=status == 0), status=status)
 
 
@@ -128,7 +124,7 @@ async def agent_run_shell_command(
         job = await BackgroundJob.start(ctx, command, cwd, None)
         jobs = ctx.state.get(BackgroundJobs)
         jobs[number := max(jobs, default=0) + 1] = job
-        return await _look_at(ctx, number, _FIRST_LOOK_SECONDS)
+        return await _job_status(ctx, number, _STARTUP_SECONDS)
     live = Throttle(ctx.show_output)
     try:
         return await run_command(ctx, command, cwd, timeout, live.add)
@@ -143,13 +139,12 @@ async def shell_job(ctx: ToolContext, job: int, action: Literal["read", "stop"] 
     if job not in jobs:
         raise GlasshoundError("tools.no_job", job=job, jobs=list(jobs))
     if action == "read":
-        return await _look_at(ctx, job, 0)
-    stopping = jobs[job]
-    await stopping.process.stop()
-    return stopping.observation(ctx.translate("tools.job_stopped", job=job))
+        return await _job_status(ctx, job, 0)
+    await jobs[job].process.stop()
+    return jobs[job].observation(ctx.translate("tools.job_stopped", job=job))
 
 
-async def _look_at(ctx: ToolContext, number: int, seconds: float) -> Observation:
+async def _job_status(ctx: ToolContext, number: int, seconds: float) -> Observation:
     job = ctx.state.get(BackgroundJobs)[number]
     status = await job.process.wait(seconds)
     ending = ctx.translate("tools.job_running" if status is None else "tools.job_ended", job=number, status=status)

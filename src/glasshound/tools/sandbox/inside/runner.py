@@ -1,7 +1,7 @@
-"""Runs the code in its second argument as a notebook would, and leaves its charts in the folder in its first.
+"""Run the code in argv[2] as a notebook would, and save its charts in the folder argv[1].
 
-Code may pick any backend and may show, save or do neither, so the two ways out of matplotlib are wrapped here.
-Each call pays for each import, so even pathlib, re and typing are left out.
+Code may pick any backend and may show, save or do neither, so matplotlib's `show` and `savefig` are wrapped.
+Every call pays for every import, so even pathlib, re and typing are left out.
 """
 
 # ruff: noqa: PTH100, PTH103, PTH113, PTH118, PTH119, PTH120, PTH122, PTH123
@@ -25,24 +25,15 @@ if TYPE_CHECKING:
 FILE = "<code>"
 DPI = 110
 FONT_FOLDERS = ("/usr/share/fonts", "/usr/local/share/fonts")
-CHINESE_FONTS = (
-    "SansCJK-Regular",
-    "SansCJK",
-    "NotoSansTC",
-    "SourceHanSans",
-    "wqy",
-    "CJK",
-    "uming",
-    "DroidSansFallback",
-)
+CHINESE_FONTS = "SansCJK-Regular SansCJK NotoSansTC SourceHanSans wqy CJK uming DroidSansFallback"
 
 
 class Charts:
-    """Also an import finder, which is how it learns that matplotlib is in use."""
+    """Collects charts. It is also an import finder, to learn when matplotlib is imported."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
-        self._kept: set[int] = set()
+        self._hashes: set[int] = set()
         self._saved: set[str] = set()
         self._savefig: Any = None
 
@@ -56,18 +47,18 @@ class Charts:
         return spec
 
     def finish(self) -> None:
-        """Figures that are still open, and pictures that something else has written."""
+        """Collect the figures that are still open, and pictures that other libraries wrote."""
         try:
             self._show()
         finally:
             for folder, below, names in os.walk(os.path.dirname(self._folder)):
-                below[:] = sorted(name for name in below if self._is_the_codes(os.path.join(folder, name)))
+                below[:] = sorted(name for name in below if self._is_scratch(os.path.join(folder, name)))
                 for name in sorted(name for name in names if name.lower().endswith((".png", ".jpg", ".jpeg"))):
                     if os.path.isfile(path := os.path.join(folder, name)) and path not in self._saved:
                         with open(path, "rb") as file:
-                            self._keep(name, file.read())
+                            self._store(name, file.read())
 
-    def _is_the_codes(self, folder: str) -> bool:
+    def _is_scratch(self, folder: str) -> bool:
         """A Python that is installed under /tmp is mounted there, icons and all."""
         return folder != self._folder and not os.path.ismount(folder)
 
@@ -88,7 +79,7 @@ class Charts:
         import_module("logging").getLogger("matplotlib.font_manager").setLevel("ERROR")
         if family := chinese_family():
             sys.modules["matplotlib"].rcParams["font.family"] = ["sans-serif", family]
-            # These come of a layout that is made before `_draw` adds the font.
+            # These come from layouts made before `_draw` adds the font.
             import_module("warnings").filterwarnings("ignore", r"Glyph \d+ .*CJK")
 
     def _adapt_pyplot(self, module: Any) -> None:
@@ -116,22 +107,22 @@ class Charts:
                 if family not in text.get_fontfamily():
                     text.set_fontfamily([*text.get_fontfamily(), "DejaVu Sans", family])
         self._savefig(figure, drawn := BytesIO(), format="png", dpi=DPI, bbox_inches="tight")
-        self._keep(f"{name}.png", drawn.getvalue())
+        self._store(f"{name}.png", drawn.getvalue())
 
-    def _keep(self, name: str, picture: bytes) -> None:
-        if hash(picture) not in self._kept:
-            self._kept.add(hash(picture))
+    def _store(self, name: str, picture: bytes) -> None:
+        if hash(picture) not in self._hashes:
+            self._hashes.add(hash(picture))
             os.makedirs(self._folder, exist_ok=True)
-            with open(os.path.join(self._folder, f"{len(self._kept):04}-{name[-60:]}"), "wb") as file:
+            with open(os.path.join(self._folder, f"{len(self._hashes):04}-{name[-60:]}"), "wb") as file:
                 file.write(picture)
 
 
 @cache
 def chinese_family() -> str | None:
     fonts = sys.modules["matplotlib.font_manager"]
-    os.environ.pop("MPL_IGNORE_SYSTEM_FONTS", None)  # it has spared the scan, and would now hide the font added here
+    os.environ.pop("MPL_IGNORE_SYSTEM_FONTS", None)  # it skipped the font scan, but would also hide the font added here
     files = sorted(fonts.findSystemFonts(FONT_FOLDERS))
-    if not (file := next((file for name in CHINESE_FONTS for file in files if name in file), None)):
+    if not (file := next((file for name in CHINESE_FONTS.split() for file in files if name in file), None)):
         return None
     known = len(fonts.fontManager.ttflist)
     fonts.fontManager.addfont(file)
@@ -140,7 +131,7 @@ def chinese_family() -> str | None:
 
 
 def run(code: str) -> None:
-    """A last expression is printed, unless it is only what a plotting call returns."""
+    """Print a final expression, unless it is only what a plotting call returns."""
     tree: Any = compile(code, FILE, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
     module = sys.modules["__main__"] = ModuleType("__main__")
@@ -153,13 +144,13 @@ def run(code: str) -> None:
 
 
 def fork_for_pools(code: str) -> None:
-    """Only a forked worker has the code's functions, as they are in no file. Python 3.14 no longer forks by itself."""
+    """The code's functions are in no file, so only forked workers have them. Python 3.14 does not fork by default."""
     if ("multiprocessing" in code or "ProcessPool" in code) and "set_start_method" not in code:
         import_module("multiprocessing").set_start_method("fork")
 
 
 def show_error(code: str, kind: type[BaseException], error: BaseException, trace: Any) -> None:
-    """From the code's own first frame on."""
+    """Print the traceback from the code's own first frame."""
     while trace and trace.tb_frame.f_code.co_filename != FILE:
         trace = trace.tb_next
     import_module("linecache").cache[FILE] = (len(code), None, code.splitlines(True), FILE)
@@ -167,7 +158,7 @@ def show_error(code: str, kind: type[BaseException], error: BaseException, trace
 
 
 def main() -> None:
-    if "PYTHONPATH" in os.environ:  # it names the libraries, and the interpreter's own site would only slow the start
+    if "PYTHONPATH" in os.environ:  # it lists the libraries, so the full site setup would only slow the start
         site.setquit()
     else:
         site.main()
@@ -178,7 +169,7 @@ def main() -> None:
     failed = False
     try:
         run(code)
-    except Exception as error:  # noqa: BLE001 - told now, or a figure that cannot be drawn would hide it
+    except Exception as error:  # noqa: BLE001 - print it first, or a figure that fails to draw would hide it
         show_error(code, type(error), error, error.__traceback__)
         failed = True
     finally:

@@ -1,8 +1,8 @@
-"""Process 1 of a sandbox: it runs the program in its arguments, holds it to the limits, and reports.
+"""Process 1 of a sandbox: runs the program in its arguments, enforces the limits, and reports.
 
-The kernel's own limit on processes does not bind root, and its limits on memory are for one process at a time. So the
-warden counts, in the same way for every user and engine. Nothing inside can signal or trace it, and when it ends the
-kernel ends all the rest. It has to run on the Python of any image, from 3.9.
+The kernel's process limit does not bind root, and its memory limits are per process, so the supervisor does its own
+counting, the same for every user and engine. Nothing inside can signal or trace it, and when it exits the kernel
+kills all the rest. It must run on any image's Python, from 3.9.
 """
 
 import binascii
@@ -17,9 +17,9 @@ import sys
 import time
 from contextlib import suppress
 
-LOOK_SECONDS = 0.02
+POLL_SECONDS = 0.02
 GRACE_SECONDS = 0.2
-MOST_CHARTS, CHART_BYTES = 8, 5_000_000
+MAX_CHARTS, MAX_CHART_BYTES = 8, 5_000_000
 PAGE = resource.getpagesize()
 PR_SET_DUMPABLE = 4
 # pathlib is left out, because each call pays for each import.
@@ -33,14 +33,14 @@ def start(program: list[str], environment: dict[str, str]) -> int:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(1, 2)
         os.setsid()
-        os.nice(10)  # so that a crowd cannot starve the warden
+        os.nice(10)  # so that many processes cannot starve the supervisor
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and a child would inherit that
             signal.signal(number, signal.SIG_DFL)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        if most := int(os.environ.pop("GLASSHOUND_NPROC", 0)):
+        if limit := int(os.environ.pop("GLASSHOUND_NPROC", 0)):
             with suppress(ValueError):  # it is lower already
-                resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
+                resource.setrlimit(resource.RLIMIT_NPROC, (limit, limit))
         os.execvpe(program[0], program, {**os.environ, **environment})
     except OSError as error:
         print(f"{program[0]}: {error}", flush=True)
@@ -56,12 +56,12 @@ def read(path: str) -> bytes:
         return b""
 
 
-def others() -> list[str]:
+def other_pids() -> list[str]:
     return [name for name in os.listdir("/proc") if name.isdigit() and name != "1"]
 
 
-def broken_limit(processes: int, memory: int) -> "str | None":
-    if len(pids := others()) > processes:
+def exceeded_limit(processes: int, memory: int) -> "str | None":
+    if len(pids := other_pids()) > processes:
         return "processes"
     threads, sizes = 0, {}
     for pid in pids:
@@ -84,7 +84,7 @@ def size_by_threads(pid: str) -> int:
 
 
 def own_share(pid: str, size: int) -> int:
-    """Slower and fairer: pages that forks share count once, and those of files do not count."""
+    """Slower but exact: pages shared between forks count once, and file pages not at all."""
     rows = [line.split() for line in read(f"/proc/{pid}/smaps_rollup").splitlines()]
     shares = [1024 * int(row[1]) for row in rows if row[0] in (b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:")]
     return sum(shares) if len(shares) == 3 else size
@@ -92,7 +92,7 @@ def own_share(pid: str, size: int) -> int:
 
 def reap(statuses: dict[int, int], child: int) -> None:
     with suppress(ChildProcessError):
-        for _ in range(100):  # a steady supply of dying orphans must not keep the warden from counting
+        for _ in range(100):  # bounded, so that a stream of dying orphans cannot stall the checks
             pid, status = os.waitpid(-1, os.WNOHANG)
             if not pid:
                 return
@@ -101,50 +101,54 @@ def reap(statuses: dict[int, int], child: int) -> None:
                 statuses[pid] = code if code >= 0 else 128 - code
 
 
-def end_all(statuses: dict[int, int], child: int, gently: bool) -> None:
+def kill_all(statuses: dict[int, int], child: int, gently: bool) -> None:
     for number, seconds in ((signal.SIGTERM, GRACE_SECONDS * gently), (signal.SIGKILL, 1)):
         deadline = time.monotonic() + seconds
         with suppress(ProcessLookupError):
             os.kill(-1, number)
-        while others() and time.monotonic() < deadline:
+        while other_pids() and time.monotonic() < deadline:
             signal.sigtimedwait({signal.SIGCHLD}, 0.005)
             reap(statuses, child)
 
 
-def gather(folder: str) -> dict[str, object]:
+def collect_charts(folder: str) -> dict[str, object]:
     charts, names = [], []
     with suppress(OSError):
         names = sorted(os.listdir(folder))
-    for name in names[:MOST_CHARTS]:
+    for name in names[:MAX_CHARTS]:
         with suppress(OSError):
             status = os.lstat(path := os.path.join(folder, name))
-            if stat.S_ISREG(status.st_mode) and status.st_size <= CHART_BYTES:
+            if stat.S_ISREG(status.st_mode) and status.st_size <= MAX_CHART_BYTES:
                 charts.append((name.encode(errors="replace").decode(), binascii.b2a_base64(read(path)).decode()[:-1]))
     return {"charts": charts, "left_out": len(names) - len(charts)}
 
 
 def main() -> int:
     if os.getpid() != 1:  # anywhere else, its signals would reach all of the user's programs
-        sys.exit("The warden must be process 1 of a sandbox.")
+        sys.exit("The supervisor must be process 1 of a sandbox.")
     ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # process 1 gets only the signals that it handles
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
-    plan = json.loads(sys.stdin.buffer.readline())
-    child, broke = start(sys.argv[1:], plan["environment"]), None
+    policy = json.loads(sys.stdin.buffer.readline())
+    child, violation = start(sys.argv[1:], policy["environment"]), None
     statuses: dict[int, int] = {}
-    while not (statuses or broke or any(map(os.path.lexists, plan["forbidden"])) or select.select([0], [], [], 0)[0]):
-        signal.sigtimedwait({signal.SIGCHLD}, LOOK_SECONDS)
+    forbidden = policy["forbidden"]
+    while not (statuses or violation or any(map(os.path.lexists, forbidden)) or select.select([0], [], [], 0)[0]):
+        signal.sigtimedwait({signal.SIGCHLD}, POLL_SECONDS)
         reap(statuses, child)
-        broke = broken_limit(plan["processes"], plan["megabytes"] << 20)
-    end_all(statuses, child, gently=not broke)
-    report: dict[str, object] = {"broke": broke, **(gather(plan["charts"]) if plan["charts"] else {})}
-    for path in filter(os.path.lexists, plan["forbidden"]):
-        report |= {"broke": "forbidden", "path": path}
+        violation = exceeded_limit(policy["processes"], policy["megabytes"] << 20)
+    kill_all(statuses, child, gently=not violation)
+    report: dict[str, object] = {
+        "violation": violation,
+        **(collect_charts(policy["charts"]) if policy["charts"] else {}),
+    }
+    for path in filter(os.path.lexists, forbidden):
+        report |= {"violation": "forbidden", "path": path}
         with suppress(OSError):
             os.chmod(os.path.dirname(path), os.stat(os.path.dirname(path)).st_mode | stat.S_IRWXU)
             os.unlink(path)
     print(json.dumps(report), file=sys.stderr, flush=True)
-    return 137 if report["broke"] else statuses.get(child, 137)
+    return 137 if report["violation"] else statuses.get(child, 137)
 
 
 if __name__ == "__main__":

@@ -131,7 +131,7 @@ def test_a_flood_of_output(bench, python, mark):
     assert sum(file.stat().st_size for file in bench.ctx.spill.glob("*.txt")) < 1_100_000
 
 
-def test_the_warden_cannot_be_put_out_of_the_way(python):
+def test_the_supervisor_cannot_be_put_out_of_the_way(python):
     signals = "for number in (signal.SIGSTOP, signal.SIGKILL, signal.SIGINT): os.kill(1, number)"
     result = python(f"import os, signal\n{signals}\nopen('/proc/1/mem', 'wb')")
     assert "PermissionError" in result.text and result.text.endswith("[Exit status 1]")

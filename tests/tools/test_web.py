@@ -197,7 +197,7 @@ def test_the_network_asks_and_always_covers_one_host(rig, site, other):
     assert outcomes(drive(rig, here, there)) == ["ok", "refused"] and not other.asked
 
 
-def test_each_redirect_to_another_origin_passes_the_gate(rig, site, other):
+def test_each_redirect_to_another_origin_needs_approval(rig, site, other):
     site.serve(Answer("Arrived", "text/plain"), "/end")
     site.serve(moved(other.serve(moved(f"{site.url}/end"), "/hop")), "/same")
     step = call("fetch_url", url=site.serve(moved("/same")))
@@ -296,7 +296,7 @@ def test_wikipedia_fails_plainly(bench, wiki, answers, cause):
     assert len(wiki.asked) == len(answers)
 
 
-def test_the_researcher_reads_wikipedia_through_the_gate(rig):
+def test_the_researcher_reads_wikipedia_with_approval(rig):
     with Wikipedia() as wiki:
         rig.write(rig.home / "glasshound.cfg", f"wikipedia_url = {wiki.address}\ndefault_agent = researcher")
         steps = call("search_wikipedia", query="second"), call("read_wikipedia", title="Snow Mountain"), say("Done.")
