@@ -1,5 +1,6 @@
 """Skills on other machines: a catalog, and git repositories."""
 
+import asyncio
 import os
 import re
 import time
@@ -12,13 +13,12 @@ from msgspec import Struct
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.git import Git
-from glasshound.core.lazy import load
 from glasshound.core.secrets import Secrets
 from glasshound.tools.shell.process import Process
 
-MAX_CATALOG_BYTES, MAX_SECONDS = 5_000_000, 120
+MAX_CATALOG_BYTES, MAX_ARCHIVE_BYTES = 5_000_000, 50_000_000
+MAX_SECONDS, MAX_REDIRECTS = 120, 9
 # No host or user starts with a hyphen, which ssh would take for an option, and `helper::address` does not fit.
-MAX_ARCHIVE_BYTES = 50_000_000
 _GIT_URL = re.compile(r"(?:(?:https?|ssh|git)://(?:\w[^\s/@]*@)?[\w\[]|file:///|\w[\w.-]*@\w[\w.-]*:[\w~/])[^\0-\x1f]*")
 
 
@@ -46,8 +46,40 @@ def without_login(text: str) -> str:
 
 
 async def download(url: str, limit: int = MAX_ARCHIVE_BYTES) -> bytes:
-    content: bytes = await load("glasshound.extensions.skills.download:download")(url, limit)
-    return content
+    import httpx2  # most sessions download no skill
+
+    from glasshound.tools.web.download import bounded_get
+
+    source = without_login(url)
+
+    async def refuse_downgrade(origin: httpx2.URL, target: httpx2.URL) -> None:
+        if target.scheme not in ("https", origin.scheme):
+            raise GlasshoundError("skills.bad_redirect", source=source)
+
+    try:
+        # No compression, since a small response could expand far past the limit.
+        client = await asyncio.to_thread(httpx2.AsyncClient, timeout=30, headers={"Accept-Encoding": "identity"})
+        async with client:
+            result = await bounded_get(
+                client,
+                url,
+                max_bytes=limit,
+                seconds=MAX_SECONDS,
+                max_redirects=MAX_REDIRECTS,
+                check_redirect=refuse_downgrade,
+                wants_body=lambda response: response.is_success,
+            )
+    except (TimeoutError, httpx2.TimeoutException) as error:
+        raise GlasshoundError("skills.too_slow", source=source) from error
+    except httpx2.TooManyRedirects as error:
+        raise GlasshoundError("skills.bad_redirect", source=source) from error
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, OSError) as error:
+        raise GlasshoundError("skills.cannot_fetch", source=source, cause=without_login(str(error))) from error
+    if result.body is None:
+        raise GlasshoundError("skills.cannot_fetch", source=source, cause=f"HTTP {result.response.status_code}")
+    if result.cut:
+        raise GlasshoundError("skills.download_too_big", source=source, limit=limit)
+    return result.body
 
 
 async def read_catalog(url: str) -> list[CatalogEntry]:

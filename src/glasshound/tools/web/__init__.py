@@ -1,1 +1,1 @@
-"""Looking things up. Only `tools` is imported at start-up."""
+"""The tools that read web pages and Wikipedia."""

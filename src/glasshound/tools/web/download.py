@@ -1,7 +1,9 @@
-"""One GET, bounded in size and time, that reaches no origin which the gate has not seen."""
+"""An HTTP GET that is bounded in size, time and redirects, for the web tools and for installing skills."""
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 from dataclasses import dataclass
 from importlib.metadata import version
 
@@ -11,7 +13,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.settings import Settings
 from glasshound.tools.context import ToolContext
 
-MAX_BYTES = 5_000_000  # as sent, and again once unpacked
+MAX_BYTES = 5_000_000  # as sent, and again once decompressed
 MAX_SECONDS = 30.0
 MAX_REDIRECTS = 10
 MAX_URL = 8000
@@ -23,7 +25,7 @@ _NEVER_TEXT = ("image/", "audio/", "video/", "font/", "application/pdf", "applic
 @dataclass(frozen=True)
 class Download:
     response: httpx2.Response  # closed
-    body: bytes | None  # None where the type says that it is no text
+    body: bytes | None  # None if it was not wanted
     cut: bool = False
 
 
@@ -35,7 +37,7 @@ def parse_url(typed: str) -> httpx2.URL:
         usable = False
     if not usable or len(typed) > MAX_URL:
         raise GlasshoundError("lookup.bad_url", url=typed[:200], limit=MAX_URL)
-    if url.userinfo:  # it could pass for the host in an approval
+    if url.userinfo:  # it could pass for the host in an approval prompt
         raise GlasshoundError("lookup.login_in_url")
     return url
 
@@ -44,24 +46,63 @@ def media_type(response: httpx2.Response) -> str:
     return response.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
+async def bounded_get(
+    client: httpx2.AsyncClient,
+    url: httpx2.URL | str,
+    *,
+    max_bytes: int,
+    seconds: float,
+    max_redirects: int,
+    check_redirect: Callable[[httpx2.URL, httpx2.URL], Awaitable[None]],
+    wants_body: Callable[[httpx2.Response], bool],
+) -> Download:
+    """Return the body as sent, not decompressed. Raises TimeoutError and httpx2's errors.
+
+    `check_redirect(source, target)` refuses a redirect by raising; its time is not counted. Redirects are followed
+    here because the client would read each one's body, however long.
+    """
+    request, source = client.build_request("GET", url), None
+    for _ in range(max_redirects + 1):
+        if source:
+            await check_redirect(source, request.url)
+        began = time.monotonic()
+        async with asyncio.timeout(seconds), aclosing(await client.send(request, stream=True)) as response:
+            if not response.next_request:
+                return await _read(response, max_bytes) if wants_body(response) else Download(response, None)
+        source, request, seconds = request.url, response.next_request, seconds - (time.monotonic() - began)
+    raise httpx2.TooManyRedirects("Too many redirects", request=request)
+
+
 async def download(ctx: ToolContext, url: httpx2.URL, accept: str) -> Download:
-    """The first address has passed the gate already. The time that the user takes over a redirect is not counted."""
-    admitted, seconds_left = {_origin(url)}, MAX_SECONDS
-    async with await asyncio.to_thread(_client, accept) as client:
-        for _ in range(MAX_REDIRECTS + 1):
-            if _origin(url) not in admitted:
-                assert ctx.host
-                await ctx.host.authorize_url(str(url))
-                admitted.add(_origin(url))
-            began = time.monotonic()
-            if isinstance(answer := await _get(client, url, seconds_left), Download):
-                return answer
-            url, seconds_left = parse_url(answer), seconds_left - (time.monotonic() - began)
-    raise GlasshoundError("lookup.redirect_loop", limit=MAX_REDIRECTS, url=str(url))
+    """Download text for a tool. `url` is already approved; a redirect to another origin needs its own approval."""
+    approved = {(url.scheme, url.netloc)}
 
+    async def authorize(source: httpx2.URL, target: httpx2.URL) -> None:
+        nonlocal url
+        url = parse_url(str(target))
+        if (url.scheme, url.netloc) not in approved:
+            assert ctx.host
+            await ctx.host.authorize_url(str(url))
+            approved.add((url.scheme, url.netloc))
 
-def _origin(url: httpx2.URL) -> tuple[str, bytes]:
-    return url.scheme, url.netloc
+    try:
+        async with await asyncio.to_thread(_client, accept) as client:
+            result = await bounded_get(
+                client,
+                url,
+                max_bytes=MAX_BYTES,
+                seconds=MAX_SECONDS,
+                max_redirects=MAX_REDIRECTS,
+                check_redirect=authorize,
+                wants_body=_may_be_text,
+            )
+        return await asyncio.to_thread(_decompress, result)
+    except TimeoutError:
+        raise GlasshoundError("lookup.too_slow", url=str(url), seconds=MAX_SECONDS) from None
+    except httpx2.TooManyRedirects as error:
+        raise GlasshoundError("lookup.redirect_loop", limit=MAX_REDIRECTS, url=str(error.request.url)) from None
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, OSError) as error:
+        raise GlasshoundError("lookup.unreachable", url=str(url), cause=str(error) or type(error).__name__) from error
 
 
 def _client(accept: str) -> httpx2.AsyncClient:
@@ -71,34 +112,29 @@ def _client(accept: str) -> httpx2.AsyncClient:
         raise GlasshoundError("models.bad_proxy") from error
 
 
-async def _get(client: httpx2.AsyncClient, url: httpx2.URL, seconds: float) -> Download | str:
-    """The answer, or the address that it redirects to."""
-    try:
-        async with asyncio.timeout(seconds), client.stream("GET", url) as response:
-            if response.next_request:
-                return str(response.next_request.url)
-            if (kind := media_type(response)).startswith(_NEVER_TEXT) and not kind.endswith("+xml"):
-                return Download(response, None)
-            sent = bytearray()
-            async for chunk in response.aiter_raw():
-                sent += chunk
-                if len(sent) > MAX_BYTES:
-                    break
-        return await asyncio.to_thread(_unpacked, response, bytes(sent))
-    except TimeoutError:
-        raise GlasshoundError("lookup.too_slow", url=str(url), seconds=MAX_SECONDS) from None
-    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, OSError) as error:
-        raise GlasshoundError("lookup.unreachable", url=str(url), cause=str(error) or type(error).__name__) from error
+def _may_be_text(response: httpx2.Response) -> bool:
+    return not (kind := media_type(response)).startswith(_NEVER_TEXT) or kind.endswith("+xml")
 
 
-def _unpacked(response: httpx2.Response, sent: bytes) -> Download:
-    body, cut = bytearray(), len(sent) > MAX_BYTES
+async def _read(response: httpx2.Response, max_bytes: int) -> Download:
+    body = bytearray()
+    async for chunk in response.aiter_raw():
+        body += chunk
+        if len(body) > max_bytes:
+            break
+    return Download(response, bytes(body), cut=len(body) > max_bytes)
+
+
+def _decompress(raw: Download) -> Download:
+    if raw.body is None:
+        return raw
+    body, stream = bytearray(), httpx2.ByteStream(raw.body)
     try:
-        for piece in httpx2.Response(200, headers=response.headers, stream=httpx2.ByteStream(sent)).iter_bytes():
+        for piece in httpx2.Response(200, headers=raw.response.headers, stream=stream).iter_bytes():
             body += piece
             if len(body) > MAX_BYTES:
                 break
     except httpx2.DecodingError:
-        if not cut:
+        if not raw.cut:
             raise
-    return Download(response, bytes(body[:MAX_BYTES]), cut or len(body) > MAX_BYTES)
+    return Download(raw.response, bytes(body[:MAX_BYTES]), raw.cut or len(body) > MAX_BYTES)

@@ -1,4 +1,4 @@
-"""Whatever is at an address, as text, one stretch at a time."""
+"""Fetch a URL as text, a page at a time."""
 
 import asyncio
 import re
@@ -20,12 +20,12 @@ ERROR_CHARACTERS = 1000
 CONVERSION_SECONDS = 30
 _ACCEPT = "text/markdown, text/html;q=0.9, */*;q=0.8"
 _STARTS_AS_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", re.IGNORECASE)
-_latest: dict[tuple[str, str], str] = {}  # one conversion, so that reading on does not repeat it
+_latest: dict[tuple[str, str], str] = {}  # the last conversion, so that the next page does not repeat it
 
 
 async def read(ctx: ToolContext, url: str, start: int) -> Observation:
-    answer = await download(ctx, parse_url(url), _ACCEPT)
-    response, text = answer.response, await _text(ctx, answer)
+    result = await download(ctx, parse_url(url), _ACCEPT)
+    response, text = result.response, await _text(ctx, result)
     if not response.is_success:
         status = ctx.translate("lookup.status", url=response.url, status=response.status_code)
         return Observation(f"{status}\n{clean_text(ctx.secrets, text or '')[:ERROR_CHARACTERS]}".strip(), ok=False)
@@ -33,13 +33,13 @@ async def read(ctx: ToolContext, url: str, start: int) -> Observation:
         raise GlasshoundError("lookup.not_text", url=str(response.url), kind=media_type(response)[:100] or "?")
     if not text.strip():
         return Observation(ctx.translate("lookup.empty", url=response.url))
-    notes = [ctx.translate("lookup.cut", limit=MAX_BYTES)] if answer.cut else []
+    notes = [ctx.translate("lookup.cut", limit=MAX_BYTES)] if result.cut else []
     notes += [ctx.translate("lookup.odd_bytes")] if "\ufffd" in text[:-1] else []  # a cut may halve the last character
-    return Observation("\n\n".join([str(response.url), stretch(ctx, text, start, PAGE_CHARACTERS), *notes]))
+    return Observation("\n\n".join([str(response.url), paginate(ctx, text, start, PAGE_CHARACTERS), *notes]))
 
 
-def stretch(ctx: ToolContext, text: str, start: int, length: int) -> str:
-    """Keys are masked first, since half of one would no longer be known."""
+def paginate(ctx: ToolContext, text: str, start: int, length: int) -> str:
+    """Mask secrets first, since half of one would not be recognised."""
     text = clean_text(ctx.secrets, text)
     if start and start >= len(text):
         raise GlasshoundError("lookup.past_the_end", total=len(text))
@@ -49,33 +49,33 @@ def stretch(ctx: ToolContext, text: str, start: int, length: int) -> str:
     return f"{text[start:end]}\n{ctx.translate('lookup.more', end=end, total=len(text))}"
 
 
-async def _text(ctx: ToolContext, answer: Download) -> str | None:
-    if answer.body is None:
+async def _text(ctx: ToolContext, result: Download) -> str | None:
+    if result.body is None:
         return None
-    kind = media_type(answer.response)
-    is_html = kind in ("text/html", "application/xhtml+xml") or (not kind and bool(_STARTS_AS_HTML.match(answer.body)))
-    text = await asyncio.to_thread(decode, answer.body, answer.response.charset_encoding)
+    kind = media_type(result.response)
+    is_html = kind in ("text/html", "application/xhtml+xml") or (not kind and bool(_STARTS_AS_HTML.match(result.body)))
+    text = await asyncio.to_thread(decode, result.body, result.response.charset_encoding)
     if text is None:
         return None
-    return await _markdown(ctx, text, str(answer.response.url)) if is_html else text
+    return await _markdown(ctx, text, str(result.response.url)) if is_html else text
 
 
 async def _markdown(ctx: ToolContext, html: str, url: str) -> str:
     if (markdown := _latest.get((html, url))) is None:
-        markdown = await _converted(ctx, html, url)
+        markdown = await _convert(ctx, html, url)
         _latest.clear()
         _latest[html, url] = markdown
     return markdown
 
 
-async def _converted(ctx: ToolContext, html: str, url: str) -> str:
+async def _convert(ctx: ToolContext, html: str, url: str) -> str:
     program = (sys.executable, "-P", Path(__file__).with_name("to_markdown.py"), url, str(CONVERSION_SECONDS))
     environment = with_absolute_pythonpath(ctx.secrets.safe_environment())
     child = await asyncio.create_subprocess_exec(
         *program, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=environment, start_new_session=True
     )
     try:
-        markdown, complaint = await child.communicate(html.encode(errors="replace"))
+        markdown, stderr = await child.communicate(html.encode(errors="replace"))
     finally:
         with suppress(ProcessLookupError):
             child.kill()
@@ -83,6 +83,6 @@ async def _converted(ctx: ToolContext, html: str, url: str) -> str:
     if child.returncode and child.returncode < 0:
         raise GlasshoundError("lookup.tangled", url=url, seconds=CONVERSION_SECONDS)
     if child.returncode:
-        cause = complaint.decode(errors="replace").strip().rpartition("\n")[2][:300]
+        cause = stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]
         raise GlasshoundError("lookup.not_converted", url=url, cause=cause)
     return markdown.decode()

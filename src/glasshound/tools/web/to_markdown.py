@@ -1,4 +1,4 @@
-"""HTML on stdin, Markdown on stdout. It is a program, because a tangled page can take minutes and must be stoppable."""
+"""HTML on stdin, Markdown on stdout. A separate program, as a complex page can take minutes and must be killable."""
 
 import signal
 import sys
@@ -8,7 +8,7 @@ from urllib.parse import urljoin
 from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
 
-_UNSEEN = ["script", "style", "template", "svg", "iframe", "select", "title"]
+_INVISIBLE = ["script", "style", "template", "svg", "iframe", "select", "title"]
 # HTML lets these start tags end an open element, which Python's parser does not know.
 _ENDS = {
     **dict.fromkeys(("p", "ul", "ol", "pre", "table", "div", "h1", "h2", "h3", "h4", "h5", "h6"), ("p",)),
@@ -24,7 +24,7 @@ def markdown_of(html: str, url: str) -> str:
     soup = BeautifulSoup(html, "html.parser")
     title = " ".join(soup.title.get_text().split()) if soup.title else ""
     _end_open_elements(soup)
-    for tag in soup.find_all(_UNSEEN):
+    for tag in soup.find_all(_INVISIBLE):
         tag.extract()
     for button in soup.select("pre button"):  # its "Copy" would pass for code
         button.extract()
@@ -48,7 +48,7 @@ def _end_open_elements(soup: BeautifulSoup) -> None:
 
 
 def _resolve_links(soup: BeautifulSoup, url: str) -> None:
-    """Only addresses that can be fetched stay: an inline picture would fill the page with base64."""
+    """Keep only links that can be fetched: an inline picture would fill the page with base64."""
     if base := soup.select_one("base[href]"):
         url = _absolute(url, base["href"]) or url
     for name, attribute in (("a", "href"), ("img", "src"), ("video", "src"), ("video", "poster"), ("source", "src")):

@@ -1,4 +1,4 @@
-"""Wikipedia's Action API, used as its etiquette asks: named, one request at a time, and waiting when told to."""
+"""Wikipedia's Action API, following its etiquette: a named client, one request at a time, backing off when told."""
 
 import asyncio
 import math
@@ -15,12 +15,12 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.tools.context import ToolContext
 from glasshound.tools.output import clean_text
 from glasshound.tools.web.download import Download, download, parse_url
-from glasshound.tools.web.fetch import stretch
+from glasshound.tools.web.fetch import paginate
 
 HITS = 5
 ARTICLE_CHARACTERS = 6000
 ATTEMPTS = 3
-USUAL_WAIT, LONGEST_WAIT = 5, 20  # seconds
+DEFAULT_WAIT, MAX_WAIT = 5, 20  # seconds
 _VARIANT = "zh-tw"
 _COMMON = {
     "action": "query",
@@ -34,8 +34,8 @@ _COMMON = {
     "ppprop": "disambiguation",
 }
 
-# For the whole process, since sub-agents and the page's sessions ask side by side.
-_queues: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
+# Process-wide, since sub-agents and web UI sessions make requests concurrently.
+_locks: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 _not_before: defaultdict[str, float] = defaultdict(float)  # by the setting's address, on the monotonic clock
 
 
@@ -77,48 +77,48 @@ def api_url(ctx: ToolContext, lang: str) -> httpx2.URL:
 
 async def search(ctx: ToolContext, query: str, lang: str) -> str:
     # As a generator, because the snippets of a plain search come in mixed scripts.
-    asked = {"generator": "search", "gsrsearch": query, "gsrlimit": str(HITS), "exintro": "1", "exchars": "200"}
-    pages = sorted((await _ask(ctx, lang, asked)).pages, key=lambda page: page.index)
+    params = {"generator": "search", "gsrsearch": query, "gsrlimit": str(HITS), "exintro": "1", "exchars": "200"}
+    pages = sorted((await _query(ctx, lang, params)).pages, key=lambda page: page.index)
     lines = [f"- {page.name}: {' '.join((page.extract or '').split())[:300]}" for page in pages[:HITS]]
     return clean_text(ctx.secrets, "\n".join(lines)) or ctx.translate("lookup.no_hits", query=query)
 
 
 async def read(ctx: ToolContext, title: str, lang: str, start: int) -> str:
     several = "|" in title or "\x1f" in title  # either would make a list of titles
-    found = Query() if several else await _ask(ctx, lang, {"titles": title.strip(), "converttitles": "1"})
+    found = Query() if several else await _query(ctx, lang, {"titles": title.strip(), "converttitles": "1"})
     if not found.pages or (page := found.pages[0]).extract is None:
         raise GlasshoundError("lookup.no_article", title=title)
     notes = [ctx.translate("lookup.redirected", title=title)] if found.redirects else []
     notes += [ctx.translate("lookup.ambiguous")] if "disambiguation" in page.pageprops else []
     heading = clean_text(ctx.secrets, "\n".join([page.name, page.fullurl, *notes]))
-    return f"{heading}\n\n{stretch(ctx, page.extract, start, ARTICLE_CHARACTERS)}"
+    return f"{heading}\n\n{paginate(ctx, page.extract, start, ARTICLE_CHARACTERS)}"
 
 
-async def _ask(ctx: ToolContext, lang: str, asked: dict[str, str]) -> Query:
-    url = api_url(ctx, lang).copy_merge_params({**_COMMON, **asked, **({"variant": _VARIANT} if lang == "zh" else {})})
+async def _query(ctx: ToolContext, lang: str, params: dict[str, str]) -> Query:
+    url = api_url(ctx, lang).copy_merge_params({**_COMMON, **params, **({"variant": _VARIANT} if lang == "zh" else {})})
     site = ctx.settings.wikipedia_url
-    async with _queues.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+    async with _locks.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
         for attempt in range(ATTEMPTS):
-            if (wait := _not_before[site] - time.monotonic()) > LONGEST_WAIT:
+            if (wait := _not_before[site] - time.monotonic()) > MAX_WAIT:
                 break
             await asyncio.sleep(wait)
-            answer = await download(ctx, url, "application/json")
-            if (reply := _reply(answer)) is not None:
+            result = await download(ctx, url, "application/json")
+            if (reply := _parse(result)) is not None:
                 return reply
-            _not_before[site] = time.monotonic() + _wait_asked(answer.response, USUAL_WAIT * 2**attempt)
+            _not_before[site] = time.monotonic() + _retry_after(result.response, DEFAULT_WAIT * 2**attempt)
     raise GlasshoundError("lookup.busy", seconds=max(math.ceil(_not_before[site] - time.monotonic()), 1))
 
 
-def _reply(answer: Download) -> Query | None:
-    """None where the server asks for a pause. It reports lag, like most errors, with status 200."""
-    response = answer.response
+def _parse(result: Download) -> Query | None:
+    """Return None if the server asks for a pause. It reports lag, like most errors, with status 200."""
+    response = result.response
     place = str(response.url.copy_with(query=None))
     if response.status_code in (429, 503):
         return None
     if not response.is_success:
         raise GlasshoundError("lookup.status", url=place, status=response.status_code)
     try:
-        reply = msgspec.json.decode(answer.body or b"", type=ApiResponse)
+        reply = msgspec.json.decode(result.body or b"", type=ApiResponse)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise GlasshoundError("lookup.not_the_api", url=place) from error
     if reply.error and reply.error.code not in ("maxlag", "ratelimited"):
@@ -126,9 +126,9 @@ def _reply(answer: Download) -> Query | None:
     return None if reply.error else reply.query
 
 
-def _wait_asked(response: httpx2.Response, otherwise: float) -> float:
-    asked = response.headers.get("retry-after", "").strip()
+def _retry_after(response: httpx2.Response, default: float) -> float:
+    header = response.headers.get("retry-after", "").strip()
     try:
-        return mktime_tz(date) - time.time() if (date := parsedate_tz(asked)) else float(int(asked))
+        return mktime_tz(date) - time.time() if (date := parsedate_tz(header)) else float(int(header))
     except (ValueError, OverflowError):
-        return otherwise
+        return default
