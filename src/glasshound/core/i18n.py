@@ -18,10 +18,15 @@ def _area(name: str) -> dict[str, dict[str, str]]:
 
 
 def translate(code: str, lang: Lang = "en", /, *, where: str = "", **data: Any) -> str:
-    """Return the message for a code. `where`, such as a file and line, is put in front of it."""
+    """Return the message for a code. `where`, such as a file and line, is put in front of it.
+
+    If the data has `crash_log`, a sentence with that path follows the message.
+    """
     area, _, key = code.partition(".")
     if entry := _area(area).get(key):
-        return (f"{where}: " if where else "") + entry[lang[:2]].format_map(data)
+        message = (f"{where}: " if where else "") + entry[lang[:2]].format_map(data)
+        log = data.get("crash_log")
+        return translate("core.crash_logged", lang, message=message, path=log) if log else message
     return f"{code} {data}"  # a journal may hold codes from another release
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import translate
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import AnyStr
+from typing import AnyStr, ClassVar
 from urllib.parse import unquote
 
 from glasshound.core.api_keys import saved_keys
@@ -273,6 +273,8 @@ def _is_under(path: str, folders: Iterable[str]) -> bool:
 class Secrets:
     """The secrets that this process knows of: those in its environment, the saved keys, and any that are added."""
 
+    added_anywhere: ClassVar[set[str]] = set()  # to any instance: the crash log belongs to no one session
+
     def __init__(self) -> None:
         self.values: list[str] = []  # those that are masked wherever they stand
         # Each text to look for, longest first since one may hold another, with the secret's place in it.
@@ -295,6 +297,7 @@ class Secrets:
     def add(self, keys: Iterable[str], withhold: bool = True) -> None:
         """Mask these from now on. With `withhold`, commands get no variable that holds one."""
         real = set(filter(_is_distinctive, _lines(keys)))
+        Secrets.added_anywhere |= real
         self._withheld |= real if withhold else set()
         self._mask_everywhere(real)
 

@@ -10,8 +10,9 @@ from pathlib import Path
 import msgspec
 
 from glasshound.core.commands import Answer
+from glasshound.core.crash_log import report_crash
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import Outcome, Question, ToolCall, ToolOutput, ToolResult, ToolStart
+from glasshound.core.events import Notice, Outcome, Question, ToolCall, ToolOutput, ToolResult, ToolStart
 from glasshound.core.lazy import load
 from glasshound.core.messages import Json, Media, ToolCallRequest
 from glasshound.core.private_keys import without_private_keys
@@ -136,6 +137,10 @@ class ToolExecutor:
             "refused" if isinstance(error, ToolDenied) else "invalid" if isinstance(error, InvalidCall) else "failed"
         )
         if not isinstance(error, GlasshoundError):
+            tool = self.turn.toolbox.get(call.name)
+            # Raising is how a plugin's tool fails, and an OSError comes from the user's files.
+            if tool and not tool.source.startswith("plugin:") and not isinstance(error, OSError):
+                self.publish(Notice("core.tool_crashed", {"name": call.name, **report_crash(error).data}))
             error = GlasshoundError("calls.crashed", name=call.name, kind=type(error).__name__, cause=str(error))
         return self._result(call, outcome, Observation(error.worded(self.turn.settings.lang)))
 

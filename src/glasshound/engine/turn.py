@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from glasshound.core.commands import Answer, Decide, SetMode, Steer, Stop, TurnCommand
-from glasshound.core.errors import GlasshoundError
+from glasshound.core.crash_log import report_crash
 from glasshound.core.events import (
     ApprovalRequest,
     Error,
@@ -211,10 +211,9 @@ class Turn:
             return "approval_timeout"
         except JournalFailure:
             raise
-        except GlasshoundError as error:
-            self.recorder.publish(Error(error.code, error.data))
         except Exception as error:  # noqa: BLE001 (the turn's boundary)
-            self.recorder.publish(Error("turn.unexpected", {"kind": type(error).__name__, "cause": str(error)}))
+            failure = report_crash(error, "turn.unexpected")
+            self.recorder.publish(Error(failure.code, failure.data))
         return "error"
 
     async def _listen(self) -> None:

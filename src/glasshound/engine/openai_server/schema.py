@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
+from glasshound.core.crash_log import report_crash
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang, well_formed
 from glasshound.core.messages import Json
@@ -24,9 +25,7 @@ class HTTPError(GlasshoundError):
 
 
 def as_glasshound_error(error: Exception) -> GlasshoundError:
-    if isinstance(error, GlasshoundError):
-        return error
-    return GlasshoundError("turn.unexpected", kind=type(error).__name__, cause=error)
+    return report_crash(error, "turn.unexpected")
 
 
 def error_response(error: GlasshoundError, lang: Lang) -> tuple[int, Json]:

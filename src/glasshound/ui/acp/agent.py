@@ -17,6 +17,7 @@ from acp import schema
 from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES
 from pydantic import BaseModel
 
+from glasshound.core.crash_log import report_crash
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice
 from glasshound.core.files import real_path
@@ -174,8 +175,9 @@ class Agent:
     def _plainly(self) -> Iterator[None]:
         try:
             yield
-        except GlasshoundError as error:
-            raise acp.RequestError(_CODES.get(error.code, -32603), error.worded(self._lang)) from error
+        except Exception as error:  # noqa: BLE001 (a request's boundary)
+            failure = report_crash(error)
+            raise acp.RequestError(_CODES.get(failure.code, -32603), failure.worded(self._lang)) from None
 
 
 def _entry(server: BaseModel) -> Json:

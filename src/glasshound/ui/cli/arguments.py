@@ -91,6 +91,8 @@ def _build_parser(lang: Lang, with_plugins: bool) -> _Parser:
         child.parser.pending = command.cli, child
     if with_plugins:
         _add_plugin_flags(parser)
+    with suppress(argparse.ArgumentError):  # a plugin may have a flag of this name, and keeps it
+        flags.shared("--debug")
     return parser
 
 

@@ -20,6 +20,7 @@ def dispatch() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     settings = Settings()
+    debug = "--debug" in sys.argv  # a guess, for a crash before the flags are parsed
     try:
         recovered = undo_interrupted_writes()  # first, because the settings file may be among them
         with suppress(GlasshoundError):  # only the language is needed here; a command that needs more reports this
@@ -29,7 +30,12 @@ def dispatch() -> NoReturn:
         args = parse(sys.argv[1:], settings.lang)
         for key, value in args.set:
             settings = settings.changed(key, value)
-        args.lang = settings.lang
+        args.lang, debug = settings.lang, getattr(args, "debug", False)
+        if "asyncio" in sys.modules:  # without it a command has no background work, and starts sooner
+            from glasshound.core import crash_log
+
+            crash_log.debug = debug
+            crash_log.report_background_crashes(settings.lang)
         gc.freeze()  # otherwise each full collection, and the exit, would walk through all that was imported
         status = args.handler(args)
         sys.stdout.flush()
@@ -44,5 +50,11 @@ def dispatch() -> NoReturn:
         if not isinstance(error, BrokenPipeError):  # which only means that a reader such as `head` has had enough
             print_stderr(translate("cli.system_error", settings.lang, cause=str(error)))
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    except Exception as error:  # noqa: BLE001 (the program's boundary)
+        from glasshound.core import crash_log
+
+        crash_log.debug = debug
+        print_stderr(crash_log.report_crash(error).worded(settings.lang))
         status = 1
     sys.exit(status)

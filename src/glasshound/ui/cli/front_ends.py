@@ -32,47 +32,44 @@ def start_session(args: Namespace) -> int:
 
 
 def _define_web(flags: Flags) -> CliHandler:
+    from glasshound.ui.commands.options import options_from
+    from glasshound.ui.web.server import serve
+
+    def run(args: Namespace) -> int:
+        serve(options_from(args), args.lang, port=args.port, browser=not args.no_open)
+        return 0
+
     flags.add("--port", type=port_number, metavar="N")
     flags.add("--no-open", action="store_true")
     flags.shared("--yes")
     flags.add("--mode", choices=choices_for("mode"))
     flags.shared("--set", "--sandbox", "--model", "--agent")
-    return _run_web
-
-
-def _run_web(args: Namespace) -> int:
-    from glasshound.ui.commands.options import options_from
-    from glasshound.ui.web.server import serve
-
-    serve(options_from(args), args.lang, port=args.port, browser=not args.no_open)
-    return 0
+    return run
 
 
 def _define_guide(flags: Flags) -> CliHandler:
-    flags.add("guide_folder", metavar="DIR")
-    return _run_guide
-
-
-def _run_guide(args: Namespace) -> int:
     from glasshound.ui.guide.build import write_guide
 
-    write_guide(args.guide_folder, args.lang)
-    return 0
+    def run(args: Namespace) -> int:
+        write_guide(args.guide_folder, args.lang)
+        return 0
+
+    flags.add("guide_folder", metavar="DIR")
+    return run
 
 
 def _define_acp(flags: Flags) -> CliHandler:
-    flags.shared("--model", "--agent")
-    flags.add("--mode", choices=choices_for("mode"))
-    flags.shared("--sandbox")
-    return _run_acp
-
-
-def _run_acp(args: Namespace) -> int:
     import asyncio
 
     from glasshound.ui.commands.options import options_from
 
-    with needs_extra("acp"):
-        from glasshound.ui.acp.agent import serve
-    asyncio.run(serve(options_from(args), args.lang))
-    return 0
+    def run(args: Namespace) -> int:
+        with needs_extra("acp"):
+            from glasshound.ui.acp.agent import serve
+        asyncio.run(serve(options_from(args), args.lang))
+        return 0
+
+    flags.shared("--model", "--agent")
+    flags.add("--mode", choices=choices_for("mode"))
+    flags.shared("--sandbox")
+    return run

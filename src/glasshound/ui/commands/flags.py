@@ -48,7 +48,7 @@ class Flags:
             match name:
                 case "--model" | "--agent":
                     self.add(name[1:3], name, default=argparse.SUPPRESS)
-                case "--json" | "--yes":
+                case "--json" | "--yes" | "--debug":
                     self.add(name, action="store_true", default=argparse.SUPPRESS)
                 case "--harness":
                     self.add(name, type=str.lower, choices=["native", "pi"], default=argparse.SUPPRESS)
@@ -67,7 +67,9 @@ class Flags:
         text = translate(help or f"help.{name}_command", self._lang)
         parser = self._subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
         parser.set_defaults(handler=handler)
-        return Flags(parser, self._lang)
+        flags = Flags(parser, self._lang)
+        flags.shared("--debug")
+        return flags
 
     def _add_setting(self, name: str, key: str, metavar: str) -> None:
         options: dict[str, Any] = {"dest": self._settings_dest, "help": f"settings.{key}"}

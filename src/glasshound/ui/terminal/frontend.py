@@ -10,7 +10,7 @@ from typing import Any
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 
-from glasshound.core.errors import GlasshoundError
+from glasshound.core.crash_log import report_crash
 from glasshound.core.i18n import translate
 from glasshound.engine.session import Session
 from glasshound.ui.commands.frontend import Choice
@@ -38,8 +38,7 @@ class TerminalFrontend:
         self.screen.print(blocks.indented(blocks.plain(self.translate(code, **data))))
 
     def complain(self, error: BaseException) -> None:
-        if not isinstance(error, GlasshoundError):
-            error = GlasshoundError("terminal.fault", kind=type(error).__name__, cause=str(error))
+        error = report_crash(error, "terminal.fault")
         text = self.session.secrets.mask(error.worded(self.session.settings.lang))
         self.screen.paragraph(blocks.warning(text, "red"))
 

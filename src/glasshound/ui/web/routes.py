@@ -14,6 +14,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from glasshound.core.commands import Steer, TurnCommand
+from glasshound.core.crash_log import report_crash
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang, lang_of
 from glasshound.engine.harness import HARNESSES
@@ -34,7 +35,13 @@ from glasshound.ui.web.uploads import MAX_UPLOAD
 from glasshound.ui.web.views import view_routes
 
 LANGUAGE_COOKIE, THEME_COOKIE = "glasshound_lang", "glasshound_theme"
-HTTP_STATUS = {"journal.no_session": 404, "page.no_event": 404, "journal.in_use": 409, "journal.not_running": 409}
+HTTP_STATUS = {
+    "journal.no_session": 404,
+    "page.no_event": 404,
+    "journal.in_use": 409,
+    "journal.not_running": 409,
+    "core.crashed": 500,
+}
 T = TypeVar("T")
 
 
@@ -76,6 +83,7 @@ class WebApp:
         ]
         handlers: dict[Any, Any] = {
             GlasshoundError: self._error_response,
+            Exception: self._error_response,
             ClientDisconnect: lambda *_: Response(None, 400),
         }
         self.app = Starlette(routes=routes, exception_handlers=handlers)
@@ -166,7 +174,7 @@ class WebApp:
         return _json({})
 
     def _error_response(self, request: Request, error: Exception) -> Response:
-        assert isinstance(error, GlasshoundError)
+        error = report_crash(error)
         lang, status = self.language(request), HTTP_STATUS.get(error.code, 400)
         if request.headers.get("sec-fetch-mode") == "navigate":
             return HTMLResponse(templates(lang).get_template("lost.html").render(cause=error.worded(lang)), status)
