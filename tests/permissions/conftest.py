@@ -21,7 +21,7 @@ class PolicyProbe:
 
     def need(self, command):
         tool = BUILT_IN_TOOLS[SHELL]
-        return self.permissions().need(tool, tool.validate({"command": command}), "ask")
+        return self.permissions().requirement(tool, tool.validate({"command": command}), "ask")
 
     def verdict(self, name, /, **arguments):
         tool = BUILT_IN_TOOLS[name]

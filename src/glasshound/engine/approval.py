@@ -1,4 +1,4 @@
-"""The one gate that every call passes."""
+"""The approval check, which every tool call passes. approval_policy.py says which calls need the user's approval."""
 
 import asyncio
 import dataclasses
@@ -14,7 +14,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Approval, ApprovalRequest, Notice
 from glasshound.core.messages import Json, ToolCallRequest, ToolSpec
 from glasshound.engine.approval_policy import ApprovalRequirement
-from glasshound.engine.turn import NobodyAnswered, Turn
+from glasshound.engine.turn import ApprovalTimeout, Turn
 from glasshound.tools.base import Tool
 from glasshound.tools.files.access import display_path
 
@@ -31,89 +31,85 @@ async def authorize(
     call: ToolCallRequest,
     tool: Tool,
     arguments: Json,
-    given: Json,
+    *,
+    raw: Json,
     plugin_asks: str | None = None,
     judged: Mapping[str, Path] = {},
 ) -> str | None:
-    """Raise Refused, or return what spared the call an approval.
+    """Raise ToolDenied unless the call may run. Return the rule or mode that waived an approval, if one did.
 
-    `given` is `arguments` before validation, and `plugin_asks` the reason why a plugin wants the user asked.
-    `judged` has the files that the call's paths name, to which the tool is then held.
+    `raw` is `arguments` before validation, and `plugin_asks` is the reason why a plugin wants the user asked.
+    `judged` has the files that the call's paths name, and the tool may then use only those.
     """
     if tool.effect not in ("none", "read", "delegate") and turn.read_only:
         raise ToolDenied("calls.planning" if turn.planning else "calls.read_only")
-    ruling = turn.permissions.ruling(tool, arguments, call.name, judged)
+    ruling = turn.services.policy.ruling(tool, arguments, call.name, judged)
     if ruling and ruling.verdict == "deny":
         turn.recorder.publish(Notice("approval.denied", {"rule": ruling.rule, "path": str(ruling.file)}))
         raise ToolDenied("calls.denied", rule=ruling.rule, path=ruling.file)
     why = ruling.verdict if ruling else "plugin_asks" if plugin_asks else None
-    reason = _reason_of(turn, ruling) if ruling else plugin_asks
-    need = turn.permissions.need(tool, arguments, "ask_all" if why else turn.mode, judged)
-    if need is None or need.waived_by:
-        return need.waived_by if need else None
-    need = dataclasses.replace(need, why=why or need.why)
-    diff = await _preview(turn, tool, arguments, need) if turn.interactive else None
+    reason = _describe_ruling(turn, ruling) if ruling else plugin_asks
+    required = turn.services.policy.requirement(tool, arguments, "ask_all" if why else turn.mode, judged)
+    if required is None or required.waived_by:
+        return required.waived_by if required else None
+    required = dataclasses.replace(required, why=why or required.why)
+    diff = await _preview(turn, tool, arguments, required) if turn.inbox.interactive else None
     request = ApprovalRequest(
         call_id=call.id,
         name=tool.name,
-        why=need.why,
-        subject=need.subject,
+        why=required.why,
+        subject=required.subject,
         diff=diff,
-        rule=need.suggestion,
-        arguments={} if diff else given,
+        rule=required.suggestion,
+        arguments={} if diff else raw,
         reason=reason,
     )
-    approval = await approve(turn, request)
+    approval = await request_approval(turn, request)
     if approval.by == "nobody":
         raise ToolDenied(f"calls.{why}", reason=reason) if why else ToolDenied("calls.nobody_to_ask")
+    if not approval.allowed and approval.reason:
+        raise ToolDenied("calls.refused_because", reason=approval.reason)
     if not approval.allowed:
-        raise (
-            ToolDenied("calls.refused_because", reason=approval.reason)
-            if approval.reason
-            else ToolDenied("calls.refused")
-        )
-    if diff is not None and diff != await _preview(turn, tool, arguments, need):
+        raise ToolDenied("calls.refused")
+    if diff is not None and diff != await _preview(turn, tool, arguments, required):
         raise GlasshoundError("calls.changed_meanwhile")
     if tool.on_approval:
         tool.on_approval()
     return None
 
 
-def _reason_of(turn: Turn, ruling: "Ruling") -> str:
-    ctx = turn.tool_context
+def _describe_ruling(turn: Turn, ruling: "Ruling") -> str:
     if ruling.reached:
-        return ctx.translate(
-            "approval.rule_reached", rule=ruling.rule, path=ruling.file, file=display_path(ctx, Path(ruling.reached))
-        )
-    return ctx.translate("approval.rule_in", rule=ruling.rule, path=ruling.file)
+        file = display_path(turn.tool_context, Path(ruling.reached))
+        return turn.translate("approval.rule_reached", rule=ruling.rule, path=ruling.file, file=file)
+    return turn.translate("approval.rule_in", rule=ruling.rule, path=ruling.file)
 
 
-async def admit_url(turn: Turn, call: ToolCallRequest, url: str) -> None:
-    """Judge an address that a running call was led to."""
-    # An id of its own, so that a late or doubled answer about one address cannot allow the next.
-    onward = replace(call, id=f"{call.id}_{secrets.token_hex(4)}")
+async def authorize_url(turn: Turn, call: ToolCallRequest, url: str) -> None:
+    """Check a URL that a running call was redirected to."""
+    # It gets its own id, so that a late or repeated answer about one URL cannot allow the next.
+    redirected = replace(call, id=f"{call.id}_{secrets.token_hex(4)}")
+    tool = Tool(str, "network", "url", declared=ToolSpec(call.name, "", {}))
     try:
-        await authorize(
-            turn, onward, Tool(str, "network", "url", declared=ToolSpec(call.name, "", {})), {"url": url}, {}
-        )
-    except ToolDenied as refusal:
-        raise ToolDenied("calls.not_followed", url=url, cause=refusal.worded(turn.settings.lang)) from refusal
+        await authorize(turn, redirected, tool, {"url": url}, raw={})
+    except ToolDenied as denial:
+        raise ToolDenied("calls.not_followed", url=url, cause=denial.worded(turn.settings.lang)) from denial
 
 
-async def approve(turn: Turn, request: ApprovalRequest) -> Approval:
-    """A sub-agent's request is put to the user in the session that they are watching, and is on record in both."""
+async def request_approval(turn: Turn, request: ApprovalRequest) -> Approval:
+    """A sub-agent's request goes to the user in the session that they are watching, and is recorded in both."""
     if turn.parent is None:
         return await _ask(turn, request)
     turn.recorder.publish(replace(request))
-    answer = await approve(turn.parent, replace(request, agent=request.agent or turn.agent.name))
+    answer = await request_approval(turn.parent, replace(request, agent=request.agent or turn.agent.name))
     return turn.recorder.publish(Approval(answer.call_id, answer.allowed, answer.by, answer.reason, answer.rule))
 
 
 async def _ask(turn: Turn, request: ApprovalRequest) -> Approval:
     publish = turn.recorder.publish
     try:
-        decision = await turn.put_to_user(request)
-    except NobodyAnswered:
+        decision = await turn.inbox.ask_user(request)
+    except ApprovalTimeout:
         publish(Approval(request.call_id, False, "timeout"))
         raise
     if decision is None:
@@ -123,14 +119,14 @@ async def _ask(turn: Turn, request: ApprovalRequest) -> Approval:
     rule = request.rule if decision.allow and decision.always else None
     if rule:
         try:
-            turn.permissions.rules.add(rule)
+            turn.services.policy.allow_rules.add(rule)
         except GlasshoundError as error:
             publish(Notice(error.code, error.data))
             rule = None
     return publish(Approval(request.call_id, decision.allow, "user", (decision.reason or "").strip() or None, rule))
 
 
-async def _preview(turn: Turn, tool: Tool, arguments: Json, need: ApprovalRequirement) -> str | None:
+async def _preview(turn: Turn, tool: Tool, arguments: Json, required: ApprovalRequirement) -> str | None:
     if tool.preview is None:
         return None
     try:
@@ -138,6 +134,6 @@ async def _preview(turn: Turn, tool: Tool, arguments: Json, need: ApprovalRequir
     except GlasshoundError:
         # Nobody should be asked about an edit that will fail. But the failure quotes the file,
         # so the model gets it unasked only where it could have read that file anyway.
-        if need.why == "edit":
+        if required.why == "edit":
             raise
         return None

@@ -1,4 +1,4 @@
-"""Which calls run at once, and which need a person's word."""
+"""Which tool calls run at once, and which need the user's approval."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -25,145 +25,153 @@ _PROTECTED_FOLDERS = {".git", ".glasshound", ".claude"}  # a change here can run
 
 @dataclass(frozen=True)
 class ApprovalRequirement:
-    """Why a call would ask."""
+    """Why a call needs approval, and the rule or mode that waives it, if any."""
 
     why: str
     subject: str
-    suggestion: str | None = None  # a rule that would cover it from now on
+    suggestion: str | None = None  # an allow rule that would cover it in future
     waived_by: str | None = None
 
 
 class ApprovalPolicy:
     def __init__(self, ctx: ToolContext, added: Sequence[Path], origin: Path | None = None) -> None:
-        self.ctx = ctx
-        self.rules = AllowRules(ctx.folder)
-        self.restrictions = ActiveRestrictions(ctx.folder, origin)
+        self._ctx = ctx
+        self.allow_rules = AllowRules(ctx.folder)
+        self._restrictions = ActiveRestrictions(ctx.folder, origin)
         self._home, self._spill = real_path(home()), real_path(ctx.spill)
-        self.roots = [ctx.folder, *added]
+        self._roots = [ctx.folder, *added]
         self.readable: Sequence[Path] = ()  # the skills' own folders, and the output that a fork's ancestors spilled
 
     def check_rules(self) -> list[LocalizedMessage]:
-        """Raise for a file that cannot be read, and name each rule that cannot be honoured."""
-        self.rules.all()
-        self.restrictions.all()
-        return self.restrictions.problems
+        """Raise for a rules file that cannot be read, and return a warning for each rule that cannot be honoured."""
+        self.allow_rules.all()
+        self._restrictions.all()
+        return self._restrictions.problems
 
     def ruling(self, tool: Tool, arguments: Json, called: str, judged: Mapping[str, Path] = {}) -> "Ruling | None":
-        """The strictest deny or ask rule that applies to a call. `called` is the name that the model used."""
-        if not (restrictions := self.restrictions.all()):
+        """Return the strictest deny or ask rule that applies to a call. `called` is the name that the model used."""
+        if not (restrictions := self._restrictions.all()):
             return None
         from glasshound.permissions.check import check_restrictions
 
-        return check_restrictions(restrictions, replace(self.ctx, judged=judged), tool, arguments, called)
+        return check_restrictions(restrictions, replace(self._ctx, judged=judged), tool, arguments, called)
 
     def denied_paths(self, searched: str) -> Callable[[str], bool]:
-        """The files that a search of this path must pass over."""
-        if not (restrictions := self.restrictions.all()):
+        """Return a test for the files that a search of this path must skip."""
+        if not (restrictions := self._restrictions.all()):
             return lambda path: False
         from glasshound.permissions.check import denied_paths
 
-        return denied_paths(restrictions, self.ctx, searched)
+        return denied_paths(restrictions, self._ctx, searched)
 
-    def need(
+    def requirement(
         self, tool: Tool, arguments: Json, mode: Mode, judged: Mapping[str, Path] = {}
     ) -> ApprovalRequirement | None:
         subject = str(arguments[tool.subject]) if tool.subject else ""
         match tool.effect:
             case "none" | "delegate":
-                need = None
+                required = None
             case "read":
-                need = self._to_read(subject, judged.get(subject) or self.ctx.resolve(subject))
+                required = self._to_read(subject, judged.get(subject) or self._ctx.resolve(subject))
             case "write":
-                need = self._to_write(subject, judged)
-            case "command" if self.ctx.settings.sandbox:
-                need = ApprovalRequirement("command", subject, waived_by="sandbox")
+                required = self._to_write(subject, judged)
+            case "command" if self._ctx.settings.sandbox:
+                required = ApprovalRequirement("command", subject, waived_by="sandbox")
             case "command" if mode in ("yes", "ask_all"):  # no allow rule matters, so the command is not parsed
-                inside = self._inside(self.ctx.resolve(arguments.get("cwd") or "."))
-                need = ApprovalRequirement("command" if inside else "command_outside", subject)
+                inside = self._in_project(self._ctx.resolve(arguments.get("cwd") or "."))
+                required = ApprovalRequirement("command" if inside else "command_outside", subject)
             case "command":
-                need = self._to_run(subject, self.ctx.resolve(arguments.get("cwd") or "."))
+                required = self._to_run(subject, self._ctx.resolve(arguments.get("cwd") or "."))
             case "code":  # no rule covers code that nobody has read
-                need = ApprovalRequirement(
-                    "code", tool.approval_subject(self.ctx, **arguments) if tool.approval_subject else subject
-                )
+                required = ApprovalRequirement("code", self._subject(tool, arguments, subject))
             case "network":
-                url = tool.approval_subject(self.ctx, **arguments) if tool.approval_subject else subject
-                need = ApprovalRequirement("network", url, rule_for_url(url), self.rules.for_url(url)) if url else None
+                url = self._subject(tool, arguments, subject)
+                required = (
+                    ApprovalRequirement("network", url, rule_for_url(url), self.allow_rules.for_url(url))
+                    if url
+                    else None
+                )
             case "unknown":
                 name = tool.rule_name or tool.name
-                need = ApprovalRequirement("tool", tool.name, f"tool {name}", self.rules.for_tool(name))
+                required = ApprovalRequirement("tool", tool.name, f"tool {name}", self.allow_rules.for_tool(name))
         if mode == "ask_all":
-            return ApprovalRequirement(need.why, need.subject) if need else ApprovalRequirement("every_tool", subject)
-        if need and (mode == "yes" or (mode == "accept_edits" and need.why == "edit")):
-            return replace(need, waived_by=f"mode {mode}")
-        return need
+            return (
+                ApprovalRequirement(required.why, required.subject)
+                if required
+                else ApprovalRequirement("every_tool", subject)
+            )
+        if required and (mode == "yes" or (mode == "accept_edits" and required.why == "edit")):
+            return replace(required, waived_by=f"mode {mode}")
+        return required
 
-    def _to_read(self, typed: str, path: Path) -> ApprovalRequirement | None:
+    def _subject(self, tool: Tool, arguments: Json, default: str) -> str:
+        return tool.approval_subject(self._ctx, **arguments) if tool.approval_subject else default
+
+    def _to_read(self, given: str, path: Path) -> ApprovalRequirement | None:
         if _is_within(path, self._spill):
             return None
-        secret = any(map(self._is_secret, {str(path), os.path.normpath(self.ctx.folder / typed)}))
+        secret = any(map(self._is_secret, {str(path), os.path.normpath(self._ctx.folder / given)}))
         if not secret and any(_is_within(path, folder) for folder in self.readable):
             return None
         if secret or self._in_home(path):
             return self._for_path("read_secret", "read", path, path, by_name_only=True)
-        if not self._inside(path):
+        if not self._in_project(path):
             folder = path if path.is_dir() else path.parent
             return self._for_path("read_outside", "read", path, folder / "**", by_name_only=False)
         return None
 
-    def _to_write(self, typed: str, judged: Mapping[str, Path]) -> ApprovalRequirement:
-        target, link = self._target_and_link(typed, judged)
-        if guarded := self._guarded(target, link):
-            why, path = guarded
+    def _to_write(self, given: str, judged: Mapping[str, Path]) -> ApprovalRequirement:
+        target, link = self._target_and_link(given, judged)
+        if special := self._special_case(target, link):
+            why, path = special
             return self._for_path(why, "edit", path, path, by_name_only=why != "edit_outside")
-        pattern = target.parent / ("*" if target.parent == self.ctx.folder else "**")
+        pattern = target.parent / ("*" if target.parent == self._ctx.folder else "**")
         return self._for_path("edit", "edit", target, pattern, by_name_only=False)
 
-    def _target_and_link(self, typed: str, judged: Mapping[str, Path] = {}) -> tuple[Path, Path]:
-        """Both count: an edit changes the one, and a deletion the other."""
-        target, folder = (judged.get(name) or self.ctx.resolve(name) for name in (typed, str(Path(typed).parent)))
-        return target, folder / Path(typed).name
+    def _target_and_link(self, given: str, judged: Mapping[str, Path] = {}) -> tuple[Path, Path]:
+        """Both matter: an edit changes the link's target, and a deletion removes the link."""
+        target, folder = (judged.get(name) or self._ctx.resolve(name) for name in (given, str(Path(given).parent)))
+        return target, folder / Path(given).name
 
-    def _guarded(self, target: Path, link: Path) -> tuple[str, Path] | None:
-        """Why a path is no ordinary file of the project."""
+    def _special_case(self, target: Path, link: Path) -> tuple[str, Path] | None:
+        """Return why a path is not an ordinary file of the project, and which path that is."""
         for path in (target, link):
-            root = next((root for root in self.roots if path.is_relative_to(root)), Path("/"))
+            root = next((root for root in self._roots if path.is_relative_to(root)), Path("/"))
             if self._in_home(path) or _PROTECTED_FOLDERS & {part.lower() for part in path.relative_to(root).parts}:
                 return "edit_protected", path
             if self._is_secret(path):
                 return "edit_secret", path
-        return next((("edit_outside", path) for path in (target, link) if not self._inside(path)), None)
+        return next((("edit_outside", path) for path in (target, link) if not self._in_project(path)), None)
 
     def _to_run(self, command: str, folder: Path) -> ApprovalRequirement:
-        if not self._inside(folder):
+        if not self._in_project(folder):
             return ApprovalRequirement("command_outside", command)
         from glasshound.permissions import commands
 
         project = commands.ProjectFiles(
-            lambda path: not self._guarded(*self._target_and_link(str(path))), self._is_secret
+            lambda path: not self._special_case(*self._target_and_link(str(path))), self._is_secret
         )
-        used = commands.covering_patterns(self.rules.patterns("run"), command.strip(), folder, project)
-        offer = commands.suggest_pattern(command.strip(), folder, project)
-        return ApprovalRequirement(
-            "command", command, offer and f"run {offer}", "; ".join(f"run {one}" for one in used) or None
-        )
+        used = commands.covering_patterns(self.allow_rules.patterns("run"), command.strip(), folder, project)
+        pattern = commands.suggest_pattern(command.strip(), folder, project)
+        waived_by = "; ".join(f"run {one}" for one in used) or None
+        return ApprovalRequirement("command", command, pattern and f"run {pattern}", waived_by)
 
     def _is_secret(self, path: str | Path) -> bool:
-        return all(is_secret_file(path, root) for root in self.roots)
+        return all(is_secret_file(path, root) for root in self._roots)
 
     def _for_path(self, why: str, verb: str, path: Path, pattern: Path, *, by_name_only: bool) -> ApprovalRequirement:
-        suggestion = f"{verb} {display_path(self.ctx, pattern)}"
-        rule = self.rules.for_path(verb, path, by_name_only=by_name_only)
+        suggestion = f"{verb} {display_path(self._ctx, pattern)}"
+        rule = self.allow_rules.for_path(verb, path, by_name_only=by_name_only)
         return ApprovalRequirement(
-            why, display_path(self.ctx, path), suggestion if suggestion.isprintable() else None, rule
+            why, display_path(self._ctx, path), suggestion if suggestion.isprintable() else None, rule
         )
 
-    def _inside(self, path: Path) -> bool:
-        return any(_is_within(path, root) for root in self.roots)
+    def _in_project(self, path: Path) -> bool:
+        return any(_is_within(path, root) for root in self._roots)
 
     def _in_home(self, path: Path) -> bool:
         """Glasshound's home holds keys and allow rules. A project that lies inside it is still a project."""
-        folder = self.ctx.folder
+        folder = self._ctx.folder
         return _is_within(path, self._home) and not (self._home in folder.parents and path.is_relative_to(folder))
 
 

@@ -1,83 +1,38 @@
-"""Files that go to the model with a prompt."""
+"""Files that are attached to a prompt: text, data files, images, audio and video."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
 from glasshound.core.encoding import UTF8, Encoding, encoding_of
-from glasshound.core.errors import GlasshoundError
+from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.events import Notice
 from glasshound.core.files import check_attachment
-from glasshound.core.lazy import load
 from glasshound.core.messages import Media, MediaKind, PromptSection
 from glasshound.core.private_keys import without_private_keys
-from glasshound.journal.recorder import Recorder
 from glasshound.models.base import Model, accepts
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files.access import digest, display_path
 from glasshound.tools.sandbox.data import add_data_file
 
-# MERGED: Pictures, sound and video, made fit for the model that is to read them.
-
+if TYPE_CHECKING:
+    from glasshound.engine.turn import Turn
 
 SUFFIXES: dict[MediaKind, tuple[str, ...]] = {
     "image": (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"),
     "audio": (".wav", ".mp3", ".flac", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".aif", ".aiff", ".weba"),
     "video": (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".mpg", ".mpeg"),
 }
-REFUSALS = {"image": "attach.no_vision", "audio": "attach.no_hearing", "video": "attach.no_video"}
-Tell = Callable[[Notice], object]
-
-
-def media_kind(path: Path) -> MediaKind | None:
-    return next((kind for kind, suffixes in SUFFIXES.items() if path.suffix.lower() in suffixes), None)
-
-
-def keep_media(recorder: Recorder, path: Path, kind: MediaKind, model: Model, tell: Tell) -> Media:
-    media, data = fitted(path, kind, model, tell)
-    return replace(media, digest=recorder.journal.put_blob(recorder.session, data))
-
-
-def keep_image(recorder: Recorder, path: Path, model: Model, tell: Tell) -> Media:
-    return keep_media(recorder, path, "image", model, tell)
-
-
-def fitted(path: Path, kind: MediaKind, model: Model, tell: Tell) -> tuple[Media, bytes]:
-    """The digest is left to whoever stores the bytes."""
-    return _image(path, model, tell) if kind == "image" else _recording(path, kind, model)
-
-
-def _image(path: Path, model: Model, tell: Tell) -> tuple[Media, bytes]:
-    if "image" not in model.input_modalities:
-        raise GlasshoundError(REFUSALS["image"], path=path.name)
-    data, media_type, shrunk = load("glasshound.core.media.images:prepare_image")(path)
-    if shrunk:
-        tell(Notice("attach.shrunk", {"name": path.name}))
-    return Media(path.name, media_type, ""), data
-
-
-def _recording(path: Path, kind: MediaKind, model: Model) -> tuple[Media, bytes]:
-    if not {kind, "audio"} & model.input_modalities:  # a video file may hold only sound, as a browser's recordings do
-        raise GlasshoundError(REFUSALS[kind], path=path.name)
-    data, media_type, seconds = load("glasshound.core.media.audio_video:prepare_audio_video", "media")(
-        path, kind == "video"
-    )
-    media = Media(path.name, media_type, "", round(seconds, 2))
-    if media.kind not in model.input_modalities:
-        raise GlasshoundError(REFUSALS[media.kind], path=path.name)
-    if not accepts(model, media):
-        raise GlasshoundError("attach.too_long_to_hear", path=path.name, seconds=seconds, limit=model.max_audio_seconds)
-    return media, data
-
-
+_UNSUPPORTED_CODES = {"image": "attach.no_vision", "audio": "attach.no_hearing", "video": "attach.no_video"}
 MAX_TEXT_BYTES = 500_000
 # With run_python, a data file can be larger or binary, and the model reads only the start of a long one.
 MAX_DATA_BYTES, MAX_WHOLE_DATA_BYTES = 100_000_000, 20_000
 HEAD_LINES, HEAD_CHARACTERS = 6, 2000
 DATA_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".sqlite", ".db", ".npy", ".npz")
+Notify = Callable[[Notice], object]
 
 
 class _File(NamedTuple):
@@ -89,33 +44,73 @@ class _File(NamedTuple):
 
 
 def read_attachments(
-    files: Sequence[Path], ctx: ToolContext, recorder: Recorder, model: Model, tell: Tell, has_python: bool
+    files: Sequence[Path], turn: "Turn", notify: Notify
 ) -> tuple[list[PromptSection], tuple[Media, ...]]:
-    """Each is also copied for the sandbox, which an agent of a later turn may have, once all are known to be good."""
+    """Once all files have been read, each is also copied for the sandbox, which a later turn's agent may use."""
+    ctx, has_python = turn.tool_context, bool(turn.toolbox.get("run_python"))
     paths = [ctx.resolve(str(file)) for file in files]
     read, media = [], []
     for path in paths:
-        with _plainly_named(ctx, path):
+        with _short_path_in_errors(ctx, path):
             if kind := media_kind(path):
-                media.append(keep_media(recorder, path, kind, model, tell))
+                media.append(store_media(path, kind, turn, notify))
             else:
                 read.append(_read(path, display_path(ctx, path), has_python))
     for path in filter(media_kind, paths):
         if path.stat().st_size <= MAX_DATA_BYTES:
             add_data_file(ctx, path.name, path.read_bytes())
-    pieces = [_piece(file, ctx, has_python) for file in read]
+    sections = [_section(file, ctx, has_python) for file in read]
     for file in read:
         if file.encoding and file.encoding.rivals:
             names = {"name": file.path.name, "encoding": file.encoding.name, "rivals": file.encoding.rival_names}
-            tell(Notice("attach.guessed", names))
+            notify(Notice("attach.guessed", names))
         elif _is_garbled(file):
-            tell(Notice("attach.not_utf8", {"name": file.path.name}))
-    return pieces, tuple(media)
+            notify(Notice("attach.not_utf8", {"name": file.path.name}))
+    return sections, tuple(media)
+
+
+def media_kind(path: Path) -> MediaKind | None:
+    return next((kind for kind, suffixes in SUFFIXES.items() if path.suffix.lower() in suffixes), None)
+
+
+def store_media(path: Path, kind: MediaKind, turn: "Turn", notify: Notify) -> Media:
+    media, data = prepare_media(path, kind, turn.model, notify)
+    return replace(media, digest=turn.recorder.journal.put_blob(turn.recorder.session, data))
+
+
+def prepare_media(path: Path, kind: MediaKind, model: Model, notify: Notify) -> tuple[Media, bytes]:
+    """Convert the file to a form that the model can read. Whoever stores the bytes fills in the digest."""
+    return _image(path, model, notify) if kind == "image" else _audio_or_video(path, kind, model)
+
+
+def _image(path: Path, model: Model, notify: Notify) -> tuple[Media, bytes]:
+    if "image" not in model.input_modalities:
+        raise GlasshoundError(_UNSUPPORTED_CODES["image"], path=path.name)
+    from glasshound.core.media.images import prepare_image
+
+    data, media_type, shrunk = prepare_image(path)
+    if shrunk:
+        notify(Notice("attach.shrunk", {"name": path.name}))
+    return Media(path.name, media_type, ""), data
+
+
+def _audio_or_video(path: Path, kind: MediaKind, model: Model) -> tuple[Media, bytes]:
+    if not {kind, "audio"} & model.input_modalities:  # a video file may hold only sound, as a browser's recordings do
+        raise GlasshoundError(_UNSUPPORTED_CODES[kind], path=path.name)
+    with needs_extra("media"):
+        from glasshound.core.media.audio_video import prepare_audio_video
+    data, media_type, seconds = prepare_audio_video(path, kind == "video")
+    media = Media(path.name, media_type, "", round(seconds, 2))
+    if media.kind not in model.input_modalities:
+        raise GlasshoundError(_UNSUPPORTED_CODES[media.kind], path=path.name)
+    if not accepts(model, media):
+        raise GlasshoundError("attach.too_long_to_hear", path=path.name, seconds=seconds, limit=model.max_audio_seconds)
+    return media, data
 
 
 @contextmanager
-def _plainly_named(ctx: ToolContext, path: Path) -> Iterator[None]:
-    """An upload or a pasted picture lies in a folder that the user has never seen, so errors leave that out."""
+def _short_path_in_errors(ctx: ToolContext, path: Path) -> Iterator[None]:
+    """An upload or a pasted image is in a folder that the user has never seen, so errors give only its name."""
     try:
         yield
     except GlasshoundError as error:
@@ -160,11 +155,11 @@ def _masked_copy(file: _File, ctx: ToolContext) -> bytes:
     return ctx.secrets.mask(file.content.decode(codec, "replace")).encode(codec)
 
 
-def _piece(file: _File, ctx: ToolContext, has_python: bool) -> PromptSection:
-    place = add_data_file(ctx, file.path.name, _masked_copy(file, ctx))
+def _section(file: _File, ctx: ToolContext, has_python: bool) -> PromptSection:
+    copy = add_data_file(ctx, file.path.name, _masked_copy(file, ctx))
     size, is_data = len(file.content), _is_data(file.path)
     if file.encoding is None:
-        return PromptSection(file.name, ctx.translate("sandbox.unseen", path=place, size=size))
+        return PromptSection(file.name, ctx.translate("sandbox.unseen", path=copy, size=size))
     notes = [ctx.translate("attach.garbled")] if _is_garbled(file) else []
     if file.encoding.rivals:
         notes.append(ctx.translate("tools.guessed_encoding", name=file.encoding.name, rivals=file.encoding.rival_names))
@@ -172,9 +167,7 @@ def _piece(file: _File, ctx: ToolContext, has_python: bool) -> PromptSection:
         notes.append(ctx.translate("attach.encoding", name=file.encoding.codec))
     if has_python and size > (MAX_WHOLE_DATA_BYTES if is_data else MAX_TEXT_BYTES):
         head = ctx.secrets.mask(without_private_keys(file.text))[:HEAD_CHARACTERS].split("\n")[:HEAD_LINES]
-        return PromptSection(
-            file.name, "\n".join([*head, *notes, ctx.translate("sandbox.head", path=place, size=size)])
-        )
-    if has_python and (is_data or notes or place.name != file.path.name):
-        notes.append(ctx.translate("sandbox.whole", path=place))
+        return PromptSection(file.name, "\n".join([*head, *notes, ctx.translate("sandbox.head", path=copy, size=size)]))
+    if has_python and (is_data or notes or copy.name != file.path.name):
+        notes.append(ctx.translate("sandbox.whole", path=copy))
     return PromptSection(file.name, "\n".join([without_private_keys(file.text), *notes]), digest(file.content))

@@ -1,12 +1,15 @@
-"""Making room in the window. Whole exchanges are hidden, so a call is never parted from its result."""
+"""Compaction makes room in the context window. It hides whole exchanges, so a call never loses its result."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import Literal, NamedTuple, assert_never
 
 import msgspec
 
 from glasshound.core.errors import GlasshoundError
+from glasshound.core.events import Compaction, CompactionStart, Notice
+from glasshound.core.i18n import translate
 from glasshound.core.messages import (
     Message,
     ModelMessage,
@@ -16,15 +19,19 @@ from glasshound.core.messages import (
     ToolMessage,
     UserMessage,
 )
+from glasshound.core.plugins.dispatch import Hooks
+from glasshound.core.settings import Settings
+from glasshound.engine.model_call import ModelOutput, generate
+from glasshound.engine.open_models import OpenModels
+from glasshound.engine.plugin_hooks import turn as turn_hooks
+from glasshound.engine.turn import Turn
 from glasshound.journal.conversation import Conversation, Exchange, clipped, estimate_message, estimate_tokens
-from glasshound.models.base import ContextOverflowError
+from glasshound.journal.recorder import Recorder
+from glasshound.models.base import BadRequestError, ContextOverflowError, Model
 
-if TYPE_CHECKING:
-    from glasshound.engine.model_call import ModelOutput
-
-SHORTEST_RESULT = 200
-ATTEMPTS = 3  # at each part of a summary
-Ask = Callable[[ModelRequest], Awaitable["ModelOutput"]]
+MIN_RESULT_LENGTH = 200  # characters
+SUMMARY_ATTEMPTS = 3  # for each part of the history
+_Generate = Callable[[ModelRequest], Awaitable[ModelOutput]]
 _SUMMARISER = PromptSection(
     "compaction",
     "You write the notes from which a coding agent will go on once this conversation is gone. Keep the user's goals "
@@ -33,15 +40,83 @@ _SUMMARISER = PromptSection(
 )
 
 
-@dataclass(frozen=True)
-class Cut:
+class _Cut(NamedTuple):
     hidden: list[Exchange]
-    result_characters: int | None
+    result_limit: int | None  # characters to which the latest results are shortened
     summary_tokens: int
 
 
-def choose_cut(conversation: Conversation, usable: float, protected: int) -> Cut | None:
-    """What must go so that a request takes clearly less than `usable` tokens. None if nothing would help."""
+@dataclass(frozen=True)
+class Compactor:
+    recorder: Recorder
+    settings: Settings
+    model: Model
+    models: OpenModels
+    hooks: Hooks
+    agent: str
+
+    @classmethod
+    def for_turn(cls, turn: Turn) -> "Compactor":
+        return cls(turn.recorder, turn.settings, turn.model, turn.services.models, turn.hooks, turn.agent.name)
+
+    @property
+    def _window(self) -> int:
+        return self.models.window_of(self.model)
+
+    async def compact_if_needed(self) -> None:
+        async with turn_hooks.showing_history(self.hooks, self.agent, self.recorder):
+            if self.recorder.conversation.tokens > self.settings.compaction_threshold * self._window:
+                await self._compact("threshold", self._window)
+
+    async def compact_after_overflow(self, error: ContextOverflowError) -> None:
+        conversation, window = self.recorder.conversation, error.window or self._window
+        if conversation.fixed_tokens * conversation.scale > 0.8 * window:
+            raise GlasshoundError("turn.window_too_small", window=window) from error
+        before = conversation.tokens
+        await self._compact("window_full", min(window, before, self._window))  # it did not fit, whatever the estimate
+        if conversation.tokens >= before:
+            raise error
+        self.models.observed_windows[self.model] = error.window or before
+
+    async def compact_now(self) -> bool:
+        """A user who asks wants a smaller history, even when all of it is recent enough to be protected."""
+        return await self._compact("user", self._window) or await self._compact("user", self._window, protect=False)
+
+    async def _compact(
+        self, cause: Literal["threshold", "window_full", "user"], window: int, protect: bool = True
+    ) -> bool:
+        conversation, settings = self.recorder.conversation, self.settings
+        protected = settings.protected_token_count if protect else 0
+        cut = _choose_cut(conversation, settings.compaction_threshold * window, protected)
+        if cut is None and cause == "window_full":  # a long prompt may still fit once all else is gone
+            cut = _choose_cut(conversation, window, protected)
+        if cut is None:
+            return False
+        await turn_hooks.compaction_starting(self.hooks, self.agent, settings.compaction_strategy, conversation)
+        with self.recorder.between_steps():
+            self.recorder.publish(CompactionStart(cause, conversation.tokens))
+            summary = await self._summary(cut, window) if settings.compaction_strategy == "summarization" else ""
+            text = translate("turn.summary" if summary else "turn.truncated", settings.lang, summary=summary)
+            hidden = tuple(exchange.seq for exchange in cut.hidden)
+            self.recorder.publish(
+                Compaction("summarization" if summary else "truncation", hidden, text, cut.result_limit)
+            )
+        return True
+
+    async def _summary(self, cut: _Cut, window: int) -> str:
+        """Raise unless all that is to be hidden has been summarised, so that a failure loses no history."""
+        name = self.settings.summarization_model
+        model = self.models.open(name, self.settings) if name else self.model
+        ask = partial(generate, self.recorder, model.stream, retries=self.settings.max_retries, aside=True)
+        try:
+            return await _summarise(cut, (model.window if name else window) / self.recorder.conversation.scale, ask)
+        except (ContextOverflowError, BadRequestError) as error:
+            self.recorder.publish(Notice(error.code, error.data))
+            raise GlasshoundError("turn.no_summary") from error
+
+
+def _choose_cut(conversation: Conversation, usable: float, protected: int) -> _Cut | None:
+    """Choose what to hide so that a request takes clearly under `usable` tokens. None if nothing would help."""
     exchanges = conversation.exchanges
     prompt = next((e for e in exchanges if conversation.running and e.seq == conversation.running.seq), None)
     room = usable / conversation.scale - conversation.fixed_tokens - (prompt.tokens if prompt else 0)
@@ -61,7 +136,7 @@ def choose_cut(conversation: Conversation, usable: float, protected: int) -> Cut
         allowance -= hidden.pop().tokens
     if not limit and all(_is_summary(exchange) for exchange in hidden):
         return None
-    return Cut(hidden, limit or None, summary_tokens=max(50, min(4000, int(0.15 * room))))
+    return _Cut(hidden, limit or None, summary_tokens=max(50, min(4000, int(0.15 * room))))
 
 
 def _is_summary(exchange: Exchange) -> bool:
@@ -69,31 +144,29 @@ def _is_summary(exchange: Exchange) -> bool:
 
 
 def _result_limit(exchange: Exchange, tokens: float) -> int | None:
-    """The length of result at which the exchange fits: None if it fits as it is, and 0 if it never does."""
+    """Return the length of result at which the exchange fits: None if it already fits, and 0 if it never does."""
     if exchange.tokens <= tokens:
         return None
     results = [message.text for message in exchange.messages if isinstance(message, ToolMessage)]
     limit = max(map(len, results), default=0)
-    while (limit := limit * 3 // 4) >= SHORTEST_RESULT:
-        if (
-            estimate_message(exchange.messages[0]) + sum(estimate_tokens(clipped(text, limit)) for text in results)
-            <= tokens
-        ):
+    while (limit := limit * 3 // 4) >= MIN_RESULT_LENGTH:
+        shortened = sum(estimate_tokens(clipped(text, limit)) for text in results)
+        if estimate_message(exchange.messages[0]) + shortened <= tokens:
             return limit
     return 0
 
 
-async def summarise(cut: Cut, window: float, ask: Ask) -> str:
-    """The requests must fit too, so a long history is folded in a part at a time."""
-    entries = [_entry(message) for exchange in cut.hidden for message in exchange.messages]
+async def _summarise(cut: _Cut, window: float, ask: _Generate) -> str:
+    """Summarise a long history a part at a time, since these requests must fit in the window too."""
+    entries = [_transcript_entry(message) for exchange in cut.hidden for message in exchange.messages]
     length = min(cut.summary_tokens, int(window) // 6)
     notes, budget = "", int(window * 0.6)
     while entries:
-        part = _leading(entries, budget)
+        part = _entries_that_fit(entries, budget)
         earlier = [f"Notes so far:\n{notes}"] if notes else []
         text = "\n\n".join([*earlier, "<conversation>", *part, "</conversation>"])
         try:
-            notes = clipped(await _notes_on(text, length // 2, ask), length * 4)
+            notes = clipped(await _write_notes(text, length // 2, ask), length * 4)
         except ContextOverflowError:
             if (budget := min(budget, estimate_tokens(text)) // 2) < 100:
                 raise
@@ -102,12 +175,12 @@ async def summarise(cut: Cut, window: float, ask: Ask) -> str:
     return notes
 
 
-async def _notes_on(text: str, words: int, ask: Ask) -> str:
+async def _write_notes(text: str, words: int, ask: _Generate) -> str:
     """Each further attempt asks for less, as a model that decodes greedily would give the same answer again."""
     sampling = Sampling()
-    for attempt in range(ATTEMPTS):
-        order = f"Write the notes now, in at most {words >> attempt} words."
-        output = await ask(ModelRequest([_SUMMARISER], [UserMessage(f"{text}\n\n{order}")], (), sampling))
+    for attempt in range(SUMMARY_ATTEMPTS):
+        instruction = f"Write the notes now, in at most {words >> attempt} words."
+        output = await ask(ModelRequest([_SUMMARISER], [UserMessage(f"{text}\n\n{instruction}")], (), sampling))
         parsed = output.parsed
         if output.finish != "length" and not parsed.calls and any(map(str.isalnum, parsed.reply)):
             return parsed.reply.strip()
@@ -116,7 +189,7 @@ async def _notes_on(text: str, words: int, ask: Ask) -> str:
     raise GlasshoundError("turn.no_summary")
 
 
-def _leading(entries: Sequence[str], tokens: int) -> list[str]:
+def _entries_that_fit(entries: Sequence[str], tokens: int) -> list[str]:
     part, longest = list[str](), tokens  # in characters, so that even the first entry fits
     for entry in entries:
         short = clipped(entry, longest)
@@ -126,7 +199,7 @@ def _leading(entries: Sequence[str], tokens: int) -> list[str]:
     return part
 
 
-def _entry(message: Message) -> str:
+def _transcript_entry(message: Message) -> str:
     match message:
         case UserMessage(source="summary"):
             return f"Earlier notes: {message.text}"
@@ -137,3 +210,5 @@ def _entry(message: Message) -> str:
             return "\n".join([f"Agent: {message.reply}", *calls])
         case ToolMessage():
             return f"Result of {message.name}: {clipped(message.text, 4000)}"
+        case _:
+            assert_never(message)

@@ -13,8 +13,8 @@ class NoticeQueue:
     """Events wait until a front end is listening. Any thread may tell one."""
 
     def __init__(self) -> None:
-        self.waiting: list[Event] = []
-        self._told: set[str] = set()
+        self.pending: list[Event] = []
+        self._seen: set[str] = set()
         self._recorder: Recorder | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread = threading.get_ident()
@@ -26,10 +26,10 @@ class NoticeQueue:
             return
         # Files are read again at each turn and some hooks fire at each token, but a fault need be told only once.
         if not isinstance(event, PluginMessage):
-            if repr(event) in self._told:
+            if repr(event) in self._seen:
                 return
-            self._told.add(repr(event))
-        self.waiting.append(event)
+            self._seen.add(repr(event))
+        self.pending.append(event)
         self._flush()
 
     def open(self, recorder: Recorder) -> None:
@@ -41,5 +41,5 @@ class NoticeQueue:
 
     def _flush(self) -> None:
         with suppress(JournalFailure):  # the turn's own next event meets the failure, and reports it
-            while self._recorder and self.waiting:
-                self._recorder.publish(self.waiting.pop(0))
+            while self._recorder and self.pending:
+                self._recorder.publish(self.pending.pop(0))

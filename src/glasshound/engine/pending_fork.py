@@ -7,10 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from glasshound.core.events import Fork, RunStart
+from glasshound.core.events import Fork
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import ForcedPrefix
-from glasshound.engine.attachments import Tell, read_attachments
+from glasshound.engine.attachments import Notify, read_attachments
 from glasshound.engine.mentions import mentioned_files, mentioned_paths
 from glasshound.engine.turn import Turn
 from glasshound.journal.store import Journal
@@ -20,41 +20,45 @@ from glasshound.tools.files.access import display_path
 @dataclass(frozen=True)
 class PendingFork:
     seq: int  # the last event that it shares
-    event: Fork  # its own first event, without what only its session knows
-    opening: ForcedPrefix | None = None
+    event: Fork  # its first event, which `first_event` completes
+    forced_prefix: ForcedPrefix | None = None
     planning: bool = False  # whether the turn was still waiting for its plan to be approved
     notes: Sequence[LocalizedMessage] = ()
-    abandon: Callable[[], None] | None = None  # takes back what was made for it, if it never begins
+    abandon: Callable[[], None] | None = None  # removes what was created for it, if it never begins
 
-    def lend_data(self, journal: Journal, session: str) -> None:
-        """The shared history may speak of attachments that the sandbox finds in its session's folder."""
+    def copy_data_files(self, journal: Journal, session: str) -> None:
+        """The shared history may mention attachments, which the sandbox looks for in its own session's folder."""
         if (data := journal.spill(self.event.ancestor) / "data").is_dir():
             journal.spill(session).mkdir(mode=0o700, parents=True, exist_ok=True)
             shutil.copytree(data, journal.spill(session) / "data", symlinks=True)
 
-    def event_for(self, turn: Turn, start: RunStart, tell: Tell) -> Fork:
-        """Its first event, with the files that follow from the new prompt's `@` mentions.
+    def first_event(self, turn: Turn, settings: dict[str, str], notify: Notify) -> Fork:
+        event, mode, sandbox = self._with_attachments(turn, notify), turn.settings.mode, turn.settings.sandbox
+        return msgspec.structs.replace(event, folder=str(turn.folder), mode=mode, sandbox=sandbox, settings=settings)
 
-        A file that only the old prompt names goes, and one that only the new prompt names is read now. The rest stay
-        as they were recorded.
+    def _with_attachments(self, turn: Turn, notify: Notify) -> Fork:
+        """Return the event with the files that the new prompt mentions with `@`.
+
+        A file that only the old prompt names is dropped, and one that only the new prompt names is read. The rest
+        stay as they were recorded.
         """
         if (prompt := self.event.prompt) is None:
             return self.event
-        ctx, then = turn.tool_context, replace(turn.tool_context, folder=Path(start.folder))
-        before = mentioned_paths(start.prompt, then)
-        gone = before - mentioned_paths(prompt, then)
-        gone_sources = {display_path(then, path) for path in gone}
-        attached = [piece for piece in start.attached if piece.source not in gone_sources]
+        ctx, start = turn.tool_context, turn.start
+        old_ctx = replace(ctx, folder=Path(start.folder))
+        before = mentioned_paths(start.prompt, old_ctx)
+        gone = before - mentioned_paths(prompt, old_ctx)
+        gone_sources = {display_path(old_ctx, path) for path in gone}
+        attached = [section for section in start.attached if section.source not in gone_sources]
         media = list(start.media)
         for path in gone:  # only a name is recorded, and mentioned files come after those attached by hand
-            if places := [place for place, one in enumerate(media) if one.name == path.name]:
-                del media[places[-1]]
-        new = [file for file in mentioned_files(prompt, ctx) if then.resolve(str(file)) not in before]
-        has_python = bool(turn.toolbox.get("run_python"))
-        texts, recordings = read_attachments(new, ctx, turn.recorder, turn.requests.model, tell, has_python)
-        by_source = {piece.source for piece in texts}  # one that was attached by hand is not sent twice
-        files = (*(piece for piece in attached if piece.source not in by_source), *texts)
-        all_media = (*media, *(one for one in recordings if one not in media))
+            if indexes := [index for index, one in enumerate(media) if one.name == path.name]:
+                del media[indexes[-1]]
+        new = [file for file in mentioned_files(prompt, ctx) if old_ctx.resolve(str(file)) not in before]
+        texts, new_media = read_attachments(new, turn, notify)
+        new_sources = {section.source for section in texts}  # one that was attached by hand is not sent twice
+        files = (*(section for section in attached if section.source not in new_sources), *texts)
+        all_media = (*media, *(one for one in new_media if one not in media))
         if (files, all_media) == (start.attached, start.media):
             return self.event
         return msgspec.structs.replace(self.event, attached=files, media=all_media)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from glasshound.core.events import Notice, Snapshot
 from glasshound.core.secrets import Secrets
-from glasshound.engine.snapshots import heartbeat_file, taken
+from glasshound.engine.snapshots import heartbeat_file, take_snapshot
 from glasshound.journal.queries import UnfinishedSnapshots
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.snapshots.checkout import remove_temp_files, write_entries
@@ -15,7 +15,7 @@ from glasshound.journal.snapshots.store import STORE_ERRORS, SnapshotStore, same
 from glasshound.journal.store import Journal
 
 
-def recover(recorder: Recorder) -> None:
+def recover_snapshots(recorder: Recorder) -> None:
     journal, unfinished = recorder.journal, recorder.conversation.unfinished
     for before in [one for one in unfinished.snapshots if one.goal and not journal.is_imported(one)]:
         try:
@@ -32,7 +32,7 @@ def recover(recorder: Recorder) -> None:
 def missing_snapshots(
     journal: Journal, session: str, secrets: Secrets, unfinished: UnfinishedSnapshots
 ) -> Iterator[Snapshot]:
-    """One after each call that has none, taken now."""
+    """One after each call that has none, take_snapshot now."""
     latest, last_seen = dict(unfinished.latest), 0.0
     with suppress(OSError):
         last_seen = heartbeat_file(journal.home, session).stat().st_mtime
@@ -43,7 +43,7 @@ def missing_snapshots(
             after.since = before.tree if before.edit else latest.get(before.folder, "")
             after.killed_at = max(last_seen, before.time) if last_seen else None
             if after.since and (before.whole or before.paths):
-                after = taken(journal.home, session, secrets, after)
+                after = take_snapshot(journal.home, session, secrets, after)
             else:
                 after.since = ""
             if not after.edit:
@@ -54,14 +54,14 @@ def missing_snapshots(
 def _roll_back(home: Path, session: str, before: Snapshot) -> dict[bytes, str]:
     """Put back each path that the rewind had reached, unless it has been changed since. Gives the failures."""
     folder = Path(before.folder)
-    with SnapshotStore.of(home, folder) as vault:
-        planned = list(vault.differences(before.tree, before.goal))
+    with SnapshotStore.of(home, folder) as store:
+        planned = list(store.differences(before.tree, before.goal))
         paths = [change.path for change in planned]
-        now = entries_at(vault, folder, session, paths, edited=paths)
+        now = entries_at(store, folder, session, paths, edited=paths)
         remove_temp_files(folder, now, paths)
         wanted = {
             path: old
             for path, old, new in planned
             if not same_content(now.get(path), old) and (same_content(now.get(path), new) or path not in now)
         }
-        return write_entries(folder, now, wanted, lambda entry: vault.read(entry.digest))
+        return write_entries(folder, now, wanted, lambda entry: store.read(entry.digest))

@@ -11,57 +11,62 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from glasshound.core.events import Notice, Snapshot
+from glasshound.core.events import Notice, RunStart, Snapshot
 from glasshound.core.files import expand_user
 from glasshound.core.i18n import LocalizedMessage
+from glasshound.core.messages import Json, ToolCallRequest
 from glasshound.core.secrets import Secrets
 from glasshound.engine.removals import paths_named
-from glasshound.engine.turn import Turn
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.snapshots.scan import FolderTooLarge, Scan
 from glasshound.journal.snapshots.size_limit import TrimSchedule, trim
 from glasshound.journal.snapshots.store import STORE_ERRORS, SnapshotStore
+from glasshound.tools.context import ToolContext
 
 MAX_LISTED = 100  # paths in an event; its trees know them all
 HEARTBEAT_SECONDS = 1
 
 
 @asynccontextmanager
-async def watched(
-    turn: Turn, call_id: str, name: str, edited: str | None, was_hooked: Callable[[], bool]
+async def snapshots_around(
+    call: ToolCallRequest,
+    name: str,
+    ctx: ToolContext,
+    recorder: Recorder,
+    *,
+    edited: str | None,
+    was_hooked: Callable[[], bool],
 ) -> AsyncIterator[None]:
-    """Wrap a call that can change something. `edited` is the path that it writes, if it is known to write just one."""
-    if not turn.settings.snapshots:
-        yield
-        return
-    ctx, recorder, began = turn.tool_context, turn.root.recorder, time.time_ns()
+    """Wrap a call that can change files. `edited` is the path that it writes, if it is known to write just one."""
+    began = time.time_ns()
     folders = [*dict.fromkeys([ctx.folder, *ctx.added])]
     folders = [folder for folder in folders if not any(other in folder.parents for other in folders)]
     # An edit changes a link's target, and a deletion the link.
     named = {ctx.resolve(edited), ctx.resolve(str(Path(edited).parent)) / Path(edited).name} if edited else set()
-    watches = ctx.state.get(_Watches)
-    at_risk = [] if edited else await _named_by_command(turn, call_id)
+    chains = ctx.state.get(_FolderChains)
+    at_risk = [] if edited else await _paths_in_command(call.arguments, ctx.folder, recorder.conversation.running)
     async with AsyncExitStack() as stack:
         for folder, paths in (_by_folder(named, folders) or {folder: [] for folder in folders}).items():
-            watch = watches.setdefault(folder, _Watch(recorder, folder, is_project=folder in folders))
-            call = Snapshot(str(folder), "before", call_id, name, edit=bool(paths), paths=tuple(paths))
-            call.checked = call.edit and bool(turn.settings.check_command)
+            chain = chains.setdefault(folder, _FolderChain(recorder, folder, is_project=folder in folders))
+            before = Snapshot(str(folder), "before", call.id, name, edit=bool(paths), paths=tuple(paths))
+            before.checked = before.edit and bool(ctx.settings.check_command)
             others = [other for other in folders if other != folder]
             own = [path for path in at_risk if not any(map(path.is_relative_to, others))]
-            await stack.enter_async_context(watch.around(call, own, was_hooked))
-        stack.callback(asyncio.create_task(_beat(heartbeat_file(recorder.journal.home, recorder.session))).cancel)
+            await stack.enter_async_context(chain.around(before, own, was_hooked))
+        stack.callback(
+            asyncio.create_task(_touch_regularly(heartbeat_file(recorder.journal.home, recorder.session))).cancel
+        )
         yield
-    if not any(watch.commands for watch in watches.values()):
-        trimmer = ctx.state.get(TrimSchedule, lambda: TrimSchedule(recorder.journal.home))
-        if trimmer.is_due(watches, limit := turn.settings.snapshot_megabytes * 10**6):
+    if not any(chain.commands for chain in chains.values()):
+        schedule = ctx.state.get(TrimSchedule, lambda: TrimSchedule(recorder.journal.home))
+        if schedule.is_due(chains, limit := ctx.settings.snapshot_megabytes * 10**6):
             await asyncio.to_thread(trim, recorder.journal.home, limit, began)
 
 
-async def _named_by_command(turn: Turn, call_id: str) -> list[Path]:
-    call, start = turn.recorder.conversation.open_calls.get(call_id), turn.root.recorder.conversation.running
-    if not (call and start and isinstance(command := call.call.arguments.get("command"), str)):
+async def _paths_in_command(arguments: Json, folder: Path, start: RunStart | None) -> list[Path]:
+    if not (start and isinstance(command := arguments.get("command"), str)):
         return []
-    folder = turn.tool_context.folder / expand_user(str(call.call.arguments.get("cwd") or "."))
+    folder /= expand_user(str(arguments.get("cwd") or "."))
     return await asyncio.to_thread(paths_named, command, folder, older_than=start.time)
 
 
@@ -70,17 +75,17 @@ def heartbeat_file(home: Path, session: str) -> Path:
     return home / "snapshots" / session / "heartbeat"
 
 
-def taken(
-    home: Path, session: str, secrets: Secrets, event: Snapshot, given_up: threading.Event | None = None
+def take_snapshot(
+    home: Path, session: str, secrets: Secrets, event: Snapshot, cancelled: threading.Event | None = None
 ) -> Snapshot:
     """The event with its tree and what has changed since `event.since`, or with the reason that it has none."""
     only = [os.fsencode(path) for path in event.paths] or None
     try:
-        with SnapshotStore.of(home, event.folder) as vault:
-            scan = Scan(vault, Path(event.folder), secrets, only, not only, event.since, edited=only or ())
-            scan.given_up = given_up or scan.given_up
+        with SnapshotStore.of(home, event.folder) as store:
+            scan = Scan(store, Path(event.folder), secrets, only, not only, event.since, edited=only or ())
+            scan.given_up = cancelled or scan.given_up
             tree = scan.take(session)
-            changed = [os.fsdecode(one.path) for one in vault.differences(event.since, tree)] if event.since else []
+            changed = [os.fsdecode(one.path) for one in store.differences(event.since, tree)] if event.since else []
     except FolderTooLarge as error:
         return replace(event, since="", fault=LocalizedMessage(error.code, error.data))
     except STORE_ERRORS as error:
@@ -101,14 +106,14 @@ def _by_folder(paths: set[Path], folders: Sequence[Path]) -> dict[Path, list[str
     return found
 
 
-async def _beat(file: Path) -> None:
+async def _touch_regularly(file: Path) -> None:
     while True:
         with suppress(OSError):
             file.touch()
         await asyncio.sleep(HEARTBEAT_SECONDS)
 
 
-class _Watch:
+class _FolderChain:
     """One folder in one session. Sub-agents' commands overlap, so their snapshots form one chain."""
 
     def __init__(self, recorder: Recorder, folder: Path, is_project: bool) -> None:
@@ -116,19 +121,19 @@ class _Watch:
         self._recorder, self._folder, self._is_project = recorder, folder, is_project
         self._lock = asyncio.Lock()
         self._last = ""  # the latest tree of the chain, while any command runs
-        self._too_wide: LocalizedMessage | None = None
-        self._told: set[str] = set()
+        self._too_large: LocalizedMessage | None = None
+        self._reported: set[str] = set()
 
     @asynccontextmanager
     async def around(
         self, call: Snapshot, at_risk: Sequence[Path], was_hooked: Callable[[], bool]
     ) -> AsyncIterator[None]:
         """`at_risk` are paths that exist now, and whose removal is to be recorded."""
-        given_up = threading.Event()
+        cancelled = threading.Event()
         try:
-            before = await self._record(call, given_up)
+            before = await self._record(call, cancelled)
         finally:
-            given_up.set()
+            cancelled.set()
         try:
             yield
         finally:
@@ -149,30 +154,32 @@ class _Watch:
         if call.edit and self._is_project:  # a fork's worktree needs the whole folder as it was
             await self._record(replace(call, since="", paths=()))
 
-    async def _record(self, event: Snapshot, given_up: threading.Event | None = None) -> Snapshot:
+    async def _record(self, event: Snapshot, cancelled: threading.Event | None = None) -> Snapshot:
         recorder = self._recorder
         async with self._lock:
             event = event if event.edit else replace(event, since=self._last)
-            if self._too_wide and not event.paths:
-                event = replace(event, since="", fault=self._too_wide)
+            if self._too_large and not event.paths:
+                event = replace(event, since="", fault=self._too_large)
             else:
                 home = recorder.journal.home
-                event = await asyncio.to_thread(taken, home, recorder.session, recorder.secrets, event, given_up)
+                event = await asyncio.to_thread(
+                    take_snapshot, home, recorder.session, recorder.secrets, event, cancelled
+                )
             if not event.edit:
                 self.commands += 1 if event.moment == "before" else -1
                 self._last = (event.tree or self._last) if self.commands else ""
             recorder.publish(event)
             if event.fault:
-                self._tell(event.fault)
+                self._report(event.fault)
         return event
 
-    def _tell(self, fault: LocalizedMessage) -> None:
+    def _report(self, fault: LocalizedMessage) -> None:
         if fault.code != "rewind.failed":
-            self._too_wide = fault
-        if fault.code not in self._told:
-            self._told.add(fault.code)
+            self._too_large = fault
+        if fault.code not in self._reported:
+            self._reported.add(fault.code)
             self._recorder.publish(Notice(fault.code, fault.data))
 
 
-class _Watches(dict[Path, _Watch]):
-    """A session's watches, by folder."""
+class _FolderChains(dict[Path, _FolderChain]):
+    """A session's chains, by folder."""

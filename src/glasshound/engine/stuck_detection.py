@@ -11,13 +11,14 @@ from collections import Counter
 from msgspec.structs import replace
 
 from glasshound.core.events import ToolResult
+from glasshound.core.i18n import Lang, translate
 from glasshound.core.messages import ToolCallRequest
 from glasshound.tools.base import InvalidCall
-from glasshound.tools.context import ToolContext
+from glasshound.tools.context import ToolState
 from glasshound.tools.shell.tools import BackgroundJobs
 
 WARN_AT, STOP_AT = 4, 9  # repeats of one call, or steps in a row in which no call ran
-MOST_COPIES = 10  # of one call that run in one step
+MAX_COPIES = 10  # of one call that run in one step
 # What differs between two results that say the same.
 _NOISE = re.compile(
     r"""\b(?: \d++(?:\.\d++)?[ ]?(?:m?s|secs?|seconds)  # a duration
@@ -34,9 +35,9 @@ _WAITING_TOOL = re.compile(r"(?<![a-z])(?:sleep|wait|poll)(?![a-z])", re.IGNOREC
 _WAITING_COMMAND = re.compile(r"\bsleep[ (]++(?!0++(?!\.))[\d$.\"]|(?<![\w/.'\"])(?:wait|watch)\b", re.IGNORECASE)
 
 
-class Repeats:
-    def __init__(self, workspace: ToolContext) -> None:
-        self._workspace = workspace
+class StuckDetector:
+    def __init__(self, lang: Lang, tool_state: ToolState) -> None:
+        self._lang, self._tool_state = lang, tool_state
         self._latest: dict[int, int] = {}  # by call, its latest observation since a file was last changed
         self._first: dict[int, ToolResult] = {}  # by call; it is compared only if the call is made again
         self._results: set[int] = set()  # of the calls that were made more than once
@@ -48,16 +49,16 @@ class Repeats:
         self._warned = False
         self.is_stuck = False
 
-    def admit(self, call: ToolCallRequest) -> None:
+    def check_copies(self, call: ToolCallRequest) -> None:
         """Calls that run side by side all start before any has a result, so copies in one step are counted apart."""
         if (key := _key(call)) not in self._in_step:
             self._in_step.add(key)
             self._copies.clear()
         self._copies[key] += 1
-        if self._copies[key] > MOST_COPIES:
-            raise InvalidCall("turn.too_many_copies", limit=MOST_COPIES)
+        if self._copies[key] > MAX_COPIES:
+            raise InvalidCall("turn.too_many_copies", limit=MAX_COPIES)
 
-    def noted(self, call: ToolCallRequest, result: ToolResult) -> ToolResult:
+    def record(self, call: ToolCallRequest, result: ToolResult) -> ToolResult:
         """Count the result, and return it with a note for the model if it has had the same one before."""
         key = _key(call)
         if result.outcome in ("ok", "failed"):
@@ -69,7 +70,7 @@ class Repeats:
         repeated, self._latest[key] = self._latest.get(key) == value, value
         if not repeated:
             return result
-        note = self._workspace.translate("calls.repeated")
+        note = translate("calls.repeated", self._lang)
         return replace(result, repeated=True, observation=f"{result.observation}\n\n{note}")
 
     def end_step(self) -> str | None:
@@ -83,26 +84,26 @@ class Repeats:
             return None
         return "turn.nothing_runs" if self._idle_steps >= WARN_AT else "turn.going_in_circles"
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         """The model has been told something new, so it gets a fresh start."""
         self._repeats.clear()
         self._idle_steps, self._warned, self.is_stuck = 0, False, False
 
     def _count(self, key: int, call: ToolCallRequest, result: ToolResult) -> None:
         first = self._first.setdefault(key, result)
-        if first is result or self._waits(call):
-            self.forget()
+        if first is result or self._is_waiting(call):
+            self.reset()
             return
         digest = _digest(key, result)
         if digest in self._results or digest == _digest(key, first):
             self._repeats[digest] += 1
         else:
             self._results.add(digest)
-            self.forget()
+            self.reset()
 
-    def _waits(self, call: ToolCallRequest) -> bool:
+    def _is_waiting(self, call: ToolCallRequest) -> bool:
         if call.name == "shell_job":
-            jobs = self._workspace.state.get(BackgroundJobs)
+            jobs = self._tool_state.get(BackgroundJobs)
             running = {str(number) for number, job in jobs.items() if job.process.status is None}
             return str(call.arguments.get("job")) in running
         script = call.arguments.get("command") or call.arguments.get("code") or ""

@@ -1,14 +1,13 @@
 """The system prompt, rebuilt at each turn. It holds no clock time or random id, so each request extends the last."""
 
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import Event, HistoryEdit, Instructions, Notice, PluginAction, PromptChanged, RunStart
+from glasshound.core.events import Instructions, Notice, PromptChanged
 from glasshound.core.messages import PromptSection, ToolSpec
-from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.settings import Settings
+from glasshound.engine.plugin_hooks.prompt import patch_prompts, plugin_sections
 from glasshound.extensions.agents.agent import Agent
 from glasshound.extensions.agents_md import load_agents_md
 from glasshound.extensions.extensions import Extensions
@@ -18,39 +17,22 @@ from glasshound.journal.recorder import Recorder
 _THINKING = (
     "Extended thinking is on. Think a hard problem through before you act, and again when a result surprises you."
 )
-_OF_THE_RUN = ("identity", "thinking")
+_RUN_SOURCES = ("identity", "thinking")  # the sections that only state the run's own folder and settings
 
 
-@dataclass
-class SystemPrompt:
+class SystemPrompt(NamedTuple):
     system: list[PromptSection]
-    changed: PromptChanged | None = None  # where a plugin's patch rewrote the user's prompt too
-
-
-async def submitted(start: RunStart, hooks: Hooks, publish: Callable[[Event], object]) -> str:
-    """The user's prompt as plugins leave it."""
-    asked = start.prompt
-    for plugin in hooks.plugins:
-        for _, value, _ in await hooks.only(plugin).fire("user_prompt_submit", asked, start.session):
-            if isinstance(value, dict) and value.get("blocked"):
-                reason = str(value.get("reason") or "")
-                publish(PluginAction(plugin.name, "user_prompt_submit", "blocked", text=reason))
-                publish(HistoryEdit("prune", (start.seq,)))
-                raise GlasshoundError("plugins.prompt_blocked", plugin=plugin.name, reason=reason)
-            if isinstance(value, str) and value.strip() and value != asked:
-                publish(PromptChanged(plugin.name, asked := value))
-    return asked
+    changed: PromptChanged | None = None  # set if a plugin's patch also rewrote the user's prompt
 
 
 async def assemble(
-    agent: Agent, settings: Settings, extensions: Extensions, skills: Skills, model: str, asked: str = ""
+    agent: Agent, settings: Settings, extensions: Extensions, skills: Skills, model: str, prompt: str = ""
 ) -> SystemPrompt:
     system = [PromptSection(f"agent:{agent.name}", agent.prompt)]
     if agent.bare:
         return SystemPrompt(system)
     folder = extensions.trust.folder
-    fragments = await extensions.hooks.fire("load_prompt")
-    system += [PromptSection(f"plugin:{plugin.name}", text.strip()) for plugin, text, _ in fragments if text.strip()]
+    system += await plugin_sections(extensions.hooks)
     identity = (
         f"Your agent name is {agent.name}. The project is {folder}, on {sys.platform}. Give paths relative to it."
     )
@@ -62,48 +44,21 @@ async def assemble(
         system.append(PromptSection("thinking", _THINKING))
     if "activate_skill" in agent.tools:
         system += skills.summary()
-    return await _patched(SystemPrompt(system), extensions.hooks, model, asked)
+    return SystemPrompt(*await patch_prompts(extensions.hooks, system, model, prompt))
 
 
-async def _patched(prompt: SystemPrompt, hooks: Hooks, model: str, asked: str) -> SystemPrompt:
-    """Each plugin patches what the one before left, until one says that it has handled the model."""
-    for phase, more in (("prepare_model_prompt", (True,)), ("get_model_system_prompt", ())):
-        for plugin in hooks.plugins:
-            whole = "\n\n".join(piece.text for piece in prompt.system)
-            for _, patch, _ in await hooks.only(plugin).fire(phase, model, whole, asked, *more):
-                if isinstance(text := patch.get("instructions", patch.get("system_prompt")), str) and text != whole:
-                    prompt.system = _amended(prompt.system, whole, PromptSection(f"plugin:{plugin.name}", text))
-                if isinstance(text := patch.get("user_prompt"), str) and text.strip() and text != asked:
-                    prompt.changed, asked = PromptChanged(plugin.name, text), text
-                if patch.get("handled"):
-                    return prompt
-    return prompt
-
-
-def _amended(system: list[PromptSection], whole: str, patch: PromptSection) -> list[PromptSection]:
-    """Where a patch only adds text, the other pieces keep their sources."""
-    before, found, after = patch.text.partition(whole or "\0")
-    pieces = (
-        [PromptSection(patch.source, before.strip()), *system, PromptSection(patch.source, after.strip())]
-        if found
-        else [patch]
-    )
-    return [piece for piece in pieces if piece.text]
-
-
-def as_recorded(recorder: Recorder, today: Sequence[PromptSection]) -> Sequence[PromptSection]:
-    """A fork reads what its step read, but for the pieces that only state its own folder and settings."""
-    recorded = recorder.conversation.instructions.system
-    own = {piece.source: piece for piece in today if piece.source in _OF_THE_RUN}
-    kept = [piece for piece in recorded if piece.source in own or piece.source not in _OF_THE_RUN]
-    system = [own.pop(piece.source, piece) for piece in kept]
-    now = recorder.masked(Instructions(tuple(today), ())).system
-    # By text, as a file in a worktree is the same file under another source.
-    then_texts, now_texts = {piece.text for piece in system}, {piece.text for piece in now}
-    differing = [p.source for p in (*now, *system) if p.source not in own and p.text not in then_texts & now_texts]
-    if recorded and differing:
+def as_recorded(recorder: Recorder, current: Sequence[PromptSection]) -> Sequence[PromptSection]:
+    """Return a fork's system prompt: the one recorded at its step, but with the current `_RUN_SOURCES`."""
+    if not (recorded := recorder.conversation.instructions.system):
+        return current
+    own = {section.source: section for section in current if section.source in _RUN_SOURCES}
+    system = [own.pop(old.source, old) for old in recorded if old.source in own or old.source not in _RUN_SOURCES]
+    masked = recorder.masked(Instructions(tuple(current), ())).system
+    # Compared by text, because the same file has another source in a worktree.
+    shared = {section.text for section in system} & {section.text for section in masked}
+    if differing := [one.source for one in (*masked, *system) if one.source not in own and one.text not in shared]:
         recorder.publish(Notice("fork.kept_instructions", {"sources": ", ".join(dict.fromkeys(differing))}))
-    return [*system, *own.values()] if recorded else today
+    return [*system, *own.values()]
 
 
 def record_if_changed(
@@ -119,6 +74,6 @@ def record_if_changed(
 
 def _by_source(instructions: Instructions) -> dict[str, list[object]]:
     parts: dict[str, list[object]] = {f"tool:{tool.name}": [tool] for tool in instructions.tools}
-    for piece in instructions.system:
-        parts.setdefault(piece.source, []).append(piece.text)
+    for section in instructions.system:
+        parts.setdefault(section.source, []).append(section.text)
     return parts

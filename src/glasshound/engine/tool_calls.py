@@ -1,4 +1,4 @@
-"""The calls of one step: validate, ask, run, observe."""
+"""Runs the tool calls of one step. Each is validated, passes the approval check, runs, and gets a result."""
 
 import asyncio
 import difflib
@@ -13,99 +13,104 @@ from glasshound.core.commands import Answer
 from glasshound.core.crash_log import report_crash
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice, Outcome, Question, ToolCall, ToolOutput, ToolResult, ToolStart
-from glasshound.core.lazy import load
 from glasshound.core.messages import Json, Media, ToolCallRequest
 from glasshound.core.private_keys import without_private_keys
 from glasshound.core.read_ranges import versions_only
 from glasshound.core.secrets import refuse_mask
-from glasshound.engine.approval import ToolDenied, admit_url, authorize
-from glasshound.engine.attachments import keep_image
+from glasshound.engine.approval import ToolDenied, authorize, authorize_url
+from glasshound.engine.attachments import store_media
 from glasshound.engine.plugin_hooks.tool_calls import CallHooks, ResultOverride
-from glasshound.engine.turn import NobodyAnswered, Turn
+from glasshound.engine.turn import ApprovalTimeout, Turn
 from glasshound.journal.conversation import clipped
 from glasshound.journal.store import JournalFailure
 from glasshound.tools.base import Effect, InvalidCall, Observation, Tool
 from glasshound.tools.context import SubAgentTask, ToolContext
 
-MAX_OBSERVATION = 100_000  # characters; the built-in tools keep well below it
-CHANGING = ("write", "command", "code", "unknown")  # the effects that can reach the project's files
+MAX_OBSERVATION = 100_000  # characters; the built-in tools stay well below it
+_CAN_CHANGE_FILES = ("write", "command", "code", "unknown")
 
 
 class ToolExecutor:
     def __init__(self, turn: Turn) -> None:
-        self.turn = turn
-        self.publish = turn.recorder.publish
+        self._turn, self._publish = turn, turn.recorder.publish
 
     async def run(self, calls: tuple[ToolCallRequest, ...]) -> None:
-        """Neighbouring reads run side by side, and so do sub-agents. The rest run in order, and results always do."""
+        """Consecutive reads run concurrently, and so do sub-agents. Other calls, and all results, keep their order."""
         for effect, group in groupby(calls, self._effect):
             for batch in [list(group)] if effect in ("read", "delegate") else [[call] for call in group]:
-                await self._run_together(batch)
+                await self._run_concurrently(batch)
 
     def _effect(self, call: ToolCallRequest) -> Effect | None:
-        return tool.effect if (tool := self.turn.toolbox.get(call.name)) else None
+        return tool.effect if (tool := self._turn.toolbox.get(call.name)) else None
 
-    async def _run_together(self, calls: list[ToolCallRequest]) -> None:
-        results: list[ToolResult | asyncio.Task[ToolResult]] = []
+    async def _run_concurrently(self, calls: list[ToolCallRequest]) -> None:
+        started: list[ToolResult | asyncio.Task[ToolResult]] = []
         try:
             for call in calls:
-                results.append(await self._start(call))
-            for call, result in zip(calls, results, strict=True):
-                self.publish(self.turn.repeats.noted(call, result if isinstance(result, ToolResult) else await result))
+                started.append(await self._start(call))
+            for call, work in zip(calls, started, strict=True):
+                result = work if isinstance(work, ToolResult) else await work
+                self._publish(self._turn.stuck_detector.record(call, result))
         finally:
-            running = [result for result in results if isinstance(result, asyncio.Task) and result.cancel()]
+            running = [work for work in started if isinstance(work, asyncio.Task) and work.cancel()]
             await asyncio.gather(*running, return_exceptions=True)
 
     async def _start(self, call: ToolCallRequest) -> ToolResult | asyncio.Task[ToolResult]:
-        if not self.turn.recorder.conversation.open_calls[call.id].announced:
-            self.publish(ToolCall(call.id, call.name, call.arguments))
+        """Return the task that runs the call, or the result of a call that may not run."""
+        turn = self._turn
+        if not turn.recorder.conversation.open_calls[call.id].announced:
+            self._publish(ToolCall(call.id, call.name, call.arguments))
         try:
-            self.turn.repeats.admit(call)
-            hooks = CallHooks(self.turn, call, self._tool_for(call))
+            turn.stuck_detector.check_copies(call)
+            hooks = CallHooks(turn, call, self._find_tool(call))
             arguments = await hooks.before()
             if hooks.tool.resolve_call:
-                hooks.tool = await asyncio.to_thread(hooks.tool.resolve_call, self.turn.tool_context, **arguments)
-            if hooks.tool.effect in ("command", "code", "network", "unknown"):
+                hooks.tool = await asyncio.to_thread(hooks.tool.resolve_call, turn.tool_context, **arguments)
+            tool = hooks.tool
+            if tool.effect in ("command", "code", "network", "unknown"):
                 refuse_mask(call.arguments)
-            workspace = self._workspace(call, hooks.tool, arguments)
+            ctx = self._context(call, tool, arguments)
             waived_by = await authorize(
-                self.turn, call, hooks.tool, arguments, hooks.given, hooks.asks, workspace.judged
+                turn, call, tool, arguments, raw=hooks.raw_arguments, plugin_asks=hooks.ask_reason, judged=ctx.judged
             )
-        except ResultOverride as result:
-            return self._result(call, result.outcome, Observation(result.text))
-        except (JournalFailure, NobodyAnswered):
+        except ResultOverride as override:
+            return self._result(call, override.outcome, Observation(override.text))
+        except (JournalFailure, ApprovalTimeout):
             raise
-        except Exception as error:  # noqa: BLE001 (a tool's boundary: its check and its preview run here)
+        except Exception as error:  # noqa: BLE001 (a tool's boundary: its validator and its preview run here)
             return self._failure(call, error)
-        self.publish(ToolStart(call.id, waived_by))
-        return asyncio.create_task(self._watched(call, hooks, workspace, arguments))
+        self._publish(ToolStart(call.id, waived_by))
+        return asyncio.create_task(self._run_with_snapshots(call, hooks, ctx, arguments))
 
-    async def _watched(self, call: ToolCallRequest, hooks: CallHooks, ctx: ToolContext, arguments: Json) -> ToolResult:
-        """The hooks that follow a call may change files too, as a formatter does."""
+    async def _run_with_snapshots(
+        self, call: ToolCallRequest, hooks: CallHooks, ctx: ToolContext, arguments: Json
+    ) -> ToolResult:
+        """The snapshots also enclose the hooks that follow the call, as one of them may run a formatter."""
         tool = hooks.tool
         if tool.effect == "read":
-            async with self.turn.slots("read"):
+            async with self._turn.slots("read"):
                 return await self._run(call, hooks, ctx, arguments)
-        if tool.effect not in CHANGING:
+        if tool.effect not in _CAN_CHANGE_FILES or not ctx.settings.snapshots:
             return await self._run(call, hooks, ctx, arguments)
-        edited = str(arguments[tool.subject]) if tool.effect == "write" and tool.subject else None
-        async with load("glasshound.engine.snapshots:watched")(self.turn, call.id, tool.name, edited, hooks.ran_after):
-            return await self._run(call, hooks, ctx, arguments)
+        from glasshound.engine.snapshots import snapshots_around  # a turn that only reads does not load it
 
-    def _tool_for(self, call: ToolCallRequest) -> Tool:
-        if (tool := self.turn.toolbox.get(call.name)) is None:
-            offered = [tool.name for tool in self.turn.toolbox.offered]
-            nearest_first = difflib.get_close_matches(call.name[:100], offered, len(offered) + 1, cutoff=0)
-            raise InvalidCall("calls.unknown_tool", name=call.name[:100], known=", ".join(nearest_first))
-        if call.unreadable is not None:
-            raise InvalidCall("calls.unreadable_arguments", name=call.name, text=clipped(call.unreadable, 300))
-        return tool
+        edited = str(arguments[tool.subject]) if tool.effect == "write" and tool.subject else None
+        turn, stored = self._turn, self._turn.recorder.conversation.open_calls[call.id].call
+        async with snapshots_around(
+            stored,
+            tool.name,
+            turn.tool_context,
+            turn.root.recorder,
+            edited=edited,
+            was_hooked=hooks.user_code_ran_after,
+        ):
+            return await self._run(call, hooks, ctx, arguments)
 
     async def _run(self, call: ToolCallRequest, hooks: CallHooks, ctx: ToolContext, arguments: Json) -> ToolResult:
         began = time.perf_counter()
         try:
             observation = await hooks.tool.run(ctx, arguments)
-        except (JournalFailure, NobodyAnswered):
+        except (JournalFailure, ApprovalTimeout):
             raise
         except (Exception, SystemExit) as error:  # noqa: BLE001 (a tool's boundary)
             observation = Observation(self._failure(call, error).observation, ok=False)
@@ -116,39 +121,47 @@ class ToolExecutor:
         result = self._result(call, "ok" if observation.ok else "failed", final)
         return msgspec.structs.replace(result, seconds=round(seconds, 4))
 
-    def _workspace(self, call: ToolCallRequest, tool: Tool, arguments: Json) -> ToolContext:
-        def show_output(text: str) -> None:
-            self.publish(ToolOutput(call.id, text))
+    def _find_tool(self, call: ToolCallRequest) -> Tool:
+        if (tool := self._turn.toolbox.get(call.name)) is None:
+            offered = [tool.name for tool in self._turn.toolbox.offered]
+            nearest_first = difflib.get_close_matches(call.name[:100], offered, len(offered) + 1, cutoff=0)
+            raise InvalidCall("calls.unknown_tool", name=call.name[:100], known=", ".join(nearest_first))
+        if call.unreadable is not None:
+            raise InvalidCall("calls.unreadable_arguments", name=call.name, text=clipped(call.unreadable, 300))
+        return tool
 
-        workspace = replace(self.turn.tool_context, host=_CallHost(self.turn, call))
+    def _context(self, call: ToolCallRequest, tool: Tool, arguments: Json) -> ToolContext:
+        def show_output(text: str) -> None:
+            self._publish(ToolOutput(call.id, text))
+
+        ctx, judged = self._turn.tool_context, {}
         if tool.effect in ("read", "write") and tool.subject:  # a link may change while the user decides
-            typed = str(arguments[tool.subject])
-            names = [
-                typed,
-                *[str(Path(typed).parent)] * (tool.effect == "write"),
-            ]  # a deletion resolves only the folder
-            workspace = replace(workspace, judged={name: workspace.resolve(name) for name in names})
+            path = str(arguments[tool.subject])
+            names = [path, str(Path(path).parent)] if tool.effect == "write" else [path]  # a deletion uses the folder
+            judged = {name: ctx.resolve(name) for name in names}
         if tool.subject == "directory":
-            workspace = replace(workspace, is_denied=self.turn.permissions.denied_paths(arguments[tool.subject]))
-        return replace(workspace, show_output=show_output)
+            ctx = replace(ctx, is_denied=self._turn.services.policy.denied_paths(arguments[tool.subject]))
+        return replace(ctx, host=_CallHost(self._turn, call), judged=judged, show_output=show_output)
 
     def _failure(self, call: ToolCallRequest, error: BaseException) -> ToolResult:
         outcome: Outcome = (
             "refused" if isinstance(error, ToolDenied) else "invalid" if isinstance(error, InvalidCall) else "failed"
         )
         if not isinstance(error, GlasshoundError):
-            tool = self.turn.toolbox.get(call.name)
+            tool = self._turn.toolbox.get(call.name)
             # Raising is how a plugin's tool fails, and an OSError comes from the user's files.
             if tool and not tool.source.startswith("plugin:") and not isinstance(error, OSError):
-                self.publish(Notice("core.tool_crashed", {"name": call.name, **report_crash(error).data}))
+                self._publish(Notice("core.tool_crashed", {"name": call.name, **report_crash(error).data}))
             error = GlasshoundError("calls.crashed", name=call.name, kind=type(error).__name__, cause=str(error))
-        return self._result(call, outcome, Observation(error.worded(self.turn.settings.lang)))
+        return self._result(call, outcome, Observation(error.worded(self._turn.settings.lang)))
 
     def _result(self, call: ToolCallRequest, outcome: Outcome, observation: Observation) -> ToolResult:
-        text = clipped(self.turn.recorder.secrets.mask(without_private_keys(observation.text)), MAX_OBSERVATION)
-        text = text or self.turn.tool_context.translate("calls.no_output")
+        text = clipped(self._turn.recorder.secrets.mask(without_private_keys(observation.text)), MAX_OBSERVATION)
         return ToolResult(
-            *(call.id, call.name, outcome, text),
+            call_id=call.id,
+            name=call.name,
+            outcome=outcome,
+            observation=text or self._turn.translate("calls.no_output"),
             images=observation.images,
             diff=observation.diff,
             seen=observation.seen,
@@ -158,24 +171,28 @@ class ToolExecutor:
 
 @dataclass(frozen=True)
 class _CallHost:
+    """The `ToolHost` of one call."""
+
     turn: Turn
     call: ToolCallRequest
 
     async def ask_user(self, questions: tuple[Json, ...]) -> list[list[str]] | None:
-        answer = None if self.turn.parent else await self.turn.put_to_user(Question(self.call.id, questions))
+        answer = None if self.turn.parent else await self.turn.inbox.ask_user(Question(self.call.id, questions))
         return answer.answers if isinstance(answer, Answer) else None
 
     async def authorize_url(self, url: str) -> None:
-        await admit_url(self.turn, self.call, url)
+        await authorize_url(self.turn, self.call, url)
 
     async def run_sub_agent(self, task: SubAgentTask) -> tuple[str, bool]:
-        return await self.turn.delegate(self.turn, self.call.id, task)
+        return await self.turn.services.run_sub_agent(self.turn, self.call.id, task)
 
     def store_image(self, path: Path) -> Media:
-        return keep_image(self.turn.recorder, path, self.turn.requests.model, self.turn.recorder.publish)
+        return store_media(path, "image", self.turn, self.turn.recorder.publish)
 
     def list_models(self) -> list[str]:
-        return self.turn.requests.models.ready()
+        """A local model's description gives its size, which an agent should know before it starts a download."""
+        ready = [entry for entry in self.turn.services.models.catalog.listing() if entry.ready]
+        return [f"{entry.name} ({': '.join(filter(None, [entry.type, entry.description]))})" for entry in ready]
 
     def list_agents(self) -> list[str]:
         return [f"{agent.name}: {agent.description}" for agent in self.turn.extensions.agents().values()]

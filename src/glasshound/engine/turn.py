@@ -1,34 +1,22 @@
-"""One turn in progress: its start and end, and the commands that reach it. A harness does what lies between."""
+"""One turn in progress: its state, its end, and the commands that reach it. A harness runs its steps."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
+from glasshound.core import events
 from glasshound.core.commands import Answer, Decide, SetMode, Steer, Stop, TurnCommand
 from glasshound.core.crash_log import report_crash
-from glasshound.core.events import (
-    ApprovalRequest,
-    Error,
-    Fork,
-    ModeChanged,
-    Outcome,
-    Question,
-    Reminder,
-    RunEnd,
-    RunStart,
-    Steering,
-    StopReason,
-    ToolCall,
-    ToolResult,
-)
+from glasshound.core.events import StopReason
 from glasshound.core.i18n import Lang, translate
-from glasshound.core.lazy import load
-from glasshound.core.messages import PromptSection
-from glasshound.core.plugins.dispatch import Hooks
+from glasshound.core.messages import ForcedPrefix, PromptSection
 from glasshound.core.settings import Mode, Settings
 from glasshound.engine.approval_policy import ApprovalPolicy
-from glasshound.engine.model_call import ModelCaller
-from glasshound.engine.stuck_detection import Repeats
+from glasshound.engine.open_models import OpenModels
+from glasshound.engine.stuck_detection import StuckDetector
 from glasshound.extensions.agents.agent import Agent
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.skills.library import Skills
@@ -39,80 +27,78 @@ from glasshound.models.base import Model
 from glasshound.tools.context import SubAgentTask, ToolContext
 
 POLL_SECONDS = 0.1
-SIDE_BY_SIDE = 8  # reads, or sub-agents, at one depth; each holds a few files open, and macOS allows 256
+MAX_CONCURRENT = 8  # reads, or sub-agents, at one depth; each holds a few files open, and macOS allows 256
 
-Steps = Callable[["Turn"], Awaitable[StopReason]]  # says why they ended, and is stopped by being cancelled
+
+class ApprovalTimeout(Exception):
+    """The wait for an approval or an answer ran out."""
 
 
 @dataclass(frozen=True)
-class Harness:
-    """The seam. Stop, decide and steer belong to the Turn, so that every harness has them."""
+class TurnServices:
+    """What the user's turn shares with all its sub-agents' turns."""
 
-    run: Steps
-    prepare: Callable[["Turn", str], Awaitable[None]] | None = None  # once a turn, given the prompt
-    model_for: Callable[[str, Callable[[], Model]], Model] = lambda name, from_catalog: from_catalog()
-
-
-class NobodyAnswered(Exception):
-    """The wait for an approval or an answer ran out."""
+    extensions: Extensions
+    models: OpenModels
+    policy: ApprovalPolicy
+    tool_context: ToolContext  # the session's, which each turn fills in
+    settings_for: Callable[[Agent], Settings]
+    run_sub_agent: Callable[["Turn", str, SubAgentTask], Awaitable[tuple[str, bool]]]
+    interactive: bool  # whether anyone can answer
+    approval_timeout: float | None  # seconds to wait for them
+    slots: dict[tuple[str, int], asyncio.Semaphore] = field(
+        default_factory=lambda: defaultdict(lambda: asyncio.Semaphore(MAX_CONCURRENT))
+    )
 
 
 @dataclass
 class Turn:
     recorder: Recorder
-    settings: Settings
+    settings: Settings  # the turn owns them; only the mode changes while it runs
     agent: Agent
-    requests: ModelCaller
-    tool_context: ToolContext
-    permissions: ApprovalPolicy
-    interactive: bool  # whether anyone can answer
-    patience: float | None  # seconds to wait for them
-    extensions: Extensions
-    settings_for: Callable[[Agent], Settings]
-    delegate: Callable[["Turn", str, SubAgentTask], Awaitable[tuple[str, bool]]]  # runs a sub-agent for a call
-    planning: bool = False
-    parent: "Turn | None" = None
-    fork: Fork | None = None  # where it goes on with another session's turn
+    model: Model
+    services: TurnServices
+    parent: "Turn | None" = None  # of a sub-agent's turn
+    planning: bool = False  # whether a plan still has to be approved
+    fork: events.Fork | None = None  # set when it continues another session's turn
+    forced_prefix: ForcedPrefix | None = None  # of the next output only
     system: Sequence[PromptSection] = ()
     steps: int = 0
     reply: str = ""
-    background: list[asyncio.Task[Reminder]] = field(default_factory=list)  # sub-agents that have yet to report
-    steering: list[str] = field(default_factory=list)
-    _floor: asyncio.Lock = field(default_factory=asyncio.Lock)  # the user is asked one thing at a time
-    _waiting: dict[str, asyncio.Future[Decide | Answer]] = field(default_factory=dict)
-    _stopped: asyncio.Event = field(default_factory=asyncio.Event)
-    _slots: dict[tuple[str, int], asyncio.Semaphore] = field(default_factory=dict)
+    background: list[asyncio.Task[events.Reminder]] = field(default_factory=list)  # sub-agents yet to report
 
     def __post_init__(self) -> None:
+        self.extensions, self.hooks = self.services.extensions, self.services.extensions.hooks
+        self.inbox = Inbox(self)
+        self.stuck_detector = StuckDetector(self.settings.lang, self.services.tool_context.state)
         self.skills: Skills = self.parent.skills if self.parent else self.extensions.skills(self.settings)
         self.toolbox = (
             self.extensions.toolbox(self.agent, self.skills, self.settings) if self.settings.use_tools else Toolbox([])
         )
         journal, session = self.recorder.journal, self.root.recorder.session
         spilled = [journal.spill(ancestor).resolve() for ancestor in journal.ancestors(session)]
-        self.permissions.readable = [*self.skills.folders, *spilled]
-        seen, caller = self.recorder.conversation.seen, f"{self.recorder.session} {self.agent.name}"
-        self.tool_context = replace(self.tool_context, settings=self.settings, seen=seen, caller=caller)
-        self.repeats = Repeats(self.tool_context)
+        self.services.policy.readable = [*self.skills.folders, *spilled]
 
     def child(self, recorder: Recorder, agent: Agent, model: str) -> "Turn":
-        settings = self.settings_for(agent).changed("language", self.settings.lang)
-        settings = settings.changed("sandbox", self.settings.sandbox)  # the gate, which they share, counts on it
-        opened = self.requests.models.open(model, settings)
-        requests = replace(self.requests, recorder=recorder, settings=settings, model=opened, agent=agent.name)
-        shared = (self.tool_context, self.permissions, self.interactive, self.patience, self.extensions)
-        return Turn(recorder, settings, agent, requests, *shared, self.settings_for, self.delegate, parent=self)
+        settings = self.services.settings_for(agent).changed("language", self.settings.lang)
+        settings = settings.changed("sandbox", self.settings.sandbox)  # the approval policy that they share assumes it
+        return Turn(recorder, settings, agent, self.services.models.open(model, settings), self.services, parent=self)
 
     @property
-    def hooks(self) -> Hooks:
-        return self.extensions.hooks
+    def tool_context(self) -> ToolContext:
+        seen, caller = self.recorder.conversation.seen, f"{self.recorder.session} {self.agent.name}"
+        return replace(self.services.tool_context, settings=self.settings, seen=seen, caller=caller)
+
+    @property
+    def folder(self) -> Path:
+        return self.services.tool_context.folder
 
     @property
     def window(self) -> int:
-        return self.requests.window
+        return self.services.models.window_of(self.model)
 
     @property
-    def start(self) -> RunStart:
+    def start(self) -> events.RunStart:
         assert self.recorder.conversation.running
         return self.recorder.conversation.running
 
@@ -137,59 +123,36 @@ class Turn:
         inherited = self.parent.read_only if self.parent else self.mode == "read_only"
         return inherited or self.planning or self.agent.read_only
 
+    def translate(self, code: str, /, **data: Any) -> str:
+        return translate(code, self.settings.lang, **data)
+
     def slots(self, kind: str) -> asyncio.Semaphore:
-        """Bounds the work of one kind that runs side by side, over all the turns at this depth.
+        """Return the limit on concurrent work of one kind, which all the turns at this depth share.
 
         Whoever holds a slot waits only for deeper ones, so nested sub-agents cannot deadlock.
         """
-        slots, key = self.root._slots, (kind, self.depth)
-        if key not in slots:
-            slots[key] = asyncio.Semaphore(SIDE_BY_SIDE)
-        return slots[key]
+        return self.services.slots[kind, self.depth]
 
-    def send(self, command: TurnCommand) -> None:
-        match command:
-            case Stop():
-                self._stopped.set()
-            case Steer(text) if text.strip():
-                self.steering.append(text)
-            case SetMode(mode) if mode != self.mode and self.root.recorder.conversation.running:
-                self.root.settings = self.root.settings.changed("mode", mode)
-                self.root.recorder.publish(ModeChanged(mode))
-            case Decide(call_id) | Answer(call_id) if (waiting := self._waiting.get(call_id)) and not waiting.done():
-                waiting.set_result(command)
+    def set_mode(self, mode: Mode) -> None:
+        if mode != self.mode and self.root.recorder.conversation.running:
+            self.root.settings = self.root.settings.changed("mode", mode)
+            self.root.recorder.publish(events.ModeChanged(mode))
 
-    async def put_to_user(self, event: ApprovalRequest | Question) -> Decide | Answer | None:
-        """None if there is nobody to ask."""
-        async with self._floor:
-            waiting = self._waiting[event.call_id] = asyncio.get_running_loop().create_future()
-            try:
-                self.recorder.publish(event)
-                return await asyncio.wait_for(waiting, self.patience) if self.interactive else None
-            except TimeoutError:
-                raise NobodyAnswered from None
-            finally:
-                del self._waiting[event.call_id]
-
-    def is_steered(self) -> bool:
-        self._take_commands()
-        return bool(self.steering)
-
-    def take_news(self) -> None:
-        """Tell the model what came while it worked: sub-agents' reports, and the user's steering."""
+    def drain_inbox(self) -> None:
+        """Give the model what arrived while it worked: sub-agents' reports, and the user's steering."""
         for task in [task for task in self.background if task.done()]:
             self.background.remove(task)
             if not task.cancelled():
                 self.recorder.publish(task.result())
-                self.repeats.forget()
-        while self.steering:
-            self.recorder.publish(Steering(self.steering.pop(0)))
-            self.repeats.forget()
+                self.stuck_detector.reset()
+        while self.inbox.steering:
+            self.recorder.publish(events.Steering(self.inbox.steering.pop(0)))
+            self.stuck_detector.reset()
 
-    async def play(self, steps: Steps) -> RunEnd:
-        """Whatever happens in the harness, every call gets its result and the turn its end."""
-        work = asyncio.ensure_future(self._guarded(steps))
-        listening = asyncio.create_task(self._listen())
+    async def run(self, steps: Callable[["Turn"], Awaitable[StopReason]]) -> events.RunEnd:
+        """Run the steps until they end or are stopped. Every call then gets its result, and the turn its end."""
+        work = asyncio.ensure_future(self._run_guarded(steps))
+        listening = asyncio.create_task(self.inbox.wait_for_stop())
         try:
             await asyncio.wait([work, listening], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -199,51 +162,93 @@ class Turn:
             if not listening.cancelled():
                 listening.result()
             reason: StopReason = "user_stopped" if work.cancelled() else work.result()
-            close_calls(self.recorder, "stopped", self.settings.lang)
-            self.take_news()
-            end = self.recorder.publish(RunEnd(reason, self.reply))
+            _close_open_calls(self.recorder, "stopped", self.settings.lang)
+            self.drain_inbox()
+            end = self.recorder.publish(events.RunEnd(reason, self.reply))
         return end
 
-    async def _guarded(self, steps: Steps) -> StopReason:
+    async def _run_guarded(self, steps: Callable[["Turn"], Awaitable[StopReason]]) -> StopReason:
         try:
             return await steps(self)
-        except NobodyAnswered:
+        except ApprovalTimeout:
             return "approval_timeout"
         except JournalFailure:
             raise
         except Exception as error:  # noqa: BLE001 (the turn's boundary)
             failure = report_crash(error, "turn.unexpected")
-            self.recorder.publish(Error(failure.code, failure.data))
+            self.recorder.publish(events.Error(failure.code, failure.data))
         return "error"
 
-    async def _listen(self) -> None:
-        """Pass on commands from other processes, and return once the turn is told to stop."""
+
+class Inbox:
+    """The user's commands to a turn, which come from this process or through the journal. All harnesses get them."""
+
+    def __init__(self, turn: Turn) -> None:
+        self._turn, self.interactive = turn, turn.services.interactive
+        self.steering: list[str] = []
+        self._ask_lock = asyncio.Lock()  # the user is asked one thing at a time
+        self._waiting: dict[str, asyncio.Future[Decide | Answer]] = {}
+        self._stopped = asyncio.Event()
+
+    def send(self, command: TurnCommand) -> None:
+        match command:
+            case Stop():
+                self._stopped.set()
+            case Steer(text) if text.strip():
+                self.steering.append(text)
+            case SetMode(mode):
+                self._turn.set_mode(mode)
+            case Decide(call_id) | Answer(call_id) if (waiting := self._waiting.get(call_id)) and not waiting.done():
+                waiting.set_result(command)
+
+    async def ask_user(self, event: events.ApprovalRequest | events.Question) -> Decide | Answer | None:
+        """Publish the request and wait for the reply. Return None if there is nobody to ask."""
+        async with self._ask_lock:
+            waiting = self._waiting[event.call_id] = asyncio.get_running_loop().create_future()
+            try:
+                self._turn.recorder.publish(event)
+                timeout = self._turn.services.approval_timeout
+                return await asyncio.wait_for(waiting, timeout) if self.interactive else None
+            except TimeoutError:
+                raise ApprovalTimeout from None
+            finally:
+                del self._waiting[event.call_id]
+
+    def has_steering(self) -> bool:
+        self._poll_journal()
+        return bool(self.steering)
+
+    async def wait_for_stop(self) -> None:
+        """Take commands from other processes until the turn is told to stop."""
         while not self._stopped.is_set():
             try:
                 await asyncio.wait_for(self._stopped.wait(), POLL_SECONDS)
             except TimeoutError:
-                self._take_commands()
+                self._poll_journal()
 
-    def _take_commands(self) -> None:
-        for command in self.recorder.journal.take_commands(self.recorder.session):
+    def _poll_journal(self) -> None:
+        recorder = self._turn.recorder
+        for command in recorder.journal.take_commands(recorder.session):
             self.send(command)
-
-
-def close_calls(recorder: Recorder, outcome: Outcome, lang: Lang) -> None:
-    """Answer each call that has no result. One that may have run says so, and is not run again."""
-    for waiting in list(recorder.conversation.open_calls.values()):
-        call = waiting.call
-        if not waiting.announced:
-            recorder.publish(ToolCall(call.id, call.name, call.arguments))
-        code = "calls.cut_short" if waiting.started else "calls.never_ran"
-        recorder.publish(ToolResult(call.id, call.name, outcome, translate(code, lang)))
 
 
 def recover_interrupted_turn(recorder: Recorder) -> None:
     """End a turn that a kill or a full disk left open."""
     if recorder.conversation.unfinished.snapshots:
-        load("glasshound.engine.snapshot_recovery:recover")(recorder)
+        from glasshound.engine.snapshot_recovery import recover_snapshots
+
+        recover_snapshots(recorder)
     if start := recorder.conversation.running:
-        close_calls(recorder, "interrupted", start.lang)
-        recorder.publish(Error("turn.interrupted"))
-        recorder.publish(RunEnd("error", ""))
+        _close_open_calls(recorder, "interrupted", start.lang)
+        recorder.publish(events.Error("turn.interrupted"))
+        recorder.publish(events.RunEnd("error", ""))
+
+
+def _close_open_calls(recorder: Recorder, outcome: events.Outcome, lang: Lang) -> None:
+    """Give a result to each call that has none. A call that may have run says so, and is not run again."""
+    for waiting in list(recorder.conversation.open_calls.values()):
+        call = waiting.call
+        if not waiting.announced:
+            recorder.publish(events.ToolCall(call.id, call.name, call.arguments))
+        code = "calls.cut_short" if waiting.started else "calls.never_ran"
+        recorder.publish(events.ToolResult(call.id, call.name, outcome, translate(code, lang)))

@@ -16,7 +16,8 @@ from glasshound.core.settings import inheritable_settings
 from glasshound.engine import system_prompt
 from glasshound.engine.model_call import build_request
 from glasshound.engine.options import SessionOptions
-from glasshound.engine.plugin_hooks.stream import WatchedModel
+from glasshound.engine.plugin_hooks.prompt import submit_prompt
+from glasshound.engine.plugin_hooks.stream import stream_with_hooks
 from glasshound.engine.session import Session
 from glasshound.insight.export.redact import known_keys, mask
 from glasshound.insight.step_state import vetted
@@ -131,8 +132,8 @@ class _Replayer:
         if self._checked == (start, recorded):
             return
         self._checked, today = (start, recorded), await self._session_for(start)
-        settings, extensions, changes = today.settings_for(today.agent), today.extensions, list[events.Event]()
-        asked = start.prompt if start.parent else await system_prompt.submitted(start, extensions.hooks, changes.append)
+        settings, extensions, changes = today.config.settings_for(today.agent), today.extensions, list[events.Event]()
+        asked = start.prompt if start.parent else await submit_prompt(extensions.hooks, start, changes.append)
         built = await system_prompt.assemble(
             today.agent, settings, extensions, extensions.skills(settings), start.model, asked
         )
@@ -153,7 +154,7 @@ class _Replayer:
     async def _check_body(self, start: events.RunStart, recorded: Json) -> None:
         """With the instructions the same, what can still differ is the model's entry, a setting or a plugin's edit."""
         today = self._today
-        settings = today.settings_for(today.agent)
+        settings = today.config.settings_for(today.agent)
         try:
             model = today.models.open(start.model, settings)
         except GlasshoundError:  # as where no key is set
@@ -164,7 +165,10 @@ class _Replayer:
         request = build_request(self._conversation, model, settings, self.journal)
         editors = []
         # A model tells its request before it sends it, and goes no further unless it is asked for more.
-        async with aclosing(WatchedModel(model, today.extensions.hooks, start.agent, today.id).stream(request)) as told:
+        stream = stream_with_hooks(
+            request, model=model, hooks=today.extensions.hooks, agent=start.agent, session=today.id
+        )
+        async with aclosing(stream) as told:
             async for event in told:
                 if isinstance(event, events.PluginAction):
                     editors.append(f"plugin:{event.plugin}")

@@ -24,7 +24,7 @@ from glasshound.core.messages import (
     ToolMessage,
     UserMessage,
 )
-from glasshound.engine.attachments import fitted
+from glasshound.engine.attachments import prepare_media
 from glasshound.engine.openai_server.schema import (
     ChatMessage,
     ContentPart,
@@ -61,7 +61,7 @@ class MediaCache:
         with TemporaryDirectory() as folder:
             (path := Path(folder, kind)).write_bytes(data)
             try:
-                media, data = fitted(path, kind, self._model, lambda _: None)
+                media, data = prepare_media(path, kind, self._model, lambda _: None)
             except GlasshoundError as error:
                 about: Json = error.data | {"path": f"`{place}`"}
                 if "cause" in about:  # a library's words, which may name the file too

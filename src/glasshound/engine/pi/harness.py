@@ -10,14 +10,22 @@ from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import StopReason
 from glasshound.core.messages import Json, PromptSection, ToolSpec, UserMessage
-from glasshound.engine.loop import Unreadable, check_progress, limit_reached, open_plan, remind, review_plan
+from glasshound.engine.loop import (
+    MAX_UNREADABLE,
+    UnreadableOutputs,
+    ask_for_plan,
+    limit_reached,
+    remind,
+    review_plan,
+    warn_if_stuck,
+)
 from glasshound.engine.model_call import with_runnable_calls
 from glasshound.engine.pi import messages
 from glasshound.engine.pi.process import Pi, started
-from glasshound.engine.pi.providers import Provider, model_for, provider_for
+from glasshound.engine.pi.providers import Provider, provider_for
 from glasshound.engine.pi.tools import PiCalls
 from glasshound.engine.system_prompt import record_if_changed
-from glasshound.engine.turn import Harness, Turn
+from glasshound.engine.turn import Turn
 from glasshound.models.hosted.limits import Watchdog
 from glasshound.models.hosted.model import HostedModel
 
@@ -37,7 +45,7 @@ OWN_MODEL_SECONDS = 600  # without progress, for a model of pi's catalog, which 
 async def run(turn: Turn) -> StopReason:
     if turn.settings.sandbox:
         raise GlasshoundError("pi.no_sandbox")
-    open_plan(turn)
+    ask_for_plan(turn)
     recorder, load = turn.recorder, turn.recorder.journal.blob
     if not isinstance(recorder.conversation.messages[-1], UserMessage):  # a plugin wants another go
         remind(turn, "plugins.go_on")
@@ -47,15 +55,12 @@ async def run(turn: Turn) -> StopReason:
         provider = await provider_for(turn, closing)
         flags = ["--model", provider.name, *([] if turn.settings.use_tools else ["--no-tools"])]
         flags += ["--thinking", turn.settings.thinking] if turn.settings.thinking else []
-        session = messages.session_file(earlier, turn.tool_context.folder, recorder.session, load)
+        session = messages.session_file(earlier, turn.folder, recorder.session, load)
         pi, model = await closing.enter_async_context(started(turn.tool_context, flags, provider.registered, session))
         if unused := provider.settle(model):
             recorder.publish(events.Notice("pi.unused_settings", {"names": ", ".join(unused)}))
         await pi.send(messages.prompt_for(prompt, load))
         return await _Follower(turn, pi, provider).follow()
-
-
-HARNESS = Harness(run, model_for=model_for)
 
 
 class _Follower:
@@ -65,7 +70,7 @@ class _Follower:
         self._sent, self._first_output = 0.0, 0.0
         self._so_far: list[str] = []  # of a reply that has yet to end
         self._fault: str | None = None  # why the step's last request failed
-        self._called, self._unreadable = False, Unreadable(turn)
+        self._called, self._unreadable = False, UnreadableOutputs(turn)
 
     async def follow(self) -> StopReason:
         try:
@@ -155,7 +160,7 @@ class _Follower:
             return "max_new_tokens"
         for call in parsed.calls:
             await self._calls.run(call)
-        return "format_errors" if self._unreadable.is_too_many(parsed) else None
+        return "format_errors" if self._unreadable.count(parsed) == MAX_UNREADABLE else None
 
     async def _end_request(self, finish: events.Finish, counts: Json) -> None:
         if not self._provider.local:
@@ -168,10 +173,10 @@ class _Follower:
         turn, exchanges = self._turn, self._turn.recorder.conversation.exchanges
         known = exchanges[-1]
         if self._called:
-            check_progress(turn)
-        if not (self._unreadable.ask_again() or turn.is_steered() or self._called) and turn.planning:
+            warn_if_stuck(turn)
+        if not (self._unreadable.ask_again() or turn.inbox.has_steering() or self._called) and turn.planning:
             await review_plan(turn)
-        turn.take_news()
+        turn.drain_inbox()
         new = [*takewhile(lambda exchange: exchange is not known, reversed(exchanges))][::-1]
         return [message.text for exchange in new for message in exchange.messages if isinstance(message, UserMessage)]
 
@@ -198,7 +203,7 @@ class _Follower:
             if _EMPTY_SUMMARY.search(result["summary"]):
                 raise GlasshoundError("turn.no_summary")
             hidden = recorder.conversation.exchanges[: -kept or None]
-            summary = self._turn.tool_context.translate("turn.summary", summary=result["summary"])
+            summary = self._turn.translate("turn.summary", summary=result["summary"])
             self._publish(events.Compaction("summarization", tuple(exchange.seq for exchange in hidden), summary))
 
 

@@ -54,7 +54,7 @@ class PisOwn:
         pass
 
 
-def model_for(name: str, ours: Callable[[], Model]) -> Model:
+def open_model(name: str, ours: Callable[[], Model]) -> Model:
     if name.strip().lower().startswith(PREFIX):
         return PisOwn(name.strip()[len(PREFIX) :], None)
     try:
@@ -119,7 +119,7 @@ class Provider:
 
 
 async def provider_for(turn: Turn, closing: AsyncExitStack) -> Provider:
-    model, sampling = turn.requests.model, turn.settings.sampling
+    model, sampling = turn.model, turn.settings.sampling
     match model:
         case PisOwn():
             return Provider(model, model.name, sampling)

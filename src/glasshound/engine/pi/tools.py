@@ -91,7 +91,7 @@ class PiCalls:
                 case {"type": kind} if kind == question:
                     return record
                 case {"type": "call"}:
-                    await self._pi.answer(record, {"refusal": self._turn.tool_context.translate("pi.one_at_a_time")})
+                    await self._pi.answer(record, {"refusal": self._turn.translate("pi.one_at_a_time")})
                 case {"type": "tool_execution_update", "partialResult": {"content": parts}} if running:
                     so_far = text_of(parts)  # all of it, or its end once it is long
                     if so_far != output and so_far.startswith(output):

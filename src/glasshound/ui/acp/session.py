@@ -257,7 +257,7 @@ class AcpSession:
             self.session.set(key, value)
             self._outbox.put_nowait(schema.CurrentModeUpdate(current_mode_id=value))
         else:
-            (self.session.use_model if key == "model" else self.session.use_agent)(value)
+            (self.session.config.use_model if key == "model" else self.session.use_agent)(value)
             if self.session.turn:
                 self.show_message("commands.from_next_turn")
         self._outbox.put_nowait(schema.ConfigOptionUpdate(config_options=self.options))

@@ -133,7 +133,7 @@ def _jobs(args: Namespace) -> list[BatchJob]:
             raise no_model_error()
         if not args.no_worker:  # otherwise only the workers need to know the agent and the model
             agent = extensions.agent(agent).name
-            get_harness(harness).model_for(model, partial(catalog.open, model, settings, Secrets()))
+            get_harness(harness).open_model(model, partial(catalog.open, model, settings, Secrets()))
         pairs.append((model.strip(), agent))
     if len(tasks) * len(pairs) > MAX_JOBS:
         raise GlasshoundError("batch.too_many", limit=MAX_JOBS)

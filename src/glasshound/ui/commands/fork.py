@@ -58,7 +58,7 @@ async def run_slash(frontend: Frontend, line: str) -> None:
         raise GlasshoundError("fork.open_quote") from error
     args = parse_step_flags(words, _add_fork_flags, session.recorder.conversation.step, "fork.bad_flags")
     args.worktree = args.worktree and name_or_path(args.worktree, session.folder)
-    settings = {**session.overrides, **dict(args.set_later or ())}
+    settings = {**session.config.overrides, **dict(args.set_later or ())}
     options = replace(inherited_options(session), model=args.model, agent=args.agent, settings=settings)
     await frontend.fork(fork(options, session.id, _request_from(args)))
 

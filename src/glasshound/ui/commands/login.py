@@ -40,7 +40,7 @@ def _state_of(frontend: Frontend, entry: Listing) -> str:
 
 def select_model(frontend: Frontend, name: str) -> bool:
     """Use the model in this session. If there is no default model, make it the default and return True."""
-    frontend.session.use_model(name)
+    frontend.session.config.use_model(name)
     if first := not load_settings()[0].model:
         save_setting("model", name)
         frontend.session.set("model", name)

@@ -53,9 +53,9 @@ async def pin(frontend: Frontend, name: str) -> None:
     session = frontend.session
     title = frontend.translate("commands.which_model")
     name = name or await frontend.choose(title, model_choices(frontend), session.model_name)
-    session.use_model(name)
+    session.config.use_model(name)
     _save_pin(session, name)
-    session.model_override = None  # it would take precedence over the pin
+    session.config.model_override = None  # it would take precedence over the pin
     frontend.show_message("commands.pinned", agent=session.agent.name, name=name)
 
 
@@ -65,7 +65,9 @@ async def unpin(frontend: Frontend, _: str) -> None:
         raise GlasshoundError("commands.no_pin", agent=session.agent.name)
     pinned = session.model_name
     _save_pin(session, "")
-    session.model_override = session.model_override or (None if session.model_name else pinned)  # if no other is set
+    session.config.model_override = session.config.model_override or (
+        None if session.model_name else pinned
+    )  # if no other is set
     frontend.show_message("commands.unpinned", agent=session.agent.name)
 
 

@@ -21,8 +21,8 @@ def session_names(session: Session) -> list[str]:
 
 async def clear(frontend: Frontend, _: str) -> None:
     session = frontend.session
-    options = replace(inherited_options(session), folder=session.folder, harness=session.harness)
-    await frontend.switch(replace(options, model=session.model_override, agent=session.agent.name))
+    options = replace(inherited_options(session), folder=session.folder, harness=session.config.harness)
+    await frontend.switch(replace(options, model=session.config.model_override, agent=session.agent.name))
 
 
 async def save(frontend: Frontend, name: str) -> None:

@@ -99,9 +99,11 @@ async def cd(frontend: Frontend, path: str) -> None:
 
 async def add_dir(frontend: Frontend, path: str) -> None:
     if path:
-        frontend.session.add_folder(_unquoted(path))
+        frontend.session.config.add_folder(_unquoted(path))
     frontend.show_message("commands.folders")
-    frontend.table([(str(folder),) for folder in dict.fromkeys([frontend.session.folder, *frontend.session.added])])
+    frontend.table(
+        [(str(folder),) for folder in dict.fromkeys([frontend.session.folder, *frontend.session.config.added])]
+    )
 
 
 def _unquoted(path: str) -> Path:
@@ -128,7 +130,7 @@ def _save(frontend: Frontend, key: str, value: str) -> None:
     save_setting(key, value)
     session.set(key, value)
     if value and key == "model":
-        session.model_override = None  # it would take precedence over the setting
+        session.config.model_override = None  # it would take precedence over the setting
     frontend.show_message("commands.saved", key=key, value=typed or "-")
     _note_if_deferred(frontend, key)
 

@@ -28,7 +28,7 @@ async def show(frontend: Frontend, _: str) -> None:
     name = session.journal.find(session.id).name
     facts = {
         "commands.row_session": f"{session.id} {name or ''}",
-        "commands.row_folder": "\n".join(map(str, [session.folder, *session.added])),
+        "commands.row_folder": "\n".join(map(str, [session.folder, *session.config.added])),
         "commands.row_agent": session.agent.name,
         "commands.row_model": model or "-",
         "commands.row_mode": f"{settings.mode}: {frontend.translate(f'commands.mode_{settings.mode}')}",

@@ -13,7 +13,7 @@ class Chapter:
 
 
 CHAPTERS = (
-    Chapter("agent", None, ("engine/loop.py:run while next_output calls.run no_tool_call",)),
+    Chapter("agent", None, ("engine/loop.py:run while complete( tools.run no_tool_call",)),
     Chapter(
         "prompt",
         "context",
@@ -43,7 +43,7 @@ CHAPTERS = (
         (
             "engine/tool_calls.py:ToolExecutor._start hooks.before authorize",
             "tools/base.py:Tool.validate",
-            "engine/approval_policy.py:ApprovalPolicy.need",
+            "engine/approval_policy.py:ApprovalPolicy.requirement",
             "engine/approval.py:authorize",
         ),
     ),
@@ -57,7 +57,7 @@ CHAPTERS = (
         "context",
         ("journal/conversation.py:Conversation._add_result", "models/local/backends/prefill.py:passes keep_start_of"),
     ),
-    Chapter("answer", "stop", ("engine/turn.py:Turn.play publish",)),
+    Chapter("answer", "stop", ("engine/turn.py:Turn.run publish",)),
     Chapter(
         "journal",
         None,

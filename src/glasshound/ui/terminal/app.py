@@ -241,7 +241,7 @@ class Terminal(TerminalFrontend):
         session.recorder.listeners.append(self._on_event)
         self.screen.paragraph(Marked("Glasshound  ", plain(str(session.folder), "dim"), "bold"))
         if turns := session.recorder.conversation.turn:
-            if not session.options.fork:
+            if not session.config.options.fork:
                 self.screen.print(plain(self.translate("terminal.resumed", session=session.id, turns=turns), "dim"))
             self._transcript.replay()
         else:

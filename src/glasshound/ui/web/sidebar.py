@@ -69,10 +69,12 @@ class SidebarOverrides(Struct, omit_defaults=True):
 
     @classmethod
     def of(cls, session: Session) -> "SidebarOverrides":
-        settings = {key: value_of(session.settings, key) for key in session.overrides if key in HELP_TOPICS}
-        folder = "" if session.lost_folder else str(session.folder)
-        fields = {"model": session.model_override or "", "agent": session.agent.name, "folder": folder}
-        return cls(**fields, harness=session.harness, added=list(map(str, session.added)), settings=settings)
+        settings = {key: value_of(session.settings, key) for key in session.config.overrides if key in HELP_TOPICS}
+        folder = "" if session.config.lost_folder else str(session.folder)
+        fields = {"model": session.config.model_override or "", "agent": session.agent.name, "folder": folder}
+        return cls(
+            **fields, harness=session.config.harness, added=list(map(str, session.config.added)), settings=settings
+        )
 
     def with_changes(self, before: "SidebarOverrides", after: "SidebarOverrides") -> "SidebarOverrides":
         """Return a copy with what a command changed in its session, which would be lost when that closes."""
@@ -153,7 +155,7 @@ def _fill(state: SidebarState, options: SessionOptions, backend: str, info: Sess
     if not name:
         return
     catalog = Catalog(extensions.hooks)
-    model = get_harness(harness).model_for(
+    model = get_harness(harness).open_model(
         name, lambda: catalog.open(on_backend(name, backend, catalog, settings), settings, Secrets())
     )
     with suppress(GlasshoundError):  # an unreachable hub or server is reported when a turn needs it

@@ -181,6 +181,6 @@ class TurnRunner:
         if (name := session.model_name) and not session.turn:
             renamed = on_backend(name, prompt.chosen.backend, session.models.catalog, session.settings)
             if renamed != name:
-                session.use_model(renamed)
+                session.config.use_model(renamed)
         uploaded = self.uploads.files(prompt.uploads, session.journal.spill(session.id))
         await session.run(text, [*uploaded, *mentioned_files(text, session.tool_context)], plan)

@@ -1,0 +1,36 @@
+"""The models that a session and its sub-agents have opened."""
+
+from contextlib import AsyncExitStack
+
+from glasshound.core.plugins.dispatch import Hooks
+from glasshound.core.secrets import Secrets
+from glasshound.core.settings import Scope, Settings, settings_in
+from glasshound.models.base import Model
+from glasshound.models.catalog import Catalog
+
+
+class OpenModels:
+    def __init__(self, hooks: Hooks, secrets: Secrets) -> None:
+        self._hooks, self._secrets, self._closing = hooks, secrets, AsyncExitStack()
+        self._open: dict[tuple[object, ...], Model] = {}
+        self.observed_windows: dict[Model, int] = {}  # where a provider showed a smaller one than the catalog says
+
+    def reload(self) -> None:
+        """Read the catalog. Call it before any use, and again after a key, an entry or a plugin has changed."""
+        self.catalog = Catalog(self._hooks)
+        self._secrets.add(self.catalog.keys())
+        self._open.clear()
+
+    def open(self, name: str, settings: Settings) -> Model:
+        key = (name, *(getattr(settings, setting) for setting in settings_in(Scope.LOCAL_MODEL)))
+        if key not in self._open:
+            self._open[key] = self.catalog.open(name, settings, self._secrets)
+            self._closing.push_async_callback(self._open[key].close)
+        return self._open[key]
+
+    async def close(self) -> None:
+        self._open.clear()
+        await self._closing.aclose()
+
+    def window_of(self, model: Model) -> int:
+        return min(model.window, self.observed_windows.get(model, model.window))

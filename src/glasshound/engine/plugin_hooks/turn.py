@@ -1,0 +1,80 @@
+"""The hooks around a turn, a sub-agent and a compaction."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.events import PluginAction, Reminder, StopReason
+from glasshound.core.plugins.dispatch import AttrDict, HookResult, Hooks
+from glasshound.engine.turn import Turn
+from glasshound.journal.conversation import Conversation
+from glasshound.journal.recorder import Recorder
+
+MAX_RETRIES = 3
+MAX_RETRY_DELAY = 300  # seconds
+
+
+async def run_started(turn: Turn) -> None:
+    await turn.hooks.fire("agent_run_start", turn.agent.name, turn.start.model, turn.recorder.session)
+
+
+async def run_cancelled(turn: Turn) -> None:
+    await turn.hooks.fire("agent_run_cancel", turn.recorder.session)
+
+
+async def run_ended(turn: Turn, reason: StopReason, failure: Exception | None) -> None:
+    used, model, session = turn.recorder.turn_spend, turn.start.model, turn.recorder.session
+    counts = {"input": used.input_tokens, "output": used.output_tokens, "total": used.tokens}
+    usage = {f"usage_{kind}_tokens": count for kind, count in counts.items()}
+    metadata = {"stop_reason": reason, "model": model, "sub_agent": turn.parent is not None, **usage}
+    success = reason == "no_tool_call"
+    await turn.hooks.fire("agent_run_end", turn.agent.name, model, session, success, failure, turn.reply, metadata)
+
+
+async def sub_agent_started(turn: Turn, prompt: str) -> None:
+    await turn.hooks.fire("invoke_agent", turn.agent.name, prompt, turn.recorder.session)
+
+
+async def retry_after_error(turn: Turn, error: GlasshoundError, retries: int) -> bool:
+    """Show plugins the error, and return whether one of them has the steps run again."""
+    agent, model = turn.agent, turn.start.model
+    results = await turn.hooks.fire("agent_exception", error, agent=agent, agent_name=agent.name, model_name=model)
+    return await _first_retry(turn, "agent_exception", results, retries) is not None
+
+
+async def retry_after_answer(turn: Turn, retries: int) -> bool:
+    """Show plugins the answer. If one of them wants more, give the model its prompt and return True."""
+    results = await turn.hooks.fire("agent_run_result", AttrDict(output=turn.reply), turn.agent.name, turn.start.model)
+    if retry := await _first_retry(turn, "agent_run_result", results, retries):
+        text = str(retry.value.get("prompt") or turn.translate("plugins.go_on"))
+        turn.recorder.publish(Reminder(f"plugin:{retry.plugin.name}", text))
+    return retry is not None
+
+
+async def _first_retry(turn: Turn, hook: str, results: list[HookResult], retries: int) -> HookResult | None:
+    """Return the first retry that a plugin asked for, once its delay has passed."""
+    if retry := next((result for result in results if retries < MAX_RETRIES and result.value.get("retry")), None):
+        turn.recorder.publish(PluginAction(retry.plugin.name, hook, "retried"))
+        delay = retry.value.get("delay")
+        await asyncio.sleep(min(delay, MAX_RETRY_DELAY) if isinstance(delay, int | float) else 0)
+    return retry
+
+
+@asynccontextmanager
+async def showing_history(hooks: Hooks, agent: str, recorder: Recorder) -> AsyncIterator[None]:
+    """Show plugins the history before and after the engine decides whether to compact it."""
+    start, end, conversation = "message_history_processor_start", "message_history_processor_end", recorder.conversation
+    if not (hooks.has(start) or hooks.has(end)):  # listing the messages would make each step slower than the last
+        yield
+        return
+    before = conversation.messages
+    incoming = list(conversation.exchanges[-1].messages) if before else []
+    await hooks.fire(start, agent, recorder.session, before[: len(before) - len(incoming)], incoming)
+    yield
+    after = conversation.messages
+    await hooks.fire(end, agent, recorder.session, after, len(incoming), len({*before} - {*after}))
+
+
+async def compaction_starting(hooks: Hooks, agent: str, strategy: str, conversation: Conversation) -> None:
+    await hooks.fire("pre_compact", agent, strategy, len(conversation.messages), conversation.tokens)

@@ -1,0 +1,106 @@
+"""What a session's next turn will use: its folders, settings, agent, model and harness."""
+
+from pathlib import Path
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import LocalizedMessage
+from glasshound.core.settings import Settings, load_settings, normalize_key
+from glasshound.engine.harness import choose_harness, get_harness
+from glasshound.engine.open_models import OpenModels
+from glasshound.engine.options import SessionOptions, existing_folder
+from glasshound.extensions.agents.agent import Agent
+from glasshound.extensions.extensions import Extensions
+from glasshound.journal.store import Journal, SessionInfo
+from glasshound.models.base import Model
+from glasshound.models.catalog import no_model_error
+
+
+class SessionConfig:
+    folder: Path
+    lost_folder: LocalizedMessage | None  # why no turn can run until the user chooses a folder
+    settings: Settings
+    agent: Agent
+    harness: str
+    model_override: str | None  # outranks the agent's model and the `model` setting
+    _resumed_model: str | None  # the override, if it was only carried over from an earlier run
+
+    def __init__(self, options: SessionOptions, extensions: Extensions, models: OpenModels) -> None:
+        self._extensions, self._models = extensions, models
+        self.use_options(options)
+
+    def use_options(self, options: SessionOptions) -> None:
+        self.options = options
+        self.added = [existing_folder(path) for path in options.add_dirs]
+        self.overrides = dict(options.settings)  # settings for this session only
+
+    def choose_folder(self, journal: Journal, past: SessionInfo | None) -> None:
+        self.lost_folder = self.options.lost_folder(journal, past)
+        if not self.options.interactive:  # nobody could choose another
+            self.require_folder()
+        self.folder = self.options.folder_for(past)
+
+    def choose_agent_and_model(self, past: SessionInfo | None) -> None:
+        """Each comes from the options, or else from the resumed session, or else from the settings."""
+        options = self.options
+        self.harness = choose_harness(options.harness, past)
+        name = options.agent or (past.agent if past else None)
+        if not name and options.preferred_agent and options.preferred_agent in self._extensions.agents():
+            name = options.preferred_agent
+        self.agent = self._extensions.agent(name or self.settings.default_agent)
+        keeps_model = past and (past.agent == self.agent.name or not self.agent.own_model(self.settings))
+        self._resumed_model = past.model if past and keeps_model and not options.model else None
+        self.model_override = options.model or self._resumed_model
+
+    @property
+    def model_name(self) -> str | None:
+        return self.model_override or self.agent.effective_model(self.settings)
+
+    @property
+    def user_chose_model(self) -> bool:
+        return self.model_override not in (None, self._resumed_model)
+
+    def open_model(self, name: str | None, settings: Settings) -> Model:
+        if not name:
+            raise no_model_error()
+        return get_harness(self.harness).open_model(name, lambda: self._models.open(name, settings))
+
+    def use_model(self, name: str) -> None:
+        self.open_model(name, self.settings)  # raises for a bad name
+        self.model_override, self._resumed_model = name, None
+
+    def use_agent(self, name: str) -> None:
+        """The new agent's own model replaces one that the user did not choose."""
+        self.agent = self._extensions.agent(name)
+        if not self.user_chose_model and self.agent.own_model(self.settings):
+            self.model_override = None
+
+    def use_folder(self, path: Path) -> None:
+        folder = existing_folder(path, self.folder)
+        load_settings(folder)  # a broken file there leaves the session where it is
+        self.folder, self.lost_folder = folder, None
+
+    def add_folder(self, path: Path) -> None:
+        self.added.append(existing_folder(path, self.folder))
+
+    def require_folder(self) -> None:
+        if self.lost_folder:
+            raise GlasshoundError(self.lost_folder.code, **self.lost_folder.data)
+
+    def override(self, key: str, value: object) -> None:
+        self.settings = self.settings.changed(key, value)
+        self.overrides[normalize_key(key)] = value
+
+    def read_settings(self) -> list[LocalizedMessage]:
+        """Read the settings files, apply the overrides, and return the warnings."""
+        settings, warnings = load_settings(self.folder)
+        for key, value in self.overrides.items():
+            settings = settings.changed(key, value)
+        self.settings = settings
+        return warnings
+
+    def settings_for(self, agent: Agent) -> Settings:
+        """Add the agent's model settings where the user has not overridden them, and fix the turn's language."""
+        settings, overridden = self.settings, set(map(normalize_key, self.overrides))
+        for key, value in agent.model_settings.items():
+            settings = settings if key in overridden else settings.changed(key, value)
+        return settings.changed("language", settings.lang)
