@@ -1,214 +1,108 @@
-"""Whole turns with the sandbox: attachments, approvals, the choice of an engine, and Docker's stand-in."""
+"""Text files and images that are attached to a prompt."""
 
+import asyncio
+import base64
+import io
 import json
-import os
-import re
-import shlex
-import sys
-import uuid
-from pathlib import Path
+import random
 
 import pytest
+from PIL import Image
 
-from support import ROOT
-from support.rig import soon
-from support.sandbox import TABLE, running, workbook
-from support.scripted import call, say, shell
-from support.terminal import Terminal
-
-pytestmark = pytest.mark.bubblewrap
-PICTURE = "from PIL import Image; Image.new('L', (9, 9)).save('dot.png')"
+from glasshound.core.errors import GlasshoundError
+from support.driving import drive, of, open_session, play
+from support.scripted import Reply, call, say
 
 
-def python(code):
-    return call("run_python", code=code)
+def test_a_text_file_goes_with_the_prompt(rig):
+    rig.write("notes.txt", "\ufeffquince\r\n")
+    rig.turn(flags="--attach notes.txt")
+    assert rig.sent("user") == ['Do the task.\n\n<file path="notes.txt">\nquince\n\n</file>']
 
 
-def of(events, kind, field):
-    return [event.get(field) for event in events if event["type"] == kind]
-
-
-def test_attachments_are_in_data_in_later_turns_and_go_with_the_session(rig):
-    rig.write("銷售 1.CSV", TABLE)
-    rig.write("book.xlsx", workbook())
-    rig.model.script[:] = [say("Noted.")]
-    rig.cli("-p", "Keep.", "-m", "scripted", "-a", "coder", "--attach", "銷售 1.CSV", "--attach", "book.xlsx")
-    assert all(part in rig.sent("user")[0] for part in ("三月,47", "/data/銷售 1.CSV", "/data/book.xlsx"))
-    rig.write("book.xlsx", b"\0another")
-    reading = "pd.read_csv('/data/銷售 1.CSV').kites.sum(), pd.read_excel('/data/book.xlsx').to_markdown().count('月')"
-    code = f"import pandas as pd; print({reading})\n{PICTURE}"
-    events = rig.events(python(code), say("Done."), flags="-c --attach book.xlsx")
-    assert rig.sent("tool") == ["77 3\n[Charts shown to the user: 1]"] and "/data/book-2.xlsx" in rig.sent("user")[1]
-    [[chart]] = of(events, "tool_result", "images")
-    assert Path(chart).is_file() and "dot.png" not in rig.sent("tool")[0]
-    rig.cli("sessions", "delete", events[0]["session"])
-    assert not list((rig.home / "spill").iterdir())
-
-
-def test_text_in_another_encoding_is_decoded_and_stays_whole_in_data(rig):
-    rig.write("big5.txt", "月份,銷售數量,這是備註\r\n".encode("big5"))
-    rig.write("wide.csv", "月\t量".encode("utf-16"))
-    rig.write("cut.csv", "月" * 200_000)  # the part that the model could read ends inside a character
-    reading, files = python("open('/data/big5.txt', encoding='cp950').read()"), ("big5.txt", "wide.csv", "cut.csv")
-    rig.turn(reading, say("Done."), flags=" ".join(f"--attach {name}" for name in files))
-    _, big5, wide, cut = rig.sent("user")[0].split("<file ")
-    assert "月份,銷售數量,這是備註\n\n[The file's encoding is cp950.]" in big5
-    assert "/data/big5.txt" in big5
-    assert "月\t量\n[The file's encoding is utf-16-le.]" in wide
-    assert "encoding" not in cut
-    assert rig.sent("tool") == [repr("月份,銷售數量,這是備註\n")]
-
-
-def test_a_key_is_masked_in_the_copy_of_a_utf_16_file(rig):
-    rig.write("wide.csv", "key\tsk-scripted-secret".encode("utf-16"))
-    rig.turn(python("open('/data/wide.csv', encoding='utf-16').read().upper()"), flags="--attach wide.csv")
-    assert rig.sent("tool") == [repr("KEY\t[MASKED KEY]")]
-
-
-def test_a_guessed_encoding_is_pointed_out(rig):
-    rig.write("short.txt", "測試".encode("big5"))
-    assert "無法確定" in rig.turn(say("Done."), flags="-a mini --lang zh-TW --attach short.txt").stderr
-    assert "只是推測" in rig.sent("user")[0]
-
-
-@pytest.mark.parametrize("name", [os.fsdecode("報表.csv".encode("big5")), " spaced.csv "], ids=["big5", "spaces"])
-def test_the_path_that_the_model_is_told_opens_whatever_the_name(rig, name):
-    def read_it(body):
-        return python(f"open({re.search(r'/data/.*csv', rig.sent('user')[0])[0]!r}).read()")
-
-    rig.write(name, "7")
-    rig.model.script[:] = [read_it, say("Done.")]
-    rig.cli("-p", "Read.", "-m", "scripted", "--attach", name)
-    assert rig.sent("tool") == ["'7'"]
-
-
-def test_the_model_reads_only_the_head_of_a_long_table(rig):
-    rig.write("long.csv", "n\n" + "".join(f"{n}\n" for n in range(200_000)))
-    rig.turn(python("len(open('/data/long.csv').readlines())"), say("Done."), flags="--attach long.csv")
-    assert "n\n0\n1\n" in rig.sent("user")[0] and len(rig.sent("user")[0]) < 200 and rig.sent("tool") == ["200001"]
-
-
-def test_a_key_in_an_attachment_is_not_kept(rig):
-    rig.write("notes.txt", "sk-scripted-secret")
-    rig.turn(say("Done."), flags="--attach notes.txt")
-    assert [file.read_text() for file in rig.home.glob("spill/*/data/*")] == ["[masked key]"]
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "size", "flags", "cause"),
-    [
-        ("a.xlsx", 9, "-a mini", "only run_python"),
-        ("a.csv", 500_001, "--set use_tools=false", "only run_python"),
-        ("a.txt", 500_001, "-a mini", "500,000"),
-        ("a.csv", 100_000_001, "", "100,000,000"),
-    ],
+    ("name", "content", "cause"),
+    [("a.bin", b"\0\1", "neither"), ("a.png", b"junk", "as an image")],
+    ids=["binary", "damaged"],
 )
-def test_a_file_that_nothing_could_read_is_refused(rig, name, size, flags, cause):
-    with rig.write(name, "").open("w") as file:
-        file.truncate(size)
-    done = rig.cli("-p", "Look.", "-m", "scripted", "--attach", name, *flags.split())
-    assert done.returncode == 1 and cause in done.stderr and not rig.model.requests
+def test_a_bad_attachment_is_refused_before_the_turn(rig, name, content, cause):
+    with pytest.raises(GlasshoundError, match=cause):
+        drive(rig, attach=[rig.write(name, content)])
+    assert not rig.model.requests and rig.cli("sessions").stdout == ""
 
 
-def test_nothing_confined_needs_approval_in_a_sub_agent_either(rig):
-    errand = call("invoke_agent", agent_name="coder", prompt="Go.")
-    inner = shell("touch inner; touch /usr/new 2> said")
-    events = rig.events(python("1"), shell("touch outer"), errand, inner, say("Did."), say("Done."), flags="--sandbox")
-    assert of(events, "tool_result", "outcome") == ["ok"] * 3 and of(events, "tool_start", "waived_by")[1] == "sandbox"
-    assert {path.name for path in rig.project.iterdir()} == {"outer", "inner", "said"}
-    assert "Read-only" in (rig.project / "said").read_text()
+@pytest.mark.parametrize("name", ["old.xls", "a.png", "Shot 9.41\u202fAM.png", "a.wav"])
+def test_an_error_names_a_file_from_elsewhere_without_its_folder(rig, name):
+    with pytest.raises(GlasshoundError) as caught:
+        drive(rig, attach=[rig.write(f"../uploads/{name}", b"\0\1")])
+    assert name in str(caught.value) and "uploads" not in str(caught.value)
+    with pytest.raises(GlasshoundError, match="mistyped/a"):
+        drive(rig, attach=[rig.project.parent / "mistyped" / "a.txt"])
 
 
-@pytest.mark.parametrize(
-    ("flags", "outcomes"),
-    [("", "ok refused"), ("--sandbox --mode read_only", "ok refused"), ("--sandbox --mode ask_all", "refused refused")],
-)
-def test_the_modes_still_hold(rig, flags, outcomes):
-    events = rig.events(python("1"), shell("touch ran"), say("Done."), flags=flags)
-    assert of(events, "tool_result", "outcome") == outcomes.split() and not (rig.project / "ran").exists()
+def picture(rig, name, side):
+    Image.frombytes("RGB", (side, side), random.Random(1).randbytes(3 * side * side)).save(rig.project / name)
 
 
-def test_a_picture_is_named_in_both_terminals_and_the_users_own_command_is_free(rig):
-    assert "charts/dot.png" in rig.turn(python(PICTURE), say("Done.")).stderr
-    rig.model.script[:] = [python(PICTURE), say("Drawn.")]
-    terminal = Terminal(rig, "-m", "scripted", "--sandbox", columns=250)
-    terminal.see("›")
-    terminal.enter("!touch ../mine")
-    terminal.see("Exit status 0")
-    terminal.enter("Draw.")
-    terminal.see("charts/dot.png", "Drawn.")
-    assert (rig.project.parent / "mine").exists()
+def pictures_sent(body):
+    parts = [part for m in body["messages"] if isinstance(m["content"], list) for part in m["content"]]
+    return [base64.b64decode(p["image_url"]["url"].partition(",")[2]) for p in parts if p["type"] == "image_url"]
 
 
-def test_with_no_engine_nothing_runs(rig):
-    assert "Sandbox: bubblewrap" in rig.cli("doctor").stdout
-    rig.env["PATH"] = str(rig.project)
-    rig.turn(python(f"open('{rig.project}/ran', 'w')"), shell("> ran"), say("Done."), flags="--yes --sandbox")
-    assert ["apt install bubblewrap" in text and "Docker" in text for text in rig.sent("tool")] == [True, True]
-    assert not list(rig.project.iterdir()) and "--sandbox cannot work" in rig.cli("doctor").stdout
+def test_a_garbled_file_is_named_each_time_that_it_is_attached(rig):
+    (file := rig.project / "old.txt").write_bytes("一二三四五六".encode() + b"\xe9")
+
+    async def turns():
+        async with open_session(rig) as session:
+            return [await play(rig, session, say("Read."), attach=[file]) for _ in range(2)]
+
+    for events in asyncio.run(turns()):
+        assert events[0].type == "run_start" and [notice.code for notice in of(events, "notice")] == ["attach.not_utf8"]
 
 
-@pytest.fixture
-def docker(rig, tmp_path):
-    """The stand-in's folder."""
-    stand_in = ROOT / "tests/support" / "docker_stand_in.py"
-    command = rig.write(tmp_path / "docker" / "docker", f'#!/bin/sh\nexec {sys.executable} -P {stand_in} "$@"\n')
-    command.chmod(0o755)
-    rig.env |= {"PATH": f"{command.parent}:{rig.env['PATH']}", "DOCKER_STAND_IN": str(command.parent)}
-    return command.parent
+def test_a_large_image_is_shrunk_and_the_user_is_told(rig):
+    rig.set_window(10_000_000)
+    picture(rig, "screen.png", 2100)
+    assert (rig.project / "screen.png").stat().st_size > 12_000_000
+    done = rig.turn(flags="--attach screen.png")
+    (sent,) = pictures_sent(rig.model.requests[0])
+    assert len(sent) < 3_500_000 and Image.open(io.BytesIO(sent)).size == (2000, 2000)
+    assert "screen.png was shrunk" in done.stderr
 
 
-def calls_to(docker):
-    return [json.loads(line) for line in (docker / "log").read_text().splitlines()]
+@pytest.mark.slow
+def test_an_image_that_the_provider_refuses_becomes_a_note_for_good(rig):
+    picture(rig, "screen.png", 40)
+
+    def no_pictures(body):
+        return Reply(status=400, error={"message": "Bad image."}) if pictures_sent(body) else say("ok")
+
+    done = rig.turn(call("load_image_for_analysis", image_path="screen.png"), no_pictures, no_pictures)
+    assert done.stdout == "ok\n" and "screen.png was replaced" in done.stderr
+    assert len(pictures_sent(rig.model.requests[1])) == 1
+    rig.turn(say("word " * 3000), flags="-c")
+    assert "screen.png was left out" in rig.sent("tool")[0]
+    rig.set_window(5000)
+    assert "summary" in rig.turn(no_pictures, flags="-c").stderr
 
 
-def test_docker_is_preferred_and_its_image_is_built_once(rig, docker):
-    rig.project = rig.write('a,"b"/a.csv', "1").parent
-    rig.write(".env", "hunter2")
-    rig.write("deploy/.ssh/work", "hunter2")
-    script = (
-        python(f"print(open('/data/a.csv').read()); {PICTURE}"),
-        shell("cat .env deploy/.ssh/work; touch made .glasshound/x"),
-    )
-    events = rig.events(*script, say("Done."), flags="--sandbox --attach a.csv")
-    assert rig.sent("tool")[0] == "1\n[Charts shown to the user: 1]" and of(events, "tool_result", "images")[0]
-    assert "Read-only" in rig.sent("tool")[1] and "hunter2" not in rig.sent("tool")[1]
-    assert (rig.project / "made").exists()
-    assert [words[0] for words in calls_to(docker)] == ["info", "image", "build", "run", "run"]
-    wanted = "--network=none --cap-drop=ALL --security-opt=no-new-privileges --user=65534:65534 --pids-limit=128"
-    assert set(shlex.split(wanted)) < set(calls_to(docker)[3])
-    rig.turn(python("1"), say("Done."))
-    assert [words[0] for words in calls_to(docker)[5:]] == ["info", "image", "run"]
+def test_a_refusal_that_has_nothing_to_do_with_an_image_leaves_it_in_place(rig):
+    picture(rig, "a.png", 40)
+    refusal = Reply(status=400, error={"message": "Bad day."})
+    events = drive(rig, refusal, refusal, attach=[rig.project / "a.png"])
+    assert events[-1].stop_reason == "error" and not of(events, "media_dropped")
+    drive(rig, resume=events[0].session)
+    assert len(pictures_sent(rig.model.requests[-1])) == 1
 
 
-@pytest.mark.parametrize(("fault", "said"), [("offline", "failed to resolve"), ("broken", "no space left")])
-def test_a_fault_of_dockers_is_named(rig, docker, fault, said):
-    (docker / fault).touch()
-    events = rig.events(python("1"), say("Done."), flags="--set sandbox_image=mine:1")
-    assert of(events, "tool_result", "outcome") == ["failed"] and said in rig.sent("tool")[0]
-    assert ["pull", "mine:1"] in calls_to(docker)
-
-
-def test_the_proxies_in_dockers_own_settings_stay_outside(rig, docker):
-    (docker / "proxies").write_text("http://me:hunter2@proxy.test")
-    rig.turn(python("import os; dict(os.environ)"), shell("env"), say("Done."), flags="--sandbox")
-    assert ["HOME" in text and "hunter2" not in text for text in rig.sent("tool")] == [True, True]
-
-
-@pytest.mark.parametrize(("state", "said"), [("stopped", "Cannot connect"), ("rootless", "name=rootless")])
-def test_bubblewrap_serves_where_docker_cannot_unless_docker_is_asked_for(rig, docker, state, said):
-    (docker / state).touch()
-    rig.turn(python("1"), say("Done."))
-    assert rig.sent("tool") == ["1"]
-    rig.turn(python("1"), say("Done."), flags="--set sandbox_engine=docker")
-    assert said in rig.sent("tool")[0]
-
-
-def test_nothing_outlives_a_kill(rig):
-    mark = uuid.uuid4().hex
-    process = rig.begin(shell(f"setsid sh -c 'touch began; sleep 60; : {mark}' & wait"), flags="--sandbox")
-    assert soon((rig.project / "began").exists) and running(mark)
-    process.kill()
-    assert soon(lambda: not running(mark))
-    rig.turn(shell("true"), say("Done."), flags="--sandbox")
-    assert [path.name for path in rig.project.iterdir()] == ["began"]
+@pytest.mark.slow
+def test_a_model_without_vision_reads_a_note_where_an_image_was(rig):
+    picture(rig, "a.png", 40)
+    rig.turn(flags="--attach a.png")
+    catalog = json.loads((rig.home / "extra_models.json").read_text())
+    catalog["scripted"]["vision"] = False
+    rig.write(rig.home / "extra_models.json", json.dumps(catalog))
+    rig.turn(flags="-c")
+    assert not pictures_sent(rig.model.requests[-1]) and "a.png was left out" in rig.sent("user")[0]
+    assert "cannot see images" in rig.cli("-p", "Look.", "-c", "--attach", "a.png").stderr

@@ -1,4 +1,4 @@
-"""Typed settings, kept in `glasshound.cfg`."""
+"""The settings, and their file `glasshound.cfg`."""
 
 import configparser
 import difflib
@@ -41,7 +41,7 @@ class Scope(Flag):
 
 
 class Settings(Struct, frozen=True, kw_only=True):
-    """Each field is described in `locales/settings.toml`."""
+    """To add a setting, add a field here and describe it in `locales/settings.toml`."""
 
     model: str | None = None
     default_agent: str = "coder"
@@ -98,7 +98,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     browser_executable: str | None = None
     browser_headless: bool = False
     browser_sandbox: bool = True
-    plugin_settings: dict[str, str] = {}  # plugins' own, from the keys `plugin_KEY`
+    plugin_settings: dict[str, str] = {}  # from the keys `plugin_KEY`
     agent_models: dict[str, str] = {}  # by agent, from the keys `agent_model_AGENT`
 
     @property
@@ -111,21 +111,25 @@ class Settings(Struct, frozen=True, kw_only=True):
         return Sampling(self.temperature, self.top_p, self.top_k, self.seed, self.max_new_tokens, self.thinking)
 
     def changed(self, key: str, text: object) -> "Settings":
-        """A copy with one setting read from what a person typed. Nothing typed means the default."""
+        """Return a copy with one setting parsed from text. Empty text restores the default."""
         key, text = normalize_key(key), to_config_text(text)
         if key.startswith(PLUGIN_PREFIX):
-            own = {**self.plugin_settings, key.removeprefix(PLUGIN_PREFIX): text}
-            return msgspec.structs.replace(self, plugin_settings={name: value for name, value in own.items() if value})
+            values = {**self.plugin_settings, key.removeprefix(PLUGIN_PREFIX): text}
+            return msgspec.structs.replace(
+                self, plugin_settings={name: value for name, value in values.items() if value}
+            )
         if key != "check_command" and SETTING_TYPES.get(key) != Names:  # where quotes, `#` and `;` mean something
             text = re.split(r"(?:^|\s)[#;]", text)[0].strip().strip("\"'")
         elif quoted := re.fullmatch(r"""(["'])([^"']* [^"']*)\1""", text):
             text = quoted[2]
         if key.startswith(AGENT_MODEL_PREFIX):
-            pins = {**self.agent_models, key.removeprefix(AGENT_MODEL_PREFIX): text}
-            return msgspec.structs.replace(self, agent_models={agent: model for agent, model in pins.items() if model})
+            models = {**self.agent_models, key.removeprefix(AGENT_MODEL_PREFIX): text}
+            return msgspec.structs.replace(
+                self, agent_models={agent: model for agent, model in models.items() if model}
+            )
         if key not in SETTING_TYPES:
             raise UnknownSetting(key)
-        return msgspec.structs.replace(self, **{key: _typed(key, text) if text else getattr(Settings(), key)})
+        return msgspec.structs.replace(self, **{key: _parse_value(key, text) if text else getattr(Settings(), key)})
 
     def pinned_model(self, agent: str) -> str | None:
         return self.agent_models.get(normalize_key(agent))
@@ -154,9 +158,8 @@ def settings_in(scope: Scope) -> tuple[str, ...]:
 
 class UnknownSetting(GlasshoundError):
     def __init__(self, key: str) -> None:
-        if near := [name for name in SETTING_TYPES if sorted(name) == sorted(key)] or difflib.get_close_matches(
-            key, SETTING_TYPES, n=1
-        ):
+        anagrams = [name for name in SETTING_TYPES if sorted(name) == sorted(key)]
+        if near := anagrams or difflib.get_close_matches(key, SETTING_TYPES, n=1):
             super().__init__("core.misspelt_setting", key=key, near=near[0])
         else:
             super().__init__("core.unknown_setting", key=key)
@@ -173,7 +176,7 @@ def normalize_key(text: str) -> str:
     return re.sub(r"[-\s]+", "_", text.strip().lower())
 
 
-def _typed(key: str, text: str) -> object:
+def _parse_value(key: str, text: str) -> object:
     if choices := choices_for(key):
         spellings = (
             configparser.ConfigParser.BOOLEAN_STATES
@@ -186,7 +189,7 @@ def _typed(key: str, text: str) -> object:
     if SETTING_TYPES[key] in (str, str | None):
         return text
     if SETTING_TYPES[key] == Names:
-        return _names(key, text)
+        return _parse_names(key, text)
     try:
         return msgspec.convert(int(text) if text.isdecimal() else float(text), SETTING_TYPES[key])
     except ValueError as error:
@@ -202,8 +205,8 @@ def _bad_number(key: str, text: str) -> GlasshoundError:
     return GlasshoundError(code, key=key, value=text, bounds=bounds)
 
 
-def _names(key: str, text: str) -> Names:
-    """A JSON list, or words with commas between."""
+def _parse_names(key: str, text: str) -> Names:
+    """Parse a JSON list, or words separated by commas."""
     if not text.startswith("["):
         words = re.split("[,，、]", re.split(r"(?:^|\s)[#;]", text)[0])
         return tuple(filter(None, (word.strip().strip("\"'") for word in words)))
@@ -217,28 +220,28 @@ def _names(key: str, text: str) -> Names:
 
 
 def to_config_text(value: object) -> str:
-    """A value as it stands in the file."""
+    """Return a value as it is written in the settings file."""
     if isinstance(value, list | tuple):
         return msgspec.json.encode(value).decode() if value else ""
     return "" if value is None else str(value).strip()
 
 
 def inheritable_settings(given: Mapping[str, object]) -> dict[str, str]:
-    """Those of a run's own settings that a fork of it starts with. The sandbox is never turned off unasked."""
-    typed = {
+    """Return those of a run's settings that a fork of it inherits. Turning the sandbox off is never inherited."""
+    texts = {
         normalize_key(key): to_config_text(value)
         for key, value in given.items()
         if normalize_key(key) in settings_in(Scope.RUN)
     }
-    return {key: text for key, text in typed.items() if key != "sandbox" or Settings().changed(key, text).sandbox}
+    return {key: text for key, text in texts.items() if key != "sandbox" or Settings().changed(key, text).sandbox}
 
 
 def settings_file() -> Path:
     return home() / "glasshound.cfg"
 
 
-def _entries(text: str, file: Path) -> list[tuple[str, str]]:
-    # A header goes first and indents go, so that a file with no section or with stray spaces reads as meant.
+def _read_entries(text: str, file: Path) -> list[tuple[str, str]]:
+    # A header is added and indents are removed, so that a file with no section or with stray spaces still parses.
     lines = ["[glasshound]", *(line.strip() for line in text.split("\n"))]
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     try:
@@ -248,30 +251,30 @@ def _entries(text: str, file: Path) -> list[tuple[str, str]]:
     return [entry for section in parser.sections() for entry in parser.items(section)]
 
 
-def _sets(line: str, key: str) -> bool:
+def _line_sets(line: str, key: str) -> bool:
     return normalize_key(re.split("[=:]", line)[0]) == normalize_key(key)
 
 
 def load_settings(folder: Path | None = None) -> tuple[Settings, list[LocalizedMessage]]:
-    """The user's settings under those of a trusted project, and a warning for each key that is not known."""
+    """Return the user's settings, overridden by a trusted project's, and a warning for each unknown key."""
     warnings: list[LocalizedMessage] = []
-    settings = _over(Settings(), settings_file(), warnings)
+    settings = _apply_file(Settings(), settings_file(), warnings)
     if folder and (file := Trust(folder).trusted(".glasshound/glasshound.cfg")):
-        settings = _over(settings, file, warnings)
+        settings = _apply_file(settings, file, warnings)
     return settings, warnings
 
 
-def _over(settings: Settings, file: Path, warnings: list[LocalizedMessage]) -> Settings:
+def _apply_file(settings: Settings, file: Path, warnings: list[LocalizedMessage]) -> Settings:
     text = read_config_text(file)
-    for key, value in _entries(text, file):
+    for key, value in _read_entries(text, file):
         try:
             settings = settings.changed(key, value)
         except GlasshoundError as error:
-            line = max(number for number, line in enumerate(text.split("\n"), 1) if _sets(line, key))
-            placed = LocalizedMessage(error.code, {**error.data, "where": f"{file}:{line}"})
+            line = max(number for number, line in enumerate(text.split("\n"), 1) if _line_sets(line, key))
+            located = LocalizedMessage(error.code, {**error.data, "where": f"{file}:{line}"})
             if not isinstance(error, UnknownSetting):
-                raise GlasshoundError(placed.code, **placed.data) from error
-            warnings.append(placed)
+                raise GlasshoundError(located.code, **located.data) from error
+            warnings.append(located)
     return settings
 
 
@@ -282,10 +285,10 @@ def save_setting(key: str, value: str) -> None:
         raise GlasshoundError("core.one_line", key=key)
 
     def change(text: str) -> str:
-        _entries(text, settings_file())  # a file that cannot be read is never overwritten
+        _read_entries(text, settings_file())  # a file that cannot be read is never overwritten
         lines = text.splitlines() or ["[glasshound]"]
-        place = next((number for number, line in enumerate(lines) if _sets(line, key)), len(lines))
-        lines = [line for line in lines if not _sets(line, key)]
+        place = next((number for number, line in enumerate(lines) if _line_sets(line, key)), len(lines))
+        lines = [line for line in lines if not _line_sets(line, key)]
         lines[place:place] = [f"{normalize_key(key)} = {value.strip()}"] if value.strip() else []
         return "\n".join(lines) + "\n"
 

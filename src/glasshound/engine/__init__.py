@@ -1,1 +1,1 @@
-"""What runs a turn."""
+"""Runs turns. Start with loop.py, the agent loop, and approval.py, the approval check."""

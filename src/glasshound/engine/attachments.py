@@ -40,7 +40,7 @@ class _File(NamedTuple):
     name: str
     content: bytes
     encoding: Encoding | None  # None if it is binary
-    text: str  # as much as the model could be given
+    text: str  # at most MAX_TEXT_BYTES of it
 
 
 def read_attachments(

@@ -1,4 +1,4 @@
-"""The user's edits of the history. Each is an event, so the journal keeps what it hid."""
+"""The user's edits of the history. Each is an event, so the journal still has what it hides."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from glasshound.journal.recorder import Recorder
 
 @dataclass(frozen=True)
 class HistoryEditor:
-    """Each edit returns how many exchanges went."""
+    """Each edit returns how many exchanges it hid."""
 
     recorder: Recorder
 

@@ -21,24 +21,24 @@ def mention(path: str) -> str:
 
 def mentioned_files(text: str, ctx: ToolContext) -> list[Path]:
     files = []
-    for names in _readings(text):
+    for names in _candidates(text):
         files += [Path(name) for name in names if _is_file(ctx, name)][:1]
     return list(dict.fromkeys(files))
 
 
 def mentioned_paths(text: str, ctx: ToolContext) -> set[Path]:
-    """Every path that the text may name, whether or not a file is there now."""
-    return {ctx.resolve(name) for names in _readings(text) for name in names}
+    """Return every path that the text may name, whether or not the file exists."""
+    return {ctx.resolve(name) for names in _candidates(text) for name in names}
 
 
-def _readings(text: str) -> list[list[str]]:
-    """For each mention, its name with and without the punctuation that may only end the sentence."""
+def _candidates(text: str) -> list[list[str]]:
+    """Return each mention's name with and without any punctuation that may just end the sentence."""
     found = dict.fromkeys(_MENTION.findall(text))
     return [[quoted] if quoted else [bare, bare.rstrip(".,;:!?)]}'`")] for quoted, bare in found]
 
 
 def pasted_media_paths(pasted: str, ctx: ToolContext) -> list[str]:
-    """The paths, if what was pasted is nothing but media files, in any of the ways that terminals write them."""
+    """Return the paths if the pasted text names only media files, in any form that terminals write them in."""
     if len(pasted) > 10_000 or "\0" in pasted:
         return []
     try:

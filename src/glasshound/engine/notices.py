@@ -1,4 +1,4 @@
-"""What plugins and loaders have to say, on its way to the journal."""
+"""Warnings and plugins' messages on their way to the journal."""
 
 import asyncio
 import threading
@@ -10,7 +10,7 @@ from glasshound.journal.store import JournalFailure
 
 
 class NoticeQueue:
-    """Events wait until a front end is listening. Any thread may tell one."""
+    """Holds events until a front end is listening. Any thread may add one."""
 
     def __init__(self) -> None:
         self.pending: list[Event] = []
@@ -24,7 +24,7 @@ class NoticeQueue:
             with suppress(RuntimeError):  # the loop has closed
                 self._loop.call_soon_threadsafe(self.notify, event)
             return
-        # Files are read again at each turn and some hooks fire at each token, but a fault need be told only once.
+        # Files are read again at each turn and some hooks fire at each token, but one report of a fault is enough.
         if not isinstance(event, PluginMessage):
             if repr(event) in self._seen:
                 return
@@ -40,6 +40,6 @@ class NoticeQueue:
         self._recorder = None
 
     def _flush(self) -> None:
-        with suppress(JournalFailure):  # the turn's own next event meets the failure, and reports it
+        with suppress(JournalFailure):  # the turn's next event fails in the same way, and reports it
             while self._recorder and self.pending:
                 self._recorder.publish(self.pending.pop(0))

@@ -1,17 +1,18 @@
-"""What a front end asks of a session, and which past session and folder that comes to."""
+"""The options that a front end opens a session with, and the past session and folder that they select."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import TYPES, RunStart
+from glasshound.core.events import RunStart
 from glasshound.core.files import expand_user
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.engine.pending_fork import PendingFork
+from glasshound.journal.queries import events_of
 from glasshound.journal.store import Journal, SessionInfo
 
-TASK_PREFIX = "glasshound-task-"  # of the temporary folder that holds the copy in which a batch runs a task
+TASK_PREFIX = "glasshound-task-"  # of the temporary folder in which a batch runs a task
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class SessionOptions:
     origin: Path | None = None  # the project that `folder` is a copy of, whose deny rules hold here too
 
     def find_session(self, journal: Journal) -> SessionInfo | None:
-        """The session to go on with, if any."""
+        """Return the session to resume, if any."""
         if self.resume is not None:
             return journal.find(self.resume)
         if not self.latest:
@@ -42,21 +43,19 @@ class SessionOptions:
         return found[0]
 
     def folder_for(self, past: SessionInfo | None) -> Path:
-        """The working folder stands in for one that is lost, but only so that the session can be looked at."""
+        """If the session's folder is gone, the working folder is used, but only so that the session can be viewed."""
         own = Path(past.folder) if past and Path(past.folder).is_dir() else Path()
         return existing_folder(self.folder or own)
 
     def lost_folder(self, journal: Journal, past: SessionInfo | None) -> LocalizedMessage | None:
-        """Why the session can have no turn until the user has chosen a folder for it."""
+        """Return why no turn can run until the user chooses a folder for the session, if that is so."""
         if self.folder or not past:
             return None
         if past.folder:
-            return (
-                None if Path(past.folder).is_dir() else LocalizedMessage("resuming.folder_gone", {"path": past.folder})
-            )
-        # It was imported, and so goes on in the working folder, unless it came from a batch.
-        starts = journal.stored_events(past.session, skip=set(TYPES.values()) - {RunStart})
-        folders = (Path(start.folder) for start in starts if isinstance(start, RunStart))
+            is_gone = not Path(past.folder).is_dir()
+            return LocalizedMessage("resuming.folder_gone", {"path": past.folder}) if is_gone else None
+        # An imported session has no folder. It continues in the working folder, unless it came from a batch.
+        folders = (Path(start.folder) for start in events_of(journal, past.session, RunStart))
         from_batch = any(part.startswith(TASK_PREFIX) for folder in folders for part in folder.parts)
         return LocalizedMessage("resuming.batch_folder_gone", {}) if from_batch else None
 

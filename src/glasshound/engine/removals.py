@@ -1,6 +1,6 @@
-"""What a command removes where no snapshot looks, such as `~/Downloads`, as far as the command's words show it.
+"""Guesses from a command's words which files it may remove where no snapshot looks, such as in `~/Downloads`.
 
-A rewind uses this to name what it cannot put back, and to keep the copies. A wrong guess only keeps a file too many.
+A rewind uses this to name what it cannot restore, and to keep copies of it. A wrong guess only keeps an extra file.
 """
 
 import glob
@@ -22,7 +22,7 @@ _GENERATED = re.compile(
 
 
 def pipelines_in(command: str) -> list[list[str]]:
-    """The words of each, unquoted. The gate's parser is exact, but too slow to load for every command."""
+    """Return each pipeline's words, unquoted. The approval check's parser is exact, but too slow to load here."""
     pipelines: list[list[str]] = [[]]
     for token in _TOKEN.findall(command[:_MAX_CHARACTERS]):
         if token in ("&&", "||", ";", "\n"):
@@ -33,7 +33,7 @@ def pipelines_in(command: str) -> list[list[str]]:
 
 
 def paths_named(command: str, folder: Path, older_than: float) -> list[Path]:
-    """The files and folders that it names and that exist now, without new, empty or generated ones."""
+    """Return the existing files and folders that the command names, except new, empty and generated ones."""
     found: list[Path] = []
     for program, *words in pipelines_in(command):
         for word in words:
@@ -51,5 +51,5 @@ def paths_named(command: str, folder: Path, older_than: float) -> list[Path]:
 
 
 def is_generated(path: str) -> bool:
-    """Whether it is in a folder that tools fill again, so that nobody makes a copy before removing it."""
+    """Whether the path is in a folder that tools regenerate, so that nobody makes a copy before removing it."""
     return any(map(_GENERATED.fullmatch, Path(path).parts))

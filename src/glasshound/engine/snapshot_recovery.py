@@ -1,4 +1,4 @@
-"""After a kill: take the snapshot that a call never got, and roll back a rewind that did not finish."""
+"""Recovery after a kill: takes the snapshot that a call never got, and rolls back an unfinished rewind."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,7 +32,7 @@ def recover_snapshots(recorder: Recorder) -> None:
 def missing_snapshots(
     journal: Journal, session: str, secrets: Secrets, unfinished: UnfinishedSnapshots
 ) -> Iterator[Snapshot]:
-    """One after each call that has none, take_snapshot now."""
+    """Take and yield the "after" snapshot of each call that lacks one."""
     latest, last_seen = dict(unfinished.latest), 0.0
     with suppress(OSError):
         last_seen = heartbeat_file(journal.home, session).stat().st_mtime
@@ -52,7 +52,7 @@ def missing_snapshots(
 
 
 def _roll_back(home: Path, session: str, before: Snapshot) -> dict[bytes, str]:
-    """Put back each path that the rewind had reached, unless it has been changed since. Gives the failures."""
+    """Restore each path that the rewind had written, unless it has changed since. Return the failures."""
     folder = Path(before.folder)
     with SnapshotStore.of(home, folder) as store:
         planned = list(store.differences(before.tree, before.goal))

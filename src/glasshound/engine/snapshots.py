@@ -23,7 +23,7 @@ from glasshound.journal.snapshots.size_limit import TrimSchedule, trim
 from glasshound.journal.snapshots.store import STORE_ERRORS, SnapshotStore
 from glasshound.tools.context import ToolContext
 
-MAX_LISTED = 100  # paths in an event; its trees know them all
+MAX_LISTED = 100  # paths in an event; the snapshot's trees have them all
 HEARTBEAT_SECONDS = 1
 
 
@@ -71,14 +71,14 @@ async def _paths_in_command(arguments: Json, folder: Path, start: RunStart | Non
 
 
 def heartbeat_file(home: Path, session: str) -> Path:
-    """A file that is touched while a call runs. After a kill, its time tells the call's changes from later ones."""
+    """This file is touched while a call runs. After a kill, its time separates the call's changes from later ones."""
     return home / "snapshots" / session / "heartbeat"
 
 
 def take_snapshot(
     home: Path, session: str, secrets: Secrets, event: Snapshot, cancelled: threading.Event | None = None
 ) -> Snapshot:
-    """The event with its tree and what has changed since `event.since`, or with the reason that it has none."""
+    """Return the event with its tree and the changes since `event.since`, or with the reason why it has no tree."""
     only = [os.fsencode(path) for path in event.paths] or None
     try:
         with SnapshotStore.of(home, event.folder) as store:
@@ -97,7 +97,7 @@ def take_snapshot(
 
 
 def _by_folder(paths: set[Path], folders: Sequence[Path]) -> dict[Path, list[str]]:
-    """A path outside the project goes under the nearest folder that exists."""
+    """Group paths by project folder. A path outside the project goes under its nearest existing folder."""
     found = defaultdict(list)
     for path in sorted(path for path in paths if path.parents):
         project = (folder for folder in folders if folder in path.parents)
@@ -114,7 +114,7 @@ async def _touch_regularly(file: Path) -> None:
 
 
 class _FolderChain:
-    """One folder in one session. Sub-agents' commands overlap, so their snapshots form one chain."""
+    """The snapshots of one folder in one session. Sub-agents' commands overlap, so they all extend one chain."""
 
     def __init__(self, recorder: Recorder, folder: Path, is_project: bool) -> None:
         self.commands = 0  # running now
@@ -146,7 +146,7 @@ class _FolderChain:
             ending = asyncio.ensure_future(self._end(after))
             try:
                 await asyncio.shield(ending)
-            finally:  # a stop must not lose what the call has done
+            finally:  # stopping the turn must not lose the record of what the call did
                 await ending
 
     async def _end(self, call: Snapshot) -> None:

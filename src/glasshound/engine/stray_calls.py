@@ -46,7 +46,7 @@ _EXAMPLE = re.compile(r"(?i)example|explain|show you|would|looks? like|format|ä¾
 
 
 def has_stray_call(parsed: Parsed, tools: Collection[str]) -> bool:
-    """A call in the thinking counts only if the thinking ends with it. Before that, the model was weighing it."""
+    """A call in the thinking counts only at its end. Anywhere else, the model was only considering it."""
     if parsed.calls or not tools:
         return False
     reply, thinking = parsed.reply.strip(), parsed.thinking.strip()
@@ -68,14 +68,14 @@ def _ends_with_call(text: str, tools: Collection[str]) -> bool:
 
 
 def _announced_fence(text: str) -> re.Match[str] | None:
-    """The block that ends a short text in which the model says what it will do."""
+    """Match the code block at the end of a short text in which the model says what it will do."""
     lead, _, _ = text.partition("```")
     is_announced = len(lead) < 500 and _INTENT.search(lead) and not _EXAMPLE.search(lead)
     return _ONLY_A_FENCE.fullmatch(text, len(lead)) if is_announced else None
 
 
 def _starts_sentence_with_call(text: str, tools: Collection[str]) -> bool:
-    """The model may have gone on as if the call had run, or have broken off in the middle of it."""
+    """The model may have continued as if the call had run, or have stopped in the middle of it."""
     prose = _without_code(text)
     for found in _OPENING.finditer(prose):
         start = found.start()
@@ -90,5 +90,5 @@ def _names_tool(found: re.Match[str] | None, tools: Collection[str]) -> bool:
 
 
 def _without_code(text: str) -> str:
-    """Code and quotations are blanked out, so that the rest keeps its place. A fence keeps its opening."""
+    """Blank out code and quotations, so that the other text keeps its offsets. A fence keeps its opening."""
     return _CODE.sub(lambda code: code[0][:3].ljust(len(code[0]), "`"), text)

@@ -1,4 +1,4 @@
-"""Notices a turn that goes round in circles.
+"""Detects a turn that is stuck, repeating its calls.
 
 A turn makes progress when a call gives a result that this call has not given before. Waiting counts too, since the
 same question may get a new answer later. Repeats are counted from the last progress, so a cycle of any length is
@@ -19,7 +19,7 @@ from glasshound.tools.shell.tools import BackgroundJobs
 
 WARN_AT, STOP_AT = 4, 9  # repeats of one call, or steps in a row in which no call ran
 MAX_COPIES = 10  # of one call that run in one step
-# What differs between two results that say the same.
+# Text that differs between two results that say the same.
 _NOISE = re.compile(
     r"""\b(?: \d++(?:\.\d++)?[ ]?(?:m?s|secs?|seconds)  # a duration
             | \d\d:\d\d:\d\d(?:[.,]\d++)?            # a time of day
@@ -38,7 +38,7 @@ _WAITING_COMMAND = re.compile(r"\bsleep[ (]++(?!0++(?!\.))[\d$.\"]|(?<![\w/.'\"]
 class StuckDetector:
     def __init__(self, lang: Lang, tool_state: ToolState) -> None:
         self._lang, self._tool_state = lang, tool_state
-        self._latest: dict[int, int] = {}  # by call, its latest observation since a file was last changed
+        self._latest: dict[int, int] = {}  # by call, a hash of its latest result since a file was last changed
         self._first: dict[int, ToolResult] = {}  # by call; it is compared only if the call is made again
         self._results: set[int] = set()  # of the calls that were made more than once
         self._repeats = Counter[int]()  # by result, since the last progress
@@ -50,7 +50,7 @@ class StuckDetector:
         self.is_stuck = False
 
     def check_copies(self, call: ToolCallRequest) -> None:
-        """Calls that run side by side all start before any has a result, so copies in one step are counted apart."""
+        """Raise if one step repeats a call too often. Concurrent calls start before any result can be counted."""
         if (key := _key(call)) not in self._in_step:
             self._in_step.add(key)
             self._copies.clear()
@@ -64,7 +64,7 @@ class StuckDetector:
         if result.outcome in ("ok", "failed"):
             self._any_ran = True
             self._count(key, call, result)
-        if result.diff:  # after a change, asking again is no waste
+        if result.diff:  # after a file changes, repeating a call is useful
             self._latest.clear()
         value = hash((result.observation, result.shown))
         repeated, self._latest[key] = self._latest.get(key) == value, value
@@ -74,7 +74,7 @@ class StuckDetector:
         return replace(result, repeated=True, observation=f"{result.observation}\n\n{note}")
 
     def end_step(self) -> str | None:
-        """Close a step that made calls. Returns the code of a warning for the model, which always precedes the stop."""
+        """End a step that made calls. Return the code of a warning for the model, which always comes before a stop."""
         self._idle_steps = 0 if self._any_ran else self._idle_steps + 1
         self._any_ran, self._in_step = False, set()
         count = max(self._idle_steps, max(self._repeats.values(), default=0))
@@ -85,7 +85,7 @@ class StuckDetector:
         return "turn.nothing_runs" if self._idle_steps >= WARN_AT else "turn.going_in_circles"
 
     def reset(self) -> None:
-        """The model has been told something new, so it gets a fresh start."""
+        """Start counting again, as when the model has been told something new."""
         self._repeats.clear()
         self._idle_steps, self._warned, self.is_stuck = 0, False, False
 

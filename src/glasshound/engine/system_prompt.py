@@ -1,4 +1,4 @@
-"""The system prompt, rebuilt at each turn. It holds no clock time or random id, so each request extends the last."""
+"""The system prompt, rebuilt at each turn. It has no clock time or random id, so providers can cache it."""
 
 import sys
 from collections.abc import Sequence

@@ -1,1 +1,1 @@
-"""pi as a harness: the real program, with its model, its tools and its history under our gate and journal."""
+"""pi as a harness: the real program runs the loop, under Glasshound's approval check and journal."""

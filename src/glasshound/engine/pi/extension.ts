@@ -1,10 +1,10 @@
-// Loaded into pi. It waits for Glasshound's word before each request and each call, and after each result and step.
+// Loaded into pi. It waits for Glasshound's answer before each request and each call, and after each result and step.
 import { readFileSync, unlinkSync } from "node:fs";
 import * as sdk from "@earendil-works/pi-coding-agent";
 
 const TITLE = "glasshound";
 
-// For the present call: the file's text, if Glasshound had to decode it, and the text that pi's tool wants to write.
+// For the current call: the file's text, if Glasshound had to decode it, and the text that pi's tool wants to write.
 let file: { decoded?: string; written?: string } = {};
 
 export default function (pi: sdk.ExtensionAPI) {
@@ -62,7 +62,7 @@ export default function (pi: sdk.ExtensionAPI) {
     tell(ctx, "kept", { exchanges: first < 0 ? 0 : entries.slice(first).filter(opensExchange).length });
   });
 
-  pi.on("cache_warming_decision", () => ({ action: "stop" })); // such a request would pass the journal by
+  pi.on("cache_warming_decision", () => ({ action: "stop" })); // such a request would not reach the journal
 }
 
 // pi would approve a step's calls first and then run them all at once, so a preview could be out of date.

@@ -1,4 +1,4 @@
-"""pi's file tools, held to the rules of ours. pi works out the new text, and Glasshound checks and writes it."""
+"""pi's file tools follow the rules of ours: pi works out the new text, and Glasshound checks and writes it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,11 +18,11 @@ _MISSES = ("tools.miss", "tools.near_miss", "tools.ambiguous")
 
 
 def preview(ctx: ToolContext, /, file_path: str, content: str = "", replacements: Sequence[Json] = (), **_: Any) -> str:
-    """Empty where it is not plain what pi will do, as it also takes text that nearly matches."""
+    """Return the diff, or nothing if it is unclear what pi will do, since pi also accepts text that nearly matches."""
     if not replacements:
         return plan_write(ctx, file_path, content, overwrite=True).diff
     try:
-        return plan_replace(ctx, file_path, _typed(replacements)).diff
+        return plan_replace(ctx, file_path, _as_replacements(replacements)).diff
     except GlasshoundError as error:
         if error.code in _MISSES:
             return ""
@@ -30,27 +30,27 @@ def preview(ctx: ToolContext, /, file_path: str, content: str = "", replacements
 
 
 def text_file(ctx: ToolContext, name: str, arguments: Json) -> TextFile | None:
-    """The file that a call of `read` or `edit` starts from."""
+    """Return the file that a call of `read` or `edit` starts from."""
     if name == "edit":
         return read_editable(ctx.resolve(arguments["file_path"]), arguments["file_path"])
     if name == "read":
-        with suppress(GlasshoundError):  # pi reads pictures and larger files itself, and names a missing one
+        with suppress(GlasshoundError):  # pi reads images and larger files itself, and reports a missing one
             return read_editable(ctx.resolve(arguments["file_path"]), arguments["file_path"])
     return None
 
 
-def planned(ctx: ToolContext, arguments: Json, file: TextFile | None, written: str) -> FileEdit:
+def plan_written(ctx: ToolContext, arguments: Json, file: TextFile | None, written: str) -> FileEdit:
     """`written` is what pi would have put in the file."""
     if file is None:
         return plan_write(ctx, arguments["file_path"], written, overwrite=True)
-    replacements = _typed(arguments["replacements"])
+    replacements = _as_replacements(arguments["replacements"])
     if file.utf8.decode(errors="replace").encode() != file.utf8:  # pi's text has lost the bytes that are not UTF-8
         return plan_replace(ctx, arguments["file_path"], replacements)
     return plan_edit(ctx, arguments["file_path"], file, well_formed(written).encode(), replacements)
 
 
-def seen_in(ctx: ToolContext, arguments: Json, file: TextFile, result: str) -> dict[str, str]:
-    """The lines of the file that the result of `read` really holds."""
+def lines_seen(ctx: ToolContext, arguments: Json, file: TextFile, result: str) -> dict[str, str]:
+    """Return the record of the lines that the result of `read` really contains."""
     first = max(int(arguments.get("offset") or 1), 1)
     pairs = zip(_lines(result), _lines(file.utf8.decode(errors="replace"))[first - 1 :], strict=False)
     count = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
@@ -61,5 +61,5 @@ def _lines(text: str) -> list[str]:
     return text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
 
 
-def _typed(replacements: Sequence[Json]) -> list[Replacement]:
+def _as_replacements(replacements: Sequence[Json]) -> list[Replacement]:
     return [Replacement(one["old_str"], one["new_str"]) for one in replacements]

@@ -1,4 +1,4 @@
-"""pi runs the loop, and its records become our events."""
+"""The pi harness: pi runs the loop, and its records become our events."""
 
 import math
 import re
@@ -21,9 +21,9 @@ from glasshound.engine.loop import (
 )
 from glasshound.engine.model_call import with_runnable_calls
 from glasshound.engine.pi import messages
-from glasshound.engine.pi.process import Pi, started
+from glasshound.engine.pi.process import PiProcess, start_pi
 from glasshound.engine.pi.providers import Provider, provider_for
-from glasshound.engine.pi.tools import PiCalls
+from glasshound.engine.pi.tools import PiToolExecutor
 from glasshound.engine.system_prompt import record_if_changed
 from glasshound.engine.turn import Turn
 from glasshound.models.hosted.limits import Watchdog
@@ -39,7 +39,7 @@ _SOURCE = "harness:pi"
 _EMPTY_SUMMARY = re.compile(
     r"(\A|\*\*Turn Context[^*\n]*\*\*)\s*(---\s*\*\*Turn Context|<(read|modified)-files>|\Z)",
 )
-OWN_MODEL_SECONDS = 600  # without progress, for a model of pi's catalog, which has no entry to say
+PI_MODEL_TIMEOUT = 600  # seconds without progress, for a model in pi's catalog, which has no entry to set it
 
 
 async def run(turn: Turn) -> StopReason:
@@ -47,7 +47,7 @@ async def run(turn: Turn) -> StopReason:
         raise GlasshoundError("pi.no_sandbox")
     ask_for_plan(turn)
     recorder, load = turn.recorder, turn.recorder.journal.blob
-    if not isinstance(recorder.conversation.messages[-1], UserMessage):  # a plugin wants another go
+    if not isinstance(recorder.conversation.messages[-1], UserMessage):  # a plugin has asked for a retry
         remind(turn, "plugins.go_on")
     *earlier, prompt = recorder.conversation.messages
     assert isinstance(prompt, UserMessage)
@@ -56,51 +56,53 @@ async def run(turn: Turn) -> StopReason:
         flags = ["--model", provider.name, *([] if turn.settings.use_tools else ["--no-tools"])]
         flags += ["--thinking", turn.settings.thinking] if turn.settings.thinking else []
         session = messages.session_file(earlier, turn.folder, recorder.session, load)
-        pi, model = await closing.enter_async_context(started(turn.tool_context, flags, provider.registered, session))
-        if unused := provider.settle(model):
+        pi, model = await closing.enter_async_context(
+            start_pi(turn.tool_context, flags, provider.registration, session)
+        )
+        if unused := provider.confirm_model(model):
             recorder.publish(events.Notice("pi.unused_settings", {"names": ", ".join(unused)}))
         await pi.send(messages.prompt_for(prompt, load))
-        return await _Follower(turn, pi, provider).follow()
+        return await _RecordReader(turn, pi, provider).run()
 
 
-class _Follower:
-    def __init__(self, turn: Turn, pi: Pi, provider: Provider) -> None:
+class _RecordReader:
+    def __init__(self, turn: Turn, pi: PiProcess, provider: Provider) -> None:
         self._turn, self._pi, self._provider = turn, pi, provider
-        self._publish, self._calls = turn.recorder.publish, PiCalls(turn, pi)
+        self._publish, self._calls = turn.recorder.publish, PiToolExecutor(turn, pi)
         self._sent, self._first_output = 0.0, 0.0
-        self._so_far: list[str] = []  # of a reply that has yet to end
+        self._reply_so_far: list[str] = []
         self._fault: str | None = None  # why the step's last request failed
         self._called, self._unreadable = False, UnreadableOutputs(turn)
 
-    async def follow(self) -> StopReason:
+    async def run(self) -> StopReason:
         try:
-            while not (reason := await self._take(await self._pi.next())):
+            while not (reason := await self._handle(await self._pi.next())):
                 pass
         finally:
-            if "".join(self._so_far).strip():  # the user read this and may refer to it
-                self._publish(events.Parsed("", "".join(self._so_far), ()))
+            if "".join(self._reply_so_far).strip():  # the user read this and may refer to it
+                self._publish(events.Parsed("", "".join(self._reply_so_far), ()))
         return reason
 
-    async def _take(self, record: Json) -> StopReason | None:
+    async def _handle(self, record: Json) -> StopReason | None:
         match record:
             case {"type": "request"}:
-                return await self._request(record)
+                return await self._on_request(record)
             case {"type": "message_end", "message": {"role": "assistant"} as message}:
-                return await self._output(message)
+                return await self._on_output(message)
             case {"type": "step_end"}:
-                await self._pi.answer(record, {"news": [] if self._fault else await self._news()})
+                await self._pi.answer(record, {"news": [] if self._fault else await self._new_messages()})
             case {"type": "auto_retry_start", "attempt": attempt} if attempt <= self._turn.settings.max_retries:
                 about = {"cause": self._fault}
                 self._publish(events.Retry("pi.failed", about, attempt=attempt, seconds=record["delayMs"] / 1000))
             case {"type": "compaction_start"}:
-                await self._compaction(record["reason"])
+                await self._on_compaction(record["reason"])
             case {"type": "auto_retry_start" | "agent_settled"} if self._fault:
                 raise GlasshoundError("pi.failed", cause=self._fault)
             case {"type": "agent_settled"} | {"type": "response", "data": {"disposition": "handled"}}:
                 return "no_tool_call"
         return None
 
-    async def _request(self, record: Json) -> StopReason | None:
+    async def _on_request(self, record: Json) -> StopReason | None:
         turn = self._turn
         if self._fault is None:  # else it is the same step, tried again
             if reason := limit_reached(turn):
@@ -110,42 +112,42 @@ class _Follower:
             self._calls.offer(tools)
             record_if_changed(turn.recorder, [PromptSection(_SOURCE, record["system"])], tuple(tools))
             self._publish(events.StepStart())
-        await self._let_send(record)
-        return await self._take(await self._read_answer())
+        await self._allow_request(record)
+        return await self._handle(await self._read_answer())
 
     async def _read_answer(self) -> Json:
-        """Follow the answer as it streams, and return the record after it."""
+        """Record the answer as it streams, and return the record that ends it."""
         with self._watchdog() as watchdog:
             while not _ends_answer(record := await self._pi.next()):
-                watchdog.count(self._stream(record.get("assistantMessageEvent", {})))
+                watchdog.count(self._on_delta(record.get("assistantMessageEvent", {})))
         return record
 
     def _watchdog(self) -> Watchdog:
         model = self._provider.model
         if isinstance(model, HostedModel):
             return model.watchdog(self._provider.sampling)
-        return Watchdog(self._provider.name, math.inf if self._provider.local else OWN_MODEL_SECONDS, model.window)
+        return Watchdog(self._provider.name, math.inf if self._provider.local else PI_MODEL_TIMEOUT, model.window)
 
-    async def _let_send(self, record: Json) -> None:
+    async def _allow_request(self, record: Json) -> None:
         if not self._provider.local:  # the endpoint records what reaches it
-            self._publish(events.Request({**record["payload"], **self._provider.added}))
+            self._publish(events.Request({**record["payload"], **self._provider.extra_fields}))
         self._sent, self._first_output = time.perf_counter(), 0.0
-        await self._pi.answer(record, self._provider.added)
+        await self._pi.answer(record, self._provider.extra_fields)
 
-    def _stream(self, update: Json) -> str:
+    def _on_delta(self, update: Json) -> str:
         kind = update.get("type", "")
         channel = _CHANNELS.get(kind)
         text: str = update.get("delta", "") if channel else ""
         if kind == "toolcall_start":
             channel, text = "tool_call", f"{update.get('toolName', '')} "
-        self._so_far += [text] if channel == "reply" else []
+        self._reply_so_far += [text] if channel == "reply" else []
         if channel and text and not self._provider.local:
             self._first_output = self._first_output or time.perf_counter() - self._sent
             self._publish(events.Delta(text, channel))
         return text
 
-    async def _output(self, message: Json) -> StopReason | None:
-        self._so_far.clear()
+    async def _on_output(self, message: Json) -> StopReason | None:
+        self._reply_so_far.clear()
         if message["stopReason"] in ("error", "aborted"):
             self._fault = str(message.get("errorMessage") or message["stopReason"])[:2000]
             return None
@@ -168,8 +170,8 @@ class _Follower:
             cost = await self._provider.cost(usage, counts)
             self._publish(events.ModelEnd(finish, seconds, self._first_output or None, usage, cost))
 
-    async def _news(self) -> list[str]:
-        """What the model is to read next, besides its results."""
+    async def _new_messages(self) -> list[str]:
+        """Return the messages that the model reads next, besides its calls' results."""
         turn, exchanges = self._turn, self._turn.recorder.conversation.exchanges
         known = exchanges[-1]
         if self._called:
@@ -180,8 +182,8 @@ class _Follower:
         new = [*takewhile(lambda exchange: exchange is not known, reversed(exchanges))][::-1]
         return [message.text for exchange in new for message in exchange.messages if isinstance(message, UserMessage)]
 
-    async def _compaction(self, reason: str) -> None:
-        """pi chooses what to summarise, and our conversation follows suit."""
+    async def _on_compaction(self, reason: str) -> None:
+        """pi chooses what to summarise, and the same exchanges are hidden in our conversation."""
         recorder, local, kept = self._turn.recorder, self._provider.local, 0
         with recorder.between_steps():
             tokens = recorder.conversation.tokens
@@ -191,7 +193,7 @@ class _Follower:
                 local.aside = True
             while (record := await self._pi.next())["type"] != "compaction_end":
                 if record["type"] == "request":
-                    await self._let_send(record)
+                    await self._allow_request(record)
                 elif record["type"] == "kept":
                     kept = record["exchanges"]
             if local:

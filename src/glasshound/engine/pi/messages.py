@@ -1,4 +1,4 @@
-"""Between our messages and pi's. Each turn gives pi the journal's conversation, so it keeps no history of its own."""
+"""Converts between our messages and pi's. Each turn gives pi the whole conversation, so pi stores no history."""
 
 import json
 import uuid
@@ -10,23 +10,25 @@ from glasshound.core.events import Parsed, Usage
 from glasshound.core.i18n import translate
 from glasshound.core.messages import Json, Message, ModelMessage, ToolCallRequest, ToolMessage, UserMessage
 
-Load = Callable[[str], bytes]  # by digest
-_WHEN = "1970-01-01T00:00:00.000Z"
+LoadBlob = Callable[[str], bytes]  # by digest
+_TIMESTAMP = "1970-01-01T00:00:00.000Z"
 _COUNTS = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
 _NO_USAGE = {**_COUNTS, "totalTokens": 0, "cost": {**_COUNTS, "total": 0}}
 _ORIGIN = ("api", "provider", "model")  # pi gives signatures back only to the model that made them
 
 
-def session_file(messages: Sequence[Message], folder: Path, session: str, load: Load) -> str:
+def session_file(messages: Sequence[Message], folder: Path, session: str, load: LoadBlob) -> str:
     id = uuid.uuid5(uuid.NAMESPACE_OID, session)  # providers route their caches by it
-    entries: list[Json] = [{"type": "session", "version": 3, "id": str(id), "timestamp": _WHEN, "cwd": str(folder)}]
-    for place, message in enumerate(messages):
-        links = {"id": f"{place:08x}", "parentId": f"{place - 1:08x}" if place else None, "timestamp": _WHEN}
+    entries: list[Json] = [
+        {"type": "session", "version": 3, "id": str(id), "timestamp": _TIMESTAMP, "cwd": str(folder)}
+    ]
+    for index, message in enumerate(messages):
+        links = {"id": f"{index:08x}", "parentId": f"{index - 1:08x}" if index else None, "timestamp": _TIMESTAMP}
         entries.append({"type": "message", **links, "message": {**_message(message, load), "timestamp": 0}})
     return "".join(json.dumps(entry) + "\n" for entry in entries)
 
 
-def prompt_for(message: UserMessage, load: Load) -> Json:
+def prompt_for(message: UserMessage, load: LoadBlob) -> Json:
     text, *images = _content(message, load)
     return {"type": "prompt", "message": text["text"], "images": images}
 
@@ -55,17 +57,17 @@ def usage_of(counts: Json) -> Usage | None:
     return Usage(whole, counts["output"], read or None, written or None, counts.get("reasoning") or None)
 
 
-def _message(message: Message, load: Load) -> Json:
+def _message(message: Message, load: LoadBlob) -> Json:
     match message:
         case UserMessage():
             return {"role": "user", "content": _content(message, load)}
         case ToolMessage(call_id, name, ok=ok):
             about = {"toolCallId": call_id, "toolName": name, "isError": not ok}
             return {"role": "toolResult", **about, "content": _content(message, load)}
-    return _answer(message)
+    return _assistant_message(message)
 
 
-def _answer(message: ModelMessage) -> Json:
+def _assistant_message(message: ModelMessage) -> Json:
     echo = message.echo if message.author == "pi" else {}
     calls = [{"type": "toolCall", "id": c.id, "name": c.name, "arguments": c.arguments} for c in message.calls]
     parts = [*([{"type": "text", "text": message.reply}] if message.reply else []), *calls]
@@ -82,8 +84,8 @@ def _answer(message: ModelMessage) -> Json:
     }
 
 
-def _content(message: UserMessage | ToolMessage, load: Load) -> list[Json]:
-    """pi takes pictures, and no other media."""
+def _content(message: UserMessage | ToolMessage, load: LoadBlob) -> list[Json]:
+    """pi takes images, and no other media."""
     notes = [translate("attach.left_out", name=media.name) for media in message.media if media.kind != "image"]
     images = (
         {"type": "image", "mimeType": media.media_type, "data": b64encode(load(media.digest)).decode()}

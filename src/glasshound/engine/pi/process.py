@@ -20,21 +20,21 @@ from glasshound.core.messages import Json
 from glasshound.tools.context import ToolContext
 from glasshound.tools.shell.process import Process
 
-OLDEST = (1, 10)
+MIN_VERSION = (1, 10)
 START_SECONDS = 60
-OURS = "glasshound"  # the title of our extension's dialogs, and the name of the provider that it registers
+EXTENSION_NAME = "glasshound"  # the title of our extension's dialogs, and the provider that it registers
 EXTENSION = Path(__file__).with_name("extension.ts")
-_QUIET = {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
-# Another extension could change a call after its approval, and the project's own are not for pi to trust.
+_NO_NETWORK = {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
+# Another extension could change a call after its approval, and pi must not trust a project's own extensions.
 _FLAGS = ("--mode", "rpc", "--no-extensions", "--no-approve", "--extension", str(EXTENSION))
 _DIALOGS = ("select", "confirm", "input", "editor")
 
 
-class Pi(Process):
-    """A record of our extension has `asked` where pi waits for its `answer`."""
+class PiProcess(Process):
+    """Speaks pi's RPC mode. A record from our extension has the key `asked` if pi is waiting for `answer`."""
 
     def __init__(self, command: Sequence[str], folder: Path, environment: dict[str, str], errors: IO[bytes]) -> None:
-        super().__init__(command, folder, environment, self._take, errors)
+        super().__init__(command, folder, environment, self._receive, errors)
         self._errors, self._partial = errors, bytearray()
         self._lines: asyncio.Queue[bytes | None] = asyncio.Queue()
         self._ending = asyncio.create_task(self.wait(None))
@@ -43,9 +43,9 @@ class Pi(Process):
     async def next(self) -> Json:
         while (line := await self._lines.get()) is not None:
             match record := _decoded(line):
-                case {"type": "extension_ui_request", "method": "input", "title": title} if title == OURS:
+                case {"type": "extension_ui_request", "method": "input", "title": title} if title == EXTENSION_NAME:
                     return {**json.loads(record["placeholder"]), "asked": record["id"]}
-                case {"type": "extension_ui_request", "statusKey": key} if key == OURS:
+                case {"type": "extension_ui_request", "statusKey": key} if key == EXTENSION_NAME:
                     return {**json.loads(record["statusText"])}
                 case {"type": "extension_ui_request", "method": method} if method in _DIALOGS:
                     await self.send({"type": "extension_ui_response", "id": record["id"], "cancelled": True})
@@ -55,7 +55,7 @@ class Pi(Process):
                     return record
         self._lines.put_nowait(None)
         self._errors.seek(0)
-        raise GlasshoundError("pi.died", status=self.status, cause=_last_words(self._errors.read()))
+        raise GlasshoundError("pi.died", status=self.status, cause=_tail(self._errors.read()))
 
     async def answer(self, record: Json, value: Json) -> None:
         await self.send({"type": "extension_ui_response", "id": record["asked"], "value": json.dumps(value)})
@@ -75,7 +75,7 @@ class Pi(Process):
             while line:
                 line = line[self._shell.stdin.write(line) :]
 
-    def _take(self, chunk: bytes) -> None:
+    def _receive(self, chunk: bytes) -> None:
         *whole, rest = chunk.split(b"\n")
         for end in whole:
             self._lines.put_nowait(bytes(self._partial + end))
@@ -84,26 +84,26 @@ class Pi(Process):
 
 
 @asynccontextmanager
-async def started(
+async def start_pi(
     ctx: ToolContext, flags: Sequence[str], provider: Json | None, history: str
-) -> AsyncIterator[tuple[Pi, Json]]:
-    """With the model that pi has chosen. No prompt may be sent before this, since only now is the gate in place."""
-    command = await asyncio.to_thread(_program, os.environ.get("PI_COMMAND", "").strip() or "pi")
+) -> AsyncIterator[tuple[PiProcess, Json]]:
+    """Yield pi and the model that it chose, once the approval check is in place. No prompt may be sent earlier."""
+    command = await asyncio.to_thread(_checked_command, os.environ.get("PI_COMMAND", "").strip() or "pi")
     safe = ctx.secrets.safe_environment()
     with TemporaryDirectory(prefix="glasshound-pi-") as scratch, Path(scratch, "errors").open("a+b") as errors:
         setup, session = Path(scratch, "setup.json"), Path(scratch, "session.jsonl")
         setup.write_text(json.dumps({"provider": provider, "hidden": [*(os.environ.keys() - safe.keys())]}))
         session.write_text(history)
         # For a model of its own, pi finds the key in the environment.
-        environment = {**_QUIET, **(safe if provider else os.environ), "GLASSHOUND_PI_SETUP": str(setup)}
-        pi = Pi([*command, *_FLAGS, "--session", str(session), *flags], ctx.folder, environment, errors)
+        environment = {**_NO_NETWORK, **(safe if provider else os.environ), "GLASSHOUND_PI_SETUP": str(setup)}
+        pi = PiProcess([*command, *_FLAGS, "--session", str(session), *flags], ctx.folder, environment, errors)
         try:
-            yield pi, await _model_of(pi)
+            yield pi, await _wait_until_ready(pi)
         finally:
             await pi.stop()
 
 
-async def _model_of(pi: Pi) -> Json:
+async def _wait_until_ready(pi: PiProcess) -> Json:
     try:
         async with asyncio.timeout(START_SECONDS):
             while (record := await pi.next())["type"] != "ready":
@@ -114,23 +114,23 @@ async def _model_of(pi: Pi) -> Json:
 
 
 @cache
-def _program(typed: str) -> list[str]:
-    """The command, once it is known to be a pi that is new enough."""
+def _checked_command(given: str) -> list[str]:
+    """Return the command, after checking that it runs a recent enough pi."""
     try:
-        name, *arguments = [typed] if shutil.which(typed) else shlex.split(typed)
+        name, *arguments = [given] if shutil.which(given) else shlex.split(given)
         if not (found := shutil.which(expand_user(name))):
-            raise GlasshoundError("pi.missing", command=typed)
+            raise GlasshoundError("pi.missing", command=given)
         command = [str(Path(found).absolute()), *arguments]
-        asked = subprocess.run(
+        result = subprocess.run(
             [*command, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=START_SECONDS, cwd="/"
         )
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-        raise GlasshoundError("pi.broken", command=typed, cause=error) from error
-    version = re.search(rb"(\d+)\.(\d+)\.\d+", asked.stdout + asked.stderr)
-    if asked.returncode or not version:
-        raise GlasshoundError("pi.broken", command=typed, cause=_last_words(asked.stderr or asked.stdout))
-    if (int(version[1]), int(version[2])) < OLDEST:
-        raise GlasshoundError("pi.too_old", version=version[0].decode(), oldest=".".join(map(str, OLDEST)))
+        raise GlasshoundError("pi.broken", command=given, cause=error) from error
+    version = re.search(rb"(\d+)\.(\d+)\.\d+", result.stdout + result.stderr)
+    if result.returncode or not version:
+        raise GlasshoundError("pi.broken", command=given, cause=_tail(result.stderr or result.stdout))
+    if (int(version[1]), int(version[2])) < MIN_VERSION:
+        raise GlasshoundError("pi.too_old", version=version[0].decode(), oldest=".".join(map(str, MIN_VERSION)))
     return command
 
 
@@ -142,5 +142,5 @@ def _decoded(line: bytes) -> Json:
     return {}
 
 
-def _last_words(output: bytes) -> str:
+def _tail(output: bytes) -> str:
     return " ".join(output[-600:].decode(errors="replace").split()) or "-"

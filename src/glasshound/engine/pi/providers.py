@@ -1,4 +1,4 @@
-"""The turn's model, as pi is to reach it."""
+"""How pi reaches the turn's model: directly, through a local endpoint, or from its own catalog."""
 
 import asyncio
 import math
@@ -13,7 +13,7 @@ from glasshound.core.messages import Json, MediaKind, ModelRequest, Sampling
 from glasshound.engine.openai_server.app import CompletionApp
 from glasshound.engine.openai_server.model import ChatRequest, ServedModel
 from glasshound.engine.openai_server.response import SendChunk
-from glasshound.engine.pi.process import OURS
+from glasshound.engine.pi.process import EXTENSION_NAME
 from glasshound.engine.turn import Turn
 from glasshound.models.base import Model
 from glasshound.models.hosted.model import HostedModel
@@ -29,7 +29,7 @@ _APIS = {
     "anthropic": "anthropic-messages",
     "gemini": "google-generative-ai",
 }
-# The fields that a request of each API has at its top.
+# The sampling fields that each API takes at the top level of a request.
 _SAMPLING = {
     "openai-completions": ("temperature", "top_p", "seed"),
     "openai-responses": ("temperature", "top_p"),
@@ -38,11 +38,11 @@ _SAMPLING = {
 
 
 @dataclass(frozen=True, eq=False)
-class PisOwn:
-    """A model of pi's catalog, which only pi can ask."""
+class PiCatalogModel:
+    """A model in pi's catalog, which only pi can call."""
 
     name: str
-    unknown: GlasshoundError | None  # what our catalog said of a name without the prefix
+    lookup_error: GlasshoundError | None  # our catalog's error, for a name without the prefix
     window: int = DEFAULT_WINDOW
     input_modalities: frozenset[MediaKind] = frozenset({"image"})
     max_audio_seconds: float = math.inf
@@ -54,19 +54,19 @@ class PisOwn:
         pass
 
 
-def open_model(name: str, ours: Callable[[], Model]) -> Model:
+def open_model(name: str, open_from_catalog: Callable[[], Model]) -> Model:
     if name.strip().lower().startswith(PREFIX):
-        return PisOwn(name.strip()[len(PREFIX) :], None)
+        return PiCatalogModel(name.strip()[len(PREFIX) :], None)
     try:
-        return ours()
+        return open_from_catalog()
     except GlasshoundError as error:
         if error.code not in ("models.unknown", "models.misspelt"):
             raise
-        return PisOwn(name.strip(), error)
+        return PiCatalogModel(name.strip(), error)
 
 
-class Local:
-    """Our endpoint, whose steps go into the turn."""
+class LocalEndpoint:
+    """Serves a local model to pi, and records its events in the turn."""
 
     def __init__(self, served: ServedModel, turn: Turn) -> None:
         self.served, self._recorder = served, turn.recorder
@@ -97,20 +97,20 @@ class Provider:
     model: Model
     name: str  # as pi's --model takes it
     sampling: Sampling
-    registered: Json | None = None
-    local: Local | None = None
-    added: Json = field(default_factory=dict)  # to each request
+    registration: Json | None = None  # what our extension registers with pi; None for a model of pi's catalog
+    local: LocalEndpoint | None = None
+    extra_fields: Json = field(default_factory=dict)  # added to each request
 
-    def settle(self, chosen: Json) -> list[str]:
-        """Take note of the model that pi has chosen, and name the settings that cannot reach it."""
-        if isinstance(self.model, PisOwn) and self.model.unknown and not _is_named(chosen, self.name):
-            raise self.model.unknown  # pi takes any near match, which may be a costly one
-        wished = {name: getattr(self.sampling, name) for name in ("temperature", "top_p", "top_k", "seed")}
-        wished = {name: value for name, value in wished.items() if value is not None}
-        taken = wished if self.local else _SAMPLING.get(chosen.get("api", ""), ())
-        self.added = {name: value for name, value in wished.items() if name in taken}
-        limit = ["max_new_tokens"] if self.sampling.max_new_tokens and not self.registered else []
-        return [*(name for name in wished if name not in taken), *limit]
+    def confirm_model(self, chosen: Json) -> list[str]:
+        """Check the model that pi chose, and return the names of the settings that cannot reach it."""
+        if isinstance(self.model, PiCatalogModel) and self.model.lookup_error and not _is_named(chosen, self.name):
+            raise self.model.lookup_error  # pi takes any near match, which may be a costly one
+        requested = {name: getattr(self.sampling, name) for name in ("temperature", "top_p", "top_k", "seed")}
+        requested = {name: value for name, value in requested.items() if value is not None}
+        supported = requested if self.local else _SAMPLING.get(chosen.get("api", ""), ())
+        self.extra_fields = {name: value for name, value in requested.items() if name in supported}
+        limit = ["max_new_tokens"] if self.sampling.max_new_tokens and not self.registration else []
+        return [*(name for name in requested if name not in supported), *limit]
 
     async def cost(self, usage: Usage | None, counts: Json) -> float | None:
         if isinstance(self.model, HostedModel):
@@ -121,26 +121,26 @@ class Provider:
 async def provider_for(turn: Turn, closing: AsyncExitStack) -> Provider:
     model, sampling = turn.model, turn.settings.sampling
     match model:
-        case PisOwn():
+        case PiCatalogModel():
             return Provider(model, model.name, sampling)
         case HostedModel(endpoint=endpoint) if not endpoint.url.query:
             sampling, name = sampling_for(endpoint.entry, sampling), endpoint.entry.name
             headers = {**endpoint.credentials, **endpoint.headers}
-            registered = {
+            registration = {
                 "api": _APIS[endpoint.protocol],
                 "baseUrl": endpoint.url.geturl(),
-                "apiKey": _literal(endpoint.key or "none"),
-                "headers": {header: _literal(value) for header, value in headers.items()},
-                "models": [_card(name, model, sampling)],
+                "apiKey": _escape(endpoint.key or "none"),
+                "headers": {header: _escape(value) for header, value in headers.items()},
+                "models": [_model_entry(name, model, sampling)],
             }
-            return Provider(model, f"{OURS}/{name}", sampling, registered)
+            return Provider(model, f"{EXTENSION_NAME}/{name}", sampling, registration)
         case LocalModel():
-            local = Local(await _served(turn, model), turn)
+            local = LocalEndpoint(await _served_model(turn, model), turn)
             url = await closing.enter_async_context(serve_privately(CompletionApp(local, turn.settings.lang)))
             closing.push_async_callback(local.close)
-            card = _card(local.served.name, model, sampling)
-            registered = {"api": _APIS["chat"], "baseUrl": f"{url}/v1", "apiKey": "none", "models": [card]}
-            return Provider(model, f"{OURS}/{local.served.name}", sampling, registered, local)
+            card = _model_entry(local.served.name, model, sampling)
+            registration = {"api": _APIS["chat"], "baseUrl": f"{url}/v1", "apiKey": "none", "models": [card]}
+            return Provider(model, f"{EXTENSION_NAME}/{local.served.name}", sampling, registration, local)
     raise GlasshoundError("pi.cannot_reach", name=turn.start.model)
 
 
@@ -149,8 +149,8 @@ class _ServedCache:
     served: ServedModel | None = None
 
 
-async def _served(turn: Turn, model: LocalModel) -> ServedModel:
-    """Kept from turn to turn, for the token ids that let the cache hit."""
+async def _served_model(turn: Turn, model: LocalModel) -> ServedModel:
+    """It is reused from turn to turn, because its remembered token ids let the KV cache hit."""
     runner = await model.load(turn.recorder.publish)
     cache = turn.tool_context.state.get(_ServedCache)
     served = cache.served
@@ -160,7 +160,7 @@ async def _served(turn: Turn, model: LocalModel) -> ServedModel:
     return served
 
 
-def _card(name: str, model: Model, sampling: Sampling) -> Json:
+def _model_entry(name: str, model: Model, sampling: Sampling) -> Json:
     return {
         "id": name,
         "name": name,
@@ -172,7 +172,7 @@ def _card(name: str, model: Model, sampling: Sampling) -> Json:
     }
 
 
-def _literal(text: str) -> str:
+def _escape(text: str) -> str:
     """pi would expand `$NAME`, and run what follows a `!`."""
     return "$" * text.startswith("!") + text.replace("$", "$$")
 

@@ -1,4 +1,4 @@
-"""pi's tools, dressed as ours. So hooks, approval and snapshots treat them alike, though it is pi that runs them."""
+"""Wraps pi's tools as ours, so that hooks, the approval check and snapshots apply although pi runs them."""
 
 import asyncio
 import re
@@ -11,7 +11,7 @@ from glasshound.core.events import ToolCall, ToolResult
 from glasshound.core.messages import Json, Media, ToolCallRequest, ToolMessage, ToolSpec
 from glasshound.engine.pi import files
 from glasshound.engine.pi.messages import text_of
-from glasshound.engine.pi.process import Pi
+from glasshound.engine.pi.process import PiProcess
 from glasshound.engine.tool_calls import ToolExecutor
 from glasshound.engine.turn import Turn
 from glasshound.extensions.toolbox import Toolbox
@@ -20,7 +20,7 @@ from glasshound.tools.context import ToolContext
 from glasshound.tools.files.access import display_path
 from glasshound.tools.files.edit import apply_edit, seen_after
 
-# What each can do, and the tool of ours whose name and arguments plugins are shown. Any other tool asks.
+# Each tool's effect, its subject, and the tool of ours that plugins see it as. Any other tool needs approval.
 _KNOWN: dict[str, tuple[Effect, str, str]] = {
     "read": ("read", "file_path", "read_file"),
     "ls": ("read", "directory", "list_files"),
@@ -32,10 +32,10 @@ _KNOWN: dict[str, tuple[Effect, str, str]] = {
 _ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 
 
-class PiCalls:
-    def __init__(self, turn: Turn, pi: Pi) -> None:
-        self._turn, self._pi, self._calls = turn, pi, ToolExecutor(turn)
-        self._waiting: Json = {}  # the question about the present call that pi waits to have answered
+class PiToolExecutor:
+    def __init__(self, turn: Turn, pi: PiProcess) -> None:
+        self._turn, self._pi, self._executor = turn, pi, ToolExecutor(turn)
+        self._waiting: Json = {}  # pi's record about the current call, which awaits our answer
 
     def offer(self, specs: Sequence[ToolSpec]) -> None:
         self._turn.toolbox = Toolbox(map(self._tool, specs))
@@ -43,21 +43,23 @@ class PiCalls:
     async def run(self, call: ToolCallRequest) -> None:
         recorder = self._turn.recorder
         recorder.publish(ToolCall(call.id, call.name, call.arguments))
-        self._waiting = await self._until("call")
-        if self._waiting["type"] != "call":  # pi has turned it down itself
+        self._waiting = await self._read_until("call")
+        if self._waiting["type"] != "call":  # pi itself has rejected the call
             recorder.publish(ToolResult(call.id, call.name, "invalid", text_of(self._waiting["message"]["content"])))
             return
-        await self._calls.run((ToolCallRequest(call.id, call.name, _as_ours(call.name, self._waiting["input"])),))
+        await self._executor.run(
+            (ToolCallRequest(call.id, call.name, _to_our_arguments(call.name, self._waiting["input"])),)
+        )
         observation = recorder.conversation.exchanges[-1].messages[-1]
         assert isinstance(observation, ToolMessage)
         if "asked" in self._waiting:
             answer = {"refusal": observation.text, "result": observation.text, "isError": not observation.ok}
             await self._pi.answer(self._waiting, answer)
-            await self._until(None)
+            await self._read_until(None)
 
     def _tool(self, spec: ToolSpec) -> Tool:
         async def run(ctx: ToolContext, /, **arguments: Any) -> Observation:
-            return await self._let_run(ctx, spec.name, arguments)
+            return await self._run_in_pi(ctx, spec.name, arguments)
 
         if spec.name not in _KNOWN:
             return Tool(run, declared=spec, validator=dict)
@@ -65,30 +67,30 @@ class PiCalls:
         preview = files.preview if effect == "write" else None
         return Tool(run, effect, subject, preview, declared=spec, validator=dict, hook_name=ours)
 
-    async def _let_run(self, ctx: ToolContext, name: str, arguments: Json) -> Observation:
+    async def _run_in_pi(self, ctx: ToolContext, name: str, arguments: Json) -> Observation:
         file = await asyncio.to_thread(files.text_file, ctx, name, arguments)
         decoded = {"text": file.utf8.decode()} if file and file.encoding.codec != "utf-8" else {}
-        await self._pi.answer(self._waiting, {"input": _as_pis(name, arguments, ctx), **decoded})
+        await self._pi.answer(self._waiting, {"input": _to_pi_arguments(name, arguments, ctx), **decoded})
         self._waiting = {}
-        self._waiting = await self._until("result", ctx)
+        self._waiting = await self._read_until("result", ctx)
         result = self._waiting.get("message", self._waiting)
         text, ok = text_of(result["content"]), not result["isError"]
         if ok and "written" in result:
-            change = await asyncio.to_thread(files.planned, ctx, arguments, file, result["written"])
+            change = await asyncio.to_thread(files.plan_written, ctx, arguments, file, result["written"])
             apply_edit(change)
             return Observation(text, diff=change.diff or None, seen=seen_after(change))
-        images = tuple(self._kept(part, name) for part in result["content"] if part["type"] == "image")
-        seen = files.seen_in(ctx, arguments, file, text) if ok and file else {}
+        images = tuple(self._store_image(part, name) for part in result["content"] if part["type"] == "image")
+        seen = files.lines_seen(ctx, arguments, file, text) if ok and file else {}
         return Observation(text, ok, seen=seen, shown=images)
 
-    async def _until(self, question: str | None, running: ToolContext | None = None) -> Json:
-        """That question, or else the message that ends the call."""
+    async def _read_until(self, wanted: str | None, running: ToolContext | None = None) -> Json:
+        """Return the next record of the wanted type, or else the message that ends the call."""
         output = ""
         while True:
             match record := await self._pi.next():
                 case {"type": "message_end", "message": {"role": "toolResult"}}:
                     return record
-                case {"type": kind} if kind == question:
+                case {"type": kind} if kind == wanted:
                     return record
                 case {"type": "call"}:
                     await self._pi.answer(record, {"refusal": self._turn.translate("pi.one_at_a_time")})
@@ -98,12 +100,12 @@ class PiCalls:
                         running.show_output(so_far[len(output) :])
                     output = so_far
 
-    def _kept(self, image: Json, name: str) -> Media:
+    def _store_image(self, image: Json, name: str) -> Media:
         recorder = self._turn.recorder
         return Media(name, image["mimeType"], recorder.journal.put_blob(recorder.session, b64decode(image["data"])))
 
 
-def _as_ours(name: str, given: Json) -> Json:
+def _to_our_arguments(name: str, given: Json) -> Json:
     if name not in _KNOWN:
         return given
     if name == "bash":
@@ -115,7 +117,7 @@ def _as_ours(name: str, given: Json) -> Json:
     return {**ours, _KNOWN[name][1]: unquote(path.removeprefix("file://")) if path.startswith("file://") else path}
 
 
-def _as_pis(name: str, ours: Json, ctx: ToolContext) -> Json:
+def _to_pi_arguments(name: str, ours: Json, ctx: ToolContext) -> Json:
     if name not in _KNOWN:
         return ours
     if name == "bash":
@@ -123,6 +125,6 @@ def _as_pis(name: str, ours: Json, ctx: ToolContext) -> Json:
     given = dict(ours)
     if name == "edit":
         given["edits"] = [{"oldText": one["old_str"], "newText": one["new_str"]} for one in given.pop("replacements")]
-    # The very file that the gate judged, spelt so that pi cannot read it another way.
+    # Pass the file that was approved, spelt so that pi cannot resolve it to another.
     path = display_path(ctx, ctx.resolve(given.pop(_KNOWN[name][1])))
     return {**given, "path": f"./{path}" if path.startswith(("@", "~", "file:")) else path}
