@@ -67,7 +67,7 @@ def test_why_shows_its_cost_first_and_replay_its_difference(rig, page):
     expect(page.locator("tr", has_text="fig").first).to_contain_text("AGENTS.md")
     assert page.eval_on_selector("#said", "said => said.scrollWidth <= said.clientWidth")
     rules.write_text("Say quince.")
-    page.click("#replay")
+    page.click('[data-command="/replay"]')
     expect(page.locator("main")).to_contain_text("+Say quince.")
 
 

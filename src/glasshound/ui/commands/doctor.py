@@ -5,7 +5,7 @@ import importlib.util
 import platform
 import shutil
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -33,12 +33,12 @@ from glasshound.tools.sandbox.run import find_engine
 from glasshound.ui.commands.flags import CliHandler, Flags
 from glasshound.ui.render.events import printable
 
-_Result = tuple[Literal["ok", "note", "fault"], LocalizedMessage]
+_Finding = tuple[Literal["ok", "note", "fault"], LocalizedMessage]
 _MARKS = {"ok": "✓", "note": "!", "fault": "✗"}
-_EXTRAS = {opener.extra: opener.modules for opener in (TRANSFORMERS, LLAMA_CPP, VLLM)}
+_EXTRAS = {backend.extra: backend.modules for backend in (TRANSFORMERS, LLAMA_CPP, VLLM)}
 _EXTRAS |= {"providers": ("pydantic_ai",), "mcp": ("mcp",), "sandbox": LIBRARIES, "keyring": ("keyring",)}
 _EXTRAS |= {"browser": ("playwright",), "media": ("av",), "acp": ("acp",), "batch": ("dbos",)}
-_LOW_DISK = 200_000_000
+_LOW_DISK_BYTES = 200_000_000
 
 
 def define_cli(flags: Flags) -> CliHandler:
@@ -48,37 +48,35 @@ def define_cli(flags: Flags) -> CliHandler:
 
 def _run_cli(args: Namespace) -> int:
     print("glasshound", importlib.metadata.version("glasshound"), "· Python", platform.python_version())
-    findings = [finding for check in _CHECKS for finding in _findings(check, args)]
+    findings: list[_Finding] = []
+    for check in (_settings, _journal, _model, _project, _extensions, _shell_hooks, _programs, _sandbox):
+        try:
+            findings += check(args)  # this keeps what was yielded before an error
+        except GlasshoundError as error:
+            findings.append(("fault", LocalizedMessage(error.code, error.data)))
     for level, text in dict.fromkeys((level, message.worded(args.lang)) for level, message in findings):
         print(_MARKS[level], printable(text))
     return int(any(level == "fault" for level, _ in findings))
 
 
-def _findings(check: Callable[[Namespace], Iterator[_Result]], args: Namespace) -> Iterator[_Result]:
-    try:
-        yield from check(args)
-    except GlasshoundError as error:
-        yield "fault", LocalizedMessage(error.code, error.data)
-
-
-def _settings(args: Namespace) -> Iterator[_Result]:
+def _settings(args: Namespace) -> Iterator[_Finding]:
     _, warnings = load_settings(Path.cwd())
     yield "ok", LocalizedMessage("cli.settings_ok", {"path": settings_file()})
     yield from (("note", warning) for warning in warnings)
 
 
-def _journal(args: Namespace) -> Iterator[_Result]:
+def _journal(args: Namespace) -> Iterator[_Finding]:
     with Journal() as journal:
         journal.check()
         damaged = list(journal.damaged_sessions())
         yield from (("fault", LocalizedMessage(error.code, error.data)) for error in damaged)
         if not damaged:
             yield "ok", LocalizedMessage("cli.journal_ok", {"path": journal.path, "count": len(journal.sessions())})
-    if (free := shutil.disk_usage(home()).free) < _LOW_DISK:
+    if (free := shutil.disk_usage(home()).free) < _LOW_DISK_BYTES:
         yield "note", LocalizedMessage("cli.low_disk", {"megabytes": free // 10**6})
 
 
-def _model(args: Namespace) -> Iterator[_Result]:
+def _model(args: Namespace) -> Iterator[_Finding]:
     settings, extensions = load_settings(Path.cwd())[0], Extensions.without_session(Path.cwd())
     agent, catalog = extensions.agent(args.agent or settings.default_agent), Catalog(extensions.hooks)
     for entry in catalog.listing():
@@ -92,7 +90,7 @@ def _model(args: Namespace) -> Iterator[_Result]:
         yield "ok", LocalizedMessage("cli.model_ok", {"name": chosen})
 
 
-def _project(args: Namespace) -> Iterator[_Result]:
+def _project(args: Namespace) -> Iterator[_Finding]:
     rules, warnings = load_agents_md(Path.cwd())
     for section in rules:
         yield "ok", LocalizedMessage("cli.rules_ok", {"path": section.source.removeprefix("rules:")})
@@ -102,7 +100,7 @@ def _project(args: Namespace) -> Iterator[_Result]:
     yield from (("note", problem) for problem in restrictions.problems)
 
 
-def _extensions(args: Namespace) -> Iterator[_Result]:
+def _extensions(args: Namespace) -> Iterator[_Finding]:
     events: list[Event] = []
     extensions = Extensions.without_session(Path.cwd(), events.append)
     settings = load_settings(Path.cwd())[0]
@@ -121,7 +119,7 @@ def _extensions(args: Namespace) -> Iterator[_Result]:
             yield "fault", LocalizedMessage("plugins.failed", data)
 
 
-def _shell_hooks(args: Namespace) -> Iterator[_Result]:
+def _shell_hooks(args: Namespace) -> Iterator[_Finding]:
     faults: list[GlasshoundError] = []
     for file in filter(None, [home() / "hooks.json", *machine_files(), *map(Trust(Path.cwd()).trusted, PROJECT_FILES)]):
         read_hooks(file, faults.append)
@@ -129,7 +127,7 @@ def _shell_hooks(args: Namespace) -> Iterator[_Result]:
         yield "note" if fault.code == "built_in.hooks_not_run" else "fault", LocalizedMessage(fault.code, fault.data)
 
 
-def _programs(args: Namespace) -> Iterator[_Result]:
+def _programs(args: Namespace) -> Iterator[_Finding]:
     yield "ok", LocalizedMessage("cli.found", {"name": "ripgrep", "path": search.ripgrep_path()})
     for extra, modules in _EXTRAS.items():
         if all(map(importlib.util.find_spec, modules)):
@@ -138,12 +136,9 @@ def _programs(args: Namespace) -> Iterator[_Result]:
             yield "note", LocalizedMessage("cli.extra_absent", {"extra": extra})
 
 
-def _sandbox(args: Namespace) -> Iterator[_Result]:
+def _sandbox(args: Namespace) -> Iterator[_Finding]:
     settings = load_settings(Path.cwd())[0]
     try:
         yield "ok", LocalizedMessage("sandbox.engine", {"name": find_engine(settings).name})
     except GlasshoundError as error:
         yield "fault" if settings.sandbox else "note", LocalizedMessage("sandbox.absent", error.data)
-
-
-_CHECKS = (_settings, _journal, _model, _project, _extensions, _shell_hooks, _programs, _sandbox)

@@ -17,6 +17,14 @@ if TYPE_CHECKING:
 SlashHandler = Callable[["Frontend", str], Awaitable[None]]  # gets the text after the command's name
 
 
+class WebButton(Struct, frozen=True):
+    """A button in the web UI's title bar, which runs the slash command with no argument."""
+
+    icon: str  # one of those in ui/web/templates/shared.html
+    label: str  # a message code, as is the tooltip
+    tooltip: str
+
+
 class Command(Struct, frozen=True):
     """Functions are named inside lambdas, so that a module is imported only when its command is used."""
 
@@ -28,6 +36,7 @@ class Command(Struct, frozen=True):
     complete: Callable[[], Callable[["Session", list[str]], Iterable[str]]] | None = None  # or any, given those before
     during_turn: bool = False  # it may run while a turn does
     in_editor: bool = False  # editors offer it, so it may only show text and ask for a choice
+    button: WebButton | None = None
     aliases: tuple[str, ...] = ()
     summary: str = ""  # a message code, in place of both `commands.NAME` and `help.NAME_command`
 
@@ -141,7 +150,13 @@ COMMANDS = (
     Command("redo", lambda: lazy.rewind.redo, in_editor=True),
     Command("fork", lambda: lazy.fork.run_slash, "[STEP] [FLAGS]", cli=lambda: lazy.fork.define_cli),
     Command("why", lambda: lazy.why.run_slash, "[STEP] [FLAGS]", cli=lambda: lazy.why.define_cli, in_editor=True),
-    Command("replay", lambda: lazy.replay.run_slash, cli=lambda: lazy.replay.define_cli, in_editor=True),
+    Command(
+        "replay",
+        lambda: lazy.replay.run_slash,
+        cli=lambda: lazy.replay.define_cli,
+        in_editor=True,
+        button=WebButton("replay", "travel.replay", "travel.replay_does"),
+    ),
     Command(
         "export",
         lambda: lazy.export.run_slash,

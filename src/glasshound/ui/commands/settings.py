@@ -115,7 +115,7 @@ def _names_a_model(key: str) -> bool:
 
 
 def _known_key(typed: str) -> str:
-    Settings().changed(typed, "")
+    Settings().changed(typed, "")  # raises if there is no such setting
     return typed.lower().replace("-", "_")
 
 

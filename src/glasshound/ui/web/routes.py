@@ -24,6 +24,7 @@ from glasshound.extensions.extensions import Extensions
 from glasshound.journal.store import Journal, SessionInfo
 from glasshound.models.catalog import Catalog
 from glasshound.ui.commands import slash
+from glasshound.ui.commands.registry import SLASH_COMMANDS
 from glasshound.ui.web.explain_tab import compare_page
 from glasshound.ui.web.forks import ForkSubmission, fork_options
 from glasshound.ui.web.frontend import WebReply
@@ -113,6 +114,7 @@ class WebApp:
                 cookies={"language": LANGUAGE_COOKIE, "theme": THEME_COOKIE},
                 theme=request.cookies.get(THEME_COOKIE, ""),
                 examples=EXAMPLES,
+                commands=SLASH_COMMANDS,
                 max_bytes=MAX_UPLOAD,
                 **_sidebar_choices(info),
             )  # fmt: skip
