@@ -19,7 +19,7 @@ from contextlib import closing
 from pathlib import Path
 
 import glasshound
-from glasshound.insight.why.ablation import Inquiry, Question
+from glasshound.insight.why.ablation import Ablation, WhyRequest
 from glasshound.journal.store import Journal
 from support.rig import Rig
 from support.scripted import call, say
@@ -77,9 +77,9 @@ def case(rig, model, seed):
     options = {"use_tools": False, "temperature": 0, "max_new_tokens": 24, "disabled_plugins": "permission_rules"}
     *_, end = glasshound.run(question, model=model, session=end.session, **options)
     with Journal() as journal:
-        inquiry, began = Inquiry(journal, Question(end.session, end.step)), time.perf_counter()
-        asyncio.run(inquiry.run(never, lambda progress: None))
-    ranked = [(place_of(finding.source), round(finding.fall, 1)) for finding in inquiry.why.findings]
+        ablation, began = Ablation(journal, WhyRequest(end.session, end.step)), time.perf_counter()
+        asyncio.run(ablation.run(never, lambda progress: None))
+    ranked = [(place_of(finding.source), round(finding.fall, 1)) for finding in ablation.why.findings]
     places = [place for place, _ in ranked]
     assert sorted(places) == sorted([*PLACES, "question", "identity"]), places
     print(seed, plant, answer, repr(end.reply), ranked[:3], file=sys.stderr)

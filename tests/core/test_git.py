@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from glasshound.batch.run_job import Copy, packed
+from glasshound.batch.run_job import TaskCopy, pack_folder
 from glasshound.batch.tasks import Task
 from glasshound.core.git import Git, GitError
 
@@ -63,7 +63,7 @@ def test_a_repositorys_programs_do_not_run(repository, trap):
 def test_a_batch_copies_a_folder_without_running_its_programs(repository, tmp_path, trap):
     sh(repository, trap)
     (tmp_path / "work").mkdir()
-    copy = Copy(tmp_path / "work", Task(prompt="Look."), packed(repository, tmp_path / "out"))
+    copy = TaskCopy(tmp_path / "work", Task(prompt="Look."), pack_folder(repository, tmp_path / "out"))
     for file in [copy.folder / "a.txt", *copy.folder.glob("in/b")]:
         file.write_text("3\n")
     assert b"+3" in copy.patch()
@@ -72,7 +72,7 @@ def test_a_batch_copies_a_folder_without_running_its_programs(repository, tmp_pa
 
 def test_git_in_a_batchs_copy_does_not_reach_the_original(repository, tmp_path):
     sh(repository, "git config core.worktree $PWD; mkdir ../work")
-    copy = Copy(tmp_path / "work", Task(prompt="Look."), packed(repository, tmp_path / "out"))
+    copy = TaskCopy(tmp_path / "work", Task(prompt="Look."), pack_folder(repository, tmp_path / "out"))
     sh(copy.folder, "git reset --hard")
     assert (repository / "a.txt").read_text() == "new\n"
 

@@ -6,17 +6,17 @@ import tomllib
 from string import Formatter
 from typing import get_args, get_type_hints
 
-from glasshound.batch.jobs import Outcome as JobOutcome
+from glasshound.batch.jobs import JobOutcome
 from glasshound.core import events, settings
 from glasshound.core.i18n import LOCALES, translate
 from glasshound.core.local_server import foreign_header
 from glasshound.extensions.agents.built_in import AGENTS
 from glasshound.extensions.mcp import server
-from glasshound.insight.diff import Kind as DifferenceKind
-from glasshound.insight.explain.cache_misses import Kind as MissKind
+from glasshound.insight.diff import DifferenceKind
+from glasshound.insight.explain.cache_misses import BreakKind
 from glasshound.insight.explain.token_shares import GROUPS
-from glasshound.insight.rewind.plan import Step as RewindStep
-from glasshound.insight.why.sources import Kind as SourceKind
+from glasshound.insight.rewind.plan import FileAction
+from glasshound.insight.why.sources import SourceKind
 from glasshound.journal.snapshots.store import Uncopied
 from glasshound.permissions.allow_rules import RESTRICTION_KINDS
 from glasshound.permissions.check import Ruling
@@ -92,7 +92,7 @@ FILLERS = {
         *settings.choices_for("compaction_strategy"),
     ],
     "examples.{}": [example.key for example in EXAMPLES],
-    "explain.because_{}": get_args(MissKind),
+    "explain.because_{}": get_args(BreakKind),
     "guide.{}": [chapter.key for chapter in CHAPTERS],
     "guide.{}_text": [chapter.key for chapter in CHAPTERS],
     "loop.{}": [chapter.stage for chapter in CHAPTERS if chapter.stage],
@@ -105,7 +105,7 @@ FILLERS = {
         *("conflict", "lost", "other_session", "after_kill", "by_choice", "not_empty"),
     ],
     "rewind.worktree_{}": ["ignored", "missing"],
-    "rewind.{}": choices(RewindStep, "action"),
+    "rewind.{}": choices(FileAction, "action"),
     "serve.wrong_{}": FOREIGN_HEADERS,
     "settings.{}": settings.SETTING_TYPES,
     "sidebar.backend_{}": ["local", "gguf", "vllm", "vllm_docker"],

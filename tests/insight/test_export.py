@@ -12,7 +12,7 @@ from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
 from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
-from glasshound.insight.export.jsonl_import import read_into
+from glasshound.insight.export.jsonl_import import import_session
 from glasshound.insight.export.redact import mask, masked_events
 from glasshound.insight.fork import LATEST
 from glasshound.insight.rewind.plan import RewindRequest, rewind
@@ -55,10 +55,10 @@ def session(rig):
 def test_json_lines_come_back_the_same_however_they_were_saved(rig, session, tmp_path):
     file = rig.write("x.jsonl", "\ufeff" + exported(session, "jsonl").replace("\n", " \r\n\r\n"))
     with Journal() as journal, Journal(tmp_path / "other") as other:
-        assert read_into(other, file) == session
+        assert import_session(other, file) == session
         for one in (session, *(event.child for event in journal.events(session) if event.type == "sub_agent_start")):
             assert list(other.events(one)) == list(journal.events(one))
-        assert read_into(other, file) != session
+        assert import_session(other, file) != session
 
 
 def test_a_fork_is_imported_with_what_it_shares_and_can_go_on(rig, session):
@@ -87,7 +87,7 @@ def test_a_spoilt_file_is_refused_whole(rig, session, tmp_path, spoil, said):
     file = rig.write("x.jsonl", "\n".join(spoil(exported(session, "jsonl").splitlines())))
     with Journal(tmp_path / "other") as other:
         with pytest.raises(GlasshoundError, match=said):
-            read_into(other, file)
+            import_session(other, file)
         assert not other.is_taken(session)
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.insight.export import jsonl
-from glasshound.insight.export.jsonl_import import read_into
+from glasshound.insight.export.jsonl_import import import_session
 from glasshound.insight.rewind.plan import RewindRequest, preview, rewind
 from glasshound.journal.snapshots import scan
 from glasshound.journal.store import Journal
@@ -197,7 +197,7 @@ def test_an_imported_session_reaches_no_files(rig, tmp_path):
     session = turn(rig, shell("touch made"))
     with Journal() as journal:
         (file := tmp_path / "export.jsonl").write_bytes(b"".join(jsonl.lines(journal, session)))
-        imported = read_into(journal, file)
+        imported = import_session(journal, file)
     assert list(left(back(imported, 1))) == ["no_snapshot"] and (rig.project / "made").exists()
 
 

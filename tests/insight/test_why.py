@@ -10,8 +10,8 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import RunStart, StepStart
 from glasshound.core.messages import ToolCallRequest
 from glasshound.core.secrets import Secrets
-from glasshound.insight.why.ablation import Inquiry, Question, counted
-from glasshound.insight.why.results import ScoredToken, Written, fell_most
+from glasshound.insight.why.ablation import Ablation, WhyRequest, count_matches
+from glasshound.insight.why.results import Output, ScoredToken, fell_most
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
 from glasshound.ui.commands import slash
@@ -27,9 +27,9 @@ def ask_why(session, step, agrees=True, **options):
         return agrees
 
     with Journal() as journal:
-        inquiry = Inquiry(journal, Question(session, step, **options))
-        asyncio.run(inquiry.run(agree, lambda progress: None))
-    return inquiry.why
+        ablation = Ablation(journal, WhyRequest(session, step, **options))
+        asyncio.run(ablation.run(agree, lambda progress: None))
+    return ablation.why
 
 
 def stored(session):
@@ -142,7 +142,7 @@ def test_samples_keep_the_steps_settings_but_differ_in_their_seed(rig):
 
 
 def calling(*calls, reply=""):
-    return Written(reply, tuple(ToolCallRequest(str(id(arguments)), name, arguments) for name, arguments in calls))
+    return Output(reply, tuple(ToolCallRequest(str(id(arguments)), name, arguments) for name, arguments in calls))
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def calling(*calls, reply=""):
     ],
 )
 def test_what_counts_as_the_same(one, other, same, alike):
-    counts = counted(one, [other])
+    counts = count_matches(one, [other])
     assert (counts.same, counts.alike) == (same, alike)
 
 

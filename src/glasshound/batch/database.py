@@ -114,7 +114,7 @@ class Database:
 
 
 @contextmanager
-def connected(url: str, name: str) -> Iterator[Database]:
+def connect(url: str, name: str) -> Iterator[Database]:
     """With DBOS set up as the executor `name`, but not yet launched."""
     try:
         database = Database(url)

@@ -9,8 +9,8 @@ from msgspec import Struct
 from glasshound.batch.tasks import Task
 from glasshound.core.events import StopReason
 
-Outcome = Literal["passed", "failed", "done", "error", "skipped"]
-FINISHED: tuple[Outcome, ...] = ("passed", "failed", "done")
+JobOutcome = Literal["passed", "failed", "done", "error", "skipped"]
+FINISHED: tuple[JobOutcome, ...] = ("passed", "failed", "done")
 
 
 class Budget(Struct, frozen=True):
@@ -42,7 +42,7 @@ class BatchJob(Struct, frozen=True):
         return hashlib.sha256(msgspec.json.encode(telling, order="sorted")).hexdigest()[:16]
 
 
-class Order(Struct, frozen=True):
+class QueuedJob(Struct, frozen=True):
     job: BatchJob
     batch: str
     files: str | None  # the digest of the task's folder, packed
@@ -55,7 +55,7 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     id: str
     model: str
     agent: str
-    outcome: Outcome
+    outcome: JobOutcome
     checked: bool  # whether the task has a check
     stop_reason: StopReason | None = None
     reply: str | None = None
@@ -74,14 +74,14 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     attempt: str | None = None
 
     @classmethod
-    def of(cls, job: BatchJob, outcome: Outcome, error: str | None = None) -> "Result":
+    def of(cls, job: BatchJob, outcome: JobOutcome, error: str | None = None) -> "Result":
         about = job.task
         return cls(
             id=about.id, model=job.model, agent=job.agent, outcome=outcome, checked=bool(about.check), error=error
         )
 
 
-class Delivery(Struct):
+class JobOutput(Struct):
     result: Result
     patch: bytes = b""
     journal: bytes = b""  # an export in JSON lines, compressed

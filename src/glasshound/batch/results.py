@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from glasshound.batch.jobs import BatchJob, Delivery, Result
+from glasshound.batch.jobs import BatchJob, JobOutput, Result
 from glasshound.core.errors import GlasshoundError
-from glasshound.insight.export.jsonl_import import read_into
+from glasshound.insight.export.jsonl_import import import_session
 from glasshound.journal import locks
 from glasshound.journal.store import Journal
 
@@ -32,7 +32,7 @@ class Results:
         except (FileNotFoundError, msgspec.DecodeError):
             return None
 
-    def keep(self, job: BatchJob, delivery: Delivery) -> Result:
+    def keep(self, job: BatchJob, delivery: JobOutput) -> Result:
         place, result = Path("runs", job.key), delivery.result
         (self.folder / place).mkdir(parents=True, exist_ok=True)
         for name in ("patch.diff", "session.jsonl", "session.html"):  # an earlier run's would pass for this one's
@@ -42,14 +42,14 @@ class Results:
         if delivery.journal:
             result.journal = self._write(place / "session.jsonl", zlib.decompress(delivery.journal))
             try:
-                result.session = read_into(self._journal, self.folder / result.journal)
+                result.session = import_session(self._journal, self.folder / result.journal)
                 result.page = self._write(place / "session.html", self._draw(self._journal, result.session).encode())
             except GlasshoundError as error:  # as from a later release; the result still stands
                 result.error = result.error or str(error)
         self._write(place / "result.json", msgspec.json.encode(result))
         return result
 
-    def sum_up(self, results: Sequence[Result], page: str) -> None:
+    def write_summary(self, results: Sequence[Result], page: str) -> None:
         self._write(Path("results.jsonl"), msgspec.json.Encoder().encode_lines(results))
         self._write(Path("index.html"), page.encode())
 
@@ -61,7 +61,7 @@ class Results:
 
 
 @contextmanager
-def opened(folder: Path, draw: DrawPage) -> Iterator[Results]:
+def open_results(folder: Path, draw: DrawPage) -> Iterator[Results]:
     if folder.exists() and (folder.is_file() or any(folder.iterdir())) and not (folder / "batch.id").exists():
         raise GlasshoundError("batch.not_ours", path=folder)
     folder.mkdir(parents=True, exist_ok=True)

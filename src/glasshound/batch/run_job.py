@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from glasshound.batch.database import Database
-from glasshound.batch.jobs import Delivery, Order, Outcome, Result
+from glasshound.batch.jobs import JobOutcome, JobOutput, QueuedJob, Result
 from glasshound.batch.tasks import Task
 from glasshound.core import events
 from glasshound.core.commands import Stop
@@ -35,7 +35,7 @@ _NO_FILE = "1" * 40
 _NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
 
 
-def packed(folder: Path, but: Path) -> bytes:
+def pack_folder(folder: Path, but: Path) -> bytes:
     """With its repository, and without secrets files and what git ignores."""
     data, size = io.BytesIO(), 0
 
@@ -65,7 +65,7 @@ def _listed(folder: Path) -> list[str]:
     return [*dict.fromkeys(name.rstrip("/") for name in names.split("\0") if name)]
 
 
-class Copy:
+class TaskCopy:
     """Changes are tracked in a repository beside the copy, so the agent may do as it likes with the task's own."""
 
     def __init__(self, root: Path, task: Task, files: bytes | None) -> None:
@@ -128,21 +128,21 @@ class Copy:
 CHECK_SECONDS = 600
 
 
-class Attempt:
-    def __init__(self, order: Order, database: Database) -> None:
+class JobRunner:
+    def __init__(self, order: QueuedJob, database: Database) -> None:
         self._order, self._job, self._database = order, order.job, database
         self._lang = lang_of(order.job.settings.get("language", "en"))
-        self._delivery = Delivery(Result.of(order.job, "done"))
+        self._delivery = JobOutput(Result.of(order.job, "done"))
         self._session: Session | None = None
-        self._cut: tuple[Outcome, str] | None = None  # what a stop of ours makes of the job, and why
+        self._cut: tuple[JobOutcome, str] | None = None  # what a stop of ours makes of the job, and why
         self._secrets = Secrets()
         self._over = False  # the budget
 
-    async def run(self) -> Delivery:
+    async def run(self) -> JobOutput:
         result, began = self._delivery.result, time.monotonic()
         try:
             if self._spend():
-                return Delivery(Result.of(self._job, "skipped", translate("batch.over_budget", self._lang)))
+                return JobOutput(Result.of(self._job, "skipped", translate("batch.over_budget", self._lang)))
             with TemporaryDirectory(prefix=TASK_PREFIX, ignore_cleanup_errors=True) as root:
                 await self._work(await asyncio.to_thread(self._copy, Path(root)))
         except Exception as error:  # noqa: BLE001 (a task's boundary)
@@ -152,16 +152,16 @@ class Attempt:
         result.seconds = round(time.monotonic() - began, 3)
         return self._delivery
 
-    def stop(self, outcome: Outcome = "skipped", why: str = "batch.stopped") -> None:
+    def stop(self, outcome: JobOutcome = "skipped", why: str = "batch.stopped") -> None:
         self._cut = self._cut or (outcome, why)
         if self._session:
             self._session.send(Stop())
 
-    def _copy(self, root: Path) -> Copy:
+    def _copy(self, root: Path) -> TaskCopy:
         files = self._database.files(self._order.batch, self._order.files) if self._order.files else None
-        return Copy(root, self._job.task, files)
+        return TaskCopy(root, self._job.task, files)
 
-    async def _work(self, copy: Copy) -> None:
+    async def _work(self, copy: TaskCopy) -> None:
         job, result = self._job, self._delivery.result
         settings = {**job.settings, "snapshots": "false"}  # the copy is thrown away
         source = Path(job.task.folder or job.task.git)

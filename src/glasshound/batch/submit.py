@@ -12,34 +12,34 @@ from pathlib import Path
 import msgspec
 from dbos import DBOS, WorkflowStatus
 
-from glasshound.batch.database import PROTOCOL, Database, connected, sqlite_url
-from glasshound.batch.jobs import FINISHED, BatchJob, Budget, Delivery, Order, Result
+from glasshound.batch.database import PROTOCOL, Database, connect, sqlite_url
+from glasshound.batch.jobs import FINISHED, BatchJob, Budget, JobOutput, QueuedJob, Result
 from glasshound.batch.results import Results
-from glasshound.batch.run_job import packed
-from glasshound.batch.worker import WORKFLOW, new_name, working
+from glasshound.batch.run_job import pack_folder
+from glasshound.batch.worker import WORKFLOW, new_worker_name, run_worker
 from glasshound.core.i18n import Lang, LocalizedMessage, translate
 
 POLL_SECONDS = 0.05
 QUIET_SECONDS = 10  # after which a worker counts as dead
-MOST_DEATHS = 3  # under one task, which may be what kills them
+MAX_DEATHS = 3  # under one task, which may be what kills them
 _UNDER_WAY = ["ENQUEUED", "PENDING"]
 
 
 @dataclass(frozen=True)
-class Plan:
+class BatchOptions:
     jobs: Sequence[BatchJob]
     lang: Lang
     database: str | None  # a Postgres URL
-    works: bool  # whether this process runs jobs too
+    run_locally: bool  # whether this process runs jobs too
     again: bool
-    at_once: int  # on each worker
+    per_worker: int  # on each worker
     concurrency: int | None  # over all workers
     rate: float | None  # jobs begun a minute
     budget: Budget
 
 
 class Batch:
-    def __init__(self, plan: Plan, results: Results, tell: Callable[[LocalizedMessage], None]) -> None:
+    def __init__(self, plan: BatchOptions, results: Results, tell: Callable[[LocalizedMessage], None]) -> None:
         self._plan, self._results, self._tell, self._name = plan, results, tell, results.batch
         self._earlier = {job.key: result for job in plan.jobs if (result := results.of(job))}
         kept = {} if plan.again else self._earlier
@@ -51,14 +51,14 @@ class Batch:
 
     def run(self) -> Generator[Result]:
         """Each result as it comes. Closing the iterator cancels what is left."""
-        plan, name = self._plan, new_name()
+        plan, name = self._plan, new_worker_name()
         if len(self.done) == len(plan.jobs):
             return
         with ExitStack() as closing:
             url = plan.database or sqlite_url(self._results.folder / "queue.db")
-            self._database: Database = closing.enter_context(connected(url, name))
-            DBOS.listen_queues([self._name] if plan.works else [])
-            closing.enter_context(working(self._database, name))
+            self._database: Database = closing.enter_context(connect(url, name))
+            DBOS.listen_queues([self._name] if plan.run_locally else [])
+            closing.enter_context(run_worker(self._database, name))
             try:
                 self._submit()
                 yield from self._collect()
@@ -82,16 +82,20 @@ class Batch:
 
         @cache
         def files(folder: str) -> str | None:
-            return self._database.put_files(self._name, packed(Path(folder), self._results.folder)) if folder else None
+            return (
+                self._database.put_files(self._name, pack_folder(Path(folder), self._results.folder))
+                if folder
+                else None
+            )
 
-        orders = [Order(job, self._name, files(job.task.folder), plan.budget) for job in jobs.values()]
+        orders = [QueuedJob(job, self._name, files(job.task.folder), plan.budget) for job in jobs.values()]
         if not self._awaited:
             before = [] if plan.again else self._earlier.values()
             tokens = sum((one.input_tokens or 0) + (one.output_tokens or 0) for one in before)
             self._database.open_account(self._name, sum(one.cost or 0 for one in before), tokens)
         DBOS.register_queue(
             self._name,
-            worker_concurrency=min(plan.at_once, plan.concurrency or plan.at_once),
+            worker_concurrency=min(plan.per_worker, plan.concurrency or plan.per_worker),
             global_concurrency=plan.concurrency,
             limiter={"limit": 1, "period": 60 / plan.rate} if plan.rate else None,
             polling_interval_sec=POLL_SECONDS,
@@ -121,13 +125,13 @@ class Batch:
                 yield result
             time.sleep(max(0, began + pause - time.monotonic()) if self._awaited else 0)
 
-    def _delivery(self, id: str, job: BatchJob) -> Delivery:
+    def _delivery(self, id: str, job: BatchJob) -> JobOutput:
         status = DBOS.get_workflow_status(id)
         if status and status.status == "SUCCESS":
-            return msgspec.convert(status.output, Delivery)
-        code = "batch.lost" if self._deaths[id] >= MOST_DEATHS else "batch.stopped"
-        cause = str(status.error) if status and status.error else translate(code, self._plan.lang, count=MOST_DEATHS)
-        return Delivery(Result.of(job, "error", cause))
+            return msgspec.convert(status.output, JobOutput)
+        code = "batch.lost" if self._deaths[id] >= MAX_DEATHS else "batch.stopped"
+        cause = str(status.error) if status and status.error else translate(code, self._plan.lang, count=MAX_DEATHS)
+        return JobOutput(Result.of(job, "error", cause))
 
     def _relieve(self, begun: list[WorkflowStatus]) -> None:
         """Queues again what dead workers had begun."""
@@ -141,8 +145,8 @@ class Batch:
         for worker in {str(one.executor_id) for one in begun} - alive:
             ids = [one.workflow_id for one in begun if one.executor_id == worker]
             self._deaths.update(ids if worker in beats else ())  # one that left in good order is not to blame
-            DBOS.cancel_workflows([id for id in ids if self._deaths[id] >= MOST_DEATHS])
-            DBOS.resume_workflows([id for id in ids if self._deaths[id] < MOST_DEATHS], queue_name=self._name)
+            DBOS.cancel_workflows([id for id in ids if self._deaths[id] >= MAX_DEATHS])
+            DBOS.resume_workflows([id for id in ids if self._deaths[id] < MAX_DEATHS], queue_name=self._name)
             self._tell(LocalizedMessage("batch.taken_over", {"worker": worker, "count": len(ids)}))
 
     def _listed(self, statuses: list[str] | None = None) -> list[WorkflowStatus]:

@@ -16,7 +16,7 @@ from glasshound.core.i18n import Lang, well_formed
 from glasshound.engine.session import MAX_PROMPT
 
 MAX_BYTES = 50_000_000
-MOST_FAULTS = 20
+MAX_ERRORS = 20
 _URL = re.compile(r"\w[\w+.-]*://|[\w.-]+@[\w.-]+:")
 
 
@@ -45,7 +45,7 @@ def read_tasks(path: Path, lang: Lang) -> list[Task]:
             tasks.append(task)
         except GlasshoundError as error:
             faults.append(f"{path}:{number}: {error.worded(lang)}")
-            if len(faults) == MOST_FAULTS:
+            if len(faults) == MAX_ERRORS:
                 break
     if faults:
         raise GlasshoundError("batch.bad_file", faults="\n".join(faults))

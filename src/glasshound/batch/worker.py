@@ -12,27 +12,27 @@ from dbos import DBOS
 from sqlalchemy.exc import SQLAlchemyError
 
 from glasshound.batch.database import Database
-from glasshound.batch.jobs import Order
-from glasshound.batch.run_job import Attempt
+from glasshound.batch.jobs import QueuedJob
+from glasshound.batch.run_job import JobRunner
 from glasshound.core.messages import Json
 
 BEAT_SECONDS = 1
 WORKFLOW = "glasshound_job"
 
 
-def new_name() -> str:
+def new_worker_name() -> str:
     return f"{socket.gethostname()}-{secrets.token_hex(3)}"
 
 
 @contextmanager
-def working(database: Database, name: str) -> Iterator[None]:
+def run_worker(database: Database, name: str) -> Iterator[None]:
     """Launches DBOS, whose own thread runs the jobs."""
-    running: dict[str, tuple[Attempt, asyncio.AbstractEventLoop]] = {}
+    running: dict[str, tuple[JobRunner, asyncio.AbstractEventLoop]] = {}
     leaving = threading.Event()
 
     @DBOS.workflow(name=WORKFLOW)
     async def run(order: Json) -> Json:
-        id, attempt = str(DBOS.workflow_id), Attempt(msgspec.convert(order, Order), database)
+        id, attempt = str(DBOS.workflow_id), JobRunner(msgspec.convert(order, QueuedJob), database)
         running[id] = attempt, asyncio.get_running_loop()
         try:
             delivery = await attempt.run()

@@ -10,7 +10,7 @@ from glasshound.journal.queries import SubAgentRuns, events_of, sub_agent_runs
 from glasshound.journal.store import Journal
 
 
-class Edited(Struct):
+class FileChanges(Struct):
     edits: int = 0
     added: int = 0  # lines
     removed: int = 0
@@ -21,35 +21,35 @@ class Edited(Struct):
         self.digest = sha256((self.digest + change).encode()).hexdigest()[:16]
 
 
-def edited_files(journal: Journal, stored: Sequence[events.Event]) -> dict[str, Edited]:
+def edited_files(journal: Journal, stored: Sequence[events.Event]) -> dict[str, FileChanges]:
     """Sub-agents' edits count, and those that a rewind took back do not."""
-    files: dict[str, Edited] = {}
-    for diff in edits_in(journal, stored):
+    files: dict[str, FileChanges] = {}
+    for diff in edit_diffs(journal, stored):
         old, new, *lines = [*diff.split("\n"), ""]
         if not (old.startswith("--- ") and new.startswith("+++ ")):
             continue
         path = old[4:].removeprefix("a/") if new == "+++ /dev/null" else new[4:].removeprefix("b/")
-        file = files.setdefault(path, Edited())
+        file = files.setdefault(path, FileChanges())
         file.edits += 1
         file.added += sum(line.startswith("+") for line in lines)
         file.removed += sum(line.startswith("-") for line in lines)
         file.note(diff)
-    for event in _standing(stored):
+    for event in _not_reverted(stored):
         if isinstance(event, events.Snapshot) and event.call_id and not event.edit:
             for path in event.changed:
-                file = files.setdefault(path, Edited())
+                file = files.setdefault(path, FileChanges())
                 file.commands += 1
                 file.note(f"{event.session} {event.seq}")  # only a shared call is known to have written the same
     return files
 
 
-def edits_in(journal: Journal, stored: Sequence[events.Event]) -> list[str]:
+def edit_diffs(journal: Journal, stored: Sequence[events.Event]) -> list[str]:
     """The diffs of the edits that still stand, sub-agents' too, in the order that they were made."""
-    results = sorted(_results(journal, _standing(stored), {}), key=lambda result: result.time)
+    results = sorted(_results(journal, _not_reverted(stored), {}), key=lambda result: result.time)
     return [result.diff for result in results if result.diff]
 
 
-def _standing(stored: Sequence[events.Event]) -> list[events.Event]:
+def _not_reverted(stored: Sequence[events.Event]) -> list[events.Event]:
     reverted = next((event.reverted for event in reversed(stored) if isinstance(event, events.Rewind)), ())
     return [event for event in stored if event.turn not in reverted]
 

@@ -8,17 +8,17 @@ import msgspec
 from msgspec import Struct
 
 from glasshound.core import events
-from glasshound.insight.changed_files import Edited, edited_files
+from glasshound.insight.changed_files import FileChanges, edited_files
 from glasshound.insight.explain.analysis import explain
-from glasshound.insight.explain.results import Bill, Called, known_sum
+from glasshound.insight.explain.results import Bill, CallStats, known_sum
 from glasshound.insight.explain.token_shares import instruction_texts
 from glasshound.journal.store import Journal
 
-Kind = Literal[
+DifferenceKind = Literal[
     "model", "setting", "instructions", "prompt", "attached", "history", "result", "token", "reply", "calls", "end"
 ]
-_KINDS = get_args(Kind)  # causes before effects
-_Key = tuple[Kind, str, object]  # the kind, its subject, and whatever else tells two such facts apart
+_KINDS = get_args(DifferenceKind)  # causes before effects
+_Key = tuple[DifferenceKind, str, object]  # the kind, its subject, and whatever else tells two such facts apart
 _Facts = dict[_Key, str | None]
 
 
@@ -26,7 +26,7 @@ class Difference(Struct, frozen=True):
     """A side is None where it has no such thing."""
 
     step: int
-    kind: Kind
+    kind: DifferenceKind
     subject: str  # a setting, a source of the instructions, or a result's tool
     a: str | None
     b: str | None
@@ -38,8 +38,8 @@ class Side(Struct, omit_defaults=True):
     turns: int
     steps: int
     total: Bill
-    calls: list[Called]
-    files: dict[str, Edited]
+    calls: list[CallStats]
+    files: dict[str, FileChanges]
     model_seconds: float | None = None
     tool_seconds: float | None = None
     stop_reason: events.StopReason | None = None  # of the latest turn, once it has ended
@@ -89,7 +89,7 @@ def _side(journal: Journal, session: str, stored: Sequence[events.Event]) -> Sid
 
 def _differences(a: list[_Facts], b: list[_Facts]) -> Iterator[Difference]:
     """The first about each subject, until the calls differ. After that, one's step has no match in the other."""
-    known_a, known_b, told = _Facts(), _Facts(), set[tuple[Kind, str]]()
+    known_a, known_b, told = _Facts(), _Facts(), set[tuple[DifferenceKind, str]]()
     for step, (new_a, new_b) in enumerate(zip(a, b, strict=False), 1):
         known_a |= new_a
         known_b |= new_b
@@ -106,10 +106,10 @@ def _differences(a: list[_Facts], b: list[_Facts]) -> Iterator[Difference]:
 def _steps(stored: Sequence[events.Event]) -> list[_Facts]:
     """For each step, what it read that the one before did not, and what it wrote. Call ids are left out."""
     steps, new = list[_Facts](), _Facts()
-    whole: dict[Kind, dict[str, str]] = {"setting": {}, "instructions": {}}
+    whole: dict[DifferenceKind, dict[str, str]] = {"setting": {}, "instructions": {}}
     results: dict[str, _Key] = {}  # by call id
 
-    def renew(kind: Kind, texts: dict[str, str]) -> None:
+    def renew(kind: DifferenceKind, texts: dict[str, str]) -> None:
         new.update({(kind, name, None): texts.get(name) for name in whole[kind] | texts})
         whole[kind] = texts
 

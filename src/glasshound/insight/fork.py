@@ -19,7 +19,7 @@ from glasshound.engine.session import MAX_PROMPT
 from glasshound.engine.tool_calls import MAX_OBSERVATION
 from glasshound.extensions.extensions import Extensions
 from glasshound.insight.rewind.worktree import make_worktree
-from glasshound.insight.step_state import StepState, before, require_known_model, tokens_of
+from glasshound.insight.step_state import StepState, require_known_model, state_before, step_tokens
 from glasshound.journal.store import Journal
 from glasshound.models.catalog import Catalog
 from glasshound.models.local.model import LocalModel
@@ -44,7 +44,7 @@ def fork(options: SessionOptions, session: str, change: ForkRequest) -> SessionO
     """The options of a Session whose `run_fork` runs the fork. What can be refused is, before anything is made."""
     with Journal() as journal:
         ancestor = journal.find(session).session
-        moment = before(journal, ancestor, change.step)
+        moment = state_before(journal, ancestor, change.step)
         start, results = moment.start, _results(moment, change)
         if start.harness != "native":
             raise GlasshoundError("fork.other_harness", harness=start.harness)
@@ -106,7 +106,7 @@ def _opening(journal: Journal, session: str, moment: StepState, change: ForkRequ
         if change.text is not None or change.token_id is not None:
             raise GlasshoundError("fork.text_without_token")
         return None
-    tokens = tokens_of(journal, session, moment)
+    tokens = step_tokens(journal, session, moment)
     if not tokens:
         raise GlasshoundError("fork.no_tokens", step=change.step)
     if not 1 <= change.token <= len(tokens):

@@ -20,7 +20,7 @@ from glasshound.engine.plugin_hooks.prompt import submit_prompt
 from glasshound.engine.plugin_hooks.stream import stream_with_hooks
 from glasshound.engine.session import Session
 from glasshound.insight.export.redact import known_keys, mask
-from glasshound.insight.step_state import vetted
+from glasshound.insight.step_state import safe_to_rerun
 from glasshound.journal.conversation import Conversation
 from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal
@@ -31,7 +31,7 @@ Texts = dict[str, str]  # by source
 
 
 @dataclass(frozen=True)
-class Difference:
+class Mismatch:
     session: str  # a sub-agent's, if it was one's request
     turn: int
     step: int
@@ -42,7 +42,7 @@ class Difference:
 @dataclass
 class Replay:
     steps: int = 0  # that are the same
-    difference: Difference | None = None
+    difference: Mismatch | None = None
     notes: list[LocalizedMessage] = field(default_factory=list)
 
     def headline(self, lang: Lang) -> str:
@@ -114,7 +114,7 @@ class _Replayer:
     async def _session_for(self, start: events.RunStart) -> Session:
         if start.harness != "native":
             raise GlasshoundError("replay.other_harness", harness=start.harness)
-        start = vetted(self.journal, start)
+        start = safe_to_rerun(self.journal, start)
         if not (self.folder or Path(start.folder).is_dir()):
             raise GlasshoundError("fork.folder_gone", path=start.folder)
         settings = {**inheritable_settings({**self.parents_settings, **start.settings}), "language": start.lang}
@@ -193,7 +193,7 @@ class _Replayer:
         diff = "\n".join([*lines[:MAX_DIFF_LINES], *["…"] * (len(lines) > MAX_DIFF_LINES)])
         start, step = self._conversation.running, self._conversation.step
         assert start
-        self.result.difference = Difference(start.session, start.turn or 0, step, (*suspects, *sources), diff)
+        self.result.difference = Mismatch(start.session, start.turn or 0, step, (*suspects, *sources), diff)
 
 
 def _texts(instructions: events.Instructions, folder: str) -> Texts:

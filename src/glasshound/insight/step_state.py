@@ -21,7 +21,7 @@ from glasshound.models.catalog import Catalog
 _NARROWING = (("sandbox", "true"), ("disable_mcp", "true"))
 
 
-def vetted(journal: Journal, start: RunStart) -> RunStart:
+def safe_to_rerun(journal: Journal, start: RunStart) -> RunStart:
     """The turn as it may be run again: if it was imported, in the working folder and with harmless settings alone."""
     if not journal.is_imported(start):
         return start
@@ -52,11 +52,11 @@ class StepState:
     planning: bool  # whether the turn was still waiting for its plan to be approved
 
 
-def before(journal: Journal, session: str, step: int) -> StepState:
+def state_before(journal: Journal, session: str, step: int) -> StepState:
     conversation, planning = Conversation(), False
     for event in journal.stored_events(session, skip=_UNREAD):
         if isinstance(event, events.StepStart) and event.step == step and conversation.running:
-            return StepState(conversation, vetted(journal, conversation.running), event.seq - 1, planning)
+            return StepState(conversation, safe_to_rerun(journal, conversation.running), event.seq - 1, planning)
         conversation.apply(event)
         match event:
             case events.RunStart() | events.Reminder(cause="turn.plan_approved"):
@@ -66,7 +66,7 @@ def before(journal: Journal, session: str, step: int) -> StepState:
     raise GlasshoundError("fork.no_step", step=step, steps=conversation.step)
 
 
-def tokens_of(journal: Journal, session: str, moment: StepState) -> Sequence[events.Token]:
+def step_tokens(journal: Journal, session: str, moment: StepState) -> Sequence[events.Token]:
     """Those of the step's last attempt."""
     tokens: list[events.Token] = []
     ends = events.Parsed | events.StepStart | events.RunEnd

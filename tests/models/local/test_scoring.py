@@ -12,7 +12,7 @@ import torch
 import glasshound
 from glasshound.core.messages import Sampling
 from glasshound.core.settings import Settings
-from glasshound.insight.why.ablation import Inquiry, Question
+from glasshound.insight.why.ablation import Ablation, WhyRequest
 from glasshound.journal.store import Journal
 from glasshound.models.local.backends.base import GenerateRequest
 from glasshound.models.local.backends.llama_cpp.backend import open_llama_cpp
@@ -42,9 +42,9 @@ def ask_why(events, tell=lambda progress: None):
         return False
 
     with Journal() as journal:
-        inquiry = Inquiry(journal, Question(events[-1].session, events[-1].step))
-        asyncio.run(inquiry.run(decline, tell))
-    return inquiry.why
+        ablation = Ablation(journal, WhyRequest(events[-1].session, events[-1].step))
+        asyncio.run(ablation.run(decline, tell))
+    return ablation.why
 
 
 @pytest.mark.llama_cpp

@@ -9,15 +9,15 @@ import msgspec
 from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import ToolCallRequest, ToolMessage
-from glasshound.insight.explain.cache_misses import CacheWatch
-from glasshound.insight.explain.results import Bill, Called, Explanation, Repeat, Step, UnusedTool, Waste, known_sum
+from glasshound.insight.explain.cache_misses import CacheTracker
+from glasshound.insight.explain.results import Bill, CallStats, Explanation, Repeat, Step, UnusedTool, Waste, known_sum
 from glasshound.insight.explain.token_shares import instruction_sizes, message_sizes, scaled
 from glasshound.journal.conversation import Conversation, estimate_tokens
 from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal
 
 LARGEST = 10  # results
-MOST_SCALE = 3  # a request this many times larger than what is on record holds something else too
+MAX_SCALE = 3  # a request this many times larger than what is on record holds something else too
 _REWRITES = (events.Compaction, events.HistoryEdit, events.MediaDropped, events.Rewind, events.Fork)
 
 
@@ -32,7 +32,7 @@ def explain_stored(journal: Journal, session: str) -> Explanation:
     return explain(session, journal.stored_events(session, skip=events.STREAMED))
 
 
-def step_of(explanation: Explanation, number: int | str) -> Step:
+def find_step(explanation: Explanation, number: int | str) -> Step:
     wanted = str(number).strip().lstrip("0")
     if step := next((step for step in explanation.steps if str(step.step) == wanted), None):
         return step
@@ -42,11 +42,11 @@ def step_of(explanation: Explanation, number: int | str) -> Step:
 class _Tally:
     """The estimated size of each source. Only what was added is counted, unless the history was rewritten."""
 
-    def __init__(self, calls: dict[str, Called]) -> None:
+    def __init__(self, calls: dict[str, CallStats]) -> None:
         self._conversation, self._calls = Conversation(), calls
         self._instructions, self._messages = Counter[str](), Counter[str]()
         self._counted = self._steps = 0  # exchanges, and steps
-        self._since: list[tuple[Called, int]] = []  # for each result in the history, the steps that came before it
+        self._since: list[tuple[CallStats, int]] = []  # for each result in the history, the steps that came before it
 
     @property
     def knows_instructions(self) -> bool:
@@ -85,8 +85,8 @@ class _Tally:
 class _Reader:
     def __init__(self, session: str) -> None:
         self.found = Explanation(session)
-        self._calls: dict[str, Called] = {}
-        self._packer, self._cache, self._tally = DeltaCodec(), CacheWatch(), _Tally(self._calls)
+        self._calls: dict[str, CallStats] = {}
+        self._packer, self._cache, self._tally = DeltaCodec(), CacheTracker(), _Tally(self._calls)
         self._model, self._scale = "", 1.0
         self._step: Step | None = None  # until it is closed
         self._counted: Step | None = None  # the latest with exact shares, unless the history was rewritten since
@@ -203,7 +203,7 @@ class _Reader:
     def _estimated(self, reported: int | None) -> dict[str, int]:
         """The parts are made to add up to what the model reported, unless some of the request is not on record."""
         size = sum(self._sizes.values())
-        if reported and reported <= size * (MOST_SCALE if self._tally.knows_instructions else 1):
+        if reported and reported <= size * (MAX_SCALE if self._tally.knows_instructions else 1):
             self._scale = reported / size
         elif reported:
             return {**self._sizes, "unknown": reported - size}
@@ -221,10 +221,13 @@ class _Reader:
                 call.tokens, call.estimated = grown, False
 
     def _add_call(self, step: Step, call: ToolCallRequest) -> None:
-        self._calls[call.id], self._step_of_call[call.id] = Called(step.step, call.id, call.name, call.arguments), step
+        self._calls[call.id], self._step_of_call[call.id] = (
+            CallStats(step.step, call.id, call.name, call.arguments),
+            step,
+        )
         step.calls.append(self._calls[call.id])
 
-    def _add_result(self, call: Called, result: events.ToolResult) -> None:
+    def _add_result(self, call: CallStats, result: events.ToolResult) -> None:
         call.outcome, call.seconds = result.outcome, result.seconds
         call.tokens, call.estimated = round(estimate_tokens(result.observation) * self._scale), True
         if result.diff:  # after a change, asking again is no waste

@@ -9,7 +9,7 @@ from glasshound.core import events
 from glasshound.core.messages import Json
 from glasshound.insight.explain.token_shares import instruction_texts
 
-Kind = Literal[
+BreakKind = Literal[
     "harness",
     "model",
     "instructions",
@@ -33,12 +33,12 @@ _THOUGHTS = ("reasoning", "reasoning_content", "thought")
 
 
 class Cause(Struct, frozen=True):
-    kind: Kind
+    kind: BreakKind
     source: str
 
 
 class CacheBreak(Struct, frozen=True, omit_defaults=True):
-    kind: Kind
+    kind: BreakKind
     source: str
     at: str | None = None  # the first place that differs: `tools`, `messages[4]`, or `text[812]` in a local prompt
     also: tuple[Cause, ...] = ()
@@ -57,7 +57,7 @@ class _Sent(Struct):
     plugins: tuple[str, ...] = ()  # those that changed its messages
 
 
-class CacheWatch:
+class CacheTracker:
     """Compares each step with the last one that was answered. It is not shown the requests for a summary."""
 
     def __init__(self) -> None:

@@ -51,7 +51,7 @@ def known_sum(figures: Iterable[N | None]) -> N | None:
     return sum(known) if known else None
 
 
-class Called(Struct, omit_defaults=True):
+class CallStats(Struct, omit_defaults=True):
     """A call, and the size of its result."""
 
     step: int
@@ -74,7 +74,7 @@ class Step(Struct, omit_defaults=True):
     sources: dict[str, int]
     estimated: bool
     cache_break: CacheBreak | None
-    calls: list[Called]
+    calls: list[CallStats]
     own: Bill = Bill()
     sub_agents: Bill = Bill()
     total: Bill = Bill()
@@ -99,7 +99,7 @@ class UnusedTool(Struct):
 class Waste(Struct):
     repeated_calls: list[Repeat] = []
     unused_tools: list[UnusedTool] = []
-    largest_results: list[Called] = []
+    largest_results: list[CallStats] = []
 
 
 class Explanation(Struct):

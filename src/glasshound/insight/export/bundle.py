@@ -5,9 +5,9 @@ from itertools import takewhile
 
 from glasshound.core import events
 from glasshound.core.messages import Media
-from glasshound.insight.export.redact import Key, Named, known_keys, masked_events
-from glasshound.insight.export.secret_files import Values
-from glasshound.insight.pictures import picture
+from glasshound.insight.export.redact import Key, NamedValue, known_keys, masked_events
+from glasshound.insight.export.secret_files import SecretValues
+from glasshound.insight.media import picture
 from glasshound.journal.store import Journal
 
 
@@ -17,10 +17,10 @@ class Bundle:
         self.histories: dict[str, list[events.Event]] = {}  # packed, each with what it shares with its ancestors
         self._paths: dict[tuple[str, int], events.ToolResult] = {}  # unmasked, since a mask may fall in a path
         self._take(session, list(journal.stored_events(session)))
-        values = Values(set(known_keys()))
+        values = SecretValues(set(known_keys()))
         for history in (*self.histories.values(), *self._callers(session)):
             values.add_from(history)
-        keys: list[Key] = [*values.anywhere, *(Named(*pair) for pair in values.beside_name)]
+        keys: list[Key] = [*values.anywhere, *(NamedValue(*pair) for pair in values.beside_name)]
         self.histories = {one: masked_events(history, keys) for one, history in self.histories.items()}
 
     def _callers(self, session: str) -> Iterator[Iterator[events.Event]]:

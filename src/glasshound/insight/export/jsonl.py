@@ -15,8 +15,8 @@ from glasshound.journal.store import Journal
 
 
 VERSION = 1
-Id = Annotated[str, Meta(pattern=r"^[0-9a-f]{10}\Z")]  # it becomes the name of a lock and of a folder
-Count = Annotated[int, Meta(ge=0, le=2**31)]
+SessionId = Annotated[str, Meta(pattern=r"^[0-9a-f]{10}\Z")]  # it becomes the name of a lock and of a folder
+_Seq = Annotated[int, Meta(ge=0, le=2**31)]
 
 
 class Record(Struct, tag_field="type", omit_defaults=True):
@@ -25,15 +25,15 @@ class Record(Struct, tag_field="type", omit_defaults=True):
 
 class Header(Record, tag="glasshound_export"):
     version: int
-    session: Id
+    session: SessionId
 
 
-class Holder(Record, tag="session"):
+class Owner(Record, tag="session"):
     """A session that holds some of the events: the one exported, an ancestor, or a sub-agent."""
 
-    session: Id
-    ancestor: Id | None = None
-    ancestor_seq: Count | None = None
+    session: SessionId
+    ancestor: SessionId | None = None
+    ancestor_seq: _Seq | None = None
 
 
 class File(Record, tag="file"):
@@ -46,7 +46,7 @@ class File(Record, tag="file"):
 class Picture(Record, tag="picture"):
     """One of a result's `images`."""
 
-    session: Id
+    session: SessionId
     path: str
     data: bytes
 
@@ -82,15 +82,15 @@ def _records(bundle: Bundle) -> Iterator[Record | events.Event]:
     yield End()
 
 
-def _holders(bundle: Bundle) -> list[tuple[Holder, list[events.Event]]]:
+def _holders(bundle: Bundle) -> list[tuple[Owner, list[events.Event]]]:
     """Ancestors first, each with as many of its own events as any history needs."""
-    found: dict[str, tuple[Holder, list[events.Event]]] = {}
+    found: dict[str, tuple[Owner, list[events.Event]]] = {}
     for session, history in bundle.histories.items():
         runs = {holder: list(run) for holder, run in groupby(history, lambda event: event.session)}
         runs.setdefault(session, [])
         before: events.Event | None = None
         for holder, own in runs.items():
             if holder not in found or len(own) > len(found[holder][1]):
-                found[holder] = (Holder(holder, before.session, before.seq) if before else Holder(holder), own)
+                found[holder] = (Owner(holder, before.session, before.seq) if before else Owner(holder), own)
             before = own[-1] if own else None
     return list(found.values())

@@ -17,7 +17,7 @@ from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.insight.export.bundle import media_of
-from glasshound.insight.export.jsonl import RECORDS, VERSION, End, File, Header, Holder, Picture, Record
+from glasshound.insight.export.jsonl import RECORDS, VERSION, End, File, Header, Owner, Picture, Record
 from glasshound.journal.conversation import Conversation
 from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import ImportedSession, Journal
@@ -64,7 +64,7 @@ def _can_be_worded(phrase: LocalizedMessage) -> bool:
         return False
 
 
-class History:
+class _HistoryChecker:
     """Follows one session's events as its readers will."""
 
     def __init__(self, files: Collection[str]) -> None:
@@ -133,7 +133,7 @@ _GLANCE = msgspec.json.Decoder(_Glance)
 class SessionImport:
     def __init__(self, path: Path) -> None:
         self.path, self.session = path, ""
-        self.holders: dict[str, Holder] = {}
+        self.holders: dict[str, Owner] = {}
         self.events: dict[str, list[tuple[int, events.Event]]] = {}  # by holder, each with its line
         self.files: dict[str, bytes] = {}
         self.pictures: dict[str, dict[str, bytes]] = {}
@@ -152,7 +152,7 @@ class SessionImport:
         journal.add_imported([self._adopted(holder, ids) for name, holder in self.holders.items() if name in needed])
         return ids[self.session]
 
-    def _adopted(self, holder: Holder, ids: dict[str, str]) -> ImportedSession:
+    def _adopted(self, holder: Owner, ids: dict[str, str]) -> ImportedSession:
         own = [_renamed(event, ids) for _, event in self.events[holder.session]]
         return ImportedSession(
             session=ids[holder.session],
@@ -215,7 +215,7 @@ class SessionImport:
         match record:
             case Header():
                 self.session = record.session
-            case Holder():
+            case Owner():
                 self._take_holder(record)
             case File():
                 if hashlib.sha256(record.data).hexdigest()[:32] != record.digest:
@@ -226,7 +226,7 @@ class SessionImport:
             case events.Event():
                 self._take_event(record)
 
-    def _take_holder(self, holder: Holder) -> None:
+    def _take_holder(self, holder: Owner) -> None:
         if len(self.holders) == MAX_SESSIONS:
             raise GlasshoundError("export.too_many_sessions", limit=MAX_SESSIONS)
         if holder.session in self.holders or (holder.ancestor is None) != (holder.ancestor_seq is None):
@@ -266,7 +266,7 @@ class SessionImport:
         if session in self._checked:
             return
         self._checked.add(session)
-        history, errands = History(self.files), []
+        history, errands = _HistoryChecker(self.files), []
         for holder, last in self._lineage(session):
             self._folded += len(self.events[holder]) + 1
             if self._folded > MAX_EVENTS:
@@ -289,6 +289,6 @@ def _renamed(event: events.Event, ids: dict[str, str]) -> events.Event:
     return replace(event, **changes)
 
 
-def read_into(journal: Journal, path: Path) -> str:
+def import_session(journal: Journal, path: Path) -> str:
     """Gives the session's id, which is the file's own unless that is taken. All of the file is stored, or none."""
     return SessionImport(path).store(journal)

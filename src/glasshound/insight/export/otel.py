@@ -33,7 +33,7 @@ _REWRITES = (events.Fork, events.PromptChanged, events.Compaction, events.Rewind
 
 
 @dataclass
-class Span:
+class _Span:
     trace: str
     id: str
     parent: str | None
@@ -72,21 +72,21 @@ def lines(journal: Journal, session: str) -> Iterator[bytes]:
 class _Tracer:
     """What a fork shares has its spans in the ancestor's export, so that a backend counts nothing twice."""
 
-    def __init__(self, bundle: Bundle, session: str, types: dict[str, str], callers: dict[str | None, Span]) -> None:
+    def __init__(self, bundle: Bundle, session: str, types: dict[str, str], callers: dict[str | None, _Span]) -> None:
         self._bundle, self._session, self._types, self._callers = bundle, session, types, callers
         self._conversation, self._packer = Conversation(), DeltaCodec()
-        self._spans: list[Span] = []
+        self._spans: list[_Span] = []
         self._opened_by: events.Event | None = None  # the turn's first event
-        self._turn: Span | None = None
-        self._chat: Span | None = None  # while a request is open
-        self._answered: Span | None = None
-        self._tools: dict[str, Span] = {}
-        self._errands: dict[str, dict[str | None, Span]] = {}  # by sub-agent, the calls that started it
+        self._turn: _Span | None = None
+        self._chat: _Span | None = None  # while a request is open
+        self._answered: _Span | None = None
+        self._tools: dict[str, _Span] = {}
+        self._errands: dict[str, dict[str | None, _Span]] = {}  # by sub-agent, the calls that started it
         self._info: events.ModelInfo | None = None
         self._instructions: events.Instructions | None = None  # the last that a span had
         self._read = 0  # how many exchanges a span has had as its input
 
-    def spans(self) -> Iterator[Span]:
+    def spans(self) -> Iterator[_Span]:
         for event in self._bundle.histories[self._session]:
             if not isinstance(event, events.STREAMED):
                 self._follow(event)
@@ -143,13 +143,13 @@ class _Tracer:
                     self._turn.attributes["gen_ai.output.messages"] = _answer(ModelMessage(event.reply), "stop")
                 self._turn = self._chat = None
 
-    def _begin(self, event: events.Event, operation: str, name: str, parent: Span | None, attributes: Json) -> Span:
+    def _begin(self, event: events.Event, operation: str, name: str, parent: _Span | None, attributes: Json) -> _Span:
         trace, own = _ids(event)
         common = {"gen_ai.operation.name": operation, "gen_ai.conversation.id": self._session}
         common_and_own = {**common, **attributes, "glasshound.turn": event.turn, "glasshound.step": event.step}
         trace, above = (parent.trace, parent.id) if parent else (trace, None)
         self._spans.append(
-            span := Span(trace, own, above, f"{operation} {name}", event.time, event.time, common_and_own)
+            span := _Span(trace, own, above, f"{operation} {name}", event.time, event.time, common_and_own)
         )
         return span
 
@@ -173,7 +173,7 @@ class _Tracer:
         if isinstance(event, events.Fork) and self._opened_by:
             self._turn.links.append(dict(zip(("traceId", "spanId"), _ids(self._opened_by), strict=True)))
 
-    def _begin_chat(self, event: events.Request | events.Context | events.ModelEnd) -> Span:
+    def _begin_chat(self, event: events.Request | events.Context | events.ModelEnd) -> _Span:
         """A step has both a request and a context when another harness asks a local model."""
         if self._chat and isinstance(event, events.Context):
             return self._chat
@@ -222,7 +222,7 @@ class _Tracer:
             }
         self._chat, self._answered = None, span
 
-    def _output(self, span: Span, parsed: events.Parsed) -> None:
+    def _output(self, span: _Span, parsed: events.Parsed) -> None:
         finish = "tool_call" if parsed.calls else span.attributes["gen_ai.response.finish_reasons"][0]
         span.attributes["gen_ai.response.finish_reasons"] = [finish]
         message = ModelMessage(parsed.reply, parsed.thinking, parsed.calls)

@@ -58,14 +58,14 @@ _ESCAPE = re.compile(r"\\[nrt]")
 _GIVEN = re.compile(rf"(?:{_IS}| )(?:{_QUOTE})?")
 
 
-class Named(NamedTuple):
+class NamedValue(NamedTuple):
     """A value that is masked only where it follows its name."""
 
     name: str
     value: str
 
 
-Key = str | Named
+Key = str | NamedValue
 
 
 def known_keys() -> list[str]:
@@ -136,7 +136,7 @@ def _places(text: str, key: str) -> Iterator[Span]:
         start = text.find(key, end)
 
 
-def _places_after_name(text: str, key: Named) -> Iterator[Span]:
+def _places_after_name(text: str, key: NamedValue) -> Iterator[Span]:
     for _, after in _places(text, key.name):
         if (sign := _GIVEN.match(text, after)) and text.startswith(key.value, sign.end()):
             end = sign.end() + len(key.value)

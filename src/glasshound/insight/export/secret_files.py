@@ -34,7 +34,7 @@ Pairs = Iterator[tuple[str, str]]  # names, which may be empty, with their value
 
 
 @dataclass
-class Values:
+class SecretValues:
     """Those that are masked wherever they stand, and the plain words, which are masked only beside their names."""
 
     anywhere: set[str] = field(default_factory=set)

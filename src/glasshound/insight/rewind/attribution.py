@@ -25,7 +25,7 @@ from glasshound.journal.store import Journal, SessionInfo
 
 
 @dataclass(frozen=True)
-class Span:
+class Interval:
     source: str  # the folder that the snapshots were taken of
     before: str
     after: str
@@ -36,10 +36,10 @@ class Span:
     command: str = ""  # unknown for a sub-agent's, whose calls are in its own session
     removed: tuple[str, ...] = ()  # what the command removed where the snapshots do not look
 
-    def overlaps(self, other: "Span") -> bool:
+    def overlaps(self, other: "Interval") -> bool:
         return self.began < other.ended and other.began < self.ended
 
-    def contains(self, other: "Span") -> bool:
+    def contains(self, other: "Interval") -> bool:
         return self.began <= other.began and other.ended <= self.ended
 
     @property
@@ -47,7 +47,7 @@ class Span:
         return self.ended - self.began
 
 
-def spans_in(stored: Iterable[Event]) -> Iterator[tuple[Snapshot, Span]]:
+def intervals_in(stored: Iterable[Event]) -> Iterator[tuple[Snapshot, Interval]]:
     """Each with the snapshot that ends it."""
     taken: dict[tuple[str, str], float] = {}
     commands: dict[str, str] = {}  # by call id
@@ -56,7 +56,7 @@ def spans_in(stored: Iterable[Event]) -> Iterator[tuple[Snapshot, Span]]:
             commands[event.call_id] = str(event.arguments.get("command") or "")
         elif isinstance(event, Snapshot):
             if event.since and (event.changed or event.removed):
-                span = Span(
+                span = Interval(
                     event.folder,
                     event.since,
                     event.tree,
@@ -71,7 +71,9 @@ def spans_in(stored: Iterable[Event]) -> Iterator[tuple[Snapshot, Span]]:
             taken[event.folder, event.tree] = event.time
 
 
-def of_other_sessions(journal: Journal, session: str, past: Sequence[Event], spans: Sequence[Span]) -> list[Span]:
+def of_other_sessions(
+    journal: Journal, session: str, past: Sequence[Event], spans: Sequence[Interval]
+) -> list[Interval]:
     """The spans, oldest first, of all that other sessions did while one of these commands ran."""
     if not (commands := [span for span in spans if span.by_command]):
         return []
@@ -80,7 +82,7 @@ def of_other_sessions(journal: Journal, session: str, past: Sequence[Event], spa
     for other in journal.sessions():
         if other.session == session or other.created > ended:
             continue
-        for event, span in spans_in(_snapshots_of(journal, other, began)):
+        for event, span in intervals_in(_snapshots_of(journal, other, began)):
             if (event.session, event.seq) not in seen and any(map(span.overlaps, commands)):
                 seen.add((event.session, event.seq))
                 found += [] if journal.is_imported(event) else [span]
@@ -105,13 +107,15 @@ _ELSEWHERE = TreeEntry("moved_in", stamp=-1)  # stands for the place that a file
 class Change(NamedTuple):
     before: TreeEntry | None
     after: TreeEntry | None
-    span: Span
+    span: Interval
 
 
-class History:
+class ChangeHistory:
     """Each path's changes in some spans, which are given oldest first."""
 
-    def __init__(self, vaults: Mapping[str, SnapshotStore], spans: Sequence[Span], others: Sequence[Span] = ()) -> None:
+    def __init__(
+        self, vaults: Mapping[str, SnapshotStore], spans: Sequence[Interval], others: Sequence[Interval] = ()
+    ) -> None:
         self.contents: dict[str, Callable[[], bytes]] = {}  # by digest
         self.spared: dict[str, list[bytes]] = defaultdict(list)  # paths, by the reason that a change is not taken back
         self._vaults = vaults
@@ -121,7 +125,7 @@ class History:
                 self._others[_absolute(span, path)].append(change)
         self._changes: dict[bytes, list[Change]] = defaultdict(list)
         self._lost: set[bytes] = set()  # removed by a command, and in no snapshot
-        self._converting: set[Span] = set()  # the commands that removed those, and may have left a copy
+        self._converting: set[Interval] = set()  # the commands that removed those, and may have left a copy
         for span in spans:
             self._add(span)
         self._find_lost()
@@ -129,14 +133,14 @@ class History:
         self.maybe_users = {path for path, all in self._changes.items() if any(one.span.by_command for one in all)}
         self.changes = {path: _joined(changes) for path, changes in self._changes.items()}
 
-    def _changes_in(self, span: Span) -> dict[bytes, Change]:
+    def _changes_in(self, span: Interval) -> dict[bytes, Change]:
         vault, changes = self._vaults[span.source], {}
         for path, before, after in vault.differences(span.before, span.after):
             self.contents |= {one.digest: partial(vault.read, one.digest) for one in (before, after) if one}
             changes[path] = Change(before, after, span)
         return changes
 
-    def _add(self, span: Span) -> None:
+    def _add(self, span: Interval) -> None:
         changes = self._changes_in(span)
         moved = _moved_in(self._vaults[span.source], span, changes) if span.by_command else set()
         # Where commands overlap, an earlier span may hold the removal.
@@ -229,7 +233,7 @@ def _destinations(command: str, lost: set[str]) -> set[str]:
     return found
 
 
-def _moved_in(vault: SnapshotStore, span: Span, changes: Mapping[bytes, Change]) -> set[bytes]:
+def _moved_in(vault: SnapshotStore, span: Interval, changes: Mapping[bytes, Change]) -> set[bytes]:
     """The files that are older than the command and were nowhere in the snapshot before it."""
 
     def was_moved(path: bytes) -> bool:
@@ -266,7 +270,7 @@ def _joined(changes: Sequence[Change]) -> list[Change]:
     return joined
 
 
-def _absolute(span: Span, path: bytes) -> bytes:
+def _absolute(span: Interval, path: bytes) -> bytes:
     return os.path.join(os.fsencode(span.source), path)  # noqa: PTH118 (bytes)
 
 

@@ -21,8 +21,8 @@ from glasshound.core.secrets import Secrets, is_secret_file
 from glasshound.engine.snapshot_recovery import missing_snapshots
 from glasshound.engine.snapshots import MAX_LISTED
 from glasshound.engine.turn import recover_interrupted_turn
-from glasshound.insight.rewind.attribution import Span, of_other_sessions, spans_in
-from glasshound.insight.rewind.restore import Restoration, Trash, named, readable
+from glasshound.insight.rewind.attribution import Interval, intervals_in, of_other_sessions
+from glasshound.insight.rewind.restore import Restoration, Trash, display_path, list_paths
 from glasshound.journal.queries import UnfinishedSnapshots, events_of
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.snapshots.store import STORE_ERRORS, SnapshotStore, TreeEntry
@@ -30,7 +30,7 @@ from glasshound.journal.store import Journal
 from glasshound.tools.files.diff import unified_diff
 
 MAX_DIFF = 100_000  # characters of a preview
-Only = Literal["files", "conversation"]
+RewindScope = Literal["files", "conversation"]
 _READ = (events.RunStart, events.Fork, events.Rewind, events.Snapshot, events.ToolCall, events.ToolResult)
 _RUN_PROGRAMS = ("agent_run_shell_command", "shell", "run_python")
 # What every rewind leaves by design. Any other remark means that something could not be put back.
@@ -48,11 +48,11 @@ _EXPECTED = (
 @dataclass(frozen=True)
 class RewindRequest:
     turn: int | None  # None takes back the latest rewind
-    only: Only | None = None
+    only: RewindScope | None = None
     keep: tuple[str, ...] = ()  # files and folders to leave as they are; relative ones are in the session's folder
 
 
-class Step(Struct):
+class FileAction(Struct):
     path: str
     action: Literal["restore", "merge", "remove", "bring_back"]
     maybe_yours: bool = False  # it changed while a command ran, so the user may have changed it
@@ -60,7 +60,7 @@ class Step(Struct):
 
 class Preview(Struct):
     rewind: events.Rewind
-    steps: list[Step]
+    steps: list[FileAction]
     diff: str
 
 
@@ -72,7 +72,7 @@ def preview(journal: Journal, session: str, wish: RewindRequest) -> Preview:
                 now, name = one.now.get(path), plan.name(one, path)
                 kept: Literal["merge", "restore"] = "merge" if path in one.merged else "restore"
                 marked = path in one.maybe_users
-                steps.append(Step(name, "remove" if not wanted else kept if now else "bring_back", marked))
+                steps.append(FileAction(name, "remove" if not wanted else kept if now else "bring_back", marked))
                 if len(diff) < MAX_DIFF and not is_secret_file(one.folder / os.fsdecode(path), plan.folder):
                     diff += _diff(one, name, now, wanted)
         return Preview(plan.event(), steps, Secrets().mask(diff)[:MAX_DIFF])
@@ -90,7 +90,7 @@ def rewind(recorder: Recorder, wish: RewindRequest) -> events.Rewind:
             plan.left += one.carry_out(trash.saver(one.folder))
         for one, paths, before, _ in working:
             after = events.Snapshot(str(one.folder), "after", name=name, tree=one.store_outcome(paths), since=before)
-            recorder.publish(replace(after, changed=tuple(map(readable, one.wanted))[:MAX_LISTED]))
+            recorder.publish(replace(after, changed=tuple(map(display_path, one.wanted))[:MAX_LISTED]))
         return recorder.publish(replace(plan.event(), saved_in=str(trash.folder or "")))
 
 
@@ -115,7 +115,7 @@ class _Plan:
         if self._rewind.files:
             self._restore(opened, journal, session, [event for event in self._past if event.seq in seqs])
         if unknown := [typed for path, typed in self._keep.items() if path not in self._kept]:
-            raise GlasshoundError("rewind.nothing_to_keep", paths=named(unknown))
+            raise GlasshoundError("rewind.nothing_to_keep", paths=list_paths(unknown))
 
     def _restore(self, opened: ExitStack, journal: Journal, session: str, later: Sequence[events.Event]) -> None:
         # An imported snapshot names a folder that the user did not choose.
@@ -133,18 +133,18 @@ class _Plan:
             self.restorations.append(restoration)
 
     def _keeps(self, path: Path) -> bool:
-        shown = Path(readable(str(path)))
+        shown = Path(display_path(str(path)))
         self._kept |= (found := {one for one in self._keep if path.is_relative_to(one) or shown.is_relative_to(one)})
         return bool(found)
 
     def name(self, restoration: Restoration, path: bytes) -> str:
         at_home = str(restoration.folder) == self.folder
-        return readable(path if at_home else os.path.join(bytes(restoration.folder), path))  # noqa: PTH118 (bytes)
+        return display_path(path if at_home else os.path.join(bytes(restoration.folder), path))  # noqa: PTH118 (bytes)
 
     def event(self) -> events.Rewind:
         changed = [self.name(one, path) for one in self.restorations for path in one.wanted]
         left = [
-            LocalizedMessage(f"rewind.left_{reason}", {"paths": named(self.name(one, path) for path in paths)})
+            LocalizedMessage(f"rewind.left_{reason}", {"paths": list_paths(self.name(one, path) for path in paths)})
             for one in self.restorations
             for reason, paths in one.left.items()
         ]
@@ -156,12 +156,12 @@ class _Plan:
         """What the model is told, if the conversation that it will read knows these files otherwise."""
         last = self._starts[-1]
         if changed and self._undone and self._undone.seq < last.seq:
-            return translate("rewind.observation_back", last.lang, paths=named(changed))
+            return translate("rewind.observation_back", last.lang, paths=list_paths(changed))
         if changed and not (self._rewind.conversation or self._undone):
-            return translate("rewind.observation", last.lang, paths=named(changed))
+            return translate("rewind.observation", last.lang, paths=list_paths(changed))
         return ""
 
-    def _going_back(self, turn: int, only: Only | None) -> tuple[events.Rewind, range]:
+    def _going_back(self, turn: int, only: RewindScope | None) -> tuple[events.Rewind, range]:
         if not (start := next((start for start in self._starts if start.turn == turn), None)):
             raise GlasshoundError("rewind.no_turn", turn=turn, turns=len(self._starts))
         then, now, since = self._standing(start.seq), self._standing(), range(turn, len(self._starts) + 1)
@@ -214,10 +214,10 @@ def _is_stored(journal: Journal, folder: str, *trees: str) -> bool:
         return all(map(vault.has, trees))
 
 
-def _spans(past: Sequence[events.Event], seqs: set[int]) -> dict[str, list[Span]]:
+def _spans(past: Sequence[events.Event], seqs: set[int]) -> dict[str, list[Interval]]:
     """Those ending at these seqs, by the folder to undo them in. A fork into a worktree takes earlier ones along."""
-    spans: dict[str, list[Span]] = defaultdict(list)
-    folder, ending_at = "", {event.seq: span for event, span in spans_in(past) if event.seq in seqs}
+    spans: dict[str, list[Interval]] = defaultdict(list)
+    folder, ending_at = "", {event.seq: span for event, span in intervals_in(past) if event.seq in seqs}
     for event in past:
         if isinstance(event, events.Fork) and event.folder != folder and folder in spans:
             spans[event.folder] = spans.pop(folder)
@@ -238,11 +238,11 @@ def _beyond_reach(
     ended = {event.seq for event in ends}
     covered = {one.call_id for one in snapshots if one.moment == "after" and (one.seq in ended or one.unseen)}
     if missed := [name for call_id, name in changing.items() if call_id not in covered]:
-        yield LocalizedMessage("rewind.no_snapshot", {"count": len(missed), "names": named(missed)})
+        yield LocalizedMessage("rewind.no_snapshot", {"count": len(missed), "names": list_paths(missed)})
     if dropped:
-        yield LocalizedMessage("rewind.dropped", {"paths": named(path for one in dropped for path in one.changed)})
+        yield LocalizedMessage("rewind.dropped", {"paths": list_paths(path for one in dropped for path in one.changed)})
     if unseen := [path for snapshot in snapshots for path in snapshot.unseen]:
-        yield LocalizedMessage("rewind.left_unseen", {"paths": named(unseen)})
+        yield LocalizedMessage("rewind.left_unseen", {"paths": list_paths(unseen)})
     calls = (event for event in later if isinstance(event, events.ToolCall) and event.call_id in covered)
     if any(call.arguments.get("background") for call in calls):
         yield LocalizedMessage("rewind.background")

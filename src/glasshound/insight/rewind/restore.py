@@ -13,13 +13,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from glasshound.core.i18n import LocalizedMessage, well_formed
-from glasshound.insight.rewind.attribution import Change, History, Span
+from glasshound.insight.rewind.attribution import Change, ChangeHistory, Interval
 from glasshound.journal.snapshots.checkout import parent_of, path_in, write_entries
 from glasshound.journal.snapshots.scan import MAX_FILE_BYTES, entries_at
 from glasshound.journal.snapshots.store import SnapshotStore, TreeEntry, digest_of, is_folder, same_content
 from glasshound.tools.files.diff import merge_three_way
 
-MAX_NAMED = 20  # paths in one message
+MAX_PATHS = 20  # paths in one message
 
 
 class Restoration:
@@ -34,15 +34,15 @@ class Restoration:
         home: Path,
         session: str,
         folder: Path,
-        spans: Sequence[Span],
-        others: Sequence[Span] = (),
+        spans: Sequence[Interval],
+        others: Sequence[Interval] = (),
         keep: Callable[[Path], bool] = lambda path: False,
     ) -> None:
         self.folder, self._session = folder, session
         sources = {str(folder), *(span.source for span in (*spans, *others))}
         vaults = {source: opened.enter_context(SnapshotStore.of(home, source)) for source in sources}
         self._vault = vaults[str(folder)]
-        history = History(vaults, spans, others)
+        history = ChangeHistory(vaults, spans, others)
         self._changes, self._contents, self.maybe_users = history.changes, history.contents, history.maybe_users
         self.left = history.spared  # paths, by the reason that they stay as they are
         self.merged: set[bytes] = set()
@@ -82,7 +82,7 @@ class Restoration:
             self.folder, self.now, self.wanted, self.content, save=save, to_unlink=to_unlink, links=self._links()
         )
         self.wanted = {path: entry for path, entry in self.wanted.items() if path not in failed}
-        return unwritten(failed)
+        return failure_notes(failed)
 
     def _look(self, paths: Iterable[bytes]) -> dict[bytes, TreeEntry]:
         """A secret or large file is copied only if a snapshot has it already."""
@@ -150,22 +150,23 @@ def _made_a_link(change: Change) -> bool:
     return bool(after and after.linked and not (before and before.inode == after.inode))
 
 
-def unwritten(failed: Mapping[bytes, str]) -> list[LocalizedMessage]:
+def failure_notes(failed: Mapping[bytes, str]) -> list[LocalizedMessage]:
     causes: dict[str, list[bytes]] = defaultdict(list)
     for path, cause in failed.items():
         causes[cause].append(path)
     return [
-        LocalizedMessage("rewind.unwritten", {"paths": named(paths), "cause": cause}) for cause, paths in causes.items()
+        LocalizedMessage("rewind.unwritten", {"paths": list_paths(paths), "cause": cause})
+        for cause, paths in causes.items()
     ]
 
 
-def readable(path: bytes | str) -> str:
+def display_path(path: bytes | str) -> str:
     return well_formed(os.fsdecode(path)).replace("\n", "\\n")
 
 
-def named(paths: Iterable[bytes | str]) -> str:
-    names = sorted(set(map(readable, paths)))
-    return ", ".join(names[:MAX_NAMED]) + (f" … (+{len(names) - MAX_NAMED})" if len(names) > MAX_NAMED else "")
+def list_paths(paths: Iterable[bytes | str]) -> str:
+    names = sorted(set(map(display_path, paths)))
+    return ", ".join(names[:MAX_PATHS]) + (f" … (+{len(names) - MAX_PATHS})" if len(names) > MAX_PATHS else "")
 
 
 # MERGED: Where a rewind puts what it removes or overwrites. Glasshound never deletes from there.

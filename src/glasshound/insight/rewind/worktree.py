@@ -12,8 +12,8 @@ from glasshound.core.events import Fork, RunStart, Snapshot
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.secrets import Secrets
 from glasshound.core.worktrees import Worktree
-from glasshound.insight.rewind.attribution import Span
-from glasshound.insight.rewind.restore import Restoration, named, unwritten
+from glasshound.insight.rewind.attribution import Interval
+from glasshound.insight.rewind.restore import Restoration, failure_notes, list_paths
 from glasshound.journal.queries import events_of
 from glasshound.journal.snapshots.checkout import write_entries
 from glasshound.journal.snapshots.scan import FolderTooLarge, Scan, stamp_of
@@ -40,7 +40,7 @@ def make_worktree(journal: Journal, session: str, seq: int, worktree: Worktree) 
             later = [one for one in snapshots if one.changed and seq < one.seq and (not base or one.seq <= base.seq)]
             kept = [one for one in later if vault.has(one.since) and vault.has(one.tree)]
             left: list[bytes | str] = [path for one in later if one not in kept for path in one.changed]
-            if spans := [Span(one.folder, one.since, one.tree) for one in kept]:
+            if spans := [Interval(one.folder, one.since, one.tree) for one in kept]:
                 undoing = Restoration(opened, journal.home, session, worktree.folder, spans)
                 notes += undoing.carry_out()
                 left += [path for paths in undoing.left.values() for path in paths]
@@ -48,7 +48,7 @@ def make_worktree(journal: Journal, session: str, seq: int, worktree: Worktree) 
             on_failure.pop_all()
     except STORE_ERRORS as error:
         raise GlasshoundError("rewind.worktree_failed", path=worktree.root, cause=str(error)) from error
-    return [*notes, LocalizedMessage("rewind.worktree_later", {"paths": named(left)})] if left else notes
+    return [*notes, LocalizedMessage("rewind.worktree_later", {"paths": list_paths(left)})] if left else notes
 
 
 def _in_users_session(journal: Journal, session: str, seq: int) -> tuple[str, int]:
@@ -92,13 +92,13 @@ def _how_near(base: Snapshot | None, start: RunStart | Fork) -> list[LocalizedMe
 def _fill(vault: SnapshotStore, tree: str, source: Path, target: Path) -> list[LocalizedMessage]:
     entries = {path: entry for path, _, entry in vault.differences("", tree) if entry and path != b".git"}
     copied = {path: entry for path, entry in entries.items() if entry.copied}
-    notes = unwritten(write_entries(target, {}, copied, lambda entry: vault.read(entry.digest)))
+    notes = failure_notes(write_entries(target, {}, copied, lambda entry: vault.read(entry.digest)))
     missing = defaultdict(list)
     for path, entry in entries.items():
         if not (entry.copied or _copy_unchanged(entry, source / os.fsdecode(path), target / os.fsdecode(path))):
             missing["ignored" if entry.kind == "ignored" else "missing"].append(path)
     return notes + [
-        LocalizedMessage(f"rewind.worktree_{why}", {"paths": named(paths)}) for why, paths in missing.items()
+        LocalizedMessage(f"rewind.worktree_{why}", {"paths": list_paths(paths)}) for why, paths in missing.items()
     ]
 
 

@@ -18,7 +18,7 @@ from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import classify_network_error
 from glasshound.models.hosted.model import client_for
 
-PATIENCE = 0.05  # seconds; a model that takes longer than this is not delayed by the recording
+RECORDING_DELAY = 0.05  # seconds; a model that takes longer than this is not delayed by the recording
 _PROTOCOLS = {"chat/completions": "chat", "responses": "responses", "messages": "anthropic"}
 _CREDENTIALS = {"authorization", "x-api-key", "api-key"}
 _OF_ONE_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "proxy-authorization"}
@@ -27,7 +27,7 @@ _NOT_PASSED_BACK = {*_OF_ONE_HOP, "date"}
 
 
 @dataclass
-class Exchange:
+class ProxyCall:
     """A request to a model and its answer, for whoever records them."""
 
     protocol: str
@@ -62,7 +62,7 @@ class Proxy:
         lends_key: bool,
         secrets: Secrets,
         lang: Lang,
-        record: Callable[[Exchange], Awaitable[None]],
+        record: Callable[[ProxyCall], Awaitable[None]],
     ) -> None:
         self._upstreams = {side: (endpoint, client_for(endpoint)) for side, endpoint in upstreams.items()}
         self._lends_key, self._secrets, self._lang, self._record = lends_key, secrets, lang, record
@@ -84,7 +84,7 @@ class Proxy:
         except ClientDisconnect:
             return None
         protocol = _PROTOCOLS.get(path.removeprefix("v1/").rstrip("/"), "") if request.method == "POST" else ""
-        exchange = Exchange(protocol, endpoint, body, time.time())
+        exchange = ProxyCall(protocol, endpoint, body, time.time())
         if protocol:
             self._recordings.add(recording := asyncio.create_task(self._recorded(exchange)))
             recording.add_done_callback(self._recordings.discard)
@@ -110,13 +110,13 @@ class Proxy:
             await JSONResponse({"type": "error", "error": error}, 502)(scope, receive, send)
         return None
 
-    async def _recorded(self, exchange: Exchange) -> None:
+    async def _recorded(self, exchange: ProxyCall) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(exchange.begun.wait(), PATIENCE)
+            await asyncio.wait_for(exchange.begun.wait(), RECORDING_DELAY)
         await self._record(exchange)
 
     async def _pass_on(
-        self, client: httpx2.AsyncClient, onward: httpx2.Request, exchange: Exchange, send: Send
+        self, client: httpx2.AsyncClient, onward: httpx2.Request, exchange: ProxyCall, send: Send
     ) -> None:
         try:
             async with aclosing(await client.send(onward, stream=True)) as response:

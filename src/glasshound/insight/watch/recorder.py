@@ -13,10 +13,10 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import ToolMessage, UserMessage
 from glasshound.engine.model_call import with_runnable_calls
 from glasshound.engine.openai_server.schema import as_glasshound_error, read_object
-from glasshound.engine.openai_server.sessions import ClientSession
-from glasshound.insight.watch.proxy import Exchange
-from glasshound.insight.watch.requests import Asked, read_request
-from glasshound.insight.watch.responses import GATHERERS
+from glasshound.engine.openai_server.sessions import MAX_OPEN_SESSIONS, ClientSession
+from glasshound.insight.watch.proxy import ProxyCall
+from glasshound.insight.watch.requests import ClientRequest, read_request
+from glasshound.insight.watch.responses import ASSEMBLERS
 from glasshound.journal.recorder import Recorder
 from glasshound.models.hosted.errors import ProviderError, classify_error
 from glasshound.models.hosted.limits import MAX_BYTES
@@ -24,18 +24,17 @@ from glasshound.models.hosted.openai_chat.response import THINK_CLOSE
 from glasshound.models.hosted.prices import Prices
 from glasshound.models.hosted.protocol import ModelResponse
 
-MOST_OPEN = 32  # conversations that a request can continue; each holds a file lock
 _DONE = object()  # the server has said that this was all
 
 
-class Recording:
+class WatchRecorder:
     def __init__(
         self, new_recorder: Callable[[], Recorder], start: events.RunStart, warn: Callable[[GlasshoundError], None]
     ) -> None:
         self._new_recorder, self._start, self._warn = new_recorder, start, warn
         self._threads: list[_Thread] = []
 
-    async def record(self, exchange: Exchange) -> None:
+    async def record(self, exchange: ProxyCall) -> None:
         try:
             asked = read_request(exchange.protocol, read_object(exchange.body))
             await self._thread_for(asked).follow_step(asked, exchange)
@@ -47,12 +46,12 @@ class Recording:
             for thread in self._threads:
                 closing.callback(thread.close, thread.fault)
 
-    def _thread_for(self, asked: Asked) -> "_Thread":
+    def _thread_for(self, asked: ClientRequest) -> "_Thread":
         free = [thread for thread in self._threads if not thread.busy]
         suited = [t for t in free if t.is_continued_by(asked)] or [t for t in free if t.is_corrected_by(asked)]
         if suited := suited or [t for t in free if not t.awaited]:
             return suited[0]
-        if len(self._threads) >= MOST_OPEN and free:
+        if len(self._threads) >= MAX_OPEN_SESSIONS and free:
             self._threads.remove(free[0])
             free[0].close()
         self._threads.append(_Thread(self._new_recorder(), self._start))
@@ -73,7 +72,7 @@ class _Thread(ClientSession):
         self._conversation = ""  # the provider's id for it
         self._attempts, self._failed_at = 0, 0.0
 
-    def is_continued_by(self, asked: Asked) -> bool:
+    def is_continued_by(self, asked: ClientRequest) -> bool:
         if self.fault or not self._answer:
             return asked.gist == self._gist
         if any(id in (self._answer.echo.get("id"), *self._answer.echo.get("items", ())) for id in asked.cited):
@@ -89,12 +88,12 @@ class _Thread(ClientSession):
         opening = "".join((self._gist[0] or "").split()) if len(self._gist) == 1 else ""
         return ours in (theirs.removeprefix(opening), theirs, theirs.partition(THINK_CLOSE)[2] or theirs)
 
-    def is_corrected_by(self, asked: Asked) -> bool:
+    def is_corrected_by(self, asked: ClientRequest) -> bool:
         """Whether the client left the last answer out and only added to its request, as some do after a bad call."""
         size = len(self._gist)
         return 1 < size < len(asked.gist) and asked.gist[:size] == self._gist and not self.fault
 
-    async def follow_step(self, asked: Asked, exchange: Exchange) -> None:
+    async def follow_step(self, asked: ClientRequest, exchange: ProxyCall) -> None:
         self.busy = True
         try:
             self._begin(asked, exchange)
@@ -107,7 +106,7 @@ class _Thread(ClientSession):
         finally:
             self.busy = False
 
-    def _begin(self, asked: Asked, exchange: Exchange) -> None:
+    def _begin(self, asked: ClientRequest, exchange: ProxyCall) -> None:
         continued = self.is_continued_by(asked)
         heard = len(self._gist) - 1 if not continued and self.is_corrected_by(asked) else 0
         fault, self.fault, self._gist, self._conversation = self.fault, None, asked.gist, asked.conversation
@@ -139,8 +138,8 @@ class _Thread(ClientSession):
         self.begin_step(asked.system, asked.tools)
         self.now = None
 
-    async def _gathered(self, exchange: Exchange) -> ModelResponse:
-        gatherer = GATHERERS[exchange.protocol]()
+    async def _gathered(self, exchange: ProxyCall) -> ModelResponse:
+        gatherer = ASSEMBLERS[exchange.protocol]()
         chunk: object = None
         async for chunk in _chunks_of(exchange):
             if chunk is not _DONE:
@@ -157,7 +156,7 @@ class _Thread(ClientSession):
             if delta.text:
                 self.recorder.publish(delta)
 
-    def _end(self, answer: ModelResponse, asked: Asked, exchange: Exchange) -> None:
+    def _end(self, answer: ModelResponse, asked: ClientRequest, exchange: ProxyCall) -> None:
         entry = exchange.endpoint.entry
         if entry.name != asked.model:
             entry = msgspec.structs.replace(entry, name=asked.model, price=None)
@@ -176,13 +175,13 @@ class _Thread(ClientSession):
         self._answer, self._answered_at = answer, parsed.seq
         self.record_outcome(parsed, answer.finish)
 
-    def _fail(self, error: GlasshoundError, exchange: Exchange) -> None:
+    def _fail(self, error: GlasshoundError, exchange: ProxyCall) -> None:
         """The client may try again, so the turn stays open."""
         self.fault, self._failed_at = error, exchange.last_byte
         self.recorder.publish(events.Notice(error.code, error.data))
 
 
-async def _chunks_of(exchange: Exchange) -> AsyncIterator[object]:
+async def _chunks_of(exchange: ProxyCall) -> AsyncIterator[object]:
     await exchange.begun.wait()
     if not exchange.status:
         return

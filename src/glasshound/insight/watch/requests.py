@@ -11,7 +11,7 @@ _SYSTEM = ("system", "developer")
 
 
 @dataclass
-class Asked:
+class ClientRequest:
     body: Json
     system: list[PromptSection] = field(default_factory=list)
     tools: list[ToolSpec] = field(default_factory=list)
@@ -36,8 +36,8 @@ class Asked:
         return [self.last_reply, *(message.text for message in self.news)]
 
 
-def read_request(protocol: str, body: Json) -> Asked:
-    asked = Asked(body, tools=[*_tools(body.get("tools") or body.get("functions"))])
+def read_request(protocol: str, body: Json) -> ClientRequest:
+    asked = ClientRequest(body, tools=[*_tools(body.get("tools") or body.get("functions"))])
     asked.cited += filter(None, [as_text(body.get("previous_response_id"))])
     if text := _words(body.get("instructions") or body.get("system")):
         asked.system.append(PromptSection("client:system", text))
@@ -65,7 +65,7 @@ def is_result(item: Json) -> bool:
     return as_text(item.get("type")).endswith("_output")
 
 
-def said_in(content: object) -> str:
+def output_text(content: object) -> str:
     """By the model, whose refusals have a field of their own."""
     parts = (as_text(part.get("text") or part.get("refusal")) for part in as_objects(content))
     return content if isinstance(content, str) else "".join(parts)
@@ -88,7 +88,7 @@ def _messages(item: Json) -> Iterator[Message]:
         if (text := _words(content)) or not results:
             yield UserMessage(text)
     else:
-        yield ModelMessage(said_in(content or item.get("refusal")) if role else "")
+        yield ModelMessage(output_text(content or item.get("refusal")) if role else "")
 
 
 def _words(content: object) -> str:

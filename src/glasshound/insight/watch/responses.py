@@ -6,13 +6,13 @@ from typing import Protocol
 
 from glasshound.core.events import Channel, Delta, Finish, Usage
 from glasshound.core.messages import Json, ToolCallRequest
-from glasshound.insight.watch.requests import is_result, said_in
+from glasshound.insight.watch.requests import is_result, output_text
 from glasshound.models.hosted.errors import ProviderError
 from glasshound.models.hosted.openai_chat.response import ChatAssembler
 from glasshound.models.hosted.protocol import ModelResponse, as_object, as_objects, as_text, get_count, parse_call
 
 
-class Gatherer(Protocol):
+class Assembler(Protocol):
     finish: Finish | None
 
     def take(self, chunk: object) -> Iterator[Delta]:
@@ -25,7 +25,7 @@ class Gatherer(Protocol):
     def whole(self) -> ModelResponse: ...
 
 
-class WatchedChat(ChatAssembler):
+class _Chat(ChatAssembler):
     """Other clients also use custom tools and the older `function_call`, which we never ask for."""
 
     def take(self, chunk: object) -> Iterator[Delta]:
@@ -46,7 +46,7 @@ class WatchedChat(ChatAssembler):
             self.end()
 
 
-class ResponsesAnswer(Gatherer):
+class _Responses(Assembler):
     def __init__(self) -> None:
         self.finish: Finish | None = None
         self.id = ""
@@ -71,7 +71,7 @@ class ResponsesAnswer(Gatherer):
 
     def whole(self) -> ModelResponse:
         def texts(kind: str) -> Iterator[str]:
-            return (said_in(i.get("summary") or i.get("content")) for i in self._items if i.get("type") == kind)
+            return (output_text(i.get("summary") or i.get("content")) for i in self._items if i.get("type") == kind)
 
         read, written = get_count(self._usage, "input_tokens"), get_count(self._usage, "output_tokens")
         cached = get_count(as_object(self._usage.get("input_tokens_details")), "cached_tokens")
@@ -92,7 +92,7 @@ def _responses_call(item: Json) -> ToolCallRequest:
     return parse_call(as_text(item["call_id"]), name, as_text(item.get("arguments")) or json.dumps(other))
 
 
-class AnthropicAnswer(Gatherer):
+class _Anthropic(Assembler):
     def __init__(self) -> None:
         self.finish: Finish | None = None
         self._blocks: list[tuple[Json, list[str]]] = []  # each as it began, and what was streamed into it
@@ -151,8 +151,8 @@ _RESPONSES_CHANNELS: dict[str, Channel] = {
     "function_call_arguments.delta": "tool_call",
     "custom_tool_call_input.delta": "tool_call",
 }
-GATHERERS: dict[str, Callable[[], Gatherer]] = {
-    "chat": WatchedChat,
-    "responses": ResponsesAnswer,
-    "anthropic": AnthropicAnswer,
+ASSEMBLERS: dict[str, Callable[[], Assembler]] = {
+    "chat": _Chat,
+    "responses": _Responses,
+    "anthropic": _Anthropic,
 }

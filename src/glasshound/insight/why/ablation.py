@@ -20,9 +20,9 @@ from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings, inheritable_settings, load_settings
 from glasshound.engine.model_call import build_request, retry_delay
 from glasshound.extensions.extensions import Extensions
-from glasshound.insight.step_state import before, require_known_model, tokens_of
-from glasshound.insight.why.results import Counts, Estimate, Finding, ScoredToken, Spent, Why, Written, fell_most
-from glasshound.insight.why.sources import at_most, instruction_parts, message_parts, without
+from glasshound.insight.step_state import require_known_model, state_before, step_tokens
+from glasshound.insight.why.results import Counts, Estimate, Finding, Output, ScoredToken, Spent, WhyReport, fell_most
+from glasshound.insight.why.sources import instruction_parts, limit_parts, message_parts, without
 from glasshound.journal.conversation import Conversation, estimate_tokens
 from glasshound.journal.masking import masked_fields
 from glasshound.journal.queries import events_of
@@ -37,7 +37,7 @@ from glasshound.models.local.model import LocalModel
 
 
 @dataclass
-class Asked:
+class _RecordedStep:
     session: str
     step: int
     start: events.RunStart
@@ -49,12 +49,12 @@ class Asked:
     altered_by: str | None = None  # a plugin that changed the messages on their way
 
 
-def asked_in(journal: Journal, session: str, step: int) -> Asked:
-    moment = before(journal, session, step)
+def _read_step(journal: Journal, session: str, step: int) -> _RecordedStep:
+    moment = state_before(journal, session, step)
     if moment.start.harness != "native":
         raise GlasshoundError("why.other_harness", step=step, harness=moment.start.harness)
-    tokens = tokens_of(journal, session, moment)
-    asked = Asked(session, step, moment.start, moment.conversation, tokens, events.Parsed("", "", ()))
+    tokens = step_tokens(journal, session, moment)
+    asked = _RecordedStep(session, step, moment.start, moment.conversation, tokens, events.Parsed("", "", ()))
     answered = False
     later = journal.stored_events(session, moment.seq + 1, skip=(*events.STREAMED, events.Request, events.Context))
     for event in takewhile(lambda event: not isinstance(event, events.StepStart | events.RunEnd), later):
@@ -86,13 +86,13 @@ def _local_sampling(journal: Journal, session: str, step: int, start: events.Run
 # MERGED: Asking a model the same thing several times, and counting how often it writes what it once wrote.
 
 
-AT_ONCE = 4
+CONCURRENCY = 4
 SHARED_WORDS = 0.6  # of two replies that are alike
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")  # Chinese and Japanese have no spaces to go by
 
 
 @dataclass
-class Resampler:
+class _Resampler:
     """No call that comes back is run, and nothing is recorded."""
 
     model: Model
@@ -101,19 +101,19 @@ class Resampler:
     on_sample: Callable[[], None]
     spend: UsageTotals = field(default_factory=UsageTotals)
 
-    async def counts(self, request: ModelRequest, samples: int, wrote: Written) -> Counts:
+    async def counts(self, request: ModelRequest, samples: int, wrote: Output) -> Counts:
         drawn = [await self._sample(request, 0)]  # alone, so that the others find it in the provider's cache
-        for start in range(1, samples, AT_ONCE):
-            tasks = [asyncio.create_task(self._sample(request, n)) for n in range(start, samples)[:AT_ONCE]]
+        for start in range(1, samples, CONCURRENCY):
+            tasks = [asyncio.create_task(self._sample(request, n)) for n in range(start, samples)[:CONCURRENCY]]
             try:
                 drawn += await asyncio.gather(*tasks)
             finally:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
-        return counted(wrote, drawn)
+        return count_matches(wrote, drawn)
 
-    async def _sample(self, request: ModelRequest, number: int) -> Written:
+    async def _sample(self, request: ModelRequest, number: int) -> Output:
         if (seed := request.sampling.seed) is not None:  # or every sample would be one and the same
             request = replace(request, sampling=replace(request.sampling, seed=seed + number))
         for attempt in range(1, self.retries + 1):
@@ -123,46 +123,46 @@ class Resampler:
                 await asyncio.sleep(retry_delay(fault, attempt))
         return await self._attempt(request)
 
-    async def _attempt(self, request: ModelRequest) -> Written:
-        written = Written("", ())
+    async def _attempt(self, request: ModelRequest) -> Output:
+        written = Output("", ())
         async with aclosing(self.model.stream(request)) as events:
             async for event in events:
                 if isinstance(event, ModelEnd):
                     self.spend.add(event)
                 elif isinstance(event, Parsed):
-                    written = Written(event.reply, event.calls)
+                    written = Output(event.reply, event.calls)
         self.on_sample()
         return masked_fields(written, lambda text, _: self.secrets.mask(text))  # as the journal's is
 
 
-def counted(wrote: Written, drawn: Sequence[Written]) -> Counts:
+def count_matches(wrote: Output, drawn: Sequence[Output]) -> Counts:
     others = [sample for sample in drawn if _gist(sample) != _gist(wrote)]
     same, votes = len(drawn) - len(others), Counter(map(_gist, others))
     instead = max(others, key=lambda sample: votes[_gist(sample)], default=None)
     return Counts(len(drawn), same, same + sum(_alike(wrote, sample) for sample in others), instead)
 
 
-def _gist(written: Written) -> str | tuple[str, ...]:
+def _gist(written: Output) -> str | tuple[str, ...]:
     """Two outputs are the same if this is. Words beside a call play no part."""
     calls = (json.dumps([call.name, call.arguments, call.unreadable], sort_keys=True) for call in written.calls)
     return tuple(sorted(calls)) or " ".join(written.reply.casefold().split()).rstrip(".。")
 
 
-def _alike(one: Written, other: Written) -> bool:
+def _alike(one: Output, other: Output) -> bool:
     if one.calls or other.calls:
         return {call.name for call in one.calls} == {call.name for call in other.calls}
     ours, theirs = (Counter(_WORD.findall(written.reply.casefold())) for written in (one, other))
     return 2 * (ours & theirs).total() >= SHARED_WORDS * (ours.total() + theirs.total()) > 0
 
 
-SOURCES, MOST_SOURCES = 12, 100
-SAMPLES, MOST_SAMPLES = 5, 20
+SOURCES, MAX_SOURCES = 12, 100
+SAMPLES, MAX_SAMPLES = 5, 20
 DRIFT = 0.1  # nats a token, on average; rounding stays well below this
-Agree = Callable[[Why], Awaitable[bool]]  # to the cost that its `estimate` gives
+Agree = Callable[[WhyReport], Awaitable[bool]]  # to the cost that its `estimate` gives
 
 
 @dataclass(frozen=True)
-class Question:
+class WhyRequest:
     session: str
     step: int
     sources: int | None = None
@@ -170,17 +170,17 @@ class Question:
     settings: Mapping[str, object] = field(default_factory=dict)  # over those that the step had
 
 
-class Inquiry:
+class Ablation:
     """`why` grows as `run` goes on, so that what was found outlives a stop or a fault."""
 
-    def __init__(self, journal: Journal, question: Question, extensions: Extensions | None = None) -> None:
+    def __init__(self, journal: Journal, question: WhyRequest, extensions: Extensions | None = None) -> None:
         most = SOURCES if question.sources is None else question.sources
         self._samples = SAMPLES if question.samples is None else question.samples
-        if not 2 <= most <= MOST_SOURCES:
-            raise GlasshoundError("why.bad_sources", most=MOST_SOURCES)
-        if not 1 <= self._samples <= MOST_SAMPLES:
-            raise GlasshoundError("why.bad_samples", most=MOST_SAMPLES)
-        self._asked = asked = asked_in(journal, journal.find(question.session).session, question.step)
+        if not 2 <= most <= MAX_SOURCES:
+            raise GlasshoundError("why.bad_sources", most=MAX_SOURCES)
+        if not 1 <= self._samples <= MAX_SAMPLES:
+            raise GlasshoundError("why.bad_samples", most=MAX_SAMPLES)
+        self._asked = asked = _read_step(journal, journal.find(question.session).session, question.step)
         require_known_model(journal, asked.start, question.settings.get("model"))
         folder = Path(asked.start.folder) if Path(asked.start.folder).is_dir() else Path.cwd()
         extensions = extensions or Extensions.without_session(folder)
@@ -195,12 +195,12 @@ class Inquiry:
         instructions = list(instruction_parts(request.system, request.tools, called))
         messages = list(message_parts(journal, asked.session, conversation, request))
         # From the last to the first, so that each request begins as the one before did, up to its own gap.
-        self._parts = at_most(most, instructions, messages)[::-1]
-        self.why = Why(
+        self._parts = limit_parts(most, instructions, messages)[::-1]
+        self.why = WhyReport(
             session=asked.session,
             step=asked.step,
             model=asked.start.model,
-            wrote=Written(asked.parsed.reply, asked.parsed.calls),
+            wrote=Output(asked.parsed.reply, asked.parsed.calls),
             sources=len(self._parts),
             method="scoring",
             notes=[LocalizedMessage("why.altered", {"plugin": asked.altered_by})] if asked.altered_by else [],
@@ -266,7 +266,7 @@ class Inquiry:
             why.spent = Spent(spend.requests, None if spend.unpriced else spend.cost)
             tell(Progress("compare", spend.requests, total))
 
-        resampler = Resampler(self._model, self._secrets, self._settings.max_retries, on_sample)
+        resampler = _Resampler(self._model, self._secrets, self._settings.max_retries, on_sample)
         tell(Progress("compare", 0, total))
         why.baseline = await resampler.counts(self._request, self._samples, why.wrote)
         for part in self._parts:
@@ -280,7 +280,7 @@ class Inquiry:
             why.notes.append(LocalizedMessage("why.no_baseline"))
 
 
-def _settings_of(asked: Asked, folder: Path, extensions: Extensions, given: Mapping[str, object]) -> Settings:
+def _settings_of(asked: _RecordedStep, folder: Path, extensions: Extensions, given: Mapping[str, object]) -> Settings:
     settings, _ = load_settings(folder)
     agent = extensions.agents().get(asked.start.agent)
     for chosen in (agent.model_settings if agent else {}, inheritable_settings(asked.start.settings), given):

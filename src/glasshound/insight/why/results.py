@@ -9,10 +9,10 @@ from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import ToolCallRequest
 from glasshound.insight.why.sources import Source
 
-SLIGHT = 0.05  # nats; below this a token's fall may be rounding
+MIN_FALL = 0.05  # nats; below this a token's fall may be rounding
 
 
-class Written(Struct, frozen=True):
+class Output(Struct, frozen=True):
     reply: str
     calls: tuple[ToolCallRequest, ...]
 
@@ -23,7 +23,7 @@ class ScoredToken(Struct, frozen=True):
     log_probability: float  # with nothing left out
 
 
-class Stretch(Struct, frozen=True):
+class TokenRun(Struct, frozen=True):
     """Neighbouring tokens that fell together. `token` is the first, from 1, as `fork --token` counts."""
 
     token: int
@@ -35,7 +35,7 @@ class Counts(Struct, frozen=True, omit_defaults=True):
     samples: int
     same: int
     alike: int  # the same ones too
-    instead: Written | None = None  # the commonest of the others
+    instead: Output | None = None  # the commonest of the others
 
 
 class Finding(Struct, frozen=True, omit_defaults=True):
@@ -44,7 +44,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     source: Source
     fall: float | None = None
     falls: tuple[float, ...] = ()  # one for each token
-    fell_most: tuple[Stretch, ...] = ()
+    fell_most: tuple[TokenRun, ...] = ()
     cached_tokens: int | None = None
     counts: Counts | None = None
     refused: LocalizedMessage | None = None  # the model would not take the request without this source
@@ -64,11 +64,11 @@ class Spent(Struct, frozen=True):
     cost: float | None  # unless every request had a price
 
 
-class Why(Struct, kw_only=True):
+class WhyReport(Struct, kw_only=True):
     session: str
     step: int
     model: str
-    wrote: Written
+    wrote: Output
     sources: int
     method: Literal["scoring", "resampling"]
     findings: list[Finding] = field(default_factory=list)  # the weightiest first; fewer than `sources` if stopped
@@ -88,17 +88,17 @@ def _rank(finding: Finding) -> tuple[float, ...]:
     return bool(finding.refused), -(finding.fall or 0), *((counts.same, counts.alike) if counts else ())
 
 
-def fell_most(tokens: list[ScoredToken], falls: tuple[float, ...], count: int = 3) -> tuple[Stretch, ...]:
-    pieces: list[Stretch] = []
+def fell_most(tokens: list[ScoredToken], falls: tuple[float, ...], count: int = 3) -> tuple[TokenRun, ...]:
+    pieces: list[TokenRun] = []
     for place, (token, fall) in enumerate(zip(tokens, falls, strict=True), 1):
         begun = [pieces.pop()] if pieces and not pieces[-1].text else []  # a character may span tokens
-        pieces.append(_joined([*begun, Stretch(place, token.text, fall)]))
-    floor, stretches = max(max(falls) / 10, SLIGHT), []
+        pieces.append(_joined([*begun, TokenRun(place, token.text, fall)]))
+    floor, stretches = max(max(falls) / 10, MIN_FALL), []
     for fell, run in groupby(pieces, lambda piece: piece.fall >= floor):
         if fell:
             stretches.append(_joined(list(run)))
     return tuple(sorted(stretches, key=lambda stretch: -stretch.fall)[:count])
 
 
-def _joined(run: list[Stretch]) -> Stretch:
-    return Stretch(run[0].token, "".join(piece.text for piece in run), sum(piece.fall for piece in run))
+def _joined(run: list[TokenRun]) -> TokenRun:
+    return TokenRun(run[0].token, "".join(piece.text for piece in run), sum(piece.fall for piece in run))

@@ -29,14 +29,14 @@ from glasshound.journal.conversation import (
 from glasshound.journal.queries import events_of
 from glasshound.journal.store import Journal
 
-Kind = Literal["system", "tool", "tools", "prompt", "attachment", "note", "summary", "reply", "result", "rest"]
+SourceKind = Literal["system", "tool", "tools", "prompt", "attachment", "note", "summary", "reply", "result", "rest"]
 LEFT_OUT = "(left out)"  # providers refuse an empty message, and a call with no result
 EXCERPT = 200  # characters
-_KINDS: dict[str, Kind] = {"user": "prompt", "harness": "note", "summary": "summary"}
+_KINDS: dict[str, SourceKind] = {"user": "prompt", "harness": "note", "summary": "summary"}
 
 
 class Source(Struct, frozen=True, omit_defaults=True):
-    kind: Kind
+    kind: SourceKind
     tokens: int  # an estimate
     name: str = ""  # of a system piece, a tool or a file
     excerpt: str = ""
@@ -47,7 +47,7 @@ class Source(Struct, frozen=True, omit_defaults=True):
 
 
 @dataclass(frozen=True)
-class Cut:
+class Removal:
     """What goes with a source. Of a message it is a stretch of the text, or some media, or both."""
 
     pieces: Collection[str] = ()
@@ -58,27 +58,29 @@ class Cut:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Removable:
     source: Source
-    cuts: Sequence[Cut]
+    cuts: Sequence[Removal]
 
 
 def instruction_parts(
     system: Sequence[PromptSection], tools: Sequence[ToolSpec], called: Collection[str]
-) -> Iterator[Part]:
+) -> Iterator[Removable]:
     """A tool that the step called stands apart, since its schema would hide the effect of all the others."""
     for name in dict.fromkeys(piece.source for piece in system):
         text = "\n\n".join(piece.text for piece in system if piece.source == name)
-        yield Part(Source("system", estimate_tokens(text), name, text[:EXCERPT]), [Cut(pieces={name})])
+        yield Removable(Source("system", estimate_tokens(text), name, text[:EXCERPT]), [Removal(pieces={name})])
     for tool in tools:
         if tool.name in called:
-            yield Part(Source("tool", estimate_struct(tool), tool.name), [Cut(tools={tool.name})])
+            yield Removable(Source("tool", estimate_struct(tool), tool.name), [Removal(tools={tool.name})])
     if others := {tool.name: estimate_struct(tool) for tool in tools if tool.name not in called}:
         source = Source("tools", sum(others.values()), excerpt=", ".join(others)[:EXCERPT], count=len(others))
-        yield Part(source, [Cut(tools=others)])
+        yield Removable(source, [Removal(tools=others)])
 
 
-def message_parts(journal: Journal, session: str, conversation: Conversation, request: ModelRequest) -> Iterator[Part]:
+def message_parts(
+    journal: Journal, session: str, conversation: Conversation, request: ModelRequest
+) -> Iterator[Removable]:
     as_sent = dict(zip(conversation.messages, request.messages, strict=True))
     forked = {fork.turn: fork.attached for fork in events_of(journal, session, Fork) if fork.attached is not None}
     for exchange in conversation.exchanges:
@@ -88,29 +90,31 @@ def message_parts(journal: Journal, session: str, conversation: Conversation, re
             if isinstance(message, ToolMessage):
                 size = estimate_message(message)
                 source = Source("result", size, message.name, message.text[:EXCERPT], turn, step, message.call_id)
-                yield Part(source, [Cut(message=message, text=range(len(message.text)), media=message.media)])
+                yield Removable(source, [Removal(message=message, text=range(len(message.text)), media=message.media)])
             elif isinstance(message, UserMessage):
                 attached = forked.get(turn, began.attached) if isinstance(began, RunStart) else ()
                 yield from _user_parts(message, turn, attached)
             elif words := (message.reply.strip() or message.thinking.strip()):
                 size = estimate_tokens(message.thinking + message.reply)
-                yield Part(Source("reply", size, "", words[:EXCERPT], turn, step), [Cut(message=message)])
+                yield Removable(Source("reply", size, "", words[:EXCERPT], turn, step), [Removal(message=message)])
 
 
-def _user_parts(message: UserMessage, turn: int | None, attached: Sequence[PromptSection]) -> Iterator[Part]:
+def _user_parts(message: UserMessage, turn: int | None, attached: Sequence[PromptSection]) -> Iterator[Removable]:
     blocks = [as_attached(file) for file in attached]
     place = message.text.rindex("".join(blocks))  # with no file, the end
     if (typed := message.text[:place]).strip():
         source = Source(_KINDS[message.source], estimate_tokens(typed), excerpt=typed[:EXCERPT], turn=turn)
-        yield Part(source, [Cut(message=message, text=range(place))])
+        yield Removable(source, [Removal(message=message, text=range(place))])
     for file, block in zip(attached, blocks, strict=True):
         source = Source("attachment", estimate_tokens(block), file.source, file.text[:EXCERPT], turn)
-        yield Part(source, [Cut(message=message, text=range(place, place := place + len(block)))])
+        yield Removable(source, [Removal(message=message, text=range(place, place := place + len(block)))])
     for media in message.media:
-        yield Part(Source("attachment", IMAGE_TOKENS, media.name, turn=turn), [Cut(message=message, media={media})])
+        yield Removable(
+            Source("attachment", IMAGE_TOKENS, media.name, turn=turn), [Removal(message=message, media={media})]
+        )
 
 
-def at_most(most: int, instructions: Sequence[Part], messages: Sequence[Part]) -> list[Part]:
+def limit_parts(most: int, instructions: Sequence[Removable], messages: Sequence[Removable]) -> list[Removable]:
     """The latest prompt, the newest messages and the largest instructions stay apart, and the rest become one."""
     parts = [*instructions, *messages]
     if len(parts) <= most:
@@ -122,14 +126,14 @@ def at_most(most: int, instructions: Sequence[Part], messages: Sequence[Part]) -
     apart = set([*prompt, *in_turns][: most - 1])
     rest = [part for part in parts if part not in apart]
     source = Source("rest", sum(part.source.tokens for part in rest), count=len(rest))
-    return [Part(source, [cut for part in rest for cut in part.cuts]), *(part for part in parts if part in apart)]
+    return [Removable(source, [cut for part in rest for cut in part.cuts]), *(part for part in parts if part in apart)]
 
 
-def without(request: ModelRequest, part: Part) -> ModelRequest:
+def without(request: ModelRequest, part: Removable) -> ModelRequest:
     """Every message keeps its place, so that roles still alternate and each call still has its result."""
     pieces = {name for cut in part.cuts for name in cut.pieces}
     tools = {name for cut in part.cuts for name in cut.tools}
-    cuts: dict[Message | None, list[Cut]] = {}
+    cuts: dict[Message | None, list[Removal]] = {}
     for cut in part.cuts:
         cuts.setdefault(cut.message, []).append(cut)
     return replace(
@@ -140,7 +144,7 @@ def without(request: ModelRequest, part: Part) -> ModelRequest:
     )
 
 
-def _cut(message: Message, cuts: Sequence[Cut]) -> Message:
+def _cut(message: Message, cuts: Sequence[Removal]) -> Message:
     if isinstance(message, ModelMessage):  # with no author or echo, which would bring the words back
         return ModelMessage("" if message.calls else LEFT_OUT, calls=message.calls)
     text, gone = message.text, {media for cut in cuts for media in cut.media}

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from glasshound.batch.jobs import BatchJob, Budget
-from glasshound.batch.results import opened
+from glasshound.batch.results import open_results
 from glasshound.batch.tasks import read_tasks
 from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.files import expand_user, real_path
@@ -66,21 +66,21 @@ def _run_batch(args: Namespace) -> int:
     lang, file, jobs = args.lang, expand_user(args.tasks_file), _jobs(args)
     with needs_extra("batch"):
         from glasshound.batch.database import postgres_url
-        from glasshound.batch.submit import Batch, Plan
-    plan = Plan(
+        from glasshound.batch.submit import Batch, BatchOptions
+    plan = BatchOptions(
         jobs=jobs,
         lang=lang,
         database=postgres_url(_database_option(args)) if args.no_worker or _database_option(args).strip() else None,
-        works=not args.no_worker,
+        run_locally=not args.no_worker,
         again=args.again,
-        at_once=args.jobs,
+        per_worker=args.jobs,
         concurrency=args.concurrency,
         rate=args.rate,
         budget=Budget(args.whole_budget_usd, args.whole_budget_tokens),
     )
     folder = real_path(expand_user(args.out or file.with_suffix(".results")))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with private_stdout() as out, opened(folder, lambda journal, id: session_html(journal, id, lang)) as results:
+    with private_stdout() as out, open_results(folder, lambda journal, id: session_html(journal, id, lang)) as results:
         batch = Batch(plan, results, lambda message: print_stderr(message.worded(lang)))
         if batch.done:
             print_stderr(translate("batch.resumed", lang, path=folder, count=len(batch.done)))
@@ -93,7 +93,7 @@ def _run_batch(args: Namespace) -> int:
             raise
         finally:
             done = [batch.done[job.key] for job in jobs if job.key in batch.done]
-            results.sum_up(done, batch_html(file.name, done, lang))
+            results.write_summary(done, batch_html(file.name, done, lang))
         if args.json:
             out.write(msgspec.json.Encoder().encode_lines(done).decode())
         else:
@@ -107,11 +107,11 @@ def _run_batch(args: Namespace) -> int:
 
 def _run_worker(args: Namespace) -> int:
     with needs_extra("batch"):
-        from glasshound.batch.database import connected, postgres_url
-        from glasshound.batch.worker import new_name, working
-    name, url = new_name(), postgres_url(_database_option(args))
+        from glasshound.batch.database import connect, postgres_url
+        from glasshound.batch.worker import new_worker_name, run_worker
+    name, url = new_worker_name(), postgres_url(_database_option(args))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with connected(url, name) as database, working(database, name):
+    with connect(url, name) as database, run_worker(database, name):
         print_stderr(translate("batch.working", args.lang, worker=name))
         threading.Event().wait()
     return 0

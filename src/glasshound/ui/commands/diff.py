@@ -11,9 +11,9 @@ from contextlib import suppress
 from glasshound.core.encoding import decode
 from glasshound.core.events import Rewind, Snapshot, SubAgentStart, ToolResult
 from glasshound.core.git import Git
-from glasshound.insight.changed_files import edited_files, edits_in
+from glasshound.insight.changed_files import edit_diffs, edited_files
 from glasshound.insight.diff import compare
-from glasshound.insight.rewind.restore import named
+from glasshound.insight.rewind.restore import list_paths
 from glasshound.journal.queries import events_of
 from glasshound.journal.store import Journal
 from glasshound.ui.commands.console import print_json
@@ -67,7 +67,7 @@ async def _show_changes(frontend: Frontend) -> None:
     if len(text) > MAX_DIFF:
         frontend.show_message("commands.diff_cut", limit=MAX_DIFF)
     if not in_git and (paths := _changed_by_commands(session.journal, session.id)):
-        frontend.show_message("rewind.by_commands", paths=named(paths))
+        frontend.show_message("rewind.by_commands", paths=list_paths(paths))
     elif not text:
         frontend.show_message("commands.no_changes")
 
@@ -92,7 +92,7 @@ def _decode_hunks(patch: str) -> str:
 
 async def _tool_edits(journal: Journal, session: str) -> AsyncIterator[str]:
     stored = list(events_of(journal, session, ToolResult, SubAgentStart, Rewind))
-    for diff in edits_in(journal, stored):
+    for diff in edit_diffs(journal, stored):
         yield diff.rstrip("\n") + "\n"
 
 

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.insight.explain.analysis import explain_stored, step_of
+from glasshound.insight.explain.analysis import explain_stored, find_step
 from glasshound.journal.store import Journal
 from glasshound.ui.commands.console import print_json
 from glasshound.ui.commands.flags import CliHandler, Flags
@@ -22,7 +22,7 @@ def define_cli(flags: Flags) -> CliHandler:
 def _run_cli(args: Namespace) -> int:
     with Journal() as journal:
         explanation = explain_stored(journal, journal.find(args.session).session)
-    step = None if args.one_step is None else step_of(explanation, args.one_step)
+    step = None if args.one_step is None else find_step(explanation, args.one_step)
     if args.json:
         print_json(step or explanation)
     else:
@@ -37,4 +37,4 @@ async def run_slash(frontend: Frontend, step: str) -> None:
     if not explanation.steps:
         raise GlasshoundError("explain.no_steps")
     report = ExplanationReport(explanation, session.settings.lang, MAX_TABLE_ROWS)
-    show_tables(frontend, report.detail(step_of(explanation, step)) if step else report.overview())
+    show_tables(frontend, report.detail(find_step(explanation, step)) if step else report.overview())

@@ -13,7 +13,7 @@ from glasshound.core.events import Event, Notice, RunStart
 from glasshound.core.i18n import Lang, translate
 from glasshound.core.secrets import Secrets
 from glasshound.engine.turn import recover_interrupted_turn
-from glasshound.insight.rewind.plan import Only, Preview, RewindRequest, Step, is_complete, preview, rewind
+from glasshound.insight.rewind.plan import FileAction, Preview, RewindRequest, RewindScope, is_complete, preview, rewind
 from glasshound.journal.queries import events_of
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
@@ -76,13 +76,13 @@ def complete(*_: object) -> list[str]:
 
 async def run_slash(frontend: Frontend, line: str) -> None:
     words, keep = _split(line)
-    only = words.pop() if words and words[-1] in get_args(Only) else None
+    only = words.pop() if words and words[-1] in get_args(RewindScope) else None
     if len(words) > 1 or not all(word.isdecimal() and len(word) < 10 for word in words):
         raise GlasshoundError("commands.usage", usage=_USAGE)
     turn = (
         words[0] if words else await frontend.choose(frontend.translate("rewind.which_turn"), _turn_choices(frontend))
     )
-    await _confirm_and_rewind(frontend, RewindRequest(int(turn), cast(Only | None, only), keep))
+    await _confirm_and_rewind(frontend, RewindRequest(int(turn), cast(RewindScope | None, only), keep))
 
 
 async def undo(frontend: Frontend, _: str) -> None:
@@ -109,7 +109,7 @@ def _preview_tables(planned: Preview, lang: Lang) -> Iterator[list[tuple[str, ..
         yield [(message.worded(lang),) for message in event.left]
 
 
-def _mark(step: Step, lang: Lang) -> str:
+def _mark(step: FileAction, lang: Lang) -> str:
     return translate("rewind.maybe_yours", lang) if step.maybe_yours else ""
 
 

@@ -18,11 +18,11 @@ from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
 from glasshound.engine.openai_server.app import CompletionApp
 from glasshound.engine.openai_server.model import ServedModel
-from glasshound.engine.openai_server.sessions import CompletionService, client_run_start
+from glasshound.engine.openai_server.sessions import MAX_OPEN_SESSIONS, CompletionService, client_run_start
 from glasshound.engine.turn import POLL_SECONDS
 from glasshound.extensions.extensions import Extensions
 from glasshound.insight.watch.proxy import Proxy
-from glasshound.insight.watch.recorder import MOST_OPEN, Recording
+from glasshound.insight.watch.recorder import WatchRecorder
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
 from glasshound.models.catalog import Catalog
@@ -83,7 +83,7 @@ class _Watch:
         if model and not (isinstance(model, HostedModel) and model.endpoint.protocol != "gemini"):
             raise GlasshoundError("watch.cannot_reach", name=name)
         chosen = model.endpoint if isinstance(model, HostedModel) else None
-        recording = Recording(self._new_recorder, self._start, lambda error: self._print(error.code, **error.data))
+        recording = WatchRecorder(self._new_recorder, self._start, lambda error: self._print(error.code, **error.data))
         cleanup.callback(recording.close)
         upstreams = {protocol: chosen or _default_endpoint(protocol) for protocol in PROTOCOLS}
         proxy = Proxy(upstreams, bool(chosen), self._secrets, self._settings.lang, recording.record)
@@ -109,7 +109,8 @@ class _Watch:
         exited = asyncio.ensure_future(child.wait())
         while not (await asyncio.wait([exited], timeout=POLL_SECONDS))[0]:
             if any(
-                Stop() in self._journal.take_commands(recorder.session) for recorder in self._recorders[-MOST_OPEN:]
+                Stop() in self._journal.take_commands(recorder.session)
+                for recorder in self._recorders[-MAX_OPEN_SESSIONS:]
             ):
                 forward_signal(signal.SIGTERM)
         return status if (status := exited.result()) >= 0 else 128 - status

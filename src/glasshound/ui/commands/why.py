@@ -10,8 +10,8 @@ from contextlib import redirect_stdout
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import ToolCall
 from glasshound.core.i18n import Lang, translate
-from glasshound.insight.why.ablation import SHARED_WORDS, Inquiry, Question
-from glasshound.insight.why.results import Counts, Finding, Why, Written
+from glasshound.insight.why.ablation import SHARED_WORDS, Ablation, WhyRequest
+from glasshound.insight.why.results import Counts, Finding, Output, WhyReport
 from glasshound.insight.why.sources import Source
 from glasshound.journal.store import Journal
 from glasshound.ui.commands.console import ProgressLine, can_ask_user, print_json, print_stderr
@@ -42,31 +42,31 @@ def _add_why_flags(flags: Flags) -> None:
 def _run_cli(args: Namespace) -> int:
     progress = ProgressLine(args.lang)
 
-    async def confirm_cost(why: Why) -> bool:
+    async def confirm_cost(why: WhyReport) -> bool:
         progress.replace(printable("\n".join(_cost_estimate(why, args.lang))) + "\n")
         return args.pay or args.yes or (can_ask_user() and await _ask_yes_no(translate("why.go_on", args.lang)))
 
-    async def run_inquiry() -> None:
-        task = asyncio.create_task(inquiry.run(confirm_cost, progress.show))
+    async def run_ablation() -> None:
+        task = asyncio.create_task(ablation.run(confirm_cost, progress.show))
         stop_on_signals(task.cancel)
         await task
 
-    question = Question(args.session, args.step, args.sources, args.samples, dict(args.set))
+    question = WhyRequest(args.session, args.step, args.sources, args.samples, dict(args.set))
     with Journal() as journal:
         with redirect_stdout(sys.stderr):  # keeps what plugins print out of the result
-            inquiry = Inquiry(journal, question)
+            ablation = Ablation(journal, question)
         try:
             with redirect_stdout(sys.stderr):
-                asyncio.run(run_inquiry())
+                asyncio.run(run_ablation())
         except asyncio.CancelledError:
             return 130
         finally:
             progress.replace()
             if args.json:
-                print_json(inquiry.why)
-            elif tables := list(_report(inquiry.why, args.lang)):
+                print_json(ablation.why)
+            elif tables := list(_report(ablation.why, args.lang)):
                 print(printable("\n\n".join(map(format_rows, tables))))
-    if not inquiry.why.findings:
+    if not ablation.why.findings:
         raise GlasshoundError("why.needs_yes")
     return 0
 
@@ -89,21 +89,23 @@ async def run_slash(frontend: Frontend, line: str) -> None:
     if not session.recorder.conversation.step:
         raise GlasshoundError("why.nothing_yet")
 
-    async def confirm_cost(why: Why) -> bool:
+    async def confirm_cost(why: WhyReport) -> bool:
         frontend.table([(text,) for text in _cost_estimate(why, lang)])
         return await confirm(frontend, "why.go_on", no="why.no", yes="why.yes")
 
-    inquiry = Inquiry(session.journal, Question(session.id, args.step, args.sources, args.samples), session.extensions)
+    ablation = Ablation(
+        session.journal, WhyRequest(session.id, args.step, args.sources, args.samples), session.extensions
+    )
     try:
-        await inquiry.run(confirm_cost, frontend.progress)
+        await ablation.run(confirm_cost, frontend.progress)
     finally:
-        for table in _report(inquiry.why, lang):
+        for table in _report(ablation.why, lang):
             frontend.table(table)
-    if not inquiry.why.findings:
+    if not ablation.why.findings:
         frontend.show_message("why.nothing_sent")
 
 
-def _cost_estimate(why: Why, lang: Lang) -> list[str]:
+def _cost_estimate(why: WhyReport, lang: Lang) -> list[str]:
     assert why.estimate
     estimate = why.estimate
     cost = _dollars(estimate.cost, lang)
@@ -115,7 +117,7 @@ def _cost_estimate(why: Why, lang: Lang) -> list[str]:
     ]
 
 
-def _report(why: Why, lang: Lang) -> Iterator[_Rows]:
+def _report(why: WhyReport, lang: Lang) -> Iterator[_Rows]:
     if not (why.findings or why.baseline):
         return
     yield [(translate("why.wrote", lang, step=why.step, model=why.model, output=_summary(why.wrote, 300)),)]
@@ -129,7 +131,7 @@ def _report(why: Why, lang: Lang) -> Iterator[_Rows]:
         yield [(note,) for note in notes]
 
 
-def _probability_tables(why: Why, lang: Lang) -> Iterator[_Rows]:
+def _probability_tables(why: WhyReport, lang: Lang) -> Iterator[_Rows]:
     def row(finding: Finding) -> tuple[str, ...]:
         if finding.fall is None:
             return _label(finding.source, lang), "-", _refusal(finding, lang)
@@ -141,7 +143,7 @@ def _probability_tables(why: Why, lang: Lang) -> Iterator[_Rows]:
     yield [(translate("why.about_falls", lang, tokens=len(why.tokens), whole=whole),)]
 
 
-def _sample_tables(why: Why, baseline: Counts, lang: Lang) -> Iterator[_Rows]:
+def _sample_tables(why: WhyReport, baseline: Counts, lang: Lang) -> Iterator[_Rows]:
     def row(label: str, counts: Counts) -> tuple[str, ...]:
         figures = (
             translate("why.count", lang, count=count, of=counts.samples) for count in (counts.same, counts.alike)
@@ -177,7 +179,7 @@ def _label(source: Source, lang: Lang) -> str:
     return translate(code, lang, name=name, turn=source.turn, step=source.step, count=source.count, text=text)
 
 
-def _summary(written: Written, width: int) -> str:
+def _summary(written: Output, width: int) -> str:
     calls = "; ".join(call_line(ToolCall(call.id, call.name, call.arguments), width) for call in written.calls[:5])
     return calls or _quoted(written.reply.strip(), width)
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from glasshound.core.i18n import Lang, translate
-from glasshound.insight.changed_files import Edited
+from glasshound.insight.changed_files import FileChanges
 from glasshound.insight.diff import Comparison, Difference, Side
 from glasshound.insight.explain.cache_misses import common_length
 from glasshound.ui.render.tables import ABSENT, Table, count, left_out, seconds, signature, usage, usage_head
@@ -65,11 +65,11 @@ class ComparisonReport:
         note = left_out(len(paths), len(rows), self.lang)
         return Table(self._word("files"), "cttt", (self._word("file"), "A", "B", ""), rows, note)
 
-    def _changes(self, a: Edited | None, b: Edited | None) -> tuple[str, str, str]:
+    def _changes(self, a: FileChanges | None, b: FileChanges | None) -> tuple[str, str, str]:
         verdict = "same" if a == b else "unknown" if a and b and (a.commands or b.commands) else "other"
         return self._change(a), self._change(b), self._word(verdict)
 
-    def _change(self, file: Edited | None) -> str:
+    def _change(self, file: FileChanges | None) -> str:
         if not file:
             return ABSENT
         lines = [f"+{file.added:,} -{file.removed:,}"] if file.edits else []

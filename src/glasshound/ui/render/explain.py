@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from glasshound.core.i18n import Lang, translate
 from glasshound.insight.explain.cache_misses import CacheBreak, Cause
-from glasshound.insight.explain.results import Bill, Called, Explanation, Step
+from glasshound.insight.explain.results import Bill, CallStats, Explanation, Step
 from glasshound.ui.render import tables
 from glasshound.ui.render.tables import ABSENT, Table, count, left_out, signature, usage, usage_head
 
@@ -89,7 +89,7 @@ class ExplanationReport:
         ]
         return Table(self._word("calls"), "ctnn", self._head("call", "outcome", "time", "tokens"), rows)
 
-    def _outcome(self, call: Called) -> str:
+    def _outcome(self, call: CallStats) -> str:
         outcome = translate(f"events.{call.outcome}", self.lang) if call.outcome else ABSENT
         return f"{outcome} · {self._word('as_before', step=call.repeats)}" if call.repeats else outcome
 
@@ -113,5 +113,5 @@ class ExplanationReport:
         return translate(f"explain.{name}", self.lang, where="", **data)
 
 
-def _size(call: Called) -> str:
+def _size(call: CallStats) -> str:
     return count(call.tokens if call.outcome else None, call.estimated)

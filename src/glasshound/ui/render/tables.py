@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from glasshound.core.events import ToolCall
 from glasshound.core.i18n import Lang, translate
-from glasshound.insight.explain.results import Bill, Called, Repeat
+from glasshound.insight.explain.results import Bill, CallStats, Repeat
 from glasshound.ui.render.events import call_line, printable
 
 ABSENT = "-"
@@ -61,7 +61,7 @@ def usage(bill: Bill) -> list[str]:
     return [tokens(bill, bill.input_tokens), cached(bill), tokens(bill, bill.output_tokens), cost(bill)]
 
 
-def signature(call: Called | Repeat) -> str:
+def signature(call: CallStats | Repeat) -> str:
     return call_line(ToolCall("", call.name, call.arguments), 60)
 
 

@@ -7,7 +7,7 @@ from math import ceil
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang, translate
 from glasshound.insight.diff import compare
-from glasshound.insight.explain.analysis import step_of
+from glasshound.insight.explain.analysis import find_step
 from glasshound.insight.explain.results import Explanation, Step
 from glasshound.insight.explain.token_shares import GROUPS, grouped
 from glasshound.journal.store import Journal
@@ -48,7 +48,7 @@ class Chart:
 
 def explain_tab(explanation: Explanation, lang: Lang, step: str | None = None, served: bool = True) -> str:
     """A static page (not `served`) has no view of one step, so it has no links to one, and shows every row."""
-    chosen = None if step is None else step_of(explanation, step)
+    chosen = None if step is None else find_step(explanation, step)
     report = ExplanationReport(explanation, lang, MAX_ROWS if served else None)
     return str(macros(lang, "explain.html").view(report, _charts(explanation, lang, chosen), chosen, served))
 

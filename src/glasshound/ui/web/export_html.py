@@ -12,7 +12,7 @@ from glasshound.core import events
 from glasshound.core.i18n import Lang, translate
 from glasshound.insight.explain.analysis import explain
 from glasshound.insight.export.bundle import Bundle, media_of
-from glasshound.insight.pictures import picture_type
+from glasshound.insight.media import picture_type
 from glasshound.journal.store import Journal
 from glasshound.ui.render import batch
 from glasshound.ui.render.events import UNPRINTABLE

@@ -13,7 +13,7 @@ from glasshound.core.settings import Scope, normalize_key, settings_in
 from glasshound.core.worktrees import name_or_path
 from glasshound.engine.options import SessionOptions
 from glasshound.insight.fork import ForkRequest, fork
-from glasshound.insight.step_state import before, tokens_of
+from glasshound.insight.step_state import state_before, step_tokens
 from glasshound.journal.store import DamagedSession, Journal, SessionInfo
 from glasshound.ui.web.sidebar import SidebarOverrides, options_for
 
@@ -30,7 +30,7 @@ class ForkForm:
 
 
 def fork_form(journal: Journal, session: str, step: int) -> ForkForm:
-    state = before(journal, journal.find(session).session, step)
+    state = state_before(journal, journal.find(session).session, step)
     steps = []
     for exchange in reversed(state.conversation.exchanges):
         first, *answers = exchange.messages
@@ -91,7 +91,7 @@ def _setting(line: str) -> tuple[str, str]:
 
 
 def _token_number(journal: Journal, session: str, step: int, seq: int) -> int:
-    seqs = [token.seq for token in tokens_of(journal, session, before(journal, session, step))]
+    seqs = [token.seq for token in step_tokens(journal, session, state_before(journal, session, step))]
     if seq not in seqs:
         raise GlasshoundError("page.no_event", seq=seq)
     return seqs.index(seq) + 1
