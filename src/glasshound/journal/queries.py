@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from glasshound.core.events import TYPES, Event, Fork, Rewind, RunStart, Snapshot
+from glasshound.core.events import TYPES, AnyEvent, Event, Fork, Rewind, RunStart, Snapshot
 from glasshound.journal.store import Journal
 
 E = TypeVar("E", bound=Event)
-SubAgentRuns = dict[str | None, list[Event]]
+SubAgentRuns = dict[str | None, list[AnyEvent]]
 
 
 def events_of(journal: Journal, session: str, *kinds: type[E], after: int = 0) -> Iterator[E]:
@@ -16,7 +16,7 @@ def events_of(journal: Journal, session: str, *kinds: type[E], after: int = 0) -
     return (event for event in stored if isinstance(event, kinds))
 
 
-def sub_agent_runs(stored: Iterable[Event]) -> SubAgentRuns:
+def sub_agent_runs(stored: Iterable[AnyEvent]) -> SubAgentRuns:
     """Group a sub-agent's events by the call that started each turn. Some calls may belong to another fork."""
     runs: SubAgentRuns = {}
     call = None

@@ -13,7 +13,7 @@ from PIL import Image
 
 from glasshound.tools.files.diff import unified_diff
 from glasshound.ui.acp import agent
-from glasshound.ui.acp.updates import changes
+from glasshound.ui.acp.updates import diff_content
 from support import ROOT
 from support.recorded import long_turn, record
 from support.rig import lines
@@ -205,7 +205,7 @@ async def test_a_diff_names_its_file_where_the_root_has_a_folder_of_that_name(ri
 
 
 def test_a_diff_that_was_cut_is_not_shown_as_the_whole_change(tmp_path):
-    [shown] = changes(unified_diff(b"", b"one\n", "/dev/null", "b/a") + "[9 more characters]\n", tmp_path, "a")
+    [shown] = diff_content(unified_diff(b"", b"one\n", "/dev/null", "b/a") + "[9 more characters]\n", tmp_path, "a")
     assert "9 more characters" in shown.content.text
 
 
@@ -245,7 +245,7 @@ async def test_a_sub_agents_rejected_call_is_not_shown_as_done(rig):
 
 @pytest.mark.slow
 async def test_a_long_list_of_sessions_comes_in_pages(rig):
-    made = {record(rig.project, long_turn(rig.project, 1, 0)) for _ in range(agent.PAGE + 1)}
+    made = {record(rig.project, long_turn(rig.project, 1, 0)) for _ in range(agent.PAGE_SIZE + 1)}
     async with connected(rig) as editor:
         first = await editor.agent.list_sessions()
         last = await editor.agent.list_sessions(cursor=first.next_cursor)

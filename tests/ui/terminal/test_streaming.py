@@ -15,8 +15,8 @@ from glasshound.core.events import Parsed, Progress, Token
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
 from glasshound.ui.terminal.blocks import THEME
-from glasshound.ui.terminal.markdown.layout import Prose
-from glasshound.ui.terminal.markdown.stream import BLOCK_CHARACTERS, BLOCK_LINES, STRETCH, Stream
+from glasshound.ui.terminal.markdown.layout import MarkdownBlock
+from glasshound.ui.terminal.markdown.stream import BLOCK_CHARACTERS, BLOCK_LINES, STRETCH, MarkdownStream
 from glasshound.ui.terminal.screen import Screen
 from glasshound.ui.terminal.transcript import Transcript
 from glasshound.ui.terminal.wrapping import wrapped
@@ -43,7 +43,7 @@ def drawn(capfd, monkeypatch):
 
 def streamed(text, size, look=lambda screen, stream: None):
     async def draw(screen):
-        stream = Stream(screen)
+        stream = MarkdownStream(screen)
         for start in range(0, len(text), size):
             stream.feed(text[start : start + size])
             look(screen, stream)
@@ -115,7 +115,7 @@ def test_tokens_stream_without_the_special_ones_and_a_download_shows_its_progres
 
 def laid_out(text, width):
     console = Console(theme=THEME, width=width)
-    return ["".join(part.text for part in row).rstrip() for row in console.render_lines(Prose(text), pad=False)]
+    return ["".join(part.text for part in row).rstrip() for row in console.render_lines(MarkdownBlock(text), pad=False)]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from glasshound.journal.store import Journal
 class Bundle:
     def __init__(self, journal: Journal, session: str) -> None:
         self.journal, self.session = journal, session
-        self.histories: dict[str, list[events.Event]] = {}  # packed, each with what it shares with its ancestors
+        self.histories: dict[str, list[events.AnyEvent]] = {}  # packed, each with what it shares with its ancestors
         self._paths: dict[tuple[str, int], events.ToolResult] = {}  # unmasked, since a mask may fall in a path
         self._take(session, list(journal.stored_events(session)))
         values = SecretValues(set(known_keys()))
@@ -23,12 +23,12 @@ class Bundle:
         keys: list[Key] = [*values.anywhere, *(NamedValue(*pair) for pair in values.beside_name)]
         self.histories = {one: masked_events(history, keys) for one, history in self.histories.items()}
 
-    def _callers(self, session: str) -> Iterator[Iterator[events.Event]]:
+    def _callers(self, session: str) -> Iterator[Iterator[events.AnyEvent]]:
         """A sub-agent may have been told a value that its caller read."""
         while parent := self.journal.parent_of(session):
             yield self.journal.stored_events(session := parent)
 
-    def _take(self, session: str, history: list[events.Event]) -> None:
+    def _take(self, session: str, history: list[events.AnyEvent]) -> None:
         self.histories[session] = history
         calls: dict[str, set[str | None]] = {}
         for event in history:
@@ -40,7 +40,7 @@ class Bundle:
             if len(errands := self._errands(child, its_calls)) >= len(self.histories.get(child, ())):
                 self._take(child, errands)
 
-    def _errands(self, child: str, calls: set[str | None]) -> list[events.Event]:
+    def _errands(self, child: str, calls: set[str | None]) -> list[events.AnyEvent]:
         """An ancestor may have given its sub-agent more work after the fork. That is no part of this session."""
 
         def is_ours(event: events.Event) -> bool:
@@ -50,7 +50,7 @@ class Bundle:
 
     def stored_events(
         self, session: str, after: int = 0, skip: Collection[type[events.Event]] = ()
-    ) -> Iterator[events.Event]:
+    ) -> Iterator[events.AnyEvent]:
         """As the journal's."""
         return (event for event in self.histories[session] if event.seq > after and type(event) not in skip)
 

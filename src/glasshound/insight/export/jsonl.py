@@ -82,9 +82,9 @@ def _records(bundle: Bundle) -> Iterator[Record | events.Event]:
     yield End()
 
 
-def _holders(bundle: Bundle) -> list[tuple[Owner, list[events.Event]]]:
+def _holders(bundle: Bundle) -> list[tuple[Owner, list[events.AnyEvent]]]:
     """Ancestors first, each with as many of its own events as any history needs."""
-    found: dict[str, tuple[Owner, list[events.Event]]] = {}
+    found: dict[str, tuple[Owner, list[events.AnyEvent]]] = {}
     for session, history in bundle.histories.items():
         runs = {holder: list(run) for holder, run in groupby(history, lambda event: event.session)}
         runs.setdefault(session, [])

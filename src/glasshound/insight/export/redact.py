@@ -80,7 +80,7 @@ def mask(text: str, keys: Sequence[Key]) -> str:
     return _covered(text, _spans(text, keys))
 
 
-def masked_events(packed: Sequence[events.Event], keys: Sequence[Key]) -> list[events.Event]:
+def masked_events(packed: Sequence[events.AnyEvent], keys: Sequence[Key]) -> list[events.AnyEvent]:
     """Also where a secret is split between deltas, tokens or contexts."""
 
     def mask_field(text: str, name: str) -> str:
@@ -204,7 +204,7 @@ def _covered(text: str, spans: Sequence[Span]) -> str:
     return "".join(pieces) + text[place:]
 
 
-def _mask_contexts(stored: list[events.Event], keys: Sequence[Key]) -> None:
+def _mask_contexts(stored: list[events.AnyEvent], keys: Sequence[Key]) -> None:
     text = ""
     for place, event in enumerate(stored):
         if isinstance(event, events.Context):
@@ -212,7 +212,7 @@ def _mask_contexts(stored: list[events.Event], keys: Sequence[Key]) -> None:
             stored[place] = replace(event, text=mask(text[start:], keys)[event.kept - start :])
 
 
-def _mask_streams(stored: list[events.Event], keys: Sequence[Key]) -> None:
+def _mask_streams(stored: list[events.AnyEvent], keys: Sequence[Key]) -> None:
     streams: defaultdict[tuple[int, str], list[tuple[int, Streamed]]] = defaultdict(list)
     answers = 0
     for place, event in enumerate(stored):

@@ -1,1 +1,1 @@
-"""`glasshound acp`: a front end for editors, by the Agent Client Protocol."""
+"""`glasshound acp`: a front end for editors, over the Agent Client Protocol."""

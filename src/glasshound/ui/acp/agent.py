@@ -27,13 +27,13 @@ from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
 from glasshound.extensions.mcp.config import parse_entry
 from glasshound.journal.store import Journal
-from glasshound.ui.acp.prompts import Block
+from glasshound.ui.acp.prompts import PromptBlock
 from glasshound.ui.acp.session import AcpSession
 from glasshound.ui.signals import stop_on_signals
 
 McpServers = Sequence[schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer | schema.McpServerStdio] | None
-PAGE = 200  # sessions
-_CODES = {
+PAGE_SIZE = 200
+_ERROR_CODES = {
     **dict.fromkeys(("journal.no_session", "acp.no_session"), -32002),
     **dict.fromkeys(("acp.no_option", "acp.relative", "acp.bad_cursor"), -32602),
 }
@@ -50,30 +50,30 @@ _CAPABILITIES = schema.AgentCapabilities(
 
 
 async def serve(options: SessionOptions, lang: Lang) -> None:
-    sys.stdout = wire = os.fdopen(os.dup(1), "w")
+    sys.stdout = protocol_out = os.fdopen(os.dup(1), "w")
     reader, writer = await acp.stdio_streams(limit=DEFAULT_STDIO_BUFFER_LIMIT_BYTES)
-    os.dup2(2, 1)  # what a plugin or its child prints would break the protocol
+    os.dup2(2, 1)  # output from a plugin or its child would break the protocol
     sys.stdout = sys.stderr
-    agent = Agent(replace(options, interactive=True), lang)
+    agent = AcpAgent(replace(options, interactive=True), lang)
     serving = asyncio.create_task(acp.run_agent(cast(acp.Agent, agent), writer, reader))
     stop_on_signals(serving.cancel)
-    with wire, suppress(asyncio.CancelledError):
+    with protocol_out, suppress(asyncio.CancelledError):
         try:
             await serving
         finally:
             await agent.close()
 
 
-class Agent:
+class AcpAgent:
     def __init__(self, options: SessionOptions, lang: Lang) -> None:
         self._options, self._lang = options, lang
-        self._chats: dict[str, AcpSession] = {}
+        self._sessions: dict[str, AcpSession] = {}
 
     def on_connect(self, conn: acp.Client) -> None:
         self._editor = conn
 
     async def close(self) -> None:
-        await asyncio.gather(*(chat.close() for chat in self._chats.values()))
+        await asyncio.gather(*(opened.close() for opened in self._sessions.values()))
 
     async def initialize(self, **_: Any) -> schema.InitializeResponse:
         about = schema.Implementation(name="glasshound", title="Glasshound", version=version("glasshound"))
@@ -84,9 +84,11 @@ class Agent:
     async def new_session(
         self, cwd: str, mcp_servers: McpServers = None, additional_directories: list[str] | None = None, **_: Any
     ) -> schema.NewSessionResponse:
-        with self._plainly():
-            chat = await self._open(self._options, cwd, additional_directories, mcp_servers)
-            return schema.NewSessionResponse(session_id=chat.session.id, modes=chat.modes, config_options=chat.options)
+        with self._protocol_errors():
+            opened = await self._open(self._options, cwd, additional_directories, mcp_servers)
+            return schema.NewSessionResponse(
+                session_id=opened.session.id, modes=opened.modes, config_options=opened.options
+            )
 
     async def load_session(
         self,
@@ -97,20 +99,20 @@ class Agent:
         **_: Any,
     ) -> schema.LoadSessionResponse:
         await self.close_session(session_id)
-        with self._plainly():
+        with self._protocol_errors():
             options = replace(self._options, resume=session_id, model=None, agent=None)
-            chat = await self._open(options, cwd, additional_directories, mcp_servers)
-            await chat.retell()
-            return schema.LoadSessionResponse(modes=chat.modes, config_options=chat.options)
+            opened = await self._open(options, cwd, additional_directories, mcp_servers)
+            await opened.replay()
+            return schema.LoadSessionResponse(modes=opened.modes, config_options=opened.options)
 
     async def list_sessions(
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
     ) -> schema.ListSessionsResponse:
-        with self._plainly(), Journal() as journal:
+        with self._protocol_errors(), Journal() as journal:
             if cursor and not re.fullmatch("[0-9]{1,9}", cursor):
                 raise GlasshoundError("acp.bad_cursor", cursor=cursor[:100])
             start = int(cursor or 0)
-            found = journal.sessions(real_path(Path(cwd)) if cwd else None, limit=start + PAGE + 1)[start:]
+            found = journal.sessions(real_path(Path(cwd)) if cwd else None, limit=start + PAGE_SIZE + 1)[start:]
         listed = [
             schema.SessionInfo(
                 session_id=info.session,
@@ -118,22 +120,24 @@ class Agent:
                 title=info.name or info.title,
                 updated_at=datetime.fromtimestamp(info.updated, UTC).isoformat(),
             )
-            for info in found[:PAGE]
+            for info in found[:PAGE_SIZE]
             if info.folder
         ]
-        return schema.ListSessionsResponse(sessions=listed, next_cursor=str(start + PAGE) if found[PAGE:] else None)
+        return schema.ListSessionsResponse(
+            sessions=listed, next_cursor=str(start + PAGE_SIZE) if found[PAGE_SIZE:] else None
+        )
 
     async def close_session(self, session_id: str, **_: Any) -> None:
-        if chat := self._chats.pop(session_id, None):
-            await chat.close()
+        if opened := self._sessions.pop(session_id, None):
+            await opened.close()
 
-    async def prompt(self, session_id: str, prompt: list[Block], **_: Any) -> schema.PromptResponse:
-        with self._plainly():
-            return schema.PromptResponse(stop_reason=await self._chat(session_id).prompt(prompt))
+    async def prompt(self, session_id: str, prompt: list[PromptBlock], **_: Any) -> schema.PromptResponse:
+        with self._protocol_errors():
+            return schema.PromptResponse(stop_reason=await self._session(session_id).prompt(prompt))
 
     async def cancel(self, session_id: str, **_: Any) -> None:
-        if chat := self._chats.get(session_id):
-            chat.cancel()
+        if opened := self._sessions.get(session_id):
+            opened.cancel()
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
         await self.set_config_option("mode", session_id, mode_id)
@@ -141,10 +145,10 @@ class Agent:
     async def set_config_option(
         self, config_id: str, session_id: str, value: str | bool, **_: Any
     ) -> schema.SetSessionConfigOptionResponse:
-        with self._plainly():
-            chat = self._chat(session_id)
-            chat.set_option(config_id, str(value))
-            return schema.SetSessionConfigOptionResponse(config_options=chat.options)
+        with self._protocol_errors():
+            opened = self._session(session_id)
+            opened.set_option(config_id, str(value))
+            return schema.SetSessionConfigOptionResponse(config_options=opened.options)
 
     async def _open(
         self, options: SessionOptions, cwd: str, added: list[str] | None, servers: McpServers
@@ -156,31 +160,29 @@ class Agent:
         session = await Session(replace(options, folder=Path(cwd), add_dirs=folders)).open()
         for one in servers or ():
             try:
-                session.extensions.servers.from_editor[one.name] = parse_entry(
-                    one.name, _entry(one), Path("mcpServers")
-                )
-            except GlasshoundError as error:  # as in a file, a bad entry is named and left out
+                entry = parse_entry(one.name, _entry(one), Path("mcpServers"))
+                session.extensions.servers.from_editor[one.name] = entry
+            except GlasshoundError as error:  # as in a file, a bad entry is reported and skipped
                 session.notify(Notice(error.code, error.data))
-        chat = self._chats[options.resume or session.id] = AcpSession(
-            session, self._editor, options.resume or session.id
-        )
-        return chat
+        id = options.resume or session.id
+        self._sessions[id] = AcpSession(session, self._editor, id)
+        return self._sessions[id]
 
-    def _chat(self, session_id: str) -> AcpSession:
-        if session_id not in self._chats:
+    def _session(self, session_id: str) -> AcpSession:
+        if session_id not in self._sessions:
             raise GlasshoundError("acp.no_session", session=session_id[:100])
-        return self._chats[session_id]
+        return self._sessions[session_id]
 
     @contextmanager
-    def _plainly(self) -> Iterator[None]:
+    def _protocol_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # noqa: BLE001 (a request's boundary)
             failure = report_crash(error)
-            raise acp.RequestError(_CODES.get(failure.code, -32603), failure.worded(self._lang)) from None
+            raise acp.RequestError(_ERROR_CODES.get(failure.code, -32603), failure.worded(self._lang)) from None
 
 
 def _entry(server: BaseModel) -> Json:
-    """As `mcp_servers.json` would have it."""
+    """Return the server as an entry of `mcp_servers.json`."""
     fields: Json = server.model_dump(exclude_none=True) | {"literal": True}
     return fields | {key: {one["name"]: one["value"] for one in fields.get(key, ())} for key in ("env", "headers")}

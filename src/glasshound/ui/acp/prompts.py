@@ -1,4 +1,4 @@
-"""A prompt's blocks, as text and attachments."""
+"""Turns an editor's prompt blocks into text and attachments."""
 
 import mimetypes
 import re
@@ -16,7 +16,7 @@ from glasshound.engine.attachments import MAX_TEXT_BYTES
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files.access import display_path
 
-Block = (
+PromptBlock = (
     schema.TextContentBlock
     | schema.ImageContentBlock
     | schema.AudioContentBlock
@@ -28,9 +28,9 @@ _CLOSING = r"$|[\s)\]},:;!?'）」，。：；！？、]|\.(?!\w)"  # `.env` is 
 
 
 @dataclass
-class Prompt:
+class EditorPrompt:
     text: str = ""
-    enclosed: list[PromptSection] = field(default_factory=list)  # as the editor has them, saved or not
+    embedded: list[PromptSection] = field(default_factory=list)  # as the editor has them, saved or not
     files: list[Path] = field(default_factory=list)
 
     def add(self, text: str) -> None:
@@ -39,29 +39,29 @@ class Prompt:
         self.text += f" {text}" if glued else text
 
 
-def read_prompt(blocks: Sequence[Block], ctx: ToolContext, scratch: Path) -> Prompt:
-    """A link is only named, so that reading it passes the gate."""
-    prompt = Prompt()
+def read_prompt(blocks: Sequence[PromptBlock], ctx: ToolContext, scratch: Path) -> EditorPrompt:
+    """A linked file is only named, so that reading it goes through the approval check."""
+    prompt = EditorPrompt()
     for number, block in enumerate(blocks, 1):
         match block:
             case schema.TextContentBlock(text=text):
                 prompt.add(text)
             case schema.ResourceContentBlock(uri=uri):
-                prompt.add(_named(uri, ctx))
+                prompt.add(_display_name(uri, ctx))
             case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents(uri=uri, text=text)):
                 if len(text.encode(errors="replace")) > MAX_TEXT_BYTES:
-                    raise GlasshoundError("attach.too_big", path=_named(uri, ctx), limit=MAX_TEXT_BYTES)
-                prompt.add(_named(uri, ctx))
-                prompt.enclosed.append(PromptSection(_named(uri, ctx), text))
+                    raise GlasshoundError("attach.too_big", path=_display_name(uri, ctx), limit=MAX_TEXT_BYTES)
+                prompt.add(_display_name(uri, ctx))
+                prompt.embedded.append(PromptSection(_display_name(uri, ctx), text))
             case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as blob):
-                prompt.add(_named(blob.uri, ctx))
+                prompt.add(_display_name(blob.uri, ctx))
                 prompt.files.append(_saved(blob.blob, blob.mime_type or "", scratch / str(number)))
             case schema.ImageContentBlock() | schema.AudioContentBlock():
                 prompt.files.append(_saved(block.data, block.mime_type, scratch / str(number)))
     return prompt
 
 
-def _named(uri: str, ctx: ToolContext) -> str:
+def _display_name(uri: str, ctx: ToolContext) -> str:
     if not uri.startswith("file://"):
         return uri
     parts = urlsplit(uri)
@@ -69,7 +69,9 @@ def _named(uri: str, ctx: ToolContext) -> str:
 
 
 def _saved(encoded: str, media_type: str, stem: Path) -> Path:
-    usual = {"image": ".png", "audio": ".wav", "video": ".mp4"}.get(media_type.partition("/")[0])  # the bytes decide
+    usual = {"image": ".png", "audio": ".wav", "video": ".mp4"}.get(
+        media_type.partition("/")[0]
+    )  # the real format is read from the bytes
     file = stem.with_suffix(usual or mimetypes.guess_extension(media_type) or "")
     try:
         file.write_bytes(b64decode(encoded))

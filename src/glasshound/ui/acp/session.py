@@ -1,4 +1,4 @@
-"""One session in an editor. It is also the front end of the slash commands that make sense there."""
+"""One session in an editor. It is also the `Frontend` of the slash commands that work there."""
 
 import asyncio
 import secrets
@@ -17,8 +17,17 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import translate
 from glasshound.core.settings import choices_for
 from glasshound.engine.session import Session
-from glasshound.ui.acp.prompts import Block, read_prompt
-from glasshound.ui.acp.updates import Update, UpdateMapper, as_content, changes, fenced, media_block, said, text_block
+from glasshound.ui.acp.prompts import PromptBlock, read_prompt
+from glasshound.ui.acp.updates import (
+    Update,
+    UpdateMapper,
+    agent_message,
+    as_content,
+    diff_content,
+    fenced,
+    media_block,
+    text_block,
+)
 from glasshound.ui.commands import custom, registry, slash
 from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.render.events import collapse_padding, printable
@@ -36,45 +45,45 @@ _STOP_REASONS: dict[events.StopReason, schema.StopReason] = {
 class AcpSession:
     def __init__(self, session: Session, editor: acp.Client, id: str) -> None:
         self.session, self._editor, self._id = session, editor, id
-        self._teller = UpdateMapper(session.folder, session.settings.lang)
+        self._mapper = UpdateMapper(session.folder, session.settings.lang)
         self._outbox: asyncio.Queue[Update] = asyncio.Queue()
         self._sending = asyncio.create_task(self._send_updates())
         self._asking: set[asyncio.Task[None]] = set()
-        self._work: asyncio.Task[schema.StopReason] | None = None
+        self._task: asyncio.Task[schema.StopReason] | None = None
         self._cancelled = False
-        self._answering = asyncio.Lock()
+        self._prompt_lock = asyncio.Lock()
         self._prompt: tuple[str, bool] | None = None
         self._error: events.Error | None = None
-        session.recorder.listeners.append(self._hear)
-        # After the answer that tells the editor of this session.
+        session.recorder.listeners.append(self._on_event)
+        # Delayed until after the response that tells the editor of this session.
         asyncio.get_running_loop().call_later(0.1, self._offer_commands)
 
     async def close(self) -> None:
         self.cancel()
-        await asyncio.gather(*filter(None, [self._work]), return_exceptions=True)
+        await asyncio.gather(*filter(None, [self._task]), return_exceptions=True)
         await self.session.close()
         self._sending.cancel()
 
     # Prompts
 
-    async def prompt(self, blocks: Sequence[Block]) -> schema.StopReason:
+    async def prompt(self, blocks: Sequence[PromptBlock]) -> schema.StopReason:
         """An editor may send the next prompt straight after a cancel, while the turn is still ending."""
-        if self._work and not self._cancelled:
+        if self._task and not self._cancelled:
             raise GlasshoundError("turn.busy")
-        async with self._answering:
-            self._work = work = asyncio.create_task(self._obey(blocks))
+        async with self._prompt_lock:
+            self._task = task = asyncio.create_task(self._handle(blocks))
             self._cancelled = False
             try:
-                await asyncio.wait([work])
-                cancelled = self._cancelled or work.cancelled()
+                await asyncio.wait([task])
+                cancelled = self._cancelled or task.cancelled()
             finally:
-                self.cancel()  # where the request itself was cancelled
-                await asyncio.wait([work])
-                self._work = None
+                self.cancel()  # in case the request itself was cancelled
+                await asyncio.wait([task])
+                self._task = None
             await self._outbox.join()
-        if cancelled and not work.cancelled():
-            work.exception()  # the protocol wants `cancelled` even where stopping made something fail
-        return "cancelled" if cancelled else work.result()
+        if cancelled and not task.cancelled():
+            task.exception()  # the protocol wants `cancelled` even where stopping made something fail
+        return "cancelled" if cancelled else task.result()
 
     def cancel(self) -> None:
         self._cancelled = True
@@ -82,11 +91,11 @@ class AcpSession:
             task.cancel()
         if self.session.turn:
             self.session.send(Stop())
-        elif self._work:
-            self._work.cancel()
+        elif self._task:
+            self._task.cancel()
 
-    async def retell(self) -> None:
-        """The conversation so far, without the turns that were rewound."""
+    async def replay(self) -> None:
+        """Send the conversation so far, without the turns that were rewound."""
         recorder, rewound = self.session.recorder, self.session.recorder.conversation.rewound
         for event in recorder.journal.stored_events(recorder.session, skip=(*events.STREAMED, events.Request)):
             if event.turn in rewound:
@@ -97,10 +106,10 @@ class AcpSession:
                 for block in (text_block(text), *(media_block(one, recorder.journal) for one in media)):
                     # Without an id, prompts that got no answer would be drawn as one.
                     self._outbox.put_nowait(schema.UserMessageChunk(content=block, message_id=str(event.seq)))
-            self._tell(event)
+            self._send(event)
         await self._outbox.join()
 
-    async def _obey(self, blocks: Sequence[Block]) -> schema.StopReason:
+    async def _handle(self, blocks: Sequence[PromptBlock]) -> schema.StopReason:
         with TemporaryDirectory(prefix="glasshound-acp-") as scratch:
             given = read_prompt(blocks, self.session.tool_context, Path(scratch))
             self._prompt, self._error = (given.text, False), None
@@ -114,15 +123,15 @@ class AcpSession:
                     self._outbox.put_nowait(schema.ConfigOptionUpdate(config_options=self.options))
             if not self._prompt:
                 return "end_turn"
-            self.session.pending_attachments[:] = given.enclosed
+            self.session.pending_attachments[:] = given.embedded
             end = await self.session.run(self._prompt[0], given.files, self._prompt[1])
         if self._error:
             raise GlasshoundError(self._error.code, **self._error.data)
         return _STOP_REASONS.get(end.stop_reason, "end_turn")
 
-    # What the editor is told
+    # Updates to the editor
 
-    def _hear(self, event: events.Event) -> None:
+    def _on_event(self, event: events.AnyEvent) -> None:
         match event:
             case events.Error() if self.session.turn:
                 self._error = event
@@ -130,12 +139,12 @@ class AcpSession:
                 self._start_asking(self._approve(event), event.call_id)
             case events.Question():
                 self._start_asking(self._answer(event), event.call_id)
-            case events.Approval() | events.ToolResult() if self._asking:  # it was settled elsewhere, as on the page
+            case events.Approval() | events.ToolResult() if self._asking:  # it was settled elsewhere
                 for task in self._asking:
                     if task.get_name() == event.call_id:
                         task.cancel()
-                self._tell(event)
-            case events.ModeChanged(mode=mode):  # the page can change it too
+                self._send(event)
+            case events.ModeChanged(mode=mode):  # the web UI can change it too
                 self._outbox.put_nowait(schema.CurrentModeUpdate(current_mode_id=mode))
                 self._outbox.put_nowait(schema.ConfigOptionUpdate(config_options=self.options))
             case events.ModelEnd(usage=events.Usage() as usage) if self.session.turn:
@@ -144,10 +153,10 @@ class AcpSession:
                 used = usage.input_tokens + usage.output_tokens
                 self._outbox.put_nowait(schema.UsageUpdate(used=used, size=window, cost=cost))
             case _:
-                self._tell(event)
+                self._send(event)
 
-    def _tell(self, event: events.Event) -> None:
-        for update in self._teller.updates(event):
+    def _send(self, event: events.AnyEvent) -> None:
+        for update in self._mapper.updates(event):
             self._outbox.put_nowait(update)
 
     async def _send_updates(self) -> None:
@@ -168,7 +177,7 @@ class AcpSession:
         ]
         self._outbox.put_nowait(schema.AvailableCommandsUpdate(available_commands=commands))
 
-    # What the editor is asked
+    # Requests to the editor
 
     def _start_asking(self, asking: Coroutine[Any, Any, None], call_id: str) -> None:
         self._asking.add(task := asyncio.create_task(asking, name=call_id))
@@ -181,11 +190,11 @@ class AcpSession:
         options["reject_once"] = self.translate("acp.reject")
         subject = printable(collapse_padding(request.subject))
         folder = self.session.folder
-        content = changes(request.diff, folder, request.subject) if request.diff else [as_content(fenced(subject))]
+        content = diff_content(request.diff, folder, request.subject) if request.diff else [as_content(fenced(subject))]
         who = f"{request.agent}: " if request.agent else ""
         title = f"{who}{self.translate(f'approval.{request.why}')} {' '.join(subject.split())[:200]}"
         title += f" ({printable(' '.join(request.reason.split())[:200])})" if request.reason else ""
-        offered = [schema.PermissionOption(option_id=kind, name=name, kind=kind) for kind, name in options.items()]
+        offered = [_option(kind, name, kind) for kind, name in options.items()]
         chosen = await self._ask(request.call_id, title, content, offered)
         allow = chosen in ("allow_once", "allow_always")
         self.session.send(Decide(request.call_id, allow, always=chosen == "allow_always") if chosen else Stop())
@@ -200,18 +209,14 @@ class AcpSession:
         return self.session.send(Answer(question.call_id, answers))
 
     async def _pick(self, title: str, choices: Sequence[Choice]) -> str | None:
-        offered = [
-            schema.PermissionOption(option_id=str(n), name=c.label, kind="allow_once") for n, c in enumerate(choices)
-        ]
-        offered.append(
-            schema.PermissionOption(option_id="none", name=self.translate("acp.decline"), kind="reject_once")
-        )
+        offered = [_option(str(index), choice.label, "allow_once") for index, choice in enumerate(choices)]
+        offered.append(_option("none", self.translate("acp.decline"), "reject_once"))
         chosen = await self._ask(f"choice_{secrets.token_hex(4)}", title, [], offered)
-        return next((choice.value for place, choice in enumerate(choices) if str(place) == chosen), None)
+        return next((choice.value for index, choice in enumerate(choices) if str(index) == chosen), None)
 
     async def _ask(self, id: str, title: str, content: list[Any], offered: list[schema.PermissionOption]) -> str | None:
-        """None if the editor cancelled, or cannot ask. A plan or a sub-agent's call is given a card of its own."""
-        is_extra = id not in self._teller.calls
+        """Return None if the editor cancelled or cannot ask. A plan or a sub-agent's call gets a card of its own."""
+        is_extra = id not in self._mapper.calls
         if is_extra:
             self._outbox.put_nowait(schema.ToolCallStart(tool_call_id=id, title=title, kind="other", status="pending"))
         await self._outbox.join()
@@ -286,7 +291,7 @@ class AcpSession:
         self._show(text, "diff")
 
     def progress(self, event: events.Progress) -> None:
-        """The protocol has no place for it."""
+        """The protocol cannot show progress."""
 
     async def choose(self, title: str, choices: Sequence[Choice], current: str | None = None) -> str:
         if (chosen := await self._pick(title, choices)) is None:
@@ -294,11 +299,15 @@ class AcpSession:
         return chosen
 
     async def choose_many(self, title: str, choices: Sequence[Choice]) -> list[str]:
-        """An editor's question takes one answer."""
+        """An editor's question takes only one answer."""
         return [await self.choose(title, choices)]
 
     def send(self, prompt: str, plan: bool = False) -> None:
         self._prompt = (prompt, plan)
 
     def _show(self, text: str, language: str) -> None:
-        self._outbox.put_nowait(said(fenced(self.session.secrets.mask(text), language) + "\n\n"))
+        self._outbox.put_nowait(agent_message(fenced(self.session.secrets.mask(text), language) + "\n\n"))
+
+
+def _option(id: str, name: str, kind: schema.PermissionOptionKind) -> schema.PermissionOption:
+    return schema.PermissionOption(option_id=id, name=name, kind=kind)

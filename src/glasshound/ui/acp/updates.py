@@ -1,11 +1,11 @@
-"""Events, as the updates that an editor draws."""
+"""Maps events to the protocol's session updates."""
 
 import re
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, assert_never
 
 import msgspec
 from acp import schema
@@ -17,10 +17,15 @@ from glasshound.core.messages import Media
 from glasshound.journal.store import Journal
 from glasshound.models.hosted.protocol import as_object, as_text
 from glasshound.tools.interaction import Todo
-from glasshound.ui.render.events import call_line, describe_event
+from glasshound.ui.render.events import Minor, RequestDetail, call_line, describe_event
 
-Update = Any  # one of the schema's, which gives their union no name
-Content = schema.ContentToolCallContent | schema.FileEditToolCallContent
+Update = Any  # the schema has no name for their union
+CallContent = schema.ContentToolCallContent | schema.FileEditToolCallContent
+_DescribedOnly = (
+    Minor | RequestDetail | events.RunStart | events.Fork | events.Steering | events.Progress | events.Retry
+    | events.Parsed | events.ApprovalRequest | events.Approval | events.Question | events.SubAgentStart
+    | events.Reminder | events.CompactionStart | events.Compaction | events.Error | events.RunEnd
+)  # fmt: skip
 LIVE_OUTPUT = 4000  # characters; each update replaces the one before
 _KINDS: dict[schema.ToolKind, tuple[str, ...]] = {
     "read": ("read_file", "load_image_for_analysis", "read"),
@@ -49,25 +54,25 @@ def media_block(media: Media, journal: Journal) -> Any:
     return kind(data=b64encode(journal.blob(media.digest)).decode(), mime_type=media.media_type)
 
 
-def said(text: str) -> Update:
+def agent_message(text: str) -> Update:
     return schema.AgentMessageChunk(content=text_block(text))
 
 
 def fenced(text: str, language: str = "") -> str:
-    """Editors draw Markdown, and this stays text whatever it holds."""
+    """Editors render Markdown, so fence text to keep it literal."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
-def as_content(text: str) -> Content:
+def as_content(text: str) -> CallContent:
     return schema.ContentToolCallContent(content=text_block(text))
 
 
-def changes(diff: str, folder: Path, given: str) -> list[Content]:
-    """Each hunk's lines, before and after. `given` is the path as the call had it."""
+def diff_content(diff: str, folder: Path, given: str) -> list[CallContent]:
+    """Return each hunk's old and new text. `given` is the path in the call's arguments."""
     head, *hunks = re.split(r"(?m)^@@ .* @@\n", diff)
     names = re.fullmatch(r"--- (.+)\n\+\+\+ (.+)\n", head)
-    # A diff that was cut says so in a last line, which an editor's own drawing would lose.
+    # A truncated diff says so in its last line, which the editor's own diff view would lose.
     if not (hunks and names) or re.search(r"(?m)^[^ +\\\n-]", hunks[-1]):
         return [as_content(fenced(diff, "diff"))]
     name = (names[1] if names[2] == "/dev/null" else names[2])[2:]
@@ -90,11 +95,11 @@ def changes(diff: str, folder: Path, given: str) -> list[Content]:
 class UpdateMapper:
     def __init__(self, folder: Path, lang: Lang) -> None:
         self._folder, self._lang = folder, lang
-        self._streamed = False  # whether the step's output has been told as it came
+        self._streamed = False  # whether the step's output was sent as it streamed
         self._output: dict[str, str] = {}
-        self.calls: dict[str, str] = {}  # those that the editor knows of, each with any path that it was given
+        self.calls: dict[str, str] = {}  # the calls sent to the editor, each with its path argument
 
-    def updates(self, event: events.Event) -> Iterator[Update]:
+    def updates(self, event: events.AnyEvent) -> Iterator[Update]:
         match event:
             case events.StepStart():
                 self._streamed = False
@@ -115,14 +120,17 @@ class UpdateMapper:
                 self._output.pop(id, None)
                 shown: list[Any] = [as_content(fenced(event.observation))]
                 if event.diff:
-                    shown = changes(event.diff, self._folder, self.calls.get(id, ""))
+                    shown = diff_content(event.diff, self._folder, self.calls.get(id, ""))
                 yield schema.ToolCallProgress(
                     tool_call_id=id, status="completed" if event.outcome == "ok" else "failed", content=shown
                 )
-            case events.RunEnd(stop_reason="user_stopped"):
+            case events.Delta() | events.Token() | events.RunEnd(stop_reason="user_stopped"):
                 pass
-            case _ if text := describe_event(event, self._lang):
-                yield said(f"\n\n{fenced(text)}\n\n")
+            case _ if isinstance(event, _DescribedOnly):
+                if text := describe_event(event, self._lang):
+                    yield agent_message(f"\n\n{fenced(text)}\n\n")
+            case _:
+                assert_never(event)
 
     def _call(self, call: events.ToolCall) -> Iterator[Update]:
         arguments = as_object(call.arguments.get("payload")) or call.arguments
@@ -146,4 +154,4 @@ class UpdateMapper:
 
 def _chunks(text: str, channel: events.Channel) -> Iterator[Update]:
     if text:
-        yield said(text) if channel == "reply" else schema.AgentThoughtChunk(content=text_block(text))
+        yield agent_message(text) if channel == "reply" else schema.AgentThoughtChunk(content=text_block(text))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import msgspec
 
@@ -47,13 +47,13 @@ class RecordedTurn:
 
     def stored_events(
         self, session: str, after: int = 0, skip: Collection[type[events.Event]] = ()
-    ) -> Iterator[events.Event]:
+    ) -> Iterator[events.AnyEvent]:
         packer = DeltaCodec()
         for event in self.events:
             packed = packer.pack(event)
             packer.unpack(packed)
             if event.seq > after and type(event) not in skip:
-                yield packed
+                yield cast(events.AnyEvent, packed)
 
     @property
     def runs(self) -> list[list[events.Event]]:

@@ -1,1 +1,1 @@
-"""What `explain` and `diff` find, as tables of text. The command line, the slash commands and the page draw these."""
+"""Events and reports as text and tables, for every front end."""

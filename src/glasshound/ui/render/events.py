@@ -1,4 +1,4 @@
-"""Events in words, as every front end says them."""
+"""Events as text, the same in every front end."""
 
 import re
 from datetime import datetime
@@ -11,9 +11,17 @@ from glasshound.core.i18n import Lang, translate
 # Escape sequences could redraw the screen, and direction marks could disguise a command.
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060\u2066-\u2069]")
 
+# No view draws these as they come, beyond any line from `describe_event`.
+Minor = (
+    events.Instructions | events.ModelInfo | events.Snapshot | events.SubAgentUsage | events.Notice | events.ModeChanged
+    | events.HistoryEdit | events.Rewind | events.MediaDropped
+    | events.PromptChanged | events.PluginAction | events.PluginMessage | events.PluginError
+)  # fmt: skip
+RequestDetail = events.Request | events.Context | events.Prefill | events.ModelEnd  # drawn only in the Loop tab
+
 
 def printable(text: str) -> str:
-    """Text that a terminal shows and does not obey."""
+    """Escape the characters that a terminal would act on."""
     if text.replace("\n", "").isprintable():  # as nearly all text is, and this is quicker than a search
         return text
     return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
@@ -24,7 +32,7 @@ def format_time(when: float) -> str:
 
 
 def collapse_padding(command: str) -> str:
-    """Blank lines or spaces could push part of a command out of sight, so a long run of either is counted instead."""
+    """Replace a long run of spaces or blank lines by its count, since it could hide part of a command."""
     command = re.sub(r"[^\S\n]{41,}", lambda run: f" ⟨␣ ×{len(run[0])}⟩ ", command)
     return re.sub(r"(?:[^\S\n]*\n){4,}", lambda run: f"\n⟨↵ ×{len(run[0].splitlines())}⟩\n", command)
 
@@ -32,29 +40,27 @@ def collapse_padding(command: str) -> str:
 def call_line(call: events.ToolCall, width: int = 120) -> str:
     """The tool and its arguments on one line."""
     values = (
-        value if isinstance(value, str) and not place else f"{name}={msgspec.json.encode(value).decode()}"
-        for place, (name, value) in enumerate(call.arguments.items())
+        value if isinstance(value, str) and not index else f"{name}={msgspec.json.encode(value).decode()}"
+        for index, (name, value) in enumerate(call.arguments.items())
     )
     line = " ".join(" ".join([call.name, *values])[: 4 * width].split())
     return printable(line if len(line) <= width else line[: width - 1] + "…")
 
 
 def describe_event(event: events.Event, lang: Lang) -> str | None:
-    """What a person should be told of an event that is neither the model's output nor a call."""
+    """Return the line to show for an event that is neither model output nor a call, if it has one."""
     match event:
         case events.Retry():
-            return translate(
-                "events.retry", lang, cause=event.worded(lang), seconds=event.seconds, attempt=event.attempt
-            )
+            cause = event.worded(lang)
+            return translate("events.retry", lang, cause=cause, seconds=event.seconds, attempt=event.attempt)
         case events.Notice() | events.Error():
             return event.worded(lang)
         case events.CompactionStart():
             return translate("events.compacting", lang, tokens=event.tokens)
         case events.Compaction(hidden=hidden, result_characters=characters):
             parts = [translate(f"events.{event.strategy}", lang, count=len(hidden))] if hidden else []
-            return " ".join(
-                parts + ([translate("events.shortened", lang, characters=characters)] if characters else [])
-            )
+            parts += [translate("events.shortened", lang, characters=characters)] if characters else []
+            return " ".join(parts)
         case events.PluginMessage():
             return event.text
         case events.PluginError():
@@ -67,9 +73,8 @@ def describe_event(event: events.Event, lang: Lang) -> str | None:
         case events.PromptChanged():
             return translate("plugins.did_changed_prompt", lang, plugin=event.plugin)
         case events.ModeChanged():
-            return translate(
-                "commands.mode_now", lang, mode=event.mode, about=translate(f"commands.mode_{event.mode}", lang)
-            )
+            about = translate(f"commands.mode_{event.mode}", lang)
+            return translate("commands.mode_now", lang, mode=event.mode, about=about)
         case events.HistoryEdit():
             return translate("events.hidden", lang, count=len(event.hidden))
         case events.Rewind():
@@ -77,7 +82,7 @@ def describe_event(event: events.Event, lang: Lang) -> str | None:
             code = "rewind.taken_back" if event.undoes else f"rewind.did_{what}"
             done = translate(code, lang, turn=event.to_turn, count=len(event.changed))
             saved = [translate("rewind.saved_in", lang, folder=event.saved_in)] if event.saved_in else []
-            return "\n".join([done, *saved, *(phrase.worded(lang) for phrase in event.left)])
+            return "\n".join([done, *saved, *(message.worded(lang) for message in event.left)])
         case events.MediaDropped():
             return translate("events.media_dropped", lang, name=event.media.name)
         case events.Approval(by="nobody", reason=str(reason)):

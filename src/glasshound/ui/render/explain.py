@@ -1,7 +1,8 @@
-"""An Explanation in words."""
+"""The tables of `explain`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from glasshound.core.i18n import Lang, translate
 from glasshound.insight.explain.cache_misses import CacheBreak, Cause
@@ -12,9 +13,9 @@ from glasshound.ui.render.tables import ABSENT, Table, count, left_out, signatur
 
 @dataclass(frozen=True)
 class ExplanationReport:
-    found: Explanation
+    explanation: Explanation
     lang: Lang
-    most: int | None = None  # rows in a table that grows with the session
+    max_rows: int | None = None  # rows in a table that grows with the session
 
     def overview(self) -> list[Table]:
         every = (self.totals(), self.breaks(), *self.waste(), self.all_sources(), self.steps())
@@ -25,92 +26,94 @@ class ExplanationReport:
         return [table for table in (self.step_totals(step), sources, self.calls(step)) if table.rows]
 
     def totals(self) -> Table:
-        found = self.found
-        parts = {"own": found.own, "sub_agents": found.sub_agents, "summaries": found.summaries}
-        bills = parts if found.total != found.own else {}
-        rewound = sum((step.total for step in found.steps if step.rewound), Bill())
-        bills |= {"total": found.total, "inherited": found.inherited, "rewound": rewound}
-        return self._bills(self._word("totals"), bills, "" if found.total.cost is not None else self._word("absent"))
+        explanation = self.explanation
+        parts = {"own": explanation.own, "sub_agents": explanation.sub_agents, "summaries": explanation.summaries}
+        bills = parts if explanation.total != explanation.own else {}
+        rewound = sum((step.total for step in explanation.steps if step.rewound), Bill())
+        bills |= {"total": explanation.total, "inherited": explanation.inherited, "rewound": rewound}
+        return self._bills(self._t("totals"), bills, "" if explanation.total.cost is not None else self._t("absent"))
 
     def step_totals(self, step: Step) -> Table:
         title = " · ".join([translate("page.step", self.lang, number=step.step), step.model, *self._marks(step)])
         bills = {"own": step.own, "sub_agents": step.sub_agents} if step.sub_agents.requests else {}
-        note = self._word("broke", cause=self.cause(step.cache_break)) if step.cache_break else ""
+        note = self._t("broke", cause=self.cause(step.cache_break)) if step.cache_break else ""
         return self._bills(title, bills | {"total": step.total}, note)
 
     def steps(self) -> Table:
-        steps = self.found.steps[-(self.most or 0) :]
+        steps = self.explanation.steps[-(self.max_rows or 0) :]
         rows = [
             (str(step.step), *usage(step.total), " ".join([*(call.name for call in step.calls), *self._marks(step)]))
             for step in steps
         ]
-        head = (self._word("step"), *usage_head(self.lang), self._word("calls"))
-        return Table(self._word("steps"), "snnnnt", head, rows, left_out(len(self.found.steps), len(steps), self.lang))
+        head = (self._t("step"), *usage_head(self.lang), self._t("calls"))
+        return Table(
+            self._t("steps"), "snnnnt", head, rows, left_out(len(self.explanation.steps), len(steps), self.lang)
+        )
 
     def all_sources(self) -> Table:
-        return self.sources(self.found.sources, self.found.estimated, "all_sources")
+        return self.sources(self.explanation.sources, self.explanation.estimated, "all_sources")
 
     def sources(self, sources: Mapping[str, int], estimated: bool, title: str) -> Table:
         total = sum(sources.values()) or 1
         ranked = sorted(sources.items(), key=lambda pair: -pair[1])
         rows = [(source, count(tokens, estimated), f"{tokens / total:.1%}") for source, tokens in ranked]
-        note = self._word("estimated") if estimated else ""
-        return Table(self._word(title), "cnn", self._head("source", "tokens", "share"), rows, note)
+        note = self._t("estimated") if estimated else ""
+        return Table(self._t(title), "cnn", self._head("source", "tokens", "share"), rows, note)
 
     def breaks(self) -> Table:
-        rows = [(str(step.step), self.cause(step.cache_break)) for step in self.found.breaks if step.cache_break]
-        shown = rows[-(self.most or 0) :]
+        rows = [(str(step.step), self.cause(step.cache_break)) for step in self.explanation.breaks if step.cache_break]
+        shown = rows[-(self.max_rows or 0) :]
         note = left_out(len(rows), len(shown), self.lang)
-        return Table(self._word("breaks"), "st", self._head("step", "cause"), shown, note)
+        return Table(self._t("breaks"), "st", self._head("step", "cause"), shown, note)
 
-    def cause(self, broken: CacheBreak) -> str:
-        causes: list[CacheBreak | Cause] = [broken, *broken.also]
-        said = " ".join(self._word(f"because_{cause.kind}", source=cause.source) for cause in causes)
-        return f"{said} {self._word('differs_at', at=broken.at)}" if broken.at else said
+    def cause(self, cache_break: CacheBreak) -> str:
+        causes: list[CacheBreak | Cause] = [cache_break, *cache_break.also]
+        text = " ".join(self._t(f"because_{cause.kind}", source=cause.source) for cause in causes)
+        return f"{text} {self._t('differs_at', at=cache_break.at)}" if cache_break.at else text
 
     def waste(self) -> list[Table]:
-        waste, estimated = self.found.waste, self.found.estimated
+        waste, estimated = self.explanation.waste, self.explanation.estimated
         repeats = [
             (str(repeat.steps[0]), signature(repeat), str(len(repeat.steps) - 1), count(repeat.tokens, True))
-            for repeat in waste.repeated_calls[: self.most]
+            for repeat in waste.repeated_calls[: self.max_rows]
         ]
         unused = [(tool.name, count(tool.steps), count(tool.tokens, estimated)) for tool in waste.unused_tools]
         largest = [(str(call.step), signature(call), _size(call), count(call.sent)) for call in waste.largest_results]
         more = left_out(len(waste.repeated_calls), len(repeats), self.lang)
         return [
-            Table(self._word("repeats"), "scnn", self._head("step", "call", "again", "tokens"), repeats, more),
-            Table(self._word("unused"), "cnn", self._head("tool", "offered", "tokens"), unused),
-            Table(self._word("largest"), "scnn", self._head("step", "call", "tokens", "sent"), largest),
+            Table(self._t("repeats"), "scnn", self._head("step", "call", "again", "tokens"), repeats, more),
+            Table(self._t("unused"), "cnn", self._head("tool", "offered", "tokens"), unused),
+            Table(self._t("largest"), "scnn", self._head("step", "call", "tokens", "sent"), largest),
         ]
 
     def calls(self, step: Step) -> Table:
         rows = [
             (signature(call), self._outcome(call), tables.seconds(call.seconds), _size(call)) for call in step.calls
         ]
-        return Table(self._word("calls"), "ctnn", self._head("call", "outcome", "time", "tokens"), rows)
+        return Table(self._t("calls"), "ctnn", self._head("call", "outcome", "time", "tokens"), rows)
 
     def _outcome(self, call: CallStats) -> str:
         outcome = translate(f"events.{call.outcome}", self.lang) if call.outcome else ABSENT
-        return f"{outcome} · {self._word('as_before', step=call.repeats)}" if call.repeats else outcome
+        return f"{outcome} · {self._t('as_before', step=call.repeats)}" if call.repeats else outcome
 
     def _marks(self, step: Step) -> list[str]:
-        marks = {"shared": step.session != self.found.session, "rewound": step.rewound, "break": step.cache_break}
+        marks = {"shared": step.session != self.explanation.session, "rewound": step.rewound, "break": step.cache_break}
         marks["stuck"] = step.stuck
-        return [self._word(f"mark_{name}") for name, applies in marks.items() if applies]
+        return [self._t(f"mark_{name}") for name, applies in marks.items() if applies]
 
     def _bills(self, title: str, bills: Mapping[str, Bill], note: str) -> Table:
         rows = [
-            (self._word(name), count(bill.requests), *usage(bill))
+            (self._t(name), count(bill.requests), *usage(bill))
             for name, bill in bills.items()
             if bill.requests or name == "total"
         ]
-        return Table(title, "tnnnnn", ("", self._word("requests"), *usage_head(self.lang)), rows, note)
+        return Table(title, "tnnnnn", ("", self._t("requests"), *usage_head(self.lang)), rows, note)
 
     def _head(self, *names: str) -> list[str]:
-        return [self._word(name) for name in names]
+        return [self._t(name) for name in names]
 
-    def _word(self, name: str, /, **data: object) -> str:
-        return translate(f"explain.{name}", self.lang, where="", **data)
+    def _t(self, name: str, /, **data: Any) -> str:
+        return translate(f"explain.{name}", self.lang, **data)
 
 
 def _size(call: CallStats) -> str:

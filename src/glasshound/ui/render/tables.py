@@ -1,4 +1,4 @@
-"""A table, and how figures are written in one."""
+"""Tables of text, and the formats of their figures."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -69,11 +69,8 @@ def left_out(total: int, shown: int, lang: Lang) -> str:
     return translate("explain.left_out", lang, shown=shown, count=total) if total > shown else ""
 
 
-# MERGED: Rows of text, in columns.
-
-
 def format_rows(table: Sequence[Sequence[str]], kinds: str = "", indent: str = "") -> str:
-    """`kinds` are those of a Table's columns. A cell may have several lines."""
+    """Align rows in columns. `kinds` is as in `Table.columns`. A cell may have several lines."""
     cells = ([printable(cell).split("\n") for cell in row] for row in table)
     rows = [line for row in cells for line in zip_longest(*row, fillvalue="")]
     widths = [max(map(cell_len, column)) for column in zip_longest(*rows, fillvalue="")]

@@ -1,1 +1,1 @@
-"""The interactive terminal."""
+"""The terminal UI."""

@@ -1,4 +1,4 @@
-"""How things look. Text from outside enters through `plain` or `line`, so it is never markup or an escape."""
+"""Basic renderables. Outside text enters through `plain` or `line`, so it is never taken as markup or escapes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ THEME = Theme(
     }
 )
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", " ": "none"}
-_TODO_LOOKS = {"pending": ("○ ", "none"), "doing": ("◐ ", "bold"), "done": ("✓ ", "dim")}
+_TODO_STYLES = {"pending": ("○ ", "none"), "doing": ("◐ ", "bold"), "done": ("✓ ", "dim")}
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -33,14 +33,14 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def line(*parts: tuple[str, str]) -> Text:
-    """Texts, each with its style, on one row that is cut to fit."""
+    """Join styled texts into one row, which is cut to fit."""
     texts = [plain(" ".join(text[:1000].split()), style) for text, style in parts if text.strip()]
     return Text(" ", no_wrap=True, overflow="ellipsis").join(texts)
 
 
 @dataclass
-class Marked:
-    """A block that hangs from a mark."""
+class Prefixed:
+    """A block with a mark before its first row, and the other rows indented to match."""
 
     mark: str
     body: RenderableType
@@ -55,21 +55,21 @@ class Marked:
             yield Segment.line()
 
 
-def indented(body: RenderableType) -> Marked:
-    return Marked("  ", body, "none")
+def indented(body: RenderableType) -> Prefixed:
+    return Prefixed("  ", body, "none")
 
 
-def said(text: str) -> Marked:
-    return Marked("› ", plain(text, "bold"), "bold cyan")
+def user_prompt(text: str) -> Prefixed:
+    return Prefixed("› ", plain(text, "bold"), "bold cyan")
 
 
-def warning(text: str, colour: str = "yellow") -> Marked:
-    return Marked("! ", plain(text, colour), f"bold {colour}")
+def warning(text: str, colour: str = "yellow") -> Prefixed:
+    return Prefixed("! ", plain(text, colour), f"bold {colour}")
 
 
 @dataclass
 class Grid:
-    """In a narrow window, a name and its long description stand one under the other."""
+    """Rows in columns. In a narrow window, a long description goes under its name."""
 
     rows: Sequence[Sequence[str]]
 
@@ -87,7 +87,7 @@ class Grid:
 
 @dataclass
 class Diff:
-    """A long line folds under its sign, with every space kept, so that its rest cannot pass for another line."""
+    """A long line wraps under its sign, with every space kept, so that its rest cannot pass for another line."""
 
     lines: Sequence[str]
     names: bool = True  # whether to keep the two lines that name the file
@@ -101,6 +101,6 @@ class Diff:
                 yield from (Segment(("┆" if number else text[:1]) + part, style), Segment.line())
 
 
-def todo(text: str, status: str) -> Marked:
-    mark, style = _TODO_LOOKS[status]
-    return Marked(mark, line((text, style)), "green" if status == "done" else "cyan")
+def todo(text: str, status: str) -> Prefixed:
+    mark, style = _TODO_STYLES[status]
+    return Prefixed(mark, line((text, style)), "green" if status == "done" else "cyan")

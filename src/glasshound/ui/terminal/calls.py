@@ -1,4 +1,4 @@
-"""How a call and its result look."""
+"""Renders a tool call and its result."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from glasshound.core.i18n import Lang, translate
 from glasshound.tools.shell.tools import agent_run_shell_command as shell
 from glasshound.ui.render.events import call_line, collapse_padding
 from glasshound.ui.terminal import blocks
-from glasshound.ui.terminal.blocks import Marked, indented, line, plain
+from glasshound.ui.terminal.blocks import Prefixed, indented, line, plain
 
 OUTPUT_LINES, DIFF_LINES = 6, 80
 _DRAWN_ELSEWHERE = {"content", "replacements", "snippet", "delete_snippet", "payload", "questions", "todos"}
@@ -20,9 +20,9 @@ _COLOURS = {"ok": "green", "failed": "red", "invalid": "red"}
 
 
 @dataclass
-class OpenCall:
+class CallView:
     call: ToolCall
-    output: str = ""  # the latest of it
+    output: str = ""  # the tail of it
     diff_shown: str | None = None
 
     @property
@@ -32,26 +32,24 @@ class OpenCall:
     def add_output(self, text: str) -> None:
         self.output = (self.output + text)[-4000:]
 
-    def running(self, headed: bool) -> Iterator[RenderableType]:
-        """`headed`: the call stands just above, where it was approved."""
-        if not headed:
+    def running(self, heading_shown: bool) -> Iterator[RenderableType]:
+        """`heading_shown` means that the call is printed just above, where it was approved."""
+        if not heading_shown:
             yield self._heading("○ ", "dim")
         yield from (indented(_row(text)) for text in self.output.splitlines()[-OUTPUT_LINES:])
 
     def proposed(self, request: ApprovalRequest, lang: Lang) -> Iterator[RenderableType]:
-        """All that the user is asked to approve, with nothing cut."""
+        """Everything that the user is asked to approve, uncut."""
         self.diff_shown = request.diff
         rest = dict(request.arguments)
         if request.agent:
             yield plain(translate("agents.asks", lang, agent=request.agent), "dim")
         if self.is_command:
-            yield blocks.Diff(
-                [f"$ {row}" for row in collapse_padding(str(rest.pop("command"))).split("\n")]
-            )  # which marks its folds
+            rows = collapse_padding(str(rest.pop("command"))).split("\n")
+            yield blocks.Diff([f"$ {row}" for row in rows])  # a Diff, because that marks wrapped rows
         else:
-            yield Marked(
-                "● ", plain(f"{request.name} {request.subject}".removesuffix(f" {request.name}"), "bold"), "yellow"
-            )
+            title = f"{request.name} {request.subject}".removesuffix(f" {request.name}")
+            yield Prefixed("● ", plain(title, "bold"), "yellow")
         if request.diff:
             yield indented(blocks.Diff(request.diff.rstrip("\n").split("\n"), names=False))
             return
@@ -59,13 +57,13 @@ class OpenCall:
             if value != request.subject:
                 yield indented(plain(f"{name} = {msgspec.json.encode(value).decode()}"))
 
-    def ended(self, result: ToolResult, lang: Lang, headed: bool) -> Iterator[RenderableType]:
+    def ended(self, result: ToolResult, lang: Lang, heading_shown: bool) -> Iterator[RenderableType]:
         summary, detail = self._summary(result, lang)
-        apart = headed or detail or result.outcome in ("failed", "invalid")
+        own_row = heading_shown or detail or result.outcome in ("failed", "invalid")
         colour = _COLOURS.get(result.outcome, "yellow")
-        if not headed:
+        if not heading_shown:
             mark = "● " if result.outcome == "ok" else "✗ "
-            yield self._heading(mark, colour, "" if apart else summary)
+            yield self._heading(mark, colour, "" if own_row else summary)
         if result.diff and result.diff != self.diff_shown:
             lines = result.diff.rstrip("\n").split("\n")
             yield indented(blocks.Diff(lines[:DIFF_LINES], names=False))
@@ -74,12 +72,12 @@ class OpenCall:
         if len(detail) > OUTPUT_LINES:
             yield indented(plain(translate("terminal.earlier_lines", lang, count=len(detail) - OUTPUT_LINES), "dim"))
         yield from (indented(_row(text)) for text in detail[-OUTPUT_LINES:])
-        if apart:
-            yield Marked("  └ ", plain(summary[:500], "dim" if result.outcome == "ok" else colour))
+        if own_row:
+            yield Prefixed("  └ ", plain(summary[:500], "dim" if result.outcome == "ok" else colour))
         yield from (indented(plain(translate("sandbox.picture", lang, path=path))) for path in result.images)
 
     def _summary(self, result: ToolResult, lang: Lang) -> tuple[str, list[str]]:
-        """A few words, and any lines that are worth showing too."""
+        """Return a one-line summary, and any further lines worth showing."""
         lines = [text for text in result.observation.split("\n") if text.strip()] or [""]
         if result.outcome in ("refused", "stopped", "interrupted"):
             return translate(f"events.{result.outcome}", lang), []
@@ -91,20 +89,22 @@ class OpenCall:
             return lines[0], []
         if result.diff:
             return lines[0], lines[1:]
-        text = result.observation.rpartition("\n\n")[0] if result.repeated else result.observation  # without the note
+        text = (
+            result.observation.rpartition("\n\n")[0] if result.repeated else result.observation
+        )  # without the note on repeating
         count = text.rstrip("\n").count("\n") + 1
         return lines[0] if count == 1 else translate("terminal.lines", lang, count=count), []
 
-    def _heading(self, mark: str, colour: str, summary: str = "") -> Marked:
+    def _heading(self, mark: str, colour: str, summary: str = "") -> Prefixed:
         arguments = {name: value for name, value in self.call.arguments.items() if name not in _DRAWN_ELSEWHERE}
         name = "$" if self.is_command else self.call.name
         subject = call_line(ToolCall("", "", arguments))
-        return Marked(mark, _Heading(line((name, "bold"), (subject, "")), line((summary, "dim"))), colour)
+        return Prefixed(mark, _Heading(line((name, "bold"), (subject, "")), line((summary, "dim"))), colour)
 
 
 @dataclass
 class _Heading:
-    """On one row. A long call leaves a third of it to the result."""
+    """One row. A long call leaves a third of it to the result."""
 
     call: Text
     result: Text

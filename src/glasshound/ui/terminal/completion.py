@@ -20,11 +20,11 @@ from glasshound.ui.commands import custom
 from glasshound.ui.commands.registry import BY_SLASH_NAME, SLASH_COMMANDS
 from glasshound.ui.render.events import printable
 
-MAX_OFFERED = 50
-FRESH_SECONDS = 5
+MAX_COMPLETIONS = 50
+CACHE_SECONDS = 5
 
 
-class Completions(Completer):
+class PromptCompleter(Completer):
     def __init__(self, session: Callable[[], Session]) -> None:
         self._session = session
         self._listed: tuple[Path, float, set[str]] | None = None
@@ -43,10 +43,9 @@ class Completions(Completer):
                 if own.lower().startswith(name.lower()) and own not in BY_SLASH_NAME and own.isprintable():
                     yield Completion(f"/{own}", -len(text), display_meta=printable(" ".join(about.split())[:80]))
         elif name in BY_SLASH_NAME:
-            with suppress(GlasshoundError):  # the command itself will name the fault
-                for found in _best(
-                    words[-1], list(BY_SLASH_NAME[name].completions(session, [*filter(None, words[:-1])]))
-                ):
+            with suppress(GlasshoundError):  # the command itself reports the error
+                candidates = list(BY_SLASH_NAME[name].completions(session, [*filter(None, words[:-1])]))
+                for found in _best(words[-1], candidates):
                     yield Completion(found, -len(words[-1]), printable(found))
 
     async def get_completions_async(
@@ -58,7 +57,9 @@ class Completions(Completer):
             return
         typed = at[1] or at[2] or ""
         if typed.startswith(("/", "~/", "./", "../")):
-            found = await asyncio.to_thread(_beside, typed, self._session().tool_context.resolve(typed + "_").parent)
+            found = await asyncio.to_thread(
+                _folder_entries, typed, self._session().tool_context.resolve(typed + "_").parent
+            )
         else:
             found = await asyncio.to_thread(_best_files, typed, await self._files())
         for path in filter(str.isprintable, found):
@@ -67,7 +68,7 @@ class Completions(Completer):
 
     async def _files(self) -> set[str]:
         folder = self._session().folder
-        if not self._listed or self._listed[0] != folder or time.monotonic() - self._listed[1] > FRESH_SECONDS:
+        if not self._listed or self._listed[0] != folder or time.monotonic() - self._listed[1] > CACHE_SECONDS:
             files: set[str] = set()
             with suppress(GlasshoundError, OSError):
                 files = await listed_files(folder)
@@ -87,13 +88,13 @@ def _best_files(typed: str, paths: set[str]) -> list[str]:
     def rank(path: str) -> tuple[bool, int, str]:
         return f"/{typed}" not in f"/{path.lower()}", len(path), path
 
-    return heapq.nsmallest(MAX_OFFERED, (path for path in paths if typed in path.lower()), key=rank)
+    return heapq.nsmallest(MAX_COMPLETIONS, (path for path in paths if typed in path.lower()), key=rank)
 
 
-def _beside(typed: str, folder: Path) -> list[str]:
-    """A path that leaves the project is completed one folder at a time."""
+def _folder_entries(typed: str, folder: Path) -> list[str]:
+    """Complete a path outside the project, one folder at a time."""
     parent, _, start = typed.rpartition("/")
     with suppress(OSError), os.scandir(folder) as entries:
         names = (entry.name + "/" * entry.is_dir() for entry in entries if entry.name.startswith(start))
-        return [f"{parent}/{name}" for name in heapq.nsmallest(MAX_OFFERED, names)]
+        return [f"{parent}/{name}" for name in heapq.nsmallest(MAX_COMPLETIONS, names)]
     return []

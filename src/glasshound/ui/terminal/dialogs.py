@@ -1,4 +1,4 @@
-"""What can take the place of the prompt: a line to type, or a list to pick from."""
+"""Dialogs, which replace the prompt: a line to type, or a list to pick from."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -6,36 +6,36 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 
 from glasshound.ui.commands.frontend import Choice
-from glasshound.ui.terminal.blocks import Marked, line, plain
+from glasshound.ui.terminal.blocks import Prefixed, line, plain
 
 PICKER_ROWS = 10
-NOTE_CELLS = 8  # the least room in which a note is worth showing
+NOTE_CELLS = 8  # the least width in which a note is shown
 
 
 class Dialog:
-    """`unasked`: the turn opened it, and not the user, who may be in the middle of a sentence."""
+    """`from_turn` means that the turn opened it, so the user may be in the middle of a sentence."""
 
-    def __init__(self, title: str, hint: RenderableType, *, secret: bool = False, unasked: bool = False) -> None:
-        self.title, self.hint, self.secret, self.unasked = title, hint, secret, unasked
+    def __init__(self, title: str, hint: RenderableType, *, secret: bool = False, from_turn: bool = False) -> None:
+        self.title, self.hint, self.secret, self.from_turn = title, hint, secret, from_turn
         self.answer: asyncio.Future[list[str]] = asyncio.get_running_loop().create_future()
 
     def view(self, width: int, rows: int) -> Iterator[RenderableType]:
-        yield plain(self.title, "bold yellow" if self.unasked else "bold")
+        yield plain(self.title, "bold yellow" if self.from_turn else "bold")
         yield self.hint
 
     def typed(self, text: str) -> None:
-        """The line has changed."""
+        """Called when the typed text changes."""
 
     def result(self, text: str) -> list[str] | None:
-        """What Enter gives, if anything."""
-        return [text] if text.strip() or not self.unasked else None
+        """Return the answer that Enter submits, or None to stay open."""
+        return [text] if text.strip() or not self.from_turn else None
 
 
-class Permission(Dialog):
-    """A slash command typed here is run, and is no answer."""
+class ApprovalDialog(Dialog):
+    """A slash command typed here is run, and is not taken as the answer."""
 
     def __init__(self, title: str, hint: RenderableType) -> None:
-        super().__init__(title, hint, unasked=True)
+        super().__init__(title, hint, from_turn=True)
 
 
 class Picker(Dialog):
@@ -43,40 +43,40 @@ class Picker(Dialog):
         super().__init__(title, plain(hint, "dim"))
         self.choices, self.many = choices, many
         self.matching = list(choices)
-        self.place = next((place for place, choice in enumerate(choices) if choice.value == current), 0)
+        self.cursor = next((index for index, choice in enumerate(choices) if choice.value == current), 0)
         self.ticked: set[str] = set()
 
     def view(self, width: int, rows: int) -> Iterator[RenderableType]:
         room = max(min(PICKER_ROWS, rows - 8), 1)
-        start = max(min(self.place - room // 2, len(self.matching) - room), 0)
+        start = max(min(self.cursor - room // 2, len(self.matching) - room), 0)
         shown = self.matching[start : start + room]
-        position = f"{min(self.place + 1, len(self.matching))}/{len(self.matching)}"
+        position = f"{min(self.cursor + 1, len(self.matching))}/{len(self.matching)}"
         yield line((self.title, "bold"), (position if len(shown) < len(self.choices) else "", "dim"))
         widest = max((line((choice.label, "")).cell_len for choice in shown), default=0)
-        for place, choice in enumerate(shown, start):
-            yield self._row(choice, place == self.place, min(widest, max(width * 3 // 5, 32)), width)
+        for index, choice in enumerate(shown, start):
+            yield self._row(choice, index == self.cursor, min(widest, max(width * 3 // 5, 32)), width)
         yield self.hint
 
-    def _row(self, choice: Choice, here: bool, column: int, width: int) -> Marked:
-        mark = ("▸ " if here else "  ") + (("[x] " if choice.value in self.ticked else "[ ] ") if self.many else "")
-        row = line((choice.label, "bold cyan" if here else ""))
+    def _row(self, choice: Choice, current: bool, column: int, width: int) -> Prefixed:
+        mark = ("▸ " if current else "  ") + (("[x] " if choice.value in self.ticked else "[ ] ") if self.many else "")
+        row = line((choice.label, "bold cyan" if current else ""))
         if width - len(mark) - column > NOTE_CELLS:
             row.truncate(column, overflow="ellipsis", pad=True)
             row.append("  ").append_text(line((choice.note, "dim")))
-        return Marked(mark, row, "cyan")
+        return Prefixed(mark, row, "cyan")
 
     def typed(self, text: str) -> None:
         words = text.casefold().split()
         self.matching = [c for c in self.choices if all(word in f"{c.label} {c.note}".casefold() for word in words)]
-        self.place = 0
+        self.cursor = 0
 
     def move(self, by: int) -> None:
-        self.place = (self.place + by) % max(len(self.matching), 1)
+        self.cursor = (self.cursor + by) % max(len(self.matching), 1)
 
     def tick(self) -> None:
-        self.ticked ^= {choice.value for choice in self.matching[self.place : self.place + 1]}
+        self.ticked ^= {choice.value for choice in self.matching[self.cursor : self.cursor + 1]}
 
     def result(self, text: str) -> list[str] | None:
         if self.many:
             return [choice.value for choice in self.choices if choice.value in self.ticked]
-        return [self.matching[self.place].value] if self.matching else None
+        return [self.matching[self.cursor].value] if self.matching else None

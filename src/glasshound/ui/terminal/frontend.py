@@ -1,64 +1,171 @@
-"""The terminal as the commands see it."""
+"""The terminal UI's `Frontend`. It runs what the user enters as a prompt, a command or steering."""
 
 import asyncio
 import base64
-from collections.abc import Sequence
+import signal
+import time
+from collections.abc import Awaitable, Coroutine, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
+from rich.console import Group, RenderableType
 
+from glasshound.core import events
+from glasshound.core.commands import Steer, Stop
 from glasshound.core.crash_log import report_crash
-from glasshound.core.i18n import translate
-from glasshound.engine.session import Session
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import expand_user
+from glasshound.core.i18n import translate, well_formed
+from glasshound.engine.mentions import mentioned_files
+from glasshound.engine.options import SessionOptions
+from glasshound.engine.session import MAX_PROMPT, Session
+from glasshound.ui.commands import login, slash, trust
 from glasshound.ui.commands.frontend import Choice
-from glasshound.ui.terminal import blocks, input
-from glasshound.ui.terminal.completion import Completions
+from glasshound.ui.terminal import blocks
+from glasshound.ui.terminal.approvals import Approvals
+from glasshound.ui.terminal.blocks import Prefixed, indented, line, plain
+from glasshound.ui.terminal.completion import PromptCompleter
 from glasshound.ui.terminal.dialogs import Dialog, Picker
-from glasshound.ui.terminal.input import Box, PrivateHistory
+from glasshound.ui.terminal.input import InputBox, PromptHistory, copy_text, paste_image
+from glasshound.ui.terminal.last_agent import remember_agent
+from glasshound.ui.terminal.plugins import follow_up
 from glasshound.ui.terminal.screen import Screen
+from glasshound.ui.terminal.shell import ShellCommand
+from glasshound.ui.terminal.status import status_rows
+from glasshound.ui.terminal.transcript import Transcript
+
+LONG_TURN_SECONDS = 10  # after a turn this long, the user may be looking elsewhere
+SECOND_PRESS_SECONDS = 2
+_TURN_END_HOOKS = ("interactive_turn_end", "interactive_turn_cancel")
 
 
 class TerminalFrontend:
-    """The part of a `Frontend` that shows and asks. `Terminal` adds the part that runs things."""
-
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, attach: list[Path], plan: bool) -> None:
         self.session = session
         self.screen = Screen()
-        history = PrivateHistory(lambda text: self.session.secrets.mask(text))
-        self.box = Box(self.screen, history, Completions(lambda: self.session))
+        history = PromptHistory(lambda text: self.session.secrets.mask(text))
+        self.box = InputBox(self.screen, history, PromptCompleter(lambda: self.session))
         self._pasted = TemporaryDirectory(prefix="glasshound-")
+        self.box.attached += [expand_user(path).absolute() for path in attach]
+        self._plan_next = plan
+        self._entered: list[str] = []  # waiting for the command before them
+        self._steering: list[str] = []  # sent to the turn, and not yet read
+        self._next_turn: list[str] = []  # these have attachments, which steering cannot carry
+        self._turn: asyncio.Task[None] | None = None
+        self._command: asyncio.Task[None] | None = None  # one runs at a time
+        self._shell: ShellCommand | None = None
+        self._window: int | None = None
+        self._notes: list[str] = []  # from plugins, for the status line
+        self._agent = session.agent.name
+        self._started = self._leave_pressed = float("-inf")
+        self.box.build_layout(self._above, self._below, lambda: self.translate("terminal.search"))
+
+    async def run(self) -> int:
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(lambda _, info: self.show_error(info.get("exception") or OSError(info["message"])))
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, self.leave, 128 + number)
+        try:
+            await self._attach_session()
+            if self.session.extensions.trust.pending() or not self.session.model_name:
+                self.run_command(self._first_run())
+            return await self.screen.app.run_async(self._start_clock, set_exception_handler=False)
+        except (EOFError, OSError):  # the terminal has gone
+            return 128 + signal.SIGHUP
+        finally:
+            await self._close()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._turn or self._command)
+
+    # Actions for key bindings and commands
+
+    def enter(self, text: str) -> None:
+        self._entered.append(text)
+        self._advance()
+
+    def run_command(self, work: Coroutine[Any, Any, None]) -> None:
+        """Start a command, unless another is running."""
+        if self._command:
+            work.close()
+            return
+        self._started = self._started if self._turn else time.monotonic()
+        self._command = asyncio.create_task(work)
+        self._command.add_done_callback(self._command_done)
+
+    def send(self, prompt: str, plan: bool = False) -> None:
+        self._started = time.monotonic()
+        self._turn = asyncio.create_task(self._run_prompt(prompt, plan))
+
+    def stop(self) -> bool:
+        """Stop the command or the turn. Return whether there was one."""
+        if self._command and not self._command.cancelling():
+            self._command.cancel()
+        elif self._turn:
+            self.session.send(Stop())
+        return self.busy
+
+    async def switch(self, options: SessionOptions) -> None:
+        old, self.session = self.session, Session(options)
+        self._show_resume_hint(old)
+        await asyncio.shield(old.close())
+        await self._attach_session()
+
+    async def fork(self, options: SessionOptions) -> None:
+        await self.switch(options)
+        self._started = time.monotonic()
+        self._turn = asyncio.create_task(self._run_fork())
+
+    def progress(self, event: events.Progress) -> None:
+        self._transcript.show(event)
+
+    def confirm_leave(self) -> None:
+        if time.monotonic() - self._leave_pressed < SECOND_PRESS_SECONDS:
+            self.leave()
+        self._leave_pressed = time.monotonic()
+        asyncio.get_running_loop().call_later(SECOND_PRESS_SECONDS, self.screen.changed)
+
+    def leave(self, status: int = 0) -> None:
+        self._entered.clear()
+        self._next_turn.clear()
+        if self.screen.app.is_running and not self.screen.app.is_done:
+            self.screen.app.exit(result=status)
+
+    # Showing and asking
 
     def translate(self, code: str, /, **data: Any) -> str:
         return translate(code, self.session.settings.lang, **data)
 
     def show_message(self, code: str, /, **data: Any) -> None:
-        self.screen.print(blocks.indented(blocks.plain(self.translate(code, **data))))
+        self.screen.print(indented(plain(self.translate(code, **data))))
 
-    def complain(self, error: BaseException) -> None:
+    def show_error(self, error: BaseException) -> None:
         error = report_crash(error, "terminal.fault")
         text = self.session.secrets.mask(error.worded(self.session.settings.lang))
         self.screen.paragraph(blocks.warning(text, "red"))
 
     def table(self, rows: Sequence[Sequence[str]]) -> None:
         if rows:
-            self.screen.print(blocks.indented(blocks.Grid(rows)))
+            self.screen.print(indented(blocks.Grid(rows)))
             self.screen.gap()
 
     def diff(self, text: str) -> None:
         self.screen.print(blocks.Diff(text.rstrip("\n").split("\n")))
 
     async def choose(self, title: str, choices: Sequence[Choice], current: str | None = None) -> str:
-        return (await self.box.put(Picker(title, self.translate("terminal.picker"), choices, current, many=False)))[0]
+        return (await self.box.ask(Picker(title, self.translate("terminal.picker"), choices, current, many=False)))[0]
 
     async def choose_many(self, title: str, choices: Sequence[Choice]) -> list[str]:
-        return await self.box.put(Picker(title, self.translate("terminal.ticker"), choices, None, many=True))
+        return await self.box.ask(Picker(title, self.translate("terminal.ticker"), choices, None, many=True))
 
     async def ask(self, question: str, secret: bool = False) -> str:
-        hint = blocks.plain(self.translate("terminal.hidden" if secret else "terminal.cancel"), "dim")
-        return (await self.box.put(Dialog(question, hint, secret=secret)))[0]
+        hint = plain(self.translate("terminal.hidden" if secret else "terminal.cancel"), "dim")
+        return (await self.box.ask(Dialog(question, hint, secret=secret)))[0]
 
     async def edit(self, text: str) -> str:
         buffer = Buffer(document=Document(text))
@@ -66,11 +173,199 @@ class TerminalFrontend:
         return buffer.text
 
     async def copy(self, text: str) -> None:
-        if await asyncio.to_thread(input.copy_text, text):
+        if await asyncio.to_thread(copy_text, text):
             self.show_message("terminal.copied")
         else:
             self.screen.output.write_raw(f"\x1b]52;c;{base64.b64encode(text.encode()).decode()}\a")
             self.show_message("terminal.copied_by_terminal")
 
     async def paste(self) -> None:
-        self.box.attached.append(await asyncio.to_thread(input.paste_image, Path(self._pasted.name)))
+        self.box.attached.append(await asyncio.to_thread(paste_image, Path(self._pasted.name)))
+
+    # Running prompts and commands
+
+    async def _first_run(self) -> None:
+        if self.session.extensions.trust.pending():
+            await trust.run_slash(self, "")
+        if not self.session.model_name:
+            await login.set_up_model(self)
+
+    def _advance(self) -> None:
+        while self._entered and not self._command and not (self._turn and not self.session.turn):
+            text = self._entered.pop(0)
+            bare = text.strip()
+            if command := slash.parse(text, self.session):
+                if command[0] != "plan":  # which shows as its turn's prompt
+                    self.screen.paragraph(blocks.user_prompt(self.session.secrets.mask(slash.without_secrets(bare))))
+                self.run_command(slash.run(self, *command))
+            elif bare.startswith("!") and bare != "!" and "\n" not in bare:
+                self.screen.paragraph(blocks.user_prompt(self.session.secrets.mask(bare)))
+                self._shell = ShellCommand(self.screen, self.session, bare[1:].strip())
+                self.run_command(self._shell.run())
+            else:
+                self._submit_prompt(text)
+
+    def _submit_prompt(self, text: str) -> None:
+        if not self.session.model_name:
+            self.box.restore_draft(text)
+            self.run_command(login.set_up_model(self))
+        elif not self._turn:
+            self.send(text)
+        elif self.box.attached or len(text) > MAX_PROMPT or mentioned_files(text, self.session.tool_context):
+            self._next_turn.append(text)
+        else:
+            self._steering.append(text)
+            self.session.send(Steer(text))
+
+    async def _run_prompt(self, prompt: str, plan: bool) -> None:
+        session, turns = self.session, self.session.recorder.conversation.turn
+        attached, planned = self.box.attached, self._plan_next
+        self.box.attached, self._plan_next = [], False
+
+        async def run() -> events.RunEnd:
+            files = [*dict.fromkeys([*attached, *mentioned_files(prompt, session.tool_context)])]
+            return await session.run(prompt, files, plan or planned)
+
+        end = await self._run_turn(run())
+        if not end and session.recorder.conversation.turn == turns:
+            self.box.restore_draft(f"/plan {prompt}" if plan else prompt)
+            self.box.attached[:0], self._plan_next = attached, planned
+        self._turn_done(end)
+        if end and not self.busy and any(map(session.extensions.hooks.has, _TURN_END_HOOKS)):
+            self.run_command(follow_up(self, prompt, end))
+
+    async def _run_fork(self) -> None:
+        self._turn_done(await self._run_turn(self.session.run_fork()))
+
+    async def _run_turn(self, turn: Awaitable[events.RunEnd]) -> events.RunEnd | None:
+        asyncio.get_running_loop().call_soon(self._advance)  # by then there is a turn to steer
+        try:
+            return await turn
+        except Exception as error:  # noqa: BLE001 (no error may close the terminal UI)
+            self._transcript.finish_turn()
+            self.show_error(error)
+            return None
+
+    def _turn_done(self, end: events.RunEnd | None) -> None:
+        reason = end.stop_reason if end else "error"
+        self._turn = None
+        self._approvals.close()
+        if reason == "no_tool_call":
+            self._entered[:0], self._next_turn = self._next_turn, []
+        self.box.restore_draft("\n".join([*self._steering, *self._next_turn]))
+        self._steering, self._next_turn = [], []
+        long = reason != "user_stopped" and time.monotonic() - self._started > LONG_TURN_SECONDS
+        if long and self.session.settings.bell:
+            self.screen.bell()
+        self._refresh()
+
+    def _command_done(self, task: asyncio.Task[None]) -> None:
+        if task.cancelled():
+            if not self._shell:
+                self.show_message("terminal.cancelled")
+            self.box.restore_draft("\n".join(self._entered))
+            self._entered.clear()
+        elif error := task.exception():
+            self.show_error(error)
+        self._command = self._shell = self._transcript.progress = None
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self._window = None
+        with suppress(GlasshoundError):  # the next prompt reports the error
+            self._window = self.session.window
+        self._notes = [reply.value for reply in self.session.extensions.hooks.collect("usage_status")]
+        if self._agent != (chosen := self.session.agent.name):
+            self._agent = chosen
+            remember_agent(chosen)
+        self.screen.changed()
+        self._advance()
+
+    async def _attach_session(self) -> None:
+        session = self.session
+        self._transcript = Transcript(self.screen, session)
+        self._approvals = Approvals(self.screen, self.box, session)
+        session.recorder.listeners.append(self._on_event)
+        self.screen.paragraph(Prefixed("Glasshound  ", plain(str(session.folder), "dim"), "bold"))
+        if turns := session.recorder.conversation.turn:
+            if not session.config.options.fork:
+                self.screen.print(plain(self.translate("terminal.resumed", session=session.id, turns=turns), "dim"))
+            self._transcript.replay()
+        else:
+            self.screen.print(plain(self.translate("terminal.welcome"), "dim"))
+        try:
+            self._window = session.window if session.model_name else None
+        except GlasshoundError as error:
+            self.show_error(error)
+        await session.open()
+        session.flush_notices()
+
+    def _on_event(self, event: events.AnyEvent) -> None:
+        try:
+            if isinstance(event, events.Steering):
+                masked = [well_formed(self.session.secrets.mask(text)) for text in self._steering]
+                if event.text in masked:
+                    del self._steering[masked.index(event.text)]
+            self._approvals.on_event(event)
+            self._transcript.show(event)
+        except Exception as error:  # noqa: BLE001 (an error in drawing must not reach the turn)
+            self.show_error(error)
+
+    async def _close(self) -> None:
+        self.leave()
+        self.session.send(Stop())
+        if self._command:
+            self._command.cancel()
+        await asyncio.gather(*filter(None, [self._turn, self._command]), return_exceptions=True)
+        await self.session.close()
+        self._pasted.cleanup()
+        self._show_resume_hint(self.session)
+        self.screen.flush()
+
+    def _show_resume_hint(self, session: Session) -> None:
+        if session.recorder.conversation.turn:
+            self.screen.paragraph(plain(self.translate("terminal.resume_with", session=session.id), "dim"))
+
+    # The lines above and below the prompt
+
+    def _start_clock(self) -> None:
+        async def tick() -> None:
+            while True:
+                await asyncio.sleep(1)
+                if self.busy and not self.box.dialog:
+                    self.screen.changed()
+
+        self.screen.app.create_background_task(tick())
+
+    def _above(self) -> list[str]:
+        screen, dialog = self.screen, self.box.dialog
+        open_blocks = [*self._transcript.open_blocks(with_calls=not self._approvals.waiting)]
+        open_blocks += self._shell.open_block() if self._shell else ()
+        lower = dialog.view(screen.width, screen.rows) if dialog else self._activity()
+        rows = [*screen.lines(Group(*open_blocks)), "", *screen.lines(Group(*lower))]
+        typed = 1 if dialog else min(self.box.draft.document.line_count, screen.rows // 2)
+        return rows[-max(screen.rows - typed - 3, 1) :]
+
+    def _activity(self) -> Iterator[RenderableType]:
+        yield from self._transcript.open_todos()
+        if self._approvals.waiting:
+            yield plain(self.translate("terminal.after_typing"), "yellow")
+        elif self.busy:
+            seconds = time.monotonic() - self._started
+            doing = self._transcript.progress or self.translate("terminal.working", seconds=seconds)
+            yield plain(f"{doing} · {self.translate('terminal.esc_stops')}", "dim")
+        for text in [*self._steering, *self._entered]:
+            yield line((self.translate("terminal.queued"), "cyan"), (slash.without_secrets(text), "dim"))
+        for text in self._next_turn:
+            yield line((self.translate("terminal.next_turn"), "cyan"), (text, "dim"))
+        for path in self.box.attached:
+            yield Prefixed("+ ", line((path.name, "dim")))
+        if self._plan_next:
+            yield plain(self.translate("terminal.plan_next"), "dim")
+
+    def _below(self) -> list[str]:
+        if time.monotonic() - self._leave_pressed < SECOND_PRESS_SECONDS:
+            return self.screen.lines(indented(plain(self.translate("terminal.again_to_leave"), "yellow")))
+        window = self.session.turn.window if self.session.turn else self._window
+        rows = status_rows(self.session, window, self._notes, self.screen.width - 2)
+        return self.screen.lines(indented(Group(*rows)))

@@ -1,4 +1,4 @@
-"""The place where the user types: the draft of a prompt or, while a dialog is open, its answer."""
+"""What the user types or pastes: the input box, its history, and the clipboard."""
 
 import asyncio
 import os
@@ -36,12 +36,12 @@ from prompt_toolkit.widgets import SearchToolbar
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home
 from glasshound.core.i18n import well_formed
-from glasshound.core.lazy import load
 from glasshound.ui.commands.slash import without_secrets
 from glasshound.ui.terminal.dialogs import Dialog
 from glasshound.ui.terminal.screen import Screen
 
-PAUSE_SECONDS = 1.5  # in the typing of a draft, before a dialog takes the keys
+PAUSE_SECONDS = 1.5  # of no typing, before a dialog takes the keyboard
+MAX_SAVED = 20_000  # characters; a longer history entry is not written to the file
 _STYLE = {
     "mark": "ansicyan bold",
     "asking": "ansiyellow bold",
@@ -54,7 +54,9 @@ _STYLE = {
 }
 
 
-class Box:
+class InputBox:
+    """Holds the draft of a prompt or, while a dialog is open, its answer."""
+
     def __init__(self, screen: Screen, history: History, completer: Completer) -> None:
         self.screen = screen
         self.dialog: Dialog | None = None
@@ -68,9 +70,9 @@ class Box:
         )
         self.answer = Buffer(on_text_changed=lambda buffer: self.dialog.typed(buffer.text) if self.dialog else None)
         self._typed_at = 0.0
-        self._one_at_a_time = asyncio.Lock()
+        self._dialog_lock = asyncio.Lock()
 
-    def lay_out(
+    def build_layout(
         self, above: Callable[[], list[str]], below: Callable[[], list[str]], search: Callable[[], str]
     ) -> None:
         asking = Condition(lambda: self.dialog is not None)
@@ -91,18 +93,18 @@ class Box:
         self.screen.app.layout = Layout(HSplit(parts, align=VerticalAlign.TOP, window_too_small=Window()), draft)
         self.screen.app.style = Style.from_dict(_STYLE)
 
-    async def put(self, dialog: Dialog) -> list[str]:
-        """The keys of someone who is still typing stay with their draft, so they cannot answer by accident."""
-        async with self._one_at_a_time:
-            while self.screen.app.layout.is_searching or (dialog.unasked and self._is_typing()):
+    async def ask(self, dialog: Dialog) -> list[str]:
+        """Show a dialog once typing pauses, so that a draft's keys cannot answer it by accident."""
+        async with self._dialog_lock:
+            while self.screen.app.layout.is_searching or (dialog.from_turn and self._is_typing()):
                 await asyncio.sleep(0.05)
-            self._give_keys_to(dialog)
+            self._focus(dialog)
             try:
                 return await dialog.answer
             finally:
-                unsent = self.answer.text if dialog.unasked else ""
-                self._give_keys_to(None)
-                self.give_back(unsent)
+                unsent = self.answer.text if dialog.from_turn else ""
+                self._focus(None)
+                self.restore_draft(unsent)
 
     def submit_answer(self) -> None:
         dialog = self.dialog
@@ -115,19 +117,19 @@ class Box:
         self.draft.reset(append_to_history=True)
         return text
 
-    def give_back(self, text: str) -> None:
+    def restore_draft(self, text: str) -> None:
         if text:
             self.draft.document = Document("\n".join(filter(None, [text, self.draft.text])))
             self.screen.changed()
 
     def _is_typing(self) -> bool:
-        lately = time.monotonic() - self._typed_at < PAUSE_SECONDS
-        return bool(self.screen.input.ahead or (self.draft.text and lately))
+        recent = time.monotonic() - self._typed_at < PAUSE_SECONDS
+        return bool(self.screen.input.typed_ahead or (self.draft.text and recent))
 
     def _draft_changed(self, _: Buffer) -> None:
         self._typed_at = time.monotonic()
 
-    def _give_keys_to(self, dialog: Dialog | None) -> None:
+    def _focus(self, dialog: Dialog | None) -> None:
         self.answer.reset()
         self.draft.complete_state = None
         self.dialog = dialog
@@ -153,19 +155,13 @@ def _lines(source: Callable[[], list[str]]) -> Window:
 
 @lru_cache(maxsize=256)
 def _fragments(line: str) -> StyleAndTextTuples:
-    """`ANSI` gives one for each character, and every frame would pay for each several times."""
+    """Merge `ANSI`'s fragments, one for each character, since every frame pays for each several times."""
     runs = groupby(to_formatted_text(ANSI(line)), key=itemgetter(0))
     return [(style, "".join(fragment[1] for fragment in run)) for style, run in runs]
 
 
-# MERGED: What the user has typed before, in a file that only they can read.
-
-
-MAX_SAVED = 20_000  # characters of one entry; a longer one is remembered only until the terminal closes
-
-
-class PrivateHistory(FileHistory):
-    """A file that cannot be read or written costs the history, and never a prompt."""
+class PromptHistory(FileHistory):
+    """Stored for its owner alone. If the file cannot be read or written, prompts still work."""
 
     def __init__(self, mask: Callable[[str], str]) -> None:
         self._path, self._mask = home() / "prompt_history", mask
@@ -186,26 +182,28 @@ class PrivateHistory(FileHistory):
                 super().store_string(string)
 
 
-# MERGED: The system's clipboard. Both of these may wait on another program, so they are called in a thread.
-
-
 def copy_text(text: str) -> bool:
-    """Whether there was a clipboard to take it. Over SSH, this machine's is not the user's."""
+    """Return whether it was copied. Over SSH, this machine's clipboard is not the user's. This may block."""
     if os.environ.get("SSH_TTY"):
         return False
+    import pyperclip
+
     try:
-        load("pyperclip:copy")(text)
-    except load("pyperclip:PyperclipException"):
+        pyperclip.copy(text)
+    except pyperclip.PyperclipException:
         return False
     return True
 
 
 def paste_image(folder: Path) -> Path:
+    """Save the clipboard's image under `folder`. This may block."""
+    from PIL import ImageGrab
+
     try:
-        found = load("PIL.ImageGrab:grabclipboard")()
+        found = ImageGrab.grabclipboard()
     except (OSError, NotImplementedError) as error:
         raise GlasshoundError("terminal.no_clipboard", cause=error) from error
-    if not found:
+    if not found or isinstance(found, list):  # a list holds the names of copied files
         raise GlasshoundError("terminal.no_image")
     path = Path(tempfile.mkdtemp(dir=folder), "clipboard.png")
     found.save(path)

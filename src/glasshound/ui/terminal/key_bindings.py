@@ -1,6 +1,4 @@
-"""The keys, beyond the usual ones for editing a line."""
-
-from typing import TYPE_CHECKING
+"""The key bindings, beyond the usual ones for editing a line."""
 
 from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
@@ -8,25 +6,23 @@ from prompt_toolkit.keys import Keys
 
 from glasshound.engine.mentions import mention, pasted_media_paths
 from glasshound.ui.commands import slash
-from glasshound.ui.terminal.dialogs import Permission, Picker
-
-if TYPE_CHECKING:
-    from glasshound.ui.terminal.app import Terminal
+from glasshound.ui.terminal.dialogs import ApprovalDialog, Picker
+from glasshound.ui.terminal.frontend import TerminalFrontend
 
 _NEXT_MODE = {"ask": "accept_edits", "accept_edits": "read_only", "read_only": "ask_all"}
 
 
-def bindings(terminal: "Terminal") -> KeyBindings:
+def bindings(terminal: TerminalFrontend) -> KeyBindings:
     keys = KeyBindings()
-    _for_control(keys, terminal)
-    _for_typing(keys, terminal)
-    _for_pickers(keys, terminal)
+    _bind_control(keys, terminal)
+    _bind_editing(keys, terminal)
+    _bind_pickers(keys, terminal)
     return keys
 
 
-def _for_control(keys: KeyBindings, terminal: "Terminal") -> None:
+def _bind_control(keys: KeyBindings, terminal: TerminalFrontend) -> None:
     box = terminal.box
-    # Alt-Enter and its like arrive as Esc with another key behind it. An Esc with none need not wait for one.
+    # Alt-Enter and the like arrive as Esc followed by another key. An Esc with nothing queued need not wait.
     alone = Condition(lambda: not terminal.screen.app.key_processor.input_queue)
 
     @keys.add("escape", filter=~is_searching, eager=alone)
@@ -43,7 +39,7 @@ def _for_control(keys: KeyBindings, terminal: "Terminal") -> None:
             box.draft.reset()
             box.attached.clear()
         else:
-            terminal.offer_to_leave()
+            terminal.confirm_leave()
 
     @keys.add("c-d", filter=Condition(lambda: not (terminal.busy or box.draft.text)) & ~is_searching)
     def _(event: KeyPressEvent) -> None:
@@ -61,7 +57,7 @@ def _for_control(keys: KeyBindings, terminal: "Terminal") -> None:
         event.app.suspend_to_background()
 
 
-def _for_typing(keys: KeyBindings, terminal: "Terminal") -> None:
+def _bind_editing(keys: KeyBindings, terminal: TerminalFrontend) -> None:
     box = terminal.box
     drafting = Condition(lambda: box.dialog is None) & ~is_searching
 
@@ -76,7 +72,7 @@ def _for_typing(keys: KeyBindings, terminal: "Terminal") -> None:
         elif buffer.document.char_before_cursor == "\\" and buffer.document.is_cursor_at_the_end_of_line:
             buffer.delete_before_cursor()
             buffer.insert_text("\n")
-        elif isinstance(box.dialog, Permission) and slash.parse(buffer.text):
+        elif isinstance(box.dialog, ApprovalDialog) and slash.parse(buffer.text):
             terminal.enter(buffer.text)
             buffer.reset()
         elif box.dialog:
@@ -99,7 +95,7 @@ def _for_typing(keys: KeyBindings, terminal: "Terminal") -> None:
 
     @keys.add("c-v", filter=drafting)
     def _(event: KeyPressEvent) -> None:
-        terminal.begin(terminal.paste())
+        terminal.run_command(terminal.paste())
 
     @keys.add("backspace", filter=drafting & Condition(lambda: bool(box.attached) and not box.draft.cursor_position))
     def _(event: KeyPressEvent) -> None:
@@ -111,7 +107,7 @@ def _for_typing(keys: KeyBindings, terminal: "Terminal") -> None:
         box.draft.open_in_editor()
 
 
-def _for_pickers(keys: KeyBindings, terminal: "Terminal") -> None:
+def _bind_pickers(keys: KeyBindings, terminal: TerminalFrontend) -> None:
     box = terminal.box
     steps = {"up": -1, "c-p": -1, "down": 1, "c-n": 1, "pageup": -10, "pagedown": 10}
 

@@ -1,4 +1,4 @@
-"""What plugins make of a turn that ended in the terminal."""
+"""Plugins in the terminal UI: the hooks at the end of a turn, and what plugins print."""
 
 import asyncio
 import io
@@ -14,29 +14,26 @@ from glasshound.ui.commands.frontend import Frontend
 
 
 async def follow_up(frontend: Frontend, prompt: str, end: RunEnd) -> None:
-    """A plugin may go on with a prompt of its own. Esc during its delay, or in its turn, ends the chain."""
+    """Send the first follow-up prompt that a plugin asks for. Esc during its delay or its turn ends the chain."""
     session, hooks = frontend.session, frontend.session.extensions.hooks
     if end.stop_reason == "user_stopped":
         await hooks.fire("interactive_turn_cancel", prompt, reason=end.stop_reason)
         return
     success = end.stop_reason == "no_tool_call"
     outcome = {"success": success, "error": None if success else end.stop_reason}
-    for plugin, wish, _ in await hooks.fire(
+    for plugin, result, _ in await hooks.fire(
         "interactive_turn_end", session.agent, prompt, AttrDict(output=end.reply), **outcome
     ):
-        if wish.get("prompt"):
-            await asyncio.sleep(delay if isinstance(delay := wish.get("delay"), int | float) else 0)
-            if wish.get("clear_context"):
+        if result.get("prompt"):
+            await asyncio.sleep(delay if isinstance(delay := result.get("delay"), int | float) else 0)
+            if result.get("clear_context"):
                 await resume.clear(frontend, "")
             frontend.session.recorder.publish(PluginAction(plugin.name, "interactive_turn_end", "retried"))
-            frontend.send(str(wish["prompt"]))
+            frontend.send(str(result["prompt"]))
             return
 
 
-# MERGED: The terminal belongs to the prompt. What a plugin prints becomes its message, and what it reads is empty.
-
-
-class _Printed(io.TextIOBase):
+class _PluginOutput(io.TextIOBase):
     def __init__(self) -> None:
         self._unfinished = ""
 
@@ -48,10 +45,11 @@ class _Printed(io.TextIOBase):
 
 
 @contextmanager
-def kept_from_plugins() -> Iterator[None]:
-    keyboard, sys.stdin = sys.stdin, io.StringIO()
+def captured_stdio() -> Iterator[None]:
+    """Turn what a plugin prints into its message, and give it empty input, since the UI owns the terminal."""
+    stdin, sys.stdin = sys.stdin, io.StringIO()
     try:
-        with redirect_stdout(_Printed()):
+        with redirect_stdout(_PluginOutput()):
             yield
     finally:
-        sys.stdin = keyboard
+        sys.stdin = stdin

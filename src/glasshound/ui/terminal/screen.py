@@ -1,4 +1,4 @@
-"""One application that stays at the bottom, and finished blocks that go above it into the scrollback."""
+"""The screen: a live area at the bottom, and finished blocks that are printed above it into the scrollback."""
 
 import asyncio
 import os
@@ -20,22 +20,22 @@ from rich.console import Console, RenderableType
 from rich.segment import Segment
 
 from glasshound.ui.terminal.blocks import THEME
-from glasshound.ui.terminal.wrapping import unpadded
+from glasshound.ui.terminal.wrapping import rstripped
 
 FRAME_SECONDS = 0.1
 LINE_SECONDS = 0.002  # between lines typed ahead
 
 
 class _Input(Vt100Input):
-    """Gives keys that came together a line at a time, so that each line goes to what the one before it opened."""
+    """Delivers typed-ahead keys a line at a time, so that each line reaches the dialog that the last one opened."""
 
     def __init__(self) -> None:
         super().__init__(sys.stdin)
-        self.ahead: deque[KeyPress] = deque()
+        self.typed_ahead: deque[KeyPress] = deque()
         self._pause: asyncio.TimerHandle | None = None
 
     def attach(self, input_ready_callback: Callable[[], None]) -> AbstractContextManager[None]:
-        self._offer = input_ready_callback
+        self._on_input = input_ready_callback
         return super().attach(input_ready_callback)
 
     def read_keys(self) -> list[KeyPress]:
@@ -45,18 +45,18 @@ class _Input(Vt100Input):
         return self._next_line(super().flush_keys())
 
     def _next_line(self, new: list[KeyPress]) -> list[KeyPress]:
-        self.ahead += new
+        self.typed_ahead += new
         line = []
-        while self.ahead and not self._pause:
-            line.append(self.ahead.popleft())
+        while self.typed_ahead and not self._pause:
+            line.append(self.typed_ahead.popleft())
             if line[-1].key == Keys.Enter:
-                self._pause = asyncio.get_running_loop().call_later(LINE_SECONDS, self._go_on)
+                self._pause = asyncio.get_running_loop().call_later(LINE_SECONDS, self._resume)
         return line
 
-    def _go_on(self) -> None:
+    def _resume(self) -> None:
         self._pause = None
-        if self.ahead:
-            self._offer()
+        if self.typed_ahead:
+            self._on_input()
 
 
 def _with_plain_enters(keys: list[KeyPress]) -> list[KeyPress]:
@@ -95,7 +95,7 @@ class Screen:
         self.app.ttimeoutlen = 0.05  # how long a lone Esc may be the start of a sequence
         self.blocks_printed = 0
         self._console = Console(theme=THEME, markup=False, emoji=False, highlight=False)
-        self._options = self._console.options  # which reads the environment each time
+        self._options = self._console.options  # cached, as it reads the environment each time
         self._finished: list[RenderableType] = []
         self._after_gap = True
         self._timer: asyncio.TimerHandle | None = None
@@ -124,16 +124,16 @@ class Screen:
         self.print(block)
 
     def changed(self) -> None:
-        """However often this is called, the frames come at a bounded rate."""
+        """Request a redraw, at most one for each `FRAME_SECONDS`."""
         self._timer = self._timer or asyncio.get_running_loop().call_later(FRAME_SECONDS, self._redraw)
 
     def bell(self) -> None:
         self.output.bell()
 
     def lines(self, block: RenderableType) -> list[str]:
-        """With their escapes for colour, and no padding, which would wrap when the window narrows."""
+        """Render to lines with colour escapes and no padding, which would wrap when the window narrows."""
         rows = self._console.render_lines(block, self._options.update_width(self.width), pad=False)
-        return ["".join(map(self._styled, unpadded(row))) for row in rows]
+        return ["".join(map(self._styled, rstripped(row))) for row in rows]
 
     def flush(self) -> None:
         blocks, self._finished = self._finished, []

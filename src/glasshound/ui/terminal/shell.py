@@ -11,7 +11,7 @@ from glasshound.core.messages import PromptSection
 from glasshound.engine.session import Session
 from glasshound.tools.output import TAIL_CHARACTERS
 from glasshound.tools.shell.tools import run_command
-from glasshound.ui.terminal.blocks import Marked, indented, plain
+from glasshound.ui.terminal.blocks import Prefixed, indented, plain
 from glasshound.ui.terminal.screen import Screen
 
 MAX_ROWS = 2000  # printed; past them, only the latest are shown
@@ -19,10 +19,10 @@ _ROW_CHARACTERS, _LATEST_ROWS = 1000, 6
 _ROW = re.compile(rf".{{,{_ROW_CHARACTERS}}}+\n|.{{{_ROW_CHARACTERS}}}")
 
 
-class UserCommand:
+class ShellCommand:
     def __init__(self, screen: Screen, session: Session, command: str) -> None:
         self.screen, self.session, self.command = screen, session, command
-        self._room = MAX_ROWS
+        self._rows_left = MAX_ROWS
         self._unprinted = self._tail = ""
 
     async def run(self) -> None:
@@ -41,18 +41,18 @@ class UserCommand:
     def _show(self, text: str) -> None:
         self._tail = (self._tail + text)[-TAIL_CHARACTERS:]
         text, start = self._unprinted + text, 0
-        while self._room and (row := _ROW.match(text, start)):
+        while self._rows_left and (row := _ROW.match(text, start)):
             self.screen.print(indented(plain(row[0].removesuffix("\n"))))
-            self._room, start = self._room - 1, row.end()
+            self._rows_left, start = self._rows_left - 1, row.end()
         self._unprinted = text[start:][-_ROW_CHARACTERS:]
         self.screen.changed()
 
     def _finish(self, output: str) -> None:
         ctx = self.session.tool_context
-        if not self._room:
+        if not self._rows_left:
             self.screen.print(indented(plain(ctx.translate("terminal.output_cut"), "dim")))
         for block in self.open_block():
             self.screen.print(block)
-        self.screen.print(Marked("  └ ", plain(output.rpartition("\n")[2].strip("[]"), "dim")))
+        self.screen.print(Prefixed("  └ ", plain(output.rpartition("\n")[2].strip("[]"), "dim")))
         text = ctx.translate("terminal.user_ran", command=self.command, output=output)
         self.session.pending_attachments.append(PromptSection(f"!{self.command[:60]}", text))

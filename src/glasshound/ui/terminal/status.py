@@ -1,4 +1,4 @@
-"""The line under the prompt."""
+"""The status line under the prompt."""
 
 from rich.text import Text
 
@@ -11,14 +11,14 @@ _MODE_STYLES = {"ask": "dim", "ask_all": "cyan", "read_only": "cyan", "accept_ed
 
 
 def status_rows(session: Session, window: int | None, notes: list[str], width: int) -> list[Text]:
-    """As many rows as it takes to keep each part whole."""
+    """Use as many rows as it takes to keep each part whole."""
     model, settings = session.in_force
     tokens = session.recorder.conversation.tokens if session.recorder.conversation.turn else 0
     parts = [
         (session.agent.name, "dim"),
         (model or translate("terminal.no_model", settings.lang), "dim"),
         (settings.mode, _MODE_STYLES[settings.mode]),
-        *([("sandbox", "yellow")] if settings.sandbox else []),  # where commands run unasked
+        *([("sandbox", "yellow")] if settings.sandbox else []),  # commands there need no approval
         (
             f"~{_short(tokens)}/{_short(window)} ({tokens / window:.0%})" if window else f"~{_short(tokens)}",
             "yellow" if window and tokens > 0.75 * window else "dim",

@@ -1,39 +1,43 @@
-"""Events, drawn: what is finished is printed, and what is still open is drawn anew in each frame."""
+"""Renders events. What is finished is printed, and what is still open is redrawn in each frame."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, assert_never
 
 import msgspec
 from rich.console import Group, RenderableType
 
 from glasshound.core import events
 from glasshound.core.i18n import Lang, translate
-from glasshound.core.lazy import load
 from glasshound.engine.session import Session
 from glasshound.tools.interaction import Todo
-from glasshound.ui.render.events import describe_event, progress_line
+from glasshound.ui.render.events import Minor, RequestDetail, describe_event, progress_line
 from glasshound.ui.terminal import blocks
-from glasshound.ui.terminal.blocks import Marked, indented, line, plain
-from glasshound.ui.terminal.calls import OpenCall
+from glasshound.ui.terminal.blocks import Prefixed, indented, line, plain
+from glasshound.ui.terminal.calls import CallView
 from glasshound.ui.terminal.screen import Screen
 
 if TYPE_CHECKING:
-    from glasshound.ui.terminal.markdown.stream import Stream
+    from glasshound.ui.terminal.markdown.stream import MarkdownStream
 
 PROMPT_LINES, PROMPT_CHARACTERS = 50, 5000
 REPLAYED_TURNS, REPLAYED_EXCHANGES = 3, 40
 OPEN_TODOS = 7
+_PassedOver = (
+    Minor | RequestDetail | events.Fork | events.Progress | events.CompactionStart | events.Compaction | events.Reminder
+    | events.ApprovalRequest | events.Approval | events.Question | events.SubAgentStart
+    | events.ToolStart | events.ToolOutput | events.ToolResult
+)  # fmt: skip
 
 
 class Transcript:
     def __init__(self, screen: Screen, session: Session) -> None:
         self.screen, self.session = screen, session
         self.progress: str | None = None
-        self._stream: Stream | None = None
+        self._stream: MarkdownStream | None = None
         self._channel = ""
         self._streamed: set[str] = set()  # the channels that this request has written to
-        self._printed_before = 0  # the count of blocks when it began to
-        self._calls: dict[str, OpenCall] = {}
+        self._printed_before = 0  # the count of printed blocks before it first did
+        self._calls: dict[str, CallView] = {}
         self._last_call = ("", -1, False)  # its id, the count of blocks after it, and whether it took one line
         self._todos: list[Todo] = []
         self._unread = False  # whether steering has come since the last step began
@@ -43,7 +47,7 @@ class Transcript:
         return self.session.settings.lang
 
     def replay(self) -> None:
-        """The latest turns that the model still reads."""
+        """Print the latest turns that the model still reads."""
         exchanges = [e for e in self.session.recorder.conversation.exchanges[-REPLAYED_EXCHANGES:] if e.turn]
         turns = sorted({exchange.turn or 0 for exchange in exchanges})[-REPLAYED_TURNS:]
         if first := next((exchange.seq for exchange in exchanges if exchange.turn in turns), None):
@@ -52,7 +56,7 @@ class Transcript:
                 if event.turn in turns:
                     self.show(event)
 
-    def show(self, event: events.Event) -> None:
+    def show(self, event: events.AnyEvent) -> None:
         self.progress = progress_line(event, self.lang) if isinstance(event, events.Progress) else None
         self.screen.changed()
         match event:
@@ -69,17 +73,17 @@ class Transcript:
             case events.StepStart():
                 self._unread = False
             case events.Retry():
-                self._void()
+                self._discard_output()
             case events.Parsed():
                 self._finish_output(event)
             case events.ToolCall():
-                self._calls[event.call_id] = OpenCall(event)
+                self._calls[event.call_id] = CallView(event)
             case events.ToolOutput() if event.call_id in self._calls:
                 self._calls[event.call_id].add_output(event.text)
             case events.ApprovalRequest() if event.why != "plan":
                 # A sub-agent's call is in its own session, so the request is all that is known of it here.
                 own = None if event.agent else self._calls.get(event.call_id)
-                asking = own or OpenCall(events.ToolCall(event.call_id, event.name, {}))
+                asking = own or CallView(events.ToolCall(event.call_id, event.name, {}))
                 self._print_call(event.call_id, [*asking.proposed(event, self.lang)], alone=True)
             case events.ToolResult() if event.call_id in self._calls:
                 self._finish_call(self._calls.pop(event.call_id), event)
@@ -87,7 +91,11 @@ class Transcript:
                 self._close_stream()
             case events.RunEnd():
                 self.finish_turn()
-        self._remark(event)
+            case _ if isinstance(event, _PassedOver):
+                pass
+            case _:
+                assert_never(event)
+        self._describe(event)
 
     def finish_turn(self) -> None:
         self._close_stream()
@@ -101,11 +109,11 @@ class Transcript:
         if self._stream and (block := self._stream.open_block()):
             yield block
         for call_id, call in self._calls.items() if with_calls else ():
-            yield from call.running(self._is_headed(call_id))
+            yield from call.running(self._heading_shown(call_id))
 
     def open_todos(self) -> Iterator[RenderableType]:
-        """Those around the first that is not done."""
-        done = next((place for place, todo in enumerate(self._todos) if todo.status != "done"), len(self._todos))
+        """The to-dos around the first one that is not done."""
+        done = next((index for index, todo in enumerate(self._todos) if todo.status != "done"), len(self._todos))
         start = max(min(done - 1, len(self._todos) - OPEN_TODOS), 0)
         yield from (blocks.todo(todo.text, todo.status) for todo in self._todos[start : start + OPEN_TODOS])
         if len(self._todos) > OPEN_TODOS:
@@ -116,11 +124,11 @@ class Transcript:
         self._close_stream()
         text = text.strip("\n")
         shown = "\n".join(text[:PROMPT_CHARACTERS].split("\n")[:PROMPT_LINES])
-        self.screen.paragraph(blocks.said(shown))
+        self.screen.paragraph(blocks.user_prompt(shown))
         if left := len(text) - len(shown):
             self.screen.print(indented(plain(translate("terminal.more_characters", self.lang, count=left), "dim")))
         for name in attached:
-            self.screen.print(Marked("  + ", line((name, "dim"))))
+            self.screen.print(Prefixed("  + ", line((name, "dim"))))
 
     def _write(self, channel: str, text: str) -> None:
         if channel == "tool_call" or not (text.strip() or channel == self._channel):
@@ -128,15 +136,17 @@ class Transcript:
         if not self._streamed:
             self._printed_before = self.screen.blocks_printed
         if not self._stream or channel != self._channel:
+            from glasshound.ui.terminal.markdown.stream import MarkdownStream  # slow to import
+
             self._close_stream()
             style = "dim italic" if channel == "thinking" else ""
-            self._stream = load("glasshound.ui.terminal.markdown.stream:Stream")(self.screen, style)
+            self._stream = MarkdownStream(self.screen, style)
             self._channel = channel
             self._streamed.add(channel)
         self._stream.feed(self._filtered(text, final=False) if channel == "thinking" else text)
 
     def _filtered(self, thinking: str, final: bool) -> str:
-        """Each plugin works on what the one before left. Only the screen changes."""
+        """Pass thinking through each plugin's display filter in turn. Only the screen changes."""
         hooks = self.session.extensions.hooks
         for plugin in hooks.plugins if hooks.has("thinking_display_filter") else ():
             part = {"stream_id": self.session.id, "part_index": self.session.recorder.conversation.step, "final": final}
@@ -151,8 +161,8 @@ class Transcript:
             self._stream.close()
         self._stream, self._channel = None, ""
 
-    def _void(self) -> None:
-        """The open block can be taken back, and the scrollback cannot."""
+    def _discard_output(self) -> None:
+        """Drop the open block. What is already in the scrollback can only be marked as discarded."""
         if self._streamed and self.screen.blocks_printed > self._printed_before:
             self.screen.paragraph(blocks.warning(translate("terminal.void", self.lang)))
         self._stream, self._channel, self._streamed = None, "", set()
@@ -164,7 +174,7 @@ class Transcript:
         self._close_stream()
         self._streamed.clear()
 
-    def _finish_call(self, open_call: OpenCall, result: events.ToolResult) -> None:
+    def _finish_call(self, open_call: CallView, result: events.ToolResult) -> None:
         arguments = open_call.call.arguments
         match result.name if result.outcome == "ok" else None:
             case "update_todos":
@@ -173,18 +183,18 @@ class Transcript:
                 steps = arguments.get("next_steps") or []
                 lines = [f"→ {step}" for step in ([steps] if isinstance(steps, str) else steps)]
                 text = "\n".join([arguments.get("reasoning") or "", *lines]).strip()
-                self.screen.paragraph(Marked("◇ ", plain(text, "italic"), "cyan"))
+                self.screen.paragraph(Prefixed("◇ ", plain(text, "italic"), "cyan"))
             case "ask_user_question":
                 pass  # the dialog has printed the questions and the answers
             case _:
-                headed = self._is_headed(result.call_id)
-                self._print_call(result.call_id, [*open_call.ended(result, self.lang, headed)], alone=False)
+                heading_shown = self._heading_shown(result.call_id)
+                self._print_call(result.call_id, [*open_call.ended(result, self.lang, heading_shown)], alone=False)
 
-    def _is_headed(self, call_id: str) -> bool:
+    def _heading_shown(self, call_id: str) -> bool:
         return self._last_call[:2] == (call_id, self.screen.blocks_printed)
 
     def _print_call(self, call_id: str, parts: list[RenderableType], alone: bool) -> None:
-        """Calls of one line stand together, and longer ones apart."""
+        """Print one-line calls together, and longer ones with a gap."""
         last_id, printed, was_short = self._last_call
         short = len(parts) == 1 and not alone and last_id != call_id
         if printed != self.screen.blocks_printed or not (last_id == call_id or (short and was_short)):
@@ -192,7 +202,7 @@ class Transcript:
         self.screen.print(Group(*parts))
         self._last_call = (call_id, self.screen.blocks_printed, short)
 
-    def _remark(self, event: events.Event) -> None:
+    def _describe(self, event: events.Event) -> None:
         if not (text := describe_event(event, self.lang)):
             return
         level = event.level if isinstance(event, events.PluginMessage) else None

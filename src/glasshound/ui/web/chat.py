@@ -1,14 +1,21 @@
 """The chat pane: where each event goes. `templates/chat.html` has the markup."""
 
 from dataclasses import dataclass
+from typing import assert_never
 
 from glasshound.core import events
 from glasshound.core.i18n import Lang, translate
 from glasshound.journal.conversation import Conversation
+from glasshound.ui.render.events import Minor, RequestDetail
 from glasshound.ui.web.dom import Dom, Element, Patches
 from glasshound.ui.web.loop_tab import LoopView
 
 FOLD_STEPS = 20
+# These add nothing to the turn itself. `draw` sends some of them to a call's row or to the streamed text.
+_PassedOver = (
+    Minor | RequestDetail | events.Token | events.Delta | events.ToolStart | events.ToolOutput
+    | events.SubAgentStart | events.Reminder | events.Error
+)  # fmt: skip
 
 
 @dataclass
@@ -37,7 +44,7 @@ class ChatView:
         self._unparsed: list[Element] = []  # the step's streamed text, until `Parsed` replaces it
         self._paragraph = ""  # the text of the last of those
 
-    def draw(self, event: events.Event) -> None:
+    def draw(self, event: events.AnyEvent) -> None:
         if isinstance(event, events.Fork) and self.turn:
             self._started = event.time
             if event.prompt is not None:
@@ -71,7 +78,7 @@ class ChatView:
     def _add(self, macro: str, event: events.Event, *data: object) -> Element:
         return self.dom.add(self.turn or self.root, macro, event.seq, event, *data)
 
-    def _draw_in_turn(self, event: events.Event) -> None:
+    def _draw_in_turn(self, event: events.AnyEvent) -> None:
         match event:
             case events.RunStart():
                 self.turn = self.dom.add(self.root, "turn", event.turn, event, self.session, self.controls)
@@ -110,6 +117,10 @@ class ChatView:
                     self.dom.remove(self.forms.popitem()[1])
                 self._add("ending", event, event.time - self._started)
                 self.turn, self._unparsed = None, []
+            case _ if isinstance(event, _PassedOver):
+                pass
+            case _:
+                assert_never(event)
 
     def _draw_in_row(self, row: CallRow, event: events.Event) -> None:
         match event:
@@ -164,7 +175,7 @@ class HistoryMarks:
         self._rewinds = 0  # that can be undone
         self._redo_button: Element | None = None
 
-    def draw(self, event: events.Event) -> None:
+    def draw(self, event: events.AnyEvent) -> None:
         if isinstance(event, events.STREAMED):
             return
         self._unapplied.append(event)

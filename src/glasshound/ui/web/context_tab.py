@@ -27,7 +27,7 @@ class EventStore(Protocol):
 
     def stored_events(
         self, session: str, after: int = 0, skip: Collection[type[events.Event]] = ()
-    ) -> Iterator[events.Event]: ...
+    ) -> Iterator[events.AnyEvent]: ...
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def _request_lines(body: Json, before: Json) -> Iterator[tuple[str, bool]]:
     yield "}", not before
 
 
-def _estimated_shares(earlier: list[events.Event]) -> Counter[str]:
+def _estimated_shares(earlier: list[events.AnyEvent]) -> Counter[str]:
     conversation = Conversation()
     for event in earlier:
         conversation.apply(event)

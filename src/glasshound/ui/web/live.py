@@ -33,7 +33,7 @@ TurnState = Literal["idle", "running", "waiting", "dead"]
 
 
 class View(Protocol):
-    def draw(self, event: events.Event) -> None: ...
+    def draw(self, event: events.AnyEvent) -> None: ...
 
 
 class SessionReader:
@@ -68,11 +68,11 @@ class SessionReader:
         yield from self._draw(self._events(until))
         yield from self.read_sub_agents()
 
-    def _events(self, until: int, skip: tuple[type[events.Event], ...] = ()) -> Iterator[events.Event]:
+    def _events(self, until: int, skip: tuple[type[events.Event], ...] = ()) -> Iterator[events.AnyEvent]:
         stored = self.journal.stored_events(self.loop.session, self.seq, skip)
         return takewhile(lambda event: event.seq <= until, stored)
 
-    def _draw(self, stored: Iterator[events.Event]) -> Iterator[None]:
+    def _draw(self, stored: Iterator[events.AnyEvent]) -> Iterator[None]:
         while batch := list(islice(stored, BATCH_SIZE)):
             for event in batch:
                 if self.loop.call and isinstance(event, events.RunStart):
@@ -144,7 +144,7 @@ class LivePage:
         self.views = 0  # the seq of the last event that changed the other tabs
         self.sent_turn: SidebarOverrides | None = None  # as in the latest message
 
-    def draw(self, event: events.Event) -> None:
+    def draw(self, event: events.AnyEvent) -> None:
         if isinstance(event, events.Request | events.Context | events.ModelEnd | events.RunEnd):
             self.views = event.seq
 

@@ -1,11 +1,29 @@
 """The Loop tab: where each event goes. `templates/loop.html` has the markup."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, assert_never
 
 from glasshound.core import events
 from glasshound.core.i18n import Lang
+from glasshound.ui.render.events import Minor, RequestDetail
 from glasshound.ui.web.dom import Dom, Element, Patches
+
+# These add nothing to the turn itself. `draw` sends most of them to a step's card or to a call's box.
+_PassedOver = (
+    Minor | RequestDetail | events.Token | events.Delta | events.Progress | events.Retry | events.Parsed
+    | events.Question | events.ToolStart | events.ToolOutput | events.ToolResult | events.SubAgentStart
+)  # fmt: skip
+
+LoopStage = Literal["context", "model", "harness", "environment", "stop"]
+
+# The stage that is running after each event.
+STAGES: dict[type[events.Event], LoopStage] = {
+    **dict.fromkeys([events.RunStart, events.StepStart, events.ToolResult, events.Compaction], "context"),
+    **dict.fromkeys([events.Request, events.Context, events.Progress, events.Token, events.Delta], "model"),
+    **dict.fromkeys([events.ModelEnd, events.ToolCall, events.ApprovalRequest, events.Question], "harness"),
+    **dict.fromkeys([events.ToolStart, events.ToolOutput], "environment"),
+    events.RunEnd: "stop",
+}
 
 
 @dataclass
@@ -42,7 +60,7 @@ class LoopView:
         self._calls: dict[str, CallBox] = {}
         self._results: dict[str, Element] = {}
 
-    def draw(self, event: events.Event) -> None:
+    def draw(self, event: events.AnyEvent) -> None:
         if self._open:
             self._draw_in_card(self._open[-1], event)
         if isinstance(event, events.Token | events.Delta):
@@ -70,7 +88,7 @@ class LoopView:
             return box.element
         return self._open[-1].element if self._open else self._turn or self.root
 
-    def _draw_in_turn(self, event: events.Event) -> None:
+    def _draw_in_turn(self, event: events.AnyEvent) -> None:
         add = self.dom.add
         match event:
             case events.RunStart():
@@ -111,6 +129,10 @@ class LoopView:
                 self._open.clear()
                 add(self._parent_for(event), "ending", event.seq, event)
                 self._turn = None
+            case _ if isinstance(event, _PassedOver):
+                pass
+            case _:
+                assert_never(event)
 
     def _draw_in_card(self, card: StepCard, event: events.Event) -> None:
         if card.progress and not isinstance(event, events.Progress):
@@ -173,18 +195,6 @@ class LoopView:
         self._open.append(StepCard(element, self.dom.add(element, "facts", event.seq, None)))
 
 
-LoopStage = Literal["context", "model", "harness", "environment", "stop"]
-
-# The stage that is running after each event.
-STAGES: dict[type[events.Event], LoopStage] = {
-    **dict.fromkeys([events.RunStart, events.StepStart, events.ToolResult, events.Compaction], "context"),
-    **dict.fromkeys([events.Request, events.Context, events.Progress, events.Token, events.Delta], "model"),
-    **dict.fromkeys([events.ModelEnd, events.ToolCall, events.ApprovalRequest, events.Question], "harness"),
-    **dict.fromkeys([events.ToolStart, events.ToolOutput], "environment"),
-    events.RunEnd: "stop",
-}
-
-
 class LoopDiagram:
     """The diagram of the loop, with the current stage highlighted."""
 
@@ -192,7 +202,7 @@ class LoopDiagram:
         self._dom = Dom(lang, "loop.html", patches)
         self.root = self._dom.make("diagram", "live", None)
 
-    def draw(self, event: events.Event) -> None:
+    def draw(self, event: events.AnyEvent) -> None:
         stage = STAGES.get(type(event))
         if stage and event.turn and self.root.data != (stage,):
             self._dom.change(self.root, stage)

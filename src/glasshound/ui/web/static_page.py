@@ -74,7 +74,7 @@ class StaticPage:
             self._draw_sub_agents(child, lang)
 
 
-def _joined(stored: Iterator[events.Event]) -> Iterator[events.Event]:
+def _joined(stored: Iterator[events.AnyEvent]) -> Iterator[events.AnyEvent]:
     """Merge consecutive deltas, which look the same as one."""
     for channel, run in groupby(stored, lambda event: event.channel if isinstance(event, events.Delta) else None):
         if channel:

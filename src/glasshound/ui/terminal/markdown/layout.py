@@ -1,4 +1,4 @@
-"""A block of Markdown, laid out. rich's own layout takes several times as long, and cannot wrap Chinese."""
+"""Lays out a block of Markdown. rich's own layout takes several times as long, and cannot wrap Chinese."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,78 +17,19 @@ from rich.syntax import Syntax
 
 from glasshound.ui.render.markdown_rules import dialect
 from glasshound.ui.terminal.blocks import indented
-from glasshound.ui.terminal.wrapping import Row, unpadded, wrapped
-
-# MERGED: A table in the width that there is. rich's would drop a character that is wider than its column.
-
+from glasshound.ui.terminal.wrapping import Row, rstripped, wrapped
 
 Cell = list[Row]  # its lines, before they are wrapped
-NARROWEST = 8  # a column that is squeezed further cannot be read
+MIN_COLUMN_WIDTH = 8  # a narrower column is unreadable
 
 
-@dataclass
-class Table:
-    head: list[Cell]
-    body: list[list[Cell]]
-    sides: list[str]
-    border: Style
-
-    def rows(self, width: int) -> Iterator[Row]:
-        if not (widths := self._widths(width - 2 * len(self.head) + 1)):
-            yield from self._stacked(width)
-            return
-        yield from self._across(self.head, widths)
-        yield [Segment(" " + "─" * (sum(widths) + 2 * len(widths) - 2), self.border)]
-        for cells in self.body:
-            yield from self._across(cells, widths)
-
-    def _widths(self, room: int) -> list[int] | None:
-        """The widest columns give way first."""
-        wanted = [
-            max(_size(line) for cell in column for line in cell) for column in zip(self.head, *self.body, strict=True)
-        ]
-        for widest in range(max(room, NARROWEST), NARROWEST - 1, -1):
-            if sum(widths := [min(size, widest) for size in wanted]) <= room:
-                return widths
-        return None
-
-    def _across(self, cells: list[Cell], widths: list[int]) -> Iterator[Row]:
-        columns = [
-            [row for line in cell for row in wrapped(line, width)] for cell, width in zip(cells, widths, strict=True)
-        ]
-        for parts in zip_longest(*columns):
-            row: Row = []
-            owed = 1  # the spaces before the next cell's text
-            for part, width, side in zip(parts, widths, self.sides, strict=True):
-                text = unpadded(part or [])
-                spare = width - _size(text)
-                before = {"right": spare, "center": spare // 2}.get(side, 0)
-                row += [Segment(" " * (owed + before)), *text]
-                owed = spare - before + 2
-            yield row
-
-    def _stacked(self, width: int) -> Iterator[Row]:
-        """Each cell on a line of its own, after its column's name."""
-        empty: Cell = [[]]
-        for place, cells in enumerate(self.body or [[empty] * len(self.head)]):
-            if place:
-                yield []
-            for name, (first, *rest) in zip(self.head, cells, strict=True):
-                for line in (*name[:-1], [*name[-1], Segment(": " if _size(name[-1]) else ""), *first], *rest):
-                    yield from wrapped(line, width)
-
-
-def _size(row: Row) -> int:
-    return cell_len("".join([part.text for part in row]))
-
-
-# Each of these rules would swallow text that a programmer means as it stands.
+# Each of these rules would swallow text that a programmer means literally.
 _SWALLOWING = ["html_block", "html_inline", "entity", "reference", "autolink", "image", "lheading"]
 
 
 class _Parser(MarkdownIt):
     def normalizeLink(self, url: str) -> str:
-        """An address is there to be read, so only what cannot be seen is escaped."""
+        """A URL is shown to be read, so escape only its invisible characters."""
         return "".join(letter if letter.isprintable() else quote(letter, errors="replace") for letter in url)
 
 
@@ -107,7 +48,7 @@ def code_block(code: str, language: str) -> RenderableType:
 
 
 @dataclass
-class Prose:
+class MarkdownBlock:
     text: str
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
@@ -126,8 +67,8 @@ class _Layout:
     source: list[str]
 
     def blocks(self, width: int, style: Style) -> Iterator[list[Row]]:
-        for place, token in enumerate(self._inside()):
-            if place and token.level and token.map and not self.source[token.map[0] - 1].strip("> "):
+        for index, token in enumerate(self._inside()):
+            if index and token.level and token.map and not self.source[token.map[0] - 1].strip("> "):
                 yield [[]]  # an empty line of a quote
             match token.type:
                 case "paragraph_open":
@@ -138,7 +79,7 @@ class _Layout:
                     yield [*self._list(token, width, style)]
                 case "blockquote_open":
                     quoted = style + self._style("block_quote")
-                    yield self._hanging(Segment("▌ ", quoted), Segment("▌ ", quoted), width, quoted)
+                    yield self._prefixed(Segment("▌ ", quoted), Segment("▌ ", quoted), width, quoted)
                 case "table_open":
                     yield [*self._table(style).rows(width)]
                 case "hr":
@@ -156,24 +97,24 @@ class _Layout:
     def _list(self, opening: Token, width: int, style: Style) -> Iterator[Row]:
         for number, _ in enumerate(self._inside(), int(opening.attrs.get("start", 1))):
             mark = " • " if opening.tag == "ul" else f"{number:2} "
-            yield from self._hanging(Segment(mark, self._style("item.bullet")), Segment(" " * len(mark)), width, style)
+            yield from self._prefixed(Segment(mark, self._style("item.bullet")), Segment(" " * len(mark)), width, style)
 
-    def _hanging(self, first: Segment, later: Segment, width: int, style: Style) -> list[Row]:
+    def _prefixed(self, first: Segment, later: Segment, width: int, style: Style) -> list[Row]:
         rows = [row for block in self.blocks(max(width - len(first.text), 2), style) for row in block] or [[]]
-        return [[later if place else first, *row] for place, row in enumerate(rows)]
+        return [[later if index else first, *row] for index, row in enumerate(rows)]
 
-    def _table(self, style: Style) -> Table:
+    def _table(self, style: Style) -> "_Table":
         rows = [
             [(opening, self._lines(style)) for opening in self._inside()]
             for _part in self._inside()
             for _row in self._inside()
         ]
-        sides = [str(opening.attrs.get("style", "")).partition(":")[2] for opening, _ in rows[0]]
+        alignments = [str(opening.attrs.get("style", "")).partition(":")[2] for opening, _ in rows[0]]
         head, *body = ([cell for _, cell in row] for row in rows)
-        return Table(head, body, sides, self._style("table.border"))
+        return _Table(head, body, alignments, self._style("table.border"))
 
     def _lines(self, style: Style) -> list[Row]:
-        """Line breaks stay."""
+        """Return the inline text, with its line breaks kept."""
         lines: list[Row] = [[]]
         opened: list[tuple[Style, Row]] = []  # for each open element, the style outside it and what follows it
         children = [child for inline in self._inside() for child in inline.children or ()]
@@ -202,3 +143,61 @@ class _Layout:
 
     def _style(self, name: str) -> Style:
         return self.console.get_style(f"markdown.{name}")
+
+
+@dataclass
+class _Table:
+    """rich's own table would drop a character that is wider than its column."""
+
+    head: list[Cell]
+    body: list[list[Cell]]
+    alignments: list[str]
+    border: Style
+
+    def rows(self, width: int) -> Iterator[Row]:
+        if not (widths := self._widths(width - 2 * len(self.head) + 1)):
+            yield from self._stacked(width)
+            return
+        yield from self._row(self.head, widths)
+        yield [Segment(" " + "─" * (sum(widths) + 2 * len(widths) - 2), self.border)]
+        for cells in self.body:
+            yield from self._row(cells, widths)
+
+    def _widths(self, room: int) -> list[int] | None:
+        """Shrink the widest columns first. Return None if the table cannot fit."""
+        wanted = [
+            max(_size(line) for cell in column for line in cell) for column in zip(self.head, *self.body, strict=True)
+        ]
+        for widest in range(max(room, MIN_COLUMN_WIDTH), MIN_COLUMN_WIDTH - 1, -1):
+            if sum(widths := [min(size, widest) for size in wanted]) <= room:
+                return widths
+        return None
+
+    def _row(self, cells: list[Cell], widths: list[int]) -> Iterator[Row]:
+        columns = [
+            [row for line in cell for row in wrapped(line, width)] for cell, width in zip(cells, widths, strict=True)
+        ]
+        for parts in zip_longest(*columns):
+            row: Row = []
+            gap = 1  # the spaces before the next cell's text
+            for part, width, alignment in zip(parts, widths, self.alignments, strict=True):
+                text = rstripped(part or [])
+                spare = width - _size(text)
+                before = {"right": spare, "center": spare // 2}.get(alignment, 0)
+                row += [Segment(" " * (gap + before)), *text]
+                gap = spare - before + 2
+            yield row
+
+    def _stacked(self, width: int) -> Iterator[Row]:
+        """Each cell on a line of its own, after its column's name."""
+        empty: Cell = [[]]
+        for index, cells in enumerate(self.body or [[empty] * len(self.head)]):
+            if index:
+                yield []
+            for name, (first, *rest) in zip(self.head, cells, strict=True):
+                for line in (*name[:-1], [*name[-1], Segment(": " if _size(name[-1]) else ""), *first], *rest):
+                    yield from wrapped(line, width)
+
+
+def _size(row: Row) -> int:
+    return cell_len("".join([part.text for part in row]))

@@ -1,4 +1,4 @@
-"""Markdown as it streams. Only the open block is ever drawn again, and no block grows past a bound."""
+"""Streams Markdown. Only the open block is ever redrawn, and no block grows past a limit."""
 
 import re
 
@@ -6,12 +6,12 @@ from rich.console import RenderableType
 from rich.styled import Styled
 
 from glasshound.ui.render.events import printable
-from glasshound.ui.terminal.blocks import Marked
-from glasshound.ui.terminal.markdown.layout import Prose, code_block, lexer_for
+from glasshound.ui.terminal.blocks import Prefixed
+from glasshound.ui.terminal.markdown.layout import MarkdownBlock, code_block, lexer_for
 from glasshound.ui.terminal.screen import Screen
 
 BLOCK_LINES, BLOCK_CHARACTERS = 16, 1500
-STRETCH = 4  # a table or a string of many lines may be this many times longer, as it suffers from a cut
+STRETCH = 4  # a table or a multi-line string may be this many times longer, since a cut spoils it
 
 _MARKER = r"(?:[-*+]|\d{1,9}[.)]) "
 _FENCE = re.compile(rf"( *+(?:{_MARKER})? *+)(`{{3,}}+|~{{3,}}+)([^`]*)")
@@ -19,7 +19,7 @@ _ITEM = re.compile(rf" *{_MARKER}")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[ >]*+[ |:-]+")
 
 
-class Stream:
+class MarkdownStream:
     def __init__(self, screen: Screen, style: str = "") -> None:
         self._screen, self._style = screen, style
         self._lines: list[str] = []  # of the open block
@@ -36,7 +36,7 @@ class Stream:
             self._take(whole)
         self._tail += rest
         if len(self._tail) > BLOCK_CHARACTERS:
-            cut = _last_pause(self._tail)
+            cut = _cut_point(self._tail)
             self._take(self._tail[:cut])
             self._tail = self._tail[cut:]
             self._print()
@@ -49,7 +49,7 @@ class Stream:
     def open_block(self) -> RenderableType | None:
         tail = _clean(self._tail)
         lines = [*self._lines, tail] if tail.strip(" `") else self._lines
-        return self._drawn(lines) if lines else None
+        return self._rendered(lines) if lines else None
 
     def _take(self, text: str) -> None:
         text = _clean(text)
@@ -79,7 +79,7 @@ class Stream:
             self._screen.gap()
             return
         if len(self._lines) > 1 and _TABLE_RULE.fullmatch(text) and "|" in self._lines[-1] and not self._in_table():
-            head = self._lines.pop()  # a table must begin its block, to be known as one
+            head = self._lines.pop()  # a table is recognised only at the start of a block
             self._take_prose("")
             self._take_prose(head)
         in_table = "|" in text and self._in_table()
@@ -88,7 +88,7 @@ class Stream:
             self._print()
             self._lines = header
         self._in_list = bool(_ITEM.match(text)) or (self._in_list and _margin(text) > 0)
-        if not self._lines:  # the rest of a list's item would read as code, now that it has lost its list
+        if not self._lines:  # without its list, the rest of an item would parse as code
             self._indent = _margin(text) if self._in_list else 0
         self._lines.append(text)
 
@@ -104,14 +104,14 @@ class Stream:
 
     def _print(self) -> None:
         if self._lines:
-            self._screen.print(self._drawn(self._lines))
+            self._screen.print(self._rendered(self._lines))
         self._lines = []
 
-    def _drawn(self, lines: list[str]) -> RenderableType:
+    def _rendered(self, lines: list[str]) -> RenderableType:
         text = "\n".join(line[min(self._indent, _margin(line)) :] for line in lines)
-        body: RenderableType = code_block(text, self._language) if self._fence else Prose(text)
+        body: RenderableType = code_block(text, self._language) if self._fence else MarkdownBlock(text)
         if self._indent:  # each wrapper takes a pass over every segment
-            body = Marked(" " * min(self._indent, 12), body)
+            body = Prefixed(" " * min(self._indent, 12), body)
         return Styled(body, self._style) if self._style else body
 
 
@@ -123,9 +123,9 @@ def _margin(line: str) -> int:
     return len(line) - len(line.lstrip(" "))
 
 
-def _last_pause(text: str) -> int:
-    """Where a line that goes on and on is best cut: after a sentence, or else after a word."""
-    for pause in (". ", "。", " "):
-        if (place := text.rfind(pause, -BLOCK_CHARACTERS // 2)) >= 0:
-            return place + len(pause)
+def _cut_point(text: str) -> int:
+    """Return where to cut an overlong line: after a sentence, or else after a word."""
+    for separator in (". ", "。", " "):
+        if (index := text.rfind(separator, -BLOCK_CHARACTERS // 2)) >= 0:
+            return index + len(separator)
     return len(text)

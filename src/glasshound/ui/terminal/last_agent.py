@@ -12,7 +12,7 @@ MAX_TERMINALS = 100
 
 
 def _this_terminal() -> str:
-    """A device's name is used again by later windows. Linux makes the device anew; elsewhere the shell differs."""
+    """Later windows reuse a device's name, so add its creation time on Linux, and the shell's id elsewhere."""
     return f"{os.ttyname(0)}@{os.fstat(0).st_ctime_ns if sys.platform == 'linux' else os.getsid(0)}"
 
 
