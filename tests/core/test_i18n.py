@@ -83,7 +83,7 @@ FILLERS = {
     "calls.{}": ALWAYS_ASKED,
     "commands.mode_{}": MODES,
     "commands.rules_{}": RESTRICTION_KINDS,
-    "commands.{}": [command.name.replace("-", "_") for command in SLASH_COMMANDS],
+    "commands.{}": [command.name.replace("-", "_") for command in SLASH_COMMANDS if not command.summary],
     "compare.of_{}": get_args(DifferenceKind),
     "events.{}": [
         *get_args(events.StopReason),

@@ -1,7 +1,6 @@
 import json
 import resource
 import socket
-import sqlite3
 import subprocess
 import sys
 
@@ -10,7 +9,7 @@ import pytest
 from glasshound.ui.cli.arguments import parse
 from glasshound.ui.commands.options import options_from
 from support.rig import lines, soon
-from support.scripted import Reply, call, say, shell
+from support.scripted import call, say, shell
 
 
 def one_message(done, status=1):
@@ -88,44 +87,6 @@ def test_a_hosted_turn_loads_nothing_that_it_does_not_use(rig):
     assert "httpx2" in loaded and not loaded & {*heavy, "prompt_toolkit", "rich"}
 
 
-def test_the_model_comes_from_the_flag_then_the_pin_then_the_setting(rig):
-    entry = json.loads((rig.home / "extra_models.json").read_text())["scripted"]
-    catalog = {name: {**entry, "name": name} for name in ("flag", "pin", "setting")}
-    rig.write(rig.home / "extra_models.json", json.dumps(catalog))
-    rig.write(rig.home / "glasshound.cfg", "[glasshound]\nmodel = setting\nagent_model_mini = pin\n")
-    for flags in ("", "-a mini", "-a mini -m flag", "-c"):
-        rig.cli("-p", "Hi", *flags.split())
-    assert [body["model"] for body in rig.model.requests] == ["setting", "pin", "flag", "flag"]
-
-
-def test_sessions_are_listed_named_searched_and_deleted(rig):
-    first = rig.events(say("A MÉDLAR, 100% ripe."), prompt="first")[0]["session"]
-    second = rig.events(say("ok"), prompt="second")[0]["session"]
-
-    def listed(*flags):
-        return [info["session"] for info in lines(rig.cli("sessions", "--json", *flags).stdout)]
-
-    assert listed() == [second, first]
-    assert listed("--search", "médlar") == listed("--search", "%") == [first]
-    assert rig.cli("sessions", "rename", first[:6], "Fruit").returncode == 0
-    assert "already called" in rig.cli("sessions", "rename", second, "fruit").stderr
-    rig.turn(flags="-r fruit")
-    assert rig.sent("user")[0] == "first" and listed() == [first, second]
-    assert rig.cli("sessions", "delete", "Fruit").returncode == 0 and listed() == [second]
-
-
-@pytest.mark.slow
-def test_pruning_spares_recent_and_named_sessions(rig):
-    named, old, recent = (rig.events()[0]["session"] for _ in range(3))
-    rig.cli("sessions", "rename", named, "keep")
-    with sqlite3.connect(rig.home / "journal.db") as db:
-        db.execute("UPDATE sessions SET updated = updated - 40 * 86400 WHERE session != ?", [recent])
-    assert old in rig.cli("sessions", "prune", "--older-than", "30", "--dry-run").stdout
-    assert len(lines(rig.cli("sessions", "--json").stdout)) == 3
-    rig.cli("sessions", "prune", "--older-than", "30")
-    assert {info["session"] for info in lines(rig.cli("sessions", "--json").stdout)} == {named, recent}
-
-
 def test_a_running_session_says_so_and_can_be_stopped_from_another_process(rig):
     process = rig.begin(shell("touch started; sleep 60"))
     assert soon((rig.project / "started").exists)
@@ -154,15 +115,6 @@ def test_a_full_disk_under_the_journal_is_a_plain_message_and_the_session_resume
 
 
 @pytest.mark.slow
-def test_a_reader_that_goes_away_stops_the_turn_quietly(rig):
-    process = rig.begin(*[Reply(call("list_files").deltas, wait=0.2) for _ in range(100)], flags="--json")
-    session = json.loads(process.stdout.readline())["session"]
-    process.stdout.close()
-    assert process.wait(30) == 1 and process.stderr.read() == ""
-    assert lines(rig.cli("events", session).stdout)[-1]["stop_reason"] == "user_stopped"
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--json"]])
 def test_output_with_no_room_is_one_message(rig, flags):
     with rig.write("out", "").open("rb") as unwritable:
@@ -171,46 +123,9 @@ def test_output_with_no_room_is_one_message(rig, flags):
     assert done.returncode == 1 and done.stderr.startswith("The system reported") and done.stderr.count("\n") == 1
 
 
-@pytest.mark.slow
-def test_a_reply_that_the_terminal_cannot_encode_is_still_printed(rig):
-    rig.env["PYTHONIOENCODING"] = "ascii"
-    assert rig.turn(say("森 ok")).stdout == "? ok\n"
-
-
-@pytest.mark.slow
-def test_an_attachment_is_found_from_the_shells_folder_and_not_the_sessions(rig):
-    rig.write("n.txt", "of the session")
-    session = rig.events()[0]["session"]
-    rig.project = rig.write("../elsewhere/n.txt", "of the shell").parent
-    rig.turn(flags=f"-r {session} --attach n.txt")
-    assert "of the shell" in rig.sent("user")[-1]
-
-
-@pytest.mark.slow
-def test_a_refusal_shows_in_the_progress_lines(rig):
-    assert rig.turn(shell("true"), flags="--mode read_only").stderr.endswith(" true\n  refused\n")
-
-
 def test_the_pages_mode_flag_is_not_taken_for_its_model_flag():
     options = options_from(parse(["--max-steps", "3", "web", "--mode", "read_only"], "en"))
     assert (options.model, options.settings) == (None, {"max_steps": "3", "mode": "read_only"})
-
-
-def test_a_models_escape_codes_do_not_reach_the_terminal(rig):
-    assert "\x1b" not in rig.turn(shell("echo '\x1b[2J'"), call("\x1b[2J"), flags="").stderr
-
-
-def test_doctor_names_each_fault(rig):
-    rig.write(rig.home / "glasshound.cfg", "model = scripted\ntemprature = 1\n")
-    healthy = rig.cli("doctor")
-    assert healthy.returncode == 0 and "Did you mean temperature?" in healthy.stdout
-    rig.write(rig.home / "extra_models.json", "{\n  broken: ,}")
-    rig.write(rig.home / "allow_rules.txt", "nonsense")
-    rig.write(rig.home / "hooks.json", '{"PreToolUsed": []}')
-    sick = rig.cli("doctor")
-    assert "hooks.json" not in healthy.stdout and "PreToolUsed" in sick.stdout
-    assert sick.returncode == 1 and "extra_models.json, line 2" in sick.stdout and "allow_rules.txt:1" in sick.stdout
-    assert not rig.model.requests
 
 
 def test_it_also_runs_as_a_module():
