@@ -111,7 +111,7 @@ class _Elsewhere:
 
 
 @dataclass(frozen=True)
-class Flags:
+class EngineFlags:
     """How the server was started, as far as its answers show."""
 
     route: str
@@ -124,7 +124,7 @@ class VllmBackend:
         self._host, self._model, self._root = host, model, card.root
         self._vocabulary_size, self._model_type = vocabulary_size, model_type
         self.name, self.window = host.name, card.max_model_len or 0
-        self._flags: Flags | None = None
+        self._flags: EngineFlags | None = None
         self._untold: list[Notice] = []
 
     def describe(self, settings: Settings, job: InferenceJob) -> tuple[Json, tuple[CheckpointFile, ...]]:
@@ -170,7 +170,7 @@ class VllmBackend:
     def close(self) -> None:
         self._host.close()
 
-    def _survey(self, server: Server, settings: Settings, job: InferenceJob) -> Flags:
+    def _survey(self, server: Server, settings: Settings, job: InferenceJob) -> EngineFlags:
         _, card = served(server, self._model, job)
         if card.root != self._root:
             raise GlasshoundError("vllm.other_weights", url=server.display_url, name=self._model)
@@ -182,7 +182,7 @@ class VllmBackend:
         return flags
 
 
-def _probe(server: Server, model: str, job: InferenceJob) -> Flags:
+def _probe(server: Server, model: str, job: InferenceJob) -> EngineFlags:
     """vLLM does not tell its flags. One token drawn from the likeliest alone shows those that matter here."""
     params = {"temperature": 1, "top_k": 1, "top_p": 1, "max_tokens": 1}
     try:
@@ -200,8 +200,8 @@ def _probe(server: Server, model: str, job: InferenceJob) -> Flags:
     mass = sum(math.exp(min(score, 1)) for score in left)
     cut = len(left) < len(drawn.scores)
     if mass > 1 + ROUNDING or (cut and mass < 1 - ROUNDING):
-        return Flags(route, "logits", masks=False)
-    return Flags(route, "processed_logprobs" if cut or drawn.mask else "raw_logprobs", bool(drawn.mask))
+        return EngineFlags(route, "logits", masks=False)
+    return EngineFlags(route, "processed_logprobs" if cut or drawn.mask else "raw_logprobs", bool(drawn.mask))
 
 
 def _chunks(server: Server, route: str, body: Json, job: InferenceJob) -> Generator[Chunk]:
@@ -228,7 +228,7 @@ def _chunks(server: Server, route: str, body: Json, job: InferenceJob) -> Genera
 class _Step:
     """The server draws, and the grammar checks here. A barred token closes the request, and another goes on."""
 
-    def __init__(self, server: Server, model: str, flags: Flags, ask: GenerateRequest, job: InferenceJob) -> None:
+    def __init__(self, server: Server, model: str, flags: EngineFlags, ask: GenerateRequest, job: InferenceJob) -> None:
         self._server, self._model, self._flags, self._ask, self._job = server, model, flags, ask, job
         self._params = _params(ask, flags, server)
         self._written: list[int] = []
@@ -291,7 +291,7 @@ class _Step:
         return drawn.choice(probabilities=self._flags.scores != "logits")
 
 
-def _params(ask: GenerateRequest, flags: Flags, server: Server) -> Json:
+def _params(ask: GenerateRequest, flags: EngineFlags, server: Server) -> Json:
     sampling = ask.sampling
     params: Json = {
         "temperature": sampling.temperature or 0,
