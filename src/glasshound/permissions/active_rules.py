@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from glasshound.permissions.restrictions import Restriction
 
 
-class Scope(NamedTuple):
+class _Scope(NamedTuple):
     """The rules written for `project` apply to the files in `base`."""
 
     project: Path
@@ -49,15 +49,15 @@ class ActiveRestrictions:
         return self._rules
 
     @cached_property
-    def _scopes(self) -> list[Scope]:
+    def _scopes(self) -> list[_Scope]:
         """The folder and those above it. A git worktree or a batch's copy has the rules of its original too."""
-        scopes = [Scope(folder, folder) for folder in (self.folder, *self.folder.parents)]
+        scopes = [_Scope(folder, folder) for folder in (self.folder, *self.folder.parents)]
         if self.origin:
-            scopes += [Scope(self.origin, self.folder), *(Scope(folder, folder) for folder in self.origin.parents)]
+            scopes += [_Scope(self.origin, self.folder), *(_Scope(folder, folder) for folder in self.origin.parents)]
         if (top := _repository_of(self.folder)) and (main := _main_worktree(top)):
             inside = [folder for folder in (self.folder, *self.folder.parents) if folder.is_relative_to(top)]
-            scopes += [Scope(main / folder.relative_to(top), folder) for folder in inside]
-            scopes += [Scope(folder, folder) for folder in main.parents]
+            scopes += [_Scope(main / folder.relative_to(top), folder) for folder in inside]
+            scopes += [_Scope(folder, folder) for folder in main.parents]
         return list(dict.fromkeys(scopes))
 
     @cached_property

@@ -15,7 +15,7 @@ from glasshound.permissions.searches import Search, search_of
 from glasshound.permissions.shell import Script, ShellCommand, Word
 from glasshound.tools.dialects import PATH_ARGUMENTS, ForeignCall
 
-MAX_FOLDERS = 8  # that one line's commands are tried in
+MAX_FOLDERS = 8  # working folders tried for one line
 MAX_ARGUMENTS = 5000  # of one line, in all those folders and with its globs expanded
 
 # These open no file that they are given.

@@ -224,12 +224,11 @@ class PathPattern:
     def reached(self, footprint: Footprint) -> str | None:
         """Return a covered file that the call may reach, or "" if there are too many files to tell."""
         is_read = self.verb == "read"
+        given = footprint.maybe_read if is_read else footprint.maybe_edited
         searches = footprint.searches if is_read else footprint.edit_searches
         found = (file for search in searches if any(map(self._may_match_below, search.roots)) for file in search.files)
         try:
-            return next(
-                filter(self.covers, chain(footprint.maybe_read if is_read else footprint.maybe_edited, found)), None
-            )
+            return next(filter(self.covers, chain(given, found)), None)
         except TooManyFiles:
             return ""
 

@@ -86,6 +86,26 @@ class BoundedOutput:
             self._spilling = len(data) <= room
 
 
+class CommandOutput:
+    """A program's unread output, cleaned and bounded. `show` gets all of it as it arrives."""
+
+    def __init__(self, ctx: ToolContext, show: Callable[[str], None] | None = None) -> None:
+        self._ctx, self.show = ctx, show
+        self._cleaner, self._unread = OutputCleaner(ctx.secrets), BoundedOutput(ctx)
+
+    def receive(self, chunk: bytes, final: bool = False) -> None:
+        self._unread.add(text := self._cleaner.feed(chunk, final))
+        if self.show and text:
+            self.show(text)
+
+    def read(self, final: bool) -> str:
+        """Return the output since the last read. `final` adds what the cleaner is holding back."""
+        if final:
+            self.receive(b"", final=True)
+        unread, self._unread = self._unread, BoundedOutput(self._ctx)
+        return str(unread).rstrip("\n")
+
+
 class Throttle:
     """Passes on the latest text less and less often, because each update is journalled."""
 

@@ -9,7 +9,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.settings import Settings
 from glasshound.tools.base import Observation, tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.output import BoundedOutput, OutputCleaner, Throttle
+from glasshound.tools.output import CommandOutput, Throttle
 from glasshound.tools.sandbox.data import DATA, data_folder, save_unique
 from glasshound.tools.sandbox.policy import Mount, SandboxPolicy
 from glasshound.tools.sandbox.run import SandboxedProcess, find_engine, ready_engine, source_of
@@ -37,7 +37,15 @@ async def run_python(ctx: ToolContext, code: str) -> Observation:
     Attachments are in /data. The user sees the charts."""
     if len(code.encode(errors="replace")) > MAX_CODE_BYTES:
         raise GlasshoundError("sandbox.long_code", limit=MAX_CODE_BYTES)
-    engine, output = await ready_engine(ctx), _Output(ctx)
+    engine, live = await ready_engine(ctx), Throttle(ctx.show_output)
+    output, size = CommandOutput(ctx, live.add), 0
+
+    def receive(chunk: bytes) -> None:
+        nonlocal size
+        if size <= MAX_OUTPUT_BYTES:
+            size += len(chunk)
+            output.receive(chunk)
+
     program = [engine.python, "-S", "-c", source_of("runner"), _CHARTS, code.removeprefix("\ufeff")]
     policy = SandboxPolicy(
         megabytes=ctx.settings.sandbox_megabytes or MEGABYTES,
@@ -48,17 +56,19 @@ async def run_python(ctx: ToolContext, code: str) -> Observation:
         charts=_CHARTS,
     )
     try:
-        process = SandboxedProcess(ctx, engine, policy, program, output.receive)
+        process = SandboxedProcess(ctx, engine, policy, program, receive)
     except (OSError, ValueError) as error:
         raise GlasshoundError("tools.cannot_start", cause=error) from error
     deadline, status = time.monotonic() + ctx.settings.python_timeout, None
     try:
-        while status is None and not output.flooded and time.monotonic() < deadline:
+        while status is None and size <= MAX_OUTPUT_BYTES and time.monotonic() < deadline:
             status = await process.wait(0.05)
     finally:
         await process.stop()
-        text = output.finish()
-    if output.flooded:
+        output.show = None
+        text = output.read(final=size <= MAX_OUTPUT_BYTES)  # after a flood, the rest may be half of a secret
+        live.flush()
+    if size > MAX_OUTPUT_BYTES:
         ending = ctx.translate("sandbox.flood", limit=MAX_OUTPUT_BYTES)
     elif status is None:
         ending = ctx.translate("sandbox.timed_out", seconds=ctx.settings.python_timeout)
@@ -79,32 +89,6 @@ def can_draw(settings: Settings) -> bool:
         return not find_engine(settings).uses_host_system or all(map(find_spec, LIBRARIES))
     except GlasshoundError:
         return False
-
-
-class _Output:
-    def __init__(self, ctx: ToolContext) -> None:
-        self._cleaner, self._text, self._live = (
-            OutputCleaner(ctx.secrets),
-            BoundedOutput(ctx),
-            Throttle(ctx.show_output),
-        )
-        self._bytes_left = MAX_OUTPUT_BYTES
-
-    @property
-    def flooded(self) -> bool:
-        return self._bytes_left < 0
-
-    def receive(self, chunk: bytes) -> None:
-        if not self.flooded:
-            self._bytes_left -= len(chunk)
-            self._text.add(text := self._cleaner.feed(chunk))
-            self._live.add(text)
-
-    def finish(self) -> str:
-        if not self.flooded:  # after a flood, what is held back may be half of a secret
-            self._text.add(self._cleaner.feed(b"", final=True))
-        self._live.flush()
-        return str(self._text).rstrip("\n")
 
 
 def _save_charts(ctx: ToolContext, charts: list[tuple[str, bytes]]) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from glasshound.core.i18n import well_formed
 from glasshound.core.import_path import with_absolute_pythonpath
 from glasshound.extensions.mcp.config import environment_for, servers_file
 from glasshound.extensions.mcp.link import MAX_MESSAGE_BYTES, Link
-from glasshound.tools.shell.process import Watchdog
+from glasshound.tools.shell.process import ProcessWatchdog
 
 Streams = tuple[MemoryObjectReceiveStream[SessionMessage | Exception], MemoryObjectSendStream[SessionMessage]]
 GRACE_SECONDS = 1
@@ -41,7 +41,7 @@ async def stdio(link: Link) -> AsyncIterator[Streams]:
 
 @asynccontextmanager
 async def _watched(link: Link) -> AsyncIterator[asyncio.subprocess.Process]:
-    entry, watcher = link.entry, Watchdog()
+    entry, watcher = link.entry, ProcessWatchdog()
     try:
         process = await asyncio.create_subprocess_exec(
             *(os.path.expanduser(str(word)) for word in (entry.command, *entry.args)),  # noqa: PTH111 (most are no paths)

@@ -25,12 +25,12 @@ MAX_URL = 8000
 # `open` goes to a URL and `move` through the history. `list` is about the tabs, not their content.
 # `act` and `script` operate the current page, and `look` reads it.
 CallKind = Literal["open", "move", "list", "act", "script", "look"]
-Action = Callable[..., Awaitable[Observation | str | None]]  # takes the Tabs first
+BrowserAction = Callable[..., Awaitable[Observation | str | None]]  # takes the Tabs first
 
 _EFFECTS: dict[CallKind, Effect] = {"open": "network", "list": "none", "look": "none"}
 
 
-def browser_tool(kind: CallKind, action: Action, name: str = "", description: str = "") -> Tool:
+def browser_tool(kind: CallKind, action: BrowserAction, name: str = "", description: str = "") -> Tool:
     @wraps(action)
     async def function(ctx: ToolContext, **arguments: Any) -> Observation:
         try:
@@ -51,7 +51,7 @@ def _url_of(ctx: ToolContext, **arguments: Any) -> str:
     return url
 
 
-async def _call(ctx: ToolContext, kind: CallKind, action: Action, arguments: Json) -> Observation:
+async def _call(ctx: ToolContext, kind: CallKind, action: BrowserAction, arguments: Json) -> Observation:
     url = _url_of(ctx, **arguments)
     tabs = await _tabs_for(ctx, kind, arguments)
     tabs.ctx = ctx
@@ -88,7 +88,7 @@ async def _tabs_for(ctx: ToolContext, kind: CallKind, arguments: Json) -> Tabs:
     return tabs
 
 
-async def _attempt(tabs: Tabs, kind: CallKind, action: Action, arguments: Json, url: str) -> Observation:
+async def _attempt(tabs: Tabs, kind: CallKind, action: BrowserAction, arguments: Json, url: str) -> Observation:
     from playwright.async_api import TimeoutError as PlaywrightTimeout
 
     translate = tabs.ctx.translate

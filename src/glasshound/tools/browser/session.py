@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 CHROMIUMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic")
-MAX_TABS = MAX_NOTES = 20
+MAX_TABS = 20
+MAX_NOTES = 20
 CAUSE_CHARACTERS = 1500
 START_SECONDS, CLOSE_SECONDS, PING_SECONDS, DOWNLOAD_SECONDS = 60, 5, 10, 120
 TASK_SECONDS = 5  # how long a call waits for a download before leaving it to a later call to report
@@ -77,9 +78,8 @@ class Tabs:
 
     def note(self, code: str, /, **data: Any) -> None:
         if len(self._notes) <= MAX_NOTES:
-            self._notes.append(
-                self.ctx.translate(code if len(self._notes) < MAX_NOTES else "browser.more_news", **data)
-            )
+            code = code if len(self._notes) < MAX_NOTES else "browser.more_news"
+            self._notes.append(self.ctx.translate(code, **data))
 
     async def take_notes(self) -> list[str]:
         if self._tasks:

@@ -15,7 +15,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import back_up, home, read_config_text, update_config_text
 from glasshound.tools.base import Observation, Tool, tool
 from glasshound.tools.browser.page_text import compact, matches, without_passwords
-from glasshound.tools.browser.runner import LOAD_MS, Action, CallKind, browser_tool
+from glasshound.tools.browser.runner import LOAD_MS, BrowserAction, CallKind, browser_tool
 from glasshound.tools.browser.session import MAX_TABS, Browsers, Tabs, playwright_error
 from glasshound.tools.context import ToolContext
 
@@ -29,7 +29,7 @@ NAME_CHARACTERS = 60  # of a workflow
 
 Ms = Annotated[int, Meta(ge=1, le=300_000, description="ms")]
 Pixels = Annotated[int, Meta(ge=100, le=4000)]
-DialogAnswer = Annotated[str | None, "Accepts a confirm or prompt dialog, with this text"]
+DialogText = Annotated[str | None, "Accepts a confirm or prompt dialog, with this text"]
 Colour = Annotated[str, Meta(pattern=r"^#?\w+$", max_length=30)]  # any other CSS could name a URL to fetch
 Loaded = Literal["domcontentloaded", "load", "networkidle"]
 
@@ -40,7 +40,7 @@ def _register(new: Tool) -> None:
     TOOLS[new.name] = new
 
 
-def _tool(kind: CallKind) -> Callable[[Action], None]:
+def _tool(kind: CallKind) -> Callable[[BrowserAction], None]:
     return lambda action: _register(browser_tool(kind, action))
 
 
@@ -268,7 +268,7 @@ async def click(
     force: bool = False,
     button: Literal["left", "right", "middle"] = "left",
     modifiers: list[Literal["Alt", "Control", "Meta", "Shift"]] | None = None,
-    dialog_answer: DialogAnswer = None,
+    dialog_answer: DialogText = None,
 ) -> None:
     """Click an element."""
     await tabs.page.locator(selector).click(timeout=timeout, force=force, button=button, modifiers=modifiers)
@@ -281,7 +281,7 @@ async def click_by_role(
     name: str | None = None,
     exact: bool = False,
     timeout: Ms = WAIT_MS,
-    dialog_answer: DialogAnswer = None,
+    dialog_answer: DialogText = None,
 ) -> None:
     """Click the element with this ARIA role and name."""
     await tabs.page.get_by_role(cast(Any, role), name=name, exact=exact).click(timeout=timeout)
@@ -289,7 +289,7 @@ async def click_by_role(
 
 @_tool("act")
 async def click_by_text(
-    tabs: Tabs, text: str, exact: bool = False, timeout: Ms = WAIT_MS, dialog_answer: DialogAnswer = None
+    tabs: Tabs, text: str, exact: bool = False, timeout: Ms = WAIT_MS, dialog_answer: DialogText = None
 ) -> None:
     """Click the element with this text."""
     await tabs.page.get_by_text(text, exact=exact).click(timeout=timeout)
@@ -371,7 +371,7 @@ async def _parses(tabs: Tabs, function: str) -> bool:
 # Tools that differ only in the Playwright method
 
 
-def _by_history(method: str) -> Action:
+def _by_history(method: str) -> BrowserAction:
     async def action(tabs: Tabs) -> str | None:
         before = tabs.page.url
         response = await getattr(tabs.page, method)(wait_until="domcontentloaded", timeout=LOAD_MS)
@@ -380,21 +380,21 @@ def _by_history(method: str) -> Action:
     return action
 
 
-def _by_text(method: str) -> Action:
+def _by_text(method: str) -> BrowserAction:
     async def action(tabs: Tabs, text: str, exact: bool = False, timeout: Ms = WAIT_MS) -> str:
         return await matches(tabs.ctx, getattr(tabs.page, method)(text, exact=exact), timeout)
 
     return action
 
 
-def _of_role(role: Literal["button", "link"]) -> Action:
+def _of_role(role: Literal["button", "link"]) -> BrowserAction:
     async def action(tabs: Tabs, text_filter: str | None = None, timeout: Ms = WAIT_MS) -> str:
         return await matches(tabs.ctx, tabs.page.get_by_role(role, name=text_filter), timeout)
 
     return action
 
 
-def _on_element(method: str) -> Action:
+def _on_element(method: str) -> BrowserAction:
     async def action(tabs: Tabs, selector: str, timeout: Ms = WAIT_MS) -> str | None:
         text: str | None = await getattr(tabs.page.locator(selector), method)(timeout=timeout)
         return tabs.ctx.translate("browser.empty") if text == "" else text
@@ -402,14 +402,14 @@ def _on_element(method: str) -> Action:
     return action
 
 
-def _with_mouse(method: str) -> Action:
+def _with_mouse(method: str) -> BrowserAction:
     async def action(tabs: Tabs, selector: str, timeout: Ms = WAIT_MS, force: bool = False) -> None:
         await getattr(tabs.page.locator(selector), method)(timeout=timeout, force=force)
 
     return action
 
 
-_ALIKE: dict[str, tuple[CallKind, Action, str]] = {
+_ALIKE: dict[str, tuple[CallKind, BrowserAction, str]] = {
     "go_back": ("move", _by_history("go_back"), "Go back a page."),
     "go_forward": ("move", _by_history("go_forward"), "Go forward a page."),
     "find_by_text": ("look", _by_text("get_by_text"), "Find elements by their text."),

@@ -8,7 +8,6 @@ import json
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -21,7 +20,7 @@ from glasshound.tools.base import InvalidCall, Observation, Tool
 from glasshound.tools.constructor.inspect_source import schema_of, validate_arguments
 from glasshound.tools.constructor.store import FOLDER_NAME, CustomTool, CustomToolStore, draft_new, draft_update
 from glasshound.tools.context import ToolContext
-from glasshound.tools.output import BoundedOutput, OutputCleaner
+from glasshound.tools.output import CommandOutput
 from glasshound.tools.shell.process import Process
 
 _CHILD = Path(__file__).with_name("child.py")
@@ -46,73 +45,75 @@ def universal_constructor(
         return _reply(_listing(ctx, store))
     if action == "create":
         return _save(draft_new(store, _require(python_code, "python_code"), tool_name, description), over="")
-    custom = store.named(_require(tool_name, "tool_name"))
+    tool = store.named(_require(tool_name, "tool_name"))
     if action == "info":
-        return _reply(f"{_summary(ctx, custom)}\n{custom.path}\n\n{custom.source.text}")
+        return _reply(f"{_summary(ctx, tool)}\n{tool.path}\n\n{tool.source.text}")
     if action == "update":
         _require(python_code or description, "python_code")
-        new = draft_update(custom, python_code, **({"description": description} if description else {}))
-        return _save(new, over=custom.source.text)
-    return _call(custom, _as_object(tool_args))
+        new = draft_update(tool, python_code, **({"description": description} if description else {}))
+        return _save(new, over=tool.source.text)
+    return _call(tool, _as_object(tool_args))
 
 
 def custom_tool_named(name: str) -> list[Tool]:
     """Return the custom tool of this name, if it exists and is enabled."""
-    if not ((custom := CustomToolStore.read().tools.get(name)) and custom.enabled):
+    if not ((tool := CustomToolStore.read().tools.get(name)) and tool.enabled):
         return []
 
     def resolve(ctx: ToolContext, /, **arguments: Any) -> Tool:
         return _call(CustomToolStore.read().named(name), arguments)
 
-    spec = ToolSpec(name, custom.description, schema_of(custom.entry), FOLDER_NAME)
+    spec = ToolSpec(name, tool.description, schema_of(tool.entry), FOLDER_NAME)
     return [Tool(resolve, declared=spec, validator=dict, resolve_call=resolve)]
 
 
 def _reply(text: str) -> Tool:
-    return _resolved(FOLDER_NAME, lambda ctx, /, **_: text, "none")
+    return Tool(lambda ctx, /, **_: text, "none", declared=ToolSpec(FOLDER_NAME, "", {}))
 
 
-def _save(custom: CustomTool, over: str) -> Tool:
+def _save(tool: CustomTool, over: str) -> Tool:
     def save(ctx: ToolContext, /, **_: Any) -> Observation:
-        custom.save(over)
-        text = ctx.translate("constructor.saved", signature=custom.signature, path=custom.path)
-        return Observation(text, diff=custom.changes_from(over))
+        tool.save(over)
+        text = ctx.translate("constructor.saved", signature=tool.signature, path=tool.path)
+        return Observation(text, diff=tool.changes_from(over))
 
-    return _show_code(_resolved(FOLDER_NAME, save, "code"), custom, custom.name)
+    return _with_code(save, tool, tool.name)
 
 
-def _call(custom: CustomTool, given: Json) -> Tool:
-    if not custom.enabled:
-        raise GlasshoundError("constructor.disabled", name=custom.name)
-    arguments = validate_arguments(custom.name, custom.entry, given)
+def _call(tool: CustomTool, given: Json) -> Tool:
+    if not tool.enabled:
+        raise GlasshoundError("constructor.disabled", name=tool.name)
+    arguments = validate_arguments(tool.name, tool.entry, given)
 
     async def call(ctx: ToolContext, /, **_: Any) -> Observation:
-        return await _run_child(ctx, custom, arguments)
+        return await _run_child(ctx, tool, arguments)
 
-    if custom.approved:  # the prefix keeps its allow rule apart from that of a plugin's tool of the same name
-        return replace(_resolved(custom.name, call, "unknown"), rule_name=f"uc:{custom.name}")
-    subject = f"{custom.name}({msgspec.json.encode(arguments).decode()})"
-    return _show_code(_resolved(FOLDER_NAME, call, "code"), custom, subject)
-
-
-def _resolved(name: str, function: Callable[..., Any], effect: Literal["none", "code", "unknown"]) -> Tool:
-    return Tool(function, effect, declared=ToolSpec(name, "", {}))
+    if tool.approved:  # the prefix keeps its allow rule apart from that of a plugin's tool of the same name
+        return Tool(call, declared=ToolSpec(tool.name, "", {}), rule_name=f"uc:{tool.name}")
+    subject = f"{tool.name}({msgspec.json.encode(arguments).decode()})"
+    return _with_code(call, tool, subject)
 
 
-def _show_code(tool: Tool, custom: CustomTool, subject: str) -> Tool:
-    diff = custom.unapproved_changes()
-    return replace(
-        tool, preview=lambda ctx, /, **_: diff, approval_subject=lambda ctx, /, **_: subject, on_approval=custom.approve
+def _with_code(function: Callable[..., Any], tool: CustomTool, subject: str) -> Tool:
+    """The user must read the tool's unapproved code before `function` runs."""
+    diff = tool.unapproved_changes()
+    return Tool(
+        function,
+        effect="code",
+        declared=ToolSpec(FOLDER_NAME, "", {}),
+        preview=lambda ctx, /, **_: diff,
+        approval_subject=lambda ctx, /, **_: subject,
+        on_approval=tool.approve,
     )
 
 
 def _listing(ctx: ToolContext, store: CustomToolStore) -> str:
-    lines = [_summary(ctx, custom) for custom in store.tools.values()] or [ctx.translate("constructor.none")]
+    lines = [_summary(ctx, tool) for tool in store.tools.values()] or [ctx.translate("constructor.none")]
     return "\n".join([*lines, *(error.worded(ctx.settings.lang) for error in store.broken.values())])
 
 
-def _summary(ctx: ToolContext, custom: CustomTool) -> str:
-    return f"{custom.signature}: {custom.description} [{ctx.translate(custom.state)}]"
+def _summary(ctx: ToolContext, tool: CustomTool) -> str:
+    return f"{tool.signature}: {tool.description} [{ctx.translate(tool.state)}]"
 
 
 def _require(value: str | None, argument: str) -> str:
@@ -130,27 +131,21 @@ def _as_object(given: Json | str | None) -> Json:
         raise InvalidCall("constructor.bad_arguments", cause=error) from error
 
 
-async def _run_child(ctx: ToolContext, custom: CustomTool, arguments: Json) -> Observation:
-    cleaner, output, seconds = OutputCleaner(ctx.secrets), BoundedOutput(ctx), ctx.settings.constructor_timeout
+async def _run_child(ctx: ToolContext, tool: CustomTool, arguments: Json) -> Observation:
+    output, seconds = CommandOutput(ctx), ctx.settings.constructor_timeout
     environment = {**with_absolute_pythonpath(ctx.secrets.safe_environment()), "PYTHONIOENCODING": "utf-8:replace"}
-    request = {
-        "path": str(custom.path),
-        "source": custom.source.text,
-        "entry": custom.entry.name,
-        "arguments": arguments,
-    }
+    request = {"path": str(tool.path), "source": tool.source.text, "entry": tool.entry.name, "arguments": arguments}
     with tempfile.NamedTemporaryFile("w", prefix="glasshound-") as file:
         json.dump(request, file)
         file.flush()
         # -P keeps the program's folder off the import path.
         command = [sys.executable, "-P", str(_CHILD), file.name]
-        process = Process(command, ctx.folder, environment, lambda chunk: output.add(cleaner.feed(chunk)))
+        process = Process(command, ctx.folder, environment, output.receive)
         try:
             status = await process.wait(seconds)
         finally:
             await process.stop()
-    output.add(cleaner.feed(b"", final=True))
     code = "constructor.timed_out" if status is None else "tools.exited"
     ending = ctx.translate(code, seconds=seconds, status=status)
-    text = str(output).rstrip("\n")
+    text = output.read(final=True)
     return Observation(text) if status == 0 else Observation(f"{text}\n{ending}".lstrip("\n"), ok=False)

@@ -42,9 +42,8 @@ def read_file(
             return Observation(note, ok=False, seen=read_ranges.seen_version(path, version))
         text = _as_utf8(file, encoding.codec)
         if not text.peek(1):
-            return Observation(
-                ctx.translate("tools.empty_file", path=file_path), seen=read_ranges.read_whole(path, version)
-            )
+            note = ctx.translate("tools.empty_file", path=file_path)
+            return Observation(note, seen=read_ranges.read_whole(path, version))
         skipped = _skip_lines(text, first - 1)
         page = list(_page(ctx, text, min(num_lines or PAGE_LINES, PAGE_LINES)))
         if not page:

@@ -106,7 +106,7 @@ class SandboxedProcess(Process):
             self._stderr.seek(0)
             stderr = self._stderr.read()
             self._release()
-            self._watchdog.kill()  # nothing outlives process 1, so its search would find nothing
+            self._watchdog.kill()  # nothing outlives process 1, so the watchdog has nothing left to kill
             try:
                 self.report = msgspec.json.decode(stderr.rstrip().rpartition(b"\n")[2], type=SupervisorReport)
             except msgspec.DecodeError:

@@ -44,7 +44,7 @@ left && kill -KILL $pids
 _CHUNK = 1 << 16
 
 
-class Watchdog:
+class ProcessWatchdog:
     """Kills a process group, and any process whose environment holds `mark`, however Glasshound ends."""
 
     def __init__(self, mark: str = "") -> None:
@@ -101,7 +101,7 @@ class Process:
     ):
         self.receive = receive
         mark = f"GLASSHOUND_COMMAND_{os.urandom(8).hex()}"
-        self._watchdog = Watchdog(mark)
+        self._watchdog = ProcessWatchdog(mark)
         try:
             self._shell = Popen(
                 [shutil.which("bash") or "/bin/sh", "-c", "--", command] if isinstance(command, str) else command,

@@ -1,19 +1,18 @@
 """The tools that run shell commands, in the foreground and as background jobs."""
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
-from pathlib import Path
-from typing import Annotated, Literal
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, Self
 
 from msgspec import Meta
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.tools.base import Observation, tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.output import BoundedOutput, OutputCleaner, Throttle
-from glasshound.tools.sandbox.policy import SandboxEngine, command_policy, secrets_to_hide
+from glasshound.tools.output import CommandOutput, Throttle
+from glasshound.tools.sandbox.policy import command_policy, secrets_to_hide
 from glasshound.tools.sandbox.run import SandboxedProcess, ready_engine
 from glasshound.tools.shell.process import Process
 
@@ -22,73 +21,48 @@ _STARTUP_SECONDS = 0.2  # long enough for a job that cannot start to fail
 _ANY_SHELL = ("/bin/sh", "-c", 'exec "$(command -v bash || echo /bin/sh)" -c -- "$0"')
 
 
-class BackgroundJob:
-    """A command and its unread output. Whatever it leaves running is ended when the session closes."""
+@dataclass
+class ShellJob:
+    """A command's process and its unread output."""
 
-    def __init__(
-        self,
-        ctx: ToolContext,
-        command: str,
-        cwd: str | None,
-        show: Callable[[str], None] | None,
-        engine: SandboxEngine | None = None,
-        hidden: Collection[Path] = (),
-    ):
-        self._ctx, self._show = ctx, show
-        self._cleaner, self._unread = OutputCleaner(ctx.secrets), BoundedOutput(ctx)
-        if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
-            raise GlasshoundError("tools.long_command", limit=MAX_COMMAND_BYTES)
-        try:
-            folder = ctx.resolve(cwd or ".")
-            if not folder.is_dir():
-                raise GlasshoundError("tools.no_folder", path=cwd or ctx.folder)
-            if engine:
-                self.process: Process = self._start_sandboxed(engine, command, folder, hidden)
-            else:
-                self.process = Process(command, folder, ctx.secrets.safe_environment(), self._receive)
-        except (OSError, ValueError) as error:
-            raise GlasshoundError("tools.cannot_start", cause=error) from error
-        ctx.state.closing.push_async_callback(self.process.stop)
+    ctx: ToolContext  # of the call that started it
+    process: Process
+    output: CommandOutput
 
     @classmethod
-    async def start(
-        cls, ctx: ToolContext, command: str, cwd: str | None, show: Callable[[str], None] | None
-    ) -> "BackgroundJob":
-        if not ctx.settings.sandbox:
-            return cls(ctx, command, cwd, show)
-        engine = await ready_engine(ctx)
-        return cls(ctx, command, cwd, show, engine, await asyncio.to_thread(secrets_to_hide, ctx))
+    async def start(cls, ctx: ToolContext, command: str, cwd: str | None, show: Callable[[str], None] | None) -> Self:
+        """Whatever the command leaves running is stopped when the session closes."""
+        engine = await ready_engine(ctx) if ctx.settings.sandbox else None
+        hidden = await asyncio.to_thread(secrets_to_hide, ctx) if engine else ()
+        if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+            raise GlasshoundError("tools.long_command", limit=MAX_COMMAND_BYTES)
+        output = CommandOutput(ctx, show)
+        process: Process
+        try:
+            if not (folder := ctx.resolve(cwd or ".")).is_dir():
+                raise GlasshoundError("tools.no_folder", path=cwd or ctx.folder)
+            if engine:
+                with ExitStack() as cleanup:
+                    policy = command_policy(ctx, folder, cleanup, engine.uses_host_system, hidden)
+                    program = [*_ANY_SHELL, command]
+                    process = SandboxedProcess(ctx, engine, policy, program, output.receive, cleanup.pop_all())
+            else:
+                process = Process(command, folder, ctx.secrets.safe_environment(), output.receive)
+        except (OSError, ValueError) as error:
+            raise GlasshoundError("tools.cannot_start", cause=error) from error
+        ctx.state.closing.push_async_callback(process.stop)
+        return cls(ctx, process, output)
 
     def observation(self, ending: str, ok: bool = True) -> Observation:
         """Mention the sandbox only when it may be why the command failed."""
-        notes = [self.read()]
+        notes = [self.output.read(final=self.process.status is not None)]
         if isinstance(self.process, SandboxedProcess) and not ok:
-            hints = ["sandbox.confined", *([] if self._ctx.settings.sandbox_network else ["sandbox.offline"])]
-            notes += [failure] if (failure := self.process.failure()) else map(self._ctx.translate, hints)
+            hints = ["sandbox.confined", *([] if self.ctx.settings.sandbox_network else ["sandbox.offline"])]
+            notes += [failure] if (failure := self.process.failure()) else map(self.ctx.translate, hints)
         return Observation("\n".join(filter(None, [*notes, ending])), ok)
 
-    def read(self) -> str:
-        """Return the output since the last read."""
-        if self.process.status is not None:
-            self._receive(b"", final=True)
-        unread, self._unread = self._unread, BoundedOutput(self._ctx)
-        return str(unread).rstrip("\n")
 
-    def _start_sandboxed(
-        self, engine: SandboxEngine, command: str, folder: Path, hidden: Collection[Path]
-    ) -> SandboxedProcess:
-        with ExitStack() as cleanup:
-            policy = command_policy(self._ctx, folder, cleanup, engine.uses_host_system, hidden)
-            return SandboxedProcess(self._ctx, engine, policy, [*_ANY_SHELL, command], self._receive, cleanup.pop_all())
-
-    def _receive(self, chunk: bytes, final: bool = False) -> None:
-        text = self._cleaner.feed(chunk, final)
-        self._unread.add(text)
-        if self._show and text:
-            self._show(text)
-
-
-class BackgroundJobs(dict[int, BackgroundJob]):
+class BackgroundJobs(dict[int, ShellJob]):
     """A session's background jobs, by number."""
 
 
@@ -100,7 +74,7 @@ async def run_command(
     show: Callable[[str], None] | None = None,
 ) -> Observation:
     """Run a command to its end. `show` gets all of its output as it comes, cleaned and masked but not throttled."""
-    job, status = await BackgroundJob.start(ctx, command, cwd, show), None
+    job, status = await ShellJob.start(ctx, command, cwd, show), None
     try:
         status = await job.process.wait(timeout)
     finally:
@@ -121,7 +95,7 @@ async def agent_run_shell_command(
 ) -> Observation:
     """Run a shell command. It gets no input."""
     if background:
-        job = await BackgroundJob.start(ctx, command, cwd, None)
+        job = await ShellJob.start(ctx, command, cwd, None)
         jobs = ctx.state.get(BackgroundJobs)
         jobs[number := max(jobs, default=0) + 1] = job
         return await _job_status(ctx, number, _STARTUP_SECONDS)
