@@ -1,8 +1,10 @@
-"""The interface between the agent loop and a model, and the errors that the loop can act on."""
+"""The interface between the agent loop and a model, the errors that the loop acts on, and shared checks."""
 
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any, Protocol
+from urllib.parse import SplitResult, urlsplit
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event
@@ -40,6 +42,14 @@ def accepts(model: Model, media: Media) -> bool:
 def media_bytes(request: ModelRequest, media: Media) -> bytes:
     assert request.load_media, "a request with media must say how to load them"
     return request.load_media(media.digest)
+
+
+def checked_url(text: str, where: str) -> SplitResult:
+    with suppress(ValueError):
+        url = urlsplit(text)
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and text.isprintable():
+            return url
+    raise GlasshoundError("models.bad_url", where=where)
 
 
 def require_extra(extra: str, *modules: str) -> None:

@@ -12,7 +12,7 @@ from glasshound.core.messages import Json
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
-from glasshound.models.base import Model, require_extra
+from glasshound.models.base import Model, checked_url, require_extra
 from glasshound.models.config import (
     BUILT_IN,
     HOSTED,
@@ -25,7 +25,7 @@ from glasshound.models.config import (
     type_of,
 )
 from glasshound.models.from_plugins import ModelFactory, merge_hook_results, model_factories
-from glasshound.models.hosted.endpoint import checked_url, endpoint_of, protocol_of, secrets_in, variables_of
+from glasshound.models.hosted.endpoint import endpoint_of, protocol_of, secrets_in, variables_of
 from glasshound.models.local.backends.registry import BACKENDS, backend_for
 from glasshound.models.local.menu import recommended
 from glasshound.models.round_robin import RoundRobin

@@ -273,7 +273,7 @@ def test_runs_are_found_in_what_any_backend_says_that_it_read(member):
         sizes = iter([3, 5])
         yield Expanded([one for id in ask.ids for one in ([newline, *[id] * next(sizes)] if id == image else [id])])
 
-    server = SimpleNamespace(name="server", window=1000, answer=answer, describe=lambda *_: ({}, ()))
+    server = SimpleNamespace(name="server", window=1000, generate=answer, describe=lambda *_: ({}, ()))
     request = ModelRequest((), [UserMessage("森"), UserMessage("Look.", (PHOTO, TWIN))], load_media=FILES.get)
     (context,) = of(Runner(member.family, member.vocabulary, server).step(request, "", Settings(), IDLE), "context")
     assert [context.text[run.start : run.end] for run in context.media] == ["\n" + "<|image|>" * n for n in (3, 5)]
@@ -311,7 +311,7 @@ def test_a_whole_turn_equals_generate_and_the_next_keeps_its_media(member, folde
 @pytest.mark.parametrize("speculation", ["lookup", "draft_model"])
 def test_a_whole_turn_with_speculation_equals_generate(member, folder, rig, files, speculation, monkeypatch):
     monkeypatch.setattr(
-        "glasshound.models.local.backends.decoding.LEAST_MATCH", 1
+        "glasshound.models.local.backends.decoding.MIN_MATCH", 1
     )  # random weights seldom repeat three tokens
     events = turn(rig, folder, *files, max_steps=1, speculation=speculation, draft_model=str(folder))
     assert of(events, "model_end")[0].drafted > 0

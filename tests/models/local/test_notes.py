@@ -13,7 +13,7 @@ from huggingface_hub import hf_hub_download
 
 from glasshound.models.local.families.registry import FAMILIES
 from glasshound.models.local.menu import menu_item
-from glasshound.models.local.notes import NOTES, file_note, help_for, token_note
+from glasshound.models.local.notes import FAMILIES_FOLDER, file_note, help_for, token_note
 
 KEYS = [family.key for family in FAMILIES]
 GEMMA4 = """<bos> <eos> <|turn> <turn|> <|think|> <|channel> <channel|> <|tool> <tool|> <|tool_call> <tool_call|>
@@ -35,7 +35,7 @@ def without_note(key, tokens):
     return [token for token in tokens if not (token_note(key, token, "en") and token_note(key, token, "zh-TW"))]
 
 
-@pytest.mark.parametrize("file", sorted(NOTES.glob("*.toml")), ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", sorted(FAMILIES_FOLDER.rglob("notes.toml")), ids=lambda file: file.parent.name)
 def test_each_note_has_both_languages(file):
     tables = tomllib.loads(file.read_text())
     assert tables.pop("like", KEYS[0]) in KEYS and set(tables) <= {"tokens", "files", "drafter_files", "help"}
@@ -85,7 +85,7 @@ def test_the_most_particular_note_wins():
 def test_what_is_unknown_has_no_note_and_an_unknown_family_has_the_common_ones():
     assert token_note("gemma4", "<think>", "en") is token_note("gemma4", "*", "en") is None
     assert file_note("gemma4", "holiday.jpg", True, "en") is help_for("gemma4", "weather", "en") is None
-    assert token_note("../notes/gemma4", "<bos>", "en") is None and file_note("later", "config.json", False, "en")
+    assert token_note("../families/gemma4", "<bos>", "en") is None and file_note("later", "config.json", False, "en")
 
 
 def test_notes_need_nothing_heavy():

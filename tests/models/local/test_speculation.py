@@ -74,7 +74,7 @@ def assistant(members, tmp_path):
 @BOTH
 @pytest.mark.parametrize("right", range(5))
 def test_any_number_of_guesses_can_be_taken_back(member, right):
-    _, _, *plain = backend_of(member).answer(asking(30), IDLE)
+    _, _, *plain = backend_of(member).generate(asking(30), IDLE)
     whole = PROMPT + [token.id for token in plain]
     drafter = drafting(lambda ids: [(id + (n >= right)) % 200 for n, id in enumerate(whole[len(ids) :])])
 
@@ -88,7 +88,7 @@ def test_any_number_of_guesses_can_be_taken_back(member, right):
 
 @BOTH
 def test_a_stop_among_the_guesses_ends_the_output(member):
-    _, _, *plain = backend_of(member).answer(asking(12), IDLE)
+    _, _, *plain = backend_of(member).generate(asking(12), IDLE)
     ids = [token.id for token in plain]
     end = next(place for place in (2, 3, 1) if ids[place] not in ids[:place])
     backend, drafter = backend_of(member), drafting(lambda read: ids[len(read) - len(PROMPT) :], length=8)
@@ -120,7 +120,7 @@ def test_a_draft_model_gives_the_same_steps_and_marks_its_guesses(member, blurre
 
 def test_gemmas_drafter_guesses_as_in_transformers_and_changes_nothing(members, assistant):
     member, passes = members("gemma4_v5"), []
-    _, _, *plain = backend_of(member).answer(asking(20), IDLE)
+    _, _, *plain = backend_of(member).generate(asking(20), IDLE)
     backend = backend_of(member)
     ask = asking(20, speculation="mtp", draft_model=assistant.folder)
     _, _, *tokens, drafts = backend.generate(ask, IDLE)

@@ -173,7 +173,7 @@ def test_with_no_tools_on_offer_a_call_is_the_reply(family):
 def test_any_split_gives_the_same_result(family, data, size, cut):
     fragments = [
         *family.thinking_tags,
-        *family.parser.signs,
+        *family.parser.stand_ins,
         CALLS[family],
         BODIES[family],
         A,

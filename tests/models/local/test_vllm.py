@@ -236,7 +236,7 @@ def test_a_window_that_has_shrunk_since_the_last_turn_is_full(serve, ask, route)
 @both_routes
 @pytest.mark.parametrize("most_allowed", [1024, 1], ids=["all", "the likeliest"])
 def test_the_grammar_keeps_a_call_valid(serve, ask, qwen, route, most_allowed, monkeypatch):
-    monkeypatch.setattr(backend, "MOST_ALLOWED", most_allowed)
+    monkeypatch.setattr(backend, "MAX_ALLOWED_IDS", most_allowed)
     opening, rest = (
         "<tool_call>\n<function=re",
         f"d>\n<parameter=path>\nx\n</parameter>\n</function>\n</tool_call>{END}",

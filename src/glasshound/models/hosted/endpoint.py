@@ -3,13 +3,13 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
-from urllib.parse import SplitResult, parse_qsl, quote, urlencode, urlsplit
+from urllib.parse import SplitResult, parse_qsl, quote, urlencode
 
 from glasshound.core.api_keys import find_key, fits_a_header, key_without_keyring
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.secrets import is_secret_name, secrets_of, secrets_within
+from glasshound.models.base import checked_url
 from glasshound.models.config import HOSTED, ModelConfig
 
 _VARIABLE = re.compile(r"(?<!\S)\$([A-Za-z_]\w*)(?!\S)|\$\{([A-Za-z_]\w*)\}", re.ASCII)
@@ -84,14 +84,6 @@ def address_of(entry: ModelConfig, where: str) -> SplitResult:
     elif protocol_of(entry) == "gemini" and _lacks_gemini_version(entry, url.path):
         url = url._replace(path=f"{url.path}/v1beta")
     return url
-
-
-def checked_url(raw: str, where: str) -> SplitResult:
-    with suppress(ValueError):
-        url = urlsplit(raw)
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and raw.isprintable():
-            return url
-    raise GlasshoundError("models.bad_url", where=where)
 
 
 def variables_of(entry: ModelConfig) -> list[str]:

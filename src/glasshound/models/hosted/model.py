@@ -2,24 +2,21 @@
 
 import asyncio
 import math
-import os
-import ssl
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any
 
 import httpx2
 
 from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.events import Channel, Delta, Event, ModelEnd, Parsed, Request, Usage
-from glasshound.core.files import expand_user
 from glasshound.core.i18n import well_formed
 from glasshound.core.messages import ModelRequest, Sampling
 from glasshound.core.secrets import Secrets
 from glasshound.models.base import RetryableError
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError, classify_error, classify_network_error
+from glasshound.models.hosted.http import http_client
 from glasshound.models.hosted.limits import Watchdog, shorten_error
 from glasshound.models.hosted.openai_chat.client import ChatClient
 from glasshound.models.hosted.prices import Prices
@@ -128,23 +125,3 @@ def client_for(endpoint: Endpoint) -> httpx2.AsyncClient:
     seconds = _timeout_of(endpoint)
     timeout = httpx2.Timeout(seconds, connect=min(seconds, CONNECT_SECONDS))
     return http_client(endpoint.url.scheme, endpoint.entry.custom_endpoint.ca_certs_path, timeout=timeout)
-
-
-def http_client(scheme: str, ca_certs_path: str = "", **options: Any) -> httpx2.AsyncClient:
-    # Plain HTTP never uses its SSL context, so it skips the slow loading of certificates.
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if scheme == "http" else _ssl_context(ca_certs_path)
-    try:
-        return httpx2.AsyncClient(verify=context, **options)
-    except (ValueError, ImportError, httpx2.InvalidURL) as error:  # its text may hold the proxy's password
-        raise GlasshoundError("models.bad_proxy") from error
-
-
-def _ssl_context(custom: str) -> ssl.SSLContext:
-    try:
-        if not custom:
-            return httpx2.create_ssl_context()
-        path = expand_user(custom)
-        return ssl.create_default_context(capath=path) if path.is_dir() else ssl.create_default_context(cafile=path)
-    except OSError as error:
-        setting, named = ("ca_certs_path", custom) if custom else ("SSL_CERT_FILE", os.environ.get("SSL_CERT_FILE"))
-        raise GlasshoundError("models.bad_ca", setting=setting, path=named, cause=error.strerror) from error

@@ -1,1 +1,1 @@
-"""Models whose weights run in this process."""
+"""Open-weight models, whose prompts and output are handled here token by token."""

@@ -1,4 +1,4 @@
-"""What has been downloaded: filling the store ahead of a turn, looking into it, and deleting from it."""
+"""The model store: downloading ahead of a turn, listing and deleting."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 from huggingface_hub import DeleteCacheStrategy
 
-from glasshound.core.errors import GlasshoundError
-from glasshound.core.lazy import load
+from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.settings import Settings
 from glasshound.models.local.backends.registry import LLAMA_CPP, backend_for
-from glasshound.models.local.checkpoint import fetch_weights, model_type_of, recognise
+from glasshound.models.local.checkpoint import fetch_weights, model_type_of, processor_settings, profile_of, recognise
+from glasshound.models.local.families.registry import FAMILIES
 from glasshound.models.local.hub import DOWNLOADS, Folder, folder_in, locate, store_of
 from glasshound.models.local.menu import drafter_of, menu_item
-from glasshound.models.local.modalities import processor_settings, senses_of
 from glasshound.models.local.worker import InferenceJob, Worker
 
-logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)  # what matters arrives as an error
+logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)  # failures arrive as exceptions
 
 
 class StoredModel(NamedTuple):
@@ -28,7 +27,7 @@ class StoredModel(NamedTuple):
 
     @property
     def unfinished(self) -> bool:
-        """Known only of the menu's models, since other programs may keep theirs in the same folder."""
+        """Known only for the menu's models, since other programs may store theirs in the same folder."""
         if not (item := menu_item(self.hub_id)):
             return False
         for snapshot in self.place.glob(f"snapshots/{item.revision or '*'}"):
@@ -44,25 +43,25 @@ class StoredModel(NamedTuple):
             downloaded = (self.place / DOWNLOADS).read_text("utf-8", "replace").splitlines()
         except OSError:
             return False
-        held = {str(path.relative_to(snapshots)) for path in snapshots.rglob("*") if not path.is_dir()}
-        return held <= set(downloaded)
+        present = {str(path.relative_to(snapshots)) for path in snapshots.rglob("*") if not path.is_dir()}
+        return present <= set(downloaded)
 
 
 def stored_models(settings: Settings) -> list[StoredModel]:
     store = store_of(settings)
     hub_ids = (place.name.removeprefix("models--").replace("--", "/") for place in store.glob("models--*/"))
-    places = {hub_id: folder_in(store, hub_id) for hub_id in sorted(hub_ids, key=str.lower)}
-    return [StoredModel(hub_id, place, _size(place)) for hub_id, place in places.items()]
+    folders = {hub_id: folder_in(store, hub_id) for hub_id in sorted(hub_ids, key=str.lower)}
+    return [StoredModel(hub_id, place, _size(place)) for hub_id, place in folders.items()]
 
 
 def _find(name: str, settings: Settings) -> StoredModel | None:
     hub_id = _hub_id(name)
-    alike = [model for model in stored_models(settings) if model.hub_id.lower() == hub_id.lower()]
-    return min(alike, key=lambda model: model.hub_id != hub_id, default=None)
+    matches = [model for model in stored_models(settings) if model.hub_id.lower() == hub_id.lower()]
+    return min(matches, key=lambda model: model.hub_id != hub_id, default=None)
 
 
 def pull(name: str, settings: Settings, job: InferenceJob) -> Iterator[tuple[str, int]]:
-    """All that a turn with these settings would download. Gives each checkpoint's name and its weights' size."""
+    """Download all that a turn with these settings needs. Yield each checkpoint's name and size."""
     names: list[str | None] = [name]
     if settings.speculation in ("draft_model", "mtp"):
         names.append(settings.draft_model or drafter_of(name, settings.speculation))
@@ -71,7 +70,7 @@ def pull(name: str, settings: Settings, job: InferenceJob) -> Iterator[tuple[str
 
 
 async def is_downloadable(name: str, settings: Settings) -> bool:
-    """Asks for one small file. A failure that is no refusal, such as a dead network, is raised."""
+    """Check by fetching one small file. Other failures than a refusal, such as a dead network, are raised."""
     try:
         await Worker().result(lambda job: model_type_of(locate(name, settings, job)), lambda _: None)
     except GlasshoundError as error:
@@ -82,9 +81,9 @@ async def is_downloadable(name: str, settings: Settings) -> bool:
 
 
 def remove(name: str, settings: Settings, confirm: Callable[[StoredModel], bool]) -> StoredModel:
-    """The name only picks among what the store holds, and never becomes a path.
+    """Delete a model. The name only selects among stored models, and is never used as a path.
 
-    `confirm` is asked before anything that Glasshound did not download is deleted.
+    `confirm` is called before deleting anything that Glasshound did not download.
     """
     store = store_of(settings)
     if not (model := _find(name, settings)):
@@ -93,10 +92,10 @@ def remove(name: str, settings: Settings, confirm: Callable[[StoredModel], bool]
         raise GlasshoundError("store.kept", name=model.hub_id)
     if model.place.is_symlink():
         model.place.unlink()
-    else:  # the client also frees the files that this model alone still shares
+    else:  # huggingface_hub also frees the shared files that only this model uses
         nothing = frozenset[Path]()
         DeleteCacheStrategy(model.size, nothing, nothing, frozenset({model.place}), nothing, cache_dir=store).execute()
-    if model.place.exists():  # the client only logs a failure
+    if model.place.exists():  # huggingface_hub only logs a failure
         raise GlasshoundError("store.not_removed", place=model.place)
     return model
 
@@ -107,16 +106,18 @@ def _hub_id(name: str) -> str:
 
 def _fetch(name: str, settings: Settings, job: InferenceJob) -> list[Path]:
     if backend_for("local", name) == LLAMA_CPP:
-        fetch_gguf = load("glasshound.models.local.backends.llama_cpp.gguf:fetch_gguf", LLAMA_CPP.extra)
-        return list(fetch_gguf(name, settings, job))
+        with needs_extra(LLAMA_CPP.extra):
+            from glasshound.models.local.backends.llama_cpp.gguf import fetch_gguf
+        return fetch_gguf(name, settings, job)
     source = locate(name, settings, job)
-    if not model_type_of(source).endswith("_assistant"):  # an MTP drafter is of no family, and needs no vocabulary
+    # An MTP drafter belongs to no family, and needs no vocabulary.
+    if model_type_of(source) not in {family.mtp_model_type for family in FAMILIES}:
         recognise(source)
-        for kind in senses_of(source):
+        for kind in profile_of(source)[1]:
             try:
                 processor_settings(source, kind)
             except GlasshoundError as error:
-                if error.code != "local.missing_file":  # without it, the model still reads text
+                if error.code != "local.missing_file":  # without the file, the model still takes text
                     raise
     return fetch_weights(source)
 

@@ -1,4 +1,4 @@
-"""A step that begins with tokens already chosen: those that a fork keeps, and then the user's."""
+"""Forces the start of a step's output: with a fork's tokens, or with the tag that opens a tool call."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -17,70 +17,71 @@ from glasshound.models.local.sampling import Sample
 from glasshound.models.local.tokenizer import Detokenizer, Vocabulary
 
 
-def choices_of(opening: ForcedPrefix, vocabulary: Vocabulary, stops: frozenset[int]) -> list[Sample]:
-    """Figures are those that were measured at the time, and only if it was on this model."""
-    speller = Detokenizer(vocabulary)
-    if any(not 0 <= kept.id < vocabulary.size or speller.spell(kept.id) != kept.text for kept in opening.kept):
-        raise GlasshoundError("fork.other_vocabulary")
-    kept = [_as_recorded(token, token.id, opening.measured) for token in opening.kept]
-    kept = [replace(c, forced=t.forced, given=t.given, copied=True) for c, t in zip(kept, opening.kept, strict=True)]
-    ids = _given(opening, vocabulary)
-    ids = ids[: next((place + 1 for place, id in enumerate(ids) if id in stops), None)]
-    given = [_as_recorded(opening.replaced, id, opening.measured and not place) for place, id in enumerate(ids)]
-    return [*kept, *(replace(choice, given=True) for choice in given)]
+def samples_of(prefix: ForcedPrefix, vocabulary: Vocabulary, stops: frozenset[int]) -> list[Sample]:
+    """Return the tokens that a fork copies, then the user's. Recorded probabilities are reused on the same model."""
+    detokenizer = Detokenizer(vocabulary)
+    samples = []
+    for token in prefix.kept:
+        if not 0 <= token.id < vocabulary.size or detokenizer.add(token.id) != token.text:
+            raise GlasshoundError("fork.other_vocabulary")
+        sample = _as_recorded(token, token.id, prefix.measured)
+        samples.append(replace(sample, forced=token.forced, given=token.given, copied=True))
+    for index, id in enumerate(_given(prefix, vocabulary)):
+        samples.append(replace(_as_recorded(prefix.replaced, id, prefix.measured and not index), given=True))
+        if id in stops:
+            break
+    return samples
 
 
-def _given(opening: ForcedPrefix, vocabulary: Vocabulary) -> list[int]:
-    if opening.id is not None:
-        return [opening.id]
+def _given(prefix: ForcedPrefix, vocabulary: Vocabulary) -> list[int]:
+    if prefix.id is not None:
+        return [prefix.id]
     # Tokenising a candidate's text again could give other ids.
-    known = [opening.replaced.id, *(candidate.id for candidate in opening.replaced.top), *vocabulary.controls.values()]
-    same = [id for id in known if id < vocabulary.size and vocabulary.decode([id]) == opening.text]
-    return same[:1] or [id for id, _ in vocabulary.encode(opening.text)]
+    known = [prefix.replaced.id, *(candidate.id for candidate in prefix.replaced.top), *vocabulary.controls.values()]
+    same = [id for id in known if id < vocabulary.size and vocabulary.decode([id]) == prefix.text]
+    return same[:1] or [id for id, _ in vocabulary.encode(prefix.text)]
 
 
 def _as_recorded(token: Token, id: int, measured: bool) -> Sample:
-    """The choice of `id` in this token's place."""
+    """Return a sample of `id` at this token's position."""
     if not measured:
         return Sample(id)
     top = tuple((candidate.id, candidate.probability) for candidate in token.top)
-    figures = {other: (probability, rank) for rank, (other, probability) in enumerate(top, 1)}
-    probability, rank = (token.probability, token.rank) if id == token.id else figures.get(id, (None, None))
+    ranked = {other: (probability, rank) for rank, (other, probability) in enumerate(top, 1)}
+    probability, rank = (token.probability, token.rank) if id == token.id else ranked.get(id, (None, None))
     return Sample(id, probability, rank, top, frozenset(candidate.id for candidate in token.top if candidate.cut))
 
 
-def continued(
-    begun: Sequence[Sample], ask: GenerateRequest, answer: Callable[[GenerateRequest], Iterator[Output]]
+def generate_after(
+    prefix: Sequence[Sample], request: GenerateRequest, generate: Callable[[GenerateRequest], Iterator[Output]]
 ) -> Iterator[Output]:
-    """To the backend these tokens are the end of the prompt, so it finds in its cache those that it has written."""
-    ids, count = [choice.id for choice in begun], len(begun)
-    over = ids[-1] in ask.stops or count >= ask.limit
-    grammar = ask.grammar if ask.grammar and all(map(ask.grammar.take, ids)) else None  # the user may break a call
-    drawn = count + sum(choice.forced for choice in begun)
-    rest = replace(ask, ids=[*ask.ids, *ids], limit=max(ask.limit - count, 1), grammar=grammar, drawn=drawn)
-    for output in answer(rest):
+    """Generate after the prefix. The backend gets it as the end of the prompt, so its cache still hits."""
+    ids, count = [sample.id for sample in prefix], len(prefix)
+    finished = ids[-1] in request.stops or count >= request.limit
+    # The user's tokens may break a call, and then the rest is unconstrained.
+    grammar = request.grammar if request.grammar and all(map(request.grammar.take, ids)) else None
+    drawn = count + sum(sample.forced for sample in prefix)
+    rest = replace(request, ids=[*request.ids, *ids], limit=max(request.limit - count, 1), grammar=grammar, drawn=drawn)
+    for output in generate(rest):
         match output:
             case Expanded():
                 yield Expanded(output.ids[:-count])
             case Sample():
-                yield from begun
-                begun = ()
-                if not over:
+                yield from prefix
+                prefix = ()
+                if not finished:
                     yield output
-            case Drafts(kept_at=kept, turned_down_at=lost):
-                kept, lost = (tuple(place + count for place in places) for places in (kept, lost))
-                yield replace(output, kept_at=kept, turned_down_at=lost)
+            case Drafts(kept_at=kept, turned_down_at=rejected):
+                kept, rejected = (tuple(index + count for index in indexes) for indexes in (kept, rejected))
+                yield replace(output, kept_at=kept, turned_down_at=rejected)
             case _:
                 yield output
-        if over and not begun:
+        if finished and not prefix:
             return
 
 
-# MERGED: For a request that must be answered with a call.
-
-
 class ForcedCall(Grammar):
-    """The output begins with `opening`: at once, or after the control token that closes the prompt's thought."""
+    """Makes the output begin with `tag`: at once, or after the control token that ends the thinking."""
 
     def __init__(
         self,
@@ -88,28 +89,28 @@ class ForcedCall(Grammar):
         parser: Parser,
         vocabulary: Vocabulary,
         stops: frozenset[int],
-        opening: str,
+        tag: str,
         after: str | None,
     ) -> None:
         super().__init__(rules, parser, vocabulary, stops)
         controls = vocabulary.controls
-        self._opening = [controls[opening]] if opening in controls else [id for id, _ in vocabulary.encode(opening)]
-        self._due = deque(self._opening)
+        self._tag = [controls[tag]] if tag in controls else [id for id, _ in vocabulary.encode(tag)]
+        self._pending = deque(self._tag)
         self._after = controls[after] if after else None
 
     def take(self, id: int) -> bool:
         if id == self._after:
             self._after = None
-        elif self._after is None and self._due:
-            if id != self._due[0]:
+        elif self._after is None and self._pending:
+            if id != self._pending[0]:
                 return False
-            self._due.popleft()
-            if not (self._due or self._matcher):  # the parser would wait to see whether the tag is only mentioned
-                self._match(self._opening)
+            self._pending.popleft()
+            if not (self._pending or self._matcher):  # the parser would wait to see if the tag is only mentioned
+                self._match(self._tag)
                 return True
         return super().take(id)
 
     def allowed(self, size: int) -> NDArray[np.bool_]:
-        if self._after is None and self._due:
-            return np.isin(np.arange(size), self._due[0])
+        if self._after is None and self._pending:
+            return np.isin(np.arange(size), self._pending[0])
         return super().allowed(size)

@@ -1,4 +1,4 @@
-"""Keeps a call valid from the moment that it has begun. Until then, the model writes what it likes."""
+"""Constrained decoding that keeps a tool call valid. The output is free until a call begins."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -13,7 +13,7 @@ from glasshound.models.local.tokenizer import Vocabulary
 
 
 class Grammar:
-    """Follows one step's tokens. `rules` gives the Lark grammar of its calls, and is not called before the first."""
+    """Follows one step's tokens. `rules` builds the Lark grammar, and is not called until a call begins."""
 
     def __init__(self, rules: Callable[[], str], parser: Parser, vocabulary: Vocabulary, stops: frozenset[int]) -> None:
         self._rules, self._parser, self._vocabulary, self._stops = rules, parser, vocabulary, stops
@@ -31,7 +31,7 @@ class Grammar:
         return (id < self._vocabulary.size and matcher.try_consume_tokens([id]) == 1) or self._gave_up()
 
     def allowed(self, size: int) -> NDArray[np.bool_]:
-        """Which tokens `take` would accept, once it has refused one."""
+        """Return a mask of the tokens that `take` would accept. Call it only after a refusal."""
         assert self._matcher
         bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
         if self._gave_up():
@@ -41,12 +41,12 @@ class Grammar:
         return allowed
 
     def _gave_up(self) -> bool:
-        """The rest is left to the parser: the schema is too large for llguidance, or the rules say so."""
+        """Tell whether the rest is unconstrained: the schema is too large for llguidance, or the rules say so."""
         assert self._matcher
         return self._matcher.is_error() or self._matcher.get_capture(LOOSE) is not None
 
     def _begin(self, id: int) -> LLMatcher | None:
-        """If this token shows that a call has begun: a matcher that has read the call's tokens before it."""
+        """If this token shows that a call has begun, return a matcher that has read the call's earlier tokens."""
         self._waiting.append(id)
         channels = self._parser.feed(self._vocabulary.decode([id]), id in self._special)
         if "tool_call" in channels:

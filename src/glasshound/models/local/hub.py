@@ -1,4 +1,4 @@
-"""Where a checkpoint's files come from: a folder, or the Hugging Face hub by way of the store."""
+"""Where a checkpoint's files come from: a folder, or the Hugging Face hub through the model store."""
 
 import errno
 import os
@@ -28,11 +28,11 @@ class ModelSource(Protocol):
     name: str
     settings: Settings
 
-    def at_hand(self, file: str) -> Path | None:
-        """The file, if it is on this machine."""
+    def cached(self, file: str) -> Path | None:
+        """Return the file if it is on this machine."""
 
     def fetch(self, file: str) -> Path | None:
-        """The file, if the checkpoint has it at all."""
+        """Return the file, downloading it if need be, or None if the checkpoint lacks it."""
 
 
 def locate(name: str, settings: Settings, job: InferenceJob) -> ModelSource:
@@ -52,7 +52,7 @@ def require_file(source: ModelSource, file: str) -> Path:
 
 
 def store_of(settings: Settings) -> Path:
-    """Where downloads go. It has the layout of a Hugging Face cache."""
+    """Return the download folder, which has the layout of a Hugging Face cache."""
     return expand_user(settings.model_store or constants.HF_HUB_CACHE).absolute()
 
 
@@ -64,11 +64,11 @@ class Folder:
     def __init__(self, name: str, settings: Settings | None = None) -> None:
         self.name, self.settings = name, settings or Settings()
 
-    def at_hand(self, file: str) -> Path | None:
+    def cached(self, file: str) -> Path | None:
         path = Path(self.name, file)
         return path if path.is_file() else None
 
-    fetch = at_hand
+    fetch = cached
 
 
 class Hub:
@@ -76,46 +76,46 @@ class Hub:
         item = menu_item(name)
         self.name, self.settings = item.hub_id if item else name, settings
         self._job, self._store = job, store_of(settings)
-        self._place = folder_in(self._store, self.name)
-        self._commit = item.revision if item else None  # or that of the first file, so that all are of one revision
+        self._folder = folder_in(self._store, self.name)
+        self._commit = item.revision if item else None  # otherwise, the first file pins it
         self._exists = False
 
-    def at_hand(self, file: str) -> Path | None:
-        stored = self._stored(file)
-        return self._pinned(stored) if isinstance(stored, str) else None
+    def cached(self, file: str) -> Path | None:
+        found = self._look_up(file)
+        return self._pin(found) if isinstance(found, str) else None
 
     def fetch(self, file: str) -> Path | None:
-        return self._download(file) if self._stored(file) is None else self.at_hand(file)
+        return self._download(file) if self._look_up(file) is None else self.cached(file)
 
-    def _stored(self, file: str) -> object:
-        """A path, None if the store knows nothing of the file, or the client's mark for one that the hub lacks."""
-        with self._explained():
+    def _look_up(self, file: str) -> object:
+        """Return a path, None if the store knows nothing of the file, or a marker if the hub lacks it."""
+        with self._converting_errors():
             return try_to_load_from_cache(self.name, file, self._store, self._commit)
 
     def _download(self, file: str) -> Path | None:
         # Xet downloads run in native threads, which Stop cannot reach.
         constants.HF_HUB_DISABLE_XET = True
-        with self._explained():
+        with self._converting_errors():
             if (size := self._size(file)) is None:
-                self._note_absent(file)
+                self._mark_absent(file)
                 return None
             self._make_room(size)
-            meter: Any = self._meter(size)
-            path = hf_hub_download(self.name, file, revision=self._commit, cache_dir=self._store, tqdm_class=meter)
-            pinned = self._pinned(path)
-            with (self._place / DOWNLOADS).open("a", encoding="utf-8") as downloads:
+            bar: Any = self._progress_bar(size)
+            path = hf_hub_download(self.name, file, revision=self._commit, cache_dir=self._store, tqdm_class=bar)
+            pinned = self._pin(path)
+            with (self._folder / DOWNLOADS).open("a", encoding="utf-8") as downloads:
                 downloads.write(f"{self._commit}/{file}\n")
             return pinned
 
-    def _note_absent(self, file: str) -> None:
-        """As the client does, so that a stored model needs no network to learn it again."""
-        mark = self._place / ".no_exist" / str(self._commit) / file
+    def _mark_absent(self, file: str) -> None:
+        """Record it as huggingface_hub does, so that a stored model needs no network."""
+        mark = self._folder / ".no_exist" / str(self._commit) / file
         with suppress(OSError):  # a store may be read-only
             mark.parent.mkdir(parents=True, exist_ok=True)
             mark.touch()
 
-    def _pinned(self, path: str) -> Path:
-        self._commit = path.rpartition(f"{self._place.name}/snapshots/")[2].partition("/")[0]
+    def _pin(self, path: str) -> Path:
+        self._commit = path.rpartition(f"{self._folder.name}/snapshots/")[2].partition("/")[0]
         self._exists = True
         return Path(path)
 
@@ -131,15 +131,15 @@ class Hub:
 
     def _make_room(self, size: int) -> None:
         self._store.mkdir(parents=True, exist_ok=True)
-        # The hub's client neither resumes nor removes what a killed download left.
-        for part in self._place.glob("blobs/*.incomplete"):
+        # huggingface_hub neither resumes nor removes what a killed download left.
+        for part in self._folder.glob("blobs/*.incomplete"):
             if time.time() - part.stat().st_mtime > ABANDONED_SECONDS:
                 part.unlink(missing_ok=True)
         if shutil.disk_usage(self._store).free < size:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    def _meter(self, size: int) -> object:
-        """Stands in for the class of the client's progress bar."""
+    def _progress_bar(self, size: int) -> object:
+        """Return a substitute for the tqdm class that reports to the job."""
         done = 0
 
         def update(count: int) -> None:
@@ -151,7 +151,7 @@ class Hub:
         return lambda **_: nullcontext(SimpleNamespace(update=update))
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _converting_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, httpx2.HTTPError, HFValidationError) as error:

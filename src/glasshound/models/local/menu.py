@@ -1,4 +1,4 @@
-"""The checkpoints on offer, from `menu.toml`. Any other of a known family works too, by its hub id or its folder."""
+"""The checkpoints in `menu.toml`, and the one to recommend to a user who has no API key."""
 
 import math
 import os
@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+MAX_GIGABYTES = 10  # more is too much for a first download, and too slow on a CPU
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 class MenuItem(NamedTuple):
@@ -20,6 +22,8 @@ class MenuItem(NamedTuple):
     revision: str | None = None
     draft_model: str | None = None
     mtp: str | None = None
+    recommend: bool = False
+    fallback: bool = False
 
     @property
     def size(self) -> str:
@@ -28,10 +32,11 @@ class MenuItem(NamedTuple):
 
 _LINES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 MENU = tuple(MenuItem(name, **line) for name, line in _LINES.items())
+FALLBACK = next(item for item in MENU if item.fallback)
 
 
 def menu_item(name: str) -> MenuItem | None:
-    """By its name on the menu, or by its hub id."""
+    """Find an item by its name or its hub id."""
     return next((item for item in MENU if name.strip().lower() in (item.name, item.hub_id.lower())), None)
 
 
@@ -40,34 +45,26 @@ def drafter_of(name: str, speculation: str) -> str | None:
     return item and (item.mtp if speculation == "mtp" else item.draft_model)
 
 
-# MERGED: The model for someone with no key: Qwen3.5, at the largest size that suits this machine.
-
-
-FALLBACK = next(item for item in MENU if item.name == "smollm2")  # for when the hub refuses the offer
-MOST_GIGABYTES = 10  # more is too much for a first download, and too slow on a CPU
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
-
 def recommended() -> MenuItem:
     return largest_fitting(_memory(), _gpu_memory())
 
 
 def largest_fitting(memory: float, gpu_memory: float = math.inf) -> MenuItem:
-    """In gigabytes. A CPU may hold the weights at twice their size, and the cache and other programs need room too."""
-    sizes = sorted((item for item in MENU if item.name.startswith("qwen3.5")), key=lambda item: item.gigabytes)
-    room = min(memory / 3, gpu_memory / 1.5, MOST_GIGABYTES)
+    """Sizes are in gigabytes. A CPU may hold weights at twice their size, and other things need room too."""
+    sizes = sorted((item for item in MENU if item.recommend), key=lambda item: item.gigabytes)
+    room = min(memory / 3, gpu_memory / 1.5, MAX_GIGABYTES)
     return [sizes[0], *(item for item in sizes if item.gigabytes <= room)][-1]
 
 
 def _memory() -> float:
     size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with suppress(OSError, ValueError):  # there is no limit
+    with suppress(OSError, ValueError):  # no container limit
         size = min(size, int(CONTAINER_LIMIT.read_text()))
     return size / 1e9
 
 
 def _gpu_memory() -> float:
-    """That of the first NVIDIA card, which torch would choose but takes seconds to load. Apple's shares the memory."""
+    """Ask nvidia-smi, as torch takes seconds to load. Apple's GPUs share the main memory."""
     query = ["nvidia-smi", "--id=0", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
     with suppress(OSError, ValueError, subprocess.SubprocessError):
         return int(subprocess.run(query, capture_output=True, check=True, timeout=3).stdout) * 2**20 / 1e9

@@ -1,6 +1,6 @@
-"""What a family's special tokens, files and switches mean, from `families/notes/KEY.toml`.
+"""Explains a family's special tokens, files and settings to the user, from `families/KEY/notes.toml`.
 
-A name there may hold `*`. What a file lacks is looked for in the family that it is `like`, then in `common.toml`.
+A name there may hold `*`. A missing note is looked up in the family named by `like`, then in `families/notes.toml`.
 """
 
 import tomllib
@@ -12,7 +12,7 @@ from typing import Any
 
 from glasshound.core.i18n import Lang
 
-NOTES = Path(__file__).with_name("families") / "notes"
+FAMILIES_FOLDER = Path(__file__).with_name("families")
 
 
 def token_note(family_key: str, token_text: str, lang: Lang) -> str | None:
@@ -25,7 +25,6 @@ def file_note(family_key: str, file_name: str, drafter: bool, lang: Lang) -> str
 
 
 def help_for(family_key: str, topic: str, lang: Lang) -> str | None:
-    """`common.toml` has every topic."""
     return _note(family_key, "help", topic, lang)
 
 
@@ -41,9 +40,10 @@ def _lineage(key: str | None) -> Iterator[dict[str, Any]]:
     while key in _files():
         yield (notes := _files()[key])
         key = notes.get("like")
-    yield _files()["common"]
+    yield _files()[FAMILIES_FOLDER.name]
 
 
 @cache
 def _files() -> dict[str | None, dict[str, Any]]:
-    return {file.stem: tomllib.loads(file.read_text("utf-8")) for file in NOTES.glob("*.toml")}
+    """Each notes file, by the name of its folder."""
+    return {file.parent.name: tomllib.loads(file.read_text("utf-8")) for file in FAMILIES_FOLDER.rglob("notes.toml")}

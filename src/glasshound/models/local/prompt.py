@@ -1,9 +1,10 @@
-"""A prompt as parts that know their source. Only a Control or a model's own ids can be a control token."""
+"""The parts of a prompt. Each knows its source, and only `Text` can never become a control token."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from glasshound.core.messages import Media
+from glasshound.core.messages import Json, Media, MediaKind
 
 
 @dataclass(frozen=True)
@@ -19,14 +20,14 @@ class Control:
 
 @dataclass(frozen=True)
 class Generated:
-    """What the model generated. Tokenising its text again could give other ids, and miss the cache."""
+    """The model's own token ids. Tokenising their text again could give other ids, and miss the cache."""
 
     ids: Sequence[int]
 
 
 @dataclass(frozen=True)
 class MediaSlot:
-    """The control tokens that stand for a file, until a backend expands them."""
+    """The control tokens that stand for a media file until a backend expands them."""
 
     media: Media
     placeholder: str
@@ -38,3 +39,25 @@ class MediaSlot:
 
 
 PromptPart = Text | Control | Generated | MediaSlot
+
+
+@dataclass(frozen=True)
+class MediaInput:
+    """The file that a `MediaSlot` stands for."""
+
+    kind: MediaKind
+    media_type: str
+    digest: str
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Modality:
+    """How a family takes one kind of media."""
+
+    encoder: str  # the section of config.json that a checkpoint must have
+    placeholder: str
+    bounds: tuple[str, ...] = ()  # the control tokens that the chat template puts around the placeholder
+    repeats_bounds: bool = False  # the processor puts them around each frame instead
+    max_seconds: float = math.inf
+    settings: Json = field(default_factory=dict)  # defaults for the processor

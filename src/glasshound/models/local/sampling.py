@@ -1,4 +1,4 @@
-"""From logits to one token, and what the model thought of it."""
+"""Samples one token from logits."""
 
 from dataclasses import dataclass
 
@@ -14,21 +14,21 @@ TOP = 5
 
 @dataclass(frozen=True)
 class Sample:
-    """The figures are those of the raw distribution, before temperature and cuts. What was not measured is None."""
+    """A chosen token. Probabilities are raw: before temperature, top-k and top-p. None means not measured."""
 
     id: int
     probability: float | None = None
     rank: int | None = None
     top: tuple[tuple[int, float], ...] = ()
-    cut: frozenset[int] = frozenset()  # those of the top that top-k or top-p left out of the draw
-    forced: bool = False  # the grammar barred the token that was drawn first
-    guess: int | None = None  # a drafter's, for this place
+    cut: frozenset[int] = frozenset()  # the ids in `top` that top-k or top-p excluded
+    forced: bool = False  # the grammar rejected the first draw
+    guess: int | None = None  # what a drafter guessed for this position
     copied: bool = False  # from the step that was forked
     given: bool = False  # by the user
 
 
 class Sampler:
-    """No temperature, or 0, is greedy. No top-k, or 0, keeps every token."""
+    """A temperature of 0 or None is greedy. A top-k of 0 or None keeps every token."""
 
     def __init__(self, sampling: Sampling, grammar: Grammar | None = None, drawn: int = 0) -> None:
         self._sampling, self._grammar = sampling, grammar
@@ -47,7 +47,7 @@ class Sampler:
         return Sample(id, float(raw[id]), rank, top, frozenset(other for other, _ in top[pool:]), forced)
 
     def _draw(self, logits: Logits) -> tuple[int, int]:
-        """A token, and how many of the likeliest the cuts left to draw from."""
+        """Return a token, and how many candidates top-k and top-p left."""
         temperature, top_p = self._sampling.temperature, self._sampling.top_p or 1.0
         if not temperature:
             return int(logits.argmax()), len(logits)
@@ -65,7 +65,7 @@ def _softmax(logits: Logits, temperature: float = 1.0) -> Logits:
 
 
 def _likeliest(logits: Logits, count: int) -> NDArray[np.intp]:
-    """Likeliest first. Of equals the lowest id comes first, as it does for argmax."""
+    """Return ids, likeliest first. Ties go to the lowest id, as with argmax."""
     floor = np.partition(logits, -count)[-count] if count < len(logits) else -np.inf
     ids = np.flatnonzero(logits >= floor)
     return ids[np.argsort(-logits[ids], kind="stable")][:count]

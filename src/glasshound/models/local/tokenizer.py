@@ -1,4 +1,4 @@
-"""Between text and token ids."""
+"""Converts between text and token ids."""
 
 import codecs
 import re
@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
+from typing import assert_never
 
 from tokenizers import AddedToken, Encoding, Tokenizer
 
@@ -19,7 +20,7 @@ def _byte_alphabet() -> dict[str, int]:
     """A byte-level vocabulary spells a printable byte as itself, and the others with letters from U+0100 on."""
     printable = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
     others = [byte for byte in range(256) if byte not in printable]
-    return {chr(byte): byte for byte in printable} | {chr(256 + place): byte for place, byte in enumerate(others)}
+    return {chr(byte): byte for byte in printable} | {chr(256 + index): byte for index, byte in enumerate(others)}
 
 
 BYTES = _byte_alphabet()
@@ -30,11 +31,11 @@ TAG = re.compile(r"<.+>")
 class Vocabulary(ABC):
     controls: dict[str, int]  # the control tokens' ids
     size: int
-    longest: int  # no token spells more characters than this
+    longest: int  # the length of the longest token, in characters
 
     @abstractmethod
     def encode(self, text: str) -> list[tuple[int, int]]:
-        """Each token's id, and the place of its first character. Text that spells a control token stays text."""
+        """Return each token's id and character offset. Text that spells a control token stays text."""
 
     @abstractmethod
     def bytes_of(self, id: int) -> bytes: ...
@@ -48,13 +49,13 @@ class Vocabulary(ABC):
 
 
 class JsonVocabulary(Vocabulary):
-    """That of a `tokenizer.json`."""
+    """The vocabulary in a `tokenizer.json`."""
 
     def __init__(self, tokenizer_json: bytes) -> None:
         self._tokenizer = Tokenizer.from_buffer(tokenizer_json)
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
-        # Some control tokens, such as Qwen's <tool_call>, are not flagged as special.
+        # Some control tokens, such as <tool_call>, are not flagged as special.
         added = self._tokenizer.get_added_tokens_decoder().values()
         tags = [token.content for token in added if not token.special and TAG.fullmatch(token.content)]
         self._tokenizer.add_special_tokens([AddedToken(tag, special=True, normalized=False) for tag in tags])
@@ -70,7 +71,7 @@ class JsonVocabulary(Vocabulary):
         encoding = self._encoding(text := well_formed(text))
         tokens = []
         for id, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
-            if id in self._control_ids:  # merges can arrive at one too
+            if id in self._control_ids:  # merges can also produce a control token
                 tokens += [(part, start) for letter in text[start:end] for part in self._encoding(letter).ids]
             else:
                 tokens.append((id, start))
@@ -85,25 +86,23 @@ class JsonVocabulary(Vocabulary):
         token: str = self._tokenizer.id_to_token(id) or ""
         if self._byte_level:
             return bytes(BYTES[letter] for letter in token)
-        # The other kind holds plain text with a sign for the space, and single bytes for what that cannot spell.
+        # A byte-fallback vocabulary has plain text with ▁ for a space, and single bytes for everything else.
         return bytes.fromhex(byte[1]) if (byte := ONE_BYTE.fullmatch(token)) else token.replace("▁", " ").encode()
 
 
 class Detokenizer:
-    """Gives each token's text in turn. A character that spans tokens comes with the last of them."""
+    """Decodes one token at a time. A character that spans tokens comes with the last of them."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
 
-    def spell(self, id: int) -> str:
+    def add(self, id: int) -> str:
         return self._decoder.decode(self._vocabulary.bytes_of(id))
 
 
-# MERGED: From the parts of a prompt to its ids, and to how many of them each source takes.
-
-
 def encode(parts: Sequence[PromptPart], vocabulary: Vocabulary) -> tuple[list[int], tuple[Share, ...]]:
+    """Return a prompt's ids, and how many of them each source takes."""
     tokens = list(_tokens(parts, vocabulary))
     shares = Counter(source for _, source in tokens)
     return [id for id, _ in tokens], tuple(Share(source, count) for source, count in shares.items())
@@ -122,6 +121,8 @@ def _tokens(parts: Sequence[PromptPart], vocabulary: Vocabulary) -> Iterator[tup
                     yield from ((vocabulary.controls[name], f"media:{media.name}") for name in names)
                 case Text():
                     texts.append(part)
+                case _:
+                    assert_never(part)
         # Neighbouring texts are tokenised as one, as they were in training.
         ends = list(accumulate(len(part.text) for part in texts))
         for id, start in vocabulary.encode("".join(part.text for part in texts)):

@@ -1,4 +1,4 @@
-"""The one thread on which local weights are fetched, loaded and run. Jobs take turns."""
+"""The single thread that fetches, loads and runs local weights, one job at a time."""
 
 import asyncio
 import atexit
@@ -16,11 +16,11 @@ T = TypeVar("T")
 
 
 class Stopped(BaseException):
-    """Unwinds a job that nobody waits for. It is no Exception, so that libraries let it through."""
+    """Unwinds a cancelled job. It is not an Exception, so that libraries do not catch it."""
 
 
 class InferenceJob:
-    """The worker's line to whoever asked. Slow work calls `check` or `progress` often."""
+    """Carries events from the worker to the caller. Slow work must call `check` or `progress` often."""
 
     def __init__(self, work: Callable[["InferenceJob"], Iterable[Event]]) -> None:
         self.stopped = threading.Event()
@@ -61,7 +61,7 @@ class InferenceJob:
 
 
 class InlineJob(InferenceJob):
-    """For brief work on the asker's own thread."""
+    """A job for brief work on the caller's own thread. It reports nothing."""
 
     def __init__(self) -> None:
         self.stopped = threading.Event()
@@ -73,15 +73,15 @@ class InlineJob(InferenceJob):
 class Worker:
     def __init__(self) -> None:
         self._jobs: queue.SimpleQueue[InferenceJob | None] = queue.SimpleQueue()
-        self._open: set[InferenceJob] = set()
+        self._active: set[InferenceJob] = set()
         # A daemon, so that a stalled download cannot keep the process alive.
         self._thread = threading.Thread(target=self._serve, name="glasshound-local", daemon=True)
         self._thread.start()
-        atexit.register(self._retire)
+        atexit.register(self._shut_down)
 
     async def stream(self, work: Callable[[InferenceJob], Iterable[Event]]) -> AsyncGenerator[Event]:
         job = InferenceJob(work)
-        self._open.add(job)
+        self._active.add(job)
         self._jobs.put(job)
         try:
             while (item := await job.outbox.get()) is not None:
@@ -90,10 +90,10 @@ class Worker:
                 yield item
         finally:
             job.stopped.set()
-            self._open.discard(job)
+            self._active.discard(job)
 
-    async def result(self, work: Callable[[InferenceJob], T], tell: Callable[[Event], object]) -> T:
-        """What the work returns. `tell` hears of its progress."""
+    async def result(self, work: Callable[[InferenceJob], T], on_event: Callable[[Event], object]) -> T:
+        """Run `work` and return its result. `on_event` gets its progress."""
         results: list[T] = []
 
         def keep(job: InferenceJob) -> tuple[()]:
@@ -101,16 +101,16 @@ class Worker:
             return ()
 
         async for event in self.stream(keep):
-            tell(event)
+            on_event(event)
         return results[0]
 
     def _serve(self) -> None:
         while job := self._jobs.get():
             job.run()
 
-    def _retire(self) -> None:
-        # Python aborts if it ends while a thread is inside torch, so the thread gets a moment to come out.
-        for job in list(self._open):
+    def _shut_down(self) -> None:
+        # Python aborts if it exits while a thread is inside torch, so give the thread a moment to leave.
+        for job in list(self._active):
             job.stopped.set()
         self._jobs.put(None)
         self._thread.join(EXIT_SECONDS)

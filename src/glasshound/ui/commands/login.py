@@ -13,9 +13,9 @@ from glasshound.core.files import home
 from glasshound.core.jsonc import edit_json
 from glasshound.core.settings import load_settings, save_setting
 from glasshound.engine.session import Session
+from glasshound.models.base import checked_url
 from glasshound.models.catalog import Listing
 from glasshound.models.config import PROVIDERS
-from glasshound.models.hosted.endpoint import checked_url
 from glasshound.models.local.menu import FALLBACK, MenuItem, menu_item, recommended
 from glasshound.ui.commands.frontend import Choice, Frontend
 

@@ -28,7 +28,7 @@ CHAPTERS = (
         "writing",
         "model",
         (
-            "models/local/backends/decoding.py:decode sampler.choose ask.stops weights.feed",
+            "models/local/backends/decoding.py:decode sampler.choose request.stops model.feed",
             "models/local/sampling.py:Sampler",
         ),
     ),

@@ -1,51 +1,42 @@
-"""What runs the weights. It sees token ids and media, and knows nothing of turns or calls."""
+"""The interface of a backend. It sees token ids and media, and knows nothing of turns or tool calls."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Protocol
 
 from glasshound.core.events import CheckpointFile, Notice, Prefill
 from glasshound.core.messages import Json, Sampling
 from glasshound.core.settings import Settings
 from glasshound.models.local.grammar import Grammar
+from glasshound.models.local.prompt import MediaInput
 from glasshound.models.local.sampling import Sample
 from glasshound.models.local.worker import InferenceJob
 
-LEAST_ROOM = 64  # tokens after a prompt; with less, an answer would only be cut
-
-
-@dataclass(frozen=True)
-class MediaFile:
-    """A picture, a sound or a video, as its file holds it."""
-
-    kind: Literal["image", "audio", "video"]
-    media_type: str
-    digest: str
-    data: bytes
+MIN_ROOM = 64  # tokens after a prompt; with fewer, a response would only be cut off
 
 
 @dataclass(frozen=True)
 class GenerateRequest:
-    ids: Sequence[int]  # with one placeholder for each clip
+    ids: Sequence[int]  # with one placeholder for each media file
     sampling: Sampling
     limit: int  # on new tokens
     stops: frozenset[int]
     settings: Settings
-    clips: Sequence[MediaFile] = ()
+    media: Sequence[MediaInput] = ()
     grammar: Grammar | None = None
-    drawn: int = 0  # random numbers that the step has used already, so that a seeded fork draws as its ancestor did
+    drawn: int = 0  # random numbers already used in this step, so that a seeded fork draws as its ancestor did
 
 
 @dataclass(frozen=True)
 class Expanded:
-    """The prompt as the weights read it: each placeholder has become its run of tokens."""
+    """The prompt as the model reads it, with each placeholder expanded to its run of tokens."""
 
     ids: Sequence[int]
 
 
 @dataclass(frozen=True)
 class Drafts:
-    """The places count the step's tokens from 0. They are for a backend that learns them only at the end."""
+    """Totals of speculative decoding. The token positions are for a backend that learns them only at the end."""
 
     drafted: int
     kept: int
@@ -63,8 +54,8 @@ class Cached:
 @dataclass(frozen=True)
 class Scored:
     log_probabilities: Sequence[float]  # of the raw distribution, one for each token
-    read: int  # the prompt's tokens
-    cached: int | None = None  # those of them that were in the KV cache
+    prompt_tokens: int
+    cached: int | None = None  # prompt tokens that were in the KV cache
 
 
 Output = Expanded | Prefill | Cached | Sample | Drafts | Notice
@@ -74,13 +65,13 @@ class Backend(Protocol):
     name: str
     window: int
 
-    def generate(self, ask: GenerateRequest, job: InferenceJob) -> Iterator[Output]:
-        """First `Expanded`. Then `Prefill` if it is measured, each token up to a stop or the limit, and `Drafts`."""
+    def generate(self, request: GenerateRequest, job: InferenceJob) -> Iterator[Output]:
+        """Yield `Expanded`, `Prefill` if it is measured, each token up to a stop or the limit, then `Drafts`."""
 
-    def score(self, ask: GenerateRequest, ids: Sequence[int], job: InferenceJob) -> Scored:
-        """How likely these tokens are as the answer. Raises `CannotScore` where that is not to be had."""
+    def score(self, request: GenerateRequest, ids: Sequence[int], job: InferenceJob) -> Scored:
+        """Score these tokens as the response, or raise `CannotScore`."""
 
     def describe(self, settings: Settings, job: InferenceJob) -> tuple[Json, tuple[CheckpointFile, ...]]:
-        """What it knows of the architecture, and the files of the checkpoint and its drafter."""
+        """Return the architecture, and the files of the checkpoint and its drafter."""
 
     def close(self) -> None: ...

@@ -1,10 +1,9 @@
-"""The one decoding loop of the backends that run in this process: draft, check, and keep what the model agrees with."""
+"""The decoding loop of the in-process backends, and the drafters for speculative decoding."""
 
 import dataclasses
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Protocol
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,116 +13,58 @@ from glasshound.core.events import CheckpointFile, Prefill
 from glasshound.core.messages import Json
 from glasshound.core.settings import Settings
 from glasshound.models.base import ContextOverflowError
-from glasshound.models.local.backends.base import LEAST_ROOM, Drafts, Expanded, GenerateRequest, Output, Scored
+from glasshound.models.local.backends.base import MIN_ROOM, Drafts, Expanded, GenerateRequest, Output, Scored
+from glasshound.models.local.families.base import Drafter
 from glasshound.models.local.menu import drafter_of
 from glasshound.models.local.sampling import Logits, Sample, Sampler
 from glasshound.models.local.tokenizer import Vocabulary
 from glasshound.models.local.worker import InferenceJob
 
-
-class Weights(Protocol):
-    """A model that has read a prompt. `InProcess` says what these do."""
-
-    def feed(self, ids: Sequence[int], job: InferenceJob) -> Logits: ...
-
-    def take_back(self, count: int) -> None: ...
-
-
-class Drafter(Protocol):
-    files: tuple[CheckpointFile, ...]
-    length: int  # of a draft, unless the user has set one
-
-    def guess(self, ids: Sequence[int], most: int, job: InferenceJob) -> Sequence[int]:
-        """What may follow. The model has read all of `ids` but the last."""
+MIN_MATCH = 3  # tokens; after a shorter match, a guess is wrong so often that checking it costs more than it saves
+SCORE_ROWS = 32  # logits per scoring pass; each is as wide as the vocabulary, and llama.cpp has room for 65
 
 
 def decode(
-    weights: Weights,
+    model: "InProcess",
     prompt: Sequence[int],
     logits: Logits,
-    ask: GenerateRequest,
+    request: GenerateRequest,
     drafter: Drafter | None,
     job: InferenceJob,
 ) -> Iterator[Sample | Drafts]:
-    """`logits` score the token after the prompt.
+    """Generate tokens, starting from the logits that the prompt gave.
 
-    Each token is drawn from the model's own scores, and a guess counts only if it is the one drawn. So a drafter
+    Each token is drawn from the model's own logits, and a guess counts only if it is the one drawn. So a drafter
     changes how many passes the output takes, and never the output or its distribution.
     """
-    sampler, ids, end = Sampler(ask.sampling, ask.grammar, ask.drawn), list(prompt), len(prompt) + ask.limit
+    sampler = Sampler(request.sampling, request.grammar, request.drawn)
+    ids, end = list(prompt), len(prompt) + request.limit
     rows, guesses = logits[None], list[int]()
     drafted = kept = 0
     while True:
         for row, guess in zip(rows, [*guesses, None], strict=True):
-            choice = sampler.choose(row)
-            ids.append(choice.id)
-            over = choice.id in ask.stops or len(ids) == end
-            kept += choice.id == guess
-            yield choice if guess is None else dataclasses.replace(choice, guess=guess)
-            if over or choice.id != guess:
+            sample = sampler.choose(row)
+            ids.append(sample.id)
+            finished = sample.id in request.stops or len(ids) == end
+            kept += sample.id == guess
+            yield sample if guess is None else dataclasses.replace(sample, guess=guess)
+            if finished or sample.id != guess:
                 break
             guesses.pop(0)
-        weights.take_back(len(guesses))
-        if over:
+        model.take_back(len(guesses))
+        if finished:
             break
-        most = min(ask.settings.draft_tokens or drafter.length, end - len(ids) - 1) if drafter else 0
-        guesses = list(drafter.guess(ids, most, job)) if drafter and most else []
+        limit = min(request.settings.draft_tokens or drafter.length, end - len(ids) - 1) if drafter else 0
+        guesses = list(drafter.guess(ids, limit, job)) if drafter and limit else []
         drafted += len(guesses)
-        rows = weights.feed([choice.id, *guesses], job)
+        rows = model.feed([sample.id, *guesses], job)
     if drafter:
         yield Drafts(drafted, kept)
 
 
-# MERGED: Cheap ways to guess what a model will write next.
-
-
-LEAST_MATCH = 3  # tokens; after fewer, a guess is wrong so often that checking it costs more than it saves
-
-
-class Lookup:
-    """An edit repeats its file. Finds where the last tokens stood before, and guesses what followed them there."""
-
-    files: tuple[CheckpointFile, ...] = ()
-    length = 32
-
-    def guess(self, ids: Sequence[int], most: int, job: InferenceJob) -> Sequence[int]:
-        text = np.asarray(ids)
-        ends, matched = np.arange(1, len(text)), 0  # the places just after each run that matches
-        while matched < max(most, LEAST_MATCH):
-            longer = ends[ends > matched]
-            longer = longer[text[longer - matched - 1] == text[-matched - 1]] if longer.size else longer
-            if not longer.size:
-                break
-            ends, matched = longer, matched + 1
-        # The longer a copy has lasted, the longer it is likely to last.
-        return ids[ends[-1] : ends[-1] + min(matched, most)] if matched >= LEAST_MATCH else ()
-
-
-class DraftModel:
-    """A small model with the same vocabulary writes ahead, greedily."""
-
-    length = 4
-
-    def __init__(self, model: "InProcess") -> None:
-        self._model = model
-        self.files = model.files
-
-    def guess(self, ids: Sequence[int], most: int, job: InferenceJob) -> Sequence[int]:
-        model = self._model
-        if len(ids) + most > model.window:
-            return ()
-        # A model may score more tokens than its vocabulary has.
-        guesses = [int(model.prefill(ids, job)[1][: model.vocabulary.size].argmax())]
-        while len(guesses) < most:
-            guesses.append(int(model.feed(guesses[-1:], job)[0, : model.vocabulary.size].argmax()))
-            model.take_back(0)
-        return guesses
-
-
-# MERGED: What the backends that hold their weights in this process share: the decoding loop and its drafters.
-
-
 class InProcess(ABC):
+    """Base class of the backends that hold their weights in this process."""
+
     name: str
     source: str  # as the user named it
     window: int
@@ -134,11 +75,11 @@ class InProcess(ABC):
 
     @abstractmethod
     def prefill(self, prompt: Sequence[int], job: InferenceJob) -> tuple[int, Logits]:
-        """Compute only what the cache lacks. Gives how many tokens it held, and the scores of the next token."""
+        """Compute what the cache lacks. Return how many tokens were cached, and the next token's logits."""
 
     @abstractmethod
     def feed(self, ids: Sequence[int], job: InferenceJob) -> Logits:
-        """Read these too, in one pass. Row n of the result scores the token after `ids[n]`."""
+        """Append these tokens in one pass. Row n of the result holds the logits after `ids[n]`."""
 
     @abstractmethod
     def take_back(self, count: int) -> None:
@@ -150,28 +91,34 @@ class InProcess(ABC):
     def open_mtp(self, source: str | None, settings: Settings, job: InferenceJob) -> Drafter:
         raise GlasshoundError("local.no_mtp", source=self.source, backend=self.name)
 
-    def expand(self, ask: GenerateRequest, job: InferenceJob) -> Sequence[int]:
-        """The prompt with each placeholder made its run of tokens. `prefill` comes next."""
-        return ask.ids
+    def expand(self, request: GenerateRequest, job: InferenceJob) -> Sequence[int]:
+        """Expand each media placeholder to its run of tokens. `prefill` is called next."""
+        return request.ids
 
-    def generate(self, ask: GenerateRequest, job: InferenceJob) -> Iterator[Output]:
-        drafter = self._drafter(ask.settings, job)
-        ids = self.expand(ask, job)
-        if (room := self.window - len(ids)) < min(ask.limit, LEAST_ROOM):
+    def generate(self, request: GenerateRequest, job: InferenceJob) -> Iterator[Output]:
+        drafter = self._drafter(request.settings, job)
+        ids = self.expand(request, job)
+        if (room := self.window - len(ids)) < min(request.limit, MIN_ROOM):
             raise ContextOverflowError("local.window_full", window=self.window)
-        ask = dataclasses.replace(ask, ids=ids, limit=min(ask.limit, room))
-        yield Expanded(ask.ids)
+        request = dataclasses.replace(request, ids=ids, limit=min(request.limit, room))
+        yield Expanded(request.ids)
         started = time.perf_counter()
-        cached, logits = self.prefill(ask.ids, job)
-        yield Prefill(len(ask.ids) - cached, cached, time.perf_counter() - started)
-        yield from decode(self, ask.ids, logits, ask, drafter, job)
+        cached, logits = self.prefill(request.ids, job)
+        yield Prefill(len(request.ids) - cached, cached, time.perf_counter() - started)
+        yield from decode(self, request.ids, logits, request, drafter, job)
 
-    def score(self, ask: GenerateRequest, ids: Sequence[int], job: InferenceJob) -> Scored:
-        prompt = self.expand(ask, job)
+    def score(self, request: GenerateRequest, ids: Sequence[int], job: InferenceJob) -> Scored:
+        prompt = self.expand(request, job)
         if len(prompt) + len(ids) > self.window:
             raise ContextOverflowError("local.window_full", window=self.window)
         cached, logits = self.prefill(prompt, job)
-        return Scored(list(log_probabilities(self, logits, ids, job)), len(prompt), cached)
+        scores = [_log_probability(ids[0], logits)]
+        for start in range(1, len(ids), SCORE_ROWS):
+            job.check()
+            wanted = ids[start : start + SCORE_ROWS]
+            scores += map(_log_probability, wanted, self.feed(ids[start - 1 : start - 1 + len(wanted)], job))
+            self.take_back(0)  # a recurrent cache must be told how many of a pass's tokens to keep
+        return Scored(scores, len(prompt), cached)
 
     def describe(self, settings: Settings, job: InferenceJob) -> tuple[Json, tuple[CheckpointFile, ...]]:
         drafter = self._drafter(settings, job)
@@ -184,7 +131,7 @@ class InProcess(ABC):
     def _drafter(self, settings: Settings, job: InferenceJob) -> Drafter | None:
         key = (settings.speculation, settings.draft_model)
         if key != self._drafting[0]:
-            self._drafting = ((), None)  # its memory is wanted for the next
+            self._drafting = ((), None)  # free its memory for the next one
             self._drafting = (key, self._open_drafter(settings, job))
         return self._drafting[1]
 
@@ -202,20 +149,42 @@ class InProcess(ABC):
         return DraftModel(small)
 
 
-ROWS = 32  # in one pass; each is as wide as the vocabulary, and llama.cpp has room for 65
+class Lookup(Drafter):
+    """Finds the last tokens earlier in the text, and guesses what followed them there. Edits repeat their files."""
+
+    length = 32
+
+    def guess(self, ids: Sequence[int], limit: int, job: InferenceJob) -> Sequence[int]:
+        text = np.asarray(ids)
+        ends, matched = np.arange(1, len(text)), 0  # the positions just after each match
+        while matched < max(limit, MIN_MATCH):
+            longer = ends[ends > matched]
+            longer = longer[text[longer - matched - 1] == text[-matched - 1]] if longer.size else longer
+            if not longer.size:
+                break
+            ends, matched = longer, matched + 1
+        # The longer a copy has lasted, the longer it is likely to last.
+        return ids[ends[-1] : ends[-1] + min(matched, limit)] if matched >= MIN_MATCH else ()
 
 
-def log_probabilities(weights: Weights, logits: Logits, ids: Sequence[int], job: InferenceJob) -> Iterator[float]:
-    """Of each token, given those before it. `logits` score the token after the prompt."""
-    yield _of(ids[0], logits)
-    for start in range(1, len(ids), ROWS):
-        job.check()
-        wanted = ids[start : start + ROWS]
-        rows = weights.feed(ids[start - 1 : start - 1 + len(wanted)], job)
-        weights.take_back(0)  # a recurrent cache waits to hear which of a pass's tokens stay
-        yield from map(_of, wanted, rows)
+class DraftModel(Drafter):
+    """A small model with the same vocabulary, which generates ahead greedily."""
+
+    def __init__(self, model: InProcess) -> None:
+        self._model, self.files = model, model.files
+
+    def guess(self, ids: Sequence[int], limit: int, job: InferenceJob) -> Sequence[int]:
+        model = self._model
+        if len(ids) + limit > model.window:
+            return ()
+        # A model may have more logits than its vocabulary has tokens.
+        guesses = [int(model.prefill(ids, job)[1][: model.vocabulary.size].argmax())]
+        while len(guesses) < limit:
+            guesses.append(int(model.feed(guesses[-1:], job)[0, : model.vocabulary.size].argmax()))
+            model.take_back(0)
+        return guesses
 
 
-def _of(id: int, logits: Logits) -> float:
+def _log_probability(id: int, logits: Logits) -> float:
     shifted = logits.astype(np.float64) - logits.max()
     return float(shifted[id] - np.log(np.exp(shifted).sum()))

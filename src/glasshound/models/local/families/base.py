@@ -1,58 +1,79 @@
-"""How one kind of model writes its turns and calls."""
+"""`Family` describes one kind of model: its chat template, its tool call syntax and its media."""
 
-import math
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from glasshound.core.events import Channel, Parsed
+from glasshound.core.events import Channel, CheckpointFile, Parsed
 from glasshound.core.messages import Json, MediaKind, ModelRequest, Sampling, ToolMessage, ToolSpec, UserMessage
-from glasshound.models.local.prompt import MediaSlot, PromptPart, Text
+from glasshound.models.local.prompt import MediaSlot, Modality, PromptPart, Text
+from glasshound.models.local.worker import InferenceJob
+
+if TYPE_CHECKING:
+    from glasshound.models.local.families.processor import Processor
 
 
 class Parser(Protocol):
-    """Reads one step's output. However the text is split, the result is the same."""
+    """Parses one step's output. However the text is split into tokens, the result is the same."""
 
     def feed(self, text: str, special: bool) -> list[Channel]:
-        """Take one token. Give a channel for each token, oldest first, whose channel has now become certain."""
+        """Take one token. Return a channel for each token, oldest first, whose channel has become certain."""
 
     def flush(self) -> list[Channel]:
-        """The output is over: the channels of the tokens that still wait."""
+        """Return the channels of the tokens that are still undecided at the end of the output."""
 
     def result(self, cut: bool) -> Parsed:
-        """`cut` says that a limit ended the output, not the model."""
+        """`cut` says that a limit ended the output."""
 
 
-@dataclass(frozen=True)
-class Modality:
-    """How a family reads one kind of media."""
+class Drafter(ABC):
+    """Guesses tokens for speculative decoding."""
 
-    encoder: str  # the section of config.json that a checkpoint must have
-    placeholder: str
-    bounds: tuple[str, ...] = ()  # the control tokens that the chat template puts round it
-    repeats_bounds: bool = False  # the processor takes those away, and bounds each frame
-    longest: float = math.inf  # seconds
-    settings: Json = field(default_factory=dict)  # for the processor, where the checkpoint does not say
+    files: tuple[CheckpointFile, ...] = ()
+    length = 4  # of a draft, unless the user has set one
+    pass_options: ClassVar[Json] = {}  # extra arguments that it needs in the model's forward passes
+
+    @abstractmethod
+    def guess(self, ids: Sequence[int], limit: int, job: InferenceJob) -> Sequence[int]:
+        """Guess what follows. The model has read all of `ids` but the last."""
+
+
+@dataclass
+class MtpDrafter(Drafter):
+    """A multi-token prediction drafter for transformers. Its `assistant` works from the model's last output."""
+
+    assistant: Any
+    model: Any
+    last_pass: Callable[[], Any]
+    files: tuple[CheckpointFile, ...]
+
+    @abstractmethod
+    def fits_model(self) -> bool: ...
 
 
 @dataclass(frozen=True)
 class Family:
-    key: str  # for `models parse`
+    key: str  # its folder's name
     name: str
-    model_type: str
-    control_tokens: frozenset[str]  # control tokens that it uses, or that tell it from others of its model_type
+    model_type: str  # as in config.json
+    control_tokens: frozenset[str]  # those that it uses, or that tell it from others of its model_type
     stops: tuple[str, ...]
-    sampling: Sampling  # for what the user leaves open
+    sampling: Sampling  # defaults
     render: Callable[[ModelRequest], Iterable[PromptPart]]
     parser: Callable[[Sequence[ToolSpec]], Parser]
     grammar: Callable[[Sequence[ToolSpec], Mapping[str, int]], str] | None = None  # in Lark, given the control tokens
-    thinking_tags: tuple[str, ...] = ()  # the control tokens that open and close one
-    thinking_label: str = ""  # what the model writes first in a thought, and is no part of it
+    thinking_tags: tuple[str, ...] = ()  # the control tokens that open and close the thinking
+    thinking_label: str = ""  # text after the opening tag that is not part of the thinking
     call_tag: str = "<tool_call>"
-    variant: Callable[[str], "Family"] | None = None  # where sizes differ: the one that a chat template's text is for
+    variant: Callable[["Family", str], "Family"] | None = None  # adjusts it to a chat template's text, never run
     modalities: Mapping[MediaKind, Modality] = field(default_factory=dict, hash=False)
-    processor: str = ""  # `module:class` in this package, which only the transformers backend loads
+    mtp_in_weights: bool = False  # its checkpoints include an MTP layer, which vLLM can use
+    mtp_model_type: str | None = None  # of an MTP drafter that is a separate checkpoint
+    # For the transformers backend. These are functions because the classes import torch.
+    processor: "Callable[[], type[Processor]] | None" = None
+    mtp_drafter: Callable[[], type[MtpDrafter]] | None = None
 
     def start_parser(self, tools: Sequence[ToolSpec], in_thought: bool) -> Parser:
         parser = self.parser(tools)
@@ -61,7 +82,7 @@ class Family:
         return parser
 
     def parse(self, output: str, tools: Sequence[ToolSpec]) -> Parsed:
-        """Saved output has no ids, so here whatever spells a control token is one."""
+        """Parse saved output. It has no ids, so any text that spells a control token counts as one."""
         pieces = re.split(f"({'|'.join(map(re.escape, self.control_tokens))})", output)
         # If the first tag closes a thought, the prompt had opened it.
         parser = self.start_parser(tools, in_thought=len(pieces) > 1 and pieces[1] in self.thinking_tags[1:])
@@ -77,30 +98,30 @@ def thinks(request: ModelRequest) -> bool:
 
 
 def last_user_message(request: ModelRequest) -> int:
-    """Its place. The steps before it lose their thoughts."""
-    places = (place for place, message in enumerate(request.messages) if isinstance(message, UserMessage))
-    return max(places, default=-1)
+    """Return its index. The steps before it are rendered without their thinking."""
+    indexes = (index for index, message in enumerate(request.messages) if isinstance(message, UserMessage))
+    return max(indexes, default=-1)
 
 
-def media_parts(message: UserMessage | ToolMessage, senses: Mapping[MediaKind, Modality]) -> list[PromptPart]:
-    """Of several files, each follows its name. So the model can speak of them, and their runs can be told apart."""
+def media_parts(message: UserMessage | ToolMessage, modalities: Mapping[MediaKind, Modality]) -> list[PromptPart]:
+    """With several files, each follows its name, so that the model can refer to them and tell them apart."""
     parts: list[PromptPart] = []
     for media in message.media:
         if len(message.media) > 1:
             parts.append(Text(f"[{media.name}]"))
-        parts.append(MediaSlot(media, senses[media.kind].placeholder, senses[media.kind].bounds))
+        parts.append(MediaSlot(media, modalities[media.kind].placeholder, modalities[media.kind].bounds))
     return parts
 
 
 def system_parts(request: ModelRequest) -> list[PromptPart]:
-    """The system text with no space at either end, each piece under its source."""
+    """Return the stripped system text, with each section under its own source."""
     whole = request.system_text
     start, end = len(whole) - len(whole.lstrip()), len(whole.rstrip())
     parts: list[PromptPart] = []
-    place = 0
-    for piece in request.system:
-        for text, source in ((piece.text, piece.source), ("\n\n", "template")):
-            if kept := whole[max(place, start) : min(place + len(text), end)]:
+    index = 0
+    for section in request.system:
+        for text, source in ((section.text, section.source), ("\n\n", "template")):
+            if kept := whole[max(index, start) : min(index + len(text), end)]:
                 parts.append(Text(kept, source))
-            place += len(text)
+            index += len(text)
     return parts

@@ -1,4 +1,4 @@
-"""Reads calls written as JSON between `<tool_call>` tags that are plain text, and so span several tokens."""
+"""Parses tool calls written as JSON between `<tool_call>` tags that are plain text, and so span several tokens."""
 
 import json
 import re
@@ -14,34 +14,35 @@ from glasshound.core.messages import ToolCallRequest, ToolSpec, new_call_id
 from glasshound.models.local.families.tagged import is_mention
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
+UNREADABLE = LocalizedMessage("local.unreadable_call")
 BETWEEN_OBJECTS = re.compile(rf"\{{|{CLOSE}")
 IN_OBJECT = re.compile(r"""[{}]|"(?>(?:\\.|[^"\\])*)"?|'(?>(?:\\.|[^'\\])*)'?""", re.DOTALL)
 
 
 class JsonCallParser:
-    """The reply ends where the first call begins: whatever follows was written before any result existed."""
+    """The reply ends where the first call begins, since anything later was written without the call's result."""
 
     def __init__(self, tools: Sequence[ToolSpec]) -> None:
         self._offered = bool(tools)
-        # An output that opens with the JSON of a tool on offer is a call, though the tag was forgotten.
+        # Output that begins with the JSON of an offered tool is a call, even without the tag.
         self._untagged = [f'{lead}{{"name":"{tool.name}"' for tool in tools for lead in ("", "[")]
         self._text = ""
         self._calls_at: int | None = None
-        self._searched = 0  # no call begins before this place
-        self._waiting: deque[int] = deque()  # where each token ends
+        self._searched = 0  # no call begins before this offset
+        self._waiting: deque[int] = deque()  # where each undecided token ends
 
     def feed(self, text: str, special: bool) -> list[Channel]:
         self._text += "" if special else text
         self._waiting.append(len(self._text))
         if self._calls_at is not None or not self._offered:
             return self.flush()
-        squeezed = "".join(self._text.split()) if self._untagged else ""
-        if squeezed.startswith(tuple(self._untagged)):
+        compact = "".join(self._text.split()) if self._untagged else ""
+        if compact.startswith(tuple(self._untagged)):
             self._calls_at = 0
-        elif (doubtful := self._find_call(ended=special)) is not None:
-            return self._settle(doubtful)
+        elif (undecided := self._find_call(ended=special)) is not None:
+            return self._settle(undecided)
         elif self._calls_at is None:
-            self._untagged = [opening for opening in self._untagged if opening.startswith(squeezed)]
+            self._untagged = [opening for opening in self._untagged if opening.startswith(compact)]
             unsure = max(size for size in range(len(OPEN)) if self._text.endswith(OPEN[:size]))
             return [] if self._untagged else self._settle(len(self._text) - unsure)
         return self.flush()
@@ -56,27 +57,25 @@ class JsonCallParser:
         reply = self._text[: self._calls_at].strip()
         if self._calls_at is None:
             return Parsed(thinking="", reply=reply, calls=())
-        written = self._text[self._calls_at :]
+        text = self._text[self._calls_at :]
         try:
-            calls = () if cut else tuple(json_call(json_value(source)) for source in _objects(written))
+            calls = () if cut else tuple(json_call(json_value(source)) for source in _objects(text))
         except (ValueError, RecursionError, pyjson5.Json5Exception):
             calls = ()
-        errors = (
-            () if calls else (LocalizedMessage("local.cut_call") if cut else LocalizedMessage("local.unreadable_call"),)
-        )
+        errors = () if calls else (LocalizedMessage("local.cut_call") if cut else UNREADABLE,)
         return Parsed(thinking="", reply=reply, calls=calls, errors=errors)
 
     def _find_call(self, ended: bool) -> int | None:
-        """Sets where the calls begin, if they do. Returns the place of a tag that may yet turn out to be a mention."""
+        """Record where the calls begin, if they do. Return the offset of a tag that may still be only a mention."""
         text = self._text
-        while (place := text.find(OPEN, self._searched)) >= 0:
-            mention = is_mention(text[:place], text[place + len(OPEN) :], CLOSE, ended=ended)
+        while (offset := text.find(OPEN, self._searched)) >= 0:
+            mention = is_mention(text[:offset], text[offset + len(OPEN) :], CLOSE, ended=ended)
             if mention is None:
-                return place
+                return offset
             if not mention:
-                self._calls_at = place
+                self._calls_at = offset
                 return None
-            self._searched = place + len(OPEN)
+            self._searched = offset + len(OPEN)
         self._searched = max(self._searched, len(text) - len(OPEN))
         return None
 
@@ -89,14 +88,14 @@ class JsonCallParser:
 
 
 def _objects(text: str) -> Iterator[str]:
-    """Each outermost `{…}` within the tags. Brackets, commas and code fences around them do not matter."""
-    place = 0
-    while place >= 0 and (found := BETWEEN_OBJECTS.search(text, place)):
+    """Yield each outermost `{…}` within the tags, ignoring brackets, commas and code fences around them."""
+    offset = 0
+    while offset >= 0 and (found := BETWEEN_OBJECTS.search(text, offset)):
         if found[0] == CLOSE:
-            place = text.find(OPEN, found.end())
+            offset = text.find(OPEN, found.end())
         else:
-            place = _end_of_object(text, found.start())
-            yield text[found.start() : place]
+            offset = _end_of_object(text, found.start())
+            yield text[found.start() : offset]
 
 
 def _end_of_object(text: str, start: int) -> int:
@@ -122,8 +121,8 @@ def json_call(value: Any) -> ToolCallRequest:
             return json_call(inner)
         case {"name": str(name), "arguments": given} | {"name": str(name), "parameters": given}:
             arguments = json_value(given) if isinstance(given, str) else given
-        case {"name": str(name), **beside}:
-            arguments = beside
+        case {"name": str(name), **rest}:
+            arguments = rest
         case _:
             raise ValueError("a call has no name")
     if arguments is not None and not isinstance(arguments, dict):

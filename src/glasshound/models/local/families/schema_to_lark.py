@@ -1,6 +1,6 @@
-"""From a JSON schema to Lark rules for its values, in JSON or in a family's own way of writing them.
+"""Converts a JSON schema to Lark rules for its values, in JSON or in a family's own syntax.
 
-The rules hold types, choices, and which keys an object has. Bounds and patterns are left to the tool's own check.
+The rules enforce types, enums and an object's keys. Bounds and patterns are left to the tool's own validation.
 """
 
 import json
@@ -10,33 +10,38 @@ from typing import Any
 
 from glasshound.core.messages import Json
 
-COUNTED = 64  # keys of one object, with a bit for each; any further ones may be left out or repeated
-LOOSE = "loose"  # the capture of a rule after which the output is left to the parser
+MAX_TRACKED_KEYS = 64  # one bit for each key of an object; further keys may be left out or repeated
+LOOSE = "loose"  # names the capture after which the output is unconstrained
 SPACE = r"[ \n\t]{0,24}"
+ANY_TEXT = "/(?s:.*)/"
 INTEGER = r"-?(0|[1-9][0-9]*)"
 TYPES = ("string", "number", "boolean", "null", "array", "object")
-# Each may bring keys that `properties` does not list.
+# Each of these may allow keys that `properties` does not list.
 MORE_KEYS = (
     *("additionalProperties", "patternProperties", "unevaluatedProperties"),
     *("anyOf", "oneOf", "allOf", "$ref", "if", "dependentSchemas"),
 )
 
 
-def exactly(text: str) -> str:
+def literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")  # llguidance takes no raw DEL
+
+
+def token_ids(controls: Mapping[str, int], *names: str) -> list[str]:
+    return [f"<[{controls[name]}]>" for name in names]
 
 
 def either(options: Iterable[str]) -> str:
     return f"({' | '.join(options)})"
 
 
-def spaced(sign: str) -> str:
-    """The lexer is greedy, so a closing sign leaves the space after it to whatever follows."""
-    return f"/{SPACE}[\\{sign}]{'' if sign in ']}' else SPACE}/"
+def spaced(symbol: str) -> str:
+    """The lexer is greedy, so a closing bracket leaves the space after it to whatever follows."""
+    return f"/{SPACE}[\\{symbol}]{'' if symbol in ']}' else SPACE}/"
 
 
 class Rules:
-    """The rules of one grammar. This class writes JSON."""
+    """Builds the rules of one grammar, in JSON syntax unless a subclass overrides it."""
 
     string = r'/"([^"\\\x00-\x1f]|\\["\\\/bfnrt]|\\u[0-9a-fA-F]{4})*"/'
     any_key = string
@@ -49,7 +54,7 @@ class Rules:
         return "\n".join(f"{name}: {body}" for name, body in {"start": start, **self._bodies}.items())
 
     def named(self, key: object, body: Callable[[], str], options: str = "") -> str:
-        """The rule is made once, and may refer to itself."""
+        """Return the name of the rule for `key`. It is built once, and may refer to itself."""
         if key not in self._names:
             name = self._names[key] = f"r{len(self._names)}"
             self._bodies[name + options] = body()
@@ -59,7 +64,7 @@ class Rules:
         return self.constant(name)
 
     def constant(self, value: Any) -> str:
-        return exactly(json.dumps(value, ensure_ascii=False))
+        return literal(json.dumps(value, ensure_ascii=False))
 
     def value(self, schema: Any, root: Json) -> str:
         if not isinstance(schema, dict) or not schema:
@@ -78,20 +83,20 @@ class Rules:
                 return either(map(self.constant, (True, False) if kind == "boolean" else (None,)))
             case "array":
                 item = self.value(None if "prefixItems" in schema else schema.get("items"), root)
-                return f"({spaced('[')} {self._listed(item)} {spaced(']')})"
+                return f"({spaced('[')} {self._comma_list(item)} {spaced(']')})"
             case "object":
                 return f"({spaced('{')} {self._pairs(schema, root)} {spaced('}')})"
         return self.value(None, root)
 
     def members(self, pairs: Mapping[str, str], required: Collection[str], between: str = "") -> str:
-        """In any order, each pair at most once, and every required one. A rule's parameter marks those written."""
+        """Match pairs in any order, each at most once, with all required ones. A rule's parameter tracks them."""
         if not pairs:
             return '""'
         rules = [
             self.named(pairs[key], partial(pairs.__getitem__, key))
             for key in sorted(pairs, key=lambda key: key not in required)
         ]
-        needed = min(len(required), COUNTED)
+        needed = min(len(required), MAX_TRACKED_KEYS)
 
         def rest() -> str:
             return self.named((*rules, needed, between), following, "::_")
@@ -99,41 +104,41 @@ class Rules:
         def following() -> str:
             options = [f'"" %if is_ones([0:{needed}])' if needed else '""']
             for bit, rule in enumerate(rules):
-                marked = f"set_bit({bit}) %if bit_clear({bit})" if bit < COUNTED else "_"
+                marked = f"set_bit({bit}) %if bit_clear({bit})" if bit < MAX_TRACKED_KEYS else "_"
                 options.append(f"{between} {rule} {rest()}::{marked}")
             return " | ".join(options)
 
-        firsts = [f"{rule} {rest()}::{1 << bit if bit < COUNTED else 0:#x}" for bit, rule in enumerate(rules)]
+        firsts = [f"{rule} {rest()}::{1 << bit if bit < MAX_TRACKED_KEYS else 0:#x}" for bit, rule in enumerate(rules)]
         return either(firsts if needed else ['""', *firsts])
 
     def _options(self, schema: Json, root: Json) -> list[str]:
         if schema.get("nullable") is True:  # OpenAPI's way to say it
             return [*self._options(schema | {"nullable": False}, root), self.constant(None)]
         if "$ref" in schema:
-            return [self.value(referred(schema, root), root)]
+            return [self.value(resolve_ref(schema, root), root)]
         if choices := choices_of(schema):
             return [self.constant(choice) for choice in choices]
         if schema.get("properties") == {} and schema.get("additionalProperties") is not False:
             schema = schema | {"properties": None}  # many servers write this for an object of any keys
-        if kinds := listed(schema.get("type", "object" if "properties" in schema else None)):
+        if kinds := as_list(schema.get("type", "object" if "properties" in schema else None)):
             return [self.typed(str(kind).lower(), schema, root) for kind in kinds]
-        parts = listed(schema.get("allOf"))
-        options = listed(schema.get("anyOf") or schema.get("oneOf")) or (parts if len(parts) == 1 else [])
+        parts = as_list(schema.get("allOf"))
+        options = as_list(schema.get("anyOf") or schema.get("oneOf")) or (parts if len(parts) == 1 else [])
         return [self.value(option, root) for option in options or [None]]
 
-    def _listed(self, item: str) -> str:
+    def _comma_list(self, item: str) -> str:
         return f"({item} ({spaced(',')} {item})*)?"
 
     def _pairs(self, schema: Json, root: Json) -> str:
         if (known := fixed_properties(schema)) is None:
             others = None if "properties" in schema else schema.get("additionalProperties")
-            return self._listed(f"{self.any_key} {spaced(':')} {self.value(others, root)}")
+            return self._comma_list(f"{self.any_key} {spaced(':')} {self.value(others, root)}")
         pairs = {key: f"{self.key(key)} {spaced(':')} {self.value(part, root)}" for key, part in known.items()}
         return self.members(pairs, required_of(schema), spaced(","))
 
 
 def fixed_properties(schema: Json) -> Json | None:
-    """None for an object that may have keys of the writer's own choosing."""
+    """Return None if the object may have arbitrary keys."""
     known = schema.get("properties")
     if not isinstance(known, dict) or any(schema.get(word, False) is not False for word in MORE_KEYS):
         return None
@@ -141,52 +146,31 @@ def fixed_properties(schema: Json) -> Json | None:
 
 
 def required_of(schema: Json) -> list[str]:
-    """Older schemas have a flag here, which names no key."""
-    return list(dict.fromkeys(key for key in listed(schema.get("required")) if isinstance(key, str)))
+    """Older schemas have a boolean here, which names no key."""
+    return list(dict.fromkeys(key for key in as_list(schema.get("required")) if isinstance(key, str)))
 
 
 def choices_of(schema: Json) -> list[Any]:
-    return [schema["const"]] if "const" in schema else listed(schema.get("enum"))
+    return [schema["const"]] if "const" in schema else as_list(schema.get("enum"))
 
 
-def referred(schema: Any, root: Json) -> Any:
-    """Where its references end. None if that is not within the root, or if they go round in a circle."""
+def resolve_ref(schema: Any, root: Json) -> Any:
+    """Follow `$ref`s. Return None if they leave the root or form a cycle."""
     followed = []
     while isinstance(schema, dict) and "$ref" in schema:
         start, *path = (reference := str(schema["$ref"])).split("/")
         if start != "#" or reference in followed:
             return None
         followed.append(reference)
-        schema = part_of(root, *path)
+        schema = subschema(root, *path)
     return schema
 
 
-def part_of(schema: Any, *path: str) -> Any:
+def subschema(schema: Any, *path: str) -> Any:
     for key in path:
         schema = schema.get(key) if isinstance(schema, dict) else None
     return schema
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
-
-
-KINDS = {"boolean": bool, "integer": int, "number": int | float, "array": list, "object": dict, "null": type(None)}
-KIND_OF = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
-
-
-def kinds_of(schema: Any, root: Json, within: tuple[int, ...] = ()) -> set[str]:
-    """The JSON types that a schema allows. None at all means that it does not say."""
-    if not isinstance(schema := referred(schema, root), dict) or id(schema) in within:
-        return set()
-
-    def of_each(*words: str) -> list[set[str]]:
-        return [kinds_of(part, root, (*within, id(schema))) for word in words for part in listed(schema.get(word))]
-
-    kinds = {str(kind).lower() for kind in listed(schema.get("type"))}
-    kinds = kinds or {KIND_OF.get(type(choice), "null") for choice in choices_of(schema)}
-    options = of_each("anyOf", "oneOf")
-    kinds = kinds.union(*of_each("allOf"), *(options if all(options) else ()))
-    if not kinds or kinds - {"string", *KINDS}:
-        return set()
-    return kinds | {"null"} if schema.get("nullable") is True else kinds

@@ -1,4 +1,4 @@
-"""Reads output whose tags are control tokens. Text that only spells a tag is never taken for one."""
+"""Parses output whose tags are control tokens, and tells a tag that opens a call from one that is only mentioned."""
 
 import re
 from abc import ABC, abstractmethod
@@ -11,12 +11,11 @@ from glasshound.core.events import Channel, Parsed
 from glasshound.core.i18n import LocalizedMessage, well_formed
 from glasshound.core.messages import ToolCallRequest, ToolSpec
 
-# MERGED: Tells a tag that opens a call from one that the model only speaks of.
-
-
+# Within calls these stand for the control tokens. They are lone surrogates, which no well-formed text holds.
+OPEN, CLOSE, QUOTE = "\ud800", "\ud801", "\ud802"
 _FENCE = re.compile(r"^[ \t]*+```", re.MULTILINE)
 _MID_SENTENCE = re.compile(r"(?:\w |\()\Z")
-# What goes on with a sentence: punctuation, a script without spaces, or a word that has no arguments after it.
+# What continues a sentence: punctuation, a script without spaces, or a word with no arguments after it.
 _PROSE = re.compile(
     r"""\s*+(?: [,.;)*!?/] | (?<=\s)\( | ["'][\s,.;:)] | [^\x00-\x7f\ud800-\udfff]
               | (?:[:=|-][ ]*+)?(?<=\s)(?!call\b)[A-Za-z]++(?:[,.;!?]|[ ]++[^\s{(\[:=]) )""",
@@ -26,9 +25,9 @@ _MAY_BECOME_PROSE = re.compile(r"""\s*+(?:["':=|-][ ]*+)?(?:(?<=\s)[A-Za-z]++[ ]
 
 
 def is_mention(before: str, after: str, closing: str, *, ended: bool) -> bool | None:
-    """`before` and `after` are the text on each side of the tag. None until enough has come, or the output has ended.
+    """Tell from the text around a tag whether it is only mentioned, or return None if more text is needed.
 
-    What is not plainly prose or an example counts as a call, so that a garbled call is reported to the model.
+    Anything that is not clearly prose or an example counts as a call, so that a garbled call is reported to the model.
     """
     if mark := _open_code(before):
         return _is_example(before, after, mark, closing, ended)
@@ -43,14 +42,14 @@ def is_mention(before: str, after: str, closing: str, *, ended: bool) -> bool | 
 
 
 def _open_code(before: str) -> str:
-    """The mark that will close the code in which the text ends, if it does."""
+    """If the text ends inside Markdown code, return the backticks that will close it."""
     if len(_FENCE.findall(before)) % 2:
         return "```"
     return "`" * (len(re.findall("`+", before.rpartition("\n")[2])) % 2)
 
 
 def _is_example(before: str, after: str, mark: str, closing: str, ended: bool) -> bool | None:
-    """Code that is closed, with prose around it. Code that is the whole output is a call that was wrapped."""
+    """An example is closed code with prose around it. Code that is the whole output is a wrapped call."""
     end_of_call = re.escape(closing) + ("" if ended else r"|\Z")
     head = re.match(r"[^{<`]*+", after)
     assert head
@@ -61,25 +60,21 @@ def _is_example(before: str, after: str, mark: str, closing: str, ended: bool) -
     return False if ended else None
 
 
-# Within calls these stand for the control tokens. They are lone surrogates, which no well-formed text holds.
-OPEN, CLOSE, QUOTE = "\ud800", "\ud801", "\ud802"
-
-
 class TaggedParser(ABC):
-    """The reply ends where the first call begins: whatever follows was written before any result existed."""
+    """The reply ends where the first call begins, since anything later was written without the call's result."""
 
-    thought: ClassVar[tuple[str, str]]
-    label: ClassVar[str] = ""  # what a thought opens with
+    thinking_tags: ClassVar[tuple[str, str]]
+    label: ClassVar[str] = ""  # text after the opening tag that is not part of the thinking
     thinks_midway: ClassVar[bool] = False  # whether a thought can follow part of the reply
-    signs: ClassVar[dict[str, str]]  # the stand-in for each control token of a call
+    stand_ins: ClassVar[dict[str, str]]  # the stand-in for each control token of a call
     stops: ClassVar[tuple[str, ...]]
-    untagged: ClassVar[str]  # how a call to {name} opens when its tag was forgotten
+    untagged: ClassVar[str]  # how a call to {name} begins if the model forgets the tag
     unreadable: ClassVar[LocalizedMessage]
 
     def __init__(self, tools: Sequence[ToolSpec]) -> None:
         self.tools = {tool.name: tool for tool in tools}
         self._openings = tuple(self.untagged.format(name=name) for name in self.tools)
-        self._spellings = {ord(sign): name for name, sign in self.signs.items()}
+        self._tags = {ord(stand_in): name for name, stand_in in self.stand_ins.items()}
         self._channel: Channel = "reply"
         self._thoughts: list[list[str]] = []
         self._reply: list[str] = []
@@ -90,28 +85,28 @@ class TaggedParser(ABC):
         self._held: list[tuple[str, str]] = []  # an opening tag that may be only a mention, and the tokens after it
 
     @abstractmethod
-    def read_calls(self, written: str) -> Iterator[ToolCallRequest]:
-        """Raises ValueError if any of them is incomplete or cannot be read."""
+    def read_calls(self, text: str) -> Iterator[ToolCallRequest]:
+        """Raise ValueError if any call is incomplete or malformed."""
 
-    def spelled(self, written: str) -> str:
-        """With each control token as its text, for where it is part of a value."""
-        return written.translate(self._spellings)
+    def restore_tags(self, text: str) -> str:
+        """Replace the stand-ins with their control tokens' text, for use inside a value."""
+        return text.translate(self._tags)
 
     def feed(self, text: str, special: bool) -> list[Channel]:
         tag = text if special else ""
-        return self._take(tag, "" if tag in self.stops else self.signs.get(tag) or well_formed(text))
+        return self._take(tag, "" if tag in self.stops else self.stand_ins.get(tag) or well_formed(text))
 
     def flush(self) -> list[Channel]:
         channels: list[Channel] = []
         while self._held:
-            channels += self._weigh(ended=True)
+            channels += self._resolve_held(ended=True)
         return channels + self._settle("tool_call" if self._calls else self._channel)
 
     def result(self, cut: bool) -> Parsed:
         self.flush()
         thoughts = ("".join([*thought, "\n"]).removeprefix(self.label).strip() for thought in self._thoughts)
-        thinking = self.spelled("\n\n".join(filter(None, thoughts)))
-        reply = self.spelled("".join(self._reply)).strip()
+        thinking = self.restore_tags("\n\n".join(filter(None, thoughts)))
+        reply = self.restore_tags("".join(self._reply)).strip()
         if not self._calls:
             return Parsed(thinking=thinking, reply=reply, calls=())
         try:
@@ -121,19 +116,19 @@ class TaggedParser(ABC):
         errors = () if calls else (LocalizedMessage("local.cut_call") if cut else self.unreadable,)
         return Parsed(thinking=thinking, reply=reply, calls=calls, errors=errors)
 
-    def _take(self, tag: str, written: str) -> list[Channel]:
-        if self._held or (written == OPEN and self.tools and self._channel == "reply"):
-            self._held.append((tag, written))
-            return self._weigh(ended=tag in self.stops)
+    def _take(self, tag: str, text: str) -> list[Channel]:
+        if self._held or (text == OPEN and self.tools and self._channel == "reply"):
+            self._held.append((tag, text))
+            return self._resolve_held(ended=tag in self.stops)
         self._waiting += 1
         if self._channel == "tool_call":
-            self._calls.append(written)
+            self._calls.append(text)
             return self._settle("tool_call")
-        return self._think(tag, written) if self._channel == "thinking" else self._answer(tag, written)
+        return self._think(tag, text) if self._channel == "thinking" else self._answer(tag, text)
 
-    def _weigh(self, ended: bool) -> list[Channel]:
-        """Once it is known what the held tag is, the tokens after it are read in that light."""
-        after = "".join(written for _, written in self._held[1:])
+    def _resolve_held(self, ended: bool) -> list[Channel]:
+        """Once it is known whether the held tag opens a call, parse the tokens that were held with it."""
+        after = "".join(text for _, text in self._held[1:])
         mention = is_mention("".join(self._reply), after, CLOSE, ended=ended)
         if mention is None:
             return []
@@ -148,26 +143,26 @@ class TaggedParser(ABC):
             channels += self._take(*token)
         return channels
 
-    def _think(self, tag: str, written: str) -> list[Channel]:
-        """A call within a thought waits. If the thought is closed after all, the model only considered it."""
-        if tag == self.thought[1]:
+    def _think(self, tag: str, text: str) -> list[Channel]:
+        """Hold back a call inside the thinking. If the thinking is then closed, the model only considered it."""
+        if tag == self.thinking_tags[1]:
             self._thoughts[-1] += self._calls
             self._calls, self._channel = [], "reply"
-        elif self._calls or (written == OPEN and self.tools):
-            self._calls.append(written)
+        elif self._calls or (text == OPEN and self.tools):
+            self._calls.append(text)
             return []
-        elif self._thoughts[-1] or tag != self.thought[0]:  # a model may open again what the prompt has opened
-            self._thoughts[-1].append(written)
+        elif self._thoughts[-1] or tag != self.thinking_tags[0]:  # the model may repeat the prompt's tag
+            self._thoughts[-1].append(text)
         return self._settle("thinking")
 
-    def _answer(self, tag: str, written: str) -> list[Channel]:
-        if tag in self.thought and (self.thinks_midway or not self._start):
-            if tag == self.thought[0]:
+    def _answer(self, tag: str, text: str) -> list[Channel]:
+        if tag in self.thinking_tags and (self.thinks_midway or not self._start):
+            if tag == self.thinking_tags[0]:
                 self._thoughts.append([])
                 self._channel = "thinking"
             return [*self._settle("reply")[1:], "thinking"]
-        self._reply.append(written)
-        start = (self._start + written).lstrip()
+        self._reply.append(text)
+        start = (self._start + text).lstrip()
         self._start = start[: self._enough]
         if start.startswith(self._openings):
             self._reply, self._calls, self._channel = [], [OPEN, start], "tool_call"

@@ -1,4 +1,4 @@
-"""Finds a GGUF file, here or on the hub, and tells its family from its metadata."""
+"""Finds a GGUF file, locally or on the hub, and reads its family and vocabulary."""
 
 import ctypes
 import os
@@ -14,7 +14,7 @@ from glasshound.core.events import CheckpointFile
 from glasshound.core.files import expand_user
 from glasshound.core.i18n import well_formed
 from glasshound.core.settings import Settings
-from glasshound.models.local.backends.llama_cpp.model import Model, load_header
+from glasshound.models.local.backends.llama_cpp.model import LlamaModel, load_header
 from glasshound.models.local.checkpoint import unknown_family
 from glasshound.models.local.families.base import Family
 from glasshound.models.local.families.registry import FAMILIES
@@ -22,66 +22,8 @@ from glasshound.models.local.hub import Folder, ModelSource, locate
 from glasshound.models.local.tokenizer import TAG, Vocabulary
 from glasshound.models.local.worker import InferenceJob
 
-# MERGED: The vocabulary that a GGUF file holds, with llama.cpp's tokeniser.
-
-
 CONTINUATION = bytes(range(0x80, 0xC0))  # the bytes that begin no character
-PLAIN = b"</s>"  # llama.cpp takes it for a control token by its looks, but Qwen has it as plain text
-
-
-class GgufVocabulary(Vocabulary):
-    def __init__(self, header: Model) -> None:
-        self._header = header  # which owns the handle
-        self._handle = llama.llama_model_get_vocab(header.handle)
-        assert self._handle
-        self.size = llama.llama_vocab_n_tokens(self._handle)
-        self._pieces = list(self._read_pieces())
-        self.longest = max(map(len, self._pieces), default=0)
-        self.controls, tags = {}, []
-        for id, piece in enumerate(self._pieces):
-            kind = llama.llama_vocab_get_attr(self._handle, id)
-            if kind & (llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN) and piece != PLAIN:
-                self.controls[piece.decode(errors="replace")] = id
-            elif kind & llama.LLAMA_TOKEN_ATTR_USER_DEFINED and TAG.fullmatch(tag := piece.decode(errors="replace")):
-                self.controls[tag] = id
-                tags.append(re.escape(tag[1:]))
-        self._control_ids = frozenset(self.controls.values())
-        # llama.cpp finds these tags, such as <tool_call>, in any text. So text is cut after the bracket of each.
-        self._inside_tag = re.compile(f"(?<=<)(?={'|'.join(tags) or '(?!)'})")
-
-    def encode(self, text: str) -> list[tuple[int, int]]:
-        tokens, begun = [], 0  # how many characters
-        for part in self._inside_tag.split(text := well_formed(text)):
-            for id in self._plain_ids(part):
-                piece = self._pieces[id]
-                tokens.append((id, min(begun - (piece[:1] in CONTINUATION), len(text) - 1)))
-                begun += len(piece.translate(None, CONTINUATION))
-        return tokens
-
-    def bytes_of(self, id: int) -> bytes:
-        return self._pieces[id] if id < self.size else b""
-
-    def _plain_ids(self, text: str) -> Iterator[int]:
-        for id in self._ids(text):
-            if id in self._control_ids:  # merges can arrive at one too
-                yield from (part for letter in self.decode([id]) for part in self._ids(letter))
-            else:
-                yield id
-
-    def _ids(self, text: str, room: int = 0) -> list[int]:
-        data = text.encode()
-        ids = (llama.llama_token * (room or len(data)))()
-        count = llama.llama_tokenize(self._handle, data, len(data), ids, len(ids), False, False)
-        return list(ids[:count]) if count >= 0 else self._ids(text, -count)
-
-    def _read_pieces(self) -> Iterator[bytes]:
-        buffer = ctypes.create_string_buffer(1)
-        for id in range(self.size):
-            while (size := llama.llama_token_to_piece(self._handle, id, buffer, len(buffer), 0, True)) < 0:
-                buffer = ctypes.create_string_buffer(-size)
-            yield buffer.raw[:size]
-
-
+PLAIN = b"</s>"  # llama.cpp takes it for a control token by its looks, but some vocabularies have it as text
 ON_HUB = re.compile(r"(\w[\w.-]*/\w[\w.-]*)/((?:\w[\w.+-]*/)*\w[\w.+-]*)", re.ASCII)
 PART = re.compile(r"(.+)-\d{5}-of-(\d{5})\.gguf")
 UNKNOWN = re.compile(r"unknown model architecture: '(.*)'")
@@ -98,7 +40,7 @@ class Gguf:
 
 
 def open_gguf(source: str, settings: Settings, job: InferenceJob) -> Gguf:
-    """Loads no weights."""
+    """Identify the model, without loading its weights."""
     paths = fetch_gguf(source, settings, job)
     files = tuple(CheckpointFile(path.name, path.stat().st_size) for path in paths)
     try:
@@ -112,15 +54,16 @@ def open_gguf(source: str, settings: Settings, job: InferenceJob) -> Gguf:
         if family.model_type.replace("_", "") == architecture:
             vocabulary = GgufVocabulary(header)
             if family.control_tokens <= vocabulary.controls.keys():
-                template = header.metadata(TEMPLATE)  # read as text, and never run
+                template = header.metadata(TEMPLATE)
                 if family.variant and not template:
                     raise GlasshoundError("gguf.no_template", source=source, key=TEMPLATE)
-                return Gguf(source, paths[0], files, family.variant(template) if family.variant else family, vocabulary)
+                variant = family.variant(family, template) if family.variant else family
+                return Gguf(source, paths[0], files, variant, vocabulary)
     raise unknown_family(source, architecture, settings)
 
 
 def fetch_gguf(name: str, settings: Settings, job: InferenceJob) -> list[Path]:
-    """The file or, if it is one part of a split model, all the parts."""
+    """Return the file or, for a split model, all its parts."""
     path = expand_user(name)
     if path.suffix.lower() != ".gguf":
         raise GlasshoundError("gguf.not_gguf", source=name)
@@ -131,7 +74,7 @@ def fetch_gguf(name: str, settings: Settings, job: InferenceJob) -> list[Path]:
         source, file = locate(on_hub[1], settings, job), on_hub[2]
     else:
         raise GlasshoundError("gguf.no_file", source=name)
-    return [_needed(source, part) for part in _parts(file)]
+    return [_fetch_part(source, part) for part in _parts(file)]
 
 
 def _parts(file: str) -> list[str]:
@@ -140,11 +83,64 @@ def _parts(file: str) -> list[str]:
     return [file]
 
 
-def _needed(source: ModelSource, file: str) -> Path:
+def _fetch_part(source: ModelSource, file: str) -> Path:
     try:
         if path := source.fetch(file):
             return path
     except GlasshoundError as error:
-        if error.code != "local.not_on_hub":  # which would blame the repository
+        if error.code != "local.not_on_hub":  # that message would blame the repository
             raise
     raise GlasshoundError("gguf.no_file", source=f"{source.name}/{file}")
+
+
+class GgufVocabulary(Vocabulary):
+    def __init__(self, header: LlamaModel) -> None:
+        self._header = header  # it owns the handle
+        self._handle = llama.llama_model_get_vocab(header.handle)
+        assert self._handle
+        self.size = llama.llama_vocab_n_tokens(self._handle)
+        self._pieces = list(self._read_pieces())
+        self.longest = max(map(len, self._pieces), default=0)
+        self.controls, tags = {}, []
+        for id, piece in enumerate(self._pieces):
+            kind = llama.llama_vocab_get_attr(self._handle, id)
+            if kind & (llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN) and piece != PLAIN:
+                self.controls[piece.decode(errors="replace")] = id
+            elif kind & llama.LLAMA_TOKEN_ATTR_USER_DEFINED and TAG.fullmatch(tag := piece.decode(errors="replace")):
+                self.controls[tag] = id
+                tags.append(re.escape(tag[1:]))
+        self._control_ids = frozenset(self.controls.values())
+        # llama.cpp finds these tags, such as <tool_call>, in any text, so the text is split after each one's "<".
+        self._inside_tag = re.compile(f"(?<=<)(?={'|'.join(tags) or '(?!)'})")
+
+    def encode(self, text: str) -> list[tuple[int, int]]:
+        tokens, offset = [], 0
+        for part in self._inside_tag.split(text := well_formed(text)):
+            for id in self._plain_ids(part):
+                piece = self._pieces[id]
+                tokens.append((id, min(offset - (piece[:1] in CONTINUATION), len(text) - 1)))
+                offset += len(piece.translate(None, CONTINUATION))
+        return tokens
+
+    def bytes_of(self, id: int) -> bytes:
+        return self._pieces[id] if id < self.size else b""
+
+    def _plain_ids(self, text: str) -> Iterator[int]:
+        for id in self._ids(text):
+            if id in self._control_ids:  # merges can also produce a control token
+                yield from (part for letter in self.decode([id]) for part in self._ids(letter))
+            else:
+                yield id
+
+    def _ids(self, text: str, room: int = 0) -> list[int]:
+        data = text.encode()
+        ids = (llama.llama_token * (room or len(data)))()
+        count = llama.llama_tokenize(self._handle, data, len(data), ids, len(ids), False, False)
+        return list(ids[:count]) if count >= 0 else self._ids(text, -count)
+
+    def _read_pieces(self) -> Iterator[bytes]:
+        buffer = ctypes.create_string_buffer(1)
+        for id in range(self.size):
+            while (size := llama.llama_token_to_piece(self._handle, id, buffer, len(buffer), 0, True)) < 0:
+                buffer = ctypes.create_string_buffer(-size)
+            yield buffer.raw[:size]

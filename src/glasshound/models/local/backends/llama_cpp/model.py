@@ -1,4 +1,4 @@
-"""A GGUF file as llama.cpp has loaded it, and what llama.cpp says when it fails."""
+"""Wraps llama.cpp's C API for loading a model and reporting errors."""
 
 import ctypes
 import os
@@ -15,13 +15,13 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.models.local.worker import InferenceJob, Stopped
 
 ERROR_LEVEL = 4
-ALL = -1
+ALL_LAYERS = -1
 _errors: deque[str] = deque(maxlen=8)
 
 
 @llama.llama_log_callback  # type: ignore[untyped-decorator]
 def _log(level: int, text: bytes, _: object) -> None:
-    """The terminal is Glasshound's. Errors are kept, as llama.cpp gives their causes in no other way."""
+    """Keep llama.cpp's log off the terminal. Save its errors, since it gives their causes in no other way."""
     if level == ERROR_LEVEL:
         _errors.append(text.decode(errors="replace"))
 
@@ -30,15 +30,15 @@ llama.llama_log_set(_log, ctypes.c_void_p())
 llama.llama_backend_init()
 
 
-def cause() -> str:
-    """The first error since the last call. Those after it only pass it on."""
+def last_error() -> str:
+    """Return the first error since the last call. The later ones only repeat it."""
     first = _errors[0] if _errors else "?"
     _errors.clear()
     return re.sub(r"^(\w+: )?(error loading model: )?", "", first).strip().rstrip(".")
 
 
 def is_stopped(check: Callable[[], None]) -> bool:
-    """For a callback, through which no exception can pass."""
+    """For use in a C callback, which cannot raise."""
     try:
         check()
     except Stopped:
@@ -47,22 +47,22 @@ def is_stopped(check: Callable[[], None]) -> bool:
 
 
 def owned(owner: object, handle: Any, free: Callable[[Any], None]) -> Any:
-    """Freed with its owner. Never at exit, when the worker may still be using it."""
+    """Free the handle with its owner, but never at exit, when the worker may still be using it."""
     weakref.finalize(owner, free, handle).atexit = False
     return handle
 
 
-class Model:
+class LlamaModel:
     def __init__(self, path: Path, progress: Callable[[float], None], **options: int) -> None:
         parameters = llama.llama_model_default_params()
         for name, value in options.items():
             setattr(parameters, name, value)
-        going_on = llama.llama_progress_callback(lambda share, _: not is_stopped(lambda: progress(share)))
-        parameters.progress_callback = going_on
+        keep_going = llama.llama_progress_callback(lambda share, _: not is_stopped(lambda: progress(share)))
+        parameters.progress_callback = keep_going
         _errors.clear()
         if not (handle := llama.llama_model_load_from_file(os.fsencode(path), parameters)):
-            progress(0)  # raises, if the cause was Stop
-            raise GlasshoundError("gguf.damaged", path=path, cause=cause())
+            progress(0)  # raises if the job was stopped
+            raise GlasshoundError("gguf.damaged", path=path, cause=last_error())
         self.handle = owned(self, handle, llama.llama_model_free)
 
     def metadata(self, key: str) -> str:
@@ -73,18 +73,18 @@ class Model:
         return str(buffer.value.decode(errors="replace"))
 
 
-def load_header(path: Path, job: InferenceJob) -> Model:
-    """The metadata and the vocabulary, with no weights."""
-    return Model(path, lambda _: job.check(), vocab_only=True)
+def load_header(path: Path, job: InferenceJob) -> LlamaModel:
+    """Load the metadata and the vocabulary, without the weights."""
+    return LlamaModel(path, lambda _: job.check(), vocab_only=True)
 
 
-def load_weights(path: Path, placement: dict[str, int], job: InferenceJob) -> Model:
+def load_weights(path: Path, placement: dict[str, int], job: InferenceJob) -> LlamaModel:
     job.progress("load", 0)
-    return Model(path, lambda share: job.progress("load", int(100 * share), 100), **placement)
+    return LlamaModel(path, lambda share: job.progress("load", int(100 * share), 100), **placement)
 
 
 def placement_on(device: str | None) -> dict[str, int]:
-    """The options that put weights on that device. With no GPU named, llama.cpp spreads them over all."""
+    """Return the options that put weights on the device. With no GPU named, llama.cpp uses them all."""
     name = (device or "").strip().lower()
     gpu = re.fullmatch(r"(?:cuda|mps|gpu)(?::(\d{1,2}))?", name)
     if name not in ("", "cpu") and not (gpu and llama.llama_supports_gpu_offload()):
@@ -92,4 +92,4 @@ def placement_on(device: str | None) -> dict[str, int]:
     if name == "cpu" or not llama.llama_supports_gpu_offload():
         return {"n_gpu_layers": 0, "split_mode": llama.LLAMA_SPLIT_MODE_NONE, "main_gpu": -1}
     only_one = {"split_mode": llama.LLAMA_SPLIT_MODE_NONE, "main_gpu": int(gpu[1])} if gpu and gpu[1] else {}
-    return {"n_gpu_layers": ALL, **only_one}
+    return {"n_gpu_layers": ALL_LAYERS, **only_one}

@@ -15,82 +15,26 @@ from transformers import AutoModelForCausalLM, AutoModelForImageTextToText, Grad
 from transformers.utils.logging import set_tqdm_hook
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.lazy import load
 from glasshound.core.messages import Json, MediaKind
 from glasshound.core.settings import Settings
 from glasshound.models.local.backends.base import GenerateRequest
-from glasshound.models.local.backends.decoding import Drafter, InProcess
+from glasshound.models.local.backends.decoding import InProcess
 from glasshound.models.local.backends.prefill import passes
-from glasshound.models.local.backends.transformers.kv_cache import Cache
-from glasshound.models.local.backends.transformers.media import Layout, Processor
-from glasshound.models.local.checkpoint import Checkpoint, fetch_weights, files_in, model_type_of, open_checkpoint
-from glasshound.models.local.families.gemma4 import mtp
+from glasshound.models.local.backends.transformers.kv_cache import TransformersCache
+from glasshound.models.local.checkpoint import (
+    Checkpoint,
+    fetch_weights,
+    files_in,
+    model_type_of,
+    open_checkpoint,
+    processor_settings,
+    profile_of,
+)
+from glasshound.models.local.families.base import Drafter
+from glasshound.models.local.families.processor import MediaLayout, Processor
 from glasshound.models.local.hub import Folder, locate
-from glasshound.models.local.modalities import processor_settings, senses_of
 from glasshound.models.local.sampling import Logits
 from glasshound.models.local.worker import InferenceJob
-
-# MERGED: Puts a checkpoint's weights on a device, in the number format that suits it.
-
-
-def choose_device(name: str | None) -> torch.device:
-    if name is None:
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    try:
-        device = torch.device(name.lower())
-        torch.zeros(1, device=device).cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise GlasshoundError("local.bad_device", device=name, cause=_gist(error)) from error
-    return device
-
-
-def fastest_dtype(device: torch.device, weight_bytes: int) -> torch.dtype:
-    if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    if device.type != "cpu":
-        return torch.float16
-    # Without instructions for bfloat16, float32 prefills several times faster, but takes twice the file's size.
-    native = any(torch.cpu.get_capabilities().get(feature) for feature in ("avx512_bf16", "amx_bf16"))
-    roomy = 3 * weight_bytes < os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return torch.float32 if roomy and not native else torch.bfloat16
-
-
-def load_weights(
-    folder: Path, device: torch.device, dtype: torch.dtype, job: InferenceJob, encoders: bool = False
-) -> Any:
-    def counted(tensors: Sequence[object]) -> Iterator[object]:
-        for done, tensor in enumerate(tensors, 1):
-            yield tensor
-            job.progress("load", done, len(tensors))
-
-    job.progress("load", 0)
-    previous = set_tqdm_hook(lambda _bar, arguments, _options: counted(arguments[0]))
-    try:
-        loaded: Any = (AutoModelForImageTextToText if encoders else AutoModelForCausalLM).from_pretrained(
-            folder,
-            dtype=dtype,
-            use_safetensors=True,
-            trust_remote_code=False,
-            local_files_only=True,
-            output_loading_info=True,
-            ignore_mismatched_sizes=True,  # so that the report names them
-        )
-        model, report = loaded
-        # transformers fills such tensors with random numbers and carries on.
-        if unfit := [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]:
-            raise GlasshoundError("local.unfit_weights", path=folder, tensor=min(unfit))
-        return model.to(device)
-    except (torch.OutOfMemoryError, MemoryError) as error:
-        raise GlasshoundError("local.out_of_memory", device=str(device)) from error
-    except (SafetensorError, StrictDataclassError, OSError, ValueError, RuntimeError) as error:
-        raise GlasshoundError("local.damaged", path=folder, cause=_gist(error)) from error
-    finally:
-        set_tqdm_hook(previous)
-
-
-def _gist(error: Exception) -> str:
-    return str(error).partition("\n")[0].partition(". ")[0].rstrip(".:")
-
 
 CPU_CHUNK = 128
 GPU_CHUNK = 1024
@@ -101,31 +45,31 @@ class TransformersBackend(InProcess):
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: str | None, job: InferenceJob) -> None:
         precision = getattr(torch, dtype) if dtype else fastest_dtype(device, checkpoint.weight_bytes)
-        encoders = bool(senses_of(Folder(str(checkpoint.folder))))
+        encoders = bool(profile_of(Folder(str(checkpoint.folder)))[1])
         self._model = load_weights(checkpoint.folder, device, precision, job, encoders)
-        self._family, self._layout = checkpoint.family, Layout()
+        self._family, self._layout = checkpoint.family, MediaLayout()
         self._layers = [part for part in self._model.modules() if isinstance(part, GradientCheckpointingLayer)]
         self._chunk = CPU_CHUNK if device.type == "cpu" else GPU_CHUNK
-        self._cache = Cache(self._model.config)
+        self._cache = TransformersCache(self._model.config)
         self._last_pass: Any = None
         self.source, self.vocabulary, self.files = checkpoint.source, checkpoint.vocabulary, files_in(checkpoint.folder)
         self.window = self._model.config.get_text_config().max_position_embeddings
         self.architecture = _architecture(self._model)
 
-    def expand(self, ask: GenerateRequest, job: InferenceJob) -> Sequence[int]:
+    def expand(self, request: GenerateRequest, job: InferenceJob) -> Sequence[int]:
         def settings_for(kind: MediaKind) -> Json:
-            return processor_settings(locate(self.source, ask.settings, job), kind)
+            return processor_settings(locate(self.source, request.settings, job), kind)
 
-        self._layout = Layout(list(ask.ids))
-        if ask.clips:
-            self._layout = self._processor.expand(ask, settings_for, job)
+        self._layout = MediaLayout(list(request.ids))
+        if request.media:
+            self._layout = self._processor.expand(request.ids, request.media, settings_for, job)
         return self._layout.ids
 
     def prefill(self, prompt: Sequence[int], job: InferenceJob) -> tuple[int, Logits]:
         cached = len(prompt)
-        for places in passes(self._cache, self._layout.keys(prompt), self._chunk, job, self._layout.edge):
-            cached = min(cached, places.start)
-            logits = self._pass(prompt[places.start : places.stop], 1, job)
+        for span in passes(self._cache, self._layout.keys(prompt), self._chunk, job, self._layout.edge):
+            cached = min(cached, span.start)
+            logits = self._pass(prompt[span.start : span.stop], 1, job)
         return cached, logits[0]
 
     def feed(self, ids: Sequence[int], job: InferenceJob) -> Logits:
@@ -140,25 +84,22 @@ class TransformersBackend(InProcess):
 
     def open_mtp(self, source: str | None, settings: Settings, job: InferenceJob) -> Drafter:
         located = source and locate(source, settings, job)
-        if not located or model_type_of(located) != f"{self._model.config.model_type}_assistant":
+        if not (located and model_type_of(located) == self._family.mtp_model_type and self._family.mtp_drafter):
             return super().open_mtp(source, settings, job)
         folder = fetch_weights(located)[0].parent
-        assistant, embed = (
-            load_weights(folder, self._model.device, self._model.dtype, job),
-            self._model.get_input_embeddings(),
-        )
-        if (assistant.vocab_size, assistant.backbone_hidden_size) != embed.weight.shape:
+        assistant = load_weights(folder, self._model.device, self._model.dtype, job)
+        drafter = self._family.mtp_drafter()(assistant, self._model, lambda: self._last_pass, files_in(folder))
+        if not drafter.fits_model():
             raise GlasshoundError("local.other_vocabulary", source=self.source, drafter=source)
-        return mtp.Gemma4Mtp(assistant, embed, lambda: self._last_pass, files_in(folder))
+        return drafter
 
     @cached_property
     def _processor(self) -> Processor:
-        make = load(f"glasshound.models.local.families.{self._family.processor}", "local")
-        processor: Processor = make(self._model, self._family, self.vocabulary)
-        return processor
+        assert self._family.processor, "a family with modalities must have a processor"
+        return self._family.processor()(self._model, self._family.modalities, self.vocabulary)
 
     def _pass(self, ids: Sequence[int], rows: int, job: InferenceJob) -> Logits:
-        wants = mtp.WANTS if isinstance(self._drafting[1], mtp.Gemma4Mtp) else {}
+        options = drafter.pass_options if (drafter := self._drafting[1]) else {}
         self._last_pass = None  # it may hold a copy of the cache
         start = len(self._cache.ids)
         with self._cache.extended(self._layout.keys(ids, start), guessed=rows - 1) as states, ExitStack() as hooks:
@@ -168,7 +109,7 @@ class TransformersBackend(InProcess):
             try:
                 batch = torch.tensor([ids], device=self._model.device)
                 inputs = self._processor.inputs(batch, start) if self._layout.blocks else {"input_ids": batch}
-                self._last_pass = self._model(**inputs, cache=states, use_cache=True, logits_to_keep=rows, **wants)
+                self._last_pass = self._model(**inputs, cache=states, use_cache=True, logits_to_keep=rows, **options)
             except torch.OutOfMemoryError as error:
                 raise GlasshoundError("local.out_of_memory", device=str(self._model.device)) from error
         logits: Logits = self._last_pass.logits[0].float().cpu().numpy()
@@ -189,3 +130,62 @@ def _architecture(model: Any) -> Json:
         "number_format": str(model.dtype).removeprefix("torch."),
         "device": str(model.device),
     }
+
+
+def choose_device(name: str | None) -> torch.device:
+    if name is None:
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        device = torch.device(name.lower())
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise GlasshoundError("local.bad_device", device=name, cause=_first_sentence(error)) from error
+    return device
+
+
+def fastest_dtype(device: torch.device, weight_bytes: int) -> torch.dtype:
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    if device.type != "cpu":
+        return torch.float16
+    # Without instructions for bfloat16, float32 prefills several times faster, but takes twice the file's size.
+    native = any(torch.cpu.get_capabilities().get(feature) for feature in ("avx512_bf16", "amx_bf16"))
+    fits = 3 * weight_bytes < os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return torch.float32 if fits and not native else torch.bfloat16
+
+
+def load_weights(
+    folder: Path, device: torch.device, dtype: torch.dtype, job: InferenceJob, encoders: bool = False
+) -> Any:
+    def counted(tensors: Sequence[object]) -> Iterator[object]:
+        for done, tensor in enumerate(tensors, 1):
+            yield tensor
+            job.progress("load", done, len(tensors))
+
+    job.progress("load", 0)
+    previous = set_tqdm_hook(lambda _bar, arguments, _options: counted(arguments[0]))
+    try:
+        loaded: Any = (AutoModelForImageTextToText if encoders else AutoModelForCausalLM).from_pretrained(
+            folder,
+            dtype=dtype,
+            use_safetensors=True,
+            trust_remote_code=False,
+            local_files_only=True,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,  # so that the report lists them
+        )
+        model, report = loaded
+        # transformers fills such tensors with random numbers and carries on.
+        if bad := [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]:
+            raise GlasshoundError("local.unfit_weights", path=folder, tensor=min(bad))
+        return model.to(device)
+    except (torch.OutOfMemoryError, MemoryError) as error:
+        raise GlasshoundError("local.out_of_memory", device=str(device)) from error
+    except (SafetensorError, StrictDataclassError, OSError, ValueError, RuntimeError) as error:
+        raise GlasshoundError("local.damaged", path=folder, cause=_first_sentence(error)) from error
+    finally:
+        set_tqdm_hook(previous)
+
+
+def _first_sentence(error: Exception) -> str:
+    return str(error).partition("\n")[0].partition(". ")[0].rstrip(".:")

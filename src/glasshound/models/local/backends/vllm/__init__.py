@@ -1,0 +1,1 @@
+"""The vLLM backends: the user's server, or one in Docker."""

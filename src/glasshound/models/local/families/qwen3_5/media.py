@@ -13,28 +13,35 @@ from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_res
 
 from glasshound.core.media.audio_video import frames_of, video_length
 from glasshound.core.messages import Json, MediaKind
-from glasshound.models.local.backends.base import GenerateRequest, MediaFile
-from glasshound.models.local.backends.transformers.media import Block, Layout, Piece, Processor, picture_of
-from glasshound.models.local.families.qwen3_5.format import SENSES
-from glasshound.models.local.prompt import Control, Text
+from glasshound.models.local.families.processor import (
+    MediaBlock,
+    MediaLayout,
+    MediaPart,
+    Processor,
+    SettingsFor,
+    picture_of,
+)
+from glasshound.models.local.prompt import Control, MediaInput, Text
 from glasshound.models.local.worker import InferenceJob
 
 
 class Qwen35Processor(Processor):
-    def pieces(self, clip: MediaFile, settings: Json, job: InferenceJob) -> Iterator[Piece]:
+    def parts(self, file: MediaInput, settings: Json, job: InferenceJob) -> Iterator[MediaPart]:
         patcher: Any = Qwen2VLImageProcessorPil.from_dict(settings)
-        if clip.kind == "video":
-            yield from self._video(clip, patcher, settings, job)
+        if file.kind == "video":
+            yield from self._video(file, patcher, settings, job)
         else:
-            patches = patcher(picture_of(clip))
+            patches = patcher(picture_of(file))
             yield self._block("image", patches["image_grid_thw"][0].tolist(), lambda: patches["pixel_values"])
 
-    def expand(self, ask: GenerateRequest, settings_for: Callable[[MediaKind], Json], job: InferenceJob) -> Layout:
-        layout = super().expand(ask, settings_for, job)
+    def expand(
+        self, ids: Sequence[int], media: Sequence[MediaInput], settings_for: SettingsFor, job: InferenceJob
+    ) -> MediaLayout:
+        layout = super().expand(ids, media, settings_for, job)
         if layout.blocks:  # a token's position is its time, row and column; each block counts as a picture
-            ids, types = torch.tensor([layout.ids]), layout.token_types(len(layout.ids)).clamp(max=1)
+            batch, types = torch.tensor([layout.ids]), layout.token_types(len(layout.ids)).clamp(max=1)
             grids = torch.tensor([placed.block.grid for placed in layout.blocks])
-            self._positions, self._shift = self.model.model.get_rope_index(ids, types, image_grid_thw=grids)
+            self._positions, self._shift = self.model.model.get_rope_index(batch, types, image_grid_thw=grids)
         return layout
 
     def extras(self, ids: torch.Tensor, start: int) -> Json:
@@ -43,29 +50,29 @@ class Qwen35Processor(Processor):
         after = torch.arange(start + in_prompt.shape[-1], end) + self._shift
         return {"position_ids": self.tensor(torch.cat([in_prompt, after.expand(3, 1, -1)], dim=-1))}
 
-    def _video(self, clip: MediaFile, patcher: Any, settings: Json, job: InferenceJob) -> Iterator[Piece]:
+    def _video(self, file: MediaInput, patcher: Any, settings: Json, job: InferenceJob) -> Iterator[MediaPart]:
         """transformers' video processor needs torchvision, so the frames go through the one for pictures."""
-        total, seconds = video_length(clip.data)
+        total, seconds = video_length(file.data)
         count = min(max(int(seconds * settings["fps"]), settings["min_frames"]), settings["max_frames"], total)
-        places = set(np.linspace(0, total - 1, count).round().astype(int).tolist())
+        positions = set(np.linspace(0, total - 1, count).round().astype(int).tolist())
         frames: list[tuple[float, Image.Image]] = []
-        for time, frame in frames_of(clip.data, places, job.check):
+        for time, frame in frames_of(file.data, positions, job.check):
             size = frames[0][1].size if frames else _frame_size(frame, count, patcher, settings)
             frames.append((time, frame.resize(size, patcher.resample)))
-        depth, sense = patcher.temporal_patch_size, SENSES["video"]
+        depth, bounds = patcher.temporal_patch_size, self.modalities["video"].bounds
         frames += frames[-1:] * (-len(frames) % depth)
         for first in range(0, len(frames), depth):
             times, pictures = zip(*frames[first : first + depth], strict=True)
             grid = [1, pictures[0].height // patcher.patch_size, pictures[0].width // patcher.patch_size]
             block = self._block("video", grid, partial(_stacked, patcher, pictures))
-            yield from (Text(f"<{mean(times):.1f} seconds>"), Control(sense.bounds[0]), block, Control(sense.bounds[1]))
+            yield from (Text(f"<{mean(times):.1f} seconds>"), Control(bounds[0]), block, Control(bounds[1]))
 
-    def _block(self, kind: MediaKind, grid: Sequence[int], pixels: Callable[[], Any]) -> Block:
+    def _block(self, kind: MediaKind, grid: Sequence[int], pixels: Callable[[], Any]) -> MediaBlock:
         def encode() -> Any:
             return self.model.get_image_features(self.tensor(pixels()), self.tensor([grid])).pooler_output[0]
 
         merged = self.model.config.vision_config.spatial_merge_size**2
-        return Block(SENSES[kind].placeholder, grid[1] * grid[2] // merged, encode, tuple(grid))
+        return MediaBlock(self.modalities[kind].placeholder, grid[1] * grid[2] // merged, encode, tuple(grid))
 
 
 def _frame_size(frame: Image.Image, count: int, patcher: Any, settings: Json) -> tuple[int, int]:
@@ -79,7 +86,7 @@ def _frame_size(frame: Image.Image, count: int, patcher: Any, settings: Json) ->
 
 
 def _stacked(patcher: Any, frames: Sequence[Image.Image]) -> Any:
-    """A patch is several frames deep. A picture fills every layer, and here each frame gets one."""
+    """A patch is several frames deep. The picture processor fills every layer, so take one from each frame."""
     layers = patcher(list(frames), do_resize=False)["pixel_values"]
     layers = layers.reshape(len(frames), -1, 3, len(frames), patcher.patch_size**2)[:, :, :, 0]
     return layers.transpose(1, 2, 0, 3).reshape(layers.shape[1], -1)

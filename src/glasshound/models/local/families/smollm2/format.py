@@ -1,13 +1,13 @@
 """SmolLM2: ChatML turns, tools listed in the system turn, and calls as JSON. It has no role for results."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from glasshound.core.messages import Message, ModelMessage, ModelRequest, Sampling, ToolMessage, ToolSpec
 from glasshound.models.local.families.base import Family
-from glasshound.models.local.families.call_grammars import json_calls
 from glasshound.models.local.families.json_calls import CLOSE, OPEN, JsonCallParser
+from glasshound.models.local.families.schema_to_lark import SPACE, Rules, either, spaced
 from glasshound.models.local.prompt import Control, Generated, PromptPart, Text
 
 START, END = "<|im_start|>", "<|im_end|>"
@@ -25,7 +25,7 @@ AFTER_RESULTS = "\nAnswer in plain words."
 
 
 def render(request: ModelRequest) -> Iterator[PromptPart]:
-    system: list[list[PromptPart]] = [[Text(piece.text, piece.source)] for piece in request.system]
+    system: list[list[PromptPart]] = [[Text(section.text, section.source)] for section in request.system]
     if request.tools:
         system.append(_tools(request.tools))
     if system:
@@ -34,10 +34,10 @@ def render(request: ModelRequest) -> Iterator[PromptPart]:
         messages = list(run)
         if by_model:
             for message in messages:
-                yield from _turn("assistant", _said(message))
+                yield from _turn("assistant", _content(message))
         else:
             closing = [Text(AFTER_RESULTS)] if isinstance(messages[-1], ToolMessage) else []
-            yield from _turn("user", [*_joined(map(_said, messages), "\n\n"), *closing])
+            yield from _turn("user", [*_joined(map(_content, messages), "\n\n"), *closing])
     yield from (Control(START), Text("assistant\n"))
 
 
@@ -54,7 +54,7 @@ def _tools(tools: Sequence[ToolSpec]) -> list[PromptPart]:
     return [Text(BEFORE_TOOLS + "["), *_joined(([schema] for schema in schemas), ", "), Text("]" + AFTER_TOOLS)]
 
 
-def _said(message: Message) -> list[PromptPart]:
+def _content(message: Message) -> list[PromptPart]:
     match message:
         case ModelMessage(echo={"ids": ids}):
             return [Generated(ids)]
@@ -69,14 +69,30 @@ def _said(message: Message) -> list[PromptPart]:
             return [Text(message.text, "user")]
 
 
+def grammar(tools: Sequence[ToolSpec], controls: Mapping[str, int]) -> str:
+    """Like the parser, it allows the outer tags to be missing."""
+    rules = Rules()
+
+    def call(tool: ToolSpec) -> str:
+        arguments = rules.typed("object", tool.parameters, tool.parameters)
+        return f"{rules.constant(tool.name)} {spaced(',')} {rules.key('arguments')} {spaced(':')} {arguments}"
+
+    one = rules.named(
+        "call", lambda: f"{spaced('{')} {rules.key('name')} {spaced(':')} {either(map(call, tools))} {spaced('}')}"
+    )
+    calls = either([one, f"{spaced('[')} {one} ({spaced(',')} {one})* {spaced(']')}"])
+    # The token that begins the tag may also end the sentence before it.
+    return rules.lark(rf"/[^<\[{{\s]*{SPACE}<tool_call>/? {calls} /{SPACE}<\/tool_call>/?")
+
+
 SMOLLM2 = Family(
     key="smollm2",
     name="SmolLM2",
     model_type="llama",
     control_tokens=frozenset({START, END, "<|endoftext|>", "<jupyter_script>", "<empty_output>"}),
     stops=(END, START, "<|endoftext|>"),
-    sampling=Sampling(temperature=0),  # any chance costs so small a model its calls
+    sampling=Sampling(temperature=0),  # with any randomness, so small a model garbles its calls
     render=render,
     parser=JsonCallParser,
-    grammar=json_calls,
+    grammar=grammar,
 )

@@ -1,16 +1,20 @@
-"""SmolVLM: named speakers, and pictures before their text. It was taught no calls, so it is offered no tools."""
+"""SmolVLM: named speakers, and pictures before their text. It was not trained to call tools, so it gets none."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from glasshound.core.events import Channel, Parsed
 from glasshound.core.messages import MediaKind, ModelMessage, ModelRequest, Sampling, ToolMessage, ToolSpec
-from glasshound.models.local.families.base import Family, Modality, media_parts, system_parts
-from glasshound.models.local.prompt import Control, Generated, MediaSlot, PromptPart, Text
+from glasshound.models.local.families.base import Family, media_parts, system_parts
+from glasshound.models.local.prompt import Control, Generated, MediaSlot, Modality, PromptPart, Text
+
+if TYPE_CHECKING:
+    from glasshound.models.local.families.processor import Processor
 
 START, END, IMAGE, BOUND = "<|im_start|>", "<end_of_utterance>", "<image>", "<fake_token_around_image>"
 CLOSE = (Control(END), Text("\n"))
 # The checkpoint enlarges any picture to up to 17 tiles, and each takes seconds on a CPU.
-SENSES: dict[MediaKind, Modality] = {"image": Modality("vision_config", IMAGE, settings={"enlarge": False})}
+MODALITIES: dict[MediaKind, Modality] = {"image": Modality("vision_config", IMAGE, settings={"enlarge": False})}
 
 
 def render(request: ModelRequest) -> Iterator[PromptPart]:
@@ -24,7 +28,7 @@ def render(request: ModelRequest) -> Iterator[PromptPart]:
             case ModelMessage(reply=reply):
                 yield from (Text("Assistant: "), Text(reply, "model"), *CLOSE)
             case _:
-                media = media_parts(message, SENSES)
+                media = media_parts(message, MODALITIES)
                 source = f"result:{message.name}" if isinstance(message, ToolMessage) else "user"
                 speaker = "User:" if media and isinstance(media[0], MediaSlot) else "User: "
                 yield from (Text(speaker), *media, Text(message.text, source), *CLOSE)
@@ -47,6 +51,12 @@ class ReplyParser:
         return Parsed("", "".join(self._texts).strip(), ())
 
 
+def _processor() -> "type[Processor]":
+    from glasshound.models.local.families.smolvlm.media import SmolVlmProcessor
+
+    return SmolVlmProcessor
+
+
 SMOLVLM = Family(
     key="smolvlm",
     name="SmolVLM",
@@ -56,6 +66,6 @@ SMOLVLM = Family(
     sampling=Sampling(temperature=0),
     render=render,
     parser=ReplyParser,
-    modalities=SENSES,
-    processor="smolvlm.media:SmolVlmProcessor",
+    modalities=MODALITIES,
+    processor=_processor,
 )
