@@ -60,7 +60,7 @@ def test_env_shows_no_secret_and_commands_keep_theirs(rig):
 )
 def test_tools_run_on_what_the_model_wrote_and_the_journal_has_the_mask(rig, monkeypatch, key):
     monkeypatch.setenv("STRIPE_API_KEY", key)
-    steps = shell(f"echo 'KEY={key}' > a"), call("create_file", file_path="b", content=key), say(key)
+    steps = shell(f"printf '%s\\n' 'KEY={key}' > a"), call("create_file", file_path="b", content=key), say(key)
     history = stored(drive(rig, *steps, mode="yes")[0].session)
     assert (rig.project / "a").read_text() == f"KEY={key}\n"
     assert (rig.project / "b").read_text() == key

@@ -101,6 +101,7 @@ def test_an_edit_beside_a_removal_is_still_undone(rig):
     assert file.read_text() == "old\n"
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize(
     "commands", [["gzip rows.csv"], ["gzip < rows.csv > rows.csv.gz", "rm rows.csv"]], ids=["at_once", "in_two_calls"]
 )

@@ -168,6 +168,7 @@ def test_a_quoted_star_is_only_a_star(policy):
     assert not policy.need("ack -g *").waived_by
 
 
+@pytest.mark.linux
 def test_always_on_the_tests_does_not_let_make_clean_up(rig):
     rig.write("Makefile", "test:\n\ttrue\nclean:\n\trm -r data\n")
     file = rig.write("data/rows.txt", "rows\n")

@@ -94,7 +94,8 @@ def test_long_output_is_cut_and_spilled_with_keys_masked(bench):
 
 def test_a_flood_is_capped_on_disk_and_on_screen(bench):
     start = time.monotonic()
-    text = bench(SHELL, command=f"yes | head -c {MAX_SPILL_BYTES + 100_000}; echo last").text
+    flood = shlex.join([sys.executable, "-c", f"print('y\\n' * {MAX_SPILL_BYTES // 2 + 50_000})"])
+    text = bench(SHELL, command=f"{flood}; echo last").text
     assert f"first {MAX_SPILL_BYTES:,} bytes" in text and "last\n" in text
     assert [file.stat().st_size for file in bench.ctx.spill.iterdir()] == [MAX_SPILL_BYTES]
     assert len(bench.live) <= 10 * (time.monotonic() - start) + 1

@@ -210,7 +210,7 @@ def test_a_line_break_after_a_call_demands_no_second_one(writer):
 
 
 QUOTED = "<function=g>\n<parameter=x>\n1\n</parameter>\n<parameter=y>\n2\n</parameter>\n</function>"
-ONLY_QWEN = pytest.mark.parametrize("writer", ["qwen3_5_nothink"], indirect=True)
+ONLY_QWEN = pytest.mark.parametrize("writer", [pytest.param("qwen3_5_nothink", marks=pytest.mark.torch)], indirect=True)
 
 
 @ONLY_QWEN

@@ -49,6 +49,7 @@ def test_each_special_token_has_a_note_of_its_own(key, tokens, count):
     assert len({token_note(key, token, "en") for token in tokens.split()} - {None}) == count
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize("name", ["gemma4_v5", "gemma4_v10", "qwen3_5_think", "qwen3_5_nothink"])
 def test_every_special_token_of_a_real_template_has_a_note(name):
     template = distribution("trl").locate_file(f"trl/chat_templates/{name}.jinja").read_text()
