@@ -123,9 +123,8 @@ class AcpAgent:
             for info in found[:PAGE_SIZE]
             if info.folder
         ]
-        return schema.ListSessionsResponse(
-            sessions=listed, next_cursor=str(start + PAGE_SIZE) if found[PAGE_SIZE:] else None
-        )
+        cursor = str(start + PAGE_SIZE) if found[PAGE_SIZE:] else None
+        return schema.ListSessionsResponse(sessions=listed, next_cursor=cursor)
 
     async def close_session(self, session_id: str, **_: Any) -> None:
         if opened := self._sessions.pop(session_id, None):

@@ -105,8 +105,8 @@ class AcpSession:
                 media = event.media if isinstance(event, events.RunStart) else ()
                 for block in (text_block(text), *(media_block(one, recorder.journal) for one in media)):
                     # Without an id, prompts that got no answer would be drawn as one.
-                    self._outbox.put_nowait(schema.UserMessageChunk(content=block, message_id=str(event.seq)))
-            self._send(event)
+                    self._queue(schema.UserMessageChunk(content=block, message_id=str(event.seq)))
+            self._forward(event)
         await self._outbox.join()
 
     async def _handle(self, blocks: Sequence[PromptBlock]) -> schema.StopReason:
@@ -120,7 +120,7 @@ class AcpSession:
                 await slash.run(cast(Frontend, self), *command)
                 if command[0] == "trust":  # the project's own commands, agents and settings come with it
                     self._offer_commands()
-                    self._outbox.put_nowait(schema.ConfigOptionUpdate(config_options=self.options))
+                    self._queue(schema.ConfigOptionUpdate(config_options=self.options))
             if not self._prompt:
                 return "end_turn"
             self.session.pending_attachments[:] = given.embedded
@@ -143,21 +143,24 @@ class AcpSession:
                 for task in self._asking:
                     if task.get_name() == event.call_id:
                         task.cancel()
-                self._send(event)
+                self._forward(event)
             case events.ModeChanged(mode=mode):  # the web UI can change it too
-                self._outbox.put_nowait(schema.CurrentModeUpdate(current_mode_id=mode))
-                self._outbox.put_nowait(schema.ConfigOptionUpdate(config_options=self.options))
+                self._queue(schema.CurrentModeUpdate(current_mode_id=mode))
+                self._queue(schema.ConfigOptionUpdate(config_options=self.options))
             case events.ModelEnd(usage=events.Usage() as usage) if self.session.turn:
                 spend, window = self.session.recorder.spend, self.session.turn.window
                 cost = None if spend.unpriced else schema.Cost(amount=spend.cost, currency="USD")
                 used = usage.input_tokens + usage.output_tokens
-                self._outbox.put_nowait(schema.UsageUpdate(used=used, size=window, cost=cost))
+                self._queue(schema.UsageUpdate(used=used, size=window, cost=cost))
             case _:
-                self._send(event)
+                self._forward(event)
 
-    def _send(self, event: events.AnyEvent) -> None:
+    def _queue(self, update: Update) -> None:
+        self._outbox.put_nowait(update)
+
+    def _forward(self, event: events.AnyEvent) -> None:
         for update in self._mapper.updates(event):
-            self._outbox.put_nowait(update)
+            self._queue(update)
 
     async def _send_updates(self) -> None:
         while update := await self._outbox.get():
@@ -175,7 +178,7 @@ class AcpSession:
             )
             for name, about, hint in listed
         ]
-        self._outbox.put_nowait(schema.AvailableCommandsUpdate(available_commands=commands))
+        self._queue(schema.AvailableCommandsUpdate(available_commands=commands))
 
     # Requests to the editor
 
@@ -218,7 +221,7 @@ class AcpSession:
         """Return None if the editor cancelled or cannot ask. A plan or a sub-agent's call gets a card of its own."""
         is_extra = id not in self._mapper.calls
         if is_extra:
-            self._outbox.put_nowait(schema.ToolCallStart(tool_call_id=id, title=title, kind="other", status="pending"))
+            self._queue(schema.ToolCallStart(tool_call_id=id, title=title, kind="other", status="pending"))
         await self._outbox.join()
         call = schema.ToolCallUpdate(tool_call_id=id, title=title, content=content)
         chosen = None
@@ -229,9 +232,7 @@ class AcpSession:
         finally:
             if is_extra:
                 allowed = any(one.option_id == chosen and one.kind != "reject_once" for one in offered)
-                self._outbox.put_nowait(
-                    schema.ToolCallProgress(tool_call_id=id, status="completed" if allowed else "failed")
-                )
+                self._queue(schema.ToolCallProgress(tool_call_id=id, status="completed" if allowed else "failed"))
         return chosen
 
     # Modes and options
@@ -260,12 +261,12 @@ class AcpSession:
             raise GlasshoundError("acp.no_option", key=key[:50], value=value[:100])
         if key == "mode":
             self.session.set(key, value)
-            self._outbox.put_nowait(schema.CurrentModeUpdate(current_mode_id=value))
+            self._queue(schema.CurrentModeUpdate(current_mode_id=value))
         else:
             (self.session.config.use_model if key == "model" else self.session.use_agent)(value)
             if self.session.turn:
                 self.show_message("commands.from_next_turn")
-        self._outbox.put_nowait(schema.ConfigOptionUpdate(config_options=self.options))
+        self._queue(schema.ConfigOptionUpdate(config_options=self.options))
 
     def _choices(self) -> dict[str, dict[str, str]]:
         ready = [one.name for one in self.session.models.catalog.listing() if one.ready]
@@ -306,7 +307,7 @@ class AcpSession:
         self._prompt = (prompt, plan)
 
     def _show(self, text: str, language: str) -> None:
-        self._outbox.put_nowait(agent_message(fenced(self.session.secrets.mask(text), language) + "\n\n"))
+        self._queue(agent_message(fenced(self.session.secrets.mask(text), language) + "\n\n"))
 
 
 def _option(id: str, name: str, kind: schema.PermissionOptionKind) -> schema.PermissionOption:

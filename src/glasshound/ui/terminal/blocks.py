@@ -59,6 +59,10 @@ def indented(body: RenderableType) -> Prefixed:
     return Prefixed("  ", body, "none")
 
 
+def note(text: str) -> Prefixed:
+    return indented(plain(text, "dim"))
+
+
 def user_prompt(text: str) -> Prefixed:
     return Prefixed("› ", plain(text, "bold"), "bold cyan")
 

@@ -12,7 +12,7 @@ from glasshound.core.i18n import Lang, translate
 from glasshound.tools.shell.tools import agent_run_shell_command as shell
 from glasshound.ui.render.events import call_line, collapse_padding
 from glasshound.ui.terminal import blocks
-from glasshound.ui.terminal.blocks import Prefixed, indented, line, plain
+from glasshound.ui.terminal.blocks import Prefixed, indented, line, note, plain
 
 OUTPUT_LINES, DIFF_LINES = 6, 80
 _DRAWN_ELSEWHERE = {"content", "replacements", "snippet", "delete_snippet", "payload", "questions", "todos"}
@@ -68,9 +68,9 @@ class CallView:
             lines = result.diff.rstrip("\n").split("\n")
             yield indented(blocks.Diff(lines[:DIFF_LINES], names=False))
             if len(lines) > DIFF_LINES:
-                yield indented(plain(translate("terminal.more_diff", lang, count=len(lines) - DIFF_LINES), "dim"))
+                yield note(translate("terminal.more_diff", lang, count=len(lines) - DIFF_LINES))
         if len(detail) > OUTPUT_LINES:
-            yield indented(plain(translate("terminal.earlier_lines", lang, count=len(detail) - OUTPUT_LINES), "dim"))
+            yield note(translate("terminal.earlier_lines", lang, count=len(detail) - OUTPUT_LINES))
         yield from (indented(_row(text)) for text in detail[-OUTPUT_LINES:])
         if own_row:
             yield Prefixed("  └ ", plain(summary[:500], "dim" if result.outcome == "ok" else colour))

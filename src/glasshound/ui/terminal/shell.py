@@ -11,7 +11,7 @@ from glasshound.core.messages import PromptSection
 from glasshound.engine.session import Session
 from glasshound.tools.output import TAIL_CHARACTERS
 from glasshound.tools.shell.tools import run_command
-from glasshound.ui.terminal.blocks import Prefixed, indented, plain
+from glasshound.ui.terminal.blocks import Prefixed, indented, note, plain
 from glasshound.ui.terminal.screen import Screen
 
 MAX_ROWS = 2000  # printed; past them, only the latest are shown
@@ -50,7 +50,7 @@ class ShellCommand:
     def _finish(self, output: str) -> None:
         ctx = self.session.tool_context
         if not self._rows_left:
-            self.screen.print(indented(plain(ctx.translate("terminal.output_cut"), "dim")))
+            self.screen.print(note(ctx.translate("terminal.output_cut")))
         for block in self.open_block():
             self.screen.print(block)
         self.screen.print(Prefixed("  └ ", plain(output.rpartition("\n")[2].strip("[]"), "dim")))

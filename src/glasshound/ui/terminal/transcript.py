@@ -12,7 +12,7 @@ from glasshound.engine.session import Session
 from glasshound.tools.interaction import Todo
 from glasshound.ui.render.events import Minor, RequestDetail, describe_event, progress_line
 from glasshound.ui.terminal import blocks
-from glasshound.ui.terminal.blocks import Prefixed, indented, line, plain
+from glasshound.ui.terminal.blocks import Prefixed, indented, line, note, plain
 from glasshound.ui.terminal.calls import CallView
 from glasshound.ui.terminal.screen import Screen
 
@@ -102,7 +102,7 @@ class Transcript:
         if self._todos:
             self.screen.paragraph(Group(*(blocks.todo(todo.text, todo.status) for todo in self._todos)))
         if self._unread:
-            self.screen.print(indented(plain(translate("terminal.unread", self.lang), "dim")))
+            self.screen.print(note(translate("terminal.unread", self.lang)))
         self._streamed, self._calls, self._todos, self._unread = set(), {}, [], False
 
     def open_blocks(self, with_calls: bool) -> Iterator[RenderableType]:
@@ -126,7 +126,7 @@ class Transcript:
         shown = "\n".join(text[:PROMPT_CHARACTERS].split("\n")[:PROMPT_LINES])
         self.screen.paragraph(blocks.user_prompt(shown))
         if left := len(text) - len(shown):
-            self.screen.print(indented(plain(translate("terminal.more_characters", self.lang, count=left), "dim")))
+            self.screen.print(note(translate("terminal.more_characters", self.lang, count=left)))
         for name in attached:
             self.screen.print(Prefixed("  + ", line((name, "dim"))))
 
@@ -213,6 +213,6 @@ class Transcript:
         elif level:
             self.screen.print(indented(plain(text, {"success": "green", "warning": "yellow"}.get(level, "none"))))
         elif isinstance(event, events.Approval):
-            self._print_call(event.call_id, [indented(plain(text, "dim"))], alone=True)
+            self._print_call(event.call_id, [note(text)], alone=True)
         else:
-            self.screen.paragraph(indented(plain(text, "dim")))
+            self.screen.paragraph(note(text))

@@ -167,9 +167,7 @@ class HistoryMarks:
         self._conversation = Conversation()
         self._unapplied: list[events.Event] = []  # most sessions have no edit, and so never need the conversation
         self._step: Element | None = None
-        self._turns: dict[
-            int | None, dict[int, Element | None]
-        ] = {}  # each exchange's card by seq, or None for a prompt
+        self._turns: dict[int | None, dict[int, Element | None]] = {}  # the exchanges' cards; a prompt has none
         self._hidden: set[int] = set()
         self._reverted: tuple[int, ...] = ()
         self._rewinds = 0  # that can be undone

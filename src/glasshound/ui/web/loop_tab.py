@@ -69,7 +69,7 @@ class LoopView:
             self._draw_in_call(box, event)
         self._draw_in_turn(event)
         if text := self.dom.describe(event):
-            self.dom.add(self._parent_for(event), "remark", event.seq, event, text)
+            self._add("remark", event, text)
 
     def show_changes(self, fork: events.Fork) -> None:
         """Show a fork's changed prompt and results in the history that it shares with its ancestor."""
@@ -88,17 +88,19 @@ class LoopView:
             return box.element
         return self._open[-1].element if self._open else self._turn or self.root
 
+    def _add(self, macro: str, event: events.Event, *data: object) -> Element:
+        return self.dom.add(self._parent_for(event), macro, event.seq, event, *data)
+
     def _draw_in_turn(self, event: events.AnyEvent) -> None:
-        add = self.dom.add
         match event:
             case events.RunStart():
                 self._open.clear()
-                self._turn = add(self.root, "turn", event.turn, event, self._is_shared(event), self.controls)
+                self._turn = self.dom.add(self.root, "turn", event.turn, event, self._is_shared(event), self.controls)
                 self.turns[event.turn] = self._turn
             case events.Fork():
                 self._open.clear()
                 self.show_changes(event)
-                add(self._parent_for(event), "forked", event.seq, event, self.controls)
+                self._add("forked", event, self.controls)
             case events.StepStart():
                 self._open.clear()
                 self._open_card(event, "step", event.step)
@@ -107,27 +109,27 @@ class LoopView:
                     self._open.clear()
                 self._open_card(event, "summary", event.seq)
             case events.Compaction():
-                add(self._parent_for(event), "digest", event.seq, event)
+                self._add("digest", event)
                 del self._open[-1:]
             case events.ToolCall():
-                element = add(self._parent_for(event), "tool_call", event.seq, event)
-                self._calls[event.call_id] = CallBox(element, add(element, "badge", event.seq, event))
+                element = self._add("tool_call", event)
+                self._calls[event.call_id] = CallBox(element, self.dom.add(element, "badge", event.seq, event))
             case events.ApprovalRequest():
-                add(self._parent_for(event), "approval", event.seq, event)
+                self._add("approval", event)
             case events.Approval():
-                add(self._parent_for(event), "verdict", event.seq, event)
+                self._add("verdict", event)
             case events.Reminder():
-                add(self._parent_for(event), "reminder", event.seq, event)
+                self._add("reminder", event)
             case events.SubAgentStart() if not self.folding:
-                self.sub_agents.append((event, add(self._parent_for(event), "sub_agent", event.seq, event)))
+                self.sub_agents.append((event, self._add("sub_agent", event)))
             case events.Steering():
                 self._open.clear()
-                add(self._parent_for(event), "steering", event.seq, event)
+                self._add("steering", event)
             case events.Error():
                 self._open.clear()
             case events.RunEnd():
                 self._open.clear()
-                add(self._parent_for(event), "ending", event.seq, event)
+                self._add("ending", event)
                 self._turn = None
             case _ if isinstance(event, _PassedOver):
                 pass

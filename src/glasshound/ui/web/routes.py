@@ -51,7 +51,7 @@ class CommandRequest(msgspec.Struct):
     command: TurnCommand
 
 
-class DialogAnswer(msgspec.Struct):
+class DialogSubmission(msgspec.Struct):
     dialog: str
     answer: list[str] | None
 
@@ -137,9 +137,8 @@ class WebApp:
         prompt = await _body(request, Submission)
         base = SessionOptions() if prompt.steers else self.options  # a running turn may not have this server's flags
         options, info = options_for(base, prompt.session, prompt.chosen), _session_info(prompt.session)
-        return _json(
-            await asyncio.to_thread(sidebar_state, options, prompt.chosen.backend, info, self.language(request))
-        )
+        state = await asyncio.to_thread(sidebar_state, options, prompt.chosen.backend, info, self.language(request))
+        return _json(state)
 
     async def upload(self, request: Request) -> Response:
         return _json(await self.turns.uploads.receive(request.query_params.get("name", ""), request.stream()))
@@ -154,7 +153,7 @@ class WebApp:
         return _json(WebReply(steered=True))
 
     async def answer(self, request: Request) -> Response:
-        given = await _body(request, DialogAnswer)
+        given = await _body(request, DialogSubmission)
         return _json(await self.turns.answer(given.dialog, given.answer))
 
     async def fork(self, request: Request) -> Response:

@@ -69,11 +69,14 @@ class SidebarOverrides(Struct, omit_defaults=True):
 
     @classmethod
     def of(cls, session: Session) -> "SidebarOverrides":
-        settings = {key: value_of(session.settings, key) for key in session.config.overrides if key in HELP_TOPICS}
-        folder = "" if session.config.lost_folder else str(session.folder)
-        fields = {"model": session.config.model_override or "", "agent": session.agent.name, "folder": folder}
+        config = session.config
         return cls(
-            **fields, harness=session.config.harness, added=list(map(str, session.config.added)), settings=settings
+            model=config.model_override or "",
+            agent=session.agent.name,
+            harness=config.harness,
+            folder="" if config.lost_folder else str(session.folder),
+            added=list(map(str, config.added)),
+            settings={key: value_of(session.settings, key) for key in config.overrides if key in HELP_TOPICS},
         )
 
     def with_changes(self, before: "SidebarOverrides", after: "SidebarOverrides") -> "SidebarOverrides":

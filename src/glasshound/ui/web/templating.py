@@ -12,7 +12,6 @@ from typing import Any
 import jinja2
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from jinja2.runtime import Context, Macro
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 from pygments import highlight
@@ -46,13 +45,6 @@ def highlighted(code: str, language: str, _attributes: str = "") -> str:
 _MARKDOWN = MarkdownIt("commonmark", {"html": False, "highlight": highlighted}).disable("image").use(dialect)
 
 
-class _Context(Context):
-    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Jinja asks each callable whether it wants the context, which takes longer than most macros do."""
-        plain = not kwargs and (type(function) is Macro or function is self.environment.globals["t"])
-        return function(*args) if plain else super().call(function, *args, **kwargs)
-
-
 @cache
 def templates(lang: Lang) -> Environment:
     environment = Environment(
@@ -65,7 +57,6 @@ def templates(lang: Lang) -> Environment:
         auto_reload=False,
         bytecode_cache=_bytecode_cache(),
     )
-    environment.context_class = _Context
     environment.globals.update(lang=lang, HEAT=HEAT, t=lambda code, **data: translate(code, lang, **data))
     environment.globals.update(token_note=token_note, file_note=file_note, choices_for=choices_for)
     filters = (markdown, heat, percent, duration, pretty, diff_lines, size, number, figure, dollars, basename)

@@ -62,9 +62,8 @@ class TurnRunner:
         """Return once the fork's turn has started."""
         session = Session(replace(options, settings={**options.settings, "language": lang}))
         frontend, overrides = WebFrontend(session, lang, self.fork), SidebarOverrides.of(session)
-        frontend.reply = WebReply(
-            forked=True, chosen=SidebarOverrides(added=overrides.added, settings=overrides.settings)
-        )
+        chosen = SidebarOverrides(added=overrides.added, settings=overrides.settings)
+        frontend.reply = WebReply(forked=True, chosen=chosen)
         frontend.runs_turn = True
         return await self._start_task(frontend, self._with_session(frontend, session.run_fork, Submission(""), None))
 
@@ -122,6 +121,7 @@ class TurnRunner:
         prompt: Submission,
         resuming: SessionOptions | None,
     ) -> None:
+        """Open or resume the session, do the work, and leave the session idle. Reply as soon as a turn starts."""
         session, started = frontend.session, False
 
         def listen(event: Event) -> None:
