@@ -21,7 +21,7 @@ jobs:
         with:
           python-version: "3.11"
       - run: pip install . axe-playwright-python playwright psutil pytest  # no extras; the runner has a browser
-      - run: python -m pytest tests/ui/web/test_guide.py
+      - run: python -m pytest tests/ui/guide
       - run: glasshound guide _site
       - uses: actions/upload-pages-artifact@v5
         with:

@@ -1,4 +1,4 @@
-"""The sandbox on the page."""
+"""The sandbox in the web UI."""
 
 import pytest
 from playwright.sync_api import expect

@@ -1,4 +1,4 @@
-"""Who can open the page: its own browser, and nobody who only hears from that browser."""
+"""Who can open the web UI: its own browser, and nobody who only hears from that browser."""
 
 import re
 import sys

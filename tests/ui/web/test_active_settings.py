@@ -1,4 +1,4 @@
-"""The page shows what a running turn really does, and the folder in which the next one would work."""
+"""The web UI shows what a running turn really does, and the folder in which the next one would work."""
 
 import json
 import shutil

@@ -1,0 +1,1 @@
+from support.browser_fixtures import browser, complaints, tab  # noqa: F401
