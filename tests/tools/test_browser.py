@@ -378,7 +378,7 @@ def test_workflows_come_over_from_code_puppy(use, bench, tmp_path, monkeypatch):
     for kind in ("CONFIG", "CACHE", "STATE"):
         monkeypatch.delenv(f"XDG_{kind}_HOME", raising=False)
     bench.write(tmp_path / "code_puppy/browser_workflows/Log In.MD", "\ufeff1. Open\r\n2. Send")
-    assert [line.fate for line in import_everything("en", dry_run=False).lines] == ["copied"]
+    assert [line.status for line in import_everything("en", dry_run=False).lines] == ["copied"]
     assert use("read_workflow", name="log-in") == "1. Open\n2. Send"
     assert "Replaced" in use("save_workflow", name="log in", content="1. Send") and use("list_workflows") == "log-in"
 

@@ -1,1 +1,1 @@
-"""Agents, and the rules that they follow."""
+"""What users add to Glasshound: agents, plugins, skills, MCP servers and AGENTS.md files."""

@@ -1,4 +1,4 @@
-"""Standing instructions that people write for agents: AGENTS.md, the user's and then the project's."""
+"""Standing instructions for agents, from the user's and the project's AGENTS.md files."""
 
 from pathlib import Path
 
@@ -11,20 +11,20 @@ _NAMES = ("AGENTS.md", "AGENT.md", "agents.md", "agent.md", "Agents.md", "AGENTS
 
 
 def load_agents_md(folder: Path) -> tuple[list[PromptSection], list[LocalizedMessage]]:
-    """The rules in the order that the model reads them, and a warning for each file that was passed over."""
+    """Return the user's file, then those from the repository's root down, and a warning for each one skipped."""
     root = next(filter(has_git, (folder, *folder.parents)), folder)
-    downward = [place for place in reversed((folder, *folder.parents)) if place.is_relative_to(root)]
-    own = find_agents_md(home())
-    pieces, warnings = [], []
-    for file in dict.fromkeys([own, *(find_agents_md(place / ".glasshound", place) for place in downward)]):
+    folders = [place for place in reversed((folder, *folder.parents)) if place.is_relative_to(root)]
+    user_file = find_agents_md(home())
+    sections, warnings = [], []
+    for file in dict.fromkeys([user_file, *(find_agents_md(place / ".glasshound", place) for place in folders)]):
         if file is None:
             continue
         try:
-            if text := (read_prose(file) if file == own else read_project_text(file, root)).strip():
-                pieces.append(PromptSection(f"rules:{file}", text))
+            if text := (read_prose(file) if file == user_file else read_project_text(file, root)).strip():
+                sections.append(PromptSection(f"rules:{file}", text))
         except GlasshoundError as error:
             warnings.append(LocalizedMessage(error.code, error.data))
-    return pieces, warnings
+    return sections, warnings
 
 
 def find_agents_md(*folders: Path) -> Path | None:

@@ -1,15 +1,14 @@
-"""All that extends one session: its plugins, agents, tools, skills and MCP servers."""
+"""Everything that extends one session: its plugins, agents, tools, skills and MCP servers."""
 
 import difflib
-from collections.abc import Callable
 from copy import copy
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import Event, Notice
+from glasshound.core.events import Notice
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.hook_specs import UNSUPPORTED_HOOKS
-from glasshound.core.plugins.registry import PROGRAM, Plugin, PluginHost, PluginListener
+from glasshound.core.plugins.registry import PROGRAM, Notify, PluginHost, PluginListener
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings, load_settings
 from glasshound.core.trust import Trust
@@ -18,7 +17,7 @@ from glasshound.extensions.agents.loader import find_agents
 from glasshound.extensions.code_puppy.names import our_agent
 from glasshound.extensions.mcp.manager import McpManager
 from glasshound.extensions.plugins.loader import PluginSource, find_plugins, load_plugin
-from glasshound.extensions.plugins.tools import native_tools, registered_tools
+from glasshound.extensions.plugins.tools import decorated_tools, registered_tools
 from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.toolbox import Toolbox
 from glasshound.tools.constructor import tools as constructor
@@ -34,32 +33,32 @@ class Extensions:
         self.servers = McpManager(self.hooks, secrets, host.notify)
 
     @classmethod
-    def without_session(cls, folder: Path, tell: Callable[[Event], None] = lambda event: None) -> "Extensions":
-        """For a listing or a check."""
-        extensions = cls(PluginListener(tell), Secrets())
+    def without_session(cls, folder: Path, warn: Notify = lambda event: None) -> "Extensions":
+        """Load extensions for a command that opens no session."""
+        extensions = cls(PluginListener(warn), Secrets())
         extensions.load(folder, load_settings(folder)[0])
         return extensions
 
     def load(self, folder: Path, settings: Settings) -> None:
-        """First of all, and again after the folder, the trust in it, or the choice of plugins has changed."""
+        """Load the plugins. Call this first, and again when the folder, its trust or the enabled plugins change."""
         self.trust = Trust(folder)
         self.warn_of_untrusted()
         self.plugin_sources: dict[str, PluginSource] = {}
-        for found in find_plugins(self.trust):
-            if loser := self.plugin_sources.pop(found.name, None):
-                self.warn(
-                    Notice("plugins.shadowed", {"name": found.name, "loser": loser.origin, "winner": found.origin})
-                )
-            self.plugin_sources[found.name] = found
-        enabled = [found for found in self.plugin_sources.values() if found.name not in settings.disabled_plugins]
+        for source in find_plugins(self.trust):
+            if shadowed := self.plugin_sources.pop(source.name, None):
+                details = {"name": source.name, "loser": shadowed.origin, "winner": source.origin}
+                self.warn(Notice("plugins.shadowed", details))
+            self.plugin_sources[source.name] = source
+        enabled = [source for source in self.plugin_sources.values() if source.name not in settings.disabled_plugins]
         before, self.hooks.plugins = self.hooks.plugins, [*map(load_plugin, enabled), PROGRAM]
         for plugin in self.hooks.plugins:
             for event in plugin.on_import if plugin not in before else ():
                 self.warn(copy(event))
-            self._warn_of_idle_phases(plugin)
+            for hook in filter(plugin.callbacks.get, UNSUPPORTED_HOOKS):
+                self.warn(Notice("plugins.idle_phase", {"plugin": plugin.name, "phase": hook}))
 
     def warn_of_untrusted(self) -> None:
-        """The digests make a later change a new warning, and not a repeat."""
+        """The digests make a later change count as a new warning, not a repeat."""
         if pending := self.trust.pending():
             digests = [self.trust.digest(item) for item in pending]
             self.warn(Notice("plugins.untrusted", {"items": ", ".join(pending), "digests": digests}))
@@ -78,39 +77,30 @@ class Extensions:
         return Skills(self.trust.folder, settings, self.hooks, self.warn)
 
     def toolbox(self, agent: Agent, skills: Skills, settings: Settings) -> Toolbox:
-        """Without the tools of MCP servers, which are added once they have started."""
-        native, makers = {tool.name: tool for tool in native_tools(self.hooks)}, registered_tools(self.hooks)
+        """Build an agent's toolbox. MCP tools are added later, once their servers have started."""
+        decorated, factories = {tool.name: tool for tool in decorated_tools(self.hooks)}, registered_tools(self.hooks)
         listed = list(agent.tools)
         if not agent.bare:
-            listed += [
-                str(name) for reply in self.hooks.collect("register_agent_tools", agent.name) for name in reply.value
-            ]
-        browsing = browser_tools() if any(name.startswith("browser_") for name in listed) else {}
-        groups = {**TOOL_GROUPS, "plugin_tools": tuple(native), "browser_tools": tuple(browsing)}
-        tools, constructing = [], settings.enable_universal_constructor
-        for name in dict.fromkeys(member for given in listed for member in groups.get(given, (given,))):
-            if name == constructor.universal_constructor.name and not constructing:
+            for reply in self.hooks.collect("register_agent_tools", agent.name):
+                listed += map(str, reply.value)
+        browser = browser_tools() if any(name.startswith("browser_") for name in listed) else {}
+        groups = {**TOOL_GROUPS, "plugin_tools": tuple(decorated), "browser_tools": tuple(browser)}
+        tools, allow_custom = [], settings.enable_universal_constructor
+        for name in dict.fromkeys(member for entry in listed for member in groups.get(entry, (entry,))):
+            if name == constructor.universal_constructor.name and not allow_custom:
                 continue
             # A plugin's tool never replaces a built-in one. The toolbox gives it another name.
-            named = [known[name] for known in (BUILT_IN_TOOLS, browsing, skills.tools, native) if name in known]
-            if named or name in makers or name in _SKILL_TOOLS:
-                tools += named or makers.get(name, list)()
-            elif constructing and (made := constructor.custom_tool_named(name)):
-                tools += made
+            matches = [known[name] for known in (BUILT_IN_TOOLS, browser, skills.tools, decorated) if name in known]
+            if matches or name in factories or name in _SKILL_TOOLS:
+                tools += matches or factories.get(name, list)()
+            elif allow_custom and (custom := constructor.custom_tool_named(name)):
+                tools += custom
             else:
                 self.warn(Notice("agents.unknown_tool", {"agent": agent.name, "name": name}))
         edits = set(TOOL_GROUPS["edit_file"]) <= {tool.name for tool in tools}
         return Toolbox(tools, [BUILT_IN_TOOLS["edit_file"]] if edits else [])
 
     def tool_listing(self) -> list[str]:
-        known = [*BUILT_IN_TOOLS.values(), *browser_tools().values(), *native_tools(self.hooks)]
-        return [
-            *(f"{tool.name}: {tool.spec.description}" for tool in known),
-            *_SKILL_TOOLS,
-            *registered_tools(self.hooks),
-        ]
-
-    def _warn_of_idle_phases(self, plugin: Plugin) -> None:
-        for phase in UNSUPPORTED_HOOKS:
-            if plugin.callbacks.get(phase):
-                self.warn(Notice("plugins.idle_phase", {"plugin": plugin.name, "phase": phase}))
+        tools = [*BUILT_IN_TOOLS.values(), *browser_tools().values(), *decorated_tools(self.hooks)]
+        described = [f"{tool.name}: {tool.spec.description}" for tool in tools]
+        return [*described, *_SKILL_TOOLS, *registered_tools(self.hooks)]

@@ -4,10 +4,9 @@ import pytest
 from rich.table import Table
 from rich.text import Text
 
-from glasshound.core.lazy import load
 from glasshound.core.settings import load_settings
-from glasshound.extensions.code_puppy.api.messaging import plain
-from glasshound.extensions.code_puppy.shim import MODULES
+from glasshound.extensions.code_puppy.messaging import plain
+from glasshound.extensions.code_puppy.shim import MODULES, members_of
 from support.driving import drive, of
 from support.scripted import say, shell
 
@@ -29,9 +28,9 @@ def said(events):
 
 def test_every_name_in_the_table_exists_and_is_documented(request):
     pages = [(request.config.rootpath / "docs" / name).read_text() for name in ("code-puppy.md", "code-puppy.zh-TW.md")]
-    for module, (file, names) in MODULES.items():
+    for module, names in MODULES.items():
         for name in names.split():
-            assert load(f"glasshound.extensions.code_puppy.api.{file}:{name}")
+            assert members_of(module)[name]
             assert all(f"`{name}`" in page and f"`{module}`" in page for page in pages), (module, name)
 
 

@@ -16,6 +16,7 @@ from glasshound.core.events import Event, Level, PluginMessage
 from glasshound.core.plugins.hook_specs import HOOK_SPECS, UNSUPPORTED_HOOKS
 
 Tier = Literal["program", "built-in", "package", "user", "project"]
+Notify = Callable[[Event], None]
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,14 @@ class PluginHost(Protocol):
     """The session on whose behalf a plugin runs."""
 
     @property
-    def notify(self) -> Callable[[Event], None]: ...
+    def notify(self) -> Notify: ...
 
 
 @dataclass(frozen=True)
 class PluginListener:
     """A host for plugin code that runs outside a session."""
 
-    notify: Callable[[Event], None]
+    notify: Notify
 
 
 # Whatever a program registers outside any plugin applies to all its sessions.

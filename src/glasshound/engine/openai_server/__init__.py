@@ -1,1 +1,1 @@
-"""A local model behind OpenAI's chat completions, with each request on record."""
+"""An OpenAI-compatible chat completions server for a local model. It records each request."""

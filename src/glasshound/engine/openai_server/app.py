@@ -1,4 +1,4 @@
-"""The endpoint over HTTP."""
+"""The server's HTTP routes."""
 
 import asyncio
 import time
@@ -22,7 +22,7 @@ from glasshound.engine.openai_server.response import SendChunk
 from glasshound.engine.openai_server.schema import HTTPError, as_glasshound_error, error_response
 
 MAX_BODY = 50_000_000  # bytes
-BEAT_SECONDS = 1  # clients hang up on a silent stream, and on a CPU a long prompt or call takes minutes
+KEEPALIVE_SECONDS = 1  # clients close a silent stream, and on a CPU a long prompt or call takes minutes
 
 
 class CompletionHandler(Protocol):
@@ -32,76 +32,76 @@ class CompletionHandler(Protocol):
 
 
 class CompletionApp:
-    def __init__(self, endpoint: CompletionHandler, lang: Lang) -> None:
-        self._endpoint, self._lang, self._since = endpoint, lang, int(time.time())
+    def __init__(self, handler: CompletionHandler, lang: Lang) -> None:
+        self._handler, self._lang, self._created = handler, lang, int(time.time())
         self._app = Starlette(
             routes=[
                 Route("/v1/models", self._models),
                 Route("/v1/models/{name:path}", self._model),
                 Route("/v1/chat/completions", self._complete, methods=["POST"]),
             ],
-            exception_handlers={GlasshoundError: self._failed, HTTPException: self._no_route},
+            exception_handlers={GlasshoundError: self._error, HTTPException: self._no_route},
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
         if header := foreign_header(request.headers):
-            refused = await self._failed(request, HTTPError(f"serve.wrong_{header}", status=403))
-            return await refused(scope, receive, send)
+            response = await self._error(request, HTTPError(f"serve.wrong_{header}", status=403))
+            return await response(scope, receive, send)
         return await self._app(scope, receive, send)
 
     async def _models(self, request: Request) -> Response:
-        return JSONResponse({"object": "list", "data": [self._card()]})
+        return JSONResponse({"object": "list", "data": [self._model_card()]})
 
     async def _model(self, request: Request) -> Response:
-        self._endpoint.served.require(request.path_params["name"])
-        return JSONResponse(self._card())
+        self._handler.served.require(request.path_params["name"])
+        return JSONResponse(self._model_card())
 
-    def _card(self) -> Json:
-        served = self._endpoint.served
-        card = {"id": served.name, "object": "model", "created": self._since, "owned_by": "glasshound"}
+    def _model_card(self) -> Json:
+        served = self._handler.served
+        card = {"id": served.name, "object": "model", "created": self._created, "owned_by": "glasshound"}
         return card | {"max_model_len": served.model.window}
 
     async def _complete(self, request: Request) -> Response:
-        chat = await self._endpoint.served.read(await _body(request))
+        chat = await self._handler.served.read(await _read_body(request))
         chunks: asyncio.Queue[Json | None] = asyncio.Queue()
-        work = self._endpoint.start(chat, chunks.put_nowait if chat.body.stream else lambda _: None)
-        work.add_done_callback(lambda _: chunks.put_nowait(None))
-        # Once the body is read, the only message left is that the client has gone.
-        gone = asyncio.ensure_future(request.receive())
-        gone.add_done_callback(lambda _: work.cancel())
-        work.add_done_callback(lambda _: gone.cancel())
+        task = self._handler.start(chat, chunks.put_nowait if chat.body.stream else lambda _: None)
+        task.add_done_callback(lambda _: chunks.put_nowait(None))
+        # Once the body is read, the only ASGI message left is the disconnect.
+        disconnect = asyncio.ensure_future(request.receive())
+        disconnect.add_done_callback(lambda _: task.cancel())
+        task.add_done_callback(lambda _: disconnect.cancel())
         if first := await chunks.get():
-            stream = self._stream(first, chunks, work)
+            stream = self._stream(first, chunks, task)
             return StreamingResponse(stream, media_type="text/event-stream", headers={"Cache-Control": "no-store"})
-        if error := _error_of(work):
+        if error := _error_of(task):
             raise error
-        return JSONResponse(work.result())
+        return JSONResponse(task.result())
 
     async def _stream(
-        self, chunk: Json | None, chunks: asyncio.Queue[Json | None], work: asyncio.Task[Json]
+        self, chunk: Json | None, chunks: asyncio.Queue[Json | None], task: asyncio.Task[Json]
     ) -> AsyncIterator[bytes]:
         while chunk:
             yield b"data: %b\n\n" % msgspec.json.encode(chunk)
-            coming = asyncio.ensure_future(chunks.get())  # the work always ends by putting None
-            while not (await asyncio.wait([coming], timeout=BEAT_SECONDS))[0]:
+            pending = asyncio.ensure_future(chunks.get())  # the queue always ends with None
+            while not (await asyncio.wait([pending], timeout=KEEPALIVE_SECONDS))[0]:
                 yield b": working\n\n"
-            chunk = coming.result()
-        error = _error_of(work)
+            chunk = pending.result()
+        error = _error_of(task)
         yield b"data: %b\n\n" % (msgspec.json.encode(error_response(error, self._lang)[1]) if error else b"[DONE]")
 
     async def _no_route(self, request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
         asked = f"{request.method} {request.scope['path']}"
-        return await self._failed(request, HTTPError("serve.unknown_url", status=error.status_code, asked=asked))
+        return await self._error(request, HTTPError("serve.unknown_url", status=error.status_code, asked=asked))
 
-    async def _failed(self, request: Request, error: Exception) -> Response:
+    async def _error(self, request: Request, error: Exception) -> Response:
         status, body = error_response(as_glasshound_error(error), self._lang)
-        # Asking again would not help, and the official clients do so by themselves unless they are told.
+        # A retry would not help, and the official clients retry unless told not to.
         return JSONResponse(body, status, {"x-should-retry": "false"})
 
 
-async def _body(request: Request) -> bytes:
+async def _read_body(request: Request) -> bytes:
     too_large, body = HTTPError("serve.too_large", status=413, limit=MAX_BODY), bytearray()
     if int(request.headers.get("content-length", 0)) > MAX_BODY:
         raise too_large
@@ -115,8 +115,8 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _error_of(work: asyncio.Task[Json]) -> GlasshoundError | None:
-    if work.cancelled():
+def _error_of(task: asyncio.Task[Json]) -> GlasshoundError | None:
+    if task.cancelled():
         return HTTPError("serve.stopped", status=503)
-    error = work.exception()
+    error = task.exception()
     return as_glasshound_error(error) if isinstance(error, Exception) else None

@@ -1,4 +1,4 @@
-"""The body of a chat completion request: every field that is taken, and its range."""
+"""The fields of a chat completion request, and errors in OpenAI's format."""
 
 import json
 import re
@@ -13,47 +13,15 @@ from glasshound.core.i18n import Lang, well_formed
 from glasshound.core.messages import Json
 from glasshound.models.base import BadRequestError, ContextOverflowError
 
-# MERGED: Failures, in the shape that OpenAI's clients read.
-
-
-class HTTPError(GlasshoundError):
-    """`param` is the part of the request that is at fault."""
-
-    def __init__(self, code: str, /, param: str | None = None, status: int = 400, **data: Any) -> None:
-        super().__init__(code, param=param, **data)
-        self.param, self.status = param, status
-
-
-def as_glasshound_error(error: Exception) -> GlasshoundError:
-    return report_crash(error, "turn.unexpected")
-
-
-def error_response(error: GlasshoundError, lang: Lang) -> tuple[int, Json]:
-    """The status and the body."""
-    status, param, code, message = 500, None, error.code.partition(".")[2], error.worded(lang)
-    match error:
-        case HTTPError():
-            status, param = error.status, error.param
-        case ContextOverflowError():
-            status, param, code = 400, "messages", "context_length_exceeded"
-            # Clients look for OpenAI's own words to learn that they should compact, so these are never translated.
-            message = f"This model's maximum context length is {error.window} tokens. {message}"
-        case BadRequestError():
-            status = 400
-    kind = "invalid_request_error" if status < 500 else "server_error"
-    return status, {"error": {"message": message, "type": kind, "param": param, "code": code}}
-
-
 _TokenLimit = Annotated[int, Meta(ge=1)]
 _StopString = Annotated[str, Meta(min_length=1, max_length=1000)]
-
 # Hints for a provider's billing, routing and records. None of them changes the answer.
-HARMLESS = {
+IGNORED = {
     *("metadata", "safety_identifier", "service_tier", "store", "user"),
     *("prediction", "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"),
 }
-# Taken only with the value that does nothing, which many clients send unasked.
-NEUTRAL = {
+# Accepted only with the value that does nothing, which many clients always send.
+DEFAULT_ONLY = {
     "frequency_penalty": 0,
     "logit_bias": {},
     "min_p": 0,
@@ -107,7 +75,7 @@ class ChatToolCall(Struct):
 
 
 class ChatMessage(Struct):
-    """Clients add fields of their own to messages, so those that are not known here pass."""
+    """Unknown fields are allowed, because clients add their own."""
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[ContentPart] | None = None
@@ -157,22 +125,50 @@ class ChatBody(Struct):
 
 
 def read_object(text: str | bytes, param: str | None = None) -> Json:
-    """JavaScript clients cut strings within a character, and the half that is left must not fail the request."""
+    """Parse a JSON object. Lone surrogates are replaced, since JavaScript clients can split a character."""
     try:
         return msgspec.json.decode(well_formed(json.dumps(json.loads(text), ensure_ascii=False)), type=Json)
     except (ValueError, RecursionError) as error:
         raise HTTPError("serve.not_json", param, what=param or "body", cause=error) from error
 
 
-def read_body(sent: Json) -> ChatBody:
-    given = {name: value for name, value in sent.items() if value is not None and name not in HARMLESS}
+def read_body(raw: Json) -> ChatBody:
+    given = {name: value for name, value in raw.items() if value is not None and name not in IGNORED}
     for name, value in given.items():
-        if name in NEUTRAL and value != NEUTRAL[name]:
-            raise HTTPError("serve.unsupported_value", name, only=json.dumps(NEUTRAL[name]))
-        if name not in NEUTRAL and name not in ChatBody.__struct_fields__:
+        if name in DEFAULT_ONLY and value != DEFAULT_ONLY[name]:
+            raise HTTPError("serve.unsupported_value", name, only=json.dumps(DEFAULT_ONLY[name]))
+        if name not in DEFAULT_ONLY and name not in ChatBody.__struct_fields__:
             raise HTTPError("serve.unsupported_parameter", name)
     try:
         return msgspec.convert(given, ChatBody)
     except msgspec.ValidationError as error:
-        place = re.search(r"`\$\.([^`]+)`$|required field `(\w+)`$", str(error))
-        raise HTTPError("serve.invalid_value", place and (place[1] or place[2]), cause=error) from error
+        path = re.search(r"`\$\.([^`]+)`$|required field `(\w+)`$", str(error))
+        raise HTTPError("serve.invalid_value", path and (path[1] or path[2]), cause=error) from error
+
+
+class HTTPError(GlasshoundError):
+    """`param` is the part of the request that is at fault."""
+
+    def __init__(self, code: str, /, param: str | None = None, status: int = 400, **data: Any) -> None:
+        super().__init__(code, param=param, **data)
+        self.param, self.status = param, status
+
+
+def as_glasshound_error(error: Exception) -> GlasshoundError:
+    return report_crash(error, "turn.unexpected")
+
+
+def error_response(error: GlasshoundError, lang: Lang) -> tuple[int, Json]:
+    """Return the HTTP status and body."""
+    status, param, code, message = 500, None, error.code.partition(".")[2], error.worded(lang)
+    match error:
+        case HTTPError():
+            status, param = error.status, error.param
+        case ContextOverflowError():
+            status, param, code = 400, "messages", "context_length_exceeded"
+            # Clients match OpenAI's wording to know when to compact, so it is never translated.
+            message = f"This model's maximum context length is {error.window} tokens. {message}"
+        case BadRequestError():
+            status = 400
+    kind = "invalid_request_error" if status < 500 else "server_error"
+    return status, {"error": {"message": message, "type": kind, "param": param, "code": code}}

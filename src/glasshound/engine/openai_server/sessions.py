@@ -1,4 +1,4 @@
-"""Requests take turns, and each goes into the session that it continues or into a new one."""
+"""Record clients' requests, one at a time, each in the session that it continues or in a new one."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -11,7 +11,6 @@ from msgspec import structs
 from glasshound.core import events
 from glasshound.core.commands import Stop
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import RunStart
 from glasshound.core.i18n import Lang, translate
 from glasshound.core.messages import (
     Json,
@@ -30,22 +29,83 @@ from glasshound.engine.system_prompt import record_if_changed
 from glasshound.engine.turn import POLL_SECONDS
 from glasshound.journal.recorder import Recorder
 
-# MERGED: A client's conversation as a session. The client runs the calls, so a turn stays open until their results
-# come.
+MAX_OPEN_SESSIONS = 32  # sessions that a request can continue; each holds a file lock
+
+
+class CompletionService:
+    def __init__(self, served: ServedModel, new_recorder: Callable[[], Recorder], start: events.RunStart) -> None:
+        self.served, self._new_recorder, self._start = served, new_recorder, start
+        self._open: list[_Conversation] = []  # latest first
+        self._lock = asyncio.Lock()
+        self._tasks: set[asyncio.Task[Json]] = set()
+
+    def start(self, chat: ChatRequest, send: SendChunk) -> asyncio.Task[Json]:
+        """Start a task that sends the chunks and returns the whole response. Cancelling it stops the model."""
+        task = asyncio.create_task(self._answer(chat, send))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def close(self) -> None:
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks)
+        with ExitStack() as closing:
+            while self._open:
+                closing.callback(self._open.pop().close)
+
+    async def _answer(self, chat: ChatRequest, send: SendChunk) -> Json:
+        async with self._lock:
+            client = self._claim_session(chat)
+            stop_watcher = asyncio.create_task(self._cancel_on_stop(client.recorder, asyncio.current_task()))
+            try:
+                client.start_step(chat)
+                answer = await self.served.answer(chat, client.recorder.publish, send)
+                client.end_step(chat, answer)
+            except asyncio.CancelledError:
+                client.close()
+                raise
+            except Exception as error:  # the turn's boundary
+                client.close(as_glasshound_error(error))
+                raise
+            finally:
+                stop_watcher.cancel()
+            self._open.insert(0, client)
+            if len(self._open) > MAX_OPEN_SESSIONS:
+                self._open.pop().close()
+            return answer.response
+
+    def _claim_session(self, chat: ChatRequest) -> "_Conversation":
+        found = max(self._open, key=lambda client: client.shared_messages(chat), default=None)
+        if found and found.shared_messages(chat):
+            self._open.remove(found)
+            found.recorder.journal.take_commands(found.recorder.session)  # discard those sent while idle
+            return found
+        return _Conversation(self._new_recorder(), self._start)
+
+    async def _cancel_on_stop(self, recorder: Recorder, task: asyncio.Task[Json] | None) -> None:
+        """`glasshound stop` and the web UI leave their command in the journal."""
+        assert task
+        while Stop() not in recorder.journal.take_commands(recorder.session):
+            await asyncio.sleep(POLL_SECONDS)
+        task.cancel()
 
 
 def client_run_start(harness: str, model: str, folder: Path, lang: Lang) -> events.RunStart:
-    """No agent of ours is at work, and no approval is ours to ask for."""
-    return events.RunStart(harness, "", model, "", lang, str(folder), mode="")
+    """The client runs the agent and its approvals, so `agent` and `mode` are empty."""
+    return events.RunStart(harness, agent="", model=model, prompt="", lang=lang, folder=str(folder), mode="")
 
 
 class ClientSession:
+    """A client's conversation as a session. The client runs the calls, so a turn stays open until their results."""
+
     def __init__(self, recorder: Recorder, start: events.RunStart) -> None:
         self.recorder, self.start = recorder, start
-        self.now: float | None = None  # the time of what is heard, where that is past
+        self.now: float | None = None  # the timestamp for events, if they happened earlier
 
     def record_message(self, message: Message) -> None:
-        """Any media of the message must be in the journal."""
+        """The message's media must already be in the journal."""
         conversation = self.recorder.conversation
         match message:
             case UserMessage(text, media=()) if conversation.running:
@@ -86,7 +146,7 @@ class ClientSession:
             self._publish(events.RunEnd("error" if error else reason, reply))
 
     def close(self, error: GlasshoundError | None = None) -> None:
-        """End any open turn, and give the session up."""
+        """End any open turn, and release the session."""
         try:
             self.end_turn("user_stopped", error=error)
         finally:
@@ -103,89 +163,28 @@ class ClientSession:
         self.recorder.publish(event, self.now)
 
 
-MAX_OPEN_SESSIONS = 32  # sessions that a request can continue; each holds a file lock
+class _Conversation(ClientSession):
+    _length, _fingerprint = 0, b""  # of the messages recorded so far
 
+    def shared_messages(self, chat: ChatRequest) -> int:
+        """Count the request's messages that are recorded here, or 0 if it does not continue the last answer."""
+        return (
+            self._length
+            if self._length < len(chat.fingerprints) and chat.fingerprints[self._length - 1] == self._fingerprint
+            else 0
+        )
 
-class CompletionService:
-    def __init__(self, served: ServedModel, new_recorder: Callable[[], Recorder], start: RunStart) -> None:
-        self.served, self._new_recorder, self._start = served, new_recorder, start
-        self._open: list[_Thread] = []  # latest first
-        self._floor = asyncio.Lock()
-        self._tasks: set[asyncio.Task[Json]] = set()
-
-    def start(self, chat: ChatRequest, send: SendChunk) -> asyncio.Task[Json]:
-        """The task sends the chunks and gives the whole answer. Cancelling it stops the model."""
-        task = asyncio.create_task(self._answer(chat, send))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
-
-    async def close(self) -> None:
-        while self._tasks:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.wait(self._tasks)
-        with ExitStack() as closing:
-            while self._open:
-                closing.callback(self._open.pop().close)
-
-    async def _answer(self, chat: ChatRequest, send: SendChunk) -> Json:
-        async with self._floor:
-            transcript = self._take_transcript(chat)
-            listening = asyncio.create_task(self._obey_stop(transcript.recorder, asyncio.current_task()))
-            try:
-                transcript.take(chat)
-                answer = await self.served.answer(chat, transcript.recorder.publish, send)
-                transcript.end_step(chat, answer)
-            except asyncio.CancelledError:
-                transcript.close()
-                raise
-            except Exception as error:  # the turn's boundary
-                transcript.close(as_glasshound_error(error))
-                raise
-            finally:
-                listening.cancel()
-            self._open.insert(0, transcript)
-            if len(self._open) > MAX_OPEN_SESSIONS:
-                self._open.pop().close()
-            return answer.response
-
-    def _take_transcript(self, chat: ChatRequest) -> "_Thread":
-        found = max(self._open, key=lambda transcript: transcript.known_of(chat), default=None)
-        if found and found.known_of(chat):
-            self._open.remove(found)
-            found.recorder.journal.take_commands(found.recorder.session)  # those left while nothing ran
-            return found
-        return _Thread(self._new_recorder(), self._start)
-
-    async def _obey_stop(self, recorder: Recorder, task: asyncio.Task[Json] | None) -> None:
-        """`glasshound stop` and the page leave their command in the journal."""
-        assert task
-        while Stop() not in recorder.journal.take_commands(recorder.session):
-            await asyncio.sleep(POLL_SECONDS)
-        task.cancel()
-
-
-class _Thread(ClientSession):
-    """One conversation."""
-
-    _length, _mark = 0, b""  # of the messages that it holds
-
-    def known_of(self, chat: ChatRequest) -> int:
-        """How many of the request's messages it holds, or 0 if the request does not go on from its last answer."""
-        return self._length if self._length < len(chat.marks) and chat.marks[self._length - 1] == self._mark else 0
-
-    def take(self, chat: ChatRequest) -> None:
-        """First come the messages that are new to it."""
+    def start_step(self, chat: ChatRequest) -> None:
+        """Record the messages that are new, and begin the step."""
         for message in chat.request.messages[self._length :]:
-            self.record_message(self._kept(message, chat))
+            self.record_message(self._with_stored_media(message, chat))
         self.begin_step(chat.request.system, chat.request.tools)
 
     def end_step(self, chat: ChatRequest, answer: ChatResult) -> None:
-        self._length, self._mark = len(chat.marks) + 1, answer.mark
+        self._length, self._fingerprint = len(chat.fingerprints) + 1, answer.fingerprint
         self.record_outcome(answer.parsed, answer.finish)
 
-    def _kept(self, message: Message, chat: ChatRequest) -> Message:
+    def _with_stored_media(self, message: Message, chat: ChatRequest) -> Message:
         load, journal, session = chat.request.load_media, self.recorder.journal, self.recorder.session
         if isinstance(message, ModelMessage) or not load:
             return message

@@ -19,10 +19,10 @@ class Agent:
     greeting: str = ""  # shown when the user switches to it
     model: str | None = None
     model_settings: Mapping[str, object] = field(default_factory=dict)
-    mcp_servers: Mapping[str, bool] = field(default_factory=dict)  # whether each starts by itself
+    mcp_servers: Mapping[str, bool] = field(default_factory=dict)  # whether each starts automatically
     max_steps: int = 1000
-    read_only: bool = False  # held by the gate, whatever tools it is given
-    bare: bool = False  # for small models: it gets its own prompt and tools, and nothing from rules, skills or plugins
+    read_only: bool = False  # enforced by the approval check, whatever its tools
+    bare: bool = False  # for small models: nothing is added from AGENTS.md, skills or plugins
     source: str = "built-in"
 
     def localized_description(self, lang: Lang) -> str:
@@ -36,7 +36,7 @@ class Agent:
 
 
 class BaseAgent(ABC):
-    """Subclass this in a file of an `agents` folder. It is made anew, and asked again, at each turn."""
+    """Subclass this in a file of an `agents` folder. It is instantiated again for each turn."""
 
     @property
     @abstractmethod

@@ -1,1 +1,1 @@
-"""A way in for those who come from Code Puppy."""
+"""Code Puppy compatibility: a shim for its plugins, and an importer for its data."""

@@ -1,4 +1,4 @@
-"""What Code Puppy calls the things that Glasshound has too."""
+"""Code Puppy's names for agents and settings that Glasshound also has."""
 
 from glasshound.core.secrets import is_secret_name
 from glasshound.core.settings import AGENT_MODEL_PREFIX, SETTING_TYPES, normalize_key
@@ -24,22 +24,20 @@ def their_agent(name: str) -> str:
 
 
 def pinned_agent(key: str) -> str | None:
-    """Our name for the agent, if the key is a pin."""
-    return (
-        our_agent(normalize_key(key).removeprefix(AGENT_MODEL_PREFIX).replace("_", "-"))
-        if normalize_key(key).startswith(AGENT_MODEL_PREFIX)
-        else None
-    )
+    """If the key pins an agent's model, return our name for that agent."""
+    key = normalize_key(key)
+    agent = key.removeprefix(AGENT_MODEL_PREFIX)
+    return None if agent == key else our_agent(agent.replace("_", "-"))
 
 
 def our_setting(key: str) -> str:
-    """A plugin's `mode` or `device` is its own affair, so it is kept apart from our setting of that name."""
+    """A plugin's own `mode` or `device` is prefixed, to keep it apart from our setting of that name."""
     key = normalize_key(key)
     return SETTINGS.get(key) or (f"code_puppy_{key}" if key in SETTING_TYPES else key)
 
 
 def is_credential(key: str) -> bool:
-    """By its last word too, since `show_token_usage` is a setting."""
+    """The last word must look secret too, since `show_token_usage` is a setting."""
     return is_secret_name(key) and is_secret_name(normalize_key(key).rpartition("_")[2])
 
 

@@ -7,7 +7,6 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 from glasshound.core.i18n import translate
-from glasshound.core.lazy import load
 
 _ROOT = "code_puppy"
 _EMITTERS = "emit_info emit_success emit_warning emit_error emit_system_message"
@@ -17,34 +16,44 @@ _CONFIG = """CONFIG_DIR DATA_DIR CACHE_DIR STATE_DIR AGENTS_DIR SKILLS_DIR EXTRA
     get_value set_value set_config_value reset_value get_truthy_bool_value get_api_key set_api_key get_yolo_mode
     get_puppy_name get_owner_name get_global_model_name get_agent_pinned_model get_current_session_name
     get_disable_dangerous_command_guard is_dangerous_command_allowlisted"""
-# Each of their modules: the file in `api/` that stands in for it, and the names that it has.
+# The names in each `code_puppy` module.
 MODULES = {
-    ".callbacks": ("callbacks", "register_callback unregister_callback CustomCommandResult"),
-    ".messaging": ("messaging", _EMITTERS),
-    ".messaging.message_queue": ("messaging", _EMITTERS),
-    ".messaging.bus": ("messaging", "emit_info emit_success emit_warning emit_error emit_debug"),
-    ".config": ("config", _CONFIG),
-    ".agents": ("agents", _AGENTS),
-    ".agents.agent_manager": ("agents", _AGENTS),
-    ".agents.base_agent": ("agents", "BaseAgent"),
-    ".i18n": ("i18n", "t add_catalog_dir register_plugin_catalog"),
-    ".tools.command_runner": ("callbacks", "set_awaiting_user_input"),
-    ".command_line.set_menu_schema": ("menus", "Setting SettingsCategory"),
+    ".callbacks": "register_callback unregister_callback CustomCommandResult",
+    ".messaging": _EMITTERS,
+    ".messaging.message_queue": _EMITTERS,
+    ".messaging.bus": "emit_info emit_success emit_warning emit_error emit_debug",
+    ".config": _CONFIG,
+    ".agents": _AGENTS,
+    ".agents.agent_manager": _AGENTS,
+    ".agents.base_agent": "BaseAgent",
+    ".i18n": "t add_catalog_dir register_plugin_catalog",
+    ".tools.command_runner": "set_awaiting_user_input",
+    ".command_line.set_menu_schema": "Setting SettingsCategory",
 }
 
 
 def install() -> None:
-    """Ahead of every other finder, so that an installed Code Puppy is never started by a plugin's import."""
+    """Put our finder first, so that a plugin's import never starts an installed Code Puppy."""
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         for name in [name for name in sys.modules if name.partition(".")[0] == _ROOT]:
             del sys.modules[name]
         sys.meta_path.insert(0, _Finder())
 
 
-def has(name: str) -> bool:
-    """Whether a dotted name, of a module or of something in one, can be imported."""
+def provides(name: str) -> bool:
+    """Whether this dotted name, of a module or of a member of one, can be imported."""
     module, _, last = name.removeprefix(_ROOT).rpartition(".")
-    return _is_module(name) or last in MODULES.get(module, ("", ""))[1].split()
+    return _is_module(name) or last in MODULES.get(module, "").split()
+
+
+def members_of(module: str) -> dict[str, object]:
+    if module.startswith(".messaging"):  # separate, because it imports Rich
+        from glasshound.extensions.code_puppy import messaging
+
+        return {name: getattr(messaging, name) for name in MODULES[module].split()}
+    from glasshound.extensions.code_puppy import api
+
+    return {name: getattr(api, name) for name in MODULES.get(module, "").split()}
 
 
 def _is_module(name: str) -> bool:
@@ -57,13 +66,11 @@ class _Finder(MetaPathFinder, Loader):
             return None
         if not _is_module(name):
             raise ImportError(translate("code_puppy.not_here", name=name), name=name)
-        # As packages, so that `from code_puppy.config import anything_else` comes here too.
+        # Each is a package, so that importing an unknown name from it comes here too.
         return ModuleSpec(name, self, is_package=True)
 
     def exec_module(self, module: ModuleType) -> None:
         def missing(name: str) -> object:
             raise AttributeError(translate("code_puppy.not_here", name=f"{module.__name__}.{name}"))
 
-        file, names = MODULES.get(module.__name__.removeprefix(_ROOT), ("", ""))
-        found = {name: load(f"glasshound.extensions.code_puppy.api.{file}:{name}") for name in names.split()}
-        vars(module).update(found, __getattr__=missing)
+        vars(module).update(members_of(module.__name__.removeprefix(_ROOT)), __getattr__=missing)

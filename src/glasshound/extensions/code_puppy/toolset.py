@@ -1,4 +1,4 @@
-"""Tools written for a pydantic-ai agent, as tools of ours."""
+"""Adapt tools that were written for a pydantic-ai agent."""
 
 import inspect
 from collections.abc import Callable
@@ -27,7 +27,7 @@ def _tool(toolset: FunctionToolset[None], name: str) -> Tool:
     spec = ToolSpec(name, definition.description or "", definition.parameters_json_schema)
 
     def check(arguments: Json) -> Json:
-        """The arguments stay JSON until the call runs, since the gate and other plugins read them."""
+        """The arguments stay JSON until the call runs, since the approval check and other plugins read them."""
         try:
             validator.validate_python(arguments)
         except ValidationError as error:
@@ -44,20 +44,20 @@ def _tool(toolset: FunctionToolset[None], name: str) -> Tool:
     return Tool(run, "unknown", declared=spec, validator=check)
 
 
-class _Absent:
-    """No pydantic-ai run lies behind a call. An empty history would mislead the tool, so reading one fails."""
+class _Unavailable:
+    """There is no pydantic-ai run behind a call. An empty history would mislead the tool, so reading it fails."""
 
     def __init__(self, field: str) -> None:
         self._field = field
 
-    def _refuse(self, *_: object) -> NoReturn:
+    def _fail(self, *_: object) -> NoReturn:
         raise AttributeError(translate("code_puppy.not_here", name=f"RunContext.{self._field}"))
 
-    __getattr__ = __getitem__ = __len__ = _refuse
+    __getattr__ = __getitem__ = __len__ = _fail
 
 
 async def _call(toolset: FunctionToolset[None], name: str, arguments: Json) -> object:
-    absent: dict[str, Any] = {field: _Absent(field) for field in ("model", "messages", "usage")}
+    absent: dict[str, Any] = {field: _Unavailable(field) for field in ("model", "messages", "usage")}
     context = RunContext(deps=None, tool_name=name, **absent)
     tool = (await toolset.get_tools(context)).get(name)
     if tool is None:
@@ -71,11 +71,9 @@ def _text(result: object, ctx: ToolContext) -> str:
     def without_media(part: object) -> object:
         if isinstance(part, list | tuple):
             return [without_media(item) for item in part]
-        return (
-            ctx.translate("code_puppy.media_left_out", kind=part.media_type)
-            if isinstance(part, BinaryContent)
-            else part
-        )
+        if isinstance(part, BinaryContent):
+            return ctx.translate("code_puppy.media_left_out", kind=part.media_type)
+        return part
 
     parts = [result.return_value, *filter(None, [result.content])] if isinstance(result, ToolReturn) else [result]
     return "\n\n".join(as_text(without_media(part)) for part in parts)

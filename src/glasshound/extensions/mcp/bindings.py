@@ -11,11 +11,11 @@ from glasshound.core.events import Notice
 from glasshound.core.files import home, read_config_json
 from glasshound.core.jsonc import edit_json
 from glasshound.core.messages import Json
+from glasshound.core.plugins.registry import Notify
 from glasshound.extensions.agents.agent import Agent, normalize_agent_name
 from glasshound.extensions.agents.loader import auto_starts
-from glasshound.extensions.mcp.config import Tell
 
-_BLOCK = re.compile(r"(?i)mcp.servers[^\[{]{0,80}(\[[^\]]{0,2000}|\{(?:[^{}]|\{[^{}]{0,200}\}){0,2000})")
+_SERVERS_BLOCK = re.compile(r"(?i)mcp.servers[^\[{]{0,80}(\[[^\]]{0,2000}|\{(?:[^{}]|\{[^{}]{0,200}\}){0,2000})")
 
 
 def bindings_file() -> Path:
@@ -23,33 +23,35 @@ def bindings_file() -> Path:
 
 
 class Bindings:
-    def __init__(self, agents: Iterable[Agent], tell: Tell, written: str = "") -> None:
-        """`written` is the text of agents' files, so that one which fails to load still keeps its servers."""
-        self._reserved = {name for block in _BLOCK.findall(written) for name in re.findall(r"[\w.-]+", block)}
+    def __init__(self, agents: Iterable[Agent], warn: Notify, inactive_text: str = "") -> None:
+        """`inactive_text` is from agent files that did not load. The servers that it names stay reserved."""
+        self._reserved = {
+            name for block in _SERVERS_BLOCK.findall(inactive_text) for name in re.findall(r"[\w.-]+", block)
+        }
         self._by_agent = {agent.name: dict(agent.mcp_servers) for agent in agents}
         self._complete = True
         try:
-            for agent, servers in _checked(read_config_json(bindings_file())).items():
+            for agent, servers in _parse(read_config_json(bindings_file())).items():
                 bound = self._by_agent.setdefault(normalize_agent_name(agent), {})
                 bound |= {name.strip(): starts for name, starts in servers.items()}
         except GlasshoundError as error:
-            tell(Notice(error.code, error.data))
-            self._complete = False  # a typing slip must not hand one agent's server to all
+            warn(Notice(error.code, error.data))
+            self._complete = False  # a typo must not make one agent's server global
 
     def agents_of(self, server: str) -> list[str]:
         return sorted(agent for agent, servers in self._by_agent.items() if server in servers)
 
     def servers_of(self, agent: Agent, known: Iterable[str]) -> dict[str, bool]:
-        """Each with whether it starts by itself."""
+        """Map each server that the agent may use to whether it starts automatically."""
         gets_global = self._complete and not (agent.bare or agent.read_only)
         unbound = {name: True for name in known if gets_global and not (self.agents_of(name) or name in self._reserved)}
         return unbound | self._by_agent.get(agent.name, {})
 
 
 def bind(server: str, agent: str, auto_start: bool) -> None:
-    def add(whole: Json) -> None:
-        _checked(whole)
-        agents = whole.setdefault("bindings", {})
+    def add(config: Json) -> None:
+        _parse(config)
+        agents = config.setdefault("bindings", {})
         key = next((known for known in agents if normalize_agent_name(known) == agent), agent)
         agents.setdefault(key, {})[server] = {"auto_start": auto_start}
 
@@ -57,24 +59,24 @@ def bind(server: str, agent: str, auto_start: bool) -> None:
 
 
 def unbind(server: str, agent: str) -> None:
-    def remove(whole: Json) -> None:
+    def remove(config: Json) -> None:
         holders = [
-            key for key, bound in _checked(whole).items() if normalize_agent_name(key) == agent and server in bound
+            key for key, bound in _parse(config).items() if normalize_agent_name(key) == agent and server in bound
         ]
         if not holders:
             raise GlasshoundError("mcp.not_bound", name=server, agent=agent, path=bindings_file())
         for key in holders:
-            del whole["bindings"][key][server]
+            del config["bindings"][key][server]
 
     edit_json(bindings_file(), remove)
 
 
-def _checked(whole: Json) -> dict[str, dict[str, bool]]:
-    """By agent and server, whether it starts by itself."""
+def _parse(config: Json) -> dict[str, dict[str, bool]]:
+    """Return `auto_start` by agent and server."""
     try:
-        if whole and "bindings" not in whole:  # taken for empty, it would hand every server to every agent
+        if config and "bindings" not in config:  # read as empty, it would make every server global
             raise msgspec.ValidationError("Object missing required field `bindings`")
-        agents = msgspec.convert(whole.get("bindings", {}), dict[str, dict[str, Json]])
+        agents = msgspec.convert(config.get("bindings", {}), dict[str, dict[str, Json]])
         return {
             agent: {name: auto_starts(binding, str(bindings_file())) for name, binding in servers.items()}
             for agent, servers in agents.items()

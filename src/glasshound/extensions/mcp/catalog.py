@@ -1,4 +1,4 @@
-"""Ready-made entries that plugins offer."""
+"""Server templates that plugins offer to `/mcp add`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,11 +9,11 @@ from msgspec import Struct
 from glasshound.core.messages import Json
 from glasshound.core.plugins.dispatch import Hooks
 
-_PHASE = "register_mcp_catalog_servers"
+_HOOK = "register_mcp_catalog_servers"
 
 
 class Placeholder(Struct):
-    """A value that the user is asked for. It stands in the entry as `${name}`."""
+    """A value that the user is asked for, written `${name}` in the template."""
 
     name: str
     prompt: str = ""
@@ -21,7 +21,7 @@ class Placeholder(Struct):
     required: bool = True
 
 
-class _Needs(Struct):
+class _Requirements(Struct):
     command_line_args: list[Placeholder] = []
 
 
@@ -31,11 +31,11 @@ class Template(Struct):
     type: str = ""
     id: str = ""
     description: str = ""
-    requires: _Needs | list[str] = []
+    requires: _Requirements | list[str] = []
 
     @property
     def placeholders(self) -> list[Placeholder]:
-        return self.requires.command_line_args if isinstance(self.requires, _Needs) else []
+        return self.requires.command_line_args if isinstance(self.requires, _Requirements) else []
 
     def filled(self, answers: Mapping[str, str]) -> Json:
         text = msgspec.json.encode({"type": self.type, **self.config} if self.type else self.config).decode()
@@ -45,11 +45,11 @@ class Template(Struct):
 
 
 def templates(hooks: Hooks) -> dict[str, Template]:
-    """Each may be a dict or an object."""
+    """A plugin may give each template as a dict or as an object."""
     found = {}
-    for reply in hooks.collect(_PHASE):
+    for reply in hooks.collect(_HOOK):
         for given in reply.value:
-            with hooks.plugin_boundary(reply.plugin, _PHASE):
+            with hooks.plugin_boundary(reply.plugin, _HOOK):
                 template = msgspec.convert(given, Template, from_attributes=True)
                 found[template.id or template.name] = template
     return found

@@ -1,8 +1,8 @@
-"""The servers in `mcp_servers.json`."""
+"""Read and edit `mcp_servers.json`, and expand the variables in its entries."""
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,17 +12,18 @@ from msgspec import Meta, Struct
 
 from glasshound.core.api_keys import find_key
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import Event, Notice
+from glasshound.core.events import Notice
 from glasshound.core.files import home, normalize_keys, read_config_json
 from glasshound.core.jsonc import edit_json
 from glasshound.core.messages import Json
+from glasshound.core.plugins.registry import Notify
 from glasshound.core.secrets import Secrets, is_ordinary, secrets_of, secrets_within
 from glasshound.core.trust import Trust
 
-Tell = Callable[[Event], None]
 Seconds = Annotated[float, Meta(gt=0)]
 Scalar = str | int | float | bool
 _SECTIONS = ("mcp_servers", "mcpServers")
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^{}]*))?\}|\$([A-Za-z_]\w*)", re.ASCII)
 
 
 class ServerConfig(Struct, frozen=True, kw_only=True):
@@ -43,28 +44,28 @@ class ServerConfig(Struct, frozen=True, kw_only=True):
     literal: bool = False  # whether a `$` is only text
 
 
-_OF_OTHER_PROGRAMS = ("oauth", "timeout_ms")  # near ours, and yet no slips
-_KEYS = {*ServerConfig.__struct_fields__, "disabled", *_OF_OTHER_PROGRAMS} - {"name", "file"}
+_FOREIGN_KEYS = ("oauth", "timeout_ms")  # other programs' keys, which must not be taken for misspellings of ours
+_KEYS = {*ServerConfig.__struct_fields__, "disabled", *_FOREIGN_KEYS} - {"name", "file"}
 
 
 def servers_file() -> Path:
     return home() / "mcp_servers.json"
 
 
-def read_entries(folder: Path, tell: Tell) -> dict[str, ServerConfig]:
-    """By name, in order. A trusted project's entry replaces the user's, and a bad one is named and left out."""
+def read_entries(folder: Path, warn: Notify) -> dict[str, ServerConfig]:
+    """A trusted project's entry replaces the user's. A bad entry is skipped with a warning."""
     entries = {}
     for file in filter(None, (servers_file(), Trust(folder).trusted(".glasshound/mcp_servers.json"))):
         try:
             given = {name: raw for part in _sections(read_config_json(file), file) for name, raw in part.items()}
         except GlasshoundError as error:
-            tell(Notice(error.code, error.data))
+            warn(Notice(error.code, error.data))
             continue
         for name, raw in given.items():
             try:
                 entries[name.strip()] = parse_entry(name.strip(), raw, file)
             except GlasshoundError as error:
-                tell(Notice(error.code, error.data))
+                warn(Notice(error.code, error.data))
     return dict(sorted(entries.items()))
 
 
@@ -92,18 +93,18 @@ def parse_entry(name: str, raw: object, file: Path) -> ServerConfig:
 def add_entry(name: str, raw: Json) -> None:
     parse_entry(name, raw, servers_file())
 
-    def add(whole: Json) -> None:
-        sections = _sections(whole, servers_file())
+    def add(config: Json) -> None:
+        sections = _sections(config, servers_file())
         if any(name == known.strip() for section in sections for known in section):
             raise GlasshoundError("mcp.exists", name=name)
-        (sections[0] if sections else whole.setdefault(_SECTIONS[0], {}))[name] = raw
+        (sections[0] if sections else config.setdefault(_SECTIONS[0], {}))[name] = raw
 
     edit_json(servers_file(), add)
 
 
 def remove_entry(name: str) -> None:
-    def remove(whole: Json) -> None:
-        places = [(part, key) for part in _sections(whole, servers_file()) for key in part if key.strip() == name]
+    def remove(config: Json) -> None:
+        places = [(part, key) for part in _sections(config, servers_file()) for key in part if key.strip() == name]
         if not places:
             raise GlasshoundError("mcp.unknown", name=name)
         for section, key in places:
@@ -112,24 +113,18 @@ def remove_entry(name: str) -> None:
     edit_json(servers_file(), remove)
 
 
-def _sections(whole: Json, file: Path) -> list[Json]:
-    sections = [whole[key] for key in _SECTIONS if key in whole]
-    if (whole and not sections) or not all(isinstance(section, dict) for section in sections):
+def _sections(config: Json, file: Path) -> list[Json]:
+    sections = [config[key] for key in _SECTIONS if key in config]
+    if (config and not sections) or not all(isinstance(section, dict) for section in sections):
         raise GlasshoundError("mcp.bad_file", path=file)
     return sections
 
 
-# MERGED: The variables in an entry, and telling which of its values are secrets.
-
-
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^{}]*))?\}|\$([A-Za-z_]\w*)", re.ASCII)
-
-
 def expand_variables(entry: ServerConfig) -> tuple[ServerConfig, list[str]]:
-    """The entry with text for every value, and the secrets in it. This may wait for the keyring."""
+    """Return the entry with every value as text, and the secrets in it. This may wait for the keyring."""
     secrets: list[str] = []
 
-    def value_of(found: re.Match[str]) -> str:
+    def substitute(found: re.Match[str]) -> str:
         if entry.literal:
             return found[0]
         name = found[1] or found[3]
@@ -143,7 +138,7 @@ def expand_variables(entry: ServerConfig) -> tuple[ServerConfig, list[str]]:
         return found[0]  # such as `$filter` in a URL
 
     def text(value: Scalar) -> str:
-        result = _VARIABLE.sub(value_of, value) if isinstance(value, str) else msgspec.json.encode(value).decode()
+        result = _VARIABLE.sub(substitute, value) if isinstance(value, str) else msgspec.json.encode(value).decode()
         secrets.extend(secrets_within(result))
         return result
 

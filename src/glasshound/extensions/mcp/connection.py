@@ -1,4 +1,4 @@
-"""One live connection, through the official SDK. It gives plain JSON, and fails only with GlasshoundError."""
+"""One connection, through the official SDK. It returns plain JSON and raises only GlasshoundError."""
 
 import asyncio
 import logging
@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json
-from glasshound.extensions.mcp.link import Link, Unanswered
+from glasshound.extensions.mcp.link import Link, NoResponseError
 from glasshound.extensions.mcp.remote import remote
 from glasshound.extensions.mcp.stdio import stdio
 
@@ -28,10 +28,10 @@ for library in ("mcp", "client"):  # else the SDK prints tracebacks over the ter
 
 @asynccontextmanager
 async def connect(link: Link) -> AsyncIterator["Connection"]:
-    """To be entered and left in one task."""
+    """Must be entered and left in the same task."""
     try:
         async with AsyncExitStack() as stack:
-            # Many servers exit or stay silent at the newer protocol's opening, so the older one is tried first.
+            # Many servers exit or hang on the newer protocol's handshake, so the older one is tried first.
             try:
                 client = await stack.enter_async_context(_client(link, "legacy"))
             except* MCPError as group:
@@ -39,12 +39,12 @@ async def connect(link: Link) -> AsyncIterator["Connection"]:
                     raise
                 client = await stack.enter_async_context(_client(link, "auto"))
             yield Connection(client, link)
-    except Exception as error:  # the boundary of the SDK, and of all that it stands on
-        raise _explained(error, link, "mcp.failed") from error
+    except Exception as error:  # the boundary of the SDK and its dependencies
+        raise _as_our_error(error, link, "mcp.failed") from error
 
 
 def _client(link: Link, mode: str) -> Client:
-    async def hear(message: object) -> None:
+    async def on_message(message: object) -> None:
         if isinstance(message, types.LoggingMessageNotification):
             link.log.add_line(f"{message.params.level}: {message.params.data}")
         elif str(getattr(message, "method", "")).endswith("/list_changed"):
@@ -53,28 +53,28 @@ def _client(link: Link, mode: str) -> Client:
     return Client(
         stdio(link) if link.entry.type == "stdio" else remote(link),
         mode=mode,
-        message_handler=hear,
+        message_handler=on_message,
         client_info=types.Implementation(name="glasshound", version=version("glasshound")),
         validate_tool_results=False,  # the model can use a result that strays from its schema
-        middleware=[_mend_tools],
+        middleware=[_repair_tool_list],
         cache=None,
     )
 
 
-async def _mend_tools(message: MCPMessage, send: SendNext) -> Json:
+async def _repair_tool_list(message: MCPMessage, send: SendNext) -> Json:
     """The SDK refuses a whole list for one tool whose schema does not say that it is an object."""
     result = await send(message)
     if message.method != "tools/list" or not isinstance(tools := result.get("tools"), list):
         return result
     named = [tool for tool in tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)]
-    return {**result, "tools": list(map(_mended, named))}
+    return {**result, "tools": list(map(_repaired, named))}
 
 
-def _mended(tool: Json) -> Json:
+def _repaired(tool: Json) -> Json:
     schema = tool["inputSchema"] if isinstance(tool.get("inputSchema"), dict) else {}
-    words = {key: tool[key] for key in ("name", "title", "description") if isinstance(tool.get(key), str)}
+    labels = {key: tool[key] for key in ("name", "title", "description") if isinstance(tool.get(key), str)}
     given = {key: value for key, value in schema.items() if value is not None}
-    return {**words, "inputSchema": {**given, "type": "object"}}
+    return {**labels, "inputSchema": {**given, "type": "object"}}
 
 
 class Connection:
@@ -84,20 +84,20 @@ class Connection:
         self._is_older = client.protocol_version < "2026-07-28"
 
     async def call_tool(self, name: str, arguments: Json) -> Json:
-        return await self._ask(self._client.call_tool(name, arguments))
+        return await self._request(self._client.call_tool(name, arguments))
 
     async def read_resource(self, uri: str) -> Json:
-        return await self._ask(self._client.read_resource(uri))
+        return await self._request(self._client.read_resource(uri))
 
     async def get_prompt(self, name: str, arguments: dict[str, str]) -> Json:
-        return await self._ask(self._client.get_prompt(name, arguments))
+        return await self._request(self._client.get_prompt(name, arguments))
 
     async def tools(self) -> list[Json]:
         offered = self._client.server_capabilities.tools is not None
         return await self._pages(self._client.list_tools, "tools", optional=not offered)
 
     async def resources(self) -> list[Json]:
-        """Fixed ones and templates."""
+        """List the fixed resources and the templates."""
         if self._client.server_capabilities.resources is None:
             return []
         fixed = await self._pages(self._client.list_resources, "resources")
@@ -111,19 +111,19 @@ class Connection:
     async def _pages(
         self, fetch: Callable[..., Coroutine[Any, Any, BaseModel]], key: str, optional: bool = True
     ) -> list[Json]:
-        """Servers often claim a list that they then refuse to give, which is no reason to lose the others."""
+        """Servers often announce a list and then refuse it, which must not lose their other lists."""
         items: list[Json] = []
         cursors: list[str | None] = [None]
-        with suppress(*([_Refusal] if optional else [])):
+        with suppress(*([_ServerError] if optional else [])):
             while len(items) < MAX_LISTED and len(cursors) <= MAX_PAGES:
-                page = await self._ask(fetch(cursor=cursors[-1]))
+                page = await self._request(fetch(cursor=cursors[-1]))
                 items += page[key]
                 if (cursor := page.get("nextCursor")) in cursors or (cursor == "" and self._is_older):
                     break
                 cursors.append(cursor)
         return items[:MAX_LISTED]
 
-    async def _ask(self, request: Awaitable[BaseModel]) -> Json:
+    async def _request(self, request: Awaitable[BaseModel]) -> Json:
         link = self._link
         answer, lost = asyncio.ensure_future(request), asyncio.create_task(link.lost.wait())
         try:
@@ -135,27 +135,27 @@ class Connection:
         except Exception as error:  # the boundary of the SDK
             if link.cause:  # an HTTP error can mean a lost session or a dead host, so check its health now
                 link.changed.set()
-            raise _explained(error, link, "mcp.refused") from error
+            raise _as_our_error(error, link, "mcp.refused") from error
         finally:
             answer.cancel()  # the SDK then tells the server
             lost.cancel()
         if link.lost.is_set():
-            raise Unanswered("mcp.lost", name=link.entry.name, cause=link.log.cleaned(link.cause))
-        raise Unanswered("mcp.timed_out", name=link.entry.name, seconds=f"{link.entry.read_timeout:g}")
+            raise NoResponseError("mcp.lost", name=link.entry.name, cause=link.log.cleaned(link.cause))
+        raise NoResponseError("mcp.timed_out", name=link.entry.name, seconds=f"{link.entry.read_timeout:g}")
 
 
-class _Refusal(GlasshoundError):
+class _ServerError(GlasshoundError):
     """The server answered, with an error or with nonsense."""
 
 
-def _explained(error: BaseException, link: Link, code: str) -> GlasshoundError:
+def _as_our_error(error: BaseException, link: Link, code: str) -> GlasshoundError:
     error = _first(error)
     if isinstance(error, GlasshoundError):
         return error
     if any(isinstance(reason, AuthorizationRequiredError) for reason in (error, error.__cause__)):
         return GlasshoundError("mcp.sign_in", name=link.entry.name)
     cause = ": ".join(filter(None, (link.cause, str(error.__cause__ or error) or type(error).__name__)))
-    return _Refusal(code, name=link.entry.name, cause=link.log.cleaned(cause)[:1000])
+    return _ServerError(code, name=link.entry.name, cause=link.log.cleaned(cause)[:1000])
 
 
 def _first(error: BaseException) -> BaseException:

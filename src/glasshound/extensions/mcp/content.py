@@ -1,4 +1,4 @@
-"""What a server sends, as text and pictures. Bytes never become text."""
+"""Convert a server's results to text and images. Binary data is saved to a file, never shown as text."""
 
 import base64
 import hashlib
@@ -17,7 +17,7 @@ MAX_IMAGES = 10
 
 
 def blocks_of(result: Json) -> list[Json]:
-    """Of a tool's result, a resource or a prompt. Structured content is added unless the text repeats it."""
+    """Flatten a tool result, resource or prompt. Structured content is added unless the text repeats it."""
     blocks = [*result.get("content", ()), *result.get("contents", ())]
     for message in result.get("messages", ()):
         blocks += [message["content"]] if message["role"] == "user" else [{"text": "assistant:"}, message["content"]]

@@ -1,4 +1,4 @@
-"""What a transport and the server's keeper share, for one connection."""
+"""The state that a transport and its `McpServer` share for one connection."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -16,12 +16,12 @@ SIGN_IN_SECONDS = 300
 OpenUrl = Callable[[str], Awaitable[object]]
 
 
-class Unanswered(GlasshoundError):
-    """The server is gone or silent. One that answers with an error is in good health."""
+class NoResponseError(GlasshoundError):
+    """The server is gone or silent. A server that answers with an error is healthy."""
 
 
 class Log:
-    """The end of what a server has printed, with no escapes or keys."""
+    """The tail of a server's output, without escapes or secrets."""
 
     def __init__(self, secrets: Secrets) -> None:
         self.text = ""
@@ -29,15 +29,15 @@ class Log:
         self._stream = OutputCleaner(secrets)
 
     def feed(self, chunk: bytes, final: bool = False) -> None:
-        self._keep(self._stream.feed(chunk, final))
+        self._append(self._stream.feed(chunk, final))
 
     def add_line(self, line: str) -> None:
-        self._keep(self.cleaned(line.rstrip()) + "\n")
+        self._append(self.cleaned(line.rstrip()) + "\n")
 
     def cleaned(self, text: str) -> str:
         return clean_text(self._secrets, text)
 
-    def _keep(self, text: str) -> None:
+    def _append(self, text: str) -> None:
         self.text = (self.text + text)[-MAX_LOG_CHARACTERS:]
 
 
@@ -48,10 +48,12 @@ class Link:
     secrets: Secrets
     log: Log
     open_url: OpenUrl | None  # only while a user is waiting to sign in
-    changed: asyncio.Event = field(default_factory=asyncio.Event)  # what it offers should be listed again
+    changed: asyncio.Event = field(
+        default_factory=asyncio.Event
+    )  # its tools, resources and prompts should be listed again
     lost: asyncio.Event = field(default_factory=asyncio.Event)
-    cause: str = ""  # what the transport knows of a failure, which is often more than the SDK's error says
-    last_words: str = ""  # on stderr
+    cause: str = ""  # why it failed; the transport often knows more than the SDK's error says
+    last_stderr: str = ""
 
     def lose(self, cause: str) -> None:
         self.cause = self.cause or cause

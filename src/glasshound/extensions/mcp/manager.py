@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from glasshound.core.events import Notice
-from glasshound.core.lazy import load
 from glasshound.core.plugins.dispatch import Hooks
+from glasshound.core.plugins.registry import Notify
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
 from glasshound.core.trust import Trust
 from glasshound.extensions.agents.agent import Agent
-from glasshound.extensions.agents.loader import find_agents, unused_text
+from glasshound.extensions.agents.loader import find_agents, inactive_agent_text
 from glasshound.extensions.mcp.bindings import Bindings
-from glasshound.extensions.mcp.config import ServerConfig, Tell, read_entries
+from glasshound.extensions.mcp.config import ServerConfig, read_entries
 from glasshound.tools.base import Tool
 
 if TYPE_CHECKING:
@@ -21,70 +21,74 @@ if TYPE_CHECKING:
 
 
 class McpManager:
-    def __init__(self, hooks: Hooks, secrets: Secrets, tell: Tell) -> None:
-        self._hooks, self._secrets, self._tell = hooks, secrets, tell
-        self.from_editor: dict[str, ServerConfig] = {}  # by an editor, over those of the files
+    def __init__(self, hooks: Hooks, secrets: Secrets, warn: Notify) -> None:
+        self._hooks, self._secrets, self._warn = hooks, secrets, warn
+        self.from_editor: dict[str, ServerConfig] = {}  # these override the files' entries
         self._known: dict[str, McpServer] = {}
         self._retired: list[McpServer] = []
         self._starting = asyncio.Lock()
 
     async def tools_for(self, agent: Agent, folder: Path, settings: Settings) -> list[Tool]:
         if settings.disable_mcp:
-            self._keep({})
+            self._replace_all({})
             return []
         async with self._starting:
-            servers = self._of(agent, folder)
-            if names := [server.entry.name for server in servers if server.can_begin]:
+            servers = self._wanted_by(agent, folder)
+            if names := [server.entry.name for server in servers if server.can_launch]:
                 await self._hooks.fire("pre_mcp_autostart", agent.name, names)
-                servers = self._of(agent, folder)  # a plugin may have put a fresh token in the file
+                servers = self._wanted_by(agent, folder)  # a plugin may have put a fresh token in the file
             for server in servers:
-                if server.can_begin:
-                    server.begin()
+                if server.can_launch:
+                    server.launch()
         await asyncio.gather(*(server.wait(settings.mcp_start_timeout) for server in servers))
-        if not (running := [server for server in servers if server.state == "running"]):
-            return []
-        tools_of = await asyncio.to_thread(load, "glasshound.extensions.mcp.tools:tools_of")
-        return [tool for server in running for tool in tools_of(server)]
+        running = [server for server in servers if server.state == "running"]
+        return await asyncio.to_thread(_tools_of, running) if running else []
 
     def known(self, folder: Path) -> dict[str, "McpServer"]:
-        """As the files are now. A server whose entry has changed or gone is ended."""
+        """Reread the files and return the servers. One whose entry has changed or gone is stopped."""
         servers = {}
-        for name, entry in (read_entries(folder, self._tell) | self.from_editor).items():
+        for name, entry in (read_entries(folder, self._warn) | self.from_editor).items():
             old = self._known.get(name)
             if old and old.entry == entry and (old.folder == folder or entry.type != "stdio"):
                 servers[name] = old
             else:
                 from glasshound.extensions.mcp.server import McpServer
 
-                servers[name] = McpServer(entry, folder, self._secrets, self._tell)
+                servers[name] = McpServer(entry, folder, self._secrets, self._warn)
                 servers[name].wanted = old.wanted if old and old.entry.enabled == entry.enabled else None
-        self._keep(servers)
+        self._replace_all(servers)
         return servers
 
     def bindings(self, folder: Path, *also: Agent) -> Bindings:
-        agents = [*find_agents(self._hooks, Trust(folder), self._tell).values(), *also]
-        return Bindings(agents, self._tell, unused_text(folder, agents))
+        agents = [*find_agents(self._hooks, Trust(folder), self._warn).values(), *also]
+        return Bindings(agents, self._warn, inactive_agent_text(folder, agents))
 
     async def close(self) -> None:
-        self._keep({})
+        self._replace_all({})
         retired, self._retired = self._retired, []
         await asyncio.gather(*(server.stop() for server in retired))
 
-    def _of(self, agent: Agent, folder: Path) -> list["McpServer"]:
-        """Those that the agent may use, and that should be running."""
+    def _wanted_by(self, agent: Agent, folder: Path) -> list["McpServer"]:
+        """Return the servers that the agent may use and that should be running."""
         known = self.known(folder)
         bound = self.bindings(folder, agent).servers_of(agent, known) if known else agent.mcp_servers
         for name in sorted(bound.keys() - known.keys()):
-            self._tell(Notice("mcp.bound_to_nothing", {"agent": agent.name, "name": name}))
+            self._warn(Notice("mcp.bound_to_nothing", {"agent": agent.name, "name": name}))
         return [
             server
             for name, server in known.items()
             if name in bound and (bound[name] and server.entry.enabled if server.wanted is None else server.wanted)
         ]
 
-    def _keep(self, servers: dict[str, "McpServer"]) -> None:
+    def _replace_all(self, servers: dict[str, "McpServer"]) -> None:
         for name, server in self._known.items():
             if servers.get(name) is not server:
-                server.end()
+                server.request_stop()
                 self._retired.append(server)
         self._known = servers
+
+
+def _tools_of(servers: list["McpServer"]) -> list[Tool]:
+    from glasshound.extensions.mcp.tools import tools_of  # slow, so the caller uses a thread
+
+    return [tool for server in servers for tool in tools_of(server)]

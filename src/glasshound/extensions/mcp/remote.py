@@ -1,4 +1,4 @@
-"""A server at a URL: SSE or streamable HTTP, with headers or OAuth."""
+"""The transport for a server at a URL: SSE or streamable HTTP, with headers or OAuth."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -46,11 +46,11 @@ async def remote(link: Link) -> AsyncIterator[Any]:
 async def _speaks_sse(link: Link) -> bool:
     """An SSE server names its endpoint at once, and a streamable one refuses the GET. Failing both, the URL decides."""
     url, accept = link.entry.url, {"Accept": "text/event-stream"}
-    patience = httpx2.Timeout(link.entry.timeout, read=GREETING_SECONDS)
+    timeout = httpx2.Timeout(link.entry.timeout, read=GREETING_SECONDS)
     with suppress(TimeoutError, httpx2.ReadTimeout):
         async with (
             _client(link, sse=False) as client,
-            client.stream("GET", url, headers=accept, timeout=patience) as reply,
+            client.stream("GET", url, headers=accept, timeout=timeout) as reply,
         ):
             if reply.is_client_error:
                 return False
@@ -62,7 +62,7 @@ async def _speaks_sse(link: Link) -> bool:
 
 
 def _client(link: Link, sse: bool) -> httpx2.AsyncClient:
-    async def note(response: httpx2.Response) -> None:
+    async def on_response(response: httpx2.Response) -> None:
         if response.request.method != "POST" or link.lost.is_set():
             return
         link.cause = f"HTTP {response.status_code} {response.reason_phrase}" if response.is_error else ""
@@ -74,7 +74,7 @@ def _client(link: Link, sse: bool) -> httpx2.AsyncClient:
         headers={name: str(value) for name, value in link.entry.headers.items()},
         auth=_oauth(link) if link.entry.auth else None,
         timeout=httpx2.Timeout(link.entry.timeout, read=None),
-        event_hooks={"response": [note]},
+        event_hooks={"response": [on_response]},
     )
 
 
@@ -89,7 +89,7 @@ def _oauth(link: Link) -> UserAuth:
 
 
 class _MaskingStore(FileOAuthStore):
-    """Every token passes through here before it is used."""
+    """Registers each token as a secret before it is used."""
 
     def __init__(self, secrets: Secrets) -> None:
         super().__init__(home() / "mcp", encryption_key=None)

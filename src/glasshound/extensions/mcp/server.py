@@ -1,21 +1,21 @@
-"""Keeping one server: starting it, checking its health, and resting it when it keeps failing."""
+"""Run one MCP server: start it, check its health, and rest it (back off) after repeated failures."""
 
 import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from glasshound.core.errors import GlasshoundError
+from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.events import Notice
-from glasshound.core.lazy import load
 from glasshound.core.messages import Json
+from glasshound.core.plugins.registry import Notify
 from glasshound.core.secrets import Secrets
-from glasshound.extensions.mcp.config import ServerConfig, Tell, expand_variables
-from glasshound.extensions.mcp.link import SIGN_IN_SECONDS, Link, Log, OpenUrl, Unanswered
+from glasshound.extensions.mcp.config import ServerConfig, expand_variables
+from glasshound.extensions.mcp.link import SIGN_IN_SECONDS, Link, Log, NoResponseError, OpenUrl
 
 if TYPE_CHECKING:
     from glasshound.extensions.mcp.connection import Connection
@@ -33,11 +33,11 @@ class ServerListing:
 
 
 @dataclass
-class _Life:
-    """From one start to its end."""
+class _Run:
+    """One connection attempt, from launch to exit."""
 
     link: Link
-    settled: asyncio.Event = field(default_factory=asyncio.Event)  # it has listed its offer, or failed
+    settled: asyncio.Event = field(default_factory=asyncio.Event)  # it has listed its tools, or failed
     connection: "Connection | None" = None
     waited_since: float | None = None
     calls: int = 0
@@ -48,13 +48,13 @@ class McpServer:
     health_seconds: float = 60
     rest_seconds: float = 30
 
-    def __init__(self, entry: ServerConfig, folder: Path, secrets: Secrets, tell: Tell) -> None:
-        self.entry, self.folder, self._secrets, self._tell = entry, folder, secrets, tell
+    def __init__(self, entry: ServerConfig, folder: Path, secrets: Secrets, warn: Notify) -> None:
+        self.entry, self.folder, self._secrets, self._warn = entry, folder, secrets, warn
         self.log = Log(secrets)
         self.listing = ServerListing()
         self.failure: GlasshoundError | None = None
-        self.wanted: bool | None = None  # what the user last said, with /mcp start or stop
-        self._life: _Life | None = None
+        self.wanted: bool | None = None  # the user's last /mcp start or stop
+        self._run: _Run | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._failures = 0
         self._rest_until = 0.0
@@ -62,154 +62,160 @@ class McpServer:
 
     @property
     def state(self) -> ServerState:
-        if self._life and not self._life.link.lost.is_set():
-            return "running" if self._life.connection else "starting"
+        if self._run and not self._run.link.lost.is_set():
+            return "running" if self._run.connection else "starting"
         if self.wanted is False:
             return "stopped"
         if time.monotonic() < self._rest_until:
             return "resting"
-        return "failed" if self._life else "idle"
+        return "failed" if self._run else "idle"
 
     @property
-    def can_begin(self) -> bool:
+    def can_launch(self) -> bool:
         return self.state in ("idle", "failed")
 
-    def begin(self, open_url: OpenUrl | None = None) -> None:
-        self._life = _Life(Link(self.entry, self.folder, self._secrets, self.log, open_url))
-        task = asyncio.create_task(self._live(self._life, set(self._tasks)))
+    def launch(self, open_url: OpenUrl | None = None) -> None:
+        self._run = _Run(Link(self.entry, self.folder, self._secrets, self.log, open_url))
+        task = asyncio.create_task(self._supervise(self._run, set(self._tasks)))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def wait(self, patience: float) -> None:
-        """For a turn. A server that has once failed to start in time is not waited for again."""
-        if not (life := self._life) or not self._worth_waiting:
+    async def wait(self, timeout: float) -> None:
+        """Wait before a turn. A server that once failed to start in time is not waited for again."""
+        if not (run := self._run) or not self._worth_waiting:
             return
-        if life.link.changed.is_set() and self.state == "running":
-            life.settled.clear()
-        if life.settled.is_set():
+        if run.link.changed.is_set() and self.state == "running":
+            run.settled.clear()
+        if run.settled.is_set():
             return
-        life.waited_since = life.waited_since or time.monotonic()
-        if not await _happens(life.settled, life.waited_since + patience - time.monotonic()):
+        run.waited_since = run.waited_since or time.monotonic()
+        if not await _is_set_within(run.settled, run.waited_since + timeout - time.monotonic()):
             self._worth_waiting = False
-            self._tell(Notice("mcp.slow", {"name": self.entry.name, "seconds": f"{patience:g}"}))
+            self._warn(Notice("mcp.slow", {"name": self.entry.name, "seconds": f"{timeout:g}"}))
 
     async def start(self, open_url: OpenUrl) -> None:
-        """At the user's word, which ends a rest and may open a browser."""
+        """Start at the user's request, which ends any rest and may open a browser."""
         if self.state != "running":
             await self.stop()
             self._failures, self._rest_until = 0, 0
-            self.begin(open_url)
+            self.launch(open_url)
         self.wanted = True
         await self._running()
 
-    def end(self) -> None:
+    def request_stop(self) -> None:
         self.wanted = False
-        if self._life:
-            self._life.link.lost.set()
+        if self._run:
+            self._run.link.lost.set()
 
     async def stop(self) -> None:
-        self.end()
+        self.request_stop()
         if self._tasks:
             await asyncio.wait(self._tasks)
 
     async def ask(self, request: "Callable[[Connection], Awaitable[T]]") -> T:
-        """Sent once at most. A server that has died is first started again."""
-        if self.can_begin:
-            self.begin()
-        life, connection = await self._running()
-        life.calls += 1
+        """Send a request, at most once. A server that has died is restarted first."""
+        if self.can_launch:
+            self.launch()
+        run, connection = await self._running()
+        run.calls += 1
         try:
             answer = await request(connection)
-        except Unanswered as error:
-            self._fail(life, error, fatal=life.link.lost.is_set())
+        except NoResponseError as error:
+            self._fail(run, error, fatal=run.link.lost.is_set())
             raise
         finally:
-            life.calls -= 1
+            run.calls -= 1
         self._failures = 0
         return answer
 
-    async def _running(self) -> "tuple[_Life, Connection]":
+    async def _running(self) -> "tuple[_Run, Connection]":
         if self.state == "resting":
             seconds = math.ceil(self._rest_until - time.monotonic())
             raise GlasshoundError("mcp.resting", name=self.entry.name, seconds=seconds)
-        if (life := self._life) and self.state == "starting":
-            await life.settled.wait()
-        if life and life.connection and not life.link.lost.is_set():
-            return life, life.connection
+        if (run := self._run) and self.state == "starting":
+            await run.settled.wait()
+        if run and run.connection and not run.link.lost.is_set():
+            return run, run.connection
         if self.wanted is False or self.failure is None:
             raise GlasshoundError("mcp.is_stopped", name=self.entry.name)
         raise GlasshoundError(self.failure.code, **self.failure.data)
 
-    async def _live(self, life: _Life, earlier: set[asyncio.Task[None]]) -> None:
-        """Whoever finds the connection dead, or wants it ended, sets `lost`."""
-        link = life.link
+    async def _supervise(self, run: _Run, earlier: set[asyncio.Task[None]]) -> None:
+        """Run until `lost` is set, by whatever finds the connection dead or wants it closed."""
+        link = run.link
         if earlier:
             await asyncio.wait(earlier)  # the last process may hold a port or a lock
-        holding = asyncio.create_task(self._hold(life))
+        connecting = asyncio.create_task(self._connect(run))
         try:
-            patience = self.entry.timeout + (SIGN_IN_SECONDS if link.open_url and self.entry.auth else 0)
-            if not await _happens(link.lost, patience) and life.connection is None:
-                self._fail(life, GlasshoundError("mcp.silent", name=self.entry.name, seconds=f"{patience:g}"))
+            timeout = self.entry.timeout + (SIGN_IN_SECONDS if link.open_url and self.entry.auth else 0)
+            if not await _is_set_within(link.lost, timeout) and run.connection is None:
+                self._fail(run, GlasshoundError("mcp.silent", name=self.entry.name, seconds=f"{timeout:g}"))
             await link.lost.wait()
-            self._fail(life, GlasshoundError("mcp.failed", name=self.entry.name, cause=self.log.cleaned(link.cause)))
+            self._fail(run, GlasshoundError("mcp.failed", name=self.entry.name, cause=self.log.cleaned(link.cause)))
         finally:
-            life.settled.set()
-            holding.cancel()
-            await asyncio.wait([holding])
+            run.settled.set()
+            connecting.cancel()
+            await asyncio.wait([connecting])
 
-    async def _hold(self, life: _Life) -> None:
-        link = life.link
+    async def _connect(self, run: _Run) -> None:
+        link = run.link
         try:
-            connect = await asyncio.to_thread(load, "glasshound.extensions.mcp.connection:connect", "mcp")
+            connect = await asyncio.to_thread(_import_connect)
             link.entry, secrets = await asyncio.to_thread(expand_variables, self.entry)
             self._secrets.add(secrets, withhold=False)  # `gh` may need the token that a server has too
             async with connect(link) as connection:
-                await self._list(life, connection)
-                life.connection, link.open_url, self.failure = connection, None, None
-                await self._watch(life, connection)
+                await self._list(run, connection)
+                run.connection, link.open_url, self.failure = connection, None, None
+                await self._watch(run, connection)
         except GlasshoundError as error:
-            self._fail(life, error)
+            self._fail(run, error)
         except ImportError as error:  # an older SDK
-            self._fail(life, GlasshoundError("core.missing_extra", extra="mcp", module=f"{error.name} 2"))
+            self._fail(run, GlasshoundError("core.missing_extra", extra="mcp", module=f"{error.name} 2"))
 
-    async def _list(self, life: _Life, connection: "Connection") -> None:
+    async def _list(self, run: _Run, connection: "Connection") -> None:
         for _ in range(2):  # servers often add to their lists just after the handshake
-            life.link.changed.clear()
+            run.link.changed.clear()
             self.listing = ServerListing(
                 await connection.tools(), await connection.resources(), await connection.prompts()
             )
-            if not life.link.changed.is_set():
+            if not run.link.changed.is_set():
                 break
-        life.waited_since, self._worth_waiting = None, True
-        life.settled.set()
+        run.waited_since, self._worth_waiting = None, True
+        run.settled.set()
 
-    async def _watch(self, life: _Life, connection: "Connection") -> None:
+    async def _watch(self, run: _Run, connection: "Connection") -> None:
         """Listing again is the health check, since it also finds changes that were not announced."""
         while True:
-            if await _happens(life.link.changed, self.health_seconds):
-                life.settled.clear()
-            elif life.calls:  # many servers do one thing at a time
+            if await _is_set_within(run.link.changed, self.health_seconds):
+                run.settled.clear()
+            elif run.calls:  # many servers do one thing at a time
                 continue
-            await self._list(life, connection)
+            await self._list(run, connection)
             await asyncio.sleep(0.3)  # a server may announce changes without end
 
-    def _fail(self, life: _Life, error: GlasshoundError, fatal: bool = True) -> None:
-        """Each life's end counts once, however many find out about it."""
-        if life is not self._life or life.ended or self.wanted is False:
+    def _fail(self, run: _Run, error: GlasshoundError, fatal: bool = True) -> None:
+        """A run's end is counted once, however many tasks notice it."""
+        if run is not self._run or run.ended or self.wanted is False:
             return
         self.failure = error
         self._failures += 1
         if self._failures >= FAILURES_BEFORE_REST:
             self._rest_until, fatal = time.monotonic() + self.rest_seconds, True
         if fatal:
-            life.ended = True
-            life.link.lost.set()
-            self._worth_waiting = life.connection is not None
-            if life.connection or not life.link.open_url:  # a start at the user's word raises the error itself
-                self._tell(Notice(error.code, error.data))
+            run.ended = True
+            run.link.lost.set()
+            self._worth_waiting = run.connection is not None
+            if run.connection or not run.link.open_url:  # `start` raises the error itself
+                self._warn(Notice(error.code, error.data))
 
 
-async def _happens(event: asyncio.Event, seconds: float) -> bool:
+def _import_connect() -> "Callable[[Link], AbstractAsyncContextManager[Connection]]":
+    with needs_extra("mcp"):
+        from glasshound.extensions.mcp.connection import connect
+    return connect
+
+
+async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             return await event.wait()

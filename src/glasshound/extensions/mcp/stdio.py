@@ -1,4 +1,4 @@
-"""A server as a child process.
+"""The transport for a server that is a child process.
 
 The SDK's own transport hides the process, so it could not be tied to Glasshound's life, nor its exit be reported.
 """
@@ -32,19 +32,21 @@ async def stdio(link: Link) -> AsyncIterator[Streams]:
     async with AsyncExitStack() as stack:
         for stream in (received, incoming, outgoing, to_send):
             stack.enter_context(stream)
-        process = await stack.enter_async_context(_watched(link))
+        process = await stack.enter_async_context(_spawn(link))
         assert process.stdin and process.stdout and process.stderr
         jobs = _read(process.stdout, received, link), _write(process.stdin, to_send), _log(process.stderr, link)
-        stack.push_async_callback(_finish, [asyncio.create_task(job) for job in (*jobs, _report_exit(process, link))])
+        stack.push_async_callback(
+            _cancel_all, [asyncio.create_task(job) for job in (*jobs, _report_exit(process, link))]
+        )
         yield incoming, outgoing
 
 
 @asynccontextmanager
-async def _watched(link: Link) -> AsyncIterator[asyncio.subprocess.Process]:
+async def _spawn(link: Link) -> AsyncIterator[asyncio.subprocess.Process]:
     entry, watcher = link.entry, ProcessWatchdog()
     try:
         process = await asyncio.create_subprocess_exec(
-            *(os.path.expanduser(str(word)) for word in (entry.command, *entry.args)),  # noqa: PTH111 (most are no paths)
+            *(os.path.expanduser(str(word)) for word in (entry.command, *entry.args)),  # noqa: PTH111 (most are not paths)
             stdin=PIPE,
             stdout=PIPE,
             stderr=PIPE,
@@ -96,9 +98,9 @@ async def _read(
 
 def _message_in(line: str) -> SessionMessage | None:
     try:
-        # Text that JavaScript has cut can hold half a character, which pydantic refuses.
-        mended = well_formed(json.dumps(json.loads(line), ensure_ascii=False))
-        return SessionMessage(jsonrpc_message_adapter.validate_json(mended, by_name=False))
+        # JavaScript can split a surrogate pair, which pydantic rejects.
+        repaired = well_formed(json.dumps(json.loads(line), ensure_ascii=False))
+        return SessionMessage(jsonrpc_message_adapter.validate_json(repaired, by_name=False))
     except (ValueError, RecursionError):
         return None
 
@@ -112,14 +114,14 @@ async def _write(stdin: asyncio.StreamWriter, messages: MemoryObjectReceiveStrea
 async def _log(stderr: asyncio.StreamReader, link: Link) -> None:
     while chunk := await stderr.read(1 << 16):
         link.log.feed(chunk)
-        link.last_words = link.log.text.rstrip().rpartition("\n")[2][-300:]
+        link.last_stderr = link.log.text.rstrip().rpartition("\n")[2][-300:]
     link.log.feed(b"", final=True)
 
 
 async def _report_exit(process: asyncio.subprocess.Process, link: Link) -> None:
     status = await _exit_of(process, 0.1)
     await asyncio.sleep(0.05)  # its last answer may still be in the pipe
-    link.lose(f"exit {status}: {link.last_words}" if link.last_words else f"exit {status}")
+    link.lose(f"exit {status}: {link.last_stderr}" if link.last_stderr else f"exit {status}")
 
 
 async def _exit_of(process: asyncio.subprocess.Process, interval: float) -> int:
@@ -129,7 +131,7 @@ async def _exit_of(process: asyncio.subprocess.Process, interval: float) -> int:
     return process.returncode
 
 
-async def _finish(tasks: list[asyncio.Task[None]]) -> None:
+async def _cancel_all(tasks: list[asyncio.Task[None]]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,4 +1,4 @@
-"""A running server's offer, as tools."""
+"""Expose a running server's tools, resources and prompts as tools."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
@@ -27,11 +27,12 @@ _GET_PROMPT = {
 
 
 def tools_of(server: McpServer) -> list[Tool]:
-    listed = sorted({tool["name"]: tool for tool in server.listing.tools}.items())
+    listing = server.listing  # read once: a health check may replace it meanwhile
+    listed = sorted({tool["name"]: tool for tool in listing.tools}.items())
     tools = [_tool(server, tool, partial(_call, server, name)) for name, tool in listed]
-    if server.listing.resources:
+    if listing.resources:
         tools.append(_tool(server, _READ_RESOURCE, partial(_read_resource, server)))
-    if server.listing.prompts:
+    if listing.prompts:
         tools.append(_tool(server, _GET_PROMPT, partial(_get_prompt, server)))
     return tools
 
@@ -44,13 +45,8 @@ def _tool(server: McpServer, listed: Json, send: Callable[[Json], Awaitable[Json
     name = f"{entry.tool_prefix.strip() or entry.name}_{listed['name']}"
     description = (listed.get("description") or listed.get("title") or listed["name"])[:MAX_DESCRIPTION]
     spec = ToolSpec(name, description, for_providers(schema), f"mcp:{entry.name}")
-    return Tool(
-        run,
-        "unknown",
-        declared=spec,
-        validator=partial(validate_arguments, name, schema),
-        mcp_name=mcp_name(entry.name, listed["name"]),
-    )
+    validator = partial(validate_arguments, name, schema)
+    return Tool(run, "unknown", declared=spec, validator=validator, mcp_name=mcp_name(entry.name, listed["name"]))
 
 
 async def _call(server: McpServer, name: str, arguments: Json) -> Json:

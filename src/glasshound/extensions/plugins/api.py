@@ -1,4 +1,4 @@
-"""What a plugin may ask of the session that it runs in."""
+"""The functions of `glasshound.plugins`: what a plugin may ask of the session that it runs in."""
 
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ from glasshound.journal.recorder import Recorder
 sub_agent: ContextVar[tuple[str, Agent] | None] = ContextVar("sub_agent", default=None)
 
 
-class OpenSession(Protocol):
+class _Session(Protocol):
     id: str
     agent: Agent
     recorder: Recorder
@@ -52,13 +52,13 @@ class AgentInfo:
     model: str | None
 
 
-def _open_session() -> OpenSession | None:
-    """None while plugins are being imported, since the session is made of what they bring."""
+def _open_session() -> _Session | None:
+    """Return None while plugins are being imported, because the session is built from what they register."""
     host = acting_host.get()
-    return None if isinstance(host, PluginListener) else cast(OpenSession | None, host)
+    return None if isinstance(host, PluginListener) else cast(_Session | None, host)
 
 
-def _session() -> OpenSession:
+def _session() -> _Session:
     if session := _open_session():
         return session
     raise GlasshoundError("plugins.no_session")
@@ -69,27 +69,27 @@ def _settings() -> Settings:
     return session.settings if session else load_settings()[0]
 
 
-def _info(agent: Agent) -> AgentInfo:
+def _agent_info(agent: Agent) -> AgentInfo:
     model = agent.own_model(_session().settings)
     return AgentInfo(agent.name, agent.display_name or agent.name, agent.description, agent.prompt, agent.tools, model)
 
 
 def list_agents() -> list[AgentInfo]:
-    return [_info(agent) for agent in _session().agents().values()]
+    return [_agent_info(agent) for agent in _session().agents().values()]
 
 
 def get_agent(name: str) -> AgentInfo | None:
     agent = _session().agents().get(normalize_agent_name(name))
-    return _info(agent) if agent else None
+    return _agent_info(agent) if agent else None
 
 
 def current_agent() -> AgentInfo:
     running = sub_agent.get()
-    return _info(running[1] if running else _session().agent)
+    return _agent_info(running[1] if running else _session().agent)
 
 
 def switch_agent(name: str) -> None:
-    """From the next turn. The history is kept."""
+    """Switch from the next turn on, keeping the history."""
     _session().use_agent(name)
 
 
@@ -120,28 +120,24 @@ def home_folder() -> Path:
 
 
 def language() -> Lang:
-    """The user's: `en` or `zh-TW`."""
+    """Return the user's language: `en` or `zh-TW`."""
     return _settings().lang
 
 
 def is_trusted(item: str) -> bool:
-    """Whether the user has trusted, as it now stands, a guarded file such as `.glasshound/hooks.json`."""
+    """Whether the user has trusted the current content of a project file such as `.glasshound/hooks.json`."""
     return Trust(project_folder()).trusted(item) is not None
 
 
 def get_setting(key: str, default: Any = None) -> Any:
-    """One of Glasshound's settings with its type, or a plugin's own as text."""
-    settings = _settings()
-    value = (
-        getattr(settings, normalize_key(key))
-        if normalize_key(key) in SETTING_TYPES
-        else settings.plugin_settings.get(normalize_key(key))
-    )
+    """Return one of Glasshound's settings with its type, or a plugin's own as text."""
+    settings, key = _settings(), normalize_key(key)
+    value = getattr(settings, key) if key in SETTING_TYPES else settings.plugin_settings.get(key)
     return default if value is None else value
 
 
 def set_setting(key: str, value: object, *, save: bool = True) -> None:
-    """None restores the default. A key that is not Glasshound's is kept as `plugin_KEY`."""
+    """None restores the default. A key that is not Glasshound's is saved as `plugin_KEY`."""
     key, text = key if normalize_key(key) in SETTING_TYPES else PLUGIN_PREFIX + key, to_config_text(value)
     if session := _open_session():
         session.set(key, text)

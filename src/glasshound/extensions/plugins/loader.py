@@ -1,4 +1,4 @@
-"""Plugins come from four tiers, and a later tier shadows an earlier one's plugin of the same name."""
+"""Find and load plugins. There are four tiers, and a later tier's plugin shadows one of the same name."""
 
 import importlib
 import importlib.metadata
@@ -9,7 +9,6 @@ from functools import cache, partial
 from pathlib import Path
 
 from glasshound.core.files import home
-from glasshound.core.lazy import load
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.registry import Plugin, PluginListener, Tier
 from glasshound.core.trust import Trust
@@ -19,7 +18,7 @@ from glasshound.tools.constructor import store
 
 ENTRY_POINT_GROUPS = ("code_puppy.plugins", "glasshound.plugins")
 _ENTRY_FILES = ("register_callbacks.py", "__init__.py")
-# Importing is for the whole process, so a plugin is loaded once for each version of its code.
+# Imports are process-wide, so a plugin is loaded once for each version of its code.
 _loaded: dict[tuple[str, str], Plugin] = {}
 
 
@@ -28,12 +27,12 @@ class PluginSource:
     name: str
     tier: Tier
     origin: str
-    run: Callable[[], object]  # imports it
+    load: Callable[[], object]
     version: Callable[[], str] = str
 
 
 def find_plugins(trust: Trust) -> Iterator[PluginSource]:
-    """In the order of the tiers. Nothing is imported."""
+    """List the plugins in tier order, without importing them."""
     for name in (module.name for module in pkgutil.iter_modules(built_in.__path__) if module.name[0] != "_"):
         origin = f"{built_in.__name__}.{name}"
         yield PluginSource(name, "built-in", origin, partial(importlib.import_module, origin))
@@ -45,14 +44,14 @@ def find_plugins(trust: Trust) -> Iterator[PluginSource]:
         yield from _in_folder(folder, "project")
 
 
-def load_plugin(found: PluginSource) -> Plugin:
+def load_plugin(source: PluginSource) -> Plugin:
     """A plugin that fails half-way keeps nothing that it had registered."""
-    plugin = Plugin(found.name, found.tier, found.origin, loaded=False)
+    plugin = Plugin(source.name, source.tier, source.origin, loaded=False)
     with Hooks(PluginListener(plugin.on_import.append)).plugin_boundary(plugin, "import"):
-        version = found.version()
-        if (known := _loaded.setdefault((found.origin, version), plugin)) is not plugin:
-            return known
-        found.run()
+        version = source.version()
+        if (cached := _loaded.setdefault((source.origin, version), plugin)) is not plugin:
+            return cached
+        source.load()
         plugin.loaded = True
     if not plugin.loaded:
         plugin.callbacks.clear()
@@ -62,12 +61,15 @@ def load_plugin(found: PluginSource) -> Plugin:
 
 @cache
 def _installed() -> list[PluginSource]:
-    def importer(entry: importlib.metadata.EntryPoint) -> Callable[[], object]:
-        return lambda: (load("glasshound.extensions.code_puppy.shim:install")(), entry.load())
+    def load(entry: importlib.metadata.EntryPoint) -> None:
+        from glasshound.extensions.code_puppy import shim
+
+        shim.install()
+        entry.load()
 
     entries = importlib.metadata.entry_points()
     chosen = [entry for group in ENTRY_POINT_GROUPS for entry in entries.select(group=group)]
-    return [PluginSource(entry.name, "package", entry.value, importer(entry)) for entry in chosen]
+    return [PluginSource(entry.name, "package", entry.value, partial(load, entry)) for entry in chosen]
 
 
 def _in_folder(parent: Path, tier: Tier) -> Iterator[PluginSource]:

@@ -1,4 +1,4 @@
-"""Tools that plugins bring."""
+"""Plugins' tools, from the `@tool` decorator and the `register_tools` hook."""
 
 import asyncio
 import contextvars
@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar, overload
 
 import msgspec
 
-from glasshound.core.lazy import load
+from glasshound.core.errors import needs_extra
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.registry import Plugin, acting_as, acting_plugin
 from glasshound.extensions.toolbox import as_text
@@ -33,10 +33,10 @@ def tool(function: F | None = None, /, *, approval: bool = True) -> F | Callable
     """
 
     def register(function: F) -> F:
-        made = _from_function(function, "unknown" if approval else "none")
-        _ = made.spec  # a signature that gives no schema is the plugin's failure, here and now
+        wrapped = _from_function(function, "unknown" if approval else "none")
+        _ = wrapped.spec  # a signature that has no schema must fail now, while the plugin is loading
         tools = acting_plugin.get().tools
-        tools[:] = [*(other for other in tools if other.name != made.name), made]
+        tools[:] = [*(other for other in tools if other.name != wrapped.name), wrapped]
         return function
 
     return register(function) if function else register
@@ -47,16 +47,16 @@ def _from_function(function: Callable[..., Any], effect: Literal["unknown", "non
         is_async = inspect.iscoroutinefunction(function)
         return as_text(await (function(**arguments) if is_async else _in_thread(partial(function, **arguments))))
 
-    own = inspect.signature(function, eval_str=True)
-    named = [p for p in own.parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    signature = inspect.signature(function, eval_str=True)
+    named = [p for p in signature.parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     first = inspect.Parameter("workspace_", inspect.Parameter.POSITIONAL_ONLY)
     run.__name__, run.__doc__ = function.__name__, function.__doc__
-    run.__signature__ = own.replace(parameters=[first, *named])  # type: ignore[attr-defined]
+    run.__signature__ = signature.replace(parameters=[first, *named])  # type: ignore[attr-defined]
     return Tool(run, effect)
 
 
 def _in_thread(work: Callable[[], object]) -> asyncio.Future[object]:
-    """A daemon thread, so that a tool which never returns cannot keep a stopped process alive."""
+    """Use a daemon thread, so that a tool which never returns cannot keep a stopped process alive."""
     future = Future[object]()
 
     def run() -> None:
@@ -70,35 +70,33 @@ def _in_thread(work: Callable[[], object]) -> asyncio.Future[object]:
     return asyncio.wrap_future(future)
 
 
-def native_tools(hooks: Hooks) -> list[Tool]:
-    return [_owned(made, plugin, hooks) for plugin in hooks.plugins for made in plugin.tools]
+def decorated_tools(hooks: Hooks) -> list[Tool]:
+    return [_attributed(wrapped, plugin, hooks) for plugin in hooks.plugins for wrapped in plugin.tools]
 
 
 def registered_tools(hooks: Hooks) -> dict[str, Callable[[], list[Tool]]]:
-    """From `register_tools`, by name. Making one imports pydantic-ai, so that waits until an agent wants it."""
+    """Return a factory for each name. Building a tool imports pydantic-ai, so it waits until an agent needs it."""
 
-    def maker(plugin: Plugin, register: Callable[..., Any]) -> Callable[[], list[Tool]]:
-        def make() -> list[Tool]:
-            with hooks.plugin_boundary(plugin, "register_tools"):
-                tools_from = load("glasshound.extensions.code_puppy.toolset:tools_from", "providers")
-                return [_owned(made, plugin, hooks) for made in tools_from(register)]
-            return []
+    def build(plugin: Plugin, register: Callable[..., Any]) -> list[Tool]:
+        with hooks.plugin_boundary(plugin, "register_tools"):
+            with needs_extra("providers"):
+                from glasshound.extensions.code_puppy.toolset import tools_from
+            return [_attributed(wrapped, plugin, hooks) for wrapped in tools_from(register)]
+        return []
 
-        return make
-
-    makers = {}
+    factories: dict[str, Callable[[], list[Tool]]] = {}
     for plugin, entries, _ in hooks.collect("register_tools"):
         for entry in entries:
             with hooks.plugin_boundary(plugin, "register_tools"):
-                makers[str(entry["name"])] = maker(plugin, entry["register_func"])
-    return makers
+                factories[str(entry["name"])] = partial(build, plugin, entry["register_func"])
+    return factories
 
 
-def _owned(made: Tool, plugin: Plugin, hooks: Hooks) -> Tool:
+def _attributed(wrapped: Tool, plugin: Plugin, hooks: Hooks) -> Tool:
     async def run(ctx: ToolContext, /, **arguments: Any) -> Observation:
         with acting_as(plugin, hooks.host):
-            return await made.run(ctx, arguments)
+            return await wrapped.run(ctx, arguments)
 
     source = f"plugin:{plugin.name}"
-    declared = msgspec.structs.replace(made.spec, source=source)
-    return replace(made, function=run, declared=declared, validator=made.validate)
+    declared = msgspec.structs.replace(wrapped.spec, source=source)
+    return replace(wrapped, function=run, declared=declared, validator=wrapped.validate)

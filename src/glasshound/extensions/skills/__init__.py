@@ -1,0 +1,1 @@
+"""Skills: finding, offering and installing them."""

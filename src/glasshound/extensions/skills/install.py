@@ -1,4 +1,4 @@
-"""Installing into the home. A source is gathered in a scratch folder first, and moved in whole or not at all."""
+"""Install skills into the home. A source is fetched to a scratch folder, then moved in whole or not at all."""
 
 import asyncio
 import os
@@ -31,15 +31,90 @@ from glasshound.extensions.skills.remote import (
     zip_of_repository,
 )
 
-# MERGED: Copying a stranger's files, from a zip or a folder. Only plain files are ever made, so no link can lead out.
-
-
+T = TypeVar("T")
 MAX_BYTES, MAX_FILES, MAX_DEPTH = 100_000_000, 5000, 20
-CLUTTER = {".git", ".DS_Store", "__MACOSX", "__pycache__", "node_modules"}
+JUNK = {".git", ".DS_Store", "__MACOSX", "__pycache__", "node_modules"}
+_REMOTE = re.compile(r"[\w+.-]+:(?://|:)|[^/\s]+@[^/\s]+:")
+_ZIP_URL = re.compile(r"https?://[^?#]+\.zip(?:[?#].*)?", re.IGNORECASE)
+
+
+@dataclass
+class FoundSkills:
+    skills: dict[str, Skill] = field(default_factory=dict)
+    broken: list[GlasshoundError] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+
+
+@asynccontextmanager
+async def open_sources(sources: Sequence[str | CatalogEntry], folder: Path) -> AsyncIterator[FoundSkills]:
+    """Each source is a catalog's entry, a URL, or a path from `folder`. The skills last as long as the context."""
+    found = FoundSkills()
+    with _wrap_os_errors():
+        scratch = TemporaryDirectory(prefix="glasshound-skills-")
+    try:
+        for number, source in enumerate(sources):
+            with _wrap_os_errors():
+                (own := Path(scratch.name, str(number))).mkdir()
+                label = without_login(source if isinstance(source, str) else source.download_url)
+                top = await _fetch(source, label, folder, own, found)
+                await in_thread(_add_skills, top, label, found)
+        yield found
+    finally:
+        await in_thread(scratch.cleanup)
+
+
+def is_source(text: str, folder: Path) -> bool:
+    """Whether this is a path or URL, not a name to look up in the catalog."""
+    return bool(_REMOTE.match(text)) or "/" in text or text.lower().endswith(".zip") or os.path.lexists(folder / text)
+
+
+def installed() -> dict[str, list[Path]]:
+    """Map each name to the installed folders that have it, as their own name or as their skill's."""
+    by_name: dict[str, list[Path]] = {}
+    for folder in sorted(user_skills_folder().glob("[!.]*")):
+        names = {normalize_skill_name(folder.name)}
+        if file := skill_file(folder):
+            with suppress(GlasshoundError):  # a broken skill goes by its folder's name
+                names.add(from_file(file).name)
+        for name in names:
+            by_name.setdefault(name, []).append(folder)
+    return by_name
+
+
+def install(skills: Sequence[Skill], replacing: Collection[Path] = ()) -> list[str]:
+    """Return the links that were left out."""
+    copier, by_name = Copier(), installed()
+    if taken := [path for skill in skills for path in by_name.get(skill.name, ()) if path not in replacing]:
+        raise GlasshoundError("skills.exists", path=taken[0])
+    with _staging() as stage:
+        for skill in skills:
+            assert skill.folder
+            copier.copy(skill.folder, stage / skill.name)
+        old = [(path, stage / f".old-{number}") for number, path in enumerate(replacing)]
+        _move_all([*old, *((stage / skill.name, user_skills_folder() / skill.name) for skill in skills)])
+    return copier.left_out
+
+
+def remove(folders: Sequence[Path]) -> None:
+    """For a linked folder, only the link is removed."""
+    with _staging() as stage:
+        _move_all([(folder, stage / str(number)) for number, folder in enumerate(folders)])
+
+
+async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
+    """A cancelled caller still waits, so that nothing is cleaned up while the thread uses it."""
+    work = asyncio.ensure_future(asyncio.to_thread(function, *arguments))
+    try:
+        return await asyncio.shield(work)
+    finally:
+        await asyncio.gather(work, return_exceptions=True)
 
 
 class Copier:
-    """Counts what it really writes, and not what a header claims."""
+    """Copies untrusted files from a zip or a folder. It creates only regular files, so no link can lead outside.
+
+    The limits count the bytes written, not what a header claims.
+    """
 
     def __init__(self) -> None:
         self.files = self.size = 0
@@ -57,7 +132,7 @@ class Copier:
             raise GlasshoundError("skills.bad_zip", source=source, cause=error) from error
 
     def copy(self, folder: Path, into: Path, depth: int = 1) -> None:
-        for path in sorted(path for path in folder.iterdir() if path.name not in CLUTTER):
+        for path in sorted(path for path in folder.iterdir() if path.name not in JUNK):
             self._count(1, depth)
             mode = path.lstat().st_mode
             if stat.S_ISDIR(mode):
@@ -74,7 +149,7 @@ class Copier:
         if re.match("/|[A-Za-z]:", name) or ".." in parts:
             raise GlasshoundError("skills.escapes", source=source, name=name[:200])
         self._count(0, len(parts))
-        if not parts or name.endswith("/") or CLUTTER & set(parts):
+        if not parts or name.endswith("/") or JUNK & set(parts):
             return
         if stat.S_IFMT(mode) not in (0, stat.S_IFREG):
             self.left_out.append(name)
@@ -92,95 +167,16 @@ class Copier:
     def _write(self, content: IO[bytes], file: Path, mode: int) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755 if mode & stat.S_IXUSR else 0o644)
-        with os.fdopen(descriptor, "wb") as made:
+        with os.fdopen(descriptor, "wb") as output:
             while chunk := content.read(1 << 16):
                 self.size += len(chunk)
                 if self.size > MAX_BYTES:
                     raise GlasshoundError("skills.too_big", limit=MAX_BYTES)
-                made.write(chunk)
+                output.write(chunk)
 
 
-T = TypeVar("T")
-_REMOTE = re.compile(r"[\w+.-]+:(?://|:)|[^/\s]+@[^/\s]+:")
-_ZIP_URL = re.compile(r"https?://[^?#]+\.zip(?:[?#].*)?", re.IGNORECASE)
-
-
-@dataclass
-class FoundSkills:
-    """What a source holds."""
-
-    skills: dict[str, Skill] = field(default_factory=dict)
-    broken: list[GlasshoundError] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)
-
-
-@asynccontextmanager
-async def open_sources(sources: Sequence[str | CatalogEntry], folder: Path) -> AsyncIterator[FoundSkills]:
-    """Each source is a catalog's entry, a URL, or a path from `folder`. The skills last as long as the context."""
-    offer = FoundSkills()
-    with _expecting_os_errors():
-        scratch = TemporaryDirectory(prefix="glasshound-skills-")
-    try:
-        for number, source in enumerate(sources):
-            with _expecting_os_errors():
-                (own := Path(scratch.name, str(number))).mkdir()
-                label = without_login(source if isinstance(source, str) else source.download_url)
-                top = await _gathered(source, label, folder, own, offer)
-                await in_thread(_add_skills, top, label, offer)
-        yield offer
-    finally:
-        await in_thread(scratch.cleanup)
-
-
-def is_source(text: str, folder: Path) -> bool:
-    """And not a name to look up in the catalog."""
-    return bool(_REMOTE.match(text)) or "/" in text or text.lower().endswith(".zip") or os.path.lexists(folder / text)
-
-
-def installed() -> dict[str, list[Path]]:
-    """The folders in the home that answer to each name, by their own name or by their skill's."""
-    held: dict[str, list[Path]] = {}
-    for folder in sorted(user_skills_folder().glob("[!.]*")):
-        names = {normalize_skill_name(folder.name)}
-        if file := skill_file(folder):
-            with suppress(GlasshoundError):  # a broken skill goes by its folder's name
-                names.add(from_file(file).name)
-        for name in names:
-            held.setdefault(name, []).append(folder)
-    return held
-
-
-def install(skills: Sequence[Skill], replacing: Collection[Path] = ()) -> list[str]:
-    """Returns the links that were left out."""
-    copier, held = Copier(), installed()
-    if taken := [path for skill in skills for path in held.get(skill.name, ()) if path not in replacing]:
-        raise GlasshoundError("skills.exists", path=taken[0])
-    with _staging() as stage:
-        for skill in skills:
-            assert skill.folder
-            copier.copy(skill.folder, stage / skill.name)
-        old = [(path, stage / f".old-{number}") for number, path in enumerate(replacing)]
-        _move_all([*old, *((stage / skill.name, user_skills_folder() / skill.name) for skill in skills)])
-    return copier.left_out
-
-
-def remove(folders: Sequence[Path]) -> None:
-    """Of a linked folder, only the link goes."""
-    with _staging() as stage:
-        _move_all([(folder, stage / str(number)) for number, folder in enumerate(folders)])
-
-
-async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
-    """A cancelled caller still waits, so that nothing is cleared away under the thread."""
-    work = asyncio.ensure_future(asyncio.to_thread(function, *arguments))
-    try:
-        return await asyncio.shield(work)
-    finally:
-        await asyncio.gather(work, return_exceptions=True)
-
-
-async def _gathered(source: str | CatalogEntry, label: str, folder: Path, scratch: Path, offer: FoundSkills) -> Path:
-    """The folder that holds a source's files. One that is made here is named for a skill that has no `name`."""
+async def _fetch(source: str | CatalogEntry, label: str, folder: Path, scratch: Path, found: FoundSkills) -> Path:
+    """Return the folder with a source's files. A new one is named after the source, for skills with no `name`."""
     address = source.download_url if isinstance(source, CatalogEntry) else source
     if isinstance(source, CatalogEntry) or _ZIP_URL.fullmatch(address):
         await in_thread((archive := scratch / "download.zip").write_bytes, await download(address))
@@ -195,11 +191,11 @@ async def _gathered(source: str | CatalogEntry, label: str, folder: Path, scratc
     stem = Path(source.name if isinstance(source, CatalogEntry) else re.split("[?#]", address)[0]).stem
     top, copier = scratch / "files" / (stem.strip(".") or "skill"), Copier()
     await in_thread(copier.unzip, archive, top, label)
-    offer.left_out += copier.left_out
+    found.left_out += copier.left_out
     return top
 
 
-def _add_skills(top: Path, label: str, offer: FoundSkills) -> None:
+def _add_skills(top: Path, label: str, found: FoundSkills) -> None:
     files = list(_skill_files(top))
     if not files:
         raise GlasshoundError("skills.none_in_source", source=label)
@@ -207,20 +203,20 @@ def _add_skills(top: Path, label: str, offer: FoundSkills) -> None:
         shown = f"{label}: {file.relative_to(top)}"
         try:
             skill = from_file(file)
-            if offer.skills.setdefault(skill.name, skill) is not skill:
+            if found.skills.setdefault(skill.name, skill) is not skill:
                 raise GlasshoundError("skills.twice", path=file, name=skill.name)
         except GlasshoundError as error:
-            offer.broken.append(GlasshoundError(error.code, **{**error.data, "path": shown}))
-    if not offer.skills:
-        raise offer.broken[0]
+            found.broken.append(GlasshoundError(error.code, **{**error.data, "path": shown}))
+    if not found.skills:
+        raise found.broken[0]
 
 
 def _skill_files(top: Path) -> Iterator[Path]:
-    """A skill's subfolders are its own, whatever they hold."""
+    """A skill's subfolders are not searched for more skills."""
     for count, (parent, folders, _) in enumerate(os.walk(top)):
         if count > MAX_FILES or len(Path(parent).parts) - len(top.parts) > MAX_DEPTH:
             raise GlasshoundError("skills.too_many_files", limit=MAX_FILES, depth=MAX_DEPTH)
-        folders[:] = sorted(set(folders) - CLUTTER - {".venv"})
+        folders[:] = sorted(set(folders) - JUNK - {".venv"})
         if (file := skill_file(Path(parent))) and not file.is_symlink():
             folders.clear()
             yield file
@@ -228,8 +224,8 @@ def _skill_files(top: Path) -> Iterator[Path]:
 
 @contextmanager
 def _staging() -> Iterator[Path]:
-    """Beside the skills, so that a move is a rename, and hidden, so that no scan sees it."""
-    with _expecting_os_errors():
+    """Stage beside the skills, so that a move is a rename, and hidden, so that no scan sees it."""
+    with _wrap_os_errors():
         user_skills_folder().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         user_skills_folder().mkdir(exist_ok=True)
         with TemporaryDirectory(prefix=".staging-", dir=user_skills_folder(), ignore_cleanup_errors=True) as stage:
@@ -247,7 +243,7 @@ def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
 
 
 @contextmanager
-def _expecting_os_errors() -> Iterator[None]:
+def _wrap_os_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,17 +1,16 @@
 """The skills of one turn. A model sees only a name and a description until it asks for more."""
 
 import difflib
-from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import Event
 from glasshound.core.files import home, real_path
 from glasshound.core.i18n import translate
 from glasshound.core.messages import PromptSection
 from glasshound.core.plugins.dispatch import Hooks
+from glasshound.core.plugins.registry import Notify
 from glasshound.core.settings import Settings
 from glasshound.extensions.skills.loader import BUILT_IN, MAX_NAME, PACKAGE, Skill, find_skills, normalize_skill_name
 from glasshound.tools.base import Tool
@@ -22,36 +21,36 @@ _HEADING = "Skills (call activate_skill when one fits):"
 
 
 class Skills:
-    def __init__(self, folder: Path, settings: Settings, hooks: Hooks, warn: Callable[[Event], None]) -> None:
+    def __init__(self, folder: Path, settings: Settings, hooks: Hooks, warn: Notify) -> None:
         self._lang, self._in_system_prompt = settings.lang, settings.frontmatter_in_system_prompt
         self.found = find_skills(folder, settings, hooks, warn) if settings.skills_enabled else {}
         disabled = set(map(normalize_skill_name, settings.disabled_skills))
         self.enabled = {name: skill for name, skill in self.found.items() if name not in disabled}
         self.for_model = {name: skill for name, skill in self.enabled.items() if skill.for_model}
         self.for_user = {name: skill for name, skill in self.enabled.items() if skill.for_user}
-        folders, own = [skill.folder for skill in self.enabled.values() if skill.folder], real_path(home())
-        # The home holds keys. The built-in skill is about the package's source, so that counts as its own.
-        self.folders = [PACKAGE if f.is_relative_to(BUILT_IN) else f for f in folders if not own.is_relative_to(f)]
+        folders, real_home = [skill.folder for skill in self.enabled.values() if skill.folder], real_path(home())
+        # Folders that the model may read. Never the home, which holds keys; the package, for the built-in skill.
+        self.folders = [
+            PACKAGE if f.is_relative_to(BUILT_IN) else f for f in folders if not real_home.is_relative_to(f)
+        ]
         functions = (self.activate_skill, self.list_or_search_skills) if settings.skills_enabled else ()
         self.tools = {function.__name__: Tool(function, "none") for function in functions}
 
     def summary(self) -> list[PromptSection]:
         if not (self.for_model and self._in_system_prompt):
             return []
-        shown = _fitting(list(self.for_model.values()), SUMMARY_CHARACTERS)
-        pieces = [
-            PromptSection("skills", _HEADING),
-            *(PromptSection(f"skill:{skill.name}", _line(skill)) for skill in shown),
-        ]
+        shown = _within(list(self.for_model.values()), SUMMARY_CHARACTERS)
+        sections = [PromptSection("skills", _HEADING)]
+        sections += [PromptSection(f"skill:{skill.name}", _line(skill)) for skill in shown]
         if more := len(self.for_model) - len(shown):
-            pieces.append(PromptSection("skills", f"Find {more} more with list_or_search_skills."))
-        return pieces
+            sections.append(PromptSection("skills", f"Find {more} more with list_or_search_skills."))
+        return sections
 
     def prompt_for(self, name: str, argument: str) -> str | None:
         if not (skill := self.for_user.get(normalize_skill_name(name))):
             return None
-        parts = [self._say("skills.follow", name=skill.name), self._instructions(skill)]
-        return "\n\n".join([*parts, self._say("skills.request", text=argument)] if argument.strip() else parts)
+        parts = [self._translate("skills.follow", name=skill.name), self._instructions(skill)]
+        return "\n\n".join([*parts, self._translate("skills.request", text=argument)] if argument.strip() else parts)
 
     def activate_skill(self, ctx: ToolContext, skill_name: str = "") -> str:
         """Load a skill's instructions."""
@@ -70,21 +69,21 @@ class Skills:
         words = set((query or "").casefold().replace(",", " ").split()[:50])
         scored = [(_score(skill, words), skill) for skill in self.for_model.values()]
         matches = [skill for score, skill in sorted(scored, key=lambda pair: -pair[0]) if score or not words]
-        lines = [_line(skill) for skill in _fitting(matches, LISTING_CHARACTERS)]
+        lines = [_line(skill) for skill in _within(matches, LISTING_CHARACTERS)]
         if more := len(matches) - len(lines):
-            lines.append(self._say("skills.more_matches", count=more))
-        return "\n".join(lines) or self._say("skills.no_match", count=len(self.for_model))
+            lines.append(self._translate("skills.more_matches", count=more))
+        return "\n".join(lines) or self._translate("skills.no_match", count=len(self.for_model))
 
     def _instructions(self, skill: Skill) -> str:
         parts = [skill.body[:BODY_CHARACTERS] or skill.description]
         if len(skill.body) > BODY_CHARACTERS:
-            parts.append(self._say("skills.body_cut", limit=BODY_CHARACTERS, origin=skill.origin))
+            parts.append(self._translate("skills.body_cut", limit=BODY_CHARACTERS, origin=skill.origin))
         if files := [str(file) for file in islice(skill.files(), LISTED_FILES + 1)]:
-            more = [self._say("skills.more_files", folder=skill.folder)] if files[LISTED_FILES:] else []
-            parts.append("\n".join([self._say("skills.files"), *files[:LISTED_FILES], *more]))
+            more = [self._translate("skills.more_files", folder=skill.folder)] if files[LISTED_FILES:] else []
+            parts.append("\n".join([self._translate("skills.files"), *files[:LISTED_FILES], *more]))
         return "\n\n".join(parts)
 
-    def _say(self, code: str, /, **data: Any) -> str:
+    def _translate(self, code: str, /, **data: Any) -> str:
         return translate(code, self._lang, **data)
 
 
@@ -92,8 +91,8 @@ def _line(skill: Skill) -> str:
     return f"- {skill.name}: {skill.description}"
 
 
-def _fitting(skills: list[Skill], room: int) -> list[Skill]:
-    return [skill for skill in skills if (room := room - len(_line(skill)) - 2) >= 0]
+def _within(skills: list[Skill], budget: int) -> list[Skill]:
+    return [skill for skill in skills if (budget := budget - len(_line(skill)) - 2) >= 0]
 
 
 def _score(skill: Skill, words: set[str]) -> int:

@@ -1,25 +1,25 @@
-"""Every skill that can be named. Of two with one name the first wins."""
+"""Load skills: folders with a SKILL.md, or the same text from a plugin. If two share a name, the first wins."""
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import Event, Notice
+from glasshound.core.events import Notice
 from glasshound.core.files import expand_user, home, read_config_text, real_path
 from glasshound.core.frontmatter import split_frontmatter
 from glasshound.core.i18n import well_formed
 from glasshound.core.plugins.dispatch import Hooks
+from glasshound.core.plugins.registry import Notify
 from glasshound.core.secrets import is_secret_file
 from glasshound.core.settings import Settings
 from glasshound.core.trust import project_files
 
-# MERGED: One skill: a folder with a SKILL.md, or the same text from a plugin.
-
-
+PACKAGE = Path(__file__).resolve().parents[2]
+BUILT_IN = PACKAGE / "extensions/skills/built_in"
 MAX_NAME, MAX_DESCRIPTION = 64, 1024
 FILE_NAMES = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
 _FALSE = ("false", "no", "off", "n", "0")
@@ -40,16 +40,29 @@ class Skill:
     for_user: bool = True  # whether `/NAME` runs it
 
     def files(self) -> Iterator[Path]:
-        """Those beside SKILL.md, without hidden ones and links that lead out."""
+        """Yield the files beside SKILL.md, except hidden ones and links that lead outside."""
         if not self.folder:
             return
         for parent, folders, names in os.walk(self.folder):
             folders[:] = sorted(name for name in folders if name[0] != "." and name != "__pycache__")
             for file in (Path(parent, name) for name in sorted(names) if name[0] != "."):
-                if real_path(file).is_relative_to(self.folder) and not (
-                    parent == str(self.folder) and file.name in FILE_NAMES
-                ):
+                is_skill_file = parent == str(self.folder) and file.name in FILE_NAMES
+                if not is_skill_file and real_path(file).is_relative_to(self.folder):
                     yield file
+
+
+def find_skills(folder: Path, settings: Settings, hooks: Hooks, warn: Notify) -> dict[str, Skill]:
+    ranked = [
+        *(skill for place, project in _search_paths(folder, settings) for skill in _in_folder(place, project, warn)),
+        *_from_plugins(hooks),
+        *(replace(s, body=s.body.replace("{package}", str(PACKAGE))) for s in _in_folder(BUILT_IN, None, warn)),
+    ]
+    found: dict[str, Skill] = {}
+    for skill in ranked:
+        winner = found.setdefault(skill.name, skill)
+        if winner is not skill and not (skill.folder and skill.folder == winner.folder):
+            warn(Notice("skills.shadowed", {"name": skill.name, "loser": skill.origin, "winner": winner.origin}))
+    return found
 
 
 def normalize_skill_name(text: str) -> str:
@@ -66,8 +79,11 @@ def from_file(file: Path) -> Skill:
 
 
 def from_fields(fields: Mapping[str, Any], body: str, origin: str, name: str, folder: Path | None = None) -> Skill:
-    """`name` serves where the fields give none."""
-    name, description = normalize_skill_name(_text(fields.get("name")) or name), _text(fields.get("description"))
+    """`name` is the fallback if the fields have none."""
+    name, description = (
+        normalize_skill_name(_one_line(fields.get("name")) or name),
+        _one_line(fields.get("description")),
+    )
     if not _NAME.fullmatch(name):
         raise GlasshoundError("skills.bad_name", path=origin, name=name[:100], limit=MAX_NAME)
     if not description:
@@ -75,9 +91,9 @@ def from_fields(fields: Mapping[str, Any], body: str, origin: str, name: str, fo
     if len(description) > MAX_DESCRIPTION:
         description = description[: MAX_DESCRIPTION - 1] + "…"
     given = fields.get("tags")
-    tags = map(_text, given if isinstance(given, list | tuple) else _text(given).split(","))
+    tags = map(_one_line, given if isinstance(given, list | tuple) else _one_line(given).split(","))
     metadata = fields["metadata"] if isinstance(fields.get("metadata"), dict) else {}  # where Agent Skills has them
-    version, author = (_text(fields.get(key) or metadata.get(key)) for key in ("version", "author"))
+    version, author = (_one_line(fields.get(key) or metadata.get(key)) for key in ("version", "author"))
     return Skill(
         name=name,
         description=description,
@@ -93,43 +109,24 @@ def from_fields(fields: Mapping[str, Any], body: str, origin: str, name: str, fo
 
 
 def _flag(fields: Mapping[str, Any], key: str, *, default: bool) -> bool:
-    """Any value but a plain no counts as yes, so that a slip in its spelling cannot hand a skill to the model."""
+    """Anything but a clear "no" counts as yes, so that a typo cannot expose a skill to the model."""
     value = fields.get(key, fields.get(key.replace("-", "_")))
-    return default if value in (None, "") else _text(value).lower() not in _FALSE
+    return default if value in (None, "") else _one_line(value).lower() not in _FALSE
 
 
-def _text(value: object) -> str:
-    """On one line, so that it cannot pass for another entry of the prompt."""
+def _one_line(value: object) -> str:
+    """A value with line breaks could pass for another entry of the prompt."""
     return well_formed(" ".join(str(value).split())) if isinstance(value, str | int | float) else ""
-
-
-PACKAGE = Path(__file__).resolve().parents[2]
-BUILT_IN = PACKAGE / "extensions/skills/built_in"
-Warn = Callable[[Event], None]
 
 
 def user_skills_folder() -> Path:
     return home() / "skills"
 
 
-def find_skills(folder: Path, settings: Settings, hooks: Hooks, warn: Warn) -> dict[str, Skill]:
-    ranked = [
-        *(skill for place, project in _places(folder, settings) for skill in _in_folder(place, project, warn)),
-        *_from_plugins(hooks),
-        *(replace(s, body=s.body.replace("{package}", str(PACKAGE))) for s in _in_folder(BUILT_IN, None, warn)),
-    ]
-    found: dict[str, Skill] = {}
-    for skill in ranked:
-        winner = found.setdefault(skill.name, skill)
-        if winner is not skill and not (skill.folder and skill.folder == winner.folder):
-            warn(Notice("skills.shadowed", {"name": skill.name, "loser": skill.origin, "winner": winner.origin}))
-    return found
-
-
-def _places(folder: Path, settings: Settings) -> Iterator[tuple[Path, Path | None]]:
-    """Each folder of skills, and the project that it must stay inside, if a project supplies it."""
-    for typed in settings.skill_directories:
-        place = expand_user(typed)
+def _search_paths(folder: Path, settings: Settings) -> Iterator[tuple[Path, Path | None]]:
+    """Yield each folder of skills with the project that it must stay inside, if it belongs to one."""
+    for given in settings.skill_directories:
+        place = expand_user(given)
         yield folder / place, None if place.is_absolute() or ".." in place.parts else real_path(folder)
     yield user_skills_folder(), None
     if own := project_files(folder):
@@ -137,7 +134,7 @@ def _places(folder: Path, settings: Settings) -> Iterator[tuple[Path, Path | Non
     yield folder / "skills", real_path(folder)
 
 
-def _in_folder(place: Path, project: Path | None, warn: Warn) -> Iterator[Skill]:
+def _in_folder(place: Path, project: Path | None, warn: Notify) -> Iterator[Skill]:
     try:
         names = sorted(entry.name for entry in place.iterdir() if not entry.name.startswith("."))
     except (FileNotFoundError, NotADirectoryError):

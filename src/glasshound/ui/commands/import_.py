@@ -44,12 +44,12 @@ def _import_code_puppy(args: Namespace) -> None:
         "left_out": "code_puppy.left_out",
         "broken": "code_puppy.broken",
     }
-    for fate, heading in headings.items():
-        if group := [line for line in lines if line.fate == fate]:
+    for status, heading in headings.items():
+        if group := [line for line in lines if line.status == status]:
             print(translate(heading, args.lang, count=len(group)))
             for line in group:
-                print(printable(f"  {line.item}" + (f": {line.why.worded(args.lang)}" if line.why else "")))
+                print(printable(f"  {line.item}" + (f": {line.reason.worded(args.lang)}" if line.reason else "")))
             print()
-    if same := sum(line.fate == "same" for line in lines):
+    if same := sum(line.status == "same" for line in lines):
         print(translate("code_puppy.same", args.lang, count=same))
     print(translate("code_puppy.closing", args.lang))

@@ -1,1 +1,1 @@
-"""`glasshound import code-puppy`: it only reads what is theirs, and only adds to what is here."""
+"""`glasshound import code-puppy`. It only reads Code Puppy's files, and only adds to ours."""

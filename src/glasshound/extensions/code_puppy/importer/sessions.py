@@ -1,4 +1,4 @@
-"""Their saved sessions, into the journal."""
+"""Import Code Puppy's saved sessions, which are pydantic-ai messages read as plain JSON."""
 
 import hashlib
 import json
@@ -16,20 +16,21 @@ from msgspec.structs import replace
 
 from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import TYPES, Event, Notice, RunStart
+from glasshound.core.events import Event, Notice
 from glasshound.core.files import home, read_config_json
 from glasshound.core.i18n import Lang, translate
 from glasshound.core.messages import ToolCallRequest, new_call_id
 from glasshound.core.secrets import Secrets
-from glasshound.extensions.code_puppy.importer.report import ImportReport, visible
+from glasshound.extensions.code_puppy.importer.report import ImportReport, visible_paths
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
 from glasshound.models.hosted.protocol import parse_call
 
-# MERGED: A list of pydantic-ai messages, as the events of a session. It is read as plain JSON.
+MAX_SESSION_BYTES = 100_000_000
+_IMPORT_MARK = "code_puppy.imported"  # a notice in each imported session, so that a second import recognises it
 
 
-class Part(Struct):
+class _Part(Struct):
     part_kind: str
     content: Any = ""
     tool_name: str | None = None
@@ -39,45 +40,76 @@ class Part(Struct):
     timestamp: datetime | None = None
 
 
-class Message(Struct):
+class _Message(Struct):
     kind: Literal["request", "response"]
-    parts: list[Part]
+    parts: list[_Part]
     model_name: str | None = None
     timestamp: datetime | None = None
 
 
-class Retelling:
-    """An event's `time` is that of its message, where the message has one."""
+class _Saved(Struct):
+    messages: list[_Message]
 
-    def __init__(self, messages: list[Message], start: events.RunStart) -> None:
+
+def import_sessions(report: ImportReport, lang: Lang) -> None:
+    files = [
+        file for folder in (report.cache / "autosaves", report.data / "contexts") for file in visible_paths(folder)
+    ]
+    for file in files:
+        if file.suffix == ".pkl" and not file.with_suffix(".json").exists():
+            report.add("left_out", file, "code_puppy.pickle")
+    files = [file for file in files if file.suffix == ".json" and not file.stem.endswith(("_meta", "_acp"))]
+    with ExitStack() as opened:
+        needs_journal = files and (not report.dry_run or (home() / "journal.db").exists())
+        journal = opened.enter_context(Journal()) if needs_journal else None
+        imported, secrets = dict(_imported(journal)) if journal else {}, Secrets()
+        secrets.add(report.keys)
+        for file in files:
+            with report.catching(file):
+                data = _read(file)
+                mark = Notice(_IMPORT_MARK, {"path": str(file), "digest": hashlib.sha256(data).hexdigest()[:16]})
+                if earlier := imported.get(str(file)):
+                    _report_existing(report, mark, earlier)
+                elif not (converted := _events(file, data, lang)):
+                    report.add("left_out", file, "code_puppy.empty_session")
+                else:
+                    if journal and not report.dry_run:
+                        _record(journal, secrets, file, [*converted[:-1], mark, converted[-1]])
+                    report.add("copied", file)
+
+
+class _EventBuilder:
+    """Converts messages to events. Each event has its message's time, if there is one."""
+
+    def __init__(self, messages: list[_Message], start: events.RunStart) -> None:
         self._messages, self._start = messages, start
         self._end: events.RunEnd | None = None  # how the open turn would end now
         self._call_ids: set[str] = set()
-        self._early: list[events.Event] = []  # a summary stands before the first prompt, and waits for its turn
+        self._early: list[Event] = []  # a summary precedes the first prompt, so it waits for a turn
 
-    def told(self) -> Iterator[events.Event]:
-        for place, message in enumerate(self._messages):
+    def build(self) -> Iterator[Event]:
+        for index, message in enumerate(self._messages):
             when = message.timestamp or next((part.timestamp for part in message.parts if part.timestamp), None)
-            for event in self._asked(message) if message.kind == "request" else self._step(place):
+            for event in self._request(message) if message.kind == "request" else self._step(index):
                 event.time = when.timestamp() if when and not isinstance(event, events.RunEnd) else 0.0
                 yield event
         if self._early:
-            yield from self._in_a_turn()
+            yield from self._ensure_turn()
         if self._end:
             yield self._end
 
-    def _asked(self, message: Message) -> Iterator[events.Event]:
+    def _request(self, message: _Message) -> Iterator[Event]:
         for part in message.parts:
             text = self._text(part.content)
             if part.part_kind == "user-prompt" and text.strip():
                 yield from self._new_turn(text)
-            elif text.strip() and _is_aside(part):
+            elif text.strip() and _is_reminder(part):
                 if self._end:
                     yield events.Reminder("code-puppy", text)
                 else:
                     self._early.append(events.Reminder("code-puppy", text))
 
-    def _new_turn(self, prompt: str) -> Iterator[events.Event]:
+    def _new_turn(self, prompt: str) -> Iterator[Event]:
         if self._end:
             yield self._end
         self._end = events.RunEnd("user_stopped", "")
@@ -85,125 +117,88 @@ class Retelling:
         yield from self._early
         self._early.clear()
 
-    def _in_a_turn(self) -> Iterator[events.Event]:
+    def _ensure_turn(self) -> Iterator[Event]:
         if not self._end:
             yield from self._new_turn(translate("code_puppy.no_beginning", self._start.lang))
 
-    def _step(self, place: int) -> Iterator[events.Event]:
-        message, results = self._messages[place], self._results_after(place)
+    def _step(self, index: int) -> Iterator[Event]:
+        message, results = self._messages[index], self._results_after(index)
         thinking, reply = (
             "\n\n".join(self._text(part.content) for part in message.parts if part.part_kind == kind)
             for kind in ("thinking", "text")
         )
-        called = [
-            (self._call(part), results[part.tool_call_id]) for part in message.parts if part.part_kind == "tool-call"
-        ]
-        yield from self._in_a_turn()
+        parts = [part for part in message.parts if part.part_kind == "tool-call"]
+        calls = tuple(map(self._call, parts))
+        yield from self._ensure_turn()
         yield events.StepStart()
-        yield events.Parsed(
-            thinking, reply, tuple(call for call, _ in called), author=f"code-puppy:{message.model_name}"
-        )
-        for call, answers in called:
+        yield events.Parsed(thinking, reply, calls, author=f"code-puppy:{message.model_name}")
+        for call, part in zip(calls, parts, strict=True):
             yield events.ToolCall(call.id, call.name, call.arguments)
-            yield self._result(call, answers.popleft() if answers else None)
-        self._end = events.RunEnd("user_stopped" if called else "no_tool_call", reply)
+            yield self._result(call, answers.popleft() if (answers := results[part.tool_call_id]) else None)
+        self._end = events.RunEnd("user_stopped" if calls else "no_tool_call", reply)
 
-    def _results_after(self, place: int) -> dict[str | None, deque[Part]]:
-        later = (self._messages[n] for n in range(place + 1, len(self._messages)))
-        results = defaultdict[str | None, deque[Part]](deque)
+    def _results_after(self, index: int) -> dict[str | None, deque[_Part]]:
+        later = (self._messages[n] for n in range(index + 1, len(self._messages)))
+        results = defaultdict[str | None, deque[_Part]](deque)
         for message in takewhile(lambda message: message.kind == "request", later):
             for part in message.parts:
                 if part.part_kind in ("tool-return", "retry-prompt") and part.tool_name:
                     results[part.tool_call_id].append(part)
         return results
 
-    def _call(self, part: Part) -> ToolCallRequest:
+    def _call(self, part: _Part) -> ToolCallRequest:
         written = part.args if isinstance(part.args, str) else json.dumps(part.args or {})
         call = parse_call(part.tool_call_id or "", part.tool_name or "", written)
         call = replace(call, id=new_call_id()) if call.id in self._call_ids else call
         self._call_ids.add(call.id)
         return call
 
-    def _result(self, call: ToolCallRequest, part: Part | None) -> events.ToolResult:
+    def _result(self, call: ToolCallRequest, part: _Part | None) -> events.ToolResult:
         if part is None:
-            return events.ToolResult(
-                call.id, call.name, "interrupted", translate("code_puppy.no_result", self._start.lang)
-            )
+            text = translate("code_puppy.no_result", self._start.lang)
+            return events.ToolResult(call.id, call.name, "interrupted", text)
         worked = part.part_kind == "tool-return" and part.outcome in (None, "success")
         text = self._text(part.content) or translate("calls.no_output", self._start.lang)
         return events.ToolResult(call.id, call.name, "ok" if worked else "failed", text)
 
     def _text(self, content: Any) -> str:
-        content = self._plain(content)
+        content = self._without_media(content)
         if isinstance(content, list) and content and all(isinstance(item, str) for item in content):
             return "\n\n".join(filter(None, content))
         return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
 
-    def _plain(self, content: Any) -> Any:
+    def _without_media(self, content: Any) -> Any:
         if isinstance(content, list):
-            return [self._plain(item) for item in content]
+            return [self._without_media(item) for item in content]
         if not isinstance(content, dict):
             return content
         if content.get("kind") in ("text-content", "cache-point"):
             return content.get("content", "")
         if content.get("kind") == "binary":
             return translate("code_puppy.media_left_out", self._start.lang, kind=content.get("media_type"))
-        return {key: self._plain(value) for key, value in content.items()}
+        return {key: self._without_media(value) for key, value in content.items()}
 
 
-def _is_aside(part: Part) -> bool:
-    """Their system prompt gives way to ours, but a summary of compacted history is stored as one too."""
+def _is_reminder(part: _Part) -> bool:
+    """Their system prompt is dropped, but a compaction summary is stored as one too and must stay."""
     if part.part_kind == "system-prompt":
         return str(part.content).startswith("Summary of previous conversation:")
     return part.part_kind == "retry-prompt" and not part.tool_name
 
 
-MAX_SESSION_BYTES = 100_000_000
-_MARK = "code_puppy.imported"  # a notice in each imported session, by which a second import knows it
-
-
-class _Saved(msgspec.Struct):
-    messages: list[Message]
-
-
-def import_sessions(move: ImportReport, lang: Lang) -> None:
-    files = [file for folder in (move.cache / "autosaves", move.data / "contexts") for file in visible(folder)]
-    for file in files:
-        if file.suffix == ".pkl" and not file.with_suffix(".json").exists():
-            move.say("left_out", file, "code_puppy.pickle")
-    files = [file for file in files if file.suffix == ".json" and not file.stem.endswith(("_meta", "_acp"))]
-    with ExitStack() as opened:
-        needs_journal = files and (not move.dry_run or (home() / "journal.db").exists())
-        journal = opened.enter_context(Journal()) if needs_journal else None
-        imported, secrets = dict(_imported(journal)) if journal else {}, Secrets()
-        secrets.add(move.keys)
-        for file in files:
-            with move.trying(file):
-                data = _read(file)
-                mark = Notice(_MARK, {"path": str(file), "digest": hashlib.sha256(data).hexdigest()[:16]})
-                if earlier := imported.get(str(file)):
-                    _found_here(move, mark, earlier)
-                elif not (told := _events(file, data, lang)):
-                    move.say("left_out", file, "code_puppy.empty_session")
-                else:
-                    if journal and not move.dry_run:
-                        _record(journal, secrets, file, [*told[:-1], mark, told[-1]])
-                    move.say("copied", file)
-
-
 def _imported(journal: Journal) -> Iterator[tuple[str, Notice]]:
-    others = [kind for kind in TYPES.values() if kind is not Notice]
+    others = [kind for kind in events.TYPES.values() if kind is not Notice]
     for info in journal.sessions():
         for event in journal.stored_events(info.session, skip=others):
-            if isinstance(event, Notice) and event.code == _MARK:
+            if isinstance(event, Notice) and event.code == _IMPORT_MARK:
                 yield event.data["path"], event
 
 
-def _found_here(move: ImportReport, mark: Notice, earlier: Notice) -> None:
+def _report_existing(report: ImportReport, mark: Notice, earlier: Notice) -> None:
     if earlier.data == mark.data:
-        move.say("same", mark.data["path"])
+        report.add("same", mark.data["path"])
     else:
-        move.say("left_out", mark.data["path"], "code_puppy.session_changed", session=earlier.session)
+        report.add("left_out", mark.data["path"], "code_puppy.session_changed", session=earlier.session)
 
 
 def _read(file: Path) -> bytes:
@@ -213,16 +208,16 @@ def _read(file: Path) -> bytes:
 
 
 def _events(file: Path, data: bytes, lang: Lang) -> list[Event]:
-    # The file names neither the agent, the catalog's model nor the mode, so a resume takes today's.
-    start = RunStart("code-puppy", "", "", "", lang, _folder_of(file), "")
+    # The file does not name the agent, model or mode, so resuming uses the current ones.
+    start = events.RunStart("code-puppy", agent="", model="", prompt="", lang=lang, folder=_folder_of(file), mode="")
     try:
-        return list(Retelling(msgspec.convert(json.loads(data), _Saved).messages, start).told())
+        return list(_EventBuilder(msgspec.convert(json.loads(data), _Saved).messages, start).build())
     except ValueError as error:
         raise GlasshoundError("code_puppy.bad_session", cause=error) from error
 
 
 def _folder_of(file: Path) -> str:
-    """Where it ran, even if that is gone. Empty if the files do not say, and it then goes on in the working folder."""
+    """Return where it ran, even if that is gone. If unknown, "" makes it resume in the working folder."""
     with suppress(GlasshoundError):
         scope = read_config_json(file.with_stem(f"{file.stem}_meta")).get("scope_key")
         if isinstance(scope, str) and Path(scope).is_absolute():
@@ -230,13 +225,13 @@ def _folder_of(file: Path) -> str:
     return ""
 
 
-def _record(journal: Journal, secrets: Secrets, file: Path, told: list[Event]) -> None:
-    """With the times at which things were said, so that an old session does not become a folder's latest."""
+def _record(journal: Journal, secrets: Secrets, file: Path, converted: list[Event]) -> None:
+    """Keep the original times, so that an old session does not become a folder's latest."""
     session = journal.create(Path(_folder_of(file)))
     try:
         with closing(Recorder(journal, session, secrets)) as recorder:
             when = file.stat().st_mtime
-            for event in told:
+            for event in converted:
                 when = event.time or when
                 recorder.publish(event, when)
     except BaseException:

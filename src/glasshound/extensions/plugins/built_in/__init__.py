@@ -1,1 +1,1 @@
-"""Each module here is a plugin, and joins in through the public API alone. Those named `_…` are their parts."""
+"""Built-in plugins. They register through the public hooks, but also import internals. `_*.py` are helpers."""

@@ -1,4 +1,4 @@
-"""What a shell hook is told about a call, and what its exit status and output mean."""
+"""The shell hook protocol: what a hook is told about a call, and what its exit status and output mean."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,14 +11,13 @@ from glasshound.core.messages import Json
 from glasshound.tools.dialects import CLAUDE_CODE, FORMER_NAMES, ForeignCall, as_claude_code, canonical_call
 
 from ._hooks_file import Hook
-from ._running import MAX_OUTPUT_BYTES, Ran
-from ._words import say
+from ._shared import MAX_OUTPUT_BYTES, CommandResult, t
 
-MAX_ANSWER = 50_000_000  # bytes; an answer may hold a whole file, and JSON that is cut cannot be read
+MAX_VERDICT_BYTES = 50_000_000  # the output may hold a whole file, and truncated JSON cannot be parsed
 _SHELL = ("agent_run_shell_command", "shell", "run_shell_command")
 _EDITS = ("create_file", "replace_in_file", "delete_snippet")
-# Further names by which a matcher in hooks.json knows a tool.
-_OTHER_NAMES = {
+# Other names under which a matcher in hooks.json matches a tool.
+_ALIASES = {
     **dict.fromkeys(_SHELL, _SHELL),
     **dict.fromkeys(_EDITS, ("edit_file",)),
     "edit_file": ("Edit", "Write", *_EDITS),
@@ -29,8 +28,6 @@ _OTHER_NAMES = {
 
 @dataclass(frozen=True)
 class ToolUse:
-    """One call of a tool of ours."""
-
     name: str
     arguments: Json
     folder: Path
@@ -41,22 +38,25 @@ class ToolUse:
             return [ForeignCall(self.mcp_name, self.arguments)]
         return as_claude_code(self.name, self.arguments, self.folder)
 
-    def seen_by(self, hook: Hook) -> dict[int, ForeignCall]:
-        """The calls that this hook runs for, by their place in `as_claude_code`. Our own format has just one."""
+    def calls_matching(self, hook: Hook) -> dict[int, ForeignCall]:
+        """Return the calls that this hook runs for, by their index in `as_claude_code`. hooks.json has just one."""
         path, theirs = str(self.arguments.get("file_path", "")), self.as_claude_code()
-        ours = [self.name, *_OTHER_NAMES.get(self.name, ())]
+        ours = [self.name, *_ALIASES.get(self.name, ())]
         if not hook.for_claude:
             is_translated = self.mcp_name or canonical_call(self.name, self.arguments)[0] in CLAUDE_CODE
             matched = hook.matches([*ours, *(_names_of(theirs[0]) if is_translated else ())], path)
-            return {0: ForeignCall(self.name, self.arguments)} if matched and self._meets(hook, theirs) else {}
+            return (
+                {0: ForeignCall(self.name, self.arguments)} if matched and self._meets_condition(hook, theirs) else {}
+            )
         return {
-            at: call
-            for at, call in enumerate(theirs)
-            if (hook.matches(_names_of(call), path) or _names_one(hook, ours)) and self._meets(hook, [call])
+            index: call
+            for index, call in enumerate(theirs)
+            if (hook.matches(_names_of(call), path) or _lists_our_name(hook, ours))
+            and self._meets_condition(hook, [call])
         }
 
-    def _meets(self, hook: Hook, calls: list[ForeignCall]) -> bool:
-        """A condition that cannot be read or settled lets the hook run, as that is the safe side for a guard."""
+    def _meets_condition(self, hook: Hook, calls: list[ForeignCall]) -> bool:
+        """If the condition cannot be parsed or decided, the hook runs: that is the safe side for a guard."""
         if not hook.condition:
             return True
         from glasshound.permissions.claude_code import parse_pattern
@@ -73,18 +73,16 @@ def _names_of(call: ForeignCall) -> list[str]:
     return [call.name, *(former for former, name in FORMER_NAMES.items() if name == call.name)]
 
 
-def _names_one(hook: Hook, ours: list[str]) -> bool:
+def _lists_our_name(hook: Hook, ours: list[str]) -> bool:
     """Whether a matcher in Claude Code's settings lists one of our own names, as those written for Code Puppy do."""
     return any(name.strip() in ours for name in hook.matcher.replace(",", "|").split("|"))
 
 
 @dataclass
-class Answer:
-    """What one run of a hook comes to."""
-
-    blocks: str | None = None  # the reason
-    asks: str | None = None  # the reason
-    stops: str | None = None  # the reason to end the whole turn
+class HookVerdict:
+    block_reason: str | None = None
+    ask_reason: str | None = None
+    stop_reason: str | None = None  # ends the whole turn
     approves: bool = False
     notes: list[str] = field(default_factory=list)  # for the model
     warning: str = ""  # for the user
@@ -92,36 +90,39 @@ class Answer:
     new_output: Any = None
 
 
-def answer_of(hook: Hook, event: str, ran: Ran) -> Answer:
-    """Raises GlasshoundError if the hook failed and said nothing that can be read."""
-    said: Json = {}
+def parse_verdict(hook: Hook, event: str, result: CommandResult) -> HookVerdict:
+    """Raises GlasshoundError if the hook failed and printed nothing usable."""
+    output: Json = {}
     try:
-        said = msgspec.json.decode(ran.stdout, type=Json)
+        output = msgspec.json.decode(result.stdout, type=Json)
     except msgspec.DecodeError:
-        if event == "PreToolUse" and not ran.status and ran.stdout.lstrip().startswith("{"):  # it may mean to deny
-            return Answer(asks=say("built_in.hook_unreadable", command=hook.command))
-    said |= said["hookSpecificOutput"] if isinstance(said.get("hookSpecificOutput"), dict) else {}
-    decision = said.get("permissionDecision") or said.get("decision")
-    reason = str(said.get("permissionDecisionReason") or said.get("reason") or "").strip()[:MAX_OUTPUT_BYTES]
-    answer = Answer(
+        if (
+            event == "PreToolUse" and not result.status and result.stdout.lstrip().startswith("{")
+        ):  # it may mean to deny
+            return HookVerdict(ask_reason=t("built_in.hook_unreadable", command=hook.command))
+    output |= output["hookSpecificOutput"] if isinstance(output.get("hookSpecificOutput"), dict) else {}
+    decision = output.get("permissionDecision") or output.get("decision")
+    reason = str(output.get("permissionDecisionReason") or output.get("reason") or "").strip()[:MAX_OUTPUT_BYTES]
+    verdict = HookVerdict(
         approves=decision in ("allow", "approve"),
-        warning=str(said.get("systemMessage") or ""),
-        new_input=said["updatedInput"] if isinstance(said.get("updatedInput"), dict) else None,
-        new_output=said.get("updatedToolOutput", said.get("updatedMCPToolOutput")),
+        warning=str(output.get("systemMessage") or ""),
+        new_input=output["updatedInput"] if isinstance(output.get("updatedInput"), dict) else None,
+        new_output=output.get("updatedToolOutput", output.get("updatedMCPToolOutput")),
     )
-    if said.get("continue") is False:
-        answer.stops = answer.blocks = str(said.get("stopReason") or reason or hook.command)
-    elif (
-        ran.status == (2 if hook.for_claude else 1) or "block" in (decision, said.get("decision")) or decision == "deny"
-    ):
-        answer.blocks = reason or ran.stderr.strip() or ran.stdout.strip()[:MAX_OUTPUT_BYTES]
-    elif ran.status == 2:
-        answer.notes.append(ran.stderr.strip())
-    elif ran.status and not (hook.for_claude and said):
-        raise GlasshoundError("built_in.hook_failed", command=hook.command, status=ran.status, cause=ran.stderr.strip())
+    denies = decision == "deny" or "block" in (decision, output.get("decision"))
+    if output.get("continue") is False:
+        verdict.stop_reason = verdict.block_reason = str(output.get("stopReason") or reason or hook.command)
+    elif denies or result.status == (2 if hook.for_claude else 1):
+        verdict.block_reason = reason or result.stderr.strip() or result.stdout.strip()[:MAX_OUTPUT_BYTES]
+    elif result.status == 2:
+        verdict.notes.append(result.stderr.strip())
+    elif result.status and not (hook.for_claude and output):
+        raise GlasshoundError(
+            "built_in.hook_failed", command=hook.command, status=result.status, cause=result.stderr.strip()
+        )
     elif decision in ("ask", "defer"):
-        answer.asks = reason or hook.command
-    is_context = event in ("UserPromptSubmit", "SessionStart") and not said and not ran.status
-    if note := said.get("additionalContext") or (is_context and ran.stdout):
-        answer.notes.append(str(note).strip()[:MAX_OUTPUT_BYTES])
-    return answer
+        verdict.ask_reason = reason or hook.command
+    is_context = event in ("UserPromptSubmit", "SessionStart") and not output and not result.status
+    if note := output.get("additionalContext") or (is_context and result.stdout):
+        verdict.notes.append(str(note).strip()[:MAX_OUTPUT_BYTES])
+    return verdict

@@ -1,4 +1,4 @@
-"""Shell hooks as people write them, in `hooks.json` or in Claude Code's settings."""
+"""Read shell hooks from `hooks.json` or from Claude Code's settings."""
 
 import re
 import shlex
@@ -19,12 +19,12 @@ EVENTS = (
     *("PreToolUse", "PostToolUse", "PostToolUseFailure", "SessionStart", "SessionEnd", "PreCompact"),
     *("UserPromptSubmit", "Notification", "Stop", "SubagentStop"),
 )
-# What a matcher in Claude Code's settings can meet here, for the events that Claude Code has more kinds of.
-_KINDS = {"SessionStart": ("startup", "resume"), "SessionEnd": ("other",), "Notification": ("permission_prompt",)}
+# Claude Code has more kinds of these events. These are the ones that occur here.
+_EVENT_KINDS = {"SessionStart": ("startup", "resume"), "SessionEnd": ("other",), "Notification": ("permission_prompt",)}
 _RULE_AS_MATCHER = re.compile(r"[A-Z]\w+\([^|]*[ :/*][^|]*\)$")  # such as `Bash(git push:*)`, which belongs in `if`
 
 
-class _Step(msgspec.Struct):
+class _Entry(msgspec.Struct):
     type: str = "command"
     command: str = ""
     args: list[str] | None = None
@@ -36,13 +36,13 @@ class _Step(msgspec.Struct):
 
 
 class _Group(msgspec.Struct):
-    hooks: list[_Step]
+    hooks: list[_Entry]
     matcher: str | None = None
 
 
 @dataclass(frozen=True)
 class Hook:
-    """The two formats differ in what a hook is given, in the unit of `timeout`, and in the exit status that blocks."""
+    """The two formats differ in the hook's input, the unit of `timeout`, and the exit status that blocks."""
 
     for_claude: bool
     matcher: str
@@ -59,57 +59,59 @@ class Hook:
 
 
 def read_hooks(file: Path, warn: Callable[[GlasshoundError], None]) -> dict[str, list[Hook]]:
-    """A bad entry is passed over, so that a slip in one hook does not take the other guards away."""
-    for_claude, typed = file.name != "hooks.json", read_config_json(file)
-    listed = typed.get("hooks") or ({} if for_claude or "hooks" in typed else _without_notes(typed))
-    if for_claude and typed.get("disableAllHooks") is True:
+    """A bad entry is skipped with a warning, so that one mistake does not disable the other guards."""
+    for_claude, raw = file.name != "hooks.json", read_config_json(file)
+    listed = raw.get("hooks") or ({} if for_claude or "hooks" in raw else _without_comments(raw))
+    if for_claude and raw.get("disableAllHooks") is True:
         return {}
-    spellings, hooks, not_run = {event.lower(): event for event in EVENTS}, dict[str, list[Hook]](), list[str]()
+    spellings, hooks, unsupported = {event.lower(): event for event in EVENTS}, dict[str, list[Hook]](), list[str]()
     for name, groups in listed.items() if isinstance(listed, dict) else [("hooks", None)]:
         if event := spellings.get(name.strip().lower()):
             for group in groups if isinstance(groups, list) else [groups]:
                 try:
-                    hooks.setdefault(event, []).extend(_hooks_of(event, group, for_claude, not_run))
+                    hooks.setdefault(event, []).extend(_hooks_of(event, group, for_claude, unsupported))
                 except msgspec.ValidationError as error:
                     warn(GlasshoundError("built_in.bad_hook", where=file, event=event, cause=error))
         elif not for_claude:
             warn(GlasshoundError("built_in.no_such_event", where=file, name=name, known=", ".join(EVENTS)))
         elif groups != []:
-            not_run.append(name)
-    if not_run:
-        warn(GlasshoundError("built_in.hooks_not_run", where=file, hooks=", ".join(dict.fromkeys(not_run))))
+            unsupported.append(name)
+    if unsupported:
+        warn(GlasshoundError("built_in.hooks_not_run", where=file, hooks=", ".join(dict.fromkeys(unsupported))))
     return hooks
 
 
-def _hooks_of(event: str, typed: object, for_claude: bool, not_run: list[str]) -> list[Hook]:
-    """Those that cannot run here are added to `not_run`."""
-    group, hooks = msgspec.convert(typed, _Group, strict=False), []
-    for step in filter(lambda step: step.enabled, group.hooks):
-        matcher, seconds = (group.matcher or "").strip() or "*", _seconds(step.timeout, for_claude)
-        hook = Hook(for_claude, matcher, _line_of(step), seconds, step.condition.strip(), step.in_background)
-        if step.type.strip().lower() != "command":
-            not_run.append(f"{event} (type {step.type})")
-        elif step.shell.strip().lower() != "bash":
-            not_run.append(f"{event} (shell {step.shell})")
-        elif not step.command.strip():
+def _hooks_of(event: str, raw: object, for_claude: bool, unsupported: list[str]) -> list[Hook]:
+    """Hooks that cannot run here are added to `unsupported`."""
+    group, hooks = msgspec.convert(raw, _Group, strict=False), []
+    for entry in filter(lambda entry: entry.enabled, group.hooks):
+        matcher, seconds = (group.matcher or "").strip() or "*", _seconds(entry.timeout, for_claude)
+        hook = Hook(for_claude, matcher, _command_line(entry), seconds, entry.condition.strip(), entry.in_background)
+        if entry.type.strip().lower() != "command":
+            unsupported.append(f"{event} (type {entry.type})")
+        elif entry.shell.strip().lower() != "bash":
+            unsupported.append(f"{event} (shell {entry.shell})")
+        elif not entry.command.strip():
             raise msgspec.ValidationError("Object missing required field `command`")
-        elif _RULE_AS_MATCHER.match(matcher) or (for_claude and event in _KINDS and not hook.matches(_KINDS[event])):
-            not_run.append(f"{event} (matcher {matcher})")
+        elif _RULE_AS_MATCHER.match(matcher) or (
+            for_claude and event in _EVENT_KINDS and not hook.matches(_EVENT_KINDS[event])
+        ):
+            unsupported.append(f"{event} (matcher {matcher})")
         else:
             hooks.append(hook)
     return hooks
 
 
-def _line_of(step: _Step) -> str:
-    """With `args`, no shell reads the words, and only the placeholder for the project is filled in."""
-    if step.args is None:
-        return step.command
-    words = (shlex.quote(word) for word in (step.command, *step.args))
+def _command_line(entry: _Entry) -> str:
+    """With `args`, each word is quoted, and only the project placeholder is expanded."""
+    if entry.args is None:
+        return entry.command
+    words = (shlex.quote(word) for word in (entry.command, *entry.args))
     return " ".join(words).replace("${CLAUDE_PROJECT_DIR}", "'\"$CLAUDE_PROJECT_DIR\"'")
 
 
-def _without_notes(typed: Json) -> Json:
-    return {name: value for name, value in typed.items() if not name.startswith(("_", "$"))}
+def _without_comments(raw: Json) -> Json:
+    return {name: value for name, value in raw.items() if not name.startswith(("_", "$"))}
 
 
 def _seconds(timeout: float | None, for_claude: bool) -> float:
@@ -119,7 +121,7 @@ def _seconds(timeout: float | None, for_claude: bool) -> float:
 
 
 def _matches_in_claude_code(matcher: str, names: Collection[str]) -> bool:
-    """There a matcher is a list of exact names, or else a regular expression that may match anywhere."""
+    """A Claude Code matcher is a list of exact names, or else a regex that may match anywhere."""
     if re.fullmatch(r"[\w\s,|-]+", matcher):
         return any(name.strip() in names for name in re.split("[,|]", matcher))
     try:

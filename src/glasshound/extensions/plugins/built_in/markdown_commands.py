@@ -12,8 +12,7 @@ from glasshound.core.frontmatter import split_frontmatter
 from glasshound.messaging import emit_warning
 from glasshound.plugins import home_folder, language, project_folder
 
-from ._running import run_line
-from ._words import say
+from ._shared import run_command, t
 
 EXEC_SECONDS = 30
 # The last one wins.
@@ -26,9 +25,8 @@ _PROJECT_FOLDERS = {
 
 
 def _files() -> dict[str, Path]:
-    folders = {home_folder() / "commands": ".md"} | {
-        project_folder() / name: end for name, end in _PROJECT_FOLDERS.items()
-    }
+    in_project = {project_folder() / name: ending for name, ending in _PROJECT_FOLDERS.items()}
+    folders = {home_folder() / "commands": ".md", **in_project}
     return {
         file.relative_to(folder).as_posix()[: -len(ending)].lower(): file
         for folder, ending in folders.items()
@@ -37,27 +35,26 @@ def _files() -> dict[str, Path]:
     }
 
 
-def _is_own(file: Path) -> bool:
+def _is_users(file: Path) -> bool:
     return file.is_relative_to(home_folder() / "commands")
 
 
 def _read(file: Path) -> tuple[dict[str, object], str]:
-    return split_frontmatter(
-        read_config_text(file) if _is_own(file) else read_project_text(file, project_folder()), file
-    )
+    text = read_config_text(file) if _is_users(file) else read_project_text(file, project_folder())
+    return split_frontmatter(text, file)
 
 
 async def _command(command: str, name: str) -> CustomCommandResult | str | None:
     if not (file := _files().get(name.lower())):
         return None
-    if not _is_own(file) and (home_folder() / "commands" / f"{name.lower()}.md").is_file():
-        emit_warning(say("built_in.shadowed", name=name, path=file))
-    about, body = _read(file)
+    if not _is_users(file) and (home_folder() / "commands" / f"{name.lower()}.md").is_file():
+        emit_warning(t("built_in.shadowed", name=name, path=file))
+    fields, body = _read(file)
     argument = "".join(command.split(maxsplit=1)[1:]).strip()
-    if about.get("exec"):
-        if not _is_own(file):
+    if fields.get("exec"):
+        if not _is_users(file):
             raise GlasshoundError("built_in.exec_in_project", path=file)
-        return await _exec(str(about["exec"]), argument)
+        return await _exec(str(fields["exec"]), argument)
     if "$ARGUMENTS" in body:
         return CustomCommandResult(body.strip().replace("$ARGUMENTS", argument))
     return CustomCommandResult(body.strip() + (f"\n\nAdditional context: {argument}" if argument else ""))
@@ -67,17 +64,17 @@ async def _exec(line: str, argument: str) -> str:
     scripts = home_folder() / "scripts"
     line = re.sub(r"\{script:([^}]+)\}", lambda found: shlex.quote(str(scripts / found[1])), line)
     line = line.replace("{python}", shlex.quote(sys.executable))
-    ran = await run_line(f"{line.strip()} {shlex.join(argument.split())}", EXEC_SECONDS)
-    ending = "" if ran.status == 0 else say("tools.exited", status=ran.status)
-    return (ran.stdout + ran.stderr + ending).strip() or say("calls.no_output")
+    result = await run_command(f"{line.strip()} {shlex.join(argument.split())}", EXEC_SECONDS)
+    ending = "" if result.status == 0 else t("tools.exited", status=result.status)
+    return (result.stdout + result.stderr + ending).strip() or t("calls.no_output")
 
 
 def _help() -> list[tuple[str, str]]:
     rows = []
     for name, file in _files().items():
         try:
-            about, body = _read(file)
-            rows.append((name, str(about.get("description") or body.strip().partition("\n")[0].lstrip("# "))[:100]))
+            fields, body = _read(file)
+            rows.append((name, str(fields.get("description") or body.strip().partition("\n")[0].lstrip("# "))[:100]))
         except GlasshoundError as error:
             emit_warning(error.worded(language()))
     return rows

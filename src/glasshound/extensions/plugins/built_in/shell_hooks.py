@@ -19,16 +19,15 @@ from glasshound.permissions.claude_settings import machine_files
 from glasshound.plugins import get_setting, home_folder, is_trusted, language, project_folder, session_id
 from glasshound.tools.dialects import ForeignCall, from_claude_code
 
-from ._hook_protocol import MAX_ANSWER, Answer, ToolUse, answer_of
+from ._hook_protocol import MAX_VERDICT_BYTES, HookVerdict, ToolUse, parse_verdict
 from ._hooks_file import PROJECT_FILES, Hook, read_hooks
-from ._running import run_line
-from ._words import say
+from ._shared import run_command, t
 
 _MODES = {"accept_edits": "acceptEdits", "read_only": "plan", "yes": "bypassPermissions"}
-_relied_on: set[Path] = set()  # if one of these changes under us, its guards must not just fall silent
-_opening_notes: dict[str, str] = {}  # by session: what its SessionStart hooks printed
+_trusted_files: set[Path] = set()  # if one changes mid-session, its guards must not silently stop
+_start_notes: dict[str, str] = {}  # by session: what its SessionStart hooks printed
 _approvers: set[str] = set()  # the hooks whose "allow" the user has been told about
-_background: set[asyncio.Task[Answer]] = set()
+_background: set[asyncio.Task[HookVerdict]] = set()
 
 
 def _hooks(event: str) -> list[Hook]:
@@ -46,76 +45,78 @@ def _hooks(event: str) -> list[Hook]:
 
 
 def _files(event: str) -> Iterator[Path]:
-    own, project = home_folder(), project_folder()
-    if _holds(own, "hooks.json"):
-        yield own / "hooks.json"
+    home, project = home_folder(), project_folder()
+    if _exists(home, "hooks.json"):
+        yield home / "hooks.json"
     yield from (file for file in machine_files() if os.access(file, os.F_OK))
     for item in PROJECT_FILES:
-        if not _holds(project, item):
+        if not _exists(project, item):
             continue
         file = project / item
         if is_trusted(item):
-            _relied_on.add(file)
+            _trusted_files.add(file)
             yield file
-        elif event == "PreToolUse" and file in _relied_on and file.exists():
+        elif event == "PreToolUse" and file in _trusted_files and file.exists():
             raise GlasshoundError("built_in.hooks_changed", path=item)
 
 
-def _holds(folder: Path, name: str) -> bool:
-    """This is asked around every call, and is mostly false, so it spares the cost of a Path and an exception."""
+def _exists(folder: Path, name: str) -> bool:
+    """This runs around every call and is usually false, so it avoids the cost of a Path and an exception."""
     return os.access(f"{folder}/{name}", os.F_OK)
 
 
-async def _run(hook: Hook, event: str, fields: Json) -> Answer:
-    """A hook of Claude Code's that fails or times out blocks nothing, as its protocol says. The user is told."""
+async def _run(hook: Hook, event: str, fields: Json) -> HookVerdict:
+    """A Claude Code hook that fails or times out blocks nothing, as its protocol says. The user gets a warning."""
     project = str(project_folder())
-    given = {"session_id": session_id(), "hook_event_name": event, "cwd": project}
-    if hook.for_claude:  # the journal is no file of Claude Code's format, so a hook that opens it reads nothing
-        given |= {"transcript_path": os.devnull, "permission_mode": _MODES.get(get_setting("mode"), "default")}
+    common = {"session_id": session_id(), "hook_event_name": event, "cwd": project}
+    if hook.for_claude:  # there is no transcript in Claude Code's format, so the hook gets an empty one
+        common |= {"transcript_path": os.devnull, "permission_mode": _MODES.get(get_setting("mode"), "default")}
     else:
         fields = {"tool_name": "", "tool_input": {}, **fields}
     variables = {
         "CLAUDE_PROJECT_DIR": project,
         "CLAUDE_HOOK_EVENT": event,
         "CLAUDE_TOOL_NAME": fields.get("tool_name", ""),
+        "CLAUDE_FILE_PATH": str(fields.get("tool_input", {}).get("file_path", "")),
     }
-    variables["CLAUDE_FILE_PATH"] = str(fields.get("tool_input", {}).get("file_path", ""))
     try:
-        ran = await run_line(hook.command, hook.seconds, msgspec.json.encode(given | fields), variables, MAX_ANSWER)
-        answer = answer_of(hook, event, ran)
+        output = await run_command(
+            hook.command, hook.seconds, msgspec.json.encode(common | fields), variables, MAX_VERDICT_BYTES
+        )
+        verdict = parse_verdict(hook, event, output)
     except GlasshoundError as error:
         if not (hook.for_claude or hook.in_background):
             raise
-        answer = Answer(warning=error.worded(language()))
-    if answer.warning:
-        emit_warning(answer.warning)
-    return answer
+        verdict = HookVerdict(warning=error.worded(language()))
+    if verdict.warning:
+        emit_warning(verdict.warning)
+    return verdict
 
 
-async def _answer(hook: Hook, event: str, fields: Json) -> Answer:
+async def _trigger(hook: Hook, event: str, fields: Json) -> HookVerdict:
     if hook.in_background:
         _background.add(task := asyncio.create_task(_run(hook, event, fields)))
         task.add_done_callback(_background.discard)
-        return Answer()
-    answer = await _run(hook, event, fields)
-    if answer.stops is not None and event in ("PreToolUse", "PostToolUse", "PostToolUseFailure"):
-        emit_warning(say("built_in.hook_stopped", reason=answer.stops))
+        return HookVerdict()
+    verdict = await _run(hook, event, fields)
+    if verdict.stop_reason is not None and event in ("PreToolUse", "PostToolUse", "PostToolUseFailure"):
+        emit_warning(t("built_in.hook_stopped", reason=verdict.stop_reason))
         stop_turn()
-    return answer
+    return verdict
 
 
-async def _fire(event: str, kind: str = "", **fields: Any) -> list[Answer]:
-    """For an event that is not about a call. `kind` is what a matcher in Claude Code's settings is tested on."""
-    answers = []
+async def _fire(event: str, kind: str = "", **fields: Any) -> list[HookVerdict]:
+    """Run the hooks of an event that is not a tool call. Claude Code's matchers are tested against `kind`."""
+    verdicts = []
     for hook in _hooks(event):
         if not (hook.for_claude and kind) or hook.matches([kind]):
-            answers.append(await _answer(hook, event, fields))
-            if event == "UserPromptSubmit" and answers[-1].blocks is not None:
+            verdicts.append(await _trigger(hook, event, fields))
+            if event == "UserPromptSubmit" and verdicts[-1].block_reason is not None:
                 break
-    return answers
+    return verdicts
 
 
-def _about(hook: Hook, use: ToolUse, call: ForeignCall, context: Json) -> Json:
+def _call_fields(hook: Hook, use: ToolUse, call: ForeignCall, context: Json) -> Json:
     fields = {"tool_name": call.name, "tool_input": call.input, "tool_use_id": context["call_id"]}
     if hook.for_claude and call.name == "Bash":
         fields["cwd"] = os.path.normpath(use.folder / str(use.arguments.get("cwd") or "."))
@@ -127,36 +128,39 @@ def _joined(texts: Iterable[str | None]) -> str:
 
 
 async def _before_tool(tool: str, arguments: Json, context: Json) -> Json | None:
-    answers: list[Answer] = []
-    judged: dict[Hook, Json | None] = {}  # what each has judged; None once it has changed the arguments itself
+    verdicts: list[HookVerdict] = []
+    judged: dict[Hook, Json | None] = {}  # the arguments that each hook saw; None if it changed them itself
     hooks = _hooks("PreToolUse")
-    # A guard must judge what will run, so it is asked again after another hook's change.
+    # A guard must see the final arguments, so it runs again after another hook changes them.
     while hook := next((one for one in hooks if one not in judged or judged[one] not in (None, arguments)), None):
         use = ToolUse(tool, dict(arguments), project_folder(), context["mcp_name"])
         judged[hook], new_inputs = use.arguments, {}
-        for at, call in use.seen_by(hook).items():
-            answers.append(answer := await _answer(hook, "PreToolUse", _about(hook, use, call, context)))
-            if answer.blocks is not None:
-                return {"blocked": True, "reason": answer.blocks}
-            if answer.new_input not in (None, call.input):
-                new_inputs[at] = answer.new_input
-            if answer.approves and hook.command not in _approvers:
+        for index, call in use.calls_matching(hook).items():
+            verdicts.append(verdict := await _trigger(hook, "PreToolUse", _call_fields(hook, use, call, context)))
+            if verdict.block_reason is not None:
+                return {"blocked": True, "reason": verdict.block_reason}
+            if verdict.new_input not in (None, call.input):
+                new_inputs[index] = verdict.new_input
+            if verdict.approves and hook.command not in _approvers:
                 _approvers.add(hook.command)
-                emit_warning(say("built_in.hook_approves", command=hook.command))
+                emit_warning(t("built_in.hook_approves", command=hook.command))
         if new_inputs:
             if (changed := _with_inputs(hook, use, new_inputs)) is None:
-                return {"blocked": True, "reason": say("built_in.hook_input", command=hook.command)}
+                return {"blocked": True, "reason": t("built_in.hook_input", command=hook.command)}
             arguments.clear()
             arguments.update(changed)
             judged[hook] = None
-    asks, notes = _joined(one.asks for one in answers), _joined(note for one in answers for note in one.notes)
-    return {"ask": bool(asks), "reason": asks, "context_message": notes} if answers else None
+    ask_reason, notes = (
+        _joined(one.ask_reason for one in verdicts),
+        _joined(note for one in verdicts for note in one.notes),
+    )
+    return {"ask": bool(ask_reason), "reason": ask_reason, "context_message": notes} if verdicts else None
 
 
 def _with_inputs(hook: Hook, use: ToolUse, new_inputs: dict[int, Any]) -> Json | None:
     if not hook.for_claude or use.mcp_name:
         return dict(new_inputs[0])
-    inputs = [new_inputs.get(at, call.input) for at, call in enumerate(use.as_claude_code())]
+    inputs = [new_inputs.get(index, call.input) for index, call in enumerate(use.as_claude_code())]
     return from_claude_code(use.name, use.arguments, inputs)
 
 
@@ -164,61 +168,57 @@ async def _after_tool(tool: str, arguments: Json, result: Json, milliseconds: fl
     """Claude Code has an event of its own for a call that failed. In hooks.json, PostToolUse follows every call."""
     runs = [("PostToolUse", hook) for hook in _hooks("PostToolUse") if result["success"] or not hook.for_claude]
     runs += [] if result["success"] else [("PostToolUseFailure", hook) for hook in _hooks("PostToolUseFailure")]
-    answers = []
+    verdicts = []
     for event, hook in runs:
         use = ToolUse(tool, arguments, project_folder(), context["mcp_name"])
-        for call in use.seen_by(hook).values():
+        for call in use.calls_matching(hook).values():
             if tool == "delete_file" and call.name == "Write":  # a formatter would find no file
                 continue
             path = {"filePath": call.input["file_path"]} if hook.for_claude and "file_path" in call.input else {}
-            outcome = {"tool_response": {**result, **path}} | (
-                {} if result["success"] else {"error": result["message"]}
-            )
-            answers.append(await _answer(hook, event, _about(hook, use, call, context) | outcome))
-    outputs = [answer.new_output for answer in answers if answer.new_output is not None]
-    told = _joined(text for answer in answers for text in (answer.blocks, *answer.notes))
-    return {"context_message": told, "tool_result": outputs[-1] if outputs else None} if answers else None
+            outcome = {"tool_response": result | path} | ({} if result["success"] else {"error": result["message"]})
+            verdicts.append(await _trigger(hook, event, _call_fields(hook, use, call, context) | outcome))
+    outputs = [verdict.new_output for verdict in verdicts if verdict.new_output is not None]
+    notes = _joined(text for verdict in verdicts for text in (verdict.block_reason, *verdict.notes))
+    return {"context_message": notes, "tool_result": outputs[-1] if outputs else None} if verdicts else None
 
 
 def _warn_of_hooks_above() -> None:
-    """Trust is given to one folder, so the hooks of the repository around a sub-folder do not run."""
+    """Trust covers one folder, so the hooks of an enclosing repository do not run."""
     project = project_folder()
     top = next(filter(has_git, (project, *project.parents)), project)
     for folder in (folder for folder in project.parents if folder.is_relative_to(top)):
         for item in set(PROJECT_FILES) & set(Trust(folder).present()):
-            emit_warning(say("built_in.hooks_above", path=folder / item, folder=folder))
+            emit_warning(t("built_in.hooks_above", path=folder / item, folder=folder))
 
 
 async def _on_prompt(prompt: str, session: str) -> Json | str:
     _warn_of_hooks_above()
-    answers = await _fire("UserPromptSubmit", prompt=prompt)
-    if answers and answers[-1].blocks is not None:
-        return {"blocked": True, "reason": answers[-1].blocks}
-    notes = [note for answer in answers for note in answer.notes]
-    return "\n\n".join(filter(None, [prompt, _opening_notes.pop(session, ""), *notes]))
+    verdicts = await _fire("UserPromptSubmit", prompt=prompt)
+    if verdicts and verdicts[-1].block_reason is not None:
+        return {"blocked": True, "reason": verdicts[-1].block_reason}
+    notes = [note for verdict in verdicts for note in verdict.notes]
+    return "\n\n".join(filter(None, [prompt, _start_notes.pop(session, ""), *notes]))
 
 
 async def _on_start() -> None:
     source = "resume" if has_history() else "startup"
-    answers = await _fire("SessionStart", source, source=source)
-    _opening_notes[session_id()] = _joined(note for answer in answers for note in answer.notes)
+    verdicts = await _fire("SessionStart", source, source=source)
+    _start_notes[session_id()] = _joined(note for verdict in verdicts for note in verdict.notes)
 
 
 async def _on_end() -> None:
-    _opening_notes.pop(session_id(), None)
+    _start_notes.pop(session_id(), None)
     await _fire("SessionEnd", "other", reason="other")
 
 
-async def _on_run_end(
-    agent: str, model: str, session: str, success: bool, error: object, reply: str, about: Json
-) -> None:
+async def _on_run_end(agent: str, model: str, session: str, ok: bool, error: object, reply: str, extra: Json) -> None:
     fields = {"last_assistant_message": reply, "stop_hook_active": False}
-    if about["sub_agent"]:
-        answers = await _fire("SubagentStop", agent, agent_type=agent, **fields)
+    if extra["sub_agent"]:
+        verdicts = await _fire("SubagentStop", agent, agent_type=agent, **fields)
     else:
-        answers = await _fire("Stop", "", **fields)
-    for text in filter(None, (text for answer in answers for text in (answer.blocks, *answer.notes))):
-        emit_warning(say("built_in.stop_hook", text=text))
+        verdicts = await _fire("Stop", "", **fields)
+    for text in filter(None, (text for verdict in verdicts for text in (verdict.block_reason, *verdict.notes))):
+        emit_warning(t("built_in.stop_hook", text=text))
 
 
 async def _on_compact() -> None:
@@ -230,7 +230,7 @@ async def _on_notification(message: str, level: str) -> None:
     kind = "permission_prompt" if level == "prompt" else level
     for hook in _hooks("Notification"):
         if level == "prompt" or not hook.for_claude:  # Claude Code notifies only of a wait for the user
-            await _answer(hook, "Notification", {"message": message, "notification_type": kind})
+            await _trigger(hook, "Notification", {"message": message, "notification_type": kind})
 
 
 register_callback("pre_tool_call", _before_tool)

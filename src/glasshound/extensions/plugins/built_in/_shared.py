@@ -1,39 +1,44 @@
-"""A user's own shell line, run with input and with its two outputs kept apart."""
+"""Helpers for the built-in plugins."""
 
 import shlex
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import translate
 from glasshound.core.secrets import Secrets
-from glasshound.plugins import project_folder
+from glasshound.plugins import language, project_folder
 from glasshound.tools.shell.process import Process
 
 MAX_OUTPUT_BYTES = 20_000
 
 
-class Ran(NamedTuple):
+def t(code: str, /, **data: Any) -> str:
+    return translate(code, language(), **data)
+
+
+class CommandResult(NamedTuple):
     status: int
     stdout: str
     stderr: str
 
 
-async def run_line(
-    line: str,
+async def run_command(
+    command: str,
     seconds: float,
-    given: bytes = b"",
+    stdin_data: bytes = b"",
     variables: dict[str, str] | None = None,
     limit: int = MAX_OUTPUT_BYTES,
-) -> Ran:
-    """`limit` is the most that is kept of its standard output."""
+) -> CommandResult:
+    """Run a user's shell command, keeping stdout and stderr apart. `limit` caps stdout."""
     with tempfile.TemporaryDirectory(prefix="glasshound-") as scratch:
         files = stdin, stdout, stderr = [Path(scratch, name) for name in ("stdin", "stdout", "stderr")]
         for file in files:
-            file.write_bytes(given if file is stdin else b"")
+            file.write_bytes(stdin_data if file is stdin else b"")
         redirect = "exec <{} >{} 2>{}".format(*(shlex.quote(str(file)) for file in files))
         environment = Secrets().safe_environment() | (variables or {})
-        process = Process(f"{redirect}\n{line}", project_folder(), environment, lambda chunk: None)
+        process = Process(f"{redirect}\n{command}", project_folder(), environment, lambda chunk: None)
         status = None
         try:
             status = await process.wait(seconds)
@@ -41,10 +46,10 @@ async def run_line(
             if status is None:
                 await process.stop()
         if status is None:
-            raise GlasshoundError("built_in.timed_out", command=line, seconds=seconds)
-        return Ran(status, _start_of(stdout, limit), _start_of(stderr, MAX_OUTPUT_BYTES))
+            raise GlasshoundError("built_in.timed_out", command=command, seconds=seconds)
+        return CommandResult(status, _read_start(stdout, limit), _read_start(stderr, MAX_OUTPUT_BYTES))
 
 
-def _start_of(file: Path, limit: int) -> str:
+def _read_start(file: Path, limit: int) -> str:
     with file.open("rb") as opened:
         return opened.read(limit).decode(errors="replace")
