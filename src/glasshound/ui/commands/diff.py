@@ -1,12 +1,11 @@
 """`glasshound diff` and /diff: compare two sessions, or show what has changed in the folder."""
 
-import asyncio
 import os
 import re
 from argparse import Namespace
-from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from subprocess import DEVNULL, PIPE
 
 from glasshound.core.encoding import decode
 from glasshound.core.events import Rewind, Snapshot, SubAgentStart, ToolResult
@@ -56,6 +55,8 @@ async def run_slash(frontend: Frontend, key: str) -> None:
 
 
 async def _show_changes(frontend: Frontend) -> None:
+    import asyncio  # here, since it would slow the subcommand's start
+
     session, text = frontend.session, ""
     git = Git(session.folder)
     in_git = await asyncio.to_thread(git.try_run, "rev-parse", "--is-inside-work-tree") == "true"
@@ -98,6 +99,8 @@ async def _tool_edits(journal: Journal, session: str) -> AsyncIterator[str]:
 
 async def _git_output(git: Git, *arguments: str) -> str:
     """Return git's output, or enough of it to pass the limit."""
+    import asyncio
+
     (program, *words), environment = git.command(*arguments)
     process = await asyncio.create_subprocess_exec(
         *(program, "-c", "core.quotePath=false", *words),

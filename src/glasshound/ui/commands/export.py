@@ -1,6 +1,5 @@
 """`glasshound export` and /export: write a session as HTML, JSONL, ATIF or OpenTelemetry spans."""
 
-import asyncio
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -66,6 +65,8 @@ def _run_cli(args: Namespace) -> int:
 
 
 async def run_slash(frontend: Frontend, line: str) -> None:
+    import asyncio  # here, since it would slow the subcommand's start
+
     session = frontend.session
     if not session.recorder.conversation.turn:
         raise GlasshoundError("export.nothing_yet")
