@@ -186,6 +186,8 @@ def test_a_download_is_capped_and_its_failure_hides_the_password(rig, site):
     site.pages["/loop.zip"] = (302, {"Location": "/loop.zip"}, [])
     refused(rig, f"install {site.url}/endless.zip", "larger than 50,000,000")
     refused(rig, f"install {site.url}/loop.zip", "redirects too often")
+    site.pages["/ftp.zip"] = (302, {"Location": site.url.replace("http:", "ftp:")}, [])
+    refused(rig, f"install {site.url}/ftp.zip", "redirects too often")
     assert "hunter2" not in refused(rig, f"install {site.url.replace('//', '//me:hunter2@')}/no.zip", "HTTP 404")
 
 
