@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Token
 from glasshound.core.messages import ForcedPrefix
-from glasshound.models.local.backends.base import Drafts, Expanded, GenerateRequest, Output
+from glasshound.models.local.backends.base import BackendOutput, Drafts, Expanded, GenerateRequest
 from glasshound.models.local.families.base import Parser
 from glasshound.models.local.grammar import Grammar
 from glasshound.models.local.sampling import Sample
@@ -53,8 +53,8 @@ def _as_recorded(token: Token, id: int, measured: bool) -> Sample:
 
 
 def generate_after(
-    prefix: Sequence[Sample], request: GenerateRequest, generate: Callable[[GenerateRequest], Iterator[Output]]
-) -> Iterator[Output]:
+    prefix: Sequence[Sample], request: GenerateRequest, generate: Callable[[GenerateRequest], Iterator[BackendOutput]]
+) -> Iterator[BackendOutput]:
     """Generate after the prefix. The backend gets it as the end of the prompt, so its cache still hits."""
     ids, count = [sample.id for sample in prefix], len(prefix)
     finished = ids[-1] in request.stops or count >= request.limit

@@ -120,7 +120,7 @@ class Hub:
         return Path(path)
 
     def _size(self, file: str) -> int | None:
-        """Asking first also reports a dead network at once, where a download would retry in silence."""
+        """Return None if the hub lacks the file. This reports a dead network at once, where a download would retry."""
         url = hf_hub_url(self.name, file, revision=self._commit)
         try:
             return get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT).size or 0

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from glasshound.core import events
 from glasshound.core.messages import Media
-from glasshound.models.local.backends.base import Cached, Drafts, Expanded, Output
+from glasshound.models.local.backends.base import BackendOutput, Cached, Drafts, Expanded
 from glasshound.models.local.families.base import Parser
 from glasshound.models.local.prompt import MediaSlot
 from glasshound.models.local.sampling import Sample
@@ -26,7 +26,7 @@ class EventBuilder:
         self._waiting: deque[tuple[Sample, str]] = deque()  # tokens whose channel the parser does not know yet
 
     def build(
-        self, outputs: Iterable[Output], context: ContextOf, stops: frozenset[int], author: str
+        self, outputs: Iterable[BackendOutput], context: ContextOf, stops: frozenset[int], author: str
     ) -> Iterator[events.Event]:
         started, first_output = time.perf_counter(), None
         read, cached, drafts, ids = 0, None, None, list[int]()

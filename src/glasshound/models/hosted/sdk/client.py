@@ -25,13 +25,7 @@ from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError, causes
 from glasshound.models.hosted.limits import Watchdog, check_call_count
 from glasshound.models.hosted.protocol import ModelResponse, ResponseStream, sampling_for
-from glasshound.models.hosted.sdk.messages import (
-    MessageConverter,
-    delta_of,
-    open_stream,
-    response_of,
-    settings_of,
-)
+from glasshound.models.hosted.sdk.messages import MessageConverter, delta_of, open_stream, response_of, settings_of
 
 T = TypeVar("T")
 # Only these are sent. The SDKs add others from the environment, which are meant for another server.

@@ -58,14 +58,14 @@ class Scored:
     cached: int | None = None  # prompt tokens that were in the KV cache
 
 
-Output = Expanded | Prefill | Cached | Sample | Drafts | Notice
+BackendOutput = Expanded | Prefill | Cached | Sample | Drafts | Notice
 
 
 class Backend(Protocol):
     name: str
     window: int
 
-    def generate(self, request: GenerateRequest, job: InferenceJob) -> Iterator[Output]:
+    def generate(self, request: GenerateRequest, job: InferenceJob) -> Iterator[BackendOutput]:
         """Yield `Expanded`, `Prefill` if it is measured, each token up to a stop or the limit, then `Drafts`."""
 
     def score(self, request: GenerateRequest, ids: Sequence[int], job: InferenceJob) -> Scored:

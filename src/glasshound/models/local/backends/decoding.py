@@ -13,7 +13,7 @@ from glasshound.core.events import CheckpointFile, Prefill
 from glasshound.core.messages import Json
 from glasshound.core.settings import Settings
 from glasshound.models.base import ContextOverflowError
-from glasshound.models.local.backends.base import MIN_ROOM, Drafts, Expanded, GenerateRequest, Output, Scored
+from glasshound.models.local.backends.base import MIN_ROOM, BackendOutput, Drafts, Expanded, GenerateRequest, Scored
 from glasshound.models.local.families.base import Drafter
 from glasshound.models.local.menu import drafter_of
 from glasshound.models.local.sampling import Logits, Sample, Sampler
@@ -95,7 +95,7 @@ class InProcess(ABC):
         """Expand each media placeholder to its run of tokens. `prefill` is called next."""
         return request.ids
 
-    def generate(self, request: GenerateRequest, job: InferenceJob) -> Iterator[Output]:
+    def generate(self, request: GenerateRequest, job: InferenceJob) -> Iterator[BackendOutput]:
         drafter = self._drafter(request.settings, job)
         ids = self.expand(request, job)
         if (room := self.window - len(ids)) < min(request.limit, MIN_ROOM):

@@ -13,7 +13,7 @@ import psutil
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json
 from glasshound.core.settings import Settings
-from glasshound.models.local.backends.base import GenerateRequest, Output
+from glasshound.models.local.backends.base import BackendOutput, GenerateRequest
 from glasshound.models.local.backends.decoding import InProcess
 from glasshound.models.local.backends.llama_cpp.gguf import Gguf, open_gguf
 from glasshound.models.local.backends.llama_cpp.model import (
@@ -58,7 +58,7 @@ class LlamaCppBackend(InProcess):
         self.architecture = _architecture(self._model) | {"device": "gpu" if on_gpu else "cpu"}
         self._context = LlamaContext(self._model, self.window)
 
-    def generate(self, request: GenerateRequest, job: InferenceJob) -> Iterator[Output]:
+    def generate(self, request: GenerateRequest, job: InferenceJob) -> Iterator[BackendOutput]:
         drafter = self._drafter(request.settings, job)
         guesses = (request.settings.draft_tokens or drafter.length) if drafter else 0
         # Each guess that may be taken back needs a copy of the recurrent state, for which a context has fixed room.

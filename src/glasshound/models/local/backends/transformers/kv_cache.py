@@ -43,7 +43,7 @@ class TransformersCache:
     def take_back(self, count: int) -> None:
         for layer in self._states.layers:
             if layer.record_past if isinstance(layer, LinearAttentionLayer) else count:
-                layer.crop(-count)  # even by 0, which ends a recording
+                layer.crop(-count)  # even by 0, which stops a layer saving past states
                 layer.record_past = False
         del self.ids[len(self.ids) - count :]
 
@@ -57,7 +57,7 @@ class TransformersCache:
     @torch.inference_mode()
     def keep_start_of(self, prompt: Sequence[int]) -> None:
         length = common_length(self.ids, prompt)
-        recording = any(layer.record_past for layer in self._recurrent_layers())  # stopped among guesses
+        recording = any(layer.record_past for layer in self._recurrent_layers())  # stopped while checking guesses
         if self.recurrent and (self._interrupted or recording or length < len(self.ids)):
             if self._saved[0] > length:
                 self._saved = (0, self._blank)

@@ -8,7 +8,7 @@ from glasshound.models.local.worker import InferenceJob
 
 
 def open_transformers(source: str, settings: Settings, job: InferenceJob) -> Runner:
-    if settings.device:  # a wrong one must not cost a download
+    if settings.device:  # refuse a wrong device before the download
         from glasshound.models.local.backends.transformers.backend import choose_device
 
         choose_device(settings.device)

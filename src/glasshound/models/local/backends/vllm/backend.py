@@ -14,7 +14,7 @@ from glasshound.core.messages import Json
 from glasshound.core.settings import Settings
 from glasshound.models.base import CannotScore, RetryableError
 from glasshound.models.hosted.errors import ProviderError
-from glasshound.models.local.backends.base import Cached, Expanded, GenerateRequest, Output, Scored
+from glasshound.models.local.backends.base import BackendOutput, Cached, Expanded, GenerateRequest, Scored
 from glasshound.models.local.backends.vllm.client import (
     COMPLETIONS,
     FLOOR,
@@ -36,7 +36,7 @@ from glasshound.models.local.worker import InferenceJob
 
 MAX_ALLOWED_IDS = 1024  # vLLM's limit on allowed_token_ids
 NO_ROUTE = (403, 404, 405, 501)
-ROUNDING = 0.02  # of a sum of probabilities
+ROUNDING = 0.02  # allowed error in a sum of probabilities
 NOTICES = {"raw_logprobs": (), "processed_logprobs": ("vllm.processed",), "logits": ("vllm.logits",)}
 
 
@@ -129,7 +129,7 @@ class VllmBackend:
         }
         return {"model_type": self._model_type} | details, self._host.files
 
-    def generate(self, request: GenerateRequest, job: InferenceJob) -> Iterator[Output]:
+    def generate(self, request: GenerateRequest, job: InferenceJob) -> Iterator[BackendOutput]:
         server = self._host.server(job)
         flags = self._flags or self._inspect(server, request.settings, job)
         if request.media and flags.route != GENERATE:
@@ -226,7 +226,7 @@ class _Step:
         self._params = _params(request, flags, server)
         self._written: list[int] = []
 
-    def outputs(self, vocabulary_size: int) -> Iterator[Output]:
+    def outputs(self, vocabulary_size: int) -> Iterator[BackendOutput]:
         request, written = self._request, self._written
         if not request.media:
             yield Expanded(request.ids)
@@ -237,7 +237,7 @@ class _Step:
             if sample.id in request.stops or len(written) >= request.limit:
                 return
 
-    def _until_rejected(self) -> Generator[Output, None, ServerToken | None]:
+    def _until_rejected(self) -> Generator[BackendOutput, None, ServerToken | None]:
         request, first = self._request, not self._written  # later requests' counts are not the step's
         expanding, sizes = first and bool(request.media), list[int]()
         with closing(self._send(max_tokens=request.limit - len(self._written))) as chunks:
@@ -291,7 +291,7 @@ def _params(request: GenerateRequest, flags: EngineFlags, server: Server) -> Jso
         "top_p": sampling.top_p or 1,
         "top_k": sampling.top_k or 0,
     }
-    # A server that returns masks fails, and gives no reason, unless both are above 0.
+    # A server that returns masks fails without a reason unless temperature and top-k are above 0.
     if flags.masks and not sampling.temperature:
         params = {"temperature": 1, "top_p": 1, "top_k": 1}
     elif flags.masks and not sampling.top_k:

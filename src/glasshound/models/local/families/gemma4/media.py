@@ -46,10 +46,8 @@ class Gemma4Processor(Processor):
 
     def _picture(self, patches: Any, placeholder: str) -> Iterator[MediaPart]:
         def encode() -> Any:
-            pixels, positions = (
-                self.tensor(np.asarray(patches[name])) for name in ("pixel_values", "image_position_ids")
-            )
-            return self.model.get_image_features(pixels, positions).pooler_output[0]
+            inputs = (self.tensor(np.asarray(patches[name])) for name in ("pixel_values", "image_position_ids"))
+            return self.model.get_image_features(*inputs).pooler_output[0]
 
         block = MediaBlock(placeholder, int(patches["num_soft_tokens_per_image"][0]), encode)
         yield from (Control("<|image>"), block, Control("<image|>"))

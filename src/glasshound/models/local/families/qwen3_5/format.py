@@ -126,7 +126,7 @@ def _serialized(value: Any) -> str:
 
 
 def _variant(family: Family, template: str) -> Family:
-    """Up to 2B, a model thinks only when it is asked to."""
+    """Models up to 2B think only when asked to. Larger ones think by default."""
     if "enable_thinking is true" in template:
         return family
     return replace(family, sampling=replace(family.sampling, thinking="medium"))
