@@ -47,8 +47,9 @@ class CompletionApp:
         request = Request(scope)
         if header := foreign_header(request.headers):
             response = await self._error(request, HTTPError(f"serve.wrong_{header}", status=403))
-            return await response(scope, receive, send)
-        return await self._app(scope, receive, send)
+            await response(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)
 
     async def _models(self, request: Request) -> Response:
         return JSONResponse({"object": "list", "data": [self._model_card()]})

@@ -75,7 +75,7 @@ class ServedModel:
         if body.top_logprobs and not body.logprobs:
             raise HTTPError("serve.needs_logprobs", "top_logprobs")
         sampling, tools = self._sampling(body), self._offered_tools(body)
-        async with self._read_lock:  # in a thread: decoding media can take seconds, while other answers stream
+        async with self._read_lock:  # decoding media can take seconds, and other answers must keep streaming
             reader = await asyncio.to_thread(MessageReader, body.messages, self.model.author, self._media)
         fingerprints = list(accumulate(reader.messages, _fingerprint, initial=b""))[1:]
         messages = [

@@ -27,7 +27,6 @@ from glasshound.core.messages import (
 from glasshound.engine.attachments import prepare_media
 from glasshound.engine.openai_server.schema import (
     ChatMessage,
-    ContentPart,
     HTTPError,
     InputAudioPart,
     TextPart,
@@ -95,11 +94,10 @@ class MessageReader:
             raise HTTPError("serve.missing_result", param, id=missing[0])
 
     def _content(self, message: ChatMessage, param: str) -> tuple[str, tuple[Media, ...]]:
-        parts: Sequence[ContentPart] = (
-            [TextPart(message.content)] if isinstance(message.content, str) else message.content or ()
-        )
+        if isinstance(message.content, str):
+            return message.content, ()
         texts, media = [], []
-        for number, part in enumerate(parts):
+        for number, part in enumerate(message.content or ()):
             at = f"{param}.content[{number}]"
             if isinstance(part, TextPart):
                 texts.append(part.text)

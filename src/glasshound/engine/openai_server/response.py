@@ -72,12 +72,8 @@ class ResponseBuilder:
 
         message: Json = {"role": "assistant", "content": self.content or (None if calls else ""), "refusal": None}
         message |= {key: value for key, value in (("reasoning_content", self.thinking), ("tool_calls", calls)) if value}
-        choice = {
-            "index": 0,
-            "message": message,
-            "logprobs": self._logprobs_field(self._logprobs),
-            "finish_reason": reason,
-        }
+        logprobs = self._logprobs_field(self._logprobs)
+        choice = {"index": 0, "message": message, "logprobs": logprobs, "finish_reason": reason}
         return self._header | {"object": "chat.completion", "choices": [choice], "usage": usage}
 
     def _token(self, token: Token) -> None:

@@ -60,9 +60,9 @@ class CompletionService:
             client = self._claim_session(chat)
             stop_watcher = asyncio.create_task(self._cancel_on_stop(client.recorder, asyncio.current_task()))
             try:
-                client.start_step(chat)
+                client.record_request(chat)
                 answer = await self.served.answer(chat, client.recorder.publish, send)
-                client.end_step(chat, answer)
+                client.record_answer(chat, answer)
             except asyncio.CancelledError:
                 client.close()
                 raise
@@ -98,7 +98,7 @@ def client_run_start(harness: str, model: str, folder: Path, lang: Lang) -> even
 
 
 class ClientSession:
-    """A client's conversation as a session. The client runs the calls, so a turn stays open until their results."""
+    """A client's conversation as a session. The client runs the calls, so a turn stays open for their results."""
 
     def __init__(self, recorder: Recorder, start: events.RunStart) -> None:
         self.recorder, self.start = recorder, start
@@ -133,10 +133,9 @@ class ClientSession:
             self.end_turn("max_new_tokens" if finish == "length" else "no_tool_call", parsed.reply)
 
     def interrupt_open_calls(self) -> None:
+        text = translate("serve.no_result", self.start.lang)
         for call in [waiting.call for waiting in self.recorder.conversation.open_calls.values()]:
-            self._publish(
-                events.ToolResult(call.id, call.name, "interrupted", translate("serve.no_result", self.start.lang))
-            )
+            self._publish(events.ToolResult(call.id, call.name, "interrupted", text))
 
     def end_turn(self, reason: events.StopReason, reply: str = "", error: GlasshoundError | None = None) -> None:
         if error:
@@ -168,19 +167,15 @@ class _Conversation(ClientSession):
 
     def shared_messages(self, chat: ChatRequest) -> int:
         """Count the request's messages that are recorded here, or 0 if it does not continue the last answer."""
-        return (
-            self._length
-            if self._length < len(chat.fingerprints) and chat.fingerprints[self._length - 1] == self._fingerprint
-            else 0
-        )
+        continues = self._length < len(chat.fingerprints) and chat.fingerprints[self._length - 1] == self._fingerprint
+        return self._length if continues else 0
 
-    def start_step(self, chat: ChatRequest) -> None:
-        """Record the messages that are new, and begin the step."""
+    def record_request(self, chat: ChatRequest) -> None:
         for message in chat.request.messages[self._length :]:
             self.record_message(self._with_stored_media(message, chat))
         self.begin_step(chat.request.system, chat.request.tools)
 
-    def end_step(self, chat: ChatRequest, answer: ChatResult) -> None:
+    def record_answer(self, chat: ChatRequest, answer: ChatResult) -> None:
         self._length, self._fingerprint = len(chat.fingerprints) + 1, answer.fingerprint
         self.record_outcome(answer.parsed, answer.finish)
 

@@ -131,9 +131,7 @@ def auto_starts(binding: dict[str, Any], where: str) -> bool:
 
 def _model_settings(raw: dict[str, Any], source: str) -> dict[str, object]:
     given = normalize_keys(raw, _MODEL_SETTINGS, source)
-    known = {
-        _MODEL_SETTINGS[key]: value for key, value in given.items() if key in _MODEL_SETTINGS and value is not None
-    }
+    known = {ours: given[key] for key in given if (ours := _MODEL_SETTINGS.get(key)) and given[key] is not None}
     if isinstance(effort := known.get("thinking"), str):
         known["thinking"] = _EFFORTS.get(effort.lower(), effort)
     try:

@@ -15,6 +15,7 @@ from glasshound.core.plugins.registry import Notify
 from glasshound.extensions.agents.agent import Agent, normalize_agent_name
 from glasshound.extensions.agents.loader import auto_starts
 
+# The `mcp_servers` list or object in an agent's source, which may not parse.
 _SERVERS_BLOCK = re.compile(r"(?i)mcp.servers[^\[{]{0,80}(\[[^\]]{0,2000}|\{(?:[^{}]|\{[^{}]{0,200}\}){0,2000})")
 
 
@@ -25,9 +26,7 @@ def bindings_file() -> Path:
 class Bindings:
     def __init__(self, agents: Iterable[Agent], warn: Notify, inactive_text: str = "") -> None:
         """`inactive_text` is from agent files that did not load. The servers that it names stay reserved."""
-        self._reserved = {
-            name for block in _SERVERS_BLOCK.findall(inactive_text) for name in re.findall(r"[\w.-]+", block)
-        }
+        self._reserved = set(re.findall(r"[\w.-]+", " ".join(_SERVERS_BLOCK.findall(inactive_text))))
         self._by_agent = {agent.name: dict(agent.mcp_servers) for agent in agents}
         self._complete = True
         try:
@@ -60,9 +59,8 @@ def bind(server: str, agent: str, auto_start: bool) -> None:
 
 def unbind(server: str, agent: str) -> None:
     def remove(config: Json) -> None:
-        holders = [
-            key for key, bound in _parse(config).items() if normalize_agent_name(key) == agent and server in bound
-        ]
+        parsed = _parse(config)
+        holders = [key for key in parsed if normalize_agent_name(key) == agent and server in parsed[key]]
         if not holders:
             raise GlasshoundError("mcp.not_bound", name=server, agent=agent, path=bindings_file())
         for key in holders:

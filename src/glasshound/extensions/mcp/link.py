@@ -48,9 +48,7 @@ class Link:
     secrets: Secrets
     log: Log
     open_url: OpenUrl | None  # only while a user is waiting to sign in
-    changed: asyncio.Event = field(
-        default_factory=asyncio.Event
-    )  # its tools, resources and prompts should be listed again
+    changed: asyncio.Event = field(default_factory=asyncio.Event)  # the server's lists must be fetched again
     lost: asyncio.Event = field(default_factory=asyncio.Event)
     cause: str = ""  # why it failed; the transport often knows more than the SDK's error says
     last_stderr: str = ""

@@ -175,9 +175,8 @@ class McpServer:
     async def _list(self, run: _Run, connection: "Connection") -> None:
         for _ in range(2):  # servers often add to their lists just after the handshake
             run.link.changed.clear()
-            self.listing = ServerListing(
-                await connection.tools(), await connection.resources(), await connection.prompts()
-            )
+            tools, resources = await connection.tools(), await connection.resources()
+            self.listing = ServerListing(tools, resources, await connection.prompts())
             if not run.link.changed.is_set():
                 break
         run.waited_since, self._worth_waiting = None, True

@@ -21,13 +21,14 @@ from glasshound.extensions.mcp.config import environment_for, servers_file
 from glasshound.extensions.mcp.link import MAX_MESSAGE_BYTES, Link
 from glasshound.tools.shell.process import ProcessWatchdog
 
-Streams = tuple[MemoryObjectReceiveStream[SessionMessage | Exception], MemoryObjectSendStream[SessionMessage]]
+_Incoming = SessionMessage | Exception
+Streams = tuple[MemoryObjectReceiveStream[_Incoming], MemoryObjectSendStream[SessionMessage]]
 GRACE_SECONDS = 1
 
 
 @asynccontextmanager
 async def stdio(link: Link) -> AsyncIterator[Streams]:
-    received, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    received, incoming = anyio.create_memory_object_stream[_Incoming]()
     outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
     async with AsyncExitStack() as stack:
         for stream in (received, incoming, outgoing, to_send):
@@ -35,9 +36,8 @@ async def stdio(link: Link) -> AsyncIterator[Streams]:
         process = await stack.enter_async_context(_spawn(link))
         assert process.stdin and process.stdout and process.stderr
         jobs = _read(process.stdout, received, link), _write(process.stdin, to_send), _log(process.stderr, link)
-        stack.push_async_callback(
-            _cancel_all, [asyncio.create_task(job) for job in (*jobs, _report_exit(process, link))]
-        )
+        tasks = [asyncio.create_task(job) for job in (*jobs, _report_exit(process, link))]
+        stack.push_async_callback(_cancel_all, tasks)
         yield incoming, outgoing
 
 
@@ -78,9 +78,7 @@ def _environment(link: Link) -> dict[str, str]:
     return {"PYTHONSAFEPATH": "1", **environment} if {"-m", "-c"} & set(entry.args) else environment
 
 
-async def _read(
-    stdout: asyncio.StreamReader, out: MemoryObjectSendStream[SessionMessage | Exception], link: Link
-) -> None:
+async def _read(stdout: asyncio.StreamReader, out: MemoryObjectSendStream[_Incoming], link: Link) -> None:
     try:
         while line := (await stdout.readline()).decode("utf-8-sig", "replace"):
             if message := _message_in(line):

@@ -54,9 +54,9 @@ async def open_sources(sources: Sequence[str | CatalogEntry], folder: Path) -> A
     try:
         for number, source in enumerate(sources):
             with _wrap_os_errors():
-                (own := Path(scratch.name, str(number))).mkdir()
+                (workdir := Path(scratch.name, str(number))).mkdir()
                 label = without_login(source if isinstance(source, str) else source.download_url)
-                top = await _fetch(source, label, folder, own, found)
+                top = await _fetch(source, label, folder, workdir, found)
                 await in_thread(_add_skills, top, label, found)
         yield found
     finally:

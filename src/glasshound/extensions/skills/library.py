@@ -28,11 +28,11 @@ class Skills:
         self.enabled = {name: skill for name, skill in self.found.items() if name not in disabled}
         self.for_model = {name: skill for name, skill in self.enabled.items() if skill.for_model}
         self.for_user = {name: skill for name, skill in self.enabled.items() if skill.for_user}
-        folders, real_home = [skill.folder for skill in self.enabled.values() if skill.folder], real_path(home())
-        # Folders that the model may read. Never the home, which holds keys; the package, for the built-in skill.
-        self.folders = [
-            PACKAGE if f.is_relative_to(BUILT_IN) else f for f in folders if not real_home.is_relative_to(f)
-        ]
+        # The model may read these folders, so none may contain the home, which holds keys.
+        # The built-in skill is about the package's source, so that counts as its folder.
+        real_home = real_path(home())
+        folders = [f for skill in self.enabled.values() if (f := skill.folder) and not real_home.is_relative_to(f)]
+        self.folders = [PACKAGE if folder.is_relative_to(BUILT_IN) else folder for folder in folders]
         functions = (self.activate_skill, self.list_or_search_skills) if settings.skills_enabled else ()
         self.tools = {function.__name__: Tool(function, "none") for function in functions}
 

@@ -80,10 +80,8 @@ def from_file(file: Path) -> Skill:
 
 def from_fields(fields: Mapping[str, Any], body: str, origin: str, name: str, folder: Path | None = None) -> Skill:
     """`name` is the fallback if the fields have none."""
-    name, description = (
-        normalize_skill_name(_one_line(fields.get("name")) or name),
-        _one_line(fields.get("description")),
-    )
+    name = normalize_skill_name(_one_line(fields.get("name")) or name)
+    description = _one_line(fields.get("description"))
     if not _NAME.fullmatch(name):
         raise GlasshoundError("skills.bad_name", path=origin, name=name[:100], limit=MAX_NAME)
     if not description:

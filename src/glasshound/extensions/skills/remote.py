@@ -18,13 +18,11 @@ from glasshound.tools.shell.process import Process
 
 MAX_CATALOG_BYTES, MAX_ARCHIVE_BYTES = 5_000_000, 50_000_000
 MAX_SECONDS, MAX_REDIRECTS = 120, 9
-# No host or user starts with a hyphen, which ssh would take for an option, and `helper::address` does not fit.
+# Rejects a host or user that starts with a hyphen, which ssh would read as an option, and `helper::address`.
 _GIT_URL = re.compile(r"(?:(?:https?|ssh|git)://(?:\w[^\s/@]*@)?[\w\[]|file:///|\w[\w.-]*@\w[\w.-]*:[\w~/])[^\0-\x1f]*")
 
 
 class CatalogEntry(Struct):
-    """A catalog's entry."""
-
     name: str
     download_url: str
     description: str | None = None
@@ -83,7 +81,7 @@ async def download(url: str, limit: int = MAX_ARCHIVE_BYTES) -> bytes:
 
 
 async def read_catalog(url: str) -> list[CatalogEntry]:
-    """Each entry comes with its group and a whole URL."""
+    """Return the entries, each with its group and an absolute URL."""
     content = await download(url, MAX_CATALOG_BYTES)
     try:
         catalog = msgspec.json.decode(content.decode("utf-8-sig"), type=_Catalog)
@@ -98,7 +96,7 @@ async def read_catalog(url: str) -> list[CatalogEntry]:
 
 
 async def zip_of_repository(url: str, scratch: Path) -> Path:
-    """Nothing is checked out, so that a repository's files meet the same checks as any archive's."""
+    """Nothing is checked out, so that a repository's files get the same checks as any archive's."""
     if not _GIT_URL.fullmatch(url):
         raise GlasshoundError("skills.bad_git_url", source=without_login(url))
     clone, archive = scratch / "clone", scratch / "export" / "files.zip"
@@ -111,20 +109,20 @@ async def zip_of_repository(url: str, scratch: Path) -> Path:
     return archive
 
 
-async def _git(url: str, growing: Path, *arguments: str, git_dir: Path | None = None) -> None:
-    source, said, deadline = without_login(url), bytearray(), time.monotonic() + MAX_SECONDS
+async def _git(url: str, watched: Path, *arguments: str, git_dir: Path | None = None) -> None:
+    source, output, deadline = without_login(url), bytearray(), time.monotonic() + MAX_SECONDS
     inherited = {**Secrets().safe_environment(), "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file"}
-    git = Git(growing.parent, git_dir=git_dir, network=True, environment=inherited)
+    git = Git(watched.parent, git_dir=git_dir, network=True, environment=inherited)
     (program, *words), environment = git.command(*arguments)
 
-    def keep_the_end(chunk: bytes) -> None:
-        said[:] = (said + chunk)[-500:]
+    def keep_tail(chunk: bytes) -> None:
+        output[:] = (output + chunk)[-500:]
 
-    process = Process([program, "-c", "credential.helper=", *words], git.folder, environment, keep_the_end)
+    process = Process([program, "-c", "credential.helper=", *words], git.folder, environment, keep_tail)
     try:
         while True:
             status = await process.wait(0.1)
-            if _size(growing) > MAX_ARCHIVE_BYTES:
+            if _size(watched) > MAX_ARCHIVE_BYTES:
                 raise GlasshoundError("skills.download_too_big", source=source, limit=MAX_ARCHIVE_BYTES)
             if status is not None:
                 break
@@ -133,7 +131,7 @@ async def _git(url: str, growing: Path, *arguments: str, git_dir: Path | None = 
     finally:
         await process.stop()
     if status:
-        cause = without_login(" ".join(said.decode(errors="replace").split())).rstrip(".")
+        cause = without_login(" ".join(output.decode(errors="replace").split())).rstrip(".")
         raise GlasshoundError("skills.git_failed", source=source, cause=cause)
 
 

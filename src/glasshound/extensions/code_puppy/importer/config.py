@@ -67,7 +67,7 @@ def _stored_keys(report: ImportReport, file: Path) -> dict[str, str]:
         if isinstance(value, str) and (name.startswith("provider_") or name.upper().endswith("_API_KEY")):
             keys[name.removeprefix("provider_").upper()] = value
         else:
-            report.add("left_out", f"{file}, {name}", "code_puppy.sign_in")
+            report.skip(f"{file}, {name}", "code_puppy.sign_in")
     return keys
 
 
@@ -92,13 +92,13 @@ def import_settings(
         with report.catching(item := f"{file}, {theirs}"):
             key, value = _our_key(report, theirs), names.our_agent(value) if theirs == "default_agent" else value
             if theirs == "yolo_mode" and names.is_true(value):
-                report.add("left_out", item, "code_puppy.yolo")
+                report.skip(item, "code_puppy.yolo")
             elif key is None:
-                report.add("left_out", item, "code_puppy.no_counterpart")
+                report.skip(item, "code_puppy.no_counterpart")
             elif (key in _MODEL_KEYS or key.startswith(AGENT_MODEL_PREFIX)) and value not in models:
-                report.add("left_out", item, "code_puppy.no_model", name=value)
+                report.skip(item, "code_puppy.no_model", name=value)
             elif key == "default_agent" and value.lower() not in agents:
-                report.add("left_out", item, "code_puppy.no_agent", name=value)
+                report.skip(item, "code_puppy.no_agent", name=value)
             elif normalize_key(key) in already_set:
                 report.add_existing(item, settings.changed(key, value) == settings)
             else:
@@ -150,10 +150,10 @@ def _is_usable(report: ImportReport, item: str, name: str, raw: object, usable: 
     kind = type_of(raw)
     if kind and kind not in TYPES:
         if kind not in report.plugin_words:
-            report.add("left_out", item, "code_puppy.no_type", type=kind)
+            report.skip(item, "code_puppy.no_type", type=kind)
         return kind in report.plugin_words
     if missing := [member for member in read_entry(raw, "", name).models if member not in usable]:
-        report.add("left_out", item, "code_puppy.no_model", name=missing[0])
+        report.skip(item, "code_puppy.no_model", name=missing[0])
     return not missing
 
 
@@ -172,13 +172,11 @@ def import_servers(report: ImportReport, agents: Iterable[Agent]) -> None:
                 report.add_existing(item, existing[name] == server)
             else:
                 new[name] = server
-    # Only for new servers: a binding would take one that is here already away from the other agents.
-    bindings = {
-        agent: {name: binding for name, binding in bound.items() if name in new} for agent, bound in bindings.items()
-    }
+    # Only for new servers: binding an existing one would take it from the other agents.
+    bindings = {agent: {name: bound[name] for name in bound if name in new} for agent, bound in bindings.items()}
     bindings = {agent: bound for agent, bound in bindings.items() if bound}
     for agent in bindings:
-        _object_at(bindings_file(), "bindings", agent)
+        _object_at(bindings_file(), "bindings", agent)  # raises if the file cannot take them
     if bindings and not report.dry_run:  # first, so that no server ever exists without its bindings
         edit_json(bindings_file(), lambda config: _merge(config, {"bindings": bindings}))
     if new and not report.dry_run:

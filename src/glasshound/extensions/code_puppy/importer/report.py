@@ -53,11 +53,14 @@ class ImportReport:
     def add(self, status: ImportStatus, item: object, code: str | None = None, /, **data: Any) -> None:
         self.lines.append(ImportLine(status, str(item), LocalizedMessage(code, data) if code else None))
 
+    def skip(self, item: object, code: str, /, **data: Any) -> None:
+        self.add("left_out", item, code, **data)
+
     def add_existing(self, item: object, same: bool) -> None:
         if same:
             self.add("same", item)
         else:
-            self.add("left_out", item, "code_puppy.kept_yours")
+            self.skip(item, "code_puppy.kept_yours")
 
     @contextmanager
     def catching(self, item: object) -> Iterator[None]:
@@ -71,5 +74,5 @@ class ImportReport:
             self.add("broken", item, "code_puppy.not_copied", cause=str(cause))
 
 
-def visible_paths(folder: Path, pattern: str = "*") -> list[Path]:
+def visible(folder: Path, pattern: str = "*") -> list[Path]:
     return sorted(path for path in folder.glob(pattern) if not path.name.startswith((".", "__")))

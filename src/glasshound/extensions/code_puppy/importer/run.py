@@ -19,7 +19,7 @@ from glasshound.extensions.agents.built_in import AGENTS
 from glasshound.extensions.agents.loader import from_json
 from glasshound.extensions.agents_md import find_agents_md
 from glasshound.extensions.code_puppy.importer import config
-from glasshound.extensions.code_puppy.importer.report import ImportReport, visible_paths
+from glasshound.extensions.code_puppy.importer.report import ImportReport, visible
 from glasshound.extensions.code_puppy.importer.sessions import import_sessions
 from glasshound.extensions.code_puppy.shim import provides
 from glasshound.tools.constructor import store
@@ -53,9 +53,8 @@ def import_everything(lang: Lang, dry_run: bool) -> ImportReport:
     import_plugins(report, switched_off={*off_there} - {*off_here})
     import_texts(report)
     with report.catching(report.config / "mcp_servers.json"):
-        config.import_servers(
-            report, [agent for agent in agents.values() if Path(agent.source).is_relative_to(report.data)]
-        )
+        imported = [agent for agent in agents.values() if Path(agent.source).is_relative_to(report.data)]
+        config.import_servers(report, imported)
     with report.catching(report.cache / "autosaves"):
         import_sessions(report, lang)
     _report_left_behind(report)
@@ -65,36 +64,36 @@ def import_everything(lang: Lang, dry_run: bool) -> ImportReport:
 def import_agents(report: ImportReport) -> dict[str, Agent]:
     """Return the agents that exist afterwards, except Python ones, which are not run."""
     agents = {agent.name: agent for agent in AGENTS}
-    for file in visible_paths(home() / "agents", "*.json"):
+    for file in visible(home() / "agents", "*.json"):
         with suppress(GlasshoundError):
             agents.setdefault((agent := from_json(file)).name, agent)
     existing = list(agents.values())
-    for file in visible_paths(report.data / "agents"):
+    for file in visible(report.data / "agents"):
         target = home() / "agents" / file.name
         with report.catching(file):
             if file.suffix.lower() != ".json":
                 _copy_code(report, file, target)
             elif (agent := from_json(file)).name in agents and not target.exists():
-                report.add("left_out", file, "code_puppy.agent_taken", name=agent.name)
+                report.skip(file, "code_puppy.agent_taken", name=agent.name)
             elif _copy_agent(report, file, target, config.global_servers(agent, existing)):
                 agents[agent.name] = agent
     return agents
 
 
 def import_plugins(report: ImportReport, switched_off: Collection[str]) -> None:
-    for folder in visible_paths(report.home / "plugins"):
+    for folder in visible(report.home / "plugins"):
         with report.catching(folder):
             if folder.name == store.FOLDER_NAME:
                 _import_custom_tools(report, folder)
             elif folder.name in switched_off:
-                report.add("left_out", folder, "code_puppy.would_run")
+                report.skip(folder, "code_puppy.would_run")
             else:
                 _copy_code(report, folder, home() / "plugins" / folder.name)
 
 
 def _import_custom_tools(report: ImportReport, folder: Path) -> None:
     """Copy file by file, to join the existing custom tools. They run in their own process, which has no shim."""
-    for file in visible_paths(folder, "**/*"):
+    for file in visible(folder, "**/*"):
         if file.is_file() and file.parent.name not in _JUNK:
             with report.catching(file):
                 copied = _copy(report, file, store.tools_folder() / file.relative_to(folder))
@@ -103,27 +102,25 @@ def _import_custom_tools(report: ImportReport, folder: Path) -> None:
 
 
 def import_texts(report: ImportReport) -> None:
-    """Skills, commands, browser workflows, rules and shell hooks."""
-    for skill in [
-        skill for root in dict.fromkeys([report.home, report.data]) for skill in visible_paths(root / "skills")
-    ]:
+    """Import skills, commands, browser workflows, AGENTS.md and shell hooks."""
+    for skill in [skill for root in dict.fromkeys([report.home, report.data]) for skill in visible(root / "skills")]:
         with report.catching(skill):
             if (skill / "SKILL.md").is_file():
                 _copy(report, skill, home() / "skills" / skill.name)
             else:
-                report.add("left_out", skill, "code_puppy.not_a_skill")
-    for file in [*visible_paths(report.config, "commands/**/*"), *visible_paths(report.config, "scripts/**/*")]:
+                report.skip(skill, "code_puppy.not_a_skill")
+    for file in [*visible(report.config, "commands/**/*"), *visible(report.config, "scripts/**/*")]:
         if not file.is_dir():
             with report.catching(file):
                 _copy(report, file, home() / file.relative_to(report.config))
-    for file in visible_paths(report.data / "browser_workflows"):
+    for file in visible(report.data / "browser_workflows"):
         with report.catching(file):
             _copy(report, file, home() / "browser_workflows" / file.name)
-    if rules := _first_file(report.config, _AGENTS_MD):
+    if rules := next((file for name in _AGENTS_MD if (file := report.config / name).is_file()), None):
         with report.catching(rules):
             read_config_text(rules)
             _copy(report, rules, find_agents_md(home()) or home() / "AGENTS.md")
-    if hooks := _first_file(report.home, ["hooks.json"]):
+    if (hooks := report.home / "hooks.json").is_file():
         with report.catching(hooks):
             read_config_json(hooks)
             _copy(report, hooks, home() / hooks.name)
@@ -145,10 +142,6 @@ def _copy_agent(report: ImportReport, file: Path, target: Path, shared: set[str]
         update_config_text(target, lambda _: text)
     report.add("copied", file, "code_puppy.stays_global", names=", ".join(sorted(shared)))
     return True
-
-
-def _first_file(folder: Path, names: Collection[str]) -> Path | None:
-    return next((folder / name for name in names if (folder / name).is_file()), None)
 
 
 def _copy(report: ImportReport, source: Path, target: Path) -> bool:
@@ -198,8 +191,8 @@ def _imports(report: ImportReport, file: Path) -> Iterator[str]:
 
 
 def _report_left_behind(report: ImportReport) -> None:
-    for path in [path for root in report.roots for path in visible_paths(root) if path.name in _LEFT_BEHIND]:
-        if not path.is_dir() or visible_paths(path):
-            report.add("left_out", path, _LEFT_BEHIND[path.name])
+    for path in [path for root in report.roots for path in visible(root) if path.name in _LEFT_BEHIND]:
+        if not path.is_dir() or visible(path):
+            report.skip(path, _LEFT_BEHIND[path.name])
     if (project := Path.cwd() / ".code_puppy").is_dir() and project not in report.roots:
-        report.add("left_out", project, "code_puppy.project_folder")
+        report.skip(project, "code_puppy.project_folder")

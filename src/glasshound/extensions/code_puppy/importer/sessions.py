@@ -21,7 +21,7 @@ from glasshound.core.files import home, read_config_json
 from glasshound.core.i18n import Lang, translate
 from glasshound.core.messages import ToolCallRequest, new_call_id
 from glasshound.core.secrets import Secrets
-from glasshound.extensions.code_puppy.importer.report import ImportReport, visible_paths
+from glasshound.extensions.code_puppy.importer.report import ImportReport, visible
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
 from glasshound.models.hosted.protocol import parse_call
@@ -47,17 +47,15 @@ class _Message(Struct):
     timestamp: datetime | None = None
 
 
-class _Saved(Struct):
+class _SessionFile(Struct):
     messages: list[_Message]
 
 
 def import_sessions(report: ImportReport, lang: Lang) -> None:
-    files = [
-        file for folder in (report.cache / "autosaves", report.data / "contexts") for file in visible_paths(folder)
-    ]
+    files = [file for folder in (report.cache / "autosaves", report.data / "contexts") for file in visible(folder)]
     for file in files:
         if file.suffix == ".pkl" and not file.with_suffix(".json").exists():
-            report.add("left_out", file, "code_puppy.pickle")
+            report.skip(file, "code_puppy.pickle")
     files = [file for file in files if file.suffix == ".json" and not file.stem.endswith(("_meta", "_acp"))]
     with ExitStack() as opened:
         needs_journal = files and (not report.dry_run or (home() / "journal.db").exists())
@@ -71,7 +69,7 @@ def import_sessions(report: ImportReport, lang: Lang) -> None:
                 if earlier := imported.get(str(file)):
                     _report_existing(report, mark, earlier)
                 elif not (converted := _events(file, data, lang)):
-                    report.add("left_out", file, "code_puppy.empty_session")
+                    report.skip(file, "code_puppy.empty_session")
                 else:
                     if journal and not report.dry_run:
                         _record(journal, secrets, file, [*converted[:-1], mark, converted[-1]])
@@ -198,7 +196,7 @@ def _report_existing(report: ImportReport, mark: Notice, earlier: Notice) -> Non
     if earlier.data == mark.data:
         report.add("same", mark.data["path"])
     else:
-        report.add("left_out", mark.data["path"], "code_puppy.session_changed", session=earlier.session)
+        report.skip(mark.data["path"], "code_puppy.session_changed", session=earlier.session)
 
 
 def _read(file: Path) -> bytes:
@@ -211,7 +209,7 @@ def _events(file: Path, data: bytes, lang: Lang) -> list[Event]:
     # The file does not name the agent, model or mode, so resuming uses the current ones.
     start = events.RunStart("code-puppy", agent="", model="", prompt="", lang=lang, folder=_folder_of(file), mode="")
     try:
-        return list(_EventBuilder(msgspec.convert(json.loads(data), _Saved).messages, start).build())
+        return list(_EventBuilder(msgspec.convert(json.loads(data), _SessionFile).messages, start).build())
     except ValueError as error:
         raise GlasshoundError("code_puppy.bad_session", cause=error) from error
 

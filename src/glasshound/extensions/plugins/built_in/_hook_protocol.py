@@ -45,17 +45,14 @@ class ToolUse:
         if not hook.for_claude:
             is_translated = self.mcp_name or canonical_call(self.name, self.arguments)[0] in CLAUDE_CODE
             matched = hook.matches([*ours, *(_names_of(theirs[0]) if is_translated else ())], path)
-            return (
-                {0: ForeignCall(self.name, self.arguments)} if matched and self._meets_condition(hook, theirs) else {}
-            )
+            return {0: ForeignCall(self.name, self.arguments)} if matched and self._satisfies(hook, theirs) else {}
         return {
             index: call
             for index, call in enumerate(theirs)
-            if (hook.matches(_names_of(call), path) or _lists_our_name(hook, ours))
-            and self._meets_condition(hook, [call])
+            if (hook.matches(_names_of(call), path) or _lists_our_name(hook, ours)) and self._satisfies(hook, [call])
         }
 
-    def _meets_condition(self, hook: Hook, calls: list[ForeignCall]) -> bool:
+    def _satisfies(self, hook: Hook, calls: list[ForeignCall]) -> bool:
         """If the condition cannot be parsed or decided, the hook runs: that is the safe side for a guard."""
         if not hook.condition:
             return True
@@ -93,12 +90,12 @@ class HookVerdict:
 def parse_verdict(hook: Hook, event: str, result: CommandResult) -> HookVerdict:
     """Raises GlasshoundError if the hook failed and printed nothing usable."""
     output: Json = {}
+    stderr = result.stderr.strip()
     try:
         output = msgspec.json.decode(result.stdout, type=Json)
     except msgspec.DecodeError:
-        if (
-            event == "PreToolUse" and not result.status and result.stdout.lstrip().startswith("{")
-        ):  # it may mean to deny
+        # Broken JSON may have been meant to deny.
+        if event == "PreToolUse" and not result.status and result.stdout.lstrip().startswith("{"):
             return HookVerdict(ask_reason=t("built_in.hook_unreadable", command=hook.command))
     output |= output["hookSpecificOutput"] if isinstance(output.get("hookSpecificOutput"), dict) else {}
     decision = output.get("permissionDecision") or output.get("decision")
@@ -113,13 +110,11 @@ def parse_verdict(hook: Hook, event: str, result: CommandResult) -> HookVerdict:
     if output.get("continue") is False:
         verdict.stop_reason = verdict.block_reason = str(output.get("stopReason") or reason or hook.command)
     elif denies or result.status == (2 if hook.for_claude else 1):
-        verdict.block_reason = reason or result.stderr.strip() or result.stdout.strip()[:MAX_OUTPUT_BYTES]
+        verdict.block_reason = reason or stderr or result.stdout.strip()[:MAX_OUTPUT_BYTES]
     elif result.status == 2:
-        verdict.notes.append(result.stderr.strip())
+        verdict.notes.append(stderr)
     elif result.status and not (hook.for_claude and output):
-        raise GlasshoundError(
-            "built_in.hook_failed", command=hook.command, status=result.status, cause=result.stderr.strip()
-        )
+        raise GlasshoundError("built_in.hook_failed", command=hook.command, status=result.status, cause=stderr)
     elif decision in ("ask", "defer"):
         verdict.ask_reason = reason or hook.command
     is_context = event in ("UserPromptSubmit", "SessionStart") and not output and not result.status

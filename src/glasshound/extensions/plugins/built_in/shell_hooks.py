@@ -79,10 +79,9 @@ async def _run(hook: Hook, event: str, fields: Json) -> HookVerdict:
         "CLAUDE_TOOL_NAME": fields.get("tool_name", ""),
         "CLAUDE_FILE_PATH": str(fields.get("tool_input", {}).get("file_path", "")),
     }
+    stdin = msgspec.json.encode(common | fields)
     try:
-        output = await run_command(
-            hook.command, hook.seconds, msgspec.json.encode(common | fields), variables, MAX_VERDICT_BYTES
-        )
+        output = await run_command(hook.command, hook.seconds, stdin, variables, MAX_VERDICT_BYTES)
         verdict = parse_verdict(hook, event, output)
     except GlasshoundError as error:
         if not (hook.for_claude or hook.in_background):
@@ -123,6 +122,10 @@ def _call_fields(hook: Hook, use: ToolUse, call: ForeignCall, context: Json) -> 
     return fields
 
 
+def _notes(verdicts: list[HookVerdict]) -> list[str]:
+    return [note for verdict in verdicts for note in verdict.notes]
+
+
 def _joined(texts: Iterable[str | None]) -> str:
     return "\n".join(dict.fromkeys(filter(None, texts)))
 
@@ -150,10 +153,7 @@ async def _before_tool(tool: str, arguments: Json, context: Json) -> Json | None
             arguments.clear()
             arguments.update(changed)
             judged[hook] = None
-    ask_reason, notes = (
-        _joined(one.ask_reason for one in verdicts),
-        _joined(note for one in verdicts for note in one.notes),
-    )
+    ask_reason, notes = _joined(verdict.ask_reason for verdict in verdicts), _joined(_notes(verdicts))
     return {"ask": bool(ask_reason), "reason": ask_reason, "context_message": notes} if verdicts else None
 
 
@@ -196,14 +196,13 @@ async def _on_prompt(prompt: str, session: str) -> Json | str:
     verdicts = await _fire("UserPromptSubmit", prompt=prompt)
     if verdicts and verdicts[-1].block_reason is not None:
         return {"blocked": True, "reason": verdicts[-1].block_reason}
-    notes = [note for verdict in verdicts for note in verdict.notes]
-    return "\n\n".join(filter(None, [prompt, _start_notes.pop(session, ""), *notes]))
+    return "\n\n".join(filter(None, [prompt, _start_notes.pop(session, ""), *_notes(verdicts)]))
 
 
 async def _on_start() -> None:
     source = "resume" if has_history() else "startup"
     verdicts = await _fire("SessionStart", source, source=source)
-    _start_notes[session_id()] = _joined(note for verdict in verdicts for note in verdict.notes)
+    _start_notes[session_id()] = _joined(_notes(verdicts))
 
 
 async def _on_end() -> None:

@@ -81,7 +81,7 @@ def test_depth_is_limited(rig):
     assert "only 2 deep" in text_of(rig.model.requests[3]["messages"][-1])
 
 
-def test_the_same_gate_asks_in_the_parents_session(rig):
+def test_the_same_approval_check_asks_in_the_parents_session(rig):
     def react(event):
         return event.type == "approval_request" and Decide(event.call_id, event.subject == "touch a")
 

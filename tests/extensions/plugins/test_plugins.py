@@ -23,7 +23,7 @@ def test_the_examples_in_the_docs_work(rig, page):
     assert rig.sent("tool")[0] == "3" and "The user pushes." in rig.sent("tool")[1]
 
 
-def test_a_native_tool_is_validated_gated_and_needs_no_pydantic(rig):
+def test_a_decorated_tool_is_validated_needs_approval_and_needs_no_pydantic(rig):
     plugin(
         rig,
         '''

@@ -32,7 +32,7 @@ def signature(phase):
     return len(positional.split()), sorted(keywords.split())
 
 
-def test_every_phase_fires_with_its_arguments(rig):
+def test_every_hook_fires_with_its_arguments(rig):
     plugin(rig, LISTENER)
     server = {"command": sys.executable, "args": [str(ROOT / "tests/support/mcp_server.py"), "north", "find"]}
     rig.write(rig.home / "mcp_servers.json", json.dumps({"mcp_servers": {"north": server}}))
@@ -73,7 +73,7 @@ def test_the_docs_follow_the_table(page):
 
 
 @pytest.mark.slow
-def test_a_phase_with_no_meaning_warns_once_and_an_unknown_one_is_an_error(rig):
+def test_a_hook_with_no_meaning_warns_once_and_an_unknown_one_is_an_error(rig):
     plugin(rig, 'register_callback("wrap_pydantic_agent", print); register_callback("wrap_pydantic_agent", repr)')
     plugin(rig, 'register_callback("load_promt", print)', "typo")
     warnings = rig.turn(call("list_files"), say("ok")).stderr
