@@ -3,6 +3,10 @@
 import pytest
 
 from glasshound.core.commands import Steer
+from glasshound.core.events import ToolResult
+from glasshound.core.messages import ToolCallRequest
+from glasshound.engine.stuck_detection import STOP_AT, StuckDetector
+from glasshound.tools.context import ToolState
 from support.driving import drive, of, outcomes
 from support.rig import lines
 from support.scripted import call, edit, say, shell, together
@@ -125,3 +129,12 @@ def test_giving_the_same_errand_over_and_over_is_stuck(rig):
 def test_starting_the_same_job_again_and_again_is_no_progress(rig, language):
     events = drive(rig, *[shell("true", background=True)] * 30, mode="yes", language=language)
     assert events[-1].stop_reason == "stuck"
+
+
+@pytest.mark.parametrize("name", ["0xk2_p9a", "1234567s"])
+def test_the_name_of_a_spill_file_is_never_progress(name):
+    detector, request = StuckDetector("en", ToolState()), ToolCallRequest("id", "shell", {"command": "seq 20000"})
+    for file in [name, *(f"file_{number:03}" for number in range(STOP_AT))]:
+        detector.record(request, ToolResult("id", "shell", "ok", f"The rest is in spill/0a1b2c3d4e/{file}.txt"))
+        detector.end_step()
+    assert detector.is_stuck

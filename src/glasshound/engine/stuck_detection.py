@@ -21,11 +21,11 @@ WARN_AT, STOP_AT = 4, 9  # repeats of one call, or steps in a row in which no ca
 MAX_COPIES = 10  # of one call that run in one step
 # Text that differs between two results that say the same.
 _NOISE = re.compile(
-    r"""\b(?: \d++(?:\.\d++)?[ ]?(?:m?s|secs?|seconds)  # a duration
+    r"""\b(?: (?<=[0-9a-f]{10}/)\w{8}\.txt           # a spill file; first, as its name may look like the others
+            | \d++(?:\.\d++)?[ ]?(?:m?s|secs?|seconds)  # a duration
             | \d\d:\d\d:\d\d(?:[.,]\d++)?            # a time of day
             | 0x\w++                                 # an address in memory
             | (?!\d{10})[0-9a-f]{10}                 # a sub-agent's session
-            | (?<=[0-9a-f]{10}/)\w{8}\.txt           # the file that long output went to
     )\b
     | (?<=\[)(?:Job|工作)[ ]\d++                     # a background job's number
     """,
