@@ -8,19 +8,44 @@ from glasshound.core import events
 from glasshound.tools.registry import BUILT_IN_TOOLS
 from support import ROOT
 
-PAGES = [ROOT / "README.md", *(page for page in sorted((ROOT / "docs").glob("*.md")) if "zh-TW" not in page.name)]
+PAGES = [page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]) if "zh-TW" not in page.name]
 
 
 def twin(page):
     return page.with_suffix(".zh-TW.md")
 
 
+def prose(file):
+    return re.sub(r"```.*?```", "", file.read_text(), flags=re.DOTALL)
+
+
+def anchors(file):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(file))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_each_page_has_a_twin_with_the_same_headings_and_links_that_lead_somewhere(page):
-    texts = [re.sub(r"```.*?```", "", file.read_text(), flags=re.DOTALL) for file in (page, twin(page))]
-    assert re.findall(r"(?m)^#+ ", texts[0]) == re.findall(r"(?m)^#+ ", texts[1])
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", "".join(texts)):
-        assert (page.parent / target).exists(), target
+def test_each_page_has_a_twin_with_the_same_headings(page):
+    assert re.findall(r"(?m)^#+ ", prose(page)) == re.findall(r"(?m)^#+ ", prose(twin(page)))
+
+
+@pytest.mark.parametrize("page", [*PAGES, *map(twin, PAGES)], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / (path or page.name)
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_source_paths_that_the_manual_names_exist():
+    package = ROOT / "src/glasshound"
+    tops = "|".join([*(folder.name for folder in package.iterdir() if folder.is_dir()), "tests", "benchmarks"])
+    pages = [*PAGES, *map(twin, PAGES), *package.rglob("SKILL.md")]
+    named = {path for page in pages for path in re.findall(rf"`((?:{tops})/[a-z\d_/]+\.(?:py|toml))", prose(page))}
+    added_by_an_example = {"ui/commands/count.py", "core/locales/count.toml"}
+    assert {
+        path for path in named if not (package / path).exists() and not (ROOT / path).exists()
+    } == added_by_an_example
 
 
 @pytest.mark.parametrize(("page", "names"), [("events.md", events.TYPES), ("tools.md", BUILT_IN_TOOLS)])
