@@ -11,7 +11,7 @@ from glasshound.core.files import expand_user, real_path
 from glasshound.permissions.harmless import arguments_of, look_up
 from glasshound.permissions.paths import TooManyFiles, expand, paths_in
 from glasshound.permissions.searches import search_of
-from glasshound.permissions.shell import ShellCommand, plain_commands
+from glasshound.permissions.shell import ParsedCommand, plain_commands
 
 MAX_WORDS = 2000  # in a line that a star covers, with its globs expanded
 MAX_SUGGESTION = 2000  # characters
@@ -54,7 +54,7 @@ def suggest_pattern(line: str, folder: Path, project: ProjectFiles) -> str | Non
     return None if reads_as_star else line
 
 
-def _after_cd(command: ShellCommand, folders: list[Path], project: ProjectFiles) -> list[Path]:
+def _after_cd(command: ParsedCommand, folders: list[Path], project: ProjectFiles) -> list[Path]:
     """Entering a folder of the project needs no rule."""
     if len(command.words) != 2 or len(folders) > 8 or os.environ.get("CDPATH"):
         return []
@@ -71,7 +71,7 @@ def _stem_of(pattern: str) -> list[str]:
     return commands[0].texts[:-1] or ["*"] if len(commands) == 1 and pattern.split()[-1] == "*" else []
 
 
-def _covers(pattern: str, command: ShellCommand, folder: Path, project: ProjectFiles) -> bool:
+def _covers(pattern: str, command: ParsedCommand, folder: Path, project: ProjectFiles) -> bool:
     if len(commands := plain_commands(pattern)) != 1:
         return False
     if not (stem := _stem_of(pattern)):

@@ -12,7 +12,7 @@ from glasshound.permissions.harmless import arguments_of
 from glasshound.permissions.inner_commands import parse_nested, program_of
 from glasshound.permissions.paths import TooManyFiles, both_names, expand, paths_in
 from glasshound.permissions.searches import Search, search_of
-from glasshound.permissions.shell import Script, ShellCommand, Word
+from glasshound.permissions.shell import ParsedCommand, Script, Word
 from glasshound.tools.dialects import PATH_ARGUMENTS, ForeignCall
 
 MAX_FOLDERS = 8  # working folders tried for one line
@@ -120,7 +120,7 @@ def _expanded(footprint: Footprint, words: Sequence[Word], folder: Path) -> list
     return texts
 
 
-def _program_and_arguments(command: ShellCommand, arguments: list[str]) -> tuple[str, list[str]]:
+def _program_and_arguments(command: ParsedCommand, arguments: list[str]) -> tuple[str, list[str]]:
     """Git's sub-command counts as part of the program."""
     program = program_of(command.words)
     for at, (before, text) in enumerate(pairwise([program, *arguments]), 1) if program == "git" else ():

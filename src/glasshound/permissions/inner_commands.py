@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from glasshound.permissions import shell
-from glasshound.permissions.shell import Script, ShellCommand, Word
+from glasshound.permissions.shell import ParsedCommand, Script, Word
 
 MAX_WORDS = 20_000  # of all the commands in a line
 MAX_EXPANSIONS = 100  # of one word
@@ -56,7 +56,7 @@ def parse_nested(line: str) -> Script:
                 continue
             seen.add(tuple(command.words))
             script.commands.append(command)
-            pending += (ShellCommand("", words, command.is_piped) for words in islice(_wrapped(command.words), 20))
+            pending += (ParsedCommand("", words, command.is_piped) for words in islice(_wrapped(command.words), 20))
             for inner in map(shell.parse, set(_lines_run(command, [*script.inputs, *printed])) - seen):
                 pending += inner.commands[::-1]
                 inner.commands = []
@@ -97,18 +97,18 @@ def expand_braces(text: str) -> list[str]:
     return done + texts
 
 
-def _expand_command(command: ShellCommand, variables: Mapping[str, Sequence[Word]]) -> Iterator[ShellCommand]:
+def _expand_command(command: ParsedCommand, variables: Mapping[str, Sequence[Word]]) -> Iterator[ParsedCommand]:
     first, *others = command.words
     arguments = [one for word in others for one in expansions(word, variables)]
     if not first.is_dynamic:
-        yield ShellCommand(command.source, [first, *arguments], command.is_piped)
+        yield ParsedCommand(command.source, [first, *arguments], command.is_piped)
         return
     programs = expansions(first, variables)
     is_one_command = "{" in first.text.replace("${", "")  # braces give one command's words, and a loop several commands
     for start in [programs] if is_one_command else [[program] for program in programs]:
         words = [part for word in start for part in ([word] if word.is_dynamic else map(Word, word.text.split()))]
         if words or arguments:
-            yield ShellCommand(command.source, [*words, *arguments], command.is_piped)
+            yield ParsedCommand(command.source, [*words, *arguments], command.is_piped)
 
 
 def _wrapped(words: list[Word]) -> Iterator[list[Word]]:
@@ -129,7 +129,7 @@ def _wrapped(words: list[Word]) -> Iterator[list[Word]]:
                 return
 
 
-def _lines_run(command: ShellCommand, inputs: Sequence[str]) -> list[str]:
+def _lines_run(command: ParsedCommand, inputs: Sequence[str]) -> list[str]:
     """`inputs` are the texts that the same line may feed to a shell."""
     program, texts = program_of(command.words), command.texts
     pairs = zip(texts[1:], texts, strict=False)

@@ -42,7 +42,7 @@ class Word(NamedTuple):
 
 
 @dataclass
-class ShellCommand:
+class ParsedCommand:
     source: str
     words: list[Word]
     is_piped: bool = False  # another command's output is its input
@@ -56,7 +56,7 @@ class ShellCommand:
 class Script:
     """Every command in a line, including those in substitutions, loops and functions."""
 
-    commands: list[ShellCommand] = field(default_factory=list)
+    commands: list[ParsedCommand] = field(default_factory=list)
     reads: list[Word] = field(default_factory=list)  # the files of `<`
     writes: list[Word] = field(default_factory=list)  # the files of `>`
     inputs: list[str] = field(default_factory=list)  # here-documents and here-strings
@@ -71,7 +71,7 @@ class Script:
 
 
 @lru_cache(maxsize=256)
-def plain_commands(line: str) -> Sequence[ShellCommand]:
+def plain_commands(line: str) -> Sequence[ParsedCommand]:
     """Return the commands of a line made only of literal words, globs, `&&`, `||`, `;` and pipes.
 
     Output may be merged or discarded, as in `2>&1`. Any other syntax gives no commands.
@@ -83,7 +83,7 @@ def plain_commands(line: str) -> Sequence[ShellCommand]:
     commands, end, is_piped = [], 0, False
     for node, parent in _walk(root, into=_STATEMENTS):
         if node.type == "command":
-            commands.append(ShellCommand(_source(node), _words(node), is_piped))
+            commands.append(ParsedCommand(_source(node), _words(node), is_piped))
         if node.type in _STATEMENTS:
             continue
         gap, end = source[end : node.start_byte], node.end_byte
@@ -119,7 +119,7 @@ def parse(line: str) -> Script:
             script.is_cut = True
             break
         if node.type in _COMMANDS:
-            script.commands.append(ShellCommand(_source(node), _words(node), is_piped))
+            script.commands.append(ParsedCommand(_source(node), _words(node), is_piped))
         is_piped = node.type in ("|", "|&") or (is_piped and node.type == "redirected_statement")
         _add_details(script, node, parent)
     if root.has_error:
@@ -211,7 +211,7 @@ def _add_redirect(script: Script, redirect: Node) -> None:
         script.commands[-1].words += words[1:]
 
 
-def _split(text: str) -> list[ShellCommand]:
+def _split(text: str) -> list[ParsedCommand]:
     """Split at every operator and blank, ignoring quotes."""
     pieces = re.split(r"[;&|()`\n]|\{\s", text)
-    return [ShellCommand(piece, [word_of(word.strip("'\"")) for word in piece.split()]) for piece in pieces]
+    return [ParsedCommand(piece, [word_of(word.strip("'\"")) for word in piece.split()]) for piece in pieces]

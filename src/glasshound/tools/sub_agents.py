@@ -6,7 +6,7 @@ from glasshound.core.files import home
 from glasshound.tools.base import Observation, tool
 from glasshound.tools.context import SubAgentTask, ToolContext
 
-SessionId = Annotated[str | None, "To continue an earlier one"]
+_SessionId = Annotated[str | None, "To continue an earlier one"]
 
 
 @tool("none")
@@ -25,7 +25,7 @@ async def list_tools(ctx: ToolContext) -> str:
 
 @tool("delegate", "agent_name")
 async def invoke_agent(
-    ctx: ToolContext, agent_name: str, prompt: str, session_id: SessionId = None, background: bool = False
+    ctx: ToolContext, agent_name: str, prompt: str, session_id: _SessionId = None, background: bool = False
 ) -> Observation:
     """Give another agent a task. It sees only this prompt. Several run side by side."""
     return await _delegate(ctx, SubAgentTask(agent_name, prompt, None, session_id, background))
