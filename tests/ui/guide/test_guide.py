@@ -142,7 +142,7 @@ def test_a_listing_follows_its_code(rig, copy):
     (copy / "models/local/backends/decoding.py").write_text("\n" * 900 + source)
     assert rig.cli("guide", "out").returncode == 0
     page = (rig.project / "out/en/index.html").read_text()
-    assert "in_process.py:902–904" in page and re.findall(r'<mark data-line="(9\d\d)"', page) == ["903"]
+    assert "decoding.py:902–904" in page and re.findall(r'<mark data-line="(9\d\d)"', page) == ["903"]
 
 
 @pytest.mark.slow
@@ -151,9 +151,9 @@ def test_a_stale_reference_fails_the_build(rig, copy):
     file.write_text("class InProcess:\n    def generate(self): ...\n")
     assert_refused(rig.cli("guide", "out"), "InProcess.generate", "`self.prefill`", "there is none")
     file.write_text("class InProcess: ...\ndef generate(): ...\n")
-    assert_refused(rig.cli("guide", "out"), "InProcess.generate", "in_process.py does not define")
+    assert_refused(rig.cli("guide", "out"), "InProcess.generate", "decoding.py does not define")
     file.unlink()
-    assert_refused(rig.cli("guide", "out"), "in_process.py", "no such file")
+    assert_refused(rig.cli("guide", "out"), "decoding.py", "no such file")
     assert not (rig.project / "out").exists()
 
 

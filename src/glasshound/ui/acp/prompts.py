@@ -69,9 +69,8 @@ def _display_name(uri: str, ctx: ToolContext) -> str:
 
 
 def _saved(encoded: str, media_type: str, stem: Path) -> Path:
-    usual = {"image": ".png", "audio": ".wav", "video": ".mp4"}.get(
-        media_type.partition("/")[0]
-    )  # the real format is read from the bytes
+    # Any suffix of the right kind will do, since the format is read from the bytes.
+    usual = {"image": ".png", "audio": ".wav", "video": ".mp4"}.get(media_type.partition("/")[0])
     file = stem.with_suffix(usual or mimetypes.guess_extension(media_type) or "")
     try:
         file.write_bytes(b64decode(encoded))

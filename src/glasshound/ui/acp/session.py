@@ -17,17 +17,9 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import translate
 from glasshound.core.settings import choices_for
 from glasshound.engine.session import Session
+from glasshound.ui.acp import updates
 from glasshound.ui.acp.prompts import PromptBlock, read_prompt
-from glasshound.ui.acp.updates import (
-    Update,
-    UpdateMapper,
-    agent_message,
-    as_content,
-    diff_content,
-    fenced,
-    media_block,
-    text_block,
-)
+from glasshound.ui.acp.updates import Update, UpdateMapper, fenced
 from glasshound.ui.commands import custom, registry, slash
 from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.render.events import collapse_padding, printable
@@ -47,6 +39,7 @@ class AcpSession:
         self.session, self._editor, self._id = session, editor, id
         self._mapper = UpdateMapper(session.folder, session.settings.lang)
         self._outbox: asyncio.Queue[Update] = asyncio.Queue()
+        self._queue = self._outbox.put_nowait
         self._sending = asyncio.create_task(self._send_updates())
         self._asking: set[asyncio.Task[None]] = set()
         self._task: asyncio.Task[schema.StopReason] | None = None
@@ -103,7 +96,7 @@ class AcpSession:
             if isinstance(event, events.RunStart | events.Steering):
                 text = event.prompt if isinstance(event, events.RunStart) else event.text
                 media = event.media if isinstance(event, events.RunStart) else ()
-                for block in (text_block(text), *(media_block(one, recorder.journal) for one in media)):
+                for block in (updates.text_block(text), *(updates.media_block(one, recorder.journal) for one in media)):
                     # Without an id, prompts that got no answer would be drawn as one.
                     self._queue(schema.UserMessageChunk(content=block, message_id=str(event.seq)))
             self._forward(event)
@@ -155,9 +148,6 @@ class AcpSession:
             case _:
                 self._forward(event)
 
-    def _queue(self, update: Update) -> None:
-        self._outbox.put_nowait(update)
-
     def _forward(self, event: events.AnyEvent) -> None:
         for update in self._mapper.updates(event):
             self._queue(update)
@@ -192,8 +182,9 @@ class AcpSession:
             options["allow_always"] = self.translate("acp.always", rule=request.rule)
         options["reject_once"] = self.translate("acp.reject")
         subject = printable(collapse_padding(request.subject))
-        folder = self.session.folder
-        content = diff_content(request.diff, folder, request.subject) if request.diff else [as_content(fenced(subject))]
+        content = [updates.as_content(fenced(subject))]
+        if request.diff:
+            content = updates.diff_content(request.diff, self.session.folder, request.subject)
         who = f"{request.agent}: " if request.agent else ""
         title = f"{who}{self.translate(f'approval.{request.why}')} {' '.join(subject.split())[:200]}"
         title += f" ({printable(' '.join(request.reason.split())[:200])})" if request.reason else ""
@@ -307,7 +298,7 @@ class AcpSession:
         self._prompt = (prompt, plan)
 
     def _show(self, text: str, language: str) -> None:
-        self._queue(agent_message(fenced(self.session.secrets.mask(text), language) + "\n\n"))
+        self._queue(updates.agent_message(fenced(self.session.secrets.mask(text), language) + "\n\n"))
 
 
 def _option(id: str, name: str, kind: schema.PermissionOptionKind) -> schema.PermissionOption:

@@ -5,7 +5,7 @@ from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, assert_never
+from typing import Any, assert_never
 
 import msgspec
 from acp import schema
@@ -35,11 +35,7 @@ _KINDS: dict[schema.ToolKind, tuple[str, ...]] = {
     "execute": ("agent_run_shell_command", "shell", "run_shell_command", "run_python", "bash"),
     "think": ("agent_share_your_reasoning", "update_todos"),
 }
-_STATUSES: dict[str, Literal["pending", "in_progress", "completed"]] = {
-    "pending": "pending",
-    "doing": "in_progress",
-    "done": "completed",
-}
+_STATUSES: dict[str, schema.PlanEntryStatus] = {"pending": "pending", "doing": "in_progress", "done": "completed"}
 
 
 def text_block(text: str) -> schema.TextContentBlock:
@@ -121,9 +117,8 @@ class UpdateMapper:
                 shown: list[Any] = [as_content(fenced(event.observation))]
                 if event.diff:
                     shown = diff_content(event.diff, self._folder, self.calls.get(id, ""))
-                yield schema.ToolCallProgress(
-                    tool_call_id=id, status="completed" if event.outcome == "ok" else "failed", content=shown
-                )
+                status: schema.ToolCallStatus = "completed" if event.outcome == "ok" else "failed"
+                yield schema.ToolCallProgress(tool_call_id=id, status=status, content=shown)
             case events.Delta() | events.Token() | events.RunEnd(stop_reason="user_stopped"):
                 pass
             case _ if isinstance(event, _DescribedOnly):

@@ -3,7 +3,6 @@
 import secrets
 import sys
 from contextlib import ExitStack
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,8 +11,7 @@ from markupsafe import Markup
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import back_up, expand_user
 from glasshound.core.i18n import Lang, translate
-from glasshound.ui.guide.chapters import CHAPTERS
-from glasshound.ui.guide.excerpts import excerpt
+from glasshound.ui.guide.chapters import CHAPTERS, excerpt
 from glasshound.ui.guide.recording import RECORDING, RecordedTurn
 from glasshound.ui.render.events import printable
 from glasshound.ui.web.static_page import StaticPage, static_templates
@@ -25,28 +23,21 @@ SIGNATURE = "<!-- Written by glasshound guide. -->\n"
 
 
 def pages() -> dict[str, str]:
-    """Return each page's HTML, by path."""
     turn = RecordedTurn(RECORDING.read_bytes())
     index = static_templates("en", _PACKAGE).get_template("index.html").render(folders=FOLDERS, translate=translate)
     return {"index.html": index} | {f"{folder}/index.html": _guide(turn, lang) for lang, folder in FOLDERS.items()}
 
 
 def _guide(turn: RecordedTurn, lang: Lang) -> str:
+    figures = turn.figures
+
+    def prose(code: str) -> Markup:
+        """The figures go in last, so that none is taken for Markdown."""
+        return markdown(translate(code, lang, **{name: f"{{{name}}}" for name in figures})).format_map(figures)
+
     template = static_templates(lang, _PACKAGE).get_template("guide.html")
-    return template.render(
-        turn=turn,
-        page=StaticPage(turn, turn.start.session, lang),
-        chapters=CHAPTERS,
-        excerpt=excerpt,
-        prose=partial(_prose, lang, turn.figures),
-        folders=FOLDERS,
-        version=version("glasshound"),
-    )
-
-
-def _prose(lang: Lang, figures: dict[str, str], code: str) -> Markup:
-    """The figures go in last, so that none is taken for Markdown."""
-    return markdown(translate(code, lang, **{name: f"{{{name}}}" for name in figures})).format_map(figures)
+    values = {"chapters": CHAPTERS, "excerpt": excerpt, "folders": FOLDERS, "version": version("glasshound")}
+    return template.render(values, turn=turn, page=StaticPage(turn, turn.start.session, lang), prose=prose)
 
 
 def write_guide(target: str, lang: Lang) -> None:
@@ -82,11 +73,8 @@ def _write(files: dict[Path, str]) -> dict[Path, Path]:
             file.parent.mkdir(parents=True, exist_ok=True)
             cleanup.callback(draft.unlink, missing_ok=True)
             draft.write_text(files[file], "utf-8")
-        backups = {file: back_up(file) for file in files if _is_foreign(file)}
+        existing = [file for file in files if file.is_file() and not file.is_symlink()]
+        backups = {file: back_up(file) for file in existing if not file.read_bytes().endswith(SIGNATURE.encode())}
         for file, draft in drafts.items():
             draft.replace(file)
     return backups
-
-
-def _is_foreign(file: Path) -> bool:
-    return file.is_file() and not file.is_symlink() and not file.read_bytes().endswith(SIGNATURE.encode())

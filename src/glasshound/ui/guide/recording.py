@@ -34,9 +34,8 @@ class RecordedTurn:
             msgspec.convert(fields, events.TYPES[fields["type"]])
             for fields in msgspec.json.Decoder().decode_lines(lines)
         ]
-        if (
-            types := [event.type for event in self.events if not isinstance(event, events.STREAMED)]
-        ) != EXPECTED_EVENTS.split():
+        types = [event.type for event in self.events if not isinstance(event, events.STREAMED)]
+        if types != EXPECTED_EVENTS.split():
             raise GlasshoundError("guide.other_turn", events=" ".join(types))
         (self.start,), (self.end,) = self.all(events.RunStart), self.all(events.RunEnd)
         (self.model,), self.parsed = self.all(events.ModelInfo), self.all(events.Parsed)[0]
@@ -57,7 +56,6 @@ class RecordedTurn:
 
     @property
     def runs(self) -> list[list[events.Event]]:
-        """The events, with consecutive ones of one type grouped."""
         return [list(run) for _, run in groupby(self.events, type)]
 
     @property

@@ -20,11 +20,9 @@ class ComparisonReport:
 
     @property
     def verdict(self) -> str:
-        comparison = self.comparison
-        shared = [self._t("shared", count=comparison.shared_steps)] if comparison.shared_steps else []
-        return " ".join(
-            [self._t("part", step=comparison.parts_at) if comparison.parts_at else self._t("alike"), *shared]
-        )
+        step, shared = self.comparison.parts_at, self.comparison.shared_steps
+        verdict = self._t("part", step=step) if step else self._t("alike")
+        return f"{verdict} {self._t('shared', count=shared)}" if shared else verdict
 
     def tables(self) -> list[Table]:
         every = (self.differences(), self.totals(), self.tools(), self.calls(), self.files())
@@ -54,9 +52,8 @@ class ComparisonReport:
                 failed = call.outcome not in (None, "ok")
                 outcome = f" ({translate(f'events.{call.outcome}', self.lang)})" if failed else ""
                 lines[call.step][index].append(signature(call) + outcome)
-        rows = [
-            (str(step), *("\n".join(side) or ABSENT for side in lines[step])) for step in sorted(lines)[: self.max_rows]
-        ]
+        steps = sorted(lines)[: self.max_rows]
+        rows = [(str(step), *("\n".join(side) or ABSENT for side in lines[step])) for step in steps]
         note = left_out(len(lines), len(rows), self.lang)
         return Table(self._t("calls"), "scc", (translate("explain.step", self.lang), "A", "B"), rows, note)
 

@@ -38,7 +38,6 @@ def collapse_padding(command: str) -> str:
 
 
 def call_line(call: events.ToolCall, width: int = 120) -> str:
-    """The tool and its arguments on one line."""
     values = (
         value if isinstance(value, str) and not index else f"{name}={msgspec.json.encode(value).decode()}"
         for index, (name, value) in enumerate(call.arguments.items())

@@ -7,8 +7,7 @@ from typing import Any
 from glasshound.core.i18n import Lang, translate
 from glasshound.insight.explain.cache_misses import CacheBreak, Cause
 from glasshound.insight.explain.results import Bill, CallStats, Explanation, Step
-from glasshound.ui.render import tables
-from glasshound.ui.render.tables import ABSENT, Table, count, left_out, signature, usage, usage_head
+from glasshound.ui.render.tables import ABSENT, Table, count, left_out, seconds, signature, usage, usage_head
 
 
 @dataclass(frozen=True)
@@ -46,9 +45,8 @@ class ExplanationReport:
             for step in steps
         ]
         head = (self._t("step"), *usage_head(self.lang), self._t("calls"))
-        return Table(
-            self._t("steps"), "snnnnt", head, rows, left_out(len(self.explanation.steps), len(steps), self.lang)
-        )
+        note = left_out(len(self.explanation.steps), len(steps), self.lang)
+        return Table(self._t("steps"), "snnnnt", head, rows, note)
 
     def all_sources(self) -> Table:
         return self.sources(self.explanation.sources, self.explanation.estimated, "all_sources")
@@ -87,9 +85,7 @@ class ExplanationReport:
         ]
 
     def calls(self, step: Step) -> Table:
-        rows = [
-            (signature(call), self._outcome(call), tables.seconds(call.seconds), _size(call)) for call in step.calls
-        ]
+        rows = [(signature(call), self._outcome(call), seconds(call.seconds), _size(call)) for call in step.calls]
         return Table(self._t("calls"), "ctnn", self._head("call", "outcome", "time", "tokens"), rows)
 
     def _outcome(self, call: CallStats) -> str:

@@ -53,9 +53,9 @@ class Approvals:
         }
         keys = (Prefixed(f"  {key}  ", plain(text), "bold cyan") for key, text in options.items() if text)
         hint = Group(*([Prefixed("  ", plain(request.reason[:500], "yellow"), "")] if request.reason else []), *keys)
-        decision = None
+        title, decision = translate(f"approval.{request.why}", lang), None
         while decision is None:
-            (typed,) = await self.box.ask(ApprovalDialog(translate(f"approval.{request.why}", lang), hint))
+            (typed,) = await self.box.ask(ApprovalDialog(title, hint, from_turn=True))
             decision = _decision(request, typed)
         self.session.send(decision)
 

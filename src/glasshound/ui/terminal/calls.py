@@ -89,9 +89,7 @@ class CallView:
             return lines[0], []
         if result.diff:
             return lines[0], lines[1:]
-        text = (
-            result.observation.rpartition("\n\n")[0] if result.repeated else result.observation
-        )  # without the note on repeating
+        text = result.observation.rpartition("\n\n")[0] if result.repeated else result.observation  # drop the note
         count = text.rstrip("\n").count("\n") + 1
         return lines[0] if count == 1 else translate("terminal.lines", lang, count=count), []
 

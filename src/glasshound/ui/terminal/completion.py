@@ -57,9 +57,8 @@ class PromptCompleter(Completer):
             return
         typed = at[1] or at[2] or ""
         if typed.startswith(("/", "~/", "./", "../")):
-            found = await asyncio.to_thread(
-                _folder_entries, typed, self._session().tool_context.resolve(typed + "_").parent
-            )
+            folder = self._session().tool_context.resolve(typed + "_").parent
+            found = await asyncio.to_thread(_folder_entries, typed, folder)
         else:
             found = await asyncio.to_thread(_best_files, typed, await self._files())
         for path in filter(str.isprintable, found):

@@ -34,9 +34,6 @@ class Dialog:
 class ApprovalDialog(Dialog):
     """A slash command typed here is run, and is not taken as the answer."""
 
-    def __init__(self, title: str, hint: RenderableType) -> None:
-        super().__init__(title, hint, from_turn=True)
-
 
 class Picker(Dialog):
     def __init__(self, title: str, hint: str, choices: Sequence[Choice], current: str | None, many: bool) -> None:

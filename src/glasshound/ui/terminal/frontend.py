@@ -90,7 +90,6 @@ class TerminalFrontend:
         self._advance()
 
     def run_command(self, work: Coroutine[Any, Any, None]) -> None:
-        """Start a command, unless another is running."""
         if self._command:
             work.close()
             return

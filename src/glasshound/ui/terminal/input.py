@@ -76,9 +76,8 @@ class InputBox:
         self, above: Callable[[], list[str]], below: Callable[[], list[str]], search: Callable[[], str]
     ) -> None:
         asking = Condition(lambda: self.dialog is not None)
-        hidden = ConditionalProcessor(
-            PasswordProcessor("•"), Condition(lambda: bool(self.dialog and self.dialog.secret))
-        )
+        secret = Condition(lambda: bool(self.dialog and self.dialog.secret))
+        hidden = ConditionalProcessor(PasswordProcessor("•"), secret)
         toolbar = SearchToolbar(ignore_case=True, backward_search_prompt=search, forward_search_prompt=search)
         tabs = TabsProcessor(char1=" ", char2=" ")
         draft = BufferControl(self.draft, [tabs], search_buffer_control=toolbar.control, preview_search=True)

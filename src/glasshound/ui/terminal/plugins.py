@@ -21,9 +21,8 @@ async def follow_up(frontend: Frontend, prompt: str, end: RunEnd) -> None:
         return
     success = end.stop_reason == "no_tool_call"
     outcome = {"success": success, "error": None if success else end.stop_reason}
-    for plugin, result, _ in await hooks.fire(
-        "interactive_turn_end", session.agent, prompt, AttrDict(output=end.reply), **outcome
-    ):
+    results = await hooks.fire("interactive_turn_end", session.agent, prompt, AttrDict(output=end.reply), **outcome)
+    for plugin, result, _ in results:
         if result.get("prompt"):
             await asyncio.sleep(delay if isinstance(delay := result.get("delay"), int | float) else 0)
             if result.get("clear_context"):

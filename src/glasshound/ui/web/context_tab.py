@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby, takewhile
 from textwrap import indent
 from typing import Literal, Protocol
@@ -43,7 +43,7 @@ class ContextView:
     inputs: list[ModelInput]  # all of the session's, still delta-encoded
     shown: ModelInput
     spans: list[TextSpan]
-    shares: Counter[str] = field(default_factory=Counter)
+    shares: Counter[str]
     estimated: bool = False
 
     @property
@@ -76,9 +76,8 @@ def context_view(journal: EventStore, session: str, seq: int | None) -> ContextV
         return ContextView(inputs, shown, list(spans), Counter({one.source: one.tokens for one in shown.shares}))
     assert isinstance(shown, events.Request)
     spans = _request_spans(shown.body, before.body if isinstance(before, events.Request) else {})
-    return ContextView(
-        inputs, shown, list(spans), _estimated_shares(earlier) if shown.step else Counter(), estimated=True
-    )
+    shares = _estimated_shares(earlier) if shown.step else Counter()
+    return ContextView(inputs, shown, list(spans), shares, estimated=True)
 
 
 def _prompt_and_output(journal: EventStore, session: str, context: events.Context) -> str:

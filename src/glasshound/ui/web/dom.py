@@ -96,7 +96,6 @@ class Dom:
         return element
 
     def write(self, run: Element, macro: str, event: events.Token | events.Delta | events.ToolOutput) -> None:
-        """Append one chunk of streamed text."""
         if not run.children or _is_full(run.children[-1].children):
             self.add(run, "text_block", event.seq)
         self.add(run.children[-1], macro, event.seq, event)

@@ -1,6 +1,6 @@
 """The Explain tab and the compare page. Their tables come from `ui/render`; the charts are laid out here."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -18,6 +18,7 @@ from glasshound.ui.web.templating import macros, templates
 
 MAX_BARS, MIN_SLOTS = 100, 12
 MAX_ROWS, MAX_COMPARED_ROWS, EXCERPT_WIDTH = 50, 200, 400
+Measure = tuple[Mapping[str, float], str]  # a step's layers, and its label
 _LAYERS = {  # from the bottom of a bar up, each with its label's message code
     **{f"from-{group}": f"tabs.from_{group}" for group in GROUPS},
     **{name: f"explain.{name}" for name in ("cached", "fresh", "own", "sub_agents")},
@@ -40,56 +41,31 @@ class Chart:
     highest: Bar
     legend: dict[str, str]
     per_bar: int  # steps
-
-    @property
-    def slots(self) -> int:
-        return max(len(self.bars), MIN_SLOTS)
+    slots: int  # bars that the width has room for
 
 
 def explain_tab(explanation: Explanation, lang: Lang, step: str | None = None, served: bool = True) -> str:
     """A static page (not `served`) has no view of one step, so it has no links to one, and shows every row."""
     chosen = None if step is None else find_step(explanation, step)
     report = ExplanationReport(explanation, lang, MAX_ROWS if served else None)
-    return str(macros(lang, "explain.html").view(report, _charts(explanation, lang, chosen), chosen, served))
+    kinds = ["sources"] if chosen else ["sources", "cache", "cost"]
+    charts = [chart for kind in kinds if (chart := _chart(kind, explanation.steps, chosen, lang))]
+    return str(macros(lang, "explain.html").view(report, charts, chosen, served))
 
 
 def compare_page(journal: Journal, a: str, b: str, lang: Lang, theme: str | None) -> str:
     if not (a.strip() and b.strip()):
         raise GlasshoundError("compare.two_needed")
     sides = journal.find(a), journal.find(b)
-    report = ComparisonReport(
-        compare(journal, *(info.session for info in sides)), lang, MAX_COMPARED_ROWS, EXCERPT_WIDTH
-    )
+    comparison = compare(journal, *(info.session for info in sides))
+    report = ComparisonReport(comparison, lang, MAX_COMPARED_ROWS, EXCERPT_WIDTH)
     return templates(lang).get_template("compare.html").render(report=report, sides=sides, theme=theme)
 
 
-def _charts(explanation: Explanation, lang: Lang, chosen: Step | None) -> list[Chart]:
-    def chart(
-        name: str, layers: Callable[[Step], Mapping[str, float]], label_of: Callable[[Step], str]
-    ) -> Chart | None:
-        return _chart(
-            translate(f"explain.chart_{name}", lang), explanation.steps, layers, label_of, chosen, name != "cost"
-        )
-
-    charts = [chart("sources", _sources, lambda step: count(sum(step.sources.values()), _is_estimated(step)))]
-    if not chosen:
-        charts += [
-            chart("cache", _cache, lambda step: count(step.own.input_tokens)),
-            chart("cost", _cost, lambda step: cost(step.total)),
-        ]
-    return [one for one in charts if one]
-
-
-def _chart(
-    title: str,
-    steps: Sequence[Step],
-    layers_of: Callable[[Step], Mapping[str, float]],
-    label_of: Callable[[Step], str],
-    chosen: Step | None,
-    marks_breaks: bool,
-) -> Chart | None:
+def _chart(kind: str, steps: Sequence[Step], chosen: Step | None, lang: Lang) -> Chart | None:
     """In a long session one bar stands for several steps, so that the chart stays the same size."""
-    layers = [layers_of(step) for step in steps]
+    measure = {"sources": _sources, "cache": _cache, "cost": _cost}[kind]
+    layers, labels = zip(*map(measure, steps), strict=True) if steps else ((), ())
     heights = [sum(one.values()) for one in layers]
     if not (top := max(heights, default=0)):
         return None
@@ -101,29 +77,23 @@ def _chart(
         for name, value in layers[tallest].items():
             level -= (height := 100 * value / top)
             stacked += [(name, round(level, 2), round(height, 2))] if value else []
-        cache_break = marks_breaks and any(step.cache_break for step in run)
-        bars[tallest] = Bar(
-            steps[tallest].step, label_of(steps[tallest]), stacked, cache_break, any(step is chosen for step in run)
-        )
+        broken = kind != "cost" and any(step.cache_break for step in run)
+        bars[tallest] = Bar(steps[tallest].step, labels[tallest], stacked, broken, any(step is chosen for step in run))
     drawn = {name for bar in bars.values() for name, _, _ in bar.layers}
     legend = {name: code for name, code in _LAYERS.items() if name in drawn}
-    return Chart(title, list(bars.values()), bars[heights.index(top)], legend, per_bar)
+    title = translate(f"explain.chart_{kind}", lang)
+    return Chart(title, list(bars.values()), bars[heights.index(top)], legend, per_bar, max(len(bars), MIN_SLOTS))
 
 
-def _is_estimated(step: Step) -> bool:
-    return step.estimated and step.own.input_tokens is None
+def _sources(step: Step) -> Measure:
+    layers = {f"from-{group}": tokens for group, tokens in grouped(step.sources).items()}
+    return layers, count(sum(step.sources.values()), step.estimated and step.own.input_tokens is None)
 
 
-def _sources(step: Step) -> dict[str, int]:
-    return {f"from-{group}": tokens for group, tokens in grouped(step.sources).items()}
+def _cache(step: Step) -> Measure:
+    cached, total = step.own.cached_tokens, step.own.input_tokens
+    return {} if cached is None or total is None else {"cached": cached, "fresh": max(total - cached, 0)}, count(total)
 
 
-def _cache(step: Step) -> dict[str, int]:
-    usage = step.own
-    if usage.cached_tokens is None or usage.input_tokens is None:
-        return {}
-    return {"cached": usage.cached_tokens, "fresh": max(usage.input_tokens - usage.cached_tokens, 0)}
-
-
-def _cost(step: Step) -> dict[str, float]:
-    return {"own": step.own.known_cost or 0, "sub_agents": step.sub_agents.known_cost or 0}
+def _cost(step: Step) -> Measure:
+    return {"own": step.own.known_cost or 0, "sub_agents": step.sub_agents.known_cost or 0}, cost(step.total)

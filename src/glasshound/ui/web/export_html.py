@@ -45,16 +45,15 @@ def session_html(journal: Journal, session: str, lang: Lang) -> str:
         model=model_view(bundle, session),
         explained=Markup(explain_tab(explained, lang, served=False)),
         unprintable=UNPRINTABLE.pattern,
-        inputs=_script_json(inputs.data),
+        inputs=_script_json({"pieces": [*inputs.pieces], "inputs": inputs.all}),
         tokens=_script_json(_token_facts(bundle)),
     )  # fmt: skip
     return _SERVED.sub(lambda found: replacements.get(found[1], ""), html)
 
 
 def batch_html(name: str, results: Sequence["Result"], lang: Lang) -> str:
-    template = static_templates(lang).get_template("batch.html")
-    summary, runs = batch.summary(results, lang), batch.runs(results, lang)
-    return template.render(name=name, summary=summary, runs=runs, results=results)
+    tables = {"summary": batch.summary(results, lang), "runs": batch.runs(results, lang)}
+    return static_templates(lang).get_template("batch.html").render(tables, name=name, results=results)
 
 
 class ExportedInputs:
@@ -63,7 +62,7 @@ class ExportedInputs:
     def __init__(self, bundle: Bundle, lang: Lang) -> None:
         self.all: list[dict[str, Any]] = []
         self.links: dict[str, str] = {}  # these replace the links to a sub-agent's own page
-        self._pieces: dict[str, int] = {}
+        self.pieces: dict[str, int] = {}
         for session, history in bundle.histories.items():
             own, agent = session == bundle.session, ""
             for event in history:
@@ -76,10 +75,6 @@ class ExportedInputs:
                     name = f"{agent}{step} · {translate(f'page.{event.type}', lang)}"
                     self.all.append({"anchor": anchor, "name": name, "session": session, **self._encoded(event)})
 
-    @property
-    def data(self) -> dict[str, Any]:
-        return {"pieces": [*self._pieces], "inputs": self.all}
-
     def _encoded(self, event: events.Request | events.Context) -> dict[str, Any]:
         if isinstance(event, events.Context):
             return {"text": self._piece(event.text), "kept": event.kept}
@@ -91,7 +86,7 @@ class ExportedInputs:
 
     def _piece(self, text: str) -> int:
         """JSON is stored as text, since a script would round its long numbers and reorder its keys."""
-        return self._pieces.setdefault(text, len(self._pieces))
+        return self.pieces.setdefault(text, len(self.pieces))
 
 
 def _embedded_files(bundle: Bundle) -> Iterator[tuple[str, str]]:

@@ -15,11 +15,10 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang
 from glasshound.journal.queries import events_of
 from glasshound.journal.store import DamagedSession, Journal
-from glasshound.ui.web.active_settings import ActiveSettings
 from glasshound.ui.web.chat import ChatView, HistoryMarks
 from glasshound.ui.web.dom import Element, Patch, Patches
 from glasshound.ui.web.loop_tab import LoopDiagram, LoopView
-from glasshound.ui.web.sidebar import SidebarOverrides
+from glasshound.ui.web.sidebar import ActiveSettings, SidebarOverrides
 from glasshound.ui.web.templating import macros
 
 LAST_SEQ = 2**62
@@ -101,7 +100,6 @@ class SessionReader:
 
 
 def unfolded_card(journal: Journal, session: str, seq: int, lang: Lang, nested: bool) -> Element:
-    """Return the whole card that the event at `seq` opened."""
     loop = LoopView(session, lang, Patches(), "card" if nested else None, controls=not journal.parent_of(session))
     for event in journal.stored_events(session, after=min(seq, LAST_SEQ) - 1):
         if event.seq > seq and isinstance(event, events.StepStart | events.RunStart):
@@ -117,7 +115,6 @@ def unfolded_card(journal: Journal, session: str, seq: int, lang: Lang, nested: 
 
 
 def unfolded_steps(journal: Journal, session: str, seq: int, steps: int, lang: Lang) -> list[Element]:
-    """Return the chat's elements for `steps` steps, from the one that begins at `seq`."""
     chat, started = ChatView(session, lang, Patches(), controls=True), 0
     if not isinstance(journal.event(session, min(seq, LAST_SEQ)), events.StepStart):
         raise GlasshoundError("page.no_event", seq=seq)

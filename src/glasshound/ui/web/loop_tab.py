@@ -79,8 +79,7 @@ class LoopView:
             if result := self._results.get(call):
                 self.dom.change(result, *result.data[:2], text)
 
-    def _is_shared(self, event: events.Event) -> bool:
-        """Whether the event is an ancestor's."""
+    def _is_inherited(self, event: events.Event) -> bool:
         return event.session not in ("", self.session)
 
     def _parent_for(self, event: events.Event) -> Element:
@@ -95,7 +94,9 @@ class LoopView:
         match event:
             case events.RunStart():
                 self._open.clear()
-                self._turn = self.dom.add(self.root, "turn", event.turn, event, self._is_shared(event), self.controls)
+                self._turn = self.dom.add(
+                    self.root, "turn", event.turn, event, self._is_inherited(event), self.controls
+                )
                 self.turns[event.turn] = self._turn
             case events.Fork():
                 self._open.clear()
@@ -190,7 +191,7 @@ class LoopView:
 
     def _open_card(self, event: events.Event, macro: str, key: object) -> None:
         rest = self.folding and f"/s/{self.session}/cards/{event.seq}{'?nested=1' if self.call else ''}"
-        shared = self._is_shared(event)
+        shared = self._is_inherited(event)
         element = self.cards[event.seq] = self.dom.add(self._parent_for(event), macro, key, event, rest, shared)
         if self.controls and isinstance(event, events.StepStart):
             self.dom.add(element, "step_controls", event.step, event.step)
@@ -198,8 +199,6 @@ class LoopView:
 
 
 class LoopDiagram:
-    """The diagram of the loop, with the current stage highlighted."""
-
     def __init__(self, lang: Lang, patches: Patches) -> None:
         self._dom = Dom(lang, "loop.html", patches)
         self.root = self._dom.make("diagram", "live", None)

@@ -183,7 +183,6 @@ class WebApp:
 
 
 def _preferred_language(accepted: str) -> str | None:
-    """Return whichever of our two languages an Accept-Language header prefers."""
     ranges = re.findall(r"(?i)(?:^|,)\s*(en|zh)\b[\w-]*\s*(?:;\s*q=([01](?:\.\d*)?))?", accepted)
     return max(ranges, key=lambda pair: float(pair[1] or 1))[0] if ranges else None
 

@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from hashlib import sha256
 from itertools import groupby
@@ -94,18 +94,6 @@ def _renamed(element: Element) -> Element:
     return replace(element, id=f"{element.id}-again", children=[*map(_renamed, element.children)])
 
 
-@dataclass(frozen=True)
-class Inlined:
-    """The text of static files, for one style or script element."""
-
-    text: Markup
-
-    @property
-    def source(self) -> str:
-        """The hash by which the content security policy allows it."""
-        return f"'sha256-{b64encode(sha256(self.text.encode()).digest()).decode()}'"
-
-
 @cache
 def static_templates(lang: Lang, *more: Path) -> Environment:
     """Return the environment for static pages. Each folder in `more` adds its `templates` and `static` files."""
@@ -116,7 +104,8 @@ def static_templates(lang: Lang, *more: Path) -> Environment:
 
     environment = templates(lang).overlay(loader=FileSystemLoader([folder / "templates" for folder in folders]))
     environment.globals = environment.globals | {
-        "inlined": lambda *names: Inlined(Markup("\n".join(map(read, names)))),
+        "inlined": lambda *names: Markup("\n".join(map(read, names))),
+        "csp_hash": lambda text: f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'",
         "ICON": f"data:image/svg+xml;base64,{b64encode(read('icon.svg').encode()).decode()}",
     }
     return environment

@@ -127,7 +127,6 @@ def number(value: float) -> str:
 
 
 def figure(value: object) -> str:
-    """Format any value of a setting or of a model's architecture."""
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()

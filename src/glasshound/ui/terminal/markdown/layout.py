@@ -114,7 +114,6 @@ class _Layout:
         return _Table(head, body, alignments, self._style("table.border"))
 
     def _lines(self, style: Style) -> list[Row]:
-        """Return the inline text, with its line breaks kept."""
         lines: list[Row] = [[]]
         opened: list[tuple[Style, Row]] = []  # for each open element, the style outside it and what follows it
         children = [child for inline in self._inside() for child in inline.children or ()]
