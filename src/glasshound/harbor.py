@@ -24,8 +24,8 @@ _TOKENS = {
     "n_cache_tokens": "all_cached_tokens",
     "n_output_tokens": "all_completion_tokens",
 }
-_OWN_PYTHON = "python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' && python3 -m venv {root}/env"
-_BORROWED_PYTHON = """
+_SYSTEM_PYTHON = "python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' && python3 -m venv {root}/env"
+_UV_PYTHON = """
 set -eu
 curl -LsSf https://astral.sh/uv/install.sh | UV_UNMANAGED_INSTALL={root}/uv sh
 UV_PYTHON_INSTALL_DIR={root}/python {root}/uv/uv venv --clear --seed --python 3.12 {root}/env
@@ -54,7 +54,7 @@ class Glasshound(BaseInstalledAgent):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._told: dict[str | None, dict[str, Any]] = {}  # the session's figures so far, by model and in all
+        self._reported: dict[str | None, dict[str, Any]] = {}  # totals already reported, by model; None is all models
 
     @staticmethod
     def name() -> str:
@@ -67,64 +67,60 @@ class Glasshound(BaseInstalledAgent):
         return stdout.split()[-1]
 
     async def install(self, environment: BaseEnvironment) -> None:
-        """The very code that Harbor has imported, so that a score belongs to it."""
+        """Install the code that Harbor has imported, so that a score belongs to it."""
         root = shlex.quote(self.root)
         await self.exec_as_root(environment, f"mkdir -p {root}/package")
-        if (await environment.exec(_OWN_PYTHON.format(root=root), user="root")).return_code:
+        if (await environment.exec(_SYSTEM_PYTHON.format(root=root), user="root")).return_code:
             await self.ensure_system_dependencies(environment, ("curl", "ca_certificates"))
-            await self.exec_as_root(environment, _BORROWED_PYTHON.format(root=root))
+            await self.exec_as_root(environment, _UV_PYTHON.format(root=root))
         with tempfile.TemporaryDirectory() as folder:
-            shutil.copytree(
-                Path(__file__).parent, Path(folder, "glasshound"), ignore=shutil.ignore_patterns("__pycache__")
-            )
-            about = Path(folder, f"glasshound-{version('glasshound')}.dist-info", "METADATA")
-            about.parent.mkdir()
-            about.write_text(f"Metadata-Version: 2.1\nName: glasshound\nVersion: {version('glasshound')}\n")
+            ignore = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(Path(__file__).parent, Path(folder, "glasshound"), ignore=ignore)
+            metadata = Path(folder, f"glasshound-{version('glasshound')}.dist-info", "METADATA")
+            metadata.parent.mkdir()
+            metadata.write_text(f"Metadata-Version: 2.1\nName: glasshound\nVersion: {version('glasshound')}\n")
             await environment.upload_dir(folder, f"{self.root}/package")
-        await self.exec_as_root(environment, _INSTALL.format(root=root, needs=shlex.join(self._needs)))
+        await self.exec_as_root(environment, _INSTALL.format(root=root, needs=shlex.join(self._requirements)))
 
     @with_prompt_template  # type: ignore[untyped-decorator]
     async def run(self, instruction: str, environment: BaseEnvironment, context: AgentContext) -> None:
         if not self._provider:
             raise ValueError(f"Name the model as PROVIDER/MODEL, where PROVIDER is one of {', '.join(PROVIDERS)}.")
         provider, logs = PROVIDERS[self._provider], shlex.quote(str(self.environment_logs_dir))
-        variables = {
-            name: value for name in (provider.key_name, provider.url_name) if name and (value := self._get_env(name))
-        }
-        variables["GLASSHOUND_HOME"] = f"{self.environment_logs_dir}/home"
-        variables |= self.mcp_header_env.env
-        self._told = self._told if self._resume else {}
-        await self._equip(environment, instruction)
+        names = (provider.key_name, provider.url_name)
+        env = {name: value for name in names if name and (value := self._get_env(name))}
+        env["GLASSHOUND_HOME"] = f"{self.environment_logs_dir}/home"
+        env |= self.mcp_header_env.env
+        self._reported = self._reported if self._resume else {}
+        await self._upload_task(environment, instruction)
         model = f"{self._provider}:{self.model_name.partition('/')[2]}"
         flags = ["-m", model, "--yes", "--set", "snapshots=false", *(["-c"] if self._resume else [])]
         turn = f"{self._program} {shlex.join([*flags, *shlex.split(self.options.flags)])} < {logs}/instruction.txt"
         try:  # status 3 is a limit reached, and what was done by then still counts
-            await self.exec_as_agent(
-                environment, f"({turn} || [ $? = 3 ]) 2>&1 | tee {logs}/glasshound.txt", env=variables
-            )
+            await self.exec_as_agent(environment, f"({turn} || [ $? = 3 ]) 2>&1 | tee {logs}/glasshound.txt", env=env)
         finally:  # also after Harbor's timeout
             latest = f"$({self._program} sessions | head -1 | cut -d' ' -f1)"
             export = f'{self._program} export "$id" --format atif > {logs}/trajectory.json || rm {logs}/trajectory.json'
-            await environment.exec(f'id={latest}; {self._program} stop "$id"; {export}', env=variables)
+            await environment.exec(f'id={latest}; {self._program} stop "$id"; {export}', env=env)
 
     def populate_context_post_run(self, context: AgentContext) -> None:
         if (file := self.logs_dir / "trajectory.json").exists():
             totals = json.loads(file.read_text("utf-8")).get("final_metrics", {})
             tokens = {theirs: totals.get("extra", {}).get(ours) for theirs, ours in _TOKENS.items()}
-            for name, figure in self._untold(None, tokens | {"cost_usd": totals.get("total_cost_usd")}).items():
+            for name, figure in self._increase(None, tokens | {"cost_usd": totals.get("total_cost_usd")}).items():
                 setattr(context, name, figure)
             models = load_model_usage_from_trajectory(file) or {}
             context.model_usage = {
-                name: ModelUsage(**self._untold(name, usage.model_dump())) for name, usage in models.items()
+                name: ModelUsage(**self._increase(name, usage.model_dump())) for name, usage in models.items()
             } or None
 
-    def _untold(self, model: str | None, figures: dict[str, Any]) -> dict[str, Any]:
+    def _increase(self, model: str | None, figures: dict[str, Any]) -> dict[str, Any]:
         """Harbor adds up the steps of a task, and a resumed session's trajectory holds the earlier ones too."""
-        told, self._told[model] = self._told.get(model, {}), figures
-        return {name: figure and figure - (told.get(name) or 0) for name, figure in figures.items()}
+        before, self._reported[model] = self._reported.get(model, {}), figures
+        return {name: figure and figure - (before.get(name) or 0) for name, figure in figures.items()}
 
     @property
-    def _needs(self) -> list[str]:
+    def _requirements(self) -> list[str]:
         """OpenAI's newer models are reached through the Responses API, and so through the `providers` extra."""
         extras = {"providers": self._provider in _WITH_SDK, "mcp": bool(self.mcp_servers)}
         markers = {"", *(f"extra == '{name}'" for name, wanted in extras.items() if wanted)}
@@ -141,14 +137,14 @@ class Glasshound(BaseInstalledAgent):
         named = {"google": "gemini", "azure": "azure_openai"}.get(named, named)
         return named if named in PROVIDERS and "/" in self.model_name else None
 
-    async def _equip(self, environment: BaseEnvironment, instruction: str) -> None:
-        """The instruction, and the task's own MCP servers and skills."""
+    async def _upload_task(self, environment: BaseEnvironment, instruction: str) -> None:
+        """Upload the instruction, and the task's MCP servers and skills."""
         home = f"{self.environment_logs_dir}/home"
         copying = f" && cp -r {shlex.quote(self.skills_dir)}/. {shlex.quote(home)}/skills" if self.skills_dir else ""
         await self.exec_as_agent(environment, f"mkdir -p {shlex.quote(home)}/skills{copying}")
         servers = {one.name: {**one.model_dump(exclude_none=True), "type": one.transport} for one in self.mcp_servers}
-        for server, variables in self.mcp_header_env.refs.items():  # the values stay out of the logs
-            servers[server]["headers"] = {header: f"${{{variable}}}" for header, variable in variables.items()}
+        for server, refs in self.mcp_header_env.refs.items():  # the values stay out of the logs
+            servers[server]["headers"] = {header: f"${{{variable}}}" for header, variable in refs.items()}
         files = {
             f"{self.environment_logs_dir}/instruction.txt": instruction,
             f"{home}/AGENTS.md": _RULES,

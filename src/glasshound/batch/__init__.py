@@ -1,1 +1,1 @@
-"""Many tasks, on one machine or many."""
+"""Running many tasks, on one machine or many."""

@@ -1,4 +1,4 @@
-"""What a batch and its workers share beside DBOS's queues: folders, spending and signs of life."""
+"""The tables that a batch and its workers share beside DBOS's queues: files, spending and heartbeats."""
 
 import hashlib
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from glasshound.core.errors import GlasshoundError
 
-PROTOCOL = "1"  # workers take only the orders of their own
+PROTOCOL = "1"  # workers take only jobs of their own version
 _TABLES = sql.MetaData()
 _FILES = sql.Table(
     "glasshound_files",
@@ -29,10 +29,7 @@ _SPENT = sql.Table(
     sql.Column("tokens", sql.BigInteger),
 )
 _WORKERS = sql.Table(
-    "glasshound_workers",
-    _TABLES,
-    sql.Column("worker", sql.Text, primary_key=True),
-    sql.Column("beats", sql.BigInteger),
+    "glasshound_workers", _TABLES, sql.Column("worker", sql.Text, primary_key=True), sql.Column("beats", sql.BigInteger)
 )
 
 
@@ -49,11 +46,8 @@ def sqlite_url(file: Path) -> str:
 
 class Database:
     def __init__(self, url: str) -> None:
-        self.engine = sql.create_engine(
-            url,
-            pool_pre_ping=True,
-            connect_args={"timeout": 60} if url.startswith("sqlite") else {"connect_timeout": 10},
-        )
+        timeout = {"timeout": 60} if url.startswith("sqlite") else {"connect_timeout": 10}
+        self.engine = sql.create_engine(url, pool_pre_ping=True, connect_args=timeout)
 
     def create(self) -> None:
         with self.engine.begin() as connection:
@@ -64,58 +58,52 @@ class Database:
             _TABLES.create_all(connection)
 
     def put_files(self, batch: str, data: bytes) -> str:
-        digest = hashlib.sha256(data).hexdigest()
-        with self.engine.begin() as connection:
-            connection.execute(_FILES.delete().filter_by(batch=batch, digest=digest))
-            connection.execute(_FILES.insert().values(batch=batch, digest=digest, data=data))
-        return digest
+        key = {"batch": batch, "digest": hashlib.sha256(data).hexdigest()}
+        self._write(_FILES.delete().filter_by(**key), _FILES.insert().values(**key, data=data))
+        return key["digest"]
 
     def files(self, batch: str, digest: str) -> bytes:
+        query = sql.select(_FILES.c.data).filter_by(batch=batch, digest=digest)
         with self.engine.connect() as connection:
-            return bytes(
-                connection.execute(sql.select(_FILES.c.data).filter_by(batch=batch, digest=digest)).scalar_one()
-            )
+            return bytes(connection.execute(query).scalar_one())
 
     def drop_files(self, batch: str) -> None:
-        with self.engine.begin() as connection:
-            connection.execute(_FILES.delete().filter_by(batch=batch))
+        self._write(_FILES.delete().filter_by(batch=batch))
 
-    def open_account(self, batch: str, dollars: float, tokens: int) -> None:
-        with self.engine.begin() as connection:
-            connection.execute(_SPENT.delete().filter_by(batch=batch))
-            connection.execute(_SPENT.insert().values(batch=batch, dollars=dollars, tokens=tokens))
+    def set_spent(self, batch: str, dollars: float, tokens: int) -> None:
+        insert = _SPENT.insert().values(batch=batch, dollars=dollars, tokens=tokens)
+        self._write(_SPENT.delete().filter_by(batch=batch), insert)
 
     def spend(self, batch: str, dollars: float = 0, tokens: int = 0) -> tuple[float, int]:
-        """Gives the batch's totals."""
-        added = (
-            _SPENT.update()
-            .filter_by(batch=batch)
-            .values(dollars=_SPENT.c.dollars + dollars, tokens=_SPENT.c.tokens + tokens)
-        )
+        """Add to the batch's totals, and return them."""
+        update = _SPENT.update().values(dollars=_SPENT.c.dollars + dollars, tokens=_SPENT.c.tokens + tokens)
         with self.engine.begin() as connection:
-            row = connection.execute(added.returning(_SPENT.c.dollars, _SPENT.c.tokens)).first()
+            row = connection.execute(update.filter_by(batch=batch).returning(_SPENT.c.dollars, _SPENT.c.tokens)).first()
         return (row.dollars, row.tokens) if row else (0, 0)
 
     def beat(self, worker: str) -> None:
+        update = _WORKERS.update().filter_by(worker=worker).values(beats=_WORKERS.c.beats + 1)
         with self.engine.begin() as connection:
-            if not connection.execute(
-                _WORKERS.update().filter_by(worker=worker).values(beats=_WORKERS.c.beats + 1)
-            ).rowcount:
+            if not connection.execute(update).rowcount:
                 connection.execute(_WORKERS.insert().values(worker=worker, beats=0))
 
     def leave(self, worker: str) -> None:
-        with self.engine.begin() as connection:
-            connection.execute(_WORKERS.delete().filter_by(worker=worker))
+        self._write(_WORKERS.delete().filter_by(worker=worker))
 
     def beats(self) -> dict[str, int]:
-        """Counts and not times, since machines' clocks differ."""
+        """Return counts rather than times, since machines' clocks differ."""
         with self.engine.connect() as connection:
             return {row.worker: row.beats for row in connection.execute(_WORKERS.select())}
+
+    def _write(self, *statements: sql.Executable) -> None:
+        with self.engine.begin() as connection:
+            for statement in statements:
+                connection.execute(statement)
 
 
 @contextmanager
 def connect(url: str, name: str) -> Iterator[Database]:
-    """With DBOS set up as the executor `name`, but not yet launched."""
+    """Open the database, and configure DBOS as the executor `name` without launching it."""
     try:
         database = Database(url)
         database.create()
@@ -141,5 +129,5 @@ def connect(url: str, name: str) -> Iterator[Database]:
 
 
 def _unusable(error: Exception) -> GlasshoundError:
-    """The driver's own words, which hold no password."""
+    """Use the driver's own message, which holds no password."""
     return GlasshoundError("batch.no_database", cause=" ".join(str(getattr(error, "orig", error)).split())[:300])

@@ -37,9 +37,9 @@ class BatchJob(Struct, frozen=True):
 
     @property
     def key(self) -> str:
-        """Whatever could change the result changes this too, but for the files themselves and the language."""
-        telling = msgspec.structs.replace(self, settings={**self.settings, "language": ""})
-        return hashlib.sha256(msgspec.json.encode(telling, order="sorted")).hexdigest()[:16]
+        """A hash of all that could change the result, except the files' contents and the language."""
+        job = msgspec.structs.replace(self, settings={**self.settings, "language": ""})
+        return hashlib.sha256(msgspec.json.encode(job, order="sorted")).hexdigest()[:16]
 
 
 class QueuedJob(Struct, frozen=True):
@@ -75,10 +75,8 @@ class Result(Struct, kw_only=True, omit_defaults=True):
 
     @classmethod
     def of(cls, job: BatchJob, outcome: JobOutcome, error: str | None = None) -> "Result":
-        about = job.task
-        return cls(
-            id=about.id, model=job.model, agent=job.agent, outcome=outcome, checked=bool(about.check), error=error
-        )
+        task = job.task
+        return cls(id=task.id, model=job.model, agent=job.agent, outcome=outcome, checked=bool(task.check), error=error)
 
 
 class JobOutput(Struct):

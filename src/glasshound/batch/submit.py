@@ -1,4 +1,4 @@
-"""The submitter: it queues what is not yet finished, collects the results, and looks after the workers."""
+"""Queues a batch's unfinished jobs, collects the results, and requeues the jobs of dead workers."""
 
 import secrets
 import time
@@ -21,8 +21,8 @@ from glasshound.core.i18n import Lang, LocalizedMessage, translate
 
 POLL_SECONDS = 0.05
 QUIET_SECONDS = 10  # after which a worker counts as dead
-MAX_DEATHS = 3  # under one task, which may be what kills them
-_UNDER_WAY = ["ENQUEUED", "PENDING"]
+MAX_DEATHS = 3  # of workers on one task, which may be what kills them
+_ACTIVE = ["ENQUEUED", "PENDING"]
 
 
 @dataclass(frozen=True)
@@ -39,42 +39,47 @@ class BatchOptions:
 
 
 class Batch:
-    def __init__(self, plan: BatchOptions, results: Results, tell: Callable[[LocalizedMessage], None]) -> None:
-        self._plan, self._results, self._tell, self._name = plan, results, tell, results.batch
-        self._earlier = {job.key: result for job in plan.jobs if (result := results.of(job))}
-        kept = {} if plan.again else self._earlier
+    def __init__(self, options: BatchOptions, results: Results, notify: Callable[[LocalizedMessage], None]) -> None:
+        self._options, self._results, self._notify, self._name = options, results, notify, results.batch
+        self._earlier = {job.key: result for job in options.jobs if (result := results.of(job))}
+        kept = {} if options.again else self._earlier
         self.done = {key: result for key, result in kept.items() if result.outcome in FINISHED}
         self._awaited: dict[str, BatchJob] = {}  # by workflow
-        self._heard: dict[str, tuple[int, float]] = {}  # each worker's count of beats, and for how long it has stood
-        self._looked = time.monotonic()
+        self._beats: dict[str, tuple[int, float]] = {}  # each worker's heartbeat count, and its seconds unchanged
+        self._polled = time.monotonic()
         self._deaths = Counter[str]()
 
     def run(self) -> Generator[Result]:
-        """Each result as it comes. Closing the iterator cancels what is left."""
-        plan, name = self._plan, new_worker_name()
-        if len(self.done) == len(plan.jobs):
+        """Yield each result as it arrives. Closing the iterator cancels the rest."""
+        options, name = self._options, new_worker_name()
+        if len(self.done) == len(options.jobs):
             return
-        with ExitStack() as closing:
-            url = plan.database or sqlite_url(self._results.folder / "queue.db")
-            self._database: Database = closing.enter_context(connect(url, name))
-            DBOS.listen_queues([self._name] if plan.run_locally else [])
-            closing.enter_context(run_worker(self._database, name))
+        with ExitStack() as stack:
+            url = options.database or sqlite_url(self._results.folder / "queue.db")
+            self._database: Database = stack.enter_context(connect(url, name))
+            DBOS.listen_queues([self._name] if options.run_locally else [])
+            stack.enter_context(run_worker(self._database, name))
             try:
                 self._submit()
                 yield from self._collect()
             except (KeyboardInterrupt, GeneratorExit):
-                DBOS.cancel_workflows([one.workflow_id for one in self._listed(_UNDER_WAY)])
+                DBOS.cancel_workflows([one.workflow_id for one in self._workflows(_ACTIVE)])
                 raise
-            DBOS.delete_workflows([one.workflow_id for one in self._listed()])
+            DBOS.delete_workflows([one.workflow_id for one in self._workflows()])
             DBOS.delete_queue(self._name)
             self._database.drop_files(self._name)
 
     def _submit(self) -> None:
-        plan, jobs = self._plan, {job.key: job for job in self._plan.jobs if job.key not in self.done}
+        options, jobs = self._options, {job.key: job for job in self._options.jobs if job.key not in self.done}
         collected, unwanted = {result.attempt for result in self._earlier.values()}, []
-        for one in self._listed([*_UNDER_WAY, "SUCCESS"]):  # left by a submitter that was killed
+        for one in self._workflows([*_ACTIVE, "SUCCESS"]):  # left by a submitter that was killed
             key = one.workflow_id.split("-")[1]
-            if key in jobs and one.workflow_id not in collected and not plan.again and self._counts(one, jobs[key]):
+            if (
+                key in jobs
+                and one.workflow_id not in collected
+                and not options.again
+                and self._is_usable(one, jobs[key])
+            ):
                 self._awaited[one.workflow_id] = jobs.pop(key)
             else:
                 unwanted.append(one.workflow_id)
@@ -88,68 +93,67 @@ class Batch:
                 else None
             )
 
-        orders = [QueuedJob(job, self._name, files(job.task.folder), plan.budget) for job in jobs.values()]
+        queued = [QueuedJob(job, self._name, files(job.task.folder), options.budget) for job in jobs.values()]
         if not self._awaited:
-            before = [] if plan.again else self._earlier.values()
+            before = [] if options.again else self._earlier.values()
             tokens = sum((one.input_tokens or 0) + (one.output_tokens or 0) for one in before)
-            self._database.open_account(self._name, sum(one.cost or 0 for one in before), tokens)
+            self._database.set_spent(self._name, sum(one.cost or 0 for one in before), tokens)
         DBOS.register_queue(
             self._name,
-            worker_concurrency=min(plan.per_worker, plan.concurrency or plan.per_worker),
-            global_concurrency=plan.concurrency,
-            limiter={"limit": 1, "period": 60 / plan.rate} if plan.rate else None,
+            worker_concurrency=min(options.per_worker, options.concurrency or options.per_worker),
+            global_concurrency=options.concurrency,
+            limiter={"limit": 1, "period": 60 / options.rate} if options.rate else None,
             polling_interval_sec=POLL_SECONDS,
             on_conflict="always_update",
         )
-        for order in orders:
-            id = f"{self._name}-{order.job.key}-{secrets.token_hex(3)}"
+        for item in queued:
+            id = f"{self._name}-{item.job.key}-{secrets.token_hex(3)}"
             DBOS.enqueue_workflow_with_options(
                 {"workflow_name": WORKFLOW, "queue_name": self._name, "workflow_id": id, "app_version": PROTOCOL},
-                msgspec.to_builtins(order),
+                msgspec.to_builtins(item),
             )
-            self._awaited[id] = order.job
+            self._awaited[id] = item.job
 
-    def _counts(self, left: WorkflowStatus, job: BatchJob) -> bool:
-        """A run that went wrong as the batch was being stopped is tried again, like any other that went wrong."""
-        return left.status != "SUCCESS" or self._delivery(left.workflow_id, job).result.outcome in FINISHED
+    def _is_usable(self, left: WorkflowStatus, job: BatchJob) -> bool:
+        """A run that failed while the batch was being stopped is retried, like any other failure."""
+        return left.status != "SUCCESS" or self._output(left.workflow_id, job).result.outcome in FINISHED
 
     def _collect(self) -> Iterator[Result]:
         while self._awaited:
             began = time.monotonic()
-            under_way = self._listed(_UNDER_WAY)
+            active = self._workflows(_ACTIVE)
             pause = max(POLL_SECONDS * 4, 20 * (time.monotonic() - began))  # a long queue is listed less often
-            self._relieve([one for one in under_way if one.status == "PENDING"])
-            for id in self._awaited.keys() - {one.workflow_id for one in under_way}:
+            self._requeue_dead([one for one in active if one.status == "PENDING"])
+            for id in self._awaited.keys() - {one.workflow_id for one in active}:
                 job = self._awaited.pop(id)
-                result = self.done[job.key] = self._results.keep(job, self._delivery(id, job))
+                result = self.done[job.key] = self._results.save(job, self._output(id, job))
                 yield result
             time.sleep(max(0, began + pause - time.monotonic()) if self._awaited else 0)
 
-    def _delivery(self, id: str, job: BatchJob) -> JobOutput:
+    def _output(self, id: str, job: BatchJob) -> JobOutput:
         status = DBOS.get_workflow_status(id)
         if status and status.status == "SUCCESS":
             return msgspec.convert(status.output, JobOutput)
         code = "batch.lost" if self._deaths[id] >= MAX_DEATHS else "batch.stopped"
-        cause = str(status.error) if status and status.error else translate(code, self._plan.lang, count=MAX_DEATHS)
+        cause = str(status.error) if status and status.error else translate(code, self._options.lang, count=MAX_DEATHS)
         return JobOutput(Result.of(job, "error", cause))
 
-    def _relieve(self, begun: list[WorkflowStatus]) -> None:
-        """Queues again what dead workers had begun."""
+    def _requeue_dead(self, begun: list[WorkflowStatus]) -> None:
         beats, now = self._database.beats(), time.monotonic()
-        # While the database was away, or this process asleep, no worker could be heard.
-        listened, self._looked = min(now - self._looked, QUIET_SECONDS / 4), now
+        # Time when the database was down, or this process asleep, does not count as silence.
+        elapsed, self._polled = min(now - self._polled, QUIET_SECONDS / 4), now
         for worker, count in beats.items():
-            last, quiet = self._heard.get(worker, (None, 0.0))
-            self._heard[worker] = count, quiet + listened if count == last else 0
-        alive = {worker for worker in beats if self._heard[worker][1] < QUIET_SECONDS}
+            last, quiet = self._beats.get(worker, (None, 0.0))
+            self._beats[worker] = count, quiet + elapsed if count == last else 0
+        alive = {worker for worker in beats if self._beats[worker][1] < QUIET_SECONDS}
         for worker in {str(one.executor_id) for one in begun} - alive:
             ids = [one.workflow_id for one in begun if one.executor_id == worker]
-            self._deaths.update(ids if worker in beats else ())  # one that left in good order is not to blame
+            self._deaths.update(ids if worker in beats else ())  # a clean exit is no death
             DBOS.cancel_workflows([id for id in ids if self._deaths[id] >= MAX_DEATHS])
             DBOS.resume_workflows([id for id in ids if self._deaths[id] < MAX_DEATHS], queue_name=self._name)
-            self._tell(LocalizedMessage("batch.taken_over", {"worker": worker, "count": len(ids)}))
+            self._notify(LocalizedMessage("batch.taken_over", {"worker": worker, "count": len(ids)}))
 
-    def _listed(self, statuses: list[str] | None = None) -> list[WorkflowStatus]:
+    def _workflows(self, statuses: list[str] | None = None) -> list[WorkflowStatus]:
         return DBOS.list_workflows(
             workflow_id_prefix=f"{self._name}-", status=statuses, load_input=False, load_output=False
         )

@@ -1,4 +1,4 @@
-"""The file of tasks."""
+"""Reads and checks a batch's file of tasks."""
 
 import os
 import re
@@ -31,10 +31,10 @@ class Task(Struct, frozen=True, omit_defaults=True):
 
 
 def read_tasks(path: Path, lang: Lang) -> list[Task]:
-    """Every bad line is named at once."""
+    """Report all bad lines at once."""
     if not path.exists():
         raise GlasshoundError("attach.no_file", path=path)
-    tasks, lines, faults = list[Task](), dict[str, int](), list[str]()
+    tasks, lines, errors = list[Task](), dict[str, int](), list[str]()
     for number, line in enumerate(read_config_text(path, MAX_BYTES).split("\n"), 1):
         if not line.strip() or line.lstrip().startswith(("//", "#")):
             continue
@@ -44,11 +44,11 @@ def read_tasks(path: Path, lang: Lang) -> list[Task]:
                 raise GlasshoundError("batch.same_id", id=task.id, line=lines[task.id])
             tasks.append(task)
         except GlasshoundError as error:
-            faults.append(f"{path}:{number}: {error.worded(lang)}")
-            if len(faults) == MAX_ERRORS:
+            errors.append(f"{path}:{number}: {error.worded(lang)}")
+            if len(errors) == MAX_ERRORS:
                 break
-    if faults:
-        raise GlasshoundError("batch.bad_file", faults="\n".join(faults))
+    if errors:
+        raise GlasshoundError("batch.bad_file", faults="\n".join(errors))
     if not tasks:
         raise GlasshoundError("batch.no_tasks", path=path)
     return tasks
@@ -56,18 +56,16 @@ def read_tasks(path: Path, lang: Lang) -> list[Task]:
 
 def _task(line: str, number: int, base: Path) -> Task:
     try:
-        typed = msgspec.convert(pyjson5.decode(line.strip().removesuffix(",")), dict[str, object])
-        given = {name.strip().lower(): value for name, value in typed.items() if value is not None}
+        raw = msgspec.convert(pyjson5.decode(line.strip().removesuffix(",")), dict[str, object])
+        given = {name.strip().lower(): value for name, value in raw.items() if value is not None}
         if unknown := given.keys() - Task.__struct_fields__:
-            raise GlasshoundError(
-                "batch.unknown_field", name=min(unknown)[:50], known=", ".join(Task.__struct_fields__)
-            )
+            known = ", ".join(Task.__struct_fields__)
+            raise GlasshoundError("batch.unknown_field", name=min(unknown)[:50], known=known)
         texts = {name: well_formed(value).strip() for name, value in given.items() if isinstance(value, str)}
-        named = texts.get("id", given.get("id", ""))
-        named = number if named == "" else named
-        task = msgspec.convert(
-            given | texts | {"id": str(named) if isinstance(named, int | float) else named}, Task, strict=False
-        )
+        id = texts.get("id", given.get("id", ""))
+        id = number if id == "" else id
+        given |= texts | {"id": str(id) if isinstance(id, int | float) else id}
+        task = msgspec.convert(given, Task, strict=False)
     except pyjson5.Json5Exception as error:
         raise GlasshoundError("batch.not_json") from error
     except msgspec.ValidationError as error:
@@ -85,7 +83,7 @@ def _task(line: str, number: int, base: Path) -> Task:
     return replace(task, folder=_folder(task.folder, base)) if task.folder else task
 
 
-def _folder(typed: str, base: Path) -> str:
-    if not os.path.isdir(base / expand_user(typed)):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
-        raise GlasshoundError("batch.no_folder", path=typed[:200])
-    return str((base / expand_user(typed)).resolve())
+def _folder(raw: str, base: Path) -> str:
+    if not os.path.isdir(base / expand_user(raw)):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        raise GlasshoundError("batch.no_folder", path=raw[:200])
+    return str((base / expand_user(raw)).resolve())

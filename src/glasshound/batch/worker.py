@@ -26,35 +26,35 @@ def new_worker_name() -> str:
 
 @contextmanager
 def run_worker(database: Database, name: str) -> Iterator[None]:
-    """Launches DBOS, whose own thread runs the jobs."""
+    """Launch DBOS, whose own thread runs the jobs."""
     running: dict[str, tuple[JobRunner, asyncio.AbstractEventLoop]] = {}
     leaving = threading.Event()
 
     @DBOS.workflow(name=WORKFLOW)
-    async def run(order: Json) -> Json:
-        id, attempt = str(DBOS.workflow_id), JobRunner(msgspec.convert(order, QueuedJob), database)
-        running[id] = attempt, asyncio.get_running_loop()
+    async def run(job: Json) -> Json:
+        id, runner = str(DBOS.workflow_id), JobRunner(msgspec.convert(job, QueuedJob), database)
+        running[id] = runner, asyncio.get_running_loop()
         try:
-            delivery = await attempt.run()
+            output = await runner.run()
         finally:
             running.pop(id, None)
-        delivery.result.worker, delivery.result.attempt = name, id
-        return dict(msgspec.to_builtins(delivery))
+        output.result.worker, output.result.attempt = name, id
+        return dict(msgspec.to_builtins(output))
 
-    def tend() -> None:
-        """Shows that the worker lives, and stops what was cancelled or given to another."""
+    def heartbeat() -> None:
+        """Send heartbeats, and stop any job that was cancelled or given to another worker."""
         while not leaving.wait(BEAT_SECONDS):
             with suppress(SQLAlchemyError):  # the database may come back
                 database.beat(name)
                 if held := dict(running):
                     for one in DBOS.list_workflows(workflow_ids=[*held], load_input=False, load_output=False):
                         if (one.status, one.executor_id) != ("PENDING", name):
-                            attempt, loop = held[one.workflow_id]
-                            loop.call_soon_threadsafe(attempt.stop)
+                            runner, loop = held[one.workflow_id]
+                            loop.call_soon_threadsafe(runner.stop)
 
     database.beat(name)
     DBOS.launch()
-    threading.Thread(target=tend, daemon=True).start()
+    threading.Thread(target=heartbeat, daemon=True).start()
     try:
         yield
     finally:

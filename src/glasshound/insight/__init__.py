@@ -1,1 +1,1 @@
-"""Time travel, and what the journal can tell of a session."""
+"""Commands that work on recorded sessions."""

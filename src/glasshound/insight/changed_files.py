@@ -1,4 +1,4 @@
-"""The files that a session changed, as its edits' diffs and its snapshots show them."""
+"""The files that a session changed, from its edits' diffs and its snapshots."""
 
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
@@ -17,12 +17,12 @@ class FileChanges(Struct):
     commands: int = 0  # other calls that changed it, whose lines are not counted
     digest: str = ""  # equal where the same changes were made in the same order
 
-    def note(self, change: str) -> None:
+    def add_to_digest(self, change: str) -> None:
         self.digest = sha256((self.digest + change).encode()).hexdigest()[:16]
 
 
 def edited_files(journal: Journal, stored: Sequence[events.Event]) -> dict[str, FileChanges]:
-    """Sub-agents' edits count, and those that a rewind took back do not."""
+    """Include sub-agents' edits, and leave out those that a rewind undid."""
     files: dict[str, FileChanges] = {}
     for diff in edit_diffs(journal, stored):
         old, new, *lines = [*diff.split("\n"), ""]
@@ -33,18 +33,18 @@ def edited_files(journal: Journal, stored: Sequence[events.Event]) -> dict[str, 
         file.edits += 1
         file.added += sum(line.startswith("+") for line in lines)
         file.removed += sum(line.startswith("-") for line in lines)
-        file.note(diff)
+        file.add_to_digest(diff)
     for event in _not_reverted(stored):
         if isinstance(event, events.Snapshot) and event.call_id and not event.edit:
             for path in event.changed:
                 file = files.setdefault(path, FileChanges())
                 file.commands += 1
-                file.note(f"{event.session} {event.seq}")  # only a shared call is known to have written the same
+                file.add_to_digest(f"{event.session} {event.seq}")  # no diff, so only a shared call matches
     return files
 
 
 def edit_diffs(journal: Journal, stored: Sequence[events.Event]) -> list[str]:
-    """The diffs of the edits that still stand, sub-agents' too, in the order that they were made."""
+    """Return the diffs of the edits that were not undone, sub-agents' too, oldest first."""
     results = sorted(_results(journal, _not_reverted(stored), {}), key=lambda result: result.time)
     return [result.diff for result in results if result.diff]
 

@@ -1,4 +1,4 @@
-"""Two sessions side by side: where they part, and what each did and spent. `diff --json` prints a Comparison."""
+"""Compares two sessions: where they diverge, and what each did and spent. `diff --json` prints a Comparison."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ _Facts = dict[_Key, str | None]
 
 
 class Difference(Struct, frozen=True):
-    """A side is None where it has no such thing."""
+    """`a` or `b` is None if that session lacks the item."""
 
     step: int
     kind: DifferenceKind
@@ -51,7 +51,7 @@ class Side(Struct, omit_defaults=True):
 
 
 class Comparison(Struct):
-    shared_steps: int  # those that are the same events, because of a fork
+    shared_steps: int  # inherited through a fork
     parts_at: int | None
     differences: list[Difference]
     a: Side
@@ -68,65 +68,65 @@ def compare(journal: Journal, a: str, b: str) -> Comparison:
 
 
 def _side(journal: Journal, session: str, stored: Sequence[events.Event]) -> Side:
-    found = explain(session, stored)
-    calls = [call for step in found.steps for call in step.calls]
+    result = explain(session, stored)
+    calls = [call for step in result.steps for call in step.calls]
     turns = [event for event in stored if isinstance(event, events.RunStart | events.RunEnd)]
     end = turns[-1] if turns and isinstance(turns[-1], events.RunEnd) else None
     return Side(
-        session,
-        list(dict.fromkeys(step.model for step in found.steps)),
-        sum(isinstance(event, events.RunStart) for event in turns),
-        len(found.steps),
-        found.total,
-        calls,
-        edited_files(journal, stored),
-        known_sum(event.seconds for event in stored if isinstance(event, events.ModelEnd)),
-        known_sum(call.seconds for call in calls),
-        end.stop_reason if end else None,
-        end.reply if end else "",
+        session=session,
+        models=list(dict.fromkeys(step.model for step in result.steps)),
+        turns=sum(isinstance(event, events.RunStart) for event in turns),
+        steps=len(result.steps),
+        total=result.total,
+        calls=calls,
+        files=edited_files(journal, stored),
+        model_seconds=known_sum(event.seconds for event in stored if isinstance(event, events.ModelEnd)),
+        tool_seconds=known_sum(call.seconds for call in calls),
+        stop_reason=end.stop_reason if end else None,
+        reply=end.reply if end else "",
     )
 
 
 def _differences(a: list[_Facts], b: list[_Facts]) -> Iterator[Difference]:
-    """The first about each subject, until the calls differ. After that, one's step has no match in the other."""
-    known_a, known_b, told = _Facts(), _Facts(), set[tuple[DifferenceKind, str]]()
+    """Yield each subject's first difference. Stop once the calls differ, as later steps cannot be paired."""
+    known_a, known_b, reported = _Facts(), _Facts(), set[tuple[DifferenceKind, str]]()
     for step, (new_a, new_b) in enumerate(zip(a, b, strict=False), 1):
         known_a |= new_a
         known_b |= new_b
         for key in sorted(new_a | new_b, key=lambda key: _KINDS.index(key[0])):
-            if known_a.get(key) != known_b.get(key) and key[:2] not in told:
-                told.add(key[:2])
+            if known_a.get(key) != known_b.get(key) and key[:2] not in reported:
+                reported.add(key[:2])
                 yield Difference(step, *key[:2], known_a.get(key), known_b.get(key))
-        if ("calls", "") in told:
+        if ("calls", "") in reported:
             return
     if len(a) != len(b):
         yield Difference(min(len(a), len(b)) + 1, "end", "", str(len(a)), str(len(b)))
 
 
 def _steps(stored: Sequence[events.Event]) -> list[_Facts]:
-    """For each step, what it read that the one before did not, and what it wrote. Call ids are left out."""
+    """For each step, list its new input and its output. Call ids are left out."""
     steps, new = list[_Facts](), _Facts()
-    whole: dict[DifferenceKind, dict[str, str]] = {"setting": {}, "instructions": {}}
+    current: dict[DifferenceKind, dict[str, str]] = {"setting": {}, "instructions": {}}
     results: dict[str, _Key] = {}  # by call id
 
-    def renew(kind: DifferenceKind, texts: dict[str, str]) -> None:
-        new.update({(kind, name, None): texts.get(name) for name in whole[kind] | texts})
-        whole[kind] = texts
+    def reset(kind: DifferenceKind, texts: dict[str, str]) -> None:
+        new.update({(kind, name, None): texts.get(name) for name in current[kind] | texts})
+        current[kind] = texts
 
     for event in stored:
         match event:
             case events.RunStart():
                 new["model", "", None] = event.model
-                renew("setting", {"harness": event.harness, "agent": event.agent, "mode": event.mode, **event.settings})
+                reset("setting", {"harness": event.harness, "agent": event.agent, "mode": event.mode, **event.settings})
                 new["prompt", "", event.turn] = event.prompt
-                new["attached", "", event.turn] = _files_of(event)
+                new["attached", "", event.turn] = _attachments(event)
             case events.Fork():
                 new["model", "", None] = event.model
-                harness = whole["setting"].get("harness", "")
-                renew("setting", {"harness": harness, "agent": event.agent, "mode": event.mode, **event.settings})
+                harness = current["setting"].get("harness", "")
+                reset("setting", {"harness": harness, "agent": event.agent, "mode": event.mode, **event.settings})
                 new |= {results[call]: text for call, text in event.results.items()}
                 new |= {} if event.prompt is None else {("prompt", "", event.turn): event.prompt}
-                new |= {} if event.attached is None else {("attached", "", event.turn): _files_of(event)}
+                new |= {} if event.attached is None else {("attached", "", event.turn): _attachments(event)}
                 new |= {("token", str(event.token), len(steps)): event.text} if event.token else {}
             case events.PromptChanged():
                 new["prompt", "", event.turn] = event.prompt
@@ -134,7 +134,7 @@ def _steps(stored: Sequence[events.Event]) -> list[_Facts]:
                 key: _Key = ("prompt", "", (event.turn, len(steps)))
                 new[key] = "\n".join(filter(None, (new.get(key), event.text)))
             case events.Instructions():
-                renew("instructions", instruction_texts(event))
+                reset("instructions", instruction_texts(event))
             case events.Compaction() | events.HistoryEdit() | events.Rewind():
                 new["history", "", len(steps)] = event.type
             case events.StepStart():
@@ -150,6 +150,6 @@ def _steps(stored: Sequence[events.Event]) -> list[_Facts]:
     return steps
 
 
-def _files_of(event: events.RunStart | events.Fork) -> str | None:
-    texts = [piece.text for piece in event.attached or ()]
+def _attachments(event: events.RunStart | events.Fork) -> str | None:
+    texts = [section.text for section in event.attached or ()]
     return "\n".join([*texts, *(f"{media.name} {media.digest}" for media in event.media or ())]) or None

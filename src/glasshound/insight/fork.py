@@ -1,4 +1,4 @@
-"""Going another way from any step or token, in a new session that shares the old one's history."""
+"""Forking: a new session that shares an old one's history up to a step or token, and continues differently."""
 
 import time
 from collections.abc import Mapping
@@ -25,103 +25,110 @@ from glasshound.models.catalog import Catalog
 from glasshound.models.local.model import LocalModel
 
 MAX_GIVEN = 10_000  # characters typed in a token's place
-LATEST = ""  # as a key of `Change.results`: the last result before the step
+LATEST = ""  # as a key of `ForkRequest.results`: the last result before the step
 
 
 @dataclass(frozen=True)
 class ForkRequest:
     step: int
-    prompt: str | None = None  # in place of the turn's
+    prompt: str | None = None  # replaces the turn's
     results: Mapping[str, str] = field(default_factory=dict)  # by call id
-    token: int | None = None  # the first that is not kept, from 1
-    text: str | None = None  # what stands in its place,
-    token_id: int | None = None  # or one of its candidates
-    reload: bool = False  # use today's rules, skills and plugins' texts
+    token: int | None = None  # the first token to replace, from 1
+    text: str | None = None  # its replacement,
+    token_id: int | None = None  # or the id of one of its candidates
+    reload: bool = False  # rebuild the system prompt from the current files
     worktree: Path | None = None  # a name, or a path outside the project
 
 
-def fork(options: SessionOptions, session: str, change: ForkRequest) -> SessionOptions:
-    """The options of a Session whose `run_fork` runs the fork. What can be refused is, before anything is made."""
+def fork(options: SessionOptions, session: str, request: ForkRequest) -> SessionOptions:
+    """Return options for a Session whose `run_fork` runs the fork. All checks come before anything is created."""
     with Journal() as journal:
         ancestor = journal.find(session).session
-        moment = state_before(journal, ancestor, change.step)
-        start, results = moment.start, _results(moment, change)
+        state = state_before(journal, ancestor, request.step)
+        start, results = state.start, _results(state, request)
         if start.harness != "native":
             raise GlasshoundError("fork.other_harness", harness=start.harness)
-        if change.prompt is not None and not 0 < len(change.prompt.strip()) <= MAX_PROMPT:
-            code = "turn.prompt_too_long" if change.prompt.strip() else "turn.empty_prompt"
+        if request.prompt is not None and not 0 < len(request.prompt.strip()) <= MAX_PROMPT:
+            code = "turn.prompt_too_long" if request.prompt.strip() else "turn.empty_prompt"
             raise GlasshoundError(code, limit=MAX_PROMPT)
         if not options.model:
             require_known_model(journal, start)
         model, agent = options.model or start.model, options.agent or start.agent
         settings = {**inheritable_settings(start.settings), **options.settings}
         folder = options.folder or Path(start.folder)
-        if not (folder.is_dir() or change.worktree):
+        if not (folder.is_dir() or request.worktree):
             raise GlasshoundError("fork.folder_gone", path=folder)
-        opening = _opening(journal, ancestor, moment, change, model)
-        _check(agent, model, folder, settings, needs_tokens=opening is not None)
+        prefix = _forced_prefix(journal, ancestor, state, request, model)
+        _check(agent, model, folder, settings, needs_tokens=prefix is not None)
         notes = [LocalizedMessage("fork.todays_files", {"folder": str(folder)})]
         abandon = None
-        if change.worktree:
-            worktree = Worktree.planned(folder, change.worktree)
-            missing = make_worktree(journal, ancestor, moment.seq, worktree)
-            folder, notes = worktree.folder, [*_about(worktree, change.step), *missing]
+        if request.worktree:
+            worktree = Worktree.planned(folder, request.worktree)
+            missing = make_worktree(journal, ancestor, state.seq, worktree)
+            folder, notes = worktree.folder, [*_worktree_notes(worktree, request.step), *missing]
             abandon = partial(worktree.discard_if_unused, filled_at=time.time())
-    text = change.text if opening is None or opening.id is None else opening.text
+    text = request.text if prefix is None or prefix.id is None else prefix.text
     event = events.Fork(
-        *(ancestor, change.step, agent, model, str(folder), start.mode),
-        prompt=change.prompt,
+        ancestor=ancestor,
+        at=request.step,
+        agent=agent,
+        model=model,
+        folder=str(folder),
+        mode=start.mode,
+        prompt=request.prompt,
         results=results,
-        token=change.token,
+        token=request.token,
         text=text,
-        reload=change.reload or agent != start.agent,
+        reload=request.reload or agent != start.agent,
     )
-    branch = PendingFork(moment.seq, event, opening, moment.planning, notes, abandon)
-    fresh = replace(options, resume=None, latest=False, harness="native")
-    return replace(fresh, folder=folder, model=model, agent=agent, settings=settings, fork=branch)
+    pending = PendingFork(state.seq, event, prefix, planning=state.planning, notes=notes, abandon=abandon)
+    options = replace(options, resume=None, latest=False, harness="native", fork=pending)
+    return replace(options, folder=folder, model=model, agent=agent, settings=settings)
 
 
-def _about(worktree: Worktree, step: int) -> list[LocalizedMessage]:
+def _worktree_notes(worktree: Worktree, step: int) -> list[LocalizedMessage]:
     where = LocalizedMessage("fork.worktree", {"folder": str(worktree.folder), "step": step})
     code = "fork.worktree_on_branch" if worktree.branch else "fork.worktree_is_copy"
     return [where, LocalizedMessage(code, {"branch": worktree.branch, "command": worktree.removal})]
 
 
-def _results(moment: StepState, change: ForkRequest) -> dict[str, str]:
-    known = [message.call_id for message in moment.conversation.messages if isinstance(message, ToolMessage)]
+def _results(state: StepState, request: ForkRequest) -> dict[str, str]:
+    known = [message.call_id for message in state.conversation.messages if isinstance(message, ToolMessage)]
     results = {}
-    for typed, text in change.results.items():
+    for typed, text in request.results.items():
         if not known:
-            raise GlasshoundError("fork.no_results", step=change.step)
+            raise GlasshoundError("fork.no_results", step=request.step)
         if (call_id := typed.strip() or known[-1]) not in known:
-            raise GlasshoundError("fork.no_call", call=call_id[:100], step=change.step, known=", ".join(known[-5:]))
+            raise GlasshoundError("fork.no_call", call=call_id[:100], step=request.step, known=", ".join(known[-5:]))
         if len(text) > MAX_OBSERVATION:
             raise GlasshoundError("fork.too_long", limit=MAX_OBSERVATION)
-        results[call_id] = text or translate("calls.no_output", moment.start.lang)  # providers refuse an empty one
+        results[call_id] = text or translate("calls.no_output", state.start.lang)  # providers refuse an empty one
     return results
 
 
-def _opening(journal: Journal, session: str, moment: StepState, change: ForkRequest, model: str) -> ForcedPrefix | None:
-    if change.token is None:
-        if change.text is not None or change.token_id is not None:
+def _forced_prefix(
+    journal: Journal, session: str, state: StepState, request: ForkRequest, model: str
+) -> ForcedPrefix | None:
+    if request.token is None:
+        if request.text is not None or request.token_id is not None:
             raise GlasshoundError("fork.text_without_token")
         return None
-    tokens = step_tokens(journal, session, moment)
+    tokens = step_tokens(journal, session, state)
     if not tokens:
-        raise GlasshoundError("fork.no_tokens", step=change.step)
-    if not 1 <= change.token <= len(tokens):
-        raise GlasshoundError("fork.no_token", token=change.token, step=change.step, tokens=len(tokens))
-    *kept, replaced = tokens[: change.token]
-    text = change.text or ""
+        raise GlasshoundError("fork.no_tokens", step=request.step)
+    if not 1 <= request.token <= len(tokens):
+        raise GlasshoundError("fork.no_token", token=request.token, step=request.step, tokens=len(tokens))
+    *kept, replaced = tokens[: request.token]
+    text = request.text or ""
     if len(text) > MAX_GIVEN:
         raise GlasshoundError("fork.too_long", limit=MAX_GIVEN)
-    if change.token_id is not None:
+    if request.token_id is not None:
         candidates = {replaced.id: replaced.text} | {candidate.id: candidate.text for candidate in replaced.top}
-        if change.token_id not in candidates:
-            raise GlasshoundError("fork.no_candidate", id=change.token_id, token=change.token)
-        text = candidates[change.token_id]
-    same_prompt = change.prompt is None and not (change.results or change.reload or change.worktree)
-    return ForcedPrefix(kept, replaced, text, change.token_id, measured=same_prompt and model == moment.start.model)
+        if request.token_id not in candidates:
+            raise GlasshoundError("fork.no_candidate", id=request.token_id, token=request.token)
+        text = candidates[request.token_id]
+    same_prompt = request.prompt is None and not (request.results or request.reload or request.worktree)
+    return ForcedPrefix(kept, replaced, text, request.token_id, measured=same_prompt and model == state.start.model)
 
 
 def _check(agent: str, name: str, folder: Path, overrides: Mapping[str, object], needs_tokens: bool) -> None:

@@ -1,15 +1,22 @@
-"""The pictures that a tool made for the user."""
+"""The media files and pictures of events."""
 
 from contextlib import suppress
 from pathlib import Path
 
-from glasshound.core.events import ToolResult
+from glasshound.core.events import Event, Fork, RunStart, ToolResult
+from glasshound.core.messages import Media
 from glasshound.engine.attachments import media_kind
 from glasshound.journal.store import Journal
 
 
+def media_of(event: Event) -> tuple[Media, ...]:
+    if isinstance(event, RunStart | Fork):
+        return event.media or ()
+    return event.shown if isinstance(event, ToolResult) else ()
+
+
 def picture(journal: Journal, result: ToolResult, path: str) -> bytes | None:
-    """Only of a kind that cannot hold a script. An imported path is never opened: its picture came with it, or not."""
+    """Read a picture that a tool made, unless its format can hold a script. An imported path is never opened."""
     if media_kind(Path(path)) != "image":
         return None
     if journal.is_imported(result):

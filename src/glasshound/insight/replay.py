@@ -1,10 +1,11 @@
-"""Would today's set-up send a session's requests again? Outputs and results are the recorded ones, so nothing runs."""
+"""Checks that the current set-up would send a session's requests again. No model or tool runs."""
 
 import difflib
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import assert_never
 
 import msgspec
 
@@ -19,6 +20,7 @@ from glasshound.engine.options import SessionOptions
 from glasshound.engine.plugin_hooks.prompt import submit_prompt
 from glasshound.engine.plugin_hooks.stream import stream_with_hooks
 from glasshound.engine.session import Session
+from glasshound.insight.export.bundle import BOOKKEEPING
 from glasshound.insight.export.redact import known_keys, mask
 from glasshound.insight.step_state import safe_to_rerun
 from glasshound.journal.conversation import Conversation
@@ -28,6 +30,13 @@ from glasshound.models.hosted.model import HostedModel
 
 MAX_DIFF_LINES = 200
 Texts = dict[str, str]  # by source
+# These reach a request through the conversation, or not at all.
+_PASSED_OVER = (
+    *events.STREAMED, *BOOKKEEPING, events.Instructions, events.ModelInfo, events.Context, events.ModelEnd,
+    events.Parsed, events.ToolCall, events.ToolResult, events.Reminder, events.Steering, events.CompactionStart,
+    events.Compaction, events.HistoryEdit, events.Rewind, events.MediaDropped, events.SubAgentStart,
+    events.SubAgentUsage, events.Retry, events.Error, events.RunEnd,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -41,25 +50,23 @@ class Mismatch:
 
 @dataclass
 class Replay:
-    steps: int = 0  # that are the same
+    steps: int = 0  # that matched
     difference: Mismatch | None = None
     notes: list[LocalizedMessage] = field(default_factory=list)
 
     def headline(self, lang: Lang) -> str:
-        if not (found := self.difference):
+        if not (at := self.difference):
             return translate("replay.same", lang, steps=self.steps)
-        sources = ", ".join(found.sources)
-        return translate(
-            "replay.differs", lang, sources=sources, session=found.session, turn=found.turn, step=found.step
-        )
+        sources = ", ".join(at.sources)
+        return translate("replay.differs", lang, sources=sources, session=at.session, turn=at.turn, step=at.step)
 
-    def note(self, phrase: LocalizedMessage) -> None:
-        if phrase not in self.notes:
-            self.notes.append(phrase)
+    def note(self, message: LocalizedMessage) -> None:
+        if message not in self.notes:
+            self.notes.append(message)
 
 
 async def replay(journal: Journal, session: str, folder: Path | None = None) -> Replay:
-    """`folder` holds today's project, where that is not the recorded one."""
+    """`folder` overrides the recorded project folder."""
     result = Replay()
     await _Replayer(journal, folder, result, {}, {session}).play(session)
     return result
@@ -67,47 +74,50 @@ async def replay(journal: Journal, session: str, folder: Path | None = None) -> 
 
 @dataclass
 class _Replayer:
-    """Goes through one session's events, beside a session of today that only says what it would send."""
+    """Walks a session's events beside a fresh session, which builds requests but never sends them."""
 
     journal: Journal
     folder: Path | None
     result: Replay
-    parents_settings: dict[str, str]
+    inherited: dict[str, str]
     visited: set[str]
 
     def __post_init__(self) -> None:
-        self._conversation, self._packer = Conversation(), DeltaCodec()
-        self._opened = AsyncExitStack()
+        self._conversation, self._codec = Conversation(), DeltaCodec()
+        self._stack = AsyncExitStack()
         self._options: SessionOptions | None = None
         self._checked: tuple[events.RunStart, events.Instructions] | None = None
-        self._asked = ""  # the turn's prompt, as the model read it
-        self._conceded: set[str] = set()  # models whose server had requests written otherwise
+        self._prompt = ""  # the turn's prompt, as the model read it
+        self._adapted: set[str] = set()  # models whose requests were adapted to their server's quirks
 
     async def play(self, session: str) -> None:
         unsent = False
-        async with self._opened:
+        async with self._stack:
             for event in self.journal.stored_events(session, skip=(*events.STREAMED, events.Context)):
                 self._conversation.apply(event)
                 start = self._conversation.running
-                match self._packer.unpack(event):
-                    case events.RunStart(prompt=text) | events.PromptChanged(prompt=text):
-                        self._asked = text
-                    case events.Fork(prompt=str(text)):
-                        self._asked = text
-                    case events.StepStart() if start:
-                        unsent = True
-                        await self._check_instructions(start)
-                        self.result.steps += not self.result.difference
-                    case events.Request(body=body) if start and unsent and event.step:
-                        unsent = False
-                        await self._check_body(start, body)
-                        self.result.steps -= bool(self.result.difference)
+                event = self._codec.unpack(event)
+                match event:
+                    case events.RunStart() | events.PromptChanged() | events.Fork():
+                        self._prompt = self._prompt if event.prompt is None else event.prompt
+                    case events.StepStart():
+                        if start:
+                            unsent = True
+                            await self._check_instructions(start)
+                            self.result.steps += not self.result.difference
+                    case events.Request():
+                        if start and unsent and event.step:
+                            unsent = False
+                            await self._check_body(start, event.body)
+                            self.result.steps -= bool(self.result.difference)
                     case events.Retry(code="models.conceded") if start:
-                        self._conceded.add(start.model)
+                        self._adapted.add(start.model)
                     case events.SubAgentStart(child=child) if start and child not in self.visited:
                         self.visited.add(child)
-                        settings = {**self.parents_settings, **start.settings}
+                        settings = {**self.inherited, **start.settings}
                         await _Replayer(self.journal, self.folder, self.result, settings, self.visited).play(child)
+                    case _ if not isinstance(event, _PASSED_OVER):
+                        assert_never(event)
                 if self.result.difference:
                     return
 
@@ -115,81 +125,80 @@ class _Replayer:
         if start.harness != "native":
             raise GlasshoundError("replay.other_harness", harness=start.harness)
         start = safe_to_rerun(self.journal, start)
-        if not (self.folder or Path(start.folder).is_dir()):
+        folder = self.folder or Path(start.folder)
+        if not (self.folder or folder.is_dir()):
             raise GlasshoundError("fork.folder_gone", path=start.folder)
-        settings = {**inheritable_settings({**self.parents_settings, **start.settings}), "language": start.lang}
-        options = SessionOptions(
-            self.folder or Path(start.folder), model=start.model, agent=start.agent, settings=settings
-        )
+        settings = {**inheritable_settings({**self.inherited, **start.settings}), "language": start.lang}
+        options = SessionOptions(folder, model=start.model, agent=start.agent, settings=settings)
         if options != self._options:
-            await self._opened.aclose()
-            self._today, self._options = await self._opened.enter_async_context(Session(options)), options
-            self._today.extensions.warn_of_untrusted()
-        return self._today
+            await self._stack.aclose()
+            self._fresh, self._options = await self._stack.enter_async_context(Session(options)), options
+            self._fresh.extensions.warn_of_untrusted()
+        return self._fresh
 
     async def _check_instructions(self, start: events.RunStart) -> None:
         recorded = self._conversation.instructions
         if self._checked == (start, recorded):
             return
-        self._checked, today = (start, recorded), await self._session_for(start)
-        settings, extensions, changes = today.config.settings_for(today.agent), today.extensions, list[events.Event]()
-        asked = start.prompt if start.parent else await submit_prompt(extensions.hooks, start, changes.append)
+        self._checked, fresh = (start, recorded), await self._session_for(start)
+        settings, extensions, changes = fresh.config.settings_for(fresh.agent), fresh.extensions, list[events.Event]()
+        prompt = start.prompt if start.parent else await submit_prompt(extensions.hooks, start, changes.append)
         built = await system_prompt.assemble(
-            today.agent, settings, extensions, extensions.skills(settings), start.model, asked
+            fresh.agent, settings, extensions, extensions.skills(settings), start.model, prompt
         )
-        now = events.Instructions(tuple(built.system), (await today.toolbox(recorded.tools)).specs)
-        now = today.recorder.masked(now)
-        for warning in today.pending_notices:
+        new = events.Instructions(tuple(built.system), (await fresh.toolbox(recorded.tools)).specs)
+        new = fresh.recorder.masked(new)
+        for warning in fresh.pending_notices:
             if isinstance(warning, events.Notice):
                 self.result.note(LocalizedMessage(warning.code, warning.data))
             elif isinstance(warning, events.PluginError):
                 about = {"plugin": warning.plugin, "phase": warning.phase, "cause": warning.cause}
                 self.result.note(LocalizedMessage("plugins.failed", about))
-        asked = built.changed.prompt if built.changed else asked
+        prompt = built.changed.prompt if built.changed else prompt
         self._compare(
-            {**_texts(recorded, start.folder), "prompt": self._asked},
-            {**_texts(now, str(today.folder)), "prompt": asked},
+            {**_texts(recorded, start.folder), "prompt": self._prompt},
+            {**_texts(new, str(fresh.folder)), "prompt": prompt},
         )
 
     async def _check_body(self, start: events.RunStart, recorded: Json) -> None:
-        """With the instructions the same, what can still differ is the model's entry, a setting or a plugin's edit."""
-        today = self._today
-        settings = today.config.settings_for(today.agent)
+        """The instructions matched, so only the model's entry, a setting or a plugin's edit can differ."""
+        fresh = self._fresh
+        settings = fresh.config.settings_for(fresh.agent)
         try:
-            model = today.models.open(start.model, settings)
-        except GlasshoundError:  # as where no key is set
+            model = fresh.models.open(start.model, settings)
+        except GlasshoundError:  # such as a missing key
             model = None
-        if not isinstance(model, HostedModel) or start.model in self._conceded:
+        if not isinstance(model, HostedModel) or start.model in self._adapted:
             self.result.note(LocalizedMessage("replay.instructions_only", {"model": start.model}))
             return
         request = build_request(self._conversation, model, settings, self.journal)
         editors = []
-        # A model tells its request before it sends it, and goes no further unless it is asked for more.
+        # A model yields its request before sending it, so stopping there sends nothing.
         stream = stream_with_hooks(
-            request, model=model, hooks=today.extensions.hooks, agent=start.agent, session=today.id
+            request, model=model, hooks=fresh.extensions.hooks, agent=start.agent, session=fresh.id
         )
-        async with aclosing(stream) as told:
-            async for event in told:
+        async with aclosing(stream):
+            async for event in stream:
                 if isinstance(event, events.PluginAction):
                     editors.append(f"plugin:{event.plugin}")
                 elif isinstance(event, events.Request):
                     if event.body == recorded:
-                        # The next is then rebuilt from today's objects, so only its new messages need comparing.
-                        self._packer.unpack(event)
+                        # The next request then shares these objects, so only its new messages are compared.
+                        self._codec.unpack(event)
                     else:
                         self._compare(_fields(recorded), _fields(event.body), editors)
                     return
 
-    def _compare(self, then: Texts, now: Texts, suspects: Sequence[str] = ()) -> None:
-        if list(then.values()) == list(now.values()):  # a source's name is no part of the request
+    def _compare(self, old: Texts, new: Texts, suspects: Sequence[str] = ()) -> None:
+        if list(old.values()) == list(new.values()):  # a source's name is no part of the request
             return
         keys = known_keys()
-        then, now = ({source: mask(text, keys) for source, text in texts.items()} for texts in (then, now))
-        if list(then.values()) == list(now.values()):
+        old, new = ({source: mask(text, keys) for source, text in texts.items()} for texts in (old, new))
+        if list(old.values()) == list(new.values()):
             return
-        if not (sources := [source for source in {**then, **now} if then.get(source) != now.get(source)]):
-            then, now, sources = {"order": "\n".join(then)}, {"order": "\n".join(now)}, ["order"]
-        lines = [line for source in sources for line in _diff(source, then.get(source, ""), now.get(source, ""))]
+        if not (sources := [source for source in {**old, **new} if old.get(source) != new.get(source)]):
+            old, new, sources = {"order": "\n".join(old)}, {"order": "\n".join(new)}, ["order"]
+        lines = [line for source in sources for line in _diff(source, old.get(source, ""), new.get(source, ""))]
         diff = "\n".join([*lines[:MAX_DIFF_LINES], *["…"] * (len(lines) > MAX_DIFF_LINES)])
         start, step = self._conversation.running, self._conversation.step
         assert start
@@ -197,11 +206,11 @@ class _Replayer:
 
 
 def _texts(instructions: events.Instructions, folder: str) -> Texts:
-    """Without the project's place and the system that it is on, so that a session replays in any copy of it."""
+    """Strip the project's path and the OS, so that a session replays in any copy of the project."""
     texts: Texts = {}
-    for piece in instructions.system:
-        source = piece.source.replace(f"{folder}/", "")
-        text = piece.text.partition(". ")[0] if source == "identity" else piece.text.replace(f"{folder}/", "")
+    for part in instructions.system:
+        source = part.source.replace(f"{folder}/", "")
+        text = part.text.partition(". ")[0] if source == "identity" else part.text.replace(f"{folder}/", "")
         texts[source] = f"{texts[source]}\n\n{text}" if source in texts else text
     return texts | {f"tool:{tool.name}": _pretty(tool) for tool in instructions.tools}
 
@@ -214,5 +223,5 @@ def _pretty(value: object) -> str:
     return msgspec.json.format(msgspec.json.encode(value), indent=1).decode()
 
 
-def _diff(source: str, then: str, now: str) -> list[str]:
-    return list(difflib.unified_diff(then.splitlines(), now.splitlines(), source, source, n=2, lineterm=""))
+def _diff(source: str, old: str, new: str) -> list[str]:
+    return list(difflib.unified_diff(old.splitlines(), new.splitlines(), source, source, n=2, lineterm=""))

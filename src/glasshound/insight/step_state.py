@@ -1,4 +1,4 @@
-"""A session as it stood just before one of its steps."""
+"""A session's state just before a step, from which a fork or `why` runs the step again."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,38 +9,12 @@ from msgspec.structs import replace
 
 from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import RunStart
 from glasshound.core.settings import Scope, settings_in
 from glasshound.journal.conversation import Conversation
 from glasshound.journal.store import Journal
 from glasshound.models.catalog import Catalog
 
-# MERGED: An imported turn's folder, model and settings were chosen by whoever wrote the file.
-
-
 _NARROWING = (("sandbox", "true"), ("disable_mcp", "true"))
-
-
-def safe_to_rerun(journal: Journal, start: RunStart) -> RunStart:
-    """The turn as it may be run again: if it was imported, in the working folder and with harmless settings alone."""
-    if not journal.is_imported(start):
-        return start
-    settings = {
-        key: text
-        for key, text in start.settings.items()
-        if key in settings_in(Scope.IMPORTED) or (key, text.lower()) in _NARROWING
-    }
-    return replace(start, folder=str(Path.cwd()), settings=settings)
-
-
-def require_known_model(journal: Journal, start: RunStart, named: object = None) -> None:
-    """A model's name can be a path, a download or a container, so one from a file must be in the catalog."""
-    if not journal.is_imported(start) or start.model == named:
-        return
-    if start.model not in (listed.name for listed in Catalog().listing()):
-        raise GlasshoundError("export.choose_model", model=start.model[:200])
-
-
 _UNREAD = (*events.STREAMED, events.Request, events.Context)
 
 
@@ -66,13 +40,33 @@ def state_before(journal: Journal, session: str, step: int) -> StepState:
     raise GlasshoundError("fork.no_step", step=step, steps=conversation.step)
 
 
-def step_tokens(journal: Journal, session: str, moment: StepState) -> Sequence[events.Token]:
-    """Those of the step's last attempt."""
+def step_tokens(journal: Journal, session: str, state: StepState) -> Sequence[events.Token]:
+    """Return the tokens of the step's last attempt."""
     tokens: list[events.Token] = []
     ends = events.Parsed | events.StepStart | events.RunEnd
-    for event in takewhile(lambda event: not isinstance(event, ends), journal.stored_events(session, moment.seq + 1)):
+    for event in takewhile(lambda event: not isinstance(event, ends), journal.stored_events(session, state.seq + 1)):
         if isinstance(event, events.Token):
             tokens.append(event)
         elif isinstance(event, events.Retry):
             tokens.clear()
     return tokens
+
+
+def safe_to_rerun(journal: Journal, start: events.RunStart) -> events.RunStart:
+    """An imported file is untrusted, so its turns run in the working folder, with harmless settings only."""
+    if not journal.is_imported(start):
+        return start
+    settings = {
+        key: text
+        for key, text in start.settings.items()
+        if key in settings_in(Scope.IMPORTED) or (key, text.lower()) in _NARROWING
+    }
+    return replace(start, folder=str(Path.cwd()), settings=settings)
+
+
+def require_known_model(journal: Journal, start: events.RunStart, named: object = None) -> None:
+    """A model's name can be a path, a download or a container, so an imported one must be in the catalog."""
+    if not journal.is_imported(start) or start.model == named:
+        return
+    if start.model not in (listed.name for listed in Catalog().listing()):
+        raise GlasshoundError("export.choose_model", model=start.model[:200])

@@ -5,7 +5,7 @@ takes that many items from `body[field]`. An empty layout means that the whole f
 """
 
 import os
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from glasshound.core.events import Context, Event, Request
 from glasshound.core.messages import Json
 
+E = TypeVar("E", bound=Event)
 Layout = list[int | tuple[int, int]]
 
 
@@ -38,7 +39,7 @@ class DeltaCodec:
                 layouts[field], body[field] = [], None
         return replace(event, body=body, kept=layouts)
 
-    def unpack(self, event: Event) -> Event:
+    def unpack(self, event: E) -> E:
         """Return the expanded event, which becomes the base for the next delta."""
         if isinstance(event, Context):
             self._text = self._text[: event.kept] + event.text

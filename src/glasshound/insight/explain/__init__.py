@@ -1,0 +1,1 @@
+"""Where a session's tokens and money went."""

@@ -1,4 +1,4 @@
-"""Where a session's tokens and money went. It reads the events once, and needs only the kinds that any harness has."""
+"""Builds an Explanation in one pass over the events. It needs only those that every harness records."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,13 +17,13 @@ from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal
 
 LARGEST = 10  # results
-MAX_SCALE = 3  # a request this many times larger than what is on record holds something else too
+MAX_SCALE = 3  # a request this many times larger than its estimate holds something unrecorded
 _REWRITES = (events.Compaction, events.HistoryEdit, events.MediaDropped, events.Rewind, events.Fork)
 
 
-def explain(session: str, packed: Iterable[events.Event]) -> Explanation:
+def explain(session: str, stored: Iterable[events.Event]) -> Explanation:
     reader = _Reader(session)
-    for event in packed:
+    for event in stored:
         reader.read(event)
     return reader.finish()
 
@@ -45,7 +45,7 @@ class _Tally:
     def __init__(self, calls: dict[str, CallStats]) -> None:
         self._conversation, self._calls = Conversation(), calls
         self._instructions, self._messages = Counter[str](), Counter[str]()
-        self._counted = self._steps = 0  # exchanges, and steps
+        self._counted = self.steps = 0  # exchanges, and steps
         self._since: list[tuple[CallStats, int]] = []  # for each result in the history, the steps that came before it
 
     @property
@@ -68,29 +68,26 @@ class _Tally:
         exchanges = self._conversation.exchanges
         if new := [message for exchange in exchanges[self._counted :] for message in exchange.messages]:
             self._messages.update(message_sizes(new))
-            self._since += [(self._calls[one.call_id], self._steps) for one in new if isinstance(one, ToolMessage)]
+            self._since += [(self._calls[one.call_id], self.steps) for one in new if isinstance(one, ToolMessage)]
         self._counted = len(exchanges)
         return {**self._instructions, **self._messages}
 
-    def count_step(self) -> None:
-        self._steps += 1
-
     def settle(self) -> None:
-        """Credit each result with the steps that held it, and begin the count again."""
+        """Add the steps that sent each result to its `sent`, and restart the count."""
         for call, since in self._since:
-            call.sent += self._steps - since
+            call.sent += self.steps - since
         self._since, self._messages, self._counted = [], Counter(), 0
 
 
 class _Reader:
     def __init__(self, session: str) -> None:
-        self.found = Explanation(session)
+        self.result = Explanation(session)
         self._calls: dict[str, CallStats] = {}
-        self._packer, self._cache, self._tally = DeltaCodec(), CacheTracker(), _Tally(self._calls)
+        self._codec, self._cache, self._tally = DeltaCodec(), CacheTracker(), _Tally(self._calls)
         self._model, self._scale = "", 1.0
         self._step: Step | None = None  # until it is closed
         self._counted: Step | None = None  # the latest with exact shares, unless the history was rewritten since
-        self._answered = self._summarising = False
+        self._answered = self._compacting = False
         self._reported: int | None = None
         self._rewound: tuple[int, ...] = ()
         self._sizes: dict[str, int] = {}
@@ -99,46 +96,46 @@ class _Reader:
         self._repeats: list[Repeat] = []
 
     def read(self, event: events.Event) -> None:
-        event = self._packer.unpack(event)
+        event = self._codec.unpack(event)
         if isinstance(event, events.CompactionStart | events.Compaction | events.RunEnd | events.StepStart):
-            self._summarising = isinstance(event, events.CompactionStart)
-        if isinstance(event, events.ModelEnd | events.SubAgentUsage) and event.session not in ("", self.found.session):
-            self.found.inherited += Bill.of(event)
-        if self._summarising and isinstance(event, events.Request | events.Context | events.ModelEnd):
+            self._compacting = isinstance(event, events.CompactionStart)
+        if isinstance(event, events.ModelEnd | events.SubAgentUsage) and event.session not in ("", self.result.session):
+            self.result.inherited += Bill.of(event)
+        if self._compacting and isinstance(event, events.Request | events.Context | events.ModelEnd):
             if isinstance(event, events.ModelEnd):
-                self.found.summaries += Bill.of(event)
+                self.result.summaries += Bill.of(event)
             return
-        self._take(event)
-        self._cache.see(event)
+        self._apply(event)
+        self._cache.apply(event)
         self._tally.apply(event)
-        if isinstance(event, _REWRITES):  # what the model can no longer read, it may well ask for again
+        if isinstance(event, _REWRITES):  # repeating a call whose result is gone is no waste
             self._observed.clear()
             self._counted = None
 
     def finish(self) -> Explanation:
         self._close()
         self._tally.settle()
-        found, sources, offered = self.found, Counter[str](), Counter[str]()
-        for step in found.steps:
+        result, sources, offered = self.result, Counter[str](), Counter[str]()
+        for step in result.steps:
             step.total = step.own + step.sub_agents if step.sub_agents.requests else step.own
             step.rewound = step.turn in self._rewound
-            found.own += step.own
+            result.own += step.own
             sources.update(step.sources)
             offered.update(iter(step.sources))
-        found.total = found.own + found.sub_agents + found.summaries
-        found.sources = dict(sources.most_common())
-        found.estimated = any(step.estimated and step.sources for step in found.steps)
-        calls = [call for step in found.steps for call in step.calls]
+        result.total = result.own + result.sub_agents + result.summaries
+        result.sources = dict(sources.most_common())
+        result.estimated = any(step.estimated and step.sources for step in result.steps)
+        calls = [call for step in result.steps for call in step.calls]
         used = {f"tool:{call.name}" for call in calls}
-        unused = (source for source in found.sources if source.startswith("tool:") and source not in used)
-        found.waste = Waste(
+        unused = (source for source in result.sources if source.startswith("tool:") and source not in used)
+        result.waste = Waste(
             sorted((repeat for repeat in self._repeats if repeat.steps[1:]), key=lambda repeat: -repeat.tokens),
             [UnusedTool(source.removeprefix("tool:"), offered[source], sources[source]) for source in unused],
             nlargest(LARGEST, (call for call in calls if call.tokens), key=lambda call: call.tokens),
         )
-        return found
+        return result
 
-    def _take(self, event: events.Event) -> None:
+    def _apply(self, event: events.Event) -> None:
         match event:
             case events.RunStart() | events.Fork():
                 self._close()
@@ -150,45 +147,46 @@ class _Reader:
             case events.StepStart():
                 self._open(event)
             case events.Request():
-                self._asking(event)
+                self._measure(event)
             case events.Context():
-                step = self._asking(event)
+                step = self._measure(event)
                 if event.shares:
                     step.sources, step.estimated = {share.source: share.tokens for share in event.shares}, False
                     self._size_results(step)
             case events.ModelEnd():
-                step = self._asking(event)
+                step = self._measure(event)
                 step.own += Bill.of(event)
                 step.seconds, self._answered = known_sum((step.seconds, event.seconds)), True
                 self._reported = event.usage.input_tokens if event.usage else None
-                self._tally.count_step()
+                self._tally.steps += 1
             case events.Parsed():
-                step, self._answered = self._step or self._open(event), True
+                step, self._answered = self._current(event), True
                 for call in event.calls:
                     self._add_call(step, call)
-            case events.ToolCall():  # it has the name that the tool goes by, where the model used another
+            case events.ToolCall():  # it has the tool's real name, if the model used an alias
                 if event.call_id not in self._calls:
-                    self._add_call(
-                        self._step or self._open(event), ToolCallRequest(event.call_id, event.name, event.arguments)
-                    )
+                    self._add_call(self._current(event), ToolCallRequest(event.call_id, event.name, event.arguments))
                 self._calls[event.call_id].name = event.name
             case events.ToolResult() if event.call_id in self._calls:
                 self._add_result(self._calls[event.call_id], event)
-            case events.SubAgentUsage():  # each request of each depth is told once, so the children are not read
-                self.found.sub_agents += Bill.of(event)
+            case events.SubAgentUsage():  # it covers every depth, so the children need not be read
+                self.result.sub_agents += Bill.of(event)
                 if caller := self._step_of_call.get(event.call_id):
                     caller.sub_agents += Bill.of(event)
 
     def _open(self, event: events.Event) -> Step:
         self._close()
-        steps = self.found.steps
-        number, holder = event.step or len(steps) + 1, event.session or self.found.session
-        self._step = Step(number, event.turn, holder, self._model, {}, estimated=True, cache_break=None, calls=[])
+        steps = self.result.steps
+        number, owner = event.step or len(steps) + 1, event.session or self.result.session
+        self._step = Step(number, event.turn, owner, self._model, {}, estimated=True, cache_break=None, calls=[])
         steps.append(self._step)
         return self._step
 
-    def _asking(self, event: events.Event) -> Step:
-        step = self._step or self._open(event)
+    def _current(self, event: events.Event) -> Step:
+        return self._step or self._open(event)
+
+    def _measure(self, event: events.Event) -> Step:
+        step = self._current(event)
         self._sizes = self._tally.sizes()
         return step
 
@@ -201,7 +199,7 @@ class _Reader:
         self._step, self._answered, self._reported, self._sizes = None, False, None, {}
 
     def _estimated(self, reported: int | None) -> dict[str, int]:
-        """The parts are made to add up to what the model reported, unless some of the request is not on record."""
+        """Scale the estimates to the reported total, unless part of the request is unrecorded."""
         size = sum(self._sizes.values())
         if reported and reported <= size * (MAX_SCALE if self._tally.knows_instructions else 1):
             self._scale = reported / size
@@ -210,7 +208,7 @@ class _Reader:
         return scaled(self._sizes, self._scale)
 
     def _size_results(self, step: Step) -> None:
-        """This step is the first to read the results of the one before. Exact shares grow by just their size."""
+        """Measure the previous step's results by how much the exact shares grew."""
         before, self._counted = self._counted, step
         if not before or before.step != step.step - 1:
             return
@@ -230,7 +228,7 @@ class _Reader:
     def _add_result(self, call: CallStats, result: events.ToolResult) -> None:
         call.outcome, call.seconds = result.outcome, result.seconds
         call.tokens, call.estimated = round(estimate_tokens(result.observation) * self._scale), True
-        if result.diff:  # after a change, asking again is no waste
+        if result.diff:  # after an edit, repeating a call is no waste
             self._observed.clear()
         key = msgspec.json.encode((call.name, call.arguments), order="sorted")
         observation, repeat = self._observed.get(key, ("", None))

@@ -1,4 +1,4 @@
-"""What broke the cache. The requests show whether it broke and where, and the events between them say why."""
+"""Why the prompt cache missed. The requests show whether and where, and the events between them show why."""
 
 from bisect import bisect_left
 from typing import Any, Literal
@@ -45,7 +45,7 @@ class CacheBreak(Struct, frozen=True, omit_defaults=True):
 
 
 class _Sent(Struct):
-    """What one step sent, and what came of it."""
+    """One step's request and response."""
 
     body: Json | None = None
     text: str | None = None
@@ -58,31 +58,30 @@ class _Sent(Struct):
 
 
 class CacheTracker:
-    """Compares each step with the last one that was answered. It is not shown the requests for a summary."""
+    """Compares each step with the last answered one. Give it unpacked events, without summary requests."""
 
     def __init__(self) -> None:
         self._before: _Sent | None = None
         self._now = _Sent()
         self._model = self._harness = self._thought = ""
         self._causes: list[Cause] = []  # those that came before the latest request
-        self._later: list[Cause] = []
+        self._pending: list[Cause] = []
         self._plugins: list[str] = []
         self._texts: dict[str, str] = {}  # of the instructions, by source
 
-    def see(self, event: events.Event) -> None:
-        """Requests and contexts come whole."""
+    def apply(self, event: events.Event) -> None:
         match event:
             case events.RunStart():
                 self._model, self._harness = event.model, event.harness
             case events.Request():
                 self._now.body = event.body
-                self._note_sending()
+                self._on_request()
             case events.Context():
                 self._now.text = event.text
-                self._note_sending()
+                self._on_request()
             case events.ModelEnd():
                 self._now.usage = event.usage
-                self._note_sending()
+                self._on_request()
             case events.Parsed():
                 self._now.author, self._now.thinking = event.author, event.thinking.strip()
             case events.MediaDropped():  # recorded once the request without it has been answered
@@ -93,34 +92,34 @@ class CacheTracker:
                 old, self._texts = self._texts, instruction_texts(event)
                 changed = [source for source in old | self._texts if old.get(source) != self._texts.get(source)]
                 if changed := list(event.changed) or changed:
-                    self._later.append(Cause("instructions", ", ".join(changed)))
+                    self._pending.append(Cause("instructions", ", ".join(changed)))
             case events.Rewind() if event.conversation:
-                self._later.append(Cause("rewind", "/rewind"))
+                self._pending.append(Cause("rewind", "/rewind"))
             case events.Fork():
                 self._model = event.model
                 if event.prompt is not None or event.results:
-                    self._later.append(Cause("fork", "prompt" if event.prompt is not None else "result"))
+                    self._pending.append(Cause("fork", "prompt" if event.prompt is not None else "result"))
             case events.Compaction():
-                self._later.append(Cause("compaction", "compaction"))
+                self._pending.append(Cause("compaction", "compaction"))
             case events.HistoryEdit():
-                self._later.append(Cause("history_edit", f"/{event.action}"))
+                self._pending.append(Cause("history_edit", f"/{event.action}"))
 
     def end_step(self, answered: bool) -> CacheBreak | None:
-        """A step with no answer may have reached no cache, so what changed before it counts for the next."""
+        """An unanswered step may not have reached the cache, so its causes carry over to the next."""
         before, now, self._now = self._before, self._now, _Sent()
         if not answered or not now.model:
             return None
-        found = self._judge(before, now) if before else None
+        found = self._find_break(before, now) if before else None
         self._before, self._causes, self._thought = now, [], now.thinking or self._thought
         return found
 
-    def _note_sending(self) -> None:
+    def _on_request(self) -> None:
         self._now.model, self._now.harness = self._model or "?", self._harness
         self._now.plugins += tuple(self._plugins)
-        self._causes += self._later
-        self._later, self._plugins = [], []
+        self._causes += self._pending
+        self._pending, self._plugins = [], []
 
-    def _judge(self, before: _Sent, now: _Sent) -> CacheBreak | None:
+    def _find_break(self, before: _Sent, now: _Sent) -> CacheBreak | None:
         causes = list(dict.fromkeys(self._causes))
         at, seen = None, None
         if before.text is not None and now.text is not None:
@@ -140,7 +139,7 @@ class CacheTracker:
         if causes:
             first, *others = sorted(causes, key=lambda cause: cause.kind not in ("model", "instructions"))
             return CacheBreak(first.kind, first.source, at, tuple(others))
-        return CacheBreak("expired", "cache") if _was_lost(before, now) else None
+        return CacheBreak("expired", "cache") if _expired(before, now) else None
 
     def _in_text(self, before: _Sent, old: str, new: str) -> tuple[str | None, Cause | None]:
         """A local model's cache also holds what it wrote, so thinking that the next prompt lacks is lost too."""
@@ -151,20 +150,20 @@ class CacheTracker:
 
 
 def common_length(old: str, new: str) -> int:
-    """By halving, since a loop over the characters of each prompt would take longer than all the rest."""
+    """Find the common prefix by bisection, as a loop over characters would dominate the run time."""
     if new.startswith(old):
         return len(old)
-    return bisect_left(range(len(old)), True, key=lambda place: not new.startswith(old[: place + 1]))
+    return bisect_left(range(len(old)), True, key=lambda index: not new.startswith(old[: index + 1]))
 
 
 def _other_model(before: _Sent, now: _Sent) -> str | None:
-    """Authors tell apart the members of a round robin, and know that two names are one model."""
+    """Authors tell a round robin's members apart, and are equal for two names of one model."""
     if before.author and now.author:
         return (now.author if before.model == now.model else now.model) if before.author != now.author else None
     return now.model if before.model != now.model else None
 
 
-def _was_lost(before: _Sent, now: _Sent) -> bool:
+def _expired(before: _Sent, now: _Sent) -> bool:
     """Caches work in blocks, so a hit that is only a little short is still a hit."""
     if not (before.usage and now.usage) or now.usage.cache_read_tokens is None:
         return False
@@ -179,24 +178,24 @@ def _in_body(old: Json, new: Json) -> tuple[str | None, Cause | None]:
                 return field, Cause("model", str(new.get(field)))
             return field, Cause("setting" if field in _SETTINGS else "instructions", field)
     for field in () if new.get("previous_response_id") else _HISTORY:  # with that, the provider holds the history
-        was, now = _listed(old.get(field)), _listed(new.get(field))
-        if (place := _first_change(was, now)) is not None:
-            at = f"{field}[{place}]"
-            if _thinks(was[place]) and not any(map(_thinks, now[place : place + 1])):
+        was, now = _as_list(old.get(field)), _as_list(new.get(field))
+        if (index := _first_change(was, now)) is not None:
+            at = f"{field}[{index}]"
+            if _thinks(was[index]) and not any(map(_thinks, now[index : index + 1])):
                 return at, Cause("thinking", at)
-            is_system = isinstance(was[place], dict) and was[place].get("role") in ("system", "developer")
+            is_system = isinstance(was[index], dict) and was[index].get("role") in ("system", "developer")
             return at, Cause("instructions" if is_system else "request", at)
     return None, None
 
 
 def _first_change(old: list[Any], new: list[Any]) -> int | None:
-    """Items that the journal kept are the same objects, so comparing them costs next to nothing."""
+    """Unchanged items are the same objects, so comparing them is cheap."""
     start = max(len(old) - 4, 0)  # cache marks move among the last few
-    for place in range(start if old[:start] == new[:start] else 0, len(old)):
-        if place == len(new):
-            return place
-        if not _same(old[place], new[place]) and not (place == len(old) - 1 and _grew(old[place], new[place])):
-            return place
+    for index in range(start if old[:start] == new[:start] else 0, len(old)):
+        if index == len(new):
+            return index
+        if not _same(old[index], new[index]) and not (index == len(old) - 1 and _grew(old[index], new[index])):
+            return index
     return None
 
 
@@ -205,13 +204,13 @@ def _same(old: Any, new: Any) -> bool:
 
 
 def _grew(old: Any, new: Any) -> bool:
-    """Some protocols join neighbouring messages of one role."""
+    """Whether blocks were appended, as by protocols that join adjacent messages of one role."""
     was, now = _blocks(_bare(old)), _blocks(_bare(new))
     return bool(was) and now[: len(was)] == was and old.get("role") == new.get("role")
 
 
 def _bare(value: Any) -> Any:
-    """Without cache marks. A client turns a text into a block in order to mark it, so texts become blocks."""
+    """Strip cache marks. Clients turn a text into a block to mark it, so all texts become blocks."""
     if isinstance(value, list):
         return [_bare(item) for item in value]
     if not isinstance(value, dict):
@@ -221,12 +220,12 @@ def _bare(value: Any) -> Any:
     return {name: _bare(item) for name, item in value.items() if name != "cache_control"}
 
 
-def _listed(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _blocks(message: Any) -> list[Any]:
-    return _listed(message.get("content") or message.get("parts")) if isinstance(message, dict) else []
+    return _as_list(message.get("content") or message.get("parts")) if isinstance(message, dict) else []
 
 
 def _thinks(message: Any) -> bool:

@@ -1,9 +1,10 @@
-"""What `explain` finds, as `--json` prints it. A figure that nobody reported is None, and is not printed."""
+"""The result of `explain`, as `--json` prints it. An unreported figure is None, and is not printed."""
 
 from collections.abc import Iterable
 from typing import TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from glasshound.core.events import ModelEnd, Outcome, SubAgentUsage
 from glasshound.core.messages import Json
@@ -26,24 +27,16 @@ class Bill(Struct, frozen=True, omit_defaults=True):
 
     @staticmethod
     def of(end: ModelEnd | SubAgentUsage) -> "Bill":
-        usage = end.usage
-        read, cached, written = (
-            (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens) if usage else [None] * 3
-        )
-        return Bill(1, read, cached, written, end.cost, end.cost, int(end.cost is None), int(usage is None))
+        bill = Bill(requests=1, cost=end.cost, known_cost=end.cost, unpriced=int(end.cost is None))
+        if not (usage := end.usage):
+            return replace(bill, unmeasured=1)
+        cached = usage.cache_read_tokens
+        return replace(bill, input_tokens=usage.input_tokens, cached_tokens=cached, output_tokens=usage.output_tokens)
 
     def __add__(self, other: "Bill") -> "Bill":
-        cost, unpriced = known_sum((self.known_cost, other.known_cost)), self.unpriced + other.unpriced
-        return Bill(
-            self.requests + other.requests,
-            known_sum((self.input_tokens, other.input_tokens)),
-            known_sum((self.cached_tokens, other.cached_tokens)),
-            known_sum((self.output_tokens, other.output_tokens)),
-            None if unpriced else cost,
-            cost,
-            unpriced,
-            self.unmeasured + other.unmeasured,
-        )
+        sums: Json = {name: known_sum((getattr(self, name), getattr(other, name))) for name in self.__struct_fields__}
+        sums["cost"] = None if sums["unpriced"] else sums["known_cost"]
+        return Bill(**sums)
 
 
 def known_sum(figures: Iterable[N | None]) -> N | None:
@@ -52,8 +45,6 @@ def known_sum(figures: Iterable[N | None]) -> N | None:
 
 
 class CallStats(Struct, omit_defaults=True):
-    """A call, and the size of its result."""
-
     step: int
     call_id: str
     name: str
@@ -69,7 +60,7 @@ class CallStats(Struct, omit_defaults=True):
 class Step(Struct, omit_defaults=True):
     step: int
     turn: int | None
-    session: str  # which holds it: for the steps that a fork shares, an ancestor
+    session: str  # an ancestor, for a step that a fork inherited
     model: str
     sources: dict[str, int]
     estimated: bool

@@ -1,4 +1,4 @@
-"""How many tokens each source puts into a request. A provider counts only the whole, so parts are judged by length."""
+"""Each source's share of a request's tokens. Providers report only a total, so shares are estimated by length."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -27,8 +27,8 @@ def grouped(shares: Mapping[str, int]) -> dict[str, int]:
 
 def instruction_texts(instructions: Instructions) -> dict[str, str]:
     texts: dict[str, str] = {}
-    for piece in instructions.system:
-        texts[piece.source] = texts.get(piece.source, "") + piece.text
+    for part in instructions.system:
+        texts[part.source] = texts.get(part.source, "") + part.text
     for tool in instructions.tools:
         texts[f"tool:{tool.name}"] = f"{tool.description}\n{msgspec.json.encode(tool.parameters).decode()}"
     return texts
@@ -36,8 +36,8 @@ def instruction_texts(instructions: Instructions) -> dict[str, str]:
 
 def instruction_sizes(instructions: Instructions) -> Counter[str]:
     sizes = Counter[str]()
-    for piece in instructions.system:
-        sizes[piece.source] += estimate_tokens(piece.text)
+    for part in instructions.system:
+        sizes[part.source] += estimate_tokens(part.text)
     for tool in instructions.tools:
         sizes[f"tool:{tool.name}"] += estimate_struct(tool)
     return sizes
@@ -54,7 +54,7 @@ def message_sizes(messages: Iterable[Message]) -> Counter[str]:
 
 
 def scaled(sizes: Mapping[str, int], scale: float) -> dict[str, int]:
-    """Rounded so that the parts add up to the scaled whole."""
+    """Round so that the parts add up to the scaled total."""
     shares, size, given = {}, 0, 0
     for source, part in sizes.items():
         size += part

@@ -1,1 +1,1 @@
-"""A session as a file for other people and programs, and such a file as a session again."""
+"""Exporting a session to a file, and importing one."""

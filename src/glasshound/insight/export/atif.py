@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from math import log
+from typing import assert_never
 
 import msgspec
 
 from glasshound.core import events
 from glasshound.core.messages import Json, Media, ModelMessage, ToolMessage, UserMessage
-from glasshound.insight.export.bundle import Bundle
+from glasshound.insight.export.bundle import BOOKKEEPING, Bundle
 from glasshound.journal.conversation import Conversation, as_attached
 from glasshound.journal.masking import MASKED_ID
 from glasshound.journal.store import Journal
@@ -17,38 +18,42 @@ from glasshound.journal.usage import UsageTotals
 
 SCHEMA = "ATIF-v1.8"
 _TOTALS = {f"total_{name}": name for name in ("prompt_tokens", "completion_tokens", "cached_tokens")}
+_PASSED_OVER = (
+    *events.STREAMED, *BOOKKEEPING, events.Request, events.ModelInfo, events.Context, events.ToolCall,
+    events.CompactionStart, events.SubAgentStart, events.Error, events.RunEnd,
+)  # fmt: skip
 
 
 def lines(journal: Journal, session: str) -> Iterator[bytes]:
-    trajectory = _Trajectory(Bundle(journal, session), session, version("glasshound")).whole()
+    trajectory = _Trajectory(Bundle(journal, session), session).build()
     yield msgspec.json.format(msgspec.json.encode(trajectory)) + b"\n"
 
 
 class _Trajectory:
-    def __init__(self, bundle: Bundle, session: str, release: str) -> None:
-        self._bundle, self._session, self._release = bundle, session, release
+    def __init__(self, bundle: Bundle, session: str) -> None:
+        self._bundle, self._session = bundle, session
         self._steps: list[Json] = []
         self._agent: Json = {}
         self._tools: dict[str, Json] = {}
-        self._conversation, self._spend = Conversation(), UsageTotals()
-        self._prompt: Json = {}  # the turn's step,
-        self._answer: Json = {}  # and the model's latest
+        self._conversation, self._usage = Conversation(), UsageTotals()
+        self._prompt: Json = {}  # the step that holds the turn's prompt
+        self._answer: Json = {}  # the model's latest step
         self._tokens: list[events.Token] = []
         self._summaries: list[Json] = []
         self._results: dict[str, Json] = {}  # by call
-        self._errands: dict[str, str] = {}  # each sub-agent's session, by the call that started it
+        self._children: dict[str, str] = {}  # each sub-agent's session, by the call that started it
         for event in bundle.histories[session]:
             if isinstance(event, events.Token):
                 self._tokens.append(event)
             elif not isinstance(event, events.STREAMED):
                 self._conversation.apply_without_estimates(event)
-                self._take(event)
+                self._apply(event)
 
-    def whole(self) -> Json:
+    def build(self) -> Json:
         for step in self._steps:
             if step["extra"].get("turn") in self._conversation.rewound:
                 step["extra"]["rewound"] = True
-        children = dict.fromkeys(self._errands.values())
+        children = dict.fromkeys(self._children.values())
         return _present(
             schema_version=SCHEMA,
             session_id=self._bundle.session,
@@ -56,31 +61,31 @@ class _Trajectory:
             agent=_present(**self._author(), **self._agent, tool_definitions=[*self._tools.values()] or None),
             steps=self._steps,
             final_metrics=self._totals(),
-            subagent_trajectories=[_Trajectory(self._bundle, one, self._release).whole() for one in children] or None,
+            subagent_trajectories=[_Trajectory(self._bundle, one).build() for one in children] or None,
         )
 
     def _author(self) -> Json:
-        """A watched program's work is not ours to claim."""
+        """A watched program's work is credited to that program."""
         about = self._agent.get("extra", {})
         if about.get("harness") == "watch":
             return {"name": about["agent"], "version": "unknown"}
-        return {"name": "glasshound", "version": self._release}
+        return {"name": "glasshound", "version": version("glasshound")}
 
     def _totals(self) -> Json:
         metrics = [step["metrics"] for step in self._steps if "metrics" in step]
         counts = {total: [one[name] for one in metrics if name in one] for total, name in _TOTALS.items()}
         return _present(
             **{total: sum(each) for total, each in counts.items() if each},
-            total_cost_usd=self._spend.cost if self._spend.requests and not self._spend.unpriced else None,
+            total_cost_usd=self._usage.cost if self._usage.requests and not self._usage.unpriced else None,
             total_steps=len(self._steps),
             extra=self._all_tokens(),
         )
 
     def _all_tokens(self) -> Json | None:
-        """ATIF's totals of tokens are over the steps, but its cost takes in sub-agents and summaries. So do these."""
-        spend = self._spend
-        counts = {"prompt": spend.input_tokens, "completion": spend.output_tokens, "cached": spend.cache_read_tokens}
-        return {f"all_{name}_tokens": n for name, n in counts.items()} if spend.requests > spend.unmeasured else None
+        """ATIF's token totals cover only the steps. These include sub-agents and summaries, as its cost does."""
+        usage = self._usage
+        counts = {"prompt": usage.input_tokens, "completion": usage.output_tokens, "cached": usage.cache_read_tokens}
+        return {f"all_{name}_tokens": n for name, n in counts.items()} if usage.requests > usage.unmeasured else None
 
     def _add(self, event: events.Event, source: str, message: str, **extra: object) -> Json:
         step = _present(
@@ -94,30 +99,29 @@ class _Trajectory:
         self._steps.append(step)
         return step
 
-    def _take(self, event: events.Event) -> None:
+    def _apply(self, event: events.AnyEvent) -> None:
         match event:
             case events.RunStart():
                 self._agent = {"model_name": event.model, "extra": {"agent": event.agent, "harness": event.harness}}
-                self._prompt = self._add(event, "user", "", media=_named(event.media))
-                self._reword(event.prompt)
+                self._prompt = self._add(event, "user", "", media=_media(event.media))
+                self._set_prompt(event.prompt)
             case events.PromptChanged():
-                self._reword(event.prompt)
+                self._set_prompt(event.prompt)
             case events.Fork():
                 self._fork(event)
             case events.Instructions():
-                self._instruct(event)
+                self._add_system(event)
             case events.StepStart() | events.Retry():
                 self._tokens = []
                 self._answer = {} if isinstance(event, events.StepStart) else self._answer
             case events.ModelEnd() | events.SubAgentUsage():
                 self._count(event)
             case events.Parsed():
-                parsed = ModelMessage(event.reply, event.thinking, event.calls)
-                self._answer_of(event).update(self._said(parsed))
+                self._answer_of(event).update(_output(event))
             case events.SubAgentStart() if self._bundle.histories[event.child]:
-                self._errands[event.call_id] = event.child
+                self._children[event.call_id] = event.child
             case events.ToolResult():
-                self._observe(event)
+                self._add_result(event)
             case events.Steering():
                 self._add(event, "user", event.text)
             case events.Reminder() | events.MediaDropped():
@@ -132,27 +136,29 @@ class _Trajectory:
                 self._prompt["extra"]["error"] = event.code
             case events.RunEnd() if self._prompt:
                 self._prompt["extra"]["stop_reason"] = event.stop_reason
+            case _ if not isinstance(event, _PASSED_OVER):
+                assert_never(event)
 
-    def _reword(self, prompt: str) -> None:
+    def _set_prompt(self, prompt: str) -> None:
         if start := self._conversation.running:
             self._prompt["message"] = prompt + "".join(map(as_attached, start.attached))
 
     def _fork(self, fork: events.Fork) -> None:
-        """The shared steps become what this session's model read."""
+        """Rewrite the inherited steps to what this session's model read."""
         self._agent = {"model_name": fork.model, "extra": {**self._agent.get("extra", {}), "agent": fork.agent}}
         self._agent["extra"]["forked_from"] = {"session": fork.ancestor, "step": fork.at}
         if fork.prompt is not None:
-            self._reword(fork.prompt)
+            self._set_prompt(fork.prompt)
         if fork.media is not None and self._prompt:
             self._prompt["extra"].pop("media", None)
-            self._prompt["extra"] |= {"media": _named(fork.media)} if fork.media else {}
+            self._prompt["extra"] |= {"media": _media(fork.media)} if fork.media else {}
         for call_id in fork.results.keys() & self._results.keys():
             self._results[call_id]["content"] = fork.results[call_id]
 
-    def _instruct(self, event: events.Instructions) -> None:
+    def _add_system(self, event: events.Instructions) -> None:
         for tool in event.tools:
             self._tools[tool.name] = {"type": "function", "function": tool.function}
-        step = self._add(event, "system", "\n\n".join(piece.text for piece in event.system))
+        step = self._add(event, "system", "\n\n".join(part.text for part in event.system))
         step["extra"].pop("turn", None)  # they outlast a rewind
         if self._steps == [self._prompt, step]:  # they are recorded after the prompt, and read before it
             self._steps.reverse()
@@ -165,29 +171,25 @@ class _Trajectory:
         return self._answer
 
     def _count(self, end: events.ModelEnd | events.SubAgentUsage) -> None:
-        """What a fork shares was paid for by its ancestor."""
+        """Inherited requests were paid for by the ancestor."""
         if end.session != self._session:
             return
-        self._spend.add(end)
+        self._usage.add(end)
         if isinstance(end, events.ModelEnd) and end.step is None:
             self._summaries.append(_metrics(end, ()))
         elif isinstance(end, events.ModelEnd):
             self._answer_of(end).update(metrics=_metrics(end, self._tokens), llm_call_count=1)
 
-    def _said(self, message: ModelMessage) -> Json:
-        calls = [{"tool_call_id": c.id, "function_name": c.name, "arguments": c.arguments} for c in message.calls]
-        return _present(message=message.reply, reasoning_content=message.thinking or None, tool_calls=calls or None)
-
-    def _observe(self, event: events.ToolResult) -> None:
-        child = self._errands.get(event.call_id)
+    def _add_result(self, event: events.ToolResult) -> None:
+        child = self._children.get(event.call_id)
         result = self._results[event.call_id] = _present(
             source_call_id=event.call_id,
             content=event.observation,
             subagent_trajectory_ref=child and [{"trajectory_id": child, "session_id": self._bundle.session}],
-            extra=_present(outcome=event.outcome, seconds=event.seconds, media=_named(event.shown)),
+            extra=_present(outcome=event.outcome, seconds=event.seconds, media=_media(event.shown)),
         )
-        asker = next(step for step in reversed(self._steps) if "tool_calls" in step)
-        asker.setdefault("observation", {"results": []})["results"].append(result)
+        caller = next(step for step in reversed(self._steps) if "tool_calls" in step)
+        caller.setdefault("observation", {"results": []})["results"].append(result)
 
     def _compact(self, event: events.Compaction) -> None:
         """ATIF's boundary replaces all that came before, so what the model still reads follows it as copies."""
@@ -200,11 +202,16 @@ class _Trajectory:
                     step = self._add(event, "user" if source == "user" else "system", text)
                 case ModelMessage():
                     step = self._add(event, "agent", "")
-                    step.update(self._said(message))
+                    step.update(_output(message))
                 case ToolMessage(call_id, text=text):
                     results = step.setdefault("observation", {"results": []})["results"]
                     results.append({"source_call_id": call_id, "content": text})
             step["is_copied_context"] = True
+
+
+def _output(output: ModelMessage | events.Parsed) -> Json:
+    calls = [{"tool_call_id": c.id, "function_name": c.name, "arguments": c.arguments} for c in output.calls]
+    return _present(message=output.reply, reasoning_content=output.thinking or None, tool_calls=calls or None)
 
 
 def _metrics(end: events.ModelEnd, tokens: Sequence[events.Token]) -> Json:
@@ -226,8 +233,8 @@ def _metrics(end: events.ModelEnd, tokens: Sequence[events.Token]) -> Json:
     )
 
 
-def _named(files: Sequence[Media]) -> list[Json] | None:
-    """ATIF points to files beside it, and this is one file."""
+def _media(files: Sequence[Media]) -> list[Json] | None:
+    """ATIF would point to files beside the export, which is a single file, so media are only named."""
     return [{"name": media.name, "media_type": media.media_type} for media in files] or None
 
 

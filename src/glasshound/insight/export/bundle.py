@@ -1,22 +1,27 @@
-"""All that an export tells of a session, masked: its history, its sub-agents' histories, and their files."""
+"""The input of every export: a session's history and its sub-agents', masked."""
 
 from collections.abc import Collection, Iterator
 from itertools import takewhile
 
 from glasshound.core import events
-from glasshound.core.messages import Media
 from glasshound.insight.export.redact import Key, NamedValue, known_keys, masked_events
 from glasshound.insight.export.secret_files import SecretValues
 from glasshound.insight.media import picture
 from glasshound.journal.store import Journal
 
+# Events that change neither the conversation nor its cost, so that a trace or a replay has no use for them.
+BOOKKEEPING = (
+    events.Prefill, events.ApprovalRequest, events.Approval, events.ToolStart, events.ModeChanged, events.Question,
+    events.Snapshot, events.PluginAction, events.PluginMessage, events.PluginError, events.Notice,
+)  # fmt: skip
+
 
 class Bundle:
     def __init__(self, journal: Journal, session: str) -> None:
         self.journal, self.session = journal, session
-        self.histories: dict[str, list[events.AnyEvent]] = {}  # packed, each with what it shares with its ancestors
+        self.histories: dict[str, list[events.AnyEvent]] = {}  # packed, and including inherited events
         self._paths: dict[tuple[str, int], events.ToolResult] = {}  # unmasked, since a mask may fall in a path
-        self._take(session, list(journal.stored_events(session)))
+        self._add(session, list(journal.stored_events(session)))
         values = SecretValues(set(known_keys()))
         for history in (*self.histories.values(), *self._callers(session)):
             values.add_from(history)
@@ -24,11 +29,11 @@ class Bundle:
         self.histories = {one: masked_events(history, keys) for one, history in self.histories.items()}
 
     def _callers(self, session: str) -> Iterator[Iterator[events.AnyEvent]]:
-        """A sub-agent may have been told a value that its caller read."""
+        """A sub-agent may have been given a secret that its caller read."""
         while parent := self.journal.parent_of(session):
             yield self.journal.stored_events(session := parent)
 
-    def _take(self, session: str, history: list[events.AnyEvent]) -> None:
+    def _add(self, session: str, history: list[events.AnyEvent]) -> None:
         self.histories[session] = history
         calls: dict[str, set[str | None]] = {}
         for event in history:
@@ -37,11 +42,11 @@ class Bundle:
             elif isinstance(event, events.ToolResult) and event.images:
                 self._paths[event.session, event.seq] = event
         for child, its_calls in calls.items():
-            if len(errands := self._errands(child, its_calls)) >= len(self.histories.get(child, ())):
-                self._take(child, errands)
+            if len(own := self._child_events(child, its_calls)) >= len(self.histories.get(child, ())):
+                self._add(child, own)
 
-    def _errands(self, child: str, calls: set[str | None]) -> list[events.AnyEvent]:
-        """An ancestor may have given its sub-agent more work after the fork. That is no part of this session."""
+    def _child_events(self, child: str, calls: set[str | None]) -> list[events.AnyEvent]:
+        """Leave out any work that an ancestor gave the sub-agent after the fork."""
 
         def is_ours(event: events.Event) -> bool:
             return not isinstance(event, events.RunStart) or event.session != child or event.parent_call in calls
@@ -51,15 +56,8 @@ class Bundle:
     def stored_events(
         self, session: str, after: int = 0, skip: Collection[type[events.Event]] = ()
     ) -> Iterator[events.AnyEvent]:
-        """As the journal's."""
         return (event for event in self.histories[session] if event.seq > after and type(event) not in skip)
 
-    def picture(self, result: events.ToolResult, place: int) -> bytes | None:
+    def picture(self, result: events.ToolResult, index: int) -> bytes | None:
         original = self._paths[result.session, result.seq]
-        return picture(self.journal, original, original.images[place])
-
-
-def media_of(event: events.Event) -> tuple[Media, ...]:
-    if isinstance(event, events.RunStart | events.Fork):
-        return event.media or ()
-    return event.shown if isinstance(event, events.ToolResult) else ()
+        return picture(self.journal, original, original.images[index])

@@ -1,4 +1,4 @@
-"""A session as JSON lines, and back. Events are written as they are stored, so each piece of a request comes once."""
+"""A session as JSON lines. Events are written as they are stored, so each part of a request appears once."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -8,11 +8,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from glasshound.core import events
-from glasshound.insight.export.bundle import Bundle, media_of
+from glasshound.insight.export.bundle import Bundle
+from glasshound.insight.media import media_of
 from glasshound.journal.store import Journal
-
-# MERGED: The lines of a JSONL export that are not events.
-
 
 VERSION = 1
 SessionId = Annotated[str, Meta(pattern=r"^[0-9a-f]{10}\Z")]  # it becomes the name of a lock and of a folder
@@ -20,7 +18,7 @@ _Seq = Annotated[int, Meta(ge=0, le=2**31)]
 
 
 class Record(Struct, tag_field="type", omit_defaults=True):
-    pass
+    """A line that is not an event."""
 
 
 class Header(Record, tag="glasshound_export"):
@@ -29,7 +27,7 @@ class Header(Record, tag="glasshound_export"):
 
 
 class Owner(Record, tag="session"):
-    """A session that holds some of the events: the one exported, an ancestor, or a sub-agent."""
+    """A session that owns some of the events: the exported one, an ancestor or a sub-agent."""
 
     session: SessionId
     ancestor: SessionId | None = None
@@ -37,7 +35,7 @@ class Owner(Record, tag="session"):
 
 
 class File(Record, tag="file"):
-    """What the model was shown, which events name by `digest`."""
+    """A media file, which events name by `digest`."""
 
     digest: str
     data: bytes
@@ -59,7 +57,6 @@ RECORDS: dict[str, type[Record]] = {str(kind.__struct_config__.tag): kind for ki
 
 
 def lines(journal: Journal, session: str) -> Iterator[bytes]:
-    """Each ends in a newline."""
     encode = msgspec.json.Encoder().encode
     return (encode(record) + b"\n" for record in _records(Bundle(journal, session)))
 
@@ -67,8 +64,8 @@ def lines(journal: Journal, session: str) -> Iterator[bytes]:
 def _records(bundle: Bundle) -> Iterator[Record | events.Event]:
     yield Header(VERSION, bundle.session)
     written: set[str] = set()
-    for holder, own in _holders(bundle):
-        yield holder
+    for owner, own in _owners(bundle):
+        yield owner
         for event in own:
             yield event
             for media in media_of(event):
@@ -76,21 +73,21 @@ def _records(bundle: Bundle) -> Iterator[Record | events.Event]:
                     written.add(media.digest)
                     yield File(media.digest, bundle.journal.blob(media.digest))
             if isinstance(event, events.ToolResult):
-                for place, path in enumerate(event.images):
-                    if data := bundle.picture(event, place):
+                for index, path in enumerate(event.images):
+                    if data := bundle.picture(event, index):
                         yield Picture(event.session, path, data)
     yield End()
 
 
-def _holders(bundle: Bundle) -> list[tuple[Owner, list[events.AnyEvent]]]:
+def _owners(bundle: Bundle) -> list[tuple[Owner, list[events.AnyEvent]]]:
     """Ancestors first, each with as many of its own events as any history needs."""
     found: dict[str, tuple[Owner, list[events.AnyEvent]]] = {}
     for session, history in bundle.histories.items():
-        runs = {holder: list(run) for holder, run in groupby(history, lambda event: event.session)}
+        runs = {owner: list(run) for owner, run in groupby(history, lambda event: event.session)}
         runs.setdefault(session, [])
         before: events.Event | None = None
-        for holder, own in runs.items():
-            if holder not in found or len(own) > len(found[holder][1]):
-                found[holder] = (Owner(holder, before.session, before.seq) if before else Owner(holder), own)
+        for owner, own in runs.items():
+            if owner not in found or len(own) > len(found[owner][1]):
+                found[owner] = (Owner(owner, before.session, before.seq) if before else Owner(owner), own)
             before = own[-1] if own else None
     return list(found.values())

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from importlib.metadata import version
+from typing import assert_never
 
 import msgspec
 
 from glasshound.core import events
 from glasshound.core.messages import Json, Message, ModelMessage, ToolMessage
-from glasshound.insight.export.bundle import Bundle
+from glasshound.insight.export.bundle import BOOKKEEPING, Bundle
 from glasshound.journal.conversation import Conversation
 from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal
@@ -19,17 +20,20 @@ from glasshound.models.hosted.protocol import as_object
 
 INTERNAL, CLIENT, ERROR = 1, 3, 2  # OTLP/JSON writes enums as numbers
 _PROVIDERS = {"openai_responses": "openai", "gemini": "gcp.gemini", "azure_openai": "azure.ai.openai"}
+_MAX_TOKENS = ("maxOutputTokens", "max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens")
 _SAMPLING = {  # by the name in a request or in a local model's decoding
     **{name: (name, float) for name in ("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty")},
     "topP": ("top_p", float),
     "topK": ("top_k", float),
-    "maxOutputTokens": ("max_tokens", int),
-    **dict.fromkeys(
-        ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens"), ("max_tokens", int)
-    ),
+    **dict.fromkeys(_MAX_TOKENS, ("max_tokens", int)),
     "seed": ("seed", int),
 }
 _REWRITES = (events.Fork, events.PromptChanged, events.Compaction, events.Rewind, events.HistoryEdit)
+_PASSED_OVER = (
+    *events.STREAMED, *BOOKKEEPING, *_REWRITES, events.Instructions, events.Parsed, events.ToolResult, events.Reminder,
+    events.Steering, events.CompactionStart, events.MediaDropped, events.SubAgentStart, events.SubAgentUsage,
+    events.RunEnd,
+)  # fmt: skip
 
 
 @dataclass
@@ -70,21 +74,21 @@ def lines(journal: Journal, session: str) -> Iterator[bytes]:
 
 
 class _Tracer:
-    """What a fork shares has its spans in the ancestor's export, so that a backend counts nothing twice."""
+    """Inherited events get no spans: they are in the ancestor's export, and would be counted twice."""
 
     def __init__(self, bundle: Bundle, session: str, types: dict[str, str], callers: dict[str | None, _Span]) -> None:
         self._bundle, self._session, self._types, self._callers = bundle, session, types, callers
-        self._conversation, self._packer = Conversation(), DeltaCodec()
+        self._conversation, self._codec = Conversation(), DeltaCodec()
         self._spans: list[_Span] = []
         self._opened_by: events.Event | None = None  # the turn's first event
         self._turn: _Span | None = None
         self._chat: _Span | None = None  # while a request is open
         self._answered: _Span | None = None
         self._tools: dict[str, _Span] = {}
-        self._errands: dict[str, dict[str | None, _Span]] = {}  # by sub-agent, the calls that started it
+        self._children: dict[str, dict[str | None, _Span]] = {}  # by sub-agent, the calls that started it
         self._info: events.ModelInfo | None = None
-        self._instructions: events.Instructions | None = None  # the last that a span had
-        self._read = 0  # how many exchanges a span has had as its input
+        self._instructions: events.Instructions | None = None  # the last written to a span
+        self._read = 0  # exchanges already written as some span's input
 
     def spans(self) -> Iterator[_Span]:
         for event in self._bundle.histories[self._session]:
@@ -94,22 +98,22 @@ class _Tracer:
             if span.attributes["glasshound.turn"] in self._conversation.rewound:
                 span.attributes["glasshound.rewound"] = True
         yield from self._spans
-        for child, callers in self._errands.items():
+        for child, callers in self._children.items():
             yield from _Tracer(self._bundle, child, self._types, callers).spans()
 
-    def _follow(self, event: events.Event) -> None:
+    def _follow(self, event: events.AnyEvent) -> None:
         self._conversation.apply_without_estimates(event)
-        event = self._packer.unpack(event) if isinstance(event, events.Request) else event
+        event = self._codec.unpack(event) if isinstance(event, events.Request) else event
         if isinstance(event, _REWRITES):
             self._read = 0
         if event.session == self._session:
             for span in filter(None, (self._turn, self._chat, *self._tools.values())):
                 span.end = event.time
-            self._take(event)
+            self._apply(event)
         if isinstance(event, events.RunStart | events.Fork):
             self._opened_by = event
 
-    def _take(self, event: events.Event) -> None:
+    def _apply(self, event: events.AnyEvent) -> None:
         match event:
             case events.RunStart() | events.Fork():
                 self._begin_turn(event)
@@ -122,13 +126,14 @@ class _Tracer:
             case events.Parsed() if self._answered:
                 self._output(self._answered, event)
             case events.ToolCall():
-                self._tools[event.call_id] = self._begin(event, "execute_tool", event.name, self._turn, _called(event))
-            case events.SubAgentStart() if event.call_id in self._tools:
-                self._errands.setdefault(event.child, {})[event.call_id] = self._tools[event.call_id]
-            case events.ToolResult() if tool := self._tools.pop(event.call_id, None):
-                tool.attributes["gen_ai.tool.call.result" if event.outcome == "ok" else "error.type"] = (
-                    event.observation if event.outcome == "ok" else event.outcome
+                self._tools[event.call_id] = self._begin(
+                    event, "execute_tool", event.name, self._turn, _call_attributes(event)
                 )
+            case events.SubAgentStart() if event.call_id in self._tools:
+                self._children.setdefault(event.child, {})[event.call_id] = self._tools[event.call_id]
+            case events.ToolResult() if tool := self._tools.pop(event.call_id, None):
+                outcome = {"error.type": event.outcome}
+                tool.attributes |= {"gen_ai.tool.call.result": event.observation} if event.outcome == "ok" else outcome
             case events.Retry() | events.Error():
                 for span in filter(None, (self._chat, self._turn if isinstance(event, events.Error) else None)):
                     span.attributes["error.type"] = event.code
@@ -142,16 +147,16 @@ class _Tracer:
                 if event.stop_reason == "no_tool_call":
                     self._turn.attributes["gen_ai.output.messages"] = _answer(ModelMessage(event.reply), "stop")
                 self._turn = self._chat = None
+            case _ if not isinstance(event, _PASSED_OVER):
+                assert_never(event)
 
     def _begin(self, event: events.Event, operation: str, name: str, parent: _Span | None, attributes: Json) -> _Span:
         trace, own = _ids(event)
         common = {"gen_ai.operation.name": operation, "gen_ai.conversation.id": self._session}
-        common_and_own = {**common, **attributes, "glasshound.turn": event.turn, "glasshound.step": event.step}
+        attributes = {**common, **attributes, "glasshound.turn": event.turn, "glasshound.step": event.step}
         trace, above = (parent.trace, parent.id) if parent else (trace, None)
-        self._spans.append(
-            span := _Span(trace, own, above, f"{operation} {name}", event.time, event.time, common_and_own)
-        )
-        return span
+        self._spans.append(_Span(trace, own, above, f"{operation} {name}", event.time, event.time, attributes))
+        return self._spans[-1]
 
     def _model(self) -> Json:
         start = self._conversation.running or self._opened_by
@@ -181,7 +186,7 @@ class _Tracer:
         settings = event.body if isinstance(event, events.Request) else self._info.decoding if self._info else {}
         if isinstance(model := settings.get("model"), str):
             attributes["gen_ai.request.model"] = model
-        attributes |= _sampling(settings | as_object(settings.get("generationConfig")))  # Gemini's stand apart
+        attributes |= _sampling(settings | as_object(settings.get("generationConfig")))  # Gemini nests them
         attributes |= self._input() if event.step else {"glasshound.compaction": True}
         self._chat = self._begin(event, "chat", attributes["gen_ai.request.model"], self._turn, attributes)
         in_process = isinstance(event, events.Context) and self._info and self._info.backend != "vllm"
@@ -189,15 +194,14 @@ class _Tracer:
         return self._chat
 
     def _input(self) -> Json:
-        """Only what is new since the span before, or the whole would grow with the square of the session."""
+        """Only the input since the previous span, or the export would grow quadratically."""
         exchanges, instructions = self._conversation.exchanges, self._conversation.instructions
         new = [_message(message) for exchange in exchanges[self._read :] for message in exchange.messages]
         attributes: Json = {"gen_ai.input.messages": _json(new), "glasshound.input.continues": self._read > 0}
         if instructions is not self._instructions:
-            attributes["gen_ai.system_instructions"] = _json([_text(piece.text) for piece in instructions.system])
-            attributes["gen_ai.tool.definitions"] = _json(
-                [{"type": "function", **one.function} for one in instructions.tools]
-            )
+            attributes["gen_ai.system_instructions"] = _json([_text(part.text) for part in instructions.system])
+            tools = [{"type": "function", **tool.function} for tool in instructions.tools]
+            attributes["gen_ai.tool.definitions"] = _json(tools)
         self._read, self._instructions = len(exchanges), instructions
         return attributes
 
@@ -205,8 +209,8 @@ class _Tracer:
         if not (span := self._chat):  # a harness that records no request
             span = self._begin_chat(end)
             span.start = max(end.time - end.seconds, self._turn.start if self._turn else 0)
-        span.attributes["gen_ai.response.finish_reasons"] = [end.finish]
         span.attributes |= {
+            "gen_ai.response.finish_reasons": [end.finish],
             "gen_ai.response.time_to_first_chunk": end.first_output_seconds,
             "glasshound.cost": end.cost,
         }
@@ -242,12 +246,12 @@ def _sampling(settings: Json) -> Json:
 
 
 def _ids(event: events.Event) -> tuple[str, str]:
-    """Of a trace and of a span. They are the same in every export."""
+    """Return a trace id and a span id, which are the same in every export."""
     digest = sha256(f"{event.session} {event.seq}".encode()).hexdigest()
     return digest[:32], digest[32:48]
 
 
-def _called(call: events.ToolCall) -> Json:
+def _call_attributes(call: events.ToolCall) -> Json:
     return {
         "gen_ai.tool.name": call.name,
         "gen_ai.tool.type": "function",

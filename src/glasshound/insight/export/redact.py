@@ -1,4 +1,4 @@
-"""Keeps keys out of what is exported. A mask is as long as what it hides, so offsets and pieces still fit together."""
+"""Masks secrets in exports. A mask is as long as what it hides, so offsets and deltas stay valid."""
 
 import re
 from collections import defaultdict
@@ -26,12 +26,15 @@ from glasshound.models.catalog import Catalog
 
 BATCH = 50  # events that are searched together
 LOOK_BACK = 8000  # characters: a secret may begin this far before the part of a context that is new
+LONG_WORD = 15  # letters
+# A word this short counts as a setting. The limit is higher for a file that the session never named.
+SHORT_WORD, SHORT_UNREAD_WORD = 5, 9
 SHORT_KEY = 8  # a key that is shorter than this counts only as a whole word
 
 # Each begins with a literal, which `re` finds far faster than it does one of several.
 _SHAPES = [re.compile(re.escape(start) + rest, re.ASCII) for start, rest in TOKEN_SHAPES.items()]
-# In these, what comes before the secret stays.
-_INTRODUCED = [
+# Only the group is masked, not the text that introduces it.
+_PREFIXED = [
     re.compile(shape, re.ASCII)
     for shape in (
         *URL_CREDENTIALS,
@@ -55,6 +58,7 @@ _NAME_AT_END = re.compile(r"(?:\\[nrt])?([\w-]*)\Z", re.ASCII)
 _PASSWORD_NAME = re.compile(r"(?i)(pass(word|wd|phrase)?|pwd|secret)\Z")
 _CODE = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+|[A-Z]+(_[A-Z]+)+")
 _ESCAPE = re.compile(r"\\[nrt]")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _GIVEN = re.compile(rf"(?:{_IS}| )(?:{_QUOTE})?")
 
 
@@ -69,19 +73,18 @@ Key = str | NamedValue
 
 
 def known_keys() -> list[str]:
-    """From the environment, the saved keys and the catalog."""
     secrets = Secrets()
     secrets.add(Catalog().keys())
     return secrets.values
 
 
 def mask(text: str, keys: Sequence[Key]) -> str:
-    """`text` without these keys, and without whatever has the shape of a common secret."""
+    """Mask these keys, and anything shaped like a common secret."""
     return _covered(text, _spans(text, keys))
 
 
 def masked_events(packed: Sequence[events.AnyEvent], keys: Sequence[Key]) -> list[events.AnyEvent]:
-    """Also where a secret is split between deltas, tokens or contexts."""
+    """Mask every event, even where a secret is split between deltas, tokens or contexts."""
 
     def mask_field(text: str, name: str) -> str:
         lead = f'{name}="' if name else ""  # a field's name may be what marks its value as a secret
@@ -91,13 +94,13 @@ def masked_events(packed: Sequence[events.AnyEvent], keys: Sequence[Key]) -> lis
     _mask_contexts(result, keys)
     _mask_streams(result, keys)
     escaped = _with_escapes(keys)
-    whole = [place for place, event in enumerate(result) if not isinstance(event, Streamed)]
+    whole = [index for index, event in enumerate(result) if not isinstance(event, Streamed)]
     for start in range(0, len(whole), BATCH):
         batch = whole[start : start + BATCH]
-        if _may_hold_one([result[place] for place in batch], escaped):
-            for place in batch:
-                if _may_hold_one(result[place], escaped):
-                    result[place] = masked_fields(result[place], mask_field)
+        if _may_hold_secret([result[index] for index in batch], escaped):
+            for index in batch:
+                if _may_hold_secret(result[index], escaped):
+                    result[index] = masked_fields(result[index], mask_field)
     return result
 
 
@@ -105,29 +108,29 @@ def _with_escapes(keys: Sequence[Key]) -> list[Key]:
     return [*{form for key in keys for form in (spellings(key) if isinstance(key, str) else [key])}]
 
 
-def _may_hold_one(value: object, keys: Sequence[Key]) -> bool:
-    """Every pattern also matches its secret as JSON writes it, which spares most events a walk through their fields."""
-    return next(_candidates(msgspec.json.encode(value).decode(), keys), None) is not None
+def _may_hold_secret(value: object, keys: Sequence[Key]) -> bool:
+    """Search the JSON form, which every pattern matches too. This spares most events a walk through their fields."""
+    return next(_candidates(_as_json(value), keys), None) is not None
 
 
 def _candidates(text: str, keys: Sequence[Key]) -> Iterator[Span]:
     for key in keys:
-        yield from _places(text, key) if isinstance(key, str) else _places_after_name(text, key)
+        yield from _find(text, key) if isinstance(key, str) else _find_after_name(text, key)
     for shape in _SHAPES:
         yield from (found.span() for found in shape.finditer(text) if _starts_word(text, found.start()))
-    for shape in _INTRODUCED:
+    for shape in _PREFIXED:
         yield from (found.span(1) for found in shape.finditer(text))
-    lowered = text.encode("ascii", "replace").lower()  # a byte for each character, so that the places hold
+    lowered = text.encode("ascii", "replace").lower()  # one byte per character, so that offsets hold
     yield from (one.span(1) for one in _AUTHORIZATION.finditer(lowered))
     for named in _NAMED:
-        place = 0
-        while one := named.search(lowered, place):
-            place = one.start("sign")  # the value may hold a name and a value of its own
-            if _gives_a_secret(text, one):
+        index = 0
+        while one := named.search(lowered, index):
+            index = one.start("sign")  # the value may hold a name and a value of its own
+            if _assigns_secret(text, one):
                 yield one.span("quoted" if one["quoted"] else "bare")
 
 
-def _places(text: str, key: str) -> Iterator[Span]:
+def _find(text: str, key: str) -> Iterator[Span]:
     start = text.find(key)
     while start >= 0:
         end = start + len(key)
@@ -136,8 +139,8 @@ def _places(text: str, key: str) -> Iterator[Span]:
         start = text.find(key, end)
 
 
-def _places_after_name(text: str, key: NamedValue) -> Iterator[Span]:
-    for _, after in _places(text, key.name):
+def _find_after_name(text: str, key: NamedValue) -> Iterator[Span]:
+    for _, after in _find(text, key.name):
         if (sign := _GIVEN.match(text, after)) and text.startswith(key.value, sign.end()):
             end = sign.end() + len(key.value)
             if not _is_letter(text[end : end + 1]):
@@ -153,20 +156,16 @@ def _is_letter(character: str) -> bool:
     return character.isascii() and character.isalnum()
 
 
-def _gives_a_secret(text: str, found: re.Match[bytes]) -> bool:
+def _assigns_secret(text: str, found: re.Match[bytes]) -> bool:
     """Tells `DB_PASS=walrus` and `password: walrus` from code, such as `token = read_token()` and `key="name"`."""
-    spelt = _NAME_AT_END.search(text[max(0, found.start() - 60) : found.start("sign")])
-    name, is_quoted = spelt[1] if spelt else "", bool(found["quoted"])
-    value, following = (
-        text[found.start("quoted" if is_quoted else "bare") : found.end()],
-        text[found.end() : found.end() + 1],
-    )
+    full_name = _NAME_AT_END.search(text[max(0, found.start() - 60) : found.start("sign")])
+    name, is_quoted = full_name[1] if full_name else "", bool(found["quoted"])
+    value = text[found.start("quoted" if is_quoted else "bare") : found.end()]
+    following = text[found.end() : found.end() + 1]
     if (found["sign"] == b" " and not name.startswith("--")) or not is_secret_name(name) or is_ordinary(value):
         return False
-    if (
-        "://" in value or text.startswith("://", found.end()) or name.lower().endswith("authorization")
-    ):  # these have patterns of their own
-        return False
+    if "://" in value or text.startswith("://", found.end()) or name.lower().endswith("authorization"):
+        return False  # these have patterns of their own
     is_password = bool(_PASSWORD_NAME.search(name)) and name.lower() not in ("pass", "pwd")
     if not is_quoted and following in ("(", "["):
         return False
@@ -187,9 +186,8 @@ def _gives_a_secret(text: str, found: re.Match[bytes]) -> bool:
 def _is_variable(identifier: str, following: str) -> bool:
     """As in `password=new_password`, or `connect(password=given)`."""
     has_words = "_" in identifier or not identifier.islower()
-    return not any(map(str.isdigit, identifier)) and (
-        following in (",", ")") or (has_words and is_secret_name(identifier))
-    )
+    is_argument = following in (",", ")")
+    return not any(map(str.isdigit, identifier)) and (is_argument or (has_words and is_secret_name(identifier)))
 
 
 def _spans(text: str, keys: Sequence[Key]) -> list[Span]:
@@ -197,29 +195,29 @@ def _spans(text: str, keys: Sequence[Key]) -> list[Span]:
 
 
 def _covered(text: str, spans: Sequence[Span]) -> str:
-    pieces, place = [], 0
+    pieces, index = [], 0
     for start, end in spans:
-        pieces += [text[place:start], "[masked".ljust(end - start - 1, ".")[: end - start - 1] + "]"]
-        place = end
-    return "".join(pieces) + text[place:]
+        pieces += [text[index:start], "[masked".ljust(end - start - 1, ".")[: end - start - 1] + "]"]
+        index = end
+    return "".join(pieces) + text[index:]
 
 
 def _mask_contexts(stored: list[events.AnyEvent], keys: Sequence[Key]) -> None:
     text = ""
-    for place, event in enumerate(stored):
+    for index, event in enumerate(stored):
         if isinstance(event, events.Context):
             text, start = text[: event.kept] + event.text, max(0, event.kept - LOOK_BACK)
-            stored[place] = replace(event, text=mask(text[start:], keys)[event.kept - start :])
+            stored[index] = replace(event, text=mask(text[start:], keys)[event.kept - start :])
 
 
 def _mask_streams(stored: list[events.AnyEvent], keys: Sequence[Key]) -> None:
     streams: defaultdict[tuple[int, str], list[tuple[int, Streamed]]] = defaultdict(list)
     answers = 0
-    for place, event in enumerate(stored):
+    for index, event in enumerate(stored):
         if isinstance(event, events.Delta | events.Token):
-            streams[answers, stream_of(event)].append((place, event))
+            streams[answers, stream_of(event)].append((index, event))
         elif isinstance(event, events.ToolOutput):
-            streams[-1, stream_of(event)].append((place, event))
+            streams[-1, stream_of(event)].append((index, event))
         elif isinstance(event, events.StepStart | events.Retry | events.ModelEnd):
             answers += 1
     for stream in streams.values():
@@ -229,28 +227,19 @@ def _mask_streams(stored: list[events.AnyEvent], keys: Sequence[Key]) -> None:
         covered, hidden, start = _covered(text, spans), bytearray(len(text) + 1), 0
         for first, last in spans:
             hidden[first:last] = b"\1" * (last - first)
-        for place, piece in stream:
+        for index, piece in stream:
             end = start + len(piece.text)
             if any(hidden[start : max(end, start + 1)]):
-                stored[place] = with_text(piece, covered[start:end])
+                stored[index] = with_text(piece, covered[start:end])
             start = end
 
 
-# MERGED: The words that a session uses of its own accord. One of them is no secret just because `.env` has it too.
-
-
-LONG_WORD = 15  # letters
-# A word this short is taken for a setting. A file that the session never named gets more benefit of the doubt.
-SHORT_WORD, SHORT_UNREAD_WORD = 5, 9
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
-
-
 class Vocabulary:
-    """Follows a session's events in order."""
+    """The words that a session uses anyway. Such a word is no secret just because `.env` has it too."""
 
     def __init__(self) -> None:
-        self._structure: set[str] = {"type", "role", "name"}  # and the tools, schemas and names that a session needs
-        self._words: set[str] = set()  # of the instructions, ordinary files, and talk before a secrets file was named
+        self._structure: set[str] = {"type", "role", "name"}  # plus tools, schemas and names
+        self._words: set[str] = set()  # from instructions, ordinary files and text before any secrets file
         self._copied: set[str] = set()  # words that a call may have carried from a secrets file to an ordinary one
 
     def add(self, event: events.Event, after_secrets: bool) -> None:

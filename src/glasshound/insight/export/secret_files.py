@@ -1,4 +1,4 @@
-"""The values that a session may have taken from secrets files. An export masks them, whatever they are called."""
+"""Finds the values that a session may have read from secrets files, so that an export masks them under any name."""
 
 import os
 import re
@@ -35,13 +35,13 @@ Pairs = Iterator[tuple[str, str]]  # names, which may be empty, with their value
 
 @dataclass
 class SecretValues:
-    """Those that are masked wherever they stand, and the plain words, which are masked only beside their names."""
+    """Most values are masked anywhere. Plain words are masked only beside their names."""
 
     anywhere: set[str] = field(default_factory=set)
     beside_name: set[tuple[str, str]] = field(default_factory=set)
 
     def add_from(self, history: Iterable[events.Event]) -> None:
-        """From the journal, since a file may have changed, and from the files, since a program may print a value."""
+        """Read the events, since a file may have changed, and the files, since a program may print a value."""
         reader, vocabulary = _Reader(), Vocabulary()
         read: set[tuple[str, str]] = set()
         for event in history:
@@ -60,7 +60,7 @@ class SecretValues:
 
 
 class _Reader:
-    """Follows a session's events in order."""
+    """Finds the secrets files that a session named, and their contents. Give it the events in order."""
 
     def __init__(self) -> None:
         self.files: set[Path] = set()  # those that the session named
@@ -73,8 +73,8 @@ class _Reader:
             case events.RunStart() | events.Fork():
                 self._folder = Path(event.folder)
                 self.dotenv_files |= self._secret_files(".env*")
-                for piece in event.attached or ():
-                    yield from self._attached(piece)
+                for file in event.attached or ():
+                    yield from self._attached(file)
             case events.ToolCall():
                 yield from self._call(event)
             case events.ApprovalRequest(diff=str(diff)) if event.call_id in self.prints:
@@ -84,12 +84,12 @@ class _Reader:
             case events.ToolResult():
                 yield from self._result(event)
 
-    def _attached(self, piece: PromptSection) -> Pairs:
+    def _attached(self, file: PromptSection) -> Pairs:
         """A file, or the output of the user's own `!command`."""
-        if piece.source.startswith("!") and (naming := self._naming(piece.source[1:])):
-            yield from _pairs_in(piece.text) if _PRINTERS.search(naming) else _VARIABLE.findall(piece.text)
-        elif self._note(piece.source):
-            yield from _pairs_in(piece.text)
+        if file.source.startswith("!") and (naming := self._naming(file.source[1:])):
+            yield from _pairs_in(file.text) if _PRINTERS.search(naming) else _VARIABLE.findall(file.text)
+        elif self._note(file.source):
+            yield from _pairs_in(file.text)
 
     def _naming(self, command: str, cwd: str = "") -> str:
         """The parts of a command line that name a secrets file."""
@@ -162,7 +162,7 @@ def _unquoted(value: str) -> str:
 
 
 def _secret_parts(name: str, value: str) -> Iterator[str]:
-    """A port or a word of three letters is masked only under a secret's name, or it would be masked all over."""
+    """A port or a three-letter word is masked only under a secret's name, or it would be masked everywhere."""
     value = _unquoted(value) if value.startswith(("'", '"')) and value.endswith(value[0]) else value
     is_small = len(value) < 4 or bool(re.fullmatch(r"[\d.]{1,5}", value))
     if is_small and not is_secret_name(name):

@@ -1,0 +1,1 @@
+"""Undoing turns, in the conversation and the files."""

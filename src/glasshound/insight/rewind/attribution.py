@@ -1,7 +1,7 @@
-"""Which of the changes between snapshots a rewind may take back.
+"""Decides which of the changes between snapshots a rewind may undo.
 
-A file tool's span holds only its own changes. A command's holds whatever happened while it ran, so the changes of other
-sessions are cut out of it, and a file that may be the only copy of something is marked to stay.
+A file tool's period holds only its own changes. A command's holds whatever happened while it ran, so other sessions'
+changes are cut out of it, and a file that may be the only copy of something is marked to stay.
 """
 
 import os
@@ -21,25 +21,29 @@ from glasshound.journal.snapshots.checkout import parent_of
 from glasshound.journal.snapshots.store import SnapshotStore, TreeEntry, same_content
 from glasshound.journal.store import Journal, SessionInfo
 
-# MERGED: The stretches between two snapshots in which a session changed files.
+_CLOCK_TICK = 0.02  # seconds by which a new file's time can lag the clock
+_AFTER_KILL = 3  # seconds after the last heartbeat in which a change still counts as the killed call's
+_ELSEWHERE = TreeEntry("moved_in", stamp=-1)  # stands for the place that a file came from; no real stamp equals it
 
 
 @dataclass(frozen=True)
-class Interval:
+class Period:
+    """The time between two snapshots in which a session changed files."""
+
     source: str  # the folder that the snapshots were taken of
     before: str
     after: str
     began: float = 0
     ended: float = 0
-    by_command: bool = False  # then anyone may have made its changes, and not only the session
+    by_command: bool = False  # if so, anyone may have made its changes
     killed_at: float | None = None
     command: str = ""  # unknown for a sub-agent's, whose calls are in its own session
     removed: tuple[str, ...] = ()  # what the command removed where the snapshots do not look
 
-    def overlaps(self, other: "Interval") -> bool:
+    def overlaps(self, other: "Period") -> bool:
         return self.began < other.ended and other.began < self.ended
 
-    def contains(self, other: "Interval") -> bool:
+    def contains(self, other: "Period") -> bool:
         return self.began <= other.began and other.ended <= self.ended
 
     @property
@@ -47,8 +51,8 @@ class Interval:
         return self.ended - self.began
 
 
-def intervals_in(stored: Iterable[Event]) -> Iterator[tuple[Snapshot, Interval]]:
-    """Each with the snapshot that ends it."""
+def periods_in(stored: Iterable[Event]) -> Iterator[tuple[Snapshot, Period]]:
+    """Yield each period with the snapshot that ends it."""
     taken: dict[tuple[str, str], float] = {}
     commands: dict[str, str] = {}  # by call id
     for event in stored:
@@ -56,7 +60,7 @@ def intervals_in(stored: Iterable[Event]) -> Iterator[tuple[Snapshot, Interval]]
             commands[event.call_id] = str(event.arguments.get("command") or "")
         elif isinstance(event, Snapshot):
             if event.since and (event.changed or event.removed):
-                span = Interval(
+                period = Period(
                     event.folder,
                     event.since,
                     event.tree,
@@ -67,92 +71,85 @@ def intervals_in(stored: Iterable[Event]) -> Iterator[tuple[Snapshot, Interval]]
                     command=commands.get(event.call_id, ""),
                     removed=event.removed,
                 )
-                yield event, span
+                yield event, period
             taken[event.folder, event.tree] = event.time
 
 
-def of_other_sessions(
-    journal: Journal, session: str, past: Sequence[Event], spans: Sequence[Interval]
-) -> list[Interval]:
-    """The spans, oldest first, of all that other sessions did while one of these commands ran."""
-    if not (commands := [span for span in spans if span.by_command]):
+def of_other_sessions(journal: Journal, session: str, past: Sequence[Event], periods: Sequence[Period]) -> list[Period]:
+    """Return other sessions' periods that overlap one of these commands, oldest first."""
+    if not (commands := [period for period in periods if period.by_command]):
         return []
-    began, ended = min(span.began for span in commands), max(span.ended for span in commands)
+    began, ended = min(period.began for period in commands), max(period.ended for period in commands)
     seen, found = {(event.session, event.seq) for event in past}, []  # forks share events
     for other in journal.sessions():
         if other.session == session or other.created > ended:
             continue
-        for event, span in intervals_in(_snapshots_of(journal, other, began)):
-            if (event.session, event.seq) not in seen and any(map(span.overlaps, commands)):
+        for event, period in periods_in(_snapshots_of(journal, other, began)):
+            if (event.session, event.seq) not in seen and any(map(period.overlaps, commands)):
                 seen.add((event.session, event.seq))
-                found += [] if journal.is_imported(event) else [span]
-    return sorted(found, key=lambda span: span.ended)
+                found += [] if journal.is_imported(event) else [period]
+    return sorted(found, key=lambda period: period.ended)
 
 
-def _snapshots_of(journal: Journal, info: SessionInfo, moment: float) -> list[Snapshot]:
+def _snapshots_of(journal: Journal, info: SessionInfo, since: float) -> list[Snapshot]:
     """Empty if the session has been idle since that moment, or cannot be read."""
     try:
         # `updated` is not moved by the steps of a turn.
-        last = journal.event(info.session, journal.last_seq(info.session)) if info.updated < moment else None
-        return [] if last and last.time < moment else list(events_of(journal, info.session, Snapshot))
+        last = journal.event(info.session, journal.last_seq(info.session)) if info.updated < since else None
+        return [] if last and last.time < since else list(events_of(journal, info.session, Snapshot))
     except GlasshoundError:
         return []
-
-
-_CLOCK_TICK = 0.02  # seconds by which a new file's time can lag the clock
-_AFTER_KILL = 3  # seconds after the last heartbeat in which a change still counts as the killed call's
-_ELSEWHERE = TreeEntry("moved_in", stamp=-1)  # stands for the place that a file came from; no real stamp equals it
 
 
 class Change(NamedTuple):
     before: TreeEntry | None
     after: TreeEntry | None
-    span: Interval
+    period: Period
 
 
 class ChangeHistory:
-    """Each path's changes in some spans, which are given oldest first."""
+    """Each path's changes over some periods, given oldest first."""
 
     def __init__(
-        self, vaults: Mapping[str, SnapshotStore], spans: Sequence[Interval], others: Sequence[Interval] = ()
+        self, stores: Mapping[str, SnapshotStore], periods: Sequence[Period], others: Sequence[Period] = ()
     ) -> None:
         self.contents: dict[str, Callable[[], bytes]] = {}  # by digest
-        self.spared: dict[str, list[bytes]] = defaultdict(list)  # paths, by the reason that a change is not taken back
-        self._vaults = vaults
+        self.spared: dict[str, list[bytes]] = defaultdict(list)  # paths, by the reason that a change is not undone
+        self._stores = stores
         self._others: dict[bytes, list[Change]] = defaultdict(list)  # by absolute path
-        for span in others:
-            for path, change in self._changes_in(span).items():
-                self._others[_absolute(span, path)].append(change)
+        for period in others:
+            for path, change in self._changes_in(period).items():
+                self._others[_absolute(period, path)].append(change)
         self._changes: dict[bytes, list[Change]] = defaultdict(list)
         self._lost: set[bytes] = set()  # removed by a command, and in no snapshot
-        self._converting: set[Interval] = set()  # the commands that removed those, and may have left a copy
-        for span in spans:
-            self._add(span)
+        self._converting: set[Period] = set()  # the commands that removed those, and may have left a copy
+        for period in periods:
+            self._add(period)
         self._find_lost()
         self._mark_copies()
-        self.maybe_users = {path for path, all in self._changes.items() if any(one.span.by_command for one in all)}
+        self.maybe_users = {path for path, all in self._changes.items() if any(one.period.by_command for one in all)}
         self.changes = {path: _joined(changes) for path, changes in self._changes.items()}
 
-    def _changes_in(self, span: Interval) -> dict[bytes, Change]:
-        vault, changes = self._vaults[span.source], {}
-        for path, before, after in vault.differences(span.before, span.after):
-            self.contents |= {one.digest: partial(vault.read, one.digest) for one in (before, after) if one}
-            changes[path] = Change(before, after, span)
+    def _changes_in(self, period: Period) -> dict[bytes, Change]:
+        store, changes = self._stores[period.source], {}
+        for path, before, after in store.differences(period.before, period.after):
+            self.contents |= {one.digest: partial(store.read, one.digest) for one in (before, after) if one}
+            changes[path] = Change(before, after, period)
         return changes
 
-    def _add(self, span: Interval) -> None:
-        changes = self._changes_in(span)
-        moved = _moved_in(self._vaults[span.source], span, changes) if span.by_command else set()
-        # Where commands overlap, an earlier span may hold the removal.
-        if removed := [path for path in map(os.fsencode, span.removed) if path not in self._changes]:
+    def _add(self, period: Period) -> None:
+        changes = self._changes_in(period)
+        moved = _moved_in(self._stores[period.source], period, changes) if period.by_command else set()
+        # Where commands overlap, an earlier period may hold the removal.
+        if removed := [path for path in map(os.fsencode, period.removed) if path not in self._changes]:
             self._lost.update(removed)
             self.spared["lost"] += removed
             if not moved:  # else that is where they went
-                self._converting.add(span)
+                self._converting.add(period)
         for path, change in changes.items():
-            if span.killed_at and change.after and change.after.modified > span.killed_at + _AFTER_KILL:
+            if period.killed_at and change.after and change.after.modified > period.killed_at + _AFTER_KILL:
                 self.spared["after_kill"].append(path)
-            elif not span.by_command:
+            elif not period.by_command:
                 self._changes[path].append(change)
             elif self._absorb_own_edits(path, change):
                 for piece in self._without_others(path, change):
@@ -160,9 +157,9 @@ class ChangeHistory:
                     self._changes[path].append(piece._replace(before=_ELSEWHERE) if arrived else piece)
 
     def _absorb_own_edits(self, path: bytes, change: Change) -> bool:
-        """A command's span repeats the edits that a sub-agent made meanwhile. False if it holds nothing else."""
+        """A command's period repeats the edits that a sub-agent made meanwhile. False if it holds nothing else."""
         changes = self._changes[path]
-        inside = [one for one in changes if not one.span.by_command and change.span.contains(one.span)]
+        inside = [one for one in changes if not one.period.by_command and change.period.contains(one.period)]
         if inside and same_content(inside[0].before, change.before) and same_content(inside[-1].after, change.after):
             return False
         changes[:] = [one for one in changes if one not in inside]
@@ -170,36 +167,36 @@ class ChangeHistory:
 
     def _without_others(self, path: bytes, change: Change) -> Iterator[Change]:
         """The parts of a command's change that came before, between and after other sessions' changes."""
-        state, span = change.before, change.span
-        for other in self._others.get(_absolute(span, path), ()):
+        state, period = change.before, change.period
+        for other in self._others.get(_absolute(period, path), ()):
             # A change that two commands both saw is likelier to be the shorter one's.
-            if not span.overlaps(other.span) or (other.span.by_command and other.span.seconds > span.seconds):
+            if not period.overlaps(other.period) or (other.period.by_command and other.period.seconds > period.seconds):
                 continue
             seen = (
-                span.contains(other.span)
+                period.contains(other.period)
                 or same_content(state, other.before)
                 or same_content(other.after, change.after)
             )
             if seen and not same_content(state, other.after):
                 if not same_content(state, other.before):
-                    yield Change(state, other.before, span)
+                    yield Change(state, other.before, period)
                 state = other.after
                 self.spared["other_session"].append(path)
         if not same_content(state, change.after):
-            yield Change(state, change.after, span)
+            yield Change(state, change.after, period)
 
     def _find_lost(self) -> None:
         """Add the user's ignored, secret and large files that a command removed from the folder."""
         for path, changes in self._changes.items():
-            for before, after, span in changes:
-                if not before or before.copied or before.kind in ("moved_in", "special") or not _at_hand(after):
+            for before, after, period in changes:
+                if not before or before.copied or before.kind in ("moved_in", "special") or not _restorable(after):
                     continue
-                made_by_session = not changes[0].before and before.modified >= changes[0].span.began
+                made_by_session = not changes[0].before and before.modified >= changes[0].period.began
                 is_folder = before.kind == "ignored" and not before.modified
                 if made_by_session or (is_folder and is_generated(os.fsdecode(path))):
                     continue
                 self._lost.add(path)
-                self._converting.add(span)
+                self._converting.add(period)
 
     def _mark_copies(self) -> None:
         """A file that may have been made from a lost one, such as an archive, must stay."""
@@ -209,16 +206,16 @@ class ChangeHistory:
 
         destinations = cache(partial(_destinations, lost=names))
         for path, changes in self._changes.items():
-            for place, (before, after, span) in enumerate(changes):
-                if not (span.by_command and after and after.kind == "file"):
+            for place, (before, after, period) in enumerate(changes):
+                if not (period.by_command and after and after.kind == "file"):
                     continue
-                parts, named = Path(os.fsdecode(path)).parts, destinations(span.command)
+                parts, named = Path(os.fsdecode(path)).parts, destinations(period.command)
                 if before:  # overwritten, as by `mv`
                     is_copy = parts[-1] in named
                 else:
-                    is_copy = not named.isdisjoint(parts) or span in self._converting or _stem(path) in stems
+                    is_copy = not named.isdisjoint(parts) or period in self._converting or _stem(path) in stems
                 if is_copy:
-                    changes[place] = Change(_ELSEWHERE, after, span)
+                    changes[place] = Change(_ELSEWHERE, after, period)
 
 
 def _destinations(command: str, lost: set[str]) -> set[str]:
@@ -233,7 +230,7 @@ def _destinations(command: str, lost: set[str]) -> set[str]:
     return found
 
 
-def _moved_in(vault: SnapshotStore, span: Interval, changes: Mapping[bytes, Change]) -> set[bytes]:
+def _moved_in(store: SnapshotStore, period: Period, changes: Mapping[bytes, Change]) -> set[bytes]:
     """The files that are older than the command and were nowhere in the snapshot before it."""
 
     def was_moved(path: bytes) -> bool:
@@ -243,11 +240,11 @@ def _moved_in(vault: SnapshotStore, span: Interval, changes: Mapping[bytes, Chan
     old = {
         path: after
         for path, (_, after, _) in changes.items()
-        if after and after.kind == "file" and 0 < after.modified < span.began - _CLOCK_TICK and was_moved(path)
+        if after and after.kind == "file" and 0 < after.modified < period.began - _CLOCK_TICK and was_moved(path)
     }
     if not old:
         return set()
-    earlier = {path: entry for path, _, entry in vault.differences("", span.before) if entry and entry.kind == "file"}
+    earlier = {path: entry for path, _, entry in store.differences("", period.before) if entry and entry.kind == "file"}
     digests = {entry.digest for entry in earlier.values()}
     sources = {(_stem(path), entry.modified) for path, entry in earlier.items()}  # gzip gives its source's time
     new = {
@@ -256,22 +253,26 @@ def _moved_in(vault: SnapshotStore, span: Interval, changes: Mapping[bytes, Chan
         if entry.digest not in digests and (_stem(path), entry.modified) not in sources
     }
     unpacked = {path for path, entry in old.items() if entry.modified % 1 == 0}  # archives keep whole seconds
-    return new - unpacked if len(unpacked) > 1 and not span.removed else new  # but so do many downloads
+    return new - unpacked if len(unpacked) > 1 and not period.removed else new  # but so do many downloads
 
 
 def _joined(changes: Sequence[Change]) -> list[Change]:
-    """Changes with nothing else between them become one."""
+    """Join consecutive changes with nothing between them."""
     joined: list[Change] = []
-    for before, after, span in changes:
-        if joined and same_content(joined[-1].after, before) and (_at_hand(joined[-1].before) or not _at_hand(before)):
+    for before, after, period in changes:
+        if (
+            joined
+            and same_content(joined[-1].after, before)
+            and (_restorable(joined[-1].before) or not _restorable(before))
+        ):
             before = joined.pop().before
         if not same_content(before, after):
-            joined.append(Change(before, after, span))
+            joined.append(Change(before, after, period))
     return joined
 
 
-def _absolute(span: Interval, path: bytes) -> bytes:
-    return os.path.join(os.fsencode(span.source), path)  # noqa: PTH118 (bytes)
+def _absolute(period: Period, path: bytes) -> bytes:
+    return os.path.join(os.fsencode(period.source), path)  # noqa: PTH118 (bytes)
 
 
 def _stem(path: bytes) -> bytes:
@@ -279,5 +280,5 @@ def _stem(path: bytes) -> bytes:
     return path.rpartition(b"/")[2].lstrip(b".").partition(b".")[0]
 
 
-def _at_hand(entry: TreeEntry | None) -> bool:
+def _restorable(entry: TreeEntry | None) -> bool:
     return entry is None or entry.copied

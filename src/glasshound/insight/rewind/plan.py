@@ -1,4 +1,4 @@
-"""Going back to the moment before a turn, or before a rewind: in the conversation, the files or both."""
+"""Plans, previews and runs a rewind: to before a turn or an earlier rewind, in the conversation, the files or both."""
 
 import os
 import time
@@ -21,7 +21,7 @@ from glasshound.core.secrets import Secrets, is_secret_file
 from glasshound.engine.snapshot_recovery import missing_snapshots
 from glasshound.engine.snapshots import MAX_LISTED
 from glasshound.engine.turn import recover_interrupted_turn
-from glasshound.insight.rewind.attribution import Interval, intervals_in, of_other_sessions
+from glasshound.insight.rewind.attribution import Period, of_other_sessions, periods_in
 from glasshound.insight.rewind.restore import Restoration, Trash, display_path, list_paths
 from glasshound.journal.queries import UnfinishedSnapshots, events_of
 from glasshound.journal.recorder import Recorder
@@ -33,7 +33,7 @@ MAX_DIFF = 100_000  # characters of a preview
 RewindScope = Literal["files", "conversation"]
 _READ = (events.RunStart, events.Fork, events.Rewind, events.Snapshot, events.ToolCall, events.ToolResult)
 _RUN_PROGRAMS = ("agent_run_shell_command", "shell", "run_python")
-# What every rewind leaves by design. Any other remark means that something could not be put back.
+# What a rewind leaves by design. Any other note means that something could not be restored.
 _EXPECTED = (
     "commands",
     "checks",
@@ -47,7 +47,7 @@ _EXPECTED = (
 
 @dataclass(frozen=True)
 class RewindRequest:
-    turn: int | None  # None takes back the latest rewind
+    turn: int | None  # None undoes the latest rewind
     only: RewindScope | None = None
     keep: tuple[str, ...] = ()  # files and folders to leave as they are; relative ones are in the session's folder
 
@@ -64,8 +64,8 @@ class Preview(Struct):
     diff: str
 
 
-def preview(journal: Journal, session: str, wish: RewindRequest) -> Preview:
-    with _planned(journal, session, wish) as plan:
+def preview(journal: Journal, session: str, request: RewindRequest) -> Preview:
+    with _planned(journal, session, request) as plan:
         steps, diff = [], ""
         for one in plan.restorations:
             for path, wanted in one.wanted.items():
@@ -78,16 +78,16 @@ def preview(journal: Journal, session: str, wish: RewindRequest) -> Preview:
         return Preview(plan.event(), steps, Secrets().mask(diff)[:MAX_DIFF])
 
 
-def rewind(recorder: Recorder, wish: RewindRequest) -> events.Rewind:
-    """It looks at the files afresh, since they may have changed while a preview was being read."""
+def rewind(recorder: Recorder, request: RewindRequest) -> events.Rewind:
+    """Plan again and apply it, since the files may have changed while a preview was being read."""
     recover_interrupted_turn(recorder)
-    with _planned(recorder.journal, recorder.session, wish) as plan:
-        name, trash = "redo" if wish.turn is None else "rewind", Trash(recorder.journal.home, recorder.session)
+    with _planned(recorder.journal, recorder.session, request) as plan:
+        name, trash = "redo" if request.turn is None else "rewind", Trash(recorder.journal.home, recorder.session)
         working = [(one, [*one.wanted], *one.store_plan()) for one in plan.restorations if one.wanted]
         for one, _, before, goal in working:  # the intent comes first, so that a kill can be rolled back
             recorder.publish(events.Snapshot(str(one.folder), "before", name=name, tree=before, goal=goal))
         for one, *_ in working:
-            plan.left += one.carry_out(trash.saver(one.folder))
+            plan.left += one.apply(trash.saver(one.folder))
         for one, paths, before, _ in working:
             after = events.Snapshot(str(one.folder), "after", name=name, tree=one.store_outcome(paths), since=before)
             recorder.publish(replace(after, changed=tuple(map(display_path, one.wanted))[:MAX_LISTED]))
@@ -96,32 +96,34 @@ def rewind(recorder: Recorder, wish: RewindRequest) -> events.Rewind:
 
 def is_complete(event: events.Rewind) -> bool:
     """Whether every change that it was asked to undo is undone."""
-    return all(phrase.code.removeprefix("rewind.") in _EXPECTED for phrase in event.left)
+    return all(note.code.removeprefix("rewind.") in _EXPECTED for note in event.left)
 
 
 class _Plan:
-    def __init__(self, opened: ExitStack, journal: Journal, session: str, wish: RewindRequest) -> None:
+    def __init__(self, stack: ExitStack, journal: Journal, session: str, request: RewindRequest) -> None:
         if parent := journal.parent_of(session):
             raise GlasshoundError("rewind.sub_agent", parent=parent)
-        self._past = _past_of(journal, session)
+        self._past = _events(journal, session)
         self._starts = [event for event in self._past if isinstance(event, events.RunStart)]
         self.folder = journal.find(session).folder
-        self._keep = {Path(os.path.normpath(Path(self.folder, path))): path for path in wish.keep}
+        self._keep = {Path(os.path.normpath(Path(self.folder, path))): path for path in request.keep}
         self._kept: set[Path] = set()
         self._undone: events.Rewind | None = None
-        self._rewind, seqs = self._taking_back() if wish.turn is None else self._going_back(wish.turn, wish.only)
+        self._rewind, seqs = (
+            self._undo_rewind() if request.turn is None else self._undo_turns(request.turn, request.only)
+        )
         self.left: list[LocalizedMessage] = []
         self.restorations: list[Restoration] = []
         if self._rewind.files:
-            self._restore(opened, journal, session, [event for event in self._past if event.seq in seqs])
+            self._restore(stack, journal, session, [event for event in self._past if event.seq in seqs])
         if unknown := [typed for path, typed in self._keep.items() if path not in self._kept]:
             raise GlasshoundError("rewind.nothing_to_keep", paths=list_paths(unknown))
 
-    def _restore(self, opened: ExitStack, journal: Journal, session: str, later: Sequence[events.Event]) -> None:
+    def _restore(self, stack: ExitStack, journal: Journal, session: str, later: Sequence[events.Event]) -> None:
         # An imported snapshot names a folder that the user did not choose.
         ends = [one for one in later if isinstance(one, events.Snapshot) and one.since and not journal.is_imported(one)]
         dropped = [one for one in ends if one.changed and not _is_stored(journal, one.folder, one.since, one.tree)]
-        self.left += _beyond_reach(later, ends, dropped)
+        self.left += _not_undone(later, ends, dropped)
         for folder, spans in _spans(self._past, {one.seq for one in ends} - {one.seq for one in dropped}).items():
             if not (is_there := Path(folder).is_dir()) or real_path(Path(folder)) != Path(folder):
                 code = "rewind.folder_linked" if is_there else "rewind.folder_gone"
@@ -129,7 +131,7 @@ class _Plan:
                 continue
             others = of_other_sessions(journal, session, self._past, spans)
             others = [span for span in others if _is_stored(journal, span.source, span.before, span.after)]
-            restoration = Restoration(opened, journal.home, session, Path(folder), spans, others, self._keeps)
+            restoration = Restoration(stack, journal.home, session, Path(folder), spans, others, self._keeps)
             self.restorations.append(restoration)
 
     def _keeps(self, path: Path) -> bool:
@@ -150,10 +152,12 @@ class _Plan:
         ]
         if self._undone and self._undone.saved_in and any("conflict" in one.left for one in self.restorations):
             left.append(LocalizedMessage("rewind.saved_earlier", {"folder": self._undone.saved_in}))
-        return replace(self._rewind, changed=tuple(changed), left=(*left, *self.left), observation=self._told(changed))
+        return replace(
+            self._rewind, changed=tuple(changed), left=(*left, *self.left), observation=self._observation(changed)
+        )
 
-    def _told(self, changed: Sequence[str]) -> str:
-        """What the model is told, if the conversation that it will read knows these files otherwise."""
+    def _observation(self, changed: Sequence[str]) -> str:
+        """Tell the model about files that no longer match the conversation that it will read."""
         last = self._starts[-1]
         if changed and self._undone and self._undone.seq < last.seq:
             return translate("rewind.observation_back", last.lang, paths=list_paths(changed))
@@ -161,16 +165,16 @@ class _Plan:
             return translate("rewind.observation", last.lang, paths=list_paths(changed))
         return ""
 
-    def _going_back(self, turn: int, only: RewindScope | None) -> tuple[events.Rewind, range]:
+    def _undo_turns(self, turn: int, only: RewindScope | None) -> tuple[events.Rewind, range]:
         if not (start := next((start for start in self._starts if start.turn == turn), None)):
             raise GlasshoundError("rewind.no_turn", turn=turn, turns=len(self._starts))
-        then, now, since = self._standing(start.seq), self._standing(), range(turn, len(self._starts) + 1)
+        then, now, since = self._last_rewind(start.seq), self._last_rewind(), range(turn, len(self._starts) + 1)
         conversation, files = only != "files", only != "conversation"
         rewound = tuple(sorted({*then.rewound, *since})) if conversation else now.rewound
         reverted = tuple(sorted({*then.reverted, *since})) if files else now.reverted
         return events.Rewind(turn, conversation, files, rewound, reverted), range(start.seq, self._past[-1].seq + 1)
 
-    def _taking_back(self) -> tuple[events.Rewind, range]:
+    def _undo_rewind(self) -> tuple[events.Rewind, range]:
         undoable: list[tuple[events.Rewind, int]] = []  # each with the seq at which its snapshots begin
         since = 1
         for event in self._past:
@@ -180,26 +184,26 @@ class _Plan:
         if not undoable:
             raise GlasshoundError("rewind.nothing_to_take_back")
         last, since = undoable[-1]
-        self._undone, then = last, self._standing(last.seq)
+        self._undone, then = last, self._last_rewind(last.seq)
         redo = events.Rewind(last.to_turn, last.conversation, last.files, then.rewound, then.reverted, last.seq)
         return redo, range(since, last.seq)
 
-    def _standing(self, before: float = float("inf")) -> events.Rewind:
+    def _last_rewind(self, before: float = float("inf")) -> events.Rewind:
         earlier = (event for event in reversed(self._past) if isinstance(event, events.Rewind) and event.seq < before)
         return next(earlier, events.Rewind(0, False, False))
 
 
 @contextmanager
-def _planned(journal: Journal, session: str, wish: RewindRequest) -> Iterator[_Plan]:
+def _planned(journal: Journal, session: str, request: RewindRequest) -> Iterator[_Plan]:
     try:
-        with ExitStack() as opened:
-            yield _Plan(opened, journal, session, wish)
+        with ExitStack() as stack:
+            yield _Plan(stack, journal, session, request)
     except STORE_ERRORS as error:
         raise GlasshoundError("rewind.unreadable", cause=str(error)) from error
 
 
-def _past_of(journal: Journal, session: str) -> list[events.Event]:
-    """With a snapshot after each call that was killed, which a preview needs and may not record."""
+def _events(journal: Journal, session: str) -> list[events.Event]:
+    """Add a snapshot after each killed call. A preview needs those, but may not record them."""
     past: list[events.Event] = list(events_of(journal, session, *_READ))
     unfinished = UnfinishedSnapshots()
     for event in past:
@@ -210,14 +214,14 @@ def _past_of(journal: Journal, session: str) -> list[events.Event]:
 
 
 def _is_stored(journal: Journal, folder: str, *trees: str) -> bool:
-    with SnapshotStore.of(journal.home, folder) as vault:
-        return all(map(vault.has, trees))
+    with SnapshotStore.of(journal.home, folder) as store:
+        return all(map(store.has, trees))
 
 
-def _spans(past: Sequence[events.Event], seqs: set[int]) -> dict[str, list[Interval]]:
-    """Those ending at these seqs, by the folder to undo them in. A fork into a worktree takes earlier ones along."""
-    spans: dict[str, list[Interval]] = defaultdict(list)
-    folder, ending_at = "", {event.seq: span for event, span in intervals_in(past) if event.seq in seqs}
+def _spans(past: Sequence[events.Event], seqs: set[int]) -> dict[str, list[Period]]:
+    """Group the periods ending at `seqs` by the folder to undo them in, which a fork into a worktree changes."""
+    spans: dict[str, list[Period]] = defaultdict(list)
+    folder, ending_at = "", {event.seq: span for event, span in periods_in(past) if event.seq in seqs}
     for event in past:
         if isinstance(event, events.Fork) and event.folder != folder and folder in spans:
             spans[event.folder] = spans.pop(folder)
@@ -228,7 +232,7 @@ def _spans(past: Sequence[events.Event], seqs: set[int]) -> dict[str, list[Inter
     return spans
 
 
-def _beyond_reach(
+def _not_undone(
     later: Sequence[events.Event], ends: Sequence[events.Snapshot], dropped: Sequence[events.Snapshot]
 ) -> Iterator[LocalizedMessage]:
     snapshots = [event for event in later if isinstance(event, events.Snapshot) and event.call_id]

@@ -1,4 +1,4 @@
-"""Taking recorded changes back out of a folder, and leaving whatever else has happened to it."""
+"""Undoes recorded changes in a folder, and keeps whatever else has happened to it."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from glasshound.core.i18n import LocalizedMessage, well_formed
-from glasshound.insight.rewind.attribution import Change, ChangeHistory, Interval
+from glasshound.insight.rewind.attribution import Change, ChangeHistory, Period
 from glasshound.journal.snapshots.checkout import parent_of, path_in, write_entries
 from glasshound.journal.snapshots.scan import MAX_FILE_BYTES, entries_at
 from glasshound.journal.snapshots.store import SnapshotStore, TreeEntry, digest_of, is_folder, same_content
@@ -23,31 +23,31 @@ MAX_PATHS = 20  # paths in one message
 
 
 class Restoration:
-    """What undoing some spans, given oldest first, would do to a folder. Nothing is written before `carry_out`.
+    """What undoing some periods, given oldest first, would do to a folder. Nothing is written before `apply`.
 
-    The changes of the `others` are spared, and so is each path that `keep` is true of.
+    The changes in `others` are spared, and so is each path that `keep` accepts.
     """
 
     def __init__(
         self,
-        opened: ExitStack,
+        stack: ExitStack,
         home: Path,
         session: str,
         folder: Path,
-        spans: Sequence[Interval],
-        others: Sequence[Interval] = (),
+        spans: Sequence[Period],
+        others: Sequence[Period] = (),
         keep: Callable[[Path], bool] = lambda path: False,
     ) -> None:
         self.folder, self._session = folder, session
         sources = {str(folder), *(span.source for span in (*spans, *others))}
-        vaults = {source: opened.enter_context(SnapshotStore.of(home, source)) for source in sources}
-        self._vault = vaults[str(folder)]
-        history = ChangeHistory(vaults, spans, others)
+        stores = {source: stack.enter_context(SnapshotStore.of(home, source)) for source in sources}
+        self._store = stores[str(folder)]
+        history = ChangeHistory(stores, spans, others)
         self._changes, self._contents, self.maybe_users = history.changes, history.contents, history.maybe_users
         self.left = history.spared  # paths, by the reason that they stay as they are
         self.merged: set[bytes] = set()
-        self.now = self._look(self._changes)
-        self._contents |= {entry.digest: partial(self._vault.read, entry.digest) for entry in self.now.values()}
+        self.now = self._scan(self._changes)
+        self._contents |= {entry.digest: partial(self._store.read, entry.digest) for entry in self.now.values()}
         kept = {path for path in self._changes if keep(path_in(folder, path))}
         self.left |= {"by_choice": sorted(kept)} if kept else {}
         wanted = {path: self._undone(path, changes) for path, changes in self._changes.items() if path not in kept}
@@ -61,22 +61,22 @@ class Restoration:
         return self._contents[entry.digest]() if entry and entry.kind != "folder" else b""
 
     def store_plan(self) -> tuple[str, str]:
-        """The trees of the wanted paths as they are, and as they will be."""
-        vault = self._vault
-        with vault.writing():
+        """Store and return two trees of the wanted paths: as they are, and as they will be."""
+        store = self._store
+        with store.writing():
             for entry in self.wanted.values():
-                if entry and not is_folder(entry) and not vault.has(entry.digest):
-                    vault.put(self.content(entry))
-            before = vault.put_entries(self._session, {path: self.now.get(path) for path in self.wanted})
-            return before, vault.put_entries(self._session, self.wanted)
+                if entry and not is_folder(entry) and not store.has(entry.digest):
+                    store.put(self.content(entry))
+            before = store.put_entries(self._session, {path: self.now.get(path) for path in self.wanted})
+            return before, store.put_entries(self._session, self.wanted)
 
     def store_outcome(self, paths: Sequence[bytes]) -> str:
-        now = self._look(paths)
-        with self._vault.writing():
-            return self._vault.put_entries(self._session, {path: now.get(path) for path in paths})
+        now = self._scan(paths)
+        with self._store.writing():
+            return self._store.put_entries(self._session, {path: now.get(path) for path in paths})
 
-    def carry_out(self, save: Callable[[Path], None] = lambda path: None) -> list[LocalizedMessage]:
-        """Gives the failures, and drops their paths from `wanted`. `save` gets each path before it is touched."""
+    def apply(self, save: Callable[[Path], None] = lambda path: None) -> list[LocalizedMessage]:
+        """Write the files. Return the failures, and drop them from `wanted`. `save` gets each path beforehand."""
         to_unlink = {path for path in self.wanted if any(map(_made_a_link, self._changes[path]))}
         failed = write_entries(
             self.folder, self.now, self.wanted, self.content, save=save, to_unlink=to_unlink, links=self._links()
@@ -84,16 +84,16 @@ class Restoration:
         self.wanted = {path: entry for path, entry in self.wanted.items() if path not in failed}
         return failure_notes(failed)
 
-    def _look(self, paths: Iterable[bytes]) -> dict[bytes, TreeEntry]:
+    def _scan(self, paths: Iterable[bytes]) -> dict[bytes, TreeEntry]:
         """A secret or large file is copied only if a snapshot has it already."""
         sides = {path: [side for change in self._changes[path] for side in change[:2]] for path in paths}
         edited = [path for path, all in sides.items() if any(side and side.kind == "file" for side in all)]
-        return entries_at(self._vault, self.folder, self._session, sides, edited)
+        return entries_at(self._store, self.folder, self._session, sides, edited)
 
     def _links(self) -> dict[int, bytes]:
-        """By inode, a name that each wanted file with hard links still has in the folder."""
+        """For each wanted file with hard links, find a name that its inode still has in the folder."""
         inodes, found = {entry.inode for entry in self.wanted.values() if entry and entry.linked}, {}
-        for path, _, entry in self._vault.differences("", self._vault.latest()) if inodes else ():
+        for path, _, entry in self._store.differences("", self._store.latest()) if inodes else ():
             with suppress(OSError):
                 if entry and entry.inode in inodes and path_in(self.folder, path).lstat().st_ino == entry.inode:
                     found[entry.inode] = path
@@ -169,11 +169,11 @@ def list_paths(paths: Iterable[bytes | str]) -> str:
     return ", ".join(names[:MAX_PATHS]) + (f" … (+{len(names) - MAX_PATHS})" if len(names) > MAX_PATHS else "")
 
 
-# MERGED: Where a rewind puts what it removes or overwrites. Glasshound never deletes from there.
-
-
 class Trash:
-    """One rewind's folder, which only its owner can open. It is made when the first file is saved."""
+    """Where a rewind saves what it removes or overwrites. Glasshound never deletes from it.
+
+    Only its owner can open the folder, which is created with the first file.
+    """
 
     def __init__(self, home: Path, session: str) -> None:
         self.folder: Path | None = None
@@ -181,21 +181,21 @@ class Trash:
         self._names: Counter[str] = Counter()
 
     def saver(self, source: Path) -> Callable[[Path], None]:
-        """A function that copies a file in `source` to the same place under a folder of that name."""
+        """Return a function that copies a file in `source` to the same place under a folder of that name."""
         self._names[source.name] += 1
         name = source.name + (f"-{count}" if (count := self._names[source.name]) > 1 else "")
         seen: set[Path] = set()
 
         def save(path: Path) -> None:
             if path not in seen and (path.is_symlink() or path.is_file()):
-                copy = self._made() / name / path.relative_to(source)
+                copy = self._create() / name / path.relative_to(source)
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(path, copy, follow_symlinks=False)
             seen.add(path)
 
         return save
 
-    def _made(self) -> Path:
+    def _create(self) -> Path:
         if not self.folder:
             self._root.mkdir(mode=0o700, exist_ok=True)
             prefix = f"{time.strftime('%Y%m%d-%H%M%S')}-{self._session}-"

@@ -1,1 +1,1 @@
-"""Watching another agent: a proxy between it and its model, and a session made of what passes."""
+"""Recording another agent, through a proxy to its model."""

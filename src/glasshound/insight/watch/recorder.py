@@ -1,4 +1,4 @@
-"""What passes the proxy, as sessions. One holds it all, unless conversations run side by side."""
+"""Records the proxy's traffic as one session, or several if conversations run side by side."""
 
 import json
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -24,7 +24,7 @@ from glasshound.models.hosted.openai_chat.response import THINK_CLOSE
 from glasshound.models.hosted.prices import Prices
 from glasshound.models.hosted.protocol import ModelResponse
 
-_DONE = object()  # the server has said that this was all
+_DONE = object()  # the server marked the end of the response
 
 
 class WatchRecorder:
@@ -34,23 +34,23 @@ class WatchRecorder:
         self._new_recorder, self._start, self._warn = new_recorder, start, warn
         self._threads: list[_Thread] = []
 
-    async def record(self, exchange: ProxyCall) -> None:
+    async def record(self, call: ProxyCall) -> None:
         try:
-            asked = read_request(exchange.protocol, read_object(exchange.body))
-            await self._thread_for(asked).follow_step(asked, exchange)
+            request = read_request(call.protocol, read_object(call.body))
+            await self._thread_for(request).record_step(request, call)
         except Exception as error:  # noqa: BLE001 (a boundary: the watched program must go on, recorded or not)
             self._warn(GlasshoundError("watch.unrecorded", cause=as_glasshound_error(error).worded(self._start.lang)))
 
     def close(self) -> None:
         with ExitStack() as closing:
             for thread in self._threads:
-                closing.callback(thread.close, thread.fault)
+                closing.callback(thread.close, thread.error)
 
-    def _thread_for(self, asked: ClientRequest) -> "_Thread":
+    def _thread_for(self, request: ClientRequest) -> "_Thread":
         free = [thread for thread in self._threads if not thread.busy]
-        suited = [t for t in free if t.is_continued_by(asked)] or [t for t in free if t.is_corrected_by(asked)]
-        if suited := suited or [t for t in free if not t.awaited]:
-            return suited[0]
+        matches = [t for t in free if t.is_continued_by(request)] or [t for t in free if t.is_corrected_by(request)]
+        if matches := matches or [t for t in free if not t.awaited]:
+            return matches[0]
         if len(self._threads) >= MAX_OPEN_SESSIONS and free:
             self._threads.remove(free[0])
             free[0].close()
@@ -64,131 +64,126 @@ class _Thread(ClientSession):
     def __init__(self, recorder: Recorder, start: events.RunStart) -> None:
         super().__init__(recorder, start)
         self.busy = False
-        self.awaited: dict[str, str] = {}  # our id of each call that lacks a result, by the id that the client knows
-        self.fault: GlasshoundError | None = None  # of the last request
+        self.awaited: dict[str, str] = {}  # our id of each unanswered call, by the client's id
+        self.error: GlasshoundError | None = None  # of the last request
         self._answer: ModelResponse | None = None
         self._answered_at = 0  # the seq of its `parsed`
-        self._gist: list[str | None] = []
+        self._key: list[str | None] = []
         self._conversation = ""  # the provider's id for it
         self._attempts, self._failed_at = 0, 0.0
 
-    def is_continued_by(self, asked: ClientRequest) -> bool:
-        if self.fault or not self._answer:
-            return asked.gist == self._gist
-        if any(id in (self._answer.echo.get("id"), *self._answer.echo.get("items", ())) for id in asked.cited):
+    def is_continued_by(self, request: ClientRequest) -> bool:
+        if self.error or not self._answer:
+            return request.key == self._key
+        if any(id in (self._answer.echo.get("id"), *self._answer.echo.get("items", ())) for id in request.cited):
             return True
-        if asked.conversation:
-            return asked.conversation == self._conversation
+        if request.conversation:
+            return request.conversation == self._conversation
         if self.awaited:
-            return any(isinstance(message, ToolMessage) and message.call_id in self.awaited for message in asked.news)
-        if asked.last_reply is None:
+            return any(isinstance(message, ToolMessage) and message.call_id in self.awaited for message in request.new)
+        if request.last_reply is None:
             return False
-        # A client may keep the thinking that came between tags, and the opening that it gave the model itself.
-        theirs, ours = "".join(asked.last_reply.split()), "".join(self._answer.reply.split())
-        opening = "".join((self._gist[0] or "").split()) if len(self._gist) == 1 else ""
-        return ours in (theirs.removeprefix(opening), theirs, theirs.partition(THINK_CLOSE)[2] or theirs)
+        # A client may keep thinking that came in tags, and a prefill that it gave the model.
+        theirs, ours = "".join(request.last_reply.split()), "".join(self._answer.reply.split())
+        prefill = "".join((self._key[0] or "").split()) if len(self._key) == 1 else ""
+        return ours in (theirs.removeprefix(prefill), theirs, theirs.partition(THINK_CLOSE)[2] or theirs)
 
-    def is_corrected_by(self, asked: ClientRequest) -> bool:
-        """Whether the client left the last answer out and only added to its request, as some do after a bad call."""
-        size = len(self._gist)
-        return 1 < size < len(asked.gist) and asked.gist[:size] == self._gist and not self.fault
+    def is_corrected_by(self, request: ClientRequest) -> bool:
+        """Whether the client dropped the last answer and extended its request, as some do after a bad call."""
+        size = len(self._key)
+        return 1 < size < len(request.key) and request.key[:size] == self._key and not self.error
 
-    async def follow_step(self, asked: ClientRequest, exchange: ProxyCall) -> None:
+    async def record_step(self, request: ClientRequest, call: ProxyCall) -> None:
         self.busy = True
         try:
-            self._begin(asked, exchange)
-            self.recorder.publish(events.Request(asked.body), exchange.began)
-            self._end(await self._gathered(exchange), asked, exchange)
-        except ProviderError as refusal:
-            self._fail(classify_error(refusal, exchange.endpoint.display_url, self.recorder.secrets), exchange)
+            self._begin(request, call)
+            self.recorder.publish(events.Request(request.body), call.began)
+            self._end(await self._assemble(call), request, call)
+        except ProviderError as error:
+            self._fail(classify_error(error, call.endpoint.display_url, self.recorder.secrets), call)
         except GlasshoundError as error:
-            self._fail(error, exchange)
+            self._fail(error, call)
         finally:
             self.busy = False
 
-    def _begin(self, asked: ClientRequest, exchange: ProxyCall) -> None:
-        continued = self.is_continued_by(asked)
-        heard = len(self._gist) - 1 if not continued and self.is_corrected_by(asked) else 0
-        fault, self.fault, self._gist, self._conversation = self.fault, None, asked.gist, asked.conversation
-        if fault and continued:
+    def _begin(self, request: ClientRequest, call: ProxyCall) -> None:
+        continued = self.is_continued_by(request)
+        recorded = len(self._key) - 1 if not continued and self.is_corrected_by(request) else 0
+        error, self.error, self._key, self._conversation = self.error, None, request.key, request.conversation
+        if error and continued:
             self._attempts += 1
-            waited = round(max(exchange.began - self._failed_at, 0), 2)
-            self.recorder.publish(events.Retry(fault.code, fault.data, attempt=self._attempts, seconds=waited))
+            waited = round(max(call.began - self._failed_at, 0), 2)
+            self.recorder.publish(events.Retry(error.code, error.data, attempt=self._attempts, seconds=waited))
             return
-        self._attempts, self.now = 0, exchange.began
-        self.start = msgspec.structs.replace(self.start, model=asked.model)
-        said = [message.text for message in asked.news[heard:] if isinstance(message, UserMessage)]
+        self._attempts, self.now = 0, call.began
+        self.start = msgspec.structs.replace(self.start, model=request.model)
+        prompts = [message.text for message in request.new[recorded:] if isinstance(message, UserMessage)]
         if continued:
-            for message in asked.news:
+            for message in request.new:
                 if isinstance(message, ToolMessage) and (ours := self.awaited.pop(message.call_id, None)):
                     self.record_message(replace(message, call_id=ours))
             self.interrupt_open_calls()
-        elif heard:
+        elif recorded:
             self.interrupt_open_calls()
             if any(one.seq == self._answered_at for one in self.recorder.conversation.exchanges):  # none if empty
                 self.recorder.publish(events.HistoryEdit("pop", (self._answered_at,)), self.now)
         else:
-            self.end_turn("user_stopped", error=fault)
+            self.end_turn("user_stopped", error=error)
             if exchanges := self.recorder.conversation.exchanges:
                 self.recorder.publish(events.HistoryEdit("prune", tuple(one.seq for one in exchanges)), self.now)
-            said = said or [asked.last_prompt]
-        if said:
-            self.record_message(UserMessage("\n\n".join(said)))
+            prompts = prompts or [request.last_prompt]
+        if prompts:
+            self.record_message(UserMessage("\n\n".join(prompts)))
         self.awaited = {}
-        self.begin_step(asked.system, asked.tools)
+        self.begin_step(request.system, request.tools)
         self.now = None
 
-    async def _gathered(self, exchange: ProxyCall) -> ModelResponse:
-        gatherer = ASSEMBLERS[exchange.protocol]()
+    async def _assemble(self, call: ProxyCall) -> ModelResponse:
+        assembler = ASSEMBLERS[call.protocol]()
         chunk: object = None
-        async for chunk in _chunks_of(exchange):
+        async for chunk in _chunks_of(call):
             if chunk is not _DONE:
-                self._stream(gatherer.take(chunk))
-            if gatherer.finish and exchange.protocol != "chat":  # there, the usage comes after the finish
+                self._stream(assembler.take(chunk))
+            if assembler.finish and call.protocol != "chat":  # there, the usage comes after the finish
                 break
-        self._stream(gatherer.ended(chunk is _DONE))
-        if not gatherer.finish:
-            raise exchange.fault or GlasshoundError("watch.cut")
-        return gatherer.whole()
+        self._stream(assembler.ended(chunk is _DONE))
+        if not assembler.finish:
+            raise call.error or GlasshoundError("watch.cut")
+        return assembler.whole()
 
     def _stream(self, deltas: Iterator[events.Delta]) -> None:
         for delta in deltas:
             if delta.text:
                 self.recorder.publish(delta)
 
-    def _end(self, answer: ModelResponse, asked: ClientRequest, exchange: ProxyCall) -> None:
-        entry = exchange.endpoint.entry
-        if entry.name != asked.model:
-            entry = msgspec.structs.replace(entry, name=asked.model, price=None)
-        cost = Prices(replace(exchange.endpoint, entry=entry)).cost_sync(answer.usage, answer.cost)
-        seconds, first = exchange.last_byte - exchange.began, exchange.first_byte - exchange.began
-        publish = self.recorder.publish
-        publish(
-            events.ModelEnd(answer.finish, seconds, first if asked.body.get("stream") else None, answer.usage, cost)
-        )
-        parsed = publish(
-            with_runnable_calls(
-                events.Parsed(answer.thinking, answer.reply, answer.calls), answer.finish, self.recorder
-            )
-        )
+    def _end(self, answer: ModelResponse, request: ClientRequest, call: ProxyCall) -> None:
+        entry = call.endpoint.entry
+        if entry.name != request.model:
+            entry = msgspec.structs.replace(entry, name=request.model, price=None)
+        cost = Prices(replace(call.endpoint, entry=entry)).cost_sync(answer.usage, answer.cost)
+        seconds, first = call.last_byte - call.began, call.first_byte - call.began
+        first_output = first if request.body.get("stream") else None
+        self.recorder.publish(events.ModelEnd(answer.finish, seconds, first_output, answer.usage, cost))
+        parsed = events.Parsed(answer.thinking, answer.reply, answer.calls)
+        parsed = self.recorder.publish(with_runnable_calls(parsed, answer.finish, self.recorder))
         self.awaited = {theirs.id: ours.id for theirs, ours in zip(answer.calls, parsed.calls, strict=False)}
         self._answer, self._answered_at = answer, parsed.seq
         self.record_outcome(parsed, answer.finish)
 
-    def _fail(self, error: GlasshoundError, exchange: ProxyCall) -> None:
+    def _fail(self, error: GlasshoundError, call: ProxyCall) -> None:
         """The client may try again, so the turn stays open."""
-        self.fault, self._failed_at = error, exchange.last_byte
+        self.error, self._failed_at = error, call.last_byte
         self.recorder.publish(events.Notice(error.code, error.data))
 
 
-async def _chunks_of(exchange: ProxyCall) -> AsyncIterator[object]:
-    await exchange.begun.wait()
-    if not exchange.status:
+async def _chunks_of(call: ProxyCall) -> AsyncIterator[object]:
+    await call.begun.wait()
+    if not call.status:
         return
-    headers = {"content-type": exchange.headers.get("content-type", "")}
-    response = httpx2.Response(200, headers=headers, content=exchange.answer(), request=httpx2.Request("POST", "/"))
-    if exchange.status >= 300:
-        raise ProviderError((await response.aread()).decode(errors="replace"), exchange.status, exchange.headers)
+    headers = {"content-type": call.headers.get("content-type", "")}
+    response = httpx2.Response(200, headers=headers, content=call.response(), request=httpx2.Request("POST", "/"))
+    if call.status >= 300:
+        raise ProviderError((await response.aread()).decode(errors="replace"), call.status, call.headers)
     try:
         if "text/event-stream" not in headers["content-type"].lower():
             yield json.loads(await response.aread())
@@ -201,4 +196,4 @@ async def _chunks_of(exchange: ProxyCall) -> AsyncIterator[object]:
             if event.data.strip():
                 yield json.loads(event.data)
     except (ValueError, RecursionError, httpx2.SSEError) as error:
-        raise exchange.fault or GlasshoundError("models.garbled", url=exchange.endpoint.display_url) from error
+        raise call.error or GlasshoundError("models.garbled", url=call.endpoint.display_url) from error

@@ -1,4 +1,4 @@
-"""What a request of each protocol says. It is a stranger's JSON, so any field may be missing or of another type."""
+"""Reads a request of any protocol. It is another program's JSON, so any field may be missing or mistyped."""
 
 import json
 from collections.abc import Iterator
@@ -16,9 +16,9 @@ class ClientRequest:
     system: list[PromptSection] = field(default_factory=list)
     tools: list[ToolSpec] = field(default_factory=list)
     last_reply: str | None = None  # the model's, where the request holds one
-    news: list[UserMessage | ToolMessage] = field(default_factory=list)  # what follows that
+    new: list[UserMessage | ToolMessage] = field(default_factory=list)  # the messages after that reply
     last_prompt: str = ""
-    cited: list[str] = field(default_factory=list)  # the ids of what the provider keeps, and the request only names
+    cited: list[str] = field(default_factory=list)  # ids of items that the provider stores, and the request only names
 
     @property
     def model(self) -> str:
@@ -26,39 +26,39 @@ class ClientRequest:
 
     @property
     def conversation(self) -> str:
-        """The id of one that the provider keeps."""
+        """The id of a conversation that the provider stores."""
         given = self.body.get("conversation")
         return as_text(as_object(given).get("id") or given)
 
     @property
-    def gist(self) -> list[str | None]:
+    def key(self) -> list[str | None]:
         """Equal for a request that is sent again, whether or not it is streamed this time."""
-        return [self.last_reply, *(message.text for message in self.news)]
+        return [self.last_reply, *(message.text for message in self.new)]
 
 
 def read_request(protocol: str, body: Json) -> ClientRequest:
-    asked = ClientRequest(body, tools=[*_tools(body.get("tools") or body.get("functions"))])
-    asked.cited += filter(None, [as_text(body.get("previous_response_id"))])
-    if text := _words(body.get("instructions") or body.get("system")):
-        asked.system.append(PromptSection("client:system", text))
+    request = ClientRequest(body, tools=[*_tools(body.get("tools") or body.get("functions"))])
+    request.cited += filter(None, [as_text(body.get("previous_response_id"))])
+    if text := _text(body.get("instructions") or body.get("system")):
+        request.system.append(PromptSection("client:system", text))
     given = body.get("input" if protocol == "responses" else "messages")
     for item in [{"role": "user", "content": given}] if isinstance(given, str) else as_objects(given):
         if item.get("type") == "additional_tools":
-            asked.tools += _tools(item.get("tools"))
+            request.tools += _tools(item.get("tools"))
             continue
         if item.get("type") == "item_reference" or item.keys() == {"id"}:
-            asked.cited.append(as_text(item.get("id")))
-        if item.get("role") in _SYSTEM and asked.last_reply is None:
-            asked.system.append(PromptSection(f"client:{item['role']}", _words(item.get("content"))))
+            request.cited.append(as_text(item.get("id")))
+        if item.get("role") in _SYSTEM and request.last_reply is None:
+            request.system.append(PromptSection(f"client:{item['role']}", _text(item.get("content"))))
             continue
         for message in _messages(item):
             if isinstance(message, ModelMessage):  # in Responses, one answer is several items
-                asked.last_reply = ("" if asked.news else asked.last_reply or "") + message.reply
-                asked.news.clear()
+                request.last_reply = ("" if request.new else request.last_reply or "") + message.reply
+                request.new.clear()
             else:
-                asked.news.append(message)
-                asked.last_prompt = message.text if isinstance(message, UserMessage) else asked.last_prompt
-    return asked
+                request.new.append(message)
+                request.last_prompt = message.text if isinstance(message, UserMessage) else request.last_prompt
+    return request
 
 
 def is_result(item: Json) -> bool:
@@ -66,7 +66,7 @@ def is_result(item: Json) -> bool:
 
 
 def output_text(content: object) -> str:
-    """By the model, whose refusals have a field of their own."""
+    """Return the model's text. A refusal has a field of its own."""
     parts = (as_text(part.get("text") or part.get("refusal")) for part in as_objects(content))
     return content if isinstance(content, str) else "".join(parts)
 
@@ -75,23 +75,22 @@ def _messages(item: Json) -> Iterator[Message]:
     role, content = item.get("role"), item.get("content")
     if is_result(item):
         output = item.get("output") or item.get("result") or item.get("tools")
-        text = _words([output] if isinstance(output, dict) else output)
+        text = _text([output] if isinstance(output, dict) else output)
         yield ToolMessage(as_text(item.get("call_id") or item.get("id")), "", text, item.get("status") != "failed")
     elif role in ("tool", "function"):
-        yield ToolMessage(as_text(item.get("tool_call_id") or item.get("name")), "", _words(content))
+        yield ToolMessage(as_text(item.get("tool_call_id") or item.get("name")), "", _text(content))
     elif role in ("user", *_SYSTEM):
         results = [block for block in as_objects(content) if block.get("type") == "tool_result"]
         for block in results:
-            yield ToolMessage(
-                as_text(block.get("tool_use_id")), "", _words(block.get("content")), not block.get("is_error")
-            )
-        if (text := _words(content)) or not results:
+            text = _text(block.get("content"))
+            yield ToolMessage(as_text(block.get("tool_use_id")), "", text, not block.get("is_error"))
+        if (text := _text(content)) or not results:
             yield UserMessage(text)
     else:
         yield ModelMessage(output_text(content or item.get("refusal")) if role else "")
 
 
-def _words(content: object) -> str:
+def _text(content: object) -> str:
     """Media stays in the request's body, and is only named here."""
     parts = (part for part in as_objects(content) if part.get("type") != "tool_result")
     return content if isinstance(content, str) else "\n".join(map(_part, parts))

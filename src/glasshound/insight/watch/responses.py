@@ -1,4 +1,4 @@
-"""Gathers an answer of each protocol, streamed or whole."""
+"""Assembles a response of any protocol, streamed or whole."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -11,15 +11,25 @@ from glasshound.models.hosted.errors import ProviderError
 from glasshound.models.hosted.openai_chat.response import ChatAssembler
 from glasshound.models.hosted.protocol import ModelResponse, as_object, as_objects, as_text, get_count, parse_call
 
+_ANTHROPIC_CHANNELS: dict[str, Channel] = {"text": "reply", "thinking": "thinking", "partial_json": "tool_call"}
+_RESPONSES_CHANNELS: dict[str, Channel] = {
+    "output_text.delta": "reply",
+    "refusal.delta": "reply",
+    "reasoning_text.delta": "thinking",
+    "reasoning_summary_text.delta": "thinking",
+    "function_call_arguments.delta": "tool_call",
+    "custom_tool_call_input.delta": "tool_call",
+}
+
 
 class Assembler(Protocol):
     finish: Finish | None
 
     def take(self, chunk: object) -> Iterator[Delta]:
-        """Raises Refusal where the server reports a failure."""
+        """Raise ProviderError if the server reports a failure."""
 
     def ended(self, said_done: bool) -> Iterator[Delta]:
-        """What was held back, once no more will come."""
+        """Yield any text that was held back."""
         return iter(())
 
     def whole(self) -> ModelResponse: ...
@@ -127,30 +137,18 @@ class _Anthropic(Assembler):
             return (as_text(b.get(kind)) + "".join(more) for b, more in self._blocks if b.get("type") == kind)
 
         calls = tuple(
-            parse_call(
-                as_text(block.get("id")), as_text(block.get("name")), "".join(more) or json.dumps(block.get("input"))
-            )
-            for block, more in self._blocks
-            if block.get("type") == "tool_use"
+            parse_call(as_text(b.get("id")), as_text(b.get("name")), "".join(more) or json.dumps(b.get("input")))
+            for b, more in self._blocks
+            if b.get("type") == "tool_use"
         )
         names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
         fresh, written, cached, stored = (get_count(self._usage, name) for name in names)
         read = (fresh or 0) + (cached or 0) + (stored or 0)
         usage = Usage(read, written, cached, stored) if read and written is not None else None
-        return ModelResponse(
-            self.finish or "stop", "\n\n".join(texts("thinking")), "".join(texts("text")), calls, {}, usage
-        )
+        thinking, reply = "\n\n".join(texts("thinking")), "".join(texts("text"))
+        return ModelResponse(self.finish or "stop", thinking, reply, calls, {}, usage)
 
 
-_ANTHROPIC_CHANNELS: dict[str, Channel] = {"text": "reply", "thinking": "thinking", "partial_json": "tool_call"}
-_RESPONSES_CHANNELS: dict[str, Channel] = {
-    "output_text.delta": "reply",
-    "refusal.delta": "reply",
-    "reasoning_text.delta": "thinking",
-    "reasoning_summary_text.delta": "thinking",
-    "function_call_arguments.delta": "tool_call",
-    "custom_tool_call_input.delta": "tool_call",
-}
 ASSEMBLERS: dict[str, Callable[[], Assembler]] = {
     "chat": _Chat,
     "responses": _Responses,

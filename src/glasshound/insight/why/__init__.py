@@ -1,0 +1,1 @@
+"""Which parts of its context made the model write a step."""

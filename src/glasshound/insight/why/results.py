@@ -1,9 +1,9 @@
-"""What `why` found. This is the shape of its JSON."""
+"""The result of `why`, as `--json` prints it."""
 
 from itertools import groupby
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import ToolCallRequest
@@ -24,7 +24,7 @@ class ScoredToken(Struct, frozen=True):
 
 
 class TokenRun(Struct, frozen=True):
-    """Neighbouring tokens that fell together. `token` is the first, from 1, as `fork --token` counts."""
+    """Adjacent tokens whose log probability fell. `token` is the first, from 1, as `fork --token` counts."""
 
     token: int
     text: str
@@ -34,7 +34,7 @@ class TokenRun(Struct, frozen=True):
 class Counts(Struct, frozen=True, omit_defaults=True):
     samples: int
     same: int
-    alike: int  # the same ones too
+    alike: int  # includes `same`
     instead: Output | None = None  # the commonest of the others
 
 
@@ -51,7 +51,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
 
 
 class Estimate(Struct, frozen=True):
-    """Of resampling, if nothing is cached and each answer is as long as the recorded one."""
+    """The cost of resampling, if nothing is cached and each output is as long as the recorded one."""
 
     requests: int
     input_tokens: int
@@ -61,7 +61,7 @@ class Estimate(Struct, frozen=True):
 
 class Spent(Struct, frozen=True):
     requests: int
-    cost: float | None  # unless every request had a price
+    cost: float | None  # None unless every request had a price
 
 
 class WhyReport(Struct, kw_only=True):
@@ -71,12 +71,12 @@ class WhyReport(Struct, kw_only=True):
     wrote: Output
     sources: int
     method: Literal["scoring", "resampling"]
-    findings: list[Finding] = field(default_factory=list)  # the weightiest first; fewer than `sources` if stopped
-    tokens: list[ScoredToken] = field(default_factory=list)
+    findings: list[Finding] = []  # largest effect first; fewer than `sources` if stopped
+    tokens: list[ScoredToken] = []
     baseline: Counts | None = None
     estimate: Estimate | None = None
     spent: Spent | None = None
-    notes: list[LocalizedMessage] = field(default_factory=list)
+    notes: list[LocalizedMessage] = []
 
     def add(self, finding: Finding) -> None:
         self.findings.append(finding)
@@ -90,14 +90,12 @@ def _rank(finding: Finding) -> tuple[float, ...]:
 
 def fell_most(tokens: list[ScoredToken], falls: tuple[float, ...], count: int = 3) -> tuple[TokenRun, ...]:
     pieces: list[TokenRun] = []
-    for place, (token, fall) in enumerate(zip(tokens, falls, strict=True), 1):
+    for index, (token, fall) in enumerate(zip(tokens, falls, strict=True), 1):
         begun = [pieces.pop()] if pieces and not pieces[-1].text else []  # a character may span tokens
-        pieces.append(_joined([*begun, TokenRun(place, token.text, fall)]))
-    floor, stretches = max(max(falls) / 10, MIN_FALL), []
-    for fell, run in groupby(pieces, lambda piece: piece.fall >= floor):
-        if fell:
-            stretches.append(_joined(list(run)))
-    return tuple(sorted(stretches, key=lambda stretch: -stretch.fall)[:count])
+        pieces.append(_joined([*begun, TokenRun(index, token.text, fall)]))
+    floor = max(max(falls) / 10, MIN_FALL)
+    runs = [_joined(list(run)) for fell, run in groupby(pieces, lambda piece: piece.fall >= floor) if fell]
+    return tuple(sorted(runs, key=lambda run: -run.fall)[:count])
 
 
 def _joined(run: list[TokenRun]) -> TokenRun:

@@ -1,4 +1,4 @@
-"""A request taken apart into its sources, and put together again without one of them."""
+"""Splits a request into its sources, and rebuilds it without one of them."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ _KINDS: dict[str, SourceKind] = {"user": "prompt", "harness": "note", "summary":
 class Source(Struct, frozen=True, omit_defaults=True):
     kind: SourceKind
     tokens: int  # an estimate
-    name: str = ""  # of a system piece, a tool or a file
+    name: str = ""  # of a prompt section, a tool or a file
     excerpt: str = ""
     turn: int | None = None
     step: int | None = None
@@ -48,9 +48,9 @@ class Source(Struct, frozen=True, omit_defaults=True):
 
 @dataclass(frozen=True)
 class Removal:
-    """What goes with a source. Of a message it is a stretch of the text, or some media, or both."""
+    """What to remove: prompt sections, tools, or a message's text range and media."""
 
-    pieces: Collection[str] = ()
+    sections: Collection[str] = ()
     tools: Collection[str] = ()
     message: Message | None = None
     text: range = range(0)
@@ -66,10 +66,10 @@ class Removable:
 def instruction_parts(
     system: Sequence[PromptSection], tools: Sequence[ToolSpec], called: Collection[str]
 ) -> Iterator[Removable]:
-    """A tool that the step called stands apart, since its schema would hide the effect of all the others."""
-    for name in dict.fromkeys(piece.source for piece in system):
-        text = "\n\n".join(piece.text for piece in system if piece.source == name)
-        yield Removable(Source("system", estimate_tokens(text), name, text[:EXCERPT]), [Removal(pieces={name})])
+    """A tool that the step called is its own source, since its schema would hide the effect of the others."""
+    for name in dict.fromkeys(section.source for section in system):
+        text = "\n\n".join(section.text for section in system if section.source == name)
+        yield Removable(Source("system", estimate_tokens(text), name, text[:EXCERPT]), [Removal(sections={name})])
     for tool in tools:
         if tool.name in called:
             yield Removable(Source("tool", estimate_struct(tool), tool.name), [Removal(tools={tool.name})])
@@ -101,29 +101,29 @@ def message_parts(
 
 def _user_parts(message: UserMessage, turn: int | None, attached: Sequence[PromptSection]) -> Iterator[Removable]:
     blocks = [as_attached(file) for file in attached]
-    place = message.text.rindex("".join(blocks))  # with no file, the end
-    if (typed := message.text[:place]).strip():
+    index = message.text.rindex("".join(blocks))  # with no file, the end
+    if (typed := message.text[:index]).strip():
         source = Source(_KINDS[message.source], estimate_tokens(typed), excerpt=typed[:EXCERPT], turn=turn)
-        yield Removable(source, [Removal(message=message, text=range(place))])
+        yield Removable(source, [Removal(message=message, text=range(index))])
     for file, block in zip(attached, blocks, strict=True):
         source = Source("attachment", estimate_tokens(block), file.source, file.text[:EXCERPT], turn)
-        yield Removable(source, [Removal(message=message, text=range(place, place := place + len(block)))])
+        yield Removable(source, [Removal(message=message, text=range(index, index := index + len(block)))])
     for media in message.media:
         yield Removable(
             Source("attachment", IMAGE_TOKENS, media.name, turn=turn), [Removal(message=message, media={media})]
         )
 
 
-def limit_parts(most: int, instructions: Sequence[Removable], messages: Sequence[Removable]) -> list[Removable]:
-    """The latest prompt, the newest messages and the largest instructions stay apart, and the rest become one."""
+def limit_parts(limit: int, instructions: Sequence[Removable], messages: Sequence[Removable]) -> list[Removable]:
+    """Keep the latest prompt, the newest messages and the largest instructions separate, and merge the rest."""
     parts = [*instructions, *messages]
-    if len(parts) <= most:
+    if len(parts) <= limit:
         return parts
     newest = list(reversed(messages))
     prompt = [part for part in newest if part.source.kind == "prompt"][:1]
     largest = sorted(instructions, key=lambda part: -part.source.tokens)
-    in_turns = (part for pair in zip_longest(newest, largest) for part in pair if part and part not in prompt)
-    apart = set([*prompt, *in_turns][: most - 1])
+    alternating = (part for pair in zip_longest(newest, largest) for part in pair if part and part not in prompt)
+    apart = set([*prompt, *alternating][: limit - 1])
     rest = [part for part in parts if part not in apart]
     source = Source("rest", sum(part.source.tokens for part in rest), count=len(rest))
     return [Removable(source, [cut for part in rest for cut in part.cuts]), *(part for part in parts if part in apart)]
@@ -131,21 +131,21 @@ def limit_parts(most: int, instructions: Sequence[Removable], messages: Sequence
 
 def without(request: ModelRequest, part: Removable) -> ModelRequest:
     """Every message keeps its place, so that roles still alternate and each call still has its result."""
-    pieces = {name for cut in part.cuts for name in cut.pieces}
+    sections = {name for cut in part.cuts for name in cut.sections}
     tools = {name for cut in part.cuts for name in cut.tools}
     cuts: dict[Message | None, list[Removal]] = {}
     for cut in part.cuts:
         cuts.setdefault(cut.message, []).append(cut)
     return replace(
         request,
-        system=[piece for piece in request.system if piece.source not in pieces],
+        system=[section for section in request.system if section.source not in sections],
         tools=[tool for tool in request.tools if tool.name not in tools],
         messages=[_cut(message, cuts[message]) if message in cuts else message for message in request.messages],
     )
 
 
 def _cut(message: Message, cuts: Sequence[Removal]) -> Message:
-    if isinstance(message, ModelMessage):  # with no author or echo, which would bring the words back
+    if isinstance(message, ModelMessage):  # without `author` and `echo`, which would bring the text back
         return ModelMessage("" if message.calls else LEFT_OUT, calls=message.calls)
     text, gone = message.text, {media for cut in cuts for media in cut.media}
     for span in sorted((cut.text for cut in cuts), key=lambda span: -span.start):

@@ -11,8 +11,8 @@ from markupsafe import Markup
 from glasshound.core import events
 from glasshound.core.i18n import Lang, translate
 from glasshound.insight.explain.analysis import explain
-from glasshound.insight.export.bundle import Bundle, media_of
-from glasshound.insight.media import picture_type
+from glasshound.insight.export.bundle import Bundle
+from glasshound.insight.media import media_of, picture_type
 from glasshound.journal.store import Journal
 from glasshound.ui.render import batch
 from glasshound.ui.render.events import UNPRINTABLE

@@ -12,8 +12,7 @@ from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang
 from glasshound.insight.explain.analysis import explain_stored
-from glasshound.insight.export.bundle import media_of
-from glasshound.insight.media import picture, picture_type
+from glasshound.insight.media import media_of, picture, picture_type
 from glasshound.journal.queries import events_of
 from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal
