@@ -41,10 +41,6 @@ FORMATS = {
 }
 
 
-def format_names(_: object) -> list[str]:
-    return list(FORMATS)
-
-
 def format_named(name: str) -> Format:
     if not (found := FORMATS.get(name.strip().lower())):
         raise GlasshoundError("export.no_format", name=name[:50], known=", ".join(FORMATS))

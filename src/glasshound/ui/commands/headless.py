@@ -25,17 +25,8 @@ from glasshound.ui.render.events import call_line, describe_event, printable
 from glasshound.ui.signals import stop_on_signals
 
 QUIET_SECONDS = 2  # how long to wait for piped input before saying so
-EXIT_STATUS: dict[events.StopReason, int] = {
-    "no_tool_call": 0,
-    "error": 1,
-    "format_errors": 1,
-    "max_steps": 3,
-    "max_new_tokens": 3,
-    "budget": 3,
-    "stuck": 3,
-    "approval_timeout": 3,
-    "user_stopped": 130,
-}
+EXIT_STATUS: dict[events.StopReason, int] = {"no_tool_call": 0, "error": 1, "format_errors": 1, "user_stopped": 130}
+EXIT_AT_LIMIT = 3  # every other stop reason is a limit: of steps, tokens, money, repeats or waiting
 RunTurn = Callable[[Session, TextIO], Awaitable[events.RunEnd | int]]  # returns an exit status if it ran no turn
 
 
@@ -66,7 +57,7 @@ def run_headless(options: SessionOptions, run_turn: RunTurn, as_json: bool) -> i
             raise printer.write_error
         if end.reply and not as_json:
             print(printable(end.reply) if out.isatty() else end.reply, file=out)
-        return EXIT_STATUS[end.stop_reason]
+        return EXIT_STATUS.get(end.stop_reason, EXIT_AT_LIMIT)
 
     with private_stdout() as out:
         return asyncio.run(run(out))

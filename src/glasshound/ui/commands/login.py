@@ -18,6 +18,7 @@ from glasshound.models.catalog import Listing
 from glasshound.models.config import PROVIDERS
 from glasshound.models.local.menu import FALLBACK, MenuItem, menu_item, recommended
 from glasshound.ui.commands.frontend import Choice, Frontend
+from glasshound.ui.commands.options import save_and_apply
 
 LOCAL_AGENT = "mini"
 _KEY_ONLY_PROVIDERS = ("anthropic", "openai", "gemini", "openrouter", "cerebras")
@@ -42,8 +43,7 @@ def select_model(frontend: Frontend, name: str) -> bool:
     """Use the model in this session. If there is no default model, make it the default and return True."""
     frontend.session.config.use_model(name)
     if first := not load_settings()[0].model:
-        save_setting("model", name)
-        frontend.session.set("model", name)
+        save_and_apply(frontend.session, "model", name)
     frontend.show_message("commands.model_saved" if first else "commands.model_now", name=name)
     return first
 

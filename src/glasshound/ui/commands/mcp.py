@@ -64,11 +64,8 @@ async def _status(frontend: Frontend, name: str, _: str) -> None:
     session, server = frontend.session, _server(frontend, name)
     entry, agents = server.entry, session.extensions.servers.bindings(session.folder).agents_of(name)
     place = shlex.join(map(str, (entry.command, *entry.args))) if entry.type == "stdio" else entry.url
-    rows = [
-        (name, _summary(frontend, server, agents)),
-        (entry.type, place),
-        (frontend.translate("mcp.file"), entry.file),
-    ]
+    summary = _summary(frontend, server, agents)
+    rows = [(name, summary), (entry.type, place), (frontend.translate("mcp.file"), entry.file)]
     if server.failure:
         rows.append((frontend.translate("mcp.last_failure"), server.failure.worded(session.settings.lang)))
     if server.state == "running":

@@ -1,20 +1,17 @@
 """/model, /pin, /unpin, /agent and /clone: choose the model and the agent."""
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.settings import AGENT_MODEL_PREFIX, save_setting
+from glasshound.core.settings import AGENT_MODEL_PREFIX
 from glasshound.engine.session import Session
 from glasshound.extensions.agents.agent import normalize_agent_name
 from glasshound.extensions.agents.loader import save_clone
 from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.commands.login import model_choices, select_model, set_up_model
+from glasshound.ui.commands.options import save_and_apply
 
 
 def model_names(session: Session) -> list[str]:
     return [entry.name for entry in session.models.catalog.listing()]
-
-
-def agent_names(session: Session) -> list[str]:
-    return list(session.agents())
 
 
 async def model(frontend: Frontend, name: str) -> None:
@@ -28,11 +25,8 @@ async def model(frontend: Frontend, name: str) -> None:
 
 
 async def agent(frontend: Frontend, name: str) -> None:
-    session = frontend.session
-    choices = [
-        Choice(one.name, one.name, one.localized_description(session.settings.lang))
-        for one in session.agents().values()
-    ]
+    session, lang = frontend.session, frontend.session.settings.lang
+    choices = [Choice(one.name, one.name, one.localized_description(lang)) for one in session.agents().values()]
     name = name or await frontend.choose(frontend.translate("commands.which_agent"), choices, session.agent.name)
     session.use_agent(name)
     frontend.show_message("commands.agent_now", name=session.agent.name)
@@ -54,7 +48,7 @@ async def pin(frontend: Frontend, name: str) -> None:
     title = frontend.translate("commands.which_model")
     name = name or await frontend.choose(title, model_choices(frontend), session.model_name)
     session.config.use_model(name)
-    _save_pin(session, name)
+    save_and_apply(session, AGENT_MODEL_PREFIX + session.agent.name, name)
     session.config.model_override = None  # it would take precedence over the pin
     frontend.show_message("commands.pinned", agent=session.agent.name, name=name)
 
@@ -64,13 +58,7 @@ async def unpin(frontend: Frontend, _: str) -> None:
     if not session.settings.pinned_model(session.agent.name):
         raise GlasshoundError("commands.no_pin", agent=session.agent.name)
     pinned = session.model_name
-    _save_pin(session, "")
-    session.config.model_override = session.config.model_override or (
-        None if session.model_name else pinned
-    )  # if no other is set
+    save_and_apply(session, AGENT_MODEL_PREFIX + session.agent.name, "")
+    if not session.model_name:  # no other model is set
+        session.config.model_override = pinned
     frontend.show_message("commands.unpinned", agent=session.agent.name)
-
-
-def _save_pin(session: Session, name: str) -> None:
-    save_setting(AGENT_MODEL_PREFIX + session.agent.name, name)
-    session.set(AGENT_MODEL_PREFIX + session.agent.name, name)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from glasshound.core.files import expand_user
-from glasshound.core.settings import Settings, load_settings
+from glasshound.core.settings import Settings, load_settings, save_setting, to_config_text
 from glasshound.engine.options import SessionOptions
 from glasshound.ui.commands.console import print_stderr
 
@@ -39,3 +39,8 @@ def inherited_options(session: "Session") -> SessionOptions:
     """Return the options that the next session takes over from this one."""
     options = replace(session.config.options, folder=None, resume=None, latest=False, model=None, agent=None, fork=None)
     return replace(options, settings=session.config.overrides, add_dirs=session.config.added)
+
+
+def save_and_apply(session: "Session", key: str, value: object) -> None:
+    save_setting(key, to_config_text(value))
+    session.set(key, value)

@@ -2,9 +2,9 @@
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.plugins.registry import Plugin
-from glasshound.core.settings import save_setting, to_config_text
 from glasshound.engine.session import Session
 from glasshound.ui.commands.frontend import Frontend
+from glasshound.ui.commands.options import save_and_apply
 
 
 def complete(session: Session, before: list[str]) -> list[str]:
@@ -18,13 +18,10 @@ async def run_slash(frontend: Frontend, text: str) -> None:
     session = frontend.session
     match text.split():
         case ["enable" | "disable" as verb, name]:
-            if name not in session.extensions.plugin_sources:
-                raise GlasshoundError(
-                    "plugins.no_plugin", name=name, known=", ".join(session.extensions.plugin_sources)
-                )
+            if name not in (known := session.extensions.plugin_sources):
+                raise GlasshoundError("plugins.no_plugin", name=name, known=", ".join(known))
             off = [other for other in session.settings.disabled_plugins if other != name] + [name] * (verb == "disable")
-            save_setting("disabled_plugins", to_config_text(off))
-            session.set("disabled_plugins", off)
+            save_and_apply(session, "disabled_plugins", off)
             await session.refresh()
         case [] | ["list"]:
             pass

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from glasshound.core.settings import choices_for
+
 if TYPE_CHECKING:
     from glasshound.engine.session import Session
     from glasshound.ui.commands.flags import CliDefinition
@@ -32,7 +34,7 @@ class Command(Struct, frozen=True):
     slash: Callable[[], SlashHandler] | None = None  # runs `/NAME`
     arguments: str = ""  # of the slash command, as /help shows them; optional ones are in brackets
     cli: Callable[[], "CliDefinition"] | None = None  # declares `glasshound NAME`
-    choices: Callable[[], Callable[["Session"], Iterable[str]]] | None = None  # completes the first argument
+    choices: Callable[["Session"], Iterable[str]] | None = None  # completes the first argument
     complete: Callable[[], Callable[["Session", list[str]], Iterable[str]]] | None = None  # or any, given those before
     during_turn: bool = False  # it may run while a turn does
     in_editor: bool = False  # editors offer it, so it may only show text and ask for a choice
@@ -52,7 +54,7 @@ class Command(Struct, frozen=True):
     def completions(self, session: "Session", before: list[str]) -> Iterable[str]:
         if self.complete:
             return self.complete()(session, before)
-        return self.choices()(session) if self.choices and not before else ()
+        return self.choices(session) if self.choices and not before else ()
 
 
 class _LazyModules:
@@ -75,16 +77,22 @@ lazy = _LazyModules()
 COMMANDS = (
     Command("help", lambda: _show_help, during_turn=True, aliases=("?", "")),
     Command("plan", lambda: lazy.basic.plan, "TEXT", in_editor=True),
-    Command("model", lambda: lazy.models.model, "[NAME]", choices=lambda: lazy.models.model_names),
-    Command("agent", lambda: lazy.models.agent, "[NAME]", choices=lambda: lazy.models.agent_names),
-    Command("clone", lambda: lazy.models.clone, "[AGENT] NAME", choices=lambda: lazy.models.agent_names),
-    Command("pin", lambda: lazy.models.pin, "[MODEL]", choices=lambda: lazy.models.model_names),
+    Command("model", lambda: lazy.models.model, "[NAME]", choices=lambda s: lazy.models.model_names(s)),
+    Command("agent", lambda: lazy.models.agent, "[NAME]", choices=lambda s: s.agents()),
+    Command("clone", lambda: lazy.models.clone, "[AGENT] NAME", choices=lambda s: s.agents()),
+    Command("pin", lambda: lazy.models.pin, "[MODEL]", choices=lambda s: lazy.models.model_names(s)),
     Command("unpin", lambda: lazy.models.unpin),
-    Command("login", lambda: lazy.login.login, "[PROVIDER]", choices=lambda: lazy.login.key_names, during_turn=True),
     Command(
-        "thinking", lambda: lazy.settings.thinking, "[EFFORT]", choices=lambda: lazy.settings.efforts, during_turn=True
+        "login", lambda: lazy.login.login, "[PROVIDER]", choices=lambda s: lazy.login.key_names(s), during_turn=True
     ),
-    Command("mode", lambda: lazy.settings.mode, "[MODE]", choices=lambda: lazy.settings.modes, during_turn=True),
+    Command(
+        "thinking",
+        lambda: lazy.settings.thinking,
+        "[EFFORT]",
+        choices=lambda _: lazy.settings.EFFORTS,
+        during_turn=True,
+    ),
+    Command("mode", lambda: lazy.settings.mode, "[MODE]", choices=lambda _: choices_for("mode"), during_turn=True),
     Command(
         "allow",
         lambda: lazy.allow.run_slash,
@@ -95,7 +103,7 @@ COMMANDS = (
     Command(
         "set", lambda: lazy.settings.set_, "[KEY [VALUE]]", complete=lambda: lazy.settings.complete, during_turn=True
     ),
-    Command("reset", lambda: lazy.settings.reset, "KEY", choices=lambda: lazy.settings.keys, during_turn=True),
+    Command("reset", lambda: lazy.settings.reset, "KEY", choices=lambda s: lazy.settings.keys(s), during_turn=True),
     Command("skills", lambda: lazy.skills.run_slash, "[ACTION]", complete=lambda: lazy.skills.complete),
     Command("mcp", lambda: lazy.mcp.run_slash, "[ACTION]", complete=lambda: lazy.mcp.complete),
     Command("plugins", lambda: lazy.plugins.run_slash, "[enable|disable NAME]", complete=lambda: lazy.plugins.complete),
@@ -105,11 +113,11 @@ COMMANDS = (
         lambda: lazy.trust.run_slash,
         "[revoke]",
         cli=lambda: lazy.trust.define_cli,
-        choices=lambda: lazy.trust.actions,
+        choices=lambda _: ["revoke"],
         in_editor=True,
     ),
-    Command("cd", lambda: lazy.settings.cd, "[DIR]", choices=lambda: lazy.settings.folder_names),
-    Command("add-dir", lambda: lazy.settings.add_dir, "[DIR]", choices=lambda: lazy.settings.folder_names),
+    Command("cd", lambda: lazy.settings.cd, "[DIR]", choices=lambda s: lazy.settings.folder_names(s)),
+    Command("add-dir", lambda: lazy.settings.add_dir, "[DIR]", choices=lambda s: lazy.settings.folder_names(s)),
     Command("show", lambda: lazy.status.show, during_turn=True, in_editor=True),
     Command("tools", lambda: lazy.status.tools, during_turn=True, in_editor=True),
     Command("cost", lambda: lazy.status.cost, during_turn=True, in_editor=True),
@@ -127,7 +135,7 @@ COMMANDS = (
         lambda: lazy.diff.run_slash,
         "[SESSION]",
         cli=lambda: lazy.diff.define_cli,
-        choices=lambda: lazy.resume.session_names,
+        choices=lambda s: lazy.resume.session_names(s),
         during_turn=True,
         in_editor=True,
     ),
@@ -162,13 +170,13 @@ COMMANDS = (
         lambda: lazy.export.run_slash,
         "[FORMAT] [FILE]",
         cli=lambda: lazy.export.define_cli,
-        choices=lambda: lazy.export.format_names,
+        choices=lambda _: lazy.export.FORMATS,
         during_turn=True,
         in_editor=True,
     ),
     Command("clear", lambda: lazy.resume.clear, aliases=("new",)),
     Command("save", lambda: lazy.resume.save, "NAME", during_turn=True, in_editor=True),
-    Command("load", lambda: lazy.resume.load, "NAME", choices=lambda: lazy.resume.session_names),
+    Command("load", lambda: lazy.resume.load, "NAME", choices=lambda s: lazy.resume.session_names(s)),
     Command("resume", lambda: lazy.resume.resume, "[TEXT]"),
     Command("exit", lambda: lazy.basic.exit_, during_turn=True, aliases=("quit",)),
     Command("sessions", cli=lambda: lazy.sessions.define_cli),

@@ -49,9 +49,8 @@ def _run_cli(args: Namespace) -> int:
         start = client_run_start("client", name, folder, settings.lang)
         service = CompletionService(served, lambda: Recorder(journal, journal.create(folder), secrets), start)
         url = f"http://{HOST}:{listener.getsockname()[1]}/v1"
-        LocalServer(CompletionApp(service, settings.lang), lambda: print(url, flush=True), service.close).run(
-            [listener]
-        )
+        app = CompletionApp(service, settings.lang)
+        LocalServer(app, lambda: print(url, flush=True), service.close).run([listener])
     return 0
 
 

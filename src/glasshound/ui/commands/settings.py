@@ -4,31 +4,18 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from glasshound.core.settings import (
-    AGENT_MODEL_PREFIX,
-    SETTING_TYPES,
-    Settings,
-    choices_for,
-    save_setting,
-    to_config_text,
-)
+from glasshound.core.settings import AGENT_MODEL_PREFIX, SETTING_TYPES, Settings, choices_for, to_config_text
 from glasshound.engine.session import Session
 from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.commands.models import model_names
+from glasshound.ui.commands.options import save_and_apply
 
+EFFORTS = (*choices_for("thinking"), "default")
 _ASSIGNMENT = re.compile(r"([^\s=]*)\s*=?\s*(.*)")
 
 
 def keys(session: Session) -> list[str]:
     return [*SETTING_TYPES, *(AGENT_MODEL_PREFIX + agent for agent in session.agents())]
-
-
-def efforts(_: Session) -> list[str]:
-    return [*choices_for("thinking"), "default"]
-
-
-def modes(_: Session) -> list[str]:
-    return choices_for("mode")
 
 
 def complete(session: Session, before: list[str]) -> list[str]:
@@ -75,7 +62,7 @@ async def reset(frontend: Frontend, typed: str) -> None:
 
 
 async def thinking(frontend: Frontend, effort: str) -> None:
-    choices = [Choice(name, name) for name in efforts(frontend.session)]
+    choices = [Choice(name, name) for name in EFFORTS]
     current = frontend.session.settings.thinking or "default"
     effort = effort.lower() or await frontend.choose(frontend.translate("settings.thinking"), choices, current)
     frontend.session.set("thinking", "" if effort == "default" else effort)
@@ -127,8 +114,7 @@ def _save(frontend: Frontend, key: str, value: str) -> None:
         session.extensions.agent(typed)
     elif value and _names_a_model(key):
         session.models.catalog.open(typed, session.settings, session.secrets)
-    save_setting(key, value)
-    session.set(key, value)
+    save_and_apply(session, key, value)
     if value and key == "model":
         session.config.model_override = None  # it would take precedence over the setting
     frontend.show_message("commands.saved", key=key, value=typed or "-")

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.settings import save_setting, to_config_text
 from glasshound.engine.session import Session
 from glasshound.extensions.skills import install
 from glasshound.extensions.skills.install import FoundSkills, in_thread
@@ -14,6 +13,7 @@ from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.skills.loader import Skill, normalize_skill_name
 from glasshound.extensions.skills.remote import CatalogEntry, read_catalog, without_login
 from glasshound.ui.commands.frontend import Choice, Frontend, confirm
+from glasshound.ui.commands.options import save_and_apply
 
 _CATALOG_URL = re.compile(r"https?://[^?#]+\.json(?:[?#].*)?", re.IGNORECASE)
 _ALL = "*"
@@ -63,17 +63,15 @@ def _state(skill: Skill) -> str:
 async def _set_enabled(frontend: Frontend, text: str, *, on: bool) -> None:
     if not frontend.session.settings.skills_enabled:
         raise GlasshoundError("skills.are_off")
-    skills, disabled = (
-        _skills(frontend.session),
-        set(map(normalize_skill_name, frontend.session.settings.disabled_skills)),
-    )
+    skills = _skills(frontend.session)
+    disabled = set(map(normalize_skill_name, frontend.session.settings.disabled_skills))
     names = text.lower().replace(",", " ").split()
     if unknown := [name for name in names if name not in skills.found and name not in disabled]:
         raise GlasshoundError("skills.no_such", name=unknown[0])
     if not (names := names or await _choose_many(frontend, _choices(_switchable(skills, on)))):
         frontend.show_message("skills.unchanged")
         return
-    _save(frontend, "disabled_skills", sorted(disabled - set(names) if on else disabled | set(names)))
+    save_and_apply(frontend.session, "disabled_skills", sorted(disabled - set(names) if on else disabled | set(names)))
     frontend.show_message("skills.enabled" if on else "skills.disabled", names=", ".join(names))
 
 
@@ -81,7 +79,8 @@ async def _frontmatter(frontend: Frontend, text: str) -> None:
     key, settings = "frontmatter_in_system_prompt", frontend.session.settings
     choices = [Choice(name, name, frontend.translate(f"skills.frontmatter_{name}")) for name in ("on", "off")]
     current = "on" if settings.frontmatter_in_system_prompt else "off"
-    _save(frontend, key, text or await frontend.choose(frontend.translate(f"settings.{key}"), choices, current))
+    text = text or await frontend.choose(frontend.translate(f"settings.{key}"), choices, current)
+    save_and_apply(frontend.session, key, text)
     is_on = frontend.session.settings.frontmatter_in_system_prompt
     frontend.show_message("skills.frontmatter_on" if is_on else "skills.frontmatter_off")
 
@@ -101,6 +100,7 @@ async def _browse(frontend: Frontend, url: str) -> None:
 async def _install(frontend: Frontend, text: str) -> None:
     text = text or await frontend.ask(frontend.translate("skills.which_source"))
     source = text.strip().strip("\"'").replace("\\ ", " ")
+    name = normalize_skill_name(source)
     if not source:
         frontend.show_message("skills.unchanged")
     elif _CATALOG_URL.fullmatch(source):
@@ -108,11 +108,7 @@ async def _install(frontend: Frontend, text: str) -> None:
     elif install.is_source(source, frontend.session.folder) or not frontend.session.settings.skill_catalog:
         frontend.show_message("skills.fetching", source=without_login(source))
         await _install_from(frontend, [source], pick=True)
-    elif entries := [
-        entry
-        for entry in await _catalog(frontend, "")
-        if normalize_skill_name(entry.name) == normalize_skill_name(source)
-    ]:
+    elif entries := [entry for entry in await _catalog(frontend, "") if normalize_skill_name(entry.name) == name]:
         await _install_from(frontend, entries[:1], pick=False)
     else:
         raise GlasshoundError("skills.not_in_catalog", name=source)
@@ -145,11 +141,8 @@ async def _pick_skills(frontend: Frontend, offer: FoundSkills) -> list[Skill]:
 
 async def _remove(frontend: Frontend, text: str) -> None:
     installed = await in_thread(install.installed)
-    names = (
-        [normalize_skill_name(text)]
-        if text
-        else await _choose_many(frontend, [Choice(name, name) for name in installed])
-    )
+    choices = [Choice(name, name) for name in installed]
+    names = [normalize_skill_name(text)] if text else await _choose_many(frontend, choices)
     if text and names[0] not in installed:
         raise GlasshoundError("skills.not_installed", name=text)
     folders = list(dict.fromkeys(folder for name in names for folder in installed[name]))
@@ -187,11 +180,6 @@ def _switchable(skills: Skills, on: bool) -> list[Skill]:
 
 def _choices(skills: Iterable[Skill]) -> list[Choice]:
     return [Choice(skill.name, skill.name, skill.description) for skill in skills]
-
-
-def _save(frontend: Frontend, key: str, value: object) -> None:
-    save_setting(key, to_config_text(value))
-    frontend.session.set(key, value)
 
 
 ACTIONS: dict[str, Callable[[Frontend, str], Awaitable[None]]] = {

@@ -54,10 +54,6 @@ async def run_slash(frontend: Frontend, text: str) -> None:
     await frontend.session.refresh()
 
 
-def actions(_: object) -> list[str]:
-    return ["revoke"]
-
-
 def _file_names(trust: Trust, items: list[str]) -> list[str]:
     """Code and configuration come first, since those are what the user must read."""
     files = [str(file.relative_to(trust.folder)) for item in items for file in trust.files(item)]

@@ -145,16 +145,12 @@ def _probability_tables(why: WhyReport, lang: Lang) -> Iterator[_Rows]:
 
 def _sample_tables(why: WhyReport, baseline: Counts, lang: Lang) -> Iterator[_Rows]:
     def row(label: str, counts: Counts) -> tuple[str, ...]:
-        figures = (
-            translate("why.count", lang, count=count, of=counts.samples) for count in (counts.same, counts.alike)
-        )
+        figures = (translate("why.count", lang, count=n, of=counts.samples) for n in (counts.same, counts.alike))
         return label, *figures, (_summary(counts.instead, 60) if counts.instead else "")
 
     what = "call" if why.wrote.calls else "reply"
-    table = [
-        _headings(lang, "left_out", f"same_{what}", f"alike_{what}", "instead"),
-        row(translate("why.nothing", lang), baseline),
-    ]
+    table = [_headings(lang, "left_out", f"same_{what}", f"alike_{what}", "instead")]
+    table.append(row(translate("why.nothing", lang), baseline))
     for finding in why.findings:
         label, refused = _label(finding.source, lang), _refusal(finding, lang)
         table.append(row(label, finding.counts) if finding.counts else (label, "-", "-", refused))
