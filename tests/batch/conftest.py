@@ -13,7 +13,7 @@ def obey(body):
     return call("create_file", file_path="out.txt", content=text_of(body["messages"][-1]).split()[-1] + "\n")
 
 
-class Fleet:
+class BatchRig:
     def __init__(self, rig):
         self.rig, self.out = rig, rig.project / "tasks.results"
         self.obey = obey
@@ -43,5 +43,5 @@ class Fleet:
 
 
 @pytest.fixture
-def fleet(rig):
-    return Fleet(rig)
+def batch(rig):
+    return BatchRig(rig)

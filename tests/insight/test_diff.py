@@ -36,9 +36,9 @@ def create(path, content):
 def said(rig, session, line):
     async def run():
         async with open_session(rig, resume=session) as opened:
-            face = WebFrontend(opened, "en", start_fork=None)
-            await slash.run(face, *slash.parse(line))
-            return face.reply.said
+            frontend = WebFrontend(opened, "en", start_fork=None)
+            await slash.run(frontend, *slash.parse(line))
+            return frontend.reply.said
 
     return asyncio.run(run())
 

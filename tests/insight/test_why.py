@@ -191,10 +191,10 @@ def test_what_cannot_be_studied_is_refused_with_its_cause(rig):
 def test_the_slash_command_asks_first_and_reports_counts(rig, obeyed):
     async def shown(line, answer):
         async with open_session(rig, resume=obeyed) as session:
-            face, steps = ScriptedFace(session, [answer]), []
-            face.progress = steps.append
-            await slash.run(face, "why", line)
-            return "\n".join(face.shown), steps
+            frontend, steps = ScriptedFace(session, [answer]), []
+            frontend.progress = steps.append
+            await slash.run(frontend, "why", line)
+            return "\n".join(frontend.shown), steps
 
     text, steps = asyncio.run(shown("2", "No"))
     assert "An estimate" in text and "Cost: unknown" in text and text.endswith("Nothing was sent.")

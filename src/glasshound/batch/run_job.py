@@ -107,10 +107,8 @@ class JobRunner:
             self._over_budget = self._spend(event.cost or 0, tokens)
         elif isinstance(event, events.RunStart) and self._stopped:  # it was stopped while its files were copied
             self.stop()
-        if (
-            isinstance(event, events.ToolCall | events.ToolOutput) and self._over_budget
-        ):  # a final answer is already paid for
-            self.stop("skipped", "batch.over_budget")
+        elif isinstance(event, events.ToolCall | events.ToolOutput) and self._over_budget:
+            self.stop("skipped", "batch.over_budget")  # only at a call, so that a final answer is not wasted
 
     def _spend(self, dollars: float = 0, tokens: int = 0) -> bool:
         """Whether the batch's budget is now spent."""

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -32,7 +31,7 @@ class BatchOptions:
     database: str | None  # a Postgres URL
     run_locally: bool  # whether this process runs jobs too
     again: bool
-    per_worker: int  # on each worker
+    per_worker: int  # jobs at once
     concurrency: int | None  # over all workers
     rate: float | None  # jobs begun a minute
     budget: Budget
@@ -74,26 +73,15 @@ class Batch:
         collected, unwanted = {result.attempt for result in self._earlier.values()}, []
         for one in self._workflows([*_ACTIVE, "SUCCESS"]):  # left by a submitter that was killed
             key = one.workflow_id.split("-")[1]
-            if (
-                key in jobs
-                and one.workflow_id not in collected
-                and not options.again
-                and self._is_usable(one, jobs[key])
-            ):
+            is_wanted = key in jobs and one.workflow_id not in collected and not options.again
+            if is_wanted and self._is_usable(one, jobs[key]):
                 self._awaited[one.workflow_id] = jobs.pop(key)
             else:
                 unwanted.append(one.workflow_id)
         DBOS.cancel_workflows(unwanted)
 
-        @cache
-        def files(folder: str) -> str | None:
-            return (
-                self._database.put_files(self._name, pack_folder(Path(folder), self._results.folder))
-                if folder
-                else None
-            )
-
-        queued = [QueuedJob(job, self._name, files(job.task.folder), options.budget) for job in jobs.values()]
+        folders, out = dict.fromkeys(job.task.folder for job in jobs.values()), self._results.folder
+        files = {one: self._database.put_files(self._name, pack_folder(Path(one), out)) for one in folders if one}
         if not self._awaited:
             before = [] if options.again else self._earlier.values()
             tokens = sum((one.input_tokens or 0) + (one.output_tokens or 0) for one in before)
@@ -106,13 +94,13 @@ class Batch:
             polling_interval_sec=POLL_SECONDS,
             on_conflict="always_update",
         )
-        for item in queued:
-            id = f"{self._name}-{item.job.key}-{secrets.token_hex(3)}"
+        for key, job in jobs.items():
+            id = f"{self._name}-{key}-{secrets.token_hex(3)}"
             DBOS.enqueue_workflow_with_options(
                 {"workflow_name": WORKFLOW, "queue_name": self._name, "workflow_id": id, "app_version": PROTOCOL},
-                msgspec.to_builtins(item),
+                msgspec.to_builtins(QueuedJob(job, self._name, files.get(job.task.folder), options.budget)),
             )
-            self._awaited[id] = item.job
+            self._awaited[id] = job
 
     def _is_usable(self, left: WorkflowStatus, job: BatchJob) -> bool:
         """A run that failed while the batch was being stopped is retried, like any other failure."""
@@ -154,6 +142,5 @@ class Batch:
             self._notify(LocalizedMessage("batch.taken_over", {"worker": worker, "count": len(ids)}))
 
     def _workflows(self, statuses: list[str] | None = None) -> list[WorkflowStatus]:
-        return DBOS.list_workflows(
-            workflow_id_prefix=f"{self._name}-", status=statuses, load_input=False, load_output=False
-        )
+        prefix = f"{self._name}-"
+        return DBOS.list_workflows(workflow_id_prefix=prefix, status=statuses, load_input=False, load_output=False)

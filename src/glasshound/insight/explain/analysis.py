@@ -44,13 +44,9 @@ class _Tally:
 
     def __init__(self, calls: dict[str, CallStats]) -> None:
         self._conversation, self._calls = Conversation(), calls
-        self._instructions, self._messages = Counter[str](), Counter[str]()
+        self.instructions, self._messages = Counter[str](), Counter[str]()
         self._counted = self.steps = 0  # exchanges, and steps
         self._since: list[tuple[CallStats, int]] = []  # for each result in the history, the steps that came before it
-
-    @property
-    def knows_instructions(self) -> bool:
-        return bool(self._instructions)
 
     def apply(self, event: events.Event) -> None:
         match event:
@@ -59,7 +55,7 @@ class _Tally:
             case events.ToolResult() if event.call_id not in self._conversation.open_calls:
                 return
             case events.Instructions():
-                self._instructions = instruction_sizes(event)
+                self.instructions = instruction_sizes(event)
             case _ if isinstance(event, _REWRITES):
                 self.settle()
         self._conversation.apply(event)
@@ -70,7 +66,7 @@ class _Tally:
             self._messages.update(message_sizes(new))
             self._since += [(self._calls[one.call_id], self.steps) for one in new if isinstance(one, ToolMessage)]
         self._counted = len(exchanges)
-        return {**self._instructions, **self._messages}
+        return {**self.instructions, **self._messages}
 
     def settle(self) -> None:
         """Add the steps that sent each result to its `sent`, and restart the count."""
@@ -201,7 +197,7 @@ class _Reader:
     def _estimated(self, reported: int | None) -> dict[str, int]:
         """Scale the estimates to the reported total, unless part of the request is unrecorded."""
         size = sum(self._sizes.values())
-        if reported and reported <= size * (MAX_SCALE if self._tally.knows_instructions else 1):
+        if reported and reported <= size * (MAX_SCALE if self._tally.instructions else 1):
             self._scale = reported / size
         elif reported:
             return {**self._sizes, "unknown": reported - size}
@@ -219,11 +215,9 @@ class _Reader:
                 call.tokens, call.estimated = grown, False
 
     def _add_call(self, step: Step, call: ToolCallRequest) -> None:
-        self._calls[call.id], self._step_of_call[call.id] = (
-            CallStats(step.step, call.id, call.name, call.arguments),
-            step,
-        )
-        step.calls.append(self._calls[call.id])
+        stats = CallStats(step.step, call.id, call.name, call.arguments)
+        self._calls[call.id], self._step_of_call[call.id] = stats, step
+        step.calls.append(stats)
 
     def _add_result(self, call: CallStats, result: events.ToolResult) -> None:
         call.outcome, call.seconds = result.outcome, result.seconds

@@ -234,7 +234,7 @@ def _metrics(end: events.ModelEnd, tokens: Sequence[events.Token]) -> Json:
 
 
 def _media(files: Sequence[Media]) -> list[Json] | None:
-    """ATIF would point to files beside the export, which is a single file, so media are only named."""
+    """Only name the files: ATIF links to files beside the export, and this export is one file."""
     return [{"name": media.name, "media_type": media.media_type} for media in files] or None
 
 

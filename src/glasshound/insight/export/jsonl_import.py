@@ -29,14 +29,14 @@ MAX_SESSIONS = 10_000
 MAX_DEPTH = 20  # of sub-agents
 MAX_REQUEST = 200_000_000  # bytes once unpacked, since a few lines that repeat each other can expand without limit
 _ID = re.compile(r"[0-9a-f]{10}")
-_SESSION_FIELDS = ("session", "ancestor", "parent", "child")  # fields of events
+_SESSION_FIELDS = ("session", "ancestor", "parent", "child")
 _DECODERS: dict[str, msgspec.json.Decoder[Record | events.AnyEvent]] = {
     name: msgspec.json.Decoder(kind) for name, kind in {**events.TYPES, **RECORDS}.items()
 }
 _CODE = re.compile(r"\w+\.[\w.-]+", re.ASCII)  # its first part names a locale file
 _MEDIA_TYPE = re.compile(r"image/(png|jpeg|gif|webp)|(audio|video)/[a-z\d-]+")  # the web UI serves it as this
 _DATA_ERRORS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
-_WITHOUT_MESSAGES = (  # that a view would translate
+_WITHOUT_MESSAGES = (  # none that a front end translates
     *events.STREAMED, *BOOKKEEPING, events.RunStart, events.Fork, events.Instructions, events.StepStart, events.Request,
     events.ModelInfo, events.Context, events.ModelEnd, events.ToolCall, events.ToolResult, events.Reminder,
     events.Steering, events.CompactionStart, events.Compaction, events.HistoryEdit, events.MediaDropped,
@@ -60,7 +60,7 @@ class SessionImport:
     def __init__(self, path: Path) -> None:
         self.path, self.session = path, ""
         self.owners: dict[str, Owner] = {}
-        self.events: dict[str, list[tuple[int, events.Event]]] = {}  # by holder, each with its line
+        self.events: dict[str, list[tuple[int, events.Event]]] = {}  # by owner, each with its line
         self.files: dict[str, bytes] = {}
         self.pictures: dict[str, dict[str, bytes]] = {}
         self.parents: dict[str, str] = {}

@@ -126,9 +126,8 @@ class _Tracer:
             case events.Parsed() if self._answered:
                 self._output(self._answered, event)
             case events.ToolCall():
-                self._tools[event.call_id] = self._begin(
-                    event, "execute_tool", event.name, self._turn, _call_attributes(event)
-                )
+                attributes = _call_attributes(event)
+                self._tools[event.call_id] = self._begin(event, "execute_tool", event.name, self._turn, attributes)
             case events.SubAgentStart() if event.call_id in self._tools:
                 self._children.setdefault(event.child, {})[event.call_id] = self._tools[event.call_id]
             case events.ToolResult() if tool := self._tools.pop(event.call_id, None):

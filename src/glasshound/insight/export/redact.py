@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from glasshound.core import events
 from glasshound.core.secrets import (
-    COMMON_WORDS,
     NAME_STEMS,
     TOKEN_SHAPES,
     URL_CREDENTIALS,
@@ -26,9 +25,6 @@ from glasshound.models.catalog import Catalog
 
 BATCH = 50  # events that are searched together
 LOOK_BACK = 8000  # characters: a secret may begin this far before the part of a context that is new
-LONG_WORD = 15  # letters
-# A word this short counts as a setting. The limit is higher for a file that the session never named.
-SHORT_WORD, SHORT_UNREAD_WORD = 5, 9
 SHORT_KEY = 8  # a key that is shorter than this counts only as a whole word
 
 # Each begins with a literal, which `re` finds far faster than it does one of several.
@@ -58,7 +54,6 @@ _NAME_AT_END = re.compile(r"(?:\\[nrt])?([\w-]*)\Z", re.ASCII)
 _PASSWORD_NAME = re.compile(r"(?i)(pass(word|wd|phrase)?|pwd|secret)\Z")
 _CODE = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+|[A-Z]+(_[A-Z]+)+")
 _ESCAPE = re.compile(r"\\[nrt]")
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _GIVEN = re.compile(rf"(?:{_IS}| )(?:{_QUOTE})?")
 
 
@@ -110,7 +105,7 @@ def _with_escapes(keys: Sequence[Key]) -> list[Key]:
 
 def _may_hold_secret(value: object, keys: Sequence[Key]) -> bool:
     """Search the JSON form, which every pattern matches too. This spares most events a walk through their fields."""
-    return next(_candidates(_as_json(value), keys), None) is not None
+    return next(_candidates(msgspec.json.encode(value).decode(), keys), None) is not None
 
 
 def _candidates(text: str, keys: Sequence[Key]) -> Iterator[Span]:
@@ -232,60 +227,3 @@ def _mask_streams(stored: list[events.AnyEvent], keys: Sequence[Key]) -> None:
             if any(hidden[start : max(end, start + 1)]):
                 stored[index] = with_text(piece, covered[start:end])
             start = end
-
-
-class Vocabulary:
-    """The words that a session uses anyway. Such a word is no secret just because `.env` has it too."""
-
-    def __init__(self) -> None:
-        self._structure: set[str] = {"type", "role", "name"}  # plus tools, schemas and names
-        self._words: set[str] = set()  # from instructions, ordinary files and text before any secrets file
-        self._copied: set[str] = set()  # words that a call may have carried from a secrets file to an ordinary one
-
-    def add(self, event: events.Event, after_secrets: bool) -> None:
-        match event:
-            case events.RunStart() | events.Fork():
-                self._structure |= {event.agent, event.model, event.folder}
-                if not after_secrets:
-                    self._learn(event.prompt or "", *(piece.text for piece in event.attached or ()))
-            case events.Instructions():
-                self._structure.add(_as_json(event.tools))
-                self._learn(*(piece.text for piece in event.system))
-            case events.Request():
-                self._structure |= {*event.body, _as_json(event.body.get("tools"))}
-            case events.SubAgentStart():
-                self._structure |= {event.agent, event.model}
-            case events.Parsed() if not after_secrets:
-                self._learn(event.reply)
-            case events.ToolCall():
-                self._structure |= {event.name, *event.arguments}
-                if after_secrets:
-                    self._copied |= _words_in(" ".join(map(str, event.arguments.values())))
-            case events.ToolResult(name="read_file" | "read"):
-                self._words |= _words_in(event.observation) - self._copied
-
-    def is_plain(self, value: str, is_password: bool, was_read: bool) -> bool:
-        """Whether masking it wherever it stands would hide ordinary text rather than a secret."""
-        is_word = len(value) <= LONG_WORD and bool(_WORD.fullmatch(value))
-        if value.lower() in COMMON_WORDS or self.is_structure(value):
-            return True
-        if (is_word or not is_password) and any(value in part for part in self._structure):
-            return True
-        if is_password or not is_word:
-            return False
-        return len(value) <= (SHORT_WORD if was_read else SHORT_UNREAD_WORD) or value.lower() in self._words
-
-    def is_structure(self, word: str) -> bool:
-        """Whether it names a tool, an argument or a field, or is one of a schema's choices."""
-        return word in self._structure or any(f'"{word}"' in part for part in self._structure)
-
-    def _learn(self, *texts: str) -> None:
-        self._words |= _words_in(" ".join(texts))
-
-
-def _words_in(text: str) -> set[str]:
-    return {word.lower() for word in set(_WORD.findall(text))}
-
-
-def _as_json(value: object) -> str:
-    return msgspec.json.encode(value).decode()

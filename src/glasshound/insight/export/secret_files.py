@@ -7,15 +7,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
+
 from glasshound.core import events
 from glasshound.core.encoding import decode
 from glasshound.core.files import expand_user
 from glasshound.core.messages import PromptSection
-from glasshound.core.secrets import is_ordinary, is_secret_file, is_secret_name, secrets_within
-from glasshound.insight.export.redact import Vocabulary
+from glasshound.core.secrets import COMMON_WORDS, is_ordinary, is_secret_file, is_secret_name, secrets_within
 
 MAX_FILE_BYTES = 200_000
 MAX_LINE = 20_000
+LONG_WORD = 15  # letters
+# A word this short counts as a setting. The limit is higher for a file that the session never named.
+SHORT_WORD, SHORT_UNREAD_WORD = 5, 9
+_LETTERS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 # The output of these is the file's own text. Any other program's is mostly something else.
 _PRINTERS = re.compile(r"\b(?:cat|tac|nl|head|tail|less|more|bat|e?grep|rg|sed|awk|cut|sort|strings|jq|yq|show|diff)\b")
 _WORD = re.compile(r"[^\s\"'`<>()=,;|&]+")
@@ -42,7 +47,7 @@ class SecretValues:
 
     def add_from(self, history: Iterable[events.Event]) -> None:
         """Read the events, since a file may have changed, and the files, since a program may print a value."""
-        reader, vocabulary = _Reader(), Vocabulary()
+        reader, vocabulary = _Reader(), _Vocabulary()
         read: set[tuple[str, str]] = set()
         for event in history:
             read.update(reader.pairs_in(event))
@@ -130,6 +135,59 @@ class _Reader:
             with suppress(OSError, ValueError):
                 paths += path.parent.glob(path.name)
         return {one for one in paths if is_secret_file(one, self._folder)}
+
+
+class _Vocabulary:
+    """The words that a session uses anyway. Such a word is no secret just because `.env` has it too."""
+
+    def __init__(self) -> None:
+        self._structure: set[str] = {"type", "role", "name"}  # plus tools, schemas and names
+        self._words: set[str] = set()  # from instructions, ordinary files and text before any secrets file
+        self._copied: set[str] = set()  # words that a call may have carried from a secrets file to an ordinary one
+
+    def add(self, event: events.Event, after_secrets: bool) -> None:
+        match event:
+            case events.RunStart() | events.Fork():
+                self._structure |= {event.agent, event.model, event.folder}
+                if not after_secrets:
+                    self._learn(event.prompt or "", *(piece.text for piece in event.attached or ()))
+            case events.Instructions():
+                self._structure.add(msgspec.json.encode(event.tools).decode())
+                self._learn(*(piece.text for piece in event.system))
+            case events.Request():
+                self._structure |= {*event.body, msgspec.json.encode(event.body.get("tools")).decode()}
+            case events.SubAgentStart():
+                self._structure |= {event.agent, event.model}
+            case events.Parsed() if not after_secrets:
+                self._learn(event.reply)
+            case events.ToolCall():
+                self._structure |= {event.name, *event.arguments}
+                if after_secrets:
+                    self._copied |= _words_in(" ".join(map(str, event.arguments.values())))
+            case events.ToolResult(name="read_file" | "read"):
+                self._words |= _words_in(event.observation) - self._copied
+
+    def is_plain(self, value: str, is_password: bool, was_read: bool) -> bool:
+        """Whether masking it wherever it stands would hide ordinary text rather than a secret."""
+        is_word = len(value) <= LONG_WORD and bool(_LETTERS.fullmatch(value))
+        if value.lower() in COMMON_WORDS or self.is_structure(value):
+            return True
+        if (is_word or not is_password) and any(value in part for part in self._structure):
+            return True
+        if is_password or not is_word:
+            return False
+        return len(value) <= (SHORT_WORD if was_read else SHORT_UNREAD_WORD) or value.lower() in self._words
+
+    def is_structure(self, word: str) -> bool:
+        """Whether it names a tool, an argument or a field, or is one of a schema's choices."""
+        return word in self._structure or any(f'"{word}"' in part for part in self._structure)
+
+    def _learn(self, *texts: str) -> None:
+        self._words |= _words_in(" ".join(texts))
+
+
+def _words_in(text: str) -> set[str]:
+    return {word.lower() for word in set(_LETTERS.findall(text))}
 
 
 def _text_of(file: Path) -> str:

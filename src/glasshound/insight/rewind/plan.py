@@ -109,9 +109,7 @@ class _Plan:
         self._keep = {Path(os.path.normpath(Path(self.folder, path))): path for path in request.keep}
         self._kept: set[Path] = set()
         self._undone: events.Rewind | None = None
-        self._rewind, seqs = (
-            self._undo_rewind() if request.turn is None else self._undo_turns(request.turn, request.only)
-        )
+        self._rewind, seqs = self._redo() if request.turn is None else self._undo_turns(request.turn, request.only)
         self.left: list[LocalizedMessage] = []
         self.restorations: list[Restoration] = []
         if self._rewind.files:
@@ -152,9 +150,8 @@ class _Plan:
         ]
         if self._undone and self._undone.saved_in and any("conflict" in one.left for one in self.restorations):
             left.append(LocalizedMessage("rewind.saved_earlier", {"folder": self._undone.saved_in}))
-        return replace(
-            self._rewind, changed=tuple(changed), left=(*left, *self.left), observation=self._observation(changed)
-        )
+        observation = self._observation(changed)
+        return replace(self._rewind, changed=tuple(changed), left=(*left, *self.left), observation=observation)
 
     def _observation(self, changed: Sequence[str]) -> str:
         """Tell the model about files that no longer match the conversation that it will read."""
@@ -174,7 +171,7 @@ class _Plan:
         reverted = tuple(sorted({*then.reverted, *since})) if files else now.reverted
         return events.Rewind(turn, conversation, files, rewound, reverted), range(start.seq, self._past[-1].seq + 1)
 
-    def _undo_rewind(self) -> tuple[events.Rewind, range]:
+    def _redo(self) -> tuple[events.Rewind, range]:
         undoable: list[tuple[events.Rewind, int]] = []  # each with the seq at which its snapshots begin
         since = 1
         for event in self._past:

@@ -36,9 +36,9 @@ def aged(file):
     return file
 
 
-def steps(session, wish):
+def steps(session, request):
     with Journal() as journal:
-        return {step.path: step.maybe_yours for step in preview(journal, session, wish).steps}
+        return {step.path: step.maybe_yours for step in preview(journal, session, request).steps}
 
 
 def saved(rig, done):
