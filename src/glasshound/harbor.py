@@ -19,11 +19,7 @@ from pydantic import Field
 from glasshound.models.config import PROVIDERS
 
 _WITH_SDK = ("anthropic", "gemini", "openai", "openai_responses")
-_TOKENS = {
-    "n_input_tokens": "all_prompt_tokens",
-    "n_cache_tokens": "all_cached_tokens",
-    "n_output_tokens": "all_completion_tokens",
-}
+_TOKENS = {"n_input_tokens": "prompt", "n_cache_tokens": "cached", "n_output_tokens": "completion"}
 _SYSTEM_PYTHON = "python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' && python3 -m venv {root}/env"
 _UV_PYTHON = """
 set -eu
@@ -106,7 +102,7 @@ class Glasshound(BaseInstalledAgent):
     def populate_context_post_run(self, context: AgentContext) -> None:
         if (file := self.logs_dir / "trajectory.json").exists():
             totals = json.loads(file.read_text("utf-8")).get("final_metrics", {})
-            tokens = {theirs: totals.get("extra", {}).get(ours) for theirs, ours in _TOKENS.items()}
+            tokens = {theirs: totals.get("extra", {}).get(f"all_{ours}_tokens") for theirs, ours in _TOKENS.items()}
             for name, figure in self._increase(None, tokens | {"cost_usd": totals.get("total_cost_usd")}).items():
                 setattr(context, name, figure)
             models = load_model_usage_from_trajectory(file) or {}
@@ -138,7 +134,6 @@ class Glasshound(BaseInstalledAgent):
         return named if named in PROVIDERS and "/" in self.model_name else None
 
     async def _upload_task(self, environment: BaseEnvironment, instruction: str) -> None:
-        """Upload the instruction, and the task's MCP servers and skills."""
         home = f"{self.environment_logs_dir}/home"
         copying = f" && cp -r {shlex.quote(self.skills_dir)}/. {shlex.quote(home)}/skills" if self.skills_dir else ""
         await self.exec_as_agent(environment, f"mkdir -p {shlex.quote(home)}/skills{copying}")

@@ -1,36 +1,25 @@
 """The tables that a batch and its workers share beside DBOS's queues: files, spending and heartbeats."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sql
-from dbos import DBOS, DBOSPortableJSONSerializer
+from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer
 from dbos import error as dbos_errors
+from sqlalchemy import BigInteger, Column, Double, Table
 from sqlalchemy.exc import SQLAlchemyError
 
 from glasshound.core.errors import GlasshoundError
 
 PROTOCOL = "1"  # workers take only jobs of their own version
 _TABLES = sql.MetaData()
-_FILES = sql.Table(
-    "glasshound_files",
-    _TABLES,
-    sql.Column("batch", sql.Text, primary_key=True),
-    sql.Column("digest", sql.Text, primary_key=True),
-    sql.Column("data", sql.LargeBinary),
-)
-_SPENT = sql.Table(
-    "glasshound_spent",
-    _TABLES,
-    sql.Column("batch", sql.Text, primary_key=True),
-    sql.Column("dollars", sql.Double),
-    sql.Column("tokens", sql.BigInteger),
-)
-_WORKERS = sql.Table(
-    "glasshound_workers", _TABLES, sql.Column("worker", sql.Text, primary_key=True), sql.Column("beats", sql.BigInteger)
-)
+_key: Callable[[str], Column[str]] = partial(Column, type_=sql.Text, primary_key=True)
+_FILES = Table("glasshound_files", _TABLES, _key("batch"), _key("digest"), Column("data", sql.LargeBinary))
+_SPENT = Table("glasshound_spent", _TABLES, _key("batch"), Column("dollars", Double), Column("tokens", BigInteger))
+_WORKERS = Table("glasshound_workers", _TABLES, _key("worker"), Column("beats", BigInteger))
 
 
 def postgres_url(typed: str) -> str:
@@ -75,7 +64,7 @@ class Database:
         self._write(_SPENT.delete().filter_by(batch=batch), insert)
 
     def spend(self, batch: str, dollars: float = 0, tokens: int = 0) -> tuple[float, int]:
-        """Add to the batch's totals, and return them."""
+        """Return the batch's new totals."""
         update = _SPENT.update().values(dollars=_SPENT.c.dollars + dollars, tokens=_SPENT.c.tokens + tokens)
         with self.engine.begin() as connection:
             row = connection.execute(update.filter_by(batch=batch).returning(_SPENT.c.dollars, _SPENT.c.tokens)).first()
@@ -103,20 +92,12 @@ class Database:
 
 @contextmanager
 def connect(url: str, name: str) -> Iterator[Database]:
-    """Open the database, and configure DBOS as the executor `name` without launching it."""
+    """DBOS is configured as the executor `name`, but not launched."""
     try:
         database = Database(url)
         database.create()
-        DBOS(
-            config={
-                "name": "glasshound",
-                "system_database_url": url,
-                "executor_id": name,
-                "application_version": PROTOCOL,
-                "serializer": DBOSPortableJSONSerializer(),
-                "log_level": "CRITICAL",
-            }
-        )
+        config = DBOSConfig(name="glasshound", system_database_url=url, executor_id=name, application_version=PROTOCOL)
+        DBOS(config={**config, "serializer": DBOSPortableJSONSerializer(), "log_level": "CRITICAL"})
     except (SQLAlchemyError, dbos_errors.DBOSException, ValueError) as error:
         raise _unusable(error) from error
     try:
@@ -129,5 +110,5 @@ def connect(url: str, name: str) -> Iterator[Database]:
 
 
 def _unusable(error: Exception) -> GlasshoundError:
-    """Use the driver's own message, which holds no password."""
+    """The driver's own message holds no password."""
     return GlasshoundError("batch.no_database", cause=" ".join(str(getattr(error, "orig", error)).split())[:300])

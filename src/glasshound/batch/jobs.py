@@ -14,8 +14,6 @@ FINISHED: tuple[JobOutcome, ...] = ("passed", "failed", "done")
 
 
 class Budget(Struct, frozen=True):
-    """For a whole batch."""
-
     dollars: float | None = None
     tokens: int | None = None
 

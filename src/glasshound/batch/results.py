@@ -14,11 +14,9 @@ from glasshound.insight.export.jsonl_import import import_session
 from glasshound.journal import locks
 from glasshound.journal.store import Journal
 
-RenderHtml = Callable[[Journal, str], str]
-
 
 class Results:
-    def __init__(self, folder: Path, journal: Journal, render: RenderHtml) -> None:
+    def __init__(self, folder: Path, journal: Journal, render: Callable[[Journal, str], str]) -> None:
         self.folder, self._journal, self._render = folder, journal, render
         id_file = folder / "batch.id"
         if not (id_file.exists() and id_file.read_text().strip()):
@@ -61,7 +59,7 @@ class Results:
 
 
 @contextmanager
-def open_results(folder: Path, render: RenderHtml) -> Iterator[Results]:
+def open_results(folder: Path, render: Callable[[Journal, str], str]) -> Iterator[Results]:
     if folder.exists() and (folder.is_file() or any(folder.iterdir())) and not (folder / "batch.id").exists():
         raise GlasshoundError("batch.not_ours", path=folder)
     folder.mkdir(parents=True, exist_ok=True)

@@ -70,13 +70,9 @@ class JobRunner:
         job, result = self._job, self._output.result
         settings = {**job.settings, "snapshots": "false"}  # the copy is thrown away
         source = Path(job.task.folder or job.task.git)
+        origin = source if source.is_absolute() else None
         options = SessionOptions(
-            folder=copy.folder,
-            origin=source if source.is_absolute() else None,
-            model=job.model,
-            agent=job.agent,
-            harness=job.harness,
-            settings=settings,
+            folder=copy.folder, origin=origin, model=job.model, agent=job.agent, harness=job.harness, settings=settings
         )
         async with Session(options) as session:
             self._session, self._secrets = session, session.secrets
@@ -111,7 +107,7 @@ class JobRunner:
             self.stop("skipped", "batch.over_budget")  # only at a call, so that a final answer is not wasted
 
     def _spend(self, dollars: float = 0, tokens: int = 0) -> bool:
-        """Whether the batch's budget is now spent."""
+        """True once the budget is spent."""
         budget = self._queued.budget
         return bool(budget) and budget.is_spent(*self._database.spend(self._queued.batch, dollars, tokens))
 
@@ -162,7 +158,7 @@ def _listed(folder: Path) -> list[str]:
 
 
 class TaskCopy:
-    """A task's copy. A repository beside it tracks changes, so the agent may do as it likes with the task's own."""
+    """A repository beside the copy tracks changes, so the agent may do as it likes with the task's own."""
 
     def __init__(self, root: Path, task: Task, files: bytes | None) -> None:
         self.folder, tracker = root / "task", root / "tracker"
@@ -199,17 +195,14 @@ class TaskCopy:
         the patch, and git would run under its configuration.
         """
         entered: set[bytes] = set()
-        while inner := self._repositories(ignored_too) - entered:
+        untracked = ("ls-files", "-z", "--others", *([] if ignored_too else ["--exclude-standard"]))
+        while inner := {path for path in self._git(*untracked).split(b"\0") if path.endswith(b"/")} - entered:
             entered |= inner
             for path in inner:  # there is no such file, so `add` drops it again
                 dummy = os.fsdecode(path + b".git-within")
                 self._git("update-index", "--add", "--replace", "--cacheinfo", "100644", _NO_FILE, dummy)
         with suppress(GitError):  # it adds all that it can read
             self._git("add", "--all", "--ignore-errors", *["--force"] * ignored_too)
-
-    def _repositories(self, ignored_too: bool) -> set[bytes]:
-        untracked = self._git("ls-files", "-z", "--others", *([] if ignored_too else ["--exclude-standard"]))
-        return {path for path in untracked.split(b"\0") if path.endswith(b"/")}
 
     def _git(self, *args: str) -> bytes:
         return self._tracker.run(*args, timeout=GIT_SECONDS)

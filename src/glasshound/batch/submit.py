@@ -29,7 +29,7 @@ class BatchOptions:
     jobs: Sequence[BatchJob]
     lang: Lang
     database: str | None  # a Postgres URL
-    run_locally: bool  # whether this process runs jobs too
+    run_locally: bool
     again: bool
     per_worker: int  # jobs at once
     concurrency: int | None  # over all workers

@@ -1,4 +1,4 @@
-"""A process that takes jobs off the queues. DBOS gives each to one worker, and keeps the first result."""
+"""Takes jobs off the queues. DBOS gives each to one worker, and keeps the first result."""
 
 import asyncio
 import secrets

@@ -1,4 +1,4 @@
-"""The files that a session changed, from its edits' diffs and its snapshots."""
+"""The files that a session and its sub-agents changed, without the edits that a rewind undid."""
 
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
@@ -22,7 +22,6 @@ class FileChanges(Struct):
 
 
 def edited_files(journal: Journal, stored: Sequence[events.Event]) -> dict[str, FileChanges]:
-    """Include sub-agents' edits, and leave out those that a rewind undid."""
     files: dict[str, FileChanges] = {}
     for diff in edit_diffs(journal, stored):
         old, new, *lines = [*diff.split("\n"), ""]
@@ -44,7 +43,6 @@ def edited_files(journal: Journal, stored: Sequence[events.Event]) -> dict[str, 
 
 
 def edit_diffs(journal: Journal, stored: Sequence[events.Event]) -> list[str]:
-    """Return the diffs of the edits that were not undone, sub-agents' too, oldest first."""
     results = sorted(_results(journal, _not_reverted(stored), {}), key=lambda result: result.time)
     return [result.diff for result in results if result.diff]
 

@@ -23,12 +23,10 @@ _Facts = dict[_Key, str | None]
 
 
 class Difference(Struct, frozen=True):
-    """`a` or `b` is None if that session lacks the item."""
-
     step: int
     kind: DifferenceKind
     subject: str  # a setting, a source of the instructions, or a result's tool
-    a: str | None
+    a: str | None  # None where absent
     b: str | None
 
 

@@ -58,7 +58,7 @@ def fork(options: SessionOptions, session: str, request: ForkRequest) -> Session
         folder = options.folder or Path(start.folder)
         if not (folder.is_dir() or request.worktree):
             raise GlasshoundError("fork.folder_gone", path=folder)
-        prefix = _forced_prefix(journal, ancestor, state, request, model)
+        prefix = _prefix(journal, ancestor, state, request, model)
         _check(agent, model, folder, settings, needs_tokens=prefix is not None)
         notes = [LocalizedMessage("fork.todays_files", {"folder": str(folder)})]
         abandon = None
@@ -106,9 +106,7 @@ def _results(state: StepState, request: ForkRequest) -> dict[str, str]:
     return results
 
 
-def _forced_prefix(
-    journal: Journal, session: str, state: StepState, request: ForkRequest, model: str
-) -> ForcedPrefix | None:
+def _prefix(journal: Journal, session: str, state: StepState, request: ForkRequest, model: str) -> ForcedPrefix | None:
     if request.token is None:
         if request.text is not None or request.token_id is not None:
             raise GlasshoundError("fork.text_without_token")

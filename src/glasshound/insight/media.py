@@ -16,7 +16,7 @@ def media_of(event: Event) -> tuple[Media, ...]:
 
 
 def picture(journal: Journal, result: ToolResult, path: str) -> bytes | None:
-    """Read a picture that a tool made, unless its format can hold a script. An imported path is never opened."""
+    """Formats that can hold a script are refused. An imported path is never opened."""
     if media_kind(Path(path)) != "image":
         return None
     if journal.is_imported(result):

@@ -66,7 +66,6 @@ class Replay:
 
 
 async def replay(journal: Journal, session: str, folder: Path | None = None) -> Replay:
-    """`folder` overrides the recorded project folder."""
     result = Replay()
     await _Replayer(journal, folder, result, {}, {session}).play(session)
     return result
@@ -77,7 +76,7 @@ class _Replayer:
     """Walks a session's events beside a fresh session, which builds requests but never sends them."""
 
     journal: Journal
-    folder: Path | None
+    folder: Path | None  # overrides the recorded one
     result: Replay
     inherited: dict[str, str]
     visited: set[str]
@@ -155,10 +154,7 @@ class _Replayer:
                 about = {"plugin": warning.plugin, "phase": warning.phase, "cause": warning.cause}
                 self.result.note(LocalizedMessage("plugins.failed", about))
         prompt = built.changed.prompt if built.changed else prompt
-        self._compare(
-            {**_texts(recorded, start.folder), "prompt": self._prompt},
-            {**_texts(new, str(fresh.folder)), "prompt": prompt},
-        )
+        self._compare(_texts(recorded, self._prompt, start.folder), _texts(new, prompt, str(fresh.folder)))
 
     async def _check_body(self, start: events.RunStart, recorded: Json) -> None:
         """The instructions matched, so only the model's entry, a setting or a plugin's edit can differ."""
@@ -198,21 +194,24 @@ class _Replayer:
             return
         if not (sources := [source for source in {**old, **new} if old.get(source) != new.get(source)]):
             old, new, sources = {"order": "\n".join(old)}, {"order": "\n".join(new)}, ["order"]
-        lines = [line for source in sources for line in _diff(source, old.get(source, ""), new.get(source, ""))]
+        lines: list[str] = []
+        for source in sources:
+            before, after = old.get(source, "").splitlines(), new.get(source, "").splitlines()
+            lines += difflib.unified_diff(before, after, source, source, n=2, lineterm="")
         diff = "\n".join([*lines[:MAX_DIFF_LINES], *["…"] * (len(lines) > MAX_DIFF_LINES)])
         start, step = self._conversation.running, self._conversation.step
         assert start
         self.result.difference = Mismatch(start.session, start.turn or 0, step, (*suspects, *sources), diff)
 
 
-def _texts(instructions: events.Instructions, folder: str) -> Texts:
+def _texts(instructions: events.Instructions, prompt: str, folder: str) -> Texts:
     """Strip the project's path and the OS, so that a session replays in any copy of the project."""
     texts: Texts = {}
     for part in instructions.system:
         source = part.source.replace(f"{folder}/", "")
         text = part.text.partition(". ")[0] if source == "identity" else part.text.replace(f"{folder}/", "")
         texts[source] = f"{texts[source]}\n\n{text}" if source in texts else text
-    return texts | {f"tool:{tool.name}": _pretty(tool) for tool in instructions.tools}
+    return texts | {f"tool:{tool.name}": _pretty(tool) for tool in instructions.tools} | {"prompt": prompt}
 
 
 def _fields(body: Json) -> Texts:
@@ -221,7 +220,3 @@ def _fields(body: Json) -> Texts:
 
 def _pretty(value: object) -> str:
     return msgspec.json.format(msgspec.json.encode(value), indent=1).decode()
-
-
-def _diff(source: str, old: str, new: str) -> list[str]:
-    return list(difflib.unified_diff(old.splitlines(), new.splitlines(), source, source, n=2, lineterm=""))

@@ -1,4 +1,4 @@
-"""A session's state just before a step, from which a fork or `why` runs the step again."""
+"""A session's state just before one of its steps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ def state_before(journal: Journal, session: str, step: int) -> StepState:
 
 
 def step_tokens(journal: Journal, session: str, state: StepState) -> Sequence[events.Token]:
-    """Return the tokens of the step's last attempt."""
+    """Only the step's last attempt counts."""
     tokens: list[events.Token] = []
     ends = events.Parsed | events.StepStart | events.RunEnd
     for event in takewhile(lambda event: not isinstance(event, ends), journal.stored_events(session, state.seq + 1)):

@@ -46,7 +46,7 @@ class _Tally:
         self._conversation, self._calls = Conversation(), calls
         self.instructions, self._messages = Counter[str](), Counter[str]()
         self._counted = self.steps = 0  # exchanges, and steps
-        self._since: list[tuple[CallStats, int]] = []  # for each result in the history, the steps that came before it
+        self._since: list[tuple[CallStats, int]] = []  # each result in the history, and the steps before it
 
     def apply(self, event: events.Event) -> None:
         match event:
@@ -132,6 +132,9 @@ class _Reader:
         return result
 
     def _apply(self, event: events.Event) -> None:
+        if isinstance(event, events.Request | events.Context | events.ModelEnd):
+            self._current(event)  # first, since opening a step resets the sizes
+            self._sizes = self._tally.sizes()
         match event:
             case events.RunStart() | events.Fork():
                 self._close()
@@ -142,15 +145,13 @@ class _Reader:
                 self._step.stuck = True
             case events.StepStart():
                 self._open(event)
-            case events.Request():
-                self._measure(event)
             case events.Context():
-                step = self._measure(event)
+                step = self._current(event)
                 if event.shares:
                     step.sources, step.estimated = {share.source: share.tokens for share in event.shares}, False
                     self._size_results(step)
             case events.ModelEnd():
-                step = self._measure(event)
+                step = self._current(event)
                 step.own += Bill.of(event)
                 step.seconds, self._answered = known_sum((step.seconds, event.seconds)), True
                 self._reported = event.usage.input_tokens if event.usage else None
@@ -181,11 +182,6 @@ class _Reader:
     def _current(self, event: events.Event) -> Step:
         return self._step or self._open(event)
 
-    def _measure(self, event: events.Event) -> Step:
-        step = self._current(event)
-        self._sizes = self._tally.sizes()
-        return step
-
     def _close(self) -> None:
         if not (step := self._step):
             return
@@ -204,7 +200,7 @@ class _Reader:
         return scaled(self._sizes, self._scale)
 
     def _size_results(self, step: Step) -> None:
-        """Measure the previous step's results by how much the exact shares grew."""
+        """Size the previous step's results by how much the exact shares grew."""
         before, self._counted = self._counted, step
         if not before or before.step != step.step - 1:
             return

@@ -9,22 +9,8 @@ from glasshound.core import events
 from glasshound.core.messages import Json
 from glasshound.insight.explain.token_shares import instruction_texts
 
-BreakKind = Literal[
-    "harness",
-    "model",
-    "instructions",
-    "compaction",
-    "history_edit",
-    "rewind",
-    "fork",
-    "media",
-    "plugin",
-    "thinking",
-    "template",
-    "setting",
-    "request",
-    "expired",
-]
+_FromEvents = Literal["harness", "model", "instructions", "compaction", "history_edit", "rewind", "fork", "media"]
+BreakKind = Literal[_FromEvents, "plugin", "thinking", "template", "setting", "request", "expired"]
 # A request's fields in every protocol, in the order in which a provider's cache reads them.
 _HEAD = ("model", "tools", "system", "instructions", "systemInstruction")
 _SETTINGS = ("tool_choice", "thinking", "reasoning", "reasoning_effort")
@@ -45,8 +31,6 @@ class CacheBreak(Struct, frozen=True, omit_defaults=True):
 
 
 class _Sent(Struct):
-    """One step's request and response."""
-
     body: Json | None = None
     text: str | None = None
     model: str = ""
@@ -70,18 +54,20 @@ class CacheTracker:
         self._texts: dict[str, str] = {}  # of the instructions, by source
 
     def apply(self, event: events.Event) -> None:
+        if isinstance(event, events.Request | events.Context | events.ModelEnd):
+            self._now.model, self._now.harness = self._model or "?", self._harness
+            self._now.plugins += tuple(self._plugins)
+            self._causes += self._pending
+            self._pending, self._plugins = [], []
         match event:
             case events.RunStart():
                 self._model, self._harness = event.model, event.harness
             case events.Request():
                 self._now.body = event.body
-                self._on_request()
             case events.Context():
                 self._now.text = event.text
-                self._on_request()
             case events.ModelEnd():
                 self._now.usage = event.usage
-                self._on_request()
             case events.Parsed():
                 self._now.author, self._now.thinking = event.author, event.thinking.strip()
             case events.MediaDropped():  # recorded once the request without it has been answered
@@ -112,12 +98,6 @@ class CacheTracker:
         found = self._find_break(before, now) if before else None
         self._before, self._causes, self._thought = now, [], now.thinking or self._thought
         return found
-
-    def _on_request(self) -> None:
-        self._now.model, self._now.harness = self._model or "?", self._harness
-        self._now.plugins += tuple(self._plugins)
-        self._causes += self._pending
-        self._pending, self._plugins = [], []
 
     def _find_break(self, before: _Sent, now: _Sent) -> CacheBreak | None:
         causes = list(dict.fromkeys(self._causes))

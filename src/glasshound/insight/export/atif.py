@@ -65,27 +65,24 @@ class _Trajectory:
         )
 
     def _author(self) -> Json:
-        """A watched program's work is credited to that program."""
         about = self._agent.get("extra", {})
-        if about.get("harness") == "watch":
+        if about.get("harness") == "watch":  # credit the watched program
             return {"name": about["agent"], "version": "unknown"}
         return {"name": "glasshound", "version": version("glasshound")}
 
     def _totals(self) -> Json:
         metrics = [step["metrics"] for step in self._steps if "metrics" in step]
         counts = {total: [one[name] for one in metrics if name in one] for total, name in _TOTALS.items()}
+        # ATIF's token totals cover only the steps. Like its cost, `extra` includes sub-agents and summaries.
+        usage = self._usage
+        tokens = {"prompt": usage.input_tokens, "completion": usage.output_tokens, "cached": usage.cache_read_tokens}
+        everything = {f"all_{name}_tokens": count for name, count in tokens.items()}
         return _present(
             **{total: sum(each) for total, each in counts.items() if each},
-            total_cost_usd=self._usage.cost if self._usage.requests and not self._usage.unpriced else None,
+            total_cost_usd=usage.cost if usage.requests and not usage.unpriced else None,
             total_steps=len(self._steps),
-            extra=self._all_tokens(),
+            extra=everything if usage.requests > usage.unmeasured else None,
         )
-
-    def _all_tokens(self) -> Json | None:
-        """ATIF's token totals cover only the steps. These include sub-agents and summaries, as its cost does."""
-        usage = self._usage
-        counts = {"prompt": usage.input_tokens, "completion": usage.output_tokens, "cached": usage.cache_read_tokens}
-        return {f"all_{name}_tokens": n for name, n in counts.items()} if usage.requests > usage.unmeasured else None
 
     def _add(self, event: events.Event, source: str, message: str, **extra: object) -> Json:
         step = _present(

@@ -57,8 +57,7 @@ RECORDS: dict[str, type[Record]] = {str(kind.__struct_config__.tag): kind for ki
 
 
 def lines(journal: Journal, session: str) -> Iterator[bytes]:
-    encode = msgspec.json.Encoder().encode
-    return (encode(record) + b"\n" for record in _records(Bundle(journal, session)))
+    return (msgspec.json.encode(record) + b"\n" for record in _records(Bundle(journal, session)))
 
 
 def _records(bundle: Bundle) -> Iterator[Record | events.Event]:

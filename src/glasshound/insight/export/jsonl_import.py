@@ -30,9 +30,7 @@ MAX_DEPTH = 20  # of sub-agents
 MAX_REQUEST = 200_000_000  # bytes once unpacked, since a few lines that repeat each other can expand without limit
 _ID = re.compile(r"[0-9a-f]{10}")
 _SESSION_FIELDS = ("session", "ancestor", "parent", "child")
-_DECODERS: dict[str, msgspec.json.Decoder[Record | events.AnyEvent]] = {
-    name: msgspec.json.Decoder(kind) for name, kind in {**events.TYPES, **RECORDS}.items()
-}
+_TYPES: dict[str, type[Record | events.AnyEvent]] = {**events.TYPES, **RECORDS}
 _CODE = re.compile(r"\w+\.[\w.-]+", re.ASCII)  # its first part names a locale file
 _MEDIA_TYPE = re.compile(r"image/(png|jpeg|gif|webp)|(audio|video)/[a-z\d-]+")  # the web UI serves it as this
 _DATA_ERRORS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
@@ -47,9 +45,6 @@ _WITHOUT_MESSAGES = (  # none that a front end translates
 class _Peek(msgspec.Struct):
     type: str
     version: Any = None
-
-
-_PEEK = msgspec.json.Decoder(_Peek)
 
 
 def import_session(journal: Journal, path: Path) -> str:
@@ -72,7 +67,7 @@ class SessionImport:
             self._check(self.session, ())
 
     def store(self, journal: Journal) -> str:
-        """Store the exported session, its ancestors and its sub-agents. Return its id, which changes if it is taken."""
+        """Store the sessions that the exported one needs. Return its id, which changes if it is taken."""
         needed = {owner for session in self._checked for owner, _ in self._lineage(session)}
         ids = {owner: secrets.token_hex(5) if journal.is_taken(owner) else owner for owner in needed}
         journal.add_imported([self._imported(owner, ids) for name, owner in self.owners.items() if name in needed])
@@ -103,8 +98,6 @@ class SessionImport:
             error.data["where"] = f"{self.path}:{self._line}" if self._line else str(self.path)
             raise
 
-    # Checks of each line
-
     def _read(self) -> None:
         ended = False
         for line in self._lines():
@@ -130,12 +123,12 @@ class SessionImport:
     def _decoded(self, line: bytes) -> Record | events.AnyEvent:
         if not self.session and b'"glasshound_export"' not in line:
             raise GlasshoundError("export.not_an_export")
-        peek = _PEEK.decode(line)
+        peek = msgspec.json.decode(line, type=_Peek)
         if peek.type == "glasshound_export" and peek.version != VERSION:
             raise GlasshoundError("export.other_version", version=str(peek.version)[:20], known=VERSION)
-        if peek.type not in _DECODERS:
+        if peek.type not in _TYPES:
             raise GlasshoundError("export.unknown_type", type=peek.type[:50])
-        return _DECODERS[peek.type].decode(line)
+        return msgspec.json.decode(line, type=_TYPES[peek.type])
 
     def _add(self, record: Record | events.AnyEvent) -> None:
         match record:
@@ -173,8 +166,6 @@ class SessionImport:
         if session not in self.owners:
             raise GlasshoundError("export.no_session", session=session[:50])
 
-    # Checks of whole sessions
-
     def _lineage(self, session: str) -> list[tuple[str, int]]:
         chain, owner = [(session, 2**62)], self.owners[session]
         while owner.ancestor:
@@ -208,8 +199,7 @@ class SessionImport:
 
 
 def _renamed(event: events.Event, ids: dict[str, str]) -> events.Event:
-    changes = {field: ids[old] for field in _SESSION_FIELDS if (old := getattr(event, field, None)) in ids}
-    return replace(event, **changes)
+    return replace(event, **{name: ids[old] for name in _SESSION_FIELDS if (old := getattr(event, name, None)) in ids})
 
 
 def _check_event(event: events.AnyEvent) -> None:

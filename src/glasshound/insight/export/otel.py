@@ -126,7 +126,12 @@ class _Tracer:
             case events.Parsed() if self._answered:
                 self._output(self._answered, event)
             case events.ToolCall():
-                attributes = _call_attributes(event)
+                attributes = {
+                    "gen_ai.tool.name": event.name,
+                    "gen_ai.tool.type": "function",
+                    "gen_ai.tool.call.id": event.call_id,
+                    "gen_ai.tool.call.arguments": _json(event.arguments),
+                }
                 self._tools[event.call_id] = self._begin(event, "execute_tool", event.name, self._turn, attributes)
             case events.SubAgentStart() if event.call_id in self._tools:
                 self._children.setdefault(event.child, {})[event.call_id] = self._tools[event.call_id]
@@ -245,18 +250,9 @@ def _sampling(settings: Json) -> Json:
 
 
 def _ids(event: events.Event) -> tuple[str, str]:
-    """Return a trace id and a span id, which are the same in every export."""
+    """The trace id and span id are the same in every export."""
     digest = sha256(f"{event.session} {event.seq}".encode()).hexdigest()
     return digest[:32], digest[32:48]
-
-
-def _call_attributes(call: events.ToolCall) -> Json:
-    return {
-        "gen_ai.tool.name": call.name,
-        "gen_ai.tool.type": "function",
-        "gen_ai.tool.call.id": call.call_id,
-        "gen_ai.tool.call.arguments": _json(call.arguments),
-    }
 
 
 def _text(text: str) -> Json:

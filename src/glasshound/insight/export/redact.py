@@ -8,18 +8,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from glasshound.core import events
-from glasshound.core.secrets import (
-    NAME_STEMS,
-    TOKEN_SHAPES,
-    URL_CREDENTIALS,
-    Secrets,
-    Span,
-    is_ordinary,
-    is_secret_name,
-    merge_spans,
-    spellings,
-)
+from glasshound.core import events, secrets
+from glasshound.core.secrets import Secrets, Span, is_ordinary, is_secret_name, merge_spans, spellings
 from glasshound.journal.masking import Streamed, masked_fields, stream_of, with_text
 from glasshound.models.catalog import Catalog
 
@@ -28,12 +18,12 @@ LOOK_BACK = 8000  # characters: a secret may begin this far before the part of a
 SHORT_KEY = 8  # a key that is shorter than this counts only as a whole word
 
 # Each begins with a literal, which `re` finds far faster than it does one of several.
-_SHAPES = [re.compile(re.escape(start) + rest, re.ASCII) for start, rest in TOKEN_SHAPES.items()]
+_SHAPES = [re.compile(re.escape(start) + rest, re.ASCII) for start, rest in secrets.TOKEN_SHAPES.items()]
 # Only the group is masked, not the text that introduces it.
 _PREFIXED = [
     re.compile(shape, re.ASCII)
     for shape in (
-        *URL_CREDENTIALS,
+        *secrets.URL_CREDENTIALS,
         r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----((?:[\w\s+/=:,\\]|-(?!-)){20,})",
         r"hooks\.slack\.com/services/(\w+/\w+/\w{20,})",
         r"Bearer +(?=[\w.~+/-]{0,80}\d)([\w.~+/-]{16,}=*)",
@@ -46,7 +36,7 @@ _QUOTE, _GAP = r"""\\{0,7}["']""", r"(?:[ \t]|\\t){0,9}"
 _IS = rf"(?:{_QUOTE})?(?:\](?= ?=))?{_GAP}(?:=>|:=|: ?\w{{3,9}} ?=|[:=]){_GAP}"
 _IN_QUOTES, _BARE = r"""(?:[^\n"'\\?]|\?(?!\?)){3,500}""", r"(?:base64:)?[\w.~+/!@#$%^&*=-]{3,5000}"
 _VALUE = rf"(?:{_QUOTE}(?![$<{{ ])(?P<quoted>{_IN_QUOTES})|(?![$=-])(?P<bare>{_BARE}))"
-_NAMED = [re.compile(rf"{stem}[\w-]{{0,40}}+(?P<sign>{_IS}| ){_VALUE}".encode()) for stem in NAME_STEMS]
+_NAMED = [re.compile(rf"{stem}[\w-]{{0,40}}+(?P<sign>{_IS}| ){_VALUE}".encode()) for stem in secrets.NAME_STEMS]
 _AUTHORIZATION = re.compile(
     rf"authorization{_IS}(?:{_QUOTE})?(?:basic +|(?:bearer|token) +)([\w.~+/-]{{8,}}=*)".encode()
 )
@@ -68,18 +58,18 @@ Key = str | NamedValue
 
 
 def known_keys() -> list[str]:
-    secrets = Secrets()
-    secrets.add(Catalog().keys())
-    return secrets.values
+    known = Secrets()
+    known.add(Catalog().keys())
+    return known.values
 
 
 def mask(text: str, keys: Sequence[Key]) -> str:
-    """Mask these keys, and anything shaped like a common secret."""
-    return _covered(text, _spans(text, keys))
+    """Also mask anything shaped like a common secret."""
+    return _covered(text, merge_spans(_candidates(text, keys)))
 
 
 def masked_events(packed: Sequence[events.AnyEvent], keys: Sequence[Key]) -> list[events.AnyEvent]:
-    """Mask every event, even where a secret is split between deltas, tokens or contexts."""
+    """Secrets that are split between deltas, tokens or contexts are masked too."""
 
     def mask_field(text: str, name: str) -> str:
         lead = f'{name}="' if name else ""  # a field's name may be what marks its value as a secret
@@ -185,10 +175,6 @@ def _is_variable(identifier: str, following: str) -> bool:
     return not any(map(str.isdigit, identifier)) and (is_argument or (has_words and is_secret_name(identifier)))
 
 
-def _spans(text: str, keys: Sequence[Key]) -> list[Span]:
-    return merge_spans(_candidates(text, keys))
-
-
 def _covered(text: str, spans: Sequence[Span]) -> str:
     pieces, index = [], 0
     for start, end in spans:
@@ -217,7 +203,7 @@ def _mask_streams(stored: list[events.AnyEvent], keys: Sequence[Key]) -> None:
             answers += 1
     for stream in streams.values():
         text = "".join([piece.text for _, piece in stream])
-        if not (spans := _spans(text, keys)):
+        if not (spans := merge_spans(_candidates(text, keys))):
             continue
         covered, hidden, start = _covered(text, spans), bytearray(len(text) + 1), 0
         for first, last in spans:

@@ -65,7 +65,7 @@ class SecretValues:
 
 
 class _Reader:
-    """Finds the secrets files that a session named, and their contents. Give it the events in order."""
+    """Follows a session's events, to find the secrets files that it named."""
 
     def __init__(self) -> None:
         self.files: set[Path] = set()  # those that the session named
@@ -90,8 +90,7 @@ class _Reader:
                 yield from self._result(event)
 
     def _attached(self, file: PromptSection) -> Pairs:
-        """A file, or the output of the user's own `!command`."""
-        if file.source.startswith("!") and (naming := self._naming(file.source[1:])):
+        if file.source.startswith("!") and (naming := self._naming(file.source[1:])):  # the user's `!command`
             yield from _pairs_in(file.text) if _PRINTERS.search(naming) else _VARIABLE.findall(file.text)
         elif self._note(file.source):
             yield from _pairs_in(file.text)
@@ -150,20 +149,20 @@ class _Vocabulary:
             case events.RunStart() | events.Fork():
                 self._structure |= {event.agent, event.model, event.folder}
                 if not after_secrets:
-                    self._learn(event.prompt or "", *(piece.text for piece in event.attached or ()))
+                    self._words |= _words_in(event.prompt or "", *(piece.text for piece in event.attached or ()))
             case events.Instructions():
                 self._structure.add(msgspec.json.encode(event.tools).decode())
-                self._learn(*(piece.text for piece in event.system))
+                self._words |= _words_in(*(piece.text for piece in event.system))
             case events.Request():
                 self._structure |= {*event.body, msgspec.json.encode(event.body.get("tools")).decode()}
             case events.SubAgentStart():
                 self._structure |= {event.agent, event.model}
             case events.Parsed() if not after_secrets:
-                self._learn(event.reply)
+                self._words |= _words_in(event.reply)
             case events.ToolCall():
                 self._structure |= {event.name, *event.arguments}
                 if after_secrets:
-                    self._copied |= _words_in(" ".join(map(str, event.arguments.values())))
+                    self._copied |= _words_in(*map(str, event.arguments.values()))
             case events.ToolResult(name="read_file" | "read"):
                 self._words |= _words_in(event.observation) - self._copied
 
@@ -182,12 +181,9 @@ class _Vocabulary:
         """Whether it names a tool, an argument or a field, or is one of a schema's choices."""
         return word in self._structure or any(f'"{word}"' in part for part in self._structure)
 
-    def _learn(self, *texts: str) -> None:
-        self._words |= _words_in(" ".join(texts))
 
-
-def _words_in(text: str) -> set[str]:
-    return {word.lower() for word in set(_LETTERS.findall(text))}
+def _words_in(*texts: str) -> set[str]:
+    return {word.lower() for word in set(_LETTERS.findall(" ".join(texts)))}
 
 
 def _text_of(file: Path) -> str:

@@ -28,7 +28,7 @@ _ELSEWHERE = TreeEntry("moved_in", stamp=-1)  # stands for the place that a file
 
 @dataclass(frozen=True)
 class Period:
-    """The time between two snapshots in which a session changed files."""
+    """The time between two snapshots."""
 
     source: str  # the folder that the snapshots were taken of
     before: str
@@ -52,7 +52,6 @@ class Period:
 
 
 def periods_in(stored: Iterable[Event]) -> Iterator[tuple[Snapshot, Period]]:
-    """Yield each period with the snapshot that ends it."""
     taken: dict[tuple[str, str], float] = {}
     commands: dict[str, str] = {}  # by call id
     for event in stored:
@@ -189,7 +188,7 @@ class ChangeHistory:
         """Add the user's ignored, secret and large files that a command removed from the folder."""
         for path, changes in self._changes.items():
             for before, after, period in changes:
-                if not before or before.copied or before.kind in ("moved_in", "special") or not _restorable(after):
+                if not before or before.copied or before.kind in ("moved_in", "special") or not _stored(after):
                     continue
                 made_by_session = not changes[0].before and before.modified >= changes[0].period.began
                 is_folder = before.kind == "ignored" and not before.modified
@@ -257,14 +256,9 @@ def _moved_in(store: SnapshotStore, period: Period, changes: Mapping[bytes, Chan
 
 
 def _joined(changes: Sequence[Change]) -> list[Change]:
-    """Join consecutive changes with nothing between them."""
     joined: list[Change] = []
     for before, after, period in changes:
-        if (
-            joined
-            and same_content(joined[-1].after, before)
-            and (_restorable(joined[-1].before) or not _restorable(before))
-        ):
+        if joined and same_content(joined[-1].after, before) and (_stored(joined[-1].before) or not _stored(before)):
             before = joined.pop().before
         if not same_content(before, after):
             joined.append(Change(before, after, period))
@@ -280,5 +274,5 @@ def _stem(path: bytes) -> bytes:
     return path.rpartition(b"/")[2].lstrip(b".").partition(b".")[0]
 
 
-def _restorable(entry: TreeEntry | None) -> bool:
+def _stored(entry: TreeEntry | None) -> bool:
     return entry is None or entry.copied

@@ -1,4 +1,4 @@
-"""Plans, previews and runs a rewind: to before a turn or an earlier rewind, in the conversation, the files or both."""
+"""Plans, previews and runs a rewind, or undoes one."""
 
 import os
 import time
@@ -34,15 +34,8 @@ RewindScope = Literal["files", "conversation"]
 _READ = (events.RunStart, events.Fork, events.Rewind, events.Snapshot, events.ToolCall, events.ToolResult)
 _RUN_PROGRAMS = ("agent_run_shell_command", "shell", "run_python")
 # What a rewind leaves by design. Any other note means that something could not be restored.
-_EXPECTED = (
-    "commands",
-    "checks",
-    "background",
-    "left_ignored",
-    "left_not_empty",
-    "left_by_choice",
-    "left_other_session",
-)
+_LEFT_BY_DESIGN = ("left_ignored", "left_not_empty", "left_by_choice", "left_other_session")
+_EXPECTED = ("commands", "checks", "background", *_LEFT_BY_DESIGN)
 
 
 @dataclass(frozen=True)
@@ -95,7 +88,6 @@ def rewind(recorder: Recorder, request: RewindRequest) -> events.Rewind:
 
 
 def is_complete(event: events.Rewind) -> bool:
-    """Whether every change that it was asked to undo is undone."""
     return all(note.code.removeprefix("rewind.") in _EXPECTED for note in event.left)
 
 

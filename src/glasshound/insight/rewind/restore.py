@@ -19,7 +19,7 @@ from glasshound.journal.snapshots.scan import MAX_FILE_BYTES, entries_at
 from glasshound.journal.snapshots.store import SnapshotStore, TreeEntry, digest_of, is_folder, same_content
 from glasshound.tools.files.diff import merge_three_way
 
-MAX_PATHS = 20  # paths in one message
+MAX_PATHS = 20  # in one message
 
 
 class Restoration:
@@ -154,10 +154,7 @@ def failure_notes(failed: Mapping[bytes, str]) -> list[LocalizedMessage]:
     causes: dict[str, list[bytes]] = defaultdict(list)
     for path, cause in failed.items():
         causes[cause].append(path)
-    return [
-        LocalizedMessage("rewind.unwritten", {"paths": list_paths(paths), "cause": cause})
-        for cause, paths in causes.items()
-    ]
+    return [LocalizedMessage("rewind.unwritten", {"paths": list_paths(causes[one]), "cause": one}) for one in causes]
 
 
 def display_path(path: bytes | str) -> str:
@@ -181,7 +178,7 @@ class Trash:
         self._names: Counter[str] = Counter()
 
     def saver(self, source: Path) -> Callable[[Path], None]:
-        """Return a function that copies a file in `source` to the same place under a folder of that name."""
+        """The function copies a file in `source` to the same place under a folder of that name."""
         self._names[source.name] += 1
         name = source.name + (f"-{count}" if (count := self._names[source.name]) > 1 else "")
         seen: set[Path] = set()

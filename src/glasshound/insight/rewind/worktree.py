@@ -97,9 +97,7 @@ def _fill(store: SnapshotStore, tree: str, source: Path, target: Path) -> list[L
     for path, entry in entries.items():
         if not (entry.copied or _copy_unchanged(entry, source / os.fsdecode(path), target / os.fsdecode(path))):
             missing["ignored" if entry.kind == "ignored" else "missing"].append(path)
-    return notes + [
-        LocalizedMessage(f"rewind.worktree_{why}", {"paths": list_paths(paths)}) for why, paths in missing.items()
-    ]
+    return notes + [LocalizedMessage(f"rewind.worktree_{why}", {"paths": list_paths(missing[why])}) for why in missing]
 
 
 def _copy_unchanged(entry: TreeEntry, source: Path, target: Path) -> bool:

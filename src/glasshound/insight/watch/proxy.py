@@ -28,8 +28,6 @@ _DROPPED_DOWN = {*_HOP_BY_HOP, "date"}
 
 @dataclass
 class ProxyCall:
-    """A request to a model and its response, for the recorder."""
-
     protocol: str
     endpoint: Endpoint
     body: bytes

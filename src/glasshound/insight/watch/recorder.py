@@ -32,35 +32,33 @@ class WatchRecorder:
         self, new_recorder: Callable[[], Recorder], start: events.RunStart, warn: Callable[[GlasshoundError], None]
     ) -> None:
         self._new_recorder, self._start, self._warn = new_recorder, start, warn
-        self._threads: list[_Thread] = []
+        self._open: list[_Conversation] = []
 
     async def record(self, call: ProxyCall) -> None:
         try:
             request = read_request(call.protocol, read_object(call.body))
-            await self._thread_for(request).record_step(request, call)
+            await self._conversation_for(request).record_step(request, call)
         except Exception as error:  # noqa: BLE001 (a boundary: the watched program must go on, recorded or not)
             self._warn(GlasshoundError("watch.unrecorded", cause=as_glasshound_error(error).worded(self._start.lang)))
 
     def close(self) -> None:
         with ExitStack() as closing:
-            for thread in self._threads:
-                closing.callback(thread.close, thread.error)
+            for one in self._open:
+                closing.callback(one.close, one.error)
 
-    def _thread_for(self, request: ClientRequest) -> "_Thread":
-        free = [thread for thread in self._threads if not thread.busy]
+    def _conversation_for(self, request: ClientRequest) -> "_Conversation":
+        free = [one for one in self._open if not one.busy]
         matches = [t for t in free if t.is_continued_by(request)] or [t for t in free if t.is_corrected_by(request)]
         if matches := matches or [t for t in free if not t.awaited]:
             return matches[0]
-        if len(self._threads) >= MAX_OPEN_SESSIONS and free:
-            self._threads.remove(free[0])
+        if len(self._open) >= MAX_OPEN_SESSIONS and free:
+            self._open.remove(free[0])
             free[0].close()
-        self._threads.append(_Thread(self._new_recorder(), self._start))
-        return self._threads[-1]
+        self._open.append(_Conversation(self._new_recorder(), self._start))
+        return self._open[-1]
 
 
-class _Thread(ClientSession):
-    """One conversation."""
-
+class _Conversation(ClientSession):
     def __init__(self, recorder: Recorder, start: events.RunStart) -> None:
         super().__init__(recorder, start)
         self.busy = False
@@ -69,7 +67,7 @@ class _Thread(ClientSession):
         self._answer: ModelResponse | None = None
         self._answered_at = 0  # the seq of its `parsed`
         self._key: list[str | None] = []
-        self._conversation = ""  # the provider's id for it
+        self._provider_id = ""
         self._attempts, self._failed_at = 0, 0.0
 
     def is_continued_by(self, request: ClientRequest) -> bool:
@@ -78,7 +76,7 @@ class _Thread(ClientSession):
         if any(id in (self._answer.echo.get("id"), *self._answer.echo.get("items", ())) for id in request.cited):
             return True
         if request.conversation:
-            return request.conversation == self._conversation
+            return request.conversation == self._provider_id
         if self.awaited:
             return any(isinstance(message, ToolMessage) and message.call_id in self.awaited for message in request.new)
         if request.last_reply is None:
@@ -109,7 +107,7 @@ class _Thread(ClientSession):
     def _begin(self, request: ClientRequest, call: ProxyCall) -> None:
         continued = self.is_continued_by(request)
         recorded = len(self._key) - 1 if not continued and self.is_corrected_by(request) else 0
-        error, self.error, self._key, self._conversation = self.error, None, request.key, request.conversation
+        error, self.error, self._key, self._provider_id = self.error, None, request.key, request.conversation
         if error and continued:
             self._attempts += 1
             waited = round(max(call.began - self._failed_at, 0), 2)

@@ -56,14 +56,12 @@ class WhyRequest:
 
 @dataclass
 class _RecordedStep:
-    session: str
-    step: int
     start: events.RunStart
     conversation: Conversation  # as the request held it
-    tokens: Sequence[events.Token]  # a local model's
+    tokens: Sequence[events.Token]  # if local
     parsed: events.Parsed
     end: events.ModelEnd | None = None
-    sampling: Sampling | None = None  # a local model records its own
+    sampling: Sampling | None = None
     altered_by: str | None = None  # a plugin that changed the messages
 
 
@@ -77,7 +75,8 @@ class Ablation:
             raise GlasshoundError("why.bad_sources", most=MAX_SOURCES)
         if not 1 <= self._samples <= MAX_SAMPLES:
             raise GlasshoundError("why.bad_samples", most=MAX_SAMPLES)
-        self._past = past = _read_step(journal, journal.find(query.session).session, query.step)
+        session = journal.find(query.session).session
+        self._past = past = _read_step(journal, session, query.step)
         require_known_model(journal, past.start, query.settings.get("model"))
         folder = Path(past.start.folder) if Path(past.start.folder).is_dir() else Path.cwd()
         extensions = extensions or Extensions.without_session(folder)
@@ -89,13 +88,13 @@ class Ablation:
         conversation, called = past.conversation, {call.name for call in past.parsed.calls}
         request = build_request(conversation, self._model, self._settings, journal)
         self._request = replace(request, sampling=past.sampling or request.sampling)
-        instructions = list(instruction_parts(request.system, request.tools, called))
-        messages = list(message_parts(journal, past.session, conversation, request))
+        instructions = list(instruction_parts(request, called))
+        messages = list(message_parts(journal, session, conversation, request))
         # Last part first, so that each request shares a cached prefix with the one before.
         self._parts = limit_parts(most, instructions, messages)[::-1]
         self.why = WhyReport(
-            session=past.session,
-            step=past.step,
+            session=session,
+            step=query.step,
             model=past.start.model,
             wrote=Output(past.parsed.reply, past.parsed.calls),
             sources=len(self._parts),
@@ -190,7 +189,7 @@ def _read_step(journal: Journal, session: str, step: int) -> _RecordedStep:
     if state.start.harness != "native":
         raise GlasshoundError("why.other_harness", step=step, harness=state.start.harness)
     tokens = step_tokens(journal, session, state)
-    past = _RecordedStep(session, step, state.start, state.conversation, tokens, events.Parsed("", "", ()))
+    past = _RecordedStep(state.start, state.conversation, tokens, events.Parsed("", "", ()))
     answered = False
     later = journal.stored_events(session, state.seq + 1, skip=(*events.STREAMED, events.Request, events.Context))
     for event in takewhile(lambda event: not isinstance(event, events.StepStart | events.RunEnd), later):
@@ -207,16 +206,11 @@ def _read_step(journal: Journal, session: str, step: int) -> _RecordedStep:
                 past.altered_by = event.plugin
     if not (tokens or past.parsed.calls or past.parsed.reply.strip()):
         raise GlasshoundError("why.no_output", step=step)
-    if tokens:
-        past.sampling = _local_sampling(journal, session, step, state.start)
+    if tokens:  # use the recorded sampling: the settings may have changed, and thinking shapes the prompt
+        found = events_of(journal, session, events.ModelInfo, after=state.start.seq)
+        if infos := [info for info in found if info.step and info.step <= step]:
+            past.sampling = Sampling(**{part.name: infos[-1].decoding.get(part.name) for part in fields(Sampling)})
     return past
-
-
-def _local_sampling(journal: Journal, session: str, step: int, start: events.RunStart) -> Sampling | None:
-    """The settings may have changed since, and thinking shapes the prompt."""
-    found = events_of(journal, session, events.ModelInfo, after=start.seq)
-    infos = [info for info in found if info.step and info.step <= step]
-    return Sampling(**{part.name: infos[-1].decoding.get(part.name) for part in fields(Sampling)}) if infos else None
 
 
 @dataclass
@@ -271,7 +265,7 @@ def count_matches(wrote: Output, drawn: Sequence[Output]) -> Counts:
 
 
 def _key(output: Output) -> str | tuple[str, ...]:
-    """The key by which outputs are compared. Text beside a call is ignored."""
+    """Text beside a call is ignored."""
     calls = (json.dumps([call.name, call.arguments, call.unreadable], sort_keys=True) for call in output.calls)
     return tuple(sorted(calls)) or " ".join(output.reply.casefold().split()).rstrip(".。")
 

@@ -8,16 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from glasshound.core.events import Fork, RunStart
-from glasshound.core.messages import (
-    Media,
-    Message,
-    ModelMessage,
-    ModelRequest,
-    PromptSection,
-    ToolMessage,
-    ToolSpec,
-    UserMessage,
-)
+from glasshound.core.messages import Media, Message, ModelMessage, ModelRequest, PromptSection, ToolMessage, UserMessage
 from glasshound.journal.conversation import (
     IMAGE_TOKENS,
     Conversation,
@@ -47,7 +38,7 @@ class Source(Struct, frozen=True, omit_defaults=True):
 
 
 @dataclass(frozen=True)
-class Removal:
+class _Cut:
     """What to remove: prompt sections, tools, or a message's text range and media."""
 
     sections: Collection[str] = ()
@@ -58,29 +49,25 @@ class Removal:
 
 
 @dataclass(frozen=True, eq=False)
-class Removable:
+class Part:
     source: Source
-    cuts: Sequence[Removal]
+    cuts: Sequence[_Cut]
 
 
-def instruction_parts(
-    system: Sequence[PromptSection], tools: Sequence[ToolSpec], called: Collection[str]
-) -> Iterator[Removable]:
+def instruction_parts(request: ModelRequest, called: Collection[str]) -> Iterator[Part]:
     """A tool that the step called is its own source, since its schema would hide the effect of the others."""
-    for name in dict.fromkeys(section.source for section in system):
-        text = "\n\n".join(section.text for section in system if section.source == name)
-        yield Removable(Source("system", estimate_tokens(text), name, text[:EXCERPT]), [Removal(sections={name})])
-    for tool in tools:
+    for name in dict.fromkeys(section.source for section in request.system):
+        text = "\n\n".join(section.text for section in request.system if section.source == name)
+        yield Part(Source("system", estimate_tokens(text), name, text[:EXCERPT]), [_Cut(sections={name})])
+    for tool in request.tools:
         if tool.name in called:
-            yield Removable(Source("tool", estimate_struct(tool), tool.name), [Removal(tools={tool.name})])
-    if others := {tool.name: estimate_struct(tool) for tool in tools if tool.name not in called}:
+            yield Part(Source("tool", estimate_struct(tool), tool.name), [_Cut(tools={tool.name})])
+    if others := {tool.name: estimate_struct(tool) for tool in request.tools if tool.name not in called}:
         source = Source("tools", sum(others.values()), excerpt=", ".join(others)[:EXCERPT], count=len(others))
-        yield Removable(source, [Removal(tools=others)])
+        yield Part(source, [_Cut(tools=others)])
 
 
-def message_parts(
-    journal: Journal, session: str, conversation: Conversation, request: ModelRequest
-) -> Iterator[Removable]:
+def message_parts(journal: Journal, session: str, conversation: Conversation, request: ModelRequest) -> Iterator[Part]:
     as_sent = dict(zip(conversation.messages, request.messages, strict=True))
     forked = {fork.turn: fork.attached for fork in events_of(journal, session, Fork) if fork.attached is not None}
     for exchange in conversation.exchanges:
@@ -90,31 +77,30 @@ def message_parts(
             if isinstance(message, ToolMessage):
                 size = estimate_message(message)
                 source = Source("result", size, message.name, message.text[:EXCERPT], turn, step, message.call_id)
-                yield Removable(source, [Removal(message=message, text=range(len(message.text)), media=message.media)])
+                yield Part(source, [_Cut(message=message, text=range(len(message.text)), media=message.media)])
             elif isinstance(message, UserMessage):
                 attached = forked.get(turn, began.attached) if isinstance(began, RunStart) else ()
                 yield from _user_parts(message, turn, attached)
             elif words := (message.reply.strip() or message.thinking.strip()):
                 size = estimate_tokens(message.thinking + message.reply)
-                yield Removable(Source("reply", size, "", words[:EXCERPT], turn, step), [Removal(message=message)])
+                yield Part(Source("reply", size, "", words[:EXCERPT], turn, step), [_Cut(message=message)])
 
 
-def _user_parts(message: UserMessage, turn: int | None, attached: Sequence[PromptSection]) -> Iterator[Removable]:
+def _user_parts(message: UserMessage, turn: int | None, attached: Sequence[PromptSection]) -> Iterator[Part]:
     blocks = [as_attached(file) for file in attached]
     index = message.text.rindex("".join(blocks))  # with no file, the end
     if (typed := message.text[:index]).strip():
         source = Source(_KINDS[message.source], estimate_tokens(typed), excerpt=typed[:EXCERPT], turn=turn)
-        yield Removable(source, [Removal(message=message, text=range(index))])
+        yield Part(source, [_Cut(message=message, text=range(index))])
     for file, block in zip(attached, blocks, strict=True):
         source = Source("attachment", estimate_tokens(block), file.source, file.text[:EXCERPT], turn)
-        yield Removable(source, [Removal(message=message, text=range(index, index := index + len(block)))])
+        yield Part(source, [_Cut(message=message, text=range(index, index := index + len(block)))])
     for media in message.media:
-        yield Removable(
-            Source("attachment", IMAGE_TOKENS, media.name, turn=turn), [Removal(message=message, media={media})]
-        )
+        source = Source("attachment", IMAGE_TOKENS, media.name, turn=turn)
+        yield Part(source, [_Cut(message=message, media={media})])
 
 
-def limit_parts(limit: int, instructions: Sequence[Removable], messages: Sequence[Removable]) -> list[Removable]:
+def limit_parts(limit: int, instructions: Sequence[Part], messages: Sequence[Part]) -> list[Part]:
     """Keep the latest prompt, the newest messages and the largest instructions separate, and merge the rest."""
     parts = [*instructions, *messages]
     if len(parts) <= limit:
@@ -126,14 +112,14 @@ def limit_parts(limit: int, instructions: Sequence[Removable], messages: Sequenc
     apart = set([*prompt, *alternating][: limit - 1])
     rest = [part for part in parts if part not in apart]
     source = Source("rest", sum(part.source.tokens for part in rest), count=len(rest))
-    return [Removable(source, [cut for part in rest for cut in part.cuts]), *(part for part in parts if part in apart)]
+    return [Part(source, [cut for part in rest for cut in part.cuts]), *(part for part in parts if part in apart)]
 
 
-def without(request: ModelRequest, part: Removable) -> ModelRequest:
+def without(request: ModelRequest, part: Part) -> ModelRequest:
     """Every message keeps its place, so that roles still alternate and each call still has its result."""
     sections = {name for cut in part.cuts for name in cut.sections}
     tools = {name for cut in part.cuts for name in cut.tools}
-    cuts: dict[Message | None, list[Removal]] = {}
+    cuts: dict[Message | None, list[_Cut]] = {}
     for cut in part.cuts:
         cuts.setdefault(cut.message, []).append(cut)
     return replace(
@@ -144,7 +130,7 @@ def without(request: ModelRequest, part: Removable) -> ModelRequest:
     )
 
 
-def _cut(message: Message, cuts: Sequence[Removal]) -> Message:
+def _cut(message: Message, cuts: Sequence[_Cut]) -> Message:
     if isinstance(message, ModelMessage):  # without `author` and `echo`, which would bring the text back
         return ModelMessage("" if message.calls else LEFT_OUT, calls=message.calls)
     text, gone = message.text, {media for cut in cuts for media in cut.media}
