@@ -12,18 +12,9 @@ from glasshound.core.messages import Json
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
+from glasshound.models import config
 from glasshound.models.base import Model, checked_url, require_extra
-from glasshound.models.config import (
-    BUILT_IN,
-    HOSTED,
-    PROVIDERS,
-    ModelConfig,
-    normalize_type,
-    read_entry,
-    read_plugin_entry,
-    shared_fields,
-    type_of,
-)
+from glasshound.models.config import BUILT_IN, HOSTED, PROVIDERS, ModelConfig, read_entry
 from glasshound.models.from_plugins import ModelFactory, merge_hook_results, model_factories
 from glasshound.models.hosted.endpoint import endpoint_of, protocol_of, secrets_in, variables_of
 from glasshound.models.local.backends.registry import BACKENDS, backend_for
@@ -69,8 +60,7 @@ class Catalog:
         return self._open(name.strip(), settings, secrets, ())
 
     def _open(self, name: str, settings: Settings, secrets: Secrets, parents: tuple[str, ...]) -> Model:
-        self._refuse_cycle(name, parents)
-        entry = self._entry(name)
+        entry = self._entry(name, parents)
         if factory := self._factory(name):
             secrets.add(secrets_in(self._raw[name]))
             made = factory.make(name, self._raw, secrets)
@@ -79,7 +69,8 @@ class Catalog:
                     from glasshound.models.plugin_model import PluginModel
                 return PluginModel(name, entry, made, factory, secrets)
             secrets.add(secrets_in(made))
-            entry = read_entry(shared_fields(self._raw[name]) | made, f'plugin:{factory.plugin.name}, "{name}"', name)
+            fields = config.shared_fields(self._raw[name]) | made
+            entry = read_entry(fields, f'plugin:{factory.plugin.name}, "{name}"', name)
         if entry.type in BACKENDS:
             from glasshound.models.local.model import LocalModel
 
@@ -98,17 +89,21 @@ class Catalog:
         return f'{self._file}, "{name}"' if name in self._raw else name
 
     def _factory(self, name: str) -> ModelFactory | None:
-        return self._factories.get(type_of(self._raw.get(name)))
+        return self._factories.get(config.type_of(self._raw.get(name)))
 
-    def _entry(self, name: str) -> ModelConfig:
+    def _entry(self, name: str, parents: tuple[str, ...] = ()) -> ModelConfig:
+        if name in parents:
+            raise GlasshoundError("models.cycle", where=self._where(name), cycle=" → ".join([*parents, name]))
         if self._factory(name):
-            return read_plugin_entry(self._raw[name], self._where(name))
+            return config.read_plugin_entry(self._raw[name], self._where(name))
         if name in self._raw:
             return read_entry(self._raw[name], self._where(name), name)
         prefix, _, rest = name.partition(":")
-        kind, rest = normalize_type(prefix), rest.strip()
+        kind, rest = config.normalize_type(prefix), rest.strip()
         if kind in _PREFIXES and rest:
-            return ModelConfig(kind, rest, context_length=_built_in_window(kind, rest))
+            known = BUILT_IN.get(rest, {})
+            window = known.get("context_length") if known.get("type", "").startswith(kind) else None
+            return ModelConfig(kind, rest, context_length=window)
         names = {known.lower(): known for known in self._raw}
         near = [names[match] for match in difflib.get_close_matches(name.lower(), names, n=1)]
         if rest:
@@ -119,14 +114,9 @@ class Catalog:
 
     def _check(self, name: str, parents: tuple[str, ...] = ()) -> None:
         """Raise any problem with this model that shows without calling it."""
-        self._refuse_cycle(name, parents)
-        entry = self._entry(name)
+        entry = self._entry(name, parents)
         if not self._factory(name):
             self._check_entry(name, entry, parents)
-
-    def _refuse_cycle(self, name: str, parents: tuple[str, ...]) -> None:
-        if name in parents:
-            raise GlasshoundError("models.cycle", where=self._where(name), cycle=" → ".join([*parents, name]))
 
     def _check_entry(self, name: str, entry: ModelConfig, parents: tuple[str, ...]) -> None:
         if entry.type == "round_robin":
@@ -166,8 +156,3 @@ def _merged(base: object, override: object) -> object:
     if isinstance(base, dict) and isinstance(override, dict) and "type" not in override:
         return base | override
     return override
-
-
-def _built_in_window(kind: str, name: str) -> int | None:
-    known = BUILT_IN.get(name)
-    return known.get("context_length") if known and known["type"].startswith(kind) else None

@@ -22,7 +22,7 @@ from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError, classify_error
 from glasshound.models.hosted.model import to_events
 from glasshound.models.hosted.prices import Prices
-from glasshound.models.hosted.protocol import ModelResponse, ResponseStream, sampling_for
+from glasshound.models.hosted.protocol import ModelResponse, ResponseStream
 from glasshound.models.hosted.sdk.messages import MessageConverter, delta_of, open_stream, response_of, settings_of
 
 # pydantic-ai timestamps each message, which says nothing about the request.
@@ -54,7 +54,7 @@ class PluginModel:
 
     async def _exchange(self, request: ModelRequest) -> ResponseStream:
         messages = self._converter.messages(request)
-        settings = settings_of(sampling_for(self._entry, request.sampling))
+        settings = settings_of(self._entry, request)
         yield Request(self._record(request, messages, settings))
         deltas = asyncio.Queue[Delta | None]()
         task = asyncio.create_task(self._ask(request, messages, settings, deltas.put_nowait))
@@ -70,13 +70,12 @@ class PluginModel:
 
     def _record(self, request: ModelRequest, messages: list[ai.ModelMessage], settings: Json) -> Json:
         """Describe the request as the plugin gets it. What the plugin then sends cannot be seen from here."""
+        adapter, stamps = ai.ModelMessagesTypeAdapter, cast(Json, _TIMESTAMPS)
         return {
             "handed_to": self._source,
             "model": self._name,
             "instructions": request.system_text,
-            "messages": ai.ModelMessagesTypeAdapter.dump_python(
-                messages, mode="json", exclude=cast(Json, _TIMESTAMPS), exclude_none=True
-            ),
+            "messages": adapter.dump_python(messages, mode="json", exclude=stamps, exclude_none=True),
             "tools": [t.function for t in request.tools],
             "settings": settings,
         }

@@ -21,7 +21,7 @@ from glasshound.models.local.families.base import Family
 from glasshound.models.local.families.registry import FAMILIES
 from glasshound.models.local.hub import ModelSource, require_file
 from glasshound.models.local.menu import HUB_ID
-from glasshound.models.local.prompt import Modality
+from glasshound.models.local.prompt import Modalities
 from glasshound.models.local.tokenizer import JsonVocabulary, Vocabulary
 
 TEMPLATE = "chat_template.jinja"
@@ -94,7 +94,7 @@ def unknown_family(source: str, model_type: str, settings: Settings) -> Glasshou
     return GlasshoundError("local.unknown_family", source=source, model_type=model_type, known=known, link=link)
 
 
-def profile_of(source: ModelSource) -> tuple[Family | None, dict[MediaKind, Modality]]:
+def profile_of(source: ModelSource) -> tuple[Family | None, Modalities]:
     """From config.json alone: the family, and those of its modalities for which the checkpoint has an encoder."""
     config = _read_json(require_file(source, "config.json"))
     family = next((family for family in FAMILIES if family.model_type == config.get("model_type")), None)

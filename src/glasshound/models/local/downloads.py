@@ -14,7 +14,7 @@ from glasshound.models.local.backends.registry import LLAMA_CPP, backend_for
 from glasshound.models.local.checkpoint import fetch_weights, model_type_of, processor_settings, profile_of, recognise
 from glasshound.models.local.families.registry import FAMILIES
 from glasshound.models.local.hub import DOWNLOADS, Folder, folder_in, locate, store_of
-from glasshound.models.local.menu import drafter_of, menu_item
+from glasshound.models.local.menu import drafter_of, hub_id_of, menu_item
 from glasshound.models.local.worker import InferenceJob, Worker
 
 logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)  # failures arrive as exceptions
@@ -55,7 +55,7 @@ def stored_models(settings: Settings) -> list[StoredModel]:
 
 
 def _find(name: str, settings: Settings) -> StoredModel | None:
-    hub_id = _hub_id(name)
+    hub_id = hub_id_of(name)
     matches = [model for model in stored_models(settings) if model.hub_id.lower() == hub_id.lower()]
     return min(matches, key=lambda model: model.hub_id != hub_id, default=None)
 
@@ -65,7 +65,7 @@ def pull(name: str, settings: Settings, job: InferenceJob) -> Iterator[tuple[str
     names: list[str | None] = [name]
     if settings.speculation in ("draft_model", "mtp"):
         names.append(settings.draft_model or drafter_of(name, settings.speculation))
-    for hub_id in map(_hub_id, filter(None, names)):
+    for hub_id in map(hub_id_of, filter(None, names)):
         yield hub_id, sum(file.stat().st_size for file in _fetch(hub_id, settings, job))
 
 
@@ -98,10 +98,6 @@ def remove(name: str, settings: Settings, confirm: Callable[[StoredModel], bool]
     if model.place.exists():  # huggingface_hub only logs a failure
         raise GlasshoundError("store.not_removed", place=model.place)
     return model
-
-
-def _hub_id(name: str) -> str:
-    return item.hub_id if (item := menu_item(name)) else name
 
 
 def _fetch(name: str, settings: Settings, job: InferenceJob) -> list[Path]:

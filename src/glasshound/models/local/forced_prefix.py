@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Token
-from glasshound.core.messages import ForcedPrefix
+from glasshound.core.messages import ForcedPrefix, ToolSpec
 from glasshound.models.local.backends.base import BackendOutput, Drafts, Expanded, GenerateRequest
-from glasshound.models.local.families.base import Parser
+from glasshound.models.local.families.base import Family
 from glasshound.models.local.grammar import Grammar
 from glasshound.models.local.sampling import Sample
 from glasshound.models.local.tokenizer import Detokenizer, Vocabulary
@@ -81,22 +81,14 @@ def generate_after(
 
 
 class ForcedCall(Grammar):
-    """Makes the output begin with `tag`: at once, or after the control token that ends the thinking."""
+    """Makes the output begin with the family's call tag: at once, or after the token that ends the thinking."""
 
-    def __init__(
-        self,
-        rules: Callable[[], str],
-        parser: Parser,
-        vocabulary: Vocabulary,
-        stops: frozenset[int],
-        tag: str,
-        after: str | None,
-    ) -> None:
-        super().__init__(rules, parser, vocabulary, stops)
-        controls = vocabulary.controls
+    def __init__(self, family: Family, tools: Sequence[ToolSpec], vocabulary: Vocabulary, in_thought: bool) -> None:
+        super().__init__(family, tools, vocabulary, in_thought)
+        controls, tag = vocabulary.controls, family.call_tag
         self._tag = [controls[tag]] if tag in controls else [id for id, _ in vocabulary.encode(tag)]
         self._pending = deque(self._tag)
-        self._after = controls[after] if after else None
+        self._after = controls[family.thinking_tags[1]] if in_thought else None
 
     def take(self, id: int) -> bool:
         if id == self._after:

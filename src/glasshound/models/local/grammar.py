@@ -1,22 +1,26 @@
 """Constrained decoding that keeps a tool call valid. The output is free until a call begins."""
 
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import lru_cache, partial
 
 import numpy as np
 from llguidance import LLMatcher, LLTokenizer, TokenizerWrapper
 from numpy.typing import NDArray
 
-from glasshound.models.local.families.base import Parser
+from glasshound.core.messages import ToolSpec
+from glasshound.models.local.families.base import Family
 from glasshound.models.local.families.schema_to_lark import LOOSE
 from glasshound.models.local.tokenizer import Vocabulary
 
 
 class Grammar:
-    """Follows one step's tokens. `rules` builds the Lark grammar, and is not called until a call begins."""
+    """Follows one step's tokens. The Lark grammar is not built until a call begins."""
 
-    def __init__(self, rules: Callable[[], str], parser: Parser, vocabulary: Vocabulary, stops: frozenset[int]) -> None:
-        self._rules, self._parser, self._vocabulary, self._stops = rules, parser, vocabulary, stops
+    def __init__(self, family: Family, tools: Sequence[ToolSpec], vocabulary: Vocabulary, in_thought: bool) -> None:
+        assert family.grammar
+        self._rules = partial(family.grammar, tools, vocabulary.controls)
+        self._parser, self._vocabulary = family.start_parser(tools, in_thought), vocabulary
+        self._stops = frozenset(vocabulary.controls[name] for name in family.stops)
         self._special = frozenset(vocabulary.controls.values())
         self._waiting: list[int] = []  # tokens whose channel the parser does not know yet
         self._matcher: LLMatcher | None = None

@@ -40,6 +40,10 @@ def menu_item(name: str) -> MenuItem | None:
     return next((item for item in MENU if name.strip().lower() in (item.name, item.hub_id.lower())), None)
 
 
+def hub_id_of(name: str) -> str:
+    return item.hub_id if (item := menu_item(name)) else name
+
+
 def drafter_of(name: str, speculation: str) -> str | None:
     item = menu_item(name)
     return item and (item.mtp if speculation == "mtp" else item.draft_model)

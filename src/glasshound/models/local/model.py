@@ -4,7 +4,7 @@ import gc
 import logging
 import os
 import warnings
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
@@ -22,7 +22,7 @@ from glasshound.models.local.worker import InferenceJob, InlineJob, Worker
 if TYPE_CHECKING:
     from glasshound.models.local.backends.base import Scored
     from glasshound.models.local.families.base import Family
-    from glasshound.models.local.prompt import Modality
+    from glasshound.models.local.prompt import Modalities
     from glasshound.models.local.runner import Runner
 
 
@@ -37,15 +37,15 @@ class LocalModel:
 
     @property
     def input_modalities(self) -> frozenset[MediaKind]:
-        return frozenset(self._modalities)
+        return frozenset(self._profile[1])
 
     @property
     def max_audio_seconds(self) -> float:
-        return self._modalities["audio"].max_seconds if "audio" in self._modalities else 0
+        return audio.max_seconds if (audio := self._profile[1].get("audio")) else 0
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         request = self._with_files(request)
-        return _worker().stream(lambda job: self._step(request, job))
+        return _worker().stream(lambda job: self._runner(job).step(request, self.author, self.settings, job))
 
     async def score(self, request: ModelRequest, ids: Sequence[int], on_event: Callable[[Event], None]) -> "Scored":
         """Return the log probabilities of these tokens as the response to the request."""
@@ -66,12 +66,8 @@ class LocalModel:
         """The family that config.json names."""
         return self._profile[0]
 
-    @property
-    def _modalities(self) -> "dict[MediaKind, Modality]":
-        return self._profile[1]
-
     @cached_property
-    def _profile(self) -> "tuple[Family | None, dict[MediaKind, Modality]]":
+    def _profile(self) -> "tuple[Family | None, Modalities]":
         """Read on demand, since it may have to download the checkpoint's config."""
         _weights_cache()  # creating it silences huggingface_hub
         spec = backend_for(self.kind, self.source)
@@ -93,9 +89,6 @@ class LocalModel:
         runner = _weights_cache().take(backend_for(self.kind, self.source), self.source.strip(), self.settings, job)
         self.window = runner.backend.window
         return runner
-
-    def _step(self, request: ModelRequest, job: InferenceJob) -> Iterator[Event]:
-        yield from self._runner(job).step(request, self.author, self.settings, job)
 
 
 class WeightsCache:

@@ -61,3 +61,6 @@ class Modality:
     repeats_bounds: bool = False  # the processor puts them around each frame instead
     max_seconds: float = math.inf
     settings: Json = field(default_factory=dict)  # defaults for the processor
+
+
+Modalities = dict[MediaKind, Modality]

@@ -15,7 +15,7 @@ from glasshound.models.local.families.base import Family
 from glasshound.models.local.forced_prefix import ForcedCall, generate_after, samples_of
 from glasshound.models.local.grammar import Grammar
 from glasshound.models.local.prompt import Control, Generated, MediaInput, MediaSlot, PromptPart, Text
-from glasshound.models.local.to_events import EventBuilder, context_of, spans_in
+from glasshound.models.local.to_events import EventBuilder, context_of
 from glasshound.models.local.tokenizer import Vocabulary, encode
 from glasshound.models.local.worker import InferenceJob
 
@@ -36,16 +36,13 @@ class Runner:
         if request.forced_prefix or not (request.messages and isinstance(request.messages[-1], ToolMessage)):
             yield self._info(sampling, settings, job)
 
-        in_thought = self._ends_in_thought(parts)
-        parser = partial(self.family.start_parser, request.tools, in_thought)
+        last_control = next(part.name for part in reversed(parts) if isinstance(part, Control))
+        in_thought = last_control in self.family.thinking_tags[:1]
         stops = frozenset(self.vocabulary.controls[name] for name in self.family.stops)
         grammar = None
         if (settings.grammar or request.must_call) and request.tools and self.family.grammar:
-            rules = partial(self.family.grammar, request.tools, self.vocabulary.controls)
-            grammar = Grammar(rules, parser(), self.vocabulary, stops)
-            if request.must_call:
-                after = self.family.thinking_tags[1] if in_thought else None
-                grammar = ForcedCall(rules, parser(), self.vocabulary, stops, tag=self.family.call_tag, after=after)
+            kind = ForcedCall if request.must_call else Grammar
+            grammar = kind(self.family, request.tools, self.vocabulary, in_thought)
         asked = GenerateRequest(
             ids=prompt,
             sampling=sampling,
@@ -55,11 +52,12 @@ class Runner:
             media=_inputs(slots, request),
             grammar=grammar,
         )
-        context = partial(context_of, prompt, spans_in(prompt, slots, self.vocabulary), shares, self.vocabulary)
+        context = partial(context_of, prompt, slots, shares, self.vocabulary)
         generate = partial(self.backend.generate, job=job)
         prefix = request.forced_prefix and samples_of(request.forced_prefix, self.vocabulary, stops)
         outputs = generate_after(prefix, asked, generate) if prefix else generate(asked)
-        yield from EventBuilder(self.vocabulary, parser()).build(outputs, context, stops, author)
+        parser = self.family.start_parser(request.tools, in_thought)
+        yield from EventBuilder(self.vocabulary, parser).build(outputs, context, stops, author)
 
     def score(
         self, request: ModelRequest, ids: Sequence[int], author: str, settings: Settings, job: InferenceJob
@@ -98,9 +96,6 @@ class Runner:
             special_tokens=dict(islice(self.vocabulary.controls.items(), MAX_SPECIAL_TOKENS)),
             files=files,
         )
-
-    def _ends_in_thought(self, parts: list[PromptPart]) -> bool:
-        return next(part.name for part in reversed(parts) if isinstance(part, Control)) in self.family.thinking_tags[:1]
 
     def _encode(self, parts: list[PromptPart], room: int) -> tuple[list[int], tuple[Share, ...]]:
         available = self.backend.window - room

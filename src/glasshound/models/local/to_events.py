@@ -92,34 +92,25 @@ class MediaSpan(NamedTuple):
     end: int
 
 
-def spans_in(ids: list[int], slots: Sequence[MediaSlot], vocabulary: Vocabulary) -> list[MediaSpan]:
+def context_of(
+    sent: list[int], slots: list[MediaSlot], shares: Sequence[events.Share], vocabulary: Vocabulary, read: Sequence[int]
+) -> events.Context:
+    """Build the `context` event for the ids that the model `read`. `slots` and `shares` describe those `sent`."""
     spans: list[MediaSpan] = []
     for slot in slots:
-        index = ids.index(vocabulary.controls[slot.placeholder], spans[-1].end if spans else 0)
+        index = sent.index(vocabulary.controls[slot.placeholder], spans[-1].end if spans else 0)
         bound = len(slot.bounds) // 2
         spans.append(MediaSpan(slot.media, index - bound, index + 1 + bound))
-    return spans
-
-
-def context_of(
-    sent: Sequence[int],
-    spans: Sequence[MediaSpan],
-    shares: Sequence[events.Share],
-    vocabulary: Vocabulary,
-    read: Sequence[int],
-) -> events.Context:
-    """Build the `context` event for the ids that the model `read`. `spans` and `shares` describe those `sent`."""
     text, done, runs = "", 0, []
     counts = Counter({share.source: share.tokens for share in shares})
-    for slot, run in zip(spans, _expanded(sent, read, spans), strict=False):
+    for span, run in zip(spans, _expanded(sent, read, spans), strict=False):
         start = len(text := text + vocabulary.decode(read[done : run.start]))
         text, done = text + vocabulary.decode(read[run.start : run.end]), run.end
         runs.append(events.MediaRun(run.media.kind, run.media.name, start, len(text), run.end - run.start))
-        counts[f"media:{run.media.name}"] += runs[-1].tokens - (slot.end - slot.start)
+        counts[f"media:{run.media.name}"] += runs[-1].tokens - (span.end - span.start)
     shares = tuple(events.Share(source, count) for source, count in counts.items())
-    return events.Context(
-        text + vocabulary.decode(read[done:]), len(read), sum(r.tokens for r in runs), shares, tuple(runs)
-    )
+    text += vocabulary.decode(read[done:])
+    return events.Context(text, len(read), sum(run.tokens for run in runs), shares, tuple(runs))
 
 
 def _expanded(sent: Sequence[int], read: Sequence[int], spans: Sequence[MediaSpan]) -> Iterator[MediaSpan]:

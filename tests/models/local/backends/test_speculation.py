@@ -79,7 +79,7 @@ def test_any_number_of_guesses_can_be_taken_back(member, right):
     drafter = drafting(lambda ids: [(id + (n >= right)) % 200 for n, id in enumerate(whole[len(ids) :])])
 
     backend = backend_of(member)
-    *tokens, drafts = decode(backend, PROMPT, backend.prefill(PROMPT, IDLE)[1], asking(30), drafter, IDLE)
+    *tokens, drafts = decode(backend, backend.prefill(PROMPT, IDLE)[1], asking(30), drafter, IDLE)
     assert [token.id for token in tokens] == whole[len(PROMPT) :]
     assert [token.probability for token in tokens] == pytest.approx([token.probability for token in plain], rel=1e-3)
     assert drafts.kept == sum(token.guess == token.id for token in tokens) <= drafts.drafted
@@ -93,7 +93,7 @@ def test_a_stop_among_the_guesses_ends_the_output(member):
     end = next(place for place in (2, 3, 1) if ids[place] not in ids[:place])
     backend, drafter = backend_of(member), drafting(lambda read: ids[len(read) - len(PROMPT) :], length=8)
     logits = backend.prefill(PROMPT, IDLE)[1]
-    *tokens, _ = decode(backend, PROMPT, logits, asking(12, stops=[ids[end]]), drafter, IDLE)
+    *tokens, _ = decode(backend, logits, asking(12, stops=[ids[end]]), drafter, IDLE)
     assert [token.id for token in tokens] == ids[: end + 1]
     cached, logits = backend.prefill(PROMPT + ids[: end + 1], IDLE)
     assert (cached, logits.argmax()) == (len(PROMPT) + end, ids[end + 1])
@@ -202,7 +202,7 @@ def test_sampled_output_keeps_its_distribution():
     runs, seen, kept = 3000, Counter(), 0
     for seed in range(runs):
         ask = asking(4, Sampling(temperature=1, seed=seed))
-        *tokens, drafts = decode(Chain(), [0], np.log(Chain.CHANCES[0]), ask, drafting(lambda _: [1, 2]), IDLE)
+        *tokens, drafts = decode(Chain(), np.log(Chain.CHANCES[0]), ask, drafting(lambda _: [1, 2]), IDLE)
         seen[tuple(token.id for token in tokens)] += 1
         kept += drafts.kept
     expected = {

@@ -7,17 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from glasshound.core.messages import (
-    Json,
-    Media,
-    Message,
-    ModelMessage,
-    ModelRequest,
-    Sampling,
-    ToolCallRequest,
-    ToolMessage,
-    ToolSpec,
-)
+from glasshound.core.messages import Json, Media, Message, ModelMessage, ModelRequest, ToolCallRequest, ToolMessage
 from glasshound.models.base import media_bytes
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.openai_chat.response import THINK_CLOSE, THINK_OPEN
@@ -28,6 +18,7 @@ _CACHED = {"type": "ephemeral"}
 # Gemini requires a signature on a step's first call, and documents this one for other models' calls.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _OPENAI_FIELDS_ONLY = ("openai", "azure_openai", "cerebras")
+_WANTS_THINKING = r"reasoning_content.*(is missing|must be passed)|missing .?reasoning_content"
 # The fields that a request can do without, and how an error message names each.
 _OPTIONAL = {name: rf"\b{name}\b" for name in ("stream_options", "temperature", "top_p", "top_k", "seed")} | {
     "reasoning_effort": r"reasoning.effort|does not support thinking"
@@ -48,18 +39,19 @@ class ChatRequestBuilder:
         return without_none(
             model=self._entry.name,
             messages=[*self._system(request.system_text), *self._messages(request)],
-            tools=[_tool(tool) for tool in request.tools] or None,
+            tools=[{"type": "function", "function": tool.function} for tool in request.tools] or None,
             stream=True,
             stream_options={"include_usage": True},
             cache_control=_CACHED if self._marks_cache else None,  # the server applies it to the last message
-            **self._sampling(sampling_for(self._entry, request.sampling)),
+            **self._sampling(request),
         )
 
     def _system(self, text: str) -> list[Json]:
         content = [{"type": "text", "text": text, "cache_control": _CACHED}] if self._marks_cache else text
         return [{"role": "system", "content": content}] if text else []
 
-    def _sampling(self, sampling: Sampling) -> Json:
+    def _sampling(self, request: ModelRequest) -> Json:
+        sampling = sampling_for(self._entry, request.sampling)
         fields: Json = {"temperature": sampling.temperature, "top_p": sampling.top_p, "seed": sampling.seed}
         if self._entry.type in _OPENAI_FIELDS_ONLY:
             fields["max_completion_tokens"] = sampling.max_new_tokens
@@ -113,10 +105,6 @@ class ChatRequestBuilder:
         return wire
 
 
-def _tool(tool: ToolSpec) -> Json:
-    return {"type": "function", "function": tool.function}
-
-
 def _call(call: ToolCallRequest, extra: Json | None) -> Json:
     function = {"name": valid_name(call.name), "arguments": json.dumps(call.arguments, ensure_ascii=False)}
     return without_none(id=valid_id(call.id, _VALID_ID), type="function", function=function, extra_content=extra)
@@ -152,11 +140,7 @@ class Quirks:
         """If changing a field of the rejected `body` may help, change it in all later requests and return its name."""
         remedies: list[tuple[str, str, Callable[[Json], Json]]] = [
             ("max_tokens", r"use .max_completion_tokens", _with_newer_limit),
-            (
-                "reasoning_content",
-                r"reasoning_content.*(is missing|must be passed)|missing .?reasoning_content",
-                _with_thinking,
-            ),
+            ("reasoning_content", _WANTS_THINKING, _with_thinking),
             *((name, pattern, partial(_without, name, body.get(name))) for name, pattern in _OPTIONAL.items()),
         ]
         for name, pattern, change in remedies:

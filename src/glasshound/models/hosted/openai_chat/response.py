@@ -89,9 +89,8 @@ class ChatAssembler:
             call_extras=[call.extra for call in partial] if any(call.extra for call in partial) else [],
         )
         thinking, reply = "".join(self._thinking), "".join(self._reply)
-        return ModelResponse(
-            self.finish or "stop", thinking, reply, calls, echo, _usage(self._usage), _cost(self._usage)
-        )
+        usage, cost = _usage(self._usage), _cost(self._usage)
+        return ModelResponse(self.finish or "stop", thinking, reply, calls, echo, usage, cost)
 
     def _collect(self, content: Iterator[Delta]) -> Iterator[Delta]:
         for delta in content:

@@ -24,7 +24,7 @@ from glasshound.models.base import BadRequestError, RetryableError
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError, causes
 from glasshound.models.hosted.limits import Watchdog, check_call_count
-from glasshound.models.hosted.protocol import ModelResponse, ResponseStream, sampling_for
+from glasshound.models.hosted.protocol import ModelResponse, ResponseStream
 from glasshound.models.hosted.sdk.messages import MessageConverter, delta_of, open_stream, response_of, settings_of
 
 T = TypeVar("T")
@@ -88,9 +88,8 @@ class SdkClient:
         self, request: ModelRequest, messages: list[ModelMessage], exchange: _Exchange
     ) -> ModelResponse | None:
         _EXCHANGE.set(exchange)
-        sampling = sampling_for(self._endpoint.entry, request.sampling)
-        settings = self._fixed | settings_of(sampling)
-        if sampling.thinking not in (None, "off"):
+        settings = self._fixed | settings_of(self._endpoint.entry, request)
+        if request.sampling.thinking not in (None, "off"):
             settings["thinking_summary"] = True
         watchdog, parts, calls = exchange.watchdog, 0, 0
         watchdog.hidden_progress = lambda: parts  # hidden reasoning comes as parts with no text

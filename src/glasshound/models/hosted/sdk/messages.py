@@ -22,26 +22,12 @@ from pydantic_ai.usage import RequestUsage
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Channel, Delta, Finish, Usage
 from glasshound.core.i18n import translate, well_formed
-from glasshound.core.messages import (
-    Json,
-    Message,
-    ModelMessage,
-    ModelRequest,
-    Sampling,
-    ToolCallRequest,
-    ToolMessage,
-    UserMessage,
-)
+from glasshound.core.messages import Json, ModelMessage, ModelRequest, ToolCallRequest, ToolMessage, UserMessage
 from glasshound.models.base import media_bytes
+from glasshound.models.config import ModelConfig
+from glasshound.models.hosted import protocol
 from glasshound.models.hosted.errors import ProviderError
-from glasshound.models.hosted.protocol import (
-    ModelResponse,
-    fix_surrogates,
-    parse_call,
-    valid_id,
-    valid_name,
-    without_none,
-)
+from glasshound.models.hosted.protocol import ModelResponse, fix_surrogates, valid_id, valid_name, without_none
 
 _VALID_ID = r"[A-Za-z0-9_-]{1,64}"
 _THINKING_COUNTS = ("reasoning_tokens", "thinking_tokens", "thoughts_tokens")
@@ -74,7 +60,7 @@ def open_stream(
 class MessageConverter:
     def __init__(self, author: str, model: Model) -> None:
         self._author, self._model = author, model
-        self._cache = WeakKeyDictionary[Message, Any]()
+        self._cache = WeakKeyDictionary[object, Any]()
 
     def messages(self, request: ModelRequest) -> list[ai.ModelMessage]:
         for message in request.messages:
@@ -100,17 +86,13 @@ class MessageConverter:
         calls = iter(message.calls)
         parts: list[ai.ModelResponsePart] = []
         for part in message.echo["parts"]:
-            metadata = {
-                "id": part.get("id"),
-                "provider_details": part.get("details"),
-                "provider_name": self._model.system,
-            }
+            extra = {"id": part.get("id"), "provider_details": part.get("details"), "provider_name": self._model.system}
             if part["kind"] == "thinking":
-                parts.append(ai.ThinkingPart(part["text"], signature=part.get("signature"), **metadata))
+                parts.append(ai.ThinkingPart(part["text"], signature=part.get("signature"), **extra))
             elif part["kind"] == "reply" and (part["text"].strip() or "details" in part):
-                parts.append(ai.TextPart(part["text"], **metadata))
+                parts.append(ai.TextPart(part["text"], **extra))
             elif part["kind"] == "call" and (call := next(calls, None)):
-                parts.append(_call_part(call, **metadata))
+                parts.append(_call_part(call, **extra))
         while parts and isinstance(parts[-1], ai.ThinkingPart):  # providers refuse thinking that led to nothing
             parts.pop()
         return ai.ModelResponse(
@@ -121,10 +103,8 @@ class MessageConverter:
         )
 
 
-def _call_part(call: ToolCallRequest, **metadata: Any) -> ai.ToolCallPart:
-    return ai.ToolCallPart(
-        valid_name(call.name), fix_surrogates(call.arguments), valid_id(call.id, _VALID_ID), **metadata
-    )
+def _call_part(call: ToolCallRequest, **extra: Any) -> ai.ToolCallPart:
+    return ai.ToolCallPart(valid_name(call.name), fix_surrogates(call.arguments), valid_id(call.id, _VALID_ID), **extra)
 
 
 def _request_part(message: UserMessage | ToolMessage, request: ModelRequest) -> ai.ModelRequestPart:
@@ -138,7 +118,8 @@ def _request_part(message: UserMessage | ToolMessage, request: ModelRequest) -> 
     return ai.ToolReturnPart(valid_name(message.name), content, call_id, outcome="failed" if failed else "success")
 
 
-def settings_of(sampling: Sampling) -> Json:
+def settings_of(entry: ModelConfig, request: ModelRequest) -> Json:
+    sampling = protocol.sampling_for(entry, request.sampling)
     return without_none(
         temperature=sampling.temperature,
         top_p=sampling.top_p,
@@ -178,21 +159,19 @@ def response_of(response: ai.ModelResponse) -> ModelResponse | None:
     finish: Finish = "length" if response.finish_reason == "length" else "stop"
     thinking = "\n\n".join(p.content for p in response.parts if isinstance(p, ai.ThinkingPart) and p.content)
     reply = "".join(part.content for part in response.parts if isinstance(part, ai.TextPart))
-    calls = tuple(parse_call(call.tool_call_id, call.tool_name, _as_text(call.args)) for call in response.tool_calls)
-    parts = [
-        _echoed(part) for part in response.parts if isinstance(part, ai.ThinkingPart | ai.TextPart | ai.ToolCallPart)
-    ]
+    calls = tuple(protocol.parse_call(c.tool_call_id, c.tool_name, _as_text(c.args)) for c in response.tool_calls)
+    parts = [_echoed(p) for p in response.parts if isinstance(p, ai.ThinkingPart | ai.TextPart | ai.ToolCallPart)]
     echo = without_none(parts=parts, details={_TRANSFORMS: details[_TRANSFORMS]} if details.get(_TRANSFORMS) else None)
     return ModelResponse(finish, thinking, reply, calls, msgspec.to_builtins(echo), _usage(response.usage))
 
 
 def _echoed(part: ai.ThinkingPart | ai.TextPart | ai.ToolCallPart) -> Json:
-    metadata = without_none(id=part.id, details=part.provider_details)
+    extra = without_none(id=part.id, details=part.provider_details)
     if isinstance(part, ai.ThinkingPart):
-        return without_none(kind="thinking", text=part.content, signature=part.signature, **metadata)
+        return without_none(kind="thinking", text=part.content, signature=part.signature, **extra)
     if isinstance(part, ai.TextPart):
-        return {"kind": "reply", "text": part.content, **metadata}
-    return {"kind": "call", **metadata}
+        return {"kind": "reply", "text": part.content, **extra}
+    return {"kind": "call", **extra}
 
 
 def _as_text(arguments: object) -> str:
@@ -204,10 +183,5 @@ def _usage(usage: RequestUsage) -> Usage | None:
     if not usage.input_tokens:
         return None
     thinking = next(filter(None, map(usage.details.get, _THINKING_COUNTS)), None)
-    return Usage(
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cache_read_tokens or None,
-        cache_write_tokens=usage.cache_write_tokens or None,
-        thinking_tokens=thinking,
-    )
+    read, written = usage.cache_read_tokens or None, usage.cache_write_tokens or None
+    return Usage(usage.input_tokens, usage.output_tokens, read, written, thinking_tokens=thinking)

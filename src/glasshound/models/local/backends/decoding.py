@@ -25,12 +25,7 @@ SCORE_ROWS = 32  # logits per scoring pass; each is as wide as the vocabulary, a
 
 
 def decode(
-    model: "InProcess",
-    prompt: Sequence[int],
-    logits: Logits,
-    request: GenerateRequest,
-    drafter: Drafter | None,
-    job: InferenceJob,
+    model: "InProcess", logits: Logits, request: GenerateRequest, drafter: Drafter | None, job: InferenceJob
 ) -> Iterator[Sample | Drafts]:
     """Generate tokens, starting from the logits that the prompt gave.
 
@@ -38,7 +33,7 @@ def decode(
     changes how many passes the output takes, and never the output or its distribution.
     """
     sampler = Sampler(request.sampling, request.grammar, request.drawn)
-    ids, end = list(prompt), len(prompt) + request.limit
+    ids, end = list(request.ids), len(request.ids) + request.limit
     rows, guesses = logits[None], list[int]()
     drafted = kept = 0
     while True:
@@ -105,7 +100,7 @@ class InProcess(ABC):
         started = time.perf_counter()
         cached, logits = self.prefill(request.ids, job)
         yield Prefill(len(request.ids) - cached, cached, time.perf_counter() - started)
-        yield from decode(self, request.ids, logits, request, drafter, job)
+        yield from decode(self, logits, request, drafter, job)
 
     def score(self, request: GenerateRequest, ids: Sequence[int], job: InferenceJob) -> Scored:
         prompt = self.expand(request, job)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from glasshound.core.events import Channel, CheckpointFile, Parsed
-from glasshound.core.messages import Json, MediaKind, ModelRequest, Sampling, ToolMessage, ToolSpec, UserMessage
-from glasshound.models.local.prompt import MediaSlot, Modality, PromptPart, Text
+from glasshound.core.messages import Json, ModelRequest, Sampling, ToolMessage, ToolSpec, UserMessage
+from glasshound.models.local.prompt import MediaSlot, Modalities, PromptPart, Text
 from glasshound.models.local.worker import InferenceJob
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Family:
     thinking_label: str = ""  # text after the opening tag that is not part of the thinking
     call_tag: str = "<tool_call>"
     variant: Callable[["Family", str], "Family"] | None = None  # adjusts it to a chat template's text, never run
-    modalities: Mapping[MediaKind, Modality] = field(default_factory=dict, hash=False)
+    modalities: Modalities = field(default_factory=dict, hash=False)
     mtp_in_weights: bool = False  # its checkpoints include an MTP layer, which vLLM can use
     mtp_model_type: str | None = None  # of an MTP drafter that is a separate checkpoint
     # For the transformers backend. These are functions because the classes import torch.
@@ -97,13 +97,13 @@ def thinks(request: ModelRequest) -> bool:
     return request.sampling.thinking not in (None, "off")
 
 
-def last_user_message(request: ModelRequest) -> int:
-    """Return its index. The steps before it are rendered without their thinking."""
+def last_user_index(request: ModelRequest) -> int:
+    """The steps before the last user message are rendered without their thinking."""
     indexes = (index for index, message in enumerate(request.messages) if isinstance(message, UserMessage))
     return max(indexes, default=-1)
 
 
-def media_parts(message: UserMessage | ToolMessage, modalities: Mapping[MediaKind, Modality]) -> list[PromptPart]:
+def media_parts(message: UserMessage | ToolMessage, modalities: Modalities) -> list[PromptPart]:
     """With several files, each follows its name, so that the model can refer to them and tell them apart."""
     parts: list[PromptPart] = []
     for media in message.media:

@@ -11,10 +11,9 @@ import pyjson5
 from glasshound.core.events import Channel, Parsed
 from glasshound.core.i18n import LocalizedMessage, well_formed
 from glasshound.core.messages import ToolCallRequest, ToolSpec, new_call_id
-from glasshound.models.local.families.tagged import is_mention
+from glasshound.models.local.families.tagged import is_mention, with_calls
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
-UNREADABLE = LocalizedMessage("local.unreadable_call")
 BETWEEN_OBJECTS = re.compile(rf"\{{|{CLOSE}")
 IN_OBJECT = re.compile(r"""[{}]|"(?>(?:\\.|[^"\\])*)"?|'(?>(?:\\.|[^'\\])*)'?""", re.DOTALL)
 
@@ -57,13 +56,8 @@ class JsonCallParser:
         reply = self._text[: self._calls_at].strip()
         if self._calls_at is None:
             return Parsed(thinking="", reply=reply, calls=())
-        text = self._text[self._calls_at :]
-        try:
-            calls = () if cut else tuple(json_call(json_value(source)) for source in _objects(text))
-        except (ValueError, RecursionError, pyjson5.Json5Exception):
-            calls = ()
-        errors = () if calls else (LocalizedMessage("local.cut_call") if cut else UNREADABLE,)
-        return Parsed(thinking="", reply=reply, calls=calls, errors=errors)
+        calls = (json_call(json_value(source)) for source in _objects(self._text[self._calls_at :]))
+        return with_calls(Parsed("", reply, ()), calls, cut, LocalizedMessage("local.unreadable_call"))
 
     def _find_call(self, ended: bool) -> int | None:
         """Record where the calls begin, if they do. Return the offset of a tag that may still be only a mention."""

@@ -2,7 +2,7 @@
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -14,12 +14,11 @@ from PIL import Image, ImageOps
 from glasshound.core.media.audio_video import cause_of
 from glasshound.core.messages import Json, MediaKind
 from glasshound.models.base import BadRequestError
-from glasshound.models.local.prompt import Control, MediaInput, Modality, Text
+from glasshound.models.local.prompt import Control, MediaInput, Modalities, Text
 from glasshound.models.local.tokenizer import Vocabulary, encode
 from glasshound.models.local.worker import InferenceJob
 
 TOKEN_TYPES = {"image": 1, "video": 2, "audio": 3}  # as transformers numbers them
-SettingsFor = Callable[[MediaKind], Json]
 
 
 @dataclass
@@ -81,7 +80,7 @@ class MediaLayout:
 
 
 class Processor(ABC):
-    def __init__(self, model: Any, modalities: Mapping[MediaKind, Modality], vocabulary: Vocabulary) -> None:
+    def __init__(self, model: Any, modalities: Modalities, vocabulary: Vocabulary) -> None:
         self.model, self.layout = model, MediaLayout()
         self.modalities, self._vocabulary = modalities, vocabulary
         self._cache: dict[str, list[MediaPart]] = {}  # the last prompt's files, by digest
@@ -90,12 +89,15 @@ class Processor(ABC):
     def parts(self, file: MediaInput, settings: Json, job: InferenceJob) -> Iterator[MediaPart]:
         """Yield what replaces this file's placeholder. `settings` are those of its modality."""
 
+    def prepare(self) -> None:  # noqa: B027 - optional
+        """Called when `layout` has changed."""
+
     def extras(self, ids: torch.Tensor, start: int) -> Json:
         """Return any other model inputs for these ids, which begin at `start` in a prompt that has media."""
         return {}
 
     def expand(
-        self, ids: Sequence[int], media: Sequence[MediaInput], settings_for: SettingsFor, job: InferenceJob
+        self, ids: list[int], media: Sequence[MediaInput], settings_for: Callable[[MediaKind], Json], job: InferenceJob
     ) -> MediaLayout:
         self._cache = {file.digest: self._cache[file.digest] for file in media if file.digest in self._cache}
         layout, done = MediaLayout(), 0
@@ -110,6 +112,7 @@ class Processor(ABC):
             done = index + 1 + replaced
         layout.ids += ids[done:]
         self.layout = layout
+        self.prepare()
         return layout
 
     def inputs(self, ids: torch.Tensor, start: int) -> Json:

@@ -2,10 +2,12 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import ClassVar
 
 import pyjson5
+from msgspec.structs import replace
 
 from glasshound.core.events import Channel, Parsed
 from glasshound.core.i18n import LocalizedMessage, well_formed
@@ -60,6 +62,14 @@ def _is_example(before: str, after: str, mark: str, closing: str, ended: bool) -
     return False if ended else None
 
 
+def with_calls(parsed: Parsed, calls: Iterable[ToolCallRequest], cut: bool, unreadable: LocalizedMessage) -> Parsed:
+    """Add the calls, which are parsed as they are iterated, or an error if any is cut off or malformed."""
+    with suppress(ValueError, RecursionError, pyjson5.Json5Exception):
+        if not cut and (read := tuple(calls)):
+            return replace(parsed, calls=read)
+    return replace(parsed, errors=(LocalizedMessage("local.cut_call") if cut else unreadable,))
+
+
 class TaggedParser(ABC):
     """The reply ends where the first call begins, since anything later was written without the call's result."""
 
@@ -109,12 +119,7 @@ class TaggedParser(ABC):
         reply = self.restore_tags("".join(self._reply)).strip()
         if not self._calls:
             return Parsed(thinking=thinking, reply=reply, calls=())
-        try:
-            calls = () if cut else tuple(self.read_calls("".join(self._calls)))
-        except (ValueError, RecursionError, pyjson5.Json5Exception):
-            calls = ()
-        errors = () if calls else (LocalizedMessage("local.cut_call") if cut else self.unreadable,)
-        return Parsed(thinking=thinking, reply=reply, calls=calls, errors=errors)
+        return with_calls(Parsed(thinking, reply, ()), self.read_calls("".join(self._calls)), cut, self.unreadable)
 
     def _take(self, tag: str, text: str) -> list[Channel]:
         if self._held or (text == OPEN and self.tools and self._channel == "reply"):

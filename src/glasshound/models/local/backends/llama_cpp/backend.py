@@ -16,14 +16,7 @@ from glasshound.core.settings import Settings
 from glasshound.models.local.backends.base import BackendOutput, GenerateRequest
 from glasshound.models.local.backends.decoding import InProcess
 from glasshound.models.local.backends.llama_cpp.gguf import Gguf, open_gguf
-from glasshound.models.local.backends.llama_cpp.model import (
-    LlamaModel,
-    is_stopped,
-    last_error,
-    load_weights,
-    owned,
-    placement_on,
-)
+from glasshound.models.local.backends.llama_cpp.model import LlamaModel, is_stopped, last_error, owned, placement_on
 from glasshound.models.local.backends.prefill import common_length, passes
 from glasshound.models.local.runner import Runner
 from glasshound.models.local.sampling import Logits
@@ -50,7 +43,8 @@ class LlamaCppBackend(InProcess):
     name = "llama.cpp"
 
     def __init__(self, gguf: Gguf, placement: dict[str, int], window: int, job: InferenceJob) -> None:
-        self._model = load_weights(gguf.path, placement, job)
+        job.progress("load", 0)
+        self._model = LlamaModel(gguf.path, lambda share: job.progress("load", int(100 * share), 100), **placement)
         self._placement, on_gpu = placement, bool(placement["n_gpu_layers"])
         self._chunk = BATCH if on_gpu else CPU_CHUNK
         self.source, self.vocabulary, self.files = gguf.source, gguf.vocabulary, gguf.files

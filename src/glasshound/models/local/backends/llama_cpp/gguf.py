@@ -14,7 +14,7 @@ from glasshound.core.events import CheckpointFile
 from glasshound.core.files import expand_user
 from glasshound.core.i18n import well_formed
 from glasshound.core.settings import Settings
-from glasshound.models.local.backends.llama_cpp.model import LlamaModel, load_header
+from glasshound.models.local.backends.llama_cpp.model import LlamaModel
 from glasshound.models.local.checkpoint import unknown_family
 from glasshound.models.local.families.base import Family
 from glasshound.models.local.families.registry import FAMILIES
@@ -44,7 +44,7 @@ def open_gguf(source: str, settings: Settings, job: InferenceJob) -> Gguf:
     paths = fetch_gguf(source, settings, job)
     files = tuple(CheckpointFile(path.name, path.stat().st_size) for path in paths)
     try:
-        header = load_header(paths[0], job)
+        header = LlamaModel(paths[0], lambda _: job.check(), vocab_only=True)
     except GlasshoundError as error:
         if unknown := UNKNOWN.search(error.data["cause"]):
             raise unknown_family(source, unknown[1], settings) from error

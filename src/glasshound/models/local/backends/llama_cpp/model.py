@@ -12,7 +12,7 @@ from typing import Any
 import llama_cpp as llama
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.models.local.worker import InferenceJob, Stopped
+from glasshound.models.local.worker import Stopped
 
 ERROR_LEVEL = 4
 ALL_LAYERS = -1
@@ -71,16 +71,6 @@ class LlamaModel:
         buffer: Any = ctypes.create_string_buffer(max(size, 1))
         llama.llama_model_meta_val_str(self.handle, key.encode(), buffer, len(buffer))
         return str(buffer.value.decode(errors="replace"))
-
-
-def load_header(path: Path, job: InferenceJob) -> LlamaModel:
-    """Load the metadata and the vocabulary, without the weights."""
-    return LlamaModel(path, lambda _: job.check(), vocab_only=True)
-
-
-def load_weights(path: Path, placement: dict[str, int], job: InferenceJob) -> LlamaModel:
-    job.progress("load", 0)
-    return LlamaModel(path, lambda share: job.progress("load", int(100 * share), 100), **placement)
 
 
 def placement_on(device: str | None) -> dict[str, int]:

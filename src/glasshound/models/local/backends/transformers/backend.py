@@ -62,7 +62,7 @@ class TransformersBackend(InProcess):
 
         self._layout = MediaLayout(list(request.ids))
         if request.media:
-            self._layout = self._processor.expand(request.ids, request.media, settings_for, job)
+            self._layout = self._processor.expand(self._layout.ids, request.media, settings_for, job)
         return self._layout.ids
 
     def prefill(self, prompt: Sequence[int], job: InferenceJob) -> tuple[int, Logits]:

@@ -15,21 +15,11 @@ from glasshound.core.settings import Settings
 from glasshound.models.base import CannotScore, RetryableError
 from glasshound.models.hosted.errors import ProviderError
 from glasshound.models.local.backends.base import BackendOutput, Cached, Expanded, GenerateRequest, Scored
-from glasshound.models.local.backends.vllm.client import (
-    COMPLETIONS,
-    FLOOR,
-    GENERATE,
-    Chunk,
-    ModelCard,
-    Server,
-    ServerToken,
-    body_for,
-    configured_server,
-    echoed_scores,
-)
+from glasshound.models.local.backends.vllm import client
+from glasshound.models.local.backends.vllm.client import COMPLETIONS, GENERATE, Chunk, ModelCard, Server, ServerToken
 from glasshound.models.local.checkpoint import model_type_of, recognise
 from glasshound.models.local.hub import ModelSource, locate
-from glasshound.models.local.menu import menu_item
+from glasshound.models.local.menu import hub_id_of
 from glasshound.models.local.runner import Runner
 from glasshound.models.local.sampling import Sample
 from glasshound.models.local.worker import InferenceJob
@@ -55,7 +45,7 @@ def locate_served(source: str, settings: Settings, job: InferenceJob) -> ModelSo
 def _find(source: str, settings: Settings, job: InferenceJob) -> tuple[str, ModelCard, ModelSource]:
     """`source` is NAME or NAME=CHECKPOINT."""
     name, _, named = (part.strip() for part in source.partition("="))
-    name, card = find_served(configured_server(), name, job)
+    name, card = find_served(client.configured_server(), name, job)
     if named:
         return name, card, locate(named, settings, job)
     causes = []
@@ -74,8 +64,7 @@ def _find(source: str, settings: Settings, job: InferenceJob) -> tuple[str, Mode
 
 def find_served(server: Server, wanted: str, job: InferenceJob) -> tuple[str, ModelCard]:
     """Return the model's name as the server spells it, and its card or, for an adapter, its parent's."""
-    cards, item = server.cards(job), menu_item(wanted)
-    names = {wanted.lower(), (item.hub_id if item else wanted).lower()}
+    cards, names = server.cards(job), {wanted.lower(), hub_id_of(wanted).lower()}
     found = [card for card in cards if card.id == wanted]
     found += [card for card in cards if names & {card.id.lower(), (card.root or card.id).lower()}]
     if not found:
@@ -95,7 +84,7 @@ class Host:
     speculates = False  # whether the server follows the `speculation` setting
 
     def server(self, job: InferenceJob) -> Server:
-        return configured_server()
+        return client.configured_server()
 
     def close(self) -> None:
         """Leave the user's server running."""
@@ -121,13 +110,8 @@ class VllmBackend:
     def describe(self, settings: Settings, job: InferenceJob) -> tuple[Json, tuple[CheckpointFile, ...]]:
         server = self._host.server(job)
         flags = self._inspect(server, settings, job)  # each turn, since the server may have restarted
-        details = {
-            "server": server.display_url,
-            "route": flags.route,
-            "scores": flags.scores,
-            "sampling_masks": flags.masks,
-        }
-        return {"model_type": self._model_type} | details, self._host.files
+        details = {"route": flags.route, "scores": flags.scores, "sampling_masks": flags.masks}
+        return {"model_type": self._model_type, "server": server.display_url} | details, self._host.files
 
     def generate(self, request: GenerateRequest, job: InferenceJob) -> Iterator[BackendOutput]:
         server = self._host.server(job)
@@ -147,14 +131,14 @@ class VllmBackend:
         if len(request.ids) + len(ids) >= self.window:  # the server always generates one token
             raise CannotScore("why.vllm_unscored")
         params = {"echo": True, "logprobs": 0, "max_tokens": 1, "temperature": 1, "top_k": 1, "top_p": 1}
-        body = body_for(COMPLETIONS, self._model, [*request.ids, *ids], params, ())
+        body = client.body_for(COMPLETIONS, self._model, [*request.ids, *ids], params, ())
         try:
             choices = [choice for chunk in _chunks(server, COMPLETIONS, body, job) for choice in chunk.choices]
         except GlasshoundError as error:
             if isinstance(cause := error.__cause__, ProviderError) and cause.status in (400, *NO_ROUTE):
                 raise CannotScore("why.vllm_unscored") from error
             raise
-        if not (scores := echoed_scores(choices, len(request.ids), ids)):
+        if not (scores := client.echoed_scores(choices, len(request.ids), ids)):
             raise CannotScore("why.vllm_unscored")
         return Scored(scores, len(request.ids))
 
@@ -176,18 +160,21 @@ class VllmBackend:
 def _probe(server: Server, model: str, job: InferenceJob) -> EngineFlags:
     """vLLM does not report its flags, but one token sampled with a top-k of 1 reveals those that matter."""
     params = {"temperature": 1, "top_k": 1, "top_p": 1, "max_tokens": 1}
+
+    def send(route: str) -> list[Chunk]:
+        return list(_chunks(server, route, client.body_for(route, model, [0], params, ()), job))
+
     try:
-        route, chunks = GENERATE, list(_chunks(server, GENERATE, body_for(GENERATE, model, [0], params, ()), job))
+        chunks = send(route := GENERATE)
     except GlasshoundError as error:
         # The route answers 403 while it is switched off. Older servers and gateways lack it.
         if not (isinstance(cause := error.__cause__, ProviderError) and cause.status in NO_ROUTE):
             raise
-        body = body_for(COMPLETIONS, model, [0], params, ())
-        route, chunks = COMPLETIONS, list(_chunks(server, COMPLETIONS, body, job))
+        chunks = send(route := COMPLETIONS)
     token = next((token for chunk in chunks for choice in chunk.choices for token in choice.tokens()), None)
     if token is None:
         raise GlasshoundError("vllm.not_vllm", url=server.display_url)
-    left = [score for score in token.scores.values() if score > FLOOR]
+    left = [score for score in token.scores.values() if score > client.FLOOR]
     mass = sum(math.exp(min(score, 1)) for score in left)
     cut = len(left) < len(token.scores)
     if mass > 1 + ROUNDING or (cut and mass < 1 - ROUNDING):
@@ -277,7 +264,7 @@ class _Step:
 
     def _send(self, **params: object) -> Generator[Chunk]:
         route, ids = self._flags.route, [*self._request.ids, *self._written]
-        body = body_for(route, self._model, ids, self._params | params, self._request.media)
+        body = client.body_for(route, self._model, ids, self._params | params, self._request.media)
         return _chunks(self._server, route, body, self._job)
 
     def _sample(self, token: ServerToken) -> Sample:
@@ -286,14 +273,11 @@ class _Step:
 
 def _params(request: GenerateRequest, flags: EngineFlags, server: Server) -> Json:
     sampling = request.sampling
-    params: Json = {
-        "temperature": sampling.temperature or 0,
-        "top_p": sampling.top_p or 1,
-        "top_k": sampling.top_k or 0,
-    }
+    temperature, top_p, top_k = sampling.temperature or 0, sampling.top_p or 1, sampling.top_k or 0
     # A server that returns masks fails without a reason unless temperature and top-k are above 0.
-    if flags.masks and not sampling.temperature:
-        params = {"temperature": 1, "top_p": 1, "top_k": 1}
-    elif flags.masks and not sampling.top_k:
+    if flags.masks and not temperature:
+        temperature = top_p = top_k = 1
+    elif flags.masks and not top_k:
         raise GlasshoundError("vllm.needs_top_k", url=server.display_url)
+    params = {"temperature": temperature, "top_p": top_p, "top_k": top_k}
     return params | {"seed": sampling.seed, "stop_token_ids": sorted(request.stops)}

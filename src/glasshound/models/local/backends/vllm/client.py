@@ -134,9 +134,8 @@ class Server:
                             watchdog.note_progress()
                         lines.put(line)
         except Stalled as error:
-            raise RetryableError(
-                "vllm.stalled" if body else "vllm.silent", url=self.display_url, seconds=watchdog.seconds
-            ) from error
+            code = "vllm.stalled" if body else "vllm.silent"
+            raise RetryableError(code, url=self.display_url, seconds=watchdog.seconds) from error
         except httpx2.InvalidURL as error:
             raise GlasshoundError("models.bad_url", where="VLLM_URL") from error
         except httpx2.RequestError as error:

@@ -5,26 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from glasshound.core.messages import (
-    Json,
-    MediaKind,
-    ModelMessage,
-    ModelRequest,
-    Sampling,
-    ToolMessage,
-    ToolSpec,
-    UserMessage,
-)
-from glasshound.models.local.families.base import (
-    Family,
-    MtpDrafter,
-    last_user_message,
-    media_parts,
-    system_parts,
-    thinks,
-)
+from glasshound.core.messages import Json, ModelMessage, ModelRequest, Sampling, ToolMessage, ToolSpec, UserMessage
+from glasshound.models.local.families.base import Family, MtpDrafter, last_user_index, media_parts, system_parts, thinks
 from glasshound.models.local.families.gemma4.calls import Gemma4Parser, grammar
-from glasshound.models.local.prompt import Control, Generated, Modality, PromptPart, Text
+from glasshound.models.local.prompt import Control, Generated, Modalities, Modality, PromptPart, Text
 
 if TYPE_CHECKING:
     from glasshound.models.local.families.processor import Processor
@@ -39,7 +23,7 @@ CONTROL_TOKENS = frozenset(
     {BOS, TURN, THINK, *TOOL, *RESULT, *Gemma4Parser.thinking_tags, *Gemma4Parser.stand_ins, *Gemma4Parser.stops}
 )
 SCHEMA_KEYWORDS = ("description", "type", "properties", "required", "nullable")
-MODALITIES: dict[MediaKind, Modality] = {
+MODALITIES: Modalities = {
     "image": Modality("vision_config", "<|image|>"),
     "audio": Modality("audio_config", "<|audio|>", max_seconds=30),
     "video": Modality("vision_config", "<|video|>", settings={"num_frames": 32, "max_soft_tokens": 70}),
@@ -50,7 +34,7 @@ def render(request: ModelRequest, empty_thought: bool = False) -> Iterator[Promp
     yield Control(BOS)
     if thinks(request) or request.system or request.tools:
         yield from (Control(TURN), Text("system\n"), *_system(request), *CLOSE_TURN)
-    last_user = last_user_message(request)
+    last_user = last_user_index(request)
     after_result = OPEN_THOUGHT if thinks(request) else ()
     previous = None
     for index, message in enumerate(request.messages):

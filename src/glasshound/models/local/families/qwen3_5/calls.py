@@ -9,22 +9,9 @@ import pyjson5
 
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import Json, ToolCallRequest, ToolSpec, new_call_id
+from glasshound.models.local.families import schema_to_lark as lark
 from glasshound.models.local.families.json_calls import json_call, json_value
-from glasshound.models.local.families.schema_to_lark import (
-    ANY_TEXT,
-    LOOSE,
-    SPACE,
-    Rules,
-    as_list,
-    choices_of,
-    either,
-    fixed_properties,
-    literal,
-    required_of,
-    resolve_ref,
-    subschema,
-    token_ids,
-)
+from glasshound.models.local.families.schema_to_lark import ANY_TEXT, LOOSE, SPACE, Rules, as_list, either, literal
 from glasshound.models.local.families.tagged import CLOSE, OPEN, TaggedParser
 
 NAMED = r"""(?:\s*+=|\s++name=)\s*+["']?([^<>"'\n]++)["']?>"""
@@ -43,14 +30,7 @@ NEXT = re.compile(rf"\s*+(?=<function=)|[^{OPEN}]*+{OPEN}")
 EDGES = re.compile(r"\A[ \t]*+\n|\n[ \t]*+\Z")  # what shares a line with a value's tags
 WORDS = {"true": True, "false": False, "none": None, "null": None}
 PYTHON_WORDS = {"True": "boolean", "False": "boolean", "None": "null"}  # as the chat template writes a bare value
-PYTHON_TYPES = {
-    "boolean": bool,
-    "integer": int,
-    "number": int | float,
-    "array": list,
-    "object": dict,
-    "null": type(None),
-}
+CLASSES = {"boolean": bool, "integer": int, "number": int | float, "array": list, "object": dict, "null": type(None)}
 JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
 
@@ -81,7 +61,7 @@ class Qwen35Parser(TaggedParser):
             texts[key], offset = self.restore_tags(text[parameter.end() : end.start()]), end.end()
         schema = self.tools[name].parameters if name in self.tools else {}
         arguments = {
-            key: _typed(EDGES.sub("", value), _types_of(subschema(schema, "properties", key), schema))
+            key: _typed(EDGES.sub("", value), _types_of(lark.subschema(schema, "properties", key), schema))
             for key, value in _separated(texts, schema).items()
         }
         return ToolCallRequest(new_call_id(), name, arguments), _expect(CALL_END.match(text, offset)).end()
@@ -95,7 +75,7 @@ def _expect(found: re.Match[str] | None) -> re.Match[str]:
 
 def _separated(texts: dict[str, str], schema: Json) -> dict[str, str]:
     """A required parameter that is missing may lie in a value whose closing tag was forgotten."""
-    for wanted in required_of(schema):
+    for wanted in lark.required_of(schema):
         tag = f"<parameter={wanted}>"
         if wanted not in texts and (holder := next((key for key in texts if tag in texts[key]), None)):
             before, _, after = texts[holder].partition(tag)
@@ -112,37 +92,37 @@ def _typed(text: str, types: set[str]) -> Any:
             return None
         if isinstance(value, float) and value.is_integer() and types & {"integer", "number"} == {"integer"}:
             return int(value)
-        if any(isinstance(value, PYTHON_TYPES[kind]) for kind in PYTHON_TYPES.keys() & (types or PYTHON_TYPES)):
+        if any(isinstance(value, CLASSES[kind]) for kind in CLASSES.keys() & (types or CLASSES)):
             return value
     return text
 
 
 def _types_of(schema: Any, root: Json, within: tuple[int, ...] = ()) -> set[str]:
     """Return the JSON types that a schema allows, or an empty set if it does not say."""
-    if not isinstance(schema := resolve_ref(schema, root), dict) or id(schema) in within:
+    if not isinstance(schema := lark.resolve_ref(schema, root), dict) or id(schema) in within:
         return set()
 
     def of_each(*words: str) -> list[set[str]]:
         return [_types_of(part, root, (*within, id(schema))) for word in words for part in as_list(schema.get(word))]
 
     types = {str(kind).lower() for kind in as_list(schema.get("type"))}
-    types = types or {JSON_TYPES.get(type(choice), "null") for choice in choices_of(schema)}
+    types = types or {JSON_TYPES.get(type(choice), "null") for choice in lark.choices_of(schema)}
     options = of_each("anyOf", "oneOf")
     types = types.union(*of_each("allOf"), *(options if all(options) else ()))
-    if not types or types - {"string", *PYTHON_TYPES}:
+    if not types or types - {"string", *CLASSES}:
         return set()
     return types | {"null"} if schema.get("nullable") is True else types
 
 
 def grammar(tools: Sequence[ToolSpec], controls: Mapping[str, int]) -> str:
     """Like the parser, it allows the first opening tag to be missing."""
-    opening, closing = token_ids(controls, "<tool_call>", "</tool_call>")
+    opening, closing = lark.token_ids(controls, "<tool_call>", "</tool_call>")
     rules, end = Rules(), "\n</parameter>\n"
     text = rules.named("text", lambda: _text_rule(rules, controls))
 
     def value(schema: Any, root: Json) -> str:
         types = _types_of(schema, root)
-        choices = choices_of(schema) if types == {"string"} else []
+        choices = lark.choices_of(schema) if types == {"string"} else []
         if choices and all(isinstance(choice, str) for choice in choices):
             return either(literal(choice + end) for choice in choices)
         if "string" in types or not types:
@@ -152,11 +132,11 @@ def grammar(tools: Sequence[ToolSpec], controls: Mapping[str, int]) -> str:
 
     def function(tool: ToolSpec) -> str:
         root = tool.parameters
-        if (known := fixed_properties(root)) is None:
+        if (known := lark.fixed_properties(root)) is None:
             parameters = rf"(/<parameter=[^<>\n]+>\n/ {text})*"
         else:
             pairs = {key: literal(f"<parameter={key}>\n") + " " + value(part, root) for key, part in known.items()}
-            parameters = rules.members(pairs, required_of(root))
+            parameters = rules.members(pairs, lark.required_of(root))
         return literal(f"{tool.name}>\n") + " " + parameters
 
     functions = either(map(function, tools))
@@ -169,8 +149,8 @@ def _text_rule(rules: Rules, controls: Mapping[str, int]) -> str:
 
     Any other call tag is either quoted or a mistake. Only what follows shows which, so the parser takes over.
     """
-    opening, closing = token_ids(controls, "<tool_call>", "</tool_call>")
-    inline = token_ids(controls, "<think>", "</think>", "<tool_response>", "</tool_response>")
+    opening, closing = lark.token_ids(controls, "<tool_call>", "</tool_call>")
+    inline = lark.token_ids(controls, "<think>", "</think>", "<tool_response>", "</tool_response>")
     ended = rules.named("ended", lambda: r"/((?s:.*)\n)?<\/parameter>\n/", "[lazy]")
     loose = rules.named("loose", lambda: r"/(?s:.*)<(function=|parameter=|\/function>)/", f'[lazy, capture="{LOOSE}"]')
     tag = either([*inline, opening, f"{opening} {ANY_TEXT} {closing}"])

@@ -7,10 +7,10 @@ from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from glasshound.core.messages import MediaKind, ModelMessage, ModelRequest, Sampling, ToolCallRequest, ToolMessage
-from glasshound.models.local.families.base import Family, last_user_message, media_parts, system_parts, thinks
+from glasshound.core.messages import ModelMessage, ModelRequest, Sampling, ToolCallRequest, ToolMessage
+from glasshound.models.local.families.base import Family, last_user_index, media_parts, system_parts, thinks
 from glasshound.models.local.families.qwen3_5.calls import Qwen35Parser, grammar
-from glasshound.models.local.prompt import Control, Generated, Modality, PromptPart, Text
+from glasshound.models.local.prompt import Control, Generated, Modalities, Modality, PromptPart, Text
 
 if TYPE_CHECKING:
     from glasshound.models.local.families.processor import Processor
@@ -29,7 +29,7 @@ CONTROL_TOKENS = frozenset(
 ANY_CONTROL = re.compile(f"({'|'.join(map(re.escape, CONTROL_TOKENS))})")
 VISION = ("<|vision_start|>", "<|vision_end|>")
 FRAMES = {"fps": 2, "min_frames": 4, "max_frames": 768, "cap_pixels_per_frame": True, "max_video_tokens": 768}
-MODALITIES: dict[MediaKind, Modality] = {
+MODALITIES: Modalities = {
     "image": Modality("vision_config", "<|image_pad|>", VISION),
     "video": Modality("vision_config", "<|video_pad|>", VISION, repeats_bounds=True, settings=FRAMES),
 }
@@ -69,7 +69,7 @@ def render(request: ModelRequest) -> Iterator[PromptPart]:
     opening = _template("<think>\n" if thinks(request) else "<think>\n\n</think>\n\n")
     if request.system or request.tools:
         yield from _turn("system\n", _system(request))
-    last_user = last_user_message(request)
+    last_user = last_user_index(request)
     for are_results, run in groupby(enumerate(request.messages), lambda item: isinstance(item[1], ToolMessage)):
         results: list[PromptPart] = []
         for index, message in run:

@@ -13,14 +13,7 @@ from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_res
 
 from glasshound.core.media.audio_video import frames_of, video_length
 from glasshound.core.messages import Json, MediaKind
-from glasshound.models.local.families.processor import (
-    MediaBlock,
-    MediaLayout,
-    MediaPart,
-    Processor,
-    SettingsFor,
-    picture_of,
-)
+from glasshound.models.local.families.processor import MediaBlock, MediaPart, Processor, picture_of
 from glasshound.models.local.prompt import Control, MediaInput, Text
 from glasshound.models.local.worker import InferenceJob
 
@@ -34,15 +27,13 @@ class Qwen35Processor(Processor):
             patches = patcher(picture_of(file))
             yield self._block("image", patches["image_grid_thw"][0].tolist(), lambda: patches["pixel_values"])
 
-    def expand(
-        self, ids: Sequence[int], media: Sequence[MediaInput], settings_for: SettingsFor, job: InferenceJob
-    ) -> MediaLayout:
-        layout = super().expand(ids, media, settings_for, job)
-        if layout.blocks:  # a token's position is its time, row and column; each block counts as a picture
-            batch, types = torch.tensor([layout.ids]), layout.token_types(len(layout.ids)).clamp(max=1)
+    def prepare(self) -> None:
+        """A token's position is its time, row and column. Each block counts as a picture."""
+        layout = self.layout
+        if layout.blocks:
+            ids, types = torch.tensor([layout.ids]), layout.token_types(len(layout.ids)).clamp(max=1)
             grids = torch.tensor([placed.block.grid for placed in layout.blocks])
-            self._positions, self._shift = self.model.model.get_rope_index(batch, types, image_grid_thw=grids)
-        return layout
+            self._positions, self._shift = self.model.model.get_rope_index(ids, types, image_grid_thw=grids)
 
     def extras(self, ids: torch.Tensor, start: int) -> Json:
         end = start + ids.shape[1]

@@ -59,9 +59,7 @@ def _content(message: Message) -> list[PromptPart]:
         case ModelMessage(echo={"ids": ids}):
             return [Generated(ids)]
         case ModelMessage(reply=reply, calls=calls):
-            listed = json.dumps(
-                [{"name": call.name, "arguments": call.arguments} for call in calls], ensure_ascii=False
-            )
+            listed = json.dumps([{"name": c.name, "arguments": c.arguments} for c in calls], ensure_ascii=False)
             return [Text(reply + (OPEN + listed + CLOSE if calls else ""), "model")]
         case ToolMessage():
             return [Text(RETURNED if message.ok else FAILED), Text(message.text, f"result:{message.name}")]
@@ -77,9 +75,8 @@ def grammar(tools: Sequence[ToolSpec], controls: Mapping[str, int]) -> str:
         arguments = rules.typed("object", tool.parameters, tool.parameters)
         return f"{rules.constant(tool.name)} {spaced(',')} {rules.key('arguments')} {spaced(':')} {arguments}"
 
-    one = rules.named(
-        "call", lambda: f"{spaced('{')} {rules.key('name')} {spaced(':')} {either(map(call, tools))} {spaced('}')}"
-    )
+    head = f"{spaced('{')} {rules.key('name')} {spaced(':')}"
+    one = rules.named("call", lambda: f"{head} {either(map(call, tools))} {spaced('}')}")
     calls = either([one, f"{spaced('[')} {one} ({spaced(',')} {one})* {spaced(']')}"])
     # The token that begins the tag may also end the sentence before it.
     return rules.lark(rf"/[^<\[{{\s]*{SPACE}<tool_call>/? {calls} /{SPACE}<\/tool_call>/?")

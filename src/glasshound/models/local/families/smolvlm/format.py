@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from glasshound.core.events import Channel, Parsed
-from glasshound.core.messages import MediaKind, ModelMessage, ModelRequest, Sampling, ToolMessage, ToolSpec
+from glasshound.core.messages import ModelMessage, ModelRequest, Sampling, ToolMessage, ToolSpec
 from glasshound.models.local.families.base import Family, media_parts, system_parts
-from glasshound.models.local.prompt import Control, Generated, MediaSlot, Modality, PromptPart, Text
+from glasshound.models.local.prompt import Control, Generated, MediaSlot, Modalities, Modality, PromptPart, Text
 
 if TYPE_CHECKING:
     from glasshound.models.local.families.processor import Processor
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 START, END, IMAGE, BOUND = "<|im_start|>", "<end_of_utterance>", "<image>", "<fake_token_around_image>"
 CLOSE = (Control(END), Text("\n"))
 # The checkpoint enlarges any picture to up to 17 tiles, and each takes seconds on a CPU.
-MODALITIES: dict[MediaKind, Modality] = {"image": Modality("vision_config", IMAGE, settings={"enlarge": False})}
+MODALITIES: Modalities = {"image": Modality("vision_config", IMAGE, settings={"enlarge": False})}
 
 
 def render(request: ModelRequest) -> Iterator[PromptPart]:
