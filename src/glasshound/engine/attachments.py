@@ -16,7 +16,7 @@ from glasshound.core.private_keys import without_private_keys
 from glasshound.models.base import Model, accepts
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files.access import digest, display_path
-from glasshound.tools.sandbox.data import add_data_file
+from glasshound.tools.run_python import add_data_file
 
 if TYPE_CHECKING:
     from glasshound.engine.turn import Turn

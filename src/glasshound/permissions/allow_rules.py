@@ -47,7 +47,6 @@ def normalize_rule(rule: str) -> str:
 
 
 def restrictions_in(text: str) -> Iterator[tuple[Path | None, Literal["deny", "ask"], str]]:
-    """Yield the project, kind and remaining text of each deny or ask rule."""
     for _, project, rule in _lines(text):
         kind, _, rest = (rule or "").partition(" ")
         if kind in RESTRICTION_KINDS:
@@ -55,7 +54,6 @@ def restrictions_in(text: str) -> Iterator[tuple[Path | None, Literal["deny", "a
 
 
 def _lines(text: str) -> Iterator[tuple[str, Path | None, str | None]]:
-    """Yield each line with its project and its rule, if it holds one."""
     project = None
     for number, line in enumerate(text.splitlines(), 1):
         bare, rule = line.strip(), None

@@ -100,7 +100,6 @@ def _add_line(footprint: Footprint, line: str, start: Path) -> None:
 
 
 def _folders(script: Script, start: Path) -> list[Path]:
-    """Every folder that some command of the line may run in."""
     folders = [start]
     for texts in (command.texts for command in script.commands):
         targets = [["~", *texts[1:]][-1]] if texts[0] in ("cd", "pushd") else texts[2:3] if texts[1:2] == ["-C"] else []

@@ -50,7 +50,6 @@ class CommandUsage:
                 at += 1
 
     def _options(self, word: str) -> Iterator[tuple[str, str | None]]:
-        """Yield the options in one word, each with its attached value."""
         if word in self.flags:
             yield word, None
         elif word[1:].isdecimal():

@@ -64,7 +64,7 @@ def parse_own_restriction(kind: RestrictionKind, rule: str, file: Path, folder: 
 
 
 def star_match(text: str, pattern: str) -> bool:
-    """Only a star is special in the pattern."""
+    """Only a star is special."""
     return fnmatchcase(text, re.sub(r"[?[]", r"[\g<0>]", pattern))
 
 

@@ -3,7 +3,7 @@
 A model is offered the tools that its agent names, in the agent's order: see extensions/agents/built_in.py.
 """
 
-from glasshound.tools import calculator, clock, interaction, run_python, sub_agents
+from glasshound.tools import calculator, clock, run_python, session_tools
 from glasshound.tools.base import Tool
 from glasshound.tools.constructor import tools as constructor
 from glasshound.tools.files import edit, read, search
@@ -26,15 +26,15 @@ BUILT_IN_TOOLS: dict[str, Tool] = {
         clock.get_current_time,
         calculator.calculator,
         edit.edit_file,
-        interaction.ask_user_question,
-        interaction.update_todos,
-        interaction.agent_share_your_reasoning,
-        interaction.load_image_for_analysis,
-        interaction.list_available_models,
-        sub_agents.list_agents,
-        sub_agents.list_tools,
-        sub_agents.invoke_agent,
-        sub_agents.invoke_agent_with_model,
+        session_tools.ask_user_question,
+        session_tools.update_todos,
+        session_tools.agent_share_your_reasoning,
+        session_tools.load_image_for_analysis,
+        session_tools.list_available_models,
+        session_tools.list_agents,
+        session_tools.list_tools,
+        session_tools.invoke_agent,
+        session_tools.invoke_agent_with_model,
         web.fetch_url,
         web.search_wikipedia,
         web.read_wikipedia,

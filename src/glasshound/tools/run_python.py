@@ -1,16 +1,17 @@
-"""The `run_python` tool: runs code in a sandbox with the session's attachments, and collects its charts."""
+"""`run_python`: code in a sandbox. Its attachments and charts are deleted with the session."""
 
 import re
 import time
 from importlib.util import find_spec
+from itertools import count
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import well_formed
 from glasshound.core.settings import Settings
 from glasshound.tools.base import Observation, tool
 from glasshound.tools.context import ToolContext
 from glasshound.tools.output import CommandOutput, Throttle
-from glasshound.tools.sandbox.data import DATA, data_folder, save_unique
 from glasshound.tools.sandbox.policy import Mount, SandboxPolicy
 from glasshound.tools.sandbox.run import SandboxedProcess, find_engine, ready_engine, source_of
 
@@ -18,6 +19,7 @@ LIBRARIES = ("numpy", "pandas", "openpyxl", "tabulate", "matplotlib")
 MEGABYTES, PROCESSES, SCRATCH_MEGABYTES = 512, 64, 64
 MAX_CODE_BYTES = 100_000
 MAX_OUTPUT_BYTES = 1_000_000
+DATA = Path("/data")
 _CHARTS = "/tmp/.charts"
 _SUFFIXES = {b"\x89PNG\r\n\x1a\n": ".png", b"\xff\xd8\xff": ".jpg"}
 _ENVIRONMENT = {
@@ -51,7 +53,7 @@ async def run_python(ctx: ToolContext, code: str) -> Observation:
         megabytes=ctx.settings.sandbox_megabytes or MEGABYTES,
         processes=PROCESSES,
         scratch_megabytes=SCRATCH_MEGABYTES,
-        mounts=[Mount(data_folder(ctx), DATA)],
+        mounts=[Mount(_data_folder(ctx), DATA)],
         environment=_ENVIRONMENT,
         charts=_CHARTS,
     )
@@ -97,5 +99,39 @@ def _save_charts(ctx: ToolContext, charts: list[tuple[str, bytes]]) -> tuple[str
     for name, picture in charts:
         if suffix := next((suffix for start, suffix in _SUFFIXES.items() if picture.startswith(start)), None):
             stem = re.sub(r"[^\w-]+", "_", Path(name.partition("-")[2]).stem)[:50] or "chart"
-            paths.append(str(save_unique(ctx.spill / "charts", stem + suffix, picture)))
+            paths.append(str(_save_unique(ctx.spill / "charts", stem + suffix, picture)))
     return tuple(paths)
+
+
+def _data_folder(ctx: ToolContext) -> Path:
+    """The folder mounted at /data. A container's user must be able to read it; its parent keeps others out."""
+    (folder := ctx.ensure_spill() / "data").mkdir(exist_ok=True)
+    folder.chmod(0o755)
+    return folder
+
+
+def add_data_file(ctx: ToolContext, name: str, content: bytes) -> Path:
+    """Put a file in /data, under a name that a model can type, and return its path there."""
+    try:
+        file = _save_unique(_data_folder(ctx), well_formed(name).strip() or "file", content)
+        file.chmod(0o644)
+    except OSError as error:
+        raise GlasshoundError("core.unwritable", path=ctx.spill, cause=error.strerror) from error
+    return DATA / file.name
+
+
+def _save_unique(folder: Path, name: str, content: bytes) -> Path:
+    """Number the name if it is taken by other content, which an earlier turn may refer to."""
+    wanted = folder / name
+    for number in count(1):
+        file = wanted.with_stem(f"{wanted.stem}-{number}") if number > 1 else wanted
+        if not file.exists() or (file.stat().st_size == len(content) and file.read_bytes() == content):
+            break
+    try:
+        folder.mkdir(exist_ok=True)
+        if not file.exists():
+            file.write_bytes(content)
+    except OSError as error:
+        file.unlink(missing_ok=True)
+        raise GlasshoundError("core.unwritable", path=file, cause=error.strerror) from error
+    return file

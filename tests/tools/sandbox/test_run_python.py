@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from glasshound.tools.sandbox.data import add_data_file
+from glasshound.tools.run_python import add_data_file
 from support.rig import soon
 from support.sandbox import listening, running
 

@@ -73,7 +73,6 @@ class CustomTool:
 
     @property
     def state(self) -> str:
-        """The code of the message that describes it."""
         return "constructor." + ("off" if not self.enabled else "approved" if self.approved else "unapproved")
 
     def unapproved_changes(self) -> str:
@@ -136,7 +135,11 @@ class CustomToolStore:
 def draft_new(store: CustomToolStore, code: str, name: str, description: str | None) -> CustomTool:
     """Prepare a new tool for approval, without writing it."""
     source = _parse_code(code)
-    if not (name := name.strip() or _declared_name(source)):
+    if not (name := name.strip()) and source.meta:
+        name = f"{source.meta.get('namespace') or ''}.{source.meta['name'].strip()}".removeprefix(".")
+    elif not name:
+        name = next(iter(source.functions), "")
+    if not name:
         raise GlasshoundError("constructor.no_function", where="python_code")
     if not _NAME.fullmatch(name):
         raise GlasshoundError("constructor.bad_name", name=name[:100])
@@ -169,12 +172,6 @@ def _parse_code(code: str) -> ToolSource:
     if MASK in code:
         raise GlasshoundError("constructor.masked", mask=MASK)
     return ToolSource.parse(re.sub(r"\r\n?", "\n", code.lstrip("\ufeff")).rstrip() + "\n", "python_code")
-
-
-def _declared_name(source: ToolSource) -> str:
-    if source.meta:
-        return f"{source.meta.get('namespace') or ''}.{source.meta['name'].strip()}".removeprefix(".")
-    return next(iter(source.functions), "")
 
 
 def _default_meta(source: ToolSource, name: str, description: str | None) -> Json:

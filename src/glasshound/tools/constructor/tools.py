@@ -42,7 +42,8 @@ def universal_constructor(
     """Make, inspect and call your own Python tools. They are kept for later sessions, and can be called at once."""
     store = CustomToolStore.read()
     if action == "list":
-        return _reply(_listing(ctx, store))
+        lines = [_summary(ctx, tool) for tool in store.tools.values()] or [ctx.translate("constructor.none")]
+        return _reply("\n".join([*lines, *(error.worded(ctx.settings.lang) for error in store.broken.values())]))
     if action == "create":
         return _save(draft_new(store, _require(python_code, "python_code"), tool_name, description), over="")
     tool = store.named(_require(tool_name, "tool_name"))
@@ -105,11 +106,6 @@ def _with_code(function: Callable[..., Any], tool: CustomTool, subject: str) -> 
         approval_subject=lambda ctx, /, **_: subject,
         on_approval=tool.approve,
     )
-
-
-def _listing(ctx: ToolContext, store: CustomToolStore) -> str:
-    lines = [_summary(ctx, tool) for tool in store.tools.values()] or [ctx.translate("constructor.none")]
-    return "\n".join([*lines, *(error.worded(ctx.settings.lang) for error in store.broken.values())])
 
 
 def _summary(ctx: ToolContext, tool: CustomTool) -> str:

@@ -28,7 +28,7 @@ def clip_line(ctx: ToolContext, line: str, limit: int) -> str:
 
 
 @contextmanager
-def open_regular_file(path: Path, name: str) -> Iterator[BufferedReader]:
+def open_file(path: Path, name: str) -> Iterator[BufferedReader]:
     """Anything else is refused without opening it: a pipe would block, and a device may act on being opened."""
     try:
         mode = path.stat().st_mode

@@ -103,11 +103,8 @@ def _between(old: ByteLines, new: ByteLines) -> list[Match]:
 
 
 def _header(old_start: int, old_end: int, new_start: int, new_end: int) -> bytes:
-    return f"@@ -{_span(old_start, old_end)} +{_span(new_start, new_end)} @@\n".encode()
-
-
-def _span(start: int, end: int) -> str:
-    return f"{start + (end > start)},{end - start}"
+    old, new = (f"{start + (end > start)},{end - start}" for start, end in ((old_start, old_end), (new_start, new_end)))
+    return f"@@ -{old} +{new} @@\n".encode()
 
 
 def _marked(sign: bytes, lines: ByteLines) -> list[bytes]:

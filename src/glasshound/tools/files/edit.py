@@ -14,7 +14,7 @@ from glasshound.core.files import write_whole
 from glasshound.core.undo_log import refuse_links
 from glasshound.tools.base import Observation, Tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.access import MAX_EDIT_BYTES, digest, open_regular_file
+from glasshound.tools.files.access import MAX_EDIT_BYTES, digest, open_file
 from glasshound.tools.files.edit_plan import FileEdit, Replacement, Replacements, plan_delete, plan_replace, plan_write
 from glasshound.tools.files.syntax import syntax_error
 from glasshound.tools.shell.tools import run_command
@@ -78,8 +78,10 @@ def edit_file(
 
 
 def apply_edit(edit: FileEdit) -> None:
-    if edit.before is not None and _content(edit) != edit.before:
-        raise GlasshoundError("tools.changed", path=edit.name)
+    if edit.before is not None:
+        with open_file(edit.path, edit.name) as file:
+            if file.read(MAX_EDIT_BYTES + 1) != edit.before:
+                raise GlasshoundError("tools.changed", path=edit.name)
     if edit.before is None and edit.after is not None and os.path.lexists(edit.path):
         raise GlasshoundError("tools.exists", path=edit.name)
     new_folders = list(takewhile(lambda folder: not os.path.lexists(folder), edit.path.parents))
@@ -106,11 +108,6 @@ def seen_after(edit: FileEdit) -> dict[str, str]:
     return (read_ranges.read_whole if edit.known else read_ranges.seen_version)(edit.path, digest(edit.after))
 
 
-def _content(edit: FileEdit) -> bytes:
-    with open_regular_file(edit.path, edit.name) as file:
-        return file.read(MAX_EDIT_BYTES + 1)
-
-
 async def _report(ctx: ToolContext, edit: FileEdit) -> Observation:
     if edit.after == edit.before and edit.after is not None:
         return Observation(ctx.translate("tools.unchanged", path=edit.name))
@@ -122,12 +119,9 @@ async def _report(ctx: ToolContext, edit: FileEdit) -> Observation:
         # A parser's message may quote the file.
         notes.append(ctx.translate("tools.secret_syntax_error") if edit.secret else problem.worded(ctx.settings.lang))
     if command := ctx.settings.check_command:
-        notes.append(ctx.translate("tools.check", command=command, result=await _run_check(ctx, command)))
+        try:
+            result = (await run_command(ctx, command, timeout=CHECK_SECONDS)).text
+        except GlasshoundError as error:  # the edit has happened, so the call must not fail
+            result = error.worded(ctx.settings.lang)
+        notes.append(ctx.translate("tools.check", command=command, result=result))
     return Observation("\n".join(notes), diff=edit.diff, seen=seen_after(edit))
-
-
-async def _run_check(ctx: ToolContext, command: str) -> str:
-    try:
-        return (await run_command(ctx, command, timeout=CHECK_SECONDS)).text
-    except GlasshoundError as error:  # the edit has happened, so the call must not fail
-        return error.worded(ctx.settings.lang)

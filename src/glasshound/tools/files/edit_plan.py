@@ -20,14 +20,7 @@ from glasshound.core.private_keys import without_private_keys
 from glasshound.core.read_ranges import first_unread_line
 from glasshound.core.secrets import MASK, is_secret_file
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.access import (
-    MAX_EDIT_BYTES,
-    clip_line,
-    digest,
-    display_path,
-    fingerprint,
-    open_regular_file,
-)
+from glasshound.tools.files.access import MAX_EDIT_BYTES, clip_line, digest, display_path, fingerprint, open_file
 from glasshound.tools.files.diff import as_diff, hunks, lines_of
 from glasshound.tools.files.secret_diff import overwrite_hunks, replacement_hunks
 from glasshound.tools.files.text import TextFile, find_all, nearest_line, rewrite, splice, with_lf
@@ -106,7 +99,7 @@ def plan_delete(ctx: ToolContext, file_path: str) -> FileEdit:
         note = ctx.translate("tools.link_to", target=link.readlink())
         return FileEdit(link, display_path(ctx, link), None, None, _diff(ctx, link, (), deletes=True) + note + "\n")
     path = ctx.resolve(file_path)
-    with open_regular_file(path, file_path) as file:
+    with open_file(path, file_path) as file:
         before = file.read(MAX_EDIT_BYTES + 1)
         if _is_stale(ctx, path, fingerprint(file)):
             raise GlasshoundError("tools.changed", path=file_path)
@@ -118,7 +111,7 @@ def plan_delete(ctx: ToolContext, file_path: str) -> FileEdit:
 
 
 def read_editable(path: Path, name: str) -> TextFile:
-    with open_regular_file(path, name) as file:
+    with open_file(path, name) as file:
         content = file.read(MAX_EDIT_BYTES + 1)
     _require_size(content, name)
     if not (encoding := encoding_of(content)):

@@ -12,14 +12,7 @@ from glasshound.core import read_ranges
 from glasshound.core.errors import GlasshoundError
 from glasshound.tools.base import Observation, tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.access import (
-    BLOCK_BYTES,
-    MAX_KEY_LENGTH,
-    clip_line,
-    file_encoding,
-    fingerprint,
-    open_regular_file,
-)
+from glasshound.tools.files.access import BLOCK_BYTES, MAX_KEY_LENGTH, clip_line, file_encoding, fingerprint, open_file
 
 PAGE_LINES = 2000
 PAGE_CHARACTERS = 50_000
@@ -35,7 +28,7 @@ def read_file(
 ) -> Observation:
     """Read a text file."""
     path, first = ctx.resolve(file_path), start_line or 1
-    with open_regular_file(path, file_path) as file:
+    with open_file(path, file_path) as file:
         version, encoding = fingerprint(file), file_encoding(file)
         if encoding is None:
             note = ctx.translate("tools.binary", path=file_path, size=os.fstat(file.fileno()).st_size)
@@ -60,8 +53,6 @@ def read_file(
 
 
 class _Transcoder(io.RawIOBase):
-    """A file in another encoding, as a stream of UTF-8."""
-
     def __init__(self, file: BinaryIO, codec: str) -> None:
         self._blocks = codecs.iterdecode(iter(lambda: file.read(BLOCK_BYTES), b""), codec, "replace")
         self._ready = b""
@@ -99,7 +90,6 @@ def _page(ctx: ToolContext, file: io.BufferedReader, lines: int) -> Iterator[tup
 
 
 def _skip_lines(file: io.BufferedReader, wanted: int) -> int:
-    """Return how many lines were skipped."""
     skipped = size = 0
     unfinished = False
     while skipped < wanted and (block := file.peek(1)):

@@ -22,7 +22,7 @@ from glasshound.core.i18n import well_formed
 from glasshound.core.secrets import is_secret_file
 from glasshound.tools.base import tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.access import MAX_EDIT_BYTES, MAX_KEY_LENGTH, clip_line, display_path, open_regular_file
+from glasshound.tools.files.access import MAX_EDIT_BYTES, MAX_KEY_LENGTH, clip_line, display_path, open_file
 
 MAX_SECONDS = 30
 MAX_FILES = 300
@@ -67,7 +67,7 @@ async def grep(
         _require_folder(path, directory)
         folder, names = path, await _matching_files(path, glob, pattern, MAX_MATCHES + 1, ctx.is_denied)
     else:
-        with open_regular_file(path, directory):
+        with open_file(path, directory):
             folder, names = path.parent, [path.name]
     matches = await _matches(folder, names, pattern)
     # ripgrep takes every file for UTF-8. In another encoding it garbles a line, and misses any word that is not ASCII.
@@ -110,7 +110,7 @@ async def _with_decoded(matches: list[_Match], folder: Path, names: set[str], pa
 def _copy_as_utf8(folder: Path, names: set[str], copies: Path) -> set[str]:
     copied = set()
     for name in names:
-        with suppress(GlasshoundError), open_regular_file(folder / name, name) as file:
+        with suppress(GlasshoundError), open_file(folder / name, name) as file:
             content = file.read(MAX_EDIT_BYTES + 1)
             if len(content) <= MAX_EDIT_BYTES and (text := as_utf8(content)) not in (None, content):
                 (copies / name).parent.mkdir(parents=True, exist_ok=True)
@@ -140,7 +140,6 @@ def _require_folder(folder: Path, name: str) -> None:
 
 
 def _prefix(ctx: ToolContext, folder: Path) -> str:
-    """Return what turns a name in this folder into a path that the other tools accept."""
     return "" if folder == ctx.folder else display_path(ctx, folder).rstrip("/") + "/"
 
 

@@ -36,7 +36,7 @@ def overwrite_hunks(before: bytes, after: bytes) -> Iterator[bytes]:
 
 
 def _hidden(start: bytes, line: bytes) -> bytes:
-    """The start of a line, with all but the setting's name hidden."""
+    """Hide all but the setting's name."""
     name = start[: found.end()] if (found := re.match(_NAME, line)) else b""
     return name + (_HIDDEN if start[len(name) :].strip() else b"")
 

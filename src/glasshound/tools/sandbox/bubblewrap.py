@@ -7,7 +7,7 @@ import site
 import stat
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -117,18 +117,16 @@ def _hide(path: Path) -> list[str]:
 
 
 @cache
-def _root_only_files() -> tuple[Path, ...]:
+def _root_only_files(folder: Path = Path("/etc")) -> list[Path]:
     """Root has no capabilities inside, but still owns /etc/shadow and its like."""
-    return tuple(_unreadable_by_others(Path("/etc")))
-
-
-def _unreadable_by_others(folder: Path) -> Iterator[Path]:
+    found = []
     for path in folder.iterdir():
         mode = path.lstat().st_mode
         if not mode & stat.S_IROTH:
-            yield path
+            found.append(path)
         elif stat.S_ISDIR(mode):
-            yield from _unreadable_by_others(path)
+            found += _root_only_files(path)
+    return found
 
 
 def _has_own_process_count() -> bool:

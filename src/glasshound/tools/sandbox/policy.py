@@ -57,7 +57,7 @@ class SandboxEngine(Protocol):
     uses_host_system: bool  # rather than an image's programs
 
     def problem(self) -> str | None:
-        """Return why it cannot run here, or None."""
+        """Why it cannot run here."""
 
     async def prepare(self, settings: Settings, show: Callable[[str], None]) -> None:
         """Do the slow work before a run, such as building the image."""

@@ -23,8 +23,6 @@ _ANY_SHELL = ("/bin/sh", "-c", 'exec "$(command -v bash || echo /bin/sh)" -c -- 
 
 @dataclass
 class ShellJob:
-    """A command's process and its unread output."""
-
     ctx: ToolContext  # of the call that started it
     process: Process
     output: CommandOutput
@@ -63,7 +61,7 @@ class ShellJob:
 
 
 class BackgroundJobs(dict[int, ShellJob]):
-    """A session's background jobs, by number."""
+    """By number."""
 
 
 async def run_command(

@@ -68,7 +68,14 @@ async def bounded_get(
         began = time.monotonic()
         async with asyncio.timeout(seconds), aclosing(await client.send(request, stream=True)) as response:
             if not response.next_request:
-                return await _read(response, max_bytes) if wants_body(response) else Download(response, None)
+                if not wants_body(response):
+                    return Download(response, None)
+                body = bytearray()
+                async for chunk in response.aiter_raw():
+                    body += chunk
+                    if len(body) > max_bytes:
+                        break
+                return Download(response, bytes(body), cut=len(body) > max_bytes)
         source, request, seconds = request.url, response.next_request, seconds - (time.monotonic() - began)
     raise httpx2.TooManyRedirects("Too many redirects", request=request)
 
@@ -114,15 +121,6 @@ def _client(accept: str) -> httpx2.AsyncClient:
 
 def _may_be_text(response: httpx2.Response) -> bool:
     return not (kind := media_type(response)).startswith(_NEVER_TEXT) or kind.endswith("+xml")
-
-
-async def _read(response: httpx2.Response, max_bytes: int) -> Download:
-    body = bytearray()
-    async for chunk in response.aiter_raw():
-        body += chunk
-        if len(body) > max_bytes:
-            break
-    return Download(response, bytes(body), cut=len(body) > max_bytes)
 
 
 def _decompress(raw: Download) -> Download:

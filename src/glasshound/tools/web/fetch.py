@@ -55,16 +55,13 @@ async def _text(ctx: ToolContext, result: Download) -> str | None:
     kind = media_type(result.response)
     is_html = kind in ("text/html", "application/xhtml+xml") or (not kind and bool(_STARTS_AS_HTML.match(result.body)))
     text = await asyncio.to_thread(decode, result.body, result.response.charset_encoding)
-    if text is None:
-        return None
-    return await _markdown(ctx, text, str(result.response.url)) if is_html else text
-
-
-async def _markdown(ctx: ToolContext, html: str, url: str) -> str:
-    if (markdown := _latest.get((html, url))) is None:
-        markdown = await _convert(ctx, html, url)
+    if text is None or not is_html:
+        return text
+    url = str(result.response.url)
+    if (markdown := _latest.get((text, url))) is None:
+        markdown = await _convert(ctx, text, url)
         _latest.clear()
-        _latest[html, url] = markdown
+        _latest[text, url] = markdown
     return markdown
 
 

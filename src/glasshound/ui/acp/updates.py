@@ -16,7 +16,7 @@ from glasshound.core.i18n import Lang
 from glasshound.core.messages import Media
 from glasshound.journal.store import Journal
 from glasshound.models.hosted.protocol import as_object, as_text
-from glasshound.tools.interaction import Todo
+from glasshound.tools.session_tools import Todo
 from glasshound.ui.render.events import Minor, RequestDetail, call_line, describe_event
 
 Update = Any  # the schema has no name for their union

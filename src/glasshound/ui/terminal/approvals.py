@@ -12,7 +12,7 @@ from glasshound.core import events
 from glasshound.core.commands import Answer, Decide
 from glasshound.core.i18n import translate
 from glasshound.engine.session import Session
-from glasshound.tools.interaction import UserQuestion
+from glasshound.tools.session_tools import UserQuestion
 from glasshound.ui.terminal.blocks import Prefixed, line, plain
 from glasshound.ui.terminal.dialogs import ApprovalDialog, Dialog
 from glasshound.ui.terminal.input import InputBox

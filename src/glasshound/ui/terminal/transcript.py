@@ -9,7 +9,7 @@ from rich.console import Group, RenderableType
 from glasshound.core import events
 from glasshound.core.i18n import Lang, translate
 from glasshound.engine.session import Session
-from glasshound.tools.interaction import Todo
+from glasshound.tools.session_tools import Todo
 from glasshound.ui.render.events import Minor, RequestDetail, describe_event, progress_line
 from glasshound.ui.terminal import blocks
 from glasshound.ui.terminal.blocks import Prefixed, indented, line, note, plain

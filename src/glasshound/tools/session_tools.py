@@ -1,4 +1,4 @@
-"""Tools that talk to the user, or look at what the session offers."""
+"""Tools that go through the engine (`ctx.host`): questions, to-do lists, images, models and sub-agents."""
 
 from typing import Annotated, Literal
 
@@ -6,8 +6,11 @@ import msgspec
 from msgspec import Meta, Struct
 
 from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import home
 from glasshound.tools.base import Observation, tool
-from glasshound.tools.context import ToolContext
+from glasshound.tools.context import SubAgentTask, ToolContext
+
+_SessionId = Annotated[str | None, "To continue an earlier one"]
 
 
 class Option(Struct):
@@ -38,13 +41,11 @@ async def ask_user_question(
     given = []
     for asked, answer in zip(questions, answers, strict=False):
         labels = {option.label for option in asked.options}
-        given.append(
-            {
-                "question_header": asked.header or asked.question,
-                "selected_options": [text for text in answer if text in labels],
-                "other_text": "\n".join(text for text in answer if text not in labels) or None,
-            }
-        )
+        selected = [text for text in answer if text in labels]
+        other = "\n".join(text for text in answer if text not in labels) or None
+        header = asked.header or asked.question
+        given.append({"question_header": header, "selected_options": selected, "other_text": other})
+
     return Observation(msgspec.json.encode({"answers": given}).decode())
 
 
@@ -76,3 +77,38 @@ async def list_available_models(ctx: ToolContext) -> str:
     """List the usable models."""
     assert ctx.host
     return "\n".join(ctx.host.list_models())
+
+
+@tool("none")
+async def list_agents(ctx: ToolContext) -> str:
+    """List the agents to invoke."""
+    assert ctx.host
+    return "\n".join(ctx.host.list_agents())
+
+
+@tool("none")
+async def list_tools(ctx: ToolContext) -> str:
+    """List the tools that an agent can be given, and the folder where agents are kept."""
+    assert ctx.host
+    return "\n".join([*ctx.host.list_tools(), "", ctx.translate("agents.folder", path=home() / "agents")])
+
+
+@tool("delegate", "agent_name")
+async def invoke_agent(
+    ctx: ToolContext, agent_name: str, prompt: str, session_id: _SessionId = None, background: bool = False
+) -> Observation:
+    """Give another agent a task. It sees only this prompt. Several run side by side."""
+    return await _delegate(ctx, SubAgentTask(agent_name, prompt, None, session_id, background))
+
+
+@tool("delegate", "agent_name")
+async def invoke_agent_with_model(
+    ctx: ToolContext, agent_name: str, prompt: str, model_name: str, session_id: str | None = None
+) -> Observation:
+    """As invoke_agent, on another model."""
+    return await _delegate(ctx, SubAgentTask(agent_name, prompt, model_name, session_id))
+
+
+async def _delegate(ctx: ToolContext, task: SubAgentTask) -> Observation:
+    assert ctx.host, "sub-agents exist only within a turn"
+    return Observation(*await ctx.host.run_sub_agent(task))
