@@ -19,7 +19,7 @@ from pathlib import Path
 
 def real_compose():
     own = Path(sys.prefix, "compose", "bin", "docker-compose")
-    assert own.exists() or shutil.which("docker"), "run scripts/test once: it installs Compose"
+    assert own.exists() or shutil.which("docker"), "run scripts/test-full once: it installs Compose"
     return [str(own)] if own.exists() else [shutil.which("docker"), "compose"]
 
 

@@ -21,7 +21,7 @@ _asking = threading.Lock()
 @cache
 def _vllm():
     installed = Path(sys.prefix, "vllm")
-    assert (installed / "installed").exists(), "run scripts/test once: it installs vLLM for this mock"
+    assert (installed / "installed").exists(), "run scripts/test-full once: it installs vLLM for this mock"
     env = {"PYTHONPATH": str(installed), "VLLM_TARGET_DEVICE": "cpu", "VLLM_NO_USAGE_STATS": "1", "HF_HUB_OFFLINE": "1"}
     command = [sys.executable, "-P", Path(__file__).with_name("vllm_itself.py")]
     return subprocess.Popen(command, env=os.environ | env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
