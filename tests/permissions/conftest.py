@@ -17,7 +17,7 @@ class PolicyProbe:
         self.rig.write(self.rig.home / "allow_rules.txt", "".join(f"{line}\n" for line in lines))
 
     def permissions(self):
-        return ApprovalPolicy(ToolContext(self.rig.project, self.rig.home / "spill"), [])
+        return ApprovalPolicy(ToolContext(self.rig.project, self.rig.home / "spill"))
 
     def need(self, command):
         tool = BUILT_IN_TOOLS[SHELL]

@@ -178,11 +178,8 @@ def normalize_key(text: str) -> str:
 
 def _parse_value(key: str, text: str) -> object:
     if choices := choices_for(key):
-        spellings = (
-            configparser.ConfigParser.BOOLEAN_STATES
-            if SETTING_TYPES[key] is bool
-            else {normalize_key(c): c for c in choices}
-        )
+        is_bool = SETTING_TYPES[key] is bool
+        spellings = configparser.ConfigParser.BOOLEAN_STATES if is_bool else {normalize_key(c): c for c in choices}
         if normalize_key(text) not in spellings:
             raise GlasshoundError("core.bad_choice", key=key, value=text, choices=", ".join(choices))
         return spellings[normalize_key(text)]
@@ -228,12 +225,9 @@ def to_config_text(value: object) -> str:
 
 def inheritable_settings(given: Mapping[str, object]) -> dict[str, str]:
     """Return those of a run's settings that a fork of it inherits. Turning the sandbox off is never inherited."""
-    texts = {
-        normalize_key(key): to_config_text(value)
-        for key, value in given.items()
-        if normalize_key(key) in settings_in(Scope.RUN)
-    }
-    return {key: text for key, text in texts.items() if key != "sandbox" or Settings().changed(key, text).sandbox}
+    texts = {normalize_key(key): to_config_text(value) for key, value in given.items()}
+    inherited = {key: text for key, text in texts.items() if key in settings_in(Scope.RUN)}
+    return {key: text for key, text in inherited.items() if key != "sandbox" or Settings().changed(key, text).sandbox}
 
 
 def settings_file() -> Path:

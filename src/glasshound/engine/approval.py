@@ -1,7 +1,6 @@
 """The approval check, which every tool call passes. approval_policy.py says which calls need the user's approval."""
 
 import asyncio
-import dataclasses
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +12,6 @@ from glasshound.core.commands import Decide
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Approval, ApprovalRequest, Notice
 from glasshound.core.messages import Json, ToolCallRequest, ToolSpec
-from glasshound.engine.approval_policy import ApprovalRequirement
 from glasshound.engine.turn import ApprovalTimeout, Turn
 from glasshound.tools.base import Tool
 from glasshound.tools.files.access import display_path
@@ -47,17 +45,17 @@ async def authorize(
     if ruling and ruling.verdict == "deny":
         turn.recorder.publish(Notice("approval.denied", {"rule": ruling.rule, "path": str(ruling.file)}))
         raise ToolDenied("calls.denied", rule=ruling.rule, path=ruling.file)
-    why = ruling.verdict if ruling else "plugin_asks" if plugin_asks else None
+    forced = ruling.verdict if ruling else "plugin_asks" if plugin_asks else None
     reason = _describe_ruling(turn, ruling) if ruling else plugin_asks
-    required = turn.services.policy.requirement(tool, arguments, "ask_all" if why else turn.mode, judged)
+    required = turn.services.policy.requirement(tool, arguments, "ask_all" if forced else turn.mode, judged)
     if required is None or required.waived_by:
         return required.waived_by if required else None
-    required = dataclasses.replace(required, why=why or required.why)
-    diff = await _preview(turn, tool, arguments, required) if turn.inbox.interactive else None
+    why = forced or required.why
+    diff = await _preview(turn, tool, arguments, why) if turn.inbox.interactive else None
     request = ApprovalRequest(
         call_id=call.id,
         name=tool.name,
-        why=required.why,
+        why=why,
         subject=required.subject,
         diff=diff,
         rule=required.suggestion,
@@ -66,12 +64,12 @@ async def authorize(
     )
     approval = await request_approval(turn, request)
     if approval.by == "nobody":
-        raise ToolDenied(f"calls.{why}", reason=reason) if why else ToolDenied("calls.nobody_to_ask")
+        raise ToolDenied(f"calls.{forced}", reason=reason) if forced else ToolDenied("calls.nobody_to_ask")
     if not approval.allowed and approval.reason:
         raise ToolDenied("calls.refused_because", reason=approval.reason)
     if not approval.allowed:
         raise ToolDenied("calls.refused")
-    if diff is not None and diff != await _preview(turn, tool, arguments, required):
+    if diff is not None and diff != await _preview(turn, tool, arguments, why):
         raise GlasshoundError("calls.changed_meanwhile")
     if tool.on_approval:
         tool.on_approval()
@@ -126,7 +124,7 @@ async def _ask(turn: Turn, request: ApprovalRequest) -> Approval:
     return publish(Approval(request.call_id, decision.allow, "user", (decision.reason or "").strip() or None, rule))
 
 
-async def _preview(turn: Turn, tool: Tool, arguments: Json, required: ApprovalRequirement) -> str | None:
+async def _preview(turn: Turn, tool: Tool, arguments: Json, why: str) -> str | None:
     if tool.preview is None:
         return None
     try:
@@ -134,6 +132,6 @@ async def _preview(turn: Turn, tool: Tool, arguments: Json, required: ApprovalRe
     except GlasshoundError:
         # Nobody should be asked about an edit that will fail. But the failure quotes the file,
         # so the model gets it unasked only where it could have read that file anyway.
-        if required.why == "edit":
+        if why == "edit":
             raise
         return None

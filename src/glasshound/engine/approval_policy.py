@@ -25,21 +25,19 @@ _PROTECTED_FOLDERS = {".git", ".glasshound", ".claude"}  # a change here can run
 
 @dataclass(frozen=True)
 class ApprovalRequirement:
-    """Why a call needs approval, and the rule or mode that waives it, if any."""
-
     why: str
     subject: str
     suggestion: str | None = None  # an allow rule that would cover it in future
-    waived_by: str | None = None
+    waived_by: str | None = None  # the rule or mode that lets the call run unasked
 
 
 class ApprovalPolicy:
-    def __init__(self, ctx: ToolContext, added: Sequence[Path], origin: Path | None = None) -> None:
+    def __init__(self, ctx: ToolContext, origin: Path | None = None) -> None:
         self._ctx = ctx
         self.allow_rules = AllowRules(ctx.folder)
         self._restrictions = ActiveRestrictions(ctx.folder, origin)
         self._home, self._spill = real_path(home()), real_path(ctx.spill)
-        self._roots = [ctx.folder, *added]
+        self._roots = [ctx.folder, *ctx.added]
         self.readable: Sequence[Path] = ()  # the skills' own folders, and the output that a fork's ancestors spilled
 
     def check_rules(self) -> list[LocalizedMessage]:
@@ -77,35 +75,28 @@ class ApprovalPolicy:
                 required = self._to_write(subject, judged)
             case "command" if self._ctx.settings.sandbox:
                 required = ApprovalRequirement("command", subject, waived_by="sandbox")
-            case "command" if mode in ("yes", "ask_all"):  # no allow rule matters, so the command is not parsed
-                inside = self._in_project(self._ctx.resolve(arguments.get("cwd") or "."))
-                required = ApprovalRequirement("command" if inside else "command_outside", subject)
             case "command":
-                required = self._to_run(subject, self._ctx.resolve(arguments.get("cwd") or "."))
+                required = self._to_run(subject, self._ctx.resolve(arguments.get("cwd") or "."), mode)
             case "code":  # no rule covers code that nobody has read
                 required = ApprovalRequirement("code", self._subject(tool, arguments, subject))
             case "network":
                 url = self._subject(tool, arguments, subject)
-                required = (
-                    ApprovalRequirement("network", url, rule_for_url(url), self.allow_rules.for_url(url))
-                    if url
-                    else None
-                )
+                required = self._to_fetch(url) if url else None
             case "unknown":
                 name = tool.rule_name or tool.name
                 required = ApprovalRequirement("tool", tool.name, f"tool {name}", self.allow_rules.for_tool(name))
-        if mode == "ask_all":
-            return (
-                ApprovalRequirement(required.why, required.subject)
-                if required
-                else ApprovalRequirement("every_tool", subject)
-            )
+        if mode == "ask_all":  # no rule is suggested, and none waives it
+            why, subject = (required.why, required.subject) if required else ("every_tool", subject)
+            return ApprovalRequirement(why, subject)
         if required and (mode == "yes" or (mode == "accept_edits" and required.why == "edit")):
             return replace(required, waived_by=f"mode {mode}")
         return required
 
     def _subject(self, tool: Tool, arguments: Json, default: str) -> str:
         return tool.approval_subject(self._ctx, **arguments) if tool.approval_subject else default
+
+    def _to_fetch(self, url: str) -> ApprovalRequirement:
+        return ApprovalRequirement("network", url, rule_for_url(url), self.allow_rules.for_url(url))
 
     def _to_read(self, given: str, path: Path) -> ApprovalRequirement | None:
         if _is_within(path, self._spill):
@@ -134,7 +125,7 @@ class ApprovalPolicy:
         return target, folder / Path(given).name
 
     def _special_case(self, target: Path, link: Path) -> tuple[str, Path] | None:
-        """Return why a path is not an ordinary file of the project, and which path that is."""
+        """Return why a path is not an ordinary file of the project."""
         for path in (target, link):
             root = next((root for root in self._roots if path.is_relative_to(root)), Path("/"))
             if self._in_home(path) or _PROTECTED_FOLDERS & {part.lower() for part in path.relative_to(root).parts}:
@@ -143,9 +134,11 @@ class ApprovalPolicy:
                 return "edit_secret", path
         return next((("edit_outside", path) for path in (target, link) if not self._in_project(path)), None)
 
-    def _to_run(self, command: str, folder: Path) -> ApprovalRequirement:
+    def _to_run(self, command: str, folder: Path, mode: Mode) -> ApprovalRequirement:
         if not self._in_project(folder):
             return ApprovalRequirement("command_outside", command)
+        if mode in ("yes", "ask_all"):  # no allow rule matters, so the command is not parsed
+            return ApprovalRequirement("command", command)
         from glasshound.permissions import commands
 
         project = commands.ProjectFiles(
@@ -160,11 +153,9 @@ class ApprovalPolicy:
         return all(is_secret_file(path, root) for root in self._roots)
 
     def _for_path(self, why: str, verb: str, path: Path, pattern: Path, *, by_name_only: bool) -> ApprovalRequirement:
-        suggestion = f"{verb} {display_path(self._ctx, pattern)}"
+        subject, suggestion = display_path(self._ctx, path), f"{verb} {display_path(self._ctx, pattern)}"
         rule = self.allow_rules.for_path(verb, path, by_name_only=by_name_only)
-        return ApprovalRequirement(
-            why, display_path(self._ctx, path), suggestion if suggestion.isprintable() else None, rule
-        )
+        return ApprovalRequirement(why, subject, suggestion if suggestion.isprintable() else None, rule)
 
     def _in_project(self, path: Path) -> bool:
         return any(_is_within(path, root) for root in self._roots)

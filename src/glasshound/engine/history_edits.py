@@ -15,7 +15,6 @@ class HistoryEditor:
     recorder: Recorder
 
     def pop(self, turns: int = 1) -> int:
-        """Hide the latest turns."""
         gone = self._latest(turns)
         return self.hide("pop", [e.seq for e in self.recorder.conversation.exchanges if e.turn in gone])
 

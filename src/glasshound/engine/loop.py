@@ -48,7 +48,6 @@ async def run(turn: Turn) -> StopReason:
 
 
 async def prepare(turn: Turn, prompt: str) -> None:
-    """Build the system prompt, and add the tools of MCP servers."""
     built = await system_prompt.assemble(
         turn.agent, turn.settings, turn.extensions, turn.skills, model=turn.start.model, prompt=prompt
     )

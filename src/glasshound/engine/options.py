@@ -32,7 +32,6 @@ class SessionOptions:
     origin: Path | None = None  # the project that `folder` is a copy of, whose deny rules hold here too
 
     def find_session(self, journal: Journal) -> SessionInfo | None:
-        """Return the session to resume, if any."""
         if self.resume is not None:
             return journal.find(self.resume)
         if not self.latest:

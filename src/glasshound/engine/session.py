@@ -63,12 +63,8 @@ class Session:
             self.journal = opened.enter_context(Journal())
             past = options.find_session(self.journal)
             self.config.choose_folder(self.journal, past)
-            if past:
-                self.id = past.session
-            elif self._fork:
-                self.id = self.journal.create(self.folder, self._fork.event.ancestor, self._fork.seq)
-            else:
-                self.id = self.journal.create(self.folder)
+            ancestor, seq = (self._fork.event.ancestor, self._fork.seq) if self._fork else (None, None)
+            self.id = past.session if past else self.journal.create(self.folder, ancestor, seq)
             self.recorder = Recorder(self.journal, self.id, self.secrets)
             opened.callback(self._close_recorder)
             self._hooks = SessionHooks(self.extensions.hooks, self.recorder)
@@ -141,7 +137,7 @@ class Session:
         notices: list[Event] = []  # not sent through `notify`, which publishes each only once in a session
         if self.recorder.conversation.turn and self.journal.find(self.id).folder != str(self.folder):
             notices.append(Notice("resuming.other_folder", {"folder": str(self.folder)}))
-        model = config.model_name
+        model = self.model_name
         if not config.user_chose_model:
             model = self._hooks.select_model(config.agent.name, model, text, notices)
         turn = self._new_turn(model, planning=plan)
@@ -206,7 +202,7 @@ class Session:
 
     @property
     def model_name(self) -> str | None:
-        return self.config.model_name
+        return self.config.model_override or self.agent.effective_model(self.settings)
 
     @property
     def window(self) -> int:
@@ -271,7 +267,7 @@ class Session:
         config = self.config
         settings = config.settings_for(config.agent).changed("language", lang or self.settings.lang)
         ctx = replace(self.tool_context, added=tuple(config.added))
-        policy = ApprovalPolicy(ctx, config.added, config.options.origin)
+        policy = ApprovalPolicy(ctx, config.options.origin)
         for problem in policy.check_rules():  # a broken file is reported now, and not at the first call
             self.notify(Notice(problem.code, problem.data))
         services = TurnServices(

@@ -52,10 +52,6 @@ class SessionConfig:
         self.model_override = options.model or self._resumed_model
 
     @property
-    def model_name(self) -> str | None:
-        return self.model_override or self.agent.effective_model(self.settings)
-
-    @property
     def user_chose_model(self) -> bool:
         return self.model_override not in (None, self._resumed_model)
 

@@ -1,11 +1,11 @@
-"""Snapshots around a call: of the paths that a file tool names, or of the whole folder for any other tool."""
+"""Snapshots around a call, of the paths that a file tool names or else of the whole folder, and their recovery."""
 
 import asyncio
 import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
@@ -17,10 +17,13 @@ from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import Json, ToolCallRequest
 from glasshound.core.secrets import Secrets
 from glasshound.engine.removals import paths_named
+from glasshound.journal.queries import UnfinishedSnapshots
 from glasshound.journal.recorder import Recorder
-from glasshound.journal.snapshots.scan import FolderTooLarge, Scan
+from glasshound.journal.snapshots.checkout import remove_temp_files, write_entries
+from glasshound.journal.snapshots.scan import FolderTooLarge, Scan, entries_at
 from glasshound.journal.snapshots.size_limit import TrimSchedule, trim
-from glasshound.journal.snapshots.store import STORE_ERRORS, SnapshotStore
+from glasshound.journal.snapshots.store import STORE_ERRORS, SnapshotStore, same_content
+from glasshound.journal.store import Journal
 from glasshound.tools.context import ToolContext
 
 MAX_LISTED = 100  # paths in an event; the snapshot's trees have them all
@@ -29,16 +32,10 @@ HEARTBEAT_SECONDS = 1
 
 @asynccontextmanager
 async def snapshots_around(
-    call: ToolCallRequest,
-    name: str,
-    ctx: ToolContext,
-    recorder: Recorder,
-    *,
-    edited: str | None,
-    was_hooked: Callable[[], bool],
+    call: ToolCallRequest, ctx: ToolContext, recorder: Recorder, *, edited: str | None, was_hooked: Callable[[], bool]
 ) -> AsyncIterator[None]:
     """Wrap a call that can change files. `edited` is the path that it writes, if it is known to write just one."""
-    began = time.time_ns()
+    began, home = time.time_ns(), recorder.journal.home
     folders = [*dict.fromkeys([ctx.folder, *ctx.added])]
     folders = [folder for folder in folders if not any(other in folder.parents for other in folders)]
     # An edit changes a link's target, and a deletion the link.
@@ -48,19 +45,17 @@ async def snapshots_around(
     async with AsyncExitStack() as stack:
         for folder, paths in (_by_folder(named, folders) or {folder: [] for folder in folders}).items():
             chain = chains.setdefault(folder, _FolderChain(recorder, folder, is_project=folder in folders))
-            before = Snapshot(str(folder), "before", call.id, name, edit=bool(paths), paths=tuple(paths))
+            before = Snapshot(str(folder), "before", call.id, call.name, edit=bool(paths), paths=tuple(paths))
             before.checked = before.edit and bool(ctx.settings.check_command)
             others = [other for other in folders if other != folder]
             own = [path for path in at_risk if not any(map(path.is_relative_to, others))]
             await stack.enter_async_context(chain.around(before, own, was_hooked))
-        stack.callback(
-            asyncio.create_task(_touch_regularly(heartbeat_file(recorder.journal.home, recorder.session))).cancel
-        )
+        stack.callback(asyncio.create_task(_touch_regularly(heartbeat_file(home, recorder.session))).cancel)
         yield
     if not any(chain.commands for chain in chains.values()):
-        schedule = ctx.state.get(TrimSchedule, lambda: TrimSchedule(recorder.journal.home))
+        schedule = ctx.state.get(TrimSchedule, lambda: TrimSchedule(home))
         if schedule.is_due(chains, limit := ctx.settings.snapshot_megabytes * 10**6):
-            await asyncio.to_thread(trim, recorder.journal.home, limit, began)
+            await asyncio.to_thread(trim, home, limit, began)
 
 
 async def _paths_in_command(arguments: Json, folder: Path, start: RunStart | None) -> list[Path]:
@@ -75,23 +70,22 @@ def heartbeat_file(home: Path, session: str) -> Path:
     return home / "snapshots" / session / "heartbeat"
 
 
-def take_snapshot(
-    home: Path, session: str, secrets: Secrets, event: Snapshot, cancelled: threading.Event | None = None
+def _take(
+    journal: Journal, session: str, secrets: Secrets, event: Snapshot, stop: threading.Event | None = None
 ) -> Snapshot:
     """Return the event with its tree and the changes since `event.since`, or with the reason why it has no tree."""
     only = [os.fsencode(path) for path in event.paths] or None
     try:
-        with SnapshotStore.of(home, event.folder) as store:
+        with SnapshotStore.of(journal.home, event.folder) as store:
             scan = Scan(store, Path(event.folder), secrets, only, not only, event.since, edited=only or ())
-            scan.given_up = cancelled or scan.given_up
+            scan.given_up = stop or scan.given_up
             tree = scan.take(session)
             changed = [os.fsdecode(one.path) for one in store.differences(event.since, tree)] if event.since else []
     except FolderTooLarge as error:
         return replace(event, since="", fault=LocalizedMessage(error.code, error.data))
     except STORE_ERRORS as error:
-        return replace(
-            event, since="", fault=LocalizedMessage("rewind.failed", {"folder": event.folder, "cause": str(error)})
-        )
+        fault = LocalizedMessage("rewind.failed", {"folder": event.folder, "cause": str(error)})
+        return replace(event, since="", fault=fault)
     removed = tuple(sorted(set(event.removed) - set(changed)))[:MAX_LISTED]
     return replace(event, tree=tree, whole=not only, changed=tuple(changed[:MAX_LISTED]), removed=removed)
 
@@ -129,18 +123,17 @@ class _FolderChain:
         self, call: Snapshot, at_risk: Sequence[Path], was_hooked: Callable[[], bool]
     ) -> AsyncIterator[None]:
         """`at_risk` are paths that exist now, and whose removal is to be recorded."""
-        cancelled = threading.Event()
+        stop = threading.Event()
         try:
-            before = await self._record(call, cancelled)
+            before = await self._record(call, stop)
         finally:
-            cancelled.set()
+            stop.set()
         try:
             yield
         finally:
             gone = {path for path in at_risk if not os.path.lexists(path)}
-            removed = sorted(
-                str(path).removeprefix(f"{self._folder}/") for path in gone if gone.isdisjoint(path.parents)
-            )
+            topmost = (path for path in gone if gone.isdisjoint(path.parents))
+            removed = sorted(str(path).removeprefix(f"{self._folder}/") for path in topmost)
             after = replace(call, moment="after", since=before.tree, removed=tuple(removed))
             after.checked |= call.edit and was_hooked()
             ending = asyncio.ensure_future(self._end(after))
@@ -154,32 +147,80 @@ class _FolderChain:
         if call.edit and self._is_project:  # a fork's worktree needs the whole folder as it was
             await self._record(replace(call, since="", paths=()))
 
-    async def _record(self, event: Snapshot, cancelled: threading.Event | None = None) -> Snapshot:
+    async def _record(self, event: Snapshot, stop: threading.Event | None = None) -> Snapshot:
         recorder = self._recorder
         async with self._lock:
             event = event if event.edit else replace(event, since=self._last)
             if self._too_large and not event.paths:
                 event = replace(event, since="", fault=self._too_large)
             else:
-                home = recorder.journal.home
                 event = await asyncio.to_thread(
-                    take_snapshot, home, recorder.session, recorder.secrets, event, cancelled
+                    _take, recorder.journal, recorder.session, recorder.secrets, event, stop
                 )
             if not event.edit:
                 self.commands += 1 if event.moment == "before" else -1
                 self._last = (event.tree or self._last) if self.commands else ""
             recorder.publish(event)
-            if event.fault:
-                self._report(event.fault)
+            if (fault := event.fault) and fault.code not in self._reported:
+                self._reported.add(fault.code)
+                recorder.publish(Notice(fault.code, fault.data))
+            if fault and fault.code != "rewind.failed":
+                self._too_large = fault
         return event
-
-    def _report(self, fault: LocalizedMessage) -> None:
-        if fault.code != "rewind.failed":
-            self._too_large = fault
-        if fault.code not in self._reported:
-            self._reported.add(fault.code)
-            self._recorder.publish(Notice(fault.code, fault.data))
 
 
 class _FolderChains(dict[Path, _FolderChain]):
     """A session's chains, by folder."""
+
+
+def recover_snapshots(recorder: Recorder) -> None:
+    """After a kill, roll back an unfinished rewind, and take the snapshots that calls never got."""
+    journal, unfinished = recorder.journal, recorder.conversation.unfinished
+    for before in [one for one in unfinished.snapshots if one.goal and not journal.is_imported(one)]:
+        try:
+            cause = "; ".join(sorted(set(_roll_back(journal.home, recorder.session, before).values())))
+        except STORE_ERRORS as error:
+            cause = str(error)
+        recorder.publish(Snapshot(before.folder, "after", name=before.name))
+        code = "rewind.not_rolled_back" if cause else "rewind.rolled_back"
+        recorder.publish(Notice(code, {"folder": before.folder, "cause": cause}))
+    for after in list(missing_snapshots(journal, recorder.session, recorder.secrets, unfinished)):
+        recorder.publish(after)
+
+
+def missing_snapshots(
+    journal: Journal, session: str, secrets: Secrets, unfinished: UnfinishedSnapshots
+) -> Iterator[Snapshot]:
+    """Take and yield the "after" snapshot of each call that lacks one."""
+    latest, last_seen = dict(unfinished.latest), 0.0
+    with suppress(OSError):
+        last_seen = heartbeat_file(journal.home, session).stat().st_mtime
+    for before in unfinished.snapshots:
+        if before.call_id and not journal.is_imported(before):
+            after = Snapshot(before.folder, "after", before.call_id, before.name, before.edit, paths=before.paths)
+            after.checked = before.checked
+            after.since = before.tree if before.edit else latest.get(before.folder, "")
+            after.killed_at = max(last_seen, before.time) if last_seen else None
+            if after.since and (before.whole or before.paths):
+                after = _take(journal, session, secrets, after)
+            else:
+                after.since = ""
+            if not after.edit:
+                latest[after.folder] = after.tree
+            yield after
+
+
+def _roll_back(home: Path, session: str, before: Snapshot) -> dict[bytes, str]:
+    """Restore each path that the rewind had written, unless it has changed since. Return the failures."""
+    folder = Path(before.folder)
+    with SnapshotStore.of(home, folder) as store:
+        planned = list(store.differences(before.tree, before.goal))
+        paths = [change.path for change in planned]
+        now = entries_at(store, folder, session, paths, edited=paths)
+        remove_temp_files(folder, now, paths)
+        wanted = {
+            path: old
+            for path, old, new in planned
+            if not same_content(now.get(path), old) and (same_content(now.get(path), new) or path not in now)
+        }
+        return write_entries(folder, now, wanted, lambda entry: store.read(entry.digest))

@@ -105,9 +105,9 @@ async def _run_child(
         await sub_agent_started(child, prompt)
         sub_agent.set((recorder.session, agent))  # set for this asyncio task only
         end = await child.run(run_harness)
-    translate, finished = parent.translate, end.stop_reason == "no_tool_call"
-    cause = (
-        errors[-1].worded(parent_start.lang) if end.stop_reason == "error" else translate(f"events.{end.stop_reason}")
-    )
-    ending = [] if finished else [translate("agents.unfinished", cause=cause)]
-    return "\n\n".join(filter(None, [end.reply, *ending, translate("agents.session", label=label)])), finished
+    finished, parts = end.stop_reason == "no_tool_call", [end.reply]
+    if not finished:
+        failed = end.stop_reason == "error"
+        cause = errors[-1].worded(parent_start.lang) if failed else parent.translate(f"events.{end.stop_reason}")
+        parts.append(parent.translate("agents.unfinished", cause=cause))
+    return "\n\n".join(filter(None, [*parts, parent.translate("agents.session", label=label)])), finished

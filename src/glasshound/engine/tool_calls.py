@@ -95,15 +95,9 @@ class ToolExecutor:
         from glasshound.engine.snapshots import snapshots_around  # a turn that only reads does not load it
 
         edited = str(arguments[tool.subject]) if tool.effect == "write" and tool.subject else None
-        turn, stored = self._turn, self._turn.recorder.conversation.open_calls[call.id].call
-        async with snapshots_around(
-            stored,
-            tool.name,
-            turn.tool_context,
-            turn.root.recorder,
-            edited=edited,
-            was_hooked=hooks.user_code_ran_after,
-        ):
+        turn, hooked = self._turn, hooks.user_code_ran_after
+        stored = msgspec.structs.replace(turn.recorder.conversation.open_calls[call.id].call, name=tool.name)
+        async with snapshots_around(stored, turn.tool_context, turn.root.recorder, edited=edited, was_hooked=hooked):
             return await self._run(call, hooks, ctx, arguments)
 
     async def _run(self, call: ToolCallRequest, hooks: CallHooks, ctx: ToolContext, arguments: Json) -> ToolResult:

@@ -1,7 +1,6 @@
 """One turn in progress: its state, its end, and the commands that reach it. A harness runs its steps."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -46,9 +45,7 @@ class TurnServices:
     run_sub_agent: Callable[["Turn", str, SubAgentTask], Awaitable[tuple[str, bool]]]
     interactive: bool  # whether anyone can answer
     approval_timeout: float | None  # seconds to wait for them
-    slots: dict[tuple[str, int], asyncio.Semaphore] = field(
-        default_factory=lambda: defaultdict(lambda: asyncio.Semaphore(MAX_CONCURRENT))
-    )
+    slots: dict[tuple[str, int], asyncio.Semaphore] = field(default_factory=dict)
 
 
 @dataclass
@@ -131,7 +128,7 @@ class Turn:
 
         Whoever holds a slot waits only for deeper ones, so nested sub-agents cannot deadlock.
         """
-        return self.services.slots[kind, self.depth]
+        return self.services.slots.setdefault((kind, self.depth), asyncio.Semaphore(MAX_CONCURRENT))
 
     def set_mode(self, mode: Mode) -> None:
         if mode != self.mode and self.root.recorder.conversation.running:
@@ -235,7 +232,7 @@ class Inbox:
 def recover_interrupted_turn(recorder: Recorder) -> None:
     """End a turn that a kill or a full disk left open."""
     if recorder.conversation.unfinished.snapshots:
-        from glasshound.engine.snapshot_recovery import recover_snapshots
+        from glasshound.engine.snapshots import recover_snapshots
 
         recover_snapshots(recorder)
     if start := recorder.conversation.running:

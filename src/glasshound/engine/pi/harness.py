@@ -154,9 +154,8 @@ class _RecordReader:
         self._fault, local = None, self._provider.local
         finish: events.Finish = "length" if message["stopReason"] == "length" else "stop"
         await self._end_request(finish, message["usage"])
-        parsed = self._publish(
-            with_runnable_calls(local.parsed if local else messages.parsed_of(message), finish, self._turn.recorder)
-        )
+        parsed = local.parsed if local else messages.parsed_of(message)
+        parsed = self._publish(with_runnable_calls(parsed, finish, self._turn.recorder))
         self._turn.reply, self._called = parsed.reply, bool(parsed.calls)
         if finish == "length":
             return "max_new_tokens"

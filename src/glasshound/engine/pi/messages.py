@@ -75,13 +75,8 @@ def _assistant_message(message: ModelMessage) -> Json:
         ours = iter(calls)  # a repeated id was replaced
         parts = [{**part, **next(ours)} if part["type"] == "toolCall" else part for part in signed]
     origin = {name: echo.get(name, "") for name in _ORIGIN}
-    return {
-        "role": "assistant",
-        **origin,
-        "content": parts,
-        "usage": _NO_USAGE,
-        "stopReason": "toolUse" if calls else "stop",
-    }
+    reason = "toolUse" if calls else "stop"
+    return {"role": "assistant", **origin, "content": parts, "usage": _NO_USAGE, "stopReason": reason}
 
 
 def _content(message: UserMessage | ToolMessage, load: LoadBlob) -> list[Json]:

@@ -1,15 +1,21 @@
-"""Wraps pi's tools as ours, so that hooks, the approval check and snapshots apply although pi runs them."""
+"""Wraps pi's tools as ours, so that hooks, the approval check and snapshots apply although pi runs them.
+
+For an edit, pi works out the new text, and Glasshound checks and writes it.
+"""
 
 import asyncio
 import re
 from base64 import b64decode
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
 
+from glasshound.core import read_ranges
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import ToolCall, ToolResult
+from glasshound.core.i18n import well_formed
 from glasshound.core.messages import Json, Media, ToolCallRequest, ToolMessage, ToolSpec
-from glasshound.engine.pi import files
 from glasshound.engine.pi.messages import text_of
 from glasshound.engine.pi.process import PiProcess
 from glasshound.engine.tool_calls import ToolExecutor
@@ -17,8 +23,10 @@ from glasshound.engine.turn import Turn
 from glasshound.extensions.toolbox import Toolbox
 from glasshound.tools.base import Effect, Observation, Tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.access import display_path
+from glasshound.tools.files.access import digest, display_path
 from glasshound.tools.files.edit import apply_edit, seen_after
+from glasshound.tools.files.edit_plan import FileEdit, Replacement, plan_edit, plan_replace, plan_write, read_editable
+from glasshound.tools.files.text import TextFile
 
 # Each tool's effect, its subject, and the tool of ours that plugins see it as. Any other tool needs approval.
 _KNOWN: dict[str, tuple[Effect, str, str]] = {
@@ -30,6 +38,7 @@ _KNOWN: dict[str, tuple[Effect, str, str]] = {
     "bash": ("command", "command", "agent_run_shell_command"),
 }
 _ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
+_MISSES = ("tools.miss", "tools.near_miss", "tools.ambiguous")
 
 
 class PiToolExecutor:
@@ -64,11 +73,11 @@ class PiToolExecutor:
         if spec.name not in _KNOWN:
             return Tool(run, declared=spec, validator=dict)
         effect, subject, ours = _KNOWN[spec.name]
-        preview = files.preview if effect == "write" else None
+        preview = _preview if effect == "write" else None
         return Tool(run, effect, subject, preview, declared=spec, validator=dict, hook_name=ours)
 
     async def _run_in_pi(self, ctx: ToolContext, name: str, arguments: Json) -> Observation:
-        file = await asyncio.to_thread(files.text_file, ctx, name, arguments)
+        file = await asyncio.to_thread(_text_file, ctx, name, arguments)
         decoded = {"text": file.utf8.decode()} if file and file.encoding.codec != "utf-8" else {}
         await self._pi.answer(self._waiting, {"input": _to_pi_arguments(name, arguments, ctx), **decoded})
         self._waiting = {}
@@ -76,11 +85,11 @@ class PiToolExecutor:
         result = self._waiting.get("message", self._waiting)
         text, ok = text_of(result["content"]), not result["isError"]
         if ok and "written" in result:
-            change = await asyncio.to_thread(files.plan_written, ctx, arguments, file, result["written"])
+            change = await asyncio.to_thread(_plan_written, ctx, arguments, file, result["written"])
             apply_edit(change)
             return Observation(text, diff=change.diff or None, seen=seen_after(change))
         images = tuple(self._store_image(part, name) for part in result["content"] if part["type"] == "image")
-        seen = files.lines_seen(ctx, arguments, file, text) if ok and file else {}
+        seen = _lines_seen(ctx, arguments, file, text) if ok and file else {}
         return Observation(text, ok, seen=seen, shown=images)
 
     async def _read_until(self, wanted: str | None, running: ToolContext | None = None) -> Json:
@@ -128,3 +137,54 @@ def _to_pi_arguments(name: str, ours: Json, ctx: ToolContext) -> Json:
     # Pass the file that was approved, spelt so that pi cannot resolve it to another.
     path = display_path(ctx, ctx.resolve(given.pop(_KNOWN[name][1])))
     return {**given, "path": f"./{path}" if path.startswith(("@", "~", "file:")) else path}
+
+
+def _preview(
+    ctx: ToolContext, /, file_path: str, content: str = "", replacements: Sequence[Json] = (), **_: Any
+) -> str:
+    """Return the diff, or nothing if it is unclear what pi will do, since pi also accepts text that nearly matches."""
+    if not replacements:
+        return plan_write(ctx, file_path, content, overwrite=True).diff
+    try:
+        return plan_replace(ctx, file_path, _as_replacements(replacements)).diff
+    except GlasshoundError as error:
+        if error.code in _MISSES:
+            return ""
+        raise
+
+
+def _text_file(ctx: ToolContext, name: str, arguments: Json) -> TextFile | None:
+    if name not in ("read", "edit"):
+        return None
+    try:
+        return read_editable(ctx.resolve(arguments["file_path"]), arguments["file_path"])
+    except GlasshoundError:
+        if name == "edit":
+            raise
+        return None  # pi reads images and larger files itself, and reports a missing one
+
+
+def _plan_written(ctx: ToolContext, arguments: Json, file: TextFile | None, written: str) -> FileEdit:
+    """`written` is what pi would have put in the file."""
+    if file is None:
+        return plan_write(ctx, arguments["file_path"], written, overwrite=True)
+    replacements = _as_replacements(arguments["replacements"])
+    if file.utf8.decode(errors="replace").encode() != file.utf8:  # pi's text has lost the bytes that are not UTF-8
+        return plan_replace(ctx, arguments["file_path"], replacements)
+    return plan_edit(ctx, arguments["file_path"], file, well_formed(written).encode(), replacements)
+
+
+def _lines_seen(ctx: ToolContext, arguments: Json, file: TextFile, result: str) -> dict[str, str]:
+    """Return the record of the lines that the result of `read` really contains."""
+    first = max(int(arguments.get("offset") or 1), 1)
+    pairs = zip(_lines(result), _lines(file.utf8.decode(errors="replace"))[first - 1 :], strict=False)
+    count = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    return read_ranges.read_lines(ctx.resolve(arguments["file_path"]), digest(file.content), first, first + count - 1)
+
+
+def _lines(text: str) -> list[str]:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
+
+
+def _as_replacements(replacements: Sequence[Json]) -> list[Replacement]:
+    return [Replacement(one["old_str"], one["new_str"]) for one in replacements]

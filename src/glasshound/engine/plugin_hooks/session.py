@@ -30,7 +30,6 @@ class SessionHooks:
             await self._hooks.fire("version_check", importlib.metadata.version("glasshound"))
 
     async def plugins_reloaded(self, before: Sequence[Plugin]) -> None:
-        """Shut down the plugins that are gone, and start the new ones."""
         host, after = self._hooks.host, self._hooks.plugins
         await Hooks(host, [plugin for plugin in before if plugin not in after]).fire("shutdown")
         await Hooks(host, [plugin for plugin in after if plugin not in before]).fire("startup")

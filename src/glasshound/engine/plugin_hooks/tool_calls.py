@@ -70,20 +70,19 @@ class CallHooks:
 
     async def after(self, arguments: Json, observation: Observation, seconds: float) -> Observation:
         if self.tool.effect == "command":
-            await self.hooks.fire("run_shell_command_output", self._result_payload(arguments, observation))
+            await self.hooks.fire("run_shell_command_output", self._payload(arguments, observation))
         elif self.tool.effect == "write":
             kind = self._edit_kind(arguments)
             payload = arguments["file_path"] if kind == "delete_file" else AttrDict(msgspec.to_builtins(arguments))
             for hook in [kind] if kind == "delete_file" else [kind, "edit_file"]:
-                result = self._result_payload(arguments, observation)
+                result = self._payload(arguments, observation)
                 replies = await self.hooks.fire(hook, self.context, AttrDict(result), payload)
                 if reply := next((reply for reply in replies if reply.value != result), None):
                     self._record(reply, hook, "replaced_result", text=observation.text)
                     observation = replace(observation, text=as_text(reply.value))
-        result = self._result_payload(arguments, observation)
-        for reply in await self.hooks.fire(
-            "post_tool_call", self.name, self.raw_arguments, result, 1000 * seconds, self.context
-        ):
+        result = self._payload(arguments, observation)
+        values = (self.name, self.raw_arguments, result, 1000 * seconds, self.context)
+        for reply in await self.hooks.fire("post_tool_call", *values):
             self._answered_after = True
             self._add_note(reply, "post_tool_call")
             if (replacement := reply.value.get("tool_result")) is not None:
@@ -161,13 +160,12 @@ class CallHooks:
             self.notes.append(str(note))
             self._record(reply, hook, "added_note", text=str(note))
 
-    def _result_payload(self, arguments: Json, observation: Observation) -> AttrDict:
+    def _payload(self, arguments: Json, observation: Observation) -> AttrDict:
         result = AttrDict(success=observation.ok, message=observation.text)
         if self.tool.effect == "command":
-            result.update(
-                command=arguments["command"], stdout=observation.text, stderr="", exit_code=observation.status
-            )
-            result.update(error="" if observation.ok else observation.text, background=arguments["background"])
+            result.update(command=arguments["command"], stdout=observation.text, stderr="")
+            result.update(exit_code=observation.status, error="" if observation.ok else observation.text)
+            result.update(background=arguments["background"])
         elif self.tool.effect == "write":
             result.update(path=arguments["file_path"], changed=bool(observation.diff), diff=observation.diff or "")
         return result

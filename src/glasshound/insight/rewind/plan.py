@@ -18,8 +18,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import real_path
 from glasshound.core.i18n import LocalizedMessage, translate
 from glasshound.core.secrets import Secrets, is_secret_file
-from glasshound.engine.snapshot_recovery import missing_snapshots
-from glasshound.engine.snapshots import MAX_LISTED
+from glasshound.engine.snapshots import MAX_LISTED, missing_snapshots
 from glasshound.engine.turn import recover_interrupted_turn
 from glasshound.insight.rewind.attribution import Period, of_other_sessions, periods_in
 from glasshound.insight.rewind.restore import Restoration, Trash, display_path, list_paths

@@ -13,7 +13,7 @@ from prompt_toolkit.document import Document
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import translate
-from glasshound.engine.mentions import PARTIAL_MENTION, mention
+from glasshound.engine.attachments import PARTIAL_MENTION, mention
 from glasshound.engine.session import Session
 from glasshound.tools.files.search import listed_files
 from glasshound.ui.commands import custom

@@ -20,7 +20,7 @@ from glasshound.core.crash_log import report_crash
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user
 from glasshound.core.i18n import translate, well_formed
-from glasshound.engine.mentions import mentioned_files
+from glasshound.engine.attachments import mentioned_files
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import MAX_PROMPT, Session
 from glasshound.ui.commands import login, slash, trust

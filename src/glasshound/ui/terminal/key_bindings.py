@@ -4,7 +4,7 @@ from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
-from glasshound.engine.mentions import mention, pasted_media_paths
+from glasshound.engine.attachments import mention, pasted_media_paths
 from glasshound.ui.commands import slash
 from glasshound.ui.terminal.dialogs import ApprovalDialog, Picker
 from glasshound.ui.terminal.frontend import TerminalFrontend

@@ -13,7 +13,7 @@ from glasshound.core.commands import Stop
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Fork, RunStart
 from glasshound.core.i18n import Lang
-from glasshound.engine.mentions import mentioned_files
+from glasshound.engine.attachments import mentioned_files
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
 from glasshound.ui.commands import slash
