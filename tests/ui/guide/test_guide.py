@@ -139,7 +139,9 @@ def test_each_listing_is_the_lines_that_it_names(visit):
 
 def test_a_listing_follows_its_code(rig, copy):
     source = "class InProcess:\n    def generate(self):\n        self.prefill()\n        return\n"
-    (copy / "models/local/backends/decoding.py").write_text("\n" * 900 + source)
+    file = copy / "models/local/backends/decoding.py"  # another chapter quotes its other code
+    real = file.read_text()
+    file.write_text(real + "\n" * (900 - real.count("\n")) + source)
     assert rig.cli("guide", "out").returncode == 0
     page = (rig.project / "out/en/index.html").read_text()
     assert "decoding.py:902–904" in page and re.findall(r'<mark data-line="(9\d\d)"', page) == ["903"]
