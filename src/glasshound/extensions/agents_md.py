@@ -11,7 +11,7 @@ _NAMES = ("AGENTS.md", "AGENT.md", "agents.md", "agent.md", "Agents.md", "AGENTS
 
 
 def load_agents_md(folder: Path) -> tuple[list[PromptSection], list[LocalizedMessage]]:
-    """Return the user's file, then those from the repository's root down, and a warning for each one skipped."""
+    """Also returns a warning for each file that was skipped."""
     root = next(filter(has_git, (folder, *folder.parents)), folder)
     folders = [place for place in reversed((folder, *folder.parents)) if place.is_relative_to(root)]
     user_file = find_agents_md(home())

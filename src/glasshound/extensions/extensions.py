@@ -34,13 +34,12 @@ class Extensions:
 
     @classmethod
     def without_session(cls, folder: Path, warn: Notify = lambda event: None) -> "Extensions":
-        """Load extensions for a command that opens no session."""
         extensions = cls(PluginListener(warn), Secrets())
         extensions.load(folder, load_settings(folder)[0])
         return extensions
 
     def load(self, folder: Path, settings: Settings) -> None:
-        """Load the plugins. Call this first, and again when the folder, its trust or the enabled plugins change."""
+        """Call this first, and again when the folder, its trust or the enabled plugins change."""
         self.trust = Trust(folder)
         self.warn_of_untrusted()
         self.plugin_sources: dict[str, PluginSource] = {}
@@ -77,7 +76,7 @@ class Extensions:
         return Skills(self.trust.folder, settings, self.hooks, self.warn)
 
     def toolbox(self, agent: Agent, skills: Skills, settings: Settings) -> Toolbox:
-        """Build an agent's toolbox. MCP tools are added later, once their servers have started."""
+        """MCP tools are added later, once their servers have started."""
         decorated, factories = {tool.name: tool for tool in decorated_tools(self.hooks)}, registered_tools(self.hooks)
         listed = list(agent.tools)
         if not agent.bare:

@@ -67,7 +67,7 @@ class Toolbox:
         return Tool(find_tools, "none")
 
     def _register(self, tool: Tool) -> Tool:
-        """Store the tool under a valid, unique name. Its function is unchanged."""
+        """Store the tool under a valid, unique name."""
         name = re.sub(r"[^\w-]", "_", tool.name, flags=re.ASCII)
         name = name if re.match(r"[A-Za-z_]", name) else f"_{name}"
         if len(name) > 64 or name in self._by_name:

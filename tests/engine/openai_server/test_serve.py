@@ -181,7 +181,7 @@ def test_trimming_gives_the_same_text_however_it_is_split(pieces, stops):
     text = "".join(pieces).lstrip()
     found = [(text.find(stop) + len(stop), text.find(stop)) for stop in stops if stop in text]
     trimmer = Trimmer(stops)
-    sent = "".join(trimmer.feed(piece) for piece in pieces if not trimmer.stopped) + trimmer.rest()
+    sent = "".join(trimmer.feed(piece) for piece in pieces if not trimmer.stopped) + trimmer.flush()
     assert sent == (text[: min(found)[1]] if found else text.rstrip())
 
 

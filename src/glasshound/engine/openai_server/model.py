@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import asdict, dataclass, replace
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import msgspec
 from msgspec import structs
@@ -25,21 +25,12 @@ if TYPE_CHECKING:
 
 Publish = Callable[[Event], object]
 MAX_CACHED_ANSWERS = 2000
-EFFORTS: dict[str | None, Effort] = {
-    "none": "off",
-    "minimal": "low",
-    "low": "low",
-    "medium": "medium",
-    "high": "high",
-    "xhigh": "high",
-    "max": "high",
-}
+EFFORTS: dict[str | None, Effort] = {"none": "off", "minimal": "low", "xhigh": "high", "max": "high"}
+EFFORTS |= {effort: effort for effort in get_args(Effort)}
 
 
 @dataclass(frozen=True)
 class ChatRequest:
-    """A validated request."""
-
     raw: Json
     body: ChatBody
     request: ModelRequest
@@ -121,7 +112,7 @@ class ServedModel:
         return end, parsed
 
     def _sampling(self, body: ChatBody) -> Sampling:
-        """Lay the request's values over the user's settings. With no limit in either, the window is the limit."""
+        """The request's values override the settings. With no limit in either, the window is the limit."""
         effort = EFFORTS.get(body.reasoning_effort)
         if effort not in (None, "off") and not self._runner.family.thinking_tags:
             raise HTTPError("serve.cannot_think", "reasoning_effort", family=self._runner.family.name)

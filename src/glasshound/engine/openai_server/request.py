@@ -25,13 +25,7 @@ from glasshound.core.messages import (
     UserMessage,
 )
 from glasshound.engine.attachments import prepare_media
-from glasshound.engine.openai_server.schema import (
-    ChatMessage,
-    HTTPError,
-    InputAudioPart,
-    TextPart,
-    read_object,
-)
+from glasshound.engine.openai_server.schema import ChatMessage, HTTPError, InputAudioPart, TextPart, read_object
 from glasshound.models.base import Model
 
 MAX_CACHE_BYTES = 200_000_000
@@ -130,7 +124,7 @@ class MediaCache:
         self._files: dict[tuple[MediaKind, str], tuple[Media, bytes]] = {}  # oldest first
 
     def fit(self, kind: MediaKind, data: bytes, param: str) -> tuple[Media, bytes]:
-        """Check a file and fit it to the model's limits, as for an attachment."""
+        """Apply an attachment's checks and limits."""
         key = (kind, _digest(data))
         found = self._files.pop(key) if key in self._files else self._decode(kind, data, param)
         self._files[key] = found

@@ -56,9 +56,9 @@ class ResponseBuilder:
 
     def finish(self, end: ModelEnd, parsed: Parsed) -> Json:
         """Send the last chunks and return the whole response. Calls wait until here, so that a cut one never runs."""
-        self._send_thinking(self._thinking.rest())
+        self._send_thinking(self._thinking.flush())
         # The token that opens a call may also end the sentence before it.
-        rest = parsed.reply[len(self.content) :] if parsed.reply.startswith(self.content) else self._reply.rest()
+        rest = parsed.reply[len(self.content) :] if parsed.reply.startswith(self.content) else self._reply.flush()
         if parsed.errors and end.finish == "stop":  # a call that cannot be parsed is sent as text
             rest = self._reply.held + "".join(self._call_text)
         self._send_reply(rest, len(self._unsent) if not self.hit_stop else 0)
@@ -153,7 +153,6 @@ class Trimmer:
         self._stops, self._label, self._has_text = stops, label, False
 
     def feed(self, text: str) -> str:
-        """Return the text that is safe to send."""
         self.held += text
         if not self._has_text:
             if self._label.startswith(self.held):
@@ -168,8 +167,7 @@ class Trimmer:
         self.held = held[end:]
         return held[:end]
 
-    def rest(self) -> str:
-        """Return the text that was still held at the end."""
+    def flush(self) -> str:
         return "" if self.stopped or not self._has_text else self.held.rstrip()
 
 

@@ -61,9 +61,6 @@ class InputAudioPart(Struct, tag="input_audio"):
     input_audio: InputAudio
 
 
-ContentPart = TextPart | ImagePart | AudioPart | VideoPart | InputAudioPart
-
-
 class FunctionCall(Struct):
     name: str
     arguments: str = ""
@@ -78,7 +75,7 @@ class ChatMessage(Struct):
     """Unknown fields are allowed, because clients add their own."""
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[ContentPart] | None = None
+    content: str | list[TextPart | ImagePart | AudioPart | VideoPart | InputAudioPart] | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
     tool_calls: list[ChatToolCall] | None = None
@@ -159,7 +156,6 @@ def as_glasshound_error(error: Exception) -> GlasshoundError:
 
 
 def error_response(error: GlasshoundError, lang: Lang) -> tuple[int, Json]:
-    """Return the HTTP status and body."""
     status, param, code, message = 500, None, error.code.partition(".")[2], error.worded(lang)
     match error:
         case HTTPError():

@@ -40,7 +40,7 @@ class CompletionService:
         self._tasks: set[asyncio.Task[Json]] = set()
 
     def start(self, chat: ChatRequest, send: SendChunk) -> asyncio.Task[Json]:
-        """Start a task that sends the chunks and returns the whole response. Cancelling it stops the model."""
+        """The task sends the chunks and returns the response. Cancelling it stops the model."""
         task = asyncio.create_task(self._answer(chat, send))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -145,7 +145,6 @@ class ClientSession:
             self._publish(events.RunEnd("error" if error else reason, reply))
 
     def close(self, error: GlasshoundError | None = None) -> None:
-        """End any open turn, and release the session."""
         try:
             self.end_turn("user_stopped", error=error)
         finally:

@@ -57,8 +57,9 @@ def find_agents(hooks: Hooks, trust: Trust, warn: Notify) -> dict[str, Agent]:
         *AGENTS,
         *(_in_folder(trusted, hooks, warn) if trusted else ()),
         *_in_folder(home() / "agents", hooks, warn),
-        *(_untrusted_agents(own / "agents", warn) if own and not trusted else ()),
     ]
+    if own and not trusted:  # these are only prompts: they replace no other agent, and choose no model or server
+        ranked += [replace(agent, model=None, mcp_servers={}) for agent in _json_agents(own / "agents", warn)]
     found: dict[str, Agent] = {}
     for agent in ranked:
         if (winner := found.setdefault(agent.name, agent)) is not agent:
@@ -87,7 +88,7 @@ def _from_class(cls: type[BaseAgent], source: str) -> Agent:
 
 
 def _agent_classes(file: Path) -> list[type[BaseAgent]]:
-    module = _module(file, version_of(file))
+    module = _import_once(file, version_of(file))
     own = [cls for cls in vars(module).values() if inspect.isclass(cls) and cls.__module__ == module.__name__]
     classes = [cls for cls in own if issubclass(cls, BaseAgent)]
     # An abstract class is a shared base. If there is no other, instantiating it names the missing method.
@@ -95,7 +96,7 @@ def _agent_classes(file: Path) -> list[type[BaseAgent]]:
 
 
 @cache
-def _module(file: Path, version: str) -> ModuleType:
+def _import_once(file: Path, version: str) -> ModuleType:
     return import_file(file)
 
 
@@ -124,7 +125,7 @@ def _build_agent(fields: dict[str, Any], source: str) -> Agent:
 
 
 def auto_starts(binding: dict[str, Any], where: str) -> bool:
-    """Read `auto_start` from an MCP binding. A bad value raises ValidationError."""
+    """A bad value raises ValidationError."""
     raw = normalize_keys(binding, ("auto_start",), where).get("auto_start")
     return raw is None or msgspec.convert(raw, bool, strict=False)
 
@@ -143,7 +144,7 @@ def _model_settings(raw: dict[str, Any], source: str) -> dict[str, object]:
 
 
 def save_clone(agent: Agent, name: str) -> Path:
-    """Save a copy as a JSON file. It holds the agent's own prompt, without the sections that each turn adds."""
+    """The copy holds the agent's own prompt, without the sections that each turn adds."""
     definition = _AgentFile(
         name,
         agent.description,
@@ -194,11 +195,6 @@ def _in_folder(folder: Path, hooks: Hooks, warn: Notify) -> list[Agent]:
                 with hooks.plugin_boundary(author, cls.__name__):
                     agents.append(_from_class(cls, str(file)))
     return agents
-
-
-def _untrusted_agents(folder: Path, warn: Notify) -> Iterator[Agent]:
-    """An untrusted project's agents are only prompts: they replace no other, and choose no model or server."""
-    return (replace(agent, model=None, mcp_servers={}) for agent in _json_agents(folder, warn))
 
 
 def _json_agents(folder: Path, warn: Notify) -> Iterator[Agent]:

@@ -24,7 +24,6 @@ def their_agent(name: str) -> str:
 
 
 def pinned_agent(key: str) -> str | None:
-    """If the key pins an agent's model, return our name for that agent."""
     key = normalize_key(key)
     agent = key.removeprefix(AGENT_MODEL_PREFIX)
     return None if agent == key else our_agent(agent.replace("_", "-"))

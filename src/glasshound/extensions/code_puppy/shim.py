@@ -41,7 +41,6 @@ def install() -> None:
 
 
 def provides(name: str) -> bool:
-    """Whether this dotted name, of a module or of a member of one, can be imported."""
     module, _, last = name.removeprefix(_ROOT).rpartition(".")
     return _is_module(name) or last in MODULES.get(module, "").split()
 

@@ -30,7 +30,7 @@ class Bindings:
         self._by_agent = {agent.name: dict(agent.mcp_servers) for agent in agents}
         self._complete = True
         try:
-            for agent, servers in _parse(read_config_json(bindings_file())).items():
+            for agent, servers in _auto_start_table(read_config_json(bindings_file())).items():
                 bound = self._by_agent.setdefault(normalize_agent_name(agent), {})
                 bound |= {name.strip(): starts for name, starts in servers.items()}
         except GlasshoundError as error:
@@ -49,7 +49,7 @@ class Bindings:
 
 def bind(server: str, agent: str, auto_start: bool) -> None:
     def add(config: Json) -> None:
-        _parse(config)
+        _auto_start_table(config)
         agents = config.setdefault("bindings", {})
         key = next((known for known in agents if normalize_agent_name(known) == agent), agent)
         agents.setdefault(key, {})[server] = {"auto_start": auto_start}
@@ -59,7 +59,7 @@ def bind(server: str, agent: str, auto_start: bool) -> None:
 
 def unbind(server: str, agent: str) -> None:
     def remove(config: Json) -> None:
-        parsed = _parse(config)
+        parsed = _auto_start_table(config)
         holders = [key for key in parsed if normalize_agent_name(key) == agent and server in parsed[key]]
         if not holders:
             raise GlasshoundError("mcp.not_bound", name=server, agent=agent, path=bindings_file())
@@ -69,8 +69,7 @@ def unbind(server: str, agent: str) -> None:
     edit_json(bindings_file(), remove)
 
 
-def _parse(config: Json) -> dict[str, dict[str, bool]]:
-    """Return `auto_start` by agent and server."""
+def _auto_start_table(config: Json) -> dict[str, dict[str, bool]]:
     try:
         if config and "bindings" not in config:  # read as empty, it would make every server global
             raise msgspec.ValidationError("Object missing required field `bindings`")

@@ -45,11 +45,10 @@ class Template(Struct):
 
 
 def templates(hooks: Hooks) -> dict[str, Template]:
-    """A plugin may give each template as a dict or as an object."""
     found = {}
     for reply in hooks.collect(_HOOK):
         for given in reply.value:
             with hooks.plugin_boundary(reply.plugin, _HOOK):
-                template = msgspec.convert(given, Template, from_attributes=True)
+                template = msgspec.convert(given, Template, from_attributes=True)  # a dict or an object
                 found[template.id or template.name] = template
     return found

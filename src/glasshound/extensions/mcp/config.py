@@ -158,9 +158,6 @@ def expand_variables(entry: ServerConfig) -> tuple[ServerConfig, list[str]]:
 
 def environment_for(entry: ServerConfig, secrets: Secrets) -> dict[str, str]:
     """A server gets a secret only by naming it."""
-    shared = {name: value for name, value in secrets.safe_environment().items() if not _is_secret(name, value)}
+    inherited = secrets.safe_environment().items()
+    shared = {name: value for name, value in inherited if all(map(is_ordinary, secrets_of(name, value)))}
     return shared | {name: str(value) for name, value in entry.env.items()}
-
-
-def _is_secret(name: str, value: str) -> bool:
-    return not all(map(is_ordinary, secrets_of(name, value)))

@@ -97,7 +97,6 @@ class Connection:
         return await self._pages(self._client.list_tools, "tools", optional=not offered)
 
     async def resources(self) -> list[Json]:
-        """List the fixed resources and the templates."""
         if self._client.server_capabilities.resources is None:
             return []
         fixed = await self._pages(self._client.list_resources, "resources")

@@ -17,7 +17,7 @@ MAX_IMAGES = 10
 
 
 def blocks_of(result: Json) -> list[Json]:
-    """Flatten a tool result, resource or prompt. Structured content is added unless the text repeats it."""
+    """Structured content is added unless the text repeats it."""
     blocks = [*result.get("content", ()), *result.get("contents", ())]
     for message in result.get("messages", ()):
         blocks += [message["content"]] if message["role"] == "user" else [{"text": "assistant:"}, message["content"]]

@@ -33,10 +33,10 @@ class McpManager:
             self._replace_all({})
             return []
         async with self._starting:
-            servers = self._wanted_by(agent, folder)
+            servers = self._servers_to_run(agent, folder)
             if names := [server.entry.name for server in servers if server.can_launch]:
                 await self._hooks.fire("pre_mcp_autostart", agent.name, names)
-                servers = self._wanted_by(agent, folder)  # a plugin may have put a fresh token in the file
+                servers = self._servers_to_run(agent, folder)  # a plugin may have put a fresh token in the file
             for server in servers:
                 if server.can_launch:
                     server.launch()
@@ -68,8 +68,7 @@ class McpManager:
         retired, self._retired = self._retired, []
         await asyncio.gather(*(server.stop() for server in retired))
 
-    def _wanted_by(self, agent: Agent, folder: Path) -> list["McpServer"]:
-        """Return the servers that the agent may use and that should be running."""
+    def _servers_to_run(self, agent: Agent, folder: Path) -> list["McpServer"]:
         known = self.known(folder)
         bound = self.bindings(folder, agent).servers_of(agent, known) if known else agent.mcp_servers
         for name in sorted(bound.keys() - known.keys()):

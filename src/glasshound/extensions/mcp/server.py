@@ -3,11 +3,11 @@
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.events import Notice
@@ -25,11 +25,10 @@ ServerState = Literal["idle", "stopped", "starting", "running", "failed", "resti
 FAILURES_BEFORE_REST = 3
 
 
-@dataclass(frozen=True)
-class ServerListing:
-    tools: list[Json] = field(default_factory=list)
-    resources: list[Json] = field(default_factory=list)
-    prompts: list[Json] = field(default_factory=list)
+class ServerListing(NamedTuple):
+    tools: Sequence[Json] = ()
+    resources: Sequence[Json] = ()
+    prompts: Sequence[Json] = ()
 
 
 @dataclass
@@ -81,7 +80,7 @@ class McpServer:
         task.add_done_callback(self._tasks.discard)
 
     async def wait(self, timeout: float) -> None:
-        """Wait before a turn. A server that once failed to start in time is not waited for again."""
+        """A server that once failed to start in time is not waited for again."""
         if not (run := self._run) or not self._worth_waiting:
             return
         if run.link.changed.is_set() and self.state == "running":
@@ -113,7 +112,7 @@ class McpServer:
             await asyncio.wait(self._tasks)
 
     async def ask(self, request: "Callable[[Connection], Awaitable[T]]") -> T:
-        """Send a request, at most once. A server that has died is restarted first."""
+        """The request is sent at most once. A server that has died is restarted first."""
         if self.can_launch:
             self.launch()
         run, connection = await self._running()

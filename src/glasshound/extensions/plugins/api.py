@@ -120,7 +120,7 @@ def home_folder() -> Path:
 
 
 def language() -> Lang:
-    """Return the user's language: `en` or `zh-TW`."""
+    """`en` or `zh-TW`."""
     return _settings().lang
 
 

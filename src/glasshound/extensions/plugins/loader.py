@@ -32,7 +32,7 @@ class PluginSource:
 
 
 def find_plugins(trust: Trust) -> Iterator[PluginSource]:
-    """List the plugins in tier order, without importing them."""
+    """Imports nothing."""
     for name in (module.name for module in pkgutil.iter_modules(built_in.__path__) if module.name[0] != "_"):
         origin = f"{built_in.__name__}.{name}"
         yield PluginSource(name, "built-in", origin, partial(importlib.import_module, origin))

@@ -15,21 +15,9 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user
-from glasshound.extensions.skills.loader import (
-    FILE_NAMES,
-    Skill,
-    from_file,
-    normalize_skill_name,
-    skill_file,
-    user_skills_folder,
-)
-from glasshound.extensions.skills.remote import (
-    MAX_ARCHIVE_BYTES,
-    CatalogEntry,
-    download,
-    without_login,
-    zip_of_repository,
-)
+from glasshound.extensions.skills import loader, remote
+from glasshound.extensions.skills.loader import Skill, user_skills_folder
+from glasshound.extensions.skills.remote import MAX_ARCHIVE_BYTES, CatalogEntry
 
 T = TypeVar("T")
 MAX_BYTES, MAX_FILES, MAX_DEPTH = 100_000_000, 5000, 20
@@ -55,7 +43,7 @@ async def open_sources(sources: Sequence[str | CatalogEntry], folder: Path) -> A
         for number, source in enumerate(sources):
             with _wrap_os_errors():
                 (workdir := Path(scratch.name, str(number))).mkdir()
-                label = without_login(source if isinstance(source, str) else source.download_url)
+                label = remote.without_login(source if isinstance(source, str) else source.download_url)
                 top = await _fetch(source, label, folder, workdir, found)
                 await in_thread(_add_skills, top, label, found)
         yield found
@@ -64,7 +52,7 @@ async def open_sources(sources: Sequence[str | CatalogEntry], folder: Path) -> A
 
 
 def is_source(text: str, folder: Path) -> bool:
-    """Whether this is a path or URL, not a name to look up in the catalog."""
+    """False for a name to look up in the catalog."""
     return bool(_REMOTE.match(text)) or "/" in text or text.lower().endswith(".zip") or os.path.lexists(folder / text)
 
 
@@ -72,10 +60,10 @@ def installed() -> dict[str, list[Path]]:
     """Map each name to the installed folders that have it, as their own name or as their skill's."""
     by_name: dict[str, list[Path]] = {}
     for folder in sorted(user_skills_folder().glob("[!.]*")):
-        names = {normalize_skill_name(folder.name)}
-        if file := skill_file(folder):
+        names = {loader.normalize_skill_name(folder.name)}
+        if file := loader.skill_file(folder):
             with suppress(GlasshoundError):  # a broken skill goes by its folder's name
-                names.add(from_file(file).name)
+                names.add(loader.from_file(file).name)
         for name in names:
             by_name.setdefault(name, []).append(folder)
     return by_name
@@ -179,14 +167,14 @@ async def _fetch(source: str | CatalogEntry, label: str, folder: Path, scratch: 
     """Return the folder with a source's files. A new one is named after the source, for skills with no `name`."""
     address = source.download_url if isinstance(source, CatalogEntry) else source
     if isinstance(source, CatalogEntry) or _ZIP_URL.fullmatch(address):
-        await in_thread((archive := scratch / "download.zip").write_bytes, await download(address))
+        await in_thread((archive := scratch / "download.zip").write_bytes, await remote.download(address))
     elif _REMOTE.match(address):
-        archive = await zip_of_repository(address, scratch)
+        archive = await remote.zip_of_repository(address, scratch)
     elif (archive := folder / expand_user(address)).is_dir():
         return archive.resolve()
     elif not archive.is_file():
         raise GlasshoundError("skills.no_source", source=label)
-    elif archive.name in FILE_NAMES:
+    elif archive.name in loader.FILE_NAMES:
         return archive.parent.resolve()
     stem = Path(source.name if isinstance(source, CatalogEntry) else re.split("[?#]", address)[0]).stem
     top, copier = scratch / "files" / (stem.strip(".") or "skill"), Copier()
@@ -202,7 +190,7 @@ def _add_skills(top: Path, label: str, found: FoundSkills) -> None:
     for file in files:
         shown = f"{label}: {file.relative_to(top)}"
         try:
-            skill = from_file(file)
+            skill = loader.from_file(file)
             if found.skills.setdefault(skill.name, skill) is not skill:
                 raise GlasshoundError("skills.twice", path=file, name=skill.name)
         except GlasshoundError as error:
@@ -212,13 +200,12 @@ def _add_skills(top: Path, label: str, found: FoundSkills) -> None:
 
 
 def _skill_files(top: Path) -> Iterator[Path]:
-    """A skill's subfolders are not searched for more skills."""
     for count, (parent, folders, _) in enumerate(os.walk(top)):
         if count > MAX_FILES or len(Path(parent).parts) - len(top.parts) > MAX_DEPTH:
             raise GlasshoundError("skills.too_many_files", limit=MAX_FILES, depth=MAX_DEPTH)
         folders[:] = sorted(set(folders) - JUNK - {".venv"})
-        if (file := skill_file(Path(parent))) and not file.is_symlink():
-            folders.clear()
+        if (file := loader.skill_file(Path(parent))) and not file.is_symlink():
+            folders.clear()  # a skill's subfolders are its own
             yield file
 
 

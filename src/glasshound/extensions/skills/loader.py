@@ -40,7 +40,7 @@ class Skill:
     for_user: bool = True  # whether `/NAME` runs it
 
     def files(self) -> Iterator[Path]:
-        """Yield the files beside SKILL.md, except hidden ones and links that lead outside."""
+        """Skips hidden files, and links that lead outside."""
         if not self.folder:
             return
         for parent, folders, names in os.walk(self.folder):
@@ -78,9 +78,8 @@ def from_file(file: Path) -> Skill:
     return from_fields(fields, body, str(file), file.parent.name, real_path(file.parent))
 
 
-def from_fields(fields: Mapping[str, Any], body: str, origin: str, name: str, folder: Path | None = None) -> Skill:
-    """`name` is the fallback if the fields have none."""
-    name = normalize_skill_name(_one_line(fields.get("name")) or name)
+def from_fields(fields: Mapping[str, Any], body: str, origin: str, fallback: str, folder: Path | None) -> Skill:
+    name = normalize_skill_name(_one_line(fields.get("name")) or fallback)
     description = _one_line(fields.get("description"))
     if not _NAME.fullmatch(name):
         raise GlasshoundError("skills.bad_name", path=origin, name=name[:100], limit=MAX_NAME)

@@ -81,7 +81,6 @@ async def download(url: str, limit: int = MAX_ARCHIVE_BYTES) -> bytes:
 
 
 async def read_catalog(url: str) -> list[CatalogEntry]:
-    """Return the entries, each with its group and an absolute URL."""
     content = await download(url, MAX_CATALOG_BYTES)
     try:
         catalog = msgspec.json.decode(content.decode("utf-8-sig"), type=_Catalog)

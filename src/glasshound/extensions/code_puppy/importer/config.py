@@ -83,7 +83,6 @@ def _import_key(report: ImportReport, item: str, name: str, value: str) -> None:
 def import_settings(
     report: ImportReport, config: dict[str, str], models: Collection[str], agents: Collection[str]
 ) -> Settings:
-    """Return the resulting settings."""
     file, settings = report.config / "puppy.cfg", load_settings()[0]
     already_set = {normalize_key(re.split("[=:]", line)[0]) for line in read_config_text(settings_file()).split("\n")}
     for theirs, value in config.items():
@@ -136,14 +135,11 @@ def import_models(report: ImportReport) -> set[str]:
             edit_json(target, lambda config: config.update(new | config))
         for name in new:
             report.add("copied", item := f'{file}, "{name}"')
-            if _skips_verification(new[name]):
+            endpoint = new[name].get("custom_endpoint")
+            if isinstance(endpoint, dict) and endpoint.get("ca_certs_path") is False:
                 report.add("note", item, "code_puppy.verified")
         usable |= new.keys()
     return usable
-
-
-def _skips_verification(raw: Json) -> bool:
-    return isinstance(endpoint := raw.get("custom_endpoint"), dict) and endpoint.get("ca_certs_path") is False
 
 
 def _is_usable(report: ImportReport, item: str, name: str, raw: object, usable: set[str]) -> bool:
@@ -178,9 +174,9 @@ def import_servers(report: ImportReport, agents: Iterable[Agent]) -> None:
     for agent in bindings:
         _object_at(bindings_file(), "bindings", agent)  # raises if the file cannot take them
     if bindings and not report.dry_run:  # first, so that no server ever exists without its bindings
-        edit_json(bindings_file(), lambda config: _merge(config, {"bindings": bindings}))
+        edit_json(bindings_file(), lambda config: _add_missing(config, {"bindings": bindings}))
     if new and not report.dry_run:
-        edit_json(target, lambda config: _merge(config, {_section_name(target): new}))
+        edit_json(target, lambda config: _add_missing(config, {_section_name(target): new}))
     for name in new:
         users = ", ".join(agent for agent, bound in bindings.items() if name in bound)
         report.add("copied", f'{file}, "{name}"', "code_puppy.bound" if users else "code_puppy.unbound", agents=users)
@@ -201,11 +197,10 @@ def _object_at(file: Path, *path: str) -> Json:
     return found
 
 
-def _merge(present: Json, new: Json) -> None:
-    """Merge objects, keeping any value that is already present."""
+def _add_missing(present: Json, new: Json) -> None:
     for key, value in new.items():
         if isinstance(there := present.setdefault(key, value), dict) and isinstance(value, dict):
-            _merge(there, value)
+            _add_missing(there, value)
 
 
 def _section_name(file: Path) -> str:
@@ -214,7 +209,6 @@ def _section_name(file: Path) -> str:
 
 
 def _bindings(report: ImportReport, agents: Iterable[Agent]) -> dict[str, Json]:
-    """Collect the bindings from their agents' files, then from their bindings file."""
     file = report.config / "mcp_agent_bindings.json"
     found: dict[str, Json] = {
         agent.name: {name: {"auto_start": starts} for name, starts in agent.mcp_servers.items()} for agent in agents

@@ -51,13 +51,17 @@ def import_everything(lang: Lang, dry_run: bool) -> ImportReport:
     with suppress(GlasshoundError):  # reported above
         off_there = Settings().changed("disabled_plugins", cfg.get("disabled_plugins")).disabled_plugins
     import_plugins(report, switched_off={*off_there} - {*off_here})
-    import_texts(report)
+    import_user_files(report)
     with report.catching(report.config / "mcp_servers.json"):
         imported = [agent for agent in agents.values() if Path(agent.source).is_relative_to(report.data)]
         config.import_servers(report, imported)
     with report.catching(report.cache / "autosaves"):
         import_sessions(report, lang)
-    _report_left_behind(report)
+    for path in [path for root in report.roots for path in visible(root) if path.name in _LEFT_BEHIND]:
+        if not path.is_dir() or visible(path):
+            report.skip(path, _LEFT_BEHIND[path.name])
+    if (project := Path.cwd() / ".code_puppy").is_dir() and project not in report.roots:
+        report.skip(project, "code_puppy.project_folder")
     return report
 
 
@@ -101,8 +105,7 @@ def _import_custom_tools(report: ImportReport, folder: Path) -> None:
                     report.add("note", file, "code_puppy.imports_more", names=", ".join(missing))
 
 
-def import_texts(report: ImportReport) -> None:
-    """Import skills, commands, browser workflows, AGENTS.md and shell hooks."""
+def import_user_files(report: ImportReport) -> None:
     for skill in [skill for root in dict.fromkeys([report.home, report.data]) for skill in visible(root / "skills")]:
         with report.catching(skill):
             if (skill / "SKILL.md").is_file():
@@ -188,11 +191,3 @@ def _imports(report: ImportReport, file: Path) -> Iterator[str]:
             module = f"{'.' * node.level}{node.module}." if isinstance(node, ast.ImportFrom) else ""
             names = ((module + alias.name).removesuffix(".*") for alias in node.names)
             yield from (name for name in names if name.startswith("code_puppy."))
-
-
-def _report_left_behind(report: ImportReport) -> None:
-    for path in [path for root in report.roots for path in visible(root) if path.name in _LEFT_BEHIND]:
-        if not path.is_dir() or visible(path):
-            report.skip(path, _LEFT_BEHIND[path.name])
-    if (project := Path.cwd() / ".code_puppy").is_dir() and project not in report.roots:
-        report.skip(project, "code_puppy.project_folder")

@@ -64,10 +64,14 @@ def import_sessions(report: ImportReport, lang: Lang) -> None:
         secrets.add(report.keys)
         for file in files:
             with report.catching(file):
-                data = _read(file)
+                if file.stat().st_size > MAX_SESSION_BYTES:
+                    raise GlasshoundError("core.file_too_big", path=file, limit=MAX_SESSION_BYTES)
+                data = file.read_bytes()
                 mark = Notice(_IMPORT_MARK, {"path": str(file), "digest": hashlib.sha256(data).hexdigest()[:16]})
-                if earlier := imported.get(str(file)):
-                    _report_existing(report, mark, earlier)
+                if (earlier := imported.get(str(file))) and earlier.data == mark.data:
+                    report.add("same", file)
+                elif earlier:
+                    report.skip(file, "code_puppy.session_changed", session=earlier.session)
                 elif not (converted := _events(file, data, lang)):
                     report.skip(file, "code_puppy.empty_session")
                 else:
@@ -77,7 +81,7 @@ def import_sessions(report: ImportReport, lang: Lang) -> None:
 
 
 class _EventBuilder:
-    """Converts messages to events. Each event has its message's time, if there is one."""
+    """Each event has its message's time, if there is one."""
 
     def __init__(self, messages: list[_Message], start: events.RunStart) -> None:
         self._messages, self._start = messages, start
@@ -190,19 +194,6 @@ def _imported(journal: Journal) -> Iterator[tuple[str, Notice]]:
         for event in journal.stored_events(info.session, skip=others):
             if isinstance(event, Notice) and event.code == _IMPORT_MARK:
                 yield event.data["path"], event
-
-
-def _report_existing(report: ImportReport, mark: Notice, earlier: Notice) -> None:
-    if earlier.data == mark.data:
-        report.add("same", mark.data["path"])
-    else:
-        report.skip(mark.data["path"], "code_puppy.session_changed", session=earlier.session)
-
-
-def _read(file: Path) -> bytes:
-    if file.stat().st_size > MAX_SESSION_BYTES:
-        raise GlasshoundError("core.file_too_big", path=file, limit=MAX_SESSION_BYTES)
-    return file.read_bytes()
 
 
 def _events(file: Path, data: bytes, lang: Lang) -> list[Event]:

@@ -11,7 +11,6 @@ import msgspec
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import read_config_json
-from glasshound.core.messages import Json
 from glasshound.permissions import claude_settings
 
 PROJECT_FILES = (".glasshound/hooks.json", *claude_settings.PROJECT_FILES)
@@ -61,7 +60,8 @@ class Hook:
 def read_hooks(file: Path, warn: Callable[[GlasshoundError], None]) -> dict[str, list[Hook]]:
     """A bad entry is skipped with a warning, so that one mistake does not disable the other guards."""
     for_claude, raw = file.name != "hooks.json", read_config_json(file)
-    listed = raw.get("hooks") or ({} if for_claude or "hooks" in raw else _without_comments(raw))
+    without_comments = {name: value for name, value in raw.items() if not name.startswith(("_", "$"))}
+    listed = raw.get("hooks") or ({} if for_claude or "hooks" in raw else without_comments)
     if for_claude and raw.get("disableAllHooks") is True:
         return {}
     spellings, hooks, unsupported = {event.lower(): event for event in EVENTS}, dict[str, list[Hook]](), list[str]()
@@ -82,7 +82,6 @@ def read_hooks(file: Path, warn: Callable[[GlasshoundError], None]) -> dict[str,
 
 
 def _hooks_of(event: str, raw: object, for_claude: bool, unsupported: list[str]) -> list[Hook]:
-    """Hooks that cannot run here are added to `unsupported`."""
     group, hooks = msgspec.convert(raw, _Group, strict=False), []
     for entry in filter(lambda entry: entry.enabled, group.hooks):
         matcher, seconds = (group.matcher or "").strip() or "*", _seconds(entry.timeout, for_claude)
@@ -108,10 +107,6 @@ def _command_line(entry: _Entry) -> str:
         return entry.command
     words = (shlex.quote(word) for word in (entry.command, *entry.args))
     return " ".join(words).replace("${CLAUDE_PROJECT_DIR}", "'\"$CLAUDE_PROJECT_DIR\"'")
-
-
-def _without_comments(raw: Json) -> Json:
-    return {name: value for name, value in raw.items() if not name.startswith(("_", "$"))}
 
 
 def _seconds(timeout: float | None, for_claude: bool) -> float:

@@ -25,19 +25,15 @@ class CommandResult(NamedTuple):
 
 
 async def run_command(
-    command: str,
-    seconds: float,
-    stdin_data: bytes = b"",
-    variables: dict[str, str] | None = None,
-    limit: int = MAX_OUTPUT_BYTES,
+    command: str, seconds: float, data: bytes = b"", env: dict[str, str] | None = None, limit: int = MAX_OUTPUT_BYTES
 ) -> CommandResult:
-    """Run a user's shell command, keeping stdout and stderr apart. `limit` caps stdout."""
+    """`data` is the command's stdin, and `limit` caps its stdout."""
     with tempfile.TemporaryDirectory(prefix="glasshound-") as scratch:
         files = stdin, stdout, stderr = [Path(scratch, name) for name in ("stdin", "stdout", "stderr")]
         for file in files:
-            file.write_bytes(stdin_data if file is stdin else b"")
+            file.write_bytes(data if file is stdin else b"")
         redirect = "exec <{} >{} 2>{}".format(*(shlex.quote(str(file)) for file in files))
-        environment = Secrets().safe_environment() | (variables or {})
+        environment = Secrets().safe_environment() | (env or {})
         process = Process(f"{redirect}\n{command}", project_folder(), environment, lambda chunk: None)
         status = None
         try:

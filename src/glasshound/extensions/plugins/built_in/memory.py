@@ -15,7 +15,7 @@ MAX_CHARACTERS = 8000  # for each file, since all of it is in every request
 
 
 def _files() -> tuple[Path, Path]:
-    """Return the file for all projects, and the one for this project."""
+    """The global file, then this project's."""
     project, folder = project_folder(), home_folder() / "memory"
     digest = hashlib.sha256(os.fsencode(project)).hexdigest()[:8]
     return folder / "everywhere.md", folder / f"{project.name[:40]}-{digest}.md"
