@@ -121,7 +121,7 @@ def _sections(config: Json, file: Path) -> list[Json]:
 
 
 def expand_variables(entry: ServerConfig) -> tuple[ServerConfig, list[str]]:
-    """Return the entry with every value as text, and the secrets in it. This may wait for the keyring."""
+    """Also returns the secrets in the entry. This may wait for the keyring."""
     secrets: list[str] = []
 
     def substitute(found: re.Match[str]) -> str:

@@ -45,7 +45,7 @@ class McpManager:
         return await asyncio.to_thread(_tools_of, running) if running else []
 
     def known(self, folder: Path) -> dict[str, "McpServer"]:
-        """Reread the files and return the servers. One whose entry has changed or gone is stopped."""
+        """Rereads the files. A server whose entry has changed or gone is stopped."""
         servers = {}
         for name, entry in (read_entries(folder, self._warn) | self.from_editor).items():
             old = self._known.get(name)

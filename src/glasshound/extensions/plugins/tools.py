@@ -75,7 +75,7 @@ def decorated_tools(hooks: Hooks) -> list[Tool]:
 
 
 def registered_tools(hooks: Hooks) -> dict[str, Callable[[], list[Tool]]]:
-    """Return a factory for each name. Building a tool imports pydantic-ai, so it waits until an agent needs it."""
+    """Building a tool imports pydantic-ai, so it waits until an agent needs it."""
 
     def build(plugin: Plugin, register: Callable[..., Any]) -> list[Tool]:
         with hooks.plugin_boundary(plugin, "register_tools"):

@@ -164,7 +164,7 @@ class Copier:
 
 
 async def _fetch(source: str | CatalogEntry, label: str, folder: Path, scratch: Path, found: FoundSkills) -> Path:
-    """Return the folder with a source's files. A new one is named after the source, for skills with no `name`."""
+    """A new folder is named after the source, for skills with no `name`."""
     address = source.download_url if isinstance(source, CatalogEntry) else source
     if isinstance(source, CatalogEntry) or _ZIP_URL.fullmatch(address):
         await in_thread((archive := scratch / "download.zip").write_bytes, await remote.download(address))

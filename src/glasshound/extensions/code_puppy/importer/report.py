@@ -64,7 +64,7 @@ class ImportReport:
 
     @contextmanager
     def catching(self, item: object) -> Iterator[None]:
-        """Report a failure against this item, and let the import go on."""
+        """Report a failure, and go on."""
         try:
             yield
         except GlasshoundError as error:

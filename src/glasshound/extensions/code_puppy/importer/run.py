@@ -179,7 +179,7 @@ def _copy_code(report: ImportReport, source: Path, target: Path) -> None:
 
 
 def _imports(report: ImportReport, file: Path) -> Iterator[str]:
-    """Yield what the file imports from `code_puppy`, without running it."""
+    """The file is parsed, never run."""
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(file.read_bytes())

@@ -105,7 +105,7 @@ async def _trigger(hook: Hook, event: str, fields: Json) -> HookVerdict:
 
 
 async def _fire(event: str, kind: str = "", **fields: Any) -> list[HookVerdict]:
-    """Run the hooks of an event that is not a tool call. Claude Code's matchers are tested against `kind`."""
+    """For events other than tool calls. Claude Code's matchers are tested against `kind`."""
     verdicts = []
     for hook in _hooks(event):
         if not (hook.for_claude and kind) or hook.matches([kind]):
