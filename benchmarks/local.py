@@ -18,8 +18,9 @@ from types import SimpleNamespace
 import llama_cpp as llama
 import torch
 
-from glasshound.core.messages import ModelMessage, ModelRequest, Sampling, ToolMessage, UserMessage
+from glasshound.core.messages import ModelMessage, Sampling, ToolMessage, UserMessage
 from glasshound.core.settings import Settings
+from glasshound.models.base import ModelRequest
 from glasshound.models.local.backends.llama_cpp.backend import open_llama_cpp, threads
 from glasshound.models.local.backends.transformers.load import open_transformers
 from glasshound.models.local.checkpoint import open_checkpoint

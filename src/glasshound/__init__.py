@@ -14,6 +14,10 @@ __all__ = ["GlasshoundError", "arun", "run"]
 def __getattr__(name: str) -> "Any":
     if name not in __all__:
         raise AttributeError(name)
-    from glasshound.core.lazy import load
+    from glasshound.core import errors
 
-    return load(f"glasshound.{'core.errors' if name == 'GlasshoundError' else 'ui.api'}:{name}")
+    if name == "GlasshoundError":
+        return errors.GlasshoundError
+    from glasshound.ui import api
+
+    return getattr(api, name)

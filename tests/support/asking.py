@@ -7,17 +7,10 @@ import msgspec
 
 from glasshound.core.events import Delta, ModelEnd, Parsed
 from glasshound.core.files import home
-from glasshound.core.messages import (
-    ModelMessage,
-    ModelRequest,
-    PromptSection,
-    Sampling,
-    ToolMessage,
-    ToolSpec,
-    UserMessage,
-)
+from glasshound.core.messages import ModelMessage, PromptSection, Sampling, ToolMessage, ToolSpec, UserMessage
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
+from glasshound.models.base import ModelRequest
 from glasshound.models.catalog import Catalog
 
 PNG = b"\x89PNG\r\n\x1a\n not much of a picture"

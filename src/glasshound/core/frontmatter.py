@@ -64,7 +64,7 @@ def _value(lines: list[str], path: Path, number: int) -> Any:
         inside = min(error.problem_mark.line, source.rstrip().count("\n")) if hasattr(error, "problem_mark") else 0
         raise GlasshoundError("skills.frontmatter_bad", path=path, line=number + inside) from error
     # A few nested aliases can stand for gigabytes.
-    if "*" in source and any(token.id == "<alias>" for token in yaml.scan(source)):
+    if "*" in source and any(isinstance(token, yaml.AliasToken) for token in yaml.scan(source)):
         raise GlasshoundError("skills.frontmatter_alias", path=path, line=number)
     return value
 

@@ -1,14 +1,10 @@
-"""Messages and requests for a model, in a form that is independent of any provider."""
+"""Messages for a model, in a form that is independent of any provider."""
 
 import os
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import Any, Literal, cast
 
 from msgspec import Struct
-
-if TYPE_CHECKING:
-    from glasshound.core.events import Token
 
 Json = dict[str, Any]
 Effort = Literal["off", "low", "medium", "high"]
@@ -98,29 +94,3 @@ class Sampling:
     seed: int | None = None
     max_new_tokens: int | None = None
     thinking: Effort | None = None
-
-
-@dataclass(frozen=True)
-class ForcedPrefix:
-    """How a local model's output must begin: with `kept`, and then `text` or the token `id` in place of `replaced`."""
-
-    kept: "Sequence[Token]"
-    replaced: "Token"
-    text: str
-    id: int | None
-    measured: bool  # whether the kept tokens' probabilities still hold for this model and prompt
-
-
-@dataclass(frozen=True)
-class ModelRequest:
-    system: Sequence[PromptSection]
-    messages: Sequence[Message]
-    tools: Sequence[ToolSpec] = ()
-    sampling: Sampling = Sampling()
-    load_media: Callable[[str], bytes] | None = None  # by digest; given whenever a message has media
-    must_call: bool = False  # only a local model can enforce this, with its grammar
-    forced_prefix: ForcedPrefix | None = None
-
-    @property
-    def system_text(self) -> str:
-        return "\n\n".join(section.text for section in self.system)

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,6 +16,7 @@ from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.events import Notice
 from glasshound.core.files import check_attachment
 from glasshound.core.messages import Media, MediaKind, PromptSection
+from glasshound.core.plugins.registry import Notify
 from glasshound.core.private_keys import without_private_keys
 from glasshound.models.base import Model, accepts
 from glasshound.tools.context import ToolContext
@@ -36,7 +37,6 @@ MAX_TEXT_BYTES = 500_000
 MAX_DATA_BYTES, MAX_WHOLE_DATA_BYTES = 100_000_000, 20_000
 HEAD_LINES, HEAD_CHARACTERS = 6, 2000
 DATA_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".sqlite", ".db", ".npy", ".npz")
-Notify = Callable[[Notice], object]
 _BARE = r'[^\s"\0，。、；：！？（）「」]'
 _AT = r"(?<![A-Za-z0-9_@])@"
 _MENTION = re.compile(rf'{_AT}(?:"([^"\n\0]{{1,1000}})"|({_BARE}{{1,1000}}))')

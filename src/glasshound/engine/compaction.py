@@ -10,15 +10,7 @@ import msgspec
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Compaction, CompactionStart, Notice
 from glasshound.core.i18n import translate
-from glasshound.core.messages import (
-    Message,
-    ModelMessage,
-    ModelRequest,
-    PromptSection,
-    Sampling,
-    ToolMessage,
-    UserMessage,
-)
+from glasshound.core.messages import Message, ModelMessage, PromptSection, Sampling, ToolMessage, UserMessage
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.settings import Settings
 from glasshound.engine.model_call import ModelOutput, generate
@@ -27,7 +19,7 @@ from glasshound.engine.plugin_hooks import turn as turn_hooks
 from glasshound.engine.turn import Turn
 from glasshound.journal.conversation import Conversation, Exchange, clipped, estimate_message, estimate_tokens
 from glasshound.journal.recorder import Recorder
-from glasshound.models.base import BadRequestError, ContextOverflowError, Model
+from glasshound.models.base import BadRequestError, ContextOverflowError, Model, ModelRequest
 
 MIN_RESULT_LENGTH = 200  # characters
 SUMMARY_ATTEMPTS = 3  # for each part of the history

@@ -14,14 +14,14 @@ from msgspec.structs import replace
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Delta, Event, Finish, MediaDropped, ModelEnd, Notice, Parsed, Retry, Token
 from glasshound.core.i18n import translate
-from glasshound.core.messages import Media, ModelRequest, new_call_id
+from glasshound.core.messages import Media, new_call_id
 from glasshound.core.settings import Settings
 from glasshound.engine.plugin_hooks.stream import stream_with_hooks
 from glasshound.engine.turn import Turn
 from glasshound.journal.conversation import Conversation, without_media
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
-from glasshound.models.base import BadRequestError, ContextOverflowError, Model, RetryableError, accepts
+from glasshound.models.base import BadRequestError, ContextOverflowError, Model, ModelRequest, RetryableError, accepts
 
 FIRST_DELAY, MAX_DELAY, MAX_RETRY_AFTER = 0.5, 30.0, 300.0  # seconds
 _Stream = Callable[[ModelRequest], AsyncGenerator[Event]]

@@ -9,10 +9,11 @@ import msgspec
 
 from glasshound.core.events import Fork
 from glasshound.core.i18n import LocalizedMessage
-from glasshound.core.messages import ForcedPrefix
-from glasshound.engine.attachments import Notify, mentioned_files, mentioned_paths, read_attachments
+from glasshound.core.plugins.registry import Notify
+from glasshound.engine.attachments import mentioned_files, mentioned_paths, read_attachments
 from glasshound.engine.turn import Turn
 from glasshound.journal.store import Journal
+from glasshound.models.base import ForcedPrefix
 from glasshound.tools.files.access import display_path
 
 

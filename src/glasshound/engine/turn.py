@@ -11,7 +11,7 @@ from glasshound.core.commands import Answer, Decide, SetMode, Steer, Stop, TurnC
 from glasshound.core.crash_log import report_crash
 from glasshound.core.events import StopReason
 from glasshound.core.i18n import Lang, translate
-from glasshound.core.messages import ForcedPrefix, PromptSection
+from glasshound.core.messages import PromptSection
 from glasshound.core.settings import Mode, Settings
 from glasshound.engine.approval_policy import ApprovalPolicy
 from glasshound.engine.open_models import OpenModels
@@ -22,7 +22,7 @@ from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.toolbox import Toolbox
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import JournalFailure
-from glasshound.models.base import Model
+from glasshound.models.base import ForcedPrefix, Model
 from glasshound.tools.context import SubAgentTask, ToolContext
 
 POLL_SECONDS = 0.1

@@ -9,7 +9,7 @@ from pathlib import Path
 from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import LocalizedMessage, translate
-from glasshound.core.messages import ForcedPrefix, ToolMessage
+from glasshound.core.messages import ToolMessage
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import inheritable_settings, load_settings
 from glasshound.core.worktrees import Worktree
@@ -21,6 +21,7 @@ from glasshound.extensions.extensions import Extensions
 from glasshound.insight.rewind.worktree import make_worktree
 from glasshound.insight.step_state import StepState, require_known_model, state_before, step_tokens
 from glasshound.journal.store import Journal
+from glasshound.models.base import ForcedPrefix
 from glasshound.models.catalog import Catalog
 from glasshound.models.local.model import LocalModel
 

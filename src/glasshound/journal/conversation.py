@@ -35,7 +35,6 @@ from glasshound.core.messages import (
     PromptSection,
     ToolCallRequest,
     ToolMessage,
-    ToolSpec,
     UserMessage,
 )
 from glasshound.core.read_ranges import forget_ranges, read_whole, versions_only
@@ -50,7 +49,7 @@ def estimate_tokens(text: str) -> int:
     return len(text.encode()) // 4 + 4
 
 
-def estimate_struct(part: PromptSection | ToolSpec | ToolCallRequest) -> int:
+def estimate_struct(part: msgspec.Struct) -> int:
     """The fields' names stand in for the markup that a provider adds. The class's own name is left out."""
     return estimate_tokens(repr(part).partition("(")[2])
 

@@ -1,14 +1,41 @@
 """The interface between the agent loop and a model, the errors that the loop acts on, and shared checks."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any, Protocol
 from urllib.parse import SplitResult, urlsplit
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import Event
-from glasshound.core.messages import Media, MediaKind, ModelRequest
+from glasshound.core.events import Event, Token
+from glasshound.core.messages import Media, MediaKind, Message, PromptSection, Sampling, ToolSpec
+
+
+@dataclass(frozen=True)
+class ForcedPrefix:
+    """How a local model's output must begin: with `kept`, and then `text` or the token `id` in place of `replaced`."""
+
+    kept: Sequence[Token]
+    replaced: Token
+    text: str
+    id: int | None
+    measured: bool  # whether the kept tokens' probabilities still hold for this model and prompt
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    system: Sequence[PromptSection]
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    sampling: Sampling = field(default_factory=Sampling)
+    load_media: Callable[[str], bytes] | None = None  # by digest; given whenever a message has media
+    must_call: bool = False  # only a local model can enforce this, with its grammar
+    forced_prefix: ForcedPrefix | None = None
+
+    @property
+    def system_text(self) -> str:
+        return "\n\n".join(section.text for section in self.system)
 
 
 class Model(Protocol):

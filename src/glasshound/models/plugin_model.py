@@ -13,9 +13,10 @@ from pydantic_ai.models import Model
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Delta, Event, Request
-from glasshound.core.messages import Json, ModelRequest
+from glasshound.core.messages import Json
 from glasshound.core.plugins.registry import acting_as
 from glasshound.core.secrets import Secrets
+from glasshound.models.base import ModelRequest
 from glasshound.models.config import ModelConfig
 from glasshound.models.from_plugins import ModelFactory
 from glasshound.models.hosted.endpoint import Endpoint

@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
 from glasshound.core.events import Delta, Event, Notice
-from glasshound.core.messages import MediaKind, ModelRequest
-from glasshound.models.base import Model, RateLimited, RetryableError
+from glasshound.core.messages import MediaKind
+from glasshound.models.base import Model, ModelRequest, RateLimited, RetryableError
 
 
 class RoundRobin:

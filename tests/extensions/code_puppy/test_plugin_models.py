@@ -11,12 +11,12 @@ from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from glasshound.callbacks import register_callback
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Delta
-from glasshound.core.messages import ModelMessage, ModelRequest, Sampling, ToolMessage, UserMessage
+from glasshound.core.messages import ModelMessage, Sampling, ToolMessage, UserMessage
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.registry import Plugin, acting_as
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
-from glasshound.models.base import RateLimited
+from glasshound.models.base import ModelRequest, RateLimited
 from glasshound.models.catalog import Catalog
 from support.asking import SYSTEM, TOOLS, catalog_of
 from support.scripted import say

@@ -271,7 +271,8 @@ def test_a_direct_request_imports_nothing_heavy(mock):
     script = """
 import asyncio, sys
 from glasshound.core.secrets import Secrets
-from glasshound.core.messages import ModelRequest, UserMessage
+from glasshound.core.messages import UserMessage
+from glasshound.models.base import ModelRequest
 from glasshound.core.settings import Settings
 from glasshound.models.catalog import Catalog
 

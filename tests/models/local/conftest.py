@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from glasshound.core.messages import ModelRequest, Sampling, UserMessage
+from glasshound.core.messages import Sampling, UserMessage
+from glasshound.models.base import ModelRequest
 
 TEMPLATES = ("gemma4_v5", "gemma4_v10", "qwen3_5_think", "qwen3_5_nothink")
 

@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
-from glasshound.core.messages import ModelMessage, ModelRequest, Sampling, ToolCallRequest, ToolSpec, UserMessage
+from glasshound.core.messages import ModelMessage, Sampling, ToolCallRequest, ToolSpec, UserMessage
+from glasshound.models.base import ModelRequest
 from glasshound.models.local.families.smollm2.format import SMOLLM2
 from glasshound.models.local.tokenizer import JsonVocabulary
 from glasshound.tools.registry import BUILT_IN_TOOLS

@@ -14,7 +14,8 @@ from support.rig import lines
 pytestmark = pytest.mark.torch
 SCRIPT = """
 import asyncio, msgspec, sys
-from glasshound.core.messages import ModelRequest, Sampling, UserMessage
+from glasshound.core.messages import Sampling, UserMessage
+from glasshound.models.base import ModelRequest
 from glasshound.core.settings import Settings
 from glasshound.core.errors import GlasshoundError
 from glasshound.models.local.model import LocalModel

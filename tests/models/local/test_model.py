@@ -10,9 +10,9 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.messages import ModelRequest, Sampling, UserMessage
+from glasshound.core.messages import Sampling, UserMessage
 from glasshound.core.settings import Settings
-from glasshound.models.base import ContextOverflowError
+from glasshound.models.base import ContextOverflowError, ModelRequest
 from glasshound.models.local.model import LocalModel
 
 pytestmark = pytest.mark.torch
@@ -133,7 +133,7 @@ def test_dtype_can_be_chosen(tiny, ask):
 def test_nothing_heavy_is_imported_early_and_a_missing_extra_is_named():
     script = """
 import asyncio, sys
-from glasshound.core.messages import ModelRequest
+from glasshound.models.base import ModelRequest
 from glasshound.core.settings import Settings
 from glasshound.models.local.model import LocalModel
 model = LocalModel(".", Settings())

@@ -4,7 +4,6 @@ import pytest
 
 from glasshound.core.messages import (
     ModelMessage,
-    ModelRequest,
     PromptSection,
     Sampling,
     ToolCallRequest,
@@ -12,6 +11,7 @@ from glasshound.core.messages import (
     ToolSpec,
     UserMessage,
 )
+from glasshound.models.base import ModelRequest
 from glasshound.models.local.families.smollm2.format import SMOLLM2
 from glasshound.models.local.tokenizer import JsonVocabulary
 from support.backends import Wishing

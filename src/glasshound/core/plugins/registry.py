@@ -16,7 +16,7 @@ from glasshound.core.events import Event, Level, PluginMessage
 from glasshound.core.plugins.hook_specs import HOOK_SPECS, UNSUPPORTED_HOOKS
 
 Tier = Literal["program", "built-in", "package", "user", "project"]
-Notify = Callable[[Event], None]
+Notify = Callable[[Event], object]
 
 
 @dataclass(frozen=True)

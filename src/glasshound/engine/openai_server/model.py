@@ -14,10 +14,11 @@ import msgspec
 from msgspec import structs
 
 from glasshound.core.events import Event, Finish, ModelEnd, Parsed, Request
-from glasshound.core.messages import Effort, Json, Message, ModelMessage, ModelRequest, Sampling, ToolMessage, ToolSpec
+from glasshound.core.messages import Effort, Json, Message, ModelMessage, Sampling, ToolMessage, ToolSpec
 from glasshound.engine.openai_server.request import MediaCache, MessageReader
 from glasshound.engine.openai_server.response import ResponseBuilder, SendChunk
 from glasshound.engine.openai_server.schema import ChatBody, ChatTool, HTTPError, read_body, read_object
+from glasshound.models.base import ModelRequest
 from glasshound.models.local.model import LocalModel
 
 if TYPE_CHECKING:

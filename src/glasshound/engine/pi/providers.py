@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Parsed, Token, Usage
 from glasshound.core.local_server import serve_privately
-from glasshound.core.messages import Json, MediaKind, ModelRequest, Sampling
+from glasshound.core.messages import Json, MediaKind, Sampling
 from glasshound.engine.openai_server.app import CompletionApp
 from glasshound.engine.openai_server.model import ChatRequest, ServedModel
 from glasshound.engine.openai_server.response import SendChunk
 from glasshound.engine.pi.process import EXTENSION_NAME
 from glasshound.engine.turn import Turn
-from glasshound.models.base import Model
+from glasshound.models.base import Model, ModelRequest
 from glasshound.models.hosted.model import HostedModel
 from glasshound.models.hosted.prices import DEFAULT_WINDOW
 from glasshound.models.hosted.protocol import sampling_for

@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import count
 
 from glasshound.core import events
-from glasshound.core.messages import Message, ModelRequest
+from glasshound.core.messages import Message
 from glasshound.core.plugins.dispatch import AttrDict, Hooks
-from glasshound.models.base import Model
+from glasshound.models.base import Model, ModelRequest
 
 _PART_TYPES = {"reply": "TextPart", "thinking": "ThinkingPart", "tool_call": "ToolCallPart"}
 

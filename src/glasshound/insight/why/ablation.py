@@ -18,7 +18,7 @@ from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Progress, Usage
 from glasshound.core.i18n import LocalizedMessage
-from glasshound.core.messages import ModelRequest, Sampling
+from glasshound.core.messages import Sampling
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings, inheritable_settings, load_settings
 from glasshound.engine.model_call import build_request, retry_delay
@@ -31,7 +31,14 @@ from glasshound.journal.masking import masked_fields
 from glasshound.journal.queries import events_of
 from glasshound.journal.store import Journal
 from glasshound.journal.usage import UsageTotals
-from glasshound.models.base import BadRequestError, CannotScore, ContextOverflowError, Model, RetryableError
+from glasshound.models.base import (
+    BadRequestError,
+    CannotScore,
+    ContextOverflowError,
+    Model,
+    ModelRequest,
+    RetryableError,
+)
 from glasshound.models.catalog import Catalog
 from glasshound.models.hosted.model import HostedModel
 from glasshound.models.local.model import LocalModel

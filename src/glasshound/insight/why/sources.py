@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from glasshound.core.events import Fork, RunStart
-from glasshound.core.messages import Media, Message, ModelMessage, ModelRequest, PromptSection, ToolMessage, UserMessage
+from glasshound.core.messages import Media, Message, ModelMessage, PromptSection, ToolMessage, UserMessage
 from glasshound.journal.conversation import (
     IMAGE_TOKENS,
     Conversation,
@@ -19,6 +19,7 @@ from glasshound.journal.conversation import (
 )
 from glasshound.journal.queries import events_of
 from glasshound.journal.store import Journal
+from glasshound.models.base import ModelRequest
 
 SourceKind = Literal["system", "tool", "tools", "prompt", "attachment", "note", "summary", "reply", "result", "rest"]
 LEFT_OUT = "(left out)"  # providers refuse an empty message, and a call with no result

@@ -11,9 +11,9 @@ import httpx2
 from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.events import Channel, Delta, Event, ModelEnd, Parsed, Request, Usage
 from glasshound.core.i18n import well_formed
-from glasshound.core.messages import ModelRequest, Sampling
+from glasshound.core.messages import Sampling
 from glasshound.core.secrets import Secrets
-from glasshound.models.base import RetryableError
+from glasshound.models.base import ModelRequest, RetryableError
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError, classify_error, classify_network_error
 from glasshound.models.hosted.http import http_client

@@ -9,7 +9,8 @@ from typing import Any, NoReturn, Protocol
 
 from glasshound.core.events import Delta, Finish, Request, Usage
 from glasshound.core.i18n import well_formed
-from glasshound.core.messages import Json, ModelRequest, Sampling, ToolCallRequest, new_call_id
+from glasshound.core.messages import Json, Sampling, ToolCallRequest, new_call_id
+from glasshound.models.base import ModelRequest
 from glasshound.models.config import ModelConfig
 from glasshound.models.hosted.limits import Watchdog
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Token
-from glasshound.core.messages import ForcedPrefix, ToolSpec
+from glasshound.core.messages import ToolSpec
+from glasshound.models.base import ForcedPrefix
 from glasshound.models.local.backends.base import BackendOutput, Drafts, Expanded, GenerateRequest
 from glasshound.models.local.families.base import Family
 from glasshound.models.local.grammar import Grammar

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from glasshound.core.errors import needs_extra
 from glasshound.core.events import Event
 from glasshound.core.files import expand_user
-from glasshound.core.messages import MediaKind, ModelRequest
+from glasshound.core.messages import MediaKind
 from glasshound.core.settings import Settings
 from glasshound.journal.conversation import media_in
-from glasshound.models.base import require_extra
+from glasshound.models.base import ModelRequest, require_extra
 from glasshound.models.local.backends.registry import BackendSpec, backend_for
 from glasshound.models.local.worker import InferenceJob, InlineJob, Worker
 

@@ -7,9 +7,9 @@ from itertools import islice
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, ModelInfo, Share
-from glasshound.core.messages import Message, ModelMessage, ModelRequest, Sampling, ToolMessage
+from glasshound.core.messages import Message, ModelMessage, Sampling, ToolMessage
 from glasshound.core.settings import Settings
-from glasshound.models.base import ContextOverflowError, media_bytes
+from glasshound.models.base import ContextOverflowError, ModelRequest, media_bytes
 from glasshound.models.local.backends.base import MIN_ROOM, Backend, GenerateRequest, Scored
 from glasshound.models.local.families.base import Family
 from glasshound.models.local.forced_prefix import ForcedCall, generate_after, samples_of

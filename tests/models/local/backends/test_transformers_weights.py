@@ -9,8 +9,9 @@ import torch
 from huggingface_hub import constants, hf_hub_download
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from glasshound.core.messages import ModelMessage, ModelRequest, PromptSection, UserMessage
+from glasshound.core.messages import ModelMessage, PromptSection, UserMessage
 from glasshound.core.settings import Settings
+from glasshound.models.base import ModelRequest
 from glasshound.models.local.model import LocalModel
 from support.rig import lines
 

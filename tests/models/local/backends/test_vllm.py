@@ -9,9 +9,9 @@ from contextlib import aclosing, closing
 import pytest
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.messages import Media, ModelRequest, Sampling, ToolSpec, UserMessage
+from glasshound.core.messages import Media, Sampling, ToolSpec, UserMessage
 from glasshound.core.settings import Settings
-from glasshound.models.base import ContextOverflowError, RetryableError
+from glasshound.models.base import ContextOverflowError, ModelRequest, RetryableError
 from glasshound.models.local.backends.vllm import backend
 from glasshound.models.local.backends.vllm.client import COMPLETIONS, GENERATE
 from glasshound.models.local.model import LocalModel, _weights_cache

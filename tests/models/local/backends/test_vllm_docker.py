@@ -10,8 +10,9 @@ import pytest
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home
-from glasshound.core.messages import ModelRequest, UserMessage
+from glasshound.core.messages import UserMessage
 from glasshound.core.settings import Settings
+from glasshound.models.base import ModelRequest
 from glasshound.models.local.model import LocalModel, _weights_cache
 from support.hub import Hub
 from support.rig import lines, soon

@@ -21,20 +21,12 @@ from PIL import Image
 from transformers.models.qwen3_vl.video_processing_qwen3_vl import Qwen3VLVideoProcessor
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.messages import (
-    Media,
-    ModelMessage,
-    ModelRequest,
-    Sampling,
-    ToolCallRequest,
-    ToolMessage,
-    UserMessage,
-)
+from glasshound.core.messages import Media, ModelMessage, Sampling, ToolCallRequest, ToolMessage, UserMessage
 from glasshound.core.settings import Settings
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
 from glasshound.journal.store import Journal
-from glasshound.models.base import ContextOverflowError
+from glasshound.models.base import ContextOverflowError, ModelRequest
 from glasshound.models.local.backends.base import Expanded
 from glasshound.models.local.backends.transformers.load import open_transformers
 from glasshound.models.local.model import LocalModel

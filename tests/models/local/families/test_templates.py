@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from glasshound.core.messages import (
     ModelMessage,
-    ModelRequest,
     PromptSection,
     Sampling,
     ToolCallRequest,
@@ -14,6 +13,7 @@ from glasshound.core.messages import (
     ToolSpec,
     UserMessage,
 )
+from glasshound.models.base import ModelRequest
 from glasshound.tools.registry import BUILT_IN_TOOLS
 from support.backends import Wishing
 

@@ -14,8 +14,8 @@ import msgspec
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Delta, Request
-from glasshound.core.messages import Json, ModelRequest
-from glasshound.models.base import RetryableError
+from glasshound.core.messages import Json
+from glasshound.models.base import ModelRequest, RetryableError
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import WANTS_RESPONSES, ProviderError
 from glasshound.models.hosted.limits import MAX_BYTES, Stalled, Watchdog

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from glasshound.core.messages import Json, Media, Message, ModelMessage, ModelRequest, ToolCallRequest, ToolMessage
-from glasshound.models.base import media_bytes
+from glasshound.core.messages import Json, Media, Message, ModelMessage, ToolCallRequest, ToolMessage
+from glasshound.models.base import ModelRequest, media_bytes
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.openai_chat.response import THINK_CLOSE, THINK_OPEN
 from glasshound.models.hosted.protocol import sampling_for, valid_id, valid_name, without_none

@@ -19,8 +19,7 @@ from pydantic_ai.settings import ModelSettings
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Delta, Request
-from glasshound.core.messages import ModelRequest
-from glasshound.models.base import BadRequestError, RetryableError
+from glasshound.models.base import BadRequestError, ModelRequest, RetryableError
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError, causes
 from glasshound.models.hosted.limits import Watchdog, check_call_count

@@ -22,8 +22,8 @@ from pydantic_ai.usage import RequestUsage
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Channel, Delta, Finish, Usage
 from glasshound.core.i18n import translate, well_formed
-from glasshound.core.messages import Json, ModelMessage, ModelRequest, ToolCallRequest, ToolMessage, UserMessage
-from glasshound.models.base import media_bytes
+from glasshound.core.messages import Json, ModelMessage, ToolCallRequest, ToolMessage, UserMessage
+from glasshound.models.base import ModelRequest, media_bytes
 from glasshound.models.config import ModelConfig
 from glasshound.models.hosted import protocol
 from glasshound.models.hosted.errors import ProviderError

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from glasshound.core.events import Channel, CheckpointFile, Parsed
-from glasshound.core.messages import Json, ModelRequest, Sampling, ToolMessage, ToolSpec, UserMessage
+from glasshound.core.messages import Json, Sampling, ToolMessage, ToolSpec, UserMessage
+from glasshound.models.base import ModelRequest
 from glasshound.models.local.prompt import MediaSlot, Modalities, PromptPart, Text
 from glasshound.models.local.worker import InferenceJob
 

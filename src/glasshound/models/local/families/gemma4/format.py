@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from glasshound.core.messages import Json, ModelMessage, ModelRequest, Sampling, ToolMessage, ToolSpec, UserMessage
+from glasshound.core.messages import Json, ModelMessage, Sampling, ToolMessage, ToolSpec, UserMessage
+from glasshound.models.base import ModelRequest
 from glasshound.models.local.families.base import Family, MtpDrafter, last_user_index, media_parts, system_parts, thinks
 from glasshound.models.local.families.gemma4.calls import Gemma4Parser, grammar
 from glasshound.models.local.prompt import Control, Generated, Modalities, Modality, PromptPart, Text

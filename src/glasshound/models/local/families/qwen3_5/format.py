@@ -7,7 +7,8 @@ from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from glasshound.core.messages import ModelMessage, ModelRequest, Sampling, ToolCallRequest, ToolMessage
+from glasshound.core.messages import ModelMessage, Sampling, ToolCallRequest, ToolMessage
+from glasshound.models.base import ModelRequest
 from glasshound.models.local.families.base import Family, last_user_index, media_parts, system_parts, thinks
 from glasshound.models.local.families.qwen3_5.calls import Qwen35Parser, grammar
 from glasshound.models.local.prompt import Control, Generated, Modalities, Modality, PromptPart, Text

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
-from glasshound.core.messages import Message, ModelMessage, ModelRequest, Sampling, ToolMessage, ToolSpec
+from glasshound.core.messages import Message, ModelMessage, Sampling, ToolMessage, ToolSpec
+from glasshound.models.base import ModelRequest
 from glasshound.models.local.families.base import Family
 from glasshound.models.local.families.json_calls import CLOSE, OPEN, JsonCallParser
 from glasshound.models.local.families.schema_to_lark import SPACE, Rules, either, spaced

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from glasshound.core.events import Channel, Parsed
-from glasshound.core.messages import ModelMessage, ModelRequest, Sampling, ToolMessage, ToolSpec
+from glasshound.core.messages import ModelMessage, Sampling, ToolMessage, ToolSpec
+from glasshound.models.base import ModelRequest
 from glasshound.models.local.families.base import Family, media_parts, system_parts
 from glasshound.models.local.prompt import Control, Generated, MediaSlot, Modalities, Modality, PromptPart, Text
 
