@@ -35,12 +35,14 @@ from glasshound.core.messages import (
     PromptSection,
     ToolCallRequest,
     ToolMessage,
+    ToolSpec,
     UserMessage,
 )
 from glasshound.core.read_ranges import forget_ranges, read_whole, versions_only
 from glasshound.journal.queries import UnfinishedSnapshots
 
 IMAGE_TOKENS = 1200
+_MARKUP_BYTES: dict[type, int] = {ToolCallRequest: 4, PromptSection: 5, ToolSpec: 8}  # beyond the fields themselves
 _GAP = UserMessage("(Earlier messages were removed.)", source="harness")
 
 
@@ -50,8 +52,8 @@ def estimate_tokens(text: str) -> int:
 
 
 def estimate_struct(part: msgspec.Struct) -> int:
-    """The fields' names stand in for the markup that a provider adds. The class's own name is left out."""
-    return estimate_tokens(repr(part).partition("(")[2])
+    """The class's name is left out, so that renaming a class does not move the estimates."""
+    return estimate_tokens(" " * _MARKUP_BYTES[type(part)] + repr(part).removeprefix(type(part).__name__))
 
 
 def estimate_message(message: Message) -> int:
