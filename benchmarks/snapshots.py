@@ -26,8 +26,8 @@ def repository(project):
 
 def milliseconds(home, project):
     began = time.perf_counter()
-    with SnapshotStore.of(home, project) as vault:
-        Scan(vault, project, Secrets()).take("session")
+    with SnapshotStore.of(home, project) as store:
+        Scan(store, project, Secrets()).take("session")
     return 1000 * (time.perf_counter() - began)
 
 

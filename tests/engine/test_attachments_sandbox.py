@@ -111,9 +111,11 @@ def test_a_file_that_nothing_could_read_is_refused(rig, name, size, flags, cause
 
 
 def test_nothing_confined_needs_approval_in_a_sub_agent_either(rig):
-    errand = call("invoke_agent", agent_name="coder", prompt="Go.")
+    delegate = call("invoke_agent", agent_name="coder", prompt="Go.")
     inner = shell("touch inner; touch /usr/new 2> said")
-    events = rig.events(python("1"), shell("touch outer"), errand, inner, say("Did."), say("Done."), flags="--sandbox")
+    events = rig.events(
+        python("1"), shell("touch outer"), delegate, inner, say("Did."), say("Done."), flags="--sandbox"
+    )
     assert of(events, "tool_result", "outcome") == ["ok"] * 3 and of(events, "tool_start", "waived_by")[1] == "sandbox"
     assert {path.name for path in rig.project.iterdir()} == {"outer", "inner", "said"}
     assert "Read-only" in (rig.project / "said").read_text()

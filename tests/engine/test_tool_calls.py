@@ -20,7 +20,7 @@ def greps(count):
     return together(*(call("grep", search_string=f"word{number}$") for number in range(count)))
 
 
-def errands(prompt, count, **more):
+def delegations(prompt, count, **more):
     return together(*(call("invoke_agent", agent_name="coder", prompt=f"{prompt} {n}", **more) for n in range(count)))
 
 
@@ -35,7 +35,7 @@ def test_greps(rig):
 @pytest.mark.slow
 @pytest.mark.parametrize("background", [False, True])
 def test_sub_agents(rig, background):
-    events = rig.events(errands("Help", 300, background=background))
+    events = rig.events(delegations("Help", 300, background=background))
     assert outcomes(events) == ["ok"] * 300
     assert sum(event["type"] == "sub_agent_usage" for event in events) == 300
 
@@ -47,7 +47,7 @@ def test_sub_agents_that_fill_every_slot_can_still_start_their_own(rig):
         if last["role"] == "tool":
             assert not any("did not finish" in text_of(message) for message in body["messages"])
             return say("Done.")
-        return errands("Search", 2) if text_of(last).startswith("Delegate") else greps(6)
+        return delegations("Search", 2) if text_of(last).startswith("Delegate") else greps(6)
 
-    events = rig.events(errands("Delegate", 10), *[answer] * 60)
+    events = rig.events(delegations("Delegate", 10), *[answer] * 60)
     assert outcomes(events) == ["ok"] * 10

@@ -70,8 +70,8 @@ def test_a_fork_parts_at_its_change_and_files_are_set_side_by_side(rig):
     rig.write("a.txt", "old\n")
     script = (create("same.txt", "-- x\n"), call("read_file", file_path="a.txt"), edit("a.txt", "old", "new"))
     a = drive(rig, *script, shell("echo 1 > made.txt"), say("Done."), mode="yes")[0].session
-    errand = call("invoke_agent", agent_name="coder", prompt="Write.")
-    rig.model.script[:] = [errand, create("b.txt", "1\n2\n"), say("ok"), shell("echo 2 > made.txt"), say("End.")]
+    delegate = call("invoke_agent", agent_name="coder", prompt="Write.")
+    rig.model.script[:] = [delegate, create("b.txt", "1\n2\n"), say("ok"), shell("echo 2 > made.txt"), say("End.")]
     b = forked(a, 3, settings={"mode": "yes"}, results={LATEST: "other"})[0].session
     found = compared(a, b)
     assert (found.shared_steps, differences(found)) == (2, [(3, "result", "read_file"), (3, "calls", "")])
@@ -138,12 +138,12 @@ def test_outside_git_the_files_that_commands_changed_are_named(rig):
 
 @pytest.mark.slow
 def test_outside_git_a_sub_agents_rewound_errand_is_not_among_the_changes(rig):
-    def errand(file):
+    def delegate(file):
         asked = call("invoke_agent", agent_name="coder", prompt="Write.", session_id="helper")
         return asked, create(file, "text\n"), say("Written."), say("Done.")
 
-    session = drive(rig, *errand("kept.txt"), mode="yes")[0].session
-    drive(rig, *errand("undone.txt"), mode="yes", resume=session)
+    session = drive(rig, *delegate("kept.txt"), mode="yes")[0].session
+    drive(rig, *delegate("undone.txt"), mode="yes", resume=session)
     assert rig.cli("rewind", session, "--turn", "2").returncode == 0
     shown = said(rig, session, "/diff")
     assert "kept.txt" in shown and "undone.txt" not in shown

@@ -113,8 +113,8 @@ def test_a_summary_is_billed_apart_and_breaks_the_cache(rig):
 
 
 def test_a_sub_agents_requests_are_billed_to_the_step_that_called_it(rig):
-    errand = call("invoke_agent", agent_name="coder", prompt="Look.")
-    found = explained(drive(rig, errand, call("list_files"), say("Seen."), say("Done."))[0].session)
+    delegate = call("invoke_agent", agent_name="coder", prompt="Look.")
+    found = explained(drive(rig, delegate, call("list_files"), say("Seen."), say("Done."))[0].session)
     assert [(one.own.requests, one.sub_agents.requests) for one in found.steps] == [(1, 2), (1, 0)]
     assert found.total.output_tokens == 4 * 8
 

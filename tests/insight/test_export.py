@@ -39,8 +39,8 @@ def session(rig):
 
     async def work():
         async with open_session(rig, mode="yes", protected_token_count=0) as opened:
-            errand = call("invoke_agent", agent_name="coder", prompt="Look.")
-            await play(rig, opened, call("read_file", file_path="a.txt"), errand, say("Seen."), say("First."))
+            delegate = call("invoke_agent", agent_name="coder", prompt="Look.")
+            await play(rig, opened, call("read_file", file_path="a.txt"), delegate, say("Seen."), say("First."))
             await play(rig, opened, shell("touch x; false"), say("Second."))
             rewind(opened.recorder, RewindRequest(2))
             await play(rig, opened, say("Third."))

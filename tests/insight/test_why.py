@@ -19,7 +19,7 @@ from support.driving import drive, open_session, play
 from support.media import picture
 from support.rig import soon
 from support.scripted import Reply, call, say, shell, together
-from support.skills import ScriptedFace
+from support.skills import ScriptedFrontend
 
 
 def ask_why(session, step, agrees=True, **options):
@@ -191,7 +191,7 @@ def test_what_cannot_be_studied_is_refused_with_its_cause(rig):
 def test_the_slash_command_asks_first_and_reports_counts(rig, obeyed):
     async def shown(line, answer):
         async with open_session(rig, resume=obeyed) as session:
-            frontend, steps = ScriptedFace(session, [answer]), []
+            frontend, steps = ScriptedFrontend(session, [answer]), []
             frontend.progress = steps.append
             await slash.run(frontend, "why", line)
             return "\n".join(frontend.shown), steps

@@ -108,7 +108,7 @@ def test_another_sessions_snapshots_outlive_a_delete_on_a_full_disk(rig):
     kept = turn(rig, shell("echo new > a"))
     script = f"fill; glasshound sessions delete {large}; rm -r {rig.home}; cp -a disk/home {rig.home}"
     assert on_a_full_disk(rig, script).stderr == ""
-    assert sum(vault.stat().st_size for vault in rig.home.glob("snapshots/*.db")) < MEGABYTE / 4
+    assert sum(store.stat().st_size for store in rig.home.glob("snapshots/*.db")) < MEGABYTE / 4
     back(kept, 1)
     assert file.read_text() == "old\n"
 

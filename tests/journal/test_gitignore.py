@@ -35,7 +35,7 @@ def test_the_files_copied_are_those_that_git_sees(rig, seed):
     for folder in folders[:3]:
         rules = [*(any_rule(draw) for _ in range(4)), *(f"unused{n}/*" for n in range(seed % 2 * 200))]
         rig.write(folder / ".gitignore", draw.choice(["\n", "\r\n"]).join(rules))
-    with SnapshotStore.of(rig.home, rig.project) as vault:
-        tree = Scan(vault, rig.project, Secrets()).take("session")
-        copied = {os.fsdecode(path) for path, _, entry in vault.differences("", tree) if entry.kind == "file"}
+    with SnapshotStore.of(rig.home, rig.project) as store:
+        tree = Scan(store, rig.project, Secrets()).take("session")
+        copied = {os.fsdecode(path) for path, _, entry in store.differences("", tree) if entry.kind == "file"}
     assert copied == set(os.fsdecode(git("ls-files", "-z", "-co", "--exclude-standard")).split("\0")[:-1])

@@ -16,13 +16,13 @@ ROWS = "".join(f"{number},{number * 7919 % 100_003},ok\n" for number in range(30
 
 def snapshot(rig, data, session="one", folder="a"):
     file = rig.write(f"{folder}/data", data)
-    with SnapshotStore.of(rig.home, file.parent) as vault:
-        return Scan(vault, file.parent, Secrets()).take(session)
+    with SnapshotStore.of(rig.home, file.parent) as store:
+        return Scan(store, file.parent, Secrets()).take(session)
 
 
 def stored(rig, tree, folder="a"):
-    with SnapshotStore.of(rig.home, rig.project / folder) as vault:
-        return vault.read(vault.tree(tree).entries[b"data"].digest) if vault.has(tree) else None
+    with SnapshotStore.of(rig.home, rig.project / folder) as store:
+        return store.read(store.tree(tree).entries[b"data"].digest) if store.has(tree) else None
 
 
 def room(rig):

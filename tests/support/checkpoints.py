@@ -62,13 +62,13 @@ def tiny_gemma4(media=False):
     text |= {"num_kv_shared_layers": 2, "hidden_size_per_layer_input": 8, "tie_word_embeddings": False}
     vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "position_embedding_size": 16}
     vision |= {"num_attention_heads": 1, "num_key_value_heads": 1, "head_dim": 16}
-    senses = {f"{kind}_token_id": tokenizer.token_to_id(f"<|{kind}|>") for kind in KINDS if media}
+    modalities = {f"{kind}_token_id": tokenizer.token_to_id(f"<|{kind}|>") for kind in KINDS if media}
     if media:
         text["use_bidirectional_attention"], vision["position_embedding_size"] = "vision", 128
         audio = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "output_proj_dims": 16}
-        senses["audio_config"] = audio | {"subsampling_conv_channels": [128, 4], "initializer_range": 0.2}
-        senses["initializer_range"] = vision["initializer_range"] = 0.2
-    config = Gemma4Config(text_config=text, vision_config=vision, tie_word_embeddings=False, **senses)
+        modalities["audio_config"] = audio | {"subsampling_conv_channels": [128, 4], "initializer_range": 0.2}
+        modalities["initializer_range"] = vision["initializer_range"] = 0.2
+    config = Gemma4Config(text_config=text, vision_config=vision, tie_word_embeddings=False, **modalities)
     return tokenizer, Gemma4ForConditionalGeneration(config)
 
 
@@ -83,11 +83,13 @@ def tiny_qwen3_5(media=False):
     text |= {"layer_types": ["linear_attention", "full_attention", "linear_attention"], "linear_num_value_heads": 2}
     text |= {"linear_key_head_dim": 8, "linear_value_head_dim": 8, "linear_num_key_heads": 2}
     vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 1, "out_hidden_size": 32}
-    senses = {f"{kind}_token_id": tokenizer.token_to_id(f"<|{kind}_pad|>") for kind in ("image", "video") if media}
+    modalities = {f"{kind}_token_id": tokenizer.token_to_id(f"<|{kind}_pad|>") for kind in ("image", "video") if media}
     if media:  # frequencies for time, row and column, all high enough to matter
         text["rope_parameters"] = {"rope_theta": 10.0, "partial_rotary_factor": 1.0, "mrope_section": [3, 3, 2]}
         text["rope_parameters"]["rope_type"], vision["initializer_range"] = "default", 0.2
-    return tokenizer, Qwen3_5ForConditionalGeneration(Qwen3_5Config(text_config=text, vision_config=vision, **senses))
+    return tokenizer, Qwen3_5ForConditionalGeneration(
+        Qwen3_5Config(text_config=text, vision_config=vision, **modalities)
+    )
 
 
 class Member:

@@ -63,7 +63,7 @@ class Bench:
     def __init__(self, rig):
         self.rig, self.told, self.secrets = rig, [], Secrets()
         self.servers = McpManager(Hooks(), self.secrets, self.told.append)
-        self.workspace = ToolContext(rig.project, rig.home / "spill", secrets=self.secrets)
+        self.ctx = ToolContext(rig.project, rig.home / "spill", secrets=self.secrets)
 
     def __getitem__(self, name):
         return self.servers.known(self.rig.project)[name]
@@ -78,7 +78,7 @@ class Bench:
         return list(self.tools)
 
     async def observe(self, name, /, **arguments):
-        return await self.tools[name].run(self.workspace, self.tools[name].validate(arguments))
+        return await self.tools[name].run(self.ctx, self.tools[name].validate(arguments))
 
     async def call(self, name, /, **arguments):
         """The text, or the error's code."""

@@ -1,4 +1,4 @@
-"""Skills to install, a server to fetch them from, and a face that answers from a script."""
+"""Skills to install, a server to fetch them from, and a front end that answers from a script."""
 
 import asyncio
 import io
@@ -50,7 +50,7 @@ class _Page(BaseHTTPRequestHandler):
         pass
 
 
-class ScriptedFace:
+class ScriptedFrontend:
     def __init__(self, session, answers):
         self.session, self.answers, self.shown = session, list(answers), []
 
@@ -81,9 +81,9 @@ def slash_skills(rig, text, *answers, **settings):
 
     async def command():
         async with open_session(rig, **settings) as session:
-            face = ScriptedFace(session, answers)
-            await skills.run_slash(face, text)
-            assert not face.answers
-            return "\n".join(face.shown)
+            frontend = ScriptedFrontend(session, answers)
+            await skills.run_slash(frontend, text)
+            assert not frontend.answers
+            return "\n".join(frontend.shown)
 
     return asyncio.run(command())

@@ -10,7 +10,7 @@ from glasshound.tools.registry import BUILT_IN_TOOLS
 
 
 class Bench:
-    """A real workspace and one event loop, which remembers what was seen as a session does."""
+    """A real project and one event loop, which remembers what was seen as a session does."""
 
     key = "sk-test-0123456789abcdefs"
 

@@ -346,9 +346,9 @@ def test_each_agent_has_its_own_cookies_until_a_stop_or_the_end(rig, site):
     async def turns():
         async with session:
             await play(rig, session, together(go, browser("execute_js", script="document.cookie = 'a=1'")), say("Set."))
-            errand = call("invoke_agent", agent_name="web-retriever", prompt="Look.")
+            delegate = call("invoke_agent", agent_name="web-retriever", prompt="Look.")
             session.use_agent("coder")
-            await play(rig, session, errand, together(go, cookie), say("None."), say("Asked."))
+            await play(rig, session, delegate, together(go, cookie), say("None."), say("Asked."))
             assert rig.model.requests[-2]["messages"][-1]["content"].startswith('""')
             session.use_agent("browser")
             await play(rig, session, cookie, say("Kept."))

@@ -12,7 +12,7 @@ from support.driving import drive, of, outcomes
 from support.extending import agent
 from support.rig import is_running, soon
 from support.scripted import call, say, tool_names
-from support.skills import ScriptedFace
+from support.skills import ScriptedFrontend
 from support.terminal import DOWN, ENTER, Terminal
 
 uc = partial(call, "universal_constructor")
@@ -234,9 +234,9 @@ def test_imported_tools_join_those_here_and_wait_for_approval(rig):
 
 
 def slash_uc(text, *answers):
-    face = ScriptedFace(None, answers)
-    asyncio.run(custom_tools.run_slash(face, text))
-    return face.shown
+    frontend = ScriptedFrontend(None, answers)
+    asyncio.run(custom_tools.run_slash(frontend, text))
+    return frontend.shown
 
 
 def test_a_changed_tool_keeps_its_files_line_endings_and_bom(rig):

@@ -26,8 +26,8 @@ register_callback("register_mcp_catalog_servers", lambda: [{"name": "half"}, lit
 """
 
 
-class Page:
-    """A face that keeps what it is shown."""
+class RecordingFrontend:
+    """A front end that keeps what it is shown."""
 
     translate = staticmethod(translate)
 
@@ -52,10 +52,10 @@ def typed(rig, *lines, answer="", **settings):
 
     async def one(session, line):
         try:
-            await mcp.run_slash(face := Page(session, answer), line)
+            await mcp.run_slash(frontend := RecordingFrontend(session, answer), line)
         except GlasshoundError as error:
             return error.code
-        return "\n".join(face.shown)
+        return "\n".join(frontend.shown)
 
     async def whole():
         async with open_session(rig, **settings) as session:

@@ -37,7 +37,7 @@ def test_every_kind_of_result(rig):
         assert sound not in note and Path(note.rpartition(" ")[2][:-1]).read_bytes() == b"RIFF and so on"
         assert "could not be saved" in await give({"type": "image", "mimeType": "image/png", "data": "x"})
         long = await give(text("x" * 2_000_000))
-        assert len(long) < 25_000 and next(bench.workspace.spill.glob("*.txt")).stat().st_size == 2_000_000
+        assert len(long) < 25_000 and next(bench.ctx.spill.glob("*.txt")).stat().st_size == 2_000_000
         failed = await bench.observe("a_give", content=[text("no such row")], isError=True)
         assert (failed.ok, failed.text) == (False, "no such row")
         assert await bench.call("a_hello", ws=1) == 'ran hello {"ws": 1}'

@@ -156,15 +156,15 @@ def test_the_conversation_or_the_files_alone(rig):
 
 
 def test_a_sub_agent_loses_its_changes_and_forgets_the_errand(rig):
-    def errand(prompt):
+    def delegate(prompt):
         return call("invoke_agent", agent_name="coder", prompt=prompt, session_id="helper")
 
-    session = turn(rig, errand("Apples."), say("done"))
-    events = drive(rig, errand("Pears."), shell("touch pears"), say("done"), say("ok"), resume=session, mode="yes")
+    session = turn(rig, delegate("Apples."), say("done"))
+    events = drive(rig, delegate("Pears."), shell("touch pears"), say("done"), say("ok"), resume=session, mode="yes")
     with pytest.raises(GlasshoundError, match=session):
         back(of(events, "sub_agent_start")[0].child, 1)
     assert back(session, 2).changed == ("pears",)
-    turn(rig, errand("Plums."), say("done"), resume=session)
+    turn(rig, delegate("Plums."), say("done"), resume=session)
     asked = json.dumps(rig.model.requests[-2]["messages"])
     assert "Apples." in asked and "Plums." in asked and "Pears." not in asked
 

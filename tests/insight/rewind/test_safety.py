@@ -256,13 +256,13 @@ def test_a_sub_agents_edit_during_anothers_command_is_undone_once(rig):
         "Run.": [shell(waiting), say("done")],
         "Edit.": [after_start, edit("f", "earlier", "inner"), say("done")],
     }
-    errands = [
-        call_delta("invoke_agent", {"agent_name": "coder", "prompt": prompt}, index=place, id=f"errand{place}")
+    delegations = [
+        call_delta("invoke_agent", {"agent_name": "coder", "prompt": prompt}, index=place, id=f"delegate{place}")
         for place, prompt in enumerate(scripts)
     ]
     turn(
         rig,
-        Reply(errands, "tool_calls"),
+        Reply(delegations, "tool_calls"),
         *[lambda body: scripts[body["messages"][1]["content"]].pop(0)] * 5,
         resume=session,
     )

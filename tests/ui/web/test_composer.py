@@ -23,9 +23,9 @@ def pick(page, name, data):
     page.set_input_files("#files", {"name": name, "mimeType": "application/octet-stream", "buffer": data})
 
 
-def give_senses(rig, **senses):
+def give_modalities(rig, **modalities):
     file = rig.home / "extra_models.json"
-    file.write_text(json.dumps({"scripted": json.loads(file.read_text())["scripted"] | senses}))
+    file.write_text(json.dumps({"scripted": json.loads(file.read_text())["scripted"] | modalities}))
 
 
 def parts_sent(rig, kind):
@@ -61,7 +61,7 @@ def test_a_file_that_cannot_be_used_is_named_and_nothing_is_lost(rig, page, comp
 
 def test_the_microphone_is_offered_to_a_model_that_hears(rig, page):
     assert page.is_hidden("#record")
-    give_senses(rig, audio=True)
+    give_modalities(rig, audio=True)
     page.context.grant_permissions(["microphone"])
     page.reload()
     page.click("#record")
@@ -84,7 +84,7 @@ def test_examples_show_only_where_they_can_work(rig, page):
     expect_examples("arithmetic", "time", "project", "sales", "chart", "receipt", "primes")
     page.select_option("#agent", "researcher")
     expect_examples("arithmetic", "time", "wikipedia", "sales", "receipt")
-    give_senses(rig, vision=False, video=True)
+    give_modalities(rig, vision=False, video=True)
     page.select_option("#agent", "reviewer")
     expect_examples("project", "sales", "ball")
     page.click("[data-example=ball]")
