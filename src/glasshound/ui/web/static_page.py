@@ -20,7 +20,7 @@ from glasshound.ui.web.chat import ChatView, HistoryMarks
 from glasshound.ui.web.context_tab import ContextView, EventStore, ModelInput, context_view
 from glasshound.ui.web.dom import Element, Patches
 from glasshound.ui.web.loop_tab import LoopView
-from glasshound.ui.web.templating import templates
+from glasshound.ui.web.templating import preloaded, templates
 
 
 class StaticPage:
@@ -108,4 +108,4 @@ def static_templates(lang: Lang, *more: Path) -> Environment:
         "csp_hash": lambda text: f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'",
         "ICON": f"data:image/svg+xml;base64,{b64encode(read('icon.svg').encode()).decode()}",
     }
-    return environment
+    return preloaded(environment)

@@ -1,6 +1,5 @@
 """The Jinja environment and its filters."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -55,26 +54,30 @@ def templates(lang: Lang) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
-        bytecode_cache=_bytecode_cache(),
     )
     environment.globals.update(lang=lang, HEAT=HEAT, t=lambda code, **data: translate(code, lang, **data))
     environment.globals.update(token_note=token_note, file_note=file_note, choices_for=choices_for)
     filters = (markdown, heat, percent, duration, pretty, diff_lines, size, number, figure, dollars, basename)
     for function in (*filters, call_line, progress_line, signed, collapse_padding, format_time):
         environment.filters[function.__name__] = function
-    return environment
+    return preloaded(environment)
 
 
-def _bytecode_cache() -> jinja2.BytecodeCache | None:
-    """Compiling the templates would add a quarter of a second to the first page and to each HTML export."""
+def preloaded(environment: Environment) -> Environment:
+    """Load the templates from a cache, since compiling them adds 0.25 s to the first page and to each export.
+
+    All are loaded here, so that a cache which cannot be written never fails a page.
+    """
     folder = home() / "template_cache"
     with suppress(OSError):
         home().mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(mode=0o700, exist_ok=True)
-    usable = folder.is_dir() and os.access(folder, os.W_OK)
-    # Jinja notices a changed template or Python. After changing the environment's options, raise the 1.
-    pattern = f"%s.1.{jinja2.__version__}"
-    return jinja2.FileSystemBytecodeCache(str(folder), pattern) if usable else None
+        # Jinja notices a changed template or Python. After changing the environment's options, raise the 1.
+        environment.bytecode_cache = jinja2.FileSystemBytecodeCache(str(folder), f"%s.1.{jinja2.__version__}")
+        for name in environment.list_templates():
+            environment.get_template(name)
+    environment.bytecode_cache = None
+    return environment
 
 
 @cache
