@@ -1,10 +1,11 @@
 """The Jinja environment and its filters."""
 
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import SimpleNamespace
 from typing import Any
 
@@ -72,8 +73,9 @@ def preloaded(environment: Environment) -> Environment:
     with suppress(OSError):
         home().mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(mode=0o700, exist_ok=True)
-        # Jinja notices a changed template or Python. After changing the environment's options, raise the 1.
-        environment.bytecode_cache = jinja2.FileSystemBytecodeCache(str(folder), f"%s.1.{jinja2.__version__}")
+        # Jinja notices a changed template or Python, but not its own upgrade or a change to the options in this file.
+        version = f"{jinja2.__version__}.{zlib.crc32(Path(__file__).read_bytes())}"
+        environment.bytecode_cache = jinja2.FileSystemBytecodeCache(str(folder), f"%s.{version}")
         for name in environment.list_templates():
             environment.get_template(name)
     environment.bytecode_cache = None
