@@ -130,7 +130,7 @@ def main() -> int:
                 continue
             stale = True
             if check:
-                print(f"The {name} table in docs/{file.name} is stale. Run `just reference`.", file=sys.stderr)
+                print(f"The {name} table in docs/{file.name} is stale. Run scripts/reference.py.", file=sys.stderr)
             else:
                 file.write_text(text[: old.start(1)] + new + text[old.end(1) :], encoding="utf-8")
     return int(check and stale)

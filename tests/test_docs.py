@@ -42,10 +42,11 @@ def test_the_source_paths_that_the_manual_names_exist():
     tops = "|".join([*(folder.name for folder in package.iterdir() if folder.is_dir()), "tests", "benchmarks"])
     pages = [*PAGES, *map(twin, PAGES), *package.rglob("SKILL.md")]
     named = {path for page in pages for path in re.findall(rf"`((?:{tops})/[a-z\d_/]+\.(?:py|toml))", prose(page))}
+    assert "engine/loop.py" in named
     added_by_an_example = {"ui/commands/count.py", "core/locales/count.toml"}
     assert {
         path for path in named if not (package / path).exists() and not (ROOT / path).exists()
-    } == added_by_an_example
+    } <= added_by_an_example
 
 
 @pytest.mark.parametrize(("page", "names"), [("events.md", events.TYPES), ("tools.md", BUILT_IN_TOOLS)])

@@ -20,7 +20,7 @@ from glasshound.core.i18n import Lang, LocalizedMessage, translate
 
 POLL_SECONDS = 0.05
 QUIET_SECONDS = 10  # after which a worker counts as dead
-MAX_DEATHS = 3  # of workers on one task, which may be what kills them
+MAX_DEATHS = 3  # give up on a task after this many workers have died running it
 _ACTIVE = ["ENQUEUED", "PENDING"]
 
 

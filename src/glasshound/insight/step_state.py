@@ -14,8 +14,8 @@ from glasshound.journal.conversation import Conversation
 from glasshound.journal.store import Journal
 from glasshound.models.catalog import Catalog
 
-_NARROWING = (("sandbox", "true"), ("disable_mcp", "true"))
-_UNREAD = (*events.STREAMED, events.Request, events.Context)
+_RESTRICTIVE_SETTINGS = (("sandbox", "true"), ("disable_mcp", "true"))
+_SKIPPED_EVENTS = (*events.STREAMED, events.Request, events.Context)
 
 
 @dataclass
@@ -28,7 +28,7 @@ class StepState:
 
 def state_before(journal: Journal, session: str, step: int) -> StepState:
     conversation, planning = Conversation(), False
-    for event in journal.stored_events(session, skip=_UNREAD):
+    for event in journal.stored_events(session, skip=_SKIPPED_EVENTS):
         if isinstance(event, events.StepStart) and event.step == step and conversation.running:
             return StepState(conversation, safe_to_rerun(journal, conversation.running), event.seq - 1, planning)
         conversation.apply(event)
@@ -59,7 +59,7 @@ def safe_to_rerun(journal: Journal, start: events.RunStart) -> events.RunStart:
     settings = {
         key: text
         for key, text in start.settings.items()
-        if key in settings_in(Scope.IMPORTED) or (key, text.lower()) in _NARROWING
+        if key in settings_in(Scope.IMPORTED) or (key, text.lower()) in _RESTRICTIVE_SETTINGS
     }
     return replace(start, folder=str(Path.cwd()), settings=settings)
 

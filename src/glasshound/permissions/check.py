@@ -1,4 +1,4 @@
-"""Check one tool call against the deny and ask rules."""
+"""Check one tool call against the deny and ask rules. engine/approval_policy.py decides the rest of approval."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path

@@ -13,7 +13,8 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json, Media, ToolSpec
 from glasshound.tools.context import ToolContext
 
-# What a call can do, which decides whether it needs approval.
+# What a call can do, which decides whether it needs approval. "code" saves or runs a custom tool, and "delegate"
+# starts a sub-agent, whose own calls are checked in turn.
 Effect = Literal["none", "read", "write", "command", "code", "network", "delegate", "unknown"]
 
 

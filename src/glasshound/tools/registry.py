@@ -1,6 +1,7 @@
 """The built-in tools. To add one, write it with `@tool` (see base.py) and list it in `BUILT_IN_TOOLS`.
 
 A model is offered the tools that its agent names, in the agent's order: see extensions/agents/built_in.py.
+Skills, plugins and MCP servers add tools of their own, in extensions/.
 """
 
 from glasshound.tools import calculator, clock, run_python, session_tools

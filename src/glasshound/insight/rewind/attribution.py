@@ -126,7 +126,9 @@ class ChangeHistory:
             self._add(period)
         self._find_lost()
         self._mark_copies()
-        self.maybe_users = {path for path, all in self._changes.items() if any(one.period.by_command for one in all)}
+        self.possibly_user_edited = {
+            path for path, all in self._changes.items() if any(one.period.by_command for one in all)
+        }
         self.changes = {path: _joined(changes) for path, changes in self._changes.items()}
 
     def _changes_in(self, period: Period) -> dict[bytes, Change]:
@@ -252,7 +254,8 @@ def _moved_in(store: SnapshotStore, period: Period, changes: Mapping[bytes, Chan
         if entry.digest not in digests and (_stem(path), entry.modified) not in sources
     }
     unpacked = {path for path, entry in old.items() if entry.modified % 1 == 0}  # archives keep whole seconds
-    return new - unpacked if len(unpacked) > 1 and not period.removed else new  # but so do many downloads
+    # Downloads often have whole-second times too, so it takes several such files.
+    return new - unpacked if len(unpacked) > 1 and not period.removed else new
 
 
 def _joined(changes: Sequence[Change]) -> list[Change]:

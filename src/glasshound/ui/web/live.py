@@ -138,12 +138,12 @@ class LivePage:
         self._settings = ActiveSettings(journal, session)
         marks = HistoryMarks(self.chat, self.loop)
         self.reader = SessionReader(journal, self.loop, self.chat, marks, self.diagram, self._settings, self)
-        self.views = 0  # the seq of the last event that changed the other tabs
+        self.tabs_changed_at = 0  # the seq of the last event that changed the other tabs
         self.sent_turn: SidebarOverrides | None = None  # as in the latest message
 
     def draw(self, event: events.AnyEvent) -> None:
         if isinstance(event, events.Request | events.Context | events.ModelEnd | events.RunEnd):
-            self.views = event.seq
+            self.tabs_changed_at = event.seq
 
     def catch_up(self, until: int = LAST_SEQ) -> Iterator[None]:
         yield from self.reader.skim(until, self.chat)
@@ -163,7 +163,9 @@ class LivePage:
 
     def message(self, state: TurnState, patches: list[Patch]) -> bytes:
         self.sent_turn = self.running_turn(state)
-        data = msgspec.json.encode({"state": state, "turn": self.sent_turn, "views": self.views, "patches": patches})
+        data = msgspec.json.encode(
+            {"state": state, "turn": self.sent_turn, "views": self.tabs_changed_at, "patches": patches}
+        )
         return b"id: %d\ndata: %b\n\n" % (self.reader.seq, data)
 
 
