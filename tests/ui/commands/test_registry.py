@@ -11,7 +11,7 @@ from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
 from glasshound.ui.cli.arguments import all_parsers
 from glasshound.ui.cli.front_ends import FRONT_END_COMMANDS
-from glasshound.ui.commands.registry import COMMANDS, SLASH_COMMANDS
+from glasshound.ui.commands.registry import COMMANDS, SLASH_COMMANDS, LazyFunction
 
 ROWS = (*COMMANDS, *FRONT_END_COMMANDS)
 ALWAYS_IMPORTED = {"console", "flags", "registry"}
@@ -25,7 +25,8 @@ def test_each_name_has_one_row_with_a_handler():
 
 def test_every_slash_handler_resolves():
     for command in SLASH_COMMANDS:
-        assert inspect.iscoroutinefunction(command.slash()), command.name
+        handler = command.slash.resolve() if isinstance(command.slash, LazyFunction) else command.slash
+        assert inspect.iscoroutinefunction(handler), command.name
 
 
 def test_every_subcommand_resolves_to_a_handler():
@@ -49,6 +50,7 @@ def test_every_completer_resolves_and_gives_words(rig):
     ("argv", "modules"),
     [
         (["sessions"], {"sessions"}),
+        (["sessions", "--search", "fork"], {"sessions"}),
         (["events", "none"], {"sessions"}),
         (["trust"], {"trust", "frontend"}),
         (["explain", "none"], {"explain", "frontend"}),

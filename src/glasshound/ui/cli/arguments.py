@@ -2,17 +2,17 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout, suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang, lang_of, translate
 from glasshound.ui.cli.front_ends import FRONT_END_COMMANDS, start_session
 from glasshound.ui.commands.console import print_event
-from glasshound.ui.commands.flags import SETTING_FLAGS, CliDefinition, Flags
+from glasshound.ui.commands.flags import SETTING_FLAGS, Flags
 from glasshound.ui.commands.registry import COMMANDS
 
 # `--help` lists these first, and then the others in the registry's order.
@@ -26,7 +26,8 @@ _SUBCOMMANDS = {command.name: command for command in (*FRONT_END_COMMANDS, *COMM
 def parse(argv: Sequence[str], lang: Lang) -> argparse.Namespace:
     """Parse the command line. `handler` in the result is the function that runs it."""
     lang = _requested_lang(argv) or lang
-    parser = _build_parser(lang, with_plugins=not (argv and argv[0] in _SUBCOMMANDS))
+    subcommand_first = bool(argv) and argv[0] in _SUBCOMMANDS
+    parser = _build_parser(lang, words=argv[:1] if subcommand_first else argv, with_plugins=not subcommand_first)
     args = parser.parse_args(argv)
     if mode := getattr(args, "mode", None):
         args.set.append(("mode", mode))
@@ -39,37 +40,24 @@ def parse(argv: Sequence[str], lang: Lang) -> argparse.Namespace:
 def all_parsers(lang: Lang) -> Iterator[argparse.ArgumentParser]:
     """Yield the top-level parser and then every subcommand's, without plugins' flags. This imports every command."""
 
-    def walk(parser: _Parser) -> Iterator[_Parser]:
-        parser.load()
+    def walk(parser: argparse.ArgumentParser) -> Iterator[argparse.ArgumentParser]:
         yield parser
         for action in parser._actions:
             if isinstance(action, argparse._SubParsersAction):
                 for child in action.choices.values():
                     yield from walk(child)
 
-    return walk(_build_parser(lang, with_plugins=False))
+    return walk(_build_parser(lang, words=list(_SUBCOMMANDS), with_plugins=False))
 
 
 class _Parser(argparse.ArgumentParser):
-    """A subcommand gets its flags only when it is parsed, so that no other command's module is imported."""
-
-    pending: tuple[Callable[[], CliDefinition], Flags] | None = None
-
-    def load(self) -> None:
-        if self.pending:
-            (import_definition, flags), self.pending = self.pending, None
-            self.set_defaults(handler=import_definition()(flags))
-
-    def parse_known_args(self, *args: Any, **kwargs: Any) -> Any:
-        self.load()
-        return super().parse_known_args(*args, **kwargs)
-
     def error(self, message: str) -> NoReturn:
         looks_like_prompt = self.prog == "glasshound" and message.startswith("argument COMMAND")
         super().error(f"{message}\n{self.epilog}" if looks_like_prompt else message)
 
 
-def _build_parser(lang: Lang, with_plugins: bool) -> _Parser:
+def _build_parser(lang: Lang, words: Sequence[str], with_plugins: bool) -> _Parser:
+    """Only a subcommand named in `words` gets its flags, so that no other command's module is imported."""
     parser = _Parser("glasshound", description=translate("help.glasshound", lang), allow_abbrev=False)
     parser.epilog = translate("help.prompt_needs_p", lang)
     flags = Flags(parser, lang, top_level=True)
@@ -87,8 +75,8 @@ def _build_parser(lang: Lang, with_plugins: bool) -> _Parser:
     for name in dict.fromkeys([*_LISTED_FIRST, *_SUBCOMMANDS]):
         command = _SUBCOMMANDS[name]
         child = flags.subcommand(name, help=command.summary)
-        assert command.cli and isinstance(child.parser, _Parser)
-        child.parser.pending = command.cli, child
+        if command.cli and name in words:
+            child.parser.set_defaults(handler=command.cli(child))
     if with_plugins:
         _add_plugin_flags(parser)
     with suppress(argparse.ArgumentError):  # a plugin may have a flag of this name, and keeps it

@@ -37,7 +37,7 @@ def dispatch() -> NoReturn:
             crash_log.debug = debug
             crash_log.report_background_crashes(settings.lang)
         gc.freeze()  # otherwise each full collection, and the exit, would walk through all that was imported
-        status = args.handler(args)
+        status = args.handler(args) or 0
         sys.stdout.flush()
     except GlasshoundError as error:
         for event in error.warnings:

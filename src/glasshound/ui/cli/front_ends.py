@@ -8,12 +8,6 @@ from glasshound.core.settings import choices_for
 from glasshound.ui.commands.flags import CliHandler, Flags, port_number
 from glasshound.ui.commands.registry import Command
 
-FRONT_END_COMMANDS = (
-    Command("web", cli=lambda: _define_web),
-    Command("guide", cli=lambda: _define_guide),
-    Command("acp", cli=lambda: _define_acp),
-)
-
 
 def start_session(args: Namespace) -> int:
     """With no subcommand: open the terminal UI, or run one headless turn if there is a prompt."""
@@ -35,27 +29,19 @@ def _define_web(flags: Flags) -> CliHandler:
     from glasshound.ui.commands.options import options_from
     from glasshound.ui.web.server import serve
 
-    def run(args: Namespace) -> int:
-        serve(options_from(args), args.lang, port=args.port, browser=not args.no_open)
-        return 0
-
     flags.add("--port", type=port_number, metavar="N")
     flags.add("--no-open", action="store_true")
     flags.shared("--yes")
     flags.add("--mode", choices=choices_for("mode"))
     flags.shared("--set", "--sandbox", "--model", "--agent")
-    return run
+    return lambda args: serve(options_from(args), args.lang, port=args.port, browser=not args.no_open)
 
 
 def _define_guide(flags: Flags) -> CliHandler:
     from glasshound.ui.guide.build import write_guide
 
-    def run(args: Namespace) -> int:
-        write_guide(args.guide_folder, args.lang)
-        return 0
-
     flags.add("guide_folder", metavar="DIR")
-    return run
+    return lambda args: write_guide(args.guide_folder, args.lang)
 
 
 def _define_acp(flags: Flags) -> CliHandler:
@@ -63,13 +49,19 @@ def _define_acp(flags: Flags) -> CliHandler:
 
     from glasshound.ui.commands.options import options_from
 
-    def run(args: Namespace) -> int:
+    def run(args: Namespace) -> None:
         with needs_extra("acp"):
             from glasshound.ui.acp.agent import serve
         asyncio.run(serve(options_from(args), args.lang))
-        return 0
 
     flags.shared("--model", "--agent")
     flags.add("--mode", choices=choices_for("mode"))
     flags.shared("--sandbox")
     return run
+
+
+FRONT_END_COMMANDS = (
+    Command("web", cli=_define_web),
+    Command("guide", cli=_define_guide),
+    Command("acp", cli=_define_acp),
+)

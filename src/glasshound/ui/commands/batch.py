@@ -105,7 +105,7 @@ def _run_batch(args: Namespace) -> int:
     return next((status for outcome, status in EXIT_STATUS.items() if any(one.outcome == outcome for one in done)), 0)
 
 
-def _run_worker(args: Namespace) -> int:
+def _run_worker(args: Namespace) -> None:
     with needs_extra("batch"):
         from glasshound.batch.database import connect, postgres_url
         from glasshound.batch.worker import new_worker_name, run_worker
@@ -114,7 +114,6 @@ def _run_worker(args: Namespace) -> int:
     with connect(url, name) as database, run_worker(database, name):
         print_stderr(translate("batch.working", args.lang, worker=name))
         threading.Event().wait()
-    return 0
 
 
 def _jobs(args: Namespace) -> list[BatchJob]:

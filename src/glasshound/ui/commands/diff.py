@@ -32,7 +32,7 @@ def define_cli(flags: Flags) -> CliHandler:
     return _run_cli
 
 
-def _run_cli(args: Namespace) -> int:
+def _run_cli(args: Namespace) -> None:
     with Journal() as journal:
         comparison = compare(journal, journal.find(args.session).session, journal.find(args.other_session).session)
     if args.json:
@@ -40,7 +40,6 @@ def _run_cli(args: Namespace) -> int:
     else:
         report = ComparisonReport(comparison, args.lang)
         print(report.verdict, format_tables(report.tables()), sep="\n\n")
-    return 0
 
 
 async def run_slash(frontend: Frontend, key: str) -> None:

@@ -19,7 +19,7 @@ def define_cli(flags: Flags) -> CliHandler:
     return _run_cli
 
 
-def _run_cli(args: Namespace) -> int:
+def _run_cli(args: Namespace) -> None:
     with Journal() as journal:
         explanation = explain_stored(journal, journal.find(args.session).session)
     step = None if args.one_step is None else find_step(explanation, args.one_step)
@@ -28,7 +28,6 @@ def _run_cli(args: Namespace) -> int:
     else:
         report = ExplanationReport(explanation, args.lang)
         print(format_tables(report.detail(step) if step else report.overview()))
-    return 0
 
 
 async def run_slash(frontend: Frontend, step: str) -> None:

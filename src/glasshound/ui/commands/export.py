@@ -41,6 +41,10 @@ FORMATS = {
 }
 
 
+def format_names(_: object) -> list[str]:
+    return list(FORMATS)
+
+
 def format_named(name: str) -> Format:
     if not (found := FORMATS.get(name.strip().lower())):
         raise GlasshoundError("export.no_format", name=name[:50], known=", ".join(FORMATS))
@@ -54,10 +58,9 @@ def define_cli(flags: Flags) -> CliHandler:
     return _run_cli
 
 
-def _run_cli(args: Namespace) -> int:
+def _run_cli(args: Namespace) -> None:
     with Journal() as journal:
         sys.stdout.buffer.writelines(FORMATS[args.format].write(journal, journal.find(args.session).session, args.lang))
-    return 0
 
 
 async def run_slash(frontend: Frontend, line: str) -> None:

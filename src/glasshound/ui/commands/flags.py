@@ -8,7 +8,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang, translate
 from glasshound.core.settings import Settings, choices_for
 
-CliHandler = Callable[[argparse.Namespace], int]  # returns the exit status
+CliHandler = Callable[[argparse.Namespace], int | None]  # returns the exit status, where None is 0
 CliDefinition = Callable[["Flags"], CliHandler]  # adds a subcommand's flags, and returns its handler
 
 # Flags that change one setting for the run: the setting's key, and the value's name in the help.

@@ -16,9 +16,8 @@ def define_cli(flags: Flags) -> CliHandler:
     return _run_cli
 
 
-def _run_cli(args: Namespace) -> int:
+def _run_cli(args: Namespace) -> None:
     (_import_code_puppy if args.source.strip().lower() == "code-puppy" else _import_session)(args)
-    return 0
 
 
 def _import_session(args: Namespace) -> None:

@@ -44,7 +44,7 @@ def define_cli(flags: Flags) -> CliHandler:
     return _list
 
 
-def _list(args: Namespace) -> int:
+def _list(args: Namespace) -> None:
     rows, ready = [], translate("cli.ready", args.lang)
     for entry in Catalog(Extensions.without_session(Path.cwd()).hooks).listing():
         state = entry.problem.worded(args.lang) if entry.problem else entry.description or ready
@@ -52,7 +52,6 @@ def _list(args: Namespace) -> int:
     print(format_rows(rows))
     if find_spec("huggingface_hub") and find_spec("tokenizers"):
         _list_downloads(args)
-    return 0
 
 
 def _list_downloads(args: Namespace) -> None:
@@ -120,7 +119,7 @@ def _remove(args: Namespace) -> int:
     return 0
 
 
-def _parse(args: Namespace) -> int:
+def _parse(args: Namespace) -> None:
     """Split a model's saved output into thinking, reply and calls, as a turn would."""
     families = {family.key: family for family in FAMILIES}
     if not (family := families.get(args.family.strip().lower())):
@@ -129,7 +128,6 @@ def _parse(args: Namespace) -> int:
     calls = [{"name": call.name, "arguments": call.arguments} for call in parsed.calls]
     errors = [error.worded(args.lang) for error in parsed.errors]
     print(json.dumps({"thinking": parsed.thinking, "reply": parsed.reply, "calls": calls, "errors": errors}))
-    return 0
 
 
 class _Function(msgspec.Struct):

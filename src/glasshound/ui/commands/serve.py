@@ -34,7 +34,7 @@ def define_cli(flags: Flags) -> CliHandler:
     return _run_cli
 
 
-def _run_cli(args: Namespace) -> int:
+def _run_cli(args: Namespace) -> None:
     settings, folder, secrets = settings_from(args), Path.cwd(), Secrets()
     if not (name := (args.model or settings.model or "").strip()):
         raise GlasshoundError("serve.no_model")
@@ -51,7 +51,6 @@ def _run_cli(args: Namespace) -> int:
         url = f"http://{HOST}:{listener.getsockname()[1]}/v1"
         app = CompletionApp(service, settings.lang)
         LocalServer(app, lambda: print(url, flush=True), service.close).run([listener])
-    return 0
 
 
 async def load_with_progress(model: LocalModel) -> "Runner":

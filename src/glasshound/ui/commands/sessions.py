@@ -45,7 +45,7 @@ def _days(text: str) -> int:
     return int(text)
 
 
-def _list(args: Namespace) -> int:
+def _list(args: Namespace) -> None:
     with Journal() as journal:
         found = journal.sessions(Path.cwd() if args.here else None, args.search)
     if not found and not args.json:
@@ -54,7 +54,6 @@ def _list(args: Namespace) -> int:
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(found))
     else:
         sys.stdout.write(_lines(found, args.lang))
-    return 0
 
 
 def _lines(found: list[SessionInfo], lang: Lang) -> str:
@@ -67,22 +66,20 @@ def _line(info: SessionInfo, turns: str) -> str:
     return f"{info.session}  {format_time(info.updated)}  {turns}  {info.folder}  {name}{info.title or ''}\n"
 
 
-def _rename(args: Namespace) -> int:
+def _rename(args: Namespace) -> None:
     with Journal() as journal:
         journal.rename(journal.find(args.session).session, args.name)
-    return 0
 
 
-def _delete(args: Namespace) -> int:
+def _delete(args: Namespace) -> None:
     with Journal() as journal:
         sessions = dict.fromkeys(journal.find(key).session for key in args.session)
         journal.delete(*sessions)
     for session in sessions:
         print(translate("cli.deleted", args.lang, session=session))
-    return 0
 
 
-def _prune(args: Namespace) -> int:
+def _prune(args: Namespace) -> None:
     """Sessions that have a name or are in use are never pruned."""
     with Journal() as journal:
         old = [
@@ -95,17 +92,14 @@ def _prune(args: Namespace) -> int:
         if not args.dry_run:
             journal.delete(*(info.session for info in old))
     print(translate("cli.would_prune" if args.dry_run else "cli.pruned", args.lang, count=len(old)))
-    return 0
 
 
-def _print_events(args: Namespace) -> int:
+def _print_events(args: Namespace) -> None:
     with Journal() as journal:
         for event in journal.events(journal.find(args.session).session):
             print_json(event)
-    return 0
 
 
-def _stop(args: Namespace) -> int:
+def _stop(args: Namespace) -> None:
     with Journal() as journal:
         journal.send_command(journal.find(args.session).session, Stop())
-    return 0

@@ -10,8 +10,11 @@ from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.commands.models import model_names
 from glasshound.ui.commands.options import save_and_apply
 
-EFFORTS = (*choices_for("thinking"), "default")
 _ASSIGNMENT = re.compile(r"([^\s=]*)\s*=?\s*(.*)")
+
+
+def efforts(_: Session) -> list[str]:
+    return [*choices_for("thinking"), "default"]
 
 
 def keys(session: Session) -> list[str]:
@@ -62,7 +65,7 @@ async def reset(frontend: Frontend, typed: str) -> None:
 
 
 async def thinking(frontend: Frontend, effort: str) -> None:
-    choices = [Choice(name, name) for name in EFFORTS]
+    choices = [Choice(name, name) for name in efforts(frontend.session)]
     current = frontend.session.settings.thinking or "default"
     effort = effort.lower() or await frontend.choose(frontend.translate("settings.thinking"), choices, current)
     frontend.session.set("thinking", "" if effort == "default" else effort)

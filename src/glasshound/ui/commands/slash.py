@@ -37,7 +37,7 @@ async def run(frontend: Frontend, name: str, argument: str) -> None:
     required = re.sub(r"\[.*\]", "", command.arguments).strip()
     if (argument and not command.arguments) or (required and not argument):
         raise GlasshoundError("commands.usage", usage=command.usage)
-    await command.slash()(frontend, argument)
+    await command.slash(frontend, argument)
 
 
 def without_secrets(text: str) -> str:

@@ -19,7 +19,7 @@ def define_cli(flags: Flags) -> CliHandler:
     return _run_cli
 
 
-def _run_cli(args: Namespace) -> int:
+def _run_cli(args: Namespace) -> None:
     project = Trust(Path.cwd())
     if args.revoke:
         project.revoke()
@@ -31,7 +31,6 @@ def _run_cli(args: Namespace) -> int:
         print(printable("\n  ".join([heading, *_file_names(project, pending)])))
     else:
         print(printable(translate("plugins.nothing_to_trust", args.lang, folder=project.folder)))
-    return 0
 
 
 async def run_slash(frontend: Frontend, text: str) -> None:
