@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 
 INSISTING_SECONDS = 1  # sooner than this, a second signal is only the first one passed on by a parent
 
@@ -25,3 +25,14 @@ def stop_on_signals(stop: Callable[[], object]) -> None:
             # asyncio's own handler is replaced at once, but it makes the signal wake the loop from any thread.
             loop.add_signal_handler(number, lambda: None)
             signal.signal(number, handle)
+
+
+def run_cancellable(work: Coroutine[object, object, object]) -> None:
+    """As `asyncio.run`, but a signal cancels the work, which raises `CancelledError`."""
+
+    async def run() -> None:
+        task = asyncio.create_task(work)
+        stop_on_signals(task.cancel)
+        await task
+
+    asyncio.run(run())

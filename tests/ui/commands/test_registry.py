@@ -11,7 +11,7 @@ from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
 from glasshound.ui.cli.arguments import all_parsers
 from glasshound.ui.cli.front_ends import FRONT_END_COMMANDS
-from glasshound.ui.commands.registry import COMMANDS, SLASH_COMMANDS, LazyFunction
+from glasshound.ui.commands.registry import COMMANDS, SLASH_COMMANDS, Lazy
 
 ROWS = (*COMMANDS, *FRONT_END_COMMANDS)
 ALWAYS_IMPORTED = {"console", "flags", "registry"}
@@ -25,7 +25,7 @@ def test_each_name_has_one_row_with_a_handler():
 
 def test_every_slash_handler_resolves():
     for command in SLASH_COMMANDS:
-        handler = command.slash.resolve() if isinstance(command.slash, LazyFunction) else command.slash
+        handler = command.slash.resolve() if isinstance(command.slash, Lazy) else command.slash
         assert inspect.iscoroutinefunction(handler), command.name
 
 

@@ -11,7 +11,7 @@ from glasshound.ui.commands.registry import Command
 
 def start_session(args: Namespace) -> int:
     """With no subcommand: open the terminal UI, or run one headless turn if there is a prompt."""
-    from glasshound.ui.commands.headless import run_prompt
+    from glasshound.ui.commands.headless import run_headless
     from glasshound.ui.commands.options import options_from
 
     for _, result, _ in args.hooks.collect("handle_cli_args", args) if "hooks" in args else ():
@@ -19,7 +19,7 @@ def start_session(args: Namespace) -> int:
             return status if isinstance(status := result.get("exit_code"), int) else 0
     piped = sys.stdin is not None and not sys.stdin.isatty()
     if args.prompt is not None or piped or args.json:
-        return run_prompt(args, piped)
+        return run_headless(args, options_from(args), piped)
     from glasshound.ui.terminal.app import start
 
     return start(options_from(args), args.attach, args.plan)

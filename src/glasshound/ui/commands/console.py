@@ -51,6 +51,9 @@ class ProgressLine:
             self.replace(progress_line(event, self._lang) + ("" if sys.stderr.isatty() else "\n"))
         self._shown = quarter
 
+    def close(self) -> None:
+        self.replace()
+
     def replace(self, text: str = "") -> None:
         erase = "\r\x1b[K" if self._shown and sys.stderr.isatty() else ""
         self._shown = None

@@ -1,4 +1,4 @@
-"""/uc: list, approve, switch and delete the custom tools that agents have written."""
+"""/uc: list, approve, enable, disable and delete the custom tools that agents have written."""
 
 from pathlib import Path
 
@@ -36,11 +36,21 @@ async def run_slash(frontend: Frontend, text: str) -> None:
             frontend.table([_row(frontend, tool), (str(tool.path), "", "")])
             frontend.diff(tool.changes_from(""))
         case "approve":
-            await _approve(frontend, tool)
+            if not tool.approved:
+                frontend.diff(tool.unapproved_changes())
+                if not await confirm(frontend, "approval.code", no="constructor.no", yes="constructor.yes"):
+                    return
+                tool.approve()
+            frontend.table([_row(frontend, tool)])
         case "delete":
             await _delete(frontend, tool.path, tool.name)
-        case _:
-            _set_enabled(frontend, tool, on=action == "enable")
+        case _:  # this rewrites the tool's file; the user made the change, so an approved tool stays approved
+            on = action == "enable"
+            new = tool if tool.enabled == on else draft_update(tool, None, enabled=on)
+            new.save(over=tool.source.text)
+            if tool.approved:
+                new.approve()
+            frontend.table([_row(frontend, new)])
 
 
 def _list(frontend: Frontend, store: CustomToolStore) -> None:
@@ -58,25 +68,7 @@ def _row(frontend: Frontend, tool: CustomTool) -> tuple[str, str, str]:
     return tool.name, frontend.translate(tool.state), tool.description
 
 
-async def _approve(frontend: Frontend, tool: CustomTool) -> None:
-    if not tool.approved:
-        frontend.diff(tool.unapproved_changes())
-        if not await confirm(frontend, "approval.code", no="constructor.no", yes="constructor.yes"):
-            return
-        tool.approve()
-    frontend.table([_row(frontend, tool)])
-
-
 async def _delete(frontend: Frontend, path: Path, name: str) -> None:
     if await confirm(frontend, "constructor.delete_it", no="constructor.no", yes="constructor.yes", path=path):
         delete_tool(path)
         frontend.show_message("constructor.deleted", name=name)
-
-
-def _set_enabled(frontend: Frontend, tool: CustomTool, on: bool) -> None:
-    """This rewrites the tool's file. The user made the change, so an approved tool stays approved."""
-    new = tool if tool.enabled == on else draft_update(tool, None, enabled=on)
-    new.save(over=tool.source.text)
-    if tool.approved:
-        new.approve()
-    frontend.table([_row(frontend, new)])

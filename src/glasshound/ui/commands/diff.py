@@ -54,7 +54,7 @@ async def run_slash(frontend: Frontend, key: str) -> None:
 
 
 async def _show_changes(frontend: Frontend) -> None:
-    import asyncio  # here, since it would slow the subcommand's start
+    import asyncio  # imported here, since it would slow the subcommand's start
 
     session, text = frontend.session, ""
     git = Git(session.folder)
@@ -66,14 +66,11 @@ async def _show_changes(frontend: Frontend) -> None:
         frontend.diff(session.secrets.mask(text)[:MAX_DIFF])
     if len(text) > MAX_DIFF:
         frontend.show_message("commands.diff_cut", limit=MAX_DIFF)
-    if not in_git and (paths := _changed_by_commands(session.journal, session.id)):
+    snapshots = [] if in_git else list(events_of(session.journal, session.id, Snapshot, Rewind))
+    if snapshots and (paths := [*edited_files(session.journal, snapshots)]):
         frontend.show_message("rewind.by_commands", paths=list_paths(paths))
     elif not text:
         frontend.show_message("commands.no_changes")
-
-
-def _changed_by_commands(journal: Journal, session: str) -> list[str]:
-    return [*edited_files(journal, list(events_of(journal, session, Snapshot, Rewind)))]
 
 
 async def _uncommitted(git: Git) -> AsyncIterator[str]:
@@ -91,8 +88,7 @@ def _decode_hunks(patch: str) -> str:
 
 
 async def _tool_edits(journal: Journal, session: str) -> AsyncIterator[str]:
-    stored = list(events_of(journal, session, ToolResult, SubAgentStart, Rewind))
-    for diff in edit_diffs(journal, stored):
+    for diff in edit_diffs(journal, list(events_of(journal, session, ToolResult, SubAgentStart, Rewind))):
         yield diff.rstrip("\n") + "\n"
 
 

@@ -51,7 +51,7 @@ def _run_cli(args: Namespace) -> int:
     findings: list[_Finding] = []
     for check in (_settings, _journal, _model, _project, _extensions, _shell_hooks, _programs, _sandbox):
         try:
-            findings += check(args)  # this keeps what was yielded before an error
+            findings += check(args)  # findings from before an error stay in the list
         except GlasshoundError as error:
             findings.append(("fault", LocalizedMessage(error.code, error.data)))
     for level, text in dict.fromkeys((level, message.worded(args.lang)) for level, message in findings):

@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,7 +65,7 @@ def _run_cli(args: Namespace) -> None:
 
 
 async def run_slash(frontend: Frontend, line: str) -> None:
-    import asyncio  # here, since it would slow the subcommand's start
+    import asyncio  # imported here, since it would slow the subcommand's start
 
     session = frontend.session
     if not session.recorder.conversation.turn:
@@ -94,11 +95,8 @@ def _format_and_file(line: str) -> tuple[Format, str]:
 
 def _unused_path(path: Path) -> Path:
     stem, _, suffix = path.name.partition(".")
-    number = 1
-    while path.exists():
-        number += 1
-        path = path.with_name(f"{stem}-{number}.{suffix}")
-    return path
+    numbered = (path.with_name(f"{stem}-{number}.{suffix}") for number in count(2))
+    return next(name for name in chain([path], numbered) if not name.exists())
 
 
 def _export(chosen: Format, session: str, lang: Lang) -> bytes:

@@ -1,23 +1,17 @@
-"""`glasshound fork` and /fork: go another way from a step, in a new session."""
+"""`glasshound fork` and /fork: branch a new session from a step of an earlier one."""
 
-import shlex
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
-from typing import TextIO
 
-from glasshound.core.commands import Stop
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import RunEnd
 from glasshound.core.files import expand_user
 from glasshound.core.worktrees import name_or_path
-from glasshound.engine.session import Session
 from glasshound.insight.fork import LATEST, ForkRequest, fork
 from glasshound.ui.commands.flags import CliHandler, Flags, parse_step_flags
-from glasshound.ui.commands.frontend import Frontend
+from glasshound.ui.commands.frontend import Frontend, split_words
 from glasshound.ui.commands.headless import run_headless
 from glasshound.ui.commands.options import inherited_options, options_from
-from glasshound.ui.signals import stop_on_signals
 
 
 def define_cli(flags: Flags) -> CliHandler:
@@ -42,20 +36,13 @@ def _add_fork_flags(flags: Flags) -> None:
 
 
 def _run_cli(args: Namespace) -> int:
-    async def run_turn(session: Session, _: TextIO) -> RunEnd:
-        stop_on_signals(lambda: session.send(Stop()))
-        return await session.run_fork()
-
     options = replace(options_from(args), folder=args.folder and expand_user(args.folder).absolute())
-    return run_headless(fork(options, args.session, _request_from(args)), run_turn, as_json=args.json)
+    return run_headless(args, fork(options, args.session, _request_from(args)))
 
 
 async def run_slash(frontend: Frontend, line: str) -> None:
     session = frontend.session
-    try:
-        words = shlex.split(line)
-    except ValueError as error:
-        raise GlasshoundError("fork.open_quote") from error
+    words = split_words(line, "fork.open_quote")
     args = parse_step_flags(words, _add_fork_flags, session.recorder.conversation.step, "fork.bad_flags")
     args.worktree = args.worktree and name_or_path(args.worktree, session.folder)
     settings = {**session.config.overrides, **dict(args.set_later or ())}

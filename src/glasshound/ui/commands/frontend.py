@@ -1,9 +1,11 @@
 """The interface through which a slash command talks to the user, in the terminal UI, the web UI or an editor."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Progress
 
 if TYPE_CHECKING:  # subcommands that only read the journal import this module too, and must not load the engine
@@ -66,6 +68,14 @@ async def confirm(frontend: Frontend, question: str, *, no: str, yes: str, **dat
     """Ask a yes-or-no question, given as three message codes. No comes first, so that a stray Enter does nothing."""
     choices = [Choice("no", frontend.translate(no)), Choice("yes", frontend.translate(yes))]
     return await frontend.choose(frontend.translate(question, **data), choices) == "yes"
+
+
+def split_words(line: str, error_code: str, **data: Any) -> list[str]:
+    """Split a command's arguments as a shell would. An unclosed quote raises the given error."""
+    try:
+        return shlex.split(line)
+    except ValueError as error:
+        raise GlasshoundError(error_code, **data) from error
 
 
 def show_tables(frontend: Frontend, tables: Iterable["Table"]) -> None:

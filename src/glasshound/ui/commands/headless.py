@@ -4,7 +4,6 @@ import asyncio
 import sys
 import threading
 from argparse import Namespace
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TextIO
 
@@ -20,51 +19,45 @@ from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import MAX_PROMPT, Session
 from glasshound.ui.commands import custom
 from glasshound.ui.commands.console import ProgressLine, print_stderr, private_stdout
-from glasshound.ui.commands.options import options_from, settings_from
+from glasshound.ui.commands.options import settings_from
 from glasshound.ui.render.events import call_line, describe_event, printable
 from glasshound.ui.signals import stop_on_signals
 
 QUIET_SECONDS = 2  # how long to wait for piped input before saying so
 EXIT_STATUS: dict[events.StopReason, int] = {"no_tool_call": 0, "error": 1, "format_errors": 1, "user_stopped": 130}
 EXIT_AT_LIMIT = 3  # every other stop reason is a limit: of steps, tokens, money, repeats or waiting
-RunTurn = Callable[[Session, TextIO], Awaitable[events.RunEnd | int]]  # returns an exit status if it ran no turn
 
 
-def run_prompt(args: Namespace, piped: bool) -> int:
+def run_headless(args: Namespace, options: SessionOptions, piped: bool = False) -> int:
+    """Run the prompt on the command line, or continue the turn of the fork that `options` holds."""
     prompt = "\n\n".join(filter(None, [args.prompt, _read_piped(args) if piped else ""]))
+    with private_stdout() as out:
+        return asyncio.run(_run_turn(args, options, prompt, out))
 
-    async def run_turn(session: Session, out: TextIO) -> events.RunEnd | int:
-        outcome = await custom.run_if_named(session, prompt)
+
+async def _run_turn(args: Namespace, options: SessionOptions, prompt: str, out: TextIO) -> int:
+    async with Session(options) as session:
+        printer = _EventPrinter(session, out if args.json else None)
+        session.recorder.listeners.append(printer)
+        outcome = None if options.fork else await custom.run_if_named(session, prompt)
         if outcome and not outcome.prompt:
             print(printable(outcome.text), end="\n" if outcome.text else "", file=out)
             return int(outcome.failed)
         stop_on_signals(lambda: session.send(Stop()))
-        attach = [expand_user(path).absolute() for path in args.attach]
-        return await session.run(outcome.prompt if outcome else prompt, attach, args.plan)
-
-    return run_headless(options_from(args), run_turn, as_json=args.json)
-
-
-def run_headless(options: SessionOptions, run_turn: RunTurn, as_json: bool) -> int:
-    async def run(out: TextIO) -> int:
-        async with Session(options) as session:
-            printer = _EventPrinter(session, out if as_json else None)
-            session.recorder.listeners.append(printer)
-            end = await run_turn(session, out)
-        if isinstance(end, int):
-            return end
-        if printer.write_error:
-            raise printer.write_error
-        if end.reply and not as_json:
-            print(printable(end.reply) if out.isatty() else end.reply, file=out)
-        return EXIT_STATUS.get(end.stop_reason, EXIT_AT_LIMIT)
-
-    with private_stdout() as out:
-        return asyncio.run(run(out))
+        if options.fork:
+            end = await session.run_fork()
+        else:
+            attach = [expand_user(path).absolute() for path in args.attach]
+            end = await session.run(outcome.prompt if outcome else prompt, attach, args.plan)
+    if printer.write_error:
+        raise printer.write_error
+    if end.reply and not args.json:
+        print(printable(end.reply) if out.isatty() else end.reply, file=out)
+    return EXIT_STATUS.get(end.stop_reason, EXIT_AT_LIMIT)
 
 
 def _read_piped(args: Namespace) -> str:
-    """Read to the end. A slow producer looks like a pipe that nobody will write to, so a timeout could lose input."""
+    """Read standard input to its end. There is no timeout, since a slow writer looks just like an idle pipe."""
 
     def explain_wait() -> None:
         lang = Settings().lang

@@ -17,10 +17,9 @@ def define_cli(flags: Flags) -> CliHandler:
 
 
 def _run_cli(args: Namespace) -> None:
-    (_import_code_puppy if args.source.strip().lower() == "code-puppy" else _import_session)(args)
-
-
-def _import_session(args: Namespace) -> None:
+    if args.source.strip().lower() == "code-puppy":
+        _import_code_puppy(args)
+        return
     from glasshound.insight.export.jsonl_import import SessionImport
 
     exported = SessionImport(expand_user(args.source))

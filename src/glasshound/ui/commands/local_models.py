@@ -6,7 +6,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -28,14 +28,14 @@ from glasshound.ui.commands.flags import CliHandler, Flags
 from glasshound.ui.commands.options import settings_from
 from glasshound.ui.render.events import printable
 from glasshound.ui.render.tables import format_rows
-from glasshound.ui.signals import stop_on_signals
+from glasshound.ui.signals import run_cancellable
 
 
 def define_cli(flags: Flags) -> CliHandler:
     flags.subcommand("list", _list)
-    flags.subcommand("pull", _pull).add("checkpoint", metavar="MODEL")
+    flags.subcommand("pull", _pull).add("checkpoint", type=_checkpoint_name, metavar="MODEL")
     remove = flags.subcommand("remove", _remove)
-    remove.add("checkpoint", metavar="MODEL")
+    remove.add("checkpoint", type=_checkpoint_name, metavar="MODEL")
     remove.add("--yes", dest="remove_unasked", action="store_true")
     parse = flags.subcommand("parse", _parse)
     parse.add("--family", required=True)
@@ -50,11 +50,8 @@ def _list(args: Namespace) -> None:
         state = entry.problem.worded(args.lang) if entry.problem else entry.description or ready
         rows.append((f"{'✓' if entry.ready else '-'} {entry.name}", entry.type, state))
     print(format_rows(rows))
-    if find_spec("huggingface_hub") and find_spec("tokenizers"):
-        _list_downloads(args)
-
-
-def _list_downloads(args: Namespace) -> None:
+    if not (find_spec("huggingface_hub") and find_spec("tokenizers")):
+        return
     with needs_extra("local"):
         from glasshound.models.local import downloads, hub
     settings, rows = settings_from(args), []
@@ -69,20 +66,12 @@ def _list_downloads(args: Namespace) -> None:
 
 
 def _pull(args: Namespace) -> int:
-    with suppress(asyncio.CancelledError):
-        asyncio.run(_download(args))
-        return 0
-    ProgressLine(args.lang).replace(translate("store.interrupted", args.lang) + "\n")
-    return 130
-
-
-async def _download(args: Namespace) -> None:
     with needs_extra("local"):
         from glasshound.models.local import downloads
     settings, line = settings_from(args), ProgressLine(args.lang)
 
     def work(job: InferenceJob) -> Iterator[Notice]:
-        for name, size in downloads.pull(_name(args), settings, job):
+        for name, size in downloads.pull(args.checkpoint, settings, job):
             yield Notice("store.pulled", {"name": name, "size": _size(size)})
 
     async def follow() -> None:
@@ -93,12 +82,11 @@ async def _download(args: Namespace) -> None:
                 line.replace()
                 print(printable(event.worded(args.lang)), flush=True)
 
-    following = asyncio.create_task(follow())
-    stop_on_signals(following.cancel)
-    try:
-        await following
-    finally:
-        line.replace()
+    with suppress(asyncio.CancelledError), closing(line):
+        run_cancellable(follow())
+        return 0
+    print_stderr(translate("store.interrupted", args.lang))
+    return 130
 
 
 def _remove(args: Namespace) -> int:
@@ -114,7 +102,7 @@ def _remove(args: Namespace) -> int:
         print_stderr(translate("store.confirm", args.lang, **about), end=" ")
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
-    model = downloads.remove(_name(args), settings_from(args), confirm)
+    model = downloads.remove(args.checkpoint, settings_from(args), confirm)
     print(printable(translate("store.removed", args.lang, name=model.hub_id, size=_size(model.size))))
     return 0
 
@@ -150,8 +138,8 @@ def _existing(path: Path) -> Path:
     return path
 
 
-def _name(args: Namespace) -> str:
-    return str(args.checkpoint).strip().removeprefix("local:").strip()
+def _checkpoint_name(text: str) -> str:
+    return text.strip().removeprefix("local:").strip()
 
 
 def _size(size: int) -> str:

@@ -17,7 +17,7 @@ from glasshound.extensions.mcp.catalog import Template, templates
 from glasshound.extensions.mcp.content import blocks_of, describe_prompt, describe_resource, observation_of
 from glasshound.extensions.mcp.server import McpServer
 from glasshound.ui.browser import open_browser
-from glasshound.ui.commands.frontend import Frontend
+from glasshound.ui.commands.frontend import Frontend, split_words
 
 LOG_LINES = 100
 _WORD = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|(\S*))\s*(.*)""", re.DOTALL)
@@ -157,7 +157,7 @@ async def _prompts(frontend: Frontend, name: str, text: str) -> None:
     if not text:
         rows: list[tuple[str, ...]] = list(map(describe_prompt, await server.ask(lambda c: c.prompts())))
         return _show_masked(frontend, server, rows or [(frontend.translate("mcp.nothing_offered", name=name),)])
-    prompt, *pairs = _split(text)
+    prompt, *pairs = split_words(text, "mcp.open_quote")
     if not all("=" in pair for pair in pairs):
         raise GlasshoundError("commands.usage", usage="/mcp prompts NAME PROMPT [KEY=VALUE ...]")
     arguments = dict(pair.split("=", 1) for pair in pairs)
@@ -205,20 +205,13 @@ def _parse_entry(text: str) -> Json:
         with suppress(pyjson5.Json5Exception):
             return dict(pyjson5.decode(text))
     else:
-        match _split(text.removeprefix("-- ")):
+        match split_words(text.removeprefix("-- "), "mcp.open_quote"):
             case [url, *more] if re.match("https?://", url, re.IGNORECASE):
                 if more in ([], ["oauth"]):
                     return {"url": url} | ({"auth": "oauth"} if more else {})
             case [command, *args]:
                 return {"type": "stdio", "command": command, "args": args}
     raise GlasshoundError("commands.usage", usage="/mcp add NAME [COMMAND ARGS | URL [oauth] | {JSON}]")
-
-
-def _split(text: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise GlasshoundError("mcp.open_quote") from error
 
 
 def _next_word(text: str) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""Settings and session options, from the command line or from the session before."""
+"""Settings and session options, from the command line or from the previous session."""
 
 from argparse import Namespace
 from dataclasses import replace

@@ -1,7 +1,6 @@
 """/plugins: list, enable and disable plugins."""
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.plugins.registry import Plugin
 from glasshound.engine.session import Session
 from glasshound.ui.commands.frontend import Frontend
 from glasshound.ui.commands.options import save_and_apply
@@ -28,12 +27,12 @@ async def run_slash(frontend: Frontend, text: str) -> None:
         case _:
             raise GlasshoundError("commands.usage", usage="/plugins [enable NAME | disable NAME]")
     active = {plugin.origin: plugin for plugin in session.extensions.hooks.plugins}
-    found = session.extensions.plugin_sources.values()
-    frontend.table([(one.name, one.tier, *_time_and_state(frontend, active.get(one.origin))) for one in found])
-
-
-def _time_and_state(frontend: Frontend, plugin: Plugin | None) -> tuple[str, str]:
-    if plugin is None:
-        return "", frontend.translate("plugins.off")
-    state = frontend.translate("plugins.on" if plugin.loaded else "plugins.broken")
-    return f"{1000 * plugin.seconds:,.0f} ms", "\n".join([state, *dict.fromkeys(plugin.errors)])
+    rows = []
+    for source in session.extensions.plugin_sources.values():
+        if plugin := active.get(source.origin):
+            state = frontend.translate("plugins.on" if plugin.loaded else "plugins.broken")
+            details = "\n".join([state, *dict.fromkeys(plugin.errors)])
+            rows.append((source.name, source.tier, f"{1000 * plugin.seconds:,.0f} ms", details))
+        else:
+            rows.append((source.name, source.tier, "", frontend.translate("plugins.off")))
+    frontend.table(rows)

@@ -53,30 +53,20 @@ class Command(Struct, frozen=True):
         return self.choices(session) if self.choices and not before else ()
 
 
-class LazyFunction(Struct, frozen=True):
-    """Stands for a function, and imports its module only when it is called."""
+class Lazy:
+    """`lazy.MODULE.FUNCTION` stands for that function, and imports its module when called. It names no constants."""
 
-    module: str
-    name: str
-
-    def resolve(self) -> Any:
-        return getattr(import_module(f"{__package__}.{self.module}"), self.name)
+    def __init__(self, *path: str) -> None:
+        self._path = path
 
     def __call__(self, *args: object) -> Any:
         return self.resolve()(*args)
 
+    def resolve(self) -> Any:
+        module, function = self._path
+        return getattr(import_module(f"{__package__}.{module}"), function)
 
-class _LazyModule(Struct):
-    module: str
-
-    def __getattr__(self, name: str) -> LazyFunction:
-        return LazyFunction(self.module, name)
-
-
-class _LazyModules:
-    """`lazy.fork.run_slash` is a `LazyFunction`. To mypy and import-linter, it is the function itself."""
-
-    if TYPE_CHECKING:
+    if TYPE_CHECKING:  # to mypy and import-linter, these are ordinary imports
         # isort: off
         from glasshound.ui.commands import allow, basic, batch, custom, custom_tools, diff, doctor, explain, export
         from glasshound.ui.commands import fork, history, import_, local_models, login, mcp, models, plugins, replay
@@ -84,11 +74,11 @@ class _LazyModules:
         # isort: on
     else:
 
-        def __getattr__(self, name: str) -> _LazyModule:
-            return _LazyModule(name)
+        def __getattr__(self, name: str) -> "Lazy":
+            return Lazy(*self._path, name)
 
 
-lazy = _LazyModules()
+lazy = Lazy()
 
 
 async def _show_help(frontend: "Frontend", _: str) -> None:

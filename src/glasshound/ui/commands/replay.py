@@ -1,4 +1,4 @@
-"""`glasshound replay` and /replay: check that today's set-up would send a session's requests again."""
+"""`glasshound replay` and /replay: check that the current set-up would send the same requests as a session did."""
 
 import asyncio
 import sys

@@ -1,6 +1,5 @@
 """`glasshound rewind`, /rewind, /undo and /redo: take back turns, in the conversation, the files or both."""
 
-import shlex
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing
@@ -19,7 +18,7 @@ from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
 from glasshound.ui.commands.console import print_json, print_stderr
 from glasshound.ui.commands.flags import CliHandler, Flags
-from glasshound.ui.commands.frontend import Choice, Frontend
+from glasshound.ui.commands.frontend import Choice, Frontend, split_words
 from glasshound.ui.render.events import describe_event, printable
 from glasshound.ui.render.tables import format_rows
 
@@ -75,13 +74,15 @@ def complete(*_: object) -> list[str]:
 
 
 async def run_slash(frontend: Frontend, line: str) -> None:
-    words, keep = _split(line)
+    typed = split_words(line, "commands.usage", usage=_USAGE)
+    words = [word.lower() for word in typed]
+    end = words.index("keep") if "keep" in words[:-1] else len(words)
+    words, keep = words[:end], tuple(typed[end + 1 :])
     only = words.pop() if words and words[-1] in get_args(RewindScope) else None
     if len(words) > 1 or not all(word.isdecimal() and len(word) < 10 for word in words):
         raise GlasshoundError("commands.usage", usage=_USAGE)
-    turn = (
-        words[0] if words else await frontend.choose(frontend.translate("rewind.which_turn"), _turn_choices(frontend))
-    )
+    title = frontend.translate("rewind.which_turn")
+    turn = words[0] if words else await frontend.choose(title, _turn_choices(frontend))
     await _confirm_and_rewind(frontend, RewindRequest(int(turn), cast(RewindScope | None, only), keep))
 
 
@@ -94,7 +95,7 @@ async def redo(frontend: Frontend, _: str) -> None:
 
 
 def _preview_tables(planned: Preview, lang: Lang) -> Iterator[list[tuple[str, ...]]]:
-    """A paragraph is a table of one cell."""
+    """Yield the preview as tables, where a paragraph is a table of one cell."""
     event, steps = planned.rewind, planned.steps
     what = "both" if event.conversation and event.files else "files" if event.files else "conversation"
     yield [(translate("rewind.would_take_back" if event.undoes else f"rewind.would_{what}", lang, turn=event.to_turn),)]
@@ -113,54 +114,32 @@ def _mark(step: FileAction, lang: Lang) -> str:
     return translate("rewind.maybe_yours", lang) if step.maybe_yours else ""
 
 
-def _split(line: str) -> tuple[list[str], tuple[str, ...]]:
-    """Return the words before `keep`, and the paths after it."""
-    try:
-        words = shlex.split(line)
-    except ValueError as error:
-        raise GlasshoundError("commands.usage", usage=_USAGE) from error
-    lower = [word.lower() for word in words]
-    end = lower.index("keep") if "keep" in lower[:-1] else len(words)
-    return lower[:end], tuple(words[end + 1 :])
-
-
 async def _confirm_and_rewind(frontend: Frontend, request: RewindRequest) -> None:
-    session = frontend.session
-    while True:
-        planned = preview(session.journal, session.id, request)
-        answer = await _ask(frontend, planned)
-        if answer != "keep":
-            break
-        steps = sorted(planned.steps, key=lambda step: not step.maybe_yours)
-        choices = [Choice(step.path, step.path, _mark(step, session.settings.lang)) for step in steps]
-        keep = await frontend.choose_many(frontend.translate("rewind.which_to_keep"), choices)
-        request = replace(request, keep=(*request.keep, *keep))
-    if answer == "yes":
-        rewind(session.history.recorder, request)
-    else:
-        frontend.show_message("rewind.not_done")
-
-
-async def _ask(frontend: Frontend, planned: Preview) -> str:
+    session, lang = frontend.session, frontend.session.settings.lang
+    planned = preview(session.journal, session.id, request)
     if planned.diff:
-        frontend.diff(frontend.session.secrets.mask(planned.diff))
-    for table in _preview_tables(planned, frontend.session.settings.lang):
+        frontend.diff(session.secrets.mask(planned.diff))
+    for table in _preview_tables(planned, lang):
         frontend.table(table)
     answers = ("yes", "no", "keep") if planned.steps else ("yes", "no")
     choices = [Choice(answer, frontend.translate(f"rewind.{answer}")) for answer in answers]
-    return await frontend.choose(frontend.translate("rewind.go_on"), choices, "yes")
+    match await frontend.choose(frontend.translate("rewind.go_on"), choices, "yes"):
+        case "yes":
+            rewind(session.history.recorder, request)
+        case "keep":
+            steps = sorted(planned.steps, key=lambda step: not step.maybe_yours)
+            files = [Choice(step.path, step.path, _mark(step, lang)) for step in steps]
+            keep = await frontend.choose_many(frontend.translate("rewind.which_to_keep"), files)
+            await _confirm_and_rewind(frontend, replace(request, keep=(*request.keep, *keep)))
+        case _:
+            frontend.show_message("rewind.not_done")
 
 
 def _turn_choices(frontend: Frontend) -> list[Choice]:
     """Return the turns that are still in the conversation, the latest first."""
     session = frontend.session
-    starts = events_of(session.journal, session.id, RunStart)
     rewound = set(session.recorder.conversation.rewound)
-    choices = [
-        Choice(str(start.turn), f"{start.turn}  {' '.join(start.prompt[:200].split())}")
-        for start in starts
-        if start.turn not in rewound
-    ]
-    if not choices:
+    starts = [start for start in events_of(session.journal, session.id, RunStart) if start.turn not in rewound]
+    if not starts:
         raise GlasshoundError("rewind.nothing_yet")
-    return choices[::-1]
+    return [Choice(str(start.turn), f"{start.turn}  {' '.join(start.prompt[:200].split())}") for start in starts[::-1]]

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from argparse import Namespace
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,8 +55,5 @@ def _run_cli(args: Namespace) -> None:
 
 
 async def load_with_progress(model: LocalModel) -> "Runner":
-    progress = ProgressLine(model.settings.lang)
-    try:
+    with closing(ProgressLine(model.settings.lang)) as progress:
         return await model.load(lambda event: progress.show(event) if isinstance(event, Progress) else None)
-    finally:
-        progress.replace()

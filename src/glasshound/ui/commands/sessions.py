@@ -48,12 +48,12 @@ def _days(text: str) -> int:
 def _list(args: Namespace) -> None:
     with Journal() as journal:
         found = journal.sessions(Path.cwd() if args.here else None, args.search)
-    if not found and not args.json:
-        print_stderr(translate("cli.no_sessions", args.lang))
     if args.json:
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(found))
-    else:
+    elif found:
         sys.stdout.write(_lines(found, args.lang))
+    else:
+        print_stderr(translate("cli.no_sessions", args.lang))
 
 
 def _lines(found: list[SessionInfo], lang: Lang) -> str:
@@ -82,12 +82,9 @@ def _delete(args: Namespace) -> None:
 def _prune(args: Namespace) -> None:
     """Sessions that have a name or are in use are never pruned."""
     with Journal() as journal:
-        old = [
-            info
-            for info in journal.sessions(Path.cwd() if args.here else None, args.search)
-            if (time.time() - info.updated) / 86400 > args.older_than
-            and not (info.name or journal.is_owned(info.session))
-        ]
+        found = journal.sessions(Path.cwd() if args.here else None, args.search)
+        aged = [info for info in found if (time.time() - info.updated) / 86400 > args.older_than]
+        old = [info for info in aged if not (info.name or journal.is_owned(info.session))]
         sys.stdout.write(_lines(old, args.lang))
         if not args.dry_run:
             journal.delete(*(info.session for info in old))

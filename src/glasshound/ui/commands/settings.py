@@ -88,12 +88,11 @@ async def cd(frontend: Frontend, path: str) -> None:
 
 
 async def add_dir(frontend: Frontend, path: str) -> None:
+    session = frontend.session
     if path:
-        frontend.session.config.add_folder(_unquoted(path))
+        session.config.add_folder(_unquoted(path))
     frontend.show_message("commands.folders")
-    frontend.table(
-        [(str(folder),) for folder in dict.fromkeys([frontend.session.folder, *frontend.session.config.added])]
-    )
+    frontend.table([(str(folder),) for folder in dict.fromkeys([session.folder, *session.config.added])])
 
 
 def _unquoted(path: str) -> Path:

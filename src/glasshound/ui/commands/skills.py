@@ -24,9 +24,11 @@ async def run_slash(frontend: Frontend, text: str) -> None:
     if not action:
         menu = [Choice(name, name, frontend.translate(f"skills.menu_{name}")) for name in ACTIONS]
         action = await frontend.choose(frontend.translate("skills.menu"), menu)
-    if action.lower() not in ACTIONS:
+    if (action := action.lower()) not in ACTIONS:
         raise GlasshoundError("commands.usage", usage=f"/skills [{' | '.join(ACTIONS)}]")
-    await ACTIONS[action.lower()](frontend, rest.strip())
+    if action in ("list", "enable", "disable") and not frontend.session.settings.skills_enabled:
+        raise GlasshoundError("skills.are_off")
+    await ACTIONS[action](frontend, rest.strip())
 
 
 def complete(session: Session, before: list[str]) -> list[str]:
@@ -44,8 +46,6 @@ def complete(session: Session, before: list[str]) -> list[str]:
 
 async def _list(frontend: Frontend, _: str) -> None:
     skills = _skills(frontend.session)
-    if not frontend.session.settings.skills_enabled:
-        raise GlasshoundError("skills.are_off")
     rows = []
     for name, skill in sorted(skills.found.items()):
         state = frontend.translate(_state(skill) if name in skills.enabled else "skills.off")
@@ -61,8 +61,6 @@ def _state(skill: Skill) -> str:
 
 
 async def _set_enabled(frontend: Frontend, text: str, *, on: bool) -> None:
-    if not frontend.session.settings.skills_enabled:
-        raise GlasshoundError("skills.are_off")
     skills = _skills(frontend.session)
     disabled = set(map(normalize_skill_name, frontend.session.settings.disabled_skills))
     names = text.lower().replace(",", " ").split()

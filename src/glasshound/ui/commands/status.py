@@ -51,16 +51,15 @@ async def cost(frontend: Frontend, _: str) -> None:
     def tokens(field: str) -> list[str]:
         return [f"{getattr(usage, field):,}{' + ?' if usage.unmeasured else ''}" for usage in totals]
 
-    frontend.table(
-        [
-            ("", frontend.translate("commands.row_session"), frontend.translate("commands.last_turn")),
-            (frontend.translate("commands.row_requests"), *(str(usage.requests) for usage in totals)),
-            (frontend.translate("commands.row_input"), *tokens("input_tokens")),
-            (frontend.translate("commands.row_cached"), *tokens("cache_read_tokens")),
-            (frontend.translate("commands.row_output"), *tokens("output_tokens")),
-            (frontend.translate("commands.row_cost"), *(cost_of(usage, lang) for usage in totals)),
-        ]
-    )
+    rows = {
+        "commands.row_requests": [str(usage.requests) for usage in totals],
+        "commands.row_input": tokens("input_tokens"),
+        "commands.row_cached": tokens("cache_read_tokens"),
+        "commands.row_output": tokens("output_tokens"),
+        "commands.row_cost": [cost_of(usage, lang) for usage in totals],
+    }
+    head = ("", frontend.translate("commands.row_session"), frontend.translate("commands.last_turn"))
+    frontend.table([head, *((frontend.translate(code), *cells) for code, cells in rows.items())])
 
 
 async def context(frontend: Frontend, _: str) -> None:

@@ -100,7 +100,8 @@ class _Watch:
             raise GlasshoundError("watch.cannot_start", command=self._command[0], cause=error.strerror) from error
 
         def forward_signal(number: int) -> None:
-            if number != signal.SIGINT or not _in_foreground():  # a terminal sends Ctrl-C to the child itself
+            in_foreground = (os.isatty(stream) and os.tcgetpgrp(stream) == os.getpgrp() for stream in (0, 1, 2))
+            if number != signal.SIGINT or not any(in_foreground):  # a terminal sends Ctrl-C to the child itself
                 with suppress(ProcessLookupError):
                     child.send_signal(number)
 
@@ -108,10 +109,8 @@ class _Watch:
             asyncio.get_running_loop().add_signal_handler(number, forward_signal, number)
         exited = asyncio.ensure_future(child.wait())
         while not (await asyncio.wait([exited], timeout=POLL_SECONDS))[0]:
-            if any(
-                Stop() in self._journal.take_commands(recorder.session)
-                for recorder in self._recorders[-MAX_OPEN_SESSIONS:]
-            ):
+            recent = self._recorders[-MAX_OPEN_SESSIONS:]
+            if any(Stop() in self._journal.take_commands(recorder.session) for recorder in recent):
                 forward_signal(signal.SIGTERM)
         return status if (status := exited.result()) >= 0 else 128 - status
 
@@ -137,13 +136,7 @@ def _environment(openai: str, anthropic: str, model: str | None) -> dict[str, st
     for protocol, url in (("OPENAI", openai), ("ANTHROPIC", anthropic)):
         environment |= {f"{protocol}_BASE_URL": url, f"{protocol}_API_BASE": url}
         if model:
-            environment |= {
-                f"{protocol}_MODEL": model,
-                f"{protocol}_API_KEY": os.environ.get(f"{protocol}_API_KEY") or PLACEHOLDER_KEY,
-            }
+            environment[f"{protocol}_MODEL"] = model
+            environment[f"{protocol}_API_KEY"] = os.environ.get(f"{protocol}_API_KEY") or PLACEHOLDER_KEY
     direct = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), HOST]))
     return environment | {"no_proxy": direct, "NO_PROXY": direct}
-
-
-def _in_foreground() -> bool:
-    return any(os.isatty(descriptor) and os.tcgetpgrp(descriptor) == os.getpgrp() for descriptor in (0, 1, 2))

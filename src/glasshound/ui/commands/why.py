@@ -20,9 +20,9 @@ from glasshound.ui.commands.frontend import Frontend, confirm
 from glasshound.ui.commands.status import rounded_dollars
 from glasshound.ui.render.events import call_line, printable
 from glasshound.ui.render.tables import format_rows
-from glasshound.ui.signals import stop_on_signals
+from glasshound.ui.signals import run_cancellable
 
-_Rows = list[tuple[str, ...]]  # a paragraph is a table of one cell
+_Rows = list[tuple[str, ...]]  # a table; a paragraph is a table of one cell
 
 
 def define_cli(flags: Flags) -> CliHandler:
@@ -46,18 +46,13 @@ def _run_cli(args: Namespace) -> int:
         progress.replace(printable("\n".join(_cost_estimate(why, args.lang))) + "\n")
         return args.pay or args.yes or (can_ask_user() and await _ask_yes_no(translate("why.go_on", args.lang)))
 
-    async def run_ablation() -> None:
-        task = asyncio.create_task(ablation.run(confirm_cost, progress.show))
-        stop_on_signals(task.cancel)
-        await task
-
     question = WhyRequest(args.session, args.step, args.sources, args.samples, dict(args.set))
     with Journal() as journal:
         with redirect_stdout(sys.stderr):  # keeps what plugins print out of the result
             ablation = Ablation(journal, question)
         try:
             with redirect_stdout(sys.stderr):
-                asyncio.run(run_ablation())
+                run_cancellable(ablation.run(confirm_cost, progress.show))
         except asyncio.CancelledError:
             return 130
         finally:
@@ -93,9 +88,8 @@ async def run_slash(frontend: Frontend, line: str) -> None:
         frontend.table([(text,) for text in _cost_estimate(why, lang)])
         return await confirm(frontend, "why.go_on", no="why.no", yes="why.yes")
 
-    ablation = Ablation(
-        session.journal, WhyRequest(session.id, args.step, args.sources, args.samples), session.extensions
-    )
+    question = WhyRequest(session.id, args.step, args.sources, args.samples)
+    ablation = Ablation(session.journal, question, session.extensions)
     try:
         await ablation.run(confirm_cost, frontend.progress)
     finally:
@@ -106,8 +100,8 @@ async def run_slash(frontend: Frontend, line: str) -> None:
 
 
 def _cost_estimate(why: WhyReport, lang: Lang) -> list[str]:
-    assert why.estimate
     estimate = why.estimate
+    assert estimate
     cost = _dollars(estimate.cost, lang)
     samples = estimate.requests // (why.sources + 1)
     return [
