@@ -63,7 +63,7 @@ def preview(journal: Journal, session: str, request: RewindRequest) -> Preview:
             for path, wanted in one.wanted.items():
                 now, name = one.now.get(path), plan.name(one, path)
                 kept: Literal["merge", "restore"] = "merge" if path in one.merged else "restore"
-                marked = path in one.maybe_users
+                marked = path in one.possibly_user_edited
                 steps.append(FileAction(name, "remove" if not wanted else kept if now else "bring_back", marked))
                 if len(diff) < MAX_DIFF and not is_secret_file(one.folder / os.fsdecode(path), plan.folder):
                     diff += _diff(one, name, now, wanted)

@@ -43,7 +43,8 @@ class Restoration:
         stores = {source: stack.enter_context(SnapshotStore.of(home, source)) for source in sources}
         self._store = stores[str(folder)]
         history = ChangeHistory(stores, spans, others)
-        self._changes, self._contents, self.maybe_users = history.changes, history.contents, history.maybe_users
+        self._changes, self._contents = history.changes, history.contents
+        self.possibly_user_edited = history.possibly_user_edited
         self.left = history.spared  # paths, by the reason that they stay as they are
         self.merged: set[bytes] = set()
         self.now = self._scan(self._changes)
