@@ -31,7 +31,7 @@ class Command(Struct, frozen=True):
     arguments: str = ""  # of the slash command, as /help shows them; optional ones are in brackets
     cli: "CliDefinition | None" = None  # declares `glasshound NAME`
     choices: Callable[["Session"], Iterable[str]] | None = None  # completes the first argument
-    complete: Callable[["Session", list[str]], Iterable[str]] | None = None  # completes any, given those before it
+    complete: Callable[["Session", list[str]], Iterable[str]] | None = None  # completes the next argument
     during_turn: bool = False  # it may run while a turn does
     in_editor: bool = False  # editors offer it, so it may only show text and ask for a choice
     button: WebButton | None = None
@@ -54,7 +54,7 @@ class Command(Struct, frozen=True):
 
 
 class Lazy:
-    """`lazy.MODULE.FUNCTION` stands for that function, and imports its module when called. It names no constants."""
+    """`lazy.MODULE.FUNCTION` stands for that function, and imports it when called. Only functions can be named."""
 
     def __init__(self, *path: str) -> None:
         self._path = path
