@@ -39,9 +39,3 @@ def first_unread_line(seen: Mapping[str, str], path: Path, fingerprint: str, lin
 def versions_only(seen: Mapping[str, str]) -> dict[str, str]:
     """Return the entries without the ranges that were read."""
     return {key: value for key, value in seen.items() if _PART not in key}
-
-
-def forget_ranges(seen: dict[str, str]) -> None:
-    """Drop the ranges, after messages were hidden or shortened. The versions stay known."""
-    for key in [key for key in seen if _PART in key]:
-        del seen[key]

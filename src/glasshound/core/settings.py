@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 import pyjson5
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home, read_config_text, stray_escape, update_config_text
@@ -115,21 +116,17 @@ class Settings(Struct, frozen=True, kw_only=True):
         key, text = normalize_key(key), to_config_text(text)
         if key.startswith(PLUGIN_PREFIX):
             values = {**self.plugin_settings, key.removeprefix(PLUGIN_PREFIX): text}
-            return msgspec.structs.replace(
-                self, plugin_settings={name: value for name, value in values.items() if value}
-            )
+            return replace(self, plugin_settings={name: value for name, value in values.items() if value})
         if key != "check_command" and SETTING_TYPES.get(key) != Names:  # where quotes, `#` and `;` mean something
             text = re.split(r"(?:^|\s)[#;]", text)[0].strip().strip("\"'")
         elif quoted := re.fullmatch(r"""(["'])([^"']* [^"']*)\1""", text):
             text = quoted[2]
         if key.startswith(AGENT_MODEL_PREFIX):
             models = {**self.agent_models, key.removeprefix(AGENT_MODEL_PREFIX): text}
-            return msgspec.structs.replace(
-                self, agent_models={agent: model for agent, model in models.items() if model}
-            )
+            return replace(self, agent_models={agent: model for agent, model in models.items() if model})
         if key not in SETTING_TYPES:
             raise UnknownSetting(key)
-        return msgspec.structs.replace(self, **{key: _parse_value(key, text) if text else getattr(Settings(), key)})
+        return replace(self, **{key: _parse_value(key, text) if text else getattr(Settings(), key)})
 
     def pinned_model(self, agent: str) -> str | None:
         return self.agent_models.get(normalize_key(agent))

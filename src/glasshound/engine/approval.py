@@ -51,7 +51,7 @@ async def authorize(
     if required is None or required.waived_by:
         return required.waived_by if required else None
     why = forced or required.why
-    diff = await _preview(turn, tool, arguments, why) if turn.inbox.interactive else None
+    diff = await _preview(turn, tool, arguments, why) if turn.services.interactive else None
     request = ApprovalRequest(
         call_id=call.id,
         name=tool.name,
@@ -96,15 +96,11 @@ async def authorize_url(turn: Turn, call: ToolCallRequest, url: str) -> None:
 
 async def request_approval(turn: Turn, request: ApprovalRequest) -> Approval:
     """A sub-agent's request goes to the user in the session that they are watching, and is recorded in both."""
-    if turn.parent is None:
-        return await _ask(turn, request)
-    turn.recorder.publish(replace(request))
-    answer = await request_approval(turn.parent, replace(request, agent=request.agent or turn.agent.name))
-    return turn.recorder.publish(Approval(answer.call_id, answer.allowed, answer.by, answer.reason, answer.rule))
-
-
-async def _ask(turn: Turn, request: ApprovalRequest) -> Approval:
     publish = turn.recorder.publish
+    if turn.parent:
+        publish(replace(request))  # a copy, because the recorder fills in its seq and session
+        answer = await request_approval(turn.parent, replace(request, agent=request.agent or turn.agent.name))
+        return publish(Approval(answer.call_id, answer.allowed, answer.by, answer.reason, answer.rule))
     try:
         decision = await turn.inbox.ask_user(request)
     except ApprovalTimeout:

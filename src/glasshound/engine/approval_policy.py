@@ -65,7 +65,7 @@ class ApprovalPolicy:
     def requirement(
         self, tool: Tool, arguments: Json, mode: Mode, judged: Mapping[str, Path] = {}
     ) -> ApprovalRequirement | None:
-        subject = str(arguments[tool.subject]) if tool.subject else ""
+        subject, rules = str(arguments[tool.subject]) if tool.subject else "", self.allow_rules
         match tool.effect:
             case "none" | "delegate":
                 required = None
@@ -81,10 +81,10 @@ class ApprovalPolicy:
                 required = ApprovalRequirement("code", self._subject(tool, arguments, subject))
             case "network":
                 url = self._subject(tool, arguments, subject)
-                required = self._to_fetch(url) if url else None
+                required = ApprovalRequirement("network", url, rule_for_url(url), rules.for_url(url)) if url else None
             case "unknown":
                 name = tool.rule_name or tool.name
-                required = ApprovalRequirement("tool", tool.name, f"tool {name}", self.allow_rules.for_tool(name))
+                required = ApprovalRequirement("tool", tool.name, f"tool {name}", rules.for_tool(name))
         if mode == "ask_all":  # no rule is suggested, and none waives it
             why, subject = (required.why, required.subject) if required else ("every_tool", subject)
             return ApprovalRequirement(why, subject)
@@ -94,9 +94,6 @@ class ApprovalPolicy:
 
     def _subject(self, tool: Tool, arguments: Json, default: str) -> str:
         return tool.approval_subject(self._ctx, **arguments) if tool.approval_subject else default
-
-    def _to_fetch(self, url: str) -> ApprovalRequirement:
-        return ApprovalRequirement("network", url, rule_for_url(url), self.allow_rules.for_url(url))
 
     def _to_read(self, given: str, path: Path) -> ApprovalRequirement | None:
         if _is_within(path, self._spill):

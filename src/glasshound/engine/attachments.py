@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from msgspec.structs import replace
@@ -18,13 +18,11 @@ from glasshound.core.files import check_attachment
 from glasshound.core.messages import Media, MediaKind, PromptSection
 from glasshound.core.plugins.registry import Notify
 from glasshound.core.private_keys import without_private_keys
+from glasshound.engine.turn import Turn
 from glasshound.models.base import Model, accepts
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files.access import digest, display_path
 from glasshound.tools.run_python import add_data_file
-
-if TYPE_CHECKING:
-    from glasshound.engine.turn import Turn
 
 SUFFIXES: dict[MediaKind, tuple[str, ...]] = {
     "image": (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"),
@@ -52,7 +50,7 @@ class _File(NamedTuple):
 
 
 def read_attachments(
-    files: Sequence[Path], turn: "Turn", notify: Notify
+    files: Sequence[Path], turn: Turn, notify: Notify
 ) -> tuple[list[PromptSection], tuple[Media, ...]]:
     """Once all files have been read, each is also copied for the sandbox, which a later turn's agent may use."""
     ctx, has_python = turn.tool_context, bool(turn.toolbox.get("run_python"))
@@ -81,17 +79,15 @@ def media_kind(path: Path) -> MediaKind | None:
     return next((kind for kind, suffixes in SUFFIXES.items() if path.suffix.lower() in suffixes), None)
 
 
-def store_media(path: Path, kind: MediaKind, turn: "Turn", notify: Notify) -> Media:
+def store_media(path: Path, kind: MediaKind, turn: Turn, notify: Notify) -> Media:
     media, data = prepare_media(path, kind, turn.model, notify)
     return replace(media, digest=turn.recorder.journal.put_blob(turn.recorder.session, data))
 
 
 def prepare_media(path: Path, kind: MediaKind, model: Model, notify: Notify) -> tuple[Media, bytes]:
     """Convert the file to a form that the model can read. Whoever stores the bytes fills in the digest."""
-    return _image(path, model, notify) if kind == "image" else _audio_or_video(path, kind, model)
-
-
-def _image(path: Path, model: Model, notify: Notify) -> tuple[Media, bytes]:
+    if kind != "image":
+        return _audio_or_video(path, kind, model)
     if "image" not in model.input_modalities:
         raise GlasshoundError(_UNSUPPORTED_CODES["image"], path=path.name)
     from glasshound.core.media.images import prepare_image

@@ -90,9 +90,8 @@ class Compactor:
             summary = await self._summary(cut, window) if settings.compaction_strategy == "summarization" else ""
             text = translate("turn.summary" if summary else "turn.truncated", settings.lang, summary=summary)
             hidden = tuple(exchange.seq for exchange in cut.hidden)
-            self.recorder.publish(
-                Compaction("summarization" if summary else "truncation", hidden, text, cut.result_limit)
-            )
+            event = Compaction("summarization" if summary else "truncation", hidden, text, cut.result_limit)
+            self.recorder.publish(event)
         return True
 
     async def _summary(self, cut: _Cut, window: int) -> str:
@@ -126,7 +125,7 @@ def _choose_cut(conversation: Conversation, usable: float, protected: int) -> _C
             allowance -= hidden.pop().tokens
     while hidden and hidden[-1].tokens <= allowance:
         allowance -= hidden.pop().tokens
-    if not limit and all(_is_summary(exchange) for exchange in hidden):
+    if not limit and all(map(_is_summary, hidden)):
         return None
     return _Cut(hidden, limit or None, summary_tokens=max(50, min(4000, int(0.15 * room))))
 

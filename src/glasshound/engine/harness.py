@@ -3,43 +3,35 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from itertools import count
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import StopReason
 from glasshound.engine.plugin_hooks import turn as turn_hooks
 from glasshound.engine.plugin_hooks.prompt import submit_prompt
-from glasshound.engine.turn import Turn
-from glasshound.journal.store import JournalFailure, SessionInfo
+from glasshound.engine.turn import Steps, Turn
+from glasshound.journal.store import SessionInfo
 from glasshound.models.base import Model
+
+HARNESSES = ("native", "pi")
 
 
 @dataclass(frozen=True)
 class Harness:
-    run: Callable[[Turn], Awaitable[StopReason]]  # is stopped by being cancelled
+    run: Steps
     prepare: Callable[[Turn, str], Awaitable[None]] | None = None  # runs once a turn, given the prompt
     open_model: Callable[[str, Callable[[], Model]], Model] = lambda name, open_from_catalog: open_from_catalog()
 
 
-def _native() -> Harness:
-    from glasshound.engine import loop
-
-    return Harness(loop.run, loop.prepare)
-
-
-def _pi() -> Harness:
-    from glasshound.engine.pi import harness, providers
-
-    return Harness(harness.run, open_model=providers.open_model)
-
-
-HARNESSES = {"native": _native, "pi": _pi}
-
-
 def get_harness(name: str) -> Harness:
-    if name not in HARNESSES:
-        raise GlasshoundError("turn.no_harness", name=name[:50], known=", ".join(HARNESSES))
-    return HARNESSES[name]()
+    if name == "native":
+        from glasshound.engine import loop
+
+        return Harness(loop.run, loop.prepare)
+    if name == "pi":
+        from glasshound.engine.pi import harness, providers
+
+        return Harness(harness.run, open_model=providers.open_model)
+    raise GlasshoundError("turn.no_harness", name=name[:50], known=", ".join(HARNESSES))
 
 
 def choose_harness(requested: str | None, past: SessionInfo | None) -> str:
@@ -58,7 +50,7 @@ async def run_harness(turn: Turn) -> StopReason:
         harness = get_harness(turn.start.harness)
         if harness.prepare:
             await harness.prepare(turn, prompt)
-        reason = await _run_with_plugin_retries(turn, harness)
+        reason = await turn_hooks.run_with_retries(turn, harness.run)
     except asyncio.CancelledError:
         reason = "user_stopped"
         for callback in turn.tool_context.state.on_stop if turn.parent is None else ():
@@ -70,19 +62,4 @@ async def run_harness(turn: Turn) -> StopReason:
         raise
     finally:
         await turn_hooks.run_ended(turn, reason, failure)
-    return reason
-
-
-async def _run_with_plugin_retries(turn: Turn, harness: Harness) -> StopReason:
-    for retries in count():
-        try:
-            reason = await harness.run(turn)
-        except JournalFailure:
-            raise
-        except GlasshoundError as error:
-            if await turn_hooks.retry_after_error(turn, error, retries):
-                continue
-            raise
-        if reason != "no_tool_call" or not await turn_hooks.retry_after_answer(turn, retries):
-            break
     return reason

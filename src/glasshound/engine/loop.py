@@ -48,14 +48,13 @@ async def run(turn: Turn) -> StopReason:
 
 
 async def prepare(turn: Turn, prompt: str) -> None:
-    built = await system_prompt.assemble(
+    turn.system, changed = await system_prompt.assemble(
         turn.agent, turn.settings, turn.extensions, turn.skills, model=turn.start.model, prompt=prompt
     )
-    if built.changed and turn.has_new_prompt:
-        turn.recorder.publish(built.changed)
-    turn.system = built.system
+    if changed and turn.has_new_prompt:
+        turn.recorder.publish(changed)
     if turn.fork and not turn.fork.reload:
-        turn.system = system_prompt.as_recorded(turn.recorder, built.system)
+        turn.system = system_prompt.as_recorded(turn.recorder, turn.system)
     if turn.settings.use_tools:
         mcp_tools = await turn.extensions.servers.tools_for(turn.agent, turn.folder, turn.settings)
         turn.toolbox.add_mcp_tools(mcp_tools, turn.recorder.conversation.instructions.tools)
@@ -85,7 +84,7 @@ def ask_for_plan(turn: Turn) -> None:
 
 async def review_plan(turn: Turn) -> bool:
     """Ask the user to approve the plan. Return whether the turn goes on, to carry it out or to revise it."""
-    if turn.inbox.interactive or turn.mode != "yes":
+    if turn.services.interactive or turn.mode != "yes":
         request = ApprovalRequest(f"plan_{turn.recorder.conversation.step}", "plan", "plan", turn.reply)
         approval = await request_approval(turn, request)
         if not approval.allowed:

@@ -1,4 +1,4 @@
-"""One request to the model: it is built, recorded as it streams, and sent again after a fault that can be got past."""
+"""One request to the model: it is built, recorded as it streams, and sent again after a recoverable error."""
 
 import asyncio
 import dataclasses
@@ -6,7 +6,6 @@ import random
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from functools import partial
-from itertools import count
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -75,16 +74,14 @@ async def generate(
     recorder: Recorder, stream: _Stream, request: ModelRequest, *, retries: int, aside: bool
 ) -> ModelOutput:
     """Send the request, with retries. An aside, such as a summary, is recorded but does not join the conversation."""
-    for attempt in count(1):
+    for attempt in range(1, retries + 1):
         try:
             return await _record_stream(recorder, stream(request), aside)
         except RetryableError as error:
-            if attempt > retries:
-                raise
             seconds = retry_delay(error, attempt)
             recorder.publish(Retry(error.code, error.data, attempt=attempt, seconds=round(seconds, 2)))
             await asyncio.sleep(seconds)
-    raise AssertionError("count() has no end")
+    return await _record_stream(recorder, stream(request), aside)
 
 
 def retry_delay(error: RetryableError, attempt: int) -> float:

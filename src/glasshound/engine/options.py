@@ -1,6 +1,7 @@
 """The options that a front end opens a session with, and the past session and folder that they select."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -60,10 +61,7 @@ class SessionOptions:
 
 
 def existing_folder(path: Path, base: Path = Path()) -> Path:
-    try:
-        folder = (base / expand_user(path)).resolve(strict=True)
-    except (OSError, RuntimeError) as error:
-        raise GlasshoundError("turn.no_folder", path=path) from error
-    if not folder.is_dir():
-        raise GlasshoundError("turn.no_folder", path=path)
-    return folder
+    with suppress(OSError, RuntimeError):
+        if (folder := (base / expand_user(path)).resolve(strict=True)).is_dir():
+            return folder
+    raise GlasshoundError("turn.no_folder", path=path)

@@ -33,17 +33,15 @@ class PendingFork:
             shutil.copytree(data, journal.spill(session) / "data", symlinks=True)
 
     def first_event(self, turn: Turn, settings: dict[str, str], notify: Notify) -> Fork:
-        event, mode, sandbox = self._with_attachments(turn, notify), turn.settings.mode, turn.settings.sandbox
-        return msgspec.structs.replace(event, folder=str(turn.folder), mode=mode, sandbox=sandbox, settings=settings)
-
-    def _with_attachments(self, turn: Turn, notify: Notify) -> Fork:
-        """Return the event with the files that the new prompt mentions with `@`.
+        """Complete the event with the turn's folder and settings, and the files that a new prompt mentions with `@`.
 
         A file that only the old prompt names is dropped, and one that only the new prompt names is read. The rest
         stay as they were recorded.
         """
-        if (prompt := self.event.prompt) is None:
-            return self.event
+        folder, mode, sandbox = str(turn.folder), turn.settings.mode, turn.settings.sandbox
+        event = msgspec.structs.replace(self.event, folder=folder, mode=mode, sandbox=sandbox, settings=settings)
+        if (prompt := event.prompt) is None:
+            return event
         ctx, start = turn.tool_context, turn.start
         old_ctx = replace(ctx, folder=Path(start.folder))
         before = mentioned_paths(start.prompt, old_ctx)
@@ -60,5 +58,5 @@ class PendingFork:
         files = (*(section for section in attached if section.source not in new_sources), *texts)
         all_media = (*media, *(one for one in new_media if one not in media))
         if (files, all_media) == (start.attached, start.media):
-            return self.event
-        return msgspec.structs.replace(self.event, attached=files, media=all_media)
+            return event
+        return msgspec.structs.replace(event, attached=files, media=all_media)

@@ -1,7 +1,5 @@
 """A session that this process owns. Every front end runs its turns through one."""
 
-import asyncio
-import threading
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import replace
@@ -50,8 +48,8 @@ class Session:
         self.pending_attachments: list[PromptSection] = []  # sent with the next prompt, as attached files are
         self._fork = options.fork  # until it has begun
         self._lock_released = False
-        self._thread = threading.get_ident()
-        self._notices = NoticeQueue()
+        self.notices = NoticeQueue()
+        self.notify = self.notices.notify  # plugins send their messages through it
         self._closing = AsyncExitStack()
         self._tool_state = ToolState(self._closing)
         self.extensions = Extensions(self, self.secrets)
@@ -59,10 +57,9 @@ class Session:
         self._closing.push_async_callback(self.models.close)
         with ExitStack() as opened:
             opened.callback(self._abandon_fork)
-            self.config = SessionConfig(options, self.extensions, self.models)
+            self.config = SessionConfig(self.extensions, self.models)
             self.journal = opened.enter_context(Journal())
-            past = options.find_session(self.journal)
-            self.config.choose_folder(self.journal, past)
+            past = self.config.use_options(options, self.journal)
             ancestor, seq = (self._fork.event.ancestor, self._fork.seq) if self._fork else (None, None)
             self.id = past.session if past else self.journal.create(self.folder, ancestor, seq)
             self.recorder = Recorder(self.journal, self.id, self.secrets)
@@ -101,15 +98,13 @@ class Session:
             await self._hooks.flush()
         finally:
             self._lock_released = True
-            self._notices.close()
+            self.notices.close()
             self.recorder.close()
 
     async def resume(self, options: SessionOptions) -> None:
         """After `release_lock`, become what a new Session with these options would be."""
         self._reacquire_lock()
-        self.config.use_options(options)
-        past = options.find_session(self.journal)
-        self.config.choose_folder(self.journal, past)
+        past = self.config.use_options(options, self.journal)
         await self.models.close()
         await self.refresh()
         self._choose_agent_and_model(past)
@@ -237,31 +232,16 @@ class Session:
         self.config.use_agent(name)
         self._hooks.agent_changed(self.agent.name)
 
-    async def use_folder(self, path: Path) -> None:
-        self.config.use_folder(path)
-        await self.refresh()
-
     def set(self, key: str, value: object) -> None:
         """Change a setting for this session only. A mode applies at once, and anything else from the next turn."""
         self.config.override(key, value)
-        if not (self.turn and normalize_key(key) == "mode"):
-            return
-        if threading.get_ident() == self._thread:
+        if normalize_key(key) == "mode":
             self.send(SetMode(self.settings.mode))
-        else:  # a plugin's tool runs in a thread, which may not write to the journal
-            self._loop.call_soon_threadsafe(self.send, SetMode(self.settings.mode))
-
-    def notify(self, event: Event) -> None:
-        """Publish a warning or a plugin's message: at the next turn, or at once after `flush_notices`."""
-        self._notices.notify(event)
 
     def flush_notices(self) -> None:
+        """Publish the waiting notices, and later ones at once. Otherwise they wait for the next turn."""
         if not (self._lock_released or self._fork):
-            self._notices.open(self.recorder)
-
-    @property
-    def pending_notices(self) -> list[Event]:
-        return self._notices.pending
+            self.notices.open(self.recorder)
 
     def _new_turn(self, model: str | None, planning: bool, lang: Lang | None = None) -> Turn:
         config = self.config
@@ -280,13 +260,12 @@ class Session:
             interactive=config.options.interactive,
             approval_timeout=settings.approval_timeout if config.options.use_approval_timeout else None,
         )
-        return Turn(
-            self.recorder, settings, self.agent, config.open_model(model, settings), services, planning=planning
-        )
+        opened = config.open_model(model, settings)
+        return Turn(self.recorder, settings, self.agent, opened, services, planning=planning)
 
     async def _run_turn(self, turn: Turn, start: Event, notices: Sequence[Event]) -> RunEnd:
         self.journal.take_commands(self.id)  # discards those left for an earlier turn
-        self.turn, self._loop = turn, asyncio.get_running_loop()
+        self.turn = turn
         try:
             self.recorder.publish(start)
             self._fork = None
@@ -314,7 +293,7 @@ class Session:
         try:
             self.config.choose_agent_and_model(past)
         except GlasshoundError as error:
-            error.warnings = self.pending_notices  # they may say that the agent's file is broken or untrusted
+            error.warnings = self.notices.pending  # they may say that the agent's file is broken or untrusted
             raise
 
     def _adopt_mode(self, event: Event) -> None:
@@ -333,7 +312,7 @@ class Session:
             self._fork.abandon()
 
     def _close_recorder(self) -> None:
-        self._notices.close()
+        self.notices.close()
         self.recorder.close()
         if self._fork or not self.recorder.conversation.turn:
             with suppress(JournalFailure):  # an empty session is never listed, so leaving it does no harm

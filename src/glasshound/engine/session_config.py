@@ -24,20 +24,20 @@ class SessionConfig:
     model_override: str | None  # outranks the agent's model and the `model` setting
     _resumed_model: str | None  # the override, if it was only carried over from an earlier run
 
-    def __init__(self, options: SessionOptions, extensions: Extensions, models: OpenModels) -> None:
+    def __init__(self, extensions: Extensions, models: OpenModels) -> None:
         self._extensions, self._models = extensions, models
-        self.use_options(options)
 
-    def use_options(self, options: SessionOptions) -> None:
+    def use_options(self, options: SessionOptions, journal: Journal) -> SessionInfo | None:
+        """Take the folders and overrides from the options, and return the past session that they select."""
         self.options = options
         self.added = [existing_folder(path) for path in options.add_dirs]
         self.overrides = dict(options.settings)  # settings for this session only
-
-    def choose_folder(self, journal: Journal, past: SessionInfo | None) -> None:
-        self.lost_folder = self.options.lost_folder(journal, past)
-        if not self.options.interactive:  # nobody could choose another
+        past = options.find_session(journal)
+        self.lost_folder = options.lost_folder(journal, past)
+        if not options.interactive:  # nobody could choose another
             self.require_folder()
-        self.folder = self.options.folder_for(past)
+        self.folder = options.folder_for(past)
+        return past
 
     def choose_agent_and_model(self, past: SessionInfo | None) -> None:
         """Each comes from the options, or else from the resumed session, or else from the settings."""
@@ -71,6 +71,7 @@ class SessionConfig:
             self.model_override = None
 
     def use_folder(self, path: Path) -> None:
+        """Follow this with `Session.refresh`, which reads the new folder's settings and plugins."""
         folder = existing_folder(path, self.folder)
         load_settings(folder)  # a broken file there leaves the session where it is
         self.folder, self.lost_folder = folder, None

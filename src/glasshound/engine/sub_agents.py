@@ -49,22 +49,16 @@ async def run_sub_agent(parent: Turn, call_id: str, task: SubAgentTask) -> tuple
 def _open_session(parent: Turn, label: str | None) -> tuple[str, Recorder]:
     """A new label starts a session. Only a session's own sub-agents can be continued."""
     journal, label = parent.recorder.journal, (label or "").strip()
-    session = parent.recorder.conversation.sub_agents.get(label) or journal.create(parent.folder)
-    session = _session_as_caller_knows_it(parent, session, label)
+    session, known_turns = parent.recorder.conversation.sub_agents.get(label) or (journal.create(parent.folder), 0)
+    # After a fork or a rewind, its session is forked at the last turn that its caller knows of.
+    bounds = list(events_of(journal, session, events.RunStart, events.RunEnd))
+    ends = [event.seq for event in bounds if isinstance(event, events.RunEnd)]
+    belongs_to_ancestor = journal.parent_of(session) in journal.ancestors(parent.recorder.session)
+    if belongs_to_ancestor or len(bounds) - len(ends) > known_turns:
+        session = journal.create(parent.folder, session, [0, *ends[:known_turns]][-1])
     if journal.is_owned(session):
         raise GlasshoundError("agents.busy", label=label)
     return label or session, Recorder(journal, session, parent.recorder.secrets)
-
-
-def _session_as_caller_knows_it(parent: Turn, child: str, label: str) -> str:
-    """After a fork or a rewind, fork the sub-agent's session at the last turn that its caller knows of."""
-    journal, known = parent.recorder.journal, parent.recorder.conversation.sub_agent_turns.get(label, 0)
-    bounds = list(events_of(journal, child, events.RunStart, events.RunEnd))
-    ends = [event.seq for event in bounds if isinstance(event, events.RunEnd)]
-    belongs_to_ancestor = journal.parent_of(child) in journal.ancestors(parent.recorder.session)
-    if belongs_to_ancestor or len(bounds) - len(ends) > known:
-        return journal.create(parent.folder, child, [0, *ends[:known]][-1])
-    return child
 
 
 async def _run_child(
@@ -89,16 +83,15 @@ async def _run_child(
         recover_interrupted_turn(recorder)
         recorder.listeners.append(report_up)
         child = parent.child(recorder, agent, model)
-        parent_start = parent.start
         start = events.RunStart(
             harness="native",
             agent=agent.name,
             model=model,
             prompt=prompt,
-            lang=parent_start.lang,
-            folder=parent_start.folder,
+            lang=parent.start.lang,
+            folder=parent.start.folder,
             mode=parent.mode,
-            parent=parent_start.session,
+            parent=parent.start.session,
             parent_call=call_id,
         )
         recorder.publish(start)
@@ -108,6 +101,6 @@ async def _run_child(
     finished, parts = end.stop_reason == "no_tool_call", [end.reply]
     if not finished:
         failed = end.stop_reason == "error"
-        cause = errors[-1].worded(parent_start.lang) if failed else parent.translate(f"events.{end.stop_reason}")
+        cause = errors[-1].worded(parent.start.lang) if failed else parent.translate(f"events.{end.stop_reason}")
         parts.append(parent.translate("agents.unfinished", cause=cause))
     return "\n\n".join(filter(None, [*parts, parent.translate("agents.session", label=label)])), finished

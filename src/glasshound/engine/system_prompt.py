@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from glasshound.core.events import Instructions, Notice, PromptChanged
 from glasshound.core.messages import PromptSection, ToolSpec
@@ -20,31 +19,25 @@ _THINKING = (
 _RUN_SOURCES = ("identity", "thinking")  # the sections that only state the run's own folder and settings
 
 
-class SystemPrompt(NamedTuple):
-    system: list[PromptSection]
-    changed: PromptChanged | None = None  # set if a plugin's patch also rewrote the user's prompt
-
-
 async def assemble(
     agent: Agent, settings: Settings, extensions: Extensions, skills: Skills, model: str, prompt: str = ""
-) -> SystemPrompt:
+) -> tuple[list[PromptSection], PromptChanged | None]:
+    """Return the sections, and the change if a plugin's patch also rewrote the user's prompt."""
     system = [PromptSection(f"agent:{agent.name}", agent.prompt)]
     if agent.bare:
-        return SystemPrompt(system)
+        return system, None
     folder = extensions.trust.folder
     system += await plugin_sections(extensions.hooks)
-    identity = (
-        f"Your agent name is {agent.name}. The project is {folder}, on {sys.platform}. Give paths relative to it."
-    )
+    identity = f"Your agent name is {agent.name}. The project is {folder}, on {sys.platform}."
     rules, warnings = load_agents_md(folder)
-    system += [PromptSection("identity", identity), *rules]
+    system += [PromptSection("identity", f"{identity} Give paths relative to it."), *rules]
     for warning in warnings:
         extensions.warn(Notice(warning.code, warning.data))
     if settings.thinking not in (None, "off"):
         system.append(PromptSection("thinking", _THINKING))
     if "activate_skill" in agent.tools:
         system += skills.summary()
-    return SystemPrompt(*await patch_prompts(extensions.hooks, system, model, prompt))
+    return await patch_prompts(extensions.hooks, system, model, prompt)
 
 
 def as_recorded(recorder: Recorder, current: Sequence[PromptSection]) -> Sequence[PromptSection]:

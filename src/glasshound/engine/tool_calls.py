@@ -3,6 +3,7 @@
 import asyncio
 import difflib
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -23,7 +24,7 @@ from glasshound.engine.plugin_hooks.tool_calls import CallHooks, ResultOverride
 from glasshound.engine.turn import ApprovalTimeout, Turn
 from glasshound.journal.conversation import clipped
 from glasshound.journal.store import JournalFailure
-from glasshound.tools.base import Effect, InvalidCall, Observation, Tool
+from glasshound.tools.base import InvalidCall, Observation, Tool
 from glasshound.tools.context import SubAgentTask, ToolContext
 
 MAX_OBSERVATION = 100_000  # characters; the built-in tools stay well below it
@@ -34,14 +35,12 @@ class ToolExecutor:
     def __init__(self, turn: Turn) -> None:
         self._turn, self._publish = turn, turn.recorder.publish
 
-    async def run(self, calls: tuple[ToolCallRequest, ...]) -> None:
+    async def run(self, calls: Sequence[ToolCallRequest]) -> None:
         """Consecutive reads run concurrently, and so do sub-agents. Other calls, and all results, keep their order."""
-        for effect, group in groupby(calls, self._effect):
+        toolbox = self._turn.toolbox
+        for effect, group in groupby(calls, lambda call: tool.effect if (tool := toolbox.get(call.name)) else None):
             for batch in [list(group)] if effect in ("read", "delegate") else [[call] for call in group]:
                 await self._run_concurrently(batch)
-
-    def _effect(self, call: ToolCallRequest) -> Effect | None:
-        return tool.effect if (tool := self._turn.toolbox.get(call.name)) else None
 
     async def _run_concurrently(self, calls: list[ToolCallRequest]) -> None:
         started: list[ToolResult | asyncio.Task[ToolResult]] = []
@@ -80,28 +79,26 @@ class ToolExecutor:
         except Exception as error:  # noqa: BLE001 (a tool's boundary: its validator and its preview run here)
             return self._failure(call, error)
         self._publish(ToolStart(call.id, waived_by))
-        return asyncio.create_task(self._run_with_snapshots(call, hooks, ctx, arguments))
+        return asyncio.create_task(self._run_with_snapshots(hooks, ctx, arguments))
 
-    async def _run_with_snapshots(
-        self, call: ToolCallRequest, hooks: CallHooks, ctx: ToolContext, arguments: Json
-    ) -> ToolResult:
+    async def _run_with_snapshots(self, hooks: CallHooks, ctx: ToolContext, arguments: Json) -> ToolResult:
         """The snapshots also enclose the hooks that follow the call, as one of them may run a formatter."""
         tool = hooks.tool
         if tool.effect == "read":
             async with self._turn.slots("read"):
-                return await self._run(call, hooks, ctx, arguments)
+                return await self._run(hooks, ctx, arguments)
         if tool.effect not in _CAN_CHANGE_FILES or not ctx.settings.snapshots:
-            return await self._run(call, hooks, ctx, arguments)
+            return await self._run(hooks, ctx, arguments)
         from glasshound.engine.snapshots import snapshots_around  # a turn that only reads does not load it
 
         edited = str(arguments[tool.subject]) if tool.effect == "write" and tool.subject else None
         turn, hooked = self._turn, hooks.user_code_ran_after
-        stored = msgspec.structs.replace(turn.recorder.conversation.open_calls[call.id].call, name=tool.name)
+        stored = msgspec.structs.replace(turn.recorder.conversation.open_calls[hooks.call.id].call, name=tool.name)
         async with snapshots_around(stored, turn.tool_context, turn.root.recorder, edited=edited, was_hooked=hooked):
-            return await self._run(call, hooks, ctx, arguments)
+            return await self._run(hooks, ctx, arguments)
 
-    async def _run(self, call: ToolCallRequest, hooks: CallHooks, ctx: ToolContext, arguments: Json) -> ToolResult:
-        began = time.perf_counter()
+    async def _run(self, hooks: CallHooks, ctx: ToolContext, arguments: Json) -> ToolResult:
+        call, began = hooks.call, time.perf_counter()
         try:
             observation = await hooks.tool.run(ctx, arguments)
         except (JournalFailure, ApprovalTimeout):

@@ -1,6 +1,7 @@
 """One turn in progress: its state, its end, and the commands that reach it. A harness runs its steps."""
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -27,6 +28,7 @@ from glasshound.tools.context import SubAgentTask, ToolContext
 
 POLL_SECONDS = 0.1
 MAX_CONCURRENT = 8  # reads, or sub-agents, at one depth; each holds a few files open, and macOS allows 256
+Steps = Callable[["Turn"], Awaitable[StopReason]]  # a harness's work, which is stopped by being cancelled
 
 
 class ApprovalTimeout(Exception):
@@ -69,9 +71,9 @@ class Turn:
         self.inbox = Inbox(self)
         self.stuck_detector = StuckDetector(self.settings.lang, self.services.tool_context.state)
         self.skills: Skills = self.parent.skills if self.parent else self.extensions.skills(self.settings)
-        self.toolbox = (
-            self.extensions.toolbox(self.agent, self.skills, self.settings) if self.settings.use_tools else Toolbox([])
-        )
+        self.toolbox = Toolbox([])
+        if self.settings.use_tools:
+            self.toolbox = self.extensions.toolbox(self.agent, self.skills, self.settings)
         journal, session = self.recorder.journal, self.root.recorder.session
         spilled = [journal.spill(ancestor).resolve() for ancestor in journal.ancestors(session)]
         self.services.policy.readable = [*self.skills.folders, *spilled]
@@ -130,11 +132,6 @@ class Turn:
         """
         return self.services.slots.setdefault((kind, self.depth), asyncio.Semaphore(MAX_CONCURRENT))
 
-    def set_mode(self, mode: Mode) -> None:
-        if mode != self.mode and self.root.recorder.conversation.running:
-            self.root.settings = self.root.settings.changed("mode", mode)
-            self.root.recorder.publish(events.ModeChanged(mode))
-
     def drain_inbox(self) -> None:
         """Give the model what arrived while it worked: sub-agents' reports, and the user's steering."""
         for task in [task for task in self.background if task.done()]:
@@ -146,7 +143,7 @@ class Turn:
             self.recorder.publish(events.Steering(self.inbox.steering.pop(0)))
             self.stuck_detector.reset()
 
-    async def run(self, steps: Callable[["Turn"], Awaitable[StopReason]]) -> events.RunEnd:
+    async def run(self, steps: Steps) -> events.RunEnd:
         """Run the steps until they end or are stopped. Every call then gets its result, and the turn its end."""
         work = asyncio.ensure_future(self._run_guarded(steps))
         listening = asyncio.create_task(self.inbox.wait_for_stop())
@@ -164,7 +161,7 @@ class Turn:
             end = self.recorder.publish(events.RunEnd(reason, self.reply))
         return end
 
-    async def _run_guarded(self, steps: Callable[["Turn"], Awaitable[StopReason]]) -> StopReason:
+    async def _run_guarded(self, steps: Steps) -> StopReason:
         try:
             return await steps(self)
         except ApprovalTimeout:
@@ -181,20 +178,24 @@ class Inbox:
     """The user's commands to a turn, which come from this process or through the journal. All harnesses get them."""
 
     def __init__(self, turn: Turn) -> None:
-        self._turn, self.interactive = turn, turn.services.interactive
+        self._turn, self._loop, self._thread = turn, asyncio.get_running_loop(), threading.get_ident()
         self.steering: list[str] = []
         self._ask_lock = asyncio.Lock()  # the user is asked one thing at a time
         self._waiting: dict[str, asyncio.Future[Decide | Answer]] = {}
         self._stopped = asyncio.Event()
 
     def send(self, command: TurnCommand) -> None:
+        root = self._turn.root
         match command:
             case Stop():
                 self._stopped.set()
             case Steer(text) if text.strip():
                 self.steering.append(text)
-            case SetMode(mode):
-                self._turn.set_mode(mode)
+            case SetMode() if threading.get_ident() != self._thread:
+                self._loop.call_soon_threadsafe(self.send, command)  # a tool's thread may not write to the journal
+            case SetMode(mode) if mode != root.mode and root.recorder.conversation.running:
+                root.settings = root.settings.changed("mode", mode)
+                root.recorder.publish(events.ModeChanged(mode))
             case Decide(call_id) | Answer(call_id) if (waiting := self._waiting.get(call_id)) and not waiting.done():
                 waiting.set_result(command)
 
@@ -204,8 +205,8 @@ class Inbox:
             waiting = self._waiting[event.call_id] = asyncio.get_running_loop().create_future()
             try:
                 self._turn.recorder.publish(event)
-                timeout = self._turn.services.approval_timeout
-                return await asyncio.wait_for(waiting, timeout) if self.interactive else None
+                services = self._turn.services
+                return await asyncio.wait_for(waiting, services.approval_timeout) if services.interactive else None
             except TimeoutError:
                 raise ApprovalTimeout from None
             finally:

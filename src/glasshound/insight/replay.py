@@ -142,18 +142,18 @@ class _Replayer:
         self._checked, fresh = (start, recorded), await self._session_for(start)
         settings, extensions, changes = fresh.config.settings_for(fresh.agent), fresh.extensions, list[events.Event]()
         prompt = start.prompt if start.parent else await submit_prompt(extensions.hooks, start, changes.append)
-        built = await system_prompt.assemble(
+        system, changed = await system_prompt.assemble(
             fresh.agent, settings, extensions, extensions.skills(settings), start.model, prompt
         )
-        new = events.Instructions(tuple(built.system), (await fresh.toolbox(recorded.tools)).specs)
+        new = events.Instructions(tuple(system), (await fresh.toolbox(recorded.tools)).specs)
         new = fresh.recorder.masked(new)
-        for warning in fresh.pending_notices:
+        for warning in fresh.notices.pending:
             if isinstance(warning, events.Notice):
                 self.result.note(LocalizedMessage(warning.code, warning.data))
             elif isinstance(warning, events.PluginError):
                 about = {"plugin": warning.plugin, "phase": warning.phase, "cause": warning.cause}
                 self.result.note(LocalizedMessage("plugins.failed", about))
-        prompt = built.changed.prompt if built.changed else prompt
+        prompt = changed.prompt if changed else prompt
         self._compare(_texts(recorded, self._prompt, start.folder), _texts(new, prompt, str(fresh.folder)))
 
     async def _check_body(self, start: events.RunStart, recorded: Json) -> None:

@@ -7,27 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from glasshound.core.events import (
-    Compaction,
-    Event,
-    Fork,
-    HistoryEdit,
-    Instructions,
-    MediaDropped,
-    ModelEnd,
-    Parsed,
-    PromptChanged,
-    Reminder,
-    Rewind,
-    RunEnd,
-    RunStart,
-    Steering,
-    StepStart,
-    SubAgentStart,
-    ToolCall,
-    ToolResult,
-    ToolStart,
-)
+from glasshound.core import events
+from glasshound.core.events import Event
 from glasshound.core.messages import (
     Media,
     Message,
@@ -38,7 +19,7 @@ from glasshound.core.messages import (
     ToolSpec,
     UserMessage,
 )
-from glasshound.core.read_ranges import forget_ranges, read_whole, versions_only
+from glasshound.core.read_ranges import read_whole, versions_only
 from glasshound.journal.queries import UnfinishedSnapshots
 
 IMAGE_TOKENS = 1200
@@ -72,8 +53,8 @@ def clipped(text: str, characters: int) -> str:
 class Exchange:
     """One message to the model, or one step with all its results. Compaction keeps or hides it as a whole."""
 
-    def __init__(self, seq: int, turn: int | None, *messages: Message, opens_turn: bool = False) -> None:
-        self.seq, self.turn, self.opens_turn = seq, turn, opens_turn
+    def __init__(self, seq: int, turn: int | None, *messages: Message) -> None:
+        self.seq, self.turn = seq, turn
         self.hold(*messages)
 
     def hold(self, *messages: Message) -> None:
@@ -95,24 +76,22 @@ class _State:
 
     exchanges: list[Exchange]
     seen: dict[str, str]
-    sub_agents: dict[str, str]
-    sub_agent_turns: dict[str, int]
+    sub_agents: dict[str, tuple[str, int]]
 
 
 class Conversation:
     def __init__(self) -> None:
         self.exchanges: list[Exchange] = []
-        self.instructions = Instructions((), ())
+        self.instructions = events.Instructions((), ())
         self.fixed_tokens = 0  # of the instructions
         self.scale = 1.0  # the model's count of tokens over our estimate
         self.turn = self.step = 0
-        self.running: RunStart | None = None
+        self.running: events.RunStart | None = None
         self.open_calls: dict[str, OpenCall] = {}
         self.call_ids: set[str] = set()
         self.seen: dict[str, str] = {}
         self._seen_in_step: dict[str, str] = {}
-        self.sub_agents: dict[str, str] = {}  # sessions, by the label that the model knows
-        self.sub_agent_turns: dict[str, int] = {}  # how many turns each sub-agent has run, by label
+        self.sub_agents: dict[str, tuple[str, int]] = {}  # by the label that the model knows: session, turns run
         self.rewound: tuple[int, ...] = ()  # turns
         self.unfinished = UnfinishedSnapshots()
         self._before_turn: dict[int, _State] = {}
@@ -132,71 +111,72 @@ class Conversation:
     def apply(self, event: Event) -> None:
         self.unfinished.apply(event)
         match event:
-            case RunStart():
+            case events.RunStart():
                 self.running, self.turn = event, event.turn or 0
                 self._before_turn[self.turn] = self._state()
                 self._add(event, _prompt_message(event, event.prompt))
                 self._mark_attached_read(event)
-            case PromptChanged() if self.running:
+            case events.PromptChanged() if self.running:
                 self._replace_prompt(self.running, event.prompt)
-            case Fork() if self.running:
+            case events.Fork() if self.running:
                 self._fork(self.running, event)
-            case SubAgentStart():
-                self.sub_agents[event.label] = event.child
-                self.sub_agent_turns[event.label] = self.sub_agent_turns.get(event.label, 0) + 1
-            case Instructions():
+            case events.SubAgentStart():
+                _, turns = self.sub_agents.get(event.label, ("", 0))
+                self.sub_agents[event.label] = event.child, turns + 1
+            case events.Instructions():
                 self.instructions = event
                 self.fixed_tokens = sum(map(estimate_struct, (*event.system, *event.tools)))
-            case StepStart():
+            case events.StepStart():
                 self.step = event.step or 0
-            case ModelEnd(usage=usage) if usage and usage.input_tokens and event.step:
+            case events.ModelEnd(usage=usage) if usage and usage.input_tokens and event.step:
                 self.scale = min(max(usage.input_tokens / self._unscaled_tokens(), 0.5), 3)
-            case Parsed() if event.reply.strip() or event.calls:
+            case events.Parsed() if event.reply.strip() or event.calls:
                 self._add(event, ModelMessage(event.reply, event.thinking, event.calls, event.author, event.echo))
                 self.open_calls = {call.id: OpenCall(call) for call in event.calls}
                 self.call_ids.update(self.open_calls)
-            case ToolCall():
+            case events.ToolCall():
                 self.open_calls[event.call_id].announced = True
-            case ToolStart():
+            case events.ToolStart():
                 self.open_calls[event.call_id].started = True
-            case ToolResult():
+            case events.ToolResult():
                 self._add_result(event)
-            case Steering():
+            case events.Steering():
                 self._add(event, UserMessage(event.text))
-            case Reminder():
+            case events.Reminder():
                 self._add(event, UserMessage(event.observation, source="harness"))
-            case HistoryEdit():
+            case events.HistoryEdit():
                 self._hide(event.hidden)
-            case Rewind():
+            case events.Rewind():
                 self._rewind(event)
-            case Compaction():
+            case events.Compaction():
                 self._compact(event)
-            case MediaDropped():
-                self._drop_media(event.media, event.observation)
-            case RunEnd():
+            case events.MediaDropped():
+                for exchange in self._copy_exchanges():
+                    exchange.hold(*(without_media(one, event.media, event.observation) for one in exchange.messages))
+            case events.RunEnd():
                 self.running = None
 
     def apply_without_estimates(self, event: Event) -> None:
         """Like `apply`, but skip the calibration of estimates, which walks the whole conversation."""
-        if not isinstance(event, ModelEnd):
+        if not isinstance(event, events.ModelEnd):
             self.apply(event)
 
     def _unscaled_tokens(self) -> int:
         return max(1, self.fixed_tokens + sum(map(attrgetter("tokens"), self.exchanges)))
 
     def _add(self, event: Event, message: Message) -> None:
-        self.exchanges.append(Exchange(event.seq, event.turn, message, opens_turn=isinstance(event, RunStart)))
+        self.exchanges.append(Exchange(event.seq, event.turn, message))
 
-    def _mark_attached_read(self, start: RunStart) -> None:
+    def _mark_attached_read(self, start: events.RunStart) -> None:
         for file in start.attached:
             if file.fingerprint:
                 self.seen.update(read_whole(Path(start.folder, file.source), file.fingerprint))
 
-    def _replace_prompt(self, start: RunStart, prompt: str) -> None:
+    def _replace_prompt(self, start: events.RunStart, prompt: str) -> None:
         if first := next((exchange for exchange in reversed(self.exchanges) if exchange.seq == start.seq), None):
             first.hold(_prompt_message(start, prompt))
 
-    def _fork(self, start: RunStart, fork: Fork) -> None:
+    def _fork(self, start: events.RunStart, fork: events.Fork) -> None:
         self.running = as_forked(start, fork)
         if fork.prompt is not None:
             self._replace_prompt(self.running, fork.prompt)
@@ -205,10 +185,10 @@ class Conversation:
         old, new = f"{start.folder}/", f"{fork.folder}/"  # what the model has read, it knows in a copy too
         self.seen.update({new + path[len(old) :]: mark for path, mark in self.seen.items() if path.startswith(old)})
         if fork.attached is not None or fork.results:  # text that the model had read may be gone
-            forget_ranges(self.seen)
+            self.seen = versions_only(self.seen)
             self._mark_attached_read(self.running)
 
-    def _add_result(self, result: ToolResult) -> None:
+    def _add_result(self, result: events.ToolResult) -> None:
         del self.open_calls[result.call_id]
         # The model wrote all of a step's calls before it saw any result, so a read counts only once the step is over.
         self.seen.update(result.seen if result.diff else versions_only(result.seen))
@@ -220,25 +200,21 @@ class Conversation:
         self.exchanges[-1].hold(*self.exchanges[-1].messages, answer)
 
     def _hide(self, seqs: tuple[int, ...]) -> None:
-        forget_ranges(self.seen)
+        self.seen = versions_only(self.seen)  # the model no longer has all the text that it read
         hidden = set(seqs)
         self.exchanges = [exchange for exchange in self.exchanges if exchange.seq not in hidden]
 
     def _state(self) -> _State:
-        return _State(list(self.exchanges), dict(self.seen), dict(self.sub_agents), dict(self.sub_agent_turns))
+        return _State(list(self.exchanges), dict(self.seen), dict(self.sub_agents))
 
-    def _rewind(self, event: Rewind) -> None:
+    def _rewind(self, event: events.Rewind) -> None:
         state = self._before_rewind[event.seq] = self._state()
         if event.undoes:
             state = self._state_after_redo(event.undoes)
         elif event.conversation:
             state = self._before_turn[event.to_turn]
         self.exchanges, self.seen = list(state.exchanges), dict(state.seen)
-        self.sub_agents, self.sub_agent_turns, self.rewound = (
-            dict(state.sub_agents),
-            dict(state.sub_agent_turns),
-            event.rewound,
-        )
+        self.sub_agents, self.rewound = dict(state.sub_agents), event.rewound
         if event.observation:
             self._add(event, UserMessage(event.observation, source="harness"))
 
@@ -248,15 +224,14 @@ class Conversation:
         if not any(exchange.seq > rewind and exchange.turn for exchange in now.exchanges):
             return then
         later = [exchange for exchange in now.exchanges if exchange.seq > rewind]
-        sub_agents, sub_agent_turns = then.sub_agents | now.sub_agents, then.sub_agent_turns | now.sub_agent_turns
-        return _State([*then.exchanges, *later], then.seen | now.seen, sub_agents, sub_agent_turns)
+        return _State([*then.exchanges, *later], then.seen | now.seen, then.sub_agents | now.sub_agents)
 
     def _copy_exchanges(self) -> list[Exchange]:
         """Copy the exchanges, so that changing them does not change what a rewind brings back."""
         self.exchanges = [copy(exchange) for exchange in self.exchanges]
         return self.exchanges
 
-    def _compact(self, event: Compaction) -> None:
+    def _compact(self, event: events.Compaction) -> None:
         self._hide(event.hidden)
         if event.hidden:
             self.exchanges.insert(0, Exchange(event.seq, None, UserMessage(event.observation, source="summary")))
@@ -266,12 +241,8 @@ class Conversation:
                 short = (replace(m, text=clipped(m.text, limit)) for m in results if isinstance(m, ToolMessage))
                 exchange.hold(step, *short)
 
-    def _drop_media(self, media: Media, note: str) -> None:
-        for exchange in self._copy_exchanges():
-            exchange.hold(*(without_media(message, media, note) for message in exchange.messages))
 
-
-def _prompt_message(start: RunStart, prompt: str) -> UserMessage:
+def _prompt_message(start: events.RunStart, prompt: str) -> UserMessage:
     return UserMessage(prompt + "".join(map(as_attached, start.attached)), start.media)
 
 
@@ -279,7 +250,7 @@ def as_attached(file: PromptSection) -> str:
     return f'\n\n<file path="{file.source}">\n{file.text}\n</file>'
 
 
-def as_forked(start: RunStart, fork: Fork) -> RunStart:
+def as_forked(start: events.RunStart, fork: events.Fork) -> events.RunStart:
     """Return the turn's start with the fork's changes applied."""
     changed = {name: getattr(fork, name) for name in ("session", "agent", "model", "folder", "mode", "settings")}
     if fork.attached is not None:

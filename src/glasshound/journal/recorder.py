@@ -9,23 +9,8 @@ from typing import TypeVar, cast
 
 import msgspec
 
-from glasshound.core.events import (
-    STREAMED,
-    AnyEvent,
-    Context,
-    Delta,
-    Event,
-    Fork,
-    ModelEnd,
-    PluginMessage,
-    Progress,
-    Request,
-    RunStart,
-    StepStart,
-    SubAgentUsage,
-    Token,
-    ToolOutput,
-)
+from glasshound.core import events
+from glasshound.core.events import AnyEvent, Event
 from glasshound.core.i18n import well_formed
 from glasshound.core.secrets import Secrets
 from glasshound.journal.conversation import Conversation
@@ -35,8 +20,8 @@ from glasshound.journal.store import Journal, JournalFailure
 from glasshound.journal.usage import UsageTotals
 
 BATCH_SECONDS = 0.02
-_CHUNKS = (Delta, Token, ToolOutput)
-_INTERLEAVED = (SubAgentUsage, PluginMessage, Progress)  # these may come in the middle of a stream
+_CHUNKS = (events.Delta, events.Token, events.ToolOutput)
+_INTERLEAVED = (events.SubAgentUsage, events.PluginMessage, events.Progress)  # these may come in the middle of a stream
 Listener = Callable[[AnyEvent], None]
 E = TypeVar("E", bound=Event)
 
@@ -58,7 +43,7 @@ class Recorder:
     def open(self) -> None:
         """Lock the session, and read what other processes have added. It may be opened again after `close`."""
         self._lock = self.journal.acquire(self.session)
-        for event in self.journal.stored_events(self.session, self._seq, STREAMED):
+        for event in self.journal.stored_events(self.session, self._seq, events.STREAMED):
             self._apply(event)
         self._seq = self.journal.last_seq(self.session)
 
@@ -71,7 +56,7 @@ class Recorder:
         if isinstance(event, _CHUNKS):
             self._streams.add(event, when or time.time())
             return event
-        if isinstance(event, StepStart):
+        if isinstance(event, events.StepStart):
             self._streams.end()
         elif not isinstance(event, _INTERLEAVED):
             self._streams.flush()
@@ -97,7 +82,7 @@ class Recorder:
         self._lock.close()
 
     def _publish(self, event: Event, when: float) -> Event:
-        store = self._store_batched if type(event) in STREAMED else self._store_now
+        store = self._store_batched if type(event) in events.STREAMED else self._store_now
         live = store(event, when)
         for listener in self.listeners:
             listener(cast(AnyEvent, live))
@@ -111,7 +96,7 @@ class Recorder:
         self._seq = stored.seq
         whole = self._apply(stored)
         # A live request holds only what is new, or a long turn's output would grow with its square.
-        return stored if isinstance(stored, Request) else whole
+        return stored if isinstance(stored, events.Request) else whole
 
     def _store_batched(self, event: Event, when: float) -> Event:
         """Batch a streamed event. There are many, and they do not change the conversation."""
@@ -139,26 +124,26 @@ class Recorder:
     def _stamp(self, event: Event, when: float) -> None:
         event.seq, event.session, event.time = self._seq + 1, self.session, when
         conversation = self.conversation
-        if isinstance(event, RunStart):
+        if isinstance(event, events.RunStart):
             event.turn = conversation.turn + 1
         elif conversation.running:
             event.turn = conversation.turn
-            if isinstance(event, StepStart):
+            if isinstance(event, events.StepStart):
                 event.step = conversation.step + 1
-            elif self._in_step and not isinstance(event, Fork):
+            elif self._in_step and not isinstance(event, events.Fork):
                 event.step = conversation.step
 
     def _apply(self, stored: Event) -> Event:
         self.conversation.apply(stored)
         match stored:
-            case RunStart() | Fork():
+            case events.RunStart() | events.Fork():
                 self.turn_spend, self._in_step = UsageTotals(), False
-            case StepStart():
+            case events.StepStart():
                 self._in_step = True
-            case ModelEnd() | SubAgentUsage():
+            case events.ModelEnd() | events.SubAgentUsage():
                 self.spend.add(stored)
                 self.turn_spend.add(stored)
-            case Request() | Context():
+            case events.Request() | events.Context():
                 return self._deltas.unpack(stored)
         return stored
 

@@ -176,9 +176,8 @@ class Journal:
     def rename(self, session: str, name: str) -> None:
         name = " ".join(name.split())
         with self._transaction():
-            if self._query(
-                "SELECT 1 FROM sessions WHERE (name = ?1 OR session = ?1) AND session != ?2", [name, session]
-            ):
+            others = "SELECT 1 FROM sessions WHERE (name = ?1 OR session = ?1) AND session != ?2"
+            if self._query(others, [name, session]):
                 raise GlasshoundError("journal.name_taken", name=name)
             self._query("UPDATE sessions SET name = ? WHERE session = ?", [name or None, session])
 
@@ -187,9 +186,8 @@ class Journal:
         # An empty session frees nothing, and one is deleted at many an exit.
         frees_space = any(self._query("SELECT 1 FROM sessions WHERE session = ? AND turns", [one]) for one in sessions)
         if frees_space:  # finish any that a kill left half deleted
-            sessions += tuple(
-                one for (one,) in self._query(f"SELECT session FROM sessions WHERE deleted AND {_UNSHARED}")
-            )
+            half_deleted = self._query(f"SELECT session FROM sessions WHERE deleted AND {_UNSHARED}")
+            sessions += tuple(one for (one,) in half_deleted)
         removed: set[str] = set()
         try:
             for session in sessions:
@@ -452,19 +450,13 @@ class Journal:
             files = [*(Path(section.source).name for section in event.attached), *(media.name for media in event.media)]
             title = " ".join(text[:400].split() or files)[:80]
             self._query(
-                """UPDATE sessions SET turns = ?, folder = ?, agent = ?, model = ?, title = coalesce(title, ?),
-                parent = coalesce(parent, ?), parent_call = coalesce(parent_call, ?), harness = ? WHERE session = ?""",
-                [
-                    event.turn,
-                    event.folder,
-                    event.agent,
-                    event.model,
-                    title,
-                    event.parent,
-                    event.parent_call,
-                    event.harness,
-                    event.session,
-                ],
+                "UPDATE sessions SET turns = ?, folder = ?, agent = ?, model = ?, harness = ? WHERE session = ?",
+                [event.turn, event.folder, event.agent, event.model, event.harness, event.session],
+            )
+            self._query(  # these stay as the first turn set them
+                """UPDATE sessions SET title = coalesce(title, ?), parent = coalesce(parent, ?),
+                parent_call = coalesce(parent_call, ?) WHERE session = ?""",
+                [title, event.parent, event.parent_call, event.session],
             )
 
     def _index_fork(self, fork: Fork) -> None:

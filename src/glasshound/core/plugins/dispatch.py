@@ -52,9 +52,8 @@ class Hooks:
             result = HookResult(plugin, failed=callback.fail_closed is not False)
             with self.plugin_boundary(plugin, phase):
                 value = callback(*args, **kwargs)
-                result = HookResult(
-                    plugin, _checked_result(phase, await value if inspect.isawaitable(value) else value)
-                )
+                value = await value if inspect.isawaitable(value) else value
+                result = HookResult(plugin, _checked_result(phase, value))
             yield result
 
     async def fire(self, phase: str, /, *args: Any, **kwargs: Any) -> list[HookResult]:
@@ -99,9 +98,8 @@ def _is_stopping() -> bool:
 def _cause_of(error: BaseException) -> str:
     if isinstance(error, GlasshoundError):
         return str(error)
-    frames = [
-        frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_NOT_PLUGIN_CODE)
-    ]
+    stack = traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in stack if not frame.filename.startswith(_NOT_PLUGIN_CODE)]
     where = f" ({Path(frames[0].filename).name}:{frames[0].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{where}"
 

@@ -10,15 +10,7 @@ from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import StopReason
 from glasshound.core.messages import Json, PromptSection, ToolSpec, UserMessage
-from glasshound.engine.loop import (
-    MAX_UNREADABLE,
-    UnreadableOutputs,
-    ask_for_plan,
-    limit_reached,
-    remind,
-    review_plan,
-    warn_if_stuck,
-)
+from glasshound.engine import loop
 from glasshound.engine.model_call import with_runnable_calls
 from glasshound.engine.pi import messages
 from glasshound.engine.pi.process import PiProcess, start_pi
@@ -45,10 +37,10 @@ PI_MODEL_TIMEOUT = 600  # seconds without progress, for a model in pi's catalog,
 async def run(turn: Turn) -> StopReason:
     if turn.settings.sandbox:
         raise GlasshoundError("pi.no_sandbox")
-    ask_for_plan(turn)
+    loop.ask_for_plan(turn)
     recorder, load = turn.recorder, turn.recorder.journal.blob
     if not isinstance(recorder.conversation.messages[-1], UserMessage):  # a plugin has asked for a retry
-        remind(turn, "plugins.go_on")
+        loop.remind(turn, "plugins.go_on")
     *earlier, prompt = recorder.conversation.messages
     assert isinstance(prompt, UserMessage)
     async with AsyncExitStack() as closing:
@@ -56,9 +48,8 @@ async def run(turn: Turn) -> StopReason:
         flags = ["--model", provider.name, *([] if turn.settings.use_tools else ["--no-tools"])]
         flags += ["--thinking", turn.settings.thinking] if turn.settings.thinking else []
         session = messages.session_file(earlier, turn.folder, recorder.session, load)
-        pi, model = await closing.enter_async_context(
-            start_pi(turn.tool_context, flags, provider.registration, session)
-        )
+        starting = start_pi(turn.tool_context, flags, provider.registration, session)
+        pi, model = await closing.enter_async_context(starting)
         if unused := provider.confirm_model(model):
             recorder.publish(events.Notice("pi.unused_settings", {"names": ", ".join(unused)}))
         await pi.send(messages.prompt_for(prompt, load))
@@ -72,7 +63,7 @@ class _RecordReader:
         self._sent, self._first_output = 0.0, 0.0
         self._reply_so_far: list[str] = []
         self._fault: str | None = None  # why the step's last request failed
-        self._called, self._unreadable = False, UnreadableOutputs(turn)
+        self._called, self._unreadable = False, loop.UnreadableOutputs(turn)
 
     async def run(self) -> StopReason:
         try:
@@ -105,7 +96,7 @@ class _RecordReader:
     async def _on_request(self, record: Json) -> StopReason | None:
         turn = self._turn
         if self._fault is None:  # else it is the same step, tried again
-            if reason := limit_reached(turn):
+            if reason := loop.limit_reached(turn):
                 return reason
             turn.steps += 1
             tools = [ToolSpec(one["name"], one["description"], one["parameters"], _SOURCE) for one in record["tools"]]
@@ -117,16 +108,15 @@ class _RecordReader:
 
     async def _read_answer(self) -> Json:
         """Record the answer as it streams, and return the record that ends it."""
-        with self._watchdog() as watchdog:
+        provider, model = self._provider, self._provider.model
+        if isinstance(model, HostedModel):
+            watchdog = model.watchdog(provider.sampling)
+        else:
+            watchdog = Watchdog(provider.name, math.inf if provider.local else PI_MODEL_TIMEOUT, model.window)
+        with watchdog:
             while not _ends_answer(record := await self._pi.next()):
                 watchdog.count(self._on_delta(record.get("assistantMessageEvent", {})))
         return record
-
-    def _watchdog(self) -> Watchdog:
-        model = self._provider.model
-        if isinstance(model, HostedModel):
-            return model.watchdog(self._provider.sampling)
-        return Watchdog(self._provider.name, math.inf if self._provider.local else PI_MODEL_TIMEOUT, model.window)
 
     async def _allow_request(self, record: Json) -> None:
         if not self._provider.local:  # the endpoint records what reaches it
@@ -161,7 +151,7 @@ class _RecordReader:
             return "max_new_tokens"
         for call in parsed.calls:
             await self._calls.run(call)
-        return "format_errors" if self._unreadable.count(parsed) == MAX_UNREADABLE else None
+        return "format_errors" if self._unreadable.count(parsed) == loop.MAX_UNREADABLE else None
 
     async def _end_request(self, finish: events.Finish, counts: Json) -> None:
         if not self._provider.local:
@@ -174,9 +164,9 @@ class _RecordReader:
         turn, exchanges = self._turn, self._turn.recorder.conversation.exchanges
         known = exchanges[-1]
         if self._called:
-            warn_if_stuck(turn)
+            loop.warn_if_stuck(turn)
         if not (self._unreadable.ask_again() or turn.inbox.has_steering() or self._called) and turn.planning:
-            await review_plan(turn)
+            await loop.review_plan(turn)
         turn.drain_inbox()
         new = [*takewhile(lambda exchange: exchange is not known, reversed(exchanges))][::-1]
         return [message.text for exchange in new for message in exchange.messages if isinstance(message, UserMessage)]

@@ -103,7 +103,8 @@ class Provider:
 
     def confirm_model(self, chosen: Json) -> list[str]:
         """Check the model that pi chose, and return the names of the settings that cannot reach it."""
-        if isinstance(self.model, PiCatalogModel) and self.model.lookup_error and not _is_named(chosen, self.name):
+        names = f"{chosen.get('id')}".lower(), f"{chosen.get('provider')}/{chosen.get('id')}".lower()
+        if isinstance(self.model, PiCatalogModel) and self.model.lookup_error and self.name.lower() not in names:
             raise self.model.lookup_error  # pi takes any near match, which may be a costly one
         requested = {name: getattr(self.sampling, name) for name in ("temperature", "top_p", "top_k", "seed")}
         requested = {name: value for name, value in requested.items() if value is not None}
@@ -175,7 +176,3 @@ def _model_entry(name: str, model: Model, sampling: Sampling) -> Json:
 def _escape(text: str) -> str:
     """pi would expand `$NAME`, and run what follows a `!`."""
     return "$" * text.startswith("!") + text.replace("$", "$$")
-
-
-def _is_named(model: Json, name: str) -> bool:
-    return name.lower() in (f"{model.get('id')}".lower(), f"{model.get('provider')}/{model.get('id')}".lower())

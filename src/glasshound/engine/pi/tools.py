@@ -56,9 +56,8 @@ class PiToolExecutor:
         if self._waiting["type"] != "call":  # pi itself has rejected the call
             recorder.publish(ToolResult(call.id, call.name, "invalid", text_of(self._waiting["message"]["content"])))
             return
-        await self._executor.run(
-            (ToolCallRequest(call.id, call.name, _to_our_arguments(call.name, self._waiting["input"])),)
-        )
+        arguments = _to_our_arguments(call.name, self._waiting["input"])
+        await self._executor.run([ToolCallRequest(call.id, call.name, arguments)])
         observation = recorder.conversation.exchanges[-1].messages[-1]
         assert isinstance(observation, ToolMessage)
         if "asked" in self._waiting:

@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from itertools import count
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import PluginAction, Reminder, StopReason
 from glasshound.core.plugins.dispatch import AttrDict, HookResult, Hooks
-from glasshound.engine.turn import Turn
+from glasshound.engine.turn import Steps, Turn
 from glasshound.journal.conversation import Conversation
 from glasshound.journal.recorder import Recorder
+from glasshound.journal.store import JournalFailure
 
 MAX_RETRIES = 3
 MAX_RETRY_DELAY = 300  # seconds
@@ -26,7 +28,7 @@ async def run_cancelled(turn: Turn) -> None:
 async def run_ended(turn: Turn, reason: StopReason, failure: Exception | None) -> None:
     used, model, session = turn.recorder.turn_spend, turn.start.model, turn.recorder.session
     counts = {"input": used.input_tokens, "output": used.output_tokens, "total": used.tokens}
-    usage = {f"usage_{kind}_tokens": count for kind, count in counts.items()}
+    usage = {f"usage_{kind}_tokens": tokens for kind, tokens in counts.items()}
     metadata = {"stop_reason": reason, "model": model, "sub_agent": turn.parent is not None, **usage}
     success = reason == "no_tool_call"
     await turn.hooks.fire("agent_run_end", turn.agent.name, model, session, success, failure, turn.reply, metadata)
@@ -36,24 +38,32 @@ async def sub_agent_started(turn: Turn, prompt: str) -> None:
     await turn.hooks.fire("invoke_agent", turn.agent.name, prompt, turn.recorder.session)
 
 
-async def retry_after_error(turn: Turn, error: GlasshoundError, retries: int) -> bool:
-    """Show plugins the error, and return whether one of them has the steps run again."""
+async def run_with_retries(turn: Turn, steps: Steps) -> StopReason:
+    """Run the steps, show plugins the answer or the error, and run them again if a plugin asks for that."""
     agent, model = turn.agent, turn.start.model
-    results = await turn.hooks.fire("agent_exception", error, agent=agent, agent_name=agent.name, model_name=model)
-    return await _first_retry(turn, "agent_exception", results, retries) is not None
-
-
-async def retry_after_answer(turn: Turn, retries: int) -> bool:
-    """Show plugins the answer. If one of them wants more, give the model its prompt and return True."""
-    results = await turn.hooks.fire("agent_run_result", AttrDict(output=turn.reply), turn.agent.name, turn.start.model)
-    if retry := await _first_retry(turn, "agent_run_result", results, retries):
+    for retries in count():
+        try:
+            reason = await steps(turn)
+        except JournalFailure:
+            raise
+        except GlasshoundError as error:
+            about = {"agent": agent, "agent_name": agent.name, "model_name": model}
+            if await _first_retry(turn, retries, "agent_exception", error, **about):
+                continue
+            raise
+        if reason != "no_tool_call":
+            break
+        answer = AttrDict(output=turn.reply)
+        if not (retry := await _first_retry(turn, retries, "agent_run_result", answer, agent.name, model)):
+            break
         text = str(retry.value.get("prompt") or turn.translate("plugins.go_on"))
         turn.recorder.publish(Reminder(f"plugin:{retry.plugin.name}", text))
-    return retry is not None
+    return reason
 
 
-async def _first_retry(turn: Turn, hook: str, results: list[HookResult], retries: int) -> HookResult | None:
-    """Return the first retry that a plugin asked for, once its delay has passed."""
+async def _first_retry(turn: Turn, retries: int, hook: str, *args: object, **kwargs: object) -> HookResult | None:
+    """Fire the hook, and return the first retry that a plugin asks for, once its delay has passed."""
+    results = await turn.hooks.fire(hook, *args, **kwargs)
     if retry := next((result for result in results if retries < MAX_RETRIES and result.value.get("retry")), None):
         turn.recorder.publish(PluginAction(retry.plugin.name, hook, "retried"))
         delay = retry.value.get("delay")

@@ -83,7 +83,8 @@ async def mode(frontend: Frontend, name: str) -> None:
 
 async def cd(frontend: Frontend, path: str) -> None:
     if path:
-        await frontend.session.use_folder(_unquoted(path))
+        frontend.session.config.use_folder(_unquoted(path))
+        await frontend.session.refresh()
     frontend.show_message("commands.folder_now", path=frontend.session.folder)
 
 

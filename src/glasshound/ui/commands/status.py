@@ -64,10 +64,10 @@ async def cost(frontend: Frontend, _: str) -> None:
 
 async def context(frontend: Frontend, _: str) -> None:
     session, conversation = frontend.session, frontend.session.recorder.conversation
-    skills = session.extensions.skills(session.settings)
-    built = await assemble(session.agent, session.settings, session.extensions, skills, session.model_name or "")
+    skills, model = session.extensions.skills(session.settings), session.model_name or ""
+    system, _changed = await assemble(session.agent, session.settings, session.extensions, skills, model)
     sizes = Counter[str]()
-    for section in built.system:
+    for section in system:
         sizes[section.source] += estimate_struct(section)
     for tool in (await session.toolbox()).specs:
         sizes[f"tool:{tool.name} ({tool.source})"] = estimate_struct(tool)
