@@ -26,8 +26,8 @@ from glasshound.journal import disk_space, locks
 from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.schema import NOT_STREAMED, migrate
 
-BLOB_BYTES = 2048  # bytes, past which a payload is stored once, compressed, under its hash
-PAGE_EVENTS = 2000  # events read at a time, so that no reader keeps a transaction open
+BLOB_BYTES = 2048  # past this size, a payload is stored once, compressed, under its hash
+PAGE_EVENTS = 2000  # read at a time, so that no reader keeps a transaction open
 # A full secure_delete would log every freed page, and `disk_space.shrink` cuts those off anyway.
 _PRAGMAS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=FAST"
 _DAMAGE = (zlib.error, msgspec.DecodeError, ValueError, RecursionError)
@@ -90,7 +90,7 @@ class Journal:
             self._db.close()
             if first or not disk_space.is_disk_full(error):
                 raise
-            # Sharing the file takes room. Without any, sessions must still be listed and deleted.
+            # SQLite's shared-memory file needs space, but on a full disk sessions must still be listed and deleted.
             self._connect("PRAGMA locking_mode=EXCLUSIVE")
 
     def close(self) -> None:

@@ -43,35 +43,35 @@ class Hooks:
         """Narrow to one plugin, for hooks where each plugin works on the previous one's result."""
         return Hooks(self.host, [plugin])
 
-    def has(self, phase: str) -> bool:
-        return any(plugin.callbacks.get(phase) for plugin in self.plugins)
+    def has(self, hook: str) -> bool:
+        return any(plugin.callbacks.get(hook) for plugin in self.plugins)
 
-    async def each(self, phase: str, /, *args: Any, **kwargs: Any) -> AsyncIterator[HookResult]:
+    async def each(self, hook: str, /, *args: Any, **kwargs: Any) -> AsyncIterator[HookResult]:
         """Call the callbacks one at a time, and yield a result for each."""
-        for plugin, callback in self._callbacks(phase):
+        for plugin, callback in self._callbacks(hook):
             result = HookResult(plugin, failed=callback.fail_closed is not False)
-            with self.plugin_boundary(plugin, phase):
+            with self.plugin_boundary(plugin, hook):
                 value = callback(*args, **kwargs)
                 value = await value if inspect.isawaitable(value) else value
-                result = HookResult(plugin, _checked_result(phase, value))
+                result = HookResult(plugin, _checked_result(hook, value))
             yield result
 
-    async def fire(self, phase: str, /, *args: Any, **kwargs: Any) -> list[HookResult]:
+    async def fire(self, hook: str, /, *args: Any, **kwargs: Any) -> list[HookResult]:
         """Call every callback, and return the results that are not None."""
-        return [result async for result in self.each(phase, *args, **kwargs) if result.value is not None]
+        return [result async for result in self.each(hook, *args, **kwargs) if result.value is not None]
 
-    def collect(self, phase: str, /, *args: Any, **kwargs: Any) -> list[HookResult]:
+    def collect(self, hook: str, /, *args: Any, **kwargs: Any) -> list[HookResult]:
         """The synchronous form of `fire`. An async callback runs on an event loop of its own."""
         results = []
-        for plugin, callback in self._callbacks(phase):
-            with self.plugin_boundary(plugin, phase):
+        for plugin, callback in self._callbacks(hook):
+            with self.plugin_boundary(plugin, hook):
                 value = callback(*args, **kwargs)
                 value = _run_to_completion(value) if inspect.isawaitable(value) else value
-                results.append(HookResult(plugin, _checked_result(phase, value)))
+                results.append(HookResult(plugin, _checked_result(hook, value)))
         return [result for result in results if result.value is not None]
 
     @contextmanager
-    def plugin_boundary(self, plugin: Plugin, phase: str) -> Iterator[None]:
+    def plugin_boundary(self, plugin: Plugin, hook: str) -> Iterator[None]:
         """Run a plugin's code, or code that reads its result, and record any exception against that plugin."""
         try:
             with acting_as(plugin, self.host):
@@ -80,12 +80,12 @@ class Hooks:
             if isinstance(error, asyncio.CancelledError) and _is_stopping():
                 raise
             cause = _cause_of(error)
-            plugin.errors.append(f"{phase}: {cause}")
+            plugin.errors.append(f"{hook}: {cause}")
             if self.host:
-                self.host.notify(PluginError(plugin.name, phase, cause))
+                self.host.notify(PluginError(plugin.name, hook, cause))
 
-    def _callbacks(self, phase: str) -> list[tuple[Plugin, Callback]]:
-        return [(plugin, callback) for plugin in self.plugins for callback in plugin.callbacks.get(phase, ())]
+    def _callbacks(self, hook: str) -> list[tuple[Plugin, Callback]]:
+        return [(plugin, callback) for plugin in self.plugins for callback in plugin.callbacks.get(hook, ())]
 
 
 def _is_stopping() -> bool:
@@ -104,14 +104,14 @@ def _cause_of(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}{where}"
 
 
-def _checked_result(phase: str, value: object) -> object:
-    wanted = HOOK_SPECS[phase].returns
+def _checked_result(hook: str, value: object) -> object:
+    wanted = HOOK_SPECS[hook].returns
     if wanted is None or value is None:
         return None
     if wanted is dict and isinstance(value, int):  # `lambda ...: log.write(...)` means nothing by its result
         return None
     if not isinstance(value, wanted):
-        raise TypeError(f"a {phase} callback cannot return {type(value).__name__}")
+        raise TypeError(f"a {hook} callback cannot return {type(value).__name__}")
     return value
 
 
