@@ -8,7 +8,7 @@ import pytest
 
 from glasshound.core.commands import Decide
 from glasshound.journal.store import Journal
-from support.driving import drive, of, open_session, outcomes
+from support.driving import drive, of, open_session, outcomes, play
 from support.extending import add_model, agent, plugin
 from support.rig import is_running, lines, soon
 from support.scripted import Reply, call, say, shell, text_of, together
@@ -172,3 +172,19 @@ def test_a_sub_agent_reports_back(rig):
     agent(rig, "reader", "You only read.")
     rig.turn(call("invoke_agent", agent_name="reader", prompt="Find the word."), say("The word is damson."), say("ok"))
     assert "You only read." in json.dumps(rig.model.requests[1]) and "damson" in rig.sent("tool")[-1]
+
+
+def test_it_is_offered_the_constructor_as_the_running_turn_is(rig):
+    agent(rig, "maker", tools=["universal_constructor", "read_file"])
+
+    async def turn():
+        async with open_session(rig) as session:
+
+            def turn_it_off(event):
+                if event.type == "step_start":  # a change of settings applies from the next turn
+                    session.set("enable_universal_constructor", False)
+
+            await play(rig, session, invoke(agent_name="maker"), say("Helped."), say("Done."), react=turn_it_off)
+
+    asyncio.run(turn())
+    assert "universal_constructor" in [tool["function"]["name"] for tool in rig.model.requests[1]["tools"]]

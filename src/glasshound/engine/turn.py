@@ -73,7 +73,7 @@ class Turn:
         self.skills: Skills = self.parent.skills if self.parent else self.extensions.skills(self.settings)
         self.toolbox = Toolbox([])
         if self.settings.use_tools:
-            self.toolbox = self.extensions.toolbox(self.agent, self.skills, self.settings)
+            self.toolbox = self.extensions.toolbox(self.agent, self.skills, self.root.settings)
         journal, session = self.recorder.journal, self.root.recorder.session
         spilled = [journal.spill(ancestor).resolve() for ancestor in journal.ancestors(session)]
         self.services.policy.readable = [*self.skills.folders, *spilled]
