@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from glasshound.core.commands import Decide
 from glasshound.core.errors import GlasshoundError
+from glasshound.core.turn_commands import Decide
 from glasshound.permissions.allow_rules import AllowRules
 from glasshound.ui.render.events import collapse_padding
 from support.driving import drive, of, outcomes

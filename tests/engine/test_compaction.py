@@ -5,7 +5,7 @@ from itertools import chain, repeat
 
 import pytest
 
-from glasshound.core.commands import Steer, Stop
+from glasshound.core.turn_commands import Steer, Stop
 from glasshound.journal.store import Journal
 from support.driving import drive, of, open_session, play
 from support.scripted import Reply, call, say, shell, together

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from glasshound.core.commands import Answer, Decide, Steer, Stop
 from glasshound.core.plugins.registry import Plugin
+from glasshound.core.turn_commands import Answer, Decide, Steer, Stop
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
 from glasshound.tools.base import tool

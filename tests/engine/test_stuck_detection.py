@@ -2,9 +2,9 @@
 
 import pytest
 
-from glasshound.core.commands import Steer
 from glasshound.core.events import ToolResult
 from glasshound.core.messages import ToolCallRequest
+from glasshound.core.turn_commands import Steer
 from glasshound.engine.stuck_detection import STOP_AT, StuckDetector
 from glasshound.tools.context import ToolState
 from support.driving import drive, of, outcomes

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from glasshound.core.commands import Decide
+from glasshound.core.turn_commands import Decide
 from glasshound.journal.store import Journal
 from support.driving import drive, of, open_session, outcomes, play
 from support.extending import add_model, agent, plugin

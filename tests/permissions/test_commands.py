@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from glasshound.core.commands import Decide
+from glasshound.core.turn_commands import Decide
 from support.driving import drive, outcomes
 from support.scripted import shell
 

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from glasshound.core.commands import Decide
 from glasshound.core.errors import GlasshoundError
+from glasshound.core.turn_commands import Decide
 from support.driving import drive, of, outcomes
 from support.scripted import call, edit, say, shell
 

@@ -17,9 +17,9 @@ import pytest
 from PIL import Image
 from playwright.async_api import Error
 
-from glasshound.core.commands import Decide, Stop
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home
+from glasshound.core.turn_commands import Decide, Stop
 from glasshound.extensions.code_puppy.importer.run import import_everything
 from glasshound.tools.browser.session import Browsers
 from glasshound.tools.browser.tools import TOOLS

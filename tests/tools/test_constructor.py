@@ -4,8 +4,8 @@ from functools import partial
 
 import pytest
 
-from glasshound.core.commands import Decide
 from glasshound.core.errors import GlasshoundError
+from glasshound.core.turn_commands import Decide
 from glasshound.tools.constructor.store import CustomToolStore
 from glasshound.ui.commands import custom_tools
 from support.driving import drive, of, outcomes

@@ -9,8 +9,8 @@ from collections import defaultdict
 
 import pytest
 
-from glasshound.core.commands import Decide
 from glasshound.core.errors import GlasshoundError
+from glasshound.core.turn_commands import Decide
 from glasshound.permissions.allow_rules import AllowRules, rule_for_url
 from glasshound.tools.registry import BUILT_IN_TOOLS
 from glasshound.tools.web import download, wikipedia

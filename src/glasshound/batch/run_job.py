@@ -14,11 +14,11 @@ from glasshound.batch.database import Database
 from glasshound.batch.jobs import JobOutcome, JobOutput, QueuedJob, Result
 from glasshound.batch.tasks import Task
 from glasshound.core import events
-from glasshound.core.commands import Stop
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.git import Git, GitError
 from glasshound.core.i18n import lang_of, translate
 from glasshound.core.secrets import Secrets, is_secret_file
+from glasshound.core.turn_commands import Stop
 from glasshound.engine.openai_server.schema import as_glasshound_error
 from glasshound.engine.options import TASK_PREFIX, SessionOptions
 from glasshound.engine.session import Session

@@ -31,8 +31,8 @@ PLUGIN_PREFIX = "plugin_"
 class Scope(Flag):
     """Where a setting applies, besides the settings files and a session. A field declares its own in `Annotated`."""
 
-    # Recorded with a run that it was given for, and inherited by a fork or a replay. Such a setting shapes the run's
-    # requests or bounds it, and never widens a permission.
+    # If it is set for one session, as by a flag, forks and replays reuse it. Such a setting shapes or limits the run's
+    # requests, and never widens a permission.
     RUN = auto()
     # Honoured even in an imported session, so it must not load anything or lift a limit.
     IMPORTED = auto()

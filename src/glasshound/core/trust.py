@@ -1,4 +1,4 @@
-"""The trust check. A project's plugins, agents and settings are ignored until the user trusts their exact content."""
+"""The trust check. A project's files can run code or change settings only once the user trusts their content."""
 
 import hashlib
 import json
@@ -34,11 +34,11 @@ class Trust:
         self.folder = folder
 
     def present(self) -> list[str]:
-        return [item for item in GUARDED if self._is_present(item)]
+        return [item for item in GUARDED if self._project_has(item)]
 
     def trusted(self, item: str) -> Path | None:
         """Return the path of an item of GUARDED, if it exists and is unchanged since the user trusted it."""
-        if not self._is_present(item) or not (granted := self._granted().get(item)):
+        if not self._project_has(item) or not (granted := self._granted().get(item)):
             return None
         return self.folder / item if granted == self.digest(item) else None
 
@@ -82,7 +82,7 @@ class Trust:
     def revoke(self) -> None:
         self._save({})
 
-    def _is_present(self, item: str) -> bool:
+    def _project_has(self, item: str) -> bool:
         if not (os.access(f"{self.folder}/{item}", os.F_OK) and project_files(self.folder)):
             return False
         if not item.startswith(".claude/"):

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from glasshound.core.commands import Decide
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Approval, ApprovalRequest, Notice
 from glasshound.core.messages import Json, ToolCallRequest, ToolSpec
+from glasshound.core.turn_commands import Decide
 from glasshound.engine.turn import ApprovalTimeout, Turn
 from glasshound.tools.base import Tool
 from glasshound.tools.files.access import display_path
@@ -32,22 +32,22 @@ async def authorize(
     *,
     raw: Json,
     plugin_asks: str | None = None,
-    judged: Mapping[str, Path] = {},
+    paths: Mapping[str, Path] = {},
 ) -> str | None:
     """Raise ToolDenied unless the call may run. Return the rule or mode that waived an approval, if one did.
 
     `raw` is `arguments` before validation, and `plugin_asks` is the reason why a plugin wants the user asked.
-    `judged` has the files that the call's paths name, and the tool may then use only those.
+    `paths` has the files that the call's paths name, and the tool may then use only those.
     """
     if tool.effect not in ("none", "read", "delegate") and turn.read_only:
         raise ToolDenied("calls.planning" if turn.planning else "calls.read_only")
-    ruling = turn.services.policy.ruling(tool, arguments, call.name, judged)
+    ruling = turn.services.policy.ruling(tool, arguments, call.name, paths)
     if ruling and ruling.verdict == "deny":
         turn.recorder.publish(Notice("approval.denied", {"rule": ruling.rule, "path": str(ruling.file)}))
         raise ToolDenied("calls.denied", rule=ruling.rule, path=ruling.file)
     forced = ruling.verdict if ruling else "plugin_asks" if plugin_asks else None
     reason = _describe_ruling(turn, ruling) if ruling else plugin_asks
-    required = turn.services.policy.requirement(tool, arguments, "ask_all" if forced else turn.mode, judged)
+    required = turn.services.policy.requirement(tool, arguments, "ask_all" if forced else turn.mode, paths)
     if required is None or required.waived_by:
         return required.waived_by if required else None
     why = forced or required.why
@@ -126,8 +126,8 @@ async def _preview(turn: Turn, tool: Tool, arguments: Json, why: str) -> str | N
     try:
         return await asyncio.to_thread(tool.preview, turn.tool_context, **arguments)
     except GlasshoundError:
-        # Nobody should be asked about an edit that will fail. But the failure quotes the file,
-        # so the model gets it unasked only where it could have read that file anyway.
+        # An edit that will fail is reported to the model without asking the user. The error may quote the file,
+        # so this is done only for an ordinary project file, which the model can read without approval.
         if why == "edit":
             raise
         return None

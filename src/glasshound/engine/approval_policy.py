@@ -38,7 +38,9 @@ class ApprovalPolicy:
         self._restrictions = ActiveRestrictions(ctx.folder, origin)
         self._home, self._spill = real_path(home()), real_path(ctx.spill)
         self._roots = [ctx.folder, *ctx.added]
-        self.readable: Sequence[Path] = ()  # the skills' own folders, and the output that a fork's ancestors spilled
+        self.readable: Sequence[
+            Path
+        ] = ()  # read without approval: skills' folders, and a fork's inherited long outputs
 
     def check_rules(self) -> list[LocalizedMessage]:
         """Raise for a rules file that cannot be read, and return a warning for each rule that cannot be honoured."""
@@ -46,13 +48,13 @@ class ApprovalPolicy:
         self._restrictions.all()
         return self._restrictions.problems
 
-    def ruling(self, tool: Tool, arguments: Json, called: str, judged: Mapping[str, Path] = {}) -> "Ruling | None":
+    def ruling(self, tool: Tool, arguments: Json, called: str, paths: Mapping[str, Path] = {}) -> "Ruling | None":
         """Return the strictest deny or ask rule that applies to a call. `called` is the name that the model used."""
         if not (restrictions := self._restrictions.all()):
             return None
         from glasshound.permissions.check import check_restrictions
 
-        return check_restrictions(restrictions, replace(self._ctx, judged=judged), tool, arguments, called)
+        return check_restrictions(restrictions, replace(self._ctx, checked_paths=paths), tool, arguments, called)
 
     def denied_paths(self, searched: str) -> Callable[[str], bool]:
         """Return a test for the files that a search of this path must skip."""
@@ -63,16 +65,16 @@ class ApprovalPolicy:
         return denied_paths(restrictions, self._ctx, searched)
 
     def requirement(
-        self, tool: Tool, arguments: Json, mode: Mode, judged: Mapping[str, Path] = {}
+        self, tool: Tool, arguments: Json, mode: Mode, paths: Mapping[str, Path] = {}
     ) -> ApprovalRequirement | None:
         subject, rules = str(arguments[tool.subject]) if tool.subject else "", self.allow_rules
         match tool.effect:
             case "none" | "delegate":
                 required = None
             case "read":
-                required = self._to_read(subject, judged.get(subject) or self._ctx.resolve(subject))
+                required = self._to_read(subject, paths.get(subject) or self._ctx.resolve(subject))
             case "write":
-                required = self._to_write(subject, judged)
+                required = self._to_write(subject, paths)
             case "command" if self._ctx.settings.sandbox:
                 required = ApprovalRequirement("command", subject, waived_by="sandbox")
             case "command":
@@ -108,17 +110,17 @@ class ApprovalPolicy:
             return self._for_path("read_outside", "read", path, folder / "**", by_name_only=False)
         return None
 
-    def _to_write(self, given: str, judged: Mapping[str, Path]) -> ApprovalRequirement:
-        target, link = self._target_and_link(given, judged)
+    def _to_write(self, given: str, paths: Mapping[str, Path]) -> ApprovalRequirement:
+        target, link = self._target_and_link(given, paths)
         if special := self._special_case(target, link):
             why, path = special
             return self._for_path(why, "edit", path, path, by_name_only=why != "edit_outside")
         pattern = target.parent / ("*" if target.parent == self._ctx.folder else "**")
         return self._for_path("edit", "edit", target, pattern, by_name_only=False)
 
-    def _target_and_link(self, given: str, judged: Mapping[str, Path] = {}) -> tuple[Path, Path]:
+    def _target_and_link(self, given: str, paths: Mapping[str, Path] = {}) -> tuple[Path, Path]:
         """Both matter: an edit changes the link's target, and a deletion removes the link."""
-        target, folder = (judged.get(name) or self._ctx.resolve(name) for name in (given, str(Path(given).parent)))
+        target, folder = (paths.get(name) or self._ctx.resolve(name) for name in (given, str(Path(given).parent)))
         return target, folder / Path(given).name
 
     def _special_case(self, target: Path, link: Path) -> tuple[str, Path] | None:

@@ -36,7 +36,7 @@ async def run(turn: Turn) -> StopReason:
             await tools.run(parsed.calls)
             warn_if_stuck(turn)
 
-        if unreadable.count(parsed) == MAX_UNREADABLE:
+        if unreadable.record(parsed) == MAX_UNREADABLE:
             return "format_errors"
         if unreadable.ask_again() or parsed.calls or turn.inbox.has_steering():
             continue
@@ -107,8 +107,8 @@ class UnreadableOutputs:
         self._turn, self._count, self._user_warned = turn, 0, False
         self._reminder: tuple[str, dict[str, str]] | None = None
 
-    def count(self, parsed: Parsed) -> int:
-        """Take a step's output, and return how many in a row have been unreadable."""
+    def record(self, parsed: Parsed) -> int:
+        """Count a step's output, and return how many in a row have been unreadable."""
         self._reminder = self._reminder_for(parsed)
         unreadable = all(call.unreadable is not None for call in parsed.calls) if parsed.calls else self._reminder
         self._count = self._count + 1 if unreadable else 0

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from glasshound.core.commands import SetMode, TurnCommand
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, ModeChanged, Notice, RunEnd, RunStart
 from glasshound.core.files import undo_interrupted_writes
@@ -14,6 +13,7 @@ from glasshound.core.i18n import Lang
 from glasshound.core.messages import PromptSection, ToolSpec
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings, inheritable_settings, normalize_key
+from glasshound.core.turn_commands import SetMode, TurnCommand
 from glasshound.engine.approval_policy import ApprovalPolicy
 from glasshound.engine.attachments import read_attachments
 from glasshound.engine.compaction import Compactor

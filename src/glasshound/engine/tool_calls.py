@@ -10,7 +10,6 @@ from pathlib import Path
 
 import msgspec
 
-from glasshound.core.commands import Answer
 from glasshound.core.crash_log import report_crash
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice, Outcome, Question, ToolCall, ToolOutput, ToolResult, ToolStart
@@ -18,6 +17,7 @@ from glasshound.core.messages import Json, Media, ToolCallRequest
 from glasshound.core.private_keys import without_private_keys
 from glasshound.core.read_ranges import versions_only
 from glasshound.core.secrets import refuse_mask
+from glasshound.core.turn_commands import Answer
 from glasshound.engine.approval import ToolDenied, authorize, authorize_url
 from glasshound.engine.attachments import store_media
 from glasshound.engine.plugin_hooks.tool_calls import CallHooks, ResultOverride
@@ -69,8 +69,9 @@ class ToolExecutor:
             if tool.effect in ("command", "code", "network", "unknown"):
                 refuse_mask(call.arguments)
             ctx = self._context(call, tool, arguments)
+            paths = ctx.checked_paths
             waived_by = await authorize(
-                turn, call, tool, arguments, raw=hooks.raw_arguments, plugin_asks=hooks.ask_reason, judged=ctx.judged
+                turn, call, tool, arguments, raw=hooks.raw_arguments, plugin_asks=hooks.ask_reason, paths=paths
             )
         except ResultOverride as override:
             return self._result(call, override.outcome, Observation(override.text))
@@ -125,14 +126,14 @@ class ToolExecutor:
         def show_output(text: str) -> None:
             self._publish(ToolOutput(call.id, text))
 
-        ctx, judged = self._turn.tool_context, {}
+        ctx, paths = self._turn.tool_context, {}
         if tool.effect in ("read", "write") and tool.subject:  # a link may change while the user decides
             path = str(arguments[tool.subject])
             names = [path, str(Path(path).parent)] if tool.effect == "write" else [path]  # a deletion uses the folder
-            judged = {name: ctx.resolve(name) for name in names}
+            paths = {name: ctx.resolve(name) for name in names}
         if tool.subject == "directory":
             ctx = replace(ctx, is_denied=self._turn.services.policy.denied_paths(arguments[tool.subject]))
-        return replace(ctx, host=_CallHost(self._turn, call), judged=judged, show_output=show_output)
+        return replace(ctx, host=_CallHost(self._turn, call), checked_paths=paths, show_output=show_output)
 
     def _failure(self, call: ToolCallRequest, error: BaseException) -> ToolResult:
         outcome: Outcome = (

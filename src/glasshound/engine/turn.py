@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from glasshound.core import events
-from glasshound.core.commands import Answer, Decide, SetMode, Steer, Stop, TurnCommand
 from glasshound.core.crash_log import report_crash
 from glasshound.core.events import StopReason
 from glasshound.core.i18n import Lang, translate
 from glasshound.core.messages import PromptSection
 from glasshound.core.settings import Mode, Settings
+from glasshound.core.turn_commands import Answer, Decide, SetMode, Steer, Stop, TurnCommand
 from glasshound.engine.approval_policy import ApprovalPolicy
 from glasshound.engine.open_models import OpenModels
 from glasshound.engine.stuck_detection import StuckDetector

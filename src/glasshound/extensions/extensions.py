@@ -8,7 +8,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.hook_specs import UNSUPPORTED_HOOKS
-from glasshound.core.plugins.registry import PROGRAM, Notify, PluginHost, PluginListener
+from glasshound.core.plugins.registry import PROGRAM_CALLBACKS, Notify, PluginHost, PluginListener
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings, load_settings
 from glasshound.core.trust import Trust
@@ -49,7 +49,7 @@ class Extensions:
                 self.warn(Notice("plugins.shadowed", details))
             self.plugin_sources[source.name] = source
         enabled = [source for source in self.plugin_sources.values() if source.name not in settings.disabled_plugins]
-        before, self.hooks.plugins = self.hooks.plugins, [*map(load_plugin, enabled), PROGRAM]
+        before, self.hooks.plugins = self.hooks.plugins, [*map(load_plugin, enabled), PROGRAM_CALLBACKS]
         for plugin in self.hooks.plugins:
             for event in plugin.on_import if plugin not in before else ():
                 self.warn(copy(event))

@@ -95,7 +95,7 @@ class Recorder:
         self._batch.clear()
         self._seq = stored.seq
         whole = self._apply(stored)
-        # A live request holds only what is new, or a long turn's output would grow with its square.
+        # Listeners get a request as a delta. Each whole one repeats the history, so output would grow quadratically.
         return stored if isinstance(stored, events.Request) else whole
 
     def _store_batched(self, event: Event, when: float) -> Event:

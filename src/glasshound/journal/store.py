@@ -17,11 +17,11 @@ from typing import Any, BinaryIO, Self, cast
 
 import msgspec
 
-from glasshound.core.commands import Decide, TurnCommand
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import STREAMED, TYPES, AnyEvent, Event, Fork, Rewind, RunEnd, RunStart
 from glasshound.core.files import home
 from glasshound.core.i18n import well_formed
+from glasshound.core.turn_commands import Decide, TurnCommand
 from glasshound.journal import disk_space, locks
 from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.schema import NOT_STREAMED, migrate

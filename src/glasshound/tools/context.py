@@ -72,7 +72,7 @@ class ToolContext:
     host: ToolHost | None = None  # None when a tool is run outside a turn
     added: Sequence[Path] = ()  # further folders that count as the project
     seen: Mapping[str, str] = field(default_factory=dict)  # gathered from `Observation.seen`, so it outlives a resume
-    judged: Mapping[str, Path] = field(default_factory=dict)  # what the call's paths named at the approval check
+    checked_paths: Mapping[str, Path] = field(default_factory=dict)  # each path's real file, when it was approved
     caller: str = ""  # tells apart the agents and sub-agents of a session
     show_output: Callable[[str], None] = lambda text: None  # to the user, while the call runs
     is_denied: Callable[[str], bool] = lambda path: False  # whether a search must skip this absolute path
@@ -85,7 +85,7 @@ class ToolContext:
         # After a loop of links, the links further on are left unresolved.
         if real != written and real != os.path.realpath(real):
             raise GlasshoundError("calls.link_loop", path=path)
-        if path in self.judged and str(self.judged[path]) != real:
+        if path in self.checked_paths and str(self.checked_paths[path]) != real:
             raise GlasshoundError("tools.link_changed", path=path)
         return Path(real)
 

@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from glasshound.core.commands import Answer, Decide, Stop
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import ApprovalRequest, Event, Question
+from glasshound.core.turn_commands import Answer, Decide, Stop
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from glasshound.core.commands import Decide, Steer, Stop
+from glasshound.core.turn_commands import Decide, Steer, Stop
 from glasshound.insight.explain.analysis import explain_stored
 from glasshound.journal.store import Journal
 from support import driving

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from glasshound.core.commands import Decide
+from glasshound.core.turn_commands import Decide
 from support import driving
 from support.driving import of, open_session, outcomes, play
 from support.pi import HARNESSES

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from glasshound.core.commands import Decide
+from glasshound.core.turn_commands import Decide
 from glasshound.journal.store import Journal
 from support.rig import soon
 from support.scripted import call, edit, say, shell

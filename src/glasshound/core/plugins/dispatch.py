@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import PluginError
 from glasshound.core.plugins.hook_specs import HOOK_SPECS
-from glasshound.core.plugins.registry import PROGRAM, Callback, Plugin, PluginHost, acting_as
+from glasshound.core.plugins.registry import PROGRAM_CALLBACKS, Callback, Plugin, PluginHost, acting_as
 
 _NOT_PLUGIN_CODE = (str(Path(__file__).parents[2]), str(Path(inspect.__file__).parent), "<")  # Glasshound, and Python
 
@@ -36,7 +36,7 @@ class AttrDict(dict[str, Any]):
 class Hooks:
     """The plugins that one session uses, in the order in which they are called."""
 
-    def __init__(self, host: PluginHost | None = None, plugins: Sequence[Plugin] = (PROGRAM,)) -> None:
+    def __init__(self, host: PluginHost | None = None, plugins: Sequence[Plugin] = (PROGRAM_CALLBACKS,)) -> None:
         self.host, self.plugins = host, plugins
 
     def only(self, plugin: Plugin) -> "Hooks":

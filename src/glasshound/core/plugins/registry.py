@@ -57,8 +57,8 @@ class PluginListener:
 
 
 # Whatever a program registers outside any plugin applies to all its sessions.
-PROGRAM = Plugin("program", "program")
-acting_plugin: ContextVar[Plugin] = ContextVar("acting_plugin", default=PROGRAM)
+PROGRAM_CALLBACKS = Plugin("program", "program")
+acting_plugin: ContextVar[Plugin] = ContextVar("acting_plugin", default=PROGRAM_CALLBACKS)
 acting_host: ContextVar[PluginHost | None] = ContextVar("acting_host", default=None)
 
 

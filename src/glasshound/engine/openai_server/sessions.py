@@ -9,7 +9,6 @@ from pathlib import Path
 from msgspec import structs
 
 from glasshound.core import events
-from glasshound.core.commands import Stop
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang, translate
 from glasshound.core.messages import (
@@ -22,6 +21,7 @@ from glasshound.core.messages import (
     ToolSpec,
     UserMessage,
 )
+from glasshound.core.turn_commands import Stop
 from glasshound.engine.openai_server.model import ChatRequest, ChatResult, ServedModel
 from glasshound.engine.openai_server.response import SendChunk
 from glasshound.engine.openai_server.schema import as_glasshound_error

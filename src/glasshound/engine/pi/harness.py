@@ -151,7 +151,7 @@ class _RecordReader:
             return "max_new_tokens"
         for call in parsed.calls:
             await self._calls.run(call)
-        return "format_errors" if self._unreadable.count(parsed) == loop.MAX_UNREADABLE else None
+        return "format_errors" if self._unreadable.record(parsed) == loop.MAX_UNREADABLE else None
 
     async def _end_request(self, finish: events.Finish, counts: Json) -> None:
         if not self._provider.local:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, cast
 
-from glasshound.core.commands import Stop, TurnCommand
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home
 from glasshound.core.i18n import Lang
@@ -20,6 +19,7 @@ from glasshound.core.settings import (
     to_config_text,
 )
 from glasshound.core.trust import Trust
+from glasshound.core.turn_commands import Stop, TurnCommand
 from glasshound.extensions.agents.agent import Agent, normalize_agent_name
 from glasshound.journal.recorder import Recorder
 

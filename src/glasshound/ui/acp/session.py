@@ -12,10 +12,10 @@ import acp
 from acp import schema
 
 from glasshound.core import events
-from glasshound.core.commands import Answer, Decide, Stop
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import translate
 from glasshound.core.settings import choices_for
+from glasshound.core.turn_commands import Answer, Decide, Stop
 from glasshound.engine.session import Session
 from glasshound.ui.acp import updates
 from glasshound.ui.acp.prompts import PromptBlock, read_prompt

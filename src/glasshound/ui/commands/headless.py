@@ -10,11 +10,11 @@ from typing import TextIO
 import msgspec
 
 from glasshound.core import events
-from glasshound.core.commands import Stop
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user
 from glasshound.core.i18n import translate
 from glasshound.core.settings import Settings
+from glasshound.core.turn_commands import Stop
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import MAX_PROMPT, Session
 from glasshound.ui.commands import custom

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from glasshound.core.commands import Stop
 from glasshound.core.i18n import Lang, translate
+from glasshound.core.turn_commands import Stop
 from glasshound.journal.store import Journal, SessionInfo
 from glasshound.ui.commands.console import print_json, print_stderr
 from glasshound.ui.commands.flags import CliHandler, Flags

@@ -10,12 +10,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from glasshound.core.commands import Stop
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import translate
 from glasshound.core.local_server import HOST, serve_privately
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
+from glasshound.core.turn_commands import Stop
 from glasshound.engine.openai_server.app import CompletionApp
 from glasshound.engine.openai_server.model import ServedModel
 from glasshound.engine.openai_server.sessions import MAX_OPEN_SESSIONS, CompletionService, client_run_start

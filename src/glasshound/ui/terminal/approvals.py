@@ -9,8 +9,8 @@ from rich.console import Group
 from rich.text import Text
 
 from glasshound.core import events
-from glasshound.core.commands import Answer, Decide
 from glasshound.core.i18n import translate
+from glasshound.core.turn_commands import Answer, Decide
 from glasshound.engine.session import Session
 from glasshound.tools.session_tools import UserQuestion
 from glasshound.ui.terminal.blocks import Prefixed, line, plain

@@ -15,11 +15,11 @@ from prompt_toolkit.document import Document
 from rich.console import Group, RenderableType
 
 from glasshound.core import events
-from glasshound.core.commands import Steer, Stop
 from glasshound.core.crash_log import report_crash
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user
 from glasshound.core.i18n import translate, well_formed
+from glasshound.core.turn_commands import Steer, Stop
 from glasshound.engine.attachments import mentioned_files
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import MAX_PROMPT, Session

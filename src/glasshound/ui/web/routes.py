@@ -13,10 +13,10 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response, Strea
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from glasshound.core.commands import Steer, TurnCommand
 from glasshound.core.crash_log import report_crash
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang, lang_of
+from glasshound.core.turn_commands import Steer, TurnCommand
 from glasshound.engine.harness import HARNESSES
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import MAX_PROMPT

@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from glasshound.core.commands import Stop
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Fork, RunStart
 from glasshound.core.i18n import Lang
+from glasshound.core.turn_commands import Stop
 from glasshound.engine.attachments import mentioned_files
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
