@@ -89,8 +89,9 @@ def test_pull_takes_what_media_needs_and_remembers_what_the_hub_lacks(hub, rig, 
 
 
 @pytest.mark.torch
-def test_pull_takes_an_mtp_drafter_and_a_gguf_file(hub, rig, tiny, reconfigure):
-    reconfigure(model_type="gemma4_assistant")
+@pytest.mark.parametrize("model_type", ["gemma4_assistant", "unlisted_assistant"])
+def test_pull_takes_an_mtp_drafter_and_a_gguf_file(hub, rig, tiny, reconfigure, model_type):
+    reconfigure(model_type=model_type)
     rig.write(tiny / "q4/small.gguf", "GGUF")
     for name in ("some/assistant", "some/quants/q4/small.gguf"):
         assert rig.cli("models", "pull", name).stdout.startswith(f"{name} is on this machine")

@@ -107,7 +107,8 @@ def _fetch(name: str, settings: Settings, job: InferenceJob) -> list[Path]:
         return fetch_gguf(name, settings, job)
     source = locate(name, settings, job)
     # An MTP drafter belongs to no family, and needs no vocabulary.
-    if model_type_of(source) not in {family.mtp_model_type for family in FAMILIES}:
+    model_type = model_type_of(source)
+    if not (model_type.endswith("_assistant") or model_type in {family.mtp_model_type for family in FAMILIES}):
         recognise(source)
         for kind in profile_of(source)[1]:
             try:

@@ -7,6 +7,7 @@ import json
 import multiprocessing
 import re
 import shutil
+import sys
 import wave
 from itertools import count
 from types import SimpleNamespace
@@ -357,3 +358,11 @@ def test_missing_processor_settings_are_named(folder, step):
     (folder / "video_preprocessor_config.json").unlink()
     with pytest.raises(GlasshoundError, match=r"has no video_preprocessor_config\.json"):
         step(UserMessage("Look.", (CLIP,)))
+
+
+@pytest.mark.parametrize("name", [QWEN])
+def test_a_processor_that_cannot_be_imported_names_the_extra(step, monkeypatch):
+    monkeypatch.setitem(sys.modules, "glasshound.models.local.families.qwen3_5.media", None)
+    with pytest.raises(GlasshoundError) as caught:
+        step(UserMessage("Look.", (PHOTO,)))
+    assert (caught.value.code, caught.value.data["extra"]) == ("core.missing_extra", "local")

@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoModelForImageTextToText, GradientCheckpointingLayer
 from transformers.utils.logging import set_tqdm_hook
 
-from glasshound.core.errors import GlasshoundError
+from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.messages import Json, MediaKind
 from glasshound.core.settings import Settings
 from glasshound.models.local.backends.base import GenerateRequest
@@ -96,7 +96,8 @@ class TransformersBackend(InProcess):
     @cached_property
     def _processor(self) -> Processor:
         assert self._family.processor, "a family with modalities must have a processor"
-        return self._family.processor()(self._model, self._family.modalities, self.vocabulary)
+        with needs_extra("local"):
+            return self._family.processor()(self._model, self._family.modalities, self.vocabulary)
 
     def _pass(self, ids: Sequence[int], rows: int, job: InferenceJob) -> Logits:
         options = drafter.pass_options if (drafter := self._drafting[1]) else {}
