@@ -9,7 +9,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Token
-from glasshound.core.messages import Media, MediaKind, Message, PromptSection, Sampling, ToolSpec
+from glasshound.core.messages import Json, Media, MediaKind, Message, PromptSection, Sampling, ToolSpec
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class ModelRequest:
     @property
     def system_text(self) -> str:
         return "\n\n".join(section.text for section in self.system)
+
+    @property
+    def thinks(self) -> bool:
+        return self.sampling.thinking not in (None, "off")
 
 
 class Model(Protocol):
@@ -69,6 +73,10 @@ def accepts(model: Model, media: Media) -> bool:
 def media_bytes(request: ModelRequest, media: Media) -> bytes:
     assert request.load_media, "a request with media must say how to load them"
     return request.load_media(media.digest)
+
+
+def non_empty(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value}
 
 
 def checked_url(text: str, where: str) -> SplitResult:

@@ -56,11 +56,9 @@ class Catalog:
         """Return every API key and secret header value that can be had without opening the keyring."""
         return sorted({key.strip() for raw in self._raw.values() for key in secrets_in(raw)} - {""})
 
-    def open(self, name: str, settings: Settings, secrets: Secrets) -> Model:
-        return self._open(name.strip(), settings, secrets, ())
-
-    def _open(self, name: str, settings: Settings, secrets: Secrets, parents: tuple[str, ...]) -> Model:
-        entry = self._entry(name, parents)
+    def open(self, name: str, settings: Settings, secrets: Secrets, parents: tuple[str, ...] = ()) -> Model:
+        """`parents` are the round robins that this model is a member of."""
+        entry = self._entry(name := name.strip(), parents)
         if factory := self._factory(name):
             secrets.add(secrets_in(self._raw[name]))
             made = factory.make(name, self._raw, secrets)
@@ -77,7 +75,7 @@ class Catalog:
             return LocalModel(entry.name, settings, entry.type)
         self._check_entry(name, entry, parents)
         if entry.type == "round_robin":
-            members = [(member, self._open(member, settings, secrets, (*parents, name))) for member in entry.models]
+            members = [(member, self.open(member, settings, secrets, (*parents, name))) for member in entry.models]
             return RoundRobin(members, entry.rotate_every)
         endpoint = endpoint_of(entry, self._where(name))
         secrets.add([endpoint.key, *secrets_in({"url": endpoint.url.geturl(), **endpoint.headers})])

@@ -32,7 +32,9 @@ class RoundRobin:
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         order = self._order()
         for index in order:
-            self._count(index)
+            self._current, self._served = index, self._served + 1 if index == self._current else 1
+            if self._served == self._rotate_every:
+                self._move_past(index)
             streamed = False
             try:
                 async with aclosing(self._models[index].stream(request)) as events:
@@ -60,11 +62,6 @@ class RoundRobin:
         indexes = [(self._current + n) % len(self._models) for n in range(len(self._models))]
         free = [index for index in indexes if self._limited_until[index] <= time.monotonic()]
         return free or [min(indexes, key=self._limited_until.__getitem__)]
-
-    def _count(self, index: int) -> None:
-        self._current, self._served = index, self._served + 1 if index == self._current else 1
-        if self._served == self._rotate_every:
-            self._move_past(index)
 
     def _move_past(self, index: int) -> None:
         self._current, self._served = (index + 1) % len(self._models), 0

@@ -83,9 +83,11 @@ def calculator(ctx: ToolContext, expression: str) -> str:
     if len(expression) > MAX_CHARACTERS:
         raise GlasshoundError("tools.long_expression", limit=MAX_CHARACTERS)
     expression = " ".join(expression.split()).rstrip("= ")
+    powers = re.sub("⁻?[⁰¹²³⁴-⁹]+", r"^\g<0>", expression)  # first, or NFKC would make 2³ into 23
+    python = unicodedata.normalize("NFKC", powers).translate(_SIGNS).lower().replace("math.", "")
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(_as_python(expression), mode="eval")
+            tree = ast.parse(python, mode="eval")
         value = _value(tree.body)
     except OverflowError as error:
         raise GlasshoundError("tools.big_number", limit=MAX_DIGITS) from error
@@ -94,11 +96,6 @@ def calculator(ctx: ToolContext, expression: str) -> str:
     except (ZeroDivisionError, ValueError, TypeError) as error:
         raise GlasshoundError("tools.no_value", cause=error) from error
     return f"{expression} = {value if isinstance(value, int) else format(value, '.15g')}"
-
-
-def _as_python(expression: str) -> str:
-    powers = re.sub("⁻?[⁰¹²³⁴-⁹]+", r"^\g<0>", expression)  # first, or NFKC would make 2³ into 23
-    return unicodedata.normalize("NFKC", powers).translate(_SIGNS).lower().replace("math.", "")
 
 
 def _value(node: ast.expr) -> float:

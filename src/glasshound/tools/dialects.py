@@ -3,7 +3,7 @@
 import re
 import shlex
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from glasshound.core.files import expand_user, real_path
 from glasshound.core.messages import Json
@@ -72,7 +72,9 @@ def as_claude_code(name: str, arguments: Json, folder: Path) -> list[ForeignCall
         return [write, ForeignCall("Bash", {"command": shlex.join(["rm", str(arguments.get("file_path"))])})]
     if name not in CLAUDE_CODE:
         return [ForeignCall(name, arguments)]
-    return [_convert(CLAUDE_CODE[name], {**arguments, **part}, folder) for part in _parts(arguments)]
+    listed = arguments.get("replacements")  # Claude Code makes one call for each
+    parts = [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
+    return [_convert(CLAUDE_CODE[name], {**arguments, **part}, folder) for part in parts or [{}]]
 
 
 def from_claude_code(name: str, arguments: Json, inputs: list[Json]) -> Json | None:
@@ -81,9 +83,8 @@ def from_claude_code(name: str, arguments: Json, inputs: list[Json]) -> Json | N
     if canonical not in CLAUDE_CODE:
         return None if canonical == "delete_file" else inputs[0]
     tool = CLAUDE_CODE[canonical]
-    if any(given.get("replace_all") for given in inputs) or (
-        canonical == "delete_snippet" and inputs[0].get("new_string")
-    ):
+    inserts_text = canonical == "delete_snippet" and inputs[0].get("new_string")
+    if inserts_text or any(given.get("replace_all") for given in inputs):
         return None
     parts = [{ours: given.get(theirs) for theirs, ours in tool.arguments.items()} for given in inputs]
     changed = {key: value for key, value in arguments.items() if key not in parts[0]}
@@ -96,13 +97,6 @@ def from_claude_code(name: str, arguments: Json, inputs: list[Json]) -> Json | N
     if name == "edit_file" and "snippet" in parts[0]:
         parts[0]["delete_snippet"] = parts[0].pop("snippet")
     return changed | {key: value for key, value in parts[0].items() if value is not None}
-
-
-def _parts(arguments: Json) -> list[Json]:
-    """Claude Code makes one call for each replacement."""
-    replacements: Any = arguments.get("replacements")
-    listed = replacements if isinstance(replacements, list) else []
-    return [one for one in listed if isinstance(one, dict)] or [{}]
 
 
 def _convert(tool: ForeignTool, arguments: Json, folder: Path) -> ForeignCall:

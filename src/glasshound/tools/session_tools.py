@@ -45,7 +45,6 @@ async def ask_user_question(
         other = "\n".join(text for text in answer if text not in labels) or None
         header = asked.header or asked.question
         given.append({"question_header": header, "selected_options": selected, "other_text": other})
-
     return Observation(msgspec.json.encode({"answers": given}).decode())
 
 

@@ -13,6 +13,7 @@ from glasshound.models.base import checked_url
 from glasshound.models.config import HOSTED, ModelConfig
 
 _VARIABLE = re.compile(r"(?<!\S)\$([A-Za-z_]\w*)(?!\S)|\$\{([A-Za-z_]\w*)\}", re.ASCII)
+_VERSION = re.compile(r"/v\d[^/]*(/|$)")
 # What each protocol appends to the base URL. People often paste it as part of the base.
 _ROUTE_SUFFIXES = {
     "chat": r"/chat/completions$",
@@ -81,7 +82,8 @@ def address_of(entry: ModelConfig, where: str) -> SplitResult:
         url = _deployment(url, entry.name, _expand(entry.api_version))
     elif entry.type == "ollama" and not url.path:
         url = url._replace(path="/v1")
-    elif protocol_of(entry) == "gemini" and _lacks_gemini_version(entry, url.path):
+    # Google's tools take a URL without the version. A `custom_gemini` path is used as it is, as in Code Puppy.
+    elif (entry.type == "gemini" and not _VERSION.search(url.path)) or (entry.type == "custom_gemini" and not url.path):
         url = url._replace(path=f"{url.path}/v1beta")
     return url
 
@@ -109,11 +111,6 @@ def secrets_in(raw: object, name: str = "") -> Iterator[str]:
 
 def protocol_of(entry: ModelConfig) -> str:
     return "responses" if entry.type == "openai" and _RESPONSES_ONLY.search(entry.name) else HOSTED[entry.type].protocol
-
-
-def _lacks_gemini_version(entry: ModelConfig, path: str) -> bool:
-    """Google's tools take a URL without the version. A `custom_gemini` path is used as it is, as in Code Puppy."""
-    return not path or (entry.type == "gemini" and not re.search(r"/v\d[^/]*(/|$)", path))
 
 
 def _variables_in(text: str) -> list[str]:

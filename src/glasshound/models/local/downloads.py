@@ -54,12 +54,6 @@ def stored_models(settings: Settings) -> list[StoredModel]:
     return [StoredModel(hub_id, place, _size(place)) for hub_id, place in folders.items()]
 
 
-def _find(name: str, settings: Settings) -> StoredModel | None:
-    hub_id = hub_id_of(name)
-    matches = [model for model in stored_models(settings) if model.hub_id.lower() == hub_id.lower()]
-    return min(matches, key=lambda model: model.hub_id != hub_id, default=None)
-
-
 def pull(name: str, settings: Settings, job: InferenceJob) -> Iterator[tuple[str, int]]:
     """Download all that a turn with these settings needs. Yield each checkpoint's name and size."""
     names: list[str | None] = [name]
@@ -85,8 +79,9 @@ def remove(name: str, settings: Settings, confirm: Callable[[StoredModel], bool]
 
     `confirm` is called before deleting anything that Glasshound did not download.
     """
-    store = store_of(settings)
-    if not (model := _find(name, settings)):
+    store, hub_id = store_of(settings), hub_id_of(name)
+    matches = [model for model in stored_models(settings) if model.hub_id.lower() == hub_id.lower()]
+    if not (model := min(matches, key=lambda model: model.hub_id != hub_id, default=None)):  # the exact case first
         raise GlasshoundError("store.not_stored", name=name, store=store)
     if not (model.is_ours or confirm(model)):
         raise GlasshoundError("store.kept", name=model.hub_id)

@@ -17,7 +17,7 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntry
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user
 from glasshound.core.settings import Settings
-from glasshound.models.local.menu import HUB_ID, menu_item
+from glasshound.models.local.menu import HUB_ID, hub_id_of, menu_item
 from glasshound.models.local.worker import InferenceJob
 
 ABANDONED_SECONDS = 3600
@@ -73,11 +73,10 @@ class Folder:
 
 class Hub:
     def __init__(self, name: str, settings: Settings, job: InferenceJob) -> None:
-        item = menu_item(name)
-        self.name, self.settings = item.hub_id if item else name, settings
+        self.name, self.settings = hub_id_of(name), settings
         self._job, self._store = job, store_of(settings)
         self._folder = folder_in(self._store, self.name)
-        self._commit = item.revision if item else None  # otherwise, the first file pins it
+        self._commit = item.revision if (item := menu_item(name)) else None  # otherwise, the first file pins it
         self._exists = False
 
     def cached(self, file: str) -> Path | None:

@@ -50,7 +50,10 @@ def drafter_of(name: str, speculation: str) -> str | None:
 
 
 def recommended() -> MenuItem:
-    return largest_fitting(_memory(), _gpu_memory())
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with suppress(OSError, ValueError):  # no container limit
+        memory = min(memory, int(CONTAINER_LIMIT.read_text()))
+    return largest_fitting(memory / 1e9, _gpu_memory())
 
 
 def largest_fitting(memory: float, gpu_memory: float = math.inf) -> MenuItem:
@@ -58,13 +61,6 @@ def largest_fitting(memory: float, gpu_memory: float = math.inf) -> MenuItem:
     sizes = sorted((item for item in MENU if item.recommend), key=lambda item: item.gigabytes)
     room = min(memory / 3, gpu_memory / 1.5, MAX_GIGABYTES)
     return [sizes[0], *(item for item in sizes if item.gigabytes <= room)][-1]
-
-
-def _memory() -> float:
-    size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with suppress(OSError, ValueError):  # no container limit
-        size = min(size, int(CONTAINER_LIMIT.read_text()))
-    return size / 1e9
 
 
 def _gpu_memory() -> float:

@@ -1,4 +1,4 @@
-"""The parts of a prompt. Each knows its source, and only `Text` can never become a control token."""
+"""The parts of a prompt. A `Text` stays text even if it spells a control token."""
 
 import math
 from collections.abc import Sequence

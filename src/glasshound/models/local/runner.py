@@ -76,13 +76,12 @@ class Runner:
         messages = [_as_seen_by(author, message) for message in request.messages]
         parts = list(self.family.render(replace(request, messages=messages, sampling=sampling)))
         if slots := [part for part in parts if isinstance(part, MediaSlot)]:
-            parts = [self._without_placeholders(part) if isinstance(part, Generated) else part for part in parts]
+            # A placeholder that the model wrote itself would be taken for a file's.
+            placeholders = {self.vocabulary.controls.get(one.placeholder) for one in self.family.modalities.values()}
+            for index, part in enumerate(parts):
+                if isinstance(part, Generated):
+                    parts[index] = Generated([id for id in part.ids if id not in placeholders])
         return sampling, parts, slots
-
-    def _without_placeholders(self, part: Generated) -> Generated:
-        """A placeholder that the model wrote itself would be taken for a file's."""
-        ids = {self.vocabulary.controls.get(modality.placeholder) for modality in self.family.modalities.values()}
-        return Generated([id for id in part.ids if id not in ids])
 
     def _info(self, sampling: Sampling, settings: Settings, job: InferenceJob) -> ModelInfo:
         architecture, files = self.backend.describe(settings, job)

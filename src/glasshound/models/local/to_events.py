@@ -45,7 +45,10 @@ class EventBuilder:
                 case Sample():
                     first_output = first_output or time.perf_counter() - started
                     ids.append(output.id)
-                    yield from self._feed(output)
+                    special = output.id in self._special
+                    text = self._vocabulary.decode([output.id]) if special else self._detokenizer.add(output.id)
+                    self._waiting.append((output, text))
+                    yield from map(self._token, self._parser.feed(text, special))
                 case Drafts():
                     drafts = output
                 case _:
@@ -61,12 +64,6 @@ class EventBuilder:
             end = replace(end, kept_at=drafts.kept_at, turned_down_at=drafts.turned_down_at)
         yield end
         yield replace(self._parser.result(cut=not ended), author=author, echo={"ids": ids[:-1] if ended else ids})
-
-    def _feed(self, sample: Sample) -> Iterator[events.Token]:
-        special = sample.id in self._special
-        text = self._vocabulary.decode([sample.id]) if special else self._detokenizer.add(sample.id)
-        self._waiting.append((sample, text))
-        return map(self._token, self._parser.feed(text, special))
 
     def _token(self, channel: events.Channel) -> events.Token:
         (sample, text), decode = self._waiting.popleft(), self._vocabulary.decode

@@ -15,15 +15,10 @@ from glasshound.core.events import Share
 from glasshound.core.i18n import well_formed
 from glasshound.models.local.prompt import Control, Generated, MediaSlot, PromptPart, Text
 
-
-def _byte_alphabet() -> dict[str, int]:
-    """A byte-level vocabulary spells a printable byte as itself, and the others with letters from U+0100 on."""
-    printable = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-    others = [byte for byte in range(256) if byte not in printable]
-    return {chr(byte): byte for byte in printable} | {chr(256 + index): byte for index, byte in enumerate(others)}
-
-
-BYTES = _byte_alphabet()
+# A byte-level vocabulary spells a printable byte as itself, and the others with letters from U+0100 on.
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_UNPRINTABLE = [byte for byte in range(256) if byte not in _PRINTABLE]
+BYTES = {chr(byte): byte for byte in _PRINTABLE} | {chr(256 + index): byte for index, byte in enumerate(_UNPRINTABLE)}
 ONE_BYTE = re.compile(r"<0x([0-9A-F]{2})>")
 TAG = re.compile(r"<.+>")
 

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.files import expand_user
 from glasshound.core.settings import Settings
-from glasshound.tools.context import ToolContext
+from glasshound.tools.context import ToolContext, ToolState
 
 if TYPE_CHECKING:
     from playwright.async_api import Browser, BrowserContext, Dialog, Download, Error, Page, Playwright
@@ -50,7 +50,7 @@ class Tabs:
         return self.browser.is_connected() and not self._lost
 
     async def ping(self) -> None:
-        """Playwright does not report the death of its own driver."""
+        """Find out whether Playwright's driver has died, which Playwright does not report."""
         try:
             await asyncio.wait_for(self.context.cookies(), PING_SECONDS)
         except (playwright_error(), TimeoutError):
@@ -151,24 +151,21 @@ class Tabs:
 class Browsers:
     """Playwright's driver closes its browsers when its stdin closes, so even a kill leaves none behind."""
 
-    def __init__(self) -> None:
+    def __init__(self, state: ToolState) -> None:
         self.tabs: dict[str, Tabs] = {}  # by caller
         self._driver: asyncio.Task[Playwright] | None = None
         self._running: dict[tuple[str, bool], Browser] = {}
         self._lock = asyncio.Lock()
+        state.closing.push_async_callback(self.close_all)
+        state.on_stop.append(self.close_all)
 
     @classmethod
     def of(cls, ctx: ToolContext) -> "Browsers":
-        def create() -> "Browsers":
-            browsers = cls()
-            ctx.state.closing.push_async_callback(browsers.close_all)
-            ctx.state.on_stop.append(browsers.close_all)
-            return browsers
-
-        return ctx.state.get(cls, create)
+        return ctx.state.get(cls, lambda: cls(ctx.state))
 
     async def open(self, ctx: ToolContext, browser_type: str = "chromium", headless: bool = False) -> Tabs:
-        headless = headless or ctx.settings.browser_headless or not _has_display()
+        has_display = sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+        headless = headless or ctx.settings.browser_headless or not has_display
         async with self._lock:
             try:
                 browser = self._running.get((browser_type, headless))
@@ -251,7 +248,3 @@ def _chromium_options(settings: Settings) -> dict[str, Any]:
         raise GlasshoundError("browser.no_executable", path=named)
     # Playwright turns Chromium's sandbox off unless told, and Chromium will not start with it as root.
     return {"executable_path": path, "args": QUIET, "chromium_sandbox": settings.browser_sandbox and os.geteuid() != 0}
-
-
-def _has_display() -> bool:
-    return sys.platform == "darwin" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))

@@ -22,7 +22,6 @@ from glasshound.tools.context import ToolContext
 if TYPE_CHECKING:
     from playwright.async_api import Locator
 
-
 WAIT_MS = 10_000
 SCROLL_PIXELS = 100
 NAME_CHARACTERS = 60  # of a workflow
@@ -101,10 +100,9 @@ async def select_page(tabs: Tabs, number: int) -> str:
 def _state(ctx: ToolContext) -> str:
     if not ((tabs := Browsers.of(ctx).tabs.get(ctx.caller)) and tabs.alive):
         return ctx.translate("browser.crashed" if tabs else "browser.not_running")
+    code = "browser.headless" if tabs.headless else "browser.headed"
     name = f"{tabs.browser.browser_type.name} {tabs.browser.version}"
-    return ctx.translate(
-        "browser.headless" if tabs.headless else "browser.headed", name=name, count=len(tabs.context.pages)
-    )
+    return ctx.translate(code, name=name, count=len(tabs.context.pages))
 
 
 @_register

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ import msgspec
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json
-from glasshound.tools.base import InvalidCall, wrong_arguments
+from glasshound.tools.base import wrong_arguments
 
 MAX_CHARACTERS = 100_000
 _KINDS = {kind.__name__: kind for kind in (str, int, float, bool, list, dict)}
@@ -95,11 +96,8 @@ def schema_of(function: FunctionNode) -> Json:
 
 
 def validate_arguments(name: str, function: FunctionNode, given: Json) -> Json:
-    """Models often write null for "not given", and "5" for 5."""
-
-    def invalid(cause: str) -> InvalidCall:
-        return wrong_arguments(name, cause, schema_of(function))
-
+    """Convert the arguments to their types. Models often write null for "not given", and "5" for 5."""
+    invalid = partial(wrong_arguments, name, schema=schema_of(function))
     rest, arguments = dict(given), {}
     for parameter in _parameters(function):
         if parameter.required and parameter.name not in rest:

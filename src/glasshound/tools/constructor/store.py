@@ -107,11 +107,15 @@ class CustomToolStore:
     def read(cls) -> "CustomToolStore":
         store = cls()
         for path in sorted(tools_folder().rglob("[!._]*.[pP][yY]")):
+            relative = path.relative_to(tools_folder())
+            if any(part.startswith(".") for part in relative.parts):
+                continue
             try:
-                if not any(part.startswith(".") for part in path.relative_to(tools_folder()).parts):
-                    store._add(CustomTool.of(path, ToolSource.parse(read_config_text(path), path)))
+                tool = CustomTool.of(path, ToolSource.parse(read_config_text(path), path))
+                if (first := store.tools.setdefault(tool.name, tool)) is not tool:
+                    raise GlasshoundError("constructor.name_taken", where=str(path), name=tool.name, path=first.path)
             except GlasshoundError as error:
-                store.broken[str(path.relative_to(tools_folder()))] = error
+                store.broken[str(relative)] = error
         return store
 
     def named(self, name: str) -> CustomTool:
@@ -126,10 +130,6 @@ class CustomToolStore:
             return name
         names = {file: (file.casefold(), file[:-3].replace("/", ".").casefold()) for file in self.broken}
         return next((file for file in names if name.casefold() in names[file]), None)
-
-    def _add(self, tool: CustomTool) -> None:
-        if (first := self.tools.setdefault(tool.name, tool)) is not tool:
-            raise GlasshoundError("constructor.name_taken", where=str(tool.path), name=tool.name, path=first.path)
 
 
 def draft_new(store: CustomToolStore, code: str, name: str, description: str | None) -> CustomTool:

@@ -29,7 +29,7 @@ def clip_line(ctx: ToolContext, line: str, limit: int) -> str:
 
 @contextmanager
 def open_file(path: Path, name: str) -> Iterator[BufferedReader]:
-    """Anything else is refused without opening it: a pipe would block, and a device may act on being opened."""
+    """Open only a regular file: a pipe would block, and a device may act on being opened."""
     try:
         mode = path.stat().st_mode
         if stat.S_ISDIR(mode):

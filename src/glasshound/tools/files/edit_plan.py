@@ -145,21 +145,17 @@ def _refuse_placeholders(old: bytes, new: bytes, name: str) -> None:
     """Refuse to save a mask, a replacement character or a notice in place of text that the model never saw."""
     if new.count(MASK.encode()) > old.count(MASK.encode()):
         raise GlasshoundError("tools.would_lose_key", path=name, mask=MASK)
-    if notice := _added_notice(old.decode(errors="replace"), new.decode(errors="replace")):
-        raise GlasshoundError("tools.would_save_notice", path=name, notice=notice)
+    if notices := _notice_pattern().findall(new.decode(errors="replace")):
+        before = _notice_pattern().findall(old.decode(errors="replace"))
+        if added := next((notice for notice in notices if notices.count(notice) > before.count(notice)), None):
+            raise GlasshoundError("tools.would_save_notice", path=name, notice=added)
     if new.count(_UNDECODED) > old.count(_UNDECODED) and _undecodable(new) < _undecodable(old):
         raise GlasshoundError("tools.would_lose_bytes", path=name)
 
 
-def _added_notice(old: str, new: str) -> str | None:
-    """Find a notice that `new` has more often than `old`. It must end its line, so one quoted in code is ignored."""
-    found = _notice_pattern().findall(new)
-    before = _notice_pattern().findall(old) if found else []
-    return next((notice for notice in found if found.count(notice) > before.count(notice)), None)
-
-
 @cache
 def _notice_pattern() -> re.Pattern[str]:
+    """A notice must end its line, so one that is quoted in code is ignored."""
     data = dict.fromkeys(_NOTICE_FIELDS, 777)  # a number, because some fields have a numeric format
     texts = [translate(code, lang, **data).strip() for code in _NOTICE_CODES for lang in get_args(Lang)]  # type: ignore[arg-type]
     patterns = [re.escape(text).replace("777", r"[^\n{}]{1,300}?") for text in texts]

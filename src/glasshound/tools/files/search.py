@@ -121,7 +121,10 @@ def _copy_as_utf8(folder: Path, names: set[str], copies: Path) -> set[str]:
 
 async def _folders_and_links(folder: Path, listed: set[str]) -> set[str]:
     """Return a folder's links, and its subfolders that hold no listed file."""
-    known = listed | await _ignored_children(folder)
+    # ripgrep lists no folders or links, but its debug log names each one that it ignores.
+    async with _start_ripgrep(folder, "--debug", "--files", "--max-depth=1", *_file_options(folder, None)) as process:
+        _, log = await process.communicate()
+    known = listed | set(re.findall(r": ignoring \./(.*?): Ignore\(", os.fsdecode(log)))
     with os.scandir(folder) as entries:
         return {
             entry.name if entry.is_symlink() else f"{entry.name}/"
@@ -173,13 +176,6 @@ async def _matching_files(
     if len(names) >= _MANY_NAMES:  # a sorted search has one thread, but with this many matches it ends soon
         names = await _first_names(folder, ("--sort=path", *query), allowed, count)
     return sorted(names, key=lambda name: name.split("/"))[:count]
-
-
-async def _ignored_children(folder: Path) -> set[str]:
-    """ripgrep lists no folders or links, but its debug log names each one that it ignores."""
-    async with _start_ripgrep(folder, "--debug", "--files", "--max-depth=1", *_file_options(folder, None)) as process:
-        _, log = await process.communicate()
-    return set(re.findall(r": ignoring \./(.*?): Ignore\(", os.fsdecode(log)))
 
 
 async def _first_names(folder: Path, query: tuple[str, ...], allowed: Callable[[str], bool], enough: int) -> list[str]:

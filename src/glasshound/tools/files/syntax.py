@@ -21,13 +21,15 @@ def syntax_error(path: Path, content: bytes) -> LocalizedMessage | None:
     if len(content) > MAX_CHECKED_BYTES:
         return None
     suffix, text = path.suffix.lower(), decode(content) or ""
+    # These may have comments and trailing commas. In package.json a trailing comma is a real error.
+    loose = path.name.startswith(("tsconfig", "jsconfig")) or path.parent.name == ".vscode"
     try:
         if suffix in (".py", ".pyi"):
             with warnings.catch_warnings(action="ignore"):
                 ast.parse(content)
         elif suffix == ".toml":
             tomllib.loads(text)
-        elif suffix in (".jsonc", ".json5") or (suffix == ".json" and _is_loose_json(path, text)):
+        elif suffix in (".jsonc", ".json5") or (suffix == ".json" and (loose or any(_STRING_OR_COMMENT.findall(text)))):
             pyjson5.decode(text)
         elif suffix == ".json":
             json.loads(text)
@@ -42,10 +44,3 @@ def syntax_error(path: Path, content: bytes) -> LocalizedMessage | None:
     except (RecursionError, MemoryError):  # nested too deeply for the parser, which says nothing about the syntax
         return None
     return None
-
-
-def _is_loose_json(path: Path, text: str) -> bool:
-    """Whether comments and trailing commas are allowed here. In package.json a trailing comma is a real error."""
-    if path.name.startswith(("tsconfig", "jsconfig")) or path.parent.name == ".vscode":
-        return True
-    return any(_STRING_OR_COMMENT.findall(text))

@@ -148,7 +148,7 @@ class Process:
         self._close_pipe()
 
     async def _reap_watchdog(self) -> None:
-        """So that idle watchdogs do not pile up."""
+        """Let the watchdog exit once nothing is left to watch, so that idle ones do not pile up."""
         try:
             while not self._watchdog.exited or self.status is None:
                 await asyncio.sleep(1)

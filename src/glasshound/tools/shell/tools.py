@@ -59,9 +59,14 @@ class ShellJob:
             notes += [failure] if (failure := self.process.failure()) else map(self.ctx.translate, hints)
         return Observation("\n".join(filter(None, [*notes, ending])), ok)
 
+    async def report(self, number: int, wait_seconds: float) -> Observation:
+        status = await self.process.wait(wait_seconds)
+        code = "tools.job_running" if status is None else "tools.job_ended"
+        return self.observation(self.ctx.translate(code, job=number, status=status), ok=not status)
+
 
 class BackgroundJobs(dict[int, ShellJob]):
-    """By number."""
+    """A session's jobs, by number."""
 
 
 async def run_command(
@@ -96,7 +101,7 @@ async def agent_run_shell_command(
         job = await ShellJob.start(ctx, command, cwd, None)
         jobs = ctx.state.get(BackgroundJobs)
         jobs[number := max(jobs, default=0) + 1] = job
-        return await _job_status(ctx, number, _STARTUP_SECONDS)
+        return await job.report(number, _STARTUP_SECONDS)
     live = Throttle(ctx.show_output)
     try:
         return await run_command(ctx, command, cwd, timeout, live.add)
@@ -111,13 +116,6 @@ async def shell_job(ctx: ToolContext, job: int, action: Literal["read", "stop"] 
     if job not in jobs:
         raise GlasshoundError("tools.no_job", job=job, jobs=list(jobs))
     if action == "read":
-        return await _job_status(ctx, job, 0)
+        return await jobs[job].report(job, 0)
     await jobs[job].process.stop()
     return jobs[job].observation(ctx.translate("tools.job_stopped", job=job))
-
-
-async def _job_status(ctx: ToolContext, number: int, seconds: float) -> Observation:
-    job = ctx.state.get(BackgroundJobs)[number]
-    status = await job.process.wait(seconds)
-    ending = ctx.translate("tools.job_running" if status is None else "tools.job_ended", job=number, status=status)
-    return job.observation(ending, ok=not status)

@@ -23,7 +23,9 @@ _ENDS = {
 def markdown_of(html: str, url: str) -> str:
     soup = BeautifulSoup(html, "html.parser")
     title = " ".join(soup.title.get_text().split()) if soup.title else ""
-    _end_open_elements(soup)
+    for tag in soup.find_all(list(_ENDS)):  # end the elements that were left open
+        while (parent := tag.parent) and parent.name in _ENDS[tag.name]:
+            parent.insert_after(tag, *tag.next_siblings)
     for tag in soup.find_all(_INVISIBLE):
         tag.extract()
     for button in soup.select("pre button"):  # its "Copy" would pass for code
@@ -39,12 +41,6 @@ def markdown_of(html: str, url: str) -> str:
     except RecursionError:
         text = content.get_text("\n", strip=True)
     return f"{title}\n\n{text}".strip()
-
-
-def _end_open_elements(soup: BeautifulSoup) -> None:
-    for tag in soup.find_all(list(_ENDS)):
-        while (parent := tag.parent) and parent.name in _ENDS[tag.name]:
-            parent.insert_after(tag, *tag.next_siblings)
 
 
 def _resolve_links(soup: BeautifulSoup, url: str) -> None:

@@ -76,7 +76,7 @@ def api_url(ctx: ToolContext, lang: str) -> httpx2.URL:
 
 
 async def search(ctx: ToolContext, query: str, lang: str) -> str:
-    # As a generator, because the snippets of a plain search come in mixed scripts.
+    # `generator=search` gives extracts, whereas the snippets of `list=search` come in mixed scripts.
     params = {"generator": "search", "gsrsearch": query, "gsrlimit": str(HITS), "exintro": "1", "exchars": "200"}
     pages = sorted((await _query(ctx, lang, params)).pages, key=lambda page: page.index)
     lines = [f"- {page.name}: {' '.join((page.extract or '').split())[:300]}" for page in pages[:HITS]]

@@ -24,7 +24,7 @@ from glasshound.models.hosted.openai_chat.response import ChatAssembler
 from glasshound.models.hosted.protocol import ResponseStream, fix_surrogates
 
 _DONE = "[DONE]"
-FLOOD_RATE, FLOOD_CHUNKS = 500, 100  # a flood has more chunks than this per second, and in total
+FLOOD_RATE, FLOOD_CHUNKS = 500, 100  # a flood exceeds both: chunks per second, and chunks in total
 WAIT_SECONDS = 0.0003  # a chunk that has already arrived takes less
 MAX_PAUSE, PAUSE_SHARE = 0.1, 0.05  # seconds, and a share of the time so far, which keeps short responses' timing true
 T = TypeVar("T")

@@ -36,19 +36,18 @@ class ChatRequestBuilder:
         self._last: tuple[list[Message], list[Json], list[Json]] = [], [], []  # as given, in wire form, and deferred
 
     def body(self, request: ModelRequest) -> Json:
+        text = request.system_text
+        content = [{"type": "text", "text": text, "cache_control": _CACHED}] if self._marks_cache else text
+        system = [{"role": "system", "content": content}] if text else []
         return without_none(
             model=self._entry.name,
-            messages=[*self._system(request.system_text), *self._messages(request)],
+            messages=[*system, *self._messages(request)],
             tools=[{"type": "function", "function": tool.function} for tool in request.tools] or None,
             stream=True,
             stream_options={"include_usage": True},
             cache_control=_CACHED if self._marks_cache else None,  # the server applies it to the last message
             **self._sampling(request),
         )
-
-    def _system(self, text: str) -> list[Json]:
-        content = [{"type": "text", "text": text, "cache_control": _CACHED}] if self._marks_cache else text
-        return [{"role": "system", "content": content}] if text else []
 
     def _sampling(self, request: ModelRequest) -> Json:
         sampling = sampling_for(self._entry, request.sampling)

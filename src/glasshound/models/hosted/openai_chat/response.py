@@ -8,6 +8,7 @@ from typing import Any, Literal
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Delta, Finish, Usage
 from glasshound.core.messages import Json
+from glasshound.models.base import non_empty
 from glasshound.models.hosted.errors import ProviderError
 from glasshound.models.hosted.limits import check_call_count
 from glasshound.models.hosted.protocol import ModelResponse, as_object, as_objects, as_text, get_count, parse_call
@@ -83,9 +84,9 @@ class ChatAssembler:
     def whole(self) -> ModelResponse:
         partial = [call for call in self._calls if call.name or call.arguments]
         calls = tuple(parse_call(call.id, call.name, "".join(call.arguments)) for call in partial)
-        echo = _non_empty(
+        echo = non_empty(
             thinking_field="" if self._details else self._thinking_field,
-            fields=_non_empty(reasoning_details=self._details, extra_content=self._extra),
+            fields=non_empty(reasoning_details=self._details, extra_content=self._extra),
             call_extras=[call.extra for call in partial] if any(call.extra for call in partial) else [],
         )
         thinking, reply = "".join(self._thinking), "".join(self._reply)
@@ -124,7 +125,7 @@ class ChatAssembler:
         last = self._details[-1] if self._details else {}
         text_field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(as_text(detail.get("type")))
         if text_field and not last.get("signature") and all(last.get(k) == detail.get(k) for k in ("type", "index")):
-            last |= _non_empty(**detail) | {text_field: as_text(last.get(text_field)) + as_text(detail.get(text_field))}
+            last |= non_empty(**detail) | {text_field: as_text(last.get(text_field)) + as_text(detail.get(text_field))}
         else:
             self._details.append(dict(detail))
 
@@ -217,7 +218,3 @@ def _cost(usage: Json) -> float | None:
     upstream = as_object(usage.get("cost_details")).get("upstream_inference_cost") if usage.get("is_byok") else 0
     parts: list[Any] = [usage.get("cost"), upstream]
     return float(sum(parts)) if all(isinstance(part, int | float) and 0 <= part < 1e6 for part in parts) else None
-
-
-def _non_empty(**fields: Any) -> Json:
-    return {name: value for name, value in fields.items() if value}

@@ -88,7 +88,7 @@ class SdkClient:
     ) -> ModelResponse | None:
         _EXCHANGE.set(exchange)
         settings = self._fixed | settings_of(self._endpoint.entry, request)
-        if request.sampling.thinking not in (None, "off"):
+        if request.thinks:
             settings["thinking_summary"] = True
         watchdog, parts, calls = exchange.watchdog, 0, 0
         watchdog.hidden_progress = lambda: parts  # hidden reasoning comes as parts with no text

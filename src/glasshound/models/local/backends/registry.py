@@ -51,9 +51,9 @@ def _locate(source: str, settings: Settings, job: InferenceJob) -> "ModelSource"
 
 
 def _locate_served(source: str, settings: Settings, job: InferenceJob) -> "ModelSource":
-    from glasshound.models.local.backends.vllm.backend import locate_served
+    from glasshound.models.local.backends.vllm.backend import find_checkpoint
 
-    return locate_served(source, settings, job)
+    return find_checkpoint(source, settings, job)[2]
 
 
 TRANSFORMERS = BackendSpec(

@@ -68,7 +68,7 @@ class Family:
     thinking_tags: tuple[str, ...] = ()  # the control tokens that open and close the thinking
     thinking_label: str = ""  # text after the opening tag that is not part of the thinking
     call_tag: str = "<tool_call>"
-    variant: Callable[["Family", str], "Family"] | None = None  # adjusts it to a chat template's text, never run
+    variant: Callable[["Family", str], "Family"] | None = None  # adjusts it by the chat template's source text
     modalities: Modalities = field(default_factory=dict, hash=False)
     mtp_in_weights: bool = False  # its checkpoints include an MTP layer, which vLLM can use
     mtp_model_type: str | None = None  # of an MTP drafter that is a separate checkpoint
@@ -92,10 +92,6 @@ class Family:
             if piece in self.stops:
                 break
         return parser.result(cut=False)
-
-
-def thinks(request: ModelRequest) -> bool:
-    return request.sampling.thinking not in (None, "off")
 
 
 def last_user_index(request: ModelRequest) -> int:

@@ -102,9 +102,13 @@ class Processor(ABC):
         self._cache = {file.digest: self._cache[file.digest] for file in media if file.digest in self._cache}
         layout, done = MediaLayout(), 0
         for file in media:
-            if file.digest not in self._cache:
-                self._cache[file.digest] = self._processed(file, settings_for(file.kind), job)
             modality = self.modalities[file.kind]
+            if file.digest not in self._cache:
+                settings = modality.settings | settings_for(file.kind)
+                try:
+                    self._cache[file.digest] = list(self.parts(file, settings, job))
+                except (av.FFmpegError, OSError, ValueError) as error:
+                    raise BadRequestError("attach.unprocessed", cause=cause_of(error)) from error
             index = ids.index(self._vocabulary.controls[modality.placeholder], done)
             replaced = len(modality.bounds) // 2 if modality.repeats_bounds else 0
             layout.ids += ids[done : index - replaced]
@@ -126,12 +130,6 @@ class Processor(ABC):
     def tensor(self, values: Any) -> torch.Tensor:
         tensor = torch.as_tensor(values)
         return tensor.to(self.model.device, self.model.dtype if tensor.is_floating_point() else None)
-
-    def _processed(self, file: MediaInput, settings: Json, job: InferenceJob) -> list[MediaPart]:
-        try:
-            return list(self.parts(file, self.modalities[file.kind].settings | settings, job))
-        except (av.FFmpegError, OSError, ValueError) as error:
-            raise BadRequestError("attach.unprocessed", cause=cause_of(error)) from error
 
     def _lay_out(self, layout: MediaLayout, file: MediaInput) -> None:
         for _, run in groupby(self._cache[file.digest], lambda part: isinstance(part, MediaBlock)):

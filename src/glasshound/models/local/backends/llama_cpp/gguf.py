@@ -74,13 +74,9 @@ def fetch_gguf(name: str, settings: Settings, job: InferenceJob) -> list[Path]:
         source, file = locate(on_hub[1], settings, job), on_hub[2]
     else:
         raise GlasshoundError("gguf.no_file", source=name)
-    return [_fetch_part(source, part) for part in _parts(file)]
-
-
-def _parts(file: str) -> list[str]:
     if (part := PART.fullmatch(file)) and (count := int(part[2])):
-        return [f"{part[1]}-{number:05}-of-{count:05}.gguf" for number in range(1, count + 1)]
-    return [file]
+        return [_fetch_part(source, f"{part[1]}-{number:05}-of-{count:05}.gguf") for number in range(1, count + 1)]
+    return [_fetch_part(source, file)]
 
 
 def _fetch_part(source: ModelSource, file: str) -> Path:

@@ -31,19 +31,14 @@ NOTICES = {"raw_logprobs": (), "processed_logprobs": ("vllm.processed",), "logit
 
 
 def open_vllm(source: str, settings: Settings, job: InferenceJob) -> Runner:
-    name, card, checkpoint = _find(source, settings, job)
+    name, card, checkpoint = find_checkpoint(source, settings, job)
     family, vocabulary = recognise(checkpoint)
     backend = VllmBackend(Host(), name, card, vocabulary.size, model_type_of(checkpoint))
     return Runner(family, vocabulary, backend)
 
 
-def locate_served(source: str, settings: Settings, job: InferenceJob) -> ModelSource:
-    """Find the served model's config and tokenizer, without fetching weights."""
-    return _find(source, settings, job)[2]
-
-
-def _find(source: str, settings: Settings, job: InferenceJob) -> tuple[str, ModelCard, ModelSource]:
-    """`source` is NAME or NAME=CHECKPOINT."""
+def find_checkpoint(source: str, settings: Settings, job: InferenceJob) -> tuple[str, ModelCard, ModelSource]:
+    """Find a served model's name, card and checkpoint, without its weights. `source` is NAME or NAME=CHECKPOINT."""
     name, _, named = (part.strip() for part in source.partition("="))
     name, card = find_served(client.configured_server(), name, job)
     if named:
@@ -204,7 +199,7 @@ def _chunks(server: Server, route: str, body: Json, job: InferenceJob) -> Genera
 
 
 class _Step:
-    """The server samples, and the grammar checks here. A rejected token ends the request, and a new one goes on."""
+    """Checks the server's tokens against the grammar. After a rejected token, a new request continues the output."""
 
     def __init__(
         self, server: Server, model: str, flags: EngineFlags, request: GenerateRequest, job: InferenceJob

@@ -82,7 +82,9 @@ class _Docker(Host):
             files = files_in(folder)
             self.files += tuple(replace(file, drafter=target == DRAFTER) for file in files)
             # Mount each file separately, because those in the store are links that lead out of their folder.
-            mounts += [_mount(folder / file.name, f"{target}/{file.name}") for file in files]
+            for file in files:
+                source = str((folder / file.name).resolve())
+                mounts.append({"type": "bind", "source": source, "target": f"{target}/{file.name}", "read_only": True})
         self._gpu, self._service = gpu, {"command": flags, "volumes": mounts}
         self._container: Container | None = None
 
@@ -100,10 +102,6 @@ class _Docker(Host):
         container, self._container = self._container, None
         if container:
             container.close()
-
-
-def _mount(file: Path, target: str) -> Json:
-    return {"type": "bind", "source": str(file.resolve()), "target": target, "read_only": True}
 
 
 def _fetched(source: ModelSource) -> Path:

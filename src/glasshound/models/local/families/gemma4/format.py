@@ -6,8 +6,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from glasshound.core.messages import Json, ModelMessage, Sampling, ToolMessage, ToolSpec, UserMessage
-from glasshound.models.base import ModelRequest
-from glasshound.models.local.families.base import Family, MtpDrafter, last_user_index, media_parts, system_parts, thinks
+from glasshound.models.base import ModelRequest, non_empty
+from glasshound.models.local.families.base import Family, MtpDrafter, last_user_index, media_parts, system_parts
 from glasshound.models.local.families.gemma4.calls import Gemma4Parser, grammar
 from glasshound.models.local.prompt import Control, Generated, Modalities, Modality, PromptPart, Text
 
@@ -33,10 +33,10 @@ MODALITIES: Modalities = {
 
 def render(request: ModelRequest, empty_thought: bool = False) -> Iterator[PromptPart]:
     yield Control(BOS)
-    if thinks(request) or request.system or request.tools:
+    if request.thinks or request.system or request.tools:
         yield from (Control(TURN), Text("system\n"), *_system(request), *CLOSE_TURN)
     last_user = last_user_index(request)
-    after_result = OPEN_THOUGHT if thinks(request) else ()
+    after_result = OPEN_THOUGHT if request.thinks else ()
     previous = None
     for index, message in enumerate(request.messages):
         in_turn = isinstance(previous, ModelMessage | ToolMessage)
@@ -59,11 +59,11 @@ def render(request: ModelRequest, empty_thought: bool = False) -> Iterator[Promp
         yield from after_result
     else:
         yield from (*(CLOSE_TURN if isinstance(previous, ModelMessage) else ()), *OPEN_TURN)
-        yield from (*OPEN_THOUGHT, CLOSE_THOUGHT) if empty_thought and not thinks(request) else ()
+        yield from (*OPEN_THOUGHT, CLOSE_THOUGHT) if empty_thought and not request.thinks else ()
 
 
 def _system(request: ModelRequest) -> Iterator[PromptPart]:
-    if thinks(request):
+    if request.thinks:
         yield from (Control(THINK), Text("\n"))
     yield from system_parts(request)
     for tool in request.tools:
@@ -114,7 +114,7 @@ def _sorted_keys(value: Any, key_type: type[str] = str) -> Any:
 
 def _declaration(tool: ToolSpec) -> Json:
     schema = tool.parameters
-    parameters = _non_empty(properties=_properties(schema.get("properties")), required=schema.get("required"))
+    parameters = non_empty(properties=_properties(schema.get("properties")), required=schema.get("required"))
     parameters["type"] = str(schema.get("type", "object")).upper()
     return {"description": tool.description} | ({"parameters": parameters} if schema else {})
 
@@ -127,7 +127,7 @@ def _properties(schemas: Any) -> Json:
 def _property(schema: Json) -> Json:
     """Keep only the schema keywords that the model was trained on, in their order."""
     kind = str(schema.get("type", "")).upper()
-    shown = _non_empty(
+    shown = non_empty(
         description=schema.get("description"),
         enum=kind == "STRING" and _sorted_keys(schema.get("enum"), _Quoted),
         items=kind == "ARRAY" and _items(schema.get("items")),
@@ -136,7 +136,7 @@ def _property(schema: Json) -> Json:
     if kind == "OBJECT":
         others = {word: value for word, value in schema.items() if word not in SCHEMA_KEYWORDS}
         shown["properties"] = _properties(schema.get("properties", others))
-        shown |= _non_empty(required=schema.get("required"))
+        shown |= non_empty(required=schema.get("required"))
     return shown | {"type": kind}
 
 
@@ -149,10 +149,6 @@ def _items(schema: Any) -> Json:
     if kind := shown.get("type"):
         shown["type"] = [str(one).upper() for one in kind] if isinstance(kind, list) else str(kind).upper()
     return shown
-
-
-def _non_empty(**values: Any) -> Json:
-    return {name: value for name, value in values.items() if value}
 
 
 def _variant(family: Family, template: str) -> Family:

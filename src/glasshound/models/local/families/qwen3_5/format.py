@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from glasshound.core.messages import ModelMessage, Sampling, ToolCallRequest, ToolMessage
 from glasshound.models.base import ModelRequest
-from glasshound.models.local.families.base import Family, last_user_index, media_parts, system_parts, thinks
+from glasshound.models.local.families.base import Family, last_user_index, media_parts, system_parts
 from glasshound.models.local.families.qwen3_5.calls import Qwen35Parser, grammar
 from glasshound.models.local.prompt import Control, Generated, Modalities, Modality, PromptPart, Text
 
@@ -17,16 +17,8 @@ if TYPE_CHECKING:
     from glasshound.models.local.families.processor import Processor
 
 START, END = "<|im_start|>", "<|im_end|>"
-CONTROL_TOKENS = frozenset(
-    {
-        START,
-        "<tool_response>",
-        "</tool_response>",
-        *Qwen35Parser.thinking_tags,
-        *Qwen35Parser.stand_ins,
-        *Qwen35Parser.stops,
-    }
-)
+RESULT = ("<tool_response>", "</tool_response>")
+CONTROL_TOKENS = frozenset({START, *RESULT, *Qwen35Parser.thinking_tags, *Qwen35Parser.stand_ins, *Qwen35Parser.stops})
 ANY_CONTROL = re.compile(f"({'|'.join(map(re.escape, CONTROL_TOKENS))})")
 VISION = ("<|vision_start|>", "<|vision_end|>")
 FRAMES = {"fps": 2, "min_frames": 4, "max_frames": 768, "cap_pixels_per_frame": True, "max_video_tokens": 768}
@@ -67,7 +59,7 @@ the user about function calls
 
 
 def render(request: ModelRequest) -> Iterator[PromptPart]:
-    opening = _template("<think>\n" if thinks(request) else "<think>\n\n</think>\n\n")
+    opening = _template("<think>\n" if request.thinks else "<think>\n\n</think>\n\n")
     if request.system or request.tools:
         yield from _turn("system\n", _system(request))
     last_user = last_user_index(request)
