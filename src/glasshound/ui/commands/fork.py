@@ -6,7 +6,6 @@ from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user
-from glasshound.core.turn_commands import Stop
 from glasshound.core.worktrees import name_or_path
 from glasshound.insight.fork import LATEST, ForkRequest, fork
 from glasshound.ui.commands.flags import CliHandler, Flags, parse_step_flags
