@@ -1,11 +1,16 @@
 """The base class of every failure that Glasshound expects and can explain to the user."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from glasshound.core.i18n import Lang, translate
+
+# Hold this around an optional import that threads may make at once. Otherwise, when the import fails in one thread,
+# another gets the half-imported module, and an ImportError that does not name the missing package.
+IMPORT_LOCK = threading.Lock()
 
 
 class GlasshoundError(Exception):

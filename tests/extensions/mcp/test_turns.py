@@ -88,7 +88,9 @@ def test_a_stubborn_server_and_its_child_end_with_glasshound(rig, killed):
 
 @pytest.mark.slow
 def test_a_missing_extra_is_one_notice_and_nothing_loads_without_a_server(rig):
-    rig.write(rig.home / "hidden/mcp/__init__.py", "open('loaded', 'w')\nraise ModuleNotFoundError(name='mcp')")
+    # The import fails slowly, so that the second server's begins meanwhile.
+    missing = "import time\nopen('loaded', 'w')\ntime.sleep(0.3)\nraise ModuleNotFoundError(name='mcp')"
+    rig.write(rig.home / "hidden/mcp/__init__.py", missing)
     rig.add_python_path(rig.home / "hidden")
     rig.turn(say("ok"))
     assert not (rig.project / "loaded").exists()

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
-from glasshound.core.errors import GlasshoundError, needs_extra
+from glasshound.core.errors import IMPORT_LOCK, GlasshoundError, needs_extra
 from glasshound.core.events import Notice
 from glasshound.core.messages import Json
 from glasshound.core.plugins.registry import Notify
@@ -208,7 +208,7 @@ class McpServer:
 
 
 def _import_connect() -> "Callable[[Link], AbstractAsyncContextManager[Connection]]":
-    with needs_extra("mcp"):
+    with IMPORT_LOCK, needs_extra("mcp"):
         from glasshound.extensions.mcp.connection import connect
     return connect
 

@@ -8,7 +8,7 @@ from contextlib import aclosing
 
 import httpx2
 
-from glasshound.core.errors import GlasshoundError, needs_extra
+from glasshound.core.errors import IMPORT_LOCK, GlasshoundError, needs_extra
 from glasshound.core.events import Channel, Delta, Event, ModelEnd, Parsed, Request, Usage
 from glasshound.core.i18n import well_formed
 from glasshound.core.messages import Sampling
@@ -79,7 +79,7 @@ class HostedModel:
 
     def _connect_sdk(self) -> ProtocolClient:
         """This takes a second or two, nearly all of it for imports."""
-        with needs_extra("providers"):
+        with IMPORT_LOCK, needs_extra("providers"):
             from glasshound.models.hosted.sdk.providers import CONNECTORS
 
             return CONNECTORS[self.endpoint.protocol](self.endpoint, self._client)
