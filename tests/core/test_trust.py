@@ -113,3 +113,9 @@ def test_too_much_content_is_refused_quickly(rig):
     os.truncate(rig.write(".glasshound/plugins/p/huge", ""), 10**10)
     done = rig.cli("trust")
     assert done.returncode == 1 and "50,000,000" in done.stderr
+
+
+def test_the_warning_says_that_an_untrusted_json_agent_can_still_be_named(rig):
+    rig.write(".glasshound/agents/x.json", '{"name": "x", "description": "X.", "system_prompt": "Be x.", "tools": []}')
+    assert "can be run by name as a prompt only" in rig.turn(say("ok"), flags="-a x").stderr
+    assert "Be x." in rig.system()

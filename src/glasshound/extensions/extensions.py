@@ -60,7 +60,8 @@ class Extensions:
         """The digests make a later change count as a new warning, not a repeat."""
         if pending := self.trust.pending():
             digests = [self.trust.digest(item) for item in pending]
-            self.warn(Notice("plugins.untrusted", {"items": ", ".join(pending), "digests": digests}))
+            code = "plugins.untrusted_agents" if ".glasshound/agents" in pending else "plugins.untrusted"
+            self.warn(Notice(code, {"items": ", ".join(pending), "digests": digests}))
 
     def agents(self) -> dict[str, Agent]:
         return find_agents(self.hooks, self.trust, self.warn)

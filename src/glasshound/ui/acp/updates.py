@@ -105,6 +105,7 @@ class UpdateMapper:
             case events.Parsed() if not self._streamed:
                 yield from _chunks(event.thinking, "thinking")
                 yield from _chunks(event.reply, "reply")
+                yield from self._described(event)
             case events.ToolCall():
                 yield from self._call(event)
             case events.ToolStart(call_id=id):
@@ -122,10 +123,13 @@ class UpdateMapper:
             case events.Delta() | events.Token() | events.RunEnd(stop_reason="user_stopped"):
                 pass
             case _ if isinstance(event, _DescribedOnly):
-                if text := describe_event(event, self._lang):
-                    yield agent_message(f"\n\n{fenced(text)}\n\n")
+                yield from self._described(event)
             case _:
                 assert_never(event)
+
+    def _described(self, event: events.AnyEvent) -> Iterator[Update]:
+        if text := describe_event(event, self._lang):
+            yield agent_message(f"\n\n{fenced(text)}\n\n")
 
     def _call(self, call: events.ToolCall) -> Iterator[Update]:
         arguments = as_object(call.arguments.get("payload")) or call.arguments
