@@ -6,7 +6,7 @@ import pytest
 
 from glasshound.core.trust import Trust
 from support.extending import add_model, agent, plugin
-from support.scripted import call, edit, shell
+from support.scripted import call, edit, say, shell
 
 HOOK = json.dumps({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch ran"}]}]}})
 RUNS = {
