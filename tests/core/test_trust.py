@@ -116,6 +116,7 @@ def test_too_much_content_is_refused_quickly(rig):
 
 
 def test_the_warning_says_that_an_untrusted_json_agent_can_still_be_named(rig):
-    rig.write(".glasshound/agents/x.json", '{"name": "x", "description": "X.", "system_prompt": "Be x.", "tools": []}')
+    fields = {"name": "x", "description": "X.", "system_prompt": "Be x.", "tools": ["read_file"]}
+    rig.write(".glasshound/agents/x.json", json.dumps(fields))
     assert "can be run by name as a prompt only" in rig.turn(say("ok"), flags="-a x").stderr
     assert "Be x." in rig.system()
