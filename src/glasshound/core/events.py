@@ -276,6 +276,7 @@ class ToolResult(Event, tag="tool_result"):
     seconds: float | None = None
     repeated: bool = False  # the same call gave the same observation earlier in this turn
     diff: str | None = None
+    changed: tuple[str, ...] = ()  # the files that the call wrote or removed, relative to the project if inside it
     seen: dict[str, str] = {}  # by path, the fingerprint of each file as the model now knows it
     shown: tuple[Media, ...] = ()  # for the model
     images: tuple[str, ...] = ()  # paths for the user; the model never reads them

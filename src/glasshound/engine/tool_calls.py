@@ -156,6 +156,7 @@ class ToolExecutor:
             observation=text or self._turn.translate("calls.no_output"),
             images=observation.images,
             diff=observation.diff,
+            changed=observation.changed,
             seen=observation.seen,
             shown=observation.shown,
         )

@@ -33,6 +33,7 @@ class Observation:
     text: str
     ok: bool = True
     diff: str | None = None
+    changed: tuple[str, ...] = ()  # the files that it wrote or removed, relative to the project if inside it
     seen: dict[str, str] = field(default_factory=dict)  # file versions and line ranges; see core/read_ranges.py
     shown: tuple[Media, ...] = ()
     status: int | None = None  # a command's exit status

@@ -14,7 +14,7 @@ from glasshound.core.files import write_whole
 from glasshound.core.undo_log import refuse_links
 from glasshound.tools.base import Observation, Tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.access import MAX_EDIT_BYTES, digest, open_file
+from glasshound.tools.files.access import MAX_EDIT_BYTES, digest, display_path, open_file
 from glasshound.tools.files.edit_plan import FileEdit, Replacement, Replacements, plan_delete, plan_replace, plan_write
 from glasshound.tools.files.syntax import syntax_error
 from glasshound.tools.shell.tools import run_command
@@ -124,4 +124,4 @@ async def _report(ctx: ToolContext, edit: FileEdit) -> Observation:
         except GlasshoundError as error:  # the edit has happened, so the call must not fail
             result = error.worded(ctx.settings.lang)
         notes.append(ctx.translate("tools.check", command=command, result=result))
-    return Observation("\n".join(notes), diff=edit.diff, seen=seen_after(edit))
+    return Observation("\n".join(notes), diff=edit.diff, changed=(display_path(ctx, edit.path),), seen=seen_after(edit))
