@@ -46,6 +46,7 @@ _OTHER_NOTICES = (
 class Replacement(Struct, forbid_unknown_fields=True):
     old_str: str
     new_str: str
+    replace_all: bool = False
 
 
 Replacements = Annotated[list[Replacement], Meta(min_length=1, max_length=MAX_REPLACEMENTS)]
@@ -86,6 +87,11 @@ def plan_replace(ctx: ToolContext, file_path: str, replacements: Sequence[Replac
     for number, replacement in enumerate(replacements, 1):
         old = with_lf(_encoded(replacement.old_str))
         where = f"{file_path} ({number}/{len(replacements)})" if len(replacements) > 1 else file_path
+        if replacement.replace_all and old and old in with_lf(after):
+            for start in reversed([found.start() for found in re.finditer(re.escape(old), with_lf(after))]):
+                after = splice(after, start, start + len(old), _encoded(replacement.new_str))
+                _require_size(after, file_path)
+            continue
         start = _unique_offset(ctx, with_lf(after), old, where, secret)
         after = splice(after, start, start + len(old), _encoded(replacement.new_str))
         _require_size(after, file_path)
