@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
@@ -34,6 +35,7 @@ class Observation:
     ok: bool = True
     diff: str | None = None
     changed: tuple[str, ...] = ()  # the files that it wrote or removed, relative to the project if inside it
+    before: dict[Path, bytes | None] = field(default_factory=dict)  # what an edit's files held; None for a new file
     seen: dict[str, str] = field(default_factory=dict)  # file versions and line ranges; see core/read_ranges.py
     shown: tuple[Media, ...] = ()
     status: int | None = None  # a command's exit status

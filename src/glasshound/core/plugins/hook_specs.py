@@ -63,6 +63,7 @@ HOOK_SPECS: dict[str, HookSpec] = {
     "delete_file": HookSpec("context, result, file_path", (dict, str)),
     "run_shell_command_output": HookSpec("result"),
     "post_tool_call": HookSpec("tool_name, tool_args, result, duration_ms, context", dict),
+    "files_edited": HookSpec("before, context", dict),
     # Commands and the terminal
     "custom_command": HookSpec("command, name", object),
     "custom_command_help": HookSpec("", _MANY),

@@ -88,12 +88,15 @@ class CallHooks:
             if (replacement := reply.value.get("tool_result")) is not None:
                 self._record(reply, "post_tool_call", "replaced_result")
                 observation = replace(observation, text=as_text(replacement))
+        if observation.before:  # last, so that a formatter in an earlier hook has finished
+            for reply in await self.hooks.fire("files_edited", dict(observation.before), self.context):
+                self._add_note(reply, "files_edited")
         return replace(observation, text="\n\n".join([observation.text, *self.notes]))
 
     def user_code_ran_after(self) -> bool:
         """The built-in plugin counts only if it answered, which it does when it has run a user's shell hook."""
         not_built_in = (plugin for plugin in self.hooks.plugins if plugin.tier != "built-in")
-        after_call = ("post_tool_call", "edit_file", *_OPERATIONS)
+        after_call = ("post_tool_call", "files_edited", "edit_file", *_OPERATIONS)
         return self._answered_after or any(plugin.callbacks.get(hook) for plugin in not_built_in for hook in after_call)
 
     def _plugins_to_ask(self, hook: str) -> Iterator[Hooks]:

@@ -124,4 +124,5 @@ async def _report(ctx: ToolContext, edit: FileEdit) -> Observation:
         except GlasshoundError as error:  # the edit has happened, so the call must not fail
             result = error.worded(ctx.settings.lang)
         notes.append(ctx.translate("tools.check", command=command, result=result))
-    return Observation("\n".join(notes), diff=edit.diff, changed=(display_path(ctx, edit.path),), seen=seen_after(edit))
+    changed, before = (display_path(ctx, edit.path),), {edit.path: edit.before}
+    return Observation("\n".join(notes), diff=edit.diff, changed=changed, before=before, seen=seen_after(edit))
