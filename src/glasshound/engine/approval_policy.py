@@ -56,13 +56,13 @@ class ApprovalPolicy:
 
         return check_restrictions(restrictions, replace(self._ctx, checked_paths=paths), tool, arguments, called)
 
-    def denied_paths(self, searched: str) -> Callable[[str], bool]:
+    def denied_paths(self, *searched: str) -> Callable[[str], bool]:
         """Return a test for the files that a search of this path must skip."""
         if not (restrictions := self._restrictions.all()):
             return lambda path: False
         from glasshound.permissions.check import denied_paths
 
-        return denied_paths(restrictions, self._ctx, searched)
+        return denied_paths(restrictions, self._ctx, *searched)
 
     def requirement(
         self, tool: Tool, arguments: Json, mode: Mode, paths: Mapping[str, Path] = {}

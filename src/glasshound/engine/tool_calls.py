@@ -4,6 +4,7 @@ import asyncio
 import difflib
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -29,6 +30,7 @@ from glasshound.tools.context import SubAgentTask, ToolContext
 
 MAX_OBSERVATION = 100_000  # characters; the built-in tools stay well below it
 _CAN_CHANGE_FILES = ("write", "command", "code", "unknown")
+_WRONG_PATH = ("tools.no_file", "tools.no_folder", "calls.nobody_to_ask", "calls.refused")
 
 
 class ToolExecutor:
@@ -59,6 +61,7 @@ class ToolExecutor:
         turn = self._turn
         if not turn.recorder.conversation.open_calls[call.id].announced:
             self._publish(ToolCall(call.id, call.name, call.arguments))
+        ctx = turn.tool_context
         try:
             turn.stuck_detector.check_copies(call)
             hooks = CallHooks(turn, call, self._find_tool(call))
@@ -78,7 +81,7 @@ class ToolExecutor:
         except (JournalFailure, ApprovalTimeout):
             raise
         except Exception as error:  # noqa: BLE001 (a tool's boundary: its validator and its preview run here)
-            return self._failure(call, error)
+            return self._failure(call, await self._with_hint(call, ctx, error))
         self._publish(ToolStart(call.id, waived_by))
         return asyncio.create_task(self._run_with_snapshots(hooks, ctx, arguments))
 
@@ -105,7 +108,8 @@ class ToolExecutor:
         except (JournalFailure, ApprovalTimeout):
             raise
         except (Exception, SystemExit) as error:  # noqa: BLE001 (a tool's boundary)
-            observation = Observation(self._failure(call, error).observation, ok=False)
+            failure = self._failure(call, await self._with_hint(call, ctx, error))
+            observation = Observation(failure.observation, ok=False)
         seconds = time.perf_counter() - began
         final = await hooks.after(arguments, observation, seconds)
         if hooks.tool.effect == "read" and observation.text not in final.text:  # the model gets a plugin's text instead
@@ -134,6 +138,21 @@ class ToolExecutor:
         if tool.subject == "directory":
             ctx = replace(ctx, is_denied=self._turn.services.policy.denied_paths(arguments[tool.subject]))
         return replace(ctx, host=_CallHost(self._turn, call), checked_paths=paths, show_output=show_output)
+
+    async def _with_hint(self, call: ToolCallRequest, ctx: ToolContext, error: BaseException) -> BaseException:
+        """Name the files that a wrong path may have meant. A guess outside the project may end in a refusal."""
+        if not isinstance(error, GlasshoundError) or not ctx.checked_paths or error.code not in _WRONG_PATH:
+            return error
+        from glasshound.tools.files.neighbours import namesakes, with_neighbours
+
+        with suppress(GlasshoundError):
+            ctx = replace(ctx, is_denied=self._turn.services.policy.denied_paths())
+            if not isinstance(error, ToolDenied):
+                tool = self._turn.toolbox.get(call.name)
+                return await with_neighbours(ctx, error, folders=tool is not None and tool.subject == "directory")
+            if names := await namesakes(ctx, next(iter(ctx.checked_paths.values()))):
+                return ToolDenied("tools.namesakes", cause=error.worded(ctx.settings.lang), names=names)
+        return error
 
     def _failure(self, call: ToolCallRequest, error: BaseException) -> ToolResult:
         outcome: Outcome = (

@@ -46,10 +46,10 @@ def check_restrictions(
     return next(iter(rulings), None)
 
 
-def denied_paths(restrictions: Sequence[Restriction], ctx: ToolContext, searched: str) -> Callable[[str], bool]:
+def denied_paths(restrictions: Sequence[Restriction], ctx: ToolContext, *searched: str) -> Callable[[str], bool]:
     """Return a test for the files to skip. A rule on the searched path is left out, as the user just approved it."""
     patterns = [pattern for restriction in restrictions for pattern in _path_patterns(restriction)]
-    approved = both_names(ctx.folder, [searched])
+    approved = both_names(ctx.folder, searched)
     hiding = [pattern for pattern in patterns if pattern.verb == "read" and not any(map(pattern.covers, approved))]
     return lambda path: any(pattern.covers(path) for pattern in hiding)
 

@@ -1,8 +1,9 @@
 """Find and replace text in a file's bytes. Models write UTF-8 with LF; the file keeps its encoding and line endings."""
 
+import unicodedata
 from codecs import BOM_UTF8
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
@@ -14,6 +15,24 @@ from glasshound.tools.files.diff import lines_of, same_lines
 
 _SAMPLES = 32  # of each size
 _HITS_PER_SAMPLE = 50
+_LOOKALIKES = {
+    " ": "\u00a0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B))),
+    "'": "\u2018\u2019\u201a\u201b",
+    '"': "\u201c\u201d\u201e\u201f",
+    "-": "\u2010\u2011\u2012\u2013\u2014\u2015\u2212",
+    "": "\u00ad\u200b\u200e\u200f\u2060\ufeff",
+}
+_PLAIN = {ord(odd): plain for plain, lookalikes in _LOOKALIKES.items() for odd in lookalikes}
+
+
+def plain_form(text: str) -> str:
+    """Give one form to texts that look alike: accents decomposed, and ASCII's spaces, quotes and dashes."""
+    return text if text.isascii() else unicodedata.normalize("NFD", text).translate(_PLAIN)
+
+
+def shared_start(one: Sequence[object], other: Sequence[object]) -> int:
+    """Count the items at the start that both have."""
+    return next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
 def with_lf(content: bytes) -> bytes:
