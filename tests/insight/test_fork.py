@@ -17,7 +17,7 @@ from support.driving import drive, of, outcomes
 from support.forking import forked
 from support.media import picture
 from support.rig import lines
-from support.scripted import call, edit, say, shell
+from support.scripted import call, edit, say, shell, text_of
 
 
 @pytest.fixture
@@ -111,7 +111,7 @@ def test_a_sub_agent_is_continued_as_it_stood_and_the_ancestors_stays(rig):
     child = of(events, "sub_agent_start")[0].child
     rig.model.script[:] = [ask("Three."), say("3"), say("Done.")]
     assert of(forked(events[0].session, 2), "sub_agent_start")[0].child != child
-    assert [m["content"] for m in rig.model.requests[-2]["messages"][1:]] == ["One.", "1", "Three."]
+    assert [text_of(m) for m in rig.model.requests[-2]["messages"][1:]] == ["One.", "1", "Three."]
     with Journal() as journal:
         assert [start.prompt for start in of(journal.events(child), "run_start")] == ["One.", "Two."]
 

@@ -289,6 +289,14 @@ class Reminder(Event, tag="reminder"):
     observation: str
 
 
+class Orientation(Event, tag="orientation"):
+    """Where the model is. It reads `observation` before the running turn's prompt, in the same message."""
+
+    observation: str
+    facts: dict[str, str] = {}  # what it states, so that a later turn can tell what has changed
+    whole: bool = False  # else it holds only the changes since earlier ones
+
+
 class Steering(Event, tag="steering"):
     """What the user typed during the turn, at the point where the model first reads it."""
 
@@ -465,6 +473,6 @@ AnyEvent = (
     | ModelEnd | Parsed | ToolCall | ApprovalRequest | Approval | ToolStart | ToolOutput | ToolResult | Reminder
     | Steering | ModeChanged | Question | CompactionStart | Compaction | HistoryEdit | Snapshot | Rewind
     | MediaDropped | SubAgentStart | SubAgentUsage | PromptChanged | PluginAction | PluginMessage | PluginError
-    | Notice | Retry | Error | RunEnd
+    | Orientation | Notice | Retry | Error | RunEnd
 )  # fmt: skip
 TYPES: dict[str, type[AnyEvent]] = {str(kind.__struct_config__.tag): kind for kind in get_args(AnyEvent)}

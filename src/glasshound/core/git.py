@@ -130,11 +130,18 @@ class Git:
         users = [(one.key, one.value) for one in self._settings if one.is_users and one.key in keys]
         return [*((key, "") for key in sorted(keys)), *users]
 
+    def read_settings(self, timeout: float) -> None:
+        """Read the configuration now, for a caller that cannot wait long. Raise GitError if that fails."""
+        self._settings = self._list_settings(timeout)
+
     @cached_property
     def _settings(self) -> list[_Setting]:
+        return self._list_settings(timeout=10)
+
+    def _list_settings(self, timeout: float) -> list[_Setting]:
         """Listing them runs nothing. A setting from an included file has the scope of the file that includes it."""
         argv = [find_git(), "--no-pager", *self._location, "config", "--list", "--includes", "--show-scope", "-z"]
-        fields = os.fsdecode(self._run(argv, self._environment, b"", timeout=10)).split("\0")
+        fields = os.fsdecode(self._run(argv, self._environment, b"", timeout)).split("\0")
         settings = []
         for scope, entry in zip(fields[::2], fields[1::2], strict=False):
             key, has_value, value = entry.partition("\n")

@@ -61,6 +61,7 @@ class UserMessage:
     text: str
     media: tuple[Media, ...] = ()
     source: Literal["user", "harness", "summary"] = "user"
+    preface: int = 0  # how many of the first characters are the orientation, which the user did not write
 
 
 @dataclass(frozen=True, eq=False)

@@ -55,10 +55,11 @@ class Compactor:
     def _window(self) -> int:
         return self.models.window_of(self.model)
 
-    async def compact_if_needed(self) -> None:
+    async def compact_if_needed(self) -> bool:
+        """Return whether it compacted."""
         async with turn_hooks.showing_history(self.hooks, self.agent, self.recorder):
-            if self.recorder.conversation.tokens > self.settings.compaction_threshold * self._window:
-                await self._compact("threshold", self._window)
+            full = self.recorder.conversation.tokens > self.settings.compaction_threshold * self._window
+            return full and await self._compact("threshold", self._window)
 
     async def compact_after_overflow(self, error: ContextOverflowError) -> None:
         conversation, window = self.recorder.conversation, error.window or self._window
@@ -108,8 +109,7 @@ class Compactor:
 
 def _choose_cut(conversation: Conversation, usable: float, protected: int) -> _Cut | None:
     """Choose what to hide so that a request takes clearly under `usable` tokens. None if nothing would help."""
-    exchanges = conversation.exchanges
-    prompt = next((e for e in exchanges if conversation.running and e.seq == conversation.running.seq), None)
+    exchanges, prompt = conversation.exchanges, conversation.prompt
     room = usable / conversation.scale - conversation.fixed_tokens - (prompt.tokens if prompt else 0)
     if room <= 0:
         return None
@@ -195,7 +195,7 @@ def _transcript_entry(message: Message) -> str:
         case UserMessage(source="summary"):
             return f"Earlier notes: {message.text}"
         case UserMessage():
-            return f"User: {message.text}"
+            return f"User: {message.text[message.preface :]}"
         case ModelMessage():
             calls = (f"{c.name}({clipped(msgspec.json.encode(c.arguments).decode(), 2000)})" for c in message.calls)
             return "\n".join([f"Agent: {message.reply}", *calls])

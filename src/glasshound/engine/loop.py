@@ -5,14 +5,17 @@ passes the approval check, `authorize` in approval.py.
 """
 
 import asyncio
+from functools import partial
 
 from glasshound.core.events import ApprovalRequest, Notice, Parsed, Reminder, StepStart, StopReason
 from glasshound.engine import system_prompt
 from glasshound.engine.approval import request_approval
 from glasshound.engine.compaction import Compactor
 from glasshound.engine.model_call import complete
+from glasshound.engine.orientation import orient, reorient
 from glasshound.engine.tool_calls import ToolExecutor
 from glasshound.engine.turn import Turn
+from glasshound.models.base import ContextOverflowError
 
 MAX_UNREADABLE = 3
 
@@ -24,9 +27,9 @@ async def run(turn: Turn) -> StopReason:
         turn.steps += 1
         turn.drain_inbox()
         system_prompt.record_if_changed(turn.recorder, turn.system, turn.toolbox.specs)
-        await compactor.compact_if_needed()
+        await prepare_context(turn, compactor)
         turn.recorder.publish(StepStart())
-        output = await complete(turn, on_overflow=compactor.compact_after_overflow)
+        output = await complete(turn, on_overflow=partial(recover_from_overflow, turn, compactor))
         parsed = output.parsed
         turn.reply = parsed.reply
         if output.finish == "length":
@@ -58,6 +61,20 @@ async def prepare(turn: Turn, prompt: str) -> None:
     if turn.settings.use_tools:
         mcp_tools = await turn.extensions.servers.tools_for(turn.agent, turn.folder, turn.settings)
         turn.toolbox.add_mcp_tools(mcp_tools, turn.recorder.conversation.instructions.tools)
+
+
+async def prepare_context(turn: Turn, compactor: Compactor) -> None:
+    """Make room for the next request, and orient the model at the start of a turn or if that removed its bearings."""
+    compacted = await compactor.compact_if_needed()
+    if turn.steps == 1 and not turn.fork:  # a fork's first request is its ancestor's
+        await orient(turn)
+    elif compacted:
+        await reorient(turn)
+
+
+async def recover_from_overflow(turn: Turn, compactor: Compactor, error: ContextOverflowError) -> None:
+    await compactor.compact_after_overflow(error)
+    await reorient(turn)
 
 
 def limit_reached(turn: Turn) -> StopReason | None:

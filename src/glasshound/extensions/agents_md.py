@@ -7,6 +7,8 @@ from glasshound.core.files import has_git, home, read_project_text, read_prose
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import PromptSection
 
+# Folders of other people's code or of caches, whether or not an ignore rule says so.
+VENDORED = ("node_modules", "bower_components", "site-packages", ".venv", "venv", ".tox", "__pycache__")
 _NAMES = ("AGENTS.md", "AGENT.md", "agents.md", "agent.md", "Agents.md", "AGENTS.MD", "CLAUDE.md")
 
 

@@ -35,7 +35,7 @@ _PASSED_OVER = (
     *events.STREAMED, *BOOKKEEPING, events.Instructions, events.ModelInfo, events.Context, events.ModelEnd,
     events.Parsed, events.ToolCall, events.ToolResult, events.Reminder, events.Steering, events.CompactionStart,
     events.Compaction, events.HistoryEdit, events.Rewind, events.MediaDropped, events.SubAgentStart,
-    events.SubAgentUsage, events.Retry, events.Error, events.RunEnd,
+    events.SubAgentUsage, events.Retry, events.Error, events.RunEnd, events.Orientation,
 )  # fmt: skip
 
 

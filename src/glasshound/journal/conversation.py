@@ -55,6 +55,7 @@ class Exchange:
 
     def __init__(self, seq: int, turn: int | None, *messages: Message) -> None:
         self.seq, self.turn = seq, turn
+        self.orientation: events.Orientation | None = None  # at the head of a turn's prompt
         self.hold(*messages)
 
     def hold(self, *messages: Message) -> None:
@@ -108,6 +109,20 @@ class Conversation:
         """An estimate of the next request's size."""
         return round(self.scale * self._unscaled_tokens())
 
+    @property
+    def prompt(self) -> Exchange | None:
+        """The exchange with the running turn's prompt."""
+        seq = self.running.seq if self.running else None
+        return next((exchange for exchange in reversed(self.exchanges) if exchange.seq == seq), None)
+
+    def orientation_before_turn(self) -> dict[str, str]:
+        """Return what earlier turns' orientations still tell the model. Changes mean nothing without a whole one."""
+        facts: dict[str, str] = {}
+        for exchange in self.exchanges:
+            if (told := exchange.orientation) and exchange.turn != self.turn and (told.whole or facts):
+                facts |= told.facts
+        return facts
+
     def apply(self, event: Event) -> None:
         self.unfinished.apply(event)
         match event:
@@ -120,6 +135,8 @@ class Conversation:
                 self._replace_prompt(self.running, event.prompt)
             case events.Fork() if self.running:
                 self._fork(self.running, event)
+            case events.Orientation():
+                self._orient(event)
             case events.SubAgentStart():
                 _, turns = self.sub_agents.get(event.label, ("", 0))
                 self.sub_agents[event.label] = event.child, turns + 1
@@ -173,8 +190,13 @@ class Conversation:
                 self.seen.update(read_whole(Path(start.folder, file.source), file.fingerprint))
 
     def _replace_prompt(self, start: events.RunStart, prompt: str) -> None:
-        if first := next((exchange for exchange in reversed(self.exchanges) if exchange.seq == start.seq), None):
-            first.hold(_prompt_message(start, prompt))
+        if exchange := self.prompt:
+            exchange.hold(_oriented(_prompt_message(start, prompt), exchange.orientation))
+
+    def _orient(self, event: events.Orientation) -> None:
+        if (exchange := self.prompt) and isinstance(message := exchange.messages[0], UserMessage):
+            exchange.orientation = event
+            exchange.hold(_oriented(message, event))
 
     def _fork(self, start: events.RunStart, fork: events.Fork) -> None:
         self.running = as_forked(start, fork)
@@ -244,6 +266,11 @@ class Conversation:
 
 def _prompt_message(start: events.RunStart, prompt: str) -> UserMessage:
     return UserMessage(prompt + "".join(map(as_attached, start.attached)), start.media)
+
+
+def _oriented(prompt: UserMessage, orientation: events.Orientation | None) -> UserMessage:
+    preface = f"{orientation.observation}\n\n" if orientation else ""
+    return replace(prompt, text=preface + prompt.text[prompt.preface :], preface=len(preface))
 
 
 def as_attached(file: PromptSection) -> str:

@@ -24,7 +24,7 @@ from support import ROOT
 from support.driving import drive
 from support.rewinding import LINES, back, killed_rewind, left, meanwhile, state, turn, write
 from support.rig import lines
-from support.scripted import Reply, call, call_delta, edit, say, shell
+from support.scripted import Reply, call, call_delta, edit, say, shell, text_of
 
 
 def read(path):
@@ -263,7 +263,7 @@ def test_a_sub_agents_edit_during_anothers_command_is_undone_once(rig):
     turn(
         rig,
         Reply(delegations, "tool_calls"),
-        *[lambda body: scripts[body["messages"][1]["content"]].pop(0)] * 5,
+        *[lambda body: scripts[text_of(body["messages"][1])].pop(0)] * 5,
         resume=session,
     )
     assert "outer\n" in file.read_text()

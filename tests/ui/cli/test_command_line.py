@@ -9,7 +9,7 @@ import pytest
 from glasshound.ui.cli.arguments import parse
 from glasshound.ui.commands.options import options_from
 from support.rig import lines, soon
-from support.scripted import call, say, shell
+from support.scripted import call, say, shell, text_of
 
 
 def one_message(done, status=1):
@@ -75,7 +75,7 @@ def piping(rig, text, *arguments, **how):
 def test_piped_input_joins_the_prompt_up_to_a_limit(rig):
     piping(rig, "\ufeffa log line", "-p", "Explain:")
     piping(rig, "on its own")
-    assert [body["messages"][-1]["content"] for body in rig.model.requests] == ["Explain:\n\na log line", "on its own"]
+    assert [text_of(body["messages"][-1]) for body in rig.model.requests] == ["Explain:\n\na log line", "on its own"]
     assert "2,000,000" in one_message(piping(rig, "x" * 2_000_001))
 
 

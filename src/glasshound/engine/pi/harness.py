@@ -12,6 +12,7 @@ from glasshound.core.events import StopReason
 from glasshound.core.messages import Json, PromptSection, ToolSpec, UserMessage
 from glasshound.engine import loop
 from glasshound.engine.model_call import with_runnable_calls
+from glasshound.engine.orientation import orient
 from glasshound.engine.pi import messages
 from glasshound.engine.pi.process import PiProcess, start_pi
 from glasshound.engine.pi.providers import Provider, provider_for
@@ -37,6 +38,8 @@ PI_MODEL_TIMEOUT = 600  # seconds without progress, for a model in pi's catalog,
 async def run(turn: Turn) -> StopReason:
     if turn.settings.sandbox:
         raise GlasshoundError("pi.no_sandbox")
+    if not (turn.steps or turn.fork):
+        await orient(turn)
     loop.ask_for_plan(turn)
     recorder, load = turn.recorder, turn.recorder.journal.blob
     if not isinstance(recorder.conversation.messages[-1], UserMessage):  # a plugin has asked for a retry

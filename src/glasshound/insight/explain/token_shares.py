@@ -7,7 +7,7 @@ from functools import lru_cache
 import msgspec
 
 from glasshound.core.events import Instructions
-from glasshound.core.messages import Message, ModelMessage, ToolMessage
+from glasshound.core.messages import Message, ModelMessage, ToolMessage, UserMessage
 from glasshound.journal.conversation import IMAGE_TOKENS, estimate_message, estimate_struct, estimate_tokens, media_in
 
 GROUPS = ("system", "tool", "user", "media", "model", "result", "template", "unknown")
@@ -48,6 +48,9 @@ def message_sizes(messages: Iterable[Message]) -> Counter[str]:
     for message in messages:
         source = f"result:{message.name}" if isinstance(message, ToolMessage) else "user"
         sizes["model" if isinstance(message, ModelMessage) else source] += estimate_message(message)
+        if isinstance(message, UserMessage) and message.preface:
+            tokens = estimate_tokens(message.text) - estimate_tokens(message.text[message.preface :])
+            sizes.update({"orientation": tokens, source: -tokens})
         for media in media_in(message):
             sizes.update({f"media:{media.name}": IMAGE_TOKENS, source: -IMAGE_TOKENS})
     return sizes

@@ -123,6 +123,8 @@ class _Trajectory:
                 self._add(event, "user", event.text)
             case events.Reminder() | events.MediaDropped():
                 self._add(event, "system", event.observation)
+            case events.Orientation():  # the model reads it in the prompt's message
+                self._prompt.get("extra", {})["orientation"] = event.observation
             case events.Compaction():
                 self._compact(event)
             case events.Rewind():

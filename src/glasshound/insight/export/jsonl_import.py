@@ -38,7 +38,7 @@ _WITHOUT_MESSAGES = (  # none that a front end translates
     *events.STREAMED, *BOOKKEEPING, events.RunStart, events.Fork, events.Instructions, events.StepStart, events.Request,
     events.ModelInfo, events.Context, events.ModelEnd, events.ToolCall, events.ToolResult, events.Reminder,
     events.Steering, events.CompactionStart, events.Compaction, events.HistoryEdit, events.MediaDropped,
-    events.SubAgentStart, events.SubAgentUsage, events.PromptChanged, events.RunEnd,
+    events.SubAgentStart, events.SubAgentUsage, events.PromptChanged, events.RunEnd, events.Orientation,
 )  # fmt: skip
 
 

@@ -32,7 +32,7 @@ _REWRITES = (events.Fork, events.PromptChanged, events.Compaction, events.Rewind
 _PASSED_OVER = (
     *events.STREAMED, *BOOKKEEPING, *_REWRITES, events.Instructions, events.Parsed, events.ToolResult, events.Reminder,
     events.Steering, events.CompactionStart, events.MediaDropped, events.SubAgentStart, events.SubAgentUsage,
-    events.RunEnd,
+    events.RunEnd, events.Orientation,
 )  # fmt: skip
 
 

@@ -90,9 +90,12 @@ def message_parts(journal: Journal, session: str, conversation: Conversation, re
 def _user_parts(message: UserMessage, turn: int | None, attached: Sequence[PromptSection]) -> Iterator[Part]:
     blocks = [as_attached(file) for file in attached]
     index = message.text.rindex("".join(blocks))  # with no file, the end
-    if (typed := message.text[:index]).strip():
+    if preface := message.text[: message.preface]:
+        source = Source("note", estimate_tokens(preface), excerpt=preface[:EXCERPT], turn=turn)
+        yield Part(source, [_Cut(message=message, text=range(message.preface))])
+    if (typed := message.text[message.preface : index]).strip():
         source = Source(_KINDS[message.source], estimate_tokens(typed), excerpt=typed[:EXCERPT], turn=turn)
-        yield Part(source, [_Cut(message=message, text=range(index))])
+        yield Part(source, [_Cut(message=message, text=range(message.preface, index))])
     for file, block in zip(attached, blocks, strict=True):
         source = Source("attachment", estimate_tokens(block), file.source, file.text[:EXCERPT], turn)
         yield Part(source, [_Cut(message=message, text=range(index, index := index + len(block)))])

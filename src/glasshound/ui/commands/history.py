@@ -44,5 +44,6 @@ def _exchange_choice(frontend: Frontend, exchange: Exchange) -> Choice:
     else:
         typed = isinstance(message, UserMessage) and message.source == "user"
         who, text = frontend.translate("commands.from_you" if typed else "commands.from_note"), message.text
+        text = text[message.preface :] if isinstance(message, UserMessage) else text
     tokens = round(exchange.tokens * frontend.session.recorder.conversation.scale)
     return Choice(str(exchange.seq), f"{who} {text[:200]}", frontend.translate("commands.tokens", count=tokens))

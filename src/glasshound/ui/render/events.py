@@ -14,7 +14,7 @@ UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060
 # No view draws these as they come, beyond any line from `describe_event`.
 Minor = (
     events.Instructions | events.ModelInfo | events.Snapshot | events.SubAgentUsage | events.Notice | events.ModeChanged
-    | events.HistoryEdit | events.Rewind | events.MediaDropped
+    | events.HistoryEdit | events.Rewind | events.MediaDropped | events.Orientation
     | events.PromptChanged | events.PluginAction | events.PluginMessage | events.PluginError
 )  # fmt: skip
 RequestDetail = events.Request | events.Context | events.Prefill | events.ModelEnd  # drawn only in the Loop tab
