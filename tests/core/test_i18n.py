@@ -95,6 +95,8 @@ FILLERS = {
     "explain.because_{}": get_args(BreakKind),
     "guide.{}": [chapter.key for chapter in CHAPTERS],
     "guide.{}_text": [chapter.key for chapter in CHAPTERS],
+    "jobs.state_{}": ["running", "ended", "stopped"],
+    "jobs.{}": without(get_args(events.JobState), "running", "lost"),
     "loop.{}": [chapter.stage for chapter in CHAPTERS if chapter.stage],
     "mcp.state_{}": get_args(server.ServerState),
     "page.wrong_{}": FOREIGN_HEADERS,

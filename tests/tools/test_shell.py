@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from glasshound.core.secrets import MASK, Secrets
 from glasshound.tools.output import MAX_SPILL_BYTES, OutputCleaner
+from glasshound.tools.shell.command import run_command
 from support.rig import is_running, soon
 
 SHELL = "agent_run_shell_command"
@@ -38,11 +39,11 @@ def test_no_keyboard_and_no_keys(bench, monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "abc")
     monkeypatch.setenv("COPY", bench.key)
     result = bench(SHELL, command='cat; (: < /dev/tty) 2> /dev/null || echo "none$SOME_API_KEY$COPY"')
-    assert result.text == "none\n[Exit status 0]"
+    assert result.text.startswith("none\n[Kept out of this command's environment")
 
 
-def test_a_time_out_keeps_the_output_and_ends_the_family(bench):
-    result = bench(SHELL, command=f"{FAMILY}; echo so far; wait", timeout=1)
+def test_a_checks_time_out_keeps_the_output_and_ends_the_family(bench):
+    result = bench.run(run_command(bench.ctx, f"{FAMILY}; echo so far; wait", timeout=1))
     assert not result.ok and result.text.startswith("so far\n[Timed out")
     assert soon(lambda: not living(bench))
 
@@ -69,7 +70,7 @@ def test_what_is_left_behind_lives_until_the_session_closes(bench):
 
 DOOMED = """
 import asyncio, pathlib, sys
-from glasshound.tools.shell.tools import run_command
+from glasshound.tools.shell.command import run_command
 from glasshound.tools.context import ToolContext
 asyncio.run(run_command(ToolContext(pathlib.Path.cwd(), pathlib.Path("spill")), sys.argv[1]))
 """

@@ -24,7 +24,7 @@ from glasshound.engine.options import TASK_PREFIX, SessionOptions
 from glasshound.engine.session import Session
 from glasshound.insight.export import jsonl
 from glasshound.journal.store import Journal
-from glasshound.tools.shell.tools import run_command
+from glasshound.tools.shell.command import run_command
 
 MAX_BYTES = 200_000_000
 CHECK_SECONDS = 600

@@ -22,6 +22,7 @@ StopReason = Literal[
     "stuck",
     "error",
 ]
+JobState = Literal["running", "ended", "stopped", "user_stopped", "closed", "lost"]
 Level = Literal["info", "success", "warning", "error"]
 Action = Literal[
     "blocked", "changed_arguments", "replaced_result", "added_note", "changed_messages", "chose_model", "retried"
@@ -282,6 +283,15 @@ class ToolResult(Event, tag="tool_result"):
     images: tuple[str, ...] = ()  # paths for the user; the model never reads them
 
 
+class Job(Event, tag="job"):
+    """A background job started or ended, which can happen between turns. A sub-agent's is in the root session."""
+
+    job: int
+    command: str  # on one line, and shortened
+    state: JobState  # "closed" with its session, or "lost" to a kill or a fork
+    status: int | None = None
+
+
 class Reminder(Event, tag="reminder"):
     """A message from the harness to the model that is not the result of a call."""
 
@@ -473,6 +483,6 @@ AnyEvent = (
     | ModelEnd | Parsed | ToolCall | ApprovalRequest | Approval | ToolStart | ToolOutput | ToolResult | Reminder
     | Steering | ModeChanged | Question | CompactionStart | Compaction | HistoryEdit | Snapshot | Rewind
     | MediaDropped | SubAgentStart | SubAgentUsage | PromptChanged | PluginAction | PluginMessage | PluginError
-    | Orientation | Notice | Retry | Error | RunEnd
+    | Orientation | Job | Notice | Retry | Error | RunEnd
 )  # fmt: skip
 TYPES: dict[str, type[AnyEvent]] = {str(kind.__struct_config__.tag): kind for kind in get_args(AnyEvent)}

@@ -11,7 +11,7 @@ _BLOCK = rf"({_BEGIN})((?:(?!-----(?:BEGIN|END) ).){{0,20000}}(?:-----END )?)"
 _LONG_LINE = r"[A-Za-z\d/][A-Za-z\d+/]{39,}=*"
 _LAST_LINE = r"[A-Za-z\d/][A-Za-z\d+/]*=*(?=(?:\\[nr]|[\r\n])+[\W\d]{0,40}-----END )"
 _ONLY_BASE64 = r"[A-Za-z\d+/=\s\\]+-----END "
-_UNFINISHED = rf"{_BEGIN}\n?(?:[A-Za-z\d+/=]{{1,100}}\n){{0,200}}[A-Za-z\d+/=]{{0,100}}(?:-{{1,5}}(?:E|EN|END)?)?\Z"
+_UNFINISHED = rf"{_BEGIN}\s?(?:[A-Za-z\d+/=]{{1,100}}[\r\n]){{0,200}}[A-Za-z\d+/=]{{0,100}}(?:-{{1,5}}(?:E|EN|END)?)?\Z"
 
 
 def without_private_keys(text: str) -> str:

@@ -64,6 +64,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     protected_token_count: Annotated[int, Meta(ge=0), Scope.RUN] = 50_000
     summarization_model: str | None = None
     check_command: str | None = None
+    pass_env: Names = ()
     snapshots: bool = True
     snapshot_megabytes: Count = 2000
     sandbox: Annotated[bool, Scope.RUN] = False

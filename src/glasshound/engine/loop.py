@@ -11,6 +11,7 @@ from glasshound.core.events import ApprovalRequest, Notice, Parsed, Reminder, St
 from glasshound.engine import system_prompt
 from glasshound.engine.approval import request_approval
 from glasshound.engine.compaction import Compactor
+from glasshound.engine.jobs import JobNews
 from glasshound.engine.model_call import complete
 from glasshound.engine.orientation import orient, reorient
 from glasshound.engine.tool_calls import ToolExecutor
@@ -22,9 +23,11 @@ MAX_UNREADABLE = 3
 
 async def run(turn: Turn) -> StopReason:
     tools, compactor, unreadable = ToolExecutor(turn), Compactor.for_turn(turn), UnreadableOutputs(turn)
+    jobs = JobNews(turn)
     ask_for_plan(turn)
     while not (limit := limit_reached(turn)):
         turn.steps += 1
+        jobs.tell()
         turn.drain_inbox()
         system_prompt.record_if_changed(turn.recorder, turn.system, turn.toolbox.specs)
         await prepare_context(turn, compactor)
@@ -41,7 +44,7 @@ async def run(turn: Turn) -> StopReason:
 
         if unreadable.record(parsed) == MAX_UNREADABLE:
             return "format_errors"
-        if unreadable.ask_again() or parsed.calls or turn.inbox.has_steering():
+        if unreadable.ask_again() or parsed.calls or turn.inbox.has_steering() or jobs.holds_up_answer():
             continue
         if turn.background:
             await asyncio.wait(turn.background)

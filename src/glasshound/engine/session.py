@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import Event, ModeChanged, Notice, RunEnd, RunStart
+from glasshound.core.events import Event, Job, ModeChanged, Notice, RunEnd, RunStart
 from glasshound.core.files import undo_interrupted_writes
 from glasshound.core.i18n import Lang
 from glasshound.core.messages import PromptSection, ToolSpec
@@ -32,6 +32,7 @@ from glasshound.extensions.toolbox import Toolbox
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal, JournalFailure, SessionInfo
 from glasshound.tools.context import ToolContext, ToolState
+from glasshound.tools.shell.jobs import BackgroundJobs
 
 MAX_PROMPT = 2_000_000  # characters
 
@@ -52,6 +53,7 @@ class Session:
         self.notify = self.notices.notify  # plugins send their messages through it
         self._closing = AsyncExitStack()
         self._tool_state = ToolState(self._closing)
+        self.jobs = self._tool_state.get(BackgroundJobs, lambda: BackgroundJobs(self._announce_job))
         self.extensions = Extensions(self, self.secrets)
         self.models = OpenModels(self.extensions.hooks, self.secrets)
         self._closing.push_async_callback(self.models.close)
@@ -97,9 +99,7 @@ class Session:
         try:
             await self._hooks.flush()
         finally:
-            self._lock_released = True
-            self.notices.close()
-            self.recorder.close()
+            self._release_lock()
 
     async def resume(self, options: SessionOptions) -> None:
         """After `release_lock`, become what a new Session with these options would be."""
@@ -300,6 +300,21 @@ class Session:
         """Another process may change the turn's mode, and this front end must then show it."""
         if isinstance(event, ModeChanged):
             self.config.override("mode", event.mode)
+
+    def _announce_job(self, event: Job) -> None:
+        """Record it at once, even in an idle session. If another process has the lock, it waits for the next turn."""
+        self.notify(event)
+        was_released = self._lock_released
+        with suppress(GlasshoundError):
+            self._reacquire_lock()
+            self.flush_notices()
+            if was_released:
+                self._release_lock()
+
+    def _release_lock(self) -> None:
+        self._lock_released = True
+        self.notices.close()
+        self.recorder.close()
 
     def _reacquire_lock(self) -> None:
         if self._lock_released:

@@ -15,7 +15,7 @@ from glasshound.core.i18n import Lang, translate
 from glasshound.core.messages import ToolCallRequest
 from glasshound.tools.base import InvalidCall
 from glasshound.tools.context import ToolState
-from glasshound.tools.shell.tools import BackgroundJobs
+from glasshound.tools.shell.jobs import BackgroundJobs
 
 WARN_AT, STOP_AT = 4, 9  # repeats of one call, or steps in a row in which no call ran
 MAX_COPIES = 10  # of one call that run in one step
@@ -104,7 +104,7 @@ class StuckDetector:
     def _is_waiting(self, call: ToolCallRequest) -> bool:
         if call.name == "shell_job":
             jobs = self._tool_state.get(BackgroundJobs)
-            running = {str(number) for number, job in jobs.items() if job.process.status is None}
+            running = {str(job.number) for job in jobs.running}
             return str(call.arguments.get("job")) in running
         script = call.arguments.get("command") or call.arguments.get("code") or ""
         return bool(_WAITING_TOOL.search(call.name) or _WAITING_COMMAND.search(str(script)))

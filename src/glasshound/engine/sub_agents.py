@@ -13,6 +13,7 @@ from glasshound.extensions.plugins.api import sub_agent
 from glasshound.journal.queries import events_of
 from glasshound.journal.recorder import Recorder
 from glasshound.tools.context import SubAgentTask
+from glasshound.tools.shell.jobs import BackgroundJobs
 
 
 async def run_sub_agent(parent: Turn, call_id: str, task: SubAgentTask) -> tuple[str, bool]:
@@ -97,7 +98,10 @@ async def _run_child(
         recorder.publish(start)
         await sub_agent_started(child, prompt)
         sub_agent.set((recorder.session, agent))  # set for this asyncio task only
-        end = await child.run(run_harness)
+        try:
+            end = await child.run(run_harness)
+        finally:
+            parent.tool_context.state.get(BackgroundJobs).hand_over(recorder.session, parent.recorder.session)
     finished, parts = end.stop_reason == "no_tool_call", [end.reply]
     if not finished:
         failed = end.stop_reason == "error"

@@ -201,6 +201,9 @@ class _CallHost:
     def store_image(self, path: Path) -> Media:
         return store_media(path, "image", self.turn, self.turn.recorder.publish)
 
+    def has_steering(self) -> bool:
+        return self.turn.inbox.has_steering()
+
     def list_models(self) -> list[str]:
         """A local model's description gives its size, which an agent should know before it starts a download."""
         ready = [entry for entry in self.turn.services.models.catalog.listing() if entry.ready]

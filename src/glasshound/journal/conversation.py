@@ -93,6 +93,8 @@ class Conversation:
         self.seen: dict[str, str] = {}
         self._seen_in_step: dict[str, str] = {}
         self.sub_agents: dict[str, tuple[str, int]] = {}  # by the label that the model knows: session, turns run
+        self.jobs: dict[int, events.Job] = {}  # those that the model may believe are running
+        self.last_job = 0
         self.rewound: tuple[int, ...] = ()  # turns
         self.unfinished = UnfinishedSnapshots()
         self._before_turn: dict[int, _State] = {}
@@ -145,6 +147,9 @@ class Conversation:
                 self.fixed_tokens = sum(map(estimate_struct, (*event.system, *event.tools)))
             case events.StepStart():
                 self.step = event.step or 0
+                self.jobs = {number: job for number, job in self.jobs.items() if job.state == "running"}
+            case events.Job():
+                self.jobs[event.job], self.last_job = event, max(self.last_job, event.job)
             case events.ModelEnd(usage=usage) if usage and usage.input_tokens and event.step:
                 self.scale = min(max(usage.input_tokens / self._unscaled_tokens(), 0.5), 3)
             case events.Parsed() if event.reply.strip() or event.calls:

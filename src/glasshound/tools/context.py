@@ -40,6 +40,9 @@ class ToolHost(Protocol):
     def store_image(self, path: Path) -> Media:
         """Store an image in the journal, in a form that the model can read. Raise if the model has no vision."""
 
+    def has_steering(self) -> bool:
+        """Whether the user has typed something that the model has yet to read."""
+
     def list_models(self) -> list[str]: ...
     def list_agents(self) -> list[str]: ...
     def list_tools(self) -> list[str]: ...

@@ -5,40 +5,63 @@ import codecs
 import io
 import re
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 from glasshound.core.private_keys import before_unfinished_key, without_private_keys
 from glasshound.core.secrets import Secrets
 from glasshound.tools.context import ToolContext
+from glasshound.tools.redraws import BACK, RETURN, Redraws, as_live, last_frames, moves_in
 
 HEAD_CHARACTERS = 8000
 TAIL_CHARACTERS = 16_000
 MAX_SPILL_BYTES = 50_000_000
 LIVE_CHARACTERS = 2000
 
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]{0,2000}(?:\a|\x1b\\)|[ -/]*[0-~])")
+_ESCAPE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]{0,2000}(?:\a|\x1b\\)|[ -/]*[0-~])"
 _OPEN_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,99}[ -/]{0,9}|\][^\a\x1b\n]{0,2000}\x1b?|[ -/]{0,9})\Z")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_ESCAPE_OR_CONTROL = re.compile(rf"{_ESCAPE}|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-class OutputCleaner:
-    """Decodes chunks, removing escapes, control characters and secrets. Holds back what may be half of one."""
+class _Masker:
+    """Masks a stream of text. Holds back what may be the start of a secret."""
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
-        self._decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8")("replace"), translate=True)
-        self._open_escape = self._open_key = ""
+        self.held = ""
+
+    def feed(self, text: str, final: bool) -> str:
+        text = self.held + text
+        cut = len(text) if final else self._secrets.settled_length(text[: before_unfinished_key(text)])
+        self.held = text[cut:]
+        return self._secrets.mask(without_private_keys(text[:cut]))
+
+
+class OutputCleaner:
+    """Decodes chunks, removing escapes, control characters and secrets. Holds back what may be half of one.
+
+    With `keep_moves`, cursor movements are left in the text for `Redraws`. Otherwise a carriage return ends a line.
+    """
+
+    def __init__(self, secrets: Secrets, keep_moves: bool = False) -> None:
+        self._masker, self._keep_moves = _Masker(secrets), keep_moves
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=not keep_moves)
+        self._open_escape = ""
 
     def feed(self, chunk: bytes, final: bool = False) -> str:
-        text = self._open_escape + self._decoder.decode(chunk, final)
+        text = self._open_escape + self._decoder.decode(chunk, final).replace("\r\n", "\n")
         escape = None if final else _OPEN_ESCAPE.search(text, max(len(text) - 2100, 0))
         cut = escape.start() if escape else len(text)
+        self._open_escape = text[cut:]
         # Escapes go first, because `grep --color` puts them inside a key.
-        text, self._open_escape = self._open_key + _CONTROL.sub("", _ESCAPE.sub("", text[:cut])), text[cut:]
-        cut = len(text) if final else self._secrets.settled_length(text[: before_unfinished_key(text)])
-        self._open_key = text[cut:]
-        return self._secrets.mask(without_private_keys(text[:cut]))
+        return self._masker.feed(_ESCAPE_OR_CONTROL.sub(self._replacement, text[:cut]), final)
+
+    def _replacement(self, found: re.Match[str]) -> str:
+        if not self._keep_moves:
+            return ""
+        return found[0] if found[0] in (RETURN, BACK) else moves_in(found[0])
 
 
 def clean_text(secrets: Secrets, text: str) -> str:
@@ -87,23 +110,36 @@ class BoundedOutput:
 
 
 class CommandOutput:
-    """A program's unread output, cleaned and bounded. `show` gets all of it as it arrives."""
+    """A program's unread output, cleaned and bounded. `show` gets all of it as it arrives; see `last_frames`."""
 
     def __init__(self, ctx: ToolContext, show: Callable[[str], None] | None = None) -> None:
         self._ctx, self.show = ctx, show
-        self._cleaner, self._unread = OutputCleaner(ctx.secrets), BoundedOutput(ctx)
+        self.last_written = time.monotonic()
+        self._cleaner, self._redraws = OutputCleaner(ctx.secrets, keep_moves=True), Redraws()
+        self._masker = _Masker(ctx.secrets)  # a second time, because backspaces can put a key together
+        self._unread, self._already_read = BoundedOutput(ctx), ""
 
     def receive(self, chunk: bytes, final: bool = False) -> None:
-        self._unread.add(text := self._cleaner.feed(chunk, final))
-        if self.show and text:
-            self.show(text)
+        self.last_written = time.monotonic()
+        text = self._cleaner.feed(chunk, final)
+        self._unread.add(self._masker.feed(self._redraws.feed(text), final=False))
+        if self.show and (live := as_live(text)):
+            self.show(live)
 
     def read(self, final: bool) -> str:
         """Return the output since the last read. `final` adds what the cleaner is holding back."""
         if final:
             self.receive(b"", final=True)
-        unread, self._unread = self._unread, BoundedOutput(self._ctx)
-        return str(unread).rstrip("\n")
+        self._unread.add(self._masker.feed(self._redraws.unsettled(), final))
+        unread, self._unread, self._redraws = str(self._unread), BoundedOutput(self._ctx), Redraws()
+        self._already_read = (self._already_read + unread)[-TAIL_CHARACTERS:]
+        return unread.rstrip("\n")
+
+    def latest(self, characters: int, unread: bool = False) -> str:
+        """Return the end of all the output, or of the unread part, without counting that as a read."""
+        unsettled = _Masker(self._ctx.secrets).feed(self._masker.held + self._redraws.unsettled(), final=False)
+        text = f"{'' if unread else self._already_read}{self._unread}{unsettled}".rstrip()
+        return text if len(text) <= characters else "…" + text[1 - characters :]
 
 
 class Throttle:
@@ -116,7 +152,7 @@ class Throttle:
         self._timer: asyncio.TimerHandle | None = None
 
     def add(self, text: str) -> None:
-        self._pending += text
+        self._pending = last_frames(self._pending + text[-2 * LIVE_CHARACTERS :])
         if len(self._pending) > LIVE_CHARACTERS:
             self._pending = "…" + self._pending[1 - LIVE_CHARACTERS :]
         if self._pending and self._timer is None:

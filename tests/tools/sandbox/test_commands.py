@@ -191,10 +191,21 @@ def test_the_network_only_if_allowed(bench, shell):
 def test_limits_and_nothing_left_running(bench, shell):
     mark = uuid.uuid4().hex
     stubborn = f"setsid env -i sh -c 'trap \"\" TERM; sleep 60; : {mark}' &"
-    assert shell(stubborn).ok and "Timed out" in shell(f"{stubborn} wait", timeout=1).text
+    assert shell(stubborn).ok
+    assert "moved to the background" in shell(f"{stubborn} wait", timeout=1).text
+    assert bench("shell_job", job=1, action="stop").text == "[Job 1 is stopped]"
     bench.set(sandbox=True, sandbox_megabytes=50)
     assert "more than 50 MB" in shell(f"{sys.executable} -c \"a = b'x' * 10**8; __import__('time').sleep(60)\"").text
     assert not running(mark)
+
+
+def test_ripgrep_and_passed_variables_reach_the_sandbox(bench, shell, monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)
+    monkeypatch.setenv("DATABASE_URL", "sqlite://")
+    assert shell("rg --version").text.startswith("ripgrep")
+    assert "/set pass_env DATABASE_URL" in shell("echo $DATABASE_URL").text
+    bench.set(sandbox=True, pass_env=("DATABASE_URL",))
+    assert shell("echo $DATABASE_URL").text == "sqlite://\n[Exit status 0]"
 
 
 def test_the_check_command_is_confined_too(bench, shell):

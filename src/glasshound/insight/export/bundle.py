@@ -12,7 +12,7 @@ from glasshound.journal.store import Journal
 # Events that change neither the conversation nor its cost, so that a trace or a replay has no use for them.
 BOOKKEEPING = (
     events.Prefill, events.ApprovalRequest, events.Approval, events.ToolStart, events.ModeChanged, events.Question,
-    events.Snapshot, events.PluginAction, events.PluginMessage, events.PluginError, events.Notice,
+    events.Snapshot, events.PluginAction, events.PluginMessage, events.PluginError, events.Notice, events.Job,
 )  # fmt: skip
 
 

@@ -17,7 +17,7 @@ from glasshound.tools.context import ToolContext
 from glasshound.tools.files.access import MAX_EDIT_BYTES, digest, display_path, open_file
 from glasshound.tools.files.edit_plan import FileEdit, Replacement, Replacements, plan_delete, plan_replace, plan_write
 from glasshound.tools.files.syntax import syntax_error
-from glasshound.tools.shell.tools import run_command
+from glasshound.tools.shell.command import run_command
 
 CHECK_SECONDS = 60
 

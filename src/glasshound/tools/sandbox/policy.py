@@ -17,11 +17,13 @@ from glasshound.core.secrets import is_secret_file
 from glasshound.core.settings import Settings
 from glasshound.tools.context import ToolContext
 from glasshound.tools.sandbox.hidden import secrets_in_project, secrets_under
+from glasshound.tools.shell.environment import own_ripgrep, passed_variables
 from glasshound.tools.shell.process import NO_PROMPTS
 
 MEGABYTE = 1 << 20
 MEGABYTES, PROCESSES, SCRATCH_MEGABYTES = 4096, 1024, 512
 MAX_HIDDEN = 2000  # each is a mount, and bubblewrap allows 3,000
+_RIPGREP = Path("/.glasshound/bin/rg")
 _FOLDERS = (".glasshound", ".claude")
 _GIT_FOLDERS, _GIT_FILES = ("hooks", "modules", "worktrees"), ("config", "config.worktree")
 _PORTABLE_ENV = re.compile(r"LANG|LANGUAGE|LC_\w+|TZ|CI|NO_COLOR")
@@ -106,13 +108,17 @@ def command_policy(
         if any(map(path.is_relative_to, roots)) and not any(path.is_relative_to(guard.target) for guard in guards):
             mounts[path] = Mount(path, path, "write")
     mounts |= {guard.target: guard for guard in guards}
+    environment = _environment(ctx, host_system)
+    if host_system and (ripgrep := own_ripgrep()):  # an image brings its own
+        mounts[_RIPGREP] = Mount(ripgrep, _RIPGREP)
+        environment["PATH"] = f"{environment.get('PATH') or os.defpath}{os.pathsep}{_RIPGREP.parent}"
     return SandboxPolicy(
         megabytes=ctx.settings.sandbox_megabytes or MEGABYTES,
         processes=PROCESSES,
         scratch_megabytes=SCRATCH_MEGABYTES,
         mounts=[mounts[target] for target in sorted(mounts)],
         folder=folder,
-        environment=_environment(ctx, host_system),
+        environment=environment,
         network=ctx.settings.sandbox_network,
         forbidden=forbidden,
     )
@@ -228,7 +234,7 @@ def _environment(ctx: ToolContext, host_system: bool) -> dict[str, str]:
     wanted = [_PORTABLE_ENV, *[_HOST_ENV] * host_system, *[_NETWORK_ENV] * ctx.settings.sandbox_network]
     outside = ctx.secrets.safe_environment()
     passed = {name: value for name, value in outside.items() if any(kind.fullmatch(name) for kind in wanted)}
-    return {**passed, **NO_PROMPTS, **_git_identity(ctx.folder, outside), "HOME": "/tmp"}
+    return {**passed, **passed_variables(ctx), **NO_PROMPTS, **_git_identity(ctx.folder, outside), "HOME": "/tmp"}
 
 
 def _git_identity(folder: Path, environment: dict[str, str]) -> dict[str, str]:

@@ -16,6 +16,7 @@ from glasshound.core.i18n import Lang
 from glasshound.core.messages import Media
 from glasshound.journal.store import Journal
 from glasshound.models.hosted.protocol import as_object, as_text
+from glasshound.tools.redraws import last_frames, shown_rows
 from glasshound.tools.session_tools import Todo
 from glasshound.ui.render.events import Minor, RequestDetail, call_line, describe_event
 
@@ -111,8 +112,9 @@ class UpdateMapper:
             case events.ToolStart(call_id=id):
                 yield schema.ToolCallProgress(tool_call_id=id, status="in_progress")
             case events.ToolOutput(call_id=id):
-                self._output[id] = (self._output.get(id, "") + event.text)[-LIVE_OUTPUT:]
-                yield schema.ToolCallProgress(tool_call_id=id, content=[as_content(fenced(self._output[id]))])
+                self._output[id] = last_frames(self._output.get(id, "") + event.text)[-LIVE_OUTPUT:]
+                live = "\n".join(shown_rows(self._output[id]))
+                yield schema.ToolCallProgress(tool_call_id=id, content=[as_content(fenced(live))])
             case events.ToolResult(call_id=id):
                 self._output.pop(id, None)
                 shown: list[Any] = [as_content(fenced(event.observation))]

@@ -71,6 +71,7 @@ class Lazy:
         from glasshound.ui.commands import allow, basic, batch, custom, custom_tools, diff, doctor, explain, export
         from glasshound.ui.commands import fork, history, import_, local_models, login, mcp, models, plugins, replay
         from glasshound.ui.commands import resume, rewind, serve, sessions, settings, skills, status, trust, watch, why
+        from glasshound.ui.commands import jobs
         # isort: on
     else:
 
@@ -129,6 +130,15 @@ COMMANDS = (
         choices=lazy.resume.session_names,
         during_turn=True,
         in_editor=True,
+    ),
+    Command(
+        "jobs",
+        lazy.jobs.run_slash,
+        "[N|stop N]",
+        complete=lazy.jobs.complete,
+        during_turn=True,
+        in_editor=True,
+        summary="jobs.summary",
     ),
     Command("copy", lazy.basic.copy, during_turn=True),
     Command("paste", lazy.basic.paste, during_turn=True),

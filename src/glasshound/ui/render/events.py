@@ -14,7 +14,7 @@ UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060
 # No view draws these as they come, beyond any line from `describe_event`.
 Minor = (
     events.Instructions | events.ModelInfo | events.Snapshot | events.SubAgentUsage | events.Notice | events.ModeChanged
-    | events.HistoryEdit | events.Rewind | events.MediaDropped | events.Orientation
+    | events.HistoryEdit | events.Rewind | events.MediaDropped | events.Orientation | events.Job
     | events.PromptChanged | events.PluginAction | events.PluginMessage | events.PluginError
 )  # fmt: skip
 RequestDetail = events.Request | events.Context | events.Prefill | events.ModelEnd  # drawn only in the Loop tab
@@ -74,6 +74,8 @@ def describe_event(event: events.Event, lang: Lang) -> str | None:
         case events.ModeChanged():
             about = translate(f"commands.mode_{event.mode}", lang)
             return translate("commands.mode_now", lang, mode=event.mode, about=about)
+        case events.Job(state=state) if state not in ("running", "stopped", "lost"):  # a call's result says the rest
+            return translate(f"jobs.{state}", lang, job=event.job, command=event.command, status=event.status)
         case events.HistoryEdit():
             return translate("events.hidden", lang, count=len(event.hidden))
         case events.Rewind():

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from glasshound.core.events import ApprovalRequest, ToolCall, ToolResult
 from glasshound.core.i18n import Lang, translate
+from glasshound.tools.redraws import last_frames, shown_rows
 from glasshound.tools.shell.tools import agent_run_shell_command as shell
 from glasshound.ui.render.events import call_line, collapse_padding
 from glasshound.ui.terminal import blocks
@@ -30,13 +31,13 @@ class CallView:
         return self.call.name in (shell.name, *shell.aliases)
 
     def add_output(self, text: str) -> None:
-        self.output = (self.output + text)[-4000:]
+        self.output = last_frames(self.output + text)[-4000:]
 
     def running(self, heading_shown: bool) -> Iterator[RenderableType]:
         """`heading_shown` means that the call is printed just above, where it was approved."""
         if not heading_shown:
             yield self._heading("○ ", "dim")
-        yield from (indented(_row(text)) for text in self.output.splitlines()[-OUTPUT_LINES:])
+        yield from (indented(_row(text)) for text in shown_rows(self.output)[-OUTPUT_LINES:])
 
     def proposed(self, request: ApprovalRequest, lang: Lang) -> Iterator[RenderableType]:
         """Everything that the user is asked to approve, uncut."""
@@ -84,7 +85,7 @@ class CallView:
         if self.is_command or self.call.name == "run_python":
             return lines[-1].strip("[]") if self.is_command else lines[-1], lines[:-1]
         if self.output and not result.diff:  # a sub-agent's calls
-            return lines[0], self.output.splitlines()
+            return lines[0], shown_rows(self.output)
         if result.outcome != "ok":
             return lines[0], []
         if result.diff:

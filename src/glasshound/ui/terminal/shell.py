@@ -10,7 +10,8 @@ from rich.console import RenderableType
 from glasshound.core.messages import PromptSection
 from glasshound.engine.session import Session
 from glasshound.tools.output import TAIL_CHARACTERS
-from glasshound.tools.shell.tools import run_command
+from glasshound.tools.redraws import last_frames, shown_rows
+from glasshound.tools.shell.command import run_command
 from glasshound.ui.terminal.blocks import Prefixed, indented, note, plain
 from glasshound.ui.terminal.screen import Screen
 
@@ -35,14 +36,14 @@ class ShellCommand:
             raise
 
     def open_block(self) -> Iterator[RenderableType]:
-        if rows := self._unprinted[-_ROW_CHARACTERS:].splitlines()[-_LATEST_ROWS:]:
+        if rows := shown_rows(self._unprinted[-_ROW_CHARACTERS:])[-_LATEST_ROWS:]:
             yield indented(plain("\n".join(rows)))
 
     def _show(self, text: str) -> None:
-        self._tail = (self._tail + text)[-TAIL_CHARACTERS:]
-        text, start = self._unprinted + text, 0
+        self._tail = last_frames(self._tail + text)[-TAIL_CHARACTERS:]
+        text, start = last_frames(self._unprinted + text), 0
         while self._rows_left and (row := _ROW.match(text, start)):
-            self.screen.print(indented(plain(row[0].removesuffix("\n"))))
+            self.screen.print(indented(plain("".join(shown_rows(row[0])))))
             self._rows_left, start = self._rows_left - 1, row.end()
         self._unprinted = text[start:][-_ROW_CHARACTERS:]
         self.screen.changed()

@@ -14,6 +14,7 @@ def status_rows(session: Session, window: int | None, notes: list[str], width: i
     """Use as many rows as it takes to keep each part whole."""
     model, settings = session.in_force
     tokens = session.recorder.conversation.tokens if session.recorder.conversation.turn else 0
+    jobs = len(session.jobs.running)
     parts = [
         (session.agent.name, "dim"),
         (model or translate("terminal.no_model", settings.lang), "dim"),
@@ -23,6 +24,7 @@ def status_rows(session: Session, window: int | None, notes: list[str], width: i
             f"~{_short(tokens)}/{_short(window)} ({tokens / window:.0%})" if window else f"~{_short(tokens)}",
             "yellow" if window and tokens > 0.75 * window else "dim",
         ),
+        *([(translate("jobs.count", settings.lang, count=jobs), "cyan")] if jobs else []),
         (cost_of(session.recorder.spend, settings.lang), "dim"),
         *((note[:60], "dim") for note in notes if note),
     ]
