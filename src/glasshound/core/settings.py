@@ -49,6 +49,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     language: Lang | None = None
     mode: Mode = "ask"
     use_tools: Annotated[bool, Scope.RUN | Scope.IMPORTED] = True
+    toolset: Annotated[Literal["auto", "full", "lean"], Scope.RUN | Scope.IMPORTED] = "auto"
+    edit_format: Annotated[Literal["auto", "replace", "patch"], Scope.RUN | Scope.IMPORTED] = "auto"
     max_steps: Annotated[Count | None, Scope.RUN] = None
     budget_tokens: Annotated[Count | None, Scope.RUN] = None
     budget_usd: Annotated[Annotated[float, Meta(gt=0)] | None, Scope.RUN] = None

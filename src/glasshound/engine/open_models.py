@@ -1,12 +1,15 @@
 """The models that a session and its sub-agents have opened."""
 
+import math
 from contextlib import AsyncExitStack
+from dataclasses import replace
 
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Scope, Settings, settings_in
 from glasshound.models.base import Model
 from glasshound.models.catalog import Catalog
+from glasshound.models.profile import SMALL_WINDOW, Profile
 
 
 class OpenModels:
@@ -34,3 +37,7 @@ class OpenModels:
 
     def window_of(self, model: Model) -> int:
         return min(model.window, self.observed_windows.get(model, model.window))
+
+    def profile_of(self, model: Model, settings: Settings) -> Profile:
+        is_small = self.observed_windows.get(model, math.inf) <= SMALL_WINDOW
+        return replace(model.profile, lean=model.profile.lean or is_small).overridden_by(settings)

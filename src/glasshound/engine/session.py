@@ -196,6 +196,16 @@ class Session:
         return self.config.agent
 
     @property
+    def fitted_agent(self) -> Agent:
+        """The agent as the next turn's model gets it."""
+        with suppress(GlasshoundError):  # a turn reports a model that is missing or cannot be opened
+            settings = self.config.settings_for(self.agent)
+            return self.agent.fitted_to(
+                self.models.profile_of(self.config.open_model(self.model_name, settings), settings)
+            )
+        return self.agent
+
+    @property
     def model_name(self) -> str | None:
         return self.config.model_override or self.agent.effective_model(self.settings)
 
@@ -223,9 +233,9 @@ class Session:
             return self.turn.toolbox
         if not self.settings.use_tools:
             return Toolbox([])
-        toolbox = self.extensions.toolbox(self.agent, self.extensions.skills(self.settings), self.settings)
+        toolbox = self.extensions.toolbox(self.fitted_agent, self.extensions.skills(self.settings), self.settings)
         mcp_tools = await self.extensions.servers.tools_for(self.agent, self.folder, self.settings)
-        toolbox.add_mcp_tools(mcp_tools, self.recorder.conversation.instructions.tools if loaded is None else loaded)
+        toolbox.complete(mcp_tools, self.recorder.conversation.instructions.tools if loaded is None else loaded)
         return toolbox
 
     def use_agent(self, name: str) -> None:

@@ -35,8 +35,7 @@ async def assemble(
         extensions.warn(Notice(warning.code, warning.data))
     if settings.thinking not in (None, "off"):
         system.append(PromptSection("thinking", _THINKING))
-    if "activate_skill" in agent.tools:
-        system += skills.summary()
+    system += skills.summary(agent)
     return await patch_prompts(extensions.hooks, system, model, prompt)
 
 

@@ -119,7 +119,7 @@ class ToolExecutor:
 
     def _find_tool(self, call: ToolCallRequest) -> Tool:
         if (tool := self._turn.toolbox.get(call.name)) is None:
-            offered = [tool.name for tool in self._turn.toolbox.offered]
+            offered = [spec.name for spec in self._turn.toolbox.specs]
             nearest_first = difflib.get_close_matches(call.name[:100], offered, len(offered) + 1, cutoff=0)
             raise InvalidCall("calls.unknown_tool", name=call.name[:100], known=", ".join(nearest_first))
         if call.unreadable is not None:

@@ -64,10 +64,12 @@ class Turn:
     system: Sequence[PromptSection] = ()
     steps: int = 0
     reply: str = ""
+    wanted_tools: list[str] = field(default_factory=list)  # that its attachments need, if they are loaded on demand
     background: list[asyncio.Task[events.Reminder]] = field(default_factory=list)  # sub-agents yet to report
 
     def __post_init__(self) -> None:
         self.extensions, self.hooks = self.services.extensions, self.services.extensions.hooks
+        self.agent = self.agent.fitted_to(self.services.models.profile_of(self.model, self.settings))
         self.inbox = Inbox(self)
         self.stuck_detector = StuckDetector(self.settings.lang, self.services.tool_context.state)
         self.skills: Skills = self.parent.skills if self.parent else self.extensions.skills(self.settings)

@@ -1,6 +1,7 @@
 """Everything that extends one session: its plugins, agents, tools, skills and MCP servers."""
 
 import difflib
+from collections.abc import Iterable
 from copy import copy
 from pathlib import Path
 
@@ -20,8 +21,9 @@ from glasshound.extensions.plugins.loader import PluginSource, find_plugins, loa
 from glasshound.extensions.plugins.tools import decorated_tools, registered_tools
 from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.toolbox import Toolbox
+from glasshound.tools.base import Tool
 from glasshound.tools.constructor import tools as constructor
-from glasshound.tools.registry import BUILT_IN_TOOLS, TOOL_GROUPS, browser_tools
+from glasshound.tools.registry import BUILT_IN_TOOLS, TOOL_GROUPS, browser_tools, other_edit_forms
 
 _SKILL_TOOLS = ("activate_skill", "list_or_search_skills")
 
@@ -77,30 +79,60 @@ class Extensions:
         return Skills(self.trust.folder, settings, self.hooks, self.warn)
 
     def toolbox(self, agent: Agent, skills: Skills, settings: Settings) -> Toolbox:
-        """MCP tools are added later, once their servers have started."""
-        decorated, factories = {tool.name: tool for tool in decorated_tools(self.hooks)}, registered_tools(self.hooks)
+        """`Toolbox.complete` adds the MCP tools later, once their servers have started."""
         listed = list(agent.tools)
         if not agent.bare:
+            listed += [name for name in skills.tools_for_prompt(agent) if name in agent.all_tools]
             for reply in self.hooks.collect("register_agent_tools", agent.name):
                 listed += map(str, reply.value)
-        browser = browser_tools() if any(name.startswith("browser_") for name in listed) else {}
-        groups = {**TOOL_GROUPS, "plugin_tools": tuple(decorated), "browser_tools": tuple(browser)}
-        tools, allow_custom = [], settings.enable_universal_constructor
-        for name in dict.fromkeys(member for entry in listed for member in groups.get(entry, (entry,))):
-            if name == constructor.universal_constructor.name and not allow_custom:
-                continue
-            # A plugin's tool never replaces a built-in one. The toolbox gives it another name.
-            matches = [known[name] for known in (BUILT_IN_TOOLS, browser, skills.tools, decorated) if name in known]
-            if matches or name in factories or name in _SKILL_TOOLS:
-                tools += matches or factories.get(name, list)()
-            elif allow_custom and (custom := constructor.custom_tool_named(name)):
-                tools += custom
-            else:
-                self.warn(Notice("agents.unknown_tool", {"agent": agent.name, "name": name}))
-        edits = set(TOOL_GROUPS["edit_file"]) <= {tool.name for tool in tools}
-        return Toolbox(tools, [BUILT_IN_TOOLS["edit_file"]] if edits else [])
+        pick = _ToolPicker(self, agent, skills, settings).pick
+        offered, on_demand, unlisted = pick(listed), pick(agent.on_demand_tools), pick(agent.unlisted_tools)
+        return Toolbox(
+            offered, on_demand, [*unlisted, *other_edit_forms([*offered, *on_demand, *unlisted])], agent.short_forms
+        )
 
     def tool_listing(self) -> list[str]:
         tools = [*BUILT_IN_TOOLS.values(), *browser_tools().values(), *decorated_tools(self.hooks)]
         described = [f"{tool.name}: {tool.spec.description}" for tool in tools]
         return [*described, *_SKILL_TOOLS, *registered_tools(self.hooks)]
+
+
+class _ToolPicker:
+    """Turns the names in an agent's lists into tools. Each tool is picked once, by the first list that names it."""
+
+    def __init__(self, extensions: Extensions, agent: Agent, skills: Skills, settings: Settings) -> None:
+        self._warn, self._agent, self._skills = extensions.warn, agent, skills
+        self._allow_custom = settings.enable_universal_constructor
+        self._decorated = {tool.name: tool for tool in decorated_tools(extensions.hooks)}
+        self._factories = registered_tools(extensions.hooks)
+        self._built_in = {f"plugin:{one.name}" for one in extensions.hooks.plugins if one.tier == "built-in"}
+        self._picked: set[tuple[str, str]] = set()
+
+    def pick(self, names: Iterable[str]) -> list[Tool]:
+        members = dict.fromkeys(member for name in names for member in TOOL_GROUPS.get(name, (name,)))
+        named = {(tool.source, tool.name): tool for member in members for tool in self._named(member)}
+        new = [tool for key, tool in named.items() if key not in self._picked]
+        self._picked.update(named)
+        return new
+
+    def _named(self, name: str) -> list[Tool]:
+        match name:
+            case "plugin_tools":
+                return list(self._decorated.values())
+            case "user_plugin_tools":
+                return [tool for tool in self._decorated.values() if tool.source not in self._built_in]
+            case "browser_tools":
+                return list(browser_tools().values())
+            case constructor.universal_constructor.name if not self._allow_custom:
+                return []
+        browser = browser_tools() if name.startswith("browser_") else {}
+        # A plugin's tool never replaces a built-in one. The toolbox gives it another name.
+        tables = (BUILT_IN_TOOLS, browser, self._skills.tools, self._decorated)
+        if (matches := [table[name] for table in tables if name in table]) or name in _SKILL_TOOLS:
+            return matches
+        if name in self._factories:
+            return self._factories[name]()
+        if self._allow_custom and (custom := constructor.custom_tool_named(name)):
+            return list(custom)
+        self._warn(Notice("agents.unknown_tool", {"agent": self._agent.name, "name": name}))
+        return []

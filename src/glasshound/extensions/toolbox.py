@@ -1,11 +1,11 @@
-"""The tools of one turn, under names that every provider accepts."""
+"""The tools of one turn: those that the model is offered, and those that it can load on demand."""
 
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -18,52 +18,72 @@ MAX_FOUND_TOOLS = 5
 
 
 class Toolbox:
-    def __init__(self, offered: Iterable[Tool], also_accepted: Iterable[Tool] = ()) -> None:
-        self.offered: list[Tool] = []
-        self._by_name = {name: tool for tool in also_accepted for name in (tool.name, *tool.aliases)}
-        self._deferred: dict[str, Tool] = {}
-        self.offered += map(self._register, offered)
+    """Every tool here runs when it is called, offered or not, under a name that every provider accepts."""
+
+    def __init__(
+        self,
+        offered: Iterable[Tool],
+        on_demand: Iterable[Tool] = (),
+        also_accepted: Iterable[Tool] = (),
+        short_forms: Mapping[str, ToolSpec] | None = None,
+    ) -> None:
+        self._by_name: dict[str, Tool] = {}
+        self._short_forms = short_forms or {}
+        offered, on_demand, also_accepted = list(offered), list(on_demand), list(also_accepted)
+        # Built-in tools go first, so that a plugin's tool never takes the name of one.
+        in_order = sorted([*offered, *on_demand, *also_accepted], key=lambda tool: tool.source != "built-in")
+        named = {id(tool): self._register(tool) for tool in in_order}
+        self.offered = [named[id(tool)] for tool in offered]
+        self.on_demand = [named[id(tool)] for tool in on_demand]  # what find_tools can load
 
     @property
     def specs(self) -> tuple[ToolSpec, ...]:
-        return tuple(tool.spec for tool in self.offered)
+        return tuple(map(self._spec, self.offered))
 
     def get(self, name: str) -> Tool | None:
-        if name in self._deferred:
-            self.offered.append(self._deferred.pop(name))
         return self._by_name.get(name)
 
-    def add_mcp_tools(self, tools: Sequence[Tool], offered_before: Iterable[ToolSpec]) -> None:
-        """Tools that an earlier turn loaded stay loaded, in order, so that the request extends the previous one."""
-        named = list(map(self._register, tools))
+    def load(self, name: str) -> None:
+        """Offer a tool from the next request on. That changes the request's prefix, so it costs a cache miss."""
+        if (tool := self.get(name)) and not any(tool is other for other in self.offered):
+            self.offered.append(tool)
+
+    def complete(self, mcp_tools: Sequence[Tool], offered_before: Iterable[ToolSpec]) -> None:
+        """Add the MCP tools, and find_tools if there is anything to find.
+
+        Tools that an earlier turn loaded stay loaded, in order, so that the request extends the previous one.
+        """
+        named = list(map(self._register, mcp_tools))
         if sum(len(msgspec.json.encode(tool.spec)) for tool in named) <= MAX_MCP_SCHEMA_BYTES:
             self.offered += named
-            return
-        self._deferred = {tool.name: tool for tool in named}
-        self.offered.append(self._register(self._search_tool(named)))
-        for spec in offered_before:
-            self.get(spec.name)
+            named = []
+        if self.on_demand or named:
+            self.offered.append(self._register(self._search_tool(self.on_demand, named)))
+            self.on_demand = [*self.on_demand, *named]
+        before = [spec.name for spec in offered_before]
+        if self.offered and (last := self.specs[-1].name) in before:
+            for name in before[before.index(last) + 1 :]:
+                self.load(name)
 
-    def _search_tool(self, tools: list[Tool]) -> Tool:
-        words = {tool.name: _words(f"{tool.name} {tool.spec.description}") for tool in tools}
-        frequency = Counter(word for known in words.values() for word in known)
+    def _spec(self, tool: Tool) -> ToolSpec:
+        """A short form is not used if its name belongs to another tool, which would get its calls."""
+        short = self._short_forms.get(tool.name)
+        return short if short and self._by_name.get(short.name, tool) is tool else tool.spec
 
-        async def find_tools(ctx: ToolContext, query: str) -> str:
-            keywords = _words(query)
-            # A rare word counts for more, and a word of the name twice.
-            scores = {
-                name: sum((1 + (word in _words(name))) / frequency[word] for word in keywords & known)
-                + 9 * (name in query)
-                for name, known in words.items()
-            }
-            best = sorted(filter(scores.__getitem__, scores), key=lambda name: -scores[name])[:MAX_FOUND_TOOLS]
-            lines = [f"{name}: {tool.spec.description[:200]}" for name in best if (tool := self.get(name))]
-            if not lines:
+    def _search_tool(self, own: list[Tool], from_servers: list[Tool]) -> Tool:
+        async def find_tools(ctx: ToolContext, query: Annotated[str, "Tool names, or keywords"]) -> str:
+            if not (found := _best_matches([*own, *from_servers], query)):
                 return ctx.translate("agents.no_tools_found")
+            for tool in found:
+                self.load(tool.name)
+            lines = [f"{tool.name}: {tool.spec.description[:200]}" for tool in found]
             return ctx.translate("agents.tools_found", tools="\n".join(lines))
 
-        sources = ", ".join(f"{source} ({count})" for source, count in Counter(t.source for t in tools).items())
-        find_tools.__doc__ = f"Find and load more tools by keywords. They come from: {sources[:1500]}."
+        servers = ", ".join(f"{source} ({count})" for source, count in Counter(t.source for t in from_servers).items())
+        parts = ["Load more tools, when the task needs one that you lack."]
+        parts += [f"These can be loaded: {', '.join(tool.name for tool in own)}."] if own else []
+        parts += [f"Search by keywords for the tools of: {servers[:1500]}."] if servers else []
+        find_tools.__doc__ = " ".join(parts)
         return Tool(find_tools, "none")
 
     def _register(self, tool: Tool) -> Tool:
@@ -87,6 +107,21 @@ def as_text(result: object) -> str:
 
 def _to_json(value: Any) -> object:
     return value.model_dump() if hasattr(value, "model_dump") else str(value)
+
+
+def _best_matches(tools: list[Tool], query: str) -> list[Tool]:
+    """A query made of names finds just those. Otherwise a rare word counts for more, and a word of the name twice."""
+    terms = set(re.findall(r"[\w-]+", query.removeprefix("select:")))
+    if terms and terms <= {tool.name for tool in tools}:
+        return [tool for tool in tools if tool.name in terms]
+    keywords = _words(query)
+    shared = {tool.name: keywords & _words(f"{tool.name} {tool.spec.description}") for tool in tools}
+    frequency = Counter(word for words in shared.values() for word in words)
+    scores = {
+        name: sum((1 + (word in _words(name))) / frequency[word] for word in words) + 9 * (name in terms)
+        for name, words in shared.items()
+    }
+    return sorted((tool for tool in tools if scores[tool.name]), key=lambda tool: -scores[tool.name])[:MAX_FOUND_TOOLS]
 
 
 def _words(text: str) -> set[str]:

@@ -143,7 +143,7 @@ class _Replayer:
         settings, extensions, changes = fresh.config.settings_for(fresh.agent), fresh.extensions, list[events.Event]()
         prompt = start.prompt if start.parent else await submit_prompt(extensions.hooks, start, changes.append)
         system, changed = await system_prompt.assemble(
-            fresh.agent, settings, extensions, extensions.skills(settings), start.model, prompt
+            fresh.fitted_agent, settings, extensions, extensions.skills(settings), start.model, prompt
         )
         new = events.Instructions(tuple(system), (await fresh.toolbox(recorded.tools)).specs)
         new = fresh.recorder.masked(new)

@@ -10,6 +10,7 @@ from urllib.parse import SplitResult, urlsplit
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Token
 from glasshound.core.messages import Json, Media, MediaKind, Message, PromptSection, Sampling, ToolSpec
+from glasshound.models.profile import Profile
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,9 @@ class Model(Protocol):
     @property
     def window(self) -> int:
         """How many tokens a request and its answer may hold together."""
+
+    @property
+    def profile(self) -> Profile: ...
 
     @property
     def input_modalities(self) -> frozenset[MediaKind]:

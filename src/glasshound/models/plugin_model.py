@@ -25,6 +25,7 @@ from glasshound.models.hosted.model import to_events
 from glasshound.models.hosted.prices import Prices
 from glasshound.models.hosted.protocol import ModelResponse, ResponseStream
 from glasshound.models.hosted.sdk.messages import MessageConverter, delta_of, open_stream, response_of, settings_of
+from glasshound.models.profile import Profile, profile_for
 
 # pydantic-ai timestamps each message, which says nothing about the request.
 _TIMESTAMPS = {"__all__": {"timestamp": True, "parts": {"__all__": {"timestamp"}}}}
@@ -42,6 +43,10 @@ class PluginModel:
         self.input_modalities = entry.input_modalities
         self._converter = MessageConverter(self._author, made)
         self._prices = Prices(Endpoint(entry, urlsplit(""), "", {}))  # no known host, so no listed prices
+
+    @property
+    def profile(self) -> Profile:
+        return profile_for(self._model.model_name, self.window)
 
     @property
     def window(self) -> int:

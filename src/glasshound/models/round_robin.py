@@ -7,6 +7,7 @@ from contextlib import aclosing
 from glasshound.core.events import Delta, Event, Notice
 from glasshound.core.messages import MediaKind
 from glasshound.models.base import Model, ModelRequest, RateLimited, RetryableError
+from glasshound.models.profile import Profile
 
 
 class RoundRobin:
@@ -20,6 +21,11 @@ class RoundRobin:
     @property
     def window(self) -> int:
         return min(model.window for model in self._models)
+
+    @property
+    def profile(self) -> Profile:
+        profiles = [model.profile for model in self._models]
+        return Profile(lean=any(one.lean for one in profiles), patches=all(one.patches for one in profiles))
 
     @property
     def input_modalities(self) -> frozenset[MediaKind]:

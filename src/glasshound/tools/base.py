@@ -66,7 +66,7 @@ class Tool:
 
     @property
     def source(self) -> str:
-        return self.spec.source
+        return self.declared.source if self.declared else "built-in"
 
     @cached_property
     def _arguments(self) -> type[msgspec.Struct]:

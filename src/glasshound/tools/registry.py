@@ -4,6 +4,8 @@ A model is offered the tools that its agent names, in the agent's order: see ext
 Skills, plugins and MCP servers add tools of their own, in extensions/.
 """
 
+from collections.abc import Iterable
+
 from glasshound.tools import calculator, clock, run_python, session_tools
 from glasshound.tools.base import Tool
 from glasshound.tools.constructor import tools as constructor
@@ -48,10 +50,22 @@ _SHELL = ("agent_run_shell_command", "shell_job")
 # In an agent's list of tools, each of these names stands for a group.
 TOOL_GROUPS = {
     "edit_file": _EDITS,
-    "apply_patch": (*_EDITS, "delete_file"),
+    "edit_tools": ("replace_in_file", "create_file"),  # unless the model's profile asks for apply_patch
     "edit": ("replace_in_file",),
+    "shell_only": ("agent_run_shell_command",),  # shell_job is then loaded when a job starts
     **dict.fromkeys(("agent_run_shell_command", "shell", "run_shell_command"), _SHELL),
 }
+
+
+def other_edit_forms(tools: Iterable[Tool]) -> list[Tool]:
+    """Return the edit tools that can do nothing more than these can, so that a call in either form may run."""
+    names = {tool.name for tool in tools if tool.source == "built-in"}
+    forms: set[str] = set()
+    if "apply_patch" in names or names >= {"create_file", "replace_in_file", "delete_file"}:
+        forms = {"apply_patch", "delete_file", "edit_file", *_EDITS}
+    elif names >= {"create_file", "replace_in_file"}:
+        forms = {"edit_file", *_EDITS}
+    return [tool for name, tool in BUILT_IN_TOOLS.items() if name in forms - names]
 
 
 def browser_tools() -> dict[str, Tool]:

@@ -34,7 +34,7 @@ class Todo(Struct):
 async def ask_user_question(
     ctx: ToolContext, questions: Annotated[list[UserQuestion], Meta(min_length=1, max_length=10)]
 ) -> Observation:
-    """Ask the user to choose, when only they can decide."""
+    """Ask the user to choose among options, when only they can decide. They can also answer in their own words."""
     answers = await ctx.host.ask_user(tuple(msgspec.to_builtins(questions))) if ctx.host else None
     if answers is None:
         return Observation(ctx.translate("calls.unanswered"), ok=False)
@@ -50,7 +50,10 @@ async def ask_user_question(
 
 @tool("none")
 async def update_todos(ctx: ToolContext, todos: Annotated[list[Todo], Meta(max_length=50)]) -> str:
-    """Show the user a long task's whole to-do list, and again as it changes."""
+    """Keep a to-do list that the user sees, for a task of three or more separate parts; skip it for smaller ones.
+
+    Send the whole list each time, in the same step as your next real call.
+    """
     return ctx.translate("calls.todos", done=sum(todo.status == "done" for todo in todos), total=len(todos))
 
 
@@ -73,14 +76,14 @@ async def load_image_for_analysis(ctx: ToolContext, image_path: str) -> Observat
 
 @tool("none")
 async def list_available_models(ctx: ToolContext) -> str:
-    """List the usable models."""
+    """List the language models that a sub-agent can run on."""
     assert ctx.host
     return "\n".join(ctx.host.list_models())
 
 
 @tool("none")
 async def list_agents(ctx: ToolContext) -> str:
-    """List the agents to invoke."""
+    """List the sub-agents that invoke_agent can run, with what each is for."""
     assert ctx.host
     return "\n".join(ctx.host.list_agents())
 
@@ -96,7 +99,11 @@ async def list_tools(ctx: ToolContext) -> str:
 async def invoke_agent(
     ctx: ToolContext, agent_name: str, prompt: str, session_id: _SessionId = None, background: bool = False
 ) -> Observation:
-    """Give another agent a task. It sees only this prompt. Several run side by side."""
+    """Give a self-contained task to a sub-agent, such as `coder`, or the read-only `planner` or `reviewer`.
+
+    It sees only this prompt, and you get only its final report, so a broad search does not fill your context.
+    Several called in one step run side by side.
+    """
     return await _delegate(ctx, SubAgentTask(agent_name, prompt, None, session_id, background))
 
 

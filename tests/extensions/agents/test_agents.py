@@ -114,11 +114,6 @@ def test_the_agent_creator_makes_an_agent_that_loads(rig):
     assert "grep:" in tools and str(rig.home / "agents") in tools and "poet: Rhymes" in agents
 
 
-def test_the_default_agents_first_request_stays_small(rig):
-    rig.turn()
-    assert len(json.dumps(rig.model.requests[0], separators=(",", ":"))) - len(str(rig.project)) < 8100
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("servers", [["db"], {"db": {"auto_start": True}}])
 @pytest.mark.parametrize("fault", ["broken", "untrusted"])

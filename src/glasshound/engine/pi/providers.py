@@ -20,6 +20,7 @@ from glasshound.models.hosted.model import HostedModel
 from glasshound.models.hosted.prices import DEFAULT_WINDOW
 from glasshound.models.hosted.protocol import sampling_for
 from glasshound.models.local.model import LocalModel
+from glasshound.models.profile import Profile
 
 PREFIX = "pi:"
 MAX_OUTPUT = 16_384  # tokens; pi needs a figure
@@ -44,6 +45,7 @@ class PiCatalogModel:
     name: str
     lookup_error: GlasshoundError | None  # our catalog's error, for a name without the prefix
     window: int = DEFAULT_WINDOW
+    profile: Profile = field(default_factory=Profile)
     input_modalities: frozenset[MediaKind] = frozenset({"image"})
     max_audio_seconds: float = math.inf
 

@@ -2,11 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from glasshound.core.i18n import Lang, translate
+from glasshound.core.messages import ToolSpec
 from glasshound.core.settings import Settings
+from glasshound.models.profile import Profile
+
+EDIT_TOOLS = "edit_tools"  # in a list of tools, it stands for the ones that suit the model
+
+
+@dataclass(frozen=True)
+class LeanForm:
+    """What an agent offers in place of its own prompt and tools when the model's window is small."""
+
+    prompt: str
+    tools: tuple[str, ...]
+    short_forms: Mapping[str, ToolSpec]  # by tool; tools/dialects.py turns their calls back into the tool's
 
 
 @dataclass(frozen=True)
@@ -15,6 +28,10 @@ class Agent:
     description: str
     prompt: str
     tools: tuple[str, ...]
+    on_demand_tools: tuple[str, ...] = ()  # offered only once the model has loaded them with find_tools
+    unlisted_tools: tuple[str, ...] = ()  # not shown to the model, but a call to one runs
+    short_forms: Mapping[str, ToolSpec] = field(default_factory=dict)
+    lean: LeanForm | None = None
     display_name: str = ""
     greeting: str = ""  # shown when the user switches to it
     model: str | None = None
@@ -24,6 +41,20 @@ class Agent:
     read_only: bool = False  # enforced by the approval check, whatever its tools
     bare: bool = False  # for small models: nothing is added from AGENTS.md, skills or plugins
     source: str = "built-in"
+
+    @property
+    def all_tools(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.tools, *self.on_demand_tools, *self.unlisted_tools)))
+
+    def fitted_to(self, profile: Profile) -> "Agent":
+        """Return the agent as this model should get it. It can still run all of the same tools."""
+        agent = self
+        if profile.lean and (lean := self.lean):
+            agent = replace(self, prompt=lean.prompt, tools=lean.tools, short_forms=lean.short_forms)
+            agent = replace(agent, on_demand_tools=(), unlisted_tools=self.all_tools)
+        if profile.patches:
+            agent = replace(agent, tools=tuple("apply_patch" if name == EDIT_TOOLS else name for name in agent.tools))
+        return agent
 
     def localized_description(self, lang: Lang) -> str:
         return translate(f"agents.about_{self.name}", lang) if self.source == "built-in" else self.description

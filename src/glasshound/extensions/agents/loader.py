@@ -38,6 +38,7 @@ class _AgentFile(Struct, omit_defaults=True):
     description: str
     system_prompt: str | list[str]
     tools: list[str]
+    on_demand_tools: list[str] = []
     display_name: str | None = None
     user_prompt: str | None = None
     model: str | None = None
@@ -113,6 +114,7 @@ def _build_agent(fields: dict[str, Any], source: str) -> Agent:
         given.description,
         prompt if isinstance(prompt, str) else "\n".join(prompt),
         tuple(name.strip() for name in given.tools),
+        on_demand_tools=tuple(name.strip() for name in given.on_demand_tools),
         display_name=given.display_name or "",
         greeting=given.user_prompt or "",
         model=(given.model or "").strip() or None,
@@ -150,6 +152,7 @@ def save_clone(agent: Agent, name: str) -> Path:
         agent.description,
         agent.prompt.split("\n"),
         list(agent.tools),
+        list(agent.on_demand_tools),
         user_prompt=agent.greeting or None,
         model=agent.model,
         model_settings=dict(agent.model_settings) or None,

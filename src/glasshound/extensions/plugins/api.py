@@ -71,7 +71,9 @@ def _settings() -> Settings:
 
 def _agent_info(agent: Agent) -> AgentInfo:
     model = agent.own_model(_session().settings)
-    return AgentInfo(agent.name, agent.display_name or agent.name, agent.description, agent.prompt, agent.tools, model)
+    return AgentInfo(
+        agent.name, agent.display_name or agent.name, agent.description, agent.prompt, agent.all_tools, model
+    )
 
 
 def list_agents() -> list[AgentInfo]:

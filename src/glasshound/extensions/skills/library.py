@@ -12,6 +12,7 @@ from glasshound.core.messages import PromptSection
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.registry import Notify
 from glasshound.core.settings import Settings
+from glasshound.extensions.agents.agent import Agent
 from glasshound.extensions.skills.loader import BUILT_IN, MAX_NAME, PACKAGE, Skill, find_skills, normalize_skill_name
 from glasshound.tools.base import Tool
 from glasshound.tools.context import ToolContext
@@ -36,15 +37,31 @@ class Skills:
         functions = (self.activate_skill, self.list_or_search_skills) if settings.skills_enabled else ()
         self.tools = {function.__name__: Tool(function, "none") for function in functions}
 
-    def summary(self) -> list[PromptSection]:
-        if not (self.for_model and self._in_system_prompt):
+    def summary(self, agent: Agent) -> list[PromptSection]:
+        if not (self._in_system_prompt and (skills := self._told_to(agent))):
             return []
-        shown = _within(list(self.for_model.values()), SUMMARY_CHARACTERS)
+        shown = _within(skills, SUMMARY_CHARACTERS)
         sections = [PromptSection("skills", _HEADING)]
         sections += [PromptSection(f"skill:{skill.name}", _line(skill)) for skill in shown]
-        if more := len(self.for_model) - len(shown):
+        if more := len(skills) - len(shown):
             sections.append(PromptSection("skills", f"Find {more} more with list_or_search_skills."))
         return sections
+
+    def tools_for_prompt(self, agent: Agent) -> list[str]:
+        """Return the tools that the model needs at once to use the skills that it is told of, or has to search for."""
+        if not (skills := self._told_to(agent)):
+            return []
+        all_shown = self._in_system_prompt and len(_within(skills, SUMMARY_CHARACTERS)) == len(skills)
+        return ["activate_skill"] if all_shown else ["activate_skill", "list_or_search_skills"]
+
+    def _told_to(self, agent: Agent) -> list[Skill]:
+        """Where the skill tools are unlisted to save room, only the user's own skills bring them back."""
+        if "activate_skill" in (*agent.tools, *agent.on_demand_tools):
+            return list(self.for_model.values())
+        own = [
+            skill for skill in self.for_model.values() if not (skill.folder and skill.folder.is_relative_to(BUILT_IN))
+        ]
+        return own if "activate_skill" in agent.unlisted_tools else []
 
     def prompt_for(self, name: str, argument: str) -> str | None:
         if not (skill := self.for_user.get(normalize_skill_name(name))):
@@ -53,7 +70,7 @@ class Skills:
         return "\n\n".join([*parts, self._translate("skills.request", text=argument)] if argument.strip() else parts)
 
     def activate_skill(self, ctx: ToolContext, skill_name: str = "") -> str:
-        """Load a skill's instructions."""
+        """Load a skill's instructions, before you start a task that its description fits."""
         name = normalize_skill_name(skill_name)[: MAX_NAME + 1]
         if skill := self.for_model.get(name):
             return self._instructions(skill)

@@ -21,6 +21,7 @@ from glasshound.models.hosted.limits import Watchdog, shorten_error
 from glasshound.models.hosted.openai_chat.client import ChatClient
 from glasshound.models.hosted.prices import Prices
 from glasshound.models.hosted.protocol import ModelResponse, ProtocolClient, ResponseStream, fix_surrogates
+from glasshound.models.profile import Profile, profile_for
 
 CONNECT_SECONDS = 15
 
@@ -46,6 +47,10 @@ class HostedModel:
     @property
     def window(self) -> int:
         return self._prices.window
+
+    @property
+    def profile(self) -> Profile:
+        return profile_for(self.endpoint.entry.name, self.window)
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         endpoint = self.endpoint

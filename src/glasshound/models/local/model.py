@@ -18,6 +18,7 @@ from glasshound.journal.conversation import media_in
 from glasshound.models.base import ModelRequest, require_extra
 from glasshound.models.local.backends.registry import BackendSpec, backend_for
 from glasshound.models.local.worker import InferenceJob, InlineJob, Worker
+from glasshound.models.profile import profile_for
 
 if TYPE_CHECKING:
     from glasshound.models.local.backends.base import Scored
@@ -33,15 +34,17 @@ class LocalModel:
         self.source, self.settings, self.kind = source, settings, kind
         self.author = f"{kind}:{source}"
         self.window = 8192  # until the checkpoint is loaded
+        # The checkpoint's own window does not count: a long prompt is slow on the user's machine even where it fits.
+        self.profile = profile_for(source, settings.context_window or self.window)
         self._files: dict[str, bytes] = {}  # the last request's media, by digest
 
     @property
     def input_modalities(self) -> frozenset[MediaKind]:
-        return frozenset(self._profile[1])
+        return frozenset(self._capabilities[1])
 
     @property
     def max_audio_seconds(self) -> float:
-        return audio.max_seconds if (audio := self._profile[1].get("audio")) else 0
+        return audio.max_seconds if (audio := self._capabilities[1].get("audio")) else 0
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         request = self._with_files(request)
@@ -64,10 +67,10 @@ class LocalModel:
     @property
     def family(self) -> "Family | None":
         """The family that config.json names."""
-        return self._profile[0]
+        return self._capabilities[0]
 
     @cached_property
-    def _profile(self) -> "tuple[Family | None, Modalities]":
+    def _capabilities(self) -> "tuple[Family | None, Modalities]":
         """Read on demand, since it may have to download the checkpoint's config."""
         _weights_cache()  # creating it silences huggingface_hub
         spec = backend_for(self.kind, self.source)

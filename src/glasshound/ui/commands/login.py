@@ -11,7 +11,7 @@ from glasshound.core.api_keys import has_key, keys_file, save_key
 from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.files import home
 from glasshound.core.jsonc import edit_json
-from glasshound.core.settings import load_settings, save_setting
+from glasshound.core.settings import load_settings
 from glasshound.engine.session import Session
 from glasshound.models.base import checked_url
 from glasshound.models.catalog import Listing
@@ -20,7 +20,6 @@ from glasshound.models.local.menu import FALLBACK, MenuItem, menu_item, recommen
 from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.commands.options import save_and_apply
 
-LOCAL_AGENT = "mini"
 _KEY_ONLY_PROVIDERS = ("anthropic", "openai", "gemini", "openrouter", "cerebras")
 
 
@@ -132,9 +131,7 @@ async def _by_download(frontend: Frontend, offered: MenuItem) -> None:
     if not await is_downloadable(offered.hub_id, frontend.session.settings):
         frontend.show_message("commands.offer_refused", refused=offered.hub_id, name=FALLBACK.hub_id)
         offered = FALLBACK
-    if select_model(frontend, offered.name):
-        save_setting("default_agent", LOCAL_AGENT)
-    frontend.session.use_agent(LOCAL_AGENT)
+    select_model(frontend, offered.name)
     frontend.show_message("commands.will_download", size=offered.size)
 
 

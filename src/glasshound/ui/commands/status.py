@@ -41,7 +41,10 @@ async def show(frontend: Frontend, _: str) -> None:
 
 async def tools(frontend: Frontend, _: str) -> None:
     toolbox = await frontend.session.toolbox()
-    frontend.table([(tool.name, tool.spec.description.partition(". ")[0]) for tool in toolbox.offered])
+    rows = [(tool.name, tool.spec.description.partition(". ")[0].rstrip(".")) for tool in toolbox.offered]
+    frontend.table(rows)
+    if waiting := [tool.name for tool in toolbox.on_demand if tool.name not in dict(rows)]:
+        frontend.show_message("agents.on_demand", tools=", ".join(waiting))
 
 
 async def cost(frontend: Frontend, _: str) -> None:
@@ -65,7 +68,7 @@ async def cost(frontend: Frontend, _: str) -> None:
 async def context(frontend: Frontend, _: str) -> None:
     session, conversation = frontend.session, frontend.session.recorder.conversation
     skills, model = session.extensions.skills(session.settings), session.model_name or ""
-    system, _changed = await assemble(session.agent, session.settings, session.extensions, skills, model)
+    system, _changed = await assemble(session.fitted_agent, session.settings, session.extensions, skills, model)
     sizes = Counter[str]()
     for section in system:
         sizes[section.source] += estimate_struct(section)

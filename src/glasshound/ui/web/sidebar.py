@@ -147,7 +147,6 @@ def _fill(state: SidebarState, options: SessionOptions, backend: str, info: Sess
         settings = settings.changed(key, value)
     remembered = info and (info.agent == agent.name or not agent.own_model(settings)) and info.model
     name = options.model or remembered or agent.effective_model(settings) or ""
-    tools = [tool.name for tool in extensions.toolbox(agent, extensions.skills(settings), settings).offered]
 
     state.commands = [(one.name, one.arguments, translate(one.description, lang)) for one in registry.SLASH_COMMANDS]
     state.commands += [(own, "", about[:200]) for own, about in custom.listing_of(extensions, settings).items()]
@@ -167,6 +166,9 @@ def _fill(state: SidebarState, options: SessionOptions, backend: str, info: Sess
         if isinstance(model, LocalModel):
             _fill_local(state, model, lang)
         state.reads = sorted(model.input_modalities)
+    fitted = agent.fitted_to(model.profile.overridden_by(settings))
+    toolbox = extensions.toolbox(fitted, extensions.skills(settings), settings)
+    tools = [tool.name for tool in (*toolbox.offered, *toolbox.on_demand)]
     if not can_draw(settings):
         tools = [name for name in tools if name != "run_python"]
     offered = (None, *(tools if settings.use_tools else ()))
