@@ -5,11 +5,13 @@ import base64
 import io
 import json
 import random
+import re
 
 import pytest
 from PIL import Image
 
 from glasshound.core.errors import GlasshoundError
+from support.documents import pdf
 from support.driving import drive, of, open_session, play
 from support.scripted import Reply, call, say
 
@@ -106,3 +108,22 @@ def test_a_model_without_vision_reads_a_note_where_an_image_was(rig):
     rig.turn(flags="-c")
     assert not pictures_sent(rig.model.requests[-1]) and "a.png was left out" in rig.sent("user")[0]
     assert "cannot see images" in rig.cli("-p", "Look.", "-c", "--attach", "a.png").stderr
+
+
+def test_a_pdf_is_attached_as_text(rig):
+    rig.write("spec.PDF", pdf("The port is 8421."))
+    rig.turn(flags="--attach spec.PDF")
+    assert '<file path="spec.PDF">\n[Page 1 of 1]\nThe port is 8421.\n' in rig.sent("user")[0]
+
+
+@pytest.mark.slow
+def test_the_rest_of_a_long_pdf_can_be_read(rig):
+    def read_on(request):
+        path, line = re.search(r"read_file on (\S+) with start_line=(\d+)", json.dumps(request)).groups()
+        return call("read_file", file_path=path, start_line=int(line))
+
+    rig.set_window(20_000)
+    rig.write("book.pdf", pdf(*["Some ordinary words of a long book.\n" * 50] * 12, "The end."))
+    rig.turn(read_on, say("ok"), flags="--attach book.pdf")
+    assert "The end." not in rig.sent("user")[0]
+    assert "The end." in rig.sent("tool")[0]

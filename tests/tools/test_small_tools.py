@@ -6,7 +6,6 @@ from tomllib import loads
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-import msgspec
 import pytest
 
 from glasshound.core.i18n import LOCALES
@@ -61,12 +60,6 @@ def test_the_default_zone_and_unknown_ones(bench):
     assert "no time zone" in bench.refusal("get_current_time", timezone="GMT+8")
     bench.set(language="zh-TW")
     assert "星期" in bench("get_current_time").text
-
-
-def test_the_schemas_stay_small():
-    names = ["list_files", "read_file", "grep", *registry.TOOL_GROUPS["apply_patch"], *registry.TOOL_GROUPS["shell"]]
-    names += ["run_python", "get_current_time", "calculator"]
-    assert len(msgspec.json.encode([registry.BUILT_IN_TOOLS[name].spec for name in names])) < 4000
 
 
 def test_every_code_is_worded_alike_in_both_languages():

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, cast
 
 from msgspec import Struct
@@ -9,6 +10,11 @@ from msgspec import Struct
 Json = dict[str, Any]
 Effort = Literal["off", "low", "medium", "high"]
 MediaKind = Literal["image", "audio", "video"]
+SUFFIXES: dict[MediaKind, tuple[str, ...]] = {
+    "image": (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"),
+    "audio": (".wav", ".mp3", ".flac", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".aif", ".aiff", ".weba"),
+    "video": (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".mpg", ".mpeg"),
+}
 
 
 class PromptSection(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
@@ -49,6 +55,10 @@ class Media(Struct, frozen=True, omit_defaults=True):
     @property
     def kind(self) -> MediaKind:
         return cast(MediaKind, self.media_type.partition("/")[0])
+
+
+def media_kind(path: Path) -> MediaKind | None:
+    return next((kind for kind, suffixes in SUFFIXES.items() if path.suffix.lower() in suffixes), None)
 
 
 def new_call_id() -> str:

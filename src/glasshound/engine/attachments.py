@@ -15,20 +15,16 @@ from glasshound.core.encoding import UTF8, Encoding, encoding_of
 from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.events import Notice
 from glasshound.core.files import check_attachment
-from glasshound.core.messages import Media, MediaKind, PromptSection
+from glasshound.core.messages import Media, MediaKind, PromptSection, media_kind
 from glasshound.core.plugins.registry import Notify
 from glasshound.core.private_keys import without_private_keys
 from glasshound.engine.turn import Turn
 from glasshound.models.base import Model, accepts
 from glasshound.tools.context import ToolContext
+from glasshound.tools.files import pdf
 from glasshound.tools.files.access import digest, display_path
 from glasshound.tools.run_python import add_data_file
 
-SUFFIXES: dict[MediaKind, tuple[str, ...]] = {
-    "image": (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"),
-    "audio": (".wav", ".mp3", ".flac", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".aif", ".aiff", ".weba"),
-    "video": (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".mpg", ".mpeg"),
-}
 _UNSUPPORTED_CODES = {"image": "attach.no_vision", "audio": "attach.no_hearing", "video": "attach.no_video"}
 MAX_TEXT_BYTES = 500_000
 # With run_python, a data file can be larger or binary, and the model reads only the start of a long one.
@@ -55,11 +51,13 @@ def read_attachments(
     """Once all files have been read, each is also copied for the sandbox, which a later turn's agent may use."""
     ctx, has_python = turn.tool_context, bool(turn.toolbox.get("run_python"))
     paths = [ctx.resolve(str(file)) for file in files]
-    read, media = [], []
+    read, documents, media = [], [], []
     for path in paths:
         with _short_path_in_errors(ctx, path):
             if kind := media_kind(path):
                 media.append(store_media(path, kind, turn, notify))
+            elif path.suffix.lower() == ".pdf":
+                documents.append(_pdf_section(path, ctx))
             else:
                 read.append(_read(path, display_path(ctx, path), has_python))
     for path in filter(media_kind, paths):
@@ -74,11 +72,7 @@ def read_attachments(
             notify(Notice("attach.guessed", names))
         elif _is_garbled(file):
             notify(Notice("attach.not_utf8", {"name": file.path.name}))
-    return sections, tuple(media)
-
-
-def media_kind(path: Path) -> MediaKind | None:
-    return next((kind for kind, suffixes in SUFFIXES.items() if path.suffix.lower() in suffixes), None)
+    return [*sections, *documents], tuple(media)
 
 
 def store_media(path: Path, kind: MediaKind, turn: Turn, notify: Notify) -> Media:
@@ -132,13 +126,30 @@ def _is_data(path: Path) -> bool:
     return path.suffix.lower().strip() in DATA_SUFFIXES
 
 
-def _read(path: Path, name: str, has_python: bool) -> _File:
-    limit = MAX_DATA_BYTES if has_python or _is_data(path) else MAX_TEXT_BYTES
+def _content(path: Path, name: str, limit: int) -> bytes:
     try:
         check_attachment(path, name, limit)
-        content = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise GlasshoundError("core.unreadable", path=name, cause=error.strerror) from error
+
+
+def _pdf_section(path: Path, ctx: ToolContext) -> PromptSection:
+    """The text is also saved, so that the model can page through one that is too long to attach whole."""
+    name = display_path(ctx, path)
+    text = ctx.secrets.mask(without_private_keys(pdf.pdf_text(ctx, _content(path, name, pdf.MAX_BYTES), name)))
+    if len(text) <= (limit := ctx.room(MAX_TEXT_BYTES)):
+        return PromptSection(name, text)
+    start = text[: text.rfind("\n", 0, limit) + 1]
+    try:
+        (copy := ctx.ensure_spill() / f"pdf-{digest(text.encode())[:8]}.txt").write_text(text, "utf-8")
+    except OSError as error:
+        raise GlasshoundError("core.unwritable", path=ctx.spill, cause=error.strerror) from error
+    return PromptSection(name, start + ctx.translate("pdf.attached_in_part", path=copy, next=start.count("\n") + 1))
+
+
+def _read(path: Path, name: str, has_python: bool) -> _File:
+    content = _content(path, name, MAX_DATA_BYTES if has_python or _is_data(path) else MAX_TEXT_BYTES)
     encoding = encoding_of(content)
     if encoding is None and not _is_data(path):
         raise GlasshoundError("attach.binary", path=name)

@@ -88,7 +88,7 @@ class Turn:
     @property
     def tool_context(self) -> ToolContext:
         seen, caller = self.recorder.conversation.seen, f"{self.recorder.session} {self.agent.name}"
-        return replace(self.services.tool_context, settings=self.settings, seen=seen, caller=caller)
+        return replace(self.services.tool_context, settings=self.settings, seen=seen, window=self.window, caller=caller)
 
     @property
     def folder(self) -> Path:

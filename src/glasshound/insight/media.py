@@ -4,8 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from glasshound.core.events import Event, Fork, RunStart, ToolResult
-from glasshound.core.messages import Media
-from glasshound.engine.attachments import media_kind
+from glasshound.core.messages import Media, media_kind
 from glasshound.journal.store import Journal
 
 

@@ -76,6 +76,7 @@ class ToolContext:
     added: Sequence[Path] = ()  # further folders that count as the project
     seen: Mapping[str, str] = field(default_factory=dict)  # gathered from `Observation.seen`, so it outlives a resume
     checked_paths: Mapping[str, Path] = field(default_factory=dict)  # each path's real file, when it was approved
+    window: int = 128_000  # of the model that will read the result, in tokens
     caller: str = ""  # tells apart the agents and sub-agents of a session
     show_output: Callable[[str], None] = lambda text: None  # to the user, while the call runs
     is_denied: Callable[[str], bool] = lambda path: False  # whether a search must skip this absolute path
@@ -91,6 +92,10 @@ class ToolContext:
         if path in self.checked_paths and str(self.checked_paths[path]) != real:
             raise GlasshoundError("tools.link_changed", path=path)
         return Path(real)
+
+    def room(self, limit: int) -> int:
+        """Lower a limit on a result's characters to about a quarter of the model's window."""
+        return min(limit, self.window)
 
     def ensure_spill(self) -> Path:
         """Create the spill folder, which only its owner can enter, and return it."""

@@ -9,6 +9,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import translate
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.settings import Settings
+from glasshound.extensions.agents.coder import CODER
 from glasshound.extensions.skills.library import Skills
 from support import ROOT
 from support.driving import drive, of, outcomes
@@ -144,7 +145,7 @@ def test_what_a_model_is_sent_is_bounded(rig):
         rig.write(f"skills/s{n}/SKILL.md", skill_text(f"s{n}", "word " * 400, "x" * 60_000 if n == 0 else ""))
         rig.write(f"skills/s0/files/{n}.txt", "")
     skills = scan(rig)[0]
-    summary = [piece.text for piece in skills.summary()]
+    summary = [piece.text for piece in skills.summary(CODER)]
     assert len("\n\n".join(summary)) < 8200 and f"Find {121 - len(summary) + 2} more" in summary[-1]
     listing = skills.list_or_search_skills(None)
     assert len(listing) < 16_200 and "more are left out" in listing
@@ -200,7 +201,7 @@ def with_field(rig, line):
 @pytest.mark.parametrize("value", ["true", '"true"', "True", "yes", "'YES'", "on", "1", "true # mine", "ture"])
 def test_a_skill_for_the_user_alone_is_kept_from_the_model(rig, value):
     skills = with_field(rig, f"disable-model-invocation: {value}")
-    assert "deploy" not in repr(skills.summary())
+    assert "deploy" not in repr(skills.summary(CODER))
     assert "deploy" not in skills.list_or_search_skills(None)
     assert "deploy" not in skills.list_or_search_skills(None, "quince")
     with pytest.raises(GlasshoundError, match="Only the user"):
@@ -212,7 +213,7 @@ def test_a_skill_for_the_user_alone_is_kept_from_the_model(rig, value):
 
 @pytest.mark.parametrize("value", ["false", '"False"', "no", ""])
 def test_a_skill_that_does_not_bar_the_model_is_offered(rig, value):
-    assert "quince" in repr(with_field(rig, f"disable-model-invocation: {value}").summary())
+    assert "quince" in repr(with_field(rig, f"disable-model-invocation: {value}").summary(CODER))
 
 
 def test_a_skill_for_the_model_alone_is_no_command(rig):

@@ -31,7 +31,7 @@ def replace(old, new):
 def test_a_file_is_read_and_edited_in_its_own_encoding(bench, codec, comment, title, rest):
     text = f"{comment}\r\ntitle=old\r\n{rest}"
     file, comment = bench.write("f", text.encode(codec)), comment.removeprefix("\ufeff")
-    assert bench("read_file", file_path="f").text.startswith(f"{comment}\ntitle=old\n")
+    assert bench("read_file", file_path="f").text.startswith(f"1\t{comment}\n2\ttitle=old\n")
     diff = bench("replace_in_file", **replace("old", title)).diff
     assert f" {comment}\n-title=old\n+title={title}\n" in diff
     assert file.read_bytes() == text.replace("old", title).encode(codec)
@@ -47,7 +47,7 @@ def test_an_overwrite_and_a_delete_follow_the_encoding(bench):
 
 def test_later_pages_of_a_wide_file_are_found(bench):
     bench.write("f", "".join(f"上{n}\n" for n in range(30_000)).encode("utf-16"))  # 上 holds the byte of LF
-    assert bench("read_file", file_path="f", start_line=29_999).text == "上29998\n上29999\n"
+    assert bench("read_file", file_path="f", start_line=29_999).text == "29999\t上29998\n30000\t上29999\n"
 
 
 def test_a_trail_byte_is_not_taken_for_ascii(bench):
@@ -87,7 +87,7 @@ def test_damaged_utf16_is_not_edited(bench):
 
 def test_utf8_with_a_bad_byte_is_still_utf8(bench):
     file = bench.write("f", "# 計算總金額\ntitle=old\n".encode() + b"\xff")
-    assert bench("read_file", file_path="f").text.startswith("# 計算總金額\n")
+    assert bench("read_file", file_path="f").text.startswith("1\t# 計算總金額\n")
     bench("replace_in_file", **replace("old", "訂單"))
     assert file.read_bytes() == "# 計算總金額\ntitle=訂單\n".encode() + b"\xff"
 

@@ -86,3 +86,34 @@ def test_neither_path_nor_the_users_config_matters(tree, monkeypatch):
     monkeypatch.setenv("RIPGREP_CONFIG_PATH", str(tree.write("../rc", "--no-ignore\n")))
     monkeypatch.setenv("PATH", "")
     assert tree("list_files", glob="*.py").text.split() == ["b.py", "src/c.py"]
+
+
+def test_context_shows_the_lines_around_each_match(bench):
+    bench.write("a.py", "one\nhit\nthree\nfour\nfive\nhit\n")
+    bench.write("b.py", "hit\r\ntwo\r\n")
+    assert bench("grep", search_string="hit", context=1).text.split("\n") == [
+        *("a.py-1-one", "a.py:2:hit", "a.py-3-three", "--", "a.py-5-five", "a.py:6:hit"),
+        *("--", "b.py:1:hit", "b.py-2-two"),
+    ]
+
+
+def test_files_and_counts_leave_out_secrets_files(bench):
+    for name, count in {"a.py": 1, "b/c.py": 3, ".env": 5}.items():
+        bench.write(name, "hit\n" * count)
+    assert bench("grep", search_string="hit", output="files").text == "a.py\nb/c.py"
+    assert bench("grep", search_string="hit", output="count").text == "b/c.py:3\na.py:1\n[Matching lines: 4. Files: 2.]"
+    for output in ("files", "count"):
+        assert bench("grep", search_string="miss", output=output).text.startswith("No matches")
+
+
+def test_grep_says_how_much_it_left_out(bench):
+    for number in range(350):
+        bench.write(f"{number:03}.txt", "hit\n" * 4)
+    assert "[100 of 1,400 matching lines" in bench("grep", search_string="hit").text
+    assert "[100 of 1,400 matching lines" in bench("grep", search_string="hit", context=2).text
+    assert "[300 of 350 files" in bench("grep", search_string="hit", output="files").text
+
+
+def test_plain_text_and_letter_case(bench):
+    bench.write("a.py", "Run(a[0])\n")
+    assert bench("grep", search_string="run(a[", literal=True, ignore_case=True).text == "a.py:1:Run(a[0])"

@@ -1,17 +1,21 @@
 """The `read_file` tool, which reads a page at a time."""
 
+import asyncio
 import codecs
 import io
 import os
 from collections.abc import Iterator
-from typing import Annotated, Any, BinaryIO
+from pathlib import Path
+from typing import Annotated, Any, BinaryIO, NamedTuple
 
 from msgspec import Meta
 
 from glasshound.core import read_ranges
 from glasshound.core.errors import GlasshoundError
+from glasshound.core.messages import media_kind
 from glasshound.tools.base import Observation, tool
 from glasshound.tools.context import ToolContext
+from glasshound.tools.files import pdf
 from glasshound.tools.files.access import BLOCK_BYTES, MAX_KEY_LENGTH, clip_line, file_encoding, fingerprint, open_file
 
 PAGE_LINES = 2000
@@ -23,12 +27,30 @@ NonNegative = Annotated[int, Meta(ge=0)]  # models write 0 for "from the top" an
 
 
 @tool("read", subject="file_path")
-def read_file(
-    ctx: ToolContext, file_path: str, start_line: NonNegative | None = None, num_lines: NonNegative | None = None
+async def read_file(
+    ctx: ToolContext,
+    file_path: str,
+    start_line: Annotated[NonNegative | None, "From 1"] = None,
+    num_lines: NonNegative | None = None,
 ) -> Observation:
-    """Read a text file."""
+    """Read a file: text, a notebook, a PDF or an image.
+
+    A page is up to 2,000 lines; in a long file, grep first and read only that part. The number and tab that begin
+    each line are not in the file, so leave them out of edits.
+    """
+    if ctx.host and media_kind(Path(file_path)) == "image":
+        image = ctx.host.store_image(ctx.resolve(file_path))
+        return Observation(ctx.translate("calls.image", path=file_path), shown=(image,))
+    return await asyncio.to_thread(_read_text, ctx, file_path, start_line, num_lines)
+
+
+def _read_text(ctx: ToolContext, file_path: str, start_line: int | None, num_lines: int | None) -> Observation:
     path, first = ctx.resolve(file_path), start_line or 1
     with open_file(path, file_path) as file:
+        if pdf.is_pdf(file.peek(1)):
+            extracted = pdf.pdf_text(ctx, file.read(pdf.MAX_BYTES + 1), file_path).encode()
+            page = _read_page(ctx, io.BufferedReader(io.BytesIO(extracted)), file_path, first, num_lines)
+            return Observation("\n".join([page.lines, *page.more]))
         version, encoding = fingerprint(file), file_encoding(file)
         if encoding is None:
             note = ctx.translate("tools.binary", path=file_path, size=os.fstat(file.fileno()).st_size)
@@ -37,19 +59,31 @@ def read_file(
         if not text.peek(1):
             note = ctx.translate("tools.empty_file", path=file_path)
             return Observation(note, seen=read_ranges.read_whole(path, version))
-        skipped = _skip_lines(text, first - 1)
-        page = list(_page(ctx, text, min(num_lines or PAGE_LINES, PAGE_LINES)))
-        if not page:
-            raise GlasshoundError("tools.past_the_end", path=file_path, lines=skipped)
-        has_more = bool(text.peek(1))
-    lines, last = "".join(line for line, _ in page), first + len(page) - 1
-    notes = [ctx.translate("tools.odd_bytes", name=encoding.name)] if "\ufffd" in lines else []
-    if encoding.rivals and not lines.isascii():
+        page = _read_page(ctx, text, file_path, first, num_lines)
+    notes = [ctx.translate("tools.odd_bytes", name=encoding.name)] if "\ufffd" in page.lines else []
+    if encoding.rivals and not page.lines.isascii():
         notes.append(ctx.translate("tools.guessed_encoding", name=encoding.name, rivals=encoding.rival_names))
-    if has_more:
-        notes.append(ctx.translate("tools.more_lines", first=first, last=last, next=last + 1))
-    uncut = next((row for row, (_, is_cut) in enumerate(page) if is_cut), len(page))
-    return Observation("\n".join([lines, *notes]), seen=read_ranges.read_lines(path, version, first, first + uncut - 1))
+    seen = read_ranges.read_lines(path, version, first, page.last_uncut)
+    return Observation("\n".join([page.lines, *notes, *page.more]), seen=seen)
+
+
+class _Page(NamedTuple):
+    lines: str
+    more: list[str]  # the note that says how to read on, if there is more
+    last_uncut: int  # the number of the last line before any that was cut
+
+
+def _read_page(ctx: ToolContext, text: io.BufferedReader, name: str, first: int, count: int | None) -> _Page:
+    skipped = _skip_lines(text, first - 1)
+    if not (rows := list(_lines(ctx, text, min(count or PAGE_LINES, PAGE_LINES)))):
+        raise GlasshoundError("tools.past_the_end", path=name, lines=skipped)
+    last = first + len(rows) - 1
+    more = [ctx.translate("tools.more_lines", first=first, last=last, next=last + 1)] if text.peek(1) else []
+    lines = "".join(f"{number}\t{line}" for number, (line, _) in enumerate(rows, first))
+    uncut = next((row for row, (_, is_cut) in enumerate(rows) if is_cut), len(rows))
+    return _Page(
+        rows[0][0] if last == 1 and not more else lines, more, first + uncut - 1
+    )  # a lone line needs no number
 
 
 class _Transcoder(io.RawIOBase):
@@ -77,9 +111,9 @@ def _as_utf8(file: io.BufferedReader, codec: str) -> io.BufferedReader:
     return file
 
 
-def _page(ctx: ToolContext, file: io.BufferedReader, lines: int) -> Iterator[tuple[str, bool]]:
+def _lines(ctx: ToolContext, file: io.BufferedReader, lines: int) -> Iterator[tuple[str, bool]]:
     """Yield each line, and whether it was cut."""
-    room, cut_notice = PAGE_CHARACTERS, ctx.translate("tools.line_cut")
+    room, cut_notice = ctx.room(PAGE_CHARACTERS), ctx.translate("tools.line_cut")
     for _ in range(lines):
         if room <= 0 or not (raw := file.readline(4 * LINE_CHARACTERS + MAX_KEY_LENGTH)):
             return

@@ -9,11 +9,14 @@ import sysconfig
 import tempfile
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
+from itertools import accumulate, islice, pairwise
 from pathlib import Path
 from signal import SIGKILL
-from typing import Annotated
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta
 
 from glasshound.core.encoding import as_utf8
 from glasshound.core.errors import GlasshoundError
@@ -30,16 +33,23 @@ MAX_FOLDERS = 100
 MAX_MATCHES = 100
 MATCH_CHARACTERS = 300
 MAX_DECODED_FILES = 2000
-_MANY_NAMES = 1000
+MAX_CONTEXT = 50
+MAX_CHARACTERS = 30_000
 _NOT_UTF8 = ("--invert-match", "--regexp=^.*$")  # a dot matches only a valid character
 
-Glob = Annotated[str | None, "Such as *.py"]
-_Match = tuple[str, str, str]  # file, line number, text
+Glob = Annotated[str | None, "Such as *.py or src/**/*.{ts,tsx}"]
+
+
+class _Line(NamedTuple):
+    file: str
+    number: int
+    mark: str  # ":" for a match, and "-" for a line of its context
+    text: str
 
 
 @tool("read", subject="directory")
 async def list_files(ctx: ToolContext, directory: str = ".", recursive: bool = True, glob: Glob = None) -> str:
-    """List the files in a folder."""
+    """List a folder's files, or find files by name with `glob`, at any depth. Files that git ignores are left out."""
     folder = ctx.resolve(directory)
     _require_folder(folder, directory)
     names = await listed_files(folder, glob, *([] if recursive else ["--max-depth=1"]))
@@ -48,7 +58,13 @@ async def list_files(ctx: ToolContext, directory: str = ".", recursive: bool = T
     names = {name for name in names if not ctx.is_denied(f"{folder}/{name}")}
     if not names:
         return ctx.translate("tools.no_files", path=directory)
-    kept = set(heapq.nsmallest(MAX_FILES, names, key=lambda name: (name.count("/", 0, -1), name[-1] != "/", name)))
+    kept = set(
+        heapq.nsmallest(
+            ctx.room(MAX_CHARACTERS) * MAX_FILES // MAX_CHARACTERS,
+            names,
+            key=lambda name: (name.count("/", 0, -1), name[-1] != "/", name),
+        )
+    )
     rest = Counter(name.partition("/")[0] for name in names - kept if "/" in name[:-1])
     summaries = [ctx.translate("tools.more_in", folder=top, count=rest[top]) for top in sorted(rest)[:MAX_FOLDERS]]
     lines = [_prefix(ctx, folder) + line for line in sorted([*kept, *summaries])]
@@ -59,55 +75,140 @@ async def list_files(ctx: ToolContext, directory: str = ".", recursive: bool = T
 
 @tool("read", subject="directory")
 async def grep(
-    ctx: ToolContext, search_string: Annotated[str, "A regex"], directory: str = ".", glob: Glob = None
+    ctx: ToolContext,
+    search_string: Annotated[str, "A ripgrep regex, matched within one line"],
+    directory: Annotated[str, "A folder or a file"] = ".",
+    glob: Glob = None,
+    context: Annotated[int, Meta(ge=0), "Lines to show around each match"] = 0,
+    output: Literal["lines", "files", "count"] = "lines",
+    ignore_case: bool = False,
+    literal: Annotated[bool, "Take search_string as plain text"] = False,
 ) -> str:
-    """Find matching lines in a folder or a file."""
-    path, pattern = ctx.resolve(directory), ("--crlf", f"--regexp={search_string}")
-    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
-        _require_folder(path, directory)
-        folder, names = path, await _matching_files(path, glob, pattern, MAX_MATCHES + 1, ctx.is_denied)
-    else:
-        with open_file(path, directory):
-            folder, names = path.parent, [path.name]
-    matches = await _matches(folder, names, pattern)
-    # ripgrep takes every file for UTF-8. In another encoding it garbles a line, and misses any word that is not ASCII.
-    undecoded = {name for name, _, text in matches if text != well_formed(text)}
-    if path != folder:
-        undecoded = set(names) if undecoded or not search_string.isascii() else set()
-    elif not search_string.isascii():
-        undecoded.update(await _matching_files(folder, glob, _NOT_UTF8, MAX_DECODED_FILES, ctx.is_denied))
-    if undecoded:
-        matches = await _with_decoded(matches, folder, undecoded, pattern)
-    lines = [
-        f"{_prefix(ctx, folder)}{name}:{number}:{clip_line(ctx, text, MATCH_CHARACTERS)}"
-        for name, number, text in matches[:MAX_MATCHES]
-    ]
-    if len(matches) > MAX_MATCHES:
-        lines.append(ctx.translate("tools.more_matches", shown=MAX_MATCHES))
-    return "\n".join(lines) or ctx.translate("tools.no_matches", path=directory)
+    """Search the text of files, skipping those that git ignores. Matches come as path:line:text.
+
+    Give `context` to see the code around a match without another read, and output "files" or "count" to survey a
+    common word.
+    """
+    flags = [*["--ignore-case"] * ignore_case, *["--fixed-strings"] * literal]
+    search = _Search(ctx, directory, glob, ("--crlf", *flags, f"--regexp={search_string}"), min(context, MAX_CONTEXT))
+    with search.copies:
+        counts = await search.count(is_ascii=search_string.isascii())
+        found = await search.show_lines(counts) if output == "lines" else search.show_files(counts, output == "count")
+    return found or ctx.translate("tools.no_matches", path=directory)
 
 
-async def _matches(folder: Path, names: list[str], pattern: tuple[str, ...]) -> list[_Match]:
-    if not names:
-        return []
-    output = await _ripgrep(
-        folder,
-        *("--threads=1", "--with-filename", "--line-number", f"--max-count={MAX_MATCHES + 1}"),
-        *(f"--max-columns={MATCH_CHARACTERS + MAX_KEY_LENGTH}", "--max-columns-preview", *pattern),
-        *(f"./{name}" for name in names),
-    )
-    return re.findall(r"^\./([^\0\n]+)\0(\d+):(.*?)\r?$", output, re.MULTILINE)
+class _Search:
+    """One call of grep. It counts the matches in every file, and then fetches the lines of only the first files.
+
+    ripgrep takes every file for UTF-8. In another encoding it garbles a line, and misses any word that is not ASCII,
+    so such a file is searched again in a UTF-8 copy.
+    """
+
+    def __init__(
+        self, ctx: ToolContext, directory: str, glob: str | None, pattern: tuple[str, ...], context: int
+    ) -> None:
+        self._ctx, self._glob, self._pattern, self._context = ctx, glob, pattern, context
+        self._folder, self._file = ctx.resolve(directory), None
+        if os.path.isdir(self._folder):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+            _require_folder(self._folder, directory)
+        else:
+            with open_file(self._folder, directory):
+                self._folder, self._file = self._folder.parent, self._folder.name
+        self.copies, self._copied = tempfile.TemporaryDirectory(), set[str]()
+
+    async def count(self, is_ascii: bool) -> dict[str, int]:
+        """Return the number of matching lines in each file that has any, in the order of the paths."""
+        counts = await self._count_in_project(self._pattern)
+        if not is_ascii or (self._file and not counts):
+            undecoded = [self._file] if self._file else await self._count_in_project(("--max-count=1", *_NOT_UTF8))
+            await self._copy(heapq.nsmallest(MAX_DECODED_FILES, undecoded))
+        return await self._with_copies(counts)
+
+    async def _with_copies(self, counts: dict[str, int]) -> dict[str, int]:
+        if self._copied:
+            counts = {name: count for name, count in counts.items() if name not in self._copied}
+            counts |= await _count(Path(self.copies.name), *self._pattern, "--hidden", "--no-ignore")
+        return dict(sorted(counts.items(), key=lambda item: item[0].split("/")))
+
+    def show_files(self, counts: dict[str, int], with_counts: bool) -> str:
+        ctx, prefix = self._ctx, _prefix(self._ctx, self._folder)
+        names = sorted(counts, key=lambda name: -counts[name]) if with_counts else counts
+        lines = [
+            f"{prefix}{name}:{counts[name]}" if with_counts else prefix + name for name in islice(names, MAX_FILES)
+        ]
+        lines = _fitting(lines, ctx.room(MAX_CHARACTERS))
+        if (with_counts and counts) or len(lines) < len(counts):
+            code = "tools.match_total" if len(lines) == len(counts) else "tools.more_matching_files"
+            lines.append(ctx.translate(code, shown=len(lines), matches=sum(counts.values()), files=len(counts)))
+        return "\n".join(lines)
+
+    async def show_lines(self, counts: dict[str, int]) -> str:
+        ctx, prefix, found = self._ctx, _prefix(self._ctx, self._folder), await self._lines(counts)
+        if await self._copy({line.file for line in found if line.text != well_formed(line.text)} - self._copied):
+            found = await self._lines(counts := await self._with_copies(counts))
+        lines: list[str] = []
+        shown, room = 0, ctx.room(MAX_CHARACTERS)
+        for last, line in pairwise([None, *found]):
+            is_apart = last and (last.file, last.number + 1) != (line.file, line.number)
+            if room < 0 or (shown == MAX_MATCHES and (is_apart or line.mark == ":")):
+                break
+            lines += ["--"] if self._context and is_apart else []
+            lines.append(
+                f"{prefix}{line.file}{line.mark}{line.number}{line.mark}{clip_line(ctx, line.text, MATCH_CHARACTERS)}"
+            )
+            shown, room = shown + (line.mark == ":"), room - len(lines[-1]) - 1
+        if found and shown < (total := sum(counts.values())):
+            lines.append(ctx.translate("tools.matches_left_out", shown=shown, matches=total, files=len(counts)))
+        return "\n".join(lines)
+
+    async def _count_in_project(self, pattern: tuple[str, ...]) -> dict[str, int]:
+        """A search of a folder leaves out secrets files, denied files and Glasshound's home."""
+        folder, own = self._folder, home().resolve()
+        if self._file:
+            return await _count(folder, *pattern, f"./{self._file}")
+        counts = await _count(folder, *pattern, *_file_options(folder, self._glob))
+        listed = await listed_files(folder) if self._glob and counts else counts
+        private = f"{own.relative_to(folder)}/" if folder in own.parents else "\0"
+
+        def is_allowed(name: str) -> bool:
+            is_secret = is_secret_file(f"{folder}/{name}", folder) or name.startswith(private)
+            return name in listed and not is_secret and not self._ctx.is_denied(f"{folder}/{name}")
+
+        return await asyncio.to_thread(lambda: {name: count for name, count in counts.items() if is_allowed(name)})
+
+    async def _lines(self, counts: dict[str, int]) -> list[_Line]:
+        before = accumulate(counts.values(), initial=0)
+        names = [name for name, earlier in zip(counts, before, strict=False) if earlier < MAX_MATCHES]
+        options = (
+            *("--threads=1", "--with-filename", "--line-number", f"--max-count={MAX_MATCHES}"),
+            *(f"--max-columns={MATCH_CHARACTERS + MAX_KEY_LENGTH}", "--max-columns-preview"),
+            *(f"--context={self._context}", "--no-context-separator", *self._pattern),
+        )
+        output = ""
+        for folder, in_copies in ((self._folder, False), (Path(self.copies.name), True)):
+            if paths := [f"./{name}" for name in names if (name in self._copied) == in_copies]:
+                output += await _ripgrep(folder, *options, *paths)
+        rows = re.findall(r"^\./([^\0\n]+)\0(\d+)([:-])(.*?)\r?$", output, re.MULTILINE)
+        found = [_Line(name, int(number), mark, text) for name, number, mark, text in rows]
+        return sorted(found, key=lambda line: line.file.split("/"))
+
+    async def _copy(self, names: Collection[str]) -> bool:
+        """Return whether any of these files needed a copy."""
+        copied = await asyncio.to_thread(_copy_as_utf8, self._folder, names, Path(self.copies.name)) if names else set()
+        self._copied |= copied
+        return bool(copied)
 
 
-async def _with_decoded(matches: list[_Match], folder: Path, names: set[str], pattern: tuple[str, ...]) -> list[_Match]:
-    """Search UTF-8 copies of the named files, and replace their matches."""
-    with tempfile.TemporaryDirectory() as copies:
-        copied = await asyncio.to_thread(_copy_as_utf8, folder, names, Path(copies))
-        found = await _matches(Path(copies), sorted(copied), pattern)
-    return sorted([*(match for match in matches if match[0] not in copied), *found], key=lambda m: m[0].split("/"))
+async def _count(folder: Path, *arguments: str) -> dict[str, int]:
+    output = await _ripgrep(folder, "--count", "--with-filename", *arguments)
+    return {name.removeprefix("./"): int(count) for name, count in re.findall(r"([^\0]+)\0(\d+)\r?\n", output)}
 
 
-def _copy_as_utf8(folder: Path, names: set[str], copies: Path) -> set[str]:
+def _fitting(lines: list[str], characters: int) -> list[str]:
+    return [line for line in lines if (characters := characters - len(line) - 1) >= 0] or lines[:1]
+
+
+def _copy_as_utf8(folder: Path, names: Collection[str], copies: Path) -> set[str]:
     copied = set()
     for name in names:
         with suppress(GlasshoundError), open_file(folder / name, name) as file:
@@ -157,38 +258,6 @@ async def listed_files(folder: Path, glob: str | None = None, *options: str) -> 
     names = set((await _ripgrep(folder, "--files", *options, *_file_options(folder, glob))).split("\0")[:-1])
     # To ripgrep a glob outranks the ignore rules, so its choice is checked against a plain listing.
     return names & await listed_files(folder, None, *options) if glob and names else names
-
-
-async def _matching_files(
-    folder: Path, glob: str | None, pattern: tuple[str, ...], count: int, is_denied: Callable[[str], bool]
-) -> list[str]:
-    """Return the first `count` by path, leaving out secrets files, denied files and Glasshound's home."""
-    listed = await listed_files(folder) if glob else None
-    own = home().resolve()
-    private = f"{own.relative_to(folder)}/" if folder in own.parents else "\0"
-
-    def allowed(name: str) -> bool:
-        secret = is_secret_file(f"{folder}/{name}", folder) or name.startswith(private)
-        return (listed is None or name in listed) and not secret and not is_denied(f"{folder}/{name}")
-
-    query = ("--files-with-matches", *pattern, *_file_options(folder, glob))
-    names = await _first_names(folder, query, allowed, _MANY_NAMES)
-    if len(names) >= _MANY_NAMES:  # a sorted search has one thread, but with this many matches it ends soon
-        names = await _first_names(folder, ("--sort=path", *query), allowed, count)
-    return sorted(names, key=lambda name: name.split("/"))[:count]
-
-
-async def _first_names(folder: Path, query: tuple[str, ...], allowed: Callable[[str], bool], enough: int) -> list[str]:
-    names: list[str] = []
-    async with _start_ripgrep(folder, *query) as process:
-        assert process.stdout
-        try:
-            while len(names) < enough:
-                if allowed(name := os.fsdecode((await process.stdout.readuntil(b"\0"))[:-1])):
-                    names.append(name)
-        except asyncio.IncompleteReadError:
-            await _finish(process)
-    return names
 
 
 @asynccontextmanager

@@ -8,7 +8,7 @@ from pathlib import Path
 from unicodedata import category
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.engine.attachments import media_kind
+from glasshound.core.messages import media_kind
 
 MAX_UPLOAD = 50_000_000  # bytes
 MAX_FILES = 20  # with one prompt
