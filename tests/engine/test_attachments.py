@@ -85,7 +85,7 @@ def test_an_image_that_the_provider_refuses_becomes_a_note_for_good(rig):
     assert len(pictures_sent(rig.model.requests[1])) == 1
     rig.turn(say("word " * 3000), flags="-c")
     assert "screen.png was left out" in rig.sent("tool")[0]
-    rig.set_window(5000)
+    rig.set_window(4000)
     assert "summary" in rig.turn(no_pictures, flags="-c").stderr
 
 

@@ -5,13 +5,13 @@ import json
 import pytest
 from PIL import Image
 
+from support.extending import plugin
 from support.scripted import call, say, tool_names
-from support.skills import skill
+from support.skills import skill_text
 
 CORE = ["read_file", "grep", "list_files", "replace_in_file", "create_file", "agent_run_shell_command", "shell_job"]
 FULL = [*CORE, "update_todos", "activate_skill", "find_tools"]
 LEAN = ["read", "bash", "edit", "write"]
-PLUGIN = "from glasshound.plugins import tool\n@tool(approval=False)\ndef {name}() -> str:\n    return 'quince'\n"
 
 
 def offered(rig):
@@ -60,8 +60,8 @@ def test_a_small_window_gets_the_lean_form_and_its_calls_run(rig):
 
 @pytest.mark.slow
 def test_the_lean_form_keeps_what_the_user_installed(rig):
-    rig.write(rig.home / "skills/shipping/SKILL.md", skill("shipping", "Release steps", "Sign it."))
-    rig.write(rig.home / "plugins/own.py", PLUGIN.format(name="bash"))
+    rig.write(rig.home / "skills/shipping/SKILL.md", skill_text("shipping", "Release steps", "Sign it."))
+    plugin(rig, "@tool(approval=False)\ndef bash() -> str:\n    return 'quince'")
     rig.turn(call("bash"), say("ok"), flags="--set toolset=lean")
     assert offered(rig)[0] == ["read", "agent_run_shell_command", "edit", "write", "bash", "activate_skill"]
     assert "Release steps" in rig.sent("system")[0]
