@@ -228,9 +228,12 @@ class Parsed(Event, tag="parsed"):
 
 
 class ToolCall(Event, tag="tool_call"):
+    """Has the tool's documented name and arguments. The `parsed` event has the call as the model wrote it."""
+
     call_id: str
     name: str
     arguments: Json
+    called: str | None = None  # the name that the model wrote, if the call was translated
 
 
 class ApprovalRequest(Event, tag="approval_request"):

@@ -27,6 +27,7 @@ from glasshound.journal.conversation import clipped
 from glasshound.journal.store import JournalFailure
 from glasshound.tools.base import InvalidCall, Observation, Tool
 from glasshound.tools.context import SubAgentTask, ToolContext
+from glasshound.tools.dialects.incoming import CallResolver, Resolved
 
 MAX_OBSERVATION = 100_000  # characters; the built-in tools stay well below it
 _CAN_CHANGE_FILES = ("write", "command", "code", "unknown")
@@ -39,32 +40,38 @@ class ToolExecutor:
 
     async def run(self, calls: Sequence[ToolCallRequest]) -> None:
         """Consecutive reads run concurrently, and so do sub-agents. Other calls, and all results, keep their order."""
-        toolbox = self._turn.toolbox
-        for effect, group in groupby(calls, lambda call: tool.effect if (tool := toolbox.get(call.name)) else None):
+        for effect, group in groupby(calls, lambda call: tool.effect if (tool := self._resolve(call).tool) else None):
             for batch in [list(group)] if effect in ("read", "delegate") else [[call] for call in group]:
                 await self._run_concurrently(batch)
 
-    async def _run_concurrently(self, calls: list[ToolCallRequest]) -> None:
+    def _resolve(self, call: ToolCallRequest) -> Resolved:
+        turn = self._turn
+        return CallResolver(turn.toolbox.get, turn.folder, lambda name: name in turn.extensions.agents()).resolve(call)
+
+    async def _run_concurrently(self, written: list[ToolCallRequest]) -> None:
+        calls = list(map(self._resolve, written))  # again, because what a call means can depend on the one before it
         started: list[ToolResult | asyncio.Task[ToolResult]] = []
         try:
-            for call in calls:
-                started.append(await self._start(call))
-            for call, work in zip(calls, started, strict=True):
+            for original, resolved in zip(written, calls, strict=True):
+                started.append(await self._start(original, resolved))
+            for (call, *_), work in zip(calls, started, strict=True):
                 result = work if isinstance(work, ToolResult) else await work
                 self._publish(self._turn.stuck_detector.record(call, result))
         finally:
             running = [work for work in started if isinstance(work, asyncio.Task) and work.cancel()]
             await asyncio.gather(*running, return_exceptions=True)
 
-    async def _start(self, call: ToolCallRequest) -> ToolResult | asyncio.Task[ToolResult]:
+    async def _start(self, written: ToolCallRequest, resolved: Resolved) -> ToolResult | asyncio.Task[ToolResult]:
         """Return the task that runs the call, or the result of a call that may not run."""
-        turn = self._turn
+        turn, call = self._turn, resolved.call
         if not turn.recorder.conversation.open_calls[call.id].announced:
-            self._publish(ToolCall(call.id, call.name, call.arguments))
+            self._publish(ToolCall(call.id, call.name, call.arguments, None if call == written else written.name))
         ctx = turn.tool_context
         try:
             turn.stuck_detector.check_copies(call)
-            hooks = CallHooks(turn, call, self._find_tool(call))
+            hooks = CallHooks(turn, call, self._tool_of(resolved))
+            if resolved.not_applied:
+                hooks.notes.append(turn.translate("calls.not_applied", arguments=", ".join(resolved.not_applied)))
             arguments = await hooks.before()
             if hooks.tool.resolve_call:
                 hooks.tool = await asyncio.to_thread(hooks.tool.resolve_call, turn.tool_context, **arguments)
@@ -97,7 +104,9 @@ class ToolExecutor:
 
         edited = str(arguments[tool.subject]) if tool.effect == "write" and tool.subject else None
         turn, hooked = self._turn, hooks.user_code_ran_after
-        stored = msgspec.structs.replace(turn.recorder.conversation.open_calls[hooks.call.id].call, name=tool.name)
+        announced = turn.recorder.conversation.open_calls[hooks.call.id].announced
+        assert announced
+        stored = ToolCallRequest(announced.call_id, tool.name, announced.arguments)
         async with snapshots_around(stored, turn.tool_context, turn.root.recorder, edited=edited, was_hooked=hooked):
             return await self._run(hooks, ctx, arguments)
 
@@ -117,13 +126,16 @@ class ToolExecutor:
         result = self._result(call, "ok" if observation.ok else "failed", final)
         return msgspec.structs.replace(result, seconds=round(seconds, 4))
 
-    def _find_tool(self, call: ToolCallRequest) -> Tool:
-        if (tool := self._turn.toolbox.get(call.name)) is None:
+    def _tool_of(self, resolved: Resolved) -> Tool:
+        call, tool = resolved.call, resolved.tool
+        if tool is None:
             offered = [spec.name for spec in self._turn.toolbox.specs]
             nearest_first = difflib.get_close_matches(call.name[:100], offered, len(offered) + 1, cutoff=0)
             raise InvalidCall("calls.unknown_tool", name=call.name[:100], known=", ".join(nearest_first))
         if call.unreadable is not None:
             raise InvalidCall("calls.unreadable_arguments", name=call.name, text=clipped(call.unreadable, 300))
+        if resolved.error:
+            raise resolved.error
         return tool
 
     def _context(self, call: ToolCallRequest, tool: Tool, arguments: Json) -> ToolContext:

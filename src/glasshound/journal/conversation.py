@@ -67,7 +67,7 @@ class Exchange:
 @dataclass
 class OpenCall:
     call: ToolCallRequest
-    announced: bool = False
+    announced: events.ToolCall | None = None
     started: bool = False
 
 
@@ -157,7 +157,7 @@ class Conversation:
                 self.open_calls = {call.id: OpenCall(call) for call in event.calls}
                 self.call_ids.update(self.open_calls)
             case events.ToolCall():
-                self.open_calls[event.call_id].announced = True
+                self.open_calls[event.call_id].announced = event
             case events.ToolStart():
                 self.open_calls[event.call_id].started = True
             case events.ToolResult():
@@ -216,14 +216,14 @@ class Conversation:
             self._mark_attached_read(self.running)
 
     def _add_result(self, result: events.ToolResult) -> None:
-        del self.open_calls[result.call_id]
+        called = self.open_calls.pop(result.call_id).call.name  # Gemini checks that a result has the name of its call
         # The model wrote all of a step's calls before it saw any result, so a read counts only once the step is over.
         self.seen.update(result.seen if result.diff else versions_only(result.seen))
         self._seen_in_step.update(result.seen)
         if not self.open_calls:
             self.seen.update(self._seen_in_step)
             self._seen_in_step = {}
-        answer = ToolMessage(result.call_id, result.name, result.observation, result.outcome == "ok", result.shown)
+        answer = ToolMessage(result.call_id, called, result.observation, result.outcome == "ok", result.shown)
         self.exchanges[-1].hold(*self.exchanges[-1].messages, answer)
 
     def _hide(self, seqs: tuple[int, ...]) -> None:

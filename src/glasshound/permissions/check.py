@@ -13,7 +13,7 @@ from glasshound.permissions.restrictions import AnyOf, Match, PathPattern, Restr
 from glasshound.permissions.searches import Search
 from glasshound.tools.base import Tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.dialects import ForeignCall, as_claude_code, canonical_call
+from glasshound.tools.dialects.claude_code import ForeignCall, as_claude_code, canonical_call
 
 
 class Ruling(NamedTuple):

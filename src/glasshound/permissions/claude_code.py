@@ -15,14 +15,15 @@ from glasshound.permissions.restrictions import (
     RestrictionKind,
     ToolPattern,
 )
-from glasshound.tools.dialects import CLAUDE_CODE, FORMER_NAMES
+from glasshound.tools.dialects.claude_code import CLAUDE_CODE, told_arguments
+from glasshound.tools.dialects.table import AGENT_TYPES, FORMER_NAMES
 
 _RULE = re.compile(r"([\w*-]+)\s*(?:\((.*)\))?", re.DOTALL)
 _SECOND_RULE = re.compile(r"\)[\s,|]+[A-Z]\w+\(")
 _READERS, _EDITORS = ("Read", "Grep", "Glob"), ("Edit", "Write", "NotebookEdit")
 _EQUIVALENT_TOOLS = {"Read": ("Read", "Grep"), "Edit": ("Edit", "Write")}
 _NAME_ARGUMENT = {"Agent": "subagent_type", "Skill": "skill"}
-_TOOLS = {tool.name: tool for tool in CLAUDE_CODE.values()}
+_TOOLS = {tool.name: told_arguments(tool) for tool in CLAUDE_CODE.values()}
 _SPELLINGS = {name.lower(): name for name in _TOOLS} | {old.lower(): new for old, new in FORMER_NAMES.items()}
 
 
@@ -48,8 +49,8 @@ def parse_pattern(rule: str, project: Path, source: Path, at_any_depth: bool = T
     if specifier in ("", "*"):
         return _whole_tool(name)
     argument, colon, value = (part.strip() for part in specifier.partition(":"))
-    if colon and value != "*" and (argument in _TOOLS[name].arguments if name in _TOOLS else name.startswith("mcp__")):
-        return ToolPattern((name,), argument, value)
+    if colon and value != "*" and (argument in _TOOLS[name] if name in _TOOLS else name.startswith("mcp__")):
+        return _with_argument(name, argument, value)
     if name == "Bash":
         return _command(specifier)
     if name in (*_READERS, *_EDITORS):
@@ -58,10 +59,17 @@ def parse_pattern(rule: str, project: Path, source: Path, at_any_depth: bool = T
     if name == "WebFetch":
         return HostPattern(value if argument.lower() == "domain" else specifier)
     if name in _NAME_ARGUMENT:
-        return ToolPattern((name,), _NAME_ARGUMENT[name], re.sub(r"[ :]\*$", "", specifier))
+        return _with_argument(name, _NAME_ARGUMENT[name], re.sub(r"[ :]\*$", "", specifier))
     if name in _TOOLS or name.startswith("mcp__"):
         raise ValueError(rule)
     return ToolPattern((name,))  # a tool that Glasshound lacks, such as PowerShell
+
+
+def _with_argument(name: str, argument: str, value: str) -> Pattern:
+    """A rule about one of Claude Code's own sub-agents also covers the agent of ours that runs in its place."""
+    if name == "Agent" and argument == "subagent_type" and (ours := AGENT_TYPES.get(value.lower())):
+        return AnyOf([ToolPattern((name,), argument, agent) for agent in (value, ours)])
+    return ToolPattern((name,), argument, value)
 
 
 def _whole_tool(name: str) -> Pattern:

@@ -13,7 +13,7 @@ from glasshound.permissions.inner_commands import parse_nested, program_of
 from glasshound.permissions.paths import TooManyFiles, both_names, expand, paths_in
 from glasshound.permissions.searches import Search, search_of
 from glasshound.permissions.shell import ParsedCommand, Script, Word
-from glasshound.tools.dialects import PATH_ARGUMENTS, ForeignCall
+from glasshound.tools.dialects.claude_code import PATH_ARGUMENTS, ForeignCall
 
 MAX_FOLDERS = 8  # working folders tried for one line
 MAX_ARGUMENTS = 5000  # of one line, in all those folders and with its globs expanded

@@ -13,6 +13,7 @@ import msgspec
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json, Media, ToolSpec
 from glasshound.tools.context import ToolContext
+from glasshound.tools.json_strings import decode_json_strings
 
 # What a call can do, which decides whether it needs approval. "code" saves or runs a custom tool, and "delegate"
 # starts a sub-agent, whose own calls are checked in turn.
@@ -77,19 +78,27 @@ class Tool:
         ]
         return msgspec.defstruct(self.name, fields, kw_only=True, forbid_unknown_fields=True)
 
+    @property
+    def argument_names(self) -> tuple[str, ...]:
+        return self._arguments.__struct_fields__
+
+    @cached_property
+    def _schema(self) -> Json:
+        return msgspec.json.schema(self._arguments)
+
     @cached_property
     def spec(self) -> ToolSpec:
         if self.declared:
             return self.declared
-        schema = msgspec.json.schema(self._arguments)
         description = " ".join((self.function.__doc__ or "").split())
-        return ToolSpec(self.name, description, _simplify(schema, schema["$defs"]))
+        return ToolSpec(self.name, description, _simplify(self._schema, self._schema["$defs"]))
 
     def validate(self, arguments: Json) -> Json:
         """Convert the arguments and fill in defaults. Models often write null for "not given", and "5" for 5."""
         if self.validator:
-            return self.validator(arguments)
+            return self.validator(decode_json_strings(arguments, self.spec.parameters))
         given = {name: value for name, value in arguments.items() if value is not None}
+        given = decode_json_strings(given, self._schema)
         try:
             return msgspec.structs.asdict(msgspec.convert(given, self._arguments, strict=False))
         except msgspec.ValidationError as error:

@@ -10,7 +10,7 @@ from glasshound.extensions.mcp.schemas import for_providers, validate_arguments
 from glasshound.extensions.mcp.server import McpServer
 from glasshound.tools.base import Observation, Tool
 from glasshound.tools.context import ToolContext
-from glasshound.tools.dialects import mcp_name
+from glasshound.tools.dialects.claude_code import mcp_name
 
 MAX_DESCRIPTION = 4000
 _TEXT = {"type": "string"}

@@ -8,7 +8,8 @@ import msgspec
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json
-from glasshound.tools.dialects import CLAUDE_CODE, FORMER_NAMES, ForeignCall, as_claude_code, canonical_call
+from glasshound.tools.dialects.claude_code import CLAUDE_CODE, ForeignCall, as_claude_code, canonical_call
+from glasshound.tools.dialects.table import FORMER_NAMES
 
 from ._hooks_file import Hook
 from ._shared import MAX_OUTPUT_BYTES, CommandResult, t

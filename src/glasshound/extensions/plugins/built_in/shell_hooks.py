@@ -17,7 +17,7 @@ from glasshound.extensions.plugins.api import has_history, is_in_turn, stop_turn
 from glasshound.messaging import emit_warning
 from glasshound.permissions.claude_settings import machine_files
 from glasshound.plugins import get_setting, home_folder, is_trusted, language, project_folder, session_id
-from glasshound.tools.dialects import ForeignCall, from_claude_code
+from glasshound.tools.dialects.claude_code import ForeignCall, from_claude_code
 
 from ._hook_protocol import MAX_VERDICT_BYTES, HookVerdict, ToolUse, parse_verdict
 from ._hooks_file import PROJECT_FILES, Hook, read_hooks

@@ -1,0 +1,297 @@
+"""Turn a call, in whichever agent's form the model wrote it, into one of our tools and its documented arguments."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from glasshound.core.files import expand_user
+from glasshound.core.messages import Json, ToolCallRequest
+from glasshound.tools.base import InvalidCall, Tool
+from glasshound.tools.dialects import table
+from glasshound.tools.dialects.codex_shell import patch_in, script_of
+from glasshound.tools.dialects.table import ForeignTool
+from glasshound.tools.dialects.values import Converted, Only, Rule, Unused, number
+from glasshound.tools.json_strings import decode_json_strings
+
+_FOREIGN_TOOLS = [tool for tools in table.DIALECTS.values() for tool in tools]
+_NAMESPACE = re.compile(r"^(?:functions|default_api)[.:]")  # OpenAI's and Google's models may leave it on a name
+_PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+_PAIR = ("old_str", "new_str", "replace_all")
+
+
+class Resolved(NamedTuple):
+    """`error` is what the model is told instead of running the call. `tool` is None if the agent has no such tool."""
+
+    call: ToolCallRequest
+    tool: Tool | None
+    error: InvalidCall | None = None
+    not_applied: tuple[str, ...] = ()  # arguments, as the model wrote them
+
+
+@dataclass
+class _Draft:
+    """A call on its way to the canonical form."""
+
+    tool: Tool
+    called: str
+    arguments: Json = field(default_factory=dict)
+    written: dict[str, str] = field(default_factory=dict)  # by our name for an argument, the model's
+    not_applied: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class CallResolver:
+    """Only tools that `find_tool` returns are used, so a dialect never gives an agent a tool that it lacks."""
+
+    find_tool: Callable[[str], Tool | None]
+    folder: Path
+    has_agent: Callable[[str], bool]
+
+    def resolve(self, call: ToolCallRequest) -> Resolved:
+        if (tool := self._tool_named(call.name)) is None or call.unreadable is not None:
+            return Resolved(call, tool)
+        draft, error = _Draft(tool, call.name, call.arguments), None
+        if _is_ours(tool):
+            try:
+                self._translate(draft)
+            except InvalidCall as invalid:
+                return Resolved(call, tool, invalid)
+        arguments = decode_json_strings(draft.arguments, draft.tool.spec.parameters)
+        if _is_ours(tool) and (arguments != call.arguments or draft.tool.name != call.name):
+            error = _misfit(draft)
+        canonical = ToolCallRequest(call.id, draft.tool.name, arguments)
+        return Resolved(canonical, draft.tool, error, tuple(draft.not_applied))
+
+    def _tool_named(self, name: str) -> Tool | None:
+        """A tool that really has the name wins over a dialect, and an exact spelling over a loose one."""
+        if tool := self.find_tool(name) or self.find_tool(bare := _NAMESPACE.sub("", name)):
+            return tool
+        if bare.startswith("mcp__"):  # Claude Code's name for a server's tool
+            tool = self.find_tool(bare.removeprefix("mcp__").replace("__", "_", 1))
+            return tool if tool and tool.mcp_name == bare else None
+        exact = (foreign for foreign in _named(bare) if foreign.name == bare)
+        snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", bare).lower()
+        return (
+            self._equal(exact)
+            or self.find_tool(bare.lower())
+            or self.find_tool(snake_case)
+            or self._equal(_named(bare))
+        )
+
+    def _equal(self, foreign_tools: Iterable[ForeignTool]) -> Tool | None:
+        return next(filter(None, (self._ours(foreign.ours) for foreign in foreign_tools)), None)
+
+    def _ours(self, name: str) -> Tool | None:
+        return tool if (tool := self.find_tool(name)) and _is_ours(tool) else None
+
+    def _translate(self, draft: _Draft) -> None:
+        given, ours = draft.arguments, _documented_name(draft.tool)
+        named = [foreign for foreign in _named(_NAMESPACE.sub("", draft.called)) if foreign.ours == ours]
+        draft.arguments = _renamed(draft, given, _rules(draft.tool, named, given))
+        for name, value in (named[0].implied if named else {}).items():
+            if name in draft.tool.argument_names:
+                draft.arguments.setdefault(name, value)
+        for name in draft.arguments.keys() & table.ITEMS:
+            draft.arguments[name] = _items(draft, name)
+        match ours:
+            case "read_file":
+                self._read(draft)
+            case "replace_in_file" | "edit_file":
+                self._edit(draft)
+            case "list_files":
+                _split_glob(draft.arguments)
+            case table.SHELL:
+                self._shell(draft)
+            case "invoke_agent" | "invoke_agent_with_model":
+                self._delegate(draft)
+        if draft.arguments != given:  # front ends show the first argument as the call's subject
+            order = {name: place for place, name in enumerate(draft.tool.argument_names)}
+            draft.arguments = dict(sorted(draft.arguments.items(), key=lambda item: order.get(item[0], len(order))))
+
+    def _switch(self, draft: _Draft, name: str, arguments: Json) -> bool:
+        if tool := self._ours(name):
+            draft.tool, draft.arguments = tool, arguments
+        return tool is not None
+
+    def _read(self, draft: _Draft) -> None:
+        given = draft.arguments
+        if (last := given.pop("end_line", None)) is not None:
+            try:
+                count = int(number(last) - max(number(given.get("start_line") or 1), 1) + 1)
+            except ValueError:
+                count = 0
+            if last != -1 and (count < 1 or given.setdefault("num_lines", count) != count):  # -1 is the file's end
+                raise _cannot_honour(draft, "end_line", last)
+        path = given.get("file_path")
+        if draft.called != draft.tool.name and str(path).lower().endswith(_PICTURES):  # theirs read pictures too
+            self._switch(draft, "load_image_for_analysis", {"image_path": path})
+
+    def _edit(self, draft: _Draft) -> None:
+        given = draft.arguments
+        pair = {name: given.pop(name) for name in _PAIR if name in given}
+        if pair.keys() == {"replace_all"} and isinstance(listed := given.get("replacements"), list):
+            given["replacements"] = [pair | one if isinstance(one, dict) else one for one in listed]
+        elif pair and given.get("replacements"):
+            raise _conflict(draft, draft.written["replacements"], draft.written[next(iter(pair))])
+        elif pair:
+            given["replacements"] = [pair]
+        # In their tools, an edit of nothing creates a file. It must never replace one.
+        match given:
+            case {"file_path": str(path), "replacements": [{"old_str": "", "new_str": text}], **rest} if not rest:
+                if not os.path.lexists(self.folder / expand_user(path.replace("\0", ""))):
+                    self._switch(draft, "create_file", {"file_path": path, "content": text})
+
+    def _shell(self, draft: _Draft) -> None:
+        given = draft.arguments
+        if (script := script_of(given.get("command"))) is not None:
+            given["command"] = script
+            if patch := patch_in(script, str(given.get("cwd") or "")):
+                self._switch(draft, "apply_patch", {"input": patch})
+
+    def _delegate(self, draft: _Draft) -> None:
+        given = draft.arguments
+        if (kind := str(given.get("agent_name")).lower()) in table.AGENT_TYPES and not self.has_agent(kind):
+            given["agent_name"] = table.AGENT_TYPES[kind]
+        if "model_name" not in given or "model_name" in draft.tool.argument_names:
+            return
+        if given["model_name"] in table.MODEL_SIZES:
+            draft.not_applied += [draft.written["model_name"]] if given.pop("model_name") != "inherit" else []
+            return
+        rest = {name: value for name, value in given.items() if (name, value) != ("background", False)}
+        if not self._switch(draft, "invoke_agent_with_model", rest):
+            raise _cannot_honour(draft, draft.written["model_name"], given["model_name"])
+
+
+def _is_ours(tool: Tool) -> bool:
+    """A plugin's, a server's or pi's tool may have the name of a built-in one, but it checks its own arguments."""
+    return tool.validator is None
+
+
+def _documented_name(tool: Tool) -> str:
+    return tool.function.__name__
+
+
+@cache
+def _by_name() -> dict[str, list[ForeignTool]]:
+    index: dict[str, list[ForeignTool]] = {}
+    for foreign in _FOREIGN_TOOLS:
+        if foreign.is_equal:
+            index.setdefault(_folded(foreign.name), []).append(foreign)
+    return index
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[_-]", "", name).lower()
+
+
+def _named(name: str) -> list[ForeignTool]:
+    """Return the tools that are called this in any letter case, with exact spellings first."""
+    return sorted(_by_name().get(_folded(name), ()), key=lambda one: (one.name != name, one.name != name.lower()))
+
+
+def _rules(tool: Tool, named: list[ForeignTool], given: Json) -> dict[str, Rule]:
+    """Where meanings differ, the tool that was named decides, and among those the one that knows most arguments."""
+    ours = _documented_name(tool)
+    family = (ours, *table.COMBINED.get(ours, ()))
+    rules: dict[str, Rule] = dict.fromkeys(table.DESCRIPTIONS, Unused.DROPPED)
+    if "file_path" in tool.argument_names:
+        rules |= {"path": "file_path", "filePath": "file_path"}
+    if "replacements" in tool.argument_names:
+        rules |= table.ITEMS["replacements"]
+    for foreign in reversed(_FOREIGN_TOOLS):
+        if foreign.ours in family:
+            rules |= foreign.arguments
+    rules |= {name: name for name in tool.argument_names}
+    same_name = [foreign for foreign in named if foreign.name == named[0].name]
+    for foreign in sorted(same_name, key=lambda foreign: len(given.keys() - foreign.arguments))[::-1]:
+        rules |= foreign.arguments
+    return rules
+
+
+def _renamed(draft: _Draft, given: Json, rules: Mapping[str, Rule]) -> Json:
+    """An argument that no rule knows is kept, so that validation refuses it."""
+    arguments: Json = {}
+    written: dict[str, str] = {}
+    for name, value in given.items():
+        match rules.get(name, name):
+            case rule if value is None and rule != name:
+                continue
+            case Unused() as rule:
+                draft.not_applied += [name] if rule is Unused.NOTED and value else []
+                continue
+            case Only(allowed):
+                if str(value).lower() not in (str(one).lower() for one in allowed):
+                    raise _cannot_honour(draft, name, value)
+                continue
+            case Converted(ours, read):
+                try:
+                    value = read(value)
+                except ValueError as error:
+                    raise _cannot_honour(draft, name, value) from error
+            case str(ours):
+                pass
+        if (earlier := arguments.get(ours)) is not None and value != earlier:
+            if value is None:
+                continue
+            if ours != "context" or not str(earlier).isdecimal() or not str(value).isdecimal():
+                raise _conflict(draft, written[ours], name)
+            value = max(int(earlier), int(value))
+        arguments[ours], written[ours] = value, name
+    draft.written |= written
+    return arguments
+
+
+def _items(draft: _Draft, name: str) -> Any:
+    wanted = {"type": "array", "items": {"type": ["object"]}}
+    if not isinstance(listed := decode_json_strings(draft.arguments[name], wanted), list):
+        return listed
+    items = []
+    for item in listed:
+        if name == "todos" and isinstance(item, dict) and "text" in item:  # then `description` is only a remark
+            item = {key: value for key, value in item.items() if key != "description"}
+        if not isinstance(item, dict):
+            items.append(item)
+        elif item.get("status") not in ("cancelled", "canceled"):
+            items.append(_renamed(draft, item, table.ITEMS[name]))
+    return items
+
+
+def _split_glob(arguments: Json) -> None:
+    """Their patterns may begin outside the folder that is searched. Ours name that part as the folder."""
+    if isinstance(glob := arguments.get("glob"), str) and glob.startswith(("/", "~/", "../")):
+        folder = re.split(r"[*?\[{]", glob)[0].rpartition("/")[0]
+        arguments["directory"] = os.path.join(str(arguments.get("directory") or ""), folder or "/")  # noqa: PTH118
+        arguments["glob"] = glob.removeprefix(folder)
+
+
+def _misfit(draft: _Draft) -> InvalidCall | None:
+    """Say what does not fit in the words that the model used, since it may never have seen our schema."""
+    try:
+        draft.tool.validate(draft.arguments)
+    except InvalidCall as error:
+        named = [foreign for foreign in _named(draft.called) if foreign.ours == _documented_name(draft.tool)]
+        if not named or draft.called == draft.tool.name:
+            return error
+        theirs = min(named, key=lambda foreign: len(set(draft.written.values()) - set(foreign.arguments)))
+        spelling = {ours: name for name, ours in theirs.spellings.items()} | draft.written
+        cause = str(error.data["cause"])
+        if draft.written.get("replacements") is None:
+            cause = re.sub(r" - at `\$\.replacements\[0\]`|(?<=\$\.)replacements\[0\]\.", "", cause)
+        cause = re.sub(r"(?<=[`.])\w+(?=[`.\[])", lambda word: spelling.get(word[0], word[0]), cause)
+        return InvalidCall("calls.wrong_foreign", name=draft.called, cause=cause, known=", ".join(theirs.spellings))
+    return None
+
+
+def _cannot_honour(draft: _Draft, argument: str, value: object) -> InvalidCall:
+    written = msgspec.json.encode(value).decode()[:200]
+    return InvalidCall("calls.cannot_honour", name=draft.called, argument=argument, value=written)
+
+
+def _conflict(draft: _Draft, one: str, other: str) -> InvalidCall:
+    return InvalidCall("calls.conflict", name=draft.called, one=one, other=other)

@@ -1,0 +1,131 @@
+"""What each agent's calls become."""
+
+import pytest
+
+from glasshound.core.messages import ToolCallRequest
+from glasshound.tools.dialects.incoming import CallResolver
+from glasshound.tools.registry import BUILT_IN_TOOLS
+
+SHELL = "agent_run_shell_command"
+PAIR = {"old_str": "x", "new_str": "y"}
+EDIT = {"file_path": "a", "replacements": [PAIR]}
+EDIT_ALL = {"file_path": "a", "replacements": [{**PAIR, "replace_all": True}]}
+WRITE = {"file_path": "a", "content": "x", "overwrite": True}
+PAGE = {"file_path": "a", "start_line": 3, "num_lines": 2}
+
+
+@pytest.fixture
+def resolve(tmp_path):
+    def resolve(name, arguments, tools=BUILT_IN_TOOLS, agents=()):
+        by_name = {one: tool for name, tool in tools.items() for one in (name, *tool.aliases)}
+        return CallResolver(by_name.get, tmp_path, agents.__contains__).resolve(ToolCallRequest("1", name, arguments))
+
+    return resolve
+
+
+SHAPES = [
+    ("Read", {"file_path": "a", "offset": 3, "limit": 2}, "read_file", PAGE),
+    ("read", {"filePath": "a", "offset": 3, "limit": 2}, "read_file", PAGE),
+    ("read", {"limit": 2, "offset": 3, "path": "a"}, "read_file", PAGE),
+    ("read_file", {"file_path": "a", "offset": 2, "limit": 2}, "read_file", PAGE),
+    ("read_file", {"file_path": "a", "start_line": 3, "end_line": 4}, "read_file", PAGE),
+    ("read_file", {"path": "a", "offset": None}, "read_file", {"file_path": "a"}),
+    ("READ_FILE", {"file_path": "a"}, "read_file", {"file_path": "a"}),
+    ("functions.ReadFile", {"file_path": "a"}, "read_file", {"file_path": "a"}),
+    ("Read", {"file_path": "a.PNG"}, "load_image_for_analysis", {"image_path": "a.PNG"}),
+    ("view_image", {"path": "a.png"}, "load_image_for_analysis", {"image_path": "a.png"}),
+    ("Write", {"file_path": "a", "content": "x"}, "create_file", WRITE),
+    ("write", {"filePath": "a", "content": "x"}, "create_file", WRITE),
+    ("write_file", {"path": "a", "content": "x"}, "create_file", WRITE),
+    ("create_file", {"path": "a", "content": "[1]"}, "create_file", {"file_path": "a", "content": "[1]"}),
+    ("delete_file", {"path": "a"}, "delete_file", {"file_path": "a"}),
+    (
+        "Edit",
+        {"file_path": "a", "old_string": "x", "new_string": "y", "replace_all": True},
+        "replace_in_file",
+        EDIT_ALL,
+    ),
+    ("edit", {"filePath": "a", "oldString": "x", "newString": "y", "replaceAll": True}, "replace_in_file", EDIT_ALL),
+    ("edit", {"path": "a", "old_string": "x", "new_string": "y"}, "replace_in_file", EDIT),
+    ("edit", {"path": "a", "edits": '[{"oldText": "x", "newText": "y"}]'}, "replace_in_file", EDIT),
+    ("MultiEdit", {"file_path": "a", "edits": [{"old_string": "x", "new_string": "y"}]}, "replace_in_file", EDIT),
+    (
+        "replace",
+        {"file_path": "a", "instruction": "Rename", "old_string": "x", "new_string": "y", "allow_multiple": True},
+        "replace_in_file",
+        EDIT_ALL,
+    ),
+    ("replace_in_file", {"file_path": "a", **PAIR}, "replace_in_file", EDIT),
+    ("replace_in_file", {"file_path": "a", "replacements": PAIR}, "replace_in_file", EDIT),
+    ("replace_in_file", {**EDIT, "replace_all": True}, "replace_in_file", EDIT_ALL),
+    ("edit_file", {"path": "a", "old_string": "x", "new_string": "y"}, "edit_file", EDIT),
+    (
+        "Edit",
+        {"file_path": "a", "old_string": "", "new_string": "y"},
+        "create_file",
+        {"file_path": "a", "content": "y"},
+    ),
+    ("Bash", {"command": "ls", "description": "List", "timeout": 1500}, SHELL, {"command": "ls", "timeout": 2}),
+    ("Bash", {"command": "ls", "run_in_background": True}, SHELL, {"command": "ls", "background": True}),
+    ("bash", {"command": "ls", "timeout": 1800}, SHELL, {"command": "ls", "timeout": 1800}),
+    ("bash", {"command": "ls", "timeout": 5000, "workdir": "w"}, SHELL, {"command": "ls", "cwd": "w", "timeout": 5}),
+    (SHELL, {"command": "ls", "timeout": 5000}, SHELL, {"command": "ls", "timeout": 5000}),
+    ("run_shell_command", {"command": "ls", "dir_path": "w"}, SHELL, {"command": "ls", "cwd": "w"}),
+    ("shell", {"command": ["bash", "-lc", "ls | wc"], "timeout_ms": 9000}, SHELL, {"command": "ls | wc", "timeout": 9}),
+    ("shell", {"command": ["echo", "a b", "$(x);"]}, SHELL, {"command": "echo 'a b' '$(x);'"}),
+    ("shell_command", {"command": "ls", "workdir": "w", "login": False}, SHELL, {"command": "ls", "cwd": "w"}),
+    ("exec_command", {"cmd": "ls", "tty": False, "max_output_tokens": 9}, SHELL, {"command": "ls"}),
+    (
+        "grep",
+        {"pattern": "x", "path": "w", "include": "*.py"},
+        "grep",
+        {"search_string": "x", "directory": "w", "glob": "*.py"},
+    ),
+    ("Grep", {"pattern": "x", "type": "py", "-n": True}, "grep", {"search_string": "x", "glob": "*.{py,pyi}"}),
+    ("Glob", {"pattern": "**/*.py", "path": "w"}, "list_files", {"directory": "w", "glob": "**/*.py"}),
+    ("glob", {"pattern": "/w/src/*/a.py"}, "list_files", {"directory": "/w/src", "glob": "/*/a.py"}),
+    ("find", {"pattern": "*.py"}, "list_files", {"glob": "*.py"}),
+    ("ls", {}, "list_files", {"recursive": False}),
+    ("list_directory", {"dir_path": "w"}, "list_files", {"directory": "w", "recursive": False}),
+    ("WebFetch", {"url": "http://a.test", "prompt": "Sum up"}, "fetch_url", {"url": "http://a.test"}),
+    ("web_fetch", {"url": "http://a.test", "prompt": "Sum up"}, "fetch_url", {"url": "http://a.test"}),
+    ("web_fetch", {"prompt": "Sum up (http://a.test/b)."}, "fetch_url", {"url": "http://a.test/b"}),
+    ("KillShell", {"shell_id": "1"}, "shell_job", {"job": "1", "action": "stop"}),
+    ("BashOutput", {"bash_id": "1"}, "shell_job", {"job": "1"}),
+    ("write_stdin", {"session_id": 1, "chars": "\x03"}, "shell_job", {"job": 1, "action": "stop"}),
+    (
+        "TodoWrite",
+        {
+            "todos": [
+                {"content": "a", "status": "in_progress", "activeForm": "b"},
+                {"content": "c", "status": "cancelled"},
+            ]
+        },
+        "update_todos",
+        {"todos": [{"text": "a", "status": "doing"}]},
+    ),
+    (
+        "update_plan",
+        {"explanation": "Why", "plan": [{"step": "a", "status": "completed"}]},
+        "update_todos",
+        {"todos": [{"text": "a", "status": "done"}]},
+    ),
+    ("write_todos", {"todos": [{"description": "a"}]}, "update_todos", {"todos": [{"text": "a"}]}),
+    ("Task", {"description": "d", "prompt": "p"}, "invoke_agent", {"agent_name": "coder", "prompt": "p"}),
+    ("Agent", {"prompt": "p", "subagent_type": "Plan"}, "invoke_agent", {"agent_name": "planner", "prompt": "p"}),
+    (
+        "Agent",
+        {"prompt": "p", "subagent_type": "reviewer", "model": "m", "run_in_background": False},
+        "invoke_agent_with_model",
+        {"agent_name": "reviewer", "prompt": "p", "model_name": "m"},
+    ),
+]
+
+
+@pytest.mark.parametrize(("name", "given", "ours", "arguments"), SHAPES)
+def test_a_call_becomes_ours(resolve, name, given, ours, arguments):
+    resolved = resolve(name, given)
+    assert resolved.error is None
+    assert resolved.call.name == ours
+    assert resolved.call.arguments == arguments
+    assert list(resolved.call.arguments) == list(arguments)
