@@ -92,7 +92,9 @@ SHAPES = [
     ("web_fetch", {"prompt": "Sum up (http://a.test/b)."}, "fetch_url", {"url": "http://a.test/b"}),
     ("KillShell", {"shell_id": "1"}, "shell_job", {"job": "1", "action": "stop"}),
     ("BashOutput", {"bash_id": "1"}, "shell_job", {"job": "1"}),
-    ("write_stdin", {"session_id": 1, "chars": "\x03"}, "shell_job", {"job": 1, "action": "stop"}),
+    ("write_stdin", {"session_id": 1, "chars": "\x03"}, "shell_job", {"job": 1, "action": "stop", "timeout": 5}),
+    ("write_stdin", {"session_id": 1, "yield_time_ms": 9000}, "shell_job", {"job": 1, "action": "wait", "timeout": 9}),
+    ("TaskOutput", {"task_id": "1", "timeout": 9000}, "shell_job", {"job": "1", "action": "wait", "timeout": 9}),
     (
         "TodoWrite",
         {

@@ -40,6 +40,7 @@ _STOP = {"action": "stop"}
 _OFF = Only((False,))
 _AROUND = Converted("context", lambda lines: int(values.number(lines)))
 _MILLISECONDS = Converted("timeout", values.from_milliseconds, values.to_milliseconds)
+_BLOCK = Converted("action", lambda value: "wait" if values.flag(value) else "read")
 _EITHER_UNIT = Converted("timeout", values.from_either_unit)
 
 _CLAUDE_SEARCH: dict[str, Rule] = {
@@ -83,7 +84,7 @@ _CODEX_SHELL: dict[str, Rule] = {
     "sandbox_permissions": Only(("use_default",)),
     "with_escalated_permissions": _OFF,
 }
-_CODEX_SESSION: dict[str, Rule] = {"yield_time_ms": DROPPED, "max_output_tokens": DROPPED}
+_CODEX_SESSION: dict[str, Rule] = {"yield_time_ms": _MILLISECONDS, "max_output_tokens": DROPPED}
 _GEMINI_IGNORES: dict[str, Rule] = {"respect_git_ignore": Only((True,)), "respect_gemini_ignore": DROPPED}
 _GEMINI_SEARCH: dict[str, Rule] = {
     "pattern": "search_string",
@@ -122,7 +123,9 @@ DIALECTS: dict[str, tuple[ForeignTool, ...]] = {
         ForeignTool("LS", "list_files", {"path": "directory", "ignore": NOTED}, _ONE_LEVEL),
         ForeignTool("Bash", SHELL, _CLAUDE_SHELL, also=("run_shell_command", "shell")),
         ForeignTool("BashOutput", "shell_job", {"bash_id": "job", "filter": NOTED}),
-        ForeignTool("TaskOutput", "shell_job", {"task_id": "job", "block": DROPPED, "timeout": DROPPED}),
+        ForeignTool(
+            "TaskOutput", "shell_job", {"task_id": "job", "block": _BLOCK, "timeout": _MILLISECONDS}, {"action": "wait"}
+        ),
         ForeignTool("TaskStop", "shell_job", {"task_id": "job"}, _STOP),
         ForeignTool("KillShell", "shell_job", {"shell_id": "job"}, _STOP),
         ForeignTool("KillBash", "shell_job", {"shell_id": "job"}, _STOP),
@@ -203,6 +206,7 @@ DIALECTS: dict[str, tuple[ForeignTool, ...]] = {
             "write_stdin",
             "shell_job",
             {"session_id": "job", "chars": Converted("action", values.job_action), **_CODEX_SESSION},
+            {"action": "wait", "timeout": 5},
         ),
         ForeignTool("apply_patch", "apply_patch", {"input": "input", "patch": "input"}),
         ForeignTool("update_plan", "update_todos", {"plan": "todos"}),

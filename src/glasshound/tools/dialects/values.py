@@ -101,4 +101,4 @@ def job_action(typed: Any) -> str:
     """Our jobs take no input, so only Codex's poll and its Ctrl-C have a meaning."""
     if typed not in ("", "\x03"):
         raise ValueError(typed)
-    return "stop" if typed else "read"
+    return "stop" if typed else "wait"
