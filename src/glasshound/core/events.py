@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, get_args
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from glasshound.core.i18n import Lang, LocalizedMessage, translate
 from glasshound.core.messages import Json, Media, MediaKind, PromptSection, ToolCallRequest, ToolSpec
@@ -43,6 +43,15 @@ class Event(Struct, tag_field="type", kw_only=True, omit_defaults=True):
         return str(self.__struct_config__.tag)
 
 
+class Constraints(Struct, frozen=True, omit_defaults=True):
+    """What a run's flags ask of its turns. None of it widens a permission, so a fork or a replay keeps it."""
+
+    tools: tuple[str, ...] | None = None  # the only ones that the model may call
+    deny: tuple[str, ...] = ()  # rules
+    system_prompt: str = ""  # follows the agent's own
+    output_schema: Json | None = None  # the JSON Schema that the reply must fit
+
+
 class RunStart(Event, tag="run_start"):
     harness: str
     agent: str
@@ -57,6 +66,7 @@ class RunStart(Event, tag="run_start"):
     parent_call: str | None = None
     settings: dict[str, str] = {}  # per-run overrides that a fork or a replay needs
     sandbox: bool = False  # whether commands run in the sandbox, where they need no approval
+    constraints: Constraints | None = None
 
 
 class Fork(Event, tag="fork"):
@@ -77,6 +87,7 @@ class Fork(Event, tag="fork"):
     sandbox: bool = False
     attached: tuple[PromptSection, ...] | None = None  # replaces the turn's, if `prompt` has other `@` files
     media: tuple[Media, ...] | None = None
+    constraints: Constraints | None = None
 
 
 class Instructions(Event, tag="instructions"):
@@ -284,6 +295,7 @@ class ToolResult(Event, tag="tool_result"):
     seen: dict[str, str] = {}  # by path, the fingerprint of each file as the model now knows it
     shown: tuple[Media, ...] = ()  # for the model
     images: tuple[str, ...] = ()  # paths for the user; the model never reads them
+    refusal: LocalizedMessage | None = None  # why the approval check refused it
 
 
 class Job(Event, tag="job"):
@@ -473,8 +485,15 @@ class Error(_Report, tag="error"):
 
 
 class RunEnd(Event, tag="run_end"):
+    """The totals include the turn's sub-agents. Each is absent if any part of it is unknown."""
+
     stop_reason: StopReason
     reply: str
+    usage: Usage | None = None
+    cost: float | None = None
+    refused: int | None = None  # calls
+    changed: tuple[str, ...] | None = None  # as in `ToolResult`, sorted
+    output: Any = UNSET  # the reply's JSON value, if it fits the turn's output schema
 
 
 # These are numerous, so they are stored in batches. They are not part of the conversation.

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from glasshound.core.checkouts import git_store, main_checkout
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user, has_git, home, real_path
-from glasshound.core.git import Git
+from glasshound.core.git import Git, find_git
 
 _SUFFIX = ".worktrees"
 _CHECKOUT_SECONDS = 1800
@@ -121,6 +122,63 @@ class Worktree:
         git, rest = Git(self.root), ("--", ".", f":(exclude,literal){self.folder.relative_to(self.root)}")
         if re.search(r"(?m)^H ", git.try_run("ls-files", "-t", *rest)):  # a sparse checkout's other files are marked S
             git.run("checkout", "--quiet", *rest, timeout=_CHECKOUT_SECONDS)
+
+
+class NamedWorktree:
+    """The worktree of `--worktree NAME`. It starts at the current commit, and Glasshound never removes it."""
+
+    def __init__(self, project: Path, name: str) -> None:
+        if not re.fullmatch(r"\w[\w-]*(\.[\w-]+)*", name) or name.endswith(".lock") or len(name.encode()) > 100:
+            raise GlasshoundError("worktree.bad_name", name=name)
+        find_git()
+        self.project = real_path(project)
+        if not (original := _repository_of(self.project)):
+            raise GlasshoundError("worktree.no_repository", folder=self.project)
+        self._original, self.branch = original, f"worktree-{name}"
+        self._main = main_checkout(original) or original
+        self.root = real_path(_folder_for_names(self._main)) / name
+        self.folder = self.root / self.project.relative_to(original)
+
+    def open(self) -> bool:
+        """Make the worktree unless it exists, and return whether it was made."""
+        store = git_store(self.root)
+        exists = store is not None and store == _store_of(self._original)
+        if exists:
+            self.branch = Git(self.root).try_run("branch", "--show-current") or _commit(Git(self.root), "HEAD")
+        else:
+            self._add()
+        # A shared core.worktree, or a link in the commit, would send the work to another folder.
+        if _top_folder(Git(self.root)) != self.root or real_path(self.folder) != self.folder:
+            raise GlasshoundError("fork.worktree_not_apart", folder=self._original)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return not exists
+
+    @property
+    def commands(self) -> dict[str, str]:
+        """Without --force, git refuses to remove a worktree that has uncommitted work."""
+        git = ["git", "-C", str(self._main if self._original == self.root else self._original)]
+        return {
+            "merge": shlex.join([*git, "merge", self.branch]),
+            "remove": shlex.join([*git, "worktree", "remove", str(self.root)]),
+        }
+
+    def _add(self) -> None:
+        git, root = Git(self._original), self.root
+        if root.is_symlink() or (root.exists() and not (root.is_dir() and not any(root.iterdir()))):
+            raise GlasshoundError("worktree.taken", path=root)
+        if not _commit(git, "HEAD"):
+            raise GlasshoundError("worktree.no_commit", folder=self._original)
+        # --force reuses the record of a worktree whose folder was deleted by hand.
+        was_deleted = f"worktree {root}" in git.try_run("worktree", "list", "--porcelain").split("\n")
+        has_branch = _commit(git, f"refs/heads/{self.branch}")
+        where = (str(root), self.branch) if has_branch else ("-b", self.branch, str(root), "HEAD")
+        git.run("worktree", "add", "--quiet", "--no-checkout", *["--force"] * was_deleted, *where)
+        if _top_folder(inside := Git(root)) == root:  # a new Git, since the worktree may have configuration of its own
+            inside.run("reset", "--quiet", "--hard", timeout=_CHECKOUT_SECONDS)
+
+
+def _store_of(repository: Path) -> Path:
+    return real_path(repository / Git(repository).try_run("rev-parse", "--git-common-dir"))
 
 
 def _is_name(wanted: Path) -> bool:

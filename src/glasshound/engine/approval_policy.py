@@ -32,10 +32,13 @@ class ApprovalRequirement:
 
 
 class ApprovalPolicy:
-    def __init__(self, ctx: ToolContext, origin: Path | None = None) -> None:
+    def __init__(
+        self, ctx: ToolContext, origin: Path | None = None, allow: Sequence[str] = (), deny: Sequence[str] = ()
+    ) -> None:
+        """`allow` and `deny` are rules for this run only."""
         self._ctx = ctx
-        self.allow_rules = AllowRules(ctx.folder)
-        self._restrictions = ActiveRestrictions(ctx.folder, origin)
+        self.allow_rules = AllowRules(ctx.folder, allow)
+        self._restrictions = ActiveRestrictions(ctx.folder, origin, deny)
         self._home, self._spill = real_path(home()), real_path(ctx.spill)
         self._roots = [ctx.folder, *ctx.added]
         self.readable: Sequence[
@@ -92,6 +95,8 @@ class ApprovalPolicy:
             return ApprovalRequirement(why, subject)
         if required and (mode == "yes" or (mode == "accept_edits" and required.why == "edit")):
             return replace(required, waived_by=f"mode {mode}")
+        if required and not required.waived_by and required.why in ("command", "network", "tool"):
+            return replace(required, waived_by=rules.given_for_tool(tool.name, tool.rule_name, tool.mcp_name))
         return required
 
     def _subject(self, tool: Tool, arguments: Json, default: str) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import StopReason
@@ -50,7 +51,12 @@ async def run_harness(turn: Turn) -> StopReason:
         harness = get_harness(turn.start.harness)
         if harness.prepare:
             await harness.prepare(turn, prompt)
-        reason = await turn_hooks.run_with_retries(turn, harness.run)
+        steps = harness.run
+        if (schema := turn.constraints.output_schema) is not None:
+            from glasshound.engine.output_schema import OutputSchema
+
+            steps = partial(OutputSchema(schema).enforce, steps)
+        reason = await turn_hooks.run_with_retries(turn, steps)
     except asyncio.CancelledError:
         reason = "user_stopped"
         for callback in turn.tool_context.state.on_stop if turn.parent is None else ():

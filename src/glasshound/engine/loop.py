@@ -57,6 +57,7 @@ async def prepare(turn: Turn, prompt: str) -> None:
     turn.system, changed = await system_prompt.assemble(
         turn.agent, turn.settings, turn.extensions, turn.skills, model=turn.start.model, prompt=prompt
     )
+    turn.system = [*turn.system, *system_prompt.appended(turn.constraints)]
     if changed and turn.has_new_prompt:
         turn.recorder.publish(changed)
     if turn.fork and not turn.fork.reload:

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import RunStart
+from glasshound.core.events import Constraints, RunStart
 from glasshound.core.files import expand_user
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.engine.pending_fork import PendingFork
@@ -26,11 +27,34 @@ class SessionOptions:
     preferred_agent: str | None = None  # in place of the default agent, if it still exists
     harness: str | None = None  # by default a resumed session's own, or else the native one
     settings: Mapping[str, object] = field(default_factory=dict)  # for this run only
+    constraints: Constraints = field(default_factory=Constraints)
+    allow: Sequence[str] = ()  # rules for this run only; no fork, replay or resumed session gets them back
     add_dirs: Sequence[Path] = ()
     interactive: bool = False  # whether a person can answer approvals and questions
     use_approval_timeout: bool = False  # whether the wait for them ends at `approval_timeout`
     fork: PendingFork | None = None  # makes the session a fork, whose first turn `run_fork` runs
     origin: Path | None = None  # the project that `folder` is a copy of, whose deny rules hold here too
+
+    @cached_property
+    def allow_rules(self) -> list[str]:
+        """`allow`, in the form of `allow_rules.txt`."""
+        if not self.allow:
+            return []
+        from glasshound.permissions.given_rules import as_allow_rules
+
+        return [own for rule in self.allow for own in as_allow_rules(rule)]
+
+    def check(self) -> None:
+        """Raise for a rule or a schema that cannot be used. It needs no session, so nothing is left behind."""
+        if self.allow_rules or self.constraints.deny:
+            from glasshound.permissions.given_rules import as_restriction
+
+            for rule in self.constraints.deny:
+                as_restriction(rule, Path("/"))
+        if (schema := self.constraints.output_schema) is not None:
+            from glasshound.engine.output_schema import OutputSchema
+
+            OutputSchema(schema)
 
     def find_session(self, journal: Journal) -> SessionInfo | None:
         if self.resume is not None:

@@ -40,6 +40,7 @@ class PendingFork:
         """
         folder, mode, sandbox = str(turn.folder), turn.settings.mode, turn.settings.sandbox
         event = msgspec.structs.replace(self.event, folder=folder, mode=mode, sandbox=sandbox, settings=settings)
+        event.constraints = turn.recorded_constraints
         if (prompt := event.prompt) is None:
             return event
         ctx, start = turn.tool_context, turn.start

@@ -17,6 +17,7 @@ from glasshound.core.turn_commands import SetMode, TurnCommand
 from glasshound.engine.approval_policy import ApprovalPolicy
 from glasshound.engine.attachments import read_attachments
 from glasshound.engine.compaction import Compactor
+from glasshound.engine.constraints import lifted_limits
 from glasshound.engine.harness import run_harness
 from glasshound.engine.history_edits import HistoryEditor
 from glasshound.engine.notices import NoticeQueue
@@ -71,6 +72,7 @@ class Session:
             self._choose_agent_and_model(past)
             if not self._fork:
                 recover_interrupted_turn(self.recorder)
+                self._warn_of_lifted_limits()
             self._closing.enter_context(opened.pop_all())
 
     async def open(self) -> Self:
@@ -109,6 +111,7 @@ class Session:
         await self.refresh()
         self._choose_agent_and_model(past)
         recover_interrupted_turn(self.recorder)
+        self._warn_of_lifted_limits()
 
     async def refresh(self) -> None:
         """Read the settings, plugins and models again, as after the folder or the trust in it has changed."""
@@ -149,6 +152,7 @@ class Session:
             attached=(*self.pending_attachments, *attached),
             media=media,
             settings=inheritable_settings(config.overrides),
+            constraints=turn.recorded_constraints,
         )
         return await self._run_turn(turn, start, notices)
 
@@ -248,6 +252,11 @@ class Session:
         if normalize_key(key) == "mode":
             self.send(SetMode(self.settings.mode))
 
+    def warn_of_other_mode(self) -> None:
+        """For front ends that resume a session in the mode of their own flags and settings."""
+        if (last := self.recorder.conversation.last_mode) not in ("", self.settings.mode) and not self._fork:
+            self.notify(Notice("resuming.other_mode", {"last": last, "mode": self.settings.mode}))
+
     def flush_notices(self) -> None:
         """Publish the waiting notices, and later ones at once. Otherwise they wait for the next turn."""
         if not (self._lock_released or self._fork):
@@ -257,7 +266,8 @@ class Session:
         config = self.config
         settings = config.settings_for(config.agent).changed("language", lang or self.settings.lang)
         ctx = replace(self.tool_context, added=tuple(config.added))
-        policy = ApprovalPolicy(ctx, config.options.origin)
+        constraints = config.options.constraints
+        policy = ApprovalPolicy(ctx, config.options.origin, config.options.allow_rules, constraints.deny)
         for problem in policy.check_rules():  # a broken file is reported now, and not at the first call
             self.notify(Notice(problem.code, problem.data))
         services = TurnServices(
@@ -271,7 +281,7 @@ class Session:
             approval_timeout=settings.approval_timeout if config.options.use_approval_timeout else None,
         )
         opened = config.open_model(model, settings)
-        return Turn(self.recorder, settings, self.agent, opened, services, planning=planning)
+        return Turn(self.recorder, settings, self.agent, opened, services, planning=planning, constraints=constraints)
 
     async def _run_turn(self, turn: Turn, start: Event, notices: Sequence[Event]) -> RunEnd:
         self.journal.take_commands(self.id)  # discards those left for an earlier turn
@@ -305,6 +315,11 @@ class Session:
         except GlasshoundError as error:
             error.warnings = self.notices.pending  # they may say that the agent's file is broken or untrusted
             raise
+
+    def _warn_of_lifted_limits(self) -> None:
+        last = self.recorder.conversation.last_start
+        if last and (flags := lifted_limits(last, self.config.options.constraints, self.settings)):
+            self.notify(Notice("resuming.limits_lifted", {"flags": flags}))
 
     def _adopt_mode(self, event: Event) -> None:
         """Another process may change the turn's mode, and this front end must then show it."""

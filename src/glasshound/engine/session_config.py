@@ -29,6 +29,7 @@ class SessionConfig:
 
     def use_options(self, options: SessionOptions, journal: Journal) -> SessionInfo | None:
         """Take the folders and overrides from the options, and return the past session that they select."""
+        options.check()
         self.options = options
         self.added = [existing_folder(path) for path in options.add_dirs]
         self.overrides = dict(options.settings)  # settings for this session only

@@ -94,6 +94,7 @@ async def _run_child(
             mode=parent.mode,
             parent=parent.start.session,
             parent_call=call_id,
+            constraints=child.recorded_constraints,
         )
         recorder.publish(start)
         await sub_agent_started(child, prompt)

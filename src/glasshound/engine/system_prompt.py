@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from glasshound.core.events import Instructions, Notice, PromptChanged
+from glasshound.core.events import Constraints, Instructions, Notice, PromptChanged
 from glasshound.core.messages import PromptSection, ToolSpec
 from glasshound.core.settings import Settings
 from glasshound.engine.plugin_hooks.prompt import patch_prompts, plugin_sections
@@ -16,7 +16,8 @@ from glasshound.journal.recorder import Recorder
 _THINKING = (
     "Extended thinking is on. Think a hard problem through before you act, and again when a result surprises you."
 )
-_RUN_SOURCES = ("identity", "thinking")  # the sections that only state the run's own folder and settings
+_APPENDED = "flag:append-system-prompt"
+_RUN_SOURCES = ("identity", "thinking", _APPENDED)  # the sections that only state the run's own folder and settings
 
 
 async def assemble(
@@ -37,6 +38,10 @@ async def assemble(
         system.append(PromptSection("thinking", _THINKING))
     system += skills.summary(agent)
     return await patch_prompts(extensions.hooks, system, model, prompt)
+
+
+def appended(constraints: Constraints) -> list[PromptSection]:
+    return [PromptSection(_APPENDED, constraints.system_prompt)] if constraints.system_prompt.strip() else []
 
 
 def as_recorded(recorder: Recorder, current: Sequence[PromptSection]) -> Sequence[PromptSection]:

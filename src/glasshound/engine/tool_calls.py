@@ -14,6 +14,7 @@ import msgspec
 from glasshound.core.crash_log import report_crash
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice, Outcome, Question, ToolCall, ToolOutput, ToolResult, ToolStart
+from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import Json, Media, ToolCallRequest
 from glasshound.core.private_keys import without_private_keys
 from glasshound.core.read_ranges import versions_only
@@ -176,7 +177,9 @@ class ToolExecutor:
             if tool and not tool.source.startswith("plugin:") and not isinstance(error, OSError):
                 self._publish(Notice("core.tool_crashed", {"name": call.name, **report_crash(error).data}))
             error = GlasshoundError("calls.crashed", name=call.name, kind=type(error).__name__, cause=str(error))
-        return self._result(call, outcome, Observation(error.worded(self._turn.settings.lang)))
+        result = self._result(call, outcome, Observation(error.worded(self._turn.settings.lang)))
+        result.refusal = LocalizedMessage(error.code, error.data) if outcome == "refused" else None
+        return result
 
     def _result(self, call: ToolCallRequest, outcome: Outcome, observation: Observation) -> ToolResult:
         text = clipped(self._turn.recorder.secrets.mask(without_private_keys(observation.text)), MAX_OBSERVATION)

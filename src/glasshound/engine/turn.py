@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from glasshound.core import events
 from glasshound.core.crash_log import report_crash
 from glasshound.core.events import StopReason
@@ -61,10 +63,12 @@ class Turn:
     planning: bool = False  # whether a plan still has to be approved
     fork: events.Fork | None = None  # set when it continues another session's turn
     forced_prefix: ForcedPrefix | None = None  # of the next output only
+    constraints: events.Constraints = field(default_factory=events.Constraints)
     system: Sequence[PromptSection] = ()
     steps: int = 0
     reply: str = ""
     wanted_tools: list[str] = field(default_factory=list)  # that its attachments need, if they are loaded on demand
+    output: Any = msgspec.UNSET  # the reply's JSON value, once it fits the output schema
     background: list[asyncio.Task[events.Reminder]] = field(default_factory=list)  # sub-agents yet to report
 
     def __post_init__(self) -> None:
@@ -83,7 +87,9 @@ class Turn:
     def child(self, recorder: Recorder, agent: Agent, model: str) -> "Turn":
         settings = self.services.settings_for(agent).changed("language", self.settings.lang)
         settings = settings.changed("sandbox", self.settings.sandbox)  # the approval policy that they share assumes it
-        return Turn(recorder, settings, agent, self.services.models.open(model, settings), self.services, parent=self)
+        constraints = events.Constraints(self.constraints.tools, self.constraints.deny)
+        opened = self.services.models.open(model, settings)
+        return Turn(recorder, settings, agent, opened, self.services, parent=self, constraints=constraints)
 
     @property
     def tool_context(self) -> ToolContext:
@@ -102,6 +108,10 @@ class Turn:
     def start(self) -> events.RunStart:
         assert self.recorder.conversation.running
         return self.recorder.conversation.running
+
+    @property
+    def recorded_constraints(self) -> events.Constraints | None:
+        return None if self.constraints == events.Constraints() else self.constraints
 
     @property
     def has_new_prompt(self) -> bool:
@@ -160,8 +170,22 @@ class Turn:
             reason: StopReason = "user_stopped" if work.cancelled() else work.result()
             _close_open_calls(self.recorder, "stopped", self.settings.lang)
             self.drain_inbox()
-            end = self.recorder.publish(events.RunEnd(reason, self.reply))
+            end = self.recorder.publish(self._end(reason))
         return end
+
+    def _end(self, reason: StopReason) -> events.RunEnd:
+        spend, calls = self.recorder.turn_spend, self.recorder.turn_calls
+        if self.parent:
+            self.parent.recorder.turn_calls.include(calls)
+        return events.RunEnd(
+            stop_reason=reason,
+            reply=self.reply,
+            usage=spend.whole_usage,
+            cost=spend.whole_cost,
+            refused=len(calls.refused),
+            changed=tuple(sorted(calls.changed)),
+            output=self.output if reason == "no_tool_call" else msgspec.UNSET,
+        )
 
     async def _run_guarded(self, steps: Steps) -> StopReason:
         try:

@@ -13,6 +13,7 @@ from glasshound.core.messages import ToolMessage
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import inheritable_settings, load_settings
 from glasshound.core.worktrees import Worktree
+from glasshound.engine.constraints import inherited_constraints
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.pending_fork import PendingFork
 from glasshound.engine.session import MAX_PROMPT
@@ -56,6 +57,8 @@ def fork(options: SessionOptions, session: str, request: ForkRequest) -> Session
             require_known_model(journal, start)
         model, agent = options.model or start.model, options.agent or start.agent
         settings = {**inheritable_settings(start.settings), **options.settings}
+        options = replace(options, constraints=inherited_constraints(start, options.constraints))
+        options.check()
         folder = options.folder or Path(start.folder)
         if not (folder.is_dir() or request.worktree):
             raise GlasshoundError("fork.folder_gone", path=folder)

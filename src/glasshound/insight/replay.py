@@ -128,7 +128,10 @@ class _Replayer:
         if not (self.folder or folder.is_dir()):
             raise GlasshoundError("fork.folder_gone", path=start.folder)
         settings = {**inheritable_settings({**self.inherited, **start.settings}), "language": start.lang}
-        options = SessionOptions(folder, model=start.model, agent=start.agent, settings=settings)
+        constraints = start.constraints or events.Constraints()
+        options = SessionOptions(
+            folder, model=start.model, agent=start.agent, settings=settings, constraints=constraints
+        )
         if options != self._options:
             await self._stack.aclose()
             self._fresh, self._options = await self._stack.enter_async_context(Session(options)), options
@@ -145,6 +148,7 @@ class _Replayer:
         system, changed = await system_prompt.assemble(
             fresh.fitted_agent, settings, extensions, extensions.skills(settings), start.model, prompt
         )
+        system += system_prompt.appended(fresh.config.options.constraints)
         new = events.Instructions(tuple(system), (await fresh.toolbox(recorded.tools)).specs)
         new = fresh.recorder.masked(new)
         for warning in fresh.notices.pending:

@@ -88,6 +88,8 @@ class Conversation:
         self.scale = 1.0  # the model's count of tokens over our estimate
         self.turn = self.step = 0
         self.running: events.RunStart | None = None
+        self.last_start: events.RunStart | None = None  # as `running`, but it outlasts the turn
+        self.last_mode = ""
         self.open_calls: dict[str, OpenCall] = {}
         self.call_ids: set[str] = set()
         self.seen: dict[str, str] = {}
@@ -130,6 +132,7 @@ class Conversation:
         match event:
             case events.RunStart():
                 self.running, self.turn = event, event.turn or 0
+                self.last_start, self.last_mode = event, event.mode
                 self._before_turn[self.turn] = self._state()
                 self._add(event, _prompt_message(event, event.prompt))
                 self._mark_attached_read(event)
@@ -139,6 +142,8 @@ class Conversation:
                 self._fork(self.running, event)
             case events.Orientation():
                 self._orient(event)
+            case events.ModeChanged():
+                self.last_mode = event.mode
             case events.SubAgentStart():
                 _, turns = self.sub_agents.get(event.label, ("", 0))
                 self.sub_agents[event.label] = event.child, turns + 1
@@ -204,7 +209,8 @@ class Conversation:
             exchange.hold(_oriented(message, event))
 
     def _fork(self, start: events.RunStart, fork: events.Fork) -> None:
-        self.running = as_forked(start, fork)
+        self.running = self.last_start = as_forked(start, fork)
+        self.last_mode = fork.mode
         if fork.prompt is not None:
             self._replace_prompt(self.running, fork.prompt)
         for exchange in self.exchanges if fork.results else ():
@@ -285,6 +291,7 @@ def as_attached(file: PromptSection) -> str:
 def as_forked(start: events.RunStart, fork: events.Fork) -> events.RunStart:
     """Return the turn's start with the fork's changes applied."""
     changed = {name: getattr(fork, name) for name in ("session", "agent", "model", "folder", "mode", "settings")}
+    changed |= {"constraints": fork.constraints, "sandbox": fork.sandbox}
     if fork.attached is not None:
         changed |= {"attached": fork.attached, "media": fork.media or ()}
     return msgspec.structs.replace(start, prompt=fork.prompt or start.prompt, parent=None, parent_call=None, **changed)

@@ -13,6 +13,7 @@ from glasshound.core import events
 from glasshound.core.events import AnyEvent, Event
 from glasshound.core.i18n import well_formed
 from glasshound.core.secrets import Secrets
+from glasshound.journal.call_tally import CallTally
 from glasshound.journal.conversation import Conversation
 from glasshound.journal.masking import StreamMasker, masked_fields
 from glasshound.journal.request_delta import DeltaCodec
@@ -34,6 +35,7 @@ class Recorder:
         self.conversation = Conversation()
         self.spend = UsageTotals()
         self.turn_spend = UsageTotals()
+        self.turn_calls = CallTally()
         self._in_step = False
         self._deltas = DeltaCodec()
         self._batch: list[tuple[Event, bytes]] = []
@@ -138,7 +140,9 @@ class Recorder:
         self.conversation.apply(stored)
         match stored:
             case events.RunStart() | events.Fork():
-                self.turn_spend, self._in_step = UsageTotals(), False
+                self.turn_spend, self.turn_calls, self._in_step = UsageTotals(), CallTally(), False
+            case events.ToolCall() | events.ApprovalRequest() | events.ToolResult():
+                self.turn_calls.apply(stored)
             case events.StepStart():
                 self._in_step = True
             case events.ModelEnd() | events.SubAgentUsage():

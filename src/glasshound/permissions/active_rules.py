@@ -5,11 +5,12 @@ The matching code is imported only once there is a rule, as most starts need no 
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from glasshound.core.checkouts import main_checkout, other_checkouts
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import has_git, read_config_json, read_config_text, real_path
 from glasshound.core.i18n import LocalizedMessage
@@ -30,8 +31,8 @@ class _Scope(NamedTuple):
 class ActiveRestrictions:
     """The files are checked at each use, so a change applies at once. `folder` may be a copy of `origin`."""
 
-    def __init__(self, folder: Path, origin: Path | None = None) -> None:
-        self.folder, self.origin = folder, origin
+    def __init__(self, folder: Path, origin: Path | None = None, given: Sequence[str] = ()) -> None:
+        self.folder, self.origin, self._given = folder, origin, given
         self.problems: list[LocalizedMessage] = []  # rules that cannot be honoured as written
         self._own_file = str(rules_file())
         self._contents: list[bytes | None] | None = None
@@ -42,6 +43,7 @@ class ActiveRestrictions:
         if (contents := [_content_of(file) for file in (self._own_file, *self._claude_files)]) != self._contents:
             self.problems = []
             self._rules = [
+                *self._given_rules(),
                 *self._own_rules(),
                 *(rule for file in self._claude_files for rule in self._claude_rules(file)),
             ]
@@ -54,11 +56,19 @@ class ActiveRestrictions:
         scopes = [_Scope(folder, folder) for folder in (self.folder, *self.folder.parents)]
         if self.origin:
             scopes += [_Scope(self.origin, self.folder), *(_Scope(folder, folder) for folder in self.origin.parents)]
-        if (top := _repository_of(self.folder)) and (main := _main_worktree(top)):
+        if (top := _repository_of(self.folder)) and (main := _main_worktree(top) or main_checkout(top)):
             inside = [folder for folder in (self.folder, *self.folder.parents) if folder.is_relative_to(top)]
             scopes += [_Scope(main / folder.relative_to(top), folder) for folder in inside]
             scopes += [_Scope(folder, folder) for folder in main.parents]
         return list(dict.fromkeys(scopes))
+
+    @cached_property
+    def _shared_scopes(self) -> list[_Scope]:
+        """The rules that the user saved in any worktree of the repository apply in all of them."""
+        top = _repository_of(self.folder)
+        inside = [folder for folder in (self.folder, *self.folder.parents) if top and folder.is_relative_to(top)]
+        others = [_Scope(other, folder) for folder in inside for other in other_checkouts(folder)]
+        return list(dict.fromkeys([*self._scopes, *others]))
 
     @cached_property
     def _claude_files(self) -> dict[str, tuple[Path, Path]]:
@@ -68,9 +78,15 @@ class ActiveRestrictions:
         files = {f"{project}/{name}": (base, base) for project, base in near for name in PROJECT_FILES}
         return files | {str(file): (self.folder, file.parent) for file in machine_files()}
 
+    def _given_rules(self) -> Iterator["Restriction"]:
+        for rule in self._given:
+            from glasshound.permissions.given_rules import as_restriction
+
+            yield as_restriction(rule, self.folder)
+
     def _own_rules(self) -> Iterator["Restriction"]:
         for project, kind, rule in restrictions_in(read_config_text(rules_file())):
-            bases = [scope.base for scope in self._scopes if scope.project == project] if project else [self.folder]
+            bases = [one.base for one in self._shared_scopes if one.project == project] if project else [self.folder]
             for base in bases:
                 from glasshound.permissions.restrictions import parse_own_restriction
 

@@ -10,10 +10,13 @@ ask RULE             only with approval, in any mode
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from glasshound.core.checkouts import main_checkout, other_checkouts
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user, home, read_config_text, update_config_text
 
@@ -71,22 +74,29 @@ def _lines(text: str) -> Iterator[tuple[str, Path | None, str | None]]:
 class AllowRules:
     """The file is read at each use, so that an edit by the user or another process applies at once."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, given: Sequence[str] = ()) -> None:
+        """`given` are rules for this run only."""
+        self.folder, self.given = folder, given
+
+    @cached_property
+    def _projects(self) -> set[Path | None]:
+        """The worktrees of a repository share their rules."""
+        return {None, self.folder, *other_checkouts(self.folder)}
 
     def all(self) -> list[str]:
         lines = _lines(read_config_text(rules_file()))
-        return [rule for _, project, rule in lines if rule and project in (None, self.folder)]
+        return [rule for _, project, rule in lines if rule and project in self._projects]
 
     def allowing(self) -> list[str]:
         return [rule for rule in self.all() if rule.split()[0] not in RESTRICTION_KINDS]
 
     def add(self, rule: str) -> None:
         rule = normalize_rule(rule)
+        project = main_checkout(self.folder) or self.folder  # so that the rule outlasts a worktree
 
         def change(text: str) -> str:
             lines = list(_lines(text))
-            header = [] if lines and lines[-1][1] == self.folder else [f"[{self.folder}]"]
+            header = [] if lines and lines[-1][1] == project else [f"[{project}]"]
             return "\n".join([*(line for line, _, _ in lines), *header, rule, ""])
 
         if rule not in self.all():
@@ -96,17 +106,22 @@ class AllowRules:
         rule = normalize_rule(rule)
         if rule not in self.all():
             raise GlasshoundError("approval.no_rule", rule=rule)
-        here = (None, self.folder)
+        here = self._projects
         update_config_text(
             rules_file(),
             lambda text: "".join(f"{line}\n" for line, at, other in _lines(text) if other != rule or at not in here),
         )
 
     def patterns(self, verb: str) -> list[str]:
-        return [rule.removeprefix(f"{verb} ") for rule in self.all() if rule.startswith(f"{verb} ")]
+        return [rule.removeprefix(f"{verb} ") for rule in (*self.all(), *self.given) if rule.startswith(f"{verb} ")]
 
     def for_tool(self, name: str) -> str | None:
         return f"tool {name}" if name in self.patterns("tool") else None
+
+    def given_for_tool(self, *names: str | None) -> str | None:
+        """For one run, a `tool` rule may also allow every command or every host, and may hold a star."""
+        rules = (rule for rule in self.given if rule.startswith("tool "))
+        return next((rule for rule in rules if any(fnmatchcase(f"tool {name}", rule) for name in names if name)), None)
 
     def for_url(self, url: str) -> str | None:
         site = _site(url)

@@ -20,11 +20,11 @@ from glasshound.tools.dialects.table import AGENT_TYPES, FORMER_NAMES
 
 _RULE = re.compile(r"([\w*-]+)\s*(?:\((.*)\))?", re.DOTALL)
 _SECOND_RULE = re.compile(r"\)[\s,|]+[A-Z]\w+\(")
-_READERS, _EDITORS = ("Read", "Grep", "Glob"), ("Edit", "Write", "NotebookEdit")
+READERS, EDITORS = ("Read", "Grep", "Glob"), ("Edit", "Write", "NotebookEdit")
 _EQUIVALENT_TOOLS = {"Read": ("Read", "Grep"), "Edit": ("Edit", "Write")}
 _NAME_ARGUMENT = {"Agent": "subagent_type", "Skill": "skill"}
 _TOOLS = {tool.name: told_arguments(tool) for tool in CLAUDE_CODE.values()}
-_SPELLINGS = {name.lower(): name for name in _TOOLS} | {old.lower(): new for old, new in FORMER_NAMES.items()}
+SPELLINGS = {name.lower(): name for name in _TOOLS} | {old.lower(): new for old, new in FORMER_NAMES.items()}
 
 
 def parse_restriction(kind: RestrictionKind, rule: object, file: Path, project: Path, source: Path) -> Restriction:
@@ -43,7 +43,7 @@ def parse_pattern(rule: str, project: Path, source: Path, at_any_depth: bool = T
     """A path that begins with one slash is relative to `source`. Raises ValueError for a rule that cannot be read."""
     if not (parts := _RULE.fullmatch(rule.strip())) or _SECOND_RULE.search(rule):
         raise ValueError(rule)
-    name, specifier = _SPELLINGS.get(parts[1].lower(), parts[1]), (parts[2] or "").strip()
+    name, specifier = SPELLINGS.get(parts[1].lower(), parts[1]), (parts[2] or "").strip()
     if name.startswith("mcp__") and name.count("__") == 1 and not name.endswith("*"):
         name += "__*"
     if specifier in ("", "*"):
@@ -53,9 +53,9 @@ def parse_pattern(rule: str, project: Path, source: Path, at_any_depth: bool = T
         return _with_argument(name, argument, value)
     if name == "Bash":
         return _command(specifier)
-    if name in (*_READERS, *_EDITORS):
+    if name in (*READERS, *EDITORS):
         places = (place for one in expand_braces(specifier) for place in _anchored(one, project, source, at_any_depth))
-        return AnyOf([PathPattern("read" if name in _READERS else "edit", *place) for place in places])
+        return AnyOf([PathPattern("read" if name in READERS else "edit", *place) for place in places])
     if name == "WebFetch":
         return HostPattern(value if argument.lower() == "domain" else specifier)
     if name in _NAME_ARGUMENT:

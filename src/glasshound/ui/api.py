@@ -12,10 +12,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import ApprovalRequest, Event, Question
+from glasshound.core.events import ApprovalRequest, Constraints, Event, Question
+from glasshound.core.messages import Json
 from glasshound.core.turn_commands import Answer, Decide, Stop
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
+from glasshound.ui.commands.flags import split_names
+from glasshound.ui.commands.options import read_schema
 
 T = TypeVar("T")
 
@@ -30,11 +33,17 @@ async def arun(
     session: str | None = None,
     attach: str | Path | Sequence[str | Path] = (),
     approve: Callable[[ApprovalRequest], bool | Awaitable[bool]] | None = None,
+    tools: str | Sequence[str] | None = None,
+    allow: str | Sequence[str] = (),
+    deny: str | Sequence[str] = (),
+    append_system_prompt: str = "",
+    output_schema: Json | str | Path | None = None,
     **settings: object,
 ) -> AsyncGenerator[Event]:
     """Run one turn and yield its events, `run_end` last. Closing the generator stops the turn.
 
     `session` continues an earlier session. Without `approve`, a call that needs approval is refused.
+    `tools` to `output_schema` work as the flags of those names, and the schema may be a dict.
     Other keywords are settings for this turn, such as `mode="yes"` or `max_steps=5`.
     """
     files = [Path(file) for file in ([attach] if isinstance(attach, str | Path) else attach)]
@@ -45,6 +54,13 @@ async def arun(
         agent=agent,
         harness=harness,
         settings=settings,
+        constraints=Constraints(
+            tools=None if tools is None else tuple(name for one in _listed(tools) for name in split_names(one)),
+            deny=_listed(deny),
+            system_prompt=append_system_prompt,
+            output_schema=read_schema(Path(output_schema)) if isinstance(output_schema, str | Path) else output_schema,
+        ),
+        allow=_listed(allow),
         interactive=approve is not None,
     )
     async with Session(options) as opened:
@@ -81,6 +97,10 @@ def run(prompt: str, **options: Any) -> Generator[Event]:
         cleanup.callback(atexit.unregister, atexit.register(partial(_close_at_exit, loop, cleanup)))
         while event := runner.wait(loop, anext(events, None), cancel=True):
             yield event
+
+
+def _listed(given: str | Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def _close_at_exit(loop: asyncio.AbstractEventLoop, cleanup: ExitStack) -> None:

@@ -141,4 +141,4 @@ def test_a_bare_prompt_is_pointed_to_its_flag(rig):
 @pytest.mark.slow
 @pytest.mark.parametrize("flag", [["--lang", "zh-TW"], ["--lang=zh-TW"]])
 def test_the_help_is_in_the_language_asked_for(rig, flag):
-    assert "請用 -p" in rig.cli(*flag, "--help").stdout
+    assert "請加上引號" in rig.cli(*flag, "--help").stdout

@@ -54,7 +54,7 @@ def test_an_attachment_is_found_from_the_shells_folder_and_not_the_sessions(rig)
 
 @pytest.mark.slow
 def test_a_refusal_shows_in_the_progress_lines(rig):
-    assert rig.turn(shell("true"), flags="--mode read_only").stderr.endswith(" true\n  refused\n")
+    assert " a\n  refused\n" in rig.turn(shell("touch a"), flags="--mode read_only").stderr
 
 
 def test_a_models_escape_codes_do_not_reach_the_terminal(rig):

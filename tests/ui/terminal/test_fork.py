@@ -12,7 +12,7 @@ def test_replay_names_a_change_and_a_fork_moves_the_terminal_to_it(rig, launch):
     rules.write_text("Use spaces.")
     terminal.do("/replay", "rules:AGENTS.md", "Use spaces.")
     terminal.do("/fork 9", "There is no step 9")
-    terminal.do("/fork --nonsense", "unrecognized arguments: --nonsense")
+    terminal.do("/fork --nonsense", "Unknown flag --nonsense")
     terminal.do('/fork --reload --result "no files"', "at step 2", "Second way.")
     terminal.do("more", "And on.")
     assert rig.sent("tool") == ["no files"] and "Use spaces." in rig.system()

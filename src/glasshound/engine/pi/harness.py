@@ -50,6 +50,8 @@ async def run(turn: Turn) -> StopReason:
         provider = await provider_for(turn, closing)
         flags = ["--model", provider.name, *([] if turn.settings.use_tools else ["--no-tools"])]
         flags += ["--thinking", turn.settings.thinking] if turn.settings.thinking else []
+        if appended := turn.constraints.system_prompt:  # the newline keeps pi from taking it for a file's name
+            flags += ["--append-system-prompt", f"\n{appended}"]
         session = messages.session_file(earlier, turn.folder, recorder.session, load)
         starting = start_pi(turn.tool_context, flags, provider.registration, session)
         pi, model = await closing.enter_async_context(starting)

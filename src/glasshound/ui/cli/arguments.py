@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout, suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import NoReturn
+from typing import Any
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang, lang_of, translate
 from glasshound.ui.cli.front_ends import FRONT_END_COMMANDS, start_session
 from glasshound.ui.commands.console import print_event
-from glasshound.ui.commands.flags import SETTING_FLAGS, Flags
+from glasshound.ui.commands.flags import RUN_FLAGS, SETTING_FLAGS, Flags
+from glasshound.ui.commands.parser import FlagParser
 from glasshound.ui.commands.registry import COMMANDS
 
 # `--help` lists these first, and then the others in the registry's order.
@@ -33,7 +34,10 @@ def parse(argv: Sequence[str], lang: Lang) -> argparse.Namespace:
         args.set.append(("mode", mode))
     args.set += getattr(args, "set_later", None) or []
     if args.latest and args.resume is not None:
-        parser.error(translate("help.continue_or_resume", lang))
+        parser.fail("help.continue_or_resume")
+    if args.prompt is not None and args.first_prompt is not None:
+        parser.fail("usage.one_prompt", word=args.first_prompt)
+    _gather_run_flags(parser, args)
     return args
 
 
@@ -50,16 +54,54 @@ def all_parsers(lang: Lang) -> Iterator[argparse.ArgumentParser]:
     return walk(_build_parser(lang, words=list(_SUBCOMMANDS), with_plugins=False))
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        looks_like_prompt = self.prog == "glasshound" and message.startswith("argument COMMAND")
-        super().error(f"{message}\n{self.epilog}" if looks_like_prompt else message)
+class _TopParser(FlagParser):
+    """Where a subcommand could stand, it also takes a first prompt."""
+
+    def __init__(self, lang: Lang) -> None:
+        super().__init__("glasshound", lang, description=translate("help.glasshound", lang))
+        self.register("action", "parsers", _CommandOrPrompt)
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if not isinstance(action, _CommandOrPrompt):
+            super()._check_value(action, value)
 
 
-def _build_parser(lang: Lang, words: Sequence[str], with_plugins: bool) -> _Parser:
+class _CommandOrPrompt(argparse._SubParsersAction):  # type: ignore[type-arg]
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        word, *rest = values[1:] if values[0] == "--" and values[1:] else values
+        if flag := parser.unknown_flag():  # its value may have been taken for this word
+            parser.fail("usage.unknown_flag", flag=flag)
+        if namespace.first_prompt is not None:
+            parser.fail("usage.one_prompt", word=word)
+        if word in self.choices:
+            namespace.command_name = word
+            super().__call__(parser, namespace, [word, *rest], option_string)
+        elif _is_prompt(word):
+            namespace.first_prompt = word
+            parser.parse_args(rest, namespace)
+        else:
+            parser.fail("usage.unknown_command", word=word, hint=parser.suggest(word, self.choices))
+
+
+def _is_prompt(word: str) -> bool:
+    """One word is more likely a mistyped command, except in a script that is written without spaces."""
+    return bool(word.strip()) and any(letter.isspace() or letter >= "\u0e00" for letter in word)
+
+
+def _gather_run_flags(parser: FlagParser, args: argparse.Namespace) -> None:
+    """Join those given before and after a subcommand. One that it would ignore is a mistake: it may be a guard."""
+    for flag, (dest, _) in RUN_FLAGS.items():
+        if hasattr(args, f"{dest}_later"):
+            if (later := getattr(args, f"{dest}_later")) is not None:
+                setattr(args, dest, [*(getattr(args, dest) or ()), *later])
+        elif args.command_name and getattr(args, dest) is not None:
+            parser.fail("usage.not_together", name=flag, other=args.command_name)
+
+
+def _build_parser(lang: Lang, words: Sequence[str], with_plugins: bool) -> FlagParser:
     """Only a subcommand named in `words` gets its flags, so that no other command's module is imported."""
-    parser = _Parser("glasshound", description=translate("help.glasshound", lang), allow_abbrev=False)
-    parser.epilog = translate("help.prompt_needs_p", lang)
+    parser = _TopParser(lang)
+    parser.epilog = translate("help.first_prompt", lang)
     flags = Flags(parser, lang, top_level=True)
     flags.add("-p", "--prompt", metavar="TEXT")
     flags.shared("--model", "--agent")
@@ -72,6 +114,7 @@ def _build_parser(lang: Lang, words: Sequence[str], with_plugins: bool) -> _Pars
     flags.shared("--harness", "--set", *SETTING_FLAGS)
     flags.add("--version", dest="handler", action="store_const", const=_print_version)
     parser.set_defaults(handler=start_session, model=None, agent=None, json=False, yes=False, harness=None, set=[])
+    parser.set_defaults(first_prompt=None, command_name=None, **{dest: None for dest, _ in RUN_FLAGS.values()})
     for name in dict.fromkeys([*_LISTED_FIRST, *_SUBCOMMANDS]):
         command = _SUBCOMMANDS[name]
         child = flags.subcommand(name, help=command.summary)
@@ -79,8 +122,9 @@ def _build_parser(lang: Lang, words: Sequence[str], with_plugins: bool) -> _Pars
             child.parser.set_defaults(handler=command.cli(child))
     if with_plugins:
         _add_plugin_flags(parser)
-    with suppress(argparse.ArgumentError):  # a plugin may have a flag of this name, and keeps it
-        flags.shared("--debug")
+    for name in (*RUN_FLAGS, "--debug"):
+        with suppress(argparse.ArgumentError):  # a plugin may have a flag of this name, and keeps it
+            flags.shared(name)
     return parser
 
 

@@ -13,6 +13,7 @@ from glasshound.core.i18n import translate
 from glasshound.core.settings import Settings, load_settings
 from glasshound.ui.cli.arguments import parse
 from glasshound.ui.commands.console import print_event, print_stderr
+from glasshound.ui.commands.parser import UsageError
 
 
 def dispatch() -> NoReturn:
@@ -39,6 +40,9 @@ def dispatch() -> NoReturn:
         gc.freeze()  # otherwise each full collection, and the exit, would walk through all that was imported
         status = args.handler(args) or 0
         sys.stdout.flush()
+    except UsageError as error:
+        print_stderr(error.worded(error.lang))
+        status = 2
     except GlasshoundError as error:
         for event in error.warnings:
             print_event(event, settings.lang)

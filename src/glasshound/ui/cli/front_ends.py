@@ -2,11 +2,21 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from glasshound.core.errors import needs_extra
+from glasshound.core.i18n import translate
 from glasshound.core.settings import choices_for
+from glasshound.ui.commands.console import print_stderr
 from glasshound.ui.commands.flags import CliHandler, Flags, port_number
 from glasshound.ui.commands.registry import Command
+
+if TYPE_CHECKING:
+    from glasshound.engine.options import SessionOptions
 
 
 def start_session(args: Namespace) -> int:
@@ -18,11 +28,29 @@ def start_session(args: Namespace) -> int:
         if result.get("handled"):
             return status if isinstance(status := result.get("exit_code"), int) else 0
     piped = sys.stdin is not None and not sys.stdin.isatty()
-    if args.prompt is not None or piped or args.json:
-        return run_headless(args, options_from(args), piped)
-    from glasshound.ui.terminal.app import start
+    redirected = args.first_prompt is not None and not (sys.stdin and sys.stdout.isatty())
+    options = options_from(args)
+    with _in_worktree(args, options) if args.run_worktree is not None else nullcontext(options) as options:
+        if args.prompt is not None or piped or redirected or args.json or args.run_schema:
+            args.prompt = args.first_prompt or args.prompt
+            return run_headless(args, options, piped)
+        from glasshound.ui.terminal.app import start
 
-    return start(options_from(args), args.attach, args.plan)
+        return start(options, args.attach, args.plan, args.first_prompt)
+
+
+@contextmanager
+def _in_worktree(args: Namespace, options: "SessionOptions") -> Iterator["SessionOptions"]:
+    from glasshound.core.worktrees import NamedWorktree
+
+    options.check()
+    worktree = NamedWorktree(Path.cwd(), args.run_worktree)
+    code = "worktree.made" if worktree.open() else "worktree.reused"
+    print_stderr(translate(code, args.lang, folder=worktree.folder, branch=worktree.branch))
+    try:
+        yield replace(options, folder=worktree.folder, origin=worktree.project)
+    finally:
+        print_stderr(translate("worktree.kept", args.lang, folder=worktree.root, **worktree.commands))
 
 
 def _define_web(flags: Flags) -> CliHandler:

@@ -28,10 +28,11 @@ async def run_slash(frontend: Frontend, text: str) -> None:
             pass
         case _:
             raise GlasshoundError("commands.usage", usage="/allow [add RULE | remove [RULE] | edit]")
-    allowed = rules.allowing()
+    options = frontend.session.config.options
+    allowed = [*rules.allowing(), *(f"{rule}  (--allow)" for rule in options.allow)]
     frontend.show_message("commands.rules" if allowed else "commands.no_rules")
     frontend.table([(rule,) for rule in allowed])
-    restrictions = ActiveRestrictions(frontend.session.folder).all()
+    restrictions = ActiveRestrictions(frontend.session.folder, options.origin, options.constraints.deny).all()
     for kind in RESTRICTION_KINDS:
         if rows := [(one.rule.removeprefix(f"{kind} "), str(one.file)) for one in restrictions if one.kind == kind]:
             frontend.show_message(f"commands.rules_{kind}")

@@ -3,7 +3,7 @@
 import os
 import signal
 import threading
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 from contextlib import closing, suppress
 from functools import partial
 from itertools import product
@@ -161,10 +161,10 @@ def _positive_number(text: str) -> float:
     with suppress(ValueError):
         if 0 < float(text) < 1e12:
             return float(text)
-    raise ArgumentTypeError(translate("help.not_positive", value=text))
+    raise GlasshoundError("help.not_positive", value=text)
 
 
 def _positive_integer(text: str) -> int:
     if not text.isdecimal():
-        raise ArgumentTypeError(translate("help.not_positive", value=text))
+        raise GlasshoundError("help.not_positive", value=text)
     return int(_positive_number(text))

@@ -18,7 +18,7 @@ def define_cli(flags: Flags) -> CliHandler:
     flags.add("session", metavar="SESSION")
     _add_fork_flags(flags)
     flags.add("--folder", type=Path, metavar="DIR")
-    flags.shared("--yes", "--json", "--mode", "--lang", "--sandbox")
+    flags.shared("--yes", "--json", "--mode", "--lang", "--sandbox", "--tools", "--allow", "--deny")
     return _run_cli
 
 
@@ -43,7 +43,9 @@ def _run_cli(args: Namespace) -> int:
 async def run_slash(frontend: Frontend, line: str) -> None:
     session = frontend.session
     words = split_words(line, "fork.open_quote")
-    args = parse_step_flags(words, _add_fork_flags, session.recorder.conversation.step, "fork.bad_flags")
+    args = parse_step_flags(
+        words, _add_fork_flags, session.recorder.conversation.step, "fork.bad_flags", session.settings.lang
+    )
     args.worktree = args.worktree and name_or_path(args.worktree, session.folder)
     settings = {**session.config.overrides, **dict(args.set_later or ())}
     options = replace(inherited_options(session), model=args.model, agent=args.agent, settings=settings)

@@ -1,6 +1,7 @@
 """`glasshound -p`: run one turn with no terminal UI, and print the reply."""
 
 import asyncio
+import json
 import sys
 import threading
 from argparse import Namespace
@@ -21,6 +22,7 @@ from glasshound.ui.commands import custom
 from glasshound.ui.commands.console import ProgressLine, print_stderr, private_stdout
 from glasshound.ui.commands.options import settings_from
 from glasshound.ui.render.events import call_line, describe_event, printable
+from glasshound.ui.render.refusals import refusal_summary
 from glasshound.ui.signals import stop_on_signals
 
 QUIET_SECONDS = 2  # how long to wait for piped input before saying so
@@ -39,8 +41,12 @@ async def _run_turn(args: Namespace, options: SessionOptions, prompt: str, out: 
     async with Session(options) as session:
         printer = _EventPrinter(session, out if args.json else None)
         session.recorder.listeners.append(printer)
+        session.warn_of_other_mode()
+        has_schema = options.constraints.output_schema is not None
         outcome = None if options.fork else await custom.run_if_named(session, prompt)
         if outcome and not outcome.prompt:
+            if has_schema:  # no model answers, so nothing can be held to it
+                raise GlasshoundError("output.no_turn", text=outcome.text)
             print(printable(outcome.text), end="\n" if outcome.text else "", file=out)
             return int(outcome.failed)
         stop_on_signals(lambda: session.send(Stop()))
@@ -51,9 +57,19 @@ async def _run_turn(args: Namespace, options: SessionOptions, prompt: str, out: 
             end = await session.run(outcome.prompt if outcome else prompt, attach, args.plan)
     if printer.write_error:
         raise printer.write_error
-    if end.reply and not args.json:
-        print(printable(end.reply) if out.isatty() else end.reply, file=out)
+    if refused := session.recorder.turn_calls.refused:
+        print_stderr(refusal_summary(refused, session.settings.lang))
+    if not args.json and (text := _output_text(end, out) if has_schema else end.reply):
+        print(printable(text) if out.isatty() else text, file=out)
     return EXIT_STATUS.get(end.stop_reason, EXIT_AT_LIMIT)
+
+
+def _output_text(end: events.RunEnd, out: TextIO) -> str:
+    """Use JSON's own escapes for characters that a terminal would act on, or that the encoding lacks."""
+    if end.output is msgspec.UNSET:
+        return ""
+    text = json.dumps(end.output, ensure_ascii=False)
+    return text if text.isprintable() and out.encoding.lower() == "utf-8" else json.dumps(end.output)
 
 
 def _read_piped(args: Namespace) -> str:

@@ -1,11 +1,17 @@
 """Settings and session options, from the command line or from the previous session."""
 
+import json
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.events import Constraints
 from glasshound.core.files import expand_user
+from glasshound.core.messages import Json
 from glasshound.core.settings import Settings, load_settings, save_setting, to_config_text
 from glasshound.engine.options import SessionOptions
 from glasshound.ui.commands.console import print_stderr
@@ -22,8 +28,25 @@ def options_from(args: Namespace) -> SessionOptions:
         agent=args.agent,
         harness=args.harness,
         settings={**({"mode": "yes"} if args.yes else {}), **dict(args.set)},
+        constraints=Constraints(
+            tools=None if args.run_tools is None else tuple(args.run_tools),
+            deny=tuple(args.run_deny or ()),
+            system_prompt="\n\n".join(args.run_system_prompt or ()),
+            output_schema=None if args.run_schema is None else read_schema(args.run_schema),
+        ),
+        allow=args.run_allow or (),
         add_dirs=[expand_user(path).absolute() for path in args.add_dir],
     )
+
+
+def read_schema(file: Path) -> Json:
+    try:
+        content = expand_user(file).read_bytes()  # it may be a pipe, as from the shell's `<(...)`
+        return msgspec.json.decode(content.decode(json.detect_encoding(content)), type=Json)
+    except OSError as error:
+        raise GlasshoundError("core.unreadable", path=file, cause=error.strerror) from error
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise GlasshoundError("output.not_json", path=file, cause=error) from error
 
 
 def settings_from(args: Namespace, warn: bool = True) -> Settings:

@@ -2,11 +2,12 @@
 
 import sys
 import time
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 from pathlib import Path
 
 import msgspec
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang, translate
 from glasshound.core.turn_commands import Stop
 from glasshound.journal.store import Journal, SessionInfo
@@ -41,7 +42,7 @@ def define_stop(flags: Flags) -> CliHandler:
 
 def _days(text: str) -> int:
     if not text.isdecimal():
-        raise ArgumentTypeError(translate("help.bad_days", value=text))
+        raise GlasshoundError("help.bad_days", value=text)
     return int(text)
 
 

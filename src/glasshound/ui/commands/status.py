@@ -5,7 +5,7 @@ from collections import Counter
 from glasshound.core.i18n import Lang, translate
 from glasshound.core.messages import Message, ModelMessage, ToolMessage
 from glasshound.core.settings import settings_file
-from glasshound.engine.system_prompt import assemble
+from glasshound.engine.system_prompt import appended, assemble
 from glasshound.journal.conversation import estimate_message, estimate_struct
 from glasshound.journal.usage import UsageTotals
 from glasshound.ui.commands.frontend import Frontend
@@ -70,7 +70,7 @@ async def context(frontend: Frontend, _: str) -> None:
     skills, model = session.extensions.skills(session.settings), session.model_name or ""
     system, _changed = await assemble(session.fitted_agent, session.settings, session.extensions, skills, model)
     sizes = Counter[str]()
-    for section in system:
+    for section in (*system, *appended(session.config.options.constraints)):
         sizes[section.source] += estimate_struct(section)
     for tool in (await session.toolbox()).specs:
         sizes[f"tool:{tool.name} ({tool.source})"] = estimate_struct(tool)

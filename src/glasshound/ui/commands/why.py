@@ -80,7 +80,9 @@ async def _ask_yes_no(question: str) -> bool:
 
 async def run_slash(frontend: Frontend, line: str) -> None:
     session, lang = frontend.session, frontend.session.settings.lang
-    args = parse_step_flags(line.split(), _add_why_flags, session.recorder.conversation.step, "why.bad_flags")
+    args = parse_step_flags(
+        line.split(), _add_why_flags, session.recorder.conversation.step, "why.bad_flags", session.settings.lang
+    )
     if not session.recorder.conversation.step:
         raise GlasshoundError("why.nothing_yet")
 

@@ -96,6 +96,8 @@ def describe_event(event: events.Event, lang: Lang) -> str | None:
             return translate("events.plan_approved", lang)
         case events.Reminder(cause="turn.going_in_circles" | "turn.nothing_runs"):
             return translate("events.warned", lang)
+        case events.Reminder(cause="output.does_not_fit"):
+            return translate("output.sent_back", lang)
         case events.Parsed(errors=errors) if errors:
             return translate("events.unreadable", lang, errors=" ".join(error.worded(lang) for error in errors))
         case events.RunEnd(stop_reason=reason) if reason not in ("no_tool_call", "error"):

@@ -64,7 +64,7 @@ class TerminalFrontend:
         self._started = self._leave_pressed = float("-inf")
         self.box.build_layout(self._above, self._below, lambda: self.translate("terminal.search"))
 
-    async def run(self) -> int:
+    async def run(self, first_prompt: str | None = None) -> int:
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(lambda _, info: self.show_error(info.get("exception") or OSError(info["message"])))
         for number in (signal.SIGTERM, signal.SIGHUP):
@@ -73,7 +73,14 @@ class TerminalFrontend:
             await self._attach_session()
             if self.session.extensions.trust.pending() or not self.session.model_name:
                 self.run_command(self._first_run())
-            return await self.screen.app.run_async(self._start_clock, set_exception_handler=False)
+
+            def begin() -> None:
+                self._start_clock()
+                if first_prompt:
+                    self.box.draft.history.append_string(first_prompt)
+                    self.enter(first_prompt)
+
+            return await self.screen.app.run_async(begin, set_exception_handler=False)
         except (EOFError, OSError):  # the terminal has gone
             return 128 + signal.SIGHUP
         finally:
@@ -297,6 +304,7 @@ class TerminalFrontend:
         except GlasshoundError as error:
             self.show_error(error)
         await session.open()
+        session.warn_of_other_mode()
         session.flush_notices()
 
     def _on_event(self, event: events.AnyEvent) -> None:
