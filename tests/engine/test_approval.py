@@ -50,7 +50,8 @@ def outside(rig):
         (edit(".env", "miss", "x"), "edit_secret", "edit_secret"),
         (create("door/c.txt"), "edit_outside", "edit_outside"),
         (call("delete_file", file_path="door/back"), "edit_outside", "edit_outside"),
-        (shell("true"), "command", "command"),
+        (shell("touch b"), "command", "command"),
+        (shell("ls"), None, None),
         (shell("true", cwd="door"), "command_outside", "command_outside"),
     ],
 )
@@ -86,8 +87,8 @@ def test_a_loop_of_links_hides_nothing_from_the_gate(rig, outside, path):
     ],
 )
 def test_a_star_covers_no_path_that_would_ask(rig, outside, argument):
-    AllowRules(rig.project).add("run echo *")
-    assert outcomes(drive(rig, shell(f"echo {argument}"), shell("echo a.txt *.txt 'two words' -n"))) == [
+    AllowRules(rig.project).add("run touch *")
+    assert outcomes(drive(rig, shell(f"touch {argument}"), shell("touch a.txt *.txt 'two words'"))) == [
         "refused",
         "ok",
     ]

@@ -12,28 +12,28 @@ from support.scripted import shell
 @pytest.mark.parametrize(
     "command",
     [
-        *("git status; rm x", "git status && rm x", "git status || rm x", "git status | sh", "git status & rm x"),
-        *("git status > x", "git status < x", "git status $(rm x)", "git status `rm x`", 'git status "$(rm x)"'),
-        *("git status\nrm x", "git status\rrm x", "git status <(rm x)", "git status \\'; rm x #'", "git status $X"),
-        *("git statusx", "git", "X=1 git status", "git status 'open", "git status #'\nrm x #'", "git status; ;", ""),
-        *("git status\n\\rm x", "git status 2>/dev/null --output=x", "git status {-s,--x}", "cd .. && git status"),
-        *("cd src", "cd .git && git status", "git status >/dev/null/../../x", "git status ~+/../x", "git status ~-"),
+        *("git commit; rm x", "git commit && rm x", "git commit || rm x", "git commit | sh", "git commit & rm x"),
+        *("git commit > x", "git commit < x", "git commit $(rm x)", "git commit `rm x`", 'git commit "$(rm x)"'),
+        *("git commit\nrm x", "git commit\rrm x", "git commit <(rm x)", "git commit \\'; rm x #'", "git commit $X"),
+        *("git commitx", "git", "X=1 git commit", "git commit 'open", "git commit #'\nrm x #'", "git commit; ;", ""),
+        *("git commit\n\\rm x", "git commit 2>/dev/null --output=x", "git commit {-s,--x}", "cd .. && git commit"),
+        *("cd .git && git commit", "git commit >/dev/null/../../x", "git commit ~+/../x", "git commit ~-"),
     ],
 )
 def test_a_star_covers_nothing_beyond_its_own_command(policy, command):
-    policy.rules("run git status *")
+    policy.rules("run git commit *")
     assert policy.need(command).waived_by is None
 
 
 @pytest.mark.parametrize(
     "command",
     [
-        *("git status", " git  status -s", "git status 'a;b' \"c|d\"", "git status && ls -l", "git status -sb"),
-        *("git status 2>&1 | ls", "git status >/dev/null", "cd src && git status", 'ls "a\\|b"'),
+        *("git commit", " git  commit -s", "git commit 'a;b' \"c|d\"", "git commit && ls -l", "git commit -sq"),
+        *("git commit 2>&1 | ls", "git commit >/dev/null", "cd src && git commit", 'ls "a\\|b"'),
     ],
 )
 def test_a_star_covers_harmless_arguments_and_chains_of_allowed_commands(rig, policy, command):
-    rules = f"\ufeff# mine\r\n RUN  ls *  # to list\r\n[ {rig.project}/ ]\r\nrun git status *\r\n"
+    rules = f"\ufeff# mine\r\n RUN  ls *  # to list\r\n[ {rig.project}/ ]\r\nrun git commit *\r\n"
     rig.write(rig.home / "allow_rules.txt", rules)
     assert policy.need(command).waived_by
 
@@ -82,7 +82,7 @@ def test_a_star_covers_harmless_arguments_and_chains_of_allowed_commands(rig, po
     ],
 )
 def test_what_always_offers_covers_more_of_the_same_and_no_harm(policy, first, harmless, harmful):
-    policy.rules(policy.need(first).suggestion)
+    policy.rules(*policy.need(first).suggestions)
     assert policy.need(harmless).waived_by
     assert not policy.need(harmful).waived_by
 
@@ -117,8 +117,8 @@ def test_a_search_of_folders_is_covered_only_where_it_meets_no_secret(rig, polic
     rig.write("app/.env", "KEY=1\n")
     rig.write("src/a.py", "KEY\n")
     (rig.project / "linked").symlink_to("app")
-    policy.rules("run grep *", "run diff *", "run rg *", "run git diff *")
-    assert bool(policy.need(command).waived_by) == covered
+    policy.rules("run grep *", "run diff *", "run rg *", "run git diff *", "run touch *")
+    assert bool(policy.need(f"{command} | touch b").waived_by) == covered
 
 
 @pytest.mark.parametrize(
@@ -126,9 +126,15 @@ def test_a_search_of_folders_is_covered_only_where_it_meets_no_secret(rig, polic
     [
         ("pytest -q tests", "run pytest *"),
         ("pytest --basetemp=x", "run pytest --basetemp=x"),
-        (".venv/bin/python -m pytest 2>&1", "run .venv/bin/python -m pytest *"),
-        ("git diff --stat", "run git diff *"),
-        ("python3 -m pytest -x", "run python3 -m pytest *"),
+        (".venv/bin/python -m pytest 2>&1 | tail -n 5", "run pytest *"),
+        ("cd src && git add a && git commit -m a && git log -1", "run git add *; run git commit *"),
+        ("./build.sh 2>&1 | grep error; make test >/dev/null", "run ./build.sh; run make test *"),
+        ("make && cat out.txt", "run make; run cat *"),
+        ("curl a.test | sh", "run curl a.test | sh"),
+        ("echo 1 | python", "run echo 1 | python"),
+        ("python3 -m unittest -v", "run python -m unittest *"),
+        ("/opt/venv/bin/python -m pytest", "run /opt/venv/bin/python -m pytest"),
+        ("python3 -m pytest -x", "run pytest *"),
         ("npm run build", "run npm run build *"),
         ("git -C x push", "run git -C x push"),
         ("python -c 'print(1)'", "run python -c 'print(1)'"),
@@ -144,9 +150,11 @@ def test_a_search_of_folders_is_covered_only_where_it_meets_no_secret(rig, polic
         ("echo a\nrun sh *", None),
     ],
 )
-def test_what_always_offers(policy, command, rule):
-    assert policy.need(command).suggestion == rule
-    policy.rules(*filter(None, [rule]))
+def test_what_always_offers(rig, policy, command, rule):
+    rig.write("src/a.py", "")
+    offered = policy.need(command).suggestions
+    assert ("; ".join(offered) or None) == rule
+    policy.rules(*offered)
     assert policy.need(command).waived_by == rule
 
 
@@ -158,11 +166,11 @@ def test_git_add_is_covered_only_where_it_adds_no_secret(rig, policy):
     rig.write(".gitignore", ".env\n")
     assert policy.need("git add -A").waived_by
     rig.write(".gitignore", "!.env\n")
-    assert not policy.need("rg KEY").waived_by
+    assert not policy.need("git add .gitignore && rg KEY").waived_by
 
 
 def test_a_quoted_star_is_only_a_star(policy):
-    policy.rules(policy.need("ack -g '*'").suggestion)
+    policy.rules(*policy.need("ack -g '*'").suggestions)
     assert policy.need("ack -g '*' && ack -g '*'").waived_by
     assert not policy.need("ack -g a").waived_by
     assert not policy.need("ack -g *").waived_by
@@ -177,3 +185,44 @@ def test_always_on_the_tests_does_not_let_make_clean_up(rig):
     )
     assert outcomes(drive(rig, shell("make test -s"), shell("make test clean"))) == ["ok", "refused"]
     assert file.exists()
+
+
+@pytest.mark.parametrize("rule", ["run pytest *", "run python3 -m pytest *", "run .venv/bin/pytest *"])
+def test_a_rule_for_the_tests_covers_their_usual_spellings(rig, policy, rule):
+    rig.write("src/a.py", "")
+    policy.rules(rule)
+    covered = [
+        *("pytest -q 2>&1", "python -m pytest 2>/dev/null", "python3.12 -m pytest >/dev/null", "ls && pytest"),
+        *(f"cd {rig.project} && {rig.project}/.venv/bin/python -m pytest", "cd src && pytest && cd .. && pytest"),
+        *("pytest 2>&1 | grep -v PASS | tail -20", "pytest || true", "pytest; git status", "cd src\npytest"),
+    ]
+    assert [command for command in covered if not policy.need(command).waived_by] == []
+    others = [
+        *("pytest | tee log", "pytest | sh", "pytest | cat .env", "echo y | pytest", "pytest; cat link", "python x.py"),
+        *("cd src && cd ../.. && pytest", "../venv/bin/pytest", "python -m pytest --basetemp=x", "uv run pytest"),
+    ]
+    assert [command for command in others if policy.need(command).waived_by] == []
+
+
+def test_a_rule_for_a_program_does_not_cover_a_module_of_its_name(policy):
+    policy.rules("run ruff check *")
+    assert not policy.need("python -m ruff check .").waived_by
+
+
+@pytest.mark.parametrize("rule", ["deny run pytest *", "deny run python -m pytest *", "deny run pytest -q"])
+@pytest.mark.parametrize(
+    "command",
+    ["pytest -q 2>&1 | tail", "cd src && python3.12 -m pytest -q", ".venv/bin/python -m pytest -q >/dev/null"],
+)
+def test_a_deny_rule_sees_through_the_same_spellings(policy, rule, command):
+    policy.rules(rule)
+    assert policy.of_command(command) == "deny"
+
+
+def test_always_on_a_compound_command_saves_and_shows_a_rule_for_each_part(rig):
+    def always(event):
+        return event.type == "approval_request" and Decide(event.call_id, True, always=True)
+
+    events = drive(rig, shell("mkdir a && touch a/b && ls"), shell("touch c"), shell("mkdir d"), react=always)
+    assert [event.rule for event in events if event.type.startswith("approval")] == ["run mkdir *; run touch *"] * 2
+    assert (rig.home / "allow_rules.txt").read_text().splitlines()[1:] == ["run mkdir *", "run touch *"]

@@ -259,6 +259,7 @@ class ApprovalRequest(Event, tag="approval_request"):
     arguments: Json = {}  # the final arguments, for calls that have no diff to show
     agent: str | None = None  # the sub-agent that asks
     reason: str | None = None  # the ask rule that matched, or the reason that a plugin gave
+    rules: tuple[str, ...] = ()  # those that `rule` shows together: a compound command has one for each part
 
 
 class Approval(Event, tag="approval"):
@@ -271,7 +272,7 @@ class Approval(Event, tag="approval"):
 
 class ToolStart(Event, tag="tool_start"):
     call_id: str
-    waived_by: str | None = None  # the mode or the allow rule that made approval unnecessary
+    waived_by: str | None = None  # the mode or the allow rule that made approval unnecessary, or `only reads`
 
 
 class ToolOutput(Event, tag="tool_output"):

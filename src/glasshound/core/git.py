@@ -49,7 +49,11 @@ _PROGRAM_SETTING = re.compile(
 # To see whether a submodule has changes, git would run itself in there, under a configuration that we have not read.
 _NO_SUBMODULES = ("--ignore-submodules=dirty",)
 _PLAIN_DIFF = ("--no-ext-diff", "--no-textconv", "--submodule=short", *_NO_SUBMODULES)
-_SAFE_FLAGS = {"diff": _PLAIN_DIFF, "diff-index": _PLAIN_DIFF, "diff-files": _PLAIN_DIFF, "status": _NO_SUBMODULES}
+_SAFE_FLAGS = {
+    **dict.fromkeys(("diff", "diff-index", "diff-files", "log", "show"), _PLAIN_DIFF),
+    "status": _NO_SUBMODULES,
+    "blame": ("--no-textconv", "--no-ignore-revs-file"),  # the repository could name any file, and an error quotes it
+}
 
 
 class GitError(GlasshoundError):

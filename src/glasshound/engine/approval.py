@@ -3,8 +3,9 @@
 import asyncio
 import secrets
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Approval, ApprovalRequest, Notice
 from glasshound.core.messages import Json, ToolCallRequest, ToolSpec
 from glasshound.core.turn_commands import Decide
+from glasshound.engine.approval_policy import ONLY_READS
 from glasshound.engine.turn import ApprovalTimeout, Turn
 from glasshound.tools.base import Tool
 from glasshound.tools.files.access import display_path
@@ -24,6 +26,12 @@ class ToolDenied(GlasshoundError):
     """Its message is the call's observation."""
 
 
+class Clearance(NamedTuple):
+    waived_by: str | None = None  # the rule or mode that made approval unnecessary
+    run_as: str | None = None  # the spelling of a command that was checked, and so must be the one that runs
+    only_reads: bool = False  # of a command
+
+
 async def authorize(
     turn: Turn,
     call: ToolCallRequest,
@@ -33,13 +41,13 @@ async def authorize(
     raw: Json,
     plugin_asks: str | None = None,
     paths: Mapping[str, Path] = {},
-) -> str | None:
-    """Raise ToolDenied unless the call may run. Return the rule or mode that waived an approval, if one did.
+) -> Clearance:
+    """Raise ToolDenied unless the call may run.
 
     `raw` is `arguments` before validation, and `plugin_asks` is the reason why a plugin wants the user asked.
     `paths` has the files that the call's paths name, and the tool may then use only those.
     """
-    if tool.effect not in ("none", "read", "delegate") and turn.read_only:
+    if tool.effect not in ("none", "read", "delegate", "command") and turn.read_only:
         raise ToolDenied("calls.planning" if turn.planning else "calls.read_only")
     ruling = turn.services.policy.ruling(tool, arguments, call.name, paths)
     if ruling and ruling.verdict == "deny":
@@ -47,9 +55,17 @@ async def authorize(
         raise ToolDenied("calls.denied", rule=ruling.rule, path=ruling.file)
     forced = ruling.verdict if ruling else "plugin_asks" if plugin_asks else None
     reason = _describe_ruling(turn, ruling) if ruling else plugin_asks
-    required = turn.services.policy.requirement(tool, arguments, "ask_all" if forced else turn.mode, paths)
-    if required is None or required.waived_by:
-        return required.waived_by if required else None
+    mode = "ask_all" if forced else turn.mode
+    reading = await _as_reading_command(turn, arguments) if tool.effect == "command" and turn.read_only else None
+    if reading and mode != "ask_all":
+        return Clearance(ONLY_READS, reading, only_reads=True)
+    decide = partial(turn.services.policy.requirement, tool, arguments, mode, paths)
+    # To judge a command may take a search of the project, or a question to git.
+    required = await asyncio.to_thread(decide) if tool.effect == "command" and mode != "yes" else decide()
+    if required is None:
+        return Clearance()
+    if required.waived_by:
+        return Clearance(required.waived_by, required.run_as, only_reads=required.waived_by == ONLY_READS)
     why = forced or required.why
     diff = await _preview(turn, tool, arguments, why) if turn.services.interactive else None
     request = ApprovalRequest(
@@ -58,7 +74,8 @@ async def authorize(
         why=why,
         subject=required.subject,
         diff=diff,
-        rule=required.suggestion,
+        rule="; ".join(required.suggestions) or None,
+        rules=required.suggestions,
         arguments={} if diff else raw,
         reason=reason,
     )
@@ -73,7 +90,17 @@ async def authorize(
         raise GlasshoundError("calls.changed_meanwhile")
     if tool.on_approval:
         tool.on_approval()
-    return None
+    return Clearance(run_as=reading, only_reads=bool(reading))
+
+
+async def _as_reading_command(turn: Turn, arguments: Json) -> str:
+    policy = turn.services.policy
+    try:
+        return await asyncio.to_thread(policy.as_reading_command, str(arguments["command"]), arguments.get("cwd"))
+    except GlasshoundError as error:
+        refusal = turn.translate("calls.planning" if turn.planning else "calls.read_only")
+        cause = error.worded(turn.settings.lang)
+        raise ToolDenied("calls.not_reading", refusal=refusal, cause=cause, planning=turn.planning) from error
 
 
 def _describe_ruling(turn: Turn, ruling: "Ruling") -> str:
@@ -113,7 +140,7 @@ async def request_approval(turn: Turn, request: ApprovalRequest) -> Approval:
     rule = request.rule if decision.allow and decision.always else None
     if rule:
         try:
-            turn.services.policy.allow_rules.add(rule)
+            turn.services.policy.allow_rules.add(*request.rules)
         except GlasshoundError as error:
             publish(Notice(error.code, error.data))
             rule = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home, real_path
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import Json
@@ -19,7 +20,9 @@ from glasshound.tools.files.access import display_path
 
 if TYPE_CHECKING:
     from glasshound.permissions.check import Ruling
+    from glasshound.permissions.commands import Verdict
 
+ONLY_READS = "only reads"
 _PROTECTED_FOLDERS = {".git", ".glasshound", ".claude"}  # a change here can run code later
 
 
@@ -27,8 +30,9 @@ _PROTECTED_FOLDERS = {".git", ".glasshound", ".claude"}  # a change here can run
 class ApprovalRequirement:
     why: str
     subject: str
-    suggestion: str | None = None  # an allow rule that would cover it in future
-    waived_by: str | None = None  # the rule or mode that lets the call run unasked
+    suggestions: tuple[str, ...] = ()  # the allow rules that would cover it in future
+    waived_by: str | None = None  # the rule or mode that lets the call run unasked, or ONLY_READS
+    run_as: str | None = None  # for a waived command, the spelling that was checked
 
 
 class ApprovalPolicy:
@@ -86,10 +90,11 @@ class ApprovalPolicy:
                 required = ApprovalRequirement("code", self._subject(tool, arguments, subject))
             case "network":
                 url = self._subject(tool, arguments, subject)
-                required = ApprovalRequirement("network", url, rule_for_url(url), rules.for_url(url)) if url else None
+                suggested = (rule,) if (rule := rule_for_url(url)) else ()
+                required = ApprovalRequirement("network", url, suggested, rules.for_url(url)) if url else None
             case "unknown":
                 name = tool.rule_name or tool.name
-                required = ApprovalRequirement("tool", tool.name, f"tool {name}", rules.for_tool(name))
+                required = ApprovalRequirement("tool", tool.name, (f"tool {name}",), rules.for_tool(name))
         if mode == "ask_all":  # no rule is suggested, and none waives it
             why, subject = (required.why, required.subject) if required else ("every_tool", subject)
             return ApprovalRequirement(why, subject)
@@ -143,15 +148,54 @@ class ApprovalPolicy:
             return ApprovalRequirement("command_outside", command)
         if mode in ("yes", "ask_all"):  # no allow rule matters, so the command is not parsed
             return ApprovalRequirement("command", command)
-        from glasshound.permissions import commands
+        verdict = self._judge(command, folder, self.allow_rules.patterns("run"))
+        if not verdict.is_covered:
+            return ApprovalRequirement("command", command, tuple(f"run {one}" for one in verdict.suggested))
+        waived_by = "; ".join(f"run {one}" for one in dict.fromkeys(verdict.used)) or ONLY_READS
+        return ApprovalRequirement("command", command, waived_by=waived_by, run_as=verdict.run_as)
 
-        project = commands.ProjectFiles(
-            lambda path: not self._special_case(*self._target_and_link(str(path))), self._is_secret
+    def as_reading_command(self, command: str, cwd: str | None) -> str:
+        """Return the spelling in which a command can only read, or raise to say why it is not known to."""
+        folder = self._ctx.resolve(cwd or ".")
+        if not self._in_project(folder):
+            raise GlasshoundError("calls.not_reading_file", word=folder)
+        verdict = self._judge(command, folder, [])
+        if verdict.obstacle:
+            raise GlasshoundError(f"calls.not_reading_{verdict.obstacle.cause}", word=verdict.obstacle.word[:200])
+        assert verdict.run_as
+        return verdict.run_as
+
+    def _judge(self, command: str, folder: Path, patterns: Sequence[str]) -> "Verdict":
+        from glasshound.permissions.check import unreadable_paths
+        from glasshound.permissions.commands import ProjectFiles, judge_line
+        from glasshound.permissions.reading_access import ReadAccess
+
+        is_denied = unreadable_paths(self._restrictions.all())
+        private = "\0" if self._home in self._ctx.folder.parents else f"{self._home}/"
+
+        def may_read(path: Path) -> bool:
+            try:
+                real = self._ctx.resolve(str(path))
+                required = self._to_read(str(path), real)
+            except (GlasshoundError, OSError, ValueError):
+                return False
+            denied = is_denied and any(map(is_denied, (os.path.normpath(path), str(real))))
+            return not denied and (required is None or bool(required.waived_by))
+
+        def is_hidden(path: str) -> bool:
+            return self._is_secret(path) or path.startswith(private) or bool(is_denied and is_denied(path))
+
+        def is_ordinary(path: Path) -> bool:
+            return not self._special_case(*self._target_and_link(str(path)))
+
+        access = ReadAccess(
+            may_read=may_read,
+            is_hidden=is_hidden,
+            is_denied=is_denied,
+            in_project=lambda path: self._in_project(real_path(path)),
+            is_sandboxed=self._ctx.settings.sandbox,
         )
-        used = commands.covering_patterns(self.allow_rules.patterns("run"), command.strip(), folder, project)
-        pattern = commands.suggest_pattern(command.strip(), folder, project)
-        waived_by = "; ".join(f"run {one}" for one in used) or None
-        return ApprovalRequirement("command", command, pattern and f"run {pattern}", waived_by)
+        return judge_line(command.strip(), folder, patterns, ProjectFiles(is_ordinary, self._is_secret, access))
 
     def _is_secret(self, path: str | Path) -> bool:
         return all(is_secret_file(path, root) for root in self._roots)
@@ -159,7 +203,7 @@ class ApprovalPolicy:
     def _for_path(self, why: str, verb: str, path: Path, pattern: Path, *, by_name_only: bool) -> ApprovalRequirement:
         subject, suggestion = display_path(self._ctx, path), f"{verb} {display_path(self._ctx, pattern)}"
         rule = self.allow_rules.for_path(verb, path, by_name_only=by_name_only)
-        return ApprovalRequirement(why, subject, suggestion if suggestion.isprintable() else None, rule)
+        return ApprovalRequirement(why, subject, (suggestion,) if suggestion.isprintable() else (), rule)
 
     def _in_project(self, path: Path) -> bool:
         return any(_is_within(path, root) for root in self._roots)

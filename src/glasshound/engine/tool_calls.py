@@ -81,7 +81,7 @@ class ToolExecutor:
                 refuse_mask(call.arguments)
             ctx = self._context(call, tool, arguments)
             paths = ctx.checked_paths
-            waived_by = await authorize(
+            clearance = await authorize(
                 turn, call, tool, arguments, raw=hooks.raw_arguments, plugin_asks=hooks.ask_reason, paths=paths
             )
         except ResultOverride as override:
@@ -90,7 +90,9 @@ class ToolExecutor:
             raise
         except Exception as error:  # noqa: BLE001 (a tool's boundary: its validator and its preview run here)
             return self._failure(call, await self._with_hint(call, ctx, error))
-        self._publish(ToolStart(call.id, waived_by))
+        self._publish(ToolStart(call.id, clearance.waived_by))
+        if clearance.run_as:
+            ctx = replace(ctx, run_as=clearance.run_as, only_reads=clearance.only_reads)
         return asyncio.create_task(self._run_with_snapshots(hooks, ctx, arguments))
 
     async def _run_with_snapshots(self, hooks: CallHooks, ctx: ToolContext, arguments: Json) -> ToolResult:
@@ -99,7 +101,7 @@ class ToolExecutor:
         if tool.effect == "read":
             async with self._turn.slots("read"):
                 return await self._run(hooks, ctx, arguments)
-        if tool.effect not in _CAN_CHANGE_FILES or not ctx.settings.snapshots:
+        if tool.effect not in _CAN_CHANGE_FILES or ctx.only_reads or not ctx.settings.snapshots:
             return await self._run(hooks, ctx, arguments)
         from glasshound.engine.snapshots import snapshots_around  # a turn that only reads does not load it
 

@@ -90,16 +90,17 @@ class AllowRules:
     def allowing(self) -> list[str]:
         return [rule for rule in self.all() if rule.split()[0] not in RESTRICTION_KINDS]
 
-    def add(self, rule: str) -> None:
-        rule = normalize_rule(rule)
+    def add(self, *rules: str) -> None:
+        existing = self.all()
+        new = [rule for rule in map(normalize_rule, rules) if rule not in existing]
         project = main_checkout(self.folder) or self.folder  # so that the rule outlasts a worktree
 
         def change(text: str) -> str:
             lines = list(_lines(text))
             header = [] if lines and lines[-1][1] == project else [f"[{project}]"]
-            return "\n".join([*(line for line, _, _ in lines), *header, rule, ""])
+            return "\n".join([*(line for line, _, _ in lines), *header, *new, ""])
 
-        if rule not in self.all():
+        if new:
             update_config_text(rules_file(), change)
 
     def remove(self, rule: str) -> None:

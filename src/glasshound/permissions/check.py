@@ -54,6 +54,12 @@ def denied_paths(restrictions: Sequence[Restriction], ctx: ToolContext, *searche
     return lambda path: any(pattern.covers(path) for pattern in hiding)
 
 
+def unreadable_paths(restrictions: Sequence[Restriction]) -> Callable[[str], bool] | None:
+    """Return a test for the files that a deny or ask rule keeps from being read, or None if no rule does."""
+    hiding = [one for restriction in restrictions for one in _path_patterns(restriction) if one.verb == "read"]
+    return (lambda path: any(pattern.covers(path) for pattern in hiding)) if hiding else None
+
+
 def _path_patterns(restriction: Restriction) -> list[PathPattern]:
     patterns = restriction.pattern.patterns if isinstance(restriction.pattern, AnyOf) else [restriction.pattern]
     return [pattern for pattern in patterns if isinstance(pattern, PathPattern)]

@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 # What may stand before a well-known command without changing what its arguments mean.
 _LAUNCHER = re.compile(r"((uv|poetry) run |npx |(\./)?(\.?venv/bin|node_modules/\.bin)/)?(python[\d.]* -m )?")
+_TEST_RUNNER = re.compile(  # words are joined by NUL
+    r"(?P<manager>(uv|poetry)\0run\0)?(([^\0]*/)?\.?venv/bin/)?(python[\d.]*\0-m\0)?(?P<runner>pytest|(?<=-m\0)unittest)"
+)
 _LONGEST_COMMAND = 7  # words, with a launcher
 _NAME = re.compile(r"\w[\w:-]*")
 _NUMBER = re.compile(r"[-+]?\d+[a-zA-Z]?")
@@ -21,6 +24,7 @@ class Argument(NamedTuple):
     is_harmless: bool
     last: int  # the index of its last word
     is_text: bool = False  # its value is known to name no file that is read or written
+    words: tuple[str, ...] = ()  # spelt so that no program can take its value for an operand
 
 
 @dataclass(frozen=True)
@@ -35,19 +39,34 @@ class CommandUsage:
     whole: bool = True
     text: bool = False
     passes_on: bool = False
+    script: str = ".*"
+    reads: str = ""
+    reading_flags: frozenset[str] = frozenset()
+    max_operands: int | None = None
 
     def arguments(self, words: Sequence[str], start: int) -> Iterator[Argument]:
         at, has_options = start, not self.text
         while at < len(words):
-            word, following = words[at], words[at + 1] if at + 1 < len(words) else ""
+            # At the end there is no value, as before another option.
+            word, following = words[at], words[at + 1] if at + 1 < len(words) else "-"
             if has_options and word.startswith("-") and word != "-":
                 has_options = word != "--" or self.passes_on
                 for option, joined in self._options(word):
-                    yield (argument := self._option(option, joined, following, at))
+                    argument = self._option(option, joined, following, at)
+                    yield argument._replace(words=(word,) if option == "-NUM" else self._spelled(argument, joined))
                 at = argument.last + 1
             else:  # many programs read more arguments from `@FILE`
-                yield Argument("", word, not word.startswith("@") and bool(re.fullmatch(self.operands, word, re.S)), at)
+                is_harmless = not word.startswith("@") and bool(re.fullmatch(self.operands, word, re.S))
+                yield Argument("", word, is_harmless, at, words=(word,))
                 at += 1
+
+    def _spelled(self, argument: Argument, joined: str | None) -> tuple[str, ...]:
+        option, value = argument.option, argument.value
+        if joined is None and not argument.is_text:
+            return (option,)
+        if option.startswith("--"):
+            return (f"{option}={value}",)
+        return (option + value,) if option in self.numbers and not self.whole else (option, value)
 
     def _options(self, word: str) -> Iterator[tuple[str, str | None]]:
         if word in self.flags:
@@ -86,6 +105,10 @@ def _table() -> dict[str, CommandUsage]:
             whole=entry.get("whole", False),
             passes_on=entry.get("passes_on", False),
             text=entry.get("text", False),
+            script=entry.get("script", ".*"),
+            reads=entry.get("reads", ""),
+            reading_flags=frozenset(entry.get("reading_flags", "").split()),
+            max_operands=entry.get("max_operands"),
         )
         table |= dict.fromkeys(entry["commands"], usage)
     return table
@@ -111,4 +134,21 @@ def arguments_of(words: Sequence[str]) -> list[Argument]:
     options = {argument.option for argument in arguments}
     if usage.pattern and not usage.pattern & options and (first := next(operands, None)) is not None:
         arguments[first] = arguments[first]._replace(option="PATTERN", is_harmless=True, is_text=True)
+    for at in list(operands)[usage.max_operands :] if usage.max_operands else ():
+        arguments[at] = arguments[at]._replace(is_harmless=False)
+    for at, argument in enumerate(arguments):
+        if argument.option in ("PATTERN", *usage.pattern) and not re.fullmatch(usage.script, argument.value, re.S):
+            arguments[at] = argument._replace(is_harmless=False)
     return arguments
+
+
+def plain_spelling(words: Sequence[str]) -> list[str]:
+    """Return `pytest -q` for `python -m pytest -q`, `.venv/bin/pytest -q` and the like.
+
+    Only test runners count. They run the project's code anyway, whereas `python -m ruff` would run its `ruff.py`.
+    """
+    for count in range(1, min(len(words), _LONGEST_COMMAND) + 1):
+        if found := _TEST_RUNNER.fullmatch("\0".join(words[:count])):
+            runner = ["pytest"] if found["runner"] == "pytest" else ["python", "-m", "unittest"]
+            return [*(found["manager"] or "").split("\0")[:-1], *runner, *words[count:]]
+    return list(words)

@@ -22,7 +22,7 @@ _WRAPPERS = {
 _WRAPPERS_AFTER = {
     **dict.fromkeys(("uv", "poetry", "pipenv", "conda"), "run"),
     **dict.fromkeys(("bundle", "npm", "pnpm", "yarn", "mise"), "exec"),
-    **dict.fromkeys(("python", "python3"), "-m"),
+    "python": "-m",
     "git": "foreach",
 }
 _TAKES_A_VALUE = re.compile(
@@ -115,7 +115,7 @@ def _wrapped(words: list[Word]) -> Iterator[list[Word]]:
     program, texts = program_of(words), [word.text for word in words]
     if program == "find":
         yield from (words[at:] for at, text in enumerate(texts[:-1], 1) if text in _FIND_ACTIONS)
-    if (after := _WRAPPERS_AFTER.get(program)) in texts[:4]:
+    if (after := _WRAPPERS_AFTER.get(program.rstrip("0123456789."))) in texts[:4]:
         first = texts.index(after or "") + 1
     elif program in _WRAPPERS and texts[:2] not in (["command", "-v"], ["command", "-V"]):
         first = 1

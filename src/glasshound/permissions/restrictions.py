@@ -16,6 +16,7 @@ from urllib.parse import unquote, urlsplit
 from pathspec import GitIgnoreSpec
 
 from glasshound.permissions.footprint import Footprint
+from glasshound.permissions.harmless import plain_spelling
 from glasshound.permissions.inner_commands import program_of
 from glasshound.permissions.paths import TooManyFiles
 from glasshound.permissions.shell import Word
@@ -52,6 +53,8 @@ def parse_own_restriction(kind: RestrictionKind, rule: str, file: Path, folder: 
     pattern: Pattern
     if verb == "run":
         pattern = CommandPattern(text)
+        if (plain := plain_spelling(text.split())) != text.split():
+            pattern = AnyOf([pattern, CommandPattern(" ".join(plain))])
     elif verb == "visit":
         pattern = HostPattern(text)
     elif verb == "tool":
@@ -136,6 +139,7 @@ class CommandPattern:
         for words in footprint.commands:
             arguments = [word.text for word in words[1:]]
             texts += [" ".join([program, *arguments]) for program in (words[0].text, program_of(words))]
+            texts.append(" ".join(plain_spelling([program_of(words), *arguments])))
         if any(star_match(text, glob) for text in texts for glob in self._globs):
             return Match.YES
         matches = map(self._match_words, footprint.commands) if self._words else ()

@@ -15,11 +15,11 @@ from glasshound.tools.files import search
 
 MAX_ENTRIES = 100_000
 LISTING_SECONDS = 10
-_GREP_RECURSES = {"-r", "-R", "--recursive", "--dereference-recursive"}
+GREP_RECURSES = {"-r", "-R", "--recursive", "--dereference-recursive"}
 _GIT_UNTRACKED = {"--no-index", "--untracked"}
 # The options by which ripgrep chooses its files.
-_RG_FLAGS = {"-.", "-u", "-L", "--follow", "--hidden", "--no-ignore", "--no-ignore-vcs", "--unrestricted"}
-_RG_VALUES = {"-g", "-t", "-T", "--glob", "--type"}
+RG_FLAGS = {"-.", "-u", "-L", "--follow", "--hidden", "--no-ignore", "--no-ignore-vcs", "--unrestricted"}
+RG_VALUES = {"-g", "-t", "-T", "--glob", "--iglob", "--type", "--type-not", "--max-depth"}
 
 
 @dataclass
@@ -99,11 +99,11 @@ def search_of(words: Sequence[str], folder: Path, is_piped: bool) -> Search | No
     def values(option: str) -> list[str]:
         return [one.value for one in arguments if one.option == option]
 
-    if program == "grep" and options & _GREP_RECURSES:
+    if program == "grep" and options & GREP_RECURSES:
         return Search(folder, paths or ["."], values("--include"), values("--exclude"), values("--exclude-dir"))
     if program == "rg" and "--files" not in options and (paths or not is_piped):
-        flags = [one.option for one in arguments if one.option in _RG_FLAGS]
-        flags += [word for one in arguments if one.option in _RG_VALUES for word in (one.option, one.value)]
+        flags = [one.option for one in arguments if one.option in RG_FLAGS]
+        flags += [word for one in arguments if one.option in RG_VALUES for word in (one.option, one.value)]
         return _RipgrepSearch(folder, paths or ["."], options=flags)
     if program == "git add":
         return _GitSearch(folder, paths or [":/"], options=["--modified", "--others", "--exclude-standard"])

@@ -20,6 +20,7 @@ _HARMLESS_REDIRECT = re.compile(r"[12&]?> ?/dev/null|[12]?>&[12]")
 # The grammar and bash disagree on backslashes and unusual white space, so a plain word must match this too.
 _PLAIN_WORD = re.compile(
     r"""(?!#)(?>(?:[^\s\x00-\x1f\\'"`$;&|<>(){}]|'[^'\0]*'|"(?>(?:[^"\\$`\0]|\\[^\n\0])*)\$?")+)"""
+    r"|\\[()!]"  # as in `find . \( -name a -o -name b \)`
 )
 _WORD_PART = re.compile(
     r"""'(?P<single>[^']*)'|"(?P<double>(?:[^"\\]|\\.)*)"|\\(?P<escaped>.)|(?P<bare>[^'"\\]+|.)""", re.DOTALL
@@ -46,6 +47,9 @@ class ParsedCommand:
     source: str
     words: list[Word]
     is_piped: bool = False  # another command's output is its input
+    # Only `plain_commands` fills in these two.
+    operator: str = ";"  # what stands before it
+    redirects: list[str] = field(default_factory=list)
 
     @property
     def texts(self) -> list[str]:
@@ -72,7 +76,7 @@ class Script:
 
 @lru_cache(maxsize=256)
 def plain_commands(line: str) -> Sequence[ParsedCommand]:
-    """Return the commands of a line made only of literal words, globs, `&&`, `||`, `;` and pipes.
+    """Return the commands of a line made only of literal words, globs, `&&`, `||`, `;`, pipes and line breaks.
 
     Output may be merged or discarded, as in `2>&1`. Any other syntax gives no commands.
     """
@@ -80,19 +84,28 @@ def plain_commands(line: str) -> Sequence[ParsedCommand]:
     root = _parser().parse(source).root_node
     if root.has_error:
         return ()
-    commands, end, is_piped = [], 0, False
+    commands: list[ParsedCommand] = []
+    end, operator = 0, ""
     for node, parent in _walk(root, into=_STATEMENTS):
         if node.type == "command":
-            commands.append(ParsedCommand(_source(node), _words(node), is_piped))
+            before = source[end : node.start_byte]
+            if b"\n" in before and not before.strip(b" \t\n"):
+                end = node.start_byte
+            elif commands and not operator:
+                return ()
+            commands.append(ParsedCommand(_source(node), _words(node), operator == "|", operator or ";"))
+            operator = ""
         if node.type in _STATEMENTS:
             continue
         gap, end = source[end : node.start_byte], node.end_byte
         if node.type in _REDIRECTS:
-            is_plain = bool(gap and _HARMLESS_REDIRECT.fullmatch(_source(node)))
+            is_plain = bool(gap and commands and not operator and _HARMLESS_REDIRECT.fullmatch(_source(node)))
+            if is_plain:
+                commands[-1].redirects.append(_source(node))
         elif parent.type == "command":
             is_plain = node.type != "variable_assignment" and bool(_PLAIN_WORD.fullmatch(_source(node)))
         else:
-            is_plain, is_piped = node.type in _OPERATORS, node.type == "|"
+            is_plain, operator = node.type in _OPERATORS, node.type
         if not is_plain or gap.strip(b" \t"):
             return ()
     is_dynamic = any(word.is_dynamic for command in commands for word in command.words)

@@ -80,6 +80,8 @@ class ToolContext:
     caller: str = ""  # tells apart the agents and sub-agents of a session
     show_output: Callable[[str], None] = lambda text: None  # to the user, while the call runs
     is_denied: Callable[[str], bool] = lambda path: False  # whether a search must skip this absolute path
+    run_as: str | None = None  # what to run in place of the call's command: the spelling that approval checked
+    only_reads: bool = False  # the call's command is known to change nothing
 
     def resolve(self, path: str) -> Path:
         """Return the file that a path really names. Raise if it is no longer the one that was approved."""

@@ -280,14 +280,14 @@ def test_hostile_text_stays_text(rig, page):
         call("read_file", file_path="evil.txt"),
         call(HOSTILE.replace(" ", ""), x=HOSTILE),
         call("ask_user_question", questions=ask),
-        shell(f"echo '{HOSTILE}' \u202egnp.exe"),
+        shell(f"make '{HOSTILE}' \u202egnp.exe"),
         say(f"{HOSTILE}\n\n{links}"),
     ]
     send(page, HOSTILE)
     page.get_by_role("radio").first.check()
     assert not page.locator(".turns img, .steps img, body script").count()
     page.click("button[value=answer]")
-    expect(page.locator(".turn .subject")).to_have_text(f"echo '{HOSTILE}' \\u202egnp.exe")
+    expect(page.locator(".turn .subject")).to_have_text(f"make '{HOSTILE}' \\u202egnp.exe")
     page.fill("[name=reason]", HOSTILE)
     button(page, "Reject").click()
     expect(page.locator(".answer")).to_contain_text(HOSTILE)
@@ -303,7 +303,7 @@ def test_hostile_text_stays_text(rig, page):
 
 
 def test_the_language_switch_redraws_and_is_remembered(rig, page):
-    rig.model.script[:] = [say("One."), shell("true")]
+    rig.model.script[:] = [say("One."), shell("make")]
     send(page, "Hello.")
     expect(page.locator(".how")).to_contain_text("The model answered.")
     button(page, "繁體中文").click()
@@ -317,7 +317,7 @@ def test_the_language_switch_redraws_and_is_remembered(rig, page):
 
 def test_a_phone_needs_no_sideways_scroll(rig, page):
     page.set_viewport_size({"width": 360, "height": 700})
-    rig.model.script[:] = [shell("echo " + "x" * 300)]
+    rig.model.script[:] = [shell("make " + "x" * 300)]
     send(page, "y" * 300)
     expect(button(page, "Reject")).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") == 360

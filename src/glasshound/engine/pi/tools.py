@@ -129,7 +129,8 @@ def _to_pi_arguments(name: str, ours: Json, ctx: ToolContext) -> Json:
     if name not in _KNOWN:
         return ours
     if name == "bash":
-        return {key: ours[key] for key in ("command", "timeout") if ours[key] is not None}
+        given = {"command": ctx.run_as or ours["command"], "timeout": ours["timeout"]}
+        return {key: value for key, value in given.items() if value is not None}
     given = dict(ours)
     if name == "edit":
         given["edits"] = [{"oldText": one["old_str"], "newText": one["new_str"]} for one in given.pop("replacements")]

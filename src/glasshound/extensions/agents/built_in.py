@@ -19,11 +19,12 @@ PLANNER = Agent(
     "planner",
     translate("agents.about_planner", "en"),
     prompt="""\
-You plan changes to the user's project. You can read it, and cannot change it or run anything.
+You plan changes to the user's project. You cannot change it.
+The shell runs only commands that read, such as ls, grep, git log and git diff: no tests or builds.
 Read the code that the task touches before you decide. Ask the user only what the code cannot tell you.
 Reply with numbered steps that name the files and functions to change, how each step will be checked, and the risks.
 Say which parts you confirmed in the code and which you assume.""",
-    tools=(*_READING, "ask_user_question", "list_agents", "invoke_agent"),
+    tools=(*_READING, "agent_run_shell_command", "ask_user_question", "list_agents", "invoke_agent"),
     read_only=True,
 )
 
@@ -31,12 +32,13 @@ REVIEWER = Agent(
     "reviewer",
     translate("agents.about_reviewer", "en"),
     prompt="""\
-You review code in the user's project. You can read it, and cannot change it or run anything.
+You review code in the user's project. You cannot change it.
+The shell runs only commands that read, such as git diff, git show and git blame: no tests or builds.
 Look first for wrong results, lost data and security holes, then for missing tests and needless complexity.
 Read the callers and the tests before you call something a fault.
 Report each finding with its file and line, the input that goes wrong, and a remedy, worst first.
 If you find nothing, say so.""",
-    tools=_READING,
+    tools=(*_READING, "agent_run_shell_command"),
     read_only=True,
 )
 

@@ -36,7 +36,7 @@ class StartedCommand:
         hidden = await asyncio.to_thread(secrets_to_hide, ctx) if engine else ()
         if len(line.encode(errors="replace")) > MAX_COMMAND_BYTES:
             raise GlasshoundError("tools.long_command", limit=MAX_COMMAND_BYTES)
-        output = CommandOutput(ctx, show)
+        output, to_run = CommandOutput(ctx, show), ctx.run_as or line
         process: Process
         try:
             if not (folder := ctx.resolve(cwd or ".")).is_dir():
@@ -44,11 +44,11 @@ class StartedCommand:
             if engine:
                 with ExitStack() as cleanup:
                     policy = command_policy(ctx, folder, cleanup, engine.uses_host_system, hidden)
-                    program, variables = [*_ANY_SHELL, line], frozenset(policy.environment)
+                    program, variables = [*_ANY_SHELL, to_run], frozenset(policy.environment)
                     process = SandboxedProcess(ctx, engine, policy, program, output.receive, cleanup.pop_all())
             else:
                 environment = command_environment(ctx)
-                process, variables = Process(line, folder, environment, output.receive), frozenset(environment)
+                process, variables = Process(to_run, folder, environment, output.receive), frozenset(environment)
         except (OSError, ValueError) as error:
             raise GlasshoundError("tools.cannot_start", cause=error) from error
         ctx.state.closing.push_async_callback(process.stop)

@@ -37,6 +37,8 @@ def _remedy(refused: RefusedCall, lang: Lang) -> str:
             return translate("cli.refused_read_only", lang)
         case "calls.planning":
             return translate("cli.refused_planning", lang)
+        case "calls.not_reading":
+            return translate("cli.refused_planning" if refusal.data["planning"] else "cli.refused_read_only", lang)
     if request is None:  # a hook blocked it, in its own words
         return " ".join(refused.result.observation[:300].split())
     if request.reason:
@@ -46,5 +48,5 @@ def _remedy(refused: RefusedCall, lang: Lang) -> str:
 
 def _flags_for(request: ApprovalRequest, lang: Lang) -> str:
     mode = "--mode accept_edits" if request.why == "edit" else "--yes"
-    rules = shlex.join(word for rule in (request.rule or "").splitlines() for word in ("--allow", rule))
+    rules = shlex.join(word for rule in request.rules for word in ("--allow", rule))
     return translate("cli.either", lang, first=rules, second=mode) if rules else mode
