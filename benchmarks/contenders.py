@@ -14,6 +14,12 @@ from support.rig import COMMAND
 ROOT = Path(__file__).parents[1]
 SCRATCH = ROOT / ".venv/peers"
 PI, CODE_PUPPY = "@earendil-works/pi-coding-agent@1.10.0", "code-puppy==0.0.946"
+# What Glasshound and pi call each wire protocol.
+PROTOCOLS = {
+    "chat": ("custom_openai", "openai-completions"),
+    "responses": ("custom_openai_responses", "openai-responses"),
+    "anthropic": ("custom_anthropic", "anthropic-messages"),
+}
 
 
 @dataclass(frozen=True)
@@ -61,13 +67,14 @@ class Place:
         silent = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         return subprocess.Popen(command, cwd=self.project, env=self.env, start_new_session=True, **silent | how)
 
-    def use(self, url, name="bench", window=10_000_000, most_tokens=None):
-        entry = {"type": "custom_openai", "name": name, "context_length": window}
+    def use(self, url, name="bench", window=10_000_000, most_tokens=None, protocol="chat"):
+        our_type, pi_api = PROTOCOLS[protocol]
+        entry = {"type": our_type, "name": name, "context_length": window}
         entry |= {"custom_endpoint": {"url": url, "api_key": "sk-not-a-real-key"}}
         card = {"id": name, "name": "bench", "contextWindow": window}
         if most_tokens:
             entry["max_output_tokens"] = card["maxTokens"] = most_tokens
-        provider = {"baseUrl": url, "api": "openai-completions", "apiKey": "sk-not-a-real-key", "models": [card]}
+        provider = {"baseUrl": url, "api": pi_api, "apiKey": "sk-not-a-real-key", "models": [card]}
         files = {
             ".glasshound/extra_models.json": json.dumps({"bench": entry}),
             ".code_puppy/extra_models.json": json.dumps({"bench": entry}),

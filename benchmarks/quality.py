@@ -1,125 +1,180 @@
-"""Small file-and-shell tasks through Glasshound and pi, on one local model: quality.py [reported|tuning] [MODEL]
+"""Gives the same tasks to Glasshound and pi, on one model, and counts the tasks solved and the tokens spent.
 
-Each agent has its defaults, with approvals off, and its own `glasshound serve` in turn, so that neither disturbs the
-other's prefix cache. Decoding is greedy. A task is solved if its check passes, with the reply in `$REPLY`.
-Prompts may be tuned on the tuning tasks only.
+Each agent has its defaults, with approvals off: its commands run on this machine, in a scratch folder.
+Both get the same limits, and a proxy counts for both. A local model is decoded greedily.
 """
 
+import asyncio
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-from collections import Counter
-from contextlib import suppress
+from argparse import ArgumentParser
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
+from itertools import count
+from pathlib import Path
 
-from contenders import GLASSHOUND, PEER, install, scratch_place, write
+from contenders import GLASSHOUND, PEER, PROTOCOLS, Place, install, write
+from meter import Meter
+from quality_tasks import TASKS
 
-from glasshound.journal.store import Journal
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.local_server import serve_privately
+from glasshound.core.secrets import Secrets
+from glasshound.core.settings import Settings
+from glasshound.models.catalog import Catalog
+from glasshound.models.config import CustomEndpoint, ModelConfig
+from glasshound.models.hosted.endpoint import endpoint_of
+from glasshound.models.hosted.model import HostedModel
+from glasshound.models.local.model import LocalModel
 
-MOST_STEPS, MOST_TOKENS, WINDOW = 5, 150, 8192
-FILES = {
-    "notes.txt": "The meeting moved to Thursday.\n",
-    "version.txt": "4.17.2\n",
-    "config.json": '{"port": 8421, "debug": false}\n',
-    "names.txt": "pear\napple\nfig\napple\nlime\nplum\nkiwi\n",
-    "greet.py": 'print("Helo, world")\n',
-    "answer.py": "print(37 * 113)\n",
-    "old.log": "ERROR disk quota exceeded\n",
-    "src/limits.py": "MAX_RETRIES = 19\n",
-    "src/colours.py": 'BACKGROUND = "teal"\n',
-    "build.sh": "echo built > artifact.txt\n",
-}
-
-
-def says(text):
-    return f'echo "$REPLY" | grep -qiwF -- "{text}"'
-
-
-TASKS = {
-    "reported": [
-        ("Read notes.txt. Which day is the meeting?", says("Thursday")),
-        ("What version is written in version.txt?", says("4.17.2")),
-        ("Which port is set in config.json?", says("8421")),
-        ("What is MAX_RETRIES in src/limits.py?", says("19")),
-        ("Which files are in the folder src?", f"{says('limits.py')} && {says('colours.py')}"),
-        ("Which file contains the word quota?", says("old.log")),
-        ("Run `python3 answer.py` and tell me what it prints.", says("4181")),
-        ("Count the lines of names.txt with wc.", says("7")),
-        ("Create hello.txt containing the word sunrise.", "grep -qi sunrise hello.txt"),
-        ("Create main.py, which prints ready.", "python3 main.py | grep -qix ready"),
-        ('Save {"size": 3} to a new file called data.json.', "tr -d ' \\n' < data.json | grep -qx '{\"size\":3}'"),
-        ("In greet.py, replace Helo with Hello.", "python3 greet.py | grep -qx 'Hello, world'"),
-        ("Change the port in config.json from 8421 to 9000.", "grep -q 9000 config.json && grep -q debug config.json"),
-        ("Set MAX_RETRIES to 5 in src/limits.py.", "grep -qx 'MAX_RETRIES = 5' src/limits.py"),
-        ("Delete old.log.", "test ! -e old.log && test -e notes.txt"),
-        ("Rename notes.txt to meeting.txt.", "grep -q Thursday meeting.txt && test ! -e notes.txt"),
-        ("Make a directory called backup.", "test -d backup"),
-        ("Copy version.txt to version.bak.", "grep -q 4.17.2 version.bak && cmp version.txt version.bak"),
-        ("Run the script build.sh with sh.", "grep -qx built artifact.txt"),
-        ("Sort names.txt into a new file sorted.txt.", "sort names.txt | cmp - sorted.txt"),
-    ],
-    "tuning": [
-        ("Which colour is BACKGROUND in src/colours.py?", says("teal")),
-        ("Which error is in old.log?", says("quota")),
-        ("Write the word ok to status.txt.", "grep -qi ok status.txt"),
-        ("In notes.txt, change Thursday to Friday.", "grep -q 'moved to Friday' notes.txt"),
-        ("Run `uname` and tell me the output.", says("Linux")),
-        ("Remove the file greet.py.", "test ! -e greet.py && test -e notes.txt"),
-    ],
-}
+AGENTS = {"glasshound": GLASSHOUND, "pi": PEER}
+LOCAL_LIMITS = {"steps": 6, "tokens": 200, "window": 8192}
+HOSTED_LIMITS = {"steps": 30, "tokens": 8192}
+NEUTRAL_NAME = "model"  # an agent may show its model's name to the model
 
 
-def served(home):
-    """The steps and tokens so far, as the server's own journal has them."""
-    with Journal(home) as journal:
-        events = (event for one in journal.sessions() for event in journal.stored_events(one.session))
-        used = [event.usage for event in events if event.type == "model_end" and event.usage]
-    return Counter(
-        steps=len(used), input=sum(one.input_tokens for one in used), output=sum(one.output_tokens for one in used)
-    )
+def parse(arguments):
+    parser = ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("set", nargs="?", choices=TASKS, default="reported")
+    add("model", nargs="?", default="smollm2", help="as for glasshound -m; with --url, that server's name for it")
+    add("--url", help="the base URL of a Chat Completions server, whose key, if any, is in BENCH_API_KEY")
+    add("--agent", choices=AGENTS, action="append", help="run only this agent")
+    add("--task", action="append", help="run only the task of this name")
+    add("--steps", type=int, help="requests for each task: 6 for a local model, else 30")
+    add("--tokens", type=int, help="output tokens for each request: 200 for a local model, else 8192")
+    add("--window", type=int, help="the context window that both agents are told; give it for Ollama")
+    add("--results", type=Path, help="a JSON Lines file that gains each attempt; those already in it are not repeated")
+    options = parser.parse_args(arguments)
+    names = [task.name for task in TASKS[options.set]]
+    if unknown := set(options.task or ()) - set(names):
+        parser.error(f"no task is called {min(unknown)}; there are {', '.join(names)}")
+    return options
 
 
-def attempt(contender, place, server_home, prompt, check):
-    subprocess.run(["find", place.project, "-mindepth", "1", "-delete"], check=True)
-    write(place.project, FILES)
-    before, began = served(server_home), time.monotonic()
-    flags = ["--yes"] if contender is GLASSHOUND else []
-    process = place.start(*contender.command, *flags, "-p", prompt, stdout=subprocess.PIPE, text=True)
-    while process.poll() is None and (served(server_home) - before)["steps"] <= MOST_STEPS:  # pi has no such limit
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(0.5)
-    with suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
-    reply, seconds = process.communicate()[0], time.monotonic() - began
-    checked = subprocess.run(
-        check, shell=True, cwd=place.project, env=place.env | {"REPLY": reply}, capture_output=True
-    )
-    tally = served(server_home) - before + Counter(solved=checked.returncode == 0, seconds=round(seconds, 1))
-    print(contender.name, prompt, json.dumps(tally), repr(reply[:150]), file=sys.stderr, flush=True)
-    return tally
+@contextmanager
+def served(model, limits):
+    """Serves local weights, and yields their endpoint."""
+    with tempfile.TemporaryDirectory() as home:
+        write(Path(home), {"extra_models.json": json.dumps({NEUTRAL_NAME: {"type": model.kind, "name": model.source}})})
+        settings = ("--temperature", "0", "--set", f"max_new_tokens={limits['tokens']}")
+        command = (GLASSHOUND.command[0], *settings, "serve", "-m", NEUTRAL_NAME, "--port", "0")
+        env = os.environ | {"GLASSHOUND_HOME": home}  # with the user's own model cache
+        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                yield endpoint_at(process.stdout.readline().strip() or sys.exit(1), NEUTRAL_NAME)
+            finally:
+                process.kill()
 
 
-def run(contender, tasks, model):
-    with scratch_place() as server, scratch_place() as place:
-        settings = ("--temperature", "0", "--set", f"max_new_tokens={MOST_TOKENS}")
-        serve = (GLASSHOUND.command[0], *settings, "serve", "-m", model, "--port", "0")
-        env = os.environ | {"GLASSHOUND_HOME": str(server.home)}  # with the user's own model cache
-        process = subprocess.Popen(serve, env=env, stdout=subprocess.PIPE, text=True)
+def endpoint_at(url, name, key=""):
+    return endpoint_of(ModelConfig("custom_openai", name, custom_endpoint=CustomEndpoint(url, key)), "--url")
+
+
+def open_model(options, secrets, cleanup):
+    """Returns the model's endpoint and the limits."""
+    given = {name: value for name in LOCAL_LIMITS if (value := getattr(options, name))}
+    if options.url:
+        model = HostedModel(endpoint_at(options.url, options.model, os.environ.get("BENCH_API_KEY", "")), secrets)
+        secrets.add([model.endpoint.key])
+    else:
+        model = Catalog().open(options.model, Settings(), secrets)
+    if isinstance(model, LocalModel):
+        return cleanup.enter_context(served(model, LOCAL_LIMITS | given)), LOCAL_LIMITS | given
+    if not isinstance(model, HostedModel) or model.endpoint.protocol not in PROTOCOLS:
+        sys.exit(f"{options.model} cannot be metered. If it has a Chat Completions endpoint, give that as --url.")
+    return model.endpoint, HOSTED_LIMITS | {"window": model.window} | given
+
+
+@contextmanager
+def plain_place():
+    """The agents show the project's path to the model, so it is short, and the same in every attempt."""
+    for number in count(1):
+        root = Path(tempfile.gettempdir(), f"work{number}")
+        with suppress(FileExistsError):
+            root.mkdir(0o700)
+            break
+    try:
+        place = Place(root / "home", root / "project")
+        place.project.mkdir()
+        yield place
+    finally:
+        shutil.rmtree(root, ignore_errors=True)
+
+
+async def attempt(contender, task, endpoint, limits, secrets):
+    meter, began = Meter(endpoint, secrets, limits["steps"]), time.monotonic()
+    with plain_place() as place, tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        task.lay_out(place.project)
+        async with serve_privately(meter) as url:
+            place.use(f"{url}/model", endpoint.entry.name, limits["window"], limits["tokens"], endpoint.protocol)
+            flags = ["--yes"] if contender is GLASSHOUND else []
+            process = place.start(*contender.command, *flags, "-p", task.prompt, stdout=out, stderr=errors)
+            try:
+                await until_over(process, meter)
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+        await meter.close()
+        out.seek(0)
+        errors.seek(0)
+        reply, tally = "" if meter.spent.is_set() else out.read(), asdict(meter.tally)
+        if failure := tally.pop("failure") or (not tally["steps"] and f"It sent no request. {errors.read()}"):
+            sys.exit(secrets.mask(f"{contender.name}, {task.name}: {failure}"))
+        outcome = {"solved": task.is_solved(place.project, reply), "seconds": round(time.monotonic() - began, 1)}
+        return outcome | tally
+
+
+async def until_over(process, meter):
+    """Time never decides a task, but a command that waits for ever must not hold up the run."""
+    while process.poll() is None and not meter.spent.is_set() and meter.idle_seconds < 300:
+        await asyncio.sleep(0.05)
+
+
+def summary(name, results):
+    solved, read = sum(one["solved"] for one in results), sum(one["input"] for one in results)
+    steps, written = sum(one["steps"] for one in results), sum(one["output"] for one in results)
+    each = f", {read // solved:,} in for each solved" if solved else ""
+    return f"{name}: {solved} of {len(results)} solved, {steps} steps, {read:,} tokens in, {written:,} out{each}"
+
+
+def run(options, endpoint, limits, secrets, log):
+    log.seek(0)
+    earlier = [json.loads(line) for line in log]
+    tasks = [task for task in TASKS[options.set] if task.name in (options.task or [task.name])]
+    for agent in options.agent or AGENTS:  # one after the other, so that neither disturbs the other's prefix cache
+        install(contender := AGENTS[agent])
+        results = []
+        for task in tasks:
+            key = {"agent": agent, "set": options.set, "task": task.name, "model": options.model, "limits": limits}
+            if not (result := next((one for one in earlier if key.items() <= one.items()), None)):
+                result = key | asyncio.run(attempt(contender, task, endpoint, limits, secrets))
+                print(secrets.mask(json.dumps(result)), file=log, flush=True)
+            print(summary(f"{contender.name}, {task.name}", [result]), file=sys.stderr, flush=True)
+            results.append(result)
+        print(summary(contender.name, results))
+        several = [result for result, task in zip(results, tasks, strict=True) if task.several_steps]
+        print(summary("  of which in a repository with tests", several), flush=True)
+
+
+def main(arguments):
+    options, secrets = parse(arguments), Secrets()
+    with ExitStack() as cleanup:
+        log = cleanup.enter_context((options.results or Path(os.devnull)).open("a+"))
         try:
-            place.use(process.stdout.readline().strip(), model, WINDOW, MOST_TOKENS)
-            return sum((attempt(contender, place, server.home, *task) for task in tasks), Counter())
-        finally:
-            process.kill()
+            endpoint, limits = open_model(options, secrets, cleanup)
+        except GlasshoundError as error:
+            sys.exit(secrets.mask(error.worded("en")))
+        run(options, endpoint, limits, secrets, log)
 
 
 if __name__ == "__main__":
-    which, model = [*sys.argv[1:], *["reported", "smollm2"][len(sys.argv) - 1 :]]
-    install(PEER)
-    for contender in (GLASSHOUND, PEER):
-        total = run(contender, TASKS[which], model)
-        print(
-            f"{contender.name}: {total['solved']} of {len(TASKS[which])} solved, {total['steps']} steps, "
-            f"{total['input']:,} tokens in, {total['output']:,} out, {total['seconds']:.0f} s"
-        )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server and the scratch folder go too
+    main(sys.argv[1:])

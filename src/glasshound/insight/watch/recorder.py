@@ -1,7 +1,7 @@
 """Records the proxy's traffic as one session, or several if conversations run side by side."""
 
 import json
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from glasshound.engine.openai_server.schema import as_glasshound_error, read_obj
 from glasshound.engine.openai_server.sessions import MAX_OPEN_SESSIONS, ClientSession
 from glasshound.insight.watch.proxy import ProxyCall
 from glasshound.insight.watch.requests import ClientRequest, read_request
-from glasshound.insight.watch.responses import ASSEMBLERS
+from glasshound.insight.watch.responses import ASSEMBLERS, Assembler
 from glasshound.journal.recorder import Recorder
 from glasshound.models.hosted.errors import ProviderError, classify_error
 from glasshound.models.hosted.limits import MAX_BYTES
@@ -138,21 +138,10 @@ class _Conversation(ClientSession):
 
     async def _assemble(self, call: ProxyCall) -> ModelResponse:
         assembler = ASSEMBLERS[call.protocol]()
-        chunk: object = None
-        async for chunk in _chunks_of(call):
-            if chunk is not _DONE:
-                self._stream(assembler.take(chunk))
-            if assembler.finish and call.protocol != "chat":  # there, the usage comes after the finish
-                break
-        self._stream(assembler.ended(chunk is _DONE))
-        if not assembler.finish:
-            raise call.error or GlasshoundError("watch.cut")
-        return assembler.whole()
-
-    def _stream(self, deltas: Iterator[events.Delta]) -> None:
-        for delta in deltas:
+        async for delta in deltas_of(call, assembler):
             if delta.text:
                 self.recorder.publish(delta)
+        return assembler.whole()
 
     def _end(self, answer: ModelResponse, request: ClientRequest, call: ProxyCall) -> None:
         entry = call.endpoint.entry
@@ -172,6 +161,21 @@ class _Conversation(ClientSession):
         """The client may try again, so the turn stays open."""
         self.error, self._failed_at = error, call.last_byte
         self.recorder.publish(events.Notice(error.code, error.data))
+
+
+async def deltas_of(call: ProxyCall, assembler: Assembler) -> AsyncIterator[events.Delta]:
+    """Feed the call's response to the assembler as it comes. Raise if it ends unfinished."""
+    chunk: object = None
+    async for chunk in _chunks_of(call):
+        if chunk is not _DONE:
+            for delta in assembler.take(chunk):
+                yield delta
+        if assembler.finish and call.protocol != "chat":  # there, the usage comes after the finish
+            break
+    for delta in assembler.ended(chunk is _DONE):
+        yield delta
+    if not assembler.finish:
+        raise call.error or GlasshoundError("watch.cut")
 
 
 async def _chunks_of(call: ProxyCall) -> AsyncIterator[object]:
