@@ -148,8 +148,8 @@ class _Search:
             found = await self._lines(counts := await self._with_copies(counts))
         lines: list[str] = []
         shown, room = 0, ctx.room(MAX_CHARACTERS)
-        for last, line in pairwise([None, *found]):
-            is_apart = last and (last.file, last.number + 1) != (line.file, line.number)
+        for last, line in pairwise([*found[:1], *found]):
+            is_apart = last is not line and (last.file, last.number + 1) != (line.file, line.number)
             if room < 0 or (shown == MAX_MATCHES and (is_apart or line.mark == ":")):
                 break
             lines += ["--"] if self._context and is_apart else []
