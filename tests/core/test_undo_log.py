@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from glasshound.core.files import home, undo_interrupted_writes, update_config_text, write_whole
+from glasshound.core.files import change_together, home, undo_interrupted_writes, update_config_text, write_whole
 
 OLD = b"".join(b"old line %d\n" % number for number in range(500))
 LONGER, SHORTER = OLD.replace(b"old", b"newer"), OLD.replace(b"old ", b"")
@@ -134,3 +134,46 @@ def test_a_half_written_file_is_not_put_back_through_a_link(file):
     (note,) = undo_interrupted_writes()
     assert Path(note.data["copy"]).read_bytes() == OLD
     assert other.read_bytes() == half
+
+
+# Writes two files, moves one of them and deletes a third. A real SIGKILL comes before the given step.
+KILLED_CHANGE = """
+import os, pathlib, signal, sys
+from glasshound.core.files import change_together
+folder, left = pathlib.Path(sys.argv[1]), int(sys.argv[2])
+def count(event, arguments):
+    global left
+    if event in ("os.truncate", "os.rename", "os.remove") and not (left := left - 1):
+        os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(count)
+writes = {folder / "new": b"new", folder / "f.txt": b"edited"}
+change_together(writes, {folder / "gone": None, folder / "f.txt": folder / "moved"})
+"""
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.slow
+def test_a_kill_at_any_step_leaves_all_of_a_change_or_none(file):
+    file.with_name("gone").write_bytes(b"gone")
+    before, ends = contents(file.parent), []
+    while not ends or ends[-1] == before:
+        done = subprocess.run([sys.executable, "-c", KILLED_CHANGE, file.parent, str(len(ends) + 1)], check=False)
+        assert done.returncode == -signal.SIGKILL
+        undo_interrupted_writes()
+        ends.append(contents(file.parent))
+    assert len(ends) > 2
+    assert ends[-1] == {"new": b"new", "moved": b"edited"}
+
+
+def test_a_step_that_fails_undoes_those_before_it(file):
+    gone, new, taken = (file.with_name(name) for name in ("gone", "new", "taken"))
+    gone.write_bytes(b"gone")
+    taken.write_bytes(b"taken")
+    before = contents(file.parent)
+    with pytest.raises(FileExistsError):
+        change_together({new: b"new", file: b"edited"}, {gone: None, file: taken})
+    assert contents(file.parent) == before
+    assert undo_interrupted_writes() == []

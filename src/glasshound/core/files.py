@@ -169,7 +169,12 @@ def write_whole(path: Path, new: bytes) -> None:
 
     `path` must be resolved: a symbolic link in it is refused.
     """
-    UndoLog(home()).write(path, new)
+    change_together({path: new}, {})
+
+
+def change_together(writes: Mapping[Path, bytes], moves: Mapping[Path, Path | None]) -> None:
+    """Write files as `write_whole` does, and then move files, or delete those that go to None. All happens, or none."""
+    UndoLog(home()).change(writes, moves)
 
 
 def undo_interrupted_writes() -> list[LocalizedMessage]:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 ONLY_READS = "only reads"
 _PROTECTED_FOLDERS = {".git", ".glasshound", ".claude"}  # a change here can run code later
+_GRAVEST_FIRST = ("edit_protected", "edit_secret", "edit_outside", "edit")
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class ApprovalPolicy:
             case "read":
                 required = self._to_read(subject, paths.get(subject) or self._ctx.resolve(subject))
             case "write":
-                required = self._to_write(subject, paths)
+                required = self._to_write_all(tool.paths(arguments), paths, mode)
             case "command" if self._ctx.settings.sandbox:
                 required = ApprovalRequirement("command", subject, waived_by="sandbox")
             case "command":
@@ -119,6 +120,17 @@ class ApprovalPolicy:
             folder = path if path.is_dir() else path.parent
             return self._for_path("read_outside", "read", path, folder / "**", by_name_only=False)
         return None
+
+    def _to_write_all(self, given: Sequence[str], paths: Mapping[str, Path], mode: Mode) -> ApprovalRequirement:
+        """One question covers all the files. It is the gravest that no rule answers, and those files come first."""
+        each = [self._to_write(name, paths) for name in given]
+        each.sort(key=lambda one: (bool(one.waived_by) and mode != "ask_all", _GRAVEST_FIRST.index(one.why)))
+        subject = ", ".join(dict.fromkeys(one.subject for one in each))
+        if not (asking := [one for one in each if not one.waived_by]):
+            rules = dict.fromkeys(str(one.waived_by) for one in each)
+            return replace(each[0], subject=subject, waived_by="; ".join(rules))
+        suggestions = dict.fromkeys(rule for one in asking for rule in one.suggestions)
+        return ApprovalRequirement(each[0].why, subject, tuple(suggestions))
 
     def _to_write(self, given: str, paths: Mapping[str, Path]) -> ApprovalRequirement:
         target, link = self._target_and_link(given, paths)

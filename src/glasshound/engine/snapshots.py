@@ -32,14 +32,19 @@ HEARTBEAT_SECONDS = 1
 
 @asynccontextmanager
 async def snapshots_around(
-    call: ToolCallRequest, ctx: ToolContext, recorder: Recorder, *, edited: str | None, was_hooked: Callable[[], bool]
+    call: ToolCallRequest,
+    ctx: ToolContext,
+    recorder: Recorder,
+    *,
+    edited: Sequence[str],
+    was_hooked: Callable[[], bool],
 ) -> AsyncIterator[None]:
-    """Wrap a call that can change files. `edited` is the path that it writes, if it is known to write just one."""
+    """Wrap a call that can change files. `edited` has the paths that it writes, if they are known."""
     began, home = time.time_ns(), recorder.journal.home
     folders = [*dict.fromkeys([ctx.folder, *ctx.added])]
     folders = [folder for folder in folders if not any(other in folder.parents for other in folders)]
     # An edit changes a link's target, and a deletion the link.
-    named = {ctx.resolve(edited), ctx.resolve(str(Path(edited).parent)) / Path(edited).name} if edited else set()
+    named = {*map(ctx.resolve, edited), *(ctx.resolve(str(path.parent)) / path.name for path in map(Path, edited))}
     chains = ctx.state.get(_FolderChains)
     at_risk = [] if edited else await _paths_in_command(call.arguments, ctx.folder, recorder.conversation.running)
     async with AsyncExitStack() as stack:

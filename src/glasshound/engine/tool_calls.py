@@ -105,7 +105,7 @@ class ToolExecutor:
             return await self._run(hooks, ctx, arguments)
         from glasshound.engine.snapshots import snapshots_around  # a turn that only reads does not load it
 
-        edited = str(arguments[tool.subject]) if tool.effect == "write" and tool.subject else None
+        edited = tool.paths(arguments)
         turn, hooked = self._turn, hooks.user_code_ran_after
         announced = turn.recorder.conversation.open_calls[hooks.call.id].announced
         assert announced
@@ -145,11 +145,9 @@ class ToolExecutor:
         def show_output(text: str) -> None:
             self._publish(ToolOutput(call.id, text))
 
-        ctx, paths = self._turn.tool_context, {}
-        if tool.effect in ("read", "write") and tool.subject:  # a link may change while the user decides
-            path = str(arguments[tool.subject])
-            names = [path, str(Path(path).parent)] if tool.effect == "write" else [path]  # a deletion uses the folder
-            paths = {name: ctx.resolve(name) for name in names}
+        ctx, names = self._turn.tool_context, tool.paths(arguments)
+        folders = [str(Path(name).parent) for name in names if tool.effect == "write"]  # a deletion uses the folder
+        paths = {name: ctx.resolve(name) for name in (*names, *folders)}  # a link may change while the user decides
         if tool.subject == "directory":
             ctx = replace(ctx, is_denied=self._turn.services.policy.denied_paths(arguments[tool.subject]))
         return replace(ctx, host=_CallHost(self._turn, call), checked_paths=paths, show_output=show_output)

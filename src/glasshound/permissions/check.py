@@ -14,6 +14,7 @@ from glasshound.permissions.searches import Search
 from glasshound.tools.base import Tool
 from glasshound.tools.context import ToolContext
 from glasshound.tools.dialects.claude_code import ForeignCall, as_claude_code, canonical_call
+from glasshound.tools.files.patch_format import basic_edits
 
 
 class Ruling(NamedTuple):
@@ -72,10 +73,13 @@ def _footprint(ctx: ToolContext, tool: Tool, arguments: Json, called: str) -> Fo
     # A plugin's tool, or pi's, may share a built-in tool's name but take other arguments.
     is_built_in = tool.effect != "unknown"
     calls = as_claude_code(name, given, ctx.folder) if is_built_in else [ForeignCall(tool.mcp_name or name, given)]
+    for part in basic_edits(name, given) if is_built_in else ():
+        names.add(part[0])
+        calls += as_claude_code(*part, ctx.folder)
     footprint = footprint_of(filter(None, names), calls, ctx.folder, str(given.get("cwd") or "."))
-    if tool.subject and tool.effect in ("read", "write"):
+    for path in tool.paths(given):
         # Follow links before `..`, as the tool will.
-        (footprint.read if tool.effect == "read" else footprint.edit).add(str(ctx.resolve(str(given[tool.subject]))))
+        (footprint.read if tool.effect == "read" else footprint.edit).add(str(ctx.resolve(path)))
     if tool.effect == "network":
         footprint.url = tool.approval_subject(ctx, **arguments) if tool.approval_subject else str(given[tool.subject])
     if name == "grep" and not is_built_in:  # pi's grep, which cannot skip denied files

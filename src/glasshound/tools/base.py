@@ -55,6 +55,7 @@ class Tool:
     declared: ToolSpec | None = None  # replaces the spec from the signature, as for an MCP tool
     validator: Callable[[Json], Json] | None = None  # replaces `validate`
     approval_subject: Callable[..., str] | None = None  # computes the subject from `function`'s arguments
+    find_paths: Callable[[Json], list[str]] | None = None  # for a tool whose paths are not one argument
     rule_name: str | None = None  # its name in allow rules, where one rule covers several tools
     mcp_name: str | None = None  # `mcp__SERVER__TOOL`, as other agents' rules and hooks name it
     hook_name: str | None = None  # the built-in tool that hooks see in its place
@@ -92,6 +93,12 @@ class Tool:
             return self.declared
         description = " ".join((self.function.__doc__ or "").split())
         return ToolSpec(self.name, description, _simplify(self._schema, self._schema["$defs"]))
+
+    def paths(self, arguments: Json) -> list[str]:
+        """Return each path that a read or a write names, as the model wrote it."""
+        if self.find_paths:
+            return self.find_paths(arguments)
+        return [str(arguments[self.subject])] if self.subject and self.effect in ("read", "write") else []
 
     def validate(self, arguments: Json) -> Json:
         """Convert the arguments and fill in defaults. Models often write null for "not given", and "5" for 5."""
@@ -132,7 +139,10 @@ def _described(annotation: Any) -> Any:
 
 
 def _simplify(schema: Json, definitions: Json) -> Json:
-    """Drop references, titles and nulls: some providers reject them, and all charge for them."""
+    """Drop references, titles and nulls: some providers reject them, and all charge for them.
+
+    A deprecated argument is still accepted, but is not offered.
+    """
     schema = dict(schema)
     if len(kinds := [kind for kind in schema.get("anyOf", []) if kind != {"type": "null"}]) == 1:
         del schema["anyOf"]
@@ -144,7 +154,8 @@ def _simplify(schema: Json, definitions: Json) -> Json:
     if "items" in schema:
         schema["items"] = _simplify(schema["items"], definitions)
     if "properties" in schema:
-        schema["properties"] = {name: _simplify(part, definitions) for name, part in schema["properties"].items()}
+        offered = {name: part for name, part in schema["properties"].items() if not part.get("deprecated")}
+        schema["properties"] = {name: _simplify(part, definitions) for name, part in offered.items()}
     if "anyOf" in schema:
         schema["anyOf"] = [_simplify(kind, definitions) for kind in kinds]
     noise = ("title", "$defs", "additionalProperties")

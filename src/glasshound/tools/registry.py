@@ -21,6 +21,8 @@ BUILT_IN_TOOLS: dict[str, Tool] = {
         search.grep,
         edit.create_file,
         edit.replace_in_file,
+        edit.apply_patch,
+        edit.edit_notebook,
         edit.delete_snippet,
         edit.delete_file,
         shell.agent_run_shell_command,
@@ -62,9 +64,9 @@ def other_edit_forms(tools: Iterable[Tool]) -> list[Tool]:
     names = {tool.name for tool in tools if tool.source == "built-in"}
     forms: set[str] = set()
     if "apply_patch" in names or names >= {"create_file", "replace_in_file", "delete_file"}:
-        forms = {"apply_patch", "delete_file", "edit_file", *_EDITS}
+        forms = {"apply_patch", "delete_file", "edit_file", "edit_notebook", *_EDITS}
     elif names >= {"create_file", "replace_in_file"}:
-        forms = {"edit_file", *_EDITS}
+        forms = {"edit_file", "edit_notebook", *_EDITS}
     return [tool for name, tool in BUILT_IN_TOOLS.items() if name in forms - names]
 
 

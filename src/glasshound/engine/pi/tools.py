@@ -24,7 +24,7 @@ from glasshound.extensions.toolbox import Toolbox
 from glasshound.tools.base import Effect, Observation, Tool
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files.access import digest, display_path
-from glasshound.tools.files.edit import apply_edit, seen_after
+from glasshound.tools.files.edit import apply_edits, seen_after
 from glasshound.tools.files.edit_plan import FileEdit, Replacement, plan_edit, plan_replace, plan_write, read_editable
 from glasshound.tools.files.text import TextFile
 
@@ -38,7 +38,7 @@ _KNOWN: dict[str, tuple[Effect, str, str]] = {
     "bash": ("command", "command", "agent_run_shell_command"),
 }
 _ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
-_MISSES = ("tools.miss", "tools.near_miss", "tools.ambiguous")
+_MISSES = ("tools.miss", "tools.nearest", "tools.ambiguous")
 
 
 class PiToolExecutor:
@@ -85,7 +85,7 @@ class PiToolExecutor:
         text, ok = text_of(result["content"]), not result["isError"]
         if ok and "written" in result:
             change = await asyncio.to_thread(_plan_written, ctx, arguments, file, result["written"])
-            apply_edit(change)
+            apply_edits([change])
             return Observation(text, diff=change.diff or None, seen=seen_after(change))
         images = tuple(self._store_image(part, name) for part in result["content"] if part["type"] == "image")
         seen = _lines_seen(ctx, arguments, file, text) if ok and file else {}
@@ -144,7 +144,7 @@ def _preview(
 ) -> str:
     """Return the diff, or nothing if it is unclear what pi will do, since pi also accepts text that nearly matches."""
     if not replacements:
-        return plan_write(ctx, file_path, content, overwrite=True).diff
+        return plan_write(ctx, file_path, content).diff
     try:
         return plan_replace(ctx, file_path, _as_replacements(replacements)).diff
     except GlasshoundError as error:
@@ -167,7 +167,7 @@ def _text_file(ctx: ToolContext, name: str, arguments: Json) -> TextFile | None:
 def _plan_written(ctx: ToolContext, arguments: Json, file: TextFile | None, written: str) -> FileEdit:
     """`written` is what pi would have put in the file."""
     if file is None:
-        return plan_write(ctx, arguments["file_path"], written, overwrite=True)
+        return plan_write(ctx, arguments["file_path"], written)
     replacements = _as_replacements(arguments["replacements"])
     if file.utf8.decode(errors="replace").encode() != file.utf8:  # pi's text has lost the bytes that are not UTF-8
         return plan_replace(ctx, arguments["file_path"], replacements)

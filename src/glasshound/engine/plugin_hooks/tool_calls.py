@@ -17,6 +17,7 @@ from glasshound.engine.approval import ToolDenied
 from glasshound.engine.turn import Turn
 from glasshound.extensions.toolbox import as_text
 from glasshound.tools.base import Observation, Tool
+from glasshound.tools.files.patch_format import basic_edits
 
 _OPERATIONS = {
     "create_file": "write",
@@ -72,14 +73,8 @@ class CallHooks:
         if self.tool.effect == "command":
             await self.hooks.fire("run_shell_command_output", self._payload(arguments, observation))
         elif self.tool.effect == "write":
-            kind = self._edit_kind(arguments)
-            payload = arguments["file_path"] if kind == "delete_file" else AttrDict(msgspec.to_builtins(arguments))
-            for hook in [kind] if kind == "delete_file" else [kind, "edit_file"]:
-                result = self._payload(arguments, observation)
-                replies = await self.hooks.fire(hook, self.context, AttrDict(result), payload)
-                if reply := next((reply for reply in replies if reply.value != result), None):
-                    self._record(reply, hook, "replaced_result", text=observation.text)
-                    observation = replace(observation, text=as_text(reply.value))
+            for kind, edit in self._edits(arguments):
+                observation = await self._after_edit(kind, edit, observation)
         result = self._payload(arguments, observation)
         values = (self.name, self.raw_arguments, result, 1000 * seconds, self.context)
         for reply in await self.hooks.fire("post_tool_call", *values):
@@ -92,6 +87,16 @@ class CallHooks:
             for reply in await self.hooks.fire("files_edited", dict(observation.before), self.context):
                 self._add_note(reply, "files_edited")
         return replace(observation, text="\n\n".join([observation.text, *self.notes]))
+
+    async def _after_edit(self, kind: str, arguments: Json, observation: Observation) -> Observation:
+        payload = arguments["file_path"] if kind == "delete_file" else AttrDict(msgspec.to_builtins(arguments))
+        for hook in [kind] if kind == "delete_file" else [kind, "edit_file"]:
+            result = self._payload(arguments, observation)
+            replies = await self.hooks.fire(hook, self.context, AttrDict(result), payload)
+            if reply := next((reply for reply in replies if reply.value != result), None):
+                self._record(reply, hook, "replaced_result", text=observation.text)
+                observation = replace(observation, text=as_text(reply.value))
+        return observation
 
     def user_code_ran_after(self) -> bool:
         """The built-in plugin counts only if it answered, which it does when it has run a user's shell hook."""
@@ -133,15 +138,17 @@ class CallHooks:
             preview = await asyncio.to_thread(self.tool.preview, self.turn.tool_context, **arguments)
         except GlasshoundError:
             preview = None
-        operation, data = _OPERATIONS[self._edit_kind(arguments)], msgspec.to_builtins(arguments)
-        values = (self.context, arguments["file_path"], operation, preview, self.call.id, data)
-        async for reply in self.hooks.each("file_permission", *values):
-            self._apply_verdict(reply._replace(value={"blocked": reply.value is False}), "file_permission")
+        for kind, edit in self._edits(arguments):
+            data = msgspec.to_builtins(edit)
+            values = (self.context, edit["file_path"], _OPERATIONS[kind], preview, self.call.id, data)
+            async for reply in self.hooks.each("file_permission", *values):
+                self._apply_verdict(reply._replace(value={"blocked": reply.value is False}), "file_permission")
 
-    def _edit_kind(self, arguments: Json) -> str:
-        if self.name in _OPERATIONS:
-            return self.name
-        return next((kind for key, kind in _EDIT_KINDS.items() if arguments.get(key) is not None), "create_file")
+    def _edits(self, arguments: Json) -> Iterator[tuple[str, Json]]:
+        """Yield the basic edit tool, with its arguments, for each file of the call."""
+        for name, edit in basic_edits(self.name, arguments) or [(self.name, arguments)]:
+            kinds = (kind for key, kind in _EDIT_KINDS.items() if edit.get(key) is not None)
+            yield name if name in _OPERATIONS else next(kinds, "create_file"), edit
 
     def _apply_verdict(self, reply: HookResult, hook: str) -> None:
         verdict = reply.value or {}
@@ -170,7 +177,8 @@ class CallHooks:
             result.update(exit_code=observation.status, error="" if observation.ok else observation.text)
             result.update(background=arguments["background"])
         elif self.tool.effect == "write":
-            result.update(path=arguments["file_path"], changed=bool(observation.diff), diff=observation.diff or "")
+            result.update(path=arguments["file_path"] if "file_path" in arguments else self.tool.paths(arguments)[0])
+            result.update(changed=bool(observation.diff), diff=observation.diff or "")
         return result
 
     def _record(self, reply: HookResult, hook: str, action: Action, **more: Any) -> None:

@@ -64,7 +64,7 @@ CODER = Agent(
     on_demand_tools=(
         *("invoke_agent", "invoke_agent_with_model", "list_agents", "list_available_models", "ask_user_question"),
         *("fetch_url", "run_python", "delete_file", "plugin_tools", "activate_skill", "list_or_search_skills"),
-        *("get_current_time", "calculator"),
+        *("edit_notebook", "get_current_time", "calculator"),
     ),
     unlisted_tools=("load_image_for_analysis", "agent_share_your_reasoning"),
     lean=_LEAN,

@@ -14,6 +14,7 @@ from glasshound.core.encoding import decode
 from glasshound.core.files import expand_user
 from glasshound.core.messages import PromptSection
 from glasshound.core.secrets import COMMON_WORDS, is_ordinary, is_secret_file, is_secret_name, secrets_within
+from glasshound.tools.files.patch_format import basic_edits
 
 MAX_FILE_BYTES = 200_000
 MAX_LINE = 20_000
@@ -109,6 +110,11 @@ class _Reader:
         elif any(self._note(str(call.arguments.get(name, ""))) for name in ("file_path", "path", "directory")):
             self.prints[call.call_id] = True
             yield from _pairs_in(str(call.arguments.get("content", "")))
+        for _, edit in basic_edits(call.name, call.arguments):
+            if self._note(str(edit["file_path"])):
+                self.prints[call.call_id] = True
+                quoted = [text for change in edit.get("replacements", ()) for text in change.values()]
+                yield from _pairs_in("\n".join(map(str, [edit.get("content", ""), *quoted])))
 
     def _result(self, result: events.ToolResult) -> Pairs:
         if self.prints.get(result.call_id):

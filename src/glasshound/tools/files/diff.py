@@ -1,5 +1,6 @@
 """Line diffs and merges in near-linear time. difflib is quadratic, so it only sees short stretches between anchors."""
 
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,6 +23,11 @@ def unified_diff(before: bytes, after: bytes, old_name: str, new_name: str) -> s
 
 def as_diff(parts: Iterable[bytes], old_name: str, new_name: str) -> str:
     return f"--- {old_name}\n+++ {new_name}\n" + b"".join(parts).replace(b"\r\n", b"\n").decode(errors="replace")
+
+
+def by_file(diff: str) -> list[str]:
+    """Split a diff where each file's part begins."""
+    return [part for part in re.split(r"(?m)^(?=--- (?:a/.*|/dev/null)\n\+\+\+ (?:b/.*|/dev/null)$)", diff) if part]
 
 
 def hunks(before: bytes, after: bytes) -> Iterator[bytes]:

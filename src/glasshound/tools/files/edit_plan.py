@@ -3,10 +3,9 @@
 import codecs
 import os
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, get_args
 
@@ -15,26 +14,27 @@ from msgspec import Meta, Struct
 from glasshound.core.encoding import encoding_of
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user
-from glasshound.core.i18n import Lang, translate, well_formed
+from glasshound.core.i18n import Lang, LocalizedMessage, translate, well_formed
 from glasshound.core.private_keys import without_private_keys
 from glasshound.core.read_ranges import first_unread_line
 from glasshound.core.secrets import MASK, is_secret_file
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.access import MAX_EDIT_BYTES, clip_line, digest, display_path, fingerprint, open_file
+from glasshound.tools.files.access import MAX_EDIT_BYTES, digest, display_path, fingerprint, open_file
 from glasshound.tools.files.diff import as_diff, hunks, lines_of
+from glasshound.tools.files.matching import UNDECODED, Quotation, find_spans, has_numbered_line, without_line_numbers
+from glasshound.tools.files.notebook import open_notebook, refuse_invalid_notebook
 from glasshound.tools.files.secret_diff import overwrite_hunks, replacement_hunks
-from glasshound.tools.files.text import TextFile, find_all, nearest_line, rewrite, splice, with_lf
+from glasshound.tools.files.text import Draft, TextFile, rewrite, with_lf
 
 MAX_REPLACEMENTS = 200
-MAX_COUNTED = 10_000
 MAX_DIFF_CHARACTERS = 500_000
-NEAREST_LINES = 30
-_UNDECODED = "\ufffd".encode()
+MISSES = ("tools.miss", "tools.nearest", "tools.stand_in", "patching.no_anchor")
+_TABLE_SUFFIXES = ("", ".tsv", ".tab", ".csv", ".txt", ".dat", ".in", ".out", ".expected", ".golden", ".conllu")
 # The notices that mark omitted text in a tool's output. A model may copy one into a file.
 _NOTICE_CODES = (
     *("tools.more_lines", "tools.line_cut", "tools.odd_bytes", "tools.guessed_encoding"),
     *("tools.spilled", "tools.partly_spilled", "tools.not_spilled", "lookup.more"),
-    *("sandbox.head", "sandbox.whole", "attach.garbled", "attach.encoding"),
+    *("sandbox.head", "sandbox.whole", "attach.garbled", "attach.encoding", "notebook.shown"),
 )
 _NOTICE_FIELDS = ("first", "last", "next", "count", "size", "path", "end", "total", "name", "rivals")
 _OTHER_NOTICES = (
@@ -56,52 +56,84 @@ Replacements = Annotated[list[Replacement], Meta(min_length=1, max_length=MAX_RE
 class FileEdit:
     path: Path
     name: str
-    before: bytes | None  # None where there is no file
+    before: bytes | None  # None where there is no file, or its content is not needed
     after: bytes | None
     diff: str
     stale: bool = False  # the file is not as the model last saw it
     known: bool = False  # the model has all the text of `after`
     secret: bool = False  # the file's text must stay out of the result
+    moved_to: Path | None = None
+    notes: Sequence[LocalizedMessage] = ()  # for the model
+
+    @property
+    def deletes(self) -> bool:
+        return self.after is None and self.moved_to is None
 
 
-def plan_write(ctx: ToolContext, file_path: str, content: str, overwrite: bool = False) -> FileEdit:
+def plan_write(
+    ctx: ToolContext, file_path: str, content: str, overwrite: bool = True, *, even_unread: bool = False
+) -> FileEdit:
     path, new = ctx.resolve(file_path), _encoded(content)
     if file_path.endswith("/"):
         raise GlasshoundError("tools.is_folder", path=file_path)
     _require_size(new, file_path)
-    if not os.path.lexists(path):
+    file = read_editable(path, file_path) if os.path.lexists(path) else None
+    if _is_numbered_copy(path, file.utf8 if file else b"", new):
+        raise GlasshoundError("tools.would_save_numbers", path=file_path)
+    if file is None:
         return plan_edit(ctx, file_path, None, new)
-    file = read_editable(path, file_path)
     if not overwrite:
         raise GlasshoundError("tools.exists", path=file_path)
     if _is_stale(ctx, path, digest(file.content)):
         raise GlasshoundError("tools.changed", path=file_path)
-    if line := _first_unread_line(ctx, path, file):
+    if not even_unread and (line := _first_unread_line(ctx, path, file)):
         raise GlasshoundError("tools.unread" if line == 1 else "tools.partly_read", path=file_path, line=line)
     return plan_edit(ctx, file_path, file, rewrite(file.utf8, new))
 
 
 def plan_replace(ctx: ToolContext, file_path: str, replacements: Sequence[Replacement]) -> FileEdit:
-    file = read_editable(ctx.resolve(file_path), file_path)
-    after, secret = file.utf8, _is_secret(ctx, file_path)
-    for number, replacement in enumerate(replacements, 1):
-        old = with_lf(_encoded(replacement.old_str))
-        where = f"{file_path} ({number}/{len(replacements)})" if len(replacements) > 1 else file_path
-        if replacement.replace_all and old and old in with_lf(after):
-            for start in reversed([found.start() for found in re.finditer(re.escape(old), with_lf(after))]):
-                after = splice(after, start, start + len(old), _encoded(replacement.new_str))
-                _require_size(after, file_path)
-            continue
-        start = _unique_offset(ctx, with_lf(after), old, where, secret)
-        after = splice(after, start, start + len(old), _encoded(replacement.new_str))
-        _require_size(after, file_path)
-    return plan_edit(ctx, file_path, file, after, replacements)
+    def replace_each(draft: Draft) -> Iterator[LocalizedMessage]:
+        for number, one in enumerate(replacements, 1):
+            where = f"{file_path} ({number}/{len(replacements)})" if len(replacements) > 1 else file_path
+            old, new = with_lf(_encoded(one.old_str)), _encoded(one.new_str)
+            spans, notes = find_spans(Quotation(ctx, draft, where, secret), old, new, one.replace_all)
+            draft.change(spans)
+            _require_size(draft.utf8, file_path)
+            yield from notes
+
+    secret = is_secret(ctx, file_path)
+    return plan_changes(ctx, file_path, replace_each, replacements)
+
+
+def plan_changes(
+    ctx: ToolContext,
+    file_path: str,
+    change: Callable[[Draft], Iterable[LocalizedMessage]],
+    quoted: Sequence[Replacement],
+) -> FileEdit:
+    """`change` edits a draft, and gives notes. A notebook is tried as cells, and then as the JSON that grep shows."""
+    file = read_editable(path := ctx.resolve(file_path), file_path)
+    misses = []
+    for draft in filter(None, [open_notebook(path, file_path, file.utf8), Draft(file.utf8)]):
+        try:
+            notes = list(change(draft))
+        except GlasshoundError as error:
+            misses.append(error)
+            if error.code not in MISSES:
+                break
+        else:
+            return replace(plan_edit(ctx, file_path, file, draft.utf8, quoted, draft.shown_change()), notes=notes)
+    raise misses[0]
+
+
+def link_at(ctx: ToolContext, file_path: str) -> Path | None:
+    named = Path(file_path)
+    link = ctx.resolve(str(named.parent)) / named.name
+    return link if os.path.islink(link) else None  # noqa: PTH114 (Path.is_symlink raises for a name that is too long)
 
 
 def plan_delete(ctx: ToolContext, file_path: str) -> FileEdit:
-    named = Path(file_path)
-    link = ctx.resolve(str(named.parent)) / named.name
-    if os.path.islink(link):  # noqa: PTH114 (Path.is_symlink raises for a name that is too long)
+    if link := link_at(ctx, file_path):
         note = ctx.translate("tools.link_to", target=link.readlink())
         return FileEdit(link, display_path(ctx, link), None, None, _diff(ctx, link, (), deletes=True) + note + "\n")
     path = ctx.resolve(file_path)
@@ -109,7 +141,7 @@ def plan_delete(ctx: ToolContext, file_path: str) -> FileEdit:
         before = file.read(MAX_EDIT_BYTES + 1)
         if _is_stale(ctx, path, fingerprint(file)):
             raise GlasshoundError("tools.changed", path=file_path)
-    if len(before) > MAX_EDIT_BYTES or _is_secret(ctx, file_path) or not (encoding := encoding_of(before)):
+    if len(before) > MAX_EDIT_BYTES or is_secret(ctx, file_path) or not (encoding := encoding_of(before)):
         note = ctx.translate("tools.not_shown", size=path.stat().st_size)
         return FileEdit(path, display_path(ctx, path), None, None, _diff(ctx, path, (), deletes=True) + note + "\n")
     removed = hunks(encoding.as_utf8(before).removeprefix(codecs.BOM_UTF8), b"")
@@ -126,13 +158,24 @@ def read_editable(path: Path, name: str) -> TextFile:
 
 
 def plan_edit(
-    ctx: ToolContext, file_path: str, file: TextFile | None, new: bytes, replacements: Sequence[Replacement] = ()
+    ctx: ToolContext,
+    file_path: str,
+    file: TextFile | None,
+    new: bytes,
+    replacements: Sequence[Replacement] = (),
+    shown: tuple[bytes, bytes] | None = None,
 ) -> FileEdit:
-    """`new` is the whole text, in UTF-8. Without `replacements`, the model wrote all of it."""
-    path, secret = ctx.resolve(file_path), _is_secret(ctx, file_path)
+    """`new` is the whole text, in UTF-8. Without `replacements`, the model wrote all of it.
+
+    `shown` has the two sides of the diff, where they are not the old and the new text.
+    """
+    path, secret = ctx.resolve(file_path), is_secret(ctx, file_path)
     name, old = display_path(ctx, path), file.utf8 if file else b""
-    _refuse_placeholders(old, new, name)
-    parts = _hunks(old, new, replacements, secret)
+    sides = shown or (old, new)
+    _require_size(new, file_path)
+    _refuse_placeholders(*sides, name)
+    refuse_invalid_notebook(path, name, old, new)
+    parts = _hunks(*sides, replacements, secret)
     if file is None:
         return FileEdit(path, name, None, new, _diff(ctx, path, parts, creates=True), known=True, secret=secret)
     return FileEdit(
@@ -155,7 +198,7 @@ def _refuse_placeholders(old: bytes, new: bytes, name: str) -> None:
         before = _notice_pattern().findall(old.decode(errors="replace"))
         if added := next((notice for notice in notices if notices.count(notice) > before.count(notice)), None):
             raise GlasshoundError("tools.would_save_notice", path=name, notice=added)
-    if new.count(_UNDECODED) > old.count(_UNDECODED) and _undecodable(new) < _undecodable(old):
+    if new.count(UNDECODED) > old.count(UNDECODED) and _undecodable(new) < _undecodable(old):
         raise GlasshoundError("tools.would_lose_bytes", path=name)
 
 
@@ -168,34 +211,20 @@ def _notice_pattern() -> re.Pattern[str]:
     return re.compile(rf"(?:{'|'.join([*patterns, *_OTHER_NOTICES])})(?=\r?$)", re.MULTILINE)
 
 
-def _unique_offset(ctx: ToolContext, content: bytes, old: bytes, where: str, secret: bool) -> int:
-    if not old:
-        raise GlasshoundError("tools.empty_old", where=where)
-    found = list(islice(find_all(content, old), max(2, min(MAX_COUNTED, 10 * MAX_EDIT_BYTES // len(old)))))
-    if len(found) > 1:
-        lines = ", ".join(str(content.count(b"\n", 0, offset) + 1) for offset in found[:5])
-        count = f"{len(found)}+" if content.find(old, found[-1] + 1) >= 0 else len(found)
-        raise GlasshoundError("tools.ambiguous", where=where, count=count, lines=lines)
-    if found:
-        return found[0]
-    if MASK.encode() in old or _UNDECODED in old:
-        raise GlasshoundError("tools.stand_in", where=where, mask=MASK)
-    # Reading a secrets file needs approval, so a failed match must not quote it.
-    line = None if secret else nearest_line(content, old)
-    if line is None:
-        raise GlasshoundError("tools.miss", where=where)
-    first = max(line - 1, 0)
-    last = line + min(old.count(b"\n") + 2, NEAREST_LINES)
-    near = content.removeprefix(codecs.BOM_UTF8).split(b"\n", last)[first:last]
-    text = "\n".join(clip_line(ctx, row.decode(errors="replace"), 300) for row in near)
-    raise GlasshoundError("tools.near_miss", where=where, line=first + 1, text=text)
+def _is_numbered_copy(path: Path, old: bytes, new: bytes) -> bool:
+    """Whether `new` still has read_file's line numbers. In a table, each row may rightly begin with its number."""
+    if not re.match(rb" *1\t.*\n *2\t", new) or has_numbered_line(old):
+        return False
+    if (bare := without_line_numbers(with_lf(new))) is None:
+        return False
+    return path.suffix.lower() not in _TABLE_SUFFIXES or bool(set(bare.splitlines()) & set(old.splitlines()))
 
 
 def _hunks(old: bytes, new: bytes, replacements: Sequence[Replacement], secret: bool) -> Iterable[bytes]:
     old, new = old.removeprefix(codecs.BOM_UTF8), new.removeprefix(codecs.BOM_UTF8)
     if not secret:
         return hunks(old, new)
-    pairs = [(with_lf(_encoded(one.old_str)), with_lf(_encoded(one.new_str))) for one in replacements]
+    pairs = [(with_lf(_encoded(one.old_str)), with_lf(_encoded(one.new_str)), one.replace_all) for one in replacements]
     return replacement_hunks(with_lf(old), pairs) if pairs else overwrite_hunks(old, new)
 
 
@@ -208,14 +237,15 @@ def _diff(ctx: ToolContext, path: Path, parts: Iterable[bytes], creates: bool = 
     return f"{diff[:MAX_DIFF_CHARACTERS]}\n{ctx.translate('tools.diff_cut', count=len(diff) - MAX_DIFF_CHARACTERS)}\n"
 
 
-def _is_secret(ctx: ToolContext, file_path: str) -> bool:
+def is_secret(ctx: ToolContext, file_path: str) -> bool:
     """`.env` is often a link, so both its name and its target count."""
     names = (ctx.resolve(file_path), ctx.folder / expand_user(file_path))
     return any(is_secret_file(name, ctx.folder) for name in names)
 
 
 def _first_unread_line(ctx: ToolContext, path: Path, file: TextFile) -> int | None:
-    lines = len(lines_of(file.utf8.removeprefix(codecs.BOM_UTF8)))
+    shown = notebook.text if (notebook := open_notebook(path, file.name, file.utf8)) else file.utf8
+    lines = len(lines_of(shown.removeprefix(codecs.BOM_UTF8)))
     return first_unread_line(ctx.seen, path, digest(file.content), lines)
 
 

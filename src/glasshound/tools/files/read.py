@@ -17,6 +17,7 @@ from glasshound.tools.base import Observation, tool
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files import pdf
 from glasshound.tools.files.access import BLOCK_BYTES, MAX_KEY_LENGTH, clip_line, file_encoding, fingerprint, open_file
+from glasshound.tools.files.notebook import notebook_view
 
 PAGE_LINES = 2000
 PAGE_CHARACTERS = 50_000
@@ -55,7 +56,8 @@ def _read_text(ctx: ToolContext, file_path: str, start_line: int | None, num_lin
         if encoding is None:
             note = ctx.translate("tools.binary", path=file_path, size=os.fstat(file.fileno()).st_size)
             return Observation(note, ok=False, seen=read_ranges.seen_version(path, version))
-        text = _as_utf8(file, encoding.codec)
+        cells = notebook_view(path, file)
+        text: io.BufferedReader[Any] = io.BufferedReader(io.BytesIO(cells)) if cells else _as_utf8(file, encoding.codec)
         if not text.peek(1):
             note = ctx.translate("tools.empty_file", path=file_path)
             return Observation(note, seen=read_ranges.read_whole(path, version))
@@ -63,6 +65,8 @@ def _read_text(ctx: ToolContext, file_path: str, start_line: int | None, num_lin
     notes = [ctx.translate("tools.odd_bytes", name=encoding.name)] if "\ufffd" in page.lines else []
     if encoding.rivals and not page.lines.isascii():
         notes.append(ctx.translate("tools.guessed_encoding", name=encoding.name, rivals=encoding.rival_names))
+    if cells:
+        notes.append(ctx.translate("notebook.shown"))
     seen = read_ranges.read_lines(path, version, first, page.last_uncut)
     return Observation("\n".join([page.lines, *notes, *page.more]), seen=seen)
 

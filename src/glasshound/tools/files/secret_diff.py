@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from glasshound.tools.files.diff import hunk, lines_of, same_lines
 
@@ -10,17 +11,23 @@ _HIDDEN = "[…]".encode()
 _NAME = rb"""[ \t]*(?:export +)?["']?[A-Za-z_][\w.-]{0,63}["']?[ \t]*(?:=|(?<=["']):|:(?= ))[ \t]*(?=[^=\s])"""
 
 
-def replacement_hunks(content: bytes, replacements: Sequence[tuple[bytes, bytes]]) -> Iterator[bytes]:
-    """Show the text that the model quoted and its replacement, and hide the rest of their lines."""
-    for old, new in replacements:
-        before, found, after = content.partition(old)
-        if not found:  # pi also takes text that nearly matches
-            before = after = b""
-        row, start = before.count(b"\n"), before.rpartition(b"\n")[2]
-        end = b"" if old.endswith(b"\n") else after.partition(b"\n")[0]
-        head, tail = _hidden(start, line=start + old + end), _HIDDEN if end.strip() else b""
-        yield hunk(row, _whole_lines(head + old + tail), row, _whole_lines(head + new + tail))
-        content = content.replace(old, new, 1)
+def replacement_hunks(content: bytes, replacements: Sequence[tuple[bytes, bytes, bool]]) -> Iterator[bytes]:
+    """Show the text that the model quoted and its replacement, and hide the rest of their lines.
+
+    Each replacement has the old text, the new, and whether it replaces every match.
+    """
+    for old, new, every in replacements:
+        pieces = content.split(old, -1 if every else 1) if old else [content]
+        row = 0
+        for before, after in list(pairwise(pieces)) or [(b"", b"")]:  # text that nearly matches is not found here
+            row, start = row + before.count(b"\n"), before.rpartition(b"\n")[2]
+            end = b"" if old.endswith(b"\n") else after.partition(b"\n")[0]
+            is_line_start = before is pieces[0] or b"\n" in before  # only there does a setting's name stand
+            head = _hidden(start, line=start + old + end if is_line_start else b"")
+            tail = _HIDDEN if end.strip() else b""
+            yield hunk(row, _whole_lines(head + old + tail), row, _whole_lines(head + new + tail))
+            row += old.count(b"\n")
+        content = new.join(pieces)
 
 
 def overwrite_hunks(before: bytes, after: bytes) -> Iterator[bytes]:

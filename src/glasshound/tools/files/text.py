@@ -1,10 +1,13 @@
 """Find and replace text in a file's bytes. Models write UTF-8 with LF; the file keeps its encoding and line endings."""
 
 import unicodedata
+from bisect import bisect_left
 from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -39,22 +42,77 @@ def with_lf(content: bytes) -> bytes:
     return content.replace(b"\r\n", b"\n")
 
 
-def find_all(content: bytes, wanted: bytes) -> Iterator[int]:
-    """Yield each offset, including overlapping matches."""
-    offset = -1
-    while (offset := content.find(wanted, offset + 1)) >= 0:
+def find_all(content: bytes, wanted: bytes, overlapping: bool = True) -> Iterator[int]:
+    offset = content.find(wanted)
+    while offset >= 0:
         yield offset
+        offset = content.find(wanted, offset + (1 if overlapping else len(wanted)))
 
 
-def splice(content: bytes, start: int, end: int, new: bytes) -> bytes:
-    """`start` and `end` are offsets in `with_lf(content)`."""
-    if b"\r\n" not in content:
-        return content[:start] + new + content[end:]
-    start, end = _original_offset(content, start), _original_offset(content, end)
-    # The lines that the span touches set the style, or else the line before them.
+class TextSpan(NamedTuple):
+    """New text for the bytes between two offsets in `with_lf(content)`."""
+
+    start: int
+    end: int
+    new: bytes
+
+
+def splice(content: bytes, spans: Sequence[TextSpan]) -> bytes:
+    """The spans are in order, and do not overlap."""
+    breaks = [offset - count for count, offset in enumerate(find_all(content, b"\r\n"))]
+    parts, used = [], 0
+    for span in spans:
+        start, end = (offset + bisect_left(breaks, offset) for offset in span[:2])
+        has_endings = breaks and b"\n" in span.new
+        new = _match_endings(span.new, content[start:end], _ending_at(content, start, end)) if has_endings else span.new
+        parts += [content[used:start], new]
+        used = max(used, end)
+    return b"".join([*parts, content[used:]])
+
+
+def _ending_at(content: bytes, start: int, end: int) -> bytes:
+    """The lines that the span touches set the style, or else the line before them."""
     stop = content.find(b"\n", max(start, end - 1)) + 1 or len(content)
     around = content[start:stop] if b"\n" in content[start:stop] else content[:start].rpartition(b"\n")[0][-1:] + b"\n"
-    return content[:start] + _match_endings(new, content[start:end], line_ending(around)) + content[end:]
+    return line_ending(around)
+
+
+class Draft:
+    """A file's text while an edit is worked out."""
+
+    def __init__(self, utf8: bytes) -> None:
+        self._set(utf8)
+
+    @property
+    def utf8(self) -> bytes:
+        return self._utf8
+
+    @property
+    def text(self) -> bytes:
+        """What the model quotes from."""
+        return self._text
+
+    def is_editable(self, start: int, end: int) -> bool:
+        return True
+
+    def change(self, spans: Sequence[TextSpan]) -> None:
+        self._set(splice(self._utf8, spans))
+
+    def shown_change(self) -> tuple[bytes, bytes] | None:
+        """Return the two sides of the diff, if the file's own text would be hard to read."""
+        return None
+
+    @contextmanager
+    def final_newline(self) -> Iterator[None]:
+        """Lend the last line a newline, for an edit of whole lines."""
+        if lacks := self.text.removeprefix(BOM_UTF8)[-1:] not in (b"", b"\n"):
+            self._set(self._utf8 + line_ending(self._utf8))
+        yield
+        if lacks:
+            self._set(self._utf8.removesuffix(b"\r\n" if self._utf8.endswith(b"\r\n") else b"\n"))
+
+    def _set(self, utf8: bytes) -> None:
+        self._utf8, self._text = utf8, with_lf(utf8)
 
 
 def rewrite(content: bytes, new: bytes) -> bytes:
@@ -108,12 +166,6 @@ def _samples(wanted: bytes) -> Iterator[tuple[bytes, int]]:
             for start in range(max(len(line) - size, 0) + 1)
         ]
         yield from pieces[:: len(pieces) // _SAMPLES + 1]
-
-
-def _original_offset(content: bytes, offset: int) -> int:
-    plain = with_lf(content)
-    row, column = plain.count(b"\n", 0, offset), offset - plain.rfind(b"\n", 0, offset) - 1
-    return len(content) - len(content.split(b"\n", row)[-1]) + column
 
 
 class TextFile(Struct, frozen=True):

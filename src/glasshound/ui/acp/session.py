@@ -184,7 +184,9 @@ class AcpSession:
         subject = printable(collapse_padding(request.subject))
         content = [updates.as_content(fenced(subject))]
         if request.diff:
-            content = updates.diff_content(request.diff, self.session.folder, request.subject)
+            content = updates.diff_content(
+                request.diff, self.session.folder, request.subject, *request.subject.split(", ")
+            )
         who = f"{request.agent}: " if request.agent else ""
         title = f"{who}{self.translate(f'approval.{request.why}')} {' '.join(subject.split())[:200]}"
         title += f" ({printable(' '.join(request.reason.split())[:200])})" if request.reason else ""

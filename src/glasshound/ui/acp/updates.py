@@ -16,6 +16,8 @@ from glasshound.core.i18n import Lang
 from glasshound.core.messages import Media
 from glasshound.journal.store import Journal
 from glasshound.models.hosted.protocol import as_object, as_text
+from glasshound.tools.files.diff import by_file
+from glasshound.tools.files.patch_format import named_files
 from glasshound.tools.redraws import last_frames, shown_rows
 from glasshound.tools.session_tools import Todo
 from glasshound.ui.render.events import Minor, RequestDetail, call_line, describe_event
@@ -31,7 +33,16 @@ LIVE_OUTPUT = 4000  # characters; each update replaces the one before
 _KINDS: dict[schema.ToolKind, tuple[str, ...]] = {
     "read": ("read_file", "load_image_for_analysis", "read"),
     "search": ("list_files", "grep", "ls", "find"),
-    "edit": ("create_file", "replace_in_file", "delete_snippet", "edit_file", "edit", "write"),
+    "edit": (
+        "create_file",
+        "replace_in_file",
+        "delete_snippet",
+        "edit_file",
+        "apply_patch",
+        "edit_notebook",
+        "edit",
+        "write",
+    ),
     "delete": ("delete_file",),
     "execute": ("agent_run_shell_command", "shell", "run_shell_command", "run_python", "bash"),
     "think": ("agent_share_your_reasoning", "update_todos"),
@@ -65,16 +76,23 @@ def as_content(text: str) -> CallContent:
     return schema.ContentToolCallContent(content=text_block(text))
 
 
-def diff_content(diff: str, folder: Path, given: str) -> list[CallContent]:
-    """Return each hunk's old and new text. `given` is the path in the call's arguments."""
+def diff_content(diff: str, folder: Path, *given: str) -> list[CallContent]:
+    """Return each hunk's old and new text. `given` has the paths in the call's arguments."""
+    named = {real_path(folder / expand_user(path)) for path in given}
+    return [content for part in by_file(diff) for content in _file_content(part, folder, named)]
+
+
+def _file_content(diff: str, folder: Path, named: set[Path]) -> list[CallContent]:
     head, *hunks = re.split(r"(?m)^@@ .* @@\n", diff)
     names = re.fullmatch(r"--- (.+)\n\+\+\+ (.+)\n", head)
     # A truncated diff says so in its last line, which the editor's own diff view would lose.
     if not (hunks and names) or re.search(r"(?m)^[^ +\\\n-]", hunks[-1]):
         return [as_content(fenced(diff, "diff"))]
+    if "/dev/null" not in names.groups() and names[1][2:] != names[2][2:]:  # that view cannot show a move either
+        return [as_content(fenced(diff, "diff"))]
     name = (names[1] if names[2] == "/dev/null" else names[2])[2:]
     # A diff names a file outside the project without its first slash.
-    outside = Path("/", name) == real_path(folder / expand_user(given))
+    outside = Path("/", name) in named
     path = str(Path("/", name) if outside else folder / name)
 
     def side(hunk: str, sign: str) -> str:
@@ -94,7 +112,7 @@ class UpdateMapper:
         self._folder, self._lang = folder, lang
         self._streamed = False  # whether the step's output was sent as it streamed
         self._output: dict[str, str] = {}
-        self.calls: dict[str, str] = {}  # the calls sent to the editor, each with its path argument
+        self.calls: dict[str, list[str]] = {}  # the calls sent to the editor, each with the paths that it names
 
     def updates(self, event: events.AnyEvent) -> Iterator[Update]:
         match event:
@@ -119,7 +137,7 @@ class UpdateMapper:
                 self._output.pop(id, None)
                 shown: list[Any] = [as_content(fenced(event.observation))]
                 if event.diff:
-                    shown = diff_content(event.diff, self._folder, self.calls.get(id, ""))
+                    shown = diff_content(event.diff, self._folder, *self.calls.get(id, ()))
                 status: schema.ToolCallStatus = "completed" if event.outcome == "ok" else "failed"
                 yield schema.ToolCallProgress(tool_call_id=id, status=status, content=shown)
             case events.Delta() | events.Token() | events.RunEnd(stop_reason="user_stopped"):
@@ -135,13 +153,14 @@ class UpdateMapper:
 
     def _call(self, call: events.ToolCall) -> Iterator[Update]:
         arguments = as_object(call.arguments.get("payload")) or call.arguments
-        path = self.calls[call.call_id] = as_text(arguments.get("file_path") or arguments.get("path"))
+        path = as_text(arguments.get("file_path") or arguments.get("path"))
+        paths = self.calls[call.call_id] = [path] if path else named_files(call.name, arguments)
         yield schema.ToolCallStart(
             tool_call_id=call.call_id,
             title=call_line(call),
             kind=next((kind for kind, names in _KINDS.items() if call.name in names), "other"),
             status="pending",
-            locations=[schema.ToolCallLocation(path=str(self._folder / expand_user(path)))] if path else None,
+            locations=[schema.ToolCallLocation(path=str(self._folder / expand_user(one))) for one in paths] or None,
             raw_input=call.arguments,
         )
         if call.name == "update_todos":

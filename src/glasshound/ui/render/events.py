@@ -7,6 +7,7 @@ import msgspec
 
 from glasshound.core import events
 from glasshound.core.i18n import Lang, translate
+from glasshound.tools.files.patch_format import named_files
 
 # Escape sequences could redraw the screen, and direction marks could disguise a command.
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060\u2066-\u2069]")
@@ -42,7 +43,8 @@ def call_line(call: events.ToolCall, width: int = 120) -> str:
         value if isinstance(value, str) and not index else f"{name}={msgspec.json.encode(value).decode()}"
         for index, (name, value) in enumerate(call.arguments.items())
     )
-    line = " ".join(" ".join([call.name, *values])[: 4 * width].split())
+    files = ", ".join(named_files(call.name, call.arguments))
+    line = " ".join(" ".join([call.name, *([files] if files else values)])[: 4 * width].split())
     return printable(line if len(line) <= width else line[: width - 1] + "…")
 
 

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from glasshound.core.events import ApprovalRequest, ToolCall, ToolResult
 from glasshound.core.i18n import Lang, translate
+from glasshound.tools.files.patch_format import named_files
 from glasshound.tools.redraws import last_frames, shown_rows
 from glasshound.tools.shell.tools import agent_run_shell_command as shell
 from glasshound.ui.render.events import call_line, collapse_padding
@@ -16,7 +17,7 @@ from glasshound.ui.terminal import blocks
 from glasshound.ui.terminal.blocks import Prefixed, indented, line, note, plain
 
 OUTPUT_LINES, DIFF_LINES = 6, 80
-_DRAWN_ELSEWHERE = {"content", "replacements", "snippet", "delete_snippet", "payload", "questions", "todos"}
+_DRAWN_ELSEWHERE = {"content", "replacements", "snippet", "delete_snippet", "payload", "source", "questions", "todos"}
 _COLOURS = {"ok": "green", "failed": "red", "invalid": "red"}
 
 
@@ -29,6 +30,10 @@ class CallView:
     @property
     def is_command(self) -> bool:
         return self.call.name in (shell.name, *shell.aliases)
+
+    @property
+    def _has_several_files(self) -> bool:
+        return len(named_files(self.call.name, self.call.arguments)) > 1
 
     def add_output(self, text: str) -> None:
         self.output = last_frames(self.output + text)[-4000:]
@@ -52,7 +57,7 @@ class CallView:
             title = f"{request.name} {request.subject}".removesuffix(f" {request.name}")
             yield Prefixed("● ", plain(title, "bold"), "yellow")
         if request.diff:
-            yield indented(blocks.Diff(request.diff.rstrip("\n").split("\n"), names=False))
+            yield indented(blocks.Diff(request.diff.rstrip("\n").split("\n"), names=self._has_several_files))
             return
         for name, value in rest.items():
             if value != request.subject:
@@ -67,7 +72,7 @@ class CallView:
             yield self._heading(mark, colour, "" if own_row else summary)
         if result.diff and result.diff != self.diff_shown:
             lines = result.diff.rstrip("\n").split("\n")
-            yield indented(blocks.Diff(lines[:DIFF_LINES], names=False))
+            yield indented(blocks.Diff(lines[:DIFF_LINES], names=self._has_several_files))
             if len(lines) > DIFF_LINES:
                 yield note(translate("terminal.more_diff", lang, count=len(lines) - DIFF_LINES))
         if len(detail) > OUTPUT_LINES:
@@ -97,7 +102,7 @@ class CallView:
     def _heading(self, mark: str, colour: str, summary: str = "") -> Prefixed:
         arguments = {name: value for name, value in self.call.arguments.items() if name not in _DRAWN_ELSEWHERE}
         name = "$" if self.is_command else self.call.name
-        subject = call_line(ToolCall("", "", arguments))
+        subject = call_line(ToolCall("", self.call.name, arguments)).removeprefix(self.call.name).lstrip()
         return Prefixed(mark, _Heading(line((name, "bold"), (subject, "")), line((summary, "dim"))), colour)
 
 

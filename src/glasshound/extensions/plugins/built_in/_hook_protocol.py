@@ -10,6 +10,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json
 from glasshound.tools.dialects.claude_code import CLAUDE_CODE, ForeignCall, as_claude_code, canonical_call
 from glasshound.tools.dialects.table import FORMER_NAMES
+from glasshound.tools.files.patch_format import basic_edits
 
 from ._hooks_file import Hook
 from ._shared import MAX_OUTPUT_BYTES, CommandResult, t
@@ -33,6 +34,15 @@ class ToolUse:
     arguments: Json
     folder: Path
     mcp_name: str | None = None
+    part_of: str | None = None  # the tool whose call this use stands for, in part
+
+    def as_seen_by(self, hook: Hook) -> list["ToolUse"]:
+        """A hook that was not written for patches or cells sees one basic edit for each file."""
+        parts = [] if self.mcp_name else basic_edits(self.name, self.arguments)
+        has_own_form = not hook.for_claude or self.name in CLAUDE_CODE
+        if not parts or (has_own_form and self.calls_matching(hook)):
+            return [self]
+        return [ToolUse(name, arguments, self.folder, part_of=self.name) for name, arguments in parts]
 
     def as_claude_code(self) -> list[ForeignCall]:
         if self.mcp_name:
@@ -42,7 +52,7 @@ class ToolUse:
     def calls_matching(self, hook: Hook) -> dict[int, ForeignCall]:
         """Return the calls that this hook runs for, by their index in `as_claude_code`. hooks.json has just one."""
         path, theirs = str(self.arguments.get("file_path", "")), self.as_claude_code()
-        ours = [self.name, *_ALIASES.get(self.name, ())]
+        ours = [self.name, *_ALIASES.get(self.name, ()), *filter(None, [self.part_of])]
         if not hook.for_claude:
             is_translated = self.mcp_name or canonical_call(self.name, self.arguments)[0] in CLAUDE_CODE
             matched = hook.matches([*ours, *(_names_of(theirs[0]) if is_translated else ())], path)

@@ -115,6 +115,10 @@ async def _fire(event: str, kind: str = "", **fields: Any) -> list[HookVerdict]:
     return verdicts
 
 
+def _calls_for(hook: Hook, use: ToolUse) -> list[tuple[ToolUse, int, ForeignCall]]:
+    return [(part, index, call) for part in use.as_seen_by(hook) for index, call in part.calls_matching(hook).items()]
+
+
 def _call_fields(hook: Hook, use: ToolUse, call: ForeignCall, context: Json) -> Json:
     fields = {"tool_name": call.name, "tool_input": call.input, "tool_use_id": context["call_id"]}
     if hook.for_claude and call.name == "Bash":
@@ -138,11 +142,13 @@ async def _before_tool(tool: str, arguments: Json, context: Json) -> Json | None
     while hook := next((one for one in hooks if one not in judged or judged[one] not in (None, arguments)), None):
         use = ToolUse(tool, dict(arguments), project_folder(), context["mcp_name"])
         judged[hook], new_inputs = use.arguments, {}
-        for index, call in use.calls_matching(hook).items():
-            verdicts.append(verdict := await _trigger(hook, "PreToolUse", _call_fields(hook, use, call, context)))
+        for part, index, call in _calls_for(hook, use):
+            verdicts.append(verdict := await _trigger(hook, "PreToolUse", _call_fields(hook, part, call, context)))
             if verdict.block_reason is not None:
                 return {"blocked": True, "reason": verdict.block_reason}
             if verdict.new_input not in (None, call.input):
+                if part is not use:
+                    return {"blocked": True, "reason": t("built_in.hook_input", command=hook.command)}
                 new_inputs[index] = verdict.new_input
             if verdict.approves and hook.command not in _approvers:
                 _approvers.add(hook.command)
@@ -171,12 +177,12 @@ async def _after_tool(tool: str, arguments: Json, result: Json, milliseconds: fl
     verdicts = []
     for event, hook in runs:
         use = ToolUse(tool, arguments, project_folder(), context["mcp_name"])
-        for call in use.calls_matching(hook).values():
-            if tool == "delete_file" and call.name == "Write":  # a formatter would find no file
+        for part, _, call in _calls_for(hook, use):
+            if part.name == "delete_file" and call.name == "Write":  # a formatter would find no file
                 continue
             path = {"filePath": call.input["file_path"]} if hook.for_claude and "file_path" in call.input else {}
             outcome = {"tool_response": result | path} | ({} if result["success"] else {"error": result["message"]})
-            verdicts.append(await _trigger(hook, event, _call_fields(hook, use, call, context) | outcome))
+            verdicts.append(await _trigger(hook, event, _call_fields(hook, part, call, context) | outcome))
     outputs = [verdict.new_output for verdict in verdicts if verdict.new_output is not None]
     notes = _joined(text for verdict in verdicts for text in (verdict.block_reason, *verdict.notes))
     return {"context_message": notes, "tool_result": outputs[-1] if outputs else None} if verdicts else None
