@@ -39,10 +39,10 @@ def test_a_steps_calls_and_results_are_kept_or_hidden_together(rig, strategy):
 
 def test_recent_tokens_are_protected(rig):
     rig.set_window(20_000)
-    write_files(rig, 40)
+    write_files(rig, 90, lines=18)  # each is too short to be cleared
     kept = {}
     for protected in (1500, 9000):
-        events = drive(rig, *map(reads, range(40)), protected_token_count=protected)
+        events = drive(rig, *(reads(n, n + 1, n + 2) for n in range(0, 90, 3)), protected_token_count=protected)
         step = next(e for e in of(events, "model_end") if e.step and e.seq > of(events, "compaction")[0].seq)
         kept[protected] = step.usage.input_tokens - of(events, "model_end")[0].usage.input_tokens
     assert 700 < kept[1500] < 1800 and 8000 < kept[9000] < 9500

@@ -67,6 +67,7 @@ class RunStart(Event, tag="run_start"):
     settings: dict[str, str] = {}  # per-run overrides that a fork or a replay needs
     sandbox: bool = False  # whether commands run in the sandbox, where they need no approval
     constraints: Constraints | None = None
+    skill: str | None = None  # the skill that the user invoked, whose instructions the prompt holds
 
 
 class Fork(Event, tag="fork"):
@@ -294,6 +295,8 @@ class ToolResult(Event, tag="tool_result"):
     diff: str | None = None
     changed: tuple[str, ...] = ()  # the files that the call wrote or removed, relative to the project if inside it
     seen: dict[str, str] = {}  # by path, the fingerprint of each file as the model now knows it
+    skill: str | None = None  # the name of the skill whose instructions these are
+    todos: tuple[str, ...] | None = None  # the open ones, if the call wrote the list
     shown: tuple[Media, ...] = ()  # for the model
     images: tuple[str, ...] = ()  # paths for the user; the model never reads them
     refusal: LocalizedMessage | None = None  # why the approval check refused it
@@ -323,6 +326,13 @@ class Orientation(Event, tag="orientation"):
     whole: bool = False  # else it holds only the changes since earlier ones
 
 
+class FolderRules(Event, tag="folder_rules"):
+    """The instructions of a folder in which the model has just worked. It reads them at the end of the last result."""
+
+    path: str  # of their file, relative to the project
+    observation: str
+
+
 class Steering(Event, tag="steering"):
     """What the user typed during the turn, at the point where the model first reads it."""
 
@@ -347,6 +357,7 @@ class CompactionStart(Event, tag="compaction_start"):
 
     cause: Literal["threshold", "window_full", "user"]
     tokens: int  # an estimate
+    focus: str = ""  # what the user asked the summary to keep
 
 
 class Compaction(Event, tag="compaction"):
@@ -356,6 +367,13 @@ class Compaction(Event, tag="compaction"):
     hidden: tuple[int, ...]
     observation: str
     result_characters: int | None = None  # the results that remain are cut to this length
+
+
+class ResultsCleared(Event, tag="results_cleared"):
+    """The model reads a short note in place of each of these old results."""
+
+    notes: dict[str, str]  # by call id
+    tokens: int  # an estimate of what this freed
 
 
 class HistoryEdit(Event, tag="history_edit"):
@@ -428,6 +446,13 @@ class SubAgentUsage(Event, tag="sub_agent_usage"):
     child: str
     usage: Usage | None = None
     cost: float | None = None
+
+
+class SubAgentChanges(Event, tag="sub_agent_changes"):
+    """The files that one call of a sub-agent changed, at any depth."""
+
+    call_id: str
+    changed: tuple[str, ...]
 
 
 class PromptChanged(Event, tag="prompt_changed"):
@@ -506,6 +531,7 @@ AnyEvent = (
     | ModelEnd | Parsed | ToolCall | ApprovalRequest | Approval | ToolStart | ToolOutput | ToolResult | Reminder
     | Steering | ModeChanged | Question | CompactionStart | Compaction | HistoryEdit | Snapshot | Rewind
     | MediaDropped | SubAgentStart | SubAgentUsage | PromptChanged | PluginAction | PluginMessage | PluginError
-    | Orientation | Job | Notice | Retry | Error | RunEnd
+    | Orientation | FolderRules | ResultsCleared | SubAgentChanges
+    | Job | Notice | Retry | Error | RunEnd
 )  # fmt: skip
 TYPES: dict[str, type[AnyEvent]] = {str(kind.__struct_config__.tag): kind for kind in get_args(AnyEvent)}

@@ -90,6 +90,12 @@ class ToolMessage:
     text: str
     ok: bool = True
     media: tuple[Media, ...] = ()
+    rules: tuple[PromptSection, ...] = ()  # folders' instructions, with which `text` ends
+
+    @property
+    def own_text(self) -> str:
+        """The call's result alone."""
+        return self.text[: len(self.text) - sum(len(rules.text) for rules in self.rules)]
 
 
 Message = UserMessage | ModelMessage | ToolMessage

@@ -13,6 +13,8 @@ from glasshound.core.i18n import translate
 from glasshound.core.messages import Message, ModelMessage, PromptSection, Sampling, ToolMessage, UserMessage
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.settings import Settings
+from glasshound.engine.carryover import restate, without_restated
+from glasshound.engine.clearing import clear_old_results
 from glasshound.engine.model_call import ModelOutput, generate
 from glasshound.engine.open_models import OpenModels
 from glasshound.engine.plugin_hooks import turn as turn_hooks
@@ -22,6 +24,7 @@ from glasshound.journal.recorder import Recorder
 from glasshound.models.base import BadRequestError, ContextOverflowError, Model, ModelRequest
 
 MIN_RESULT_LENGTH = 200  # characters
+MAX_RESTATED_TOKENS = 25_000
 SUMMARY_ATTEMPTS = 3  # for each part of the history
 _Generate = Callable[[ModelRequest], Awaitable[ModelOutput]]
 _SUMMARISER = PromptSection(
@@ -36,6 +39,7 @@ class _Cut(NamedTuple):
     hidden: list[Exchange]
     result_limit: int | None  # characters to which the latest results are shortened
     summary_tokens: int
+    restated_tokens: int  # for what outlives the summary
 
 
 @dataclass(frozen=True)
@@ -46,20 +50,28 @@ class Compactor:
     models: OpenModels
     hooks: Hooks
     agent: str
+    focus: str = ""  # what the user wants the summary to keep
+    clear_results: Callable[[Sequence[Exchange], float], bool] = lambda old, usable: False
 
     @classmethod
     def for_turn(cls, turn: Turn) -> "Compactor":
-        return cls(turn.recorder, turn.settings, turn.model, turn.services.models, turn.hooks, turn.agent.name)
+        models, clear = turn.services.models, partial(clear_old_results, turn)
+        return cls(turn.recorder, turn.settings, turn.model, models, turn.hooks, turn.agent.name, clear_results=clear)
 
     @property
     def _window(self) -> int:
         return self.models.window_of(self.model)
 
     async def compact_if_needed(self) -> bool:
-        """Return whether it compacted."""
+        """Make room by clearing old results if that is enough, or else by compacting. Return whether it compacted."""
         async with turn_hooks.showing_history(self.hooks, self.agent, self.recorder):
-            full = self.recorder.conversation.tokens > self.settings.compaction_threshold * self._window
-            return full and await self._compact("threshold", self._window)
+            conversation, usable = self.recorder.conversation, self.settings.compaction_threshold * self._window
+            if conversation.tokens <= usable:
+                return False
+            cut = _choose_cut(conversation, usable, self.settings.protected_token_count)
+            if cut and self.clear_results(cut.hidden, usable):
+                return False
+            return await self._compact("threshold", self._window)
 
     async def compact_after_overflow(self, error: ContextOverflowError) -> None:
         conversation, window = self.recorder.conversation, error.window or self._window
@@ -87,10 +99,14 @@ class Compactor:
             return False
         await turn_hooks.compaction_starting(self.hooks, self.agent, settings.compaction_strategy, conversation)
         with self.recorder.between_steps():
-            self.recorder.publish(CompactionStart(cause, conversation.tokens))
-            summary = await self._summary(cut, window) if settings.compaction_strategy == "summarization" else ""
+            self.recorder.publish(CompactionStart(cause, conversation.tokens, self.focus))
+            # A focus is a request for a summary.
+            summarise = self.focus or settings.compaction_strategy == "summarization"
+            summary = await self._summary(cut, window) if summarise else ""
             text = translate("turn.summary" if summary else "turn.truncated", settings.lang, summary=summary)
-            hidden = tuple(exchange.seq for exchange in cut.hidden)
+            hidden, gone = tuple(exchange.seq for exchange in cut.hidden), set(cut.hidden)
+            kept = [exchange for exchange in conversation.exchanges if exchange not in gone]
+            text += restate(cut.hidden, kept, cut.restated_tokens, settings.lang)
             event = Compaction("summarization" if summary else "truncation", hidden, text, cut.result_limit)
             self.recorder.publish(event)
         return True
@@ -101,7 +117,8 @@ class Compactor:
         model = self.models.open(name, self.settings) if name else self.model
         ask = partial(generate, self.recorder, model.stream, retries=self.settings.max_retries, aside=True)
         try:
-            return await _summarise(cut, (model.window if name else window) / self.recorder.conversation.scale, ask)
+            tokens = (model.window if name else window) / self.recorder.conversation.scale
+            return await _summarise(cut, tokens, ask, self.focus)
         except (ContextOverflowError, BadRequestError) as error:
             self.recorder.publish(Notice(error.code, error.data))
             raise GlasshoundError("turn.no_summary") from error
@@ -113,6 +130,8 @@ def _choose_cut(conversation: Conversation, usable: float, protected: int) -> _C
     room = usable / conversation.scale - conversation.fixed_tokens - (prompt.tokens if prompt else 0)
     if room <= 0:
         return None
+    restated = min(MAX_RESTATED_TOKENS, int(0.25 * room))
+    room -= len(restate(exchanges, (), restated, "en").encode()) // 4
     wanted = protected / conversation.scale
     # Protecting nearly the whole window would bring the next compaction at the next step.
     allowance = wanted if wanted <= 0.75 * room else 0.5 * room
@@ -127,7 +146,7 @@ def _choose_cut(conversation: Conversation, usable: float, protected: int) -> _C
         allowance -= hidden.pop().tokens
     if not limit and all(map(_is_summary, hidden)):
         return None
-    return _Cut(hidden, limit or None, summary_tokens=max(50, min(4000, int(0.15 * room))))
+    return _Cut(hidden, limit or None, summary_tokens=max(50, min(4000, int(0.15 * room))), restated_tokens=restated)
 
 
 def _is_summary(exchange: Exchange) -> bool:
@@ -147,15 +166,16 @@ def _result_limit(exchange: Exchange, tokens: float) -> int | None:
     return 0
 
 
-async def _summarise(cut: _Cut, window: float, ask: _Generate) -> str:
+async def _summarise(cut: _Cut, window: float, ask: _Generate, focus: str) -> str:
     """Summarise a long history a part at a time, since these requests must fit in the window too."""
     entries = [_transcript_entry(message) for exchange in cut.hidden for message in exchange.messages]
     length = min(cut.summary_tokens, int(window) // 6)
     notes, budget = "", int(window * 0.6)
+    steer = [f"The user wants the notes to keep this above all: {clipped(focus, int(window) // 4)}"] if focus else []
     while entries:
         part = _entries_that_fit(entries, budget)
         earlier = [f"Notes so far:\n{notes}"] if notes else []
-        text = "\n\n".join([*earlier, "<conversation>", *part, "</conversation>"])
+        text = "\n\n".join([*earlier, "<conversation>", *part, "</conversation>", *steer])
         try:
             notes = clipped(await _write_notes(text, length // 2, ask), length * 4)
         except ContextOverflowError:
@@ -193,13 +213,13 @@ def _entries_that_fit(entries: Sequence[str], tokens: int) -> list[str]:
 def _transcript_entry(message: Message) -> str:
     match message:
         case UserMessage(source="summary"):
-            return f"Earlier notes: {message.text}"
+            return f"Earlier notes: {without_restated(message.text)}"
         case UserMessage():
             return f"User: {message.text[message.preface :]}"
         case ModelMessage():
             calls = (f"{c.name}({clipped(msgspec.json.encode(c.arguments).decode(), 2000)})" for c in message.calls)
             return "\n".join([f"Agent: {message.reply}", *calls])
         case ToolMessage():
-            return f"Result of {message.name}: {clipped(message.text, 4000)}"
+            return f"Result of {message.name}: {clipped(message.own_text, 4000)}"
         case _:
             assert_never(message)

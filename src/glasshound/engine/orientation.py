@@ -5,8 +5,10 @@ messages cached, keeps the roles alternating, and leaves the user's words as the
 """
 
 import asyncio
+import math
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
@@ -15,7 +17,8 @@ from glasshound.core.events import Orientation
 from glasshound.core.files import has_git
 from glasshound.core.git import Git
 from glasshound.core.read_ranges import versions_only
-from glasshound.engine.project_map import project_map, quoted, within
+from glasshound.engine.listings import listed, quoted
+from glasshound.engine.project_map import project_map
 from glasshound.engine.turn import Turn
 from glasshound.journal.conversation import estimate_tokens
 from glasshound.tools.files.access import fingerprint, open_file
@@ -23,6 +26,8 @@ from glasshound.tools.files.access import fingerprint, open_file
 MIN_TOKENS, MAX_TOKENS = 150, 600
 WAIT_SECONDS = 0.3  # for what takes longer in a larger project; it is then left out
 HEAD_SECONDS = 1.0  # for the branch, which is slow only on a busy machine
+_DELETED = "deleted"  # the version that `delete_file` records
+_SANDBOX = {"off": "context.sandbox_off", "offline": "context.sandbox_offline", "online": "context.sandbox_online"}
 _STATED = ("date", "git", "sandbox")
 
 
@@ -30,11 +35,11 @@ async def orient(turn: Turn) -> None:
     """Tell the model all of it, or only what has changed if it still has an earlier orientation."""
     if turn.agent.bare:
         return
-    conversation, folder = turn.recorder.conversation, turn.folder
+    conversation, folder, lang = turn.recorder.conversation, turn.folder, turn.settings.lang
     known = conversation.orientation_before_turn()
     whole = known.get("folder") != str(folder)
     room = 4 * min(max(turn.window // 54, MIN_TOKENS), MAX_TOKENS)  # in bytes
-    is_denied = turn.services.policy.denied_paths(".")
+    is_denied = turn.services.policy.denied_paths()
     (head, status), stale, draw_map = await asyncio.gather(
         asyncio.to_thread(_read_git, folder, is_denied, with_status=whole),
         asyncio.to_thread(_stale_files, turn, known),
@@ -46,10 +51,10 @@ async def orient(turn: Turn) -> None:
     unsaid = {"sandbox"} if sandbox == known.get("sandbox", "off") == "off" else set()
     lines = [_statement(turn, name, facts[name]) for name in _STATED if name in facts and name not in unsaid]
     if whole and known:
-        lines.insert(0, turn.translate("orientation.moved", folder=quoted(str(folder))))
+        lines.insert(0, turn.translate("context.moved", folder=quoted(str(folder))))
     if status is not None:
-        lines += _listed(turn, "orientation.status", status, room // 4) or [turn.translate("orientation.clean")]
-    lines += _listed(turn, "orientation.stale", [quoted(name) for name in stale], room // 4)
+        lines += listed("context.status", status, room // 4, lang) or [turn.translate("context.clean")]
+    lines += listed("context.stale", [quoted(name) for name in stale], room // 4, lang)
     if draw_map:
         lines += draw_map(room - len(_block(lines).encode()))
     if lines and conversation.tokens + conversation.scale * estimate_tokens(text := _block(lines)) < turn.window:
@@ -71,15 +76,9 @@ def _block(lines: list[str]) -> str:
 def _statement(turn: Turn, name: str, value: str) -> str:
     if name == "git":
         branch, _, commit = value.partition(" ")
-        code = "unborn" if not commit else "detached" if branch == "HEAD" else "branch"
-        return turn.translate(f"orientation.{code}", branch=quoted(branch[:100]), commit=commit)
-    return turn.translate("orientation.date" if name == "date" else f"orientation.sandbox_{value}", date=value)
-
-
-def _listed(turn: Turn, heading: str, entries: list[str], room: int) -> list[str]:
-    shown = within(entries, room)
-    rest = [turn.translate("orientation.more", count=len(entries) - len(shown))] if shown != entries else []
-    return [turn.translate(heading), *shown, *rest] if entries else []
+        code = "context.unborn" if not commit else "context.detached" if branch == "HEAD" else "context.branch"
+        return turn.translate(code, branch=quoted(branch[:100]), commit=commit)
+    return turn.translate("context.date", date=value) if name == "date" else turn.translate(_SANDBOX[value])
 
 
 def _read_git(folder: Path, is_denied: Callable[[str], bool], with_status: bool) -> tuple[str, list[str] | None]:
@@ -115,19 +114,23 @@ def _status(git: Git, root: Path, is_denied: Callable[[str], bool]) -> list[str]
 
 
 def _stale_files(turn: Turn, known: dict[str, str]) -> dict[str, str]:
-    """Return the version of each file that has changed since the model met it, unless it was told of that version."""
-    stale, prefix = {}, f"{turn.folder}/"
-    for path, version in versions_only(turn.recorder.conversation.seen).items():
+    """Return the version of each file that somebody else has changed since the model met it, unless it was told."""
+    conversation, stale, prefix = turn.recorder.conversation, {}, f"{turn.folder}/"
+    for path, version in versions_only(conversation.seen).items():
         if path.startswith(prefix):
-            name, now = path.removeprefix(prefix), _version(Path(path))
-            if now not in (version, known.get(f"file:{name}")):
+            name, (now, when) = path.removeprefix(prefix), _version(Path(path))
+            own = name in conversation.changed_at and when <= conversation.changed_at[name]
+            if not own and now not in (version, known.get(f"file:{name}")):
                 stale[name] = now
     return stale
 
 
-def _version(path: Path) -> str:
+def _version(path: Path) -> tuple[str, float]:
+    """Return a file's fingerprint and when it last changed. For a file that is gone, its folder's time stands in."""
     try:
         with open_file(path, path.name) as file:
-            return fingerprint(file)
+            return fingerprint(file), os.fstat(file.fileno()).st_ctime
     except GlasshoundError:
-        return "deleted"  # as `delete_file` records it
+        with suppress(OSError):
+            return _DELETED, path.parent.stat().st_ctime
+    return _DELETED, math.inf

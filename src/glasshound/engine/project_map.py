@@ -1,36 +1,21 @@
 """A brief map of the project: its files if they are few, and otherwise its main folders with counts."""
 
 import asyncio
-import json
-import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
-from itertools import accumulate, takewhile
+from itertools import accumulate
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home, real_path
+from glasshound.engine.listings import quoted, size_of, within
 from glasshound.extensions.agents_md import VENDORED
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files.search import listed_files
 
 MAX_FILES = 30_000  # counting more would itself be a wait
 MAX_DEPTH = 3  # of the folders in a large project's map
-_PLAIN_NAME = re.compile(r"[\w./@+=,()\[\]-]+")
-
-
-def quoted(name: str) -> str:
-    """Names are data, so one that could pass for a line, a sentence or a tag is written as a JSON string."""
-    if _PLAIN_NAME.fullmatch(name):
-        return name
-    return json.dumps(name, ensure_ascii=not name.isprintable()).replace("<", "\\u003c")
-
-
-def within(lines: list[str], room: int) -> list[str]:
-    """Return the first lines that fit in this many bytes."""
-    sizes = accumulate(len(line.encode()) + 1 for line in lines)
-    return lines[: sum(1 for _ in takewhile(room.__ge__, sizes))]
 
 
 async def project_map(
@@ -61,12 +46,12 @@ async def _files(folder: Path, seconds: float, *options: str) -> set[str] | None
 
 def _draw(ctx: ToolContext, names: list[str], complete: bool, room: int) -> list[str]:
     if complete and not names:
-        return [ctx.translate("orientation.no_files")]
+        return [ctx.translate("context.no_files")]
     if complete and len(names) < room // 2:
-        lines = [ctx.translate("orientation.files"), *map(quoted, sorted(names))]
+        lines = [ctx.translate("context.files"), *map(quoted, sorted(names))]
         if within(lines, room) == lines:
             return lines
-    heading = ctx.translate("orientation.some_files")
+    heading = ctx.translate("context.some_files")
     lines = _outline(ctx, names, complete, room - len(heading.encode()) - 1)
     return [heading, *sorted(lines)] if lines else []
 
@@ -83,19 +68,15 @@ def _outline(ctx: ToolContext, names: list[str], counted: bool, room: int) -> li
 
     def folder_line(folder: str) -> str:
         name = quoted(f"{folder}/")
-        return ctx.translate("orientation.folder", name=name, count=sizes[folder]) if counted else name
+        return ctx.translate("context.folder", name=name, count=sizes[folder]) if counted else name
 
     folders = sorted(sizes, key=lambda folder: (folder[0] == ".", "/" in folder, -sizes[folder], folder))[: room // 4]
     top = sorted(
         files.pop("", ()), key=lambda name: (name[0] == ".", name.endswith(".md") and name != "README.md", name)
     )
     lines = within([quoted(name) for name in top], room // 3 if folders else room)
-    lines += within([folder_line(folder) for folder in folders], room - _size(lines))
+    lines += within([folder_line(folder) for folder in folders], room - size_of(lines))
     for folder in folders if counted else ():
-        if len(held := files.get(folder, [])) < room and _size(lines) + _size(map(quoted, held)) <= room:
+        if len(held := files.get(folder, [])) < room and size_of(lines) + size_of(map(quoted, held)) <= room:
             lines += map(quoted, held)
     return lines
-
-
-def _size(lines: Iterable[str]) -> int:
-    return sum(len(line.encode()) + 1 for line in lines)

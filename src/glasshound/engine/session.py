@@ -149,6 +149,7 @@ class Session:
             folder=str(self.folder),
             mode=turn.settings.mode,
             sandbox=turn.settings.sandbox,
+            skill=turn.skills.invoked_by(text),
             attached=(*self.pending_attachments, *attached),
             media=media,
             settings=inheritable_settings(config.overrides),
@@ -179,11 +180,12 @@ class Session:
         self._require_idle()
         return HistoryEditor(self.recorder)
 
-    async def compact(self) -> bool:
-        """Compact the history, and return whether there was anything to compact."""
+    async def compact(self, focus: str = "") -> bool:
+        """Compact the history, and return whether there was anything to compact. `focus` steers the summary."""
         self._require_idle()
         model, hooks = self.config.open_model(self.model_name, self.settings), self.extensions.hooks
-        return await Compactor(self.recorder, self.settings, model, self.models, hooks, self.agent.name).compact_now()
+        compactor = Compactor(self.recorder, self.settings, model, self.models, hooks, self.agent.name, focus.strip())
+        return await compactor.compact_now()
 
     # What front ends and plugins read and change
 

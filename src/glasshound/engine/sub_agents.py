@@ -77,6 +77,8 @@ async def _run_child(
                 parent.recorder.publish(events.ToolOutput(call_id, f"{agent.name}: {event.name} {subject}\n"))
             case events.ToolResult(outcome="refused") if call_id in parent.recorder.conversation.open_calls:
                 parent.recorder.publish(events.ToolOutput(call_id, f"  {parent.translate('events.refused')}\n"))
+            case events.ToolResult() | events.SubAgentChanges() if event.changed:
+                parent.recorder.publish(events.SubAgentChanges(call_id, event.changed))
             case events.Error():
                 errors.append(event)
 

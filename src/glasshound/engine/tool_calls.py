@@ -22,6 +22,7 @@ from glasshound.core.secrets import refuse_mask
 from glasshound.core.turn_commands import Answer
 from glasshound.engine.approval import ToolDenied, authorize, authorize_url
 from glasshound.engine.attachments import store_media
+from glasshound.engine.folder_rules import give_folder_rules, places_of
 from glasshound.engine.plugin_hooks.tool_calls import CallHooks, ResultOverride
 from glasshound.engine.turn import ApprovalTimeout, Turn
 from glasshound.journal.conversation import clipped
@@ -38,12 +39,15 @@ _WRONG_PATH = ("tools.no_file", "tools.no_folder", "calls.nobody_to_ask", "calls
 class ToolExecutor:
     def __init__(self, turn: Turn) -> None:
         self._turn, self._publish = turn, turn.recorder.publish
+        self._places: list[Path] = []  # where the calls of this step have worked
 
     async def run(self, calls: Sequence[ToolCallRequest]) -> None:
         """Consecutive reads run concurrently, and so do sub-agents. Other calls, and all results, keep their order."""
         for effect, group in groupby(calls, lambda call: tool.effect if (tool := self._resolve(call).tool) else None):
             for batch in [list(group)] if effect in ("read", "delegate") else [[call] for call in group]:
                 await self._run_concurrently(batch)
+        places, self._places = self._places, []
+        await give_folder_rules(self._turn, places)
 
     def _resolve(self, call: ToolCallRequest) -> Resolved:
         turn = self._turn
@@ -91,6 +95,7 @@ class ToolExecutor:
         except Exception as error:  # noqa: BLE001 (a tool's boundary: its validator and its preview run here)
             return self._failure(call, await self._with_hint(call, ctx, error))
         self._publish(ToolStart(call.id, clearance.waived_by))
+        self._places += places_of(ctx, tool, arguments)
         if clearance.run_as:
             ctx = replace(ctx, run_as=clearance.run_as, only_reads=clearance.only_reads)
         return asyncio.create_task(self._run_with_snapshots(hooks, ctx, arguments))
@@ -192,6 +197,8 @@ class ToolExecutor:
             diff=observation.diff,
             changed=observation.changed,
             seen=observation.seen,
+            skill=observation.skill,
+            todos=observation.todos,
             shown=observation.shown,
         )
 

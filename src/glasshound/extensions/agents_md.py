@@ -1,5 +1,8 @@
 """Standing instructions for agents, from the user's and the project's AGENTS.md files."""
 
+import os
+from collections.abc import Iterable
+from itertools import accumulate, takewhile
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
@@ -9,6 +12,7 @@ from glasshound.core.messages import PromptSection
 
 # Folders of other people's code or of caches, whether or not an ignore rule says so.
 VENDORED = ("node_modules", "bower_components", "site-packages", ".venv", "venv", ".tox", "__pycache__")
+_NO_RULES = frozenset((*VENDORED, "vendor", "third_party", ".git"))
 _NAMES = ("AGENTS.md", "AGENT.md", "agents.md", "agent.md", "Agents.md", "AGENTS.MD", "CLAUDE.md")
 
 
@@ -29,5 +33,30 @@ def load_agents_md(folder: Path) -> tuple[list[PromptSection], list[LocalizedMes
     return sections, warnings
 
 
+def nested_agents_md(project: Path, places: Iterable[Path]) -> list[Path]:
+    """Return the files of the folders on the way from the project, whose own is in the system prompt, to each place."""
+    folders: dict[Path, None] = {}
+    for place in places:
+        names = place.relative_to(project).parts if place.is_relative_to(project) else ()
+        way = accumulate(takewhile(lambda name: name not in _NO_RULES, names), Path.joinpath, initial=project)
+        folders |= dict.fromkeys(way)
+    folders.pop(project, None)
+    inside = [folder for folder in folders if folder.name != ".glasshound" and os.path.isdir(folder)]  # noqa: PTH112 (never raises)
+    return [file for folder in inside if (file := find_agents_md(folder / ".glasshound", folder))]
+
+
+def is_ignored(folder: Path, project: Path) -> bool:
+    """Whether git's ignore rules hide a folder of the project. A file of rules may itself be ignored, and count."""
+    from glasshound.journal.snapshots.gitignore import rules_above
+
+    rules, above = rules_above(project), project
+    for name in folder.relative_to(project).parts:
+        rules = rules.inside(bytes(above), has_git(above), has_list=True)
+        if name != ".glasshound" and rules.ignores(bytes(above := above / name), is_folder=True):
+            return True
+    return False
+
+
 def find_agents_md(*folders: Path) -> Path | None:
-    return next((folder / name for folder in folders for name in _NAMES if (folder / name).is_file()), None)
+    paths = (f"{folder}/{name}" for folder in folders for name in _NAMES)
+    return next(map(Path, filter(os.path.isfile, paths)), None)

@@ -133,7 +133,7 @@ def _steps(stored: Sequence[events.Event]) -> list[_Facts]:
                 new[key] = "\n".join(filter(None, (new.get(key), event.text)))
             case events.Instructions():
                 reset("instructions", instruction_texts(event))
-            case events.Compaction() | events.HistoryEdit() | events.Rewind():
+            case events.Compaction() | events.ResultsCleared() | events.HistoryEdit() | events.Rewind():
                 new["history", "", len(steps)] = event.type
             case events.StepStart():
                 steps.append(new)

@@ -36,6 +36,7 @@ _PASSED_OVER = (
     events.Parsed, events.ToolCall, events.ToolResult, events.Reminder, events.Steering, events.CompactionStart,
     events.Compaction, events.HistoryEdit, events.Rewind, events.MediaDropped, events.SubAgentStart,
     events.SubAgentUsage, events.Retry, events.Error, events.RunEnd, events.Orientation,
+    events.FolderRules, events.ResultsCleared, events.SubAgentChanges,
 )  # fmt: skip
 
 

@@ -20,6 +20,7 @@ from glasshound.core.messages import (
     UserMessage,
 )
 from glasshound.core.read_ranges import read_whole, versions_only
+from glasshound.journal.carryover import Carryover, combined
 from glasshound.journal.queries import UnfinishedSnapshots
 
 IMAGE_TOKENS = 1200
@@ -56,12 +57,18 @@ class Exchange:
     def __init__(self, seq: int, turn: int | None, *messages: Message) -> None:
         self.seq, self.turn = seq, turn
         self.orientation: events.Orientation | None = None  # at the head of a turn's prompt
+        self.carryover = Carryover()
+        self.tools: dict[str, str] = {}  # by call, the tool that ran, which the model may know by another name
+        self.reads: dict[str, dict[str, str]] = {}  # by call, what `seen` owes to a result's text
         self.hold(*messages)
 
     def hold(self, *messages: Message) -> None:
         self.messages = messages
         self.media = tuple(media for message in messages for media in media_in(message))
         self.tokens = sum(map(estimate_message, messages))
+
+    def carry(self, more: Carryover) -> None:
+        self.carryover = combined([self.carryover, more])
 
 
 @dataclass
@@ -93,6 +100,7 @@ class Conversation:
         self.open_calls: dict[str, OpenCall] = {}
         self.call_ids: set[str] = set()
         self.seen: dict[str, str] = {}
+        self.changed_at: dict[str, float] = {}  # by file, when the latest call that changed it ended
         self._seen_in_step: dict[str, str] = {}
         self.sub_agents: dict[str, tuple[str, int]] = {}  # by the label that the model knows: session, turns run
         self.jobs: dict[int, events.Job] = {}  # those that the model may believe are running
@@ -136,6 +144,8 @@ class Conversation:
                 self._before_turn[self.turn] = self._state()
                 self._add(event, _prompt_message(event, event.prompt))
                 self._mark_attached_read(event)
+                if event.skill:
+                    self.exchanges[-1].carry(Carryover({event.skill: event.prompt}))
             case events.PromptChanged() if self.running:
                 self._replace_prompt(self.running, event.prompt)
             case events.Fork() if self.running:
@@ -167,6 +177,12 @@ class Conversation:
                 self.open_calls[event.call_id].started = True
             case events.ToolResult():
                 self._add_result(event)
+            case events.FolderRules():
+                self._add_rules(event)
+            case events.SubAgentChanges() if self.exchanges:
+                self.exchanges[-1].carry(Carryover(changed=event.changed))
+            case events.ResultsCleared():
+                self._clear(event.notes)
             case events.Steering():
                 self._add(event, UserMessage(event.text))
             case events.Reminder():
@@ -214,6 +230,7 @@ class Conversation:
         if fork.prompt is not None:
             self._replace_prompt(self.running, fork.prompt)
         for exchange in self.exchanges if fork.results else ():
+            exchange.reads = {}
             exchange.hold(*(_with_result(message, fork.results) for message in exchange.messages))
         old, new = f"{start.folder}/", f"{fork.folder}/"  # what the model has read, it knows in a copy too
         self.seen.update({new + path[len(old) :]: mark for path, mark in self.seen.items() if path.startswith(old)})
@@ -223,6 +240,7 @@ class Conversation:
 
     def _add_result(self, result: events.ToolResult) -> None:
         called = self.open_calls.pop(result.call_id).call.name  # Gemini checks that a result has the name of its call
+        self.changed_at.update(dict.fromkeys(result.changed, result.time))
         # The model wrote all of a step's calls before it saw any result, so a read counts only once the step is over.
         self.seen.update(result.seen if result.diff else versions_only(result.seen))
         self._seen_in_step.update(result.seen)
@@ -230,7 +248,28 @@ class Conversation:
             self.seen.update(self._seen_in_step)
             self._seen_in_step = {}
         answer = ToolMessage(result.call_id, called, result.observation, result.outcome == "ok", result.shown)
-        self.exchanges[-1].hold(*self.exchanges[-1].messages, answer)
+        step = self.exchanges[-1]
+        step.hold(*step.messages, answer)
+        step.tools[result.call_id] = result.name
+        if result.seen and not result.diff:
+            step.reads[result.call_id] = result.seen
+        if result.skill or result.todos is not None or result.changed:
+            skills = {result.skill: result.observation} if result.skill else {}
+            step.carry(Carryover(skills, result.todos, result.changed))
+
+    def _add_rules(self, event: events.FolderRules) -> None:
+        """They join a result, because some chat templates allow no user message straight after one."""
+        if self.exchanges and isinstance(last := (step := self.exchanges[-1]).messages[-1], ToolMessage):
+            rules = (*last.rules, PromptSection(event.path, event.observation))
+            step.hold(*step.messages[:-1], replace(last, text=last.text + event.observation, rules=rules))
+
+    def _clear(self, notes: dict[str, str]) -> None:
+        """Afterwards the model has read only what the remaining results show."""
+        for exchange in self._copy_exchanges():
+            exchange.reads = {call: seen for call, seen in exchange.reads.items() if call not in notes}
+            exchange.hold(*(_cleared(message, notes) for message in exchange.messages))
+        left = {key: mark for one in self.exchanges for seen in one.reads.values() for key, mark in seen.items()}
+        self.seen = left | versions_only(self.seen)
 
     def _hide(self, seqs: tuple[int, ...]) -> None:
         self.seen = versions_only(self.seen)  # the model no longer has all the text that it read
@@ -265,14 +304,17 @@ class Conversation:
         return self.exchanges
 
     def _compact(self, event: events.Compaction) -> None:
+        summary, hidden = Exchange(event.seq, None, UserMessage(event.observation, source="summary")), {*event.hidden}
+        summary.carry(combined(exchange.carryover for exchange in self.exchanges if exchange.seq in hidden))
         self._hide(event.hidden)
         if event.hidden:
-            self.exchanges.insert(0, Exchange(event.seq, None, UserMessage(event.observation, source="summary")))
+            self.exchanges.insert(0, summary)
         if limit := event.result_characters:
             for exchange in self._copy_exchanges():
                 step, *results = exchange.messages
-                short = (replace(m, text=clipped(m.text, limit)) for m in results if isinstance(m, ToolMessage))
+                short = (_shortened(m, limit) for m in results if isinstance(m, ToolMessage))
                 exchange.hold(step, *short)
+                exchange.reads = {}
 
 
 def _prompt_message(start: events.RunStart, prompt: str) -> UserMessage:
@@ -300,6 +342,19 @@ def as_forked(start: events.RunStart, fork: events.Fork) -> events.RunStart:
 def _with_result(message: Message, results: dict[str, str]) -> Message:
     if isinstance(message, ToolMessage) and message.call_id in results:
         return ToolMessage(message.call_id, message.name, results[message.call_id])
+    return message
+
+
+def _shortened(result: ToolMessage, characters: int) -> ToolMessage:
+    """Rules that are cut no longer count as given."""
+    return (
+        result if len(result.text) <= characters else replace(result, text=clipped(result.text, characters), rules=())
+    )
+
+
+def _cleared(message: Message, notes: dict[str, str]) -> Message:
+    if isinstance(message, ToolMessage) and message.call_id in notes:
+        return replace(message, text=notes[message.call_id] + message.text[len(message.own_text) :], media=())
     return message
 
 

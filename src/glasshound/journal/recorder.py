@@ -23,7 +23,7 @@ from glasshound.journal.usage import UsageTotals
 BATCH_SECONDS = 0.02
 _CHUNKS = (events.Delta, events.Token, events.ToolOutput)
 # These may come in the middle of a stream.
-_INTERLEAVED = (events.SubAgentUsage, events.PluginMessage, events.Progress, events.Job)
+_INTERLEAVED = (events.SubAgentUsage, events.SubAgentChanges, events.PluginMessage, events.Progress, events.Job)
 Listener = Callable[[AnyEvent], None]
 E = TypeVar("E", bound=Event)
 

@@ -38,6 +38,8 @@ class Observation:
     changed: tuple[str, ...] = ()  # the files that it wrote or removed, relative to the project if inside it
     before: dict[Path, bytes | None] = field(default_factory=dict)  # what an edit's files held; None for a new file
     seen: dict[str, str] = field(default_factory=dict)  # file versions and line ranges; see core/read_ranges.py
+    skill: str | None = None  # the name of the skill that it loaded; this and `todos` outlive compaction
+    todos: tuple[str, ...] | None = None  # the open ones, if it wrote the list
     shown: tuple[Media, ...] = ()
     status: int | None = None  # a command's exit status
     images: tuple[str, ...] = ()  # paths of pictures for the user

@@ -49,12 +49,13 @@ async def ask_user_question(
 
 
 @tool("none")
-async def update_todos(ctx: ToolContext, todos: Annotated[list[Todo], Meta(max_length=50)]) -> str:
+async def update_todos(ctx: ToolContext, todos: Annotated[list[Todo], Meta(max_length=50)]) -> Observation:
     """Keep a to-do list that the user sees, for a task of three or more separate parts; skip it for smaller ones.
 
     Send the whole list each time, in the same step as your next real call.
     """
-    return ctx.translate("calls.todos", done=sum(todo.status == "done" for todo in todos), total=len(todos))
+    left = tuple(f"[{todo.status}] {todo.text}" for todo in todos if todo.status != "done")
+    return Observation(ctx.translate("calls.todos", done=len(todos) - len(left), total=len(todos)), todos=left)
 
 
 @tool("none")

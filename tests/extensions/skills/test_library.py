@@ -149,7 +149,7 @@ def test_what_a_model_is_sent_is_bounded(rig):
     assert len("\n\n".join(summary)) < 8200 and f"Find {121 - len(summary) + 2} more" in summary[-1]
     listing = skills.list_or_search_skills(None)
     assert len(listing) < 16_200 and "more are left out" in listing
-    loaded = skills.activate_skill(None, "s0")
+    loaded = skills.activate_skill(None, "s0").text
     assert "x" * 50_000 + "\n\nCut at" in loaded and loaded.count(".txt") == 100 and "There are more" in loaded
 
 
@@ -219,7 +219,7 @@ def test_a_skill_that_does_not_bar_the_model_is_offered(rig, value):
 def test_a_skill_for_the_model_alone_is_no_command(rig):
     skills = with_field(rig, "user-invocable: false")
     assert skills.prompt_for("deploy", "") is None
-    assert skills.activate_skill(None, "deploy") == "Ship it."
+    assert skills.activate_skill(None, "deploy").text == "Ship it."
 
 
 def test_a_skill_is_listed_then_loaded(rig):

@@ -14,7 +14,7 @@ from glasshound.core.plugins.registry import Notify
 from glasshound.core.settings import Settings
 from glasshound.extensions.agents.agent import Agent
 from glasshound.extensions.skills.loader import BUILT_IN, MAX_NAME, PACKAGE, Skill, find_skills, normalize_skill_name
-from glasshound.tools.base import Tool
+from glasshound.tools.base import Observation, Tool
 from glasshound.tools.context import ToolContext
 
 SUMMARY_CHARACTERS, LISTING_CHARACTERS, BODY_CHARACTERS, LISTED_FILES = 8000, 16_000, 50_000, 100
@@ -69,11 +69,17 @@ class Skills:
         parts = [self._translate("skills.follow", name=skill.name), self._instructions(skill)]
         return "\n\n".join([*parts, self._translate("skills.request", text=argument)] if argument.strip() else parts)
 
-    def activate_skill(self, ctx: ToolContext, skill_name: str = "") -> str:
+    def invoked_by(self, prompt: str) -> str | None:
+        """Return the name of the skill from which `prompt_for` made this prompt, if it did."""
+        heading = prompt.partition("\n")[0]
+        names = (skill.name for skill in self.for_user.values() if skill.name in heading)
+        return next((name for name in names if heading == self._translate("skills.follow", name=name)), None)
+
+    def activate_skill(self, ctx: ToolContext, skill_name: str = "") -> Observation:
         """Load a skill's instructions, before you start a task that its description fits."""
         name = normalize_skill_name(skill_name)[: MAX_NAME + 1]
         if skill := self.for_model.get(name):
-            return self._instructions(skill)
+            return Observation(self._instructions(skill), skill=skill.name)
         if name in self.enabled:
             raise GlasshoundError("skills.is_the_users", name=name)
         if name in self.found:

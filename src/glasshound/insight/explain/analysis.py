@@ -18,7 +18,9 @@ from glasshound.journal.store import Journal
 
 LARGEST = 10  # results
 MAX_SCALE = 3  # a request this many times larger than its estimate holds something unrecorded
-_REWRITES = (events.Compaction, events.HistoryEdit, events.MediaDropped, events.Rewind, events.Fork)
+_REWRITES = (
+    events.Compaction, events.ResultsCleared, events.HistoryEdit, events.MediaDropped, events.Rewind, events.Fork,
+)  # fmt: skip
 
 
 def explain(session: str, stored: Iterable[events.Event]) -> Explanation:

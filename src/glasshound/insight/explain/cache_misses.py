@@ -87,6 +87,8 @@ class CacheTracker:
                     self._pending.append(Cause("fork", "prompt" if event.prompt is not None else "result"))
             case events.Compaction():
                 self._pending.append(Cause("compaction", "compaction"))
+            case events.ResultsCleared():
+                self._pending.append(Cause("compaction", "clearing"))
             case events.HistoryEdit():
                 self._pending.append(Cause("history_edit", f"/{event.action}"))
 

@@ -51,6 +51,9 @@ def message_sizes(messages: Iterable[Message]) -> Counter[str]:
         if isinstance(message, UserMessage) and message.preface:
             tokens = estimate_tokens(message.text) - estimate_tokens(message.text[message.preface :])
             sizes.update({"orientation": tokens, source: -tokens})
+        for rules in message.rules if isinstance(message, ToolMessage) else ():
+            tokens = len(rules.text.encode()) // 4
+            sizes.update({f"rules:{rules.source}": tokens, source: -tokens})
         for media in media_in(message):
             sizes.update({f"media:{media.name}": IMAGE_TOKENS, source: -IMAGE_TOKENS})
     return sizes

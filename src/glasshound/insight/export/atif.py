@@ -20,7 +20,7 @@ SCHEMA = "ATIF-v1.8"
 _TOTALS = {f"total_{name}": name for name in ("prompt_tokens", "completion_tokens", "cached_tokens")}
 _PASSED_OVER = (
     *events.STREAMED, *BOOKKEEPING, events.Request, events.ModelInfo, events.Context, events.ToolCall,
-    events.CompactionStart, events.SubAgentStart, events.Error, events.RunEnd,
+    events.CompactionStart, events.SubAgentStart, events.SubAgentChanges, events.Error, events.RunEnd,
 )  # fmt: skip
 
 
@@ -121,12 +121,14 @@ class _Trajectory:
                 self._add_result(event)
             case events.Steering():
                 self._add(event, "user", event.text)
-            case events.Reminder() | events.MediaDropped():
+            case events.Reminder() | events.FolderRules() | events.MediaDropped():
                 self._add(event, "system", event.observation)
             case events.Orientation():  # the model reads it in the prompt's message
                 self._prompt.get("extra", {})["orientation"] = event.observation
             case events.Compaction():
                 self._compact(event)
+            case events.ResultsCleared():
+                self._add(event, "system", "", results_cleared=event.notes)
             case events.Rewind():
                 self._add(event, "system", event.observation, rewound_turns=event.rewound, undid_files=event.files)
             case events.HistoryEdit():

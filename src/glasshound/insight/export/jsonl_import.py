@@ -39,6 +39,7 @@ _WITHOUT_MESSAGES = (  # none that a front end translates
     events.ModelInfo, events.Context, events.ModelEnd, events.ToolCall, events.ToolResult, events.Reminder,
     events.Steering, events.CompactionStart, events.Compaction, events.HistoryEdit, events.MediaDropped,
     events.SubAgentStart, events.SubAgentUsage, events.PromptChanged, events.RunEnd, events.Orientation,
+    events.FolderRules, events.ResultsCleared, events.SubAgentChanges,
 )  # fmt: skip
 
 

@@ -28,11 +28,13 @@ _SAMPLING = {  # by the name in a request or in a local model's decoding
     **dict.fromkeys(_MAX_TOKENS, ("max_tokens", int)),
     "seed": ("seed", int),
 }
-_REWRITES = (events.Fork, events.PromptChanged, events.Compaction, events.Rewind, events.HistoryEdit)
+_REWRITES = (
+    events.Fork, events.PromptChanged, events.Compaction, events.ResultsCleared, events.Rewind, events.HistoryEdit,
+)  # fmt: skip
 _PASSED_OVER = (
     *events.STREAMED, *BOOKKEEPING, *_REWRITES, events.Instructions, events.Parsed, events.ToolResult, events.Reminder,
     events.Steering, events.CompactionStart, events.MediaDropped, events.SubAgentStart, events.SubAgentUsage,
-    events.RunEnd, events.Orientation,
+    events.RunEnd, events.Orientation, events.FolderRules, events.SubAgentChanges,
 )  # fmt: skip
 
 

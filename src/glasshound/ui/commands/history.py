@@ -8,8 +8,8 @@ from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.render.events import call_line
 
 
-async def compact(frontend: Frontend, _: str) -> None:
-    if not await frontend.session.compact():
+async def compact(frontend: Frontend, focus: str) -> None:
+    if not await frontend.session.compact(focus):
         frontend.show_message("commands.nothing_to_compact")
 
 

@@ -143,7 +143,7 @@ COMMANDS = (
     Command("copy", lazy.basic.copy, during_turn=True),
     Command("paste", lazy.basic.paste, during_turn=True),
     Command("init", lazy.basic.init, in_editor=True),
-    Command("compact", lazy.history.compact, in_editor=True),
+    Command("compact", lazy.history.compact, "[FOCUS]", in_editor=True),
     Command("pop", lazy.history.pop, "[N]"),
     Command("truncate", lazy.history.truncate, "N"),
     Command("prune", lazy.history.prune),

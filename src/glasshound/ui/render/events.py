@@ -16,6 +16,7 @@ UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060
 Minor = (
     events.Instructions | events.ModelInfo | events.Snapshot | events.SubAgentUsage | events.Notice | events.ModeChanged
     | events.HistoryEdit | events.Rewind | events.MediaDropped | events.Orientation | events.Job
+    | events.FolderRules | events.ResultsCleared | events.SubAgentChanges
     | events.PromptChanged | events.PluginAction | events.PluginMessage | events.PluginError
 )  # fmt: skip
 RequestDetail = events.Request | events.Context | events.Prefill | events.ModelEnd  # drawn only in the Loop tab
@@ -62,6 +63,10 @@ def describe_event(event: events.Event, lang: Lang) -> str | None:
             parts = [translate(f"events.{event.strategy}", lang, count=len(hidden))] if hidden else []
             parts += [translate("events.shortened", lang, characters=characters)] if characters else []
             return " ".join(parts)
+        case events.ResultsCleared():
+            return translate("context.results_cleared", lang, count=len(event.notes), tokens=event.tokens)
+        case events.FolderRules():
+            return translate("context.rules_given", lang, path=event.path)
         case events.PluginMessage():
             return event.text
         case events.PluginError():

@@ -119,6 +119,10 @@ class LoopView:
                 self._add("approval", event)
             case events.Approval():
                 self._add("verdict", event)
+            case events.ResultsCleared():
+                self._open.clear()
+            case events.Orientation() | events.FolderRules():
+                self._add("context_note", event)
             case events.Reminder():
                 self._add("reminder", event)
             case events.SubAgentStart() if not self.folding:
