@@ -10,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glasshound.core.secrets import MASK, Secrets
+from glasshound.tools.files.search import ripgrep_path
 from glasshound.tools.output import MAX_SPILL_BYTES, OutputCleaner
+from glasshound.tools.shell import environment, tools
 from glasshound.tools.shell.command import run_command
 from support.rig import is_running, soon
 
@@ -89,8 +91,10 @@ def test_long_output_is_cut_and_spilled_with_keys_masked(bench):
     text = bench(SHELL, command="seq 100000; cat key; echo; seq 100000").text
     assert text.startswith("1\n2\n") and text.endswith("100000\n[Exit status 0]") and len(text) < 25_000
     spill = re.search(r"output: (.*) …", text)[1]
-    assert bench("read_file", file_path=spill, start_line=100_000).text.startswith(f"100000\n{MASK}\n1\n")
-    assert bench("read_file", file_path=spill, start_line=200_001).text == "100000\n"
+    assert bench("read_file", file_path=spill, start_line=100_000).text.startswith(
+        f"100000\t100000\n100001\t{MASK}\n100002\t1\n"
+    )
+    assert bench("read_file", file_path=spill, start_line=200_001).text == "200001\t100000\n"
 
 
 def test_a_flood_is_capped_on_disk_and_on_screen(bench):
@@ -131,3 +135,56 @@ def test_a_background_job_is_read_in_parts_and_stopped(bench):
     bench(SHELL, command="exit 4", background=True)
     assert soon(lambda: "exit status 4" in bench("shell_job", job=2).text)
     assert "[1, 2]" in bench.refusal("shell_job", job=9)
+
+
+def test_a_slow_command_becomes_a_job_that_can_be_waited_for(bench):
+    moved = bench(SHELL, command="echo early; until [ -e go ]; do sleep .02; done; echo late; exit 2", timeout=1)
+    assert moved.text.startswith("early\n[Job 1: still running after 1 s")
+    bench.write("go", "")
+    ended = bench("shell_job", job=1, action="wait")
+    assert (ended.text, ended.ok) == ("late\n[Job 1 has ended with exit status 2]", False)
+
+
+def test_a_wait_is_bounded_and_stopping_it_spares_the_job(bench, monkeypatch):
+    monkeypatch.setattr(tools, "MAX_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(tools, "QUIET_SECONDS", 0)
+    assert "moved to the background" in bench(SHELL, command="sleep 60", timeout=9999).text
+    assert "has written nothing for" in bench("shell_job", job=1, action="wait", timeout=9999).text
+    with pytest.raises(TimeoutError):
+        bench.run(asyncio.wait_for(bench.start("shell_job", job=1, action="wait"), 0.01))
+    assert "is running" in bench("shell_job", job=1).text
+
+
+@pytest.mark.parametrize(
+    ("command", "told"),
+    [
+        ('echo "${SOME_API_KEY}"', True),
+        ("printenv SOME_API_KEY", True),
+        ("SOME_API_KEY=$SOME_API_KEY true", True),
+        ("echo set SOME_API''_KEY first; exit 1", True),
+        ("echo set SOME_API''_KEY first", False),
+        ("SOME_API_KEY=fake true", False),
+        ("echo $UNSET_API_KEY", False),
+    ],
+)
+def test_the_model_is_told_of_a_variable_that_was_kept_out(bench, monkeypatch, command, told):
+    monkeypatch.setenv("SOME_API_KEY", bench.key)
+    text = bench(SHELL, command=command).text
+    assert ("/set pass_env SOME_API_KEY" in text) == told
+    assert bench.key not in text
+
+
+def test_a_passed_key_reaches_the_command_and_stays_masked(bench, monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", bench.key)
+    bench.set(pass_env=("SOME_API_KEY",))
+    assert bench(SHELL, command="echo $SOME_API_KEY").text == f"{MASK}\n[Exit status 0]"
+
+
+def test_ripgrep_is_added_last_and_alone(bench, monkeypatch, tmp_path):
+    program, own = ripgrep_path(), tmp_path / "own"
+    monkeypatch.setattr(environment, "ripgrep_path", lambda: program)
+    monkeypatch.setenv("GLASSHOUND_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("PATH", str(own))
+    assert bench(SHELL, command="rg --version").text.startswith("ripgrep")
+    assert bench(SHELL, command='echo "$PATH"').text.startswith(f"{own}:{tmp_path}/home/bin\n")
+    assert [path.name for path in (tmp_path / "home/bin").iterdir()] == ["rg"]

@@ -300,6 +300,12 @@ class ToolResult(Event, tag="tool_result"):
     shown: tuple[Media, ...] = ()  # for the model
     images: tuple[str, ...] = ()  # paths for the user; the model never reads them
     refusal: LocalizedMessage | None = None  # why the approval check refused it
+    from_snapshots: bool = False  # `diff` is what a program was seen to change, and a line of `observation` lists it
+
+    @property
+    def edit_diff(self) -> str | None:
+        """The diff, if the model wrote that change itself."""
+        return None if self.from_snapshots else self.diff
 
 
 class Job(Event, tag="job"):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from glasshound.core.events import Job, Reminder
 from glasshound.engine.turn import Turn
 from glasshound.tools.shell.jobs import BackgroundJob, BackgroundJobs
+from glasshound.tools.shell.tools import shell_job
 
 LAST_CHARACTERS = 1500  # of a job's unread output, which often spare the model a call
 
@@ -15,13 +16,16 @@ class JobNews:
         self._jobs.last_number = max(self._jobs.last_number, turn.recorder.conversation.last_job)
         self._warned: set[int] = set()
 
-    def tell(self) -> None:
+    async def tell(self) -> None:
         """Report each end that the model has not seen. A new prompt also comes with the jobs that run or are gone."""
         lines = [*self._standing()] if self._turn.steps == 1 else []
-        for job in self._own():
-            if not (job.is_running or job.end_seen):
-                job.end_seen = True
-                lines.append(self._ending(job))
+        for job in [job for job in self._own() if not job.is_running]:
+            changes = await self._turn.stop_watching(job)
+            lines += [] if job.end_seen else [self._ending(job)]
+            lines += [self._turn.translate("jobs.of_job", job=job.number, note=changes)] if changes else []
+            job.end_seen = True
+        if self._jobs:
+            self._turn.toolbox.load(shell_job.name)
         if lines:
             self._turn.recorder.publish(Reminder("jobs", "\n".join(lines)))
 

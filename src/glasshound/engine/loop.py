@@ -27,7 +27,7 @@ async def run(turn: Turn) -> StopReason:
     ask_for_plan(turn)
     while not (limit := limit_reached(turn)):
         turn.steps += 1
-        jobs.tell()
+        await jobs.tell()
         turn.drain_inbox()
         system_prompt.record_if_changed(turn.recorder, turn.system, turn.toolbox.specs)
         await prepare_context(turn, compactor)

@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from glasshound.core.files import expand_user
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import Json, ToolCallRequest
 from glasshound.core.secrets import Secrets
+from glasshound.engine.file_changes import TreeSpan
 from glasshound.engine.removals import paths_named
 from glasshound.journal.queries import UnfinishedSnapshots
 from glasshound.journal.recorder import Recorder
@@ -30,6 +32,15 @@ MAX_LISTED = 100  # paths in an event; the snapshot's trees have them all
 HEARTBEAT_SECONDS = 1
 
 
+@dataclass
+class WatchedCall:
+    """What the snapshots around one call have found."""
+
+    job: int | None = None  # the caller sets this if the call leaves a job running, whose changes then count too
+    spans: list[TreeSpan] = field(default_factory=list)  # of a call that is no edit, once it has ended
+    spans_before: list[TreeSpan] = field(default_factory=list)  # since the last command, if a job was running
+
+
 @asynccontextmanager
 async def snapshots_around(
     call: ToolCallRequest,
@@ -38,6 +49,7 @@ async def snapshots_around(
     *,
     edited: Sequence[str],
     was_hooked: Callable[[], bool],
+    watched: WatchedCall,
 ) -> AsyncIterator[None]:
     """Wrap a call that can change files. `edited` has the paths that it writes, if they are known."""
     began, home = time.time_ns(), recorder.journal.home
@@ -54,13 +66,19 @@ async def snapshots_around(
             before.checked = before.edit and bool(ctx.settings.check_command)
             others = [other for other in folders if other != folder]
             own = [path for path in at_risk if not any(map(path.is_relative_to, others))]
-            await stack.enter_async_context(chain.around(before, own, was_hooked))
+            await stack.enter_async_context(chain.around(before, own, was_hooked, watched))
         stack.callback(asyncio.create_task(_touch_regularly(heartbeat_file(home, recorder.session))).cancel)
         yield
     if not any(chain.commands for chain in chains.values()):
         schedule = ctx.state.get(TrimSchedule, lambda: TrimSchedule(home))
         if schedule.is_due(chains, limit := ctx.settings.snapshot_megabytes * 10**6):
             await asyncio.to_thread(trim, home, limit, began)
+
+
+async def stop_watching(ctx: ToolContext, job: int) -> list[TreeSpan]:
+    """Take a job's last snapshots, when it or the turn has ended. Later changes may well be the user's."""
+    chains = [*ctx.state.get(_FolderChains).values()]
+    return [await chain.release(job) for chain in chains if job in chain.jobs]
 
 
 async def _paths_in_command(arguments: Json, folder: Path, start: RunStart | None) -> list[Path]:
@@ -117,6 +135,8 @@ class _FolderChain:
 
     def __init__(self, recorder: Recorder, folder: Path, is_project: bool) -> None:
         self.commands = 0  # running now
+        self.jobs: dict[int, Snapshot] = {}  # those among them, each with the event that is to end it
+        self._edited: set[str] = set()  # by file tools, since the latest tree
         self._recorder, self._folder, self._is_project = recorder, folder, is_project
         self._lock = asyncio.Lock()
         self._last = ""  # the latest tree of the chain, while any command runs
@@ -125,14 +145,16 @@ class _FolderChain:
 
     @asynccontextmanager
     async def around(
-        self, call: Snapshot, at_risk: Sequence[Path], was_hooked: Callable[[], bool]
+        self, call: Snapshot, at_risk: Sequence[Path], was_hooked: Callable[[], bool], watched: WatchedCall
     ) -> AsyncIterator[None]:
         """`at_risk` are paths that exist now, and whose removal is to be recorded."""
-        stop = threading.Event()
+        stop, edited = threading.Event(), frozenset(self._edited)
         try:
             before = await self._record(call, stop)
         finally:
             stop.set()
+        if before.since and before.changed:
+            watched.spans_before.append(TreeSpan(self._folder, before.since, before.tree, edited))
         try:
             yield
         finally:
@@ -141,14 +163,24 @@ class _FolderChain:
             removed = sorted(str(path).removeprefix(f"{self._folder}/") for path in topmost)
             after = replace(call, moment="after", since=before.tree, removed=tuple(removed))
             after.checked |= call.edit and was_hooked()
-            ending = asyncio.ensure_future(self._end(after))
+            ending = asyncio.ensure_future(self._end(after, watched))
             try:
                 await asyncio.shield(ending)
             finally:  # stopping the turn must not lose the record of what the call did
                 await ending
 
-    async def _end(self, call: Snapshot) -> None:
-        await self._record(call)
+    async def release(self, job: int) -> TreeSpan:
+        edited = frozenset(self._edited)
+        after = await asyncio.shield(self._record(self.jobs.pop(job)))
+        return TreeSpan(self._folder, after.since, after.tree if after.since else "", edited)
+
+    async def _end(self, call: Snapshot, watched: WatchedCall) -> None:
+        if watched.job and watched.job not in self.jobs:
+            self.commands += 1
+            self.jobs[watched.job] = replace(call, removed=())
+        after = await self._record(call)
+        if not call.edit and call.since and after.tree not in ("", call.since):
+            watched.spans.append(TreeSpan(self._folder, call.since, after.tree))
         if call.edit and self._is_project:  # a fork's worktree needs the whole folder as it was
             await self._record(replace(call, since="", paths=()))
 
@@ -165,6 +197,8 @@ class _FolderChain:
             if not event.edit:
                 self.commands += 1 if event.moment == "before" else -1
                 self._last = (event.tree or self._last) if self.commands else ""
+                self._edited.clear()
+            self._edited.update(event.paths)
             recorder.publish(event)
             if (fault := event.fault) and fault.code not in self._reported:
                 self._reported.add(fault.code)

@@ -64,7 +64,7 @@ class StuckDetector:
         if result.outcome in ("ok", "failed"):
             self._any_ran = True
             self._count(key, call, result)
-        if result.diff:  # after a file changes, repeating a call is useful
+        if result.edit_diff:  # after a file changes, repeating a call is useful
             self._latest.clear()
         value = hash((result.observation, result.shown))
         repeated, self._latest[key] = self._latest.get(key) == value, value
@@ -115,4 +115,4 @@ def _key(call: ToolCallRequest) -> int:
 
 
 def _digest(key: int, result: ToolResult) -> int:
-    return hash((key, _NOISE.sub("", result.observation), result.diff, result.shown))
+    return hash((key, _NOISE.sub("", result.observation), result.edit_diff, result.shown))

@@ -30,6 +30,8 @@ from glasshound.journal.store import JournalFailure
 from glasshound.tools.base import InvalidCall, Observation, Tool
 from glasshound.tools.context import SubAgentTask, ToolContext
 from glasshound.tools.dialects.incoming import CallResolver, Resolved
+from glasshound.tools.shell.jobs import BackgroundJobs
+from glasshound.tools.shell.tools import shell_job
 
 MAX_OBSERVATION = 100_000  # characters; the built-in tools stay well below it
 _CAN_CHANGE_FILES = ("write", "command", "code", "unknown")
@@ -106,17 +108,37 @@ class ToolExecutor:
         if tool.effect == "read":
             async with self._turn.slots("read"):
                 return await self._run(hooks, ctx, arguments)
-        if tool.effect not in _CAN_CHANGE_FILES or ctx.only_reads or not ctx.settings.snapshots:
+        jobs = ctx.state.get(BackgroundJobs)
+        awaited = jobs.get(arguments["job"]) if tool is shell_job and arguments["action"] == "wait" else None
+        can_change = tool.effect in _CAN_CHANGE_FILES or (awaited and awaited.is_running)
+        if not can_change or ctx.only_reads or not ctx.settings.snapshots:
             return await self._run(hooks, ctx, arguments)
-        from glasshound.engine.snapshots import snapshots_around  # a turn that only reads does not load it
+        # A turn that only reads does not load these.
+        from glasshound.engine.file_changes import ChangedFiles
+        from glasshound.engine.snapshots import WatchedCall, snapshots_around
 
         edited = tool.paths(arguments)
         turn, hooked = self._turn, hooks.user_code_ran_after
         announced = turn.recorder.conversation.open_calls[hooks.call.id].announced
         assert announced
         stored = ToolCallRequest(announced.call_id, tool.name, announced.arguments)
-        async with snapshots_around(stored, turn.tool_context, turn.root.recorder, edited=edited, was_hooked=hooked):
-            return await self._run(hooks, ctx, arguments)
+        watched, home = WatchedCall(), turn.recorder.journal.home
+        try:
+            async with snapshots_around(
+                stored, turn.tool_context, turn.root.recorder, edited=edited, was_hooked=hooked, watched=watched
+            ):
+                result = await self._run(hooks, ctx, arguments)
+                if job := next((job for job in jobs.running if job.last_call is ctx), None):
+                    watched.job, job.is_watched = job.number, True
+        except asyncio.CancelledError:  # its result will only say that it was stopped
+            turn.recorder.turn_calls.changed.update(ChangedFiles(ctx, home, watched.spans).paths)
+            raise
+        finally:
+            turn.recorder.turn_calls.changed.update(ChangedFiles(ctx, home, watched.spans_before).paths)
+        if not (spans := [*(watched.spans_before if awaited else ()), *watched.spans]):
+            return result
+        files = await asyncio.to_thread(ChangedFiles, ctx, home, spans)
+        return await asyncio.to_thread(files.added_to, result, arguments, turn.services.policy.denied_paths())
 
     async def _run(self, hooks: CallHooks, ctx: ToolContext, arguments: Json) -> ToolResult:
         call, began = hooks.call, time.perf_counter()

@@ -27,6 +27,7 @@ from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import JournalFailure
 from glasshound.models.base import ForcedPrefix, Model
 from glasshound.tools.context import SubAgentTask, ToolContext
+from glasshound.tools.shell.jobs import BackgroundJob, BackgroundJobs
 
 POLL_SECONDS = 0.1
 MAX_CONCURRENT = 8  # reads, or sub-agents, at one depth; each holds a few files open, and macOS allows 256
@@ -155,6 +156,19 @@ class Turn:
             self.recorder.publish(events.Steering(self.inbox.steering.pop(0)))
             self.stuck_detector.reset()
 
+    async def stop_watching(self, job: BackgroundJob) -> str:
+        """End the snapshots around a job. Return a note of the files that it changed since the last command."""
+        if not job.is_watched:
+            return ""
+        from glasshound.engine.file_changes import ChangedFiles
+        from glasshound.engine.snapshots import stop_watching
+
+        job.is_watched, ctx = False, self.tool_context
+        spans = await stop_watching(ctx, job.number)
+        files = await asyncio.to_thread(ChangedFiles, ctx, self.recorder.journal.home, spans)
+        self.recorder.turn_calls.changed.update(files.paths)
+        return files.note if files.paths else ""
+
     async def run(self, steps: Steps) -> events.RunEnd:
         """Run the steps until they end or are stopped. Every call then gets its result, and the turn its end."""
         work = asyncio.ensure_future(self._run_guarded(steps))
@@ -169,6 +183,8 @@ class Turn:
                 listening.result()
             reason: StopReason = "user_stopped" if work.cancelled() else work.result()
             _close_open_calls(self.recorder, "stopped", self.settings.lang)
+            for job in () if self.parent else self.tool_context.state.get(BackgroundJobs).values():
+                await self.stop_watching(job)
             self.drain_inbox()
             end = self.recorder.publish(self._end(reason))
         return end

@@ -44,7 +44,7 @@ def edited_files(journal: Journal, stored: Sequence[events.Event]) -> dict[str, 
 
 def edit_diffs(journal: Journal, stored: Sequence[events.Event]) -> list[str]:
     results = sorted(_results(journal, _not_reverted(stored), {}), key=lambda result: result.time)
-    return [result.diff for result in results if result.diff]
+    return [result.edit_diff for result in results if result.edit_diff]
 
 
 def _not_reverted(stored: Sequence[events.Event]) -> list[events.Event]:

@@ -242,7 +242,7 @@ class Conversation:
         called = self.open_calls.pop(result.call_id).call.name  # Gemini checks that a result has the name of its call
         self.changed_at.update(dict.fromkeys(result.changed, result.time))
         # The model wrote all of a step's calls before it saw any result, so a read counts only once the step is over.
-        self.seen.update(result.seen if result.diff else versions_only(result.seen))
+        self.seen.update(result.seen if result.edit_diff else versions_only(result.seen))
         self._seen_in_step.update(result.seen)
         if not self.open_calls:
             self.seen.update(self._seen_in_step)

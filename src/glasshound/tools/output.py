@@ -74,24 +74,27 @@ class BoundedOutput:
     def __init__(self, ctx: ToolContext) -> None:
         self._ctx = ctx
         self._text = ""
+        room = ctx.room(HEAD_CHARACTERS + TAIL_CHARACTERS)
+        self._head = room * HEAD_CHARACTERS // (HEAD_CHARACTERS + TAIL_CHARACTERS)
+        self._tail = room - self._head
         self._dropped = self._spilled = 0
         self._file: Path | None = None
         self._spilling = True
 
     def add(self, text: str) -> None:
         self._text += text
-        if (excess := len(self._text) - HEAD_CHARACTERS - TAIL_CHARACTERS) > 0:
+        if (excess := len(self._text) - self._head - self._tail) > 0:
             if self._spilling:
                 self._spill((text if self._dropped else self._text).encode())
             self._dropped += excess
-            self._text = self._text[:HEAD_CHARACTERS] + self._text[-TAIL_CHARACTERS:]
+            self._text = self._text[: self._head] + self._text[-self._tail :]
 
     def __str__(self) -> str:
         if not self._dropped:
             return self._text
         code = "tools.spilled" if self._spilling else "tools.partly_spilled" if self._spilled else "tools.not_spilled"
         note = self._ctx.translate(code, count=self._dropped, path=self._file, size=self._spilled)
-        return f"{self._text[:HEAD_CHARACTERS]}\n{note}\n{self._text[HEAD_CHARACTERS:]}"
+        return f"{self._text[: self._head]}\n{note}\n{self._text[self._head :]}"
 
     def _spill(self, data: bytes) -> None:
         room = MAX_SPILL_BYTES - self._spilled

@@ -20,6 +20,7 @@ _PROGRESS = re.compile(
     r"\d ?%|\d\w{0,3} ?(?:/| of ) ?\d|[=#*-]{3}|=>|\.\.\.|[…\u2500-\u25ff\u2800-\u28ff]|(?:^|\s)[-\\|/](?:\s|$)|\w/s\b"
 )
 _ALARM = re.compile(r"(?i)\b(?:\w*error|warn(?:ing)?|fail(?:ed|ure)?|fatal|panic|traceback)\b")
+_SEPARATOR = re.compile(r"\t|[,;](?! |\d{3}(?!\d))")  # of a table's fields, and not of thousands
 _WORD = re.compile(r"[^\W\d_]+")
 
 
@@ -115,7 +116,7 @@ class Redraws:
 
     def _write(self, text: str) -> None:
         row = self._rows[self._at]
-        if self._replacing or self._backspaces >= len(row.text):
+        if self._replacing:
             self._clear(row)
         elif self._backspaces:
             row.text = row.text[: -self._backspaces]
@@ -161,11 +162,12 @@ class Redraws:
 
 def _is_frame(old: str, new: str) -> bool:
     """Whether `new` makes `old` worthless."""
+    is_table = 0 < len(_SEPARATOR.findall(old)) == len(_SEPARATOR.findall(new))
+    if is_table and not (" " in old and _PROGRESS.search(old)):
+        return False
     old_words, new_words = _WORD.findall(old), _WORD.findall(new)
-    if old_words == new_words and (old_words or not re.search(r"\d[,;\t]\s*\d", old)):  # a table has no words either
+    if old_words == new_words:
         return True
     if _ALARM.search(old):
         return bool(_PROGRESS.search(old) and _ALARM.search(new) and old_words[0] == new_words[0])
-    if old.count(",") == new.count(",") > 0 and ", " not in old:  # two rows of a CSV file
-        return False
     return bool(_PROGRESS.search(old)) or old_words[:1] == new_words[:1] != []

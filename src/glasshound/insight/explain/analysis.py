@@ -220,7 +220,7 @@ class _Reader:
     def _add_result(self, call: CallStats, result: events.ToolResult) -> None:
         call.outcome, call.seconds = result.outcome, result.seconds
         call.tokens, call.estimated = round(estimate_tokens(result.observation) * self._scale), True
-        if result.diff:  # after an edit, repeating a call is no waste
+        if result.edit_diff:  # after an edit, repeating a call is no waste
             self._observed.clear()
         key = msgspec.json.encode((call.name, call.arguments), order="sorted")
         observation, repeat = self._observed.get(key, ("", None))

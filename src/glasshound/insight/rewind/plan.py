@@ -236,7 +236,7 @@ def _not_undone(
     if unseen := [path for snapshot in snapshots for path in snapshot.unseen]:
         yield LocalizedMessage("rewind.left_unseen", {"paths": list_paths(unseen)})
     calls = (event for event in later if isinstance(event, events.ToolCall) and event.call_id in covered)
-    if any(call.arguments.get("background") for call in calls):
+    if any(call.arguments.get("background") for call in calls) or any(isinstance(one, events.Job) for one in later):
         yield LocalizedMessage("rewind.background")
     if any(snapshot.checked and snapshot.changed for snapshot in snapshots):
         yield LocalizedMessage("rewind.checks")

@@ -19,7 +19,7 @@ class BackgroundJob:
         self.last_call: ToolContext = command.ctx  # that started it or waited for it
         self.reader = command.ctx.caller.partition(" ")[0]  # the session whose model hears of its end
         self.end_seen = False  # by that model
-        self.ended = asyncio.Event()
+        self.is_watched = False  # by snapshots
         self._ended_at: float | None = None
         self._watching = asyncio.create_task(self._watch())
         announce(self.event)
@@ -60,7 +60,6 @@ class BackgroundJob:
     def _end(self, state: JobState) -> None:
         if self.is_running:
             self.state, self._ended_at = state, time.monotonic()
-            self.ended.set()
             self._announce(self.event)
 
 

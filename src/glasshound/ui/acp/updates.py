@@ -136,7 +136,9 @@ class UpdateMapper:
             case events.ToolResult(call_id=id):
                 self._output.pop(id, None)
                 shown: list[Any] = [as_content(fenced(event.observation))]
-                if event.diff:
+                if event.diff and event.from_snapshots:
+                    shown += diff_content(event.diff, self._folder, *event.changed)
+                elif event.diff:
                     shown = diff_content(event.diff, self._folder, *self.calls.get(id, ()))
                 status: schema.ToolCallStatus = "completed" if event.outcome == "ok" else "failed"
                 yield schema.ToolCallProgress(tool_call_id=id, status=status, content=shown)

@@ -2,7 +2,7 @@
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import ModelMessage
-from glasshound.ui.commands.frontend import Frontend
+from glasshound.ui.commands.frontend import Frontend, confirm
 
 _INIT_PROMPT = """\
 Look through this project, then write an AGENTS.md at its root for coding agents who are new to it. \
@@ -31,4 +31,10 @@ async def paste(frontend: Frontend, _: str) -> None:
 
 
 async def exit_(frontend: Frontend, _: str) -> None:
+    if running := frontend.session.jobs.running:
+        commands = "; ".join(job.event.command for job in running)
+        if not await confirm(frontend, "jobs.leave", no="jobs.stay", yes="jobs.stop_and_leave", commands=commands):
+            return
+        for job in running:
+            await job.stop("user_stopped")
     frontend.leave()

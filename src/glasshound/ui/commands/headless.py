@@ -21,7 +21,7 @@ from glasshound.engine.session import MAX_PROMPT, Session
 from glasshound.ui.commands import custom
 from glasshound.ui.commands.console import ProgressLine, print_stderr, private_stdout
 from glasshound.ui.commands.options import settings_from
-from glasshound.ui.render.events import call_line, describe_event, printable
+from glasshound.ui.render.events import call_line, describe_event, own_text, printable
 from glasshound.ui.render.refusals import refusal_summary
 from glasshound.ui.signals import stop_on_signals
 
@@ -131,5 +131,5 @@ class _EventPrinter:
             case events.ToolResult(outcome="refused"):
                 return "  " + translate("events.refused", self._lang)
             case events.ToolResult(outcome="failed" | "invalid"):
-                return "  " + event.observation.split("\n")[-1 if event.name == "run_python" else 0][:200]
+                return "  " + own_text(event).split("\n")[-1 if event.name == "run_python" else 0][:200]
         return describe_event(event, self._lang)

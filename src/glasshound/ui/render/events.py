@@ -12,6 +12,8 @@ from glasshound.tools.files.patch_format import named_files
 # Escape sequences could redraw the screen, and direction marks could disguise a command.
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060\u2066-\u2069]")
 
+_SHELLS = ("agent_run_shell_command", "shell", "run_shell_command", "bash")
+
 # No view draws these as they come, beyond any line from `describe_event`.
 Minor = (
     events.Instructions | events.ModelInfo | events.Snapshot | events.SubAgentUsage | events.Notice | events.ModeChanged
@@ -39,13 +41,31 @@ def collapse_padding(command: str) -> str:
     return re.sub(r"(?:[^\S\n]*\n){4,}", lambda run: f"\n⟨↵ ×{len(run[0].splitlines())}⟩\n", command)
 
 
+def on_one_line(text: str) -> str:
+    """Mark where lines end, or two commands would read as one with more arguments."""
+    return " ↵ ".join(" ".join(row.split()) for row in text.split("\n") if row.strip())
+
+
+def command_rows(call: events.ToolCall) -> list[str]:
+    """Return the rows of a shell call's command, if it has several."""
+    command = call.arguments.get("command") if call.name in _SHELLS else None
+    rows = collapse_padding(command).strip("\n").split("\n") if isinstance(command, str) else []
+    return rows if len(rows) > 1 else []
+
+
+def own_text(result: events.ToolResult) -> str:
+    """Return the observation without the notes that follow it: of changed files, and of a repeat."""
+    text = result.observation.rpartition("\n\n")[0] if result.repeated else result.observation
+    return text.rpartition("\n")[0] if result.from_snapshots else text
+
+
 def call_line(call: events.ToolCall, width: int = 120) -> str:
     values = (
         value if isinstance(value, str) and not index else f"{name}={msgspec.json.encode(value).decode()}"
         for index, (name, value) in enumerate(call.arguments.items())
     )
     files = ", ".join(named_files(call.name, call.arguments))
-    line = " ".join(" ".join([call.name, *([files] if files else values)])[: 4 * width].split())
+    line = on_one_line(" ".join([call.name, *([files] if files else values)])[: 4 * width])
     return printable(line if len(line) <= width else line[: width - 1] + "…")
 
 

@@ -12,11 +12,12 @@ from glasshound.core.i18n import Lang, translate
 from glasshound.tools.files.patch_format import named_files
 from glasshound.tools.redraws import last_frames, shown_rows
 from glasshound.tools.shell.tools import agent_run_shell_command as shell
-from glasshound.ui.render.events import call_line, collapse_padding
+from glasshound.tools.shell.tools import shell_job
+from glasshound.ui.render.events import call_line, collapse_padding, command_rows, own_text
 from glasshound.ui.terminal import blocks
 from glasshound.ui.terminal.blocks import Prefixed, indented, line, note, plain
 
-OUTPUT_LINES, DIFF_LINES = 6, 80
+OUTPUT_LINES, DIFF_LINES, COMMAND_LINES = 6, 80, 8
 _DRAWN_ELSEWHERE = {"content", "replacements", "snippet", "delete_snippet", "payload", "source", "questions", "todos"}
 _COLOURS = {"ok": "green", "failed": "red", "invalid": "red"}
 
@@ -38,10 +39,11 @@ class CallView:
     def add_output(self, text: str) -> None:
         self.output = last_frames(self.output + text)[-4000:]
 
-    def running(self, heading_shown: bool) -> Iterator[RenderableType]:
+    def running(self, heading_shown: bool, lang: Lang) -> Iterator[RenderableType]:
         """`heading_shown` means that the call is printed just above, where it was approved."""
         if not heading_shown:
             yield self._heading("○ ", "dim")
+            yield from self._rest_of_command(lang)
         yield from (indented(_row(text)) for text in shown_rows(self.output)[-OUTPUT_LINES:])
 
     def proposed(self, request: ApprovalRequest, lang: Lang) -> Iterator[RenderableType]:
@@ -51,8 +53,8 @@ class CallView:
         if request.agent:
             yield plain(translate("agents.asks", lang, agent=request.agent), "dim")
         if self.is_command:
-            rows = collapse_padding(str(rest.pop("command"))).split("\n")
-            yield blocks.Diff([f"$ {row}" for row in rows])  # a Diff, because that marks wrapped rows
+            first, *rows = collapse_padding(str(rest.pop("command"))).strip("\n").split("\n")
+            yield blocks.Diff([f"$ {first}", *(f"│ {row}" for row in rows)])  # a Diff, because that marks wrapped rows
         else:
             title = f"{request.name} {request.subject}".removesuffix(f" {request.name}")
             yield Prefixed("● ", plain(title, "bold"), "yellow")
@@ -65,14 +67,15 @@ class CallView:
 
     def ended(self, result: ToolResult, lang: Lang, heading_shown: bool) -> Iterator[RenderableType]:
         summary, detail = self._summary(result, lang)
-        own_row = heading_shown or detail or result.outcome in ("failed", "invalid")
+        own_row = heading_shown or detail or command_rows(self.call) or result.outcome in ("failed", "invalid")
         colour = _COLOURS.get(result.outcome, "yellow")
         if not heading_shown:
             mark = "● " if result.outcome == "ok" else "✗ "
             yield self._heading(mark, colour, "" if own_row else summary)
+            yield from self._rest_of_command(lang)
         if result.diff and result.diff != self.diff_shown:
             lines = result.diff.rstrip("\n").split("\n")
-            yield indented(blocks.Diff(lines[:DIFF_LINES], names=self._has_several_files))
+            yield indented(blocks.Diff(lines[:DIFF_LINES], names=result.from_snapshots or self._has_several_files))
             if len(lines) > DIFF_LINES:
                 yield note(translate("terminal.more_diff", lang, count=len(lines) - DIFF_LINES))
         if len(detail) > OUTPUT_LINES:
@@ -84,23 +87,36 @@ class CallView:
 
     def _summary(self, result: ToolResult, lang: Lang) -> tuple[str, list[str]]:
         """Return a one-line summary, and any further lines worth showing."""
-        lines = [text for text in result.observation.split("\n") if text.strip()] or [""]
+        lines = [text for text in own_text(result).split("\n") if text.strip()] or [""]
         if result.outcome in ("refused", "stopped", "interrupted"):
             return translate(f"events.{result.outcome}", lang), []
-        if self.is_command or self.call.name == "run_python":
-            return lines[-1].strip("[]") if self.is_command else lines[-1], lines[:-1]
-        if self.output and not result.diff:  # a sub-agent's calls
+        if self.is_command or self.call.name == shell_job.name:
+            return lines[-1].strip("[]"), lines[:-1]
+        if self.call.name == "run_python":
+            return lines[-1], lines[:-1]
+        if self.output and not result.edit_diff:  # a sub-agent's calls
             return lines[0], shown_rows(self.output)
         if result.outcome != "ok":
             return lines[0], []
-        if result.diff:
+        if result.edit_diff:
             return lines[0], lines[1:]
-        text = result.observation.rpartition("\n\n")[0] if result.repeated else result.observation  # drop the note
-        count = text.rstrip("\n").count("\n") + 1
+        count = own_text(result).rstrip("\n").count("\n") + 1
         return lines[0] if count == 1 else translate("terminal.lines", lang, count=count), []
+
+    def _rest_of_command(self, lang: Lang) -> Iterator[RenderableType]:
+        """The rows of a command below its first, which is in the heading, and then its other arguments."""
+        if not (rows := command_rows(self.call)):
+            return
+        yield from (Prefixed("  │ ", _row(row, "")) for row in rows[1:COMMAND_LINES])
+        if len(rows) > COMMAND_LINES:
+            yield Prefixed("  │ ", _row(translate("jobs.more_command", lang, count=len(rows) - COMMAND_LINES)))
+        if others := {name: value for name, value in self.call.arguments.items() if name != "command"}:
+            yield indented(_row(call_line(ToolCall("", "", {"command": ""} | others))))
 
     def _heading(self, mark: str, colour: str, summary: str = "") -> Prefixed:
         arguments = {name: value for name, value in self.call.arguments.items() if name not in _DRAWN_ELSEWHERE}
+        if rows := command_rows(self.call):
+            arguments = {"command": rows[0]}
         name = "$" if self.is_command else self.call.name
         subject = call_line(ToolCall("", self.call.name, arguments)).removeprefix(self.call.name).lstrip()
         return Prefixed(mark, _Heading(line((name, "bold"), (subject, "")), line((summary, "dim"))), colour)
@@ -121,7 +137,7 @@ class _Heading:
         yield row
 
 
-def _row(text: str) -> RenderableType:
-    row = plain(text[:1000], "dim")
+def _row(text: str, style: str = "dim") -> RenderableType:
+    row = plain(text[:1000], style)
     row.no_wrap, row.overflow = True, "ellipsis"
     return row

@@ -23,7 +23,7 @@ from glasshound.core.turn_commands import Steer, Stop
 from glasshound.engine.attachments import mentioned_files
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import MAX_PROMPT, Session
-from glasshound.ui.commands import login, slash, trust
+from glasshound.ui.commands import basic, login, slash, trust
 from glasshound.ui.commands.frontend import Choice
 from glasshound.ui.terminal import blocks
 from glasshound.ui.terminal.approvals import Approvals
@@ -132,7 +132,7 @@ class TerminalFrontend:
 
     def confirm_leave(self) -> None:
         if time.monotonic() - self._leave_pressed < SECOND_PRESS_SECONDS:
-            self.leave()
+            self.run_command(basic.exit_(self, ""))
         self._leave_pressed = time.monotonic()
         asyncio.get_running_loop().call_later(SECOND_PRESS_SECONDS, self.screen.changed)
 
@@ -313,6 +313,13 @@ class TerminalFrontend:
                 masked = [well_formed(self.session.secrets.mask(text)) for text in self._steering]
                 if event.text in masked:
                     del self._steering[masked.index(event.text)]
+            if (
+                isinstance(event, events.Job)
+                and event.state == "ended"
+                and not self.busy
+                and self.session.settings.bell
+            ):
+                self.screen.bell()
             self._approvals.on_event(event)
             self._transcript.show(event)
         except Exception as error:  # noqa: BLE001 (an error in drawing must not reach the turn)

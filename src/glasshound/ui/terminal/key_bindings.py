@@ -5,7 +5,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
 from glasshound.engine.attachments import mention, pasted_media_paths
-from glasshound.ui.commands import slash
+from glasshound.ui.commands import basic, slash
 from glasshound.ui.terminal.dialogs import ApprovalDialog, Picker
 from glasshound.ui.terminal.frontend import TerminalFrontend
 
@@ -43,7 +43,7 @@ def _bind_control(keys: KeyBindings, terminal: TerminalFrontend) -> None:
 
     @keys.add("c-d", filter=Condition(lambda: not (terminal.busy or box.draft.text)) & ~is_searching)
     def _(event: KeyPressEvent) -> None:
-        terminal.leave()
+        terminal.run_command(basic.exit_(terminal, ""))
 
     @keys.add("s-tab")
     def _(event: KeyPressEvent) -> None:

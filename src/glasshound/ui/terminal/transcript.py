@@ -109,7 +109,7 @@ class Transcript:
         if self._stream and (block := self._stream.open_block()):
             yield block
         for call_id, call in self._calls.items() if with_calls else ():
-            yield from call.running(self._heading_shown(call_id))
+            yield from call.running(self._heading_shown(call_id), self.lang)
 
     def open_todos(self) -> Iterator[RenderableType]:
         """The to-dos around the first one that is not done."""
