@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 
 import pytest
@@ -10,13 +9,9 @@ import pytest
 from glasshound.core.turn_commands import Decide
 from support.driving import drive, outcomes
 from support.scripted import call, edit, say, shell
+from support.shell import sh
 
 SECRET = "vaquita"
-
-
-def sh(folder, line):
-    identity = {f"GIT_{who}_{what}": "a@a.test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
-    return subprocess.run(["bash", "-c", line], cwd=folder, env=os.environ | identity, capture_output=True, text=True)
 
 
 @pytest.fixture

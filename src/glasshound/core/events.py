@@ -68,6 +68,7 @@ class RunStart(Event, tag="run_start"):
     sandbox: bool = False  # whether commands run in the sandbox, where they need no approval
     constraints: Constraints | None = None
     skill: str | None = None  # the skill that the user invoked, whose instructions the prompt holds
+    returns_to: tuple[str, str] | None = None  # the session's agent and model, if another agent takes just this turn
 
 
 class Fork(Event, tag="fork"):

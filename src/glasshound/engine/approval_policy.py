@@ -21,6 +21,7 @@ from glasshound.tools.files.access import display_path
 if TYPE_CHECKING:
     from glasshound.permissions.check import Ruling
     from glasshound.permissions.commands import Verdict
+    from glasshound.permissions.reading_access import ReadAccess
 
 ONLY_READS = "only reads"
 _PROTECTED_FOLDERS = {".git", ".glasshound", ".claude"}  # a change here can run code later
@@ -178,8 +179,17 @@ class ApprovalPolicy:
         return verdict.run_as
 
     def _judge(self, command: str, folder: Path, patterns: Sequence[str]) -> "Verdict":
-        from glasshound.permissions.check import unreadable_paths
         from glasshound.permissions.commands import ProjectFiles, judge_line
+
+        def is_ordinary(path: Path) -> bool:
+            return not self._special_case(*self._target_and_link(str(path)))
+
+        project = ProjectFiles(is_ordinary, self._is_secret, self.read_access())
+        return judge_line(command.strip(), folder, patterns, project)
+
+    def read_access(self) -> "ReadAccess":
+        """Return tests for what the model may read unasked, under the rules as they are now."""
+        from glasshound.permissions.check import unreadable_paths
         from glasshound.permissions.reading_access import ReadAccess
 
         is_denied = unreadable_paths(self._restrictions.all())
@@ -197,17 +207,13 @@ class ApprovalPolicy:
         def is_hidden(path: str) -> bool:
             return self._is_secret(path) or path.startswith(private) or bool(is_denied and is_denied(path))
 
-        def is_ordinary(path: Path) -> bool:
-            return not self._special_case(*self._target_and_link(str(path)))
-
-        access = ReadAccess(
+        return ReadAccess(
             may_read=may_read,
             is_hidden=is_hidden,
             is_denied=is_denied,
             in_project=lambda path: self._in_project(real_path(path)),
             is_sandboxed=self._ctx.settings.sandbox,
         )
-        return judge_line(command.strip(), folder, patterns, ProjectFiles(is_ordinary, self._is_secret, access))
 
     def _is_secret(self, path: str | Path) -> bool:
         return all(is_secret_file(path, root) for root in self._roots)

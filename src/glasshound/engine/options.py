@@ -10,6 +10,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Constraints, RunStart
 from glasshound.core.files import expand_user
 from glasshound.core.i18n import LocalizedMessage
+from glasshound.core.messages import PromptSection
 from glasshound.engine.pending_fork import PendingFork
 from glasshound.journal.queries import events_of
 from glasshound.journal.store import Journal, SessionInfo
@@ -89,3 +90,11 @@ def existing_folder(path: Path, base: Path = Path()) -> Path:
         if (folder := (base / expand_user(path)).resolve(strict=True)).is_dir():
             return folder
     raise GlasshoundError("turn.no_folder", path=path)
+
+
+@dataclass(frozen=True)
+class Handover:
+    """One turn goes to another agent, with its own model if it has one. The session keeps its agent."""
+
+    agent: str
+    attached: tuple[PromptSection, ...] = ()

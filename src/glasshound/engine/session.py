@@ -22,7 +22,7 @@ from glasshound.engine.harness import run_harness
 from glasshound.engine.history_edits import HistoryEditor
 from glasshound.engine.notices import NoticeQueue
 from glasshound.engine.open_models import OpenModels
-from glasshound.engine.options import SessionOptions
+from glasshound.engine.options import Handover, SessionOptions
 from glasshound.engine.plugin_hooks.session import SessionHooks
 from glasshound.engine.session_config import SessionConfig
 from glasshound.engine.sub_agents import run_sub_agent
@@ -121,7 +121,9 @@ class Session:
 
     # Turns
 
-    async def run(self, text: str, attach: Sequence[Path] = (), plan: bool = False) -> RunEnd:
+    async def run(
+        self, text: str, attach: Sequence[Path] = (), plan: bool = False, handover: Handover | None = None
+    ) -> RunEnd:
         """Run a turn, whose events go to `recorder.listeners`. A fault before it starts is raised, and not recorded."""
         config = self.config
         self._require_idle()
@@ -135,14 +137,15 @@ class Session:
         notices: list[Event] = []  # not sent through `notify`, which publishes each only once in a session
         if self.recorder.conversation.turn and self.journal.find(self.id).folder != str(self.folder):
             notices.append(Notice("resuming.other_folder", {"folder": str(self.folder)}))
-        model = self.model_name
+        agent = self.extensions.agent(handover.agent) if handover else config.agent
+        model = (agent.own_model(self.settings) if handover else None) or self.model_name
         if not config.user_chose_model:
-            model = self._hooks.select_model(config.agent.name, model, text, notices)
-        turn = self._new_turn(model, planning=plan)
+            model = self._hooks.select_model(agent.name, model, text, notices)
+        turn = self._new_turn(agent, model, planning=plan and not handover)
         attached, media = read_attachments(attach, turn, notices.append)
         start = RunStart(
             harness=config.harness,
-            agent=config.agent.name,
+            agent=agent.name,
             model=str(model),
             prompt=text,
             lang=turn.settings.lang,
@@ -150,7 +153,8 @@ class Session:
             mode=turn.settings.mode,
             sandbox=turn.settings.sandbox,
             skill=turn.skills.invoked_by(text),
-            attached=(*self.pending_attachments, *attached),
+            attached=(*self.pending_attachments, *(handover.attached if handover else ()), *attached),
+            returns_to=(config.agent.name, self.model_name or str(model)) if handover else None,
             media=media,
             settings=inheritable_settings(config.overrides),
             constraints=turn.recorded_constraints,
@@ -161,7 +165,7 @@ class Session:
         """Run the rest of the turn that this session was forked in."""
         fork, start = self._fork, self.recorder.conversation.running
         assert fork and start, "only a new fork has a turn to continue"
-        turn = self._new_turn(self.model_name, planning=fork.planning, lang=start.lang)
+        turn = self._new_turn(self.agent, self.model_name, planning=fork.planning, lang=start.lang)
         turn.fork, turn.forced_prefix = fork.event, fork.forced_prefix
         fork.copy_data_files(self.journal, self.id)
         self.extensions.warn_of_untrusted()
@@ -230,6 +234,10 @@ class Session:
     def tool_context(self) -> ToolContext:
         return ToolContext(self.folder, self.journal.spill(self.id), self.settings, self.secrets, self._tool_state)
 
+    def approval_policy(self) -> ApprovalPolicy:
+        ctx, options = replace(self.tool_context, added=tuple(self.config.added)), self.config.options
+        return ApprovalPolicy(ctx, options.origin, options.allow_rules, options.constraints.deny)
+
     def agents(self) -> dict[str, Agent]:
         return self.extensions.agents()
 
@@ -264,12 +272,12 @@ class Session:
         if not (self._lock_released or self._fork):
             self.notices.open(self.recorder)
 
-    def _new_turn(self, model: str | None, planning: bool, lang: Lang | None = None) -> Turn:
+    def _new_turn(self, agent: Agent, model: str | None, planning: bool, lang: Lang | None = None) -> Turn:
         config = self.config
-        settings = config.settings_for(config.agent).changed("language", lang or self.settings.lang)
+        settings = config.settings_for(agent).changed("language", lang or self.settings.lang)
         ctx = replace(self.tool_context, added=tuple(config.added))
         constraints = config.options.constraints
-        policy = ApprovalPolicy(ctx, config.options.origin, config.options.allow_rules, constraints.deny)
+        policy = self.approval_policy()
         for problem in policy.check_rules():  # a broken file is reported now, and not at the first call
             self.notify(Notice(problem.code, problem.data))
         services = TurnServices(
@@ -283,7 +291,7 @@ class Session:
             approval_timeout=settings.approval_timeout if config.options.use_approval_timeout else None,
         )
         opened = config.open_model(model, settings)
-        return Turn(self.recorder, settings, self.agent, opened, services, planning=planning, constraints=constraints)
+        return Turn(self.recorder, settings, agent, opened, services, planning=planning, constraints=constraints)
 
     async def _run_turn(self, turn: Turn, start: Event, notices: Sequence[Event]) -> RunEnd:
         self.journal.take_commands(self.id)  # discards those left for an earlier turn

@@ -451,7 +451,13 @@ class Journal:
             title = " ".join(text[:400].split() or files)[:80]
             self._query(
                 "UPDATE sessions SET turns = ?, folder = ?, agent = ?, model = ?, harness = ? WHERE session = ?",
-                [event.turn, event.folder, event.agent, event.model, event.harness, event.session],
+                [
+                    event.turn,
+                    event.folder,
+                    *(event.returns_to or (event.agent, event.model)),
+                    event.harness,
+                    event.session,
+                ],
             )
             self._query(  # these stay as the first turn set them
                 """UPDATE sessions SET title = coalesce(title, ?), parent = coalesce(parent, ?),

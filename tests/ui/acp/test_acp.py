@@ -18,6 +18,7 @@ from support import ROOT
 from support.recorded import long_turn, record
 from support.rig import lines
 from support.scripted import Reply, call, edit, say, shell
+from support.shell import sh
 
 MCP_SERVER = str(ROOT / "tests/support/mcp_server.py")
 
@@ -176,6 +177,17 @@ async def test_slash_commands_answer_in_the_chat(rig):
         editor.choice = "0"
         await editor.send("/undo")
     assert not (rig.project / "b.txt").exists() and len(rig.model.requests) == 2
+
+
+@pytest.mark.slow
+async def test_a_review_is_one_turn_of_the_reviewer(rig):
+    sh(rig.project, "git init -q; echo quince > a.txt")
+    async with connected(rig) as editor:
+        await editor.begin(rig)
+        await editor.send("/review")
+        await editor.send("Fix it.")
+    assert "+quince" in rig.sent("user")[0]
+    assert ["You review code" in str(request) for request in rig.model.requests] == [True, False]
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import pytest
 
 from support.extending import agent, plugin
 from support.scripted import Reply, call, say, shell
+from support.shell import sh
 from support.terminal import DOWN, ENTER, TAB, Terminal
 
 
@@ -125,3 +126,18 @@ def test_a_sub_agents_edits_stay_on_screen_and_are_in_the_diff(rig, launch):
 def test_a_plugins_print_is_shown_and_its_input_does_not_hang(rig, launch):
     plugin(rig, 'register_callback("custom_command", lambda: print("printed!") or input("name? "))')
     launch().do("/ask", "printed!", "EOFError")
+
+
+@pytest.mark.slow
+def test_review_runs_the_reviewer_until_the_user_has_a_command_of_that_name(rig, launch):
+    sh(rig.project, "git init -q; echo quince > a.txt")
+    terminal = launch(say("1. A finding."), say("Fixed it."), say("As you wish."))
+    terminal.enter("/review the spelling")
+    terminal.see("Review the uncommitted changes.", "changes.diff", "A finding.")
+    terminal.enter("Fix it")
+    terminal.see("Fixed it.")
+    rig.write(rig.home / "commands/review.md", "Of the user.")
+    terminal.enter("/review")
+    terminal.see("As you wish.")
+    assert ["You review code" in str(request) for request in rig.model.requests] == [True, False, False]
+    assert rig.sent("user")[-1] == "Of the user."

@@ -16,6 +16,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import translate
 from glasshound.core.settings import choices_for
 from glasshound.core.turn_commands import Answer, Decide, Stop
+from glasshound.engine.options import Handover
 from glasshound.engine.session import Session
 from glasshound.ui.acp import updates
 from glasshound.ui.acp.prompts import PromptBlock, read_prompt
@@ -45,7 +46,7 @@ class AcpSession:
         self._task: asyncio.Task[schema.StopReason] | None = None
         self._cancelled = False
         self._prompt_lock = asyncio.Lock()
-        self._prompt: tuple[str, bool] | None = None
+        self._prompt: tuple[str, bool, Handover | None] | None = None
         self._error: events.Error | None = None
         session.recorder.listeners.append(self._on_event)
         # Delayed until after the response that tells the editor of this session.
@@ -105,7 +106,7 @@ class AcpSession:
     async def _handle(self, blocks: Sequence[PromptBlock]) -> schema.StopReason:
         with TemporaryDirectory(prefix="glasshound-acp-") as scratch:
             given = read_prompt(blocks, self.session.tool_context, Path(scratch))
-            self._prompt, self._error = (given.text, False), None
+            self._prompt, self._error = (given.text, False, None), None
             if command := slash.parse(given.text, self.session):
                 if (known := registry.BY_SLASH_NAME.get(command[0])) and not known.in_editor:
                     raise GlasshoundError("acp.not_here", name=known.name)
@@ -117,7 +118,7 @@ class AcpSession:
             if not self._prompt:
                 return "end_turn"
             self.session.pending_attachments[:] = given.embedded
-            end = await self.session.run(self._prompt[0], given.files, self._prompt[1])
+            end = await self.session.run(self._prompt[0], given.files, *self._prompt[1:])
         if self._error:
             raise GlasshoundError(self._error.code, **self._error.data)
         return _STOP_REASONS.get(end.stop_reason, "end_turn")
@@ -159,9 +160,10 @@ class AcpSession:
             self._outbox.task_done()
 
     def _offer_commands(self) -> None:
-        ours = [command for command in registry.SLASH_COMMANDS if command.in_editor]
+        theirs = custom.listing(self.session)
+        ours = [command for command in registry.slash_commands(theirs) if command.in_editor]
         listed = [(one.name, self.translate(one.description), one.arguments) for one in ours]
-        listed += [(name, about[:200], "…") for name, about in custom.listing(self.session).items()]
+        listed += [(name, about[:200], "…") for name, about in theirs.items()]
         commands = [
             schema.AvailableCommand.model_validate(
                 {"name": name, "description": about, "input": {"hint": hint} if hint else None}
@@ -296,8 +298,8 @@ class AcpSession:
         """An editor's question takes only one answer."""
         return [await self.choose(title, choices)]
 
-    def send(self, prompt: str, plan: bool = False) -> None:
-        self._prompt = (prompt, plan)
+    def send(self, prompt: str, plan: bool = False, handover: Handover | None = None) -> None:
+        self._prompt = (prompt, plan, handover)
 
     def _show(self, text: str, language: str) -> None:
         self._queue(updates.agent_message(fenced(self.session.secrets.mask(text), language) + "\n\n"))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.registry import CustomCommandResult
 from glasshound.core.settings import Settings
+from glasshound.engine.options import Handover
 from glasshound.engine.session import Session
 from glasshound.extensions.extensions import Extensions
 
@@ -17,6 +18,7 @@ class CustomOutcome:
     prompt: str = ""  # for the model
     text: str = ""  # for the user
     failed: bool = False
+    handover: Handover | None = None
 
 
 def listing(session: Session) -> dict[str, str]:

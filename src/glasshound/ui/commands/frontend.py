@@ -9,7 +9,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Progress
 
 if TYPE_CHECKING:  # subcommands that only read the journal import this module too, and must not load the engine
-    from glasshound.engine.options import SessionOptions
+    from glasshound.engine.options import Handover, SessionOptions
     from glasshound.engine.session import Session
     from glasshound.ui.render.tables import Table
 
@@ -53,7 +53,7 @@ class Frontend(Protocol):
     async def paste(self) -> None:
         """Attach the clipboard's image to the next prompt."""
 
-    def send(self, prompt: str, plan: bool = False) -> None: ...
+    def send(self, prompt: str, plan: bool = False, handover: "Handover | None" = None) -> None: ...
 
     async def switch(self, options: "SessionOptions") -> None:
         """Open another session, and close this one if that worked."""

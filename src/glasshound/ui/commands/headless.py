@@ -44,6 +44,11 @@ async def _run_turn(args: Namespace, options: SessionOptions, prompt: str, out: 
         session.warn_of_other_mode()
         has_schema = options.constraints.output_schema is not None
         outcome = None if options.fork else await custom.run_if_named(session, prompt)
+        if not (outcome or options.fork) and prompt.split(maxsplit=1)[:1] == ["/review"]:
+            from glasshound.ui.commands import review
+
+            text, handover = await review.prepare(session, prompt.strip().removeprefix("/review"))
+            outcome = custom.CustomOutcome(text, handover=handover)
         if outcome and not outcome.prompt:
             if has_schema:  # no model answers, so nothing can be held to it
                 raise GlasshoundError("output.no_turn", text=outcome.text)
@@ -54,7 +59,8 @@ async def _run_turn(args: Namespace, options: SessionOptions, prompt: str, out: 
             end = await session.run_fork()
         else:
             attach = [expand_user(path).absolute() for path in args.attach]
-            end = await session.run(outcome.prompt if outcome else prompt, attach, args.plan)
+            request = outcome or custom.CustomOutcome(prompt)
+            end = await session.run(request.prompt, attach, args.plan, request.handover)
     if printer.write_error:
         raise printer.write_error
     if refused := session.recorder.turn_calls.refused:

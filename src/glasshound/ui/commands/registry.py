@@ -35,6 +35,7 @@ class Command(Struct, frozen=True):
     during_turn: bool = False  # it may run while a turn does
     in_editor: bool = False  # editors offer it, so it may only show text and ask for a choice
     button: WebButton | None = None
+    replaceable: bool = False  # a custom command of the same name runs in its place
     aliases: tuple[str, ...] = ()
     summary: str = ""  # a message code, in place of both `commands.NAME` and `help.NAME_command`
 
@@ -72,6 +73,7 @@ class Lazy:
         from glasshound.ui.commands import fork, history, import_, local_models, login, mcp, models, plugins, replay
         from glasshound.ui.commands import resume, rewind, serve, sessions, settings, skills, status, trust, watch, why
         from glasshound.ui.commands import jobs
+        from glasshound.ui.commands import review
         # isort: on
     else:
 
@@ -83,9 +85,9 @@ lazy = Lazy()
 
 
 async def _show_help(frontend: "Frontend", _: str) -> None:
-    frontend.table([(command.usage, frontend.translate(command.description)) for command in SLASH_COMMANDS])
     custom = lazy.custom.listing(frontend.session)
-    frontend.table([(f"/{name}", about[:200]) for name, about in custom.items() if name not in BY_SLASH_NAME])
+    frontend.table([(command.usage, frontend.translate(command.description)) for command in slash_commands(custom)])
+    frontend.table([(f"/{name}", about[:200]) for name, about in custom.items() if not is_reserved(name)])
     frontend.show_message("commands.keys")
 
 
@@ -144,6 +146,15 @@ COMMANDS = (
     Command("paste", lazy.basic.paste, during_turn=True),
     Command("init", lazy.basic.init, in_editor=True),
     Command("compact", lazy.history.compact, "[FOCUS]", in_editor=True),
+    Command(
+        "review",
+        lazy.review.run_slash,
+        "[REF] [FOCUS]",
+        choices=lazy.review.branch_names,
+        in_editor=True,
+        replaceable=True,
+        summary="review.summary",
+    ),
     Command("pop", lazy.history.pop, "[N]"),
     Command("truncate", lazy.history.truncate, "N"),
     Command("prune", lazy.history.prune),
@@ -193,3 +204,13 @@ COMMANDS = (
 )
 SLASH_COMMANDS = tuple(command for command in COMMANDS if command.slash)
 BY_SLASH_NAME = {name: command for command in SLASH_COMMANDS for name in (command.name, *command.aliases)}
+
+
+def slash_commands(custom: Iterable[str]) -> list[Command]:
+    """Return the built-in ones that no custom command of these names replaces."""
+    replaced = {name.lower() for name in custom if not is_reserved(name.lower())}
+    return [command for command in SLASH_COMMANDS if command.name not in replaced]
+
+
+def is_reserved(name: str) -> bool:
+    return name in BY_SLASH_NAME and not BY_SLASH_NAME[name].replaceable

@@ -20,7 +20,7 @@ def parse(text: str, session: Session | None = None) -> tuple[str, str] | None:
     name, argument = call[1].lower(), call[2] or ""
     if session and name not in BY_SLASH_NAME and name in map(str.lower, custom.listing(session)):
         return name, argument
-    if ("\n" in call[0] and name != "plan") or re.search("[./:]|^[^a-z?]", name):
+    if ("\n" in call[0] and name not in ("plan", "review")) or re.search("[./:]|^[^a-z?]", name):
         return None
     if argument and (not name or (name not in BY_SLASH_NAME and os.path.lexists(f"/{call[1]}"))):
         return None
@@ -30,7 +30,10 @@ def parse(text: str, session: Session | None = None) -> tuple[str, str] | None:
 async def run(frontend: Frontend, name: str, argument: str) -> None:
     command = BY_SLASH_NAME.get(name)
     if not (command and command.slash):
-        await _run_custom(frontend, name, argument)
+        if not await _run_custom(frontend, name, argument):
+            raise _unknown(frontend.session, name)
+        return
+    if command.replaceable and await _run_custom(frontend, name, argument):
         return
     if frontend.session.turn and not command.during_turn:
         raise GlasshoundError("commands.not_now", name=name)
@@ -46,16 +49,22 @@ def without_secrets(text: str) -> str:
     return cut[1] if cut else text
 
 
-async def _run_custom(frontend: Frontend, name: str, argument: str) -> None:
+async def _run_custom(frontend: Frontend, name: str, argument: str) -> bool:
+    """Return whether a plugin or a skill has this command."""
     known = custom.listing(frontend.session)
     name = next((spelling for spelling in known if spelling.lower() == name), name)
     if frontend.session.turn and name in known:
         raise GlasshoundError("commands.not_now", name=name)
     if frontend.session.turn or not (outcome := await custom.run(frontend.session, name, argument)):
-        if near := difflib.get_close_matches(name, [*BY_SLASH_NAME, *known], n=2, cutoff=0.7):
-            raise GlasshoundError("commands.misspelt", name=name, near=", ".join(f"/{match}" for match in near))
-        raise GlasshoundError("commands.unknown", name=name)
+        return False
     if outcome.text:
         frontend.table([(outcome.text,)])
     if outcome.prompt:
         frontend.send(outcome.prompt)
+    return True
+
+
+def _unknown(session: Session, name: str) -> GlasshoundError:
+    if near := difflib.get_close_matches(name, [*BY_SLASH_NAME, *custom.listing(session)], n=2, cutoff=0.7):
+        return GlasshoundError("commands.misspelt", name=name, near=", ".join(f"/{match}" for match in near))
+    return GlasshoundError("commands.unknown", name=name)

@@ -17,7 +17,7 @@ from glasshound.engine.attachments import PARTIAL_MENTION, mention
 from glasshound.engine.session import Session
 from glasshound.tools.files.search import listed_files
 from glasshound.ui.commands import custom
-from glasshound.ui.commands.registry import BY_SLASH_NAME, SLASH_COMMANDS
+from glasshound.ui.commands.registry import BY_SLASH_NAME, is_reserved, slash_commands
 from glasshound.ui.render.events import printable
 
 MAX_COMPLETIONS = 50
@@ -35,12 +35,13 @@ class PromptCompleter(Completer):
             return
         name, *words = text[1:].split(" ")
         if not words:
-            for command in SLASH_COMMANDS:
+            theirs = custom.listing(session)
+            for command in slash_commands(theirs):
                 if command.name.startswith(name.lower()):
                     about = translate(command.description, session.settings.lang)
                     yield Completion(f"/{command.name}", -len(text), display_meta=about)
-            for own, about in custom.listing(session).items():
-                if own.lower().startswith(name.lower()) and own not in BY_SLASH_NAME and own.isprintable():
+            for own, about in theirs.items():
+                if own.lower().startswith(name.lower()) and not is_reserved(own) and own.isprintable():
                     yield Completion(f"/{own}", -len(text), display_meta=printable(" ".join(about.split())[:80]))
         elif name in BY_SLASH_NAME:
             with suppress(GlasshoundError):  # the command itself reports the error

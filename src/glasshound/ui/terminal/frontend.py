@@ -21,7 +21,7 @@ from glasshound.core.files import expand_user
 from glasshound.core.i18n import translate, well_formed
 from glasshound.core.turn_commands import Steer, Stop
 from glasshound.engine.attachments import mentioned_files
-from glasshound.engine.options import SessionOptions
+from glasshound.engine.options import Handover, SessionOptions
 from glasshound.engine.session import MAX_PROMPT, Session
 from glasshound.ui.commands import basic, login, slash, trust
 from glasshound.ui.commands.frontend import Choice
@@ -104,9 +104,9 @@ class TerminalFrontend:
         self._command = asyncio.create_task(work)
         self._command.add_done_callback(self._command_done)
 
-    def send(self, prompt: str, plan: bool = False) -> None:
+    def send(self, prompt: str, plan: bool = False, handover: Handover | None = None) -> None:
         self._started = time.monotonic()
-        self._turn = asyncio.create_task(self._run_prompt(prompt, plan))
+        self._turn = asyncio.create_task(self._run_prompt(prompt, plan, handover))
 
     def stop(self) -> bool:
         """Stop the command or the turn. Return whether there was one."""
@@ -223,18 +223,19 @@ class TerminalFrontend:
             self._steering.append(text)
             self.session.send(Steer(text))
 
-    async def _run_prompt(self, prompt: str, plan: bool) -> None:
+    async def _run_prompt(self, prompt: str, plan: bool, handover: Handover | None) -> None:
         session, turns = self.session, self.session.recorder.conversation.turn
         attached, planned = self.box.attached, self._plan_next
         self.box.attached, self._plan_next = [], False
 
         async def run() -> events.RunEnd:
             files = [*dict.fromkeys([*attached, *mentioned_files(prompt, session.tool_context)])]
-            return await session.run(prompt, files, plan or planned)
+            return await session.run(prompt, files, plan or planned, handover)
 
         end = await self._run_turn(run())
         if not end and session.recorder.conversation.turn == turns:
-            self.box.restore_draft(f"/plan {prompt}" if plan else prompt)
+            if not handover:  # as a draft, it would go to the session's own agent
+                self.box.restore_draft(f"/plan {prompt}" if plan else prompt)
             self.box.attached[:0], self._plan_next = attached, planned
         self._turn_done(end)
         if end and not self.busy and any(map(session.extensions.hooks.has, _TURN_END_HOOKS)):

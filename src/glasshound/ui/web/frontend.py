@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from glasshound.core.events import Progress
 from glasshound.core.i18n import Lang, translate
-from glasshound.engine.options import SessionOptions
+from glasshound.engine.options import Handover, SessionOptions
 from glasshound.engine.session import Session
 from glasshound.ui.commands.frontend import Choice
 from glasshound.ui.web.sidebar import SidebarOverrides
@@ -38,7 +38,7 @@ class WebFrontend:
         self.progress_html = ""  # HTML
         self.reply = WebReply()  # filled until the next `flush`
         self.flushed = asyncio.Future[WebReply]()  # a reloaded page waits for it too
-        self.prompt: tuple[str, bool] | None = None
+        self.prompt: tuple[str, bool, Handover | None] | None = None
         self.runs_turn = False  # whether the command has started a turn
         self.answer: asyncio.Future[list[str]] | None = None  # while a dialog is open
         self._macros = macros(lang, "commands.html")
@@ -85,8 +85,8 @@ class WebFrontend:
     async def paste(self) -> None:
         self.show_message("page.paste")
 
-    def send(self, prompt: str, plan: bool = False) -> None:
-        self.prompt, self.runs_turn = (prompt, plan), True
+    def send(self, prompt: str, plan: bool = False, handover: Handover | None = None) -> None:
+        self.prompt, self.runs_turn = (prompt, plan, handover), True
 
     async def switch(self, options: SessionOptions) -> None:
         self.reply.session = options.resume or ""

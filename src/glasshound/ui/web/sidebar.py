@@ -148,8 +148,10 @@ def _fill(state: SidebarState, options: SessionOptions, backend: str, info: Sess
     remembered = info and (info.agent == agent.name or not agent.own_model(settings)) and info.model
     name = options.model or remembered or agent.effective_model(settings) or ""
 
-    state.commands = [(one.name, one.arguments, translate(one.description, lang)) for one in registry.SLASH_COMMANDS]
-    state.commands += [(own, "", about[:200]) for own, about in custom.listing_of(extensions, settings).items()]
+    theirs = custom.listing_of(extensions, settings)
+    ours = registry.slash_commands(theirs)
+    state.commands = [(one.name, one.arguments, translate(one.description, lang)) for one in ours]
+    state.commands += [(own, "", about[:200]) for own, about in theirs.items()]
     harness = choose_harness(options.harness, info)
     state.values = {key: value_of(settings, key) for key in HELP_TOPICS}
     state.values |= {"model": name, "agent": agent.name, "harness": harness}

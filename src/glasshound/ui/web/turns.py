@@ -177,10 +177,10 @@ class TurnRunner:
             frontend.send(prompt.text)
         if not frontend.prompt:
             return
-        text, plan = frontend.prompt
+        text, plan, handover = frontend.prompt
         if (name := session.model_name) and not session.turn:
             renamed = on_backend(name, prompt.chosen.backend, session.models.catalog, session.settings)
             if renamed != name:
                 session.config.use_model(renamed)
         uploaded = self.uploads.files(prompt.uploads, session.journal.spill(session.id))
-        await session.run(text, [*uploaded, *mentioned_files(text, session.tool_context)], plan)
+        await session.run(text, [*uploaded, *mentioned_files(text, session.tool_context)], plan, handover)
