@@ -37,6 +37,27 @@ def test_a_steps_calls_and_results_are_kept_or_hidden_together(rig, strategy):
     assert "file 0 line 59" in rig.cli("events", events[0].session).stdout
 
 
+def test_a_server_whose_roles_must_alternate_gets_the_summary_and_the_prompt_as_one_message(rig):
+    usual = rig.model.answer
+
+    def strict(body, tokens):
+        if [message["role"] for message in body["messages"][1:3]] == ["user", "user"]:
+            return Reply(status=400, error={"message": "Conversation roles must alternate user/assistant/user/..."})
+        return usual(body, tokens)
+
+    async def turns():
+        async with open_session(rig) as session:
+            await play(rig, session, say("ok"))
+            await session.compact()
+            return await play(rig, session, say("Went on."), prompt="Go on.")
+
+    rig.model.answer = strict
+    assert asyncio.run(turns())[-1].reply == "Went on."
+    (sent,) = rig.sent("user")
+    assert "A short summary" in sent
+    assert sent.endswith("Go on.")
+
+
 def test_recent_tokens_are_protected(rig):
     rig.set_window(20_000)
     write_files(rig, 90, lines=18)  # each is too short to be cleared

@@ -18,7 +18,7 @@ from glasshound.core.files import has_git
 from glasshound.core.git import Git
 from glasshound.core.read_ranges import versions_only
 from glasshound.engine.listings import listed, quoted
-from glasshound.engine.project_map import project_map
+from glasshound.engine.project_map import MAX_FILES, project_map
 from glasshound.engine.turn import Turn
 from glasshound.journal.conversation import estimate_tokens
 from glasshound.tools.files.access import fingerprint, open_file
@@ -41,7 +41,7 @@ async def orient(turn: Turn) -> None:
     room = 4 * min(max(turn.window // 54, MIN_TOKENS), MAX_TOKENS)  # in bytes
     is_denied = turn.services.policy.denied_paths()
     (head, status), stale, draw_map = await asyncio.gather(
-        asyncio.to_thread(_read_git, folder, is_denied, with_status=whole),
+        _read_git(folder, is_denied, with_status=whole),
         asyncio.to_thread(_stale_files, turn, known),
         project_map(turn.tool_context, is_denied, WAIT_SECONDS) if whole else asyncio.sleep(0),
     )
@@ -81,21 +81,27 @@ def _statement(turn: Turn, name: str, value: str) -> str:
     return turn.translate("context.date", date=value) if name == "date" else turn.translate(_SANDBOX[value])
 
 
-def _read_git(folder: Path, is_denied: Callable[[str], bool], with_status: bool) -> tuple[str, list[str] | None]:
+async def _read_git(folder: Path, is_denied: Callable[[str], bool], with_status: bool) -> tuple[str, list[str] | None]:
     """Return `BRANCH COMMIT`, and the lines of a short status. What git does not tell in time is empty, or None."""
     if not (root := next(filter(has_git, (folder, *folder.parents)), None)):
         return "", None
     git = Git(folder)
     try:
-        git.read_settings(HEAD_SECONDS)
+        await asyncio.to_thread(git.read_settings, HEAD_SECONDS)
     except GlasshoundError:
         return "", None
-    found = git.try_run("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", timeout=HEAD_SECONDS)
-    if not found:  # there is no commit yet
-        return git.try_run("branch", "--show-current", timeout=WAIT_SECONDS), None
+    head, status = await asyncio.gather(
+        asyncio.to_thread(_head, git),
+        asyncio.to_thread(_status, git, root, is_denied) if with_status else asyncio.sleep(0),
+    )
+    return head, status if " " in head else None  # before the first commit, it would only repeat the map
+
+
+def _head(git: Git) -> str:
+    if not (found := git.try_run("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", timeout=HEAD_SECONDS)):
+        return git.try_run("branch", "--show-current", timeout=WAIT_SECONDS)  # there is no commit yet
     commit, _, branch = found.partition("\n")
-    head = f"{branch.removeprefix('refs/heads/')} {commit[:7]}"
-    return head, _status(git, root, is_denied) if with_status else None
+    return f"{branch.removeprefix('refs/heads/')} {commit[:7]}"
 
 
 def _status(git: Git, root: Path, is_denied: Callable[[str], bool]) -> list[str] | None:
@@ -104,6 +110,8 @@ def _status(git: Git, root: Path, is_denied: Callable[[str], bool]) -> list[str]
     except GlasshoundError:
         return None
     entries, lines = os.fsdecode(output).split("\0")[:-1], []
+    if len(entries) > MAX_FILES:
+        return None
     prefix = "" if root == git.folder else f"{git.folder.relative_to(root)}/"
     for entry in entries:
         state, path = entry[:2], entry[3:]

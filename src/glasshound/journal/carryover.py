@@ -1,12 +1,12 @@
 """What an exchange holds that must outlive its compaction. A summary inherits it from the exchanges that it hides."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Carryover:
-    skills: Mapping[str, str] = field(default_factory=dict)  # each one's instructions, by name; the latest last
+class Carryover(NamedTuple):
+    skills: Mapping[str, str] = MappingProxyType({})  # each one's instructions, by name; the latest last
     todos: tuple[str, ...] | None = None  # the open ones, if the list was written here
     changed: tuple[str, ...] = ()  # files; the latest last
 

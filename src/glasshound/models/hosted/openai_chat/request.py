@@ -140,6 +140,7 @@ class Quirks:
         remedies: list[tuple[str, str, Callable[[Json], Json]]] = [
             ("max_tokens", r"use .max_completion_tokens", _with_newer_limit),
             ("reasoning_content", _WANTS_THINKING, _with_thinking),
+            ("messages", r"roles must alternate", _with_user_messages_joined),
             *((name, pattern, partial(_without, name, body.get(name))) for name, pattern in _OPTIONAL.items()),
         ]
         for name, pattern, change in remedies:
@@ -156,6 +157,23 @@ def _without(name: str, rejected: object, body: Json) -> Json:
 
 def _with_newer_limit(body: Json) -> Json:
     return {"max_completion_tokens" if key == "max_tokens" else key: value for key, value in body.items()}
+
+
+def _with_user_messages_joined(body: Json) -> Json:
+    """Some chat templates refuse two user messages in a row, such as a summary and the prompt after it."""
+    messages: list[Json] = []
+    for message in body["messages"]:
+        if messages and messages[-1]["role"] == message["role"] == "user":
+            message = {"role": "user", "content": _joined(messages.pop()["content"], message["content"])}
+        messages.append(message)
+    return body | {"messages": messages}
+
+
+def _joined(first: str | list[Json], second: str | list[Json]) -> str | list[Json]:
+    if isinstance(first, str) and isinstance(second, str):
+        return f"{first}\n\n{second}"
+    contents = ([{"type": "text", "text": one}] if isinstance(one, str) else one for one in (first, second))
+    return [part for parts in contents for part in parts]
 
 
 def _with_thinking(body: Json) -> Json:
