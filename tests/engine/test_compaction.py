@@ -45,14 +45,10 @@ def test_a_server_whose_roles_must_alternate_gets_the_summary_and_the_prompt_as_
             return Reply(status=400, error={"message": "Conversation roles must alternate user/assistant/user/..."})
         return usual(body, tokens)
 
-    async def turns():
-        async with open_session(rig) as session:
-            await play(rig, session, say("ok"))
-            await session.compact()
-            return await play(rig, session, say("Went on."), prompt="Go on.")
-
     rig.model.answer = strict
-    assert asyncio.run(turns())[-1].reply == "Went on."
+    rig.set_window(8000)
+    session = drive(rig, say("zz " * 9500))[0].session
+    assert drive(rig, say("Went on."), prompt="Go on.", resume=session)[-1].reply == "Went on."
     (sent,) = rig.sent("user")
     assert "A short summary" in sent
     assert sent.endswith("Go on.")
@@ -79,7 +75,7 @@ def test_a_window_smaller_than_the_catalog_says_is_learnt_from_the_provider(rig)
 
 
 def test_one_result_larger_than_the_window_is_shortened(rig):
-    rig.set_window(5000)
+    rig.model.window = 5000  # reads keep to a window that the catalog knows of
     write_files(rig, 1, lines=700)
     assert drive(rig, reads(0), say("ok"))[-1].reply == "ok"
     assert "line 0 of" in rig.sent("tool")[0] and "characters left out" in rig.sent("tool")[0]
@@ -124,7 +120,7 @@ def summarise_with(rig, server, summaries):
 @pytest.mark.parametrize("fault", [*UNUSABLE, *REFUSED])
 def test_history_is_never_dropped_without_a_summary(rig, monkeypatch, fault):
     rig.set_window(8000)
-    session = drive(rig, say("zz " * 8000), prompt="Mind the quince.")[0].session
+    session = drive(rig, say("zz " * 9500), prompt="Mind the quince.")[0].session
     with monkeypatch.context() as server:
         summarise_with(rig, server, repeat((UNUSABLE | REFUSED)[fault]))
         events = drive(rig, resume=session)
@@ -148,7 +144,7 @@ def test_an_unusable_part_of_a_summary_is_asked_for_again(rig, monkeypatch, faul
 
 def test_a_window_too_small_for_the_agent_says_so(rig):
     rig.set_window(1500)
-    assert "-a mini" in of(drive(rig), "error")[0].worded("en")
+    assert "a larger window" in of(drive(rig, toolset="full"), "error")[0].worded("en")
 
 
 @pytest.mark.parametrize(
