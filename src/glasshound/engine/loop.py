@@ -151,8 +151,10 @@ class UnreadableOutputs:
         if parsed.calls:
             return None
         from glasshound.engine.stray_calls import has_stray_call  # compiling its patterns would slow start-up
+        from glasshound.tools.dialects.table import foreign_names
 
-        if has_stray_call(parsed, {tool.name for tool in turn.toolbox.specs}):
+        offered = {tool.name for tool in turn.toolbox.offered}
+        if has_stray_call(parsed, {*offered, *foreign_names(offered), *(spec.name for spec in turn.toolbox.specs)}):
             if not self._user_warned:
                 turn.recorder.publish(Notice("turn.stray_call"))
             self._user_warned = True

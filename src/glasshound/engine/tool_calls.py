@@ -8,12 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from glasshound.core.crash_log import report_crash
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import Notice, Outcome, Question, ToolCall, ToolOutput, ToolResult, ToolStart
+from glasshound.core.events import Notice, Outcome, Question, ToolOutput, ToolResult, ToolStart
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import Json, Media, ToolCallRequest
 from glasshound.core.private_keys import without_private_keys
@@ -29,9 +30,11 @@ from glasshound.journal.conversation import clipped
 from glasshound.journal.store import JournalFailure
 from glasshound.tools.base import InvalidCall, Observation, Tool
 from glasshound.tools.context import SubAgentTask, ToolContext
-from glasshound.tools.dialects.incoming import CallResolver, Resolved
 from glasshound.tools.shell.jobs import BackgroundJobs
 from glasshound.tools.shell.tools import shell_job
+
+if TYPE_CHECKING:
+    from glasshound.tools.dialects.incoming import Resolved
 
 MAX_OBSERVATION = 100_000  # characters; the built-in tools stay well below it
 _CAN_CHANGE_FILES = ("write", "command", "code", "unknown")
@@ -45,22 +48,19 @@ class ToolExecutor:
 
     async def run(self, calls: Sequence[ToolCallRequest]) -> None:
         """Consecutive reads run concurrently, and so do sub-agents. Other calls, and all results, keep their order."""
-        for effect, group in groupby(calls, lambda call: tool.effect if (tool := self._resolve(call).tool) else None):
+        resolve = self._turn.resolve_call
+        for effect, group in groupby(calls, lambda call: tool.effect if (tool := resolve(call).tool) else None):
             for batch in [list(group)] if effect in ("read", "delegate") else [[call] for call in group]:
                 await self._run_concurrently(batch)
         places, self._places = self._places, []
         await give_folder_rules(self._turn, places)
 
-    def _resolve(self, call: ToolCallRequest) -> Resolved:
-        turn = self._turn
-        return CallResolver(turn.toolbox.get, turn.folder, lambda name: name in turn.extensions.agents()).resolve(call)
-
     async def _run_concurrently(self, written: list[ToolCallRequest]) -> None:
-        calls = list(map(self._resolve, written))  # again, because what a call means can depend on the one before it
+        calls = list(map(self._turn.resolve_call, written))  # again: an earlier call may have made the file it names
         started: list[ToolResult | asyncio.Task[ToolResult]] = []
         try:
-            for original, resolved in zip(written, calls, strict=True):
-                started.append(await self._start(original, resolved))
+            for resolved in calls:
+                started.append(await self._start(resolved))
             for (call, *_), work in zip(calls, started, strict=True):
                 result = work if isinstance(work, ToolResult) else await work
                 self._publish(self._turn.stuck_detector.record(call, result))
@@ -68,11 +68,11 @@ class ToolExecutor:
             running = [work for work in started if isinstance(work, asyncio.Task) and work.cancel()]
             await asyncio.gather(*running, return_exceptions=True)
 
-    async def _start(self, written: ToolCallRequest, resolved: Resolved) -> ToolResult | asyncio.Task[ToolResult]:
+    async def _start(self, resolved: "Resolved") -> ToolResult | asyncio.Task[ToolResult]:
         """Return the task that runs the call, or the result of a call that may not run."""
         turn, call = self._turn, resolved.call
         if not turn.recorder.conversation.open_calls[call.id].announced:
-            self._publish(ToolCall(call.id, call.name, call.arguments, None if call == written else written.name))
+            self._publish(resolved.event)
         ctx = turn.tool_context
         try:
             turn.stuck_detector.check_copies(call)
@@ -156,7 +156,7 @@ class ToolExecutor:
         result = self._result(call, "ok" if observation.ok else "failed", final)
         return msgspec.structs.replace(result, seconds=round(seconds, 4))
 
-    def _tool_of(self, resolved: Resolved) -> Tool:
+    def _tool_of(self, resolved: "Resolved") -> Tool:
         call, tool = resolved.call, resolved.tool
         if tool is None:
             offered = [spec.name for spec in self._turn.toolbox.specs]

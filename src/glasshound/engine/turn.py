@@ -5,7 +5,7 @@ import threading
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -13,7 +13,7 @@ from glasshound.core import events
 from glasshound.core.crash_log import report_crash
 from glasshound.core.events import StopReason
 from glasshound.core.i18n import Lang, translate
-from glasshound.core.messages import PromptSection
+from glasshound.core.messages import PromptSection, ToolCallRequest
 from glasshound.core.settings import Mode, Settings
 from glasshound.core.turn_commands import Answer, Decide, SetMode, Steer, Stop, TurnCommand
 from glasshound.engine.approval_policy import ApprovalPolicy
@@ -28,6 +28,9 @@ from glasshound.journal.store import JournalFailure
 from glasshound.models.base import ForcedPrefix, Model
 from glasshound.tools.context import SubAgentTask, ToolContext
 from glasshound.tools.shell.jobs import BackgroundJob, BackgroundJobs
+
+if TYPE_CHECKING:
+    from glasshound.tools.dialects.incoming import Resolved
 
 POLL_SECONDS = 0.1
 MAX_CONCURRENT = 8  # reads, or sub-agents, at one depth; each holds a few files open, and macOS allows 256
@@ -91,6 +94,15 @@ class Turn:
         constraints = events.Constraints(self.constraints.tools, self.constraints.deny)
         opened = self.services.models.open(model, settings)
         return Turn(recorder, settings, agent, opened, self.services, parent=self, constraints=constraints)
+
+    def resolve_call(self, call: ToolCallRequest) -> "Resolved":
+        """Find the tool that a call means, and its arguments in our form."""
+        from glasshound.tools.dialects.incoming import CallResolver  # the first request does not wait for it
+
+        agents = self.extensions.agents
+        return CallResolver(self.toolbox.get, self.toolbox.specs, self.folder, lambda name: name in agents()).resolve(
+            call
+        )
 
     @property
     def tool_context(self) -> ToolContext:
@@ -182,7 +194,7 @@ class Turn:
             if not listening.cancelled():
                 listening.result()
             reason: StopReason = "user_stopped" if work.cancelled() else work.result()
-            _close_open_calls(self.recorder, "stopped", self.settings.lang)
+            _close_open_calls(self.recorder, "stopped", self.settings.lang, self)
             for job in () if self.parent else self.tool_context.state.get(BackgroundJobs).values():
                 await self.stop_watching(job)
             self.drain_inbox()
@@ -284,11 +296,13 @@ def recover_interrupted_turn(recorder: Recorder) -> None:
         recorder.publish(events.RunEnd("error", ""))
 
 
-def _close_open_calls(recorder: Recorder, outcome: events.Outcome, lang: Lang) -> None:
+def _close_open_calls(recorder: Recorder, outcome: events.Outcome, lang: Lang, turn: Turn | None = None) -> None:
     """Give a result to each call that has none. A call that may have run says so, and is not run again."""
     for waiting in list(recorder.conversation.open_calls.values()):
         call = waiting.call
-        if not waiting.announced:
-            recorder.publish(events.ToolCall(call.id, call.name, call.arguments))
+        if (announced := waiting.announced) is None:
+            # After a kill the turn's tools are not known, so the call stays as it was written.
+            event = turn.resolve_call(call).event if turn else events.ToolCall(call.id, call.name, call.arguments)
+            announced = recorder.publish(event)
         code = "calls.cut_short" if waiting.started else "calls.never_ran"
-        recorder.publish(events.ToolResult(call.id, call.name, outcome, translate(code, lang)))
+        recorder.publish(events.ToolResult(call.id, announced.name, outcome, translate(code, lang)))

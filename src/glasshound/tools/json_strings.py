@@ -38,6 +38,7 @@ def _decoded(value: Any, schemas: list[Any], root: Json, depth: int) -> Any:
 def _parsed(text: str) -> Any:
     try:
         value = json.loads(text, strict=False)  # models leave line breaks unescaped
+        value = json.loads(value, strict=False) if isinstance(value, str) else value  # encoded twice
         return msgspec.json.decode(msgspec.json.encode(value))  # what the journal cannot store is refused here
     except (ValueError, RecursionError):
         return None

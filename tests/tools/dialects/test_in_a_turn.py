@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from glasshound.journal.conversation import Conversation
+from support.driving import drive, of
+from support.extending import agent, of_type, plugin
 from support.scripted import call, say, together
 
 EDITS = {
@@ -13,10 +16,6 @@ EDITS = {
         "replace_in_file", file_path="a.py", replacements=json.dumps([{"old_str": "x = 1", "new_str": "x = 2"}])
     ),
 }
-
-
-def of_type(events, kind):
-    return [event for event in events if event["type"] == kind]
 
 
 def outcomes(events):
@@ -48,3 +47,83 @@ def test_write_replaces_only_a_file_that_was_read(rig):
     events = rig.events(write, call("read", path="a.txt"), write, say("ok"))
     assert outcomes(events) == ["failed", "ok", "ok"]
     assert file.read_text() == "new\n"
+
+
+def test_a_result_reaches_the_model_under_the_name_that_it_called(rig):
+    conversation = Conversation()
+    for event in drive(rig, call("ls"), say("ok")):
+        conversation.apply(event)
+    assert conversation.messages[-2].name == "ls"
+
+
+def test_the_user_sees_the_translation_and_the_model_what_was_not_applied(rig):
+    rig.write("a.txt", "quince\n")
+    done = rig.turn(call("Grep", pattern="quince", head_limit=1), say("ok"))
+    assert "grep quince ← Grep" in done.stderr
+    assert "a.txt:1:quince" in rig.sent("tool")[0]
+    assert "not applied: head_limit" in rig.sent("tool")[0]
+
+
+def test_deny_rules_hold_for_every_form(rig):
+    rig.write(rig.home / "allow_rules.txt", "deny run touch *\ndeny read private/**\n")
+    rig.write(".claude/settings.json", json.dumps({"permissions": {"deny": ["Agent(Explore)"]}}))
+    rig.write("private/a.txt", "quince\n")
+    step = together(
+        call("shell", command=["bash", "-lc", "touch a"]),
+        call("exec_command", cmd="touch a"),
+        call("exec_command", cmd="cat a.txt", workdir="private"),
+        call("read", filePath="private/a.txt"),
+        call("Glob", pattern=f"{rig.project}/private/*"),
+        call("Task", subagent_type="Explore", prompt="Look"),
+    )
+    assert outcomes(rig.events(step, say("ok"))) == ["refused"] * 6
+
+
+def test_plugins_see_our_call(rig):
+    plugin(
+        rig, 'register_callback("pre_tool_call", lambda name, given: {"blocked": True, "reason": f"{name} {given}"})'
+    )
+    rig.turn(call("exec_command", cmd="true", workdir="."), say("ok"))
+    assert "agent_run_shell_command {'command': 'true', 'cwd': '.'}" in rig.sent("tool")[0]
+
+
+def test_a_plugins_tool_wins_over_a_dialect_and_has_its_lists_decoded(rig):
+    plugin(rig, "@tool\ndef find(path: str, words: list[str]) -> str:\n    return f'{path} has {len(words)}'")
+    rig.turn(call("find", path="[1]", words='["a", "b"]'), say("ok"))
+    assert rig.sent("tool") == ["[1] has 2"]
+
+
+def test_an_agent_gains_no_tool(rig):
+    agent(rig, "reader")
+    events = rig.events(together(call("Bash", command="touch a"), call("Read", file_path="b")), flags="--yes -a reader")
+    assert outcomes(events) == ["invalid", "failed"]
+
+
+def test_the_same_call_in_two_forms_is_a_repeat(rig):
+    rig.write("a.txt", "quince\n")
+    events = drive(rig, call("Read", file_path="a.txt"), call("read", path="a.txt"), say("ok"))
+    assert [result.repeated for result in of(events, "tool_result")] == [False, True]
+
+
+def test_an_edit_of_nothing_cannot_replace_a_file_made_in_the_same_step(rig):
+    made = call("Write", file_path="a.txt", content="first\n")
+    drive(rig, together(made, call("Edit", file_path="a.txt", old_string="", new_string="x")), say("ok"), mode="yes")
+    assert (rig.project / "a.txt").read_text() == "first\n"
+
+
+def test_a_foreign_call_written_as_text_is_noticed(rig):
+    events = drive(rig, say('{"name": "Bash", "arguments": {"command": "ls"}}'), say("ok"))
+    assert "turn.call_as_text" in [reminder.cause for reminder in of(events, "reminder")]
+
+
+@pytest.mark.slow
+def test_a_translated_turn_can_be_explained_exported_replayed_and_rewound(rig):
+    file = rig.write("a.py", "x = 1\n")
+    session = rig.events(EDITS["claude-code"], say("ok"))[0]["session"]
+    (made,) = json.loads(rig.cli("explain", session, "--json").stdout)["steps"][0]["calls"]
+    assert (made["name"], made["called"]) == ("replace_in_file", "Edit")
+    assert "replacements" in made["arguments"]
+    assert rig.cli("export", session, "-o", "turn.html").returncode == 0
+    assert "← Edit" in (rig.project / "turn.html").read_text()
+    assert rig.cli("rewind", session, "--turn", "1", "--yes").returncode == 0
+    assert file.read_text() == "x = 1\n"

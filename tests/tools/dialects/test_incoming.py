@@ -131,3 +131,82 @@ def test_a_call_becomes_ours(resolve, name, given, ours, arguments):
     assert resolved.call.name == ours
     assert resolved.call.arguments == arguments
     assert list(resolved.call.arguments) == list(arguments)
+
+
+def test_a_call_in_our_form_is_left_as_it_is(resolve):
+    resolved = resolve("read_file", {"num_lines": None, "file_path": "a"})
+    assert list(resolved.call.arguments) == ["num_lines", "file_path"]
+    assert resolved.called is None
+
+
+def test_questions_keep_their_choice_of_several(resolve):
+    question = {"question": "Which?", "options": [{"label": "a"}, {"label": "b"}]}
+    resolved = resolve("AskUserQuestion", {"questions": [{**question, "multiSelect": True}]})
+    assert resolved.call.arguments == {"questions": [{**question, "multi_select": True}]}
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "said"),
+    [
+        ("Grep", {"pattern": "x", "multiline": True}, "Grep did not run: multiline=true is not supported"),
+        ("Grep", {"pattern": "x", "type": "cobol"}, 'type="cobol" is not supported'),
+        ("Grep", {"pattern": "x", "type": "py", "glob": "src/**"}, "type and glob set the same thing"),
+        ("read", {"path": "a", "filePath": "b"}, "path and filePath set the same thing"),
+        ("read_file", {"file_path": "a", "start_line": 5, "end_line": 2}, "end_line=2"),
+        ("Bash", {"command": "ls", "dangerouslyDisableSandbox": True}, "dangerouslyDisableSandbox=true"),
+        ("Bash", {"command": "ls", "env": {"A": "1"}}, "unknown field `env`"),
+        ("write_stdin", {"session_id": 1, "chars": "y\n"}, 'chars="y\\n"'),
+        ("web_fetch", {"prompt": "http://a.test and http://b.test"}, "prompt="),
+        ("Task", {"prompt": "p", "isolation": "worktree"}, 'isolation="worktree"'),
+        ("replace", {"file_path": "a", **PAIR, "expected_replacements": 2}, "expected_replacements=2"),
+        ("Edit", {"file_path": "a", "old_string": "x"}, "field `new_string`. Call it again"),
+        ("Edit", {"file_path": "a"}, "It takes: file_path, old_string, new_string, replace_all."),
+        ("edit", {"path": "a", "edits": [{"oldText": "x"}]}, "field `newText` - at `$.edits[0]`"),
+        ("write", {"filePath": "a", "content": 1}, "It takes: filePath, content."),
+    ],
+)
+def test_what_cannot_run_is_explained_in_the_models_own_words(resolve, name, given, said):
+    assert said in resolve(name, given).error.worded("en")
+
+
+def test_an_error_names_the_arguments_of_the_short_form_on_offer(resolve):
+    error = resolve("edit", {"path": "a"}, offered=CODER.lean.short_forms.values()).error.worded("en")
+    assert "field `old_string`" in error
+    assert "It takes: path, old_string, new_string." in error
+
+
+def test_what_only_narrows_a_result_is_reported_as_not_applied(resolve):
+    assert resolve("Grep", {"pattern": "x", "head_limit": 5}).not_applied == ("head_limit",)
+    assert resolve("Task", {"prompt": "p", "model": "haiku"}).not_applied == ("model",)
+
+
+def test_an_edit_of_nothing_never_replaces_a_file(resolve, tmp_path):
+    (tmp_path / "a").write_text("mine")
+    assert resolve("Edit", {"file_path": "a", "old_string": "", "new_string": "y"}).call.name == "replace_in_file"
+
+
+def test_a_dialect_gives_no_tool_that_the_agent_lacks(resolve):
+    few = {name: BUILT_IN_TOOLS[name] for name in ("replace_in_file", "invoke_agent")}
+    assert resolve("Bash", {"command": "ls"}, few).tool is None
+    assert resolve("Edit", {"file_path": "a", "old_string": "", "new_string": "y"}, few).call.name == "replace_in_file"
+    assert 'model="m" is not supported' in resolve("Task", {"prompt": "p", "model": "m"}, few).error.worded("en")
+    assert resolve("WebSearch", {"query": "x"}).tool is None
+
+
+def test_another_tool_under_our_name_gets_no_dialect(resolve):
+    others = {"grep": replace(BUILT_IN_TOOLS["grep"], validator=dict)}
+    assert resolve("grep", {"pattern": "x"}, others).call.arguments == {"pattern": "x"}
+    assert resolve("grep_search", {"pattern": "x"}, others).tool is None
+
+
+def test_an_agent_with_the_name_of_one_of_theirs_wins(resolve):
+    resolved = resolve("Task", {"prompt": "p", "subagent_type": "Explore"}, agents=["explore"])
+    assert resolved.call.arguments["agent_name"] == "Explore"
+
+
+def test_no_value_of_any_argument_crashes(resolve):
+    odd = [None, True, -1, 1e308, 10**400, "", "\0", "nan", "[", [], [[]], [{}], {"status": []}, ["a", 1], "../*"]
+    for foreign in table.FOREIGN_TOOLS:
+        for value in odd:
+            for given in [dict.fromkeys(foreign.arguments, value), *({name: value} for name in foreign.arguments)]:
+                assert resolve(foreign.name, given).call.id == "1"

@@ -21,22 +21,18 @@ from glasshound.engine.pi.process import PiProcess
 from glasshound.engine.tool_calls import ToolExecutor
 from glasshound.engine.turn import Turn
 from glasshound.extensions.toolbox import Toolbox
-from glasshound.tools.base import Effect, Observation, Tool
+from glasshound.tools.base import Observation, Tool
 from glasshound.tools.context import ToolContext
+from glasshound.tools.dialects.table import DIALECTS
 from glasshound.tools.files.access import digest, display_path
 from glasshound.tools.files.edit import apply_edits, seen_after
 from glasshound.tools.files.edit_plan import FileEdit, Replacement, plan_edit, plan_replace, plan_write, read_editable
 from glasshound.tools.files.text import TextFile
+from glasshound.tools.registry import BUILT_IN_TOOLS
 
-# Each tool's effect, its subject, and the tool of ours that plugins see it as. Any other tool needs approval.
-_KNOWN: dict[str, tuple[Effect, str, str]] = {
-    "read": ("read", "file_path", "read_file"),
-    "ls": ("read", "directory", "list_files"),
-    "find": ("read", "directory", "list_files"),
-    "write": ("write", "file_path", "create_file"),
-    "edit": ("write", "file_path", "replace_in_file"),
-    "bash": ("command", "command", "agent_run_shell_command"),
-}
+# The tool of ours that plugins and the approval check see in place of each of pi's. Any other tool needs approval,
+# and so does pi's grep, which cannot skip secrets files.
+_KNOWN = {theirs.name: BUILT_IN_TOOLS[theirs.ours] for theirs in DIALECTS["pi"] if theirs.name != "grep"}
 _ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 _MISSES = ("tools.miss", "tools.nearest", "tools.ambiguous")
 
@@ -71,9 +67,9 @@ class PiToolExecutor:
 
         if spec.name not in _KNOWN:
             return Tool(run, declared=spec, validator=dict)
-        effect, subject, ours = _KNOWN[spec.name]
-        preview = _preview if effect == "write" else None
-        return Tool(run, effect, subject, preview, declared=spec, validator=dict, hook_name=ours)
+        ours = _KNOWN[spec.name]
+        preview = _preview if ours.effect == "write" else None
+        return Tool(run, ours.effect, ours.subject, preview, declared=spec, validator=dict, hook_name=ours.name)
 
     async def _run_in_pi(self, ctx: ToolContext, name: str, arguments: Json) -> Observation:
         file = await asyncio.to_thread(_text_file, ctx, name, arguments)
@@ -122,7 +118,8 @@ def _to_our_arguments(name: str, given: Json) -> Json:
     if name == "edit":
         ours["replacements"] = [{"old_str": one["oldText"], "new_str": one["newText"]} for one in given["edits"]]
     path = _ODD_SPACES.sub(" ", given.get("path") or ".").removeprefix("@")
-    return {**ours, _KNOWN[name][1]: unquote(path.removeprefix("file://")) if path.startswith("file://") else path}
+    path = unquote(path.removeprefix("file://")) if path.startswith("file://") else path
+    return {**ours, str(_KNOWN[name].subject): path}
 
 
 def _to_pi_arguments(name: str, ours: Json, ctx: ToolContext) -> Json:
@@ -135,7 +132,7 @@ def _to_pi_arguments(name: str, ours: Json, ctx: ToolContext) -> Json:
     if name == "edit":
         given["edits"] = [{"oldText": one["old_str"], "newText": one["new_str"]} for one in given.pop("replacements")]
     # Pass the file that was approved, spelt so that pi cannot resolve it to another.
-    path = display_path(ctx, ctx.resolve(given.pop(_KNOWN[name][1])))
+    path = display_path(ctx, ctx.resolve(given.pop(str(_KNOWN[name].subject))))
     return {**given, "path": f"./{path}" if path.startswith(("@", "~", "file:")) else path}
 
 

@@ -162,10 +162,11 @@ class _Reader:
                 step, self._answered = self._current(event), True
                 for call in event.calls:
                     self._add_call(step, call)
-            case events.ToolCall():  # it has the tool's real name, if the model used an alias
+            case events.ToolCall():  # it has our name and arguments, whatever the model wrote
                 if event.call_id not in self._calls:
                     self._add_call(self._current(event), ToolCallRequest(event.call_id, event.name, event.arguments))
-                self._calls[event.call_id].name = event.name
+                stats = self._calls[event.call_id]
+                stats.name, stats.arguments, stats.called = event.name, event.arguments, event.called
             case events.ToolResult() if event.call_id in self._calls:
                 self._add_result(self._calls[event.call_id], event)
             case events.SubAgentUsage():  # it covers every depth, so the children need not be read
@@ -206,10 +207,11 @@ class _Reader:
         before, self._counted = self._counted, step
         if not before or before.step != step.step - 1:
             return
-        names = Counter(call.name for call in before.calls)
+        names = Counter(call.called or call.name for call in before.calls)
         for call in before.calls:
-            source = f"result:{call.name}"
-            if names[call.name] == 1 and (grown := step.sources.get(source, 0) - before.sources.get(source, 0)) > 0:
+            name = call.called or call.name  # the model reads a result under the name that it wrote
+            source = f"result:{name}"
+            if names[name] == 1 and (grown := step.sources.get(source, 0) - before.sources.get(source, 0)) > 0:
                 call.tokens, call.estimated = grown, False
 
     def _add_call(self, step: Step, call: ToolCallRequest) -> None:

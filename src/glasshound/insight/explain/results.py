@@ -55,6 +55,7 @@ class CallStats(Struct, omit_defaults=True):
     estimated: bool = False
     sent: int = 0  # the number of later steps that held the result
     repeats: int | None = None  # the step that first made this call and got this result
+    called: str | None = None  # the name that the model wrote, if the call was translated
 
 
 class Step(Struct, omit_defaults=True):

@@ -8,9 +8,10 @@ _BASH = ("bash", "/bin/bash", "/usr/bin/bash", "sh", "/bin/sh")
 # The patch must be the whole script. Anything before or after it is a command, and is approved as one.
 _PATCH_COMMAND = re.compile(
     r"""\s*(?:cd[ ]+(?P<folder>[\w./][\w./-]*|'[^'\n~-][^'\n]*'|"[^"\n$`\\~-][^"\n$`\\]*")[ ]*&&\s*)?
-    apply_?patch[ ]*<<[ ]*(?P<quote>['"]?)(?P<end>\w+)(?P=quote)[ ]*\n
-    (?P<patch>(?:(?!(?P=end)$).*\n)*+)
-    (?P=end)\s*""",
+    apply_?patch(?:
+        [ ]*<<[ ]*(?P<quote>['"]?)(?P<end>\w+)(?P=quote)[ ]*\n  (?P<patch>(?:(?!(?P=end)$).*\n)*+)  (?P=end)
+      | [ ]+(?P<quoted>(?:'[^']*+'|"'")++)
+    )\s*""",
     re.VERBOSE | re.MULTILINE,
 )
 _PATH_LINE = re.compile(r"^([ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *)(.+)", re.MULTILINE)
@@ -25,8 +26,6 @@ def script_of(command: object) -> str | None:
             return script
         case [str(script)]:
             return script
-        case ["apply_patch" | "applypatch", str(patch)] if "\nEND_OF_PATCH" not in patch:
-            return f"apply_patch <<'END_OF_PATCH'\n{patch.rstrip()}\nEND_OF_PATCH"
         case [_, *_] if all(isinstance(word, str) for word in command):
             return shlex.join(map(str, command))
     return None
@@ -36,9 +35,10 @@ def patch_in(script: str, cwd: str) -> str | None:
     """Return the patch of a script that only runs `apply_patch`, with its paths made to start at the project."""
     if not (found := _PATCH_COMMAND.fullmatch(script)):
         return None
+    patch = shlex.split(found["quoted"])[0] if found["quoted"] else found["patch"]
     folder = posixpath.join(cwd, *shlex.split(found["folder"] or ""))
     if folder in ("", "."):
-        return found["patch"]
+        return patch
     if "\n" in folder:
         return None
-    return _PATH_LINE.sub(lambda line: line[1] + posixpath.join(folder, line[2]), found["patch"])
+    return _PATH_LINE.sub(lambda line: line[1] + posixpath.join(folder, line[2]), patch)

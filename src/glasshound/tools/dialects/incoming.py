@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from glasshound.core.events import ToolCall
 from glasshound.core.files import expand_user
-from glasshound.core.messages import Json, ToolCallRequest
+from glasshound.core.messages import Json, ToolCallRequest, ToolSpec
 from glasshound.tools.base import InvalidCall, Tool
 from glasshound.tools.dialects import table
 from glasshound.tools.dialects.codex_shell import patch_in, script_of
@@ -19,9 +20,7 @@ from glasshound.tools.dialects.table import ForeignTool
 from glasshound.tools.dialects.values import Converted, Only, Rule, Unused, number
 from glasshound.tools.json_strings import decode_json_strings
 
-_FOREIGN_TOOLS = [tool for tools in table.DIALECTS.values() for tool in tools]
 _NAMESPACE = re.compile(r"^(?:functions|default_api)[.:]")  # OpenAI's and Google's models may leave it on a name
-_PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _PAIR = ("old_str", "new_str", "replace_all")
 
 
@@ -32,6 +31,11 @@ class Resolved(NamedTuple):
     tool: Tool | None
     error: InvalidCall | None = None
     not_applied: tuple[str, ...] = ()  # arguments, as the model wrote them
+    called: str | None = None  # the name that the model wrote, if `call` is not what it wrote
+
+    @property
+    def event(self) -> ToolCall:
+        return ToolCall(self.call.id, self.call.name, self.call.arguments, self.called)
 
 
 @dataclass
@@ -44,29 +48,36 @@ class _Draft:
     written: dict[str, str] = field(default_factory=dict)  # by our name for an argument, the model's
     not_applied: list[str] = field(default_factory=list)
 
+    @property
+    def named(self) -> list[ForeignTool]:
+        return [foreign for foreign in _named(self.called) if foreign.ours == _documented_name(self.tool)]
+
 
 @dataclass(frozen=True)
 class CallResolver:
     """Only tools that `find_tool` returns are used, so a dialect never gives an agent a tool that it lacks."""
 
     find_tool: Callable[[str], Tool | None]
+    offered: Sequence[ToolSpec]
     folder: Path
     has_agent: Callable[[str], bool]
 
     def resolve(self, call: ToolCallRequest) -> Resolved:
         if (tool := self._tool_named(call.name)) is None or call.unreadable is not None:
             return Resolved(call, tool)
-        draft, error = _Draft(tool, call.name, call.arguments), None
-        if _is_ours(tool):
-            try:
+        draft = _Draft(tool, _NAMESPACE.sub("", call.name), call.arguments)
+        try:
+            if _is_ours(tool):
                 self._translate(draft)
-            except InvalidCall as invalid:
-                return Resolved(call, tool, invalid)
+        except InvalidCall as error:
+            return Resolved(call, tool, error)
         arguments = decode_json_strings(draft.arguments, draft.tool.spec.parameters)
-        if _is_ours(tool) and (arguments != call.arguments or draft.tool.name != call.name):
-            error = _misfit(draft)
         canonical = ToolCallRequest(call.id, draft.tool.name, arguments)
-        return Resolved(canonical, draft.tool, error, tuple(draft.not_applied))
+        called = None if canonical == call else call.name[:100]
+        # A call by one of the tool's own names is validated after the hooks, which may mend it.
+        is_foreign = draft.tool is tool and _is_ours(tool) and draft.called not in (tool.name, *tool.aliases)
+        misfit = self._misfit(draft) if is_foreign else None
+        return Resolved(canonical, draft.tool, misfit, tuple(draft.not_applied), called)
 
     def _tool_named(self, name: str) -> Tool | None:
         """A tool that really has the name wins over a dialect, and an exact spelling over a loose one."""
@@ -91,17 +102,16 @@ class CallResolver:
         return tool if (tool := self.find_tool(name)) and _is_ours(tool) else None
 
     def _translate(self, draft: _Draft) -> None:
-        given, ours = draft.arguments, _documented_name(draft.tool)
-        named = [foreign for foreign in _named(_NAMESPACE.sub("", draft.called)) if foreign.ours == ours]
+        given, named = draft.arguments, draft.named
         draft.arguments = _renamed(draft, given, _rules(draft.tool, named, given))
         for name, value in (named[0].implied if named else {}).items():
             if name in draft.tool.argument_names:
                 draft.arguments.setdefault(name, value)
         for name in draft.arguments.keys() & table.ITEMS:
             draft.arguments[name] = _items(draft, name)
-        match ours:
+        match _documented_name(draft.tool):
             case "read_file":
-                self._read(draft)
+                _count_lines(draft)
             case "replace_in_file" | "edit_file":
                 self._edit(draft)
             case "list_files":
@@ -118,19 +128,6 @@ class CallResolver:
         if tool := self._ours(name):
             draft.tool, draft.arguments = tool, arguments
         return tool is not None
-
-    def _read(self, draft: _Draft) -> None:
-        given = draft.arguments
-        if (last := given.pop("end_line", None)) is not None:
-            try:
-                count = int(number(last) - max(number(given.get("start_line") or 1), 1) + 1)
-            except ValueError:
-                count = 0
-            if last != -1 and (count < 1 or given.setdefault("num_lines", count) != count):  # -1 is the file's end
-                raise _cannot_honour(draft, "end_line", last)
-        path = given.get("file_path")
-        if draft.called != draft.tool.name and str(path).lower().endswith(_PICTURES):  # theirs read pictures too
-            self._switch(draft, "load_image_for_analysis", {"image_path": path})
 
     def _edit(self, draft: _Draft) -> None:
         given = draft.arguments
@@ -167,6 +164,28 @@ class CallResolver:
         if not self._switch(draft, "invoke_agent_with_model", rest):
             raise _cannot_honour(draft, draft.written["model_name"], given["model_name"])
 
+    def _misfit(self, draft: _Draft) -> InvalidCall | None:
+        """Say what does not fit in the words that the model used, since it may never have seen our schema."""
+        try:
+            draft.tool.validate(draft.arguments)
+        except InvalidCall as error:
+            cause, used = str(error.data["cause"]), set(draft.written.values())
+            if not (shapes := self._short_form(draft) or draft.named):
+                return error
+            theirs = min(shapes, key=lambda shape: len(used - shape.arguments.keys()))
+            cause = _in_their_words(cause, {ours: name for name, ours in theirs.spellings.items()} | draft.written)
+            return InvalidCall("calls.wrong_foreign", name=draft.called, cause=cause, known=", ".join(theirs.spellings))
+        return None
+
+    def _short_form(self, draft: _Draft) -> list[ForeignTool]:
+        """A small model is offered some tools in a foreign form, which may mix the names of several agents."""
+        rules = _rules(draft.tool, draft.named, {})
+        return [
+            ForeignTool(spec.name, draft.tool.name, {key: rules.get(key, key) for key in spec.parameters["properties"]})
+            for spec in self.offered
+            if spec.name == draft.called
+        ]
+
 
 def _is_ours(tool: Tool) -> bool:
     """A plugin's, a server's or pi's tool may have the name of a built-in one, but it checks its own arguments."""
@@ -180,7 +199,7 @@ def _documented_name(tool: Tool) -> str:
 @cache
 def _by_name() -> dict[str, list[ForeignTool]]:
     index: dict[str, list[ForeignTool]] = {}
-    for foreign in _FOREIGN_TOOLS:
+    for foreign in table.FOREIGN_TOOLS:
         if foreign.is_equal:
             index.setdefault(_folded(foreign.name), []).append(foreign)
     return index
@@ -204,7 +223,7 @@ def _rules(tool: Tool, named: list[ForeignTool], given: Json) -> dict[str, Rule]
         rules |= {"path": "file_path", "filePath": "file_path"}
     if "replacements" in tool.argument_names:
         rules |= table.ITEMS["replacements"]
-    for foreign in reversed(_FOREIGN_TOOLS):
+    for foreign in reversed(table.FOREIGN_TOOLS):
         if foreign.ours in family:
             rules |= foreign.arguments
     rules |= {name: name for name in tool.argument_names}
@@ -248,7 +267,7 @@ def _renamed(draft: _Draft, given: Json, rules: Mapping[str, Rule]) -> Json:
 
 
 def _items(draft: _Draft, name: str) -> Any:
-    wanted = {"type": "array", "items": {"type": ["object"]}}
+    wanted = {"type": "array", "items": {"type": "object"}}
     if not isinstance(listed := decode_json_strings(draft.arguments[name], wanted), list):
         return listed
     items = []
@@ -270,22 +289,27 @@ def _split_glob(arguments: Json) -> None:
         arguments["glob"] = glob.removeprefix(folder)
 
 
-def _misfit(draft: _Draft) -> InvalidCall | None:
-    """Say what does not fit in the words that the model used, since it may never have seen our schema."""
+def _count_lines(draft: _Draft) -> None:
+    """Turn a last line into a number of lines. A last line of -1 is the end of the file."""
+    given = draft.arguments
+    if (last := given.pop("end_line", None)) in (None, -1):
+        return
     try:
-        draft.tool.validate(draft.arguments)
-    except InvalidCall as error:
-        named = [foreign for foreign in _named(draft.called) if foreign.ours == _documented_name(draft.tool)]
-        if not named or draft.called == draft.tool.name:
-            return error
-        theirs = min(named, key=lambda foreign: len(set(draft.written.values()) - set(foreign.arguments)))
-        spelling = {ours: name for name, ours in theirs.spellings.items()} | draft.written
-        cause = str(error.data["cause"])
-        if draft.written.get("replacements") is None:
-            cause = re.sub(r" - at `\$\.replacements\[0\]`|(?<=\$\.)replacements\[0\]\.", "", cause)
-        cause = re.sub(r"(?<=[`.])\w+(?=[`.\[])", lambda word: spelling.get(word[0], word[0]), cause)
-        return InvalidCall("calls.wrong_foreign", name=draft.called, cause=cause, known=", ".join(theirs.spellings))
-    return None
+        count = int(number(last)) - max(int(number(given.get("start_line") or 1)), 1) + 1
+    except ValueError as error:
+        raise _cannot_honour(draft, "end_line", last) from error
+    if count < 1:
+        raise _cannot_honour(draft, "end_line", last)
+    if given.setdefault("num_lines", count) != count:
+        raise _conflict(draft, draft.written["num_lines"], "end_line")
+
+
+def _in_their_words(cause: str, spelling: dict[str, str]) -> str:
+    """Rename the arguments in one of msgspec's messages. `spelling` has their name for each of ours."""
+    if "replacements" not in spelling:  # it is one replacement, written flat
+        cause = re.sub(r" - at `\$\.replacements\[0\]`|(?<=\$\.)replacements\[0\]\.", "", cause)
+        cause = cause.replace("`replacements`", "`old_str`")
+    return re.sub(r"(?<=[`.])\w+(?=[`.\[])", lambda word: spelling.get(word[0], word[0]), cause)
 
 
 def _cannot_honour(draft: _Draft, argument: str, value: object) -> InvalidCall:

@@ -4,7 +4,7 @@ A few of "our" names below are not arguments of the tool: incoming.py folds `old
 `replacements`, and `end_line` into `num_lines`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from glasshound.core.messages import Json
@@ -148,7 +148,9 @@ DIALECTS: dict[str, tuple[ForeignTool, ...]] = {
         ForeignTool("Task", "invoke_agent", _CLAUDE_AGENT, {"agent_name": "general-purpose"}),
         ForeignTool("AskUserQuestion", "ask_user_question", {"questions": "questions", "metadata": DROPPED}),
         ForeignTool("TodoWrite", "update_todos", {"todos": "todos"}),
-        ForeignTool("Skill", "activate_skill", {"skill": "skill_name", "args": NOTED}),
+        ForeignTool(
+            "Skill", "activate_skill", {"skill": "skill_name", "command": Converted("skill_name"), "args": NOTED}
+        ),
         ForeignTool(
             "ToolSearch", "find_tools", {"query": "query", "max_results": DROPPED}, also=("list_or_search_skills",)
         ),
@@ -255,6 +257,7 @@ DIALECTS: dict[str, tuple[ForeignTool, ...]] = {
         ForeignTool("todo_write", "update_todos", {"todos": "todos"}),
     ),
 }
+FOREIGN_TOOLS = [tool for tools in DIALECTS.values() for tool in tools]
 
 # For any tool that has no argument of that name.
 DESCRIPTIONS = ("description", "instruction", "explanation", "justification")
@@ -285,3 +288,9 @@ ITEMS: dict[str, Mapping[str, Rule]] = {
 AGENT_TYPES = {"general-purpose": "coder", "general": "coder", "explore": "planner", "plan": "planner"}
 MODEL_SIZES = ("inherit", "haiku", "sonnet", "opus")  # Claude Code's words for a sub-agent's model
 FORMER_NAMES = {"Task": "Agent", "MultiEdit": "Edit", "LS": "Glob"}  # in Claude Code's hooks and rules
+
+
+def foreign_names(ours: Collection[str]) -> set[str]:
+    """Return other agents' names for these tools, without the plain words, which a reply may use for anything."""
+    names = {foreign.name for foreign in FOREIGN_TOOLS if foreign.is_equal and foreign.ours in ours}
+    return {name for name in names if not (name.isalpha() and name.islower())}

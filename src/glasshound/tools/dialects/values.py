@@ -91,9 +91,15 @@ def glob_of_type(kind: Any) -> str:
     return f"*.{{{_EXTENSIONS[kind]}}}" if "," in _EXTENSIONS.get(kind, "") else f"*.{_EXTENSIONS.get(kind, kind)}"
 
 
+def one_glob(globs: Any) -> Any:
+    """Claude Code takes several globs, with commas between them."""
+    if not isinstance(globs, str) or "{" in globs or "," not in globs:
+        return globs
+    return "{" + ",".join(glob.strip() for glob in globs.split(",") if glob.strip()) + "}"
+
+
 def only_url(prompt: Any) -> str:
-    url: str
-    (url,) = {found.rstrip(".,;:!?") for found in re.findall(r"""https?://[^\s<>"'`]+""", str(prompt))}
+    (url,) = {found[0].rstrip(".,;:!?") for found in re.finditer(r"""https?://[^\s<>"'`]+""", str(prompt))}
     return url.removesuffix(")") if url.count(")") > url.count("(") else url
 
 

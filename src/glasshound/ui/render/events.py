@@ -66,7 +66,12 @@ def call_line(call: events.ToolCall, width: int = 120) -> str:
     )
     files = ", ".join(named_files(call.name, call.arguments))
     line = on_one_line(" ".join([call.name, *([files] if files else values)])[: 4 * width])
-    return printable(line if len(line) <= width else line[: width - 1] + "…")
+    return printable(line if len(line) <= width else line[: width - 1] + "…") + translation_mark(call)
+
+
+def translation_mark(call: events.ToolCall) -> str:
+    """Name what the model called, if that was translated into the call shown."""
+    return f" ← {printable(call.called)}" if call.called else ""
 
 
 def describe_event(event: events.Event, lang: Lang) -> str | None:

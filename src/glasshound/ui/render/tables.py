@@ -62,7 +62,7 @@ def usage(bill: Bill) -> list[str]:
 
 
 def signature(call: CallStats | Repeat) -> str:
-    return call_line(ToolCall("", call.name, call.arguments), 60)
+    return call_line(ToolCall("", call.name, call.arguments, call.called if isinstance(call, CallStats) else None), 60)
 
 
 def left_out(total: int, shown: int, lang: Lang) -> str:

@@ -13,7 +13,7 @@ from glasshound.tools.files.patch_format import named_files
 from glasshound.tools.redraws import last_frames, shown_rows
 from glasshound.tools.shell.tools import agent_run_shell_command as shell
 from glasshound.tools.shell.tools import shell_job
-from glasshound.ui.render.events import call_line, collapse_padding, command_rows, own_text
+from glasshound.ui.render.events import call_line, collapse_padding, command_rows, own_text, translation_mark
 from glasshound.ui.terminal import blocks
 from glasshound.ui.terminal.blocks import Prefixed, indented, line, note, plain
 
@@ -67,6 +67,7 @@ class CallView:
 
     def ended(self, result: ToolResult, lang: Lang, heading_shown: bool) -> Iterator[RenderableType]:
         summary, detail = self._summary(result, lang)
+        summary = summary[:500] + translation_mark(self.call)
         own_row = heading_shown or detail or command_rows(self.call) or result.outcome in ("failed", "invalid")
         colour = _COLOURS.get(result.outcome, "yellow")
         if not heading_shown:
@@ -82,7 +83,7 @@ class CallView:
             yield note(translate("terminal.earlier_lines", lang, count=len(detail) - OUTPUT_LINES))
         yield from (indented(_row(text)) for text in detail[-OUTPUT_LINES:])
         if own_row:
-            yield Prefixed("  └ ", plain(summary[:500], "dim" if result.outcome == "ok" else colour))
+            yield Prefixed("  └ ", plain(summary, "dim" if result.outcome == "ok" else colour))
         yield from (indented(plain(translate("sandbox.picture", lang, path=path))) for path in result.images)
 
     def _summary(self, result: ToolResult, lang: Lang) -> tuple[str, list[str]]:
