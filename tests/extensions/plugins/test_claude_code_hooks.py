@@ -115,12 +115,15 @@ def test_changed_input_is_what_runs_and_what_the_rules_judge(rig):
 def test_an_edit_can_be_changed_and_a_change_that_cannot_be_made_blocks(rig):
     file = rig.write("a.txt", "old\n")
     changed = {"file_path": str(file), "old_string": "old", "new_string": "theirs"}
-    hook(rig, "Edit", printing(updatedInput={**changed, "replace_all": True}))
-    rig.turn(edit("a.txt", "old", "new"))
-    assert file.read_text() == "old\n"
     hook(rig, "Edit", printing(updatedInput=changed))
+    rig.turn(call("delete_snippet", file_path="a.txt", snippet="old"))
+    assert file.read_text() == "old\n"
     rig.turn(edit("a.txt", "old", "new"))
     assert file.read_text() == "theirs\n"
+    file.write_text("old old\n")
+    hook(rig, "Edit", printing(updatedInput={**changed, "replace_all": True}))
+    rig.turn(edit("a.txt", "old", "new"))
+    assert file.read_text() == "theirs theirs\n"
 
 
 @pytest.mark.slow

@@ -4,14 +4,20 @@ import json
 
 import pytest
 
+from glasshound.core.turn_commands import Stop
 from glasshound.journal.conversation import Conversation
 from support.driving import drive, of
 from support.extending import agent, of_type, plugin
 from support.scripted import call, say, together
+from support.skills import skill_text
 
 EDITS = {
     "claude-code": call("Edit", file_path="a.py", old_string="x = 1", new_string="x = 2"),
     "pi": call("edit", path="a.py", edits=[{"oldText": "x = 1", "newText": "x = 2"}]),
+    "codex": call(
+        "exec_command",
+        cmd="apply_patch <<'EOF'\n*** Begin Patch\n*** Update File: a.py\n@@\n-x = 1\n+x = 2\n*** End Patch\nEOF",
+    ),
     "json-string": call(
         "replace_in_file", file_path="a.py", replacements=json.dumps([{"old_str": "x = 1", "new_str": "x = 2"}])
     ),
@@ -93,6 +99,28 @@ def test_a_plugins_tool_wins_over_a_dialect_and_has_its_lists_decoded(rig):
     assert rig.sent("tool") == ["[1] has 2"]
 
 
+def test_a_skill_a_sub_agent_and_a_job_in_claude_codes_form(rig):
+    rig.write(rig.home / "skills/ship/SKILL.md", skill_text("ship", body="Sign with quince."))
+    rig.turn(
+        call("Skill", skill="ship"),
+        call("Task", description="Look", prompt="Look around", subagent_type="Explore"),
+        say("Found plums."),
+        call("Bash", command="sleep 0.3; echo $((6 * 7))", run_in_background=True),
+        call("TaskOutput", task_id="1"),
+        say("ok"),
+    )
+    skill, report, _, output = rig.sent("tool")
+    assert "quince" in skill
+    assert "plums" in report
+    assert "42" in output
+
+
+def test_a_call_that_a_stop_kept_from_running_is_translated_too(rig):
+    step = together(call("bash", command="touch a"), call("Read", file_path="a"))
+    events = drive(rig, step, react=lambda event: Stop() if event.type == "approval_request" else None)
+    assert [(result.name, result.outcome) for result in of(events, "tool_result")][1] == ("read_file", "stopped")
+
+
 def test_an_agent_gains_no_tool(rig):
     agent(rig, "reader")
     events = rig.events(together(call("Bash", command="touch a"), call("Read", file_path="b")), flags="--yes -a reader")
@@ -123,7 +151,7 @@ def test_a_translated_turn_can_be_explained_exported_replayed_and_rewound(rig):
     (made,) = json.loads(rig.cli("explain", session, "--json").stdout)["steps"][0]["calls"]
     assert (made["name"], made["called"]) == ("replace_in_file", "Edit")
     assert "replacements" in made["arguments"]
-    assert rig.cli("export", session, "-o", "turn.html").returncode == 0
-    assert "← Edit" in (rig.project / "turn.html").read_text()
-    assert rig.cli("rewind", session, "--turn", "1", "--yes").returncode == 0
+    assert "← Edit" in rig.cli("export", session, "--format", "html").stdout
+    assert rig.cli("replay", session).returncode == 0
+    assert rig.cli("rewind", session, "--turn", "1").returncode == 0
     assert file.read_text() == "x = 1\n"

@@ -1,8 +1,12 @@
 """What each agent's calls become."""
 
+from dataclasses import replace
+
 import pytest
 
 from glasshound.core.messages import ToolCallRequest
+from glasshound.extensions.agents.coder import CODER
+from glasshound.tools.dialects import table
 from glasshound.tools.dialects.incoming import CallResolver
 from glasshound.tools.registry import BUILT_IN_TOOLS
 
@@ -16,9 +20,10 @@ PAGE = {"file_path": "a", "start_line": 3, "num_lines": 2}
 
 @pytest.fixture
 def resolve(tmp_path):
-    def resolve(name, arguments, tools=BUILT_IN_TOOLS, agents=()):
+    def resolve(name, arguments, tools=BUILT_IN_TOOLS, agents=(), offered=()):
         by_name = {one: tool for name, tool in tools.items() for one in (name, *tool.aliases)}
-        return CallResolver(by_name.get, tmp_path, agents.__contains__).resolve(ToolCallRequest("1", name, arguments))
+        resolver = CallResolver(by_name.get, offered, tmp_path, agents.__contains__)
+        return resolver.resolve(ToolCallRequest("1", name, arguments))
 
     return resolve
 
@@ -32,7 +37,7 @@ SHAPES = [
     ("read_file", {"path": "a", "offset": None}, "read_file", {"file_path": "a"}),
     ("READ_FILE", {"file_path": "a"}, "read_file", {"file_path": "a"}),
     ("functions.ReadFile", {"file_path": "a"}, "read_file", {"file_path": "a"}),
-    ("Read", {"file_path": "a.PNG"}, "load_image_for_analysis", {"image_path": "a.PNG"}),
+    ("Read", {"file_path": "a.PNG"}, "read_file", {"file_path": "a.PNG"}),
     ("view_image", {"path": "a.png"}, "load_image_for_analysis", {"image_path": "a.png"}),
     ("Write", {"file_path": "a", "content": "x"}, "create_file", WRITE),
     ("write", {"filePath": "a", "content": "x"}, "create_file", WRITE),
@@ -84,6 +89,28 @@ SHAPES = [
     ("Grep", {"pattern": "x", "type": "py", "-n": True}, "grep", {"search_string": "x", "glob": "*.{py,pyi}"}),
     ("Glob", {"pattern": "**/*.py", "path": "w"}, "list_files", {"directory": "w", "glob": "**/*.py"}),
     ("glob", {"pattern": "/w/src/*/a.py"}, "list_files", {"directory": "/w/src", "glob": "/*/a.py"}),
+    ("list_files", {"glob": "/src/*.py"}, "list_files", {"glob": "/src/*.py"}),
+    ("Grep", {"pattern": "x", "glob": "*.c, *.h"}, "grep", {"search_string": "x", "glob": "{*.c,*.h}"}),
+    (
+        "Grep",
+        {"pattern": "x", "-B": 1, "-A": "3", "output_mode": "files_with_matches", "-i": True, "multiline": False},
+        "grep",
+        {"search_string": "x", "context": 3, "output": "files", "ignore_case": True},
+    ),
+    ("grep_search", {"pattern": "x"}, "grep", {"search_string": "x", "ignore_case": True}),
+    (
+        "grep_search",
+        {"pattern": "x", "names_only": True, "case_sensitive": True, "fixed_strings": True},
+        "grep",
+        {"search_string": "x", "output": "files", "ignore_case": False, "literal": True},
+    ),
+    (
+        "NotebookEdit",
+        {"notebook_path": "a", "cell_id": "cell-0", "new_source": "x", "edit_mode": "insert"},
+        "edit_notebook",
+        {"file_path": "a", "action": "insert", "cell": "cell-0", "source": "x"},
+    ),
+    ("apply_patch", {"patchText": "x"}, "apply_patch", {"input": "x"}),
     ("find", {"pattern": "*.py"}, "list_files", {"glob": "*.py"}),
     ("ls", {}, "list_files", {"recursive": False}),
     ("list_directory", {"dir_path": "w"}, "list_files", {"directory": "w", "recursive": False}),
@@ -202,6 +229,46 @@ def test_another_tool_under_our_name_gets_no_dialect(resolve):
 def test_an_agent_with_the_name_of_one_of_theirs_wins(resolve):
     resolved = resolve("Task", {"prompt": "p", "subagent_type": "Explore"}, agents=["explore"])
     assert resolved.call.arguments["agent_name"] == "Explore"
+
+
+PATCH = "*** Begin Patch\n*** Update File: {0}a\n*** Move to: {0}b\n@@\n *** Add File: it's\n+$x\n*** End Patch\n"
+HEREDOC = f"apply_patch <<'EOF'\n{PATCH.format('')}EOF"
+
+
+@pytest.mark.parametrize(
+    ("given", "folder"),
+    [
+        ({"command": ["apply_patch", PATCH.format("")]}, ""),
+        ({"command": ["bash", "-lc", HEREDOC + "\n"], "workdir": "."}, ""),
+        ({"command": HEREDOC.replace("'EOF'", "EOF"), "workdir": "/w"}, "/w/"),
+        ({"command": f"cd 'a b' && {HEREDOC}", "workdir": "w"}, "w/a b/"),
+    ],
+)
+def test_a_patch_sent_through_the_shell_is_a_patch(resolve, given, folder):
+    call = resolve("shell", given).call
+    assert (call.name, call.arguments) == ("apply_patch", {"input": PATCH.format(folder)})
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"{HEREDOC}\ntouch c",
+        f"{HEREDOC}\ntouch c\nEOF",
+        f"touch c; {HEREDOC}",
+        f"cd $HOME && {HEREDOC}",
+        f"cd - && {HEREDOC}",
+    ],
+)
+def test_a_patch_with_anything_else_stays_a_command(resolve, command):
+    assert resolve("shell", {"command": command}).call == ToolCallRequest("1", SHELL, {"command": command})
+
+
+def test_the_table_names_only_our_tools_and_their_arguments():
+    folded = {"old_str", "new_str", "replace_all", "end_line", "model_name"}
+    for foreign in table.FOREIGN_TOOLS:
+        if foreign.ours not in ("activate_skill", "find_tools"):  # these are made for each turn
+            known = {*BUILT_IN_TOOLS[foreign.ours].argument_names, *folded}
+            assert {*foreign.spellings.values(), *foreign.implied} <= known, foreign.name
 
 
 def test_no_value_of_any_argument_crashes(resolve):

@@ -19,7 +19,7 @@ class LeanForm:
 
     prompt: str
     tools: tuple[str, ...]
-    short_forms: Mapping[str, ToolSpec]  # by tool; tools/dialects.py turns their calls back into the tool's
+    short_forms: Mapping[str, ToolSpec]  # by tool; tools/dialects turns their calls back into the tool's
 
 
 @dataclass(frozen=True)

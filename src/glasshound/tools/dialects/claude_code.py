@@ -17,7 +17,10 @@ class ForeignCall(NamedTuple):
 
 
 def _by_our_name() -> dict[str, ForeignTool]:
-    """Where Claude Code has several tools for one of ours, the first in the table stands for it."""
+    """Where Claude Code has several tools for one of ours, the first in the table stands for it.
+
+    shell_job keeps its own name, because no one of their tools both reads and stops a job.
+    """
     tools = reversed(DIALECTS["claude-code"])
     return {ours: tool for tool in tools for ours in (tool.ours, *tool.also) if ours != "shell_job"}
 

@@ -3,6 +3,10 @@
 import posixpath
 import re
 import shlex
+from contextlib import suppress
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.tools.files.patch_format import patch_paths
 
 _BASH = ("bash", "/bin/bash", "/usr/bin/bash", "sh", "/bin/sh")
 # The patch must be the whole script. Anything before or after it is a command, and is approved as one.
@@ -14,7 +18,7 @@ _PATCH_COMMAND = re.compile(
     )\s*""",
     re.VERBOSE | re.MULTILINE,
 )
-_PATH_LINE = re.compile(r"^([ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *)(.+)", re.MULTILINE)
+_PATH_LINE = re.compile(r"(?im)^(\*\*\* *(?:(?:add|update|delete) file|move to) *:[ \t]*)(\S.*)")
 
 
 def script_of(command: object) -> str | None:
@@ -32,13 +36,22 @@ def script_of(command: object) -> str | None:
 
 
 def patch_in(script: str, cwd: str) -> str | None:
-    """Return the patch of a script that only runs `apply_patch`, with its paths made to start at the project."""
+    """Return the patch of a script that only runs `apply_patch`, with its paths made to start at the project.
+
+    If a path cannot be moved there, there is no patch, rather than one that changes the wrong file.
+    """
     if not (found := _PATCH_COMMAND.fullmatch(script)):
         return None
     patch = shlex.split(found["quoted"])[0] if found["quoted"] else found["patch"]
     folder = posixpath.join(cwd, *shlex.split(found["folder"] or ""))
     if folder in ("", "."):
         return patch
-    if "\n" in folder:
-        return None
-    return _PATH_LINE.sub(lambda line: line[1] + posixpath.join(folder, line[2]), patch)
+    moved = _PATH_LINE.sub(lambda line: line[1] + posixpath.join(folder, line[2]), patch)
+    try:
+        wanted = {posixpath.join(folder, path) for path in patch_paths(patch)}
+    except GlasshoundError:
+        return patch  # the tool will say what is wrong with it
+    with suppress(GlasshoundError):
+        if set(patch_paths(moved)) == wanted:
+            return moved
+    return None

@@ -1,6 +1,7 @@
 """Turn a call, in whichever agent's form the model wrote it, into one of our tools and its documented arguments."""
 
 import os
+import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -105,8 +106,7 @@ class CallResolver:
         given, named = draft.arguments, draft.named
         draft.arguments = _renamed(draft, given, _rules(draft.tool, named, given))
         for name, value in (named[0].implied if named else {}).items():
-            if name in draft.tool.argument_names:
-                draft.arguments.setdefault(name, value)
+            draft.arguments.setdefault(name, value)
         for name in draft.arguments.keys() & table.ITEMS:
             draft.arguments[name] = _items(draft, name)
         match _documented_name(draft.tool):
@@ -114,8 +114,8 @@ class CallResolver:
                 _count_lines(draft)
             case "replace_in_file" | "edit_file":
                 self._edit(draft)
-            case "list_files":
-                _split_glob(draft.arguments)
+            case "list_files" | "grep":
+                self._search(draft)
             case table.SHELL:
                 self._shell(draft)
             case "invoke_agent" | "invoke_agent_with_model":
@@ -143,6 +143,14 @@ class CallResolver:
             case {"file_path": str(path), "replacements": [{"old_str": "", "new_str": text}], **rest} if not rest:
                 if not os.path.lexists(self.folder / expand_user(path.replace("\0", ""))):
                     self._switch(draft, "create_file", {"file_path": path, "content": text})
+
+    def _search(self, draft: _Draft) -> None:
+        """Their globs may be absolute. In ours, a slash at the start stands for the folder that is searched."""
+        given, root = draft.arguments, f"{self.folder}/" if draft.called == draft.tool.name else "/"
+        if isinstance(glob := given.get("glob"), str) and glob.startswith((root, "~/", "../")):
+            folder = re.split(r"[*?\[{]", glob)[0].rpartition("/")[0]
+            start = "" if glob.startswith("~") else str(given.get("directory") or "")
+            given["directory"], given["glob"] = posixpath.join(start, folder or "/"), glob.removeprefix(folder)
 
     def _shell(self, draft: _Draft) -> None:
         given = draft.arguments
@@ -279,14 +287,6 @@ def _items(draft: _Draft, name: str) -> Any:
         elif item.get("status") not in ("cancelled", "canceled"):
             items.append(_renamed(draft, item, table.ITEMS[name]))
     return items
-
-
-def _split_glob(arguments: Json) -> None:
-    """Their patterns may begin outside the folder that is searched. Ours name that part as the folder."""
-    if isinstance(glob := arguments.get("glob"), str) and glob.startswith(("/", "~/", "../")):
-        folder = re.split(r"[*?\[{]", glob)[0].rpartition("/")[0]
-        arguments["directory"] = os.path.join(str(arguments.get("directory") or ""), folder or "/")  # noqa: PTH118
-        arguments["glob"] = glob.removeprefix(folder)
 
 
 def _count_lines(draft: _Draft) -> None:

@@ -46,7 +46,7 @@ _EITHER_UNIT = Converted("timeout", values.from_either_unit)
 _CLAUDE_SEARCH: dict[str, Rule] = {
     "pattern": "search_string",
     "path": "directory",
-    "glob": "glob",
+    "glob": Converted("glob", values.one_glob, lambda glob: glob),
     "type": Converted("glob", values.glob_of_type),
     "output_mode": words("output", {"content": "lines", "files_with_matches": "files"}),
     "-i": "ignore_case",
