@@ -33,7 +33,7 @@ EXPLAINED_IN = {
     "page": "web",
     "pi": "harness",
     "plugins": "trust",
-    "rewind": "redo undo",
+    "rewind": "redo retry undo",
     "sessions": "compact continue delete load pop prune rename resume save truncate",
     "settings": "reset set",
 }

@@ -106,3 +106,12 @@ def test_the_examples_in_the_docs_run(rig, page):
     for example in examples:
         rig.model.script[:] = [call("calculator", expression="6 * 7"), say("Forty-two.")]
         assert "Forty-two." in subprocess.check_output([sys.executable, "-c", example], cwd=rig.project, text=True)
+
+
+def test_a_program_gets_the_limits_and_results_of_a_script(rig):
+    rig.model.script[:] = [call("create_file", file_path="a.txt", content="a"), shell("touch b"), say('{"n": 1}')]
+    limits = {"tools": "Write,Bash", "allow": "Write", "deny": ["run touch *"], "append_system_prompt": "Be quince."}
+    *_, end = glasshound.run("Go.", model="scripted", folder=rig.project, output_schema={"type": "object"}, **limits)
+    assert (end.output, end.refused, end.changed, end.usage.output_tokens) == ({"n": 1}, 1, ("a.txt",), 24)
+    assert len(rig.model.requests[0]["tools"]) == 2
+    assert rig.system().endswith("Be quince.")

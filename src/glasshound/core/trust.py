@@ -4,8 +4,10 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 
+from glasshound.core.checkouts import main_checkout, other_checkouts
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home, read_config_json, real_path, update_config_text
 
@@ -38,9 +40,11 @@ class Trust:
 
     def trusted(self, item: str) -> Path | None:
         """Return the path of an item of GUARDED, if it exists and is unchanged since the user trusted it."""
-        if not self._project_has(item) or not (granted := self._granted().get(item)):
+        if not os.path.lexists(f"{self.folder}/{item}"):  # git copies no untracked item, but its guards must hold here
+            return Trust(self._main).trusted(item) if self._main else None
+        if not self._project_has(item):
             return None
-        return self.folder / item if granted == self.digest(item) else None
+        return self.folder / item if any(self._matches(item, folder) for folder in self._checkouts()) else None
 
     def pending(self) -> list[str]:
         return [item for item in self.present() if not self.trusted(item)]
@@ -49,14 +53,15 @@ class Trust:
         if not self.trusted(item):
             raise GlasshoundError("plugins.untrusted", items=item)
 
-    def digest(self, item: str) -> str | None:
-        """Hash an item. Return None if it is too large or cannot be read."""
+    def digest(self, item: str, as_in: Path | None = None) -> str | None:
+        """Hash an item, or what a copy of it in `as_in` would hash to. Return None if it is too large or unreadable."""
         whole, size = hashlib.sha256(), 0
         try:
             for count, file in enumerate(self.files(item), 1):
                 if count > MAX_FILES or (size := size + file.stat().st_size) > MAX_BYTES:
                     return None
-                whole.update(os.fsencode(file) + b"\0" + hashlib.sha256(file.read_bytes()).digest())
+                name = as_in / file.relative_to(self.folder) if as_in else file
+                whole.update(os.fsencode(name) + b"\0" + hashlib.sha256(file.read_bytes()).digest())
         except OSError:
             return None
         return whole.hexdigest()
@@ -80,7 +85,21 @@ class Trust:
         self._save({**self._granted(), **granted})
 
     def revoke(self) -> None:
-        self._save({})
+        for folder in self._checkouts():
+            Trust(folder)._save({})
+
+    @cached_property
+    def _main(self) -> Path | None:
+        return main_checkout(self.folder)
+
+    def _checkouts(self) -> Iterator[Path]:
+        """A grant in one worktree of a repository holds in the others, for the same content."""
+        yield self.folder
+        yield from other_checkouts(self.folder)
+
+    def _matches(self, item: str, granted_in: Path) -> bool:
+        granted = Trust(granted_in)._granted().get(item)
+        return bool(granted) and granted == self.digest(item, granted_in)
 
     def _project_has(self, item: str) -> bool:
         if not (os.access(f"{self.folder}/{item}", os.F_OK) and project_files(self.folder)):

@@ -1,9 +1,19 @@
-"""What becomes of a turn's constraints when it is forked, or when its session is resumed."""
+"""A run's constraints: a mistake in them, and what becomes of them in a fork or a resumed session."""
 
+import difflib
 import shlex
+from collections.abc import Iterable
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Constraints, RunStart
 from glasshound.core.settings import Settings
+from glasshound.tools.dialects.table import DIALECTS
+
+
+def unknown_tool(name: str, known: Iterable[str]) -> GlasshoundError:
+    names = dict.fromkeys([*known, *(tool.name for tool in DIALECTS["claude-code"] if tool.is_equal)])
+    near = difflib.get_close_matches(name[:100], names, n=5, cutoff=0)
+    return GlasshoundError("cli.unknown_tool", name=name[:100], near=", ".join(near))
 
 
 def inherited_constraints(start: RunStart, given: Constraints) -> Constraints:

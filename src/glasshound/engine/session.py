@@ -17,7 +17,7 @@ from glasshound.core.turn_commands import SetMode, TurnCommand
 from glasshound.engine.approval_policy import ApprovalPolicy
 from glasshound.engine.attachments import read_attachments
 from glasshound.engine.compaction import Compactor
-from glasshound.engine.constraints import lifted_limits
+from glasshound.engine.constraints import lifted_limits, unknown_tool
 from glasshound.engine.harness import run_harness
 from glasshound.engine.history_edits import HistoryEditor
 from glasshound.engine.notices import NoticeQueue
@@ -29,7 +29,7 @@ from glasshound.engine.sub_agents import run_sub_agent
 from glasshound.engine.turn import Turn, TurnServices, recover_interrupted_turn
 from glasshound.extensions.agents.agent import Agent
 from glasshound.extensions.extensions import Extensions
-from glasshound.extensions.toolbox import Toolbox
+from glasshound.extensions.toolbox import Toolbox, is_mcp_tool_named
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal, JournalFailure, SessionInfo
 from glasshound.tools.context import ToolContext, ToolState
@@ -48,6 +48,8 @@ class Session:
         self.turn: Turn | None = None
         self.secrets = Secrets()
         self.pending_attachments: list[PromptSection] = []  # sent with the next prompt, as attached files are
+        self.unstarted: tuple[str, bool] | None = None  # the last prompt and its `plan`, if no turn came of it
+        self._repeated: RunStart | None = None  # a turn whose attachments are sent again with its prompt
         self._fork = options.fork  # until it has begun
         self._lock_released = False
         self.notices = NoticeQueue()
@@ -81,6 +83,7 @@ class Session:
         self._closing.push_async_callback(self.extensions.servers.close)
         try:
             await self._hooks.start(self._closing)
+            await self._check_tools()
         except BaseException:
             await self.close()
             raise
@@ -127,10 +130,12 @@ class Session:
         """Run a turn, whose events go to `recorder.listeners`. A fault before it starts is raised, and not recorded."""
         config = self.config
         self._require_idle()
+        self.unstarted = text, plan
         config.require_folder()
         if len(text) > MAX_PROMPT:
             raise GlasshoundError("turn.prompt_too_long", limit=MAX_PROMPT)
-        if not text.strip() and not attach:
+        repeated = self._repeated if self._repeated and self._repeated.prompt == text else None
+        if not text.strip() and not attach and not repeated:
             raise GlasshoundError("turn.empty_prompt")
         self.extensions.warn_of_untrusted()
         config.agent = self.extensions.agent(config.agent.name)  # its file may have changed
@@ -143,6 +148,10 @@ class Session:
             model = self._hooks.select_model(agent.name, model, text, notices)
         turn = self._new_turn(agent, model, planning=plan and not handover)
         attached, media = read_attachments(attach, turn, notices.append)
+        if repeated:  # a file that was just read again replaces its recorded copy
+            fresh = {section.source for section in attached} | {one.name for one in media}
+            attached = [*(section for section in repeated.attached if section.source not in fresh), *attached]
+            media = (*(one for one in repeated.media if one.name not in fresh), *media)
         start = RunStart(
             harness=config.harness,
             agent=agent.name,
@@ -160,6 +169,10 @@ class Session:
             constraints=turn.recorded_constraints,
         )
         return await self._run_turn(turn, start, notices)
+
+    def attach_again(self, start: RunStart) -> None:
+        """If the next prompt is this turn's, send its attachments too, as they were recorded."""
+        self._repeated = start
 
     async def run_fork(self) -> RunEnd:
         """Run the rest of the turn that this session was forked in."""
@@ -208,12 +221,13 @@ class Session:
     @property
     def fitted_agent(self) -> Agent:
         """The agent as the next turn's model gets it."""
+        agent, settings = self.agent, self.settings
         with suppress(GlasshoundError):  # a turn reports a model that is missing or cannot be opened
-            settings = self.config.settings_for(self.agent)
-            return self.agent.fitted_to(
-                self.models.profile_of(self.config.open_model(self.model_name, settings), settings)
-            )
-        return self.agent
+            settings = self.config.settings_for(agent)
+            agent = agent.fitted_to(self.models.profile_of(self.config.open_model(self.model_name, settings), settings))
+        if (names := self.config.options.constraints.tools) is None:
+            return agent
+        return self.extensions.limited(agent, names, self.extensions.skills(settings), settings)
 
     @property
     def model_name(self) -> str | None:
@@ -251,6 +265,18 @@ class Session:
         mcp_tools = await self.extensions.servers.tools_for(self.agent, self.folder, self.settings)
         toolbox.complete(mcp_tools, self.recorder.conversation.instructions.tools if loaded is None else loaded)
         return toolbox
+
+    async def _check_tools(self) -> None:
+        """Raise for a name in `--tools` that names no tool. Only MCP servers that are running can be asked."""
+        if self.config.options.constraints.tools is None or not (names := self.fitted_agent.only_mcp_tools):
+            return
+        served = await self.extensions.servers.tools_for(self.agent, self.folder, self.settings)
+        for name in names:
+            if not any(is_mcp_tool_named(tool, name) for tool in served):
+                known = [line.partition(":")[0] for line in self.extensions.tool_listing()]
+                error = unknown_tool(name, [*known, *(tool.name for tool in served)])
+                error.warnings = self.notices.pending  # they may say that a server did not start
+                raise error
 
     def use_agent(self, name: str) -> None:
         self.config.use_agent(name)
@@ -298,7 +324,7 @@ class Session:
         self.turn = turn
         try:
             self.recorder.publish(start)
-            self._fork = None
+            self._fork = self._repeated = self.unstarted = None
             self.pending_attachments.clear()
             self.flush_notices()
             for notice in notices:

@@ -81,6 +81,12 @@ class Turn:
         self.inbox = Inbox(self)
         self.stuck_detector = StuckDetector(self.settings.lang, self.services.tool_context.state)
         self.skills: Skills = self.parent.skills if self.parent else self.extensions.skills(self.settings)
+        if (names := self.constraints.tools) is not None:
+            is_sub_agent = self.parent is not None
+            self.agent = self.extensions.limited(self.agent, names, self.skills, self.root.settings, is_sub_agent)
+            if is_sub_agent:  # recorded as it applies here, so that a fork or a replay gets no more
+                names = (*self.agent.tools, *(self.agent.only_mcp_tools or ()))
+                self.constraints = msgspec.structs.replace(self.constraints, tools=names)
         self.toolbox = Toolbox([])
         if self.settings.use_tools:
             self.toolbox = self.extensions.toolbox(self.agent, self.skills, self.root.settings)

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
@@ -23,6 +24,7 @@ from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.toolbox import Toolbox
 from glasshound.tools.base import Tool
 from glasshound.tools.constructor import tools as constructor
+from glasshound.tools.dialects.table import DIALECTS, SHELL
 from glasshound.tools.registry import BUILT_IN_TOOLS, TOOL_GROUPS, browser_tools, other_edit_forms
 
 _SKILL_TOOLS = ("activate_skill", "list_or_search_skills")
@@ -81,15 +83,38 @@ class Extensions:
     def toolbox(self, agent: Agent, skills: Skills, settings: Settings) -> Toolbox:
         """`Toolbox.complete` adds the MCP tools later, once their servers have started."""
         listed = list(agent.tools)
-        if not agent.bare:
+        if not agent.bare and agent.only_mcp_tools is None:
             listed += [name for name in skills.tools_for_prompt(agent) if name in agent.all_tools]
             for reply in self.hooks.collect("register_agent_tools", agent.name):
                 listed += map(str, reply.value)
         pick = _ToolPicker(self, agent, skills, settings).pick
         offered, on_demand, unlisted = pick(listed), pick(agent.on_demand_tools), pick(agent.unlisted_tools)
         return Toolbox(
-            offered, on_demand, [*unlisted, *other_edit_forms([*offered, *on_demand, *unlisted])], agent.short_forms
+            offered,
+            on_demand,
+            [*unlisted, *other_edit_forms([*offered, *on_demand, *unlisted])],
+            agent.short_forms,
+            agent.only_mcp_tools,
         )
+
+    def limited(
+        self, agent: Agent, names: Iterable[str], skills: Skills, settings: Settings, within_own: bool = False
+    ) -> Agent:
+        """Return the agent with just the tools of `--tools`, or `within_own` those of them that it has anyway.
+
+        A name that is not known here is left for the MCP servers.
+        """
+        picker = _ToolPicker(self, agent, skills, settings, warn=False)
+        own = self.toolbox(agent, skills, settings) if within_own else None
+        tools, rest = list[str](), list[str]()
+        for name in names:
+            if (members := picker.members_of(name)) is None:
+                rest.append(name)
+            else:
+                tools += [one for one in members if own is None or any(own.get(t.name) for t in picker.named(one))]
+        limited = agent.limited_to(tools, rest)
+        # A slow command becomes a job, which the model must then be able to reach.
+        return replace(limited, unlisted_tools=("shell_job",)) if "shell_only" in tools else limited
 
     def tool_listing(self) -> list[str]:
         tools = [*BUILT_IN_TOOLS.values(), *browser_tools().values(), *decorated_tools(self.hooks)]
@@ -100,8 +125,11 @@ class Extensions:
 class _ToolPicker:
     """Turns the names in an agent's lists into tools. Each tool is picked once, by the first list that names it."""
 
-    def __init__(self, extensions: Extensions, agent: Agent, skills: Skills, settings: Settings) -> None:
-        self._warn, self._agent, self._skills = extensions.warn, agent, skills
+    def __init__(
+        self, extensions: Extensions, agent: Agent, skills: Skills, settings: Settings, warn: bool = True
+    ) -> None:
+        self._warn: Notify = extensions.warn if warn else lambda event: None
+        self._agent, self._skills = agent, skills
         self._allow_custom = settings.enable_universal_constructor
         self._decorated = {tool.name: tool for tool in decorated_tools(extensions.hooks)}
         self._factories = registered_tools(extensions.hooks)
@@ -114,6 +142,24 @@ class _ToolPicker:
         new = [tool for key, tool in named.items() if key not in self._picked]
         self._picked.update(named)
         return new
+
+    def members_of(self, name: str) -> list[str] | None:
+        """Return the entries of an agent's list that a name of `--tools` stands for. Ours win over other agents'."""
+        if name in ("plugin_tools", "user_plugin_tools", "browser_tools"):
+            return [tool.name for tool in self.named(name)]
+        if name in _SKILL_TOOLS:
+            return [name]
+        if name == "find_tools":  # all the tools are offered, so it has nothing to find
+            return []
+        if name != SHELL and name in TOOL_GROUPS:
+            return ["shell_only" if member == SHELL else member for member in TOOL_GROUPS[name]]
+        if self.named(name):
+            return ["shell_only" if name == SHELL else name]
+        foreign = (tool for tools in DIALECTS.values() for tool in tools if tool.name == name and tool.is_equal)
+        return next((self.members_of(tool.ours) for tool in foreign if tool.ours != name), None)
+
+    def named(self, entry: str) -> list[Tool]:
+        return [tool for member in TOOL_GROUPS.get(entry, (entry,)) for tool in self._named(member)]
 
     def _named(self, name: str) -> list[Tool]:
         match name:

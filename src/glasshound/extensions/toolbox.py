@@ -26,7 +26,9 @@ class Toolbox:
         on_demand: Iterable[Tool] = (),
         also_accepted: Iterable[Tool] = (),
         short_forms: Mapping[str, ToolSpec] | None = None,
+        only_mcp_tools: Sequence[str] | None = None,
     ) -> None:
+        self._only_mcp_tools = only_mcp_tools
         self._by_name: dict[str, Tool] = {}
         self._short_forms = short_forms or {}
         offered, on_demand, also_accepted = list(offered), list(on_demand), list(also_accepted)
@@ -53,14 +55,18 @@ class Toolbox:
 
         Tools that an earlier turn loaded stay loaded, in order, so that the request extends the previous one.
         """
+        if (only := self._only_mcp_tools) is not None:
+            mcp_tools = [tool for tool in mcp_tools if any(is_mcp_tool_named(tool, name) for name in only)]
         named = list(map(self._register, mcp_tools))
-        if sum(len(msgspec.json.encode(tool.spec)) for tool in named) <= MAX_MCP_SCHEMA_BYTES:
+        if only is not None or sum(len(msgspec.json.encode(tool.spec)) for tool in named) <= MAX_MCP_SCHEMA_BYTES:
             self.offered += named
             named = []
         if self.on_demand or named:
             self.offered.append(self._register(self._search_tool(self.on_demand, named)))
             self.on_demand = [*self.on_demand, *named]
         before = [spec.name for spec in offered_before]
+        if only is not None and before[: len(self.offered)] != [spec.name for spec in self.specs]:
+            return  # the earlier turn had other tools
         if self.offered and (last := self.specs[-1].name) in before:
             for name in before[before.index(last) + 1 :]:
                 self.load(name)
@@ -99,6 +105,14 @@ class Toolbox:
             tool = replace(tool, declared=msgspec.structs.replace(tool.spec, name=name))
         self._by_name |= {alias: tool for alias in tool.aliases if alias not in self._by_name} | {name: tool}
         return tool
+
+
+def is_mcp_tool_named(tool: Tool, name: str) -> bool:
+    """Claude Code's `mcp__server__tool` works too, and its `mcp__server` stands for all of a server's tools."""
+    if not tool.mcp_name:
+        return False
+    is_of_server = name.startswith("mcp__") and tool.mcp_name.startswith(f"{name.removesuffix('__*')}__")
+    return is_of_server or name in (tool.name, tool.mcp_name)
 
 
 def as_text(result: object) -> str:

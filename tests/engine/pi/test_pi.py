@@ -9,7 +9,7 @@ from support.page import lend_hub
 from support.pi import PI
 from support.providers import Anthropic, Responses, Said
 from support.rig import lines
-from support.scripted import call, say
+from support.scripted import call, say, tool_names
 
 pytestmark = pytest.mark.pi
 
@@ -151,3 +151,14 @@ def test_explain_names_a_change_of_harness_and_not_of_model(rig):
     breaks = [{"kind": "harness", "source": name, "at": "tools"} for name in ("pi", "native")]
     assert [step["cache_break"] for step in steps] == [None, *breaks]
     assert "The harness changed to pi. The first" in rig.cli("explain", session).stdout
+
+
+def test_the_flags_for_scripts_hold_under_pi(rig):
+    rig.write("s.json", '{"type": "integer"}')
+    flags = (
+        "--harness pi --yes --tools Read,Grep --deny Read(a.txt) --append-system-prompt s.json --output-schema s.json"
+    )
+    end = rig.events(call("read", path="a.txt"), say("Two."), say("2"), flags=flags)[-1]
+    assert (end["output"], end["refused"]) == (2, 1)
+    assert tool_names(rig.model.requests[0]) == ["read", "grep"]
+    assert "s.json" in rig.system()

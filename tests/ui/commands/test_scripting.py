@@ -7,8 +7,9 @@ import pytest
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.permissions.given_rules import as_allow_rules
+from support.mcp_rig import moody, set_up
 from support.rig import lines
-from support.scripted import call, say, shell
+from support.scripted import call, say, shell, tool_names
 
 MADE = call("create_file", file_path="a.txt", content="a")
 
@@ -162,3 +163,73 @@ def test_a_bad_schema_is_refused_before_any_request(rig, text):
     assert (done.returncode, done.stdout, rig.model.requests) == (1, "", [])
     assert "schema" in done.stderr.lower()
     assert "crash" not in done.stderr
+
+
+def test_tools_offers_exactly_those_and_no_other_runs(rig):
+    run(rig, "--yes --tools Read,grep --tools Glob", MADE, shell("touch b"), call("find_tools", query="create_file"))
+    assert all(tool_names(body) == ["read_file", "grep", "list_files"] for body in rig.model.requests)
+    assert not [*rig.project.iterdir()]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("given", "offered"),
+    [("Bash", ["agent_run_shell_command"]), ("shell", ["agent_run_shell_command", "shell_job"])],
+)
+def test_tools_takes_groups(rig, given, offered):
+    run(rig, f"--tools {given}")
+    assert tool_names(rig.model.requests[0]) == offered
+
+
+@pytest.mark.slow
+def test_a_sub_agent_gets_only_its_own_tools_among_those_named(rig):
+    done = run(
+        rig, "--yes --json --tools Agent,Read,Write", delegate("planner"), say("Planned."), delegate(), shell("touch a")
+    )
+    assert "create_file" not in tool_names(rig.model.requests[1])
+    assert tool_names(rig.model.requests[3]) == ["invoke_agent", "read_file", "create_file"]
+    assert not (rig.project / "a").exists()
+    assert rig.cli("replay", lines(done.stdout)[0]["session"]).returncode == 0
+
+
+@pytest.mark.slow
+def test_a_plugin_does_not_widen_tools_but_its_tool_can_be_named(rig):
+    plugin = """
+from glasshound.callbacks import register_callback
+from glasshound.plugins import tool
+register_callback("register_agent_tools", lambda agent: ["calculator"])
+@tool
+def quince() -> str:
+    "Say so."
+    return "quince"
+"""
+    rig.write(rig.home / "plugins/mine/register_callbacks.py", plugin)
+    run(rig, "--tools Read")
+    run(rig, "--tools quince")
+    assert list(map(tool_names, rig.model.requests)) == [["read_file"], ["quince"]]
+
+
+@pytest.mark.slow
+def test_an_unknown_tool_stops_the_run_and_names_the_nearest(rig):
+    done = run(rig, "--json --tools Read,read_fiel")
+    assert (done.returncode, done.stdout, rig.model.requests) == (1, "", [])
+    assert "'read_fiel'" in done.stderr
+    assert "nearest are: read_file" in done.stderr
+
+
+@pytest.mark.slow
+def test_tools_may_be_empty(rig):
+    [request] = [event for event in lines(run(rig, "--json --tools ''").stdout) if event["type"] == "request"]
+    assert tool_names(request["body"]) == []
+
+
+@pytest.mark.slow
+def test_a_server_adds_only_the_tools_that_are_named(rig):
+    set_up(rig, moody=moody())
+    run(rig, "--tools Read")
+    run(rig, "--tools mcp__moody")
+    first = tool_names(rig.model.requests[1])[0]
+    run(rig, f"--tools Read,{first}")
+    assert first.startswith("moody_")
+    assert tool_names(rig.model.requests[0]) == ["read_file"]
+    assert tool_names(rig.model.requests[2]) == ["read_file", first]

@@ -143,7 +143,7 @@ def test_a_resumed_session_shows_its_recent_turns(rig, launch):
             call("read_file", file_path="a.txt"), say(f"**reply {n}**"), prompt=f"prompt {n}", flags="-c" * (n > 0)
         )
     terminal = launch(flags="-c")
-    terminal.see("› prompt 2 ● read_file a.txt · 2 lines reply 2", "reply 4", "Turns in all: 5")
+    terminal.see("› prompt 2 ● read_file a.txt · 2 lines (Ctrl-O) reply 2", "reply 4", "Turns in all: 5")
     assert not terminal.shows("prompt 1")
 
 

@@ -21,6 +21,7 @@ from glasshound.engine.system_prompt import record_if_changed
 from glasshound.engine.turn import Turn
 from glasshound.models.hosted.limits import Watchdog
 from glasshound.models.hosted.model import HostedModel
+from glasshound.tools.dialects.table import DIALECTS
 
 _CHANNELS: dict[str, events.Channel] = {
     "text_delta": "reply",
@@ -48,7 +49,7 @@ async def run(turn: Turn) -> StopReason:
     assert isinstance(prompt, UserMessage)
     async with AsyncExitStack() as closing:
         provider = await provider_for(turn, closing)
-        flags = ["--model", provider.name, *([] if turn.settings.use_tools else ["--no-tools"])]
+        flags = ["--model", provider.name, *_tool_flags(turn)]
         flags += ["--thinking", turn.settings.thinking] if turn.settings.thinking else []
         if appended := turn.constraints.system_prompt:  # the newline keeps pi from taking it for a file's name
             flags += ["--append-system-prompt", f"\n{appended}"]
@@ -59,6 +60,15 @@ async def run(turn: Turn) -> StopReason:
             recorder.publish(events.Notice("pi.unused_settings", {"names": ", ".join(unused)}))
         await pi.send(messages.prompt_for(prompt, load))
         return await _RecordReader(turn, pi, provider).run()
+
+
+def _tool_flags(turn: Turn) -> list[str]:
+    """With `--tools`, pi gets those of its own tools that do the same."""
+    if turn.settings.use_tools and turn.constraints.tools is None:
+        return []
+    ours = {tool.name for tool in turn.extensions.toolbox(turn.agent, turn.skills, turn.settings).offered}
+    names = [tool.name for tool in DIALECTS["pi"] if tool.ours in ours]
+    return ["--tools", ",".join(names)] if names and turn.settings.use_tools else ["--no-tools"]
 
 
 class _RecordReader:

@@ -1,7 +1,7 @@
 """An agent is a system prompt and a set of tools."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -37,6 +37,7 @@ class Agent:
     model: str | None = None
     model_settings: Mapping[str, object] = field(default_factory=dict)
     mcp_servers: Mapping[str, bool] = field(default_factory=dict)  # whether each starts automatically
+    only_mcp_tools: tuple[str, ...] | None = None  # if set, servers add only these tools, and plugins add none
     max_steps: int = 1000
     read_only: bool = False  # enforced by the approval check, whatever its tools
     bare: bool = False  # for small models: nothing is added from AGENTS.md, skills or plugins
@@ -55,6 +56,11 @@ class Agent:
         if profile.patches:
             agent = replace(agent, tools=tuple("apply_patch" if name == EDIT_TOOLS else name for name in agent.tools))
         return agent
+
+    def limited_to(self, tools: Iterable[str], mcp_tools: Iterable[str]) -> "Agent":
+        """Return the agent with exactly these tools."""
+        bare = replace(self, on_demand_tools=(), unlisted_tools=(), short_forms={}, lean=None)
+        return replace(bare, tools=tuple(dict.fromkeys(tools)), only_mcp_tools=tuple(mcp_tools))
 
     def localized_description(self, lang: Lang) -> str:
         return translate(f"agents.about_{self.name}", lang) if self.source == "built-in" else self.description

@@ -42,6 +42,7 @@ class RewindRequest:
     turn: int | None  # None undoes the latest rewind
     only: RewindScope | None = None
     keep: tuple[str, ...] = ()  # files and folders to leave as they are; relative ones are in the session's folder
+    note: str = ""  # for the model
 
 
 class FileAction(Struct):
@@ -98,6 +99,7 @@ class _Plan:
         self._starts = [event for event in self._past if isinstance(event, events.RunStart)]
         self.folder = journal.find(session).folder
         self._keep = {Path(os.path.normpath(Path(self.folder, path))): path for path in request.keep}
+        self._note = request.note
         self._kept: set[Path] = set()
         self._undone: events.Rewind | None = None
         self._rewind, seqs = self._redo() if request.turn is None else self._undo_turns(request.turn, request.only)
@@ -141,7 +143,7 @@ class _Plan:
         ]
         if self._undone and self._undone.saved_in and any("conflict" in one.left for one in self.restorations):
             left.append(LocalizedMessage("rewind.saved_earlier", {"folder": self._undone.saved_in}))
-        observation = self._observation(changed)
+        observation = self._note or self._observation(changed)
         return replace(self._rewind, changed=tuple(changed), left=(*left, *self.left), observation=observation)
 
     def _observation(self, changed: Sequence[str]) -> str:

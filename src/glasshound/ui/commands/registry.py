@@ -72,8 +72,7 @@ class Lazy:
         from glasshound.ui.commands import allow, basic, batch, custom, custom_tools, diff, doctor, explain, export
         from glasshound.ui.commands import fork, history, import_, local_models, login, mcp, models, plugins, replay
         from glasshound.ui.commands import resume, rewind, serve, sessions, settings, skills, status, trust, watch, why
-        from glasshound.ui.commands import jobs
-        from glasshound.ui.commands import review
+        from glasshound.ui.commands import expand, jobs, retry, review
         # isort: on
     else:
 
@@ -142,6 +141,7 @@ COMMANDS = (
         in_editor=True,
         summary="jobs.summary",
     ),
+    Command("expand", lazy.expand.run_slash, "[N]", summary="expand.summary", during_turn=True),
     Command("copy", lazy.basic.copy, during_turn=True),
     Command("paste", lazy.basic.paste, during_turn=True),
     Command("init", lazy.basic.init, in_editor=True),
@@ -166,6 +166,7 @@ COMMANDS = (
         complete=lazy.rewind.complete,
         in_editor=True,
     ),
+    Command("retry", lazy.retry.run_slash, summary="retry.summary", in_editor=True),
     Command("undo", lazy.rewind.undo, in_editor=True),
     Command("redo", lazy.rewind.redo, in_editor=True),
     Command("fork", lazy.fork.run_slash, "[STEP] [FLAGS]", cli=lazy.fork.define_cli),

@@ -114,13 +114,17 @@ def _mark(step: FileAction, lang: Lang) -> str:
     return translate("rewind.maybe_yours", lang) if step.maybe_yours else ""
 
 
+def show_preview(frontend: Frontend, planned: Preview) -> None:
+    if planned.diff:
+        frontend.diff(frontend.session.secrets.mask(planned.diff))
+    for table in _preview_tables(planned, frontend.session.settings.lang):
+        frontend.table(table)
+
+
 async def _confirm_and_rewind(frontend: Frontend, request: RewindRequest) -> None:
     session, lang = frontend.session, frontend.session.settings.lang
     planned = preview(session.journal, session.id, request)
-    if planned.diff:
-        frontend.diff(session.secrets.mask(planned.diff))
-    for table in _preview_tables(planned, lang):
-        frontend.table(table)
+    show_preview(frontend, planned)
     answers = ("yes", "no", "keep") if planned.steps else ("yes", "no")
     choices = [Choice(answer, frontend.translate(f"rewind.{answer}")) for answer in answers]
     match await frontend.choose(frontend.translate("rewind.go_on"), choices, "yes"):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from glasshound.core.events import ApprovalRequest
-from glasshound.core.i18n import Lang, translate
+from glasshound.core.i18n import Lang, LocalizedMessage, translate
 from glasshound.journal.call_tally import RefusedCall
 from glasshound.ui.render.events import call_line
 
@@ -30,12 +30,12 @@ def _subject(refused: RefusedCall) -> str:
 
 def _remedy(refused: RefusedCall, lang: Lang) -> str:
     request, refusal = refused.request, refused.result.refusal
-    match refusal.code if refusal else None:
-        case "calls.denied" if refusal:
-            return translate("approval.denied", lang, **refusal.data)
-        case "calls.read_only":
+    match refusal:
+        case LocalizedMessage("calls.denied", data):
+            return translate("approval.denied", lang, **data)
+        case LocalizedMessage("calls.read_only"):
             return translate("cli.refused_read_only", lang)
-        case "calls.planning":
+        case LocalizedMessage("calls.planning"):
             return translate("cli.refused_planning", lang)
         case "calls.not_reading" if refusal:
             return translate("cli.refused_planning" if refusal.data["planning"] else "cli.refused_read_only", lang)

@@ -4,9 +4,11 @@ from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.engine.attachments import mention, pasted_media_paths
 from glasshound.ui.commands import basic, slash
 from glasshound.ui.terminal.dialogs import ApprovalDialog, Picker
+from glasshound.ui.terminal.expander import Expander
 from glasshound.ui.terminal.frontend import TerminalFrontend
 
 _NEXT_MODE = {"ask": "accept_edits", "accept_edits": "read_only", "read_only": "ask_all"}
@@ -51,6 +53,15 @@ def _bind_control(keys: KeyBindings, terminal: TerminalFrontend) -> None:
             box.draft.complete_previous()
         else:
             terminal.session.set("mode", _NEXT_MODE.get(terminal.session.settings.mode, "ask"))
+
+    expander = Expander(terminal.screen)
+
+    @keys.add("c-o")
+    def _(event: KeyPressEvent) -> None:
+        try:
+            expander.expand(terminal.session)
+        except GlasshoundError as error:
+            terminal.show_message(error.code, **error.data)
 
     @keys.add("c-z")
     def _(event: KeyPressEvent) -> None:

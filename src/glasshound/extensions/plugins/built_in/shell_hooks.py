@@ -3,12 +3,14 @@
 import asyncio
 import os
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from glasshound.callbacks import register_callback
+from glasshound.core.checkouts import main_checkout
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import has_git
 from glasshound.core.messages import Json
@@ -50,14 +52,21 @@ def _files(event: str) -> Iterator[Path]:
         yield home / "hooks.json"
     yield from (file for file in machine_files() if os.access(file, os.F_OK))
     for item in PROJECT_FILES:
-        if not _exists(project, item):
+        folder = project if _exists(project, item) else _main_checkout(project)
+        if not (folder and _exists(folder, item)):
             continue
-        file = project / item
+        file = folder / item
         if is_trusted(item):
             _trusted_files.add(file)
             yield file
         elif event == "PreToolUse" and file in _trusted_files and file.exists():
             raise GlasshoundError("built_in.hooks_changed", path=item)
+
+
+@cache
+def _main_checkout(project: Path) -> Path | None:
+    """A worktree has no copy of the files that git does not track."""
+    return main_checkout(project)
 
 
 def _exists(folder: Path, name: str) -> bool:
