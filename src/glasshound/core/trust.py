@@ -17,6 +17,8 @@ GUARDED = (
     *(".glasshound/hooks.json", ".claude/settings.json", ".claude/settings.local.json"),
 )
 MAX_FILES, MAX_BYTES = 5000, 50_000_000
+# Language servers run any of a project's code, so this grant is of the folder, and no change to a file ends it.
+SERVERS = "language_servers"
 
 
 def trust_file() -> Path:
@@ -83,6 +85,16 @@ class Trust:
         if unread := [item for item, digest in granted.items() if digest is None]:
             raise GlasshoundError("plugins.too_much_to_trust", item=unread[0], files=MAX_FILES, size=MAX_BYTES)
         self._save({**self._granted(), **granted})
+
+    def can_run_servers(self) -> bool:
+        """A grant for the user's home, or a folder above it, would cover every clone and download."""
+        return not real_path(Path.home()).is_relative_to(self.folder) and project_files(self.folder) is not None
+
+    def runs_servers(self) -> bool:
+        return self._granted().get(SERVERS) == "allowed"
+
+    def grant_servers(self) -> None:
+        self._save({**self._granted(), SERVERS: "allowed"})
 
     def revoke(self) -> None:
         for folder in self._checkouts():

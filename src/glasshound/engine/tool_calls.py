@@ -175,7 +175,7 @@ class ToolExecutor:
         ctx, names = self._turn.tool_context, tool.paths(arguments)
         folders = [str(Path(name).parent) for name in names if tool.effect == "write"]  # a deletion uses the folder
         paths = {name: ctx.resolve(name) for name in (*names, *folders)}  # a link may change while the user decides
-        if tool.subject == "directory":
+        if tool.effect == "read" and tool.subject in ("directory", "path"):
             ctx = replace(ctx, is_denied=self._turn.services.policy.denied_paths(arguments[tool.subject]))
         return replace(ctx, host=_CallHost(self._turn, call), checked_paths=paths, show_output=show_output)
 

@@ -8,7 +8,7 @@ from typing import Any, Protocol, cast
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home
 from glasshound.core.i18n import Lang
-from glasshound.core.plugins.registry import PluginListener, acting_host
+from glasshound.core.plugins.registry import PluginHost, PluginListener, acting_host
 from glasshound.core.settings import (
     PLUGIN_PREFIX,
     SETTING_TYPES,
@@ -22,12 +22,13 @@ from glasshound.core.trust import Trust
 from glasshound.core.turn_commands import Stop, TurnCommand
 from glasshound.extensions.agents.agent import Agent, normalize_agent_name
 from glasshound.journal.recorder import Recorder
+from glasshound.tools.context import ToolContext
 
 # While a sub-agent runs: its session's id, and the agent.
 sub_agent: ContextVar[tuple[str, Agent] | None] = ContextVar("sub_agent", default=None)
 
 
-class _Session(Protocol):
+class PluginSession(PluginHost, Protocol):
     id: str
     agent: Agent
     recorder: Recorder
@@ -36,6 +37,8 @@ class _Session(Protocol):
     def settings(self) -> Settings: ...
     @property
     def folder(self) -> Path: ...
+    @property
+    def tool_context(self) -> ToolContext: ...
     def agents(self) -> dict[str, Agent]: ...
     def use_agent(self, name: str) -> None: ...
     def set(self, key: str, value: object) -> None: ...
@@ -52,13 +55,13 @@ class AgentInfo:
     model: str | None
 
 
-def _open_session() -> _Session | None:
+def _open_session() -> PluginSession | None:
     """Return None while plugins are being imported, because the session is built from what they register."""
     host = acting_host.get()
-    return None if isinstance(host, PluginListener) else cast(_Session | None, host)
+    return None if isinstance(host, PluginListener) else cast(PluginSession | None, host)
 
 
-def _session() -> _Session:
+def current_session() -> PluginSession:
     if session := _open_session():
         return session
     raise GlasshoundError("plugins.no_session")
@@ -70,46 +73,46 @@ def _settings() -> Settings:
 
 
 def _agent_info(agent: Agent) -> AgentInfo:
-    model = agent.own_model(_session().settings)
+    model = agent.own_model(current_session().settings)
     return AgentInfo(
         agent.name, agent.display_name or agent.name, agent.description, agent.prompt, agent.all_tools, model
     )
 
 
 def list_agents() -> list[AgentInfo]:
-    return [_agent_info(agent) for agent in _session().agents().values()]
+    return [_agent_info(agent) for agent in current_session().agents().values()]
 
 
 def get_agent(name: str) -> AgentInfo | None:
-    agent = _session().agents().get(normalize_agent_name(name))
+    agent = current_session().agents().get(normalize_agent_name(name))
     return _agent_info(agent) if agent else None
 
 
 def current_agent() -> AgentInfo:
     running = sub_agent.get()
-    return _agent_info(running[1] if running else _session().agent)
+    return _agent_info(running[1] if running else current_session().agent)
 
 
 def switch_agent(name: str) -> None:
     """Switch from the next turn on, keeping the history."""
-    _session().use_agent(name)
+    current_session().use_agent(name)
 
 
 def session_id() -> str:
     running = sub_agent.get()
-    return running[0] if running else _session().id
+    return running[0] if running else current_session().id
 
 
 def has_history() -> bool:
-    return _session().recorder.conversation.turn > 0
+    return current_session().recorder.conversation.turn > 0
 
 
 def is_in_turn() -> bool:
-    return _session().recorder.conversation.running is not None
+    return current_session().recorder.conversation.running is not None
 
 
 def stop_turn() -> None:
-    _session().send(Stop())
+    current_session().send(Stop())
 
 
 def project_folder() -> Path:

@@ -97,6 +97,13 @@ async def grep(
     return found or ctx.translate("tools.no_matches", path=directory)
 
 
+async def matching_files(ctx: ToolContext, directory: str, *pattern: str) -> list[str]:
+    """Return the files of a folder that grep would show for these options of ripgrep's, in the order of the paths."""
+    search = _Search(ctx, directory, None, ("--max-count=1", *pattern), 0)
+    with search.copies:
+        return list(await search.count(is_ascii=all(map(str.isascii, pattern))))
+
+
 class _Search:
     """One call of grep. It counts the matches in every file, and then fetches the lines of only the first files.
 

@@ -1,5 +1,6 @@
 """`glasshound doctor`: check what is installed and set up, without using the network."""
 
+import asyncio
 import importlib.metadata
 import importlib.util
 import platform
@@ -18,6 +19,7 @@ from glasshound.core.settings import load_settings, settings_file
 from glasshound.core.trust import Trust
 from glasshound.extensions.agents_md import load_agents_md
 from glasshound.extensions.extensions import Extensions
+from glasshound.extensions.language_servers.catalog import known_servers, servers_for, what_to_install
 from glasshound.extensions.mcp.config import read_entries
 from glasshound.extensions.plugins.built_in._hooks_file import PROJECT_FILES, read_hooks
 from glasshound.journal.store import Journal
@@ -39,6 +41,7 @@ _EXTRAS = {backend.extra: backend.modules for backend in (TRANSFORMERS, LLAMA_CP
 _EXTRAS |= {"providers": ("pydantic_ai",), "mcp": ("mcp",), "sandbox": LIBRARIES, "keyring": ("keyring",)}
 _EXTRAS |= {"browser": ("playwright",), "media": ("av",), "acp": ("acp",), "batch": ("dbos",)}
 _LOW_DISK_BYTES = 200_000_000
+_MAX_SOURCE_FOLDERS, _PACKAGE_DEPTH = 500, 3
 
 
 def define_cli(flags: Flags) -> CliHandler:
@@ -49,7 +52,17 @@ def define_cli(flags: Flags) -> CliHandler:
 def _run_cli(args: Namespace) -> int:
     print("glasshound", importlib.metadata.version("glasshound"), "· Python", platform.python_version())
     findings: list[_Finding] = []
-    for check in (_settings, _journal, _model, _project, _extensions, _shell_hooks, _programs, _sandbox):
+    for check in (
+        _settings,
+        _journal,
+        _model,
+        _project,
+        _extensions,
+        _shell_hooks,
+        _programs,
+        _language_servers,
+        _sandbox,
+    ):
         try:
             findings += check(args)  # findings from before an error stay in the list
         except GlasshoundError as error:
@@ -134,6 +147,34 @@ def _programs(args: Namespace) -> Iterator[_Finding]:
             yield "ok", LocalizedMessage("cli.extra_ok", {"extra": extra})
         else:
             yield "note", LocalizedMessage("cli.extra_absent", {"extra": extra})
+
+
+def _language_servers(args: Namespace) -> Iterator[_Finding]:
+    """Report on each kind of source file that the project has, and on each package with a server of its own."""
+    trust, entries = Trust(folder := Path.cwd()), known_servers()
+    if "language_servers" in load_settings(folder)[0].disabled_plugins or not trust.can_run_servers():
+        return
+    files = (folder / name for name in sorted(asyncio.run(search.listed_files(folder))))
+    depth = len(folder.parts) + _PACKAGE_DEPTH
+    samples = {
+        (file.parent.parts[:depth], file.suffix): file
+        for file in files
+        if any(one.language_of(file) for one in entries)
+    }
+    found = {}
+    for file in list(samples.values())[:_MAX_SOURCE_FOLDERS]:
+        if not (servers := servers_for(file, folder, entries)):
+            yield (
+                "note",
+                LocalizedMessage("lsp.absent", {"suffix": file.suffix, "server": what_to_install(file, entries)}),
+            )
+        else:
+            found[file.suffix, servers[0].root] = servers[0]
+    for (suffix, root), server in found.items():
+        data = {"suffix": suffix, "root": root, "name": server.entry.name, "path": server.program}
+        yield "ok", LocalizedMessage("lsp.found", data)
+    if found and not trust.runs_servers():
+        yield "note", LocalizedMessage("lsp.hint")
 
 
 def _sandbox(args: Namespace) -> Iterator[_Finding]:

@@ -1,4 +1,4 @@
-"""`glasshound trust` and /trust: trust the plugins, agents and settings that a project ships."""
+"""`glasshound trust` and /trust: trust the plugins, agents and settings that a project ships, and its code."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -24,12 +24,20 @@ def _run_cli(args: Namespace) -> None:
     if args.revoke:
         project.revoke()
         print(translate("plugins.revoked", args.lang))
-    elif pending := project.pending():
+        return
+    pending, servers = project.pending(), _servers_wait(project)
+    if pending:
         if not args.dry_run:
             project.grant(pending)
         heading = translate("plugins.ships" if args.dry_run else "plugins.trusted", args.lang, folder=project.folder)
         print(printable("\n  ".join([heading, *_file_names(project, pending)])))
-    else:
+    if servers:
+        if not args.dry_run:
+            project.grant_servers()
+        print(
+            printable(translate("lsp.would_trust" if args.dry_run else "lsp.trusted", args.lang, folder=project.folder))
+        )
+    if not (pending or servers):
         print(printable(translate("plugins.nothing_to_trust", args.lang, folder=project.folder)))
 
 
@@ -40,17 +48,40 @@ async def run_slash(frontend: Frontend, text: str) -> None:
         frontend.show_message("plugins.revoked")
     elif text:
         raise GlasshoundError("commands.usage", usage="/trust [revoke]")
-    elif pending := project.pending():
-        digests = {item: project.digest(item) for item in pending}
-        frontend.show_message("plugins.ships", folder=project.folder)
-        frontend.table([(name,) for name in _file_names(project, pending)])
-        if not await confirm(frontend, "plugins.trust_it", no="plugins.not_now", yes="plugins.do_trust"):
-            return
-        project.grant(pending, digests)
-        frontend.show_message("plugins.trusted", folder=project.folder)
+    elif project.pending() or _servers_wait(project):
+        await ask_about_files(frontend)
+        await _ask_about_servers(frontend, project)
+        return
     else:
         frontend.show_message("plugins.nothing_to_trust", folder=project.folder)
     await frontend.session.refresh()
+
+
+async def ask_about_files(frontend: Frontend) -> None:
+    project = frontend.session.extensions.trust
+    if not (pending := project.pending()):
+        return
+    digests = {item: project.digest(item) for item in pending}
+    frontend.show_message("plugins.ships", folder=project.folder)
+    frontend.table([(name,) for name in _file_names(project, pending)])
+    if await confirm(frontend, "plugins.trust_it", no="plugins.not_now", yes="plugins.do_trust"):
+        project.grant(pending, digests)
+        frontend.show_message("plugins.trusted", folder=project.folder)
+        await frontend.session.refresh()
+
+
+async def _ask_about_servers(frontend: Frontend, project: Trust) -> None:
+    """This is a question of its own, since it covers code that the user has not been shown."""
+    folder = project.folder
+    if _servers_wait(project) and await confirm(
+        frontend, "lsp.trust_it", no="plugins.not_now", yes="lsp.do_trust", folder=folder
+    ):
+        project.grant_servers()
+        frontend.show_message("lsp.trusted", folder=folder)
+
+
+def _servers_wait(project: Trust) -> bool:
+    return project.can_run_servers() and not project.runs_servers()
 
 
 def _file_names(trust: Trust, items: list[str]) -> list[str]:

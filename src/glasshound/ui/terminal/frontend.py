@@ -191,8 +191,7 @@ class TerminalFrontend:
     # Running prompts and commands
 
     async def _first_run(self) -> None:
-        if self.session.extensions.trust.pending():
-            await trust.run_slash(self, "")
+        await trust.ask_about_files(self)
         if not self.session.model_name:
             await login.set_up_model(self)
 
