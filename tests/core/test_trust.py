@@ -120,3 +120,23 @@ def test_the_warning_says_that_an_untrusted_json_agent_can_still_be_named(rig):
     rig.write(".glasshound/agents/x.json", json.dumps(fields))
     assert "can be run by name as a prompt only" in rig.turn(say("ok"), flags="-a x").stderr
     assert "Be x." in rig.system()
+
+
+@pytest.mark.slow
+def test_a_plain_project_can_be_trusted_for_language_servers_and_no_other_grant_does_that(rig):
+    trust = Trust(rig.project)
+    rig.write(".glasshound/glasshound.cfg", "max_steps = 5")
+    trust.grant(trust.pending())
+    assert "would let language servers run" in rig.cli("trust", "--dry-run").stdout
+    assert not trust.runs_servers()
+    assert "Language servers may run" in rig.cli("trust").stdout
+    assert trust.runs_servers() and not trust.pending()
+    rig.cli("trust", "--revoke")
+    assert not trust.runs_servers()
+
+
+@pytest.mark.slow
+def test_language_servers_cannot_be_trusted_in_the_users_home(rig):
+    rig.project = rig.home.parent
+    assert "Nothing in" in rig.cli("trust").stdout
+    assert not Trust(rig.project).runs_servers()

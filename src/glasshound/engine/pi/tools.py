@@ -82,7 +82,9 @@ class PiToolExecutor:
         if ok and "written" in result:
             change = await asyncio.to_thread(_plan_written, ctx, arguments, file, result["written"])
             apply_edits([change])
-            return Observation(text, diff=change.diff or None, before={change.path: change.before}, seen=seen_after(change))
+            return Observation(
+                text, diff=change.diff or None, before={change.path: change.before}, seen=seen_after(change)
+            )
         images = tuple(self._store_image(part, name) for part in result["content"] if part["type"] == "image")
         seen = _lines_seen(ctx, arguments, file, text) if ok and file else {}
         return Observation(text, ok, seen=seen, shown=images)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Coroutine, Iterable, Mapping
+from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -60,7 +60,9 @@ class EditChecker:
             self._remember(file)
             self._spawn(open_in(client))
 
-    def edited(self, ctx: ToolContext, before: Mapping[Path, bytes | None], owner: str | None, was_parsed: bool) -> None:
+    def edited(
+        self, ctx: ToolContext, before: Mapping[Path, bytes | None], owner: str | None, was_parsed: bool
+    ) -> None:
         """`was_parsed` says that the edit tool has made its own check of the syntax."""
         for file, content in list(before.items())[:MAX_OPEN_FILES]:
             text = None if content is None else source_text(content)
