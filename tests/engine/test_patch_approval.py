@@ -10,7 +10,7 @@ from glasshound.ui.render.events import call_line
 from support.driving import drive, of, outcomes
 from support.rewinding import back, state, turn
 from support.rig import lines
-from support.scripted import call, patch
+from support.scripted import call, patch, say, tool_names
 
 EDIT = "*** Update File: a.txt\n-one\n+two"
 ADD, DELETE = "*** Add File: {}\n+x".format, "*** Delete File: {}".format
@@ -131,3 +131,24 @@ def test_our_own_hooks_can_stop_a_patch(rig, matcher):
     rig.turn(patch(EDIT, ADD("new.py"), DELETE("b.txt")))
     assert "Not now." in rig.sent("tool")[0]
     assert (rig.project / "a.txt").read_text() == "one\n"
+
+
+@pytest.mark.slow
+def test_a_plugin_is_asked_about_each_file(rig):
+    guard = "register_callback('file_permission', lambda context, path, operation, *_: operation != 'delete')"
+    source = f"from glasshound.callbacks import register_callback\n{guard}\n"
+    rig.write(rig.home / "plugins/guard/register_callbacks.py", source)
+    assert outcomes(drive(rig, patch(EDIT, DELETE("b.txt")), patch(EDIT, ADD("c.txt")), mode="yes")) == [
+        "refused",
+        "ok",
+    ]
+
+
+def test_an_openai_model_is_offered_patches_in_place_of_replacements(rig):
+    models = json.loads((rig.home / "extra_models.json").read_text())
+    models["scripted"]["name"] = "gpt-5.5"
+    rig.write(rig.home / "extra_models.json", json.dumps(models))
+    rig.turn(patch(EDIT), say("Done."))
+    offered = set(tool_names(rig.model.requests[0]))
+    assert offered & {"apply_patch", "replace_in_file", "create_file"} == {"apply_patch"}
+    assert (rig.project / "a.txt").read_text() == "two\n"

@@ -191,7 +191,7 @@ class ToolExecutor:
                 tool = self._turn.toolbox.get(call.name)
                 return await with_neighbours(ctx, error, folders=tool is not None and tool.subject == "directory")
             if names := await namesakes(ctx, next(iter(ctx.checked_paths.values()))):
-                return ToolDenied("tools.namesakes", cause=error.worded(ctx.settings.lang), names=names)
+                return ToolDenied("calls.namesakes", cause=error.worded(ctx.settings.lang), names=names)
         return error
 
     def _failure(self, call: ToolCallRequest, error: BaseException) -> ToolResult:

@@ -150,7 +150,7 @@ from glasshound.tools.context import ToolContext
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 ctx = ToolContext(pathlib.Path.cwd(), pathlib.Path("spill"))
 for name in ("small", "large"):
-    ctx.seen.update(read_file.function(ctx, name).seen)
+    ctx.seen.update(asyncio.run(read_file.function(ctx, name)).seen)
 for name in ("small", "large", "new/deep/f"):
     try:
         asyncio.run(create_file.run(ctx, dict(file_path=name, content="n" * 3000, overwrite=True)))

@@ -103,6 +103,7 @@ def test_cells_are_inserted_replaced_and_deleted(bench):
     file = saved(bench, notebook(code("a", LOG), code("b", LOG), code("c")))
 
     def edit(**arguments):
+        bench("read_file", file_path="n.ipynb")
         return bench("edit_notebook", file_path="n.ipynb", **arguments)
 
     assert "cell-3" in edit(action="insert", cell="cell-2", source="End", cell_type="markdown").text
@@ -132,3 +133,9 @@ def test_a_cell_is_not_replaced_blind(bench):
     assert "Read n.ipynb before" in bench.refusal("edit_notebook", **arguments)
     saved(bench, study()).write_text(json.dumps(study("by hand")))
     assert "Read it again" in bench.refusal("edit_notebook", **arguments)
+
+
+def test_a_number_is_not_trusted_after_the_cells_have_moved(bench):
+    saved(bench, notebook(code("a"), code("b"), code("c")))
+    bench("edit_notebook", file_path="n.ipynb", action="delete", cell="cell-0")
+    assert "Read it again" in bench.refusal("edit_notebook", file_path="n.ipynb", action="delete", cell="cell-1")

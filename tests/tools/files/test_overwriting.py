@@ -86,3 +86,12 @@ def test_code_may_quote_a_notice(bench):
 def test_the_mask_is_refused_even_when_this_process_knows_no_key(bench):
     bench.ctx.secrets.values.clear()
     assert "real key" in bench.refusal("create_file", file_path=".env.local", content=f"KEY={MASK}\n")
+
+
+def test_a_file_that_was_read_whole_needs_no_flag(bench):
+    file = bench.write("f", "one\n")
+    assert "already exists" in bench.refusal("create_file", file_path="f", content="two\n")
+    bench("read_file", file_path="f")
+    assert "already exists" in bench.refusal("create_file", file_path="f", content="two\n", overwrite=False)
+    bench("create_file", file_path="f", content="two\n")
+    assert file.read_text() == "two\n"

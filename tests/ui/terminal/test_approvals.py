@@ -5,7 +5,7 @@ import pytest
 from glasshound.core.turn_commands import Decide
 from glasshound.journal.store import Journal
 from support.rig import soon
-from support.scripted import call, edit, say, shell
+from support.scripted import call, edit, patch, say, shell
 from support.terminal import BACKSPACE, ENTER, ESC
 
 
@@ -25,6 +25,17 @@ def test_an_edit_shows_its_whole_diff_and_waits(rig, launch):
     assert file.read_text() == "old\n" and terminal.raw.count(b"\a") == 1
     terminal.do("", "Edited a.txt.", "All done.")
     assert file.read_text().endswith("new 199\n") and terminal.text.count("+new 5\n") == 1
+
+
+@pytest.mark.slow
+def test_a_patch_names_each_file_in_one_approval(rig, launch):
+    rig.write("a.txt", "old\n")
+    terminal = launch(patch("*** Update File: a.txt\n*** Move to: b.txt\n-old\n+new", "*** Add File: c.txt\n+more"))
+    terminal.enter("go")
+    terminal.see(
+        "apply_patch a.txt, b.txt, c.txt", "--- a/a.txt", "+++ b/b.txt", "+new", "+++ b/c.txt", "always: edit *"
+    )
+    terminal.do("y", "Moved a.txt to b.txt.", "Created c.txt.", "All done.")
 
 
 def test_always_saves_the_rule_that_it_named(rig, launch):

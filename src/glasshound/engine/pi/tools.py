@@ -7,7 +7,9 @@ import asyncio
 import re
 from base64 import b64decode
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import takewhile
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -27,7 +29,8 @@ from glasshound.tools.dialects.table import DIALECTS
 from glasshound.tools.files.access import digest, display_path
 from glasshound.tools.files.edit import apply_edits, seen_after
 from glasshound.tools.files.edit_plan import FileEdit, Replacement, plan_edit, plan_replace, plan_write, read_editable
-from glasshound.tools.files.text import TextFile
+from glasshound.tools.files.notebook import is_notebook
+from glasshound.tools.files.text import TextFile, with_lf
 from glasshound.tools.registry import BUILT_IN_TOOLS
 
 # The tool of ours that plugins and the approval check see in place of each of pi's. Any other tool needs approval,
@@ -144,6 +147,8 @@ def _preview(
     """Return the diff, or nothing if it is unclear what pi will do, since pi also accepts text that nearly matches."""
     if not replacements:
         return plan_write(ctx, file_path, content).diff
+    if is_notebook(Path(file_path)):  # pi edits its JSON, and we would edit its cells
+        return ""
     try:
         return plan_replace(ctx, file_path, _as_replacements(replacements)).diff
     except GlasshoundError as error:
@@ -170,6 +175,11 @@ def _plan_written(ctx: ToolContext, arguments: Json, file: TextFile | None, writ
     replacements = _as_replacements(arguments["replacements"])
     if file.utf8.decode(errors="replace").encode() != file.utf8:  # pi's text has lost the bytes that are not UTF-8
         return plan_replace(ctx, arguments["file_path"], replacements)
+    if not is_notebook(Path(file.name)) and any(
+        well_formed(one.old_str).encode() not in with_lf(file.utf8) for one in replacements
+    ):
+        with suppress(GlasshoundError):  # for text that nearly matches, write what the preview showed
+            return plan_replace(ctx, arguments["file_path"], replacements)
     return plan_edit(ctx, arguments["file_path"], file, well_formed(written).encode(), replacements)
 
 

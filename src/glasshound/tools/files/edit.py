@@ -175,6 +175,8 @@ def seen_after(edit: FileEdit) -> dict[str, str]:
     """Return what the model knows of the file after the edit."""
     if edit.stale:
         return {}
+    if edit.renumbers:
+        return read_ranges.seen_version(edit.path, "renumbered")
     gone = read_ranges.seen_version(edit.path, "deleted") if edit.after is None or edit.moved_to else {}
     if edit.after is None:
         return gone

@@ -62,6 +62,7 @@ class FileEdit:
     stale: bool = False  # the file is not as the model last saw it
     known: bool = False  # the model has all the text of `after`
     secret: bool = False  # the file's text must stay out of the result
+    renumbers: bool = False  # the numbers by which the model knows a notebook's cells have changed
     moved_to: Path | None = None
     notes: Sequence[LocalizedMessage] = ()  # for the model
 

@@ -13,7 +13,7 @@ from glasshound.core.secrets import MASK
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files.access import MAX_EDIT_BYTES, clip_line
 from glasshound.tools.files.diff import same_lines
-from glasshound.tools.files.text import Draft, TextSpan, find_all, nearest_line, plain_form, shared_start, with_lf
+from glasshound.tools.files.text import Draft, Splice, find_all, nearest_line, plain_form, shared_start, with_lf
 
 MAX_COUNTED = 10_000
 NEAREST_LINES = 30
@@ -49,7 +49,7 @@ class Quotation(NamedTuple):
         return LocalizedMessage(code, {"where": self.where, **data})
 
 
-def find_spans(quote: Quotation, old: bytes, new: bytes, every: bool) -> tuple[list[TextSpan], list[LocalizedMessage]]:
+def find_spans(quote: Quotation, old: bytes, new: bytes, every: bool) -> tuple[list[Splice], list[LocalizedMessage]]:
     """Return the changes that one replacement makes, and what the model should know about them."""
     if not old:
         raise GlasshoundError("tools.empty_old", where=quote.where)
@@ -72,8 +72,8 @@ def find_spans(quote: Quotation, old: bytes, new: bytes, every: bool) -> tuple[l
     if every:
         notes.append(quote.note("tools.replaced_all", count=len(found)))
     if text[slice(*found[0])] == old:
-        return [TextSpan(start, end, new) for start, end in found], notes
-    spans = [TextSpan(start, end, keep_unchanged(text[start:end], old, with_lf(new))) for start, end in found]
+        return [Splice(start, end, new) for start, end in found], notes
+    spans = [Splice(start, end, keep_unchanged(text[start:end], old, with_lf(new))) for start, end in found]
     return spans, [*notes, quote.note("tools.loose_match")]
 
 

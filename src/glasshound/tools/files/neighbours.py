@@ -77,9 +77,12 @@ def _nearest(ctx: ToolContext, wanted: Path, paths: Iterable[str], folders: bool
     heapq.heapify(ranked)
     names: list[str] = []
     while ranked and len(names) < MAX_NAMED:
-        differs, *_, path = heapq.heappop(ranked)
+        differs, likeness, *_, path = heapq.heappop(ranked)
+        if likeness > loosest:
+            break
         if not ctx.is_denied(path) and not ctx.is_denied(os.path.realpath(path)):
             names.append(display_path(ctx, Path(path)))
+            loosest = likeness  # once a name fits well, those that fit worse are noise
             if not differs:
                 break
     return names

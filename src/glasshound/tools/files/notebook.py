@@ -3,7 +3,7 @@
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -12,7 +12,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import line_ending
 from glasshound.core.messages import Json
 from glasshound.tools.files.diff import lines_of, same_lines
-from glasshound.tools.files.text import Draft, TextSpan, splice, with_lf
+from glasshound.tools.files.text import Draft, Splice, splice, with_lf
 
 MAX_READ_BYTES = 100_000_000
 OUTPUT_LINES = 10  # from each end
@@ -62,28 +62,29 @@ class Notebook(Draft):
     def shown_change(self) -> tuple[bytes, bytes]:
         return self._first_sources, self._sources_view()
 
-    def change(self, spans: Sequence[TextSpan]) -> None:
-        by_cell: dict[int, list[TextSpan]] = {}
+    def change(self, spans: Sequence[Splice]) -> None:
+        by_cell: dict[int, list[Splice]] = {}
         for span in spans:
             for part in [span] if self._cell_of(span) is not None else self._changed_lines(span):
                 if (index := self._cell_of(part)) is None or _LABEL.search(part.new):
                     raise GlasshoundError("notebook.not_source", where=self.name)
                 offset = self._sources[index].start
-                by_cell.setdefault(index, []).append(TextSpan(part.start - offset, part.end - offset, part.new))
+                by_cell.setdefault(index, []).append(Splice(part.start - offset, part.end - offset, part.new))
         new = {index: splice(_source_lines(self.cells[index]), parts) for index, parts in by_cell.items()}
         self.set_sources({index: text.removesuffix(b"\n").decode(errors="replace") for index, text in new.items()})
 
     def set_sources(self, sources: dict[int, str]) -> None:
-        places = self._cell_places()
-        for index, source in sorted(sources.items(), reverse=True):
+        places, values = self._cell_places(), {}
+        for index, source in sorted(sources.items()):
             cell = self.cells[index]
             if source != _joined(cell["source"]):
                 cell["source"] = source if isinstance(cell["source"], str) else source_list(source)
-                self._write(self._members(places[index].start)["source"], cell["source"])
+                values[self._members(places[index].start)["source"]] = cell["source"]
+        self._write(values)
         self._render()
 
     def set_cell(self, index: int, cell: Json) -> None:
-        self._write(self._cell_places()[index], cell)
+        self._write({self._cell_places()[index]: cell})
         self.cells[index] = cell
         self._render()
 
@@ -94,14 +95,14 @@ class Notebook(Draft):
             at, text = (beside.start, f"{new},{margin}") if index < len(places) else (beside.end, f",{margin}{new}")
             self._json = self._json[:at] + text + self._json[at:]
         else:
-            self._write(self._top()["cells"], [cell])
+            self._write({self._top()["cells"]: [cell]})
         self.cells.insert(index, cell)
         self._render()
 
     def delete(self, index: int) -> None:
         places = self._cell_places()
         if len(places) == 1:
-            self._write(self._top()["cells"], [])
+            self._write({self._top()["cells"]: []})
         else:
             start, end = (places[index - 1].end, places[index].end) if index else (places[0].start, places[1].start)
             self._json = self._json[:start] + self._json[end:]
@@ -125,18 +126,18 @@ class Notebook(Draft):
         """Without outputs and numbers, which would add to a diff lines that did not change."""
         return b"".join(_encoded(f"[{cell['cell_type']} cell]\n") + _source_lines(cell) for cell in self.cells)
 
-    def _cell_of(self, span: TextSpan) -> int | None:
+    def _cell_of(self, span: Splice) -> int | None:
         index = bisect_right(self._sources, span.start, key=lambda place: place.start) - 1
         return index if index >= 0 and span.end <= self._sources[index].end else None
 
-    def _changed_lines(self, span: TextSpan) -> Iterator[TextSpan]:
+    def _changed_lines(self, span: Splice) -> Iterator[Splice]:
         """Split a span that also quotes labels or outputs into the parts that it changes."""
         old, new = lines_of(self.text[span.start : span.end]), lines_of(span.new)
         position, a, b = span.start, 0, 0
         for same in same_lines(old, new):
             end = position + sum(map(len, old[a : same.a]))
             if (a, b) != (same.a, same.b):
-                yield TextSpan(position, end, b"".join(new[b : same.b]))
+                yield Splice(position, end, b"".join(new[b : same.b]))
             a, b = same.a + same.size, same.b + same.size
             position = end + sum(map(len, old[same.a : a]))
 
@@ -170,8 +171,13 @@ class Notebook(Draft):
         text = json.dumps(value, indent=self._indent, ensure_ascii=self._escapes)
         return text.encode(errors="backslashreplace").decode().replace("\n", self._margin(position))
 
-    def _write(self, place: _Place, value: Any) -> None:
-        self._json = self._json[: place.start] + self._dumped(value, place.start) + self._json[place.end :]
+    def _write(self, values: Mapping[_Place, Any]) -> None:
+        """The places are in order."""
+        parts, used = [], 0
+        for place, value in values.items():
+            parts += [self._json[used : place.start], self._dumped(value, place.start)]
+            used = place.end
+        self._json = "".join([*parts, self._json[used:]])
 
 
 def is_notebook(path: Path) -> bool:

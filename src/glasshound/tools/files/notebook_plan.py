@@ -34,7 +34,8 @@ def plan_cell(
         raise GlasshoundError("tools.would_save_numbers", path=file_path)
     index = -1 if cell is None and action == "insert" else _index(notebook, cell)
     # A whole cell is replaced or deleted without being quoted, and its number may have come to mean another.
-    if file and action != "insert" and (seen := ctx.seen.get(str(path))) != digest(file.content):
+    seen = ctx.seen.get(str(path))
+    if file and cell is not None and seen != digest(file.content) and (seen or action != "insert"):
         raise GlasshoundError("tools.changed" if seen else "notebook.unread", path=file_path)
     notes = []
     if action == "insert":
@@ -47,10 +48,11 @@ def plan_cell(
     else:
         kept = {key: value for key, value in notebook.cells[index].items() if key in ("id", "metadata")}
         notebook.set_cell(index, _new_cell(notebook, kind or "code", source) | kept)
-    if action != "replace" and any("id" not in one for one in notebook.cells[index + 2 * (action == "insert") :]):
+    later = {"insert": notebook.cells[index + 2 :], "delete": notebook.cells[index:], "replace": []}[action]
+    if renumbers := any("id" not in one for one in later):
         notes.append(LocalizedMessage("notebook.renumbered"))
     edit = plan_edit(ctx, file_path, file, notebook.utf8, [Replacement("", source)], notebook.shown_change())
-    return replace(edit, notes=notes)
+    return replace(edit, notes=notes, renumbers=renumbers)
 
 
 def _index(notebook: Notebook, cell: str | None) -> int:

@@ -11,7 +11,7 @@ from glasshound.core.i18n import well_formed
 from glasshound.core.messages import Json
 
 MAX_SECTIONS = 500
-FileAction = Literal["add", "delete", "update"]
+PatchAction = Literal["add", "delete", "update"]
 # A line that starts with one space is context, so it is never a marker: a file may itself hold a patch.
 _HEADER = re.compile(r"(?i)\*\*\* *(add|delete|update) file *:(.*)")
 _MOVE = re.compile(r"(?i)\*\*\* *move to *:(.*)")
@@ -37,7 +37,7 @@ class Hunk:
 class Section:
     """What a patch does to one file. An added file is one hunk of added lines."""
 
-    action: FileAction
+    action: PatchAction
     path: str
     move_to: str | None = None
     hunks: list[Hunk] = field(default_factory=list)
@@ -62,7 +62,7 @@ def parse_patch(text: str) -> tuple[Section, ...]:
     parts: list[tuple[Section, list[tuple[int, str]]]] = []
     for number, line in enumerate(lines[start:end], start + 1):
         if header := _HEADER.fullmatch(line if parts else line.lstrip()):
-            parts.append((Section(cast(FileAction, header[1].lower()), _path(header[2], number, line)), []))
+            parts.append((Section(cast(PatchAction, header[1].lower()), _path(header[2], number, line)), []))
         elif _END.fullmatch(line) or (_BEGIN.match(line) and line[0] == "*") or number == start + 1:
             continue  # several patches in a row count as one
         elif parts:

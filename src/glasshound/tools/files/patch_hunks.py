@@ -16,7 +16,7 @@ from glasshound.tools.files.matching import (
     without_line_numbers,
 )
 from glasshound.tools.files.patch_format import Hunk
-from glasshound.tools.files.text import Draft, TextSpan
+from glasshound.tools.files.text import Draft, Splice
 
 MAX_MATCHES = 1000
 # Each way of comparing lines is tried only if those before it found nothing.
@@ -70,17 +70,19 @@ class _Lines:
         return self._indexes[form]
 
 
-def hunk_spans(quote: Quotation, hunks: Sequence[Hunk]) -> tuple[list[TextSpan], list[LocalizedMessage]]:
+def hunk_spans(quote: Quotation, hunks: Sequence[Hunk]) -> tuple[list[Splice], list[LocalizedMessage]]:
     """Return the changes in the order of the file, and notes for the model. Each hunk is sought after the last."""
     file, cursor = _Lines(quote.draft), 0
-    spans: list[TextSpan] = []
+    spans: list[Splice] = []
     notes: list[LocalizedMessage] = []
     for number, hunk in enumerate(hunks, 1):
         one = quote._replace(where=f"{quote.where} ({number}/{len(hunks)})") if len(hunks) > 1 else quote
         lines = [(sign, text.encode()) for sign, text in hunk.lines]
         row, form, others = _place(one, file, hunk, lines, cursor)
-        if form != _EXACT:
-            notes.append(one.note("tools.loose_match" if form == _LOOSE else "patching.other_indent"))
+        if form == _UNINDENTED:
+            notes.append(one.note("patching.other_indent"))
+        elif form == _LOOSE and (note := quote.note("tools.loose_match")) not in notes:
+            notes.append(note)
         if others:
             notes.append(
                 one.note("patching.first_match", line=row + 1, others=", ".join(str(n + 1) for n in others[:5]))
@@ -155,7 +157,7 @@ def _failure(quote: Quotation, file: _Lines, old: list[bytes], lost: str | None)
     return quote.miss(b"\n".join(old))
 
 
-def _changes(file: _Lines, row: int, lines: list[tuple[str, bytes]], keep_ends: bool) -> Iterator[TextSpan]:
+def _changes(file: _Lines, row: int, lines: list[tuple[str, bytes]], keep_ends: bool) -> Iterator[Splice]:
     """Context lines are in no span, so they keep their bytes."""
     for is_context, group in groupby(lines, lambda line: line[0] == " "):
         run = list(group)
@@ -164,7 +166,7 @@ def _changes(file: _Lines, row: int, lines: list[tuple[str, bytes]], keep_ends: 
         if not is_context:
             if keep_ends:
                 new = keep_unchanged(b"".join(line + b"\n" for line in file.lines[start:row]), old, new)
-            yield TextSpan(file.starts[start], file.starts[row], new)
+            yield Splice(file.starts[start], file.starts[row], new)
 
 
 def _indented_like(actual: list[bytes], lines: list[tuple[str, bytes]]) -> list[tuple[str, bytes]]:

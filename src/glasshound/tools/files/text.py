@@ -49,7 +49,7 @@ def find_all(content: bytes, wanted: bytes, overlapping: bool = True) -> Iterato
         offset = content.find(wanted, offset + (1 if overlapping else len(wanted)))
 
 
-class TextSpan(NamedTuple):
+class Splice(NamedTuple):
     """New text for the bytes between two offsets in `with_lf(content)`."""
 
     start: int
@@ -57,7 +57,7 @@ class TextSpan(NamedTuple):
     new: bytes
 
 
-def splice(content: bytes, spans: Sequence[TextSpan]) -> bytes:
+def splice(content: bytes, spans: Sequence[Splice]) -> bytes:
     """The spans are in order, and do not overlap."""
     breaks = [offset - count for count, offset in enumerate(find_all(content, b"\r\n"))]
     parts, used = [], 0
@@ -95,7 +95,7 @@ class Draft:
     def is_editable(self, start: int, end: int) -> bool:
         return True
 
-    def change(self, spans: Sequence[TextSpan]) -> None:
+    def change(self, spans: Sequence[Splice]) -> None:
         self._set(splice(self._utf8, spans))
 
     def shown_change(self) -> tuple[bytes, bytes] | None:
