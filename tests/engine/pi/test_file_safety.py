@@ -126,3 +126,9 @@ register_callback("post_tool_call", lambda name, *_: {"tool_result": "(hidden)"}
     rig.write(rig.home / "plugins/hiding/register_callbacks.py", plugin)
     rig.write("f", "old\n")
     assert outcomes(tools.drive(tools.read("f"), tools.overwrite("f", "new\n"), mode="yes")) == ["ok", "failed"]
+
+
+def test_text_that_nearly_matches_changes_nothing_else(rig, tools):
+    file = rig.write("f", "keep \u201cthis\u201d  \nn = 1  # don\u2019t\n")
+    assert outcomes(tools.drive(tools.edit("f", "n = 1  # don't", "n = 2  # don't"), mode="yes")) == ["ok"]
+    assert file.read_text() == "keep \u201cthis\u201d  \nn = 2  # don\u2019t\n"
