@@ -48,7 +48,7 @@ class Session:
         self.turn: Turn | None = None
         self.secrets = Secrets()
         self.pending_attachments: list[PromptSection] = []  # sent with the next prompt, as attached files are
-        self.unstarted: tuple[str, bool] | None = None  # the last prompt and its `plan`, if no turn came of it
+        self.unstarted: tuple[str, bool, Handover | None] | None = None  # the last prompt, if no turn came of it
         self._repeated: RunStart | None = None  # a turn whose attachments are sent again with its prompt
         self._fork = options.fork  # until it has begun
         self._lock_released = False
@@ -130,7 +130,7 @@ class Session:
         """Run a turn, whose events go to `recorder.listeners`. A fault before it starts is raised, and not recorded."""
         config = self.config
         self._require_idle()
-        self.unstarted = text, plan
+        self.unstarted = text, plan, handover
         config.require_folder()
         if len(text) > MAX_PROMPT:
             raise GlasshoundError("turn.prompt_too_long", limit=MAX_PROMPT)

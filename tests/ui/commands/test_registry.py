@@ -14,7 +14,7 @@ from glasshound.ui.cli.front_ends import FRONT_END_COMMANDS
 from glasshound.ui.commands.registry import COMMANDS, SLASH_COMMANDS, Lazy
 
 ROWS = (*COMMANDS, *FRONT_END_COMMANDS)
-ALWAYS_IMPORTED = {"console", "flags", "registry"}
+ALWAYS_IMPORTED = {"console", "flags", "parser", "registry"}
 
 
 def test_each_name_has_one_row_with_a_handler():

@@ -233,3 +233,9 @@ def test_a_server_adds_only_the_tools_that_are_named(rig):
     assert first.startswith("moody_")
     assert tool_names(rig.model.requests[0]) == ["read_file"]
     assert tool_names(rig.model.requests[2]) == ["read_file", first]
+
+
+@pytest.mark.slow
+def test_the_summary_says_how_to_leave_read_only_mode(rig):
+    summary = run(rig, "--mode read_only", shell("touch a"), MADE).stderr.partition("Calls refused: 2")[2]
+    assert summary.count("choose another with --mode") == 2

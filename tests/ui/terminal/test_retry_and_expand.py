@@ -1,5 +1,7 @@
 """A first prompt, /retry, and the key that expands a call."""
 
+import subprocess
+
 import pytest
 
 from support.scripted import Reply, call, say, shell
@@ -74,3 +76,13 @@ def test_ctrl_o_expands_each_call_in_turn_even_while_one_waits(rig, launch):
     terminal.see("call 1 of 2", "file_path: a.txt", r"\x1b[2Jquince")
     terminal.do("y", "Done.")
     terminal.do("/expand 2", "call 2 of 2 command: touch b What the model got:")
+
+
+def test_a_review_is_retried_by_the_reviewer_with_its_diff(rig, launch):
+    subprocess.run(["git", "init", "-q"], cwd=rig.project, check=True)
+    rig.write("a.txt", "quince\n")
+    terminal = launch(say("Unwanted."), say("Better."))
+    terminal.do("/review", "Unwanted.")
+    first = rig.system(), rig.sent("user")
+    terminal.do("/retry", "Better.")
+    assert (rig.system(), rig.sent("user")) == first

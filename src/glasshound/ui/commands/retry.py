@@ -3,6 +3,7 @@
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Fork, Reminder, Rewind, RunStart, Steering
 from glasshound.core.i18n import translate
+from glasshound.engine.options import Handover
 from glasshound.engine.session import Session
 from glasshound.insight.rewind.plan import RewindRequest, preview, rewind
 from glasshound.insight.rewind.restore import list_paths
@@ -31,7 +32,7 @@ async def run_slash(frontend: Frontend, _: str) -> None:
         frontend.show_message("retry.steering", text="\n".join(steering))
     session.attach_again(start)
     planned = any(isinstance(event, Reminder) and event.cause == "turn.plan_first" for event in said)
-    frontend.send(start.prompt, plan=planned)
+    frontend.send(start.prompt, planned, Handover(start.agent) if start.returns_to else None)
 
 
 def _start_to_retry(session: Session) -> RunStart:

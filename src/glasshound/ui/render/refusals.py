@@ -37,8 +37,8 @@ def _remedy(refused: RefusedCall, lang: Lang) -> str:
             return translate("cli.refused_read_only", lang)
         case LocalizedMessage("calls.planning"):
             return translate("cli.refused_planning", lang)
-        case "calls.not_reading" if refusal:
-            return translate("cli.refused_planning" if refusal.data["planning"] else "cli.refused_read_only", lang)
+        case LocalizedMessage("calls.not_reading", data):
+            return translate("cli.refused_planning" if data["planning"] else "cli.refused_read_only", lang)
     if request is None:  # a hook blocked it, in its own words
         return " ".join(refused.result.observation[:300].split())
     if request.reason:
