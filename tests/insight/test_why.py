@@ -65,7 +65,7 @@ def test_the_result_that_caused_a_call_ranks_first_and_nothing_runs_or_is_record
     assert (first.source.kind, first.source.step, first.counts.same) == ("result", 1, 0)
     assert "medlar" in first.source.excerpt and first.counts.instead.reply == "Nothing to do."
     assert why.baseline.same == 3 and {finding.counts.same for finding in others} == {3}
-    assert {"system", "tool", "tools", "prompt", "result"} == {finding.source.kind for finding in others}
+    assert {"system", "tool", "tools", "note", "prompt", "result"} == {finding.source.kind for finding in others}
     _, recorded, *again = rig.model.requests
     assert again[:3] == [recorded] * 3
     assert len(again) == why.estimate.requests == why.spent.requests

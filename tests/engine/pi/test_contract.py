@@ -55,6 +55,14 @@ def deciding(*verdicts, reason=None):
     return lambda event: Decide(event.call_id, left.pop(0), reason=reason) if event.type == "approval_request" else None
 
 
+def test_the_model_is_oriented_and_gets_a_folders_rules(harness, rig):
+    rig.write("web/AGENTS.md", "Use the quince formatter.")
+    rig.write("web/a.js", "a")
+    harness.drive(harness.read("web/a.js"), harness.read("web/a.js"), say("Done."))
+    assert "Date: " in rig.orientations()[0]
+    assert ["quince" in text for text in rig.sent("tool")] == [True, False]
+
+
 def test_a_turn_with_an_approval_and_a_refusal(rig, harness):
     rig.write("a.txt", "one\n")
     script = [harness.edit("a.txt", "one", "two"), harness.shell("touch barred"), say("Done.")]
@@ -65,6 +73,7 @@ def test_a_turn_with_an_approval_and_a_refusal(rig, harness):
     call_asked = [*asked, "tool_call", "approval_request", "approval"]
     assert kinds == [
         "run_start",
+        "orientation",
         *call_asked,
         "tool_start",
         "tool_result",

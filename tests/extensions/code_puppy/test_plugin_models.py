@@ -200,7 +200,8 @@ register_callback("register_model_type", lambda: [{{"type": "acme", "handler": m
     )
     done = rig.cli("-p", f"my key is {KEY}", "-m", "loud", "--json")
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout.splitlines()[-1])["reply"] == "MY KEY IS [MASKED KEY]" and KEY not in done.stdout
+    assert json.loads(done.stdout.splitlines()[-1])["reply"].endswith("\n\nMY KEY IS [MASKED KEY]")
+    assert KEY not in done.stdout
 
 
 def test_the_example_in_the_manual_opens(request, monkeypatch):

@@ -90,7 +90,7 @@ def test_the_tabs_are_worked_by_keyboard(rig, page):
     expect(page.locator("#explain-pane")).to_contain_text("Input by source")
     page.keyboard.press("ArrowLeft")
     expect(page.locator("#model-pane")).to_contain_text("A hosted model tells nothing")
-    expect(page.locator(".tools summary code").first).to_have_text("list_files")
+    expect(page.locator(".tools summary code").first).to_have_text("read_file")
     expect(page.locator(".speeds tr")).to_have_count(2)
     assert page.url.endswith("#model") and not page.locator(".tiles, .special-tokens").count()
 
