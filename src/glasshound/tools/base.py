@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -102,10 +103,19 @@ class Tool:
             return self.find_paths(arguments)
         return [str(arguments[self.subject])] if self.subject and self.effect in ("read", "write") else []
 
+    def decoded(self, arguments: Json) -> Json:
+        """Decode the lists and objects that were sent as strings of JSON."""
+        decoded: Json = decode_json_strings(arguments, self.spec.parameters)
+        if self.mcp_name and self.validator and decoded != arguments:
+            with suppress(InvalidCall):  # `spec` merges a server's alternatives, one of which may take the string
+                self.validator(arguments)
+                return arguments
+        return decoded
+
     def validate(self, arguments: Json) -> Json:
         """Convert the arguments and fill in defaults. Models often write null for "not given", and "5" for 5."""
         if self.validator:
-            return self.validator(decode_json_strings(arguments, self.spec.parameters))
+            return self.validator(self.decoded(arguments))
         given = {name: value for name, value in arguments.items() if value is not None}
         given = decode_json_strings(given, self._schema)
         try:

@@ -8,6 +8,7 @@ from glasshound.core.turn_commands import Stop
 from glasshound.journal.conversation import Conversation
 from support.driving import drive, of
 from support.extending import agent, of_type, plugin
+from support.mcp_rig import heard, moody, set_up
 from support.scripted import call, say, together
 from support.skills import skill_text
 
@@ -155,3 +156,31 @@ def test_a_translated_turn_can_be_explained_exported_replayed_and_rewound(rig):
     assert rig.cli("replay", session).returncode == 0
     assert rig.cli("rewind", session, "--turn", "1").returncode == 0
     assert file.read_text() == "x = 1\n"
+
+
+@pytest.mark.slow
+def test_a_fork_goes_on_from_a_translated_call(rig):
+    rig.write("a.txt", "quince\n")
+    session = rig.events(call("Read", file_path="a.txt"), say("ok"))[0]["session"]
+    before = rig.model.requests[-1]["messages"]
+    rig.model.script[:] = [say("again")]
+    assert rig.cli("fork", session, "--step", "2").returncode == 0
+    assert rig.model.requests[-1]["messages"][: len(before)] == before
+
+
+@pytest.mark.slow
+def test_a_servers_list_is_decoded_unless_an_alternative_takes_the_string(rig):
+    rows = {"properties": {"rows": {"type": "array"}}}
+    either = {"anyOf": [{"properties": {"rows": {"type": "string"}}}, rows]}
+    set_up(rig, moods=moody(tools=[{"name": "a", "inputSchema": rows}, {"name": "b", "inputSchema": either}]))
+    rig.turn(call("moods_a", rows="[1]"), call("moods_b", rows="[1]"), say("ok"))
+    assert [one["params"]["arguments"]["rows"] for one in heard(rig, "tools/call")] == [[1], "[1]"]
+
+
+@pytest.mark.slow
+def test_a_servers_tool_answers_to_claude_codes_name_for_it(rig):
+    set_up(rig, moods=moody())
+    rig.turn(call("mcp__moods__hello"), call("mcp__moods_hello"), say("ok"))
+    ran, unknown = rig.sent("tool")
+    assert ran.startswith("ran hello {}")
+    assert "no tool called" in unknown

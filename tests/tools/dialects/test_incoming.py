@@ -38,7 +38,7 @@ SHAPES = [
     ("READ_FILE", {"file_path": "a"}, "read_file", {"file_path": "a"}),
     ("functions.ReadFile", {"file_path": "a"}, "read_file", {"file_path": "a"}),
     ("Read", {"file_path": "a.PNG"}, "read_file", {"file_path": "a.PNG"}),
-    ("view_image", {"path": "a.png"}, "load_image_for_analysis", {"image_path": "a.png"}),
+    ("view_image", {"path": "a.png"}, "read_file", {"file_path": "a.png"}),
     ("Write", {"file_path": "a", "content": "x"}, "create_file", WRITE),
     ("write", {"filePath": "a", "content": "x"}, "create_file", WRITE),
     ("write_file", {"path": "a", "content": "x"}, "create_file", WRITE),

@@ -72,8 +72,7 @@ class CallResolver:
                 self._translate(draft)
         except InvalidCall as error:
             return Resolved(call, tool, error)
-        arguments = decode_json_strings(draft.arguments, draft.tool.spec.parameters)
-        canonical = ToolCallRequest(call.id, draft.tool.name, arguments)
+        canonical = ToolCallRequest(call.id, draft.tool.name, draft.tool.decoded(draft.arguments))
         called = None if canonical == call else call.name[:100]
         # A call by one of the tool's own names is validated after the hooks, which may mend it.
         is_foreign = draft.tool is tool and _is_ours(tool) and draft.called not in (tool.name, *tool.aliases)

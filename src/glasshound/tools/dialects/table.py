@@ -212,7 +212,7 @@ DIALECTS: dict[str, tuple[ForeignTool, ...]] = {
         ),
         ForeignTool("apply_patch", "apply_patch", {"input": "input", "patch": "input"}),
         ForeignTool("update_plan", "update_todos", {"plan": "todos"}),
-        ForeignTool("view_image", "load_image_for_analysis", {"path": "image_path", "detail": DROPPED}),
+        ForeignTool("view_image", "read_file", {"path": "file_path", "detail": DROPPED}),
         ForeignTool("request_user_input", "ask_user_question", {"questions": "questions"}),
     ),
     "gemini-cli": (
