@@ -13,6 +13,6 @@ def test_a_translated_call_is_drawn_as_ours_with_the_name_that_the_model_wrote(r
         say("Finished."),
     )
     terminal.enter("Go")
-    terminal.see("read_file a.txt · one ← Read", "$ touch 'b c'", "Plant quince")
+    terminal.see("read_file a.txt · one ← Read", "$ touch 'b c'", "Run this command?")
     terminal.enter("y")
-    terminal.see("← shell", "Finished.")
+    terminal.see("← shell", "Finished.", "Plant quince")
