@@ -14,6 +14,7 @@ from glasshound.journal.masking import MASKED_ID, StreamMasker
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
 from glasshound.tools.output import OutputCleaner
+from support.documents import numbered
 from support.driving import drive
 from support.scripted import Reply, call, say, shell
 
@@ -85,7 +86,7 @@ def test_an_edit_cannot_put_the_mask_in_place_of_a_private_key(rig):
     shown = "\n".join(MASK if line in KEY_LINES else line for line in PEM.split("\n"))
     overwrite = call("create_file", file_path="notes", content=shown, overwrite=True)
     drive(rig, call("read_file", file_path="notes"), overwrite, say("Done."), mode="yes")
-    assert shown in rig.sent("tool")[0]
+    assert numbered(shown) in rig.sent("tool")[0]
     assert file.read_text() == PEM
 
 

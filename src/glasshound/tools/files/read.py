@@ -83,11 +83,10 @@ def _read_page(ctx: ToolContext, text: io.BufferedReader, name: str, first: int,
         raise GlasshoundError("tools.past_the_end", path=name, lines=skipped)
     last = first + len(rows) - 1
     more = [ctx.translate("tools.more_lines", first=first, last=last, next=last + 1)] if text.peek(1) else []
-    lines = "".join(f"{number}\t{line}" for number, (line, _) in enumerate(rows, first))
+    is_lone_line = last == 1 and not more  # which needs no number
+    lines = rows[0][0] if is_lone_line else "".join(f"{number}\t{line}" for number, (line, _) in enumerate(rows, first))
     uncut = next((row for row, (_, is_cut) in enumerate(rows) if is_cut), len(rows))
-    return _Page(
-        rows[0][0] if last == 1 and not more else lines, more, first + uncut - 1
-    )  # a lone line needs no number
+    return _Page(lines, more, first + uncut - 1)
 
 
 class _Transcoder(io.RawIOBase):

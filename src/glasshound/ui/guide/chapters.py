@@ -47,7 +47,7 @@ CHAPTERS = (
         "engine/approval.py:authorize",
     )),
     Chapter("tool", "environment", (
-        "tools/files/read.py:read_file @tool open_file",
+        "tools/files/read.py:read_file",
         "engine/tool_calls.py:ToolExecutor._run",
     )),
     Chapter("round", "context", (
