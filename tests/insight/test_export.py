@@ -22,7 +22,7 @@ from support.driving import drive, open_session, play
 from support.forking import forked
 from support.harbor import faults_in_atif
 from support.recorded import long_turn, record
-from support.scripted import call, say, shell
+from support.scripted import call, patch, say, shell
 
 SECRETS = ["ghp_" + "a1" * 18, "AKIA" + "B2" * 8, "hunter2hunter2", "a-key-known-only-later"]
 
@@ -158,6 +158,14 @@ def test_a_distinctive_value_is_masked_though_the_prompt_and_an_ordinary_file_ha
     steps = [call("read_file", file_path="a.txt")] + [call("read_file", file_path=".env")] * is_read
     session = drive(rig, *steps, say(f"It is {value}."), prompt=f"Is it {value}?", mode="yes")[0].session
     assert value not in exported(session, "jsonl")
+
+
+def test_a_value_that_a_patch_took_out_of_a_secrets_file_stays_secret(rig):
+    rig.write(".env", "FOO=narwhal\n")
+    steps = patch("*** Add File: a.txt\n+x", "*** Update File: .env\n-FOO=narwhal\n+FOO=walrus"), say("Done.")
+    text = exported(drive(rig, *steps, mode="yes")[0].session, "jsonl")
+    assert "narwhal" not in text
+    assert "walrus" not in text
 
 
 def test_a_word_that_the_model_copied_to_an_ordinary_file_stays_secret(rig):
