@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from glasshound.core.trust import Trust
 from support.extending import agent, plugin
 from support.scripted import Reply, call, say, shell
 from support.shell import sh
@@ -141,3 +142,18 @@ def test_review_runs_the_reviewer_until_the_user_has_a_command_of_that_name(rig,
     terminal.see("As you wish.")
     assert ["You review code" in str(request) for request in rig.model.requests] == [True, False, False]
     assert rig.sent("user")[-1] == "Of the user."
+
+
+@pytest.mark.slow
+def test_a_plain_project_is_asked_about_language_servers_only_by_the_command(rig, launch):
+    terminal = launch()
+    terminal.enter("/trust")
+    terminal.see("Let language servers run")
+    terminal.type(ENTER)
+    terminal.see_gone("Yes, I trust")
+    assert not Trust(rig.project).runs_servers()
+    terminal.enter("/trust")
+    terminal.see("Yes, I trust")
+    terminal.type(DOWN + ENTER)
+    terminal.see("Language servers may run")
+    assert Trust(rig.project).runs_servers()

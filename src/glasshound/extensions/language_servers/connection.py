@@ -6,7 +6,7 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -65,8 +65,7 @@ class ServerConnection:
             self._process = await self._start_sandboxed(ctx, command, scratch)
         else:
             outside = with_absolute_pythonpath(ctx.secrets.safe_environment())
-            keyless = {name: value for name, value in outside.items() if ctx.secrets.mask(value) == value}
-            self._process = Process(command, server.root, self._environment(keyless), self._receive)
+            self._process = Process(command, server.root, self._environment(ctx, outside), self._receive)
         self._cleanup.callback(asyncio.create_task(self._report_exit(self._process)).cancel)
 
     async def _start_sandboxed(self, ctx: ToolContext, command: list[str], scratch: Path) -> Process:
@@ -75,11 +74,12 @@ class ServerConnection:
         engine, hidden = await ready_engine(ctx), await asyncio.to_thread(secrets_to_hide, ctx)
         policy = command_policy(ctx, self._server.root, self._cleanup, True, hidden)
         mounts = [*policy.mounts, Mount(scratch, scratch, "write")]
-        policy = replace(policy, mounts=mounts, network=False, environment=self._environment({**policy.environment}))
+        policy = replace(policy, mounts=mounts, network=False, environment=self._environment(ctx, policy.environment))
         return SandboxedProcess(ctx, engine, policy, command, self._receive)
 
-    def _environment(self, base: dict[str, str]) -> dict[str, str]:
-        """Python servers find the project's packages as they would in an activated environment."""
+    def _environment(self, ctx: ToolContext, given: Mapping[str, str]) -> dict[str, str]:
+        """No secret is passed on. A Python server finds the project's packages as in an activated environment."""
+        base = {name: value for name, value in given.items() if ctx.secrets.mask(value) == value}
         if venv := self._server.venv:
             base |= {"VIRTUAL_ENV": str(venv), "PATH": f"{venv}/bin{os.pathsep}{base.get('PATH', os.defpath)}"}
         return base | _OFFLINE | self._server.entry.env
