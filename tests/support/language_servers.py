@@ -37,4 +37,5 @@ def results(rig, *script, **options):
 
 
 def errors_in(observation):
-    return observation.partition(HEADING)[2].strip().splitlines()
+    """A command's result goes on with the files that it changed."""
+    return observation.partition(HEADING)[2].partition("[Changed files")[0].strip().splitlines()

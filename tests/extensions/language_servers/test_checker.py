@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from glasshound.core.trust import Trust
-from glasshound.extensions.language_servers import checker
+from glasshound.extensions.language_servers import checker, sources
 from support.driving import drive, of, open_session, play
 from support.language_servers import HEADING, Toy, errors_in, results
 from support.pi import lend_pi
@@ -79,6 +79,24 @@ def test_what_the_user_changes_reaches_the_server_and_is_not_blamed_on_the_model
 
     script = edit("b.toy", "two", "dos"), edit("a.toy", "one", "uno"), user_edits, edit("a.toy", "uno", "bad:x bad:y")
     assert errors_in(results(rig, *script)[-1]) == ["a.toy:1: y is bad"]
+
+
+def test_an_error_that_another_files_change_caused_is_not_blamed_on_the_next_edit(rig):
+    Toy(rig)
+    rig.write("a.toy", "one\nbad:x\n")
+    rig.write("b.toy", "ok:x\n")
+    script = edit("a.toy", "one", "two"), call("delete_file", file_path="b.toy"), edit("a.toy", "two", "three")
+    assert not any(map(errors_in, results(rig, *script)))
+
+
+def test_a_project_too_large_to_scan_often_is_still_kept_in_step(rig, monkeypatch):
+    toy = Toy(rig)
+    rig.write("a.toy", "one\n")
+    monkeypatch.setattr(sources, "SLOW_SCAN_SECONDS", 0)
+    create = call("create_file", file_path="b.toy", content="")
+    results(rig, edit("a.toy", "one", "two"), create, shell("touch c.toy"), edit("a.toy", "two", "three"))
+    assert {"b.toy": 1} in toy.logged("watched")
+    assert toy.logged("watched")[-1]["c.toy"] == 1
 
 
 def late(rig, monkeypatch, *habits):

@@ -14,7 +14,14 @@ from glasshound.extensions.language_servers.client import MAX_OPEN_FILES, CodeEr
 from glasshound.extensions.language_servers.connection import ServerFailure
 from glasshound.extensions.language_servers.new_errors import new_errors
 from glasshound.extensions.language_servers.pool import ServerPool
-from glasshound.extensions.language_servers.sources import is_private, read_bytes, read_source, source_text
+from glasshound.extensions.language_servers.sources import (
+    CHANGED,
+    CREATED,
+    is_private,
+    read_bytes,
+    read_source,
+    source_text,
+)
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files.access import clip_line, display_path
 from glasshound.tools.files.syntax import syntax_error
@@ -64,12 +71,14 @@ class EditChecker:
         self, ctx: ToolContext, before: Mapping[Path, bytes | None], owner: str | None, was_parsed: bool
     ) -> None:
         """`was_parsed` says that the edit tool has made its own check of the syntax."""
+        if not all(map(Path.is_file, before)):
+            self.pool.expect_changes()
         for file, content in list(before.items())[:MAX_OPEN_FILES]:
             text = None if content is None else source_text(content)
             if (text is None and content is not None) or not file.is_file() or not (client := self._client(ctx, file)):
                 continue
             self._remember(file)
-            client.changes += 1  # a scan may miss it: the file may be ignored, or the project too large to scan often
+            client.tell_of({file: CREATED if content is None else CHANGED})  # a scan skips files that git ignores
             earlier = self._edits.get(file)
             if earlier and earlier.is_held and not syntax_error(file, content or b""):  # the user has mended it
                 earlier = None
@@ -84,6 +93,7 @@ class EditChecker:
 
     def after_command(self, ctx: ToolContext, owner: str | None) -> bool:
         """Treat what a command did to the files that the model has read as an edit. Return whether it did anything."""
+        self.pool.expect_changes()
         changed = {file: old for file, old in self._known.items() if old is not None and read_bytes(file) != old}
         self.edited(ctx, changed, owner, was_parsed=False)
         return bool(changed)

@@ -22,7 +22,7 @@ from glasshound.extensions.language_servers.connection import RequestRefused, Se
 from glasshound.extensions.language_servers.sources import FileStamps, read_source
 from glasshound.tools.context import ToolContext
 
-MAX_OPEN_FILES = 40
+MAX_OPEN_FILES, MAX_REMEMBERED = 40, 6
 PUSH_SECONDS = 15  # how long errors may take to be pushed; some servers stay silent when they have nothing new
 QUIET_SECONDS = 0.15  # some servers push a file's errors in several parts
 LOADING_SECONDS = 60
@@ -106,8 +106,10 @@ class LanguageClient:
         self.has_started = False
         self.changes = 0  # how often source files have been seen to change
         self.passes = ["push"]  # the kinds of errors that it reports, quickest first
-        self._stamps = FileStamps(server)
+        self.stamps = FileStamps(server)
         self._documents: dict[Path, _Document] = {}
+        # Errors by file, text and kind, until another file changes. One edit's result is the next one's baseline.
+        self._remembered: dict[tuple[Path, str, str], list[CodeError]] = {}
         self._versions = itertools.count(1)
         self._names_versions = False
         self._loading: dict[object, float] = {}  # when each piece of work in progress began
@@ -118,7 +120,7 @@ class LanguageClient:
         entry, connection = self.server.entry, self.connection
         try:
             await connection.start(ctx)
-            await self._stamps.changes()  # while it starts, and before it reads the project
+            await self.stamps.changes()  # while it starts, and before it reads the project
             # No process id is sent: in a sandbox the server could not see that process, and would exit.
             hello: Json = {"processId": None, "clientInfo": {"name": "glasshound"}, "capabilities": _CAPABILITIES}
             hello |= {"rootUri": self.server.root.as_uri(), "workspaceFolders": self._folders()}
@@ -160,9 +162,17 @@ class LanguageClient:
             yield
 
     async def scan(self) -> None:
-        """Tell the server which files have changed on disk."""
-        if changes := await self._stamps.changes():
-            self.changes += any(map(self.server.entry.language_of, changes))
+        """Tell the server which files have changed on disk. A slow scan goes on after its caller has given up."""
+
+        async def tell() -> None:
+            self.tell_of(await self.stamps.changes())
+
+        await asyncio.shield(tell())
+
+    def tell_of(self, changes: Mapping[Path, int]) -> None:
+        self.changes += any(map(self.server.entry.language_of, changes))
+        self._remembered = {key: errors for key, errors in self._remembered.items() if changes.keys() <= {key[0]}}
+        if changes and self.has_started:
             events = [{"uri": file.as_uri(), "type": kind} for file, kind in changes.items()]
             self.connection.notify("workspace/didChangeWatchedFiles", {"changes": events})
 
@@ -184,6 +194,9 @@ class LanguageClient:
 
     async def errors(self, texts: Mapping[Path, str], kind: str) -> dict[Path, list[CodeError]]:
         """Return the errors that these texts have together. A file is left out if the server did not say."""
+        keys, changes = [(file, text, kind) for file, text in texts.items()], self.changes
+        if len(keys) == 1 and keys[0] in self._remembered:
+            return dict.fromkeys(texts, self._remembered[keys[0]])
         for file, text in texts.items():
             await self.show(file, text)
         found = {}
@@ -191,6 +204,8 @@ class LanguageClient:
             with suppress(RequestRefused):
                 if (errors := await self._errors_in(file, kind)) is not None:
                     found[file] = errors
+        if len(keys) == 1 and found and changes == self.changes:
+            self._remembered = dict([*self._remembered.items(), (keys[0], found[keys[0][0]])][-MAX_REMEMBERED:])
         return found
 
     async def _errors_in(self, file: Path, kind: str) -> list[CodeError] | None:

@@ -65,6 +65,11 @@ class ServerPool:
             return client
         raise GlasshoundError("lsp.not_working", name=installed[0].entry.name)
 
+    def expect_changes(self) -> None:
+        """Call this when something other than an edit may have changed files."""
+        for client in self._clients.values():
+            client.stamps.expect_changes()
+
     def drop_failed(self, ctx: ToolContext) -> None:
         """A server that crashed gets more chances. One that could not start gets none."""
         for key, client in list(self._clients.items()):

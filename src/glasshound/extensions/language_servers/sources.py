@@ -18,7 +18,7 @@ from glasshound.tools.files.search import listed_files
 MAX_SOURCE_BYTES = 2_000_000
 SLOW_SCAN_SECONDS = 0.5
 _CONFIG_SUFFIXES = (".json", ".toml", ".mod", ".work")
-_CREATED, _CHANGED, _DELETED = 1, 2, 3  # the protocol's FileChangeType
+CREATED, CHANGED, DELETED = 1, 2, 3  # the protocol's FileChangeType
 
 
 def source_text(content: bytes) -> str | None:
@@ -52,9 +52,17 @@ class FileStamps:
         self._suffixes = (*_CONFIG_SUFFIXES, *(end for ends in server.entry.languages.values() for end in ends))
         self._stamps: dict[str, tuple[int, int]] | None = None
         self._next_scan = 0.0
+        self._lock = asyncio.Lock()
+
+    def expect_changes(self) -> None:
+        self._next_scan = 0.0
 
     async def changes(self) -> dict[Path, int]:
-        """Return the changes since the last call. A slow scan is not repeated until ten times as long has passed."""
+        """Return the changes since the last call. After a slow scan, only `expect_changes` brings another soon."""
+        async with self._lock:
+            return await self._scan()
+
+    async def _scan(self) -> dict[Path, int]:
         if (began := time.monotonic()) < self._next_scan:
             return {}
         old = self._stamps
@@ -66,7 +74,7 @@ class FileStamps:
             return {}
         names = {name for name, _ in old.items() ^ new.items()}
         return {
-            self._root / name: _DELETED if name not in new else _CHANGED if name in old else _CREATED for name in names
+            self._root / name: DELETED if name not in new else CHANGED if name in old else CREATED for name in names
         }
 
     def _stamp(self, names: set[str]) -> dict[str, tuple[int, int]]:

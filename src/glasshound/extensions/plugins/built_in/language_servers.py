@@ -102,6 +102,7 @@ def _note(text: str | None) -> Json | None:
 def _turn_started() -> None:
     if checker := _checker_if_used():
         checker.pool.is_allowed(_context())
+        checker.pool.expect_changes()
 
 
 def _turn_ended() -> None:
