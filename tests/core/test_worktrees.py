@@ -128,6 +128,8 @@ def test_trust_holds_for_the_same_content_only(main):
 def test_a_folder_that_only_claims_to_be_a_worktree_gets_nothing(rig, main, claim):
     side = opened(main).folder
     Trust(main).grant([SETTINGS])
+    Trust(main).grant_servers()
+    assert Trust(side).runs_servers()
     AllowRules(main).add("run make *")
     other = rig.write(f"../other/{SETTINGS}", (main / SETTINGS).read_text()).parents[1].resolve()
     match claim:
@@ -141,6 +143,7 @@ def test_a_folder_that_only_claims_to_be_a_worktree_gets_nothing(rig, main, clai
             git(other, "init", "-q")
             rig.write(other / ".git/worktrees/x/gitdir", f"{side}/.git\n")
     assert Trust(other).trusted(SETTINGS) is None
+    assert not Trust(other).runs_servers()
     assert AllowRules(other).all() == []
 
 

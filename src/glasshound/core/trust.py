@@ -91,7 +91,7 @@ class Trust:
         return not real_path(Path.home()).is_relative_to(self.folder) and project_files(self.folder) is not None
 
     def runs_servers(self) -> bool:
-        return self._granted().get(SERVERS) == "allowed"
+        return any(Trust(folder)._granted().get(SERVERS) == "allowed" for folder in self._checkouts())
 
     def grant_servers(self) -> None:
         self._save({**self._granted(), SERVERS: "allowed"})
