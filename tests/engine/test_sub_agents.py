@@ -133,7 +133,7 @@ def test_one_that_the_turns_end_cuts_short_is_reported_too(rig):
 def test_its_calls_show_in_the_progress_and_plugins_know_who_is_running(rig):
     plugin(rig, 'register_callback("load_prompt", lambda: f"For {current_agent().name}.")')
     done = rig.turn(invoke(agent_name="reviewer"), call("read_file", file_path=".env"), say("Fine."), flags="")
-    assert "reviewer: read_file .env" in done.stderr and done.stderr.count("refused") == 1
+    assert "reviewer: read_file .env" in done.stderr and done.stderr.count("  refused\n") == 1
     assert ["For reviewer." in text_of(body["messages"][0]) for body in rig.model.requests] == [
         False,
         True,
