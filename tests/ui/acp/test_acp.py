@@ -302,3 +302,13 @@ async def test_a_plugins_commands_are_offered_once_the_project_is_trusted(rig):
         await editor.send("/trust")
     offers = editor.told("available_commands_update")
     assert ["ship" in [command.name for command in one.available_commands] for one in offers] == [False, True]
+
+
+@pytest.mark.slow
+async def test_retry_replaces_the_last_turn(rig):
+    async with connected(rig) as editor:
+        await editor.begin(rig)
+        await editor.send("Answer.")
+        await editor.send("/retry")
+    assert len(rig.model.requests) == 2
+    assert rig.sent("user", "assistant") == ["Answer."]

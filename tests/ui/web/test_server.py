@@ -216,3 +216,11 @@ def test_a_token_offers_a_fork_only_in_a_turn_that_can_be_forked(rig, client):
     popovers = [client.get(f"/s/{session}/tokens/{seq}").text for seq in (3, 7, 11, 15)]
     assert all("70.00%" in popover for popover in popovers)
     assert ["<button" in popover for popover in popovers] == [True, False, False, True]
+
+
+@pytest.mark.slow
+def test_retry_replaces_the_last_turn(rig, client):
+    session = rig.events(say("Unwanted."), prompt="Answer.")[0]["session"]
+    assert client.post("/turns", json={"text": "/retry", "session": session}).status_code == 200
+    assert soon(lambda: len(rig.model.requests) == 2)
+    assert rig.sent("user", "assistant") == ["Answer."]
