@@ -20,7 +20,7 @@ from glasshound.insight.why.sources import SourceKind
 from glasshound.journal.snapshots.store import Uncopied
 from glasshound.permissions.allow_rules import RESTRICTION_KINDS
 from glasshound.permissions.check import Ruling
-from glasshound.permissions.reading_access import Cause
+from glasshound.permissions.reading_access import ObstacleKind
 from glasshound.ui.commands.registry import SLASH_COMMANDS
 from glasshound.ui.commands.skills import ACTIONS
 from glasshound.ui.guide.chapters import CHAPTERS
@@ -48,9 +48,7 @@ def test_every_message_has_both_languages_with_the_same_fields():
 def test_every_code_that_is_spelt_out_has_a_message():
     source = "".join(file.read_text() for file in SOURCES)
     # Files, modules, settings of git's, and prefixes of codes.
-    not_codes = (
-        r"md|html|css|js|db|id|lock|jsonl?|toml|ya?ml|errors|plugins|excludesfile|splitIndex|(?<=core\.)worktree|\w+_"
-    )
+    not_codes = r"md|html|css|js|db|id|lock|jsonl?|toml|ya?ml|errors|plugins|excludesfile|(?<=core\.)worktree|\w+_"
     used = set(re.findall(rf"""["']((?:{AREAS})\.(?!(?:{not_codes})\b)\w+)["']""", source))
     assert len(used) > 1000
     assert not used - set(ENTRIES)
@@ -84,7 +82,7 @@ FILLERS = {
     ],
     "batch.{}": get_args(JobOutcome),
     "calls.{}": ALWAYS_ASKED,
-    "calls.not_reading_{}": get_args(Cause),
+    "calls.not_reading_{}": get_args(ObstacleKind),
     "commands.mode_{}": MODES,
     "commands.rules_{}": RESTRICTION_KINDS,
     "commands.{}": [command.name.replace("-", "_") for command in SLASH_COMMANDS if not command.summary],

@@ -14,6 +14,7 @@ from support import ROOT
 from support.rig import soon
 from support.sandbox import TABLE, running, workbook
 from support.scripted import call, say, shell
+from support.shell import sh
 from support.terminal import Terminal
 
 pytestmark = pytest.mark.bubblewrap
@@ -214,3 +215,10 @@ def test_nothing_outlives_a_kill(rig):
     assert soon(lambda: not running(mark))
     rig.turn(shell("true"), say("Done."), flags="--sandbox")
     assert [path.name for path in rig.project.iterdir()] == ["began"]
+
+
+def test_in_read_only_a_command_that_only_reads_runs_in_the_sandbox(rig):
+    sh(rig.project, "git init -q; echo one > a.txt; git add .; git commit -qm a; echo quince > a.txt")
+    rig.turn(shell("git diff | grep quince"), shell("touch b"), say("Done."), flags="--sandbox --mode read_only")
+    assert "+quince" in rig.sent("tool")[0]
+    assert not (rig.project / "b").exists()

@@ -111,7 +111,12 @@ def test_secrets_and_what_lies_outside_ask(rig, project, policy):
         *("grep -f .env src/a.py", "grep -r a door", "grep -r a copy", "rg --hidden a copy", "diff -rN . src"),
         *("sed -n p .env", "jq -R . .env", "find / -name a", "git diff /dev/null .env", "git -C door status"),
         *("git diff --no-index src door", "git blame .env", "git grep --untracked a", "cd src || cat ../.env"),
-        "ls missing && cd src; cat ../outside/notes.txt",
+        *(
+            "ls missing && cd src; cat ../outside/notes.txt",
+            "od .git/objects/*/*",
+            "grep -ra '' .git/.",
+            "rg -a . .git",
+        ),
     ]
     assert [command for command in commands if policy.need(command).waived_by] == []
 
@@ -148,7 +153,7 @@ def test_git_shows_no_hidden_file_from_its_objects(rig, project, policy, hidden)
             f"git -C src show HEAD:../{hidden}",
         ),
         *(f"git show {blob}", f"git show -s {blob[:8]}", "git show blob", "git show --tags", "git diff blob..blob"),
-        *(f"git diff HEAD:src HEAD:{folder}", f"git grep a HEAD:{folder}", "git grep a blob", "git log -1 -S other"),
+        *(f"git diff HEAD:src HEAD:{folder}", f"git grep a HEAD:{folder}", "git grep a blob", "git diff -S other"),
         *(
             "git show --stat -p",
             "git show HEAD:src/a.py HEAD",
@@ -159,8 +164,22 @@ def test_git_shows_no_hidden_file_from_its_objects(rig, project, policy, hidden)
     assert [command for command in commands if policy.need(command).waived_by] == []
     for command in ("git diff -- src", "git show --stat", "git log -p src", "git grep -e a -e o HEAD", "git status"):
         assert SECRET not in output(policy, command), command
+    assert output(policy, f"git log -p -S {SECRET}") == ""
+    assert output(policy, "git -C src log --format=%s -G 'quince|vaq'") == "first\n"
+    assert output(policy, "git log --format=%s -S three main -- .") == "second\n"
     sh(project, f"git mv {hidden} moved.txt && git commit -qam move")
     assert output(policy, "git log -p --follow moved.txt") is None
+
+
+@pytest.mark.slow
+def test_a_merge_shows_no_secret(rig, project, policy):
+    sh(project, "git add . && git commit -qm a && git checkout -qb side && echo side > .env && git commit -qam side")
+    sh(project, f"git checkout -q main && echo main {SECRET} > .env && git commit -qam main && git merge side")
+    assert output(policy, "git diff") is None
+    assert SECRET not in output(policy, "git diff --stat")
+    sh(project, "git commit -qam merge")
+    assert output(policy, "git show") is None
+    assert SECRET not in output(policy, "git show --stat && git log --first-parent --stat")
 
 
 def test_denied_names_stay_hidden(rig, project, policy):
@@ -205,6 +224,8 @@ def test_a_repository_cannot_lead_git_outside(rig, project, policy):
     )
     assert output(policy, "git -C pointer show") is None
     assert output(policy, "git -C bare status") is None
+    sh(project, f"git init -q borrower && echo {other}/.git > borrower/.git/commondir")
+    assert output(policy, "git -C borrower show") is None
     sh(project, "git worktree add -q linked")
     assert "second" in output(policy, "git -C linked log")
 

@@ -195,6 +195,9 @@ class ApprovalPolicy:
         is_denied = unreadable_paths(self._restrictions.all())
         private = "\0" if self._home in self._ctx.folder.parents else f"{self._home}/"
 
+        def is_gits(path: str) -> bool:  # its objects hold secrets files too, under other names
+            return "/.git/" in path.removeprefix(str(self._ctx.folder)).lower()
+
         def may_read(path: Path) -> bool:
             try:
                 real = self._ctx.resolve(str(path))
@@ -202,10 +205,15 @@ class ApprovalPolicy:
             except (GlasshoundError, OSError, ValueError):
                 return False
             denied = is_denied and any(map(is_denied, (os.path.normpath(path), str(real))))
-            return not denied and (required is None or bool(required.waived_by))
+            return not (denied or is_gits(str(real))) and (required is None or bool(required.waived_by))
 
         def is_hidden(path: str) -> bool:
-            return self._is_secret(path) or path.startswith(private) or bool(is_denied and is_denied(path))
+            return (
+                self._is_secret(path)
+                or path.startswith(private)
+                or is_gits(path)
+                or bool(is_denied and is_denied(path))
+            )
 
         return ReadAccess(
             may_read=may_read,

@@ -17,13 +17,13 @@ _KEPT_VARIABLE = re.compile(
     r"HOME|LANG|LANGUAGE|LC_\w+|TZ|TMPDIR|XDG_CONFIG_HOME|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|GIT_CEILING_DIRECTORIES"
 )
 
-Cause = Literal["syntax", "unknown", "file", "too_many"]
+ObstacleKind = Literal["syntax", "unknown", "file", "too_many"]
 
 
 class NeedsApproval(Exception):
     """A command is not known to only read. `word` is the part of it, or the file, that stands in the way."""
 
-    def __init__(self, cause: Cause, word: str = "") -> None:
+    def __init__(self, cause: ObstacleKind, word: str = "") -> None:
         self.cause, self.word = cause, word
 
 

@@ -14,13 +14,11 @@ from glasshound.permissions.harmless import Argument, look_up
 from glasshound.permissions.reading_access import NeedsApproval, ReadAccess, harmless_arguments, list_names
 
 # With other values these check signatures, merge files, or start git in a submodule, whose settings we have not read.
-_SETTINGS = {
-    "log.showSignature": "false",
-    **dict.fromkeys(("gpg.program", "gpg.ssh.program", "gpg.x509.program"), "false"),
-    "log.diffMerges": "separate",
-    "status.submoduleSummary": "false",
-    "core.splitIndex": "false",
-}
+_SETTINGS = (
+    *("log.showSignature=false", "gpg.program=false", "gpg.ssh.program=false", "gpg.x509.program=false"),
+    *("log.diffMerges=separate", "status.submoduleSummary=false"),
+    "core.splitIndex=false",  # a copy of the index would get a shared part in the repository
+)
 # `git diff` rewrites the index whatever GIT_OPTIONAL_LOCKS says, so it gets a copy. $0 is the index.
 _WITH_INDEX_COPY = (
     "copy=$(mktemp -d) || exit; trap 'rm -rf \"$copy\"' EXIT; trap exit TERM; "
@@ -57,17 +55,14 @@ def safe_git(words: Sequence[str], folder: Path, access: ReadAccess) -> SafeGit:
     arguments = harmless_arguments(["git", *rest])
     try:
         return _Repository(folder, access).safe_command(rest[: count - 1], arguments)
-    except GitError as error:
+    except (GitError, OSError) as error:
         raise NeedsApproval("unknown", "git") from error
 
 
 class _Repository:
     def __init__(self, folder: Path, access: ReadAccess) -> None:
         self._folder, self._access = folder, access
-        settings = {"GIT_CONFIG_COUNT": str(len(_SETTINGS))}
-        for number, (key, value) in enumerate(_SETTINGS.items()):
-            settings |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        self._git = Git(folder, environment=access.environment | settings)
+        self._git = Git(folder, environment=access.environment)
         places = self._git.try_run("rev-parse", "--show-toplevel", "--absolute-git-dir").split("\n")
         self._exists = len(places) == 2
         self._top, self._git_dir = map(Path, places) if self._exists else (folder, folder)
@@ -95,9 +90,10 @@ class _Repository:
             return self._diff(name, arguments)
         return self._command(*words)
 
-    def _command(self, name: str, *arguments: str) -> SafeGit:
+    def _command(self, name: str, *arguments: str, settings: Sequence[str] = ()) -> SafeGit:
         argv, environment = self._git.command(name, *arguments)
-        argv = ["git" if self._access.is_sandboxed else argv[0], "-C", str(self._folder), *argv[1:]]
+        options = [word for setting in (*_SETTINGS, *settings) for word in ("-c", setting)]
+        argv = ["git" if self._access.is_sandboxed else argv[0], "-C", str(self._folder), *options, *argv[1:]]
         if name == "diff":
             argv = ["/bin/sh", "-c", _WITH_INDEX_COPY, str(self._git_dir / "index"), *argv]
         return SafeGit(argv, environment)
@@ -107,12 +103,16 @@ class _Repository:
         entry = self._top / ".git"
         nearest = next((one for one in (self._folder, *self._folder.parents) if os.path.lexists(one / ".git")), None)
         is_submodule = any(self._git_dir.is_relative_to(above / ".git") for above in self._top.parents)
-        backlink = self._git_dir / "gitdir"
-        is_worktree = (
-            backlink.is_file() and real_path(self._git_dir / os.fsdecode(backlink.read_bytes()).strip()) == entry
-        )
+        is_worktree = self._named_in("gitdir") == entry
+        if self._named_in("commondir") not in (None, self._git_dir.parent.parent):
+            raise NeedsApproval("file", str(self._git_dir))
         if nearest != self._top or not (self._git_dir == entry or is_submodule or is_worktree):
             raise NeedsApproval("file", str(self._git_dir))
+
+    def _named_in(self, name: str) -> Path | None:
+        """Return the path that a file of the git folder holds."""
+        file = self._git_dir / name
+        return real_path(self._git_dir / os.fsdecode(file.read_bytes()).strip()) if file.is_file() else None
 
     def _diff(self, name: str, arguments: list[Argument]) -> SafeGit:
         options = {one.option for one in arguments}
@@ -127,12 +127,30 @@ class _Repository:
             if len(files) == len(_before_paths(kept)):
                 return command._replace(opens_files=True)
             kept = [one for one in kept if one not in files]
-        layout = ["--name-status", "-z", "--no-relative", "--no-color", *([] if name == "diff" else ["--format="])]
-        listing = self._command(name, *layout, *_words(kept))
-        names, status = self._names(listing)
-        if hidden := self._hidden(one for one in names if not _STATUS.fullmatch(one)):
+        layout = ["--name-status", "-z", "--no-color", *([] if name == "diff" else ["--format="])]
+        listing = self._command(name, *layout, *_words(kept), settings=["diff.relative=false"])
+        hidden, status = self._hidden_in(listing)
+        if hidden and name == "log" and options & _PICKAXE and "--follow" not in options:  # a search skips them
+            before, after = self._excluding(hidden, arguments)
+            command = self._command(name, *before, *_words(arguments), *after)
+            listing = self._command(name, *layout, *before, *_words(kept), *after, settings=["diff.relative=false"])
+            hidden, status = self._hidden_in(listing)
+        if hidden:
             raise NeedsApproval("file", str(self._top / hidden[0]))
         return (listing if status else command)._replace(opens_files=True)  # the listing fails with git's own message
+
+    def _hidden_in(self, listing: SafeGit) -> tuple[list[str], int]:
+        names, status = self._names(listing)
+        return self._hidden(one for one in names if not _STATUS.fullmatch(one)), status
+
+    def _excluding(self, names: list[str], arguments: list[Argument]) -> tuple[list[str], list[str]]:
+        """Return the words to put before and after the arguments of `git log`, so that it leaves out these files."""
+        excluded, operands = _excluded(names), [one for one in arguments if not one.option]
+        first = _before_paths(arguments)
+        if operands != first or any("*" in one.value or os.path.lexists(self._folder / one.value) for one in first):
+            return [], excluded
+        # With any path, git would drop the side branches of some merges.
+        return ["--full-history"], [*([] if any(one.option == "--" for one in arguments) else ["--"]), ":/", *excluded]
 
     def _grep(self, arguments: list[Argument]) -> SafeGit:
         revisions = self._revisions(arguments)
@@ -143,7 +161,7 @@ class _Repository:
             names, _ = self._names(listing)
             return self._hidden(name.partition(":")[2] if revisions else name for name in names)
 
-        excluded = [f":(top,exclude,literal){name}" for name in hidden()]
+        excluded = _excluded(hidden())
         if excluded and (left := hidden(*excluded)):
             raise NeedsApproval("file", str(self._top / left[0]))
         searching = [one for one in arguments if one.option not in ("", "--", "--cached")]
@@ -195,6 +213,10 @@ class _Repository:
             return not folder or any(map(self._access.is_hidden, {f"{folder}/{last}", f"{self._top}/{name}"}))
 
         return sorted(filter(is_hidden, names))
+
+
+def _excluded(names: Iterable[str]) -> list[str]:
+    return [f":(top,exclude,literal){name}" for name in names]
 
 
 def _words(arguments: Iterable[Argument]) -> list[str]:

@@ -8,16 +8,21 @@ from pathlib import Path
 
 from glasshound.core.secrets import is_secret_file
 from glasshound.permissions.harmless import Argument
-from glasshound.permissions.reading_access import LISTING_SECONDS, NeedsApproval, ReadAccess, list_names
+from glasshound.permissions.paths import may_match
+from glasshound.permissions.reading_access import NeedsApproval, ReadAccess, list_names
 from glasshound.permissions.searches import GREP_RECURSES, RG_FLAGS, RG_VALUES
-from glasshound.tools.files.search import ripgrep_path
+from glasshound.tools.files.search import MAX_SECONDS, ripgrep_path
 
 
 def safe_grep(program: str, arguments: Sequence[Argument], folder: Path, access: ReadAccess) -> list[str]:
     options, paths = _options(one for one in arguments if one.option not in GREP_RECURSES), _paths(arguments)
     if any(one.option in GREP_RECURSES for one in arguments):
         skipped = {".git", *(one.value for one in arguments if one.option == "--exclude-dir")}
-        files = (entry.path for entry in _walk(folder, paths, skipped) if entry.is_file(follow_symlinks=False))
+        entries = (entry for entry in _walk(folder, paths, skipped) if entry.is_file(follow_symlinks=False))
+        included = [one.value for one in arguments if one.option == "--include"]
+        if included and all(one.option != "--exclude" for one in arguments):  # with both, their order decides
+            entries = (entry for entry in entries if any(may_match(entry.name, glob) for glob in included))
+        files = (entry.path for entry in entries)
         excluded = [f"--exclude={name}" for name in _secret_names(files, access)]
         options += ["-r", "--exclude-dir=.git", *excluded]  # unlike -R, -r follows no link that it finds
     return [program, *options, "--", *paths]
@@ -25,11 +30,11 @@ def safe_grep(program: str, arguments: Sequence[Argument], folder: Path, access:
 
 def safe_ripgrep(arguments: Sequence[Argument], folder: Path, access: ReadAccess, is_piped: bool) -> list[str]:
     program = "rg" if access.is_sandboxed else ripgrep_path()
-    options, paths = _options(arguments), _paths(arguments)
+    options, paths = [*_options(arguments), "--glob=!.git"], _paths(arguments)
     only_names = "--files" in options
     if is_piped and not paths and not only_names:
         return [program, "--no-config", *options, "--", "-"]
-    choosing = _options(one for one in arguments if one.option in RG_FLAGS | RG_VALUES)
+    choosing = [*_options(one for one in arguments if one.option in RG_FLAGS | RG_VALUES), "--glob=!.git"]
 
     def files(*globs: str) -> Iterator[str]:
         listing = [ripgrep_path(), "--no-config", "--files", "--null", *choosing, *globs, "--", *paths]
@@ -37,7 +42,7 @@ def safe_ripgrep(arguments: Sequence[Argument], folder: Path, access: ReadAccess
         real = {parent: os.path.realpath(folder / parent) for parent in {name.rpartition("/")[0] for name in names}}
         return (f"{real[parent]}/{name}" for parent, _, name in (name.rpartition("/") for name in names))
 
-    if only_names:
+    if only_names and access.is_denied:
         _require_not_denied(files(), access)
     excluded = [] if only_names else [f"--glob=!{name}" for name in _secret_names(files(), access)]
     if excluded and (left := next(filter(access.is_hidden, files(*excluded)), None)):
@@ -77,7 +82,7 @@ def _secret_names(files: Iterable[str], access: ReadAccess) -> list[str]:
 
 def _walk(folder: Path, paths: Sequence[str], skipped: Iterable[str] = ()) -> Iterator[os.DirEntry[str]]:
     """Yield everything below the paths, following no link that is found on the way."""
-    pending, deadline = [os.path.realpath(folder / path) for path in paths or ["."]], time.monotonic() + LISTING_SECONDS
+    pending, deadline = [os.path.realpath(folder / path) for path in paths or ["."]], time.monotonic() + MAX_SECONDS
     plain = {name for name in skipped if re.fullmatch(r"[\w.-]+", name)}
     while pending:
         if time.monotonic() > deadline:

@@ -196,6 +196,15 @@ def test_a_passing_fault_is_tried_again_and_a_lasting_one_ends_the_turn(rig, har
     assert "Wrong key." in of(events, "error")[0].worded("en")
 
 
+def test_a_command_that_only_reads_runs_as_it_was_checked(rig, harness):
+    rig.write("a.txt", "name: quince\n")
+    rig.write(".env", "name=vaquita\n")
+    events = harness.drive(harness.shell("grep -r name ."), harness.shell("touch b"), say("ok"), mode="read_only")
+    assert outcomes(events) == ["ok", "refused"]
+    assert "quince" in json.dumps(rig.model.requests)
+    assert "vaquita" not in json.dumps(rig.model.requests)
+
+
 def test_deny_rules_hold_under_yes(rig, harness):
     rig.write(rig.home / "allow_rules.txt", "deny run touch *\ndeny read private/**\n")
     rig.write("private/names.txt", "quince")

@@ -13,6 +13,7 @@ from support.dripping import DrippingModel
 from support.page import Served, assert_same_after_reload, button, expect_refusals, feed, send, settled
 from support.rig import soon
 from support.scripted import Reply, call, edit, say, shell, together
+from support.shell import sh
 
 pytestmark = pytest.mark.chromium
 HOSTILE = '<img src=x onerror="document.title=1"><script>document.title=1</script></div>{{ 7*7 }}'
@@ -399,3 +400,14 @@ def test_bold_closes_beside_chinese_punctuation():
     assert (
         shown == "<p><strong>注意：</strong>這是重點，<strong>「引號」</strong>之後 2 ** 3 與 <code>**碼**</code></p>\n"
     )
+
+
+def test_a_review_leaves_the_page_on_its_own_agent(rig, page):
+    sh(rig.project, "git init -q; echo quince > a.txt")
+    rig.model.script[:] = [say("A finding."), say("Fixed it.")]
+    send(page, "/review")
+    expect(page.locator(".how")).to_contain_text("The model answered.")
+    send(page, "Fix it.")
+    expect(page.locator("#turn-2-chat .answer")).to_contain_text("Fixed it.")
+    assert "+quince" in rig.sent("user")[0]
+    assert ["You review code" in str(request) for request in rig.model.requests] == [True, False]

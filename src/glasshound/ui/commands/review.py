@@ -118,13 +118,13 @@ def _branch_target(git: Git, name: str, tip: str) -> _Target:
 
 
 def _commit(git: Git, name: str) -> str:
-    found = git.try_run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    found = "" if name.startswith("-") else git.try_run("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
     return found if found.isalnum() else ""
 
 
 def _branch(git: Git, name: str) -> str:
     """Return the full name of a local or remote branch, or "" for anything else."""
-    full = git.try_run("rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", name)
+    full = git.try_run("rev-parse", "--verify", "--quiet", "--symbolic-full-name", name)
     return full if full.startswith(("refs/heads/", "refs/remotes/")) else ""
 
 
