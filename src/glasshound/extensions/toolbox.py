@@ -82,8 +82,7 @@ class Toolbox:
                 return ctx.translate("agents.no_tools_found")
             for tool in found:
                 self.load(tool.name)
-            lines = [f"{tool.name}: {tool.spec.description[:200]}" for tool in found]
-            return ctx.translate("agents.tools_found", tools="\n".join(lines))
+            return ctx.translate("agents.tools_found", tools=", ".join(tool.name for tool in found))
 
         servers = ", ".join(f"{source} ({count})" for source, count in Counter(t.source for t in from_servers).items())
         parts = ["Load more tools, when the task needs one that you lack."]

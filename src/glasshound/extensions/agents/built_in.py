@@ -2,9 +2,17 @@
 
 from glasshound.core.i18n import translate
 from glasshound.extensions.agents.agent import Agent
-from glasshound.extensions.agents.coder import CODER
+from glasshound.extensions.agents.coder import CODER, short_form
 
-_READING = ("list_files", "read_file", "grep", "load_image_for_analysis", "activate_skill", "list_or_search_skills")
+_READING = ("list_files", "read_file", "grep", "shell_only")
+_UNLISTED = ("load_image_for_analysis", "activate_skill", "list_or_search_skills", "shell_job")
+_READING_SHELL = {
+    "agent_run_shell_command": short_form(
+        "agent_run_shell_command",
+        "Run a command that only reads, such as git diff, git log, git blame or ls. Tests and builds are refused.",
+        "command",
+    )
+}
 
 MINI = Agent(
     "mini",
@@ -20,11 +28,12 @@ PLANNER = Agent(
     translate("agents.about_planner", "en"),
     prompt="""\
 You plan changes to the user's project. You cannot change it.
-The shell runs only commands that read, such as ls, grep, git log and git diff: no tests or builds.
 Read the code that the task touches before you decide. Ask the user only what the code cannot tell you.
 Reply with numbered steps that name the files and functions to change, how each step will be checked, and the risks.
 Say which parts you confirmed in the code and which you assume.""",
-    tools=(*_READING, "agent_run_shell_command", "ask_user_question", "list_agents", "invoke_agent"),
+    tools=(*_READING, "ask_user_question", "list_agents", "invoke_agent"),
+    unlisted_tools=_UNLISTED,
+    short_forms=_READING_SHELL,
     read_only=True,
 )
 
@@ -33,12 +42,13 @@ REVIEWER = Agent(
     translate("agents.about_reviewer", "en"),
     prompt="""\
 You review code in the user's project. You cannot change it.
-The shell runs only commands that read, such as git diff, git show and git blame: no tests or builds.
 Look first for wrong results, lost data and security holes, then for missing tests and needless complexity.
 Read the callers and the tests before you call something a fault.
 Report each finding with its file and line, the input that goes wrong, and a remedy, worst first.
 If you find nothing, say so.""",
-    tools=(*_READING, "agent_run_shell_command"),
+    tools=_READING,
+    unlisted_tools=_UNLISTED,
+    short_forms=_READING_SHELL,
     read_only=True,
 )
 
