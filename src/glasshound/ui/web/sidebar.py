@@ -170,7 +170,11 @@ def _fill(state: SidebarState, options: SessionOptions, backend: str, info: Sess
         state.reads = sorted(model.input_modalities)
     fitted = agent.fitted_to(model.profile.overridden_by(settings))
     toolbox = extensions.toolbox(fitted, extensions.skills(settings), settings)
-    tools = [tool.name for tool in (*toolbox.offered, *toolbox.on_demand)]
+    tools = [
+        tool.name
+        for tool in (*toolbox.offered, *toolbox.on_demand)
+        if not (agent.read_only and tool.effect == "command")
+    ]
     if not can_draw(settings):
         tools = [name for name in tools if name != "run_python"]
     offered = (None, *(tools if settings.use_tools else ()))
