@@ -47,8 +47,8 @@ def set_up(rig: Rig, server: str | None) -> str:
     return "glasshound/engine/turn.py"
 
 
-def measure(server: str | None) -> tuple[float, float, float]:
-    """Return the seconds of the first edit, and the medians of later ones that leave no new error and one."""
+def measure(server: str | None) -> list[str]:
+    """Return the time of the first edit, and the medians of later ones that leave no new error and one."""
     with tempfile.TemporaryDirectory() as folder:
         rig = Rig(Path(folder))
         file = set_up(rig, server)
@@ -57,12 +57,13 @@ def measure(server: str | None) -> tuple[float, float, float]:
         events = lines(rig.begin(*script, flags="--yes --json").communicate()[0])
         rig.close()
     starts, results = ([event for event in events if event["type"] == kind] for kind in ("tool_start", "tool_result"))
-    assert not server or HEADING in results[-2]["observation"], "the server did not answer in time"
     first, _, *later = (result["time"] - start["time"] for start, result in zip(starts, results, strict=True))
-    return first, median(later[1::2]), median(later[::2])
+    times = [f"{seconds:.2f} s" for seconds in (first, median(later[1::2]), median(later[::2]))]
+    # An edit does not wait for a server that is behind, so its time would say nothing.
+    return times if not server or HEADING in results[-2]["observation"] else [times[0], "late", "late"]
 
 
 if __name__ == "__main__":
     print("| Server | First edit | A later edit | One with a new error |\n|---|---|---|---|")
     for name, server in SERVERS.items():
-        print(f"| {name} | " + " | ".join(f"{seconds:.2f} s" for seconds in measure(server)) + " |", flush=True)
+        print(f"| {' | '.join([name, *measure(server)])} |", flush=True)

@@ -111,7 +111,7 @@ class LanguageClient:
         # Errors by file, text and kind, until another file changes. One edit's result is the next one's baseline.
         self._remembered: dict[tuple[Path, str, str], list[CodeError]] = {}
         self._versions = itertools.count(1)
-        self._names_versions = False
+        self._has_pushed = self._names_versions = False
         self._loading: dict[object, float] = {}  # when each piece of work in progress began
         self._lock = asyncio.Lock()
         self._starting = asyncio.create_task(self._start(ctx))
@@ -243,7 +243,8 @@ class LanguageClient:
     async def _pushed(self, document: _Document) -> list[CodeError] | None:
         def is_settled() -> bool:
             if document.pushed is None:
-                return time.monotonic() > document.sent + PUSH_SECONDS and self._is_loaded()
+                patience = PUSH_SECONDS if self._has_pushed else LOADING_SECONDS
+                return time.monotonic() > document.sent + patience and self._is_loaded()
             return time.monotonic() > min(document.pushed_at + QUIET_SECONDS, document.sent + PUSH_SECONDS)
 
         await self._until(is_settled)
@@ -273,7 +274,7 @@ class LanguageClient:
                 self._names_versions |= version is not None
                 if file and (document := self._documents.get(file)) and version in (None, document.version):
                     document.pushed = _errors_of(msgspec.convert(params["diagnostics"], list[_Diagnostic]))
-                    document.pushed_at = time.monotonic()
+                    document.pushed_at, self._has_pushed = time.monotonic(), True
             case "$/progress" if params["value"].get("kind") == "begin":
                 self._loading[params["token"]] = time.monotonic()
             case "$/progress" if params["value"].get("kind") == "end":

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @dataclass
 class _SessionServers:
     checker: "EditChecker | None" = None
+    warms: bool | None = None  # whether a read should start a server; looked up once a turn, since reads are many
 
 
 def _context() -> ToolContext:
@@ -78,11 +79,13 @@ def _before_command() -> None:
 
 async def _after_call(name: str, arguments: Json, result: Any) -> Json | None:
     """Warm a server when its kind of file is read, check what a command changed, and deliver late errors."""
-    ctx = _context()
-    if name == "read_file" and result.success and Trust(ctx.folder).runs_servers():
+    servers = (ctx := _context()).state.get(_SessionServers)
+    if name == "read_file" and servers.warms is None:
+        servers.warms = Trust(ctx.folder).runs_servers()
+    if name == "read_file" and servers.warms and result.success:
         with suppress(GlasshoundError):
             _checker().warm(ctx, ctx.resolve(str(arguments.get("file_path", "."))))
-    if not (checker := _checker_if_used()) or result.get("changed"):  # `_after_edit` comes next
+    if not (checker := servers.checker) or result.get("changed"):  # `_after_edit` comes next
         return None
     has_edited = "exit_code" in result and checker.after_command(ctx, _owner())
     return _note(await checker.report(ctx, _owner(), wait=has_edited))
@@ -100,6 +103,7 @@ def _note(text: str | None) -> Json | None:
 
 
 def _turn_started() -> None:
+    _context().state.get(_SessionServers).warms = None
     if checker := _checker_if_used():
         checker.pool.is_allowed(_context())
         checker.pool.expect_changes()
