@@ -65,9 +65,19 @@ def test_what_cannot_be_answered_says_what_to_do(rig, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize(("agent", "is_offered"), [("coder", False), ("planner", True), ("reviewer", True)])
 def test_coder_loads_it_on_demand_and_the_readers_have_it(rig, agent, is_offered):
+    Toy(rig)
+    rig.write("packages/one/src/a.toy", "")
     rig.turn(flags=f"-a {agent}")
     assert ("find_symbol" in tool_names(rig.model.requests[0])) == is_offered
     assert "find_symbol" in str(rig.model.requests[0]["tools"])
+
+
+@pytest.mark.parametrize(("trusted", "file"), [(False, "a.toy"), (True, "a.txt")])
+def test_the_reviewer_is_not_offered_it_where_it_cannot_work(rig, trusted, file):
+    Toy(rig, trusted=trusted)
+    rig.write(file, "")
+    drive(rig, default_agent="reviewer")
+    assert "find_symbol" not in tool_names(rig.model.requests[0])
 
 
 def test_disabling_the_plugin_leaves_no_warning(rig):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +16,7 @@ import msgspec
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user, home, read_config_json
 
+MAX_SAMPLED_FOLDERS = 100
 _VENVS = (".venv", "venv")
 _PROGRAM_FOLDERS = (*(f"{venv}/bin" for venv in _VENVS), "node_modules/.bin")
 
@@ -91,6 +93,20 @@ def servers_for(file: Path, project: Path, entries: list[ServerEntry]) -> list[I
     venv = next((venv for venv in venvs if (venv / "pyvenv.cfg").is_file()), None) if found else None
     installed = [InstalledServer(*one, venv if "python" in one[0].languages else None) for one in found]
     return sorted(installed, key=lambda server: (not server.entry.is_users, project not in server.program.parents))
+
+
+def has_any_server(project: Path) -> bool:
+    """Whether a server is installed for one of the files nearest the top of the project."""
+    entries, folders, tried = known_servers(), [project], set()
+    for folder in islice(folders, MAX_SAMPLED_FOLDERS):
+        _, inner, names = next(os.walk(folder), ("", [], []))
+        folders += [folder / name for name in sorted(inner) if name[0] != "." and name not in ("node_modules", "venv")]
+        for file in {name.rpartition(".")[2]: folder / name for name in names}.values():
+            if (kind := (folder.parts[: len(project.parts) + 2], file.suffix)) not in tried:
+                tried.add(kind)
+                if servers_for(file, project, entries):
+                    return True
+    return False
 
 
 def _programs(entry: ServerEntry, folders: list[Path]) -> Iterator[Path]:

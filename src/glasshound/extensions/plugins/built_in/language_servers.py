@@ -13,7 +13,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json
 from glasshound.core.plugins.registry import acting_plugin
 from glasshound.core.trust import Trust
-from glasshound.extensions.plugins.api import current_session, sub_agent
+from glasshound.extensions.plugins.api import current_session, project_folder, sub_agent
 from glasshound.tools.base import tool
 from glasshound.tools.context import ToolContext
 
@@ -63,6 +63,16 @@ async def find_symbol(
     from glasshound.extensions.language_servers.symbols import find
 
     return await find(ctx, _checker().pool, name, path, line)
+
+
+def _tools_for(agent: str) -> list[str]:
+    """The agents that only read are offered the tool where it can work. Elsewhere a call would be wasted."""
+    if agent in ("planner", "reviewer") and Trust(project_folder()).runs_servers():
+        from glasshound.extensions.language_servers.catalog import has_any_server
+
+        with suppress(GlasshoundError):  # a wrong entry is reported when a server is needed
+            return [find_symbol.name] if has_any_server(project_folder()) else []
+    return []
 
 
 async def _after_edit(before: dict[Path, bytes | None]) -> Json | None:
@@ -122,7 +132,7 @@ async def _stop_servers() -> None:
 
 
 acting_plugin.get().tools.append(find_symbol)
-register_callback("register_agent_tools", lambda agent: [find_symbol.name] if agent in ("planner", "reviewer") else [])
+register_callback("register_agent_tools", _tools_for)
 register_callback("files_edited", _after_edit)
 register_callback("run_shell_command", _before_command, fail_closed=False)
 register_callback("post_tool_call", _after_call)
