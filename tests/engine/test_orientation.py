@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 
-from glasshound.engine import orientation
+from glasshound.engine import git_state, orientation
 from glasshound.insight.explain.analysis import explain
 from support.driving import drive, of, open_session, play
 from support.scripted import call, orientation_of, say, shell
@@ -16,7 +16,7 @@ from support.scripted import call, orientation_of, say, shell
 def patient(monkeypatch):
     """A busy machine must not leave parts out."""
     monkeypatch.setattr(orientation, "WAIT_SECONDS", 20)
-    monkeypatch.setattr(orientation, "HEAD_SECONDS", 20)
+    monkeypatch.setattr(git_state, "HEAD_SECONDS", 20)
 
 
 def sh(rig, line):
@@ -91,6 +91,52 @@ def test_a_large_project_is_outlined_in_a_size_that_follows_the_window(rig, wind
     assert len(rig.orientations()[0]) // 4 <= tokens
 
 
+def test_an_outline_spends_its_room_on_the_source(rig):
+    for n in range(40):
+        for name in (f"docs/page_{n}.rst", f"examples/demo/picture_{n}.jpg", f".github/workflows/job_{n}.yml"):
+            rig.write(name, "")
+    for n in range(18):
+        rig.write(f"src/main/java/com/example/Part{n}.java", "")
+    drive(rig, say("ok"))
+    assert told(rig)[2:7] == [
+        ".github/ (files: 40)",
+        "docs/ (files: 40)",
+        "examples/ (files: 40)",
+        "src/ (files: 18)",
+        "src/main/java/com/example/ (files: 18)",
+    ]
+    assert len([line for line in told(rig) if line.endswith(".java")]) == 18
+
+
+def test_the_projects_python_environment_is_named_unless_commands_cannot_use_it(rig):
+    rig.write(".venv/bin/python", "").chmod(0o755)
+    drive(rig, say("ok"))
+    assert told(rig)[1].endswith("run .venv/bin/python")
+    drive(rig, say("ok"), sandbox=True)
+    assert ".venv" not in rig.orientations()[0]
+
+
+@pytest.mark.parametrize("operation", ["rebase", "merge", "cherry-pick"])
+def test_an_unfinished_operation_is_named_with_its_conflicts_first_and_so_is_its_end(rig, operation):
+    commit(rig)
+    sh(rig, "git config user.name a; git config user.email a@b; git branch other")
+    sh(rig, "echo 1 > z; git add z; git commit -qm 1; git checkout -q other; echo 2 > z; git add z; git commit -qm 2")
+    sh(rig, f"git {operation} main || true; touch a; git add a")
+    session = drive(rig, say("ok"))[0].session
+    assert told(rig)[2:6] == [f"An unfinished git {operation} is under way.", "Git status:", "AA z", "A  a"]
+    sh(rig, f"git {operation} --abort")
+    drive(rig, say("ok"), resume=session)
+    assert told(rig)[-1] == f"The git {operation} is no longer under way."
+
+
+def test_a_repository_cannot_have_another_folders_files_named(rig):
+    commit(rig)
+    elsewhere = rig.write(rig.project.parent / "elsewhere/diary.txt", "").parent
+    sh(rig, f"git config core.worktree {elsewhere}")
+    drive(rig, say("ok"))
+    assert "diary" not in rig.orientations()[0]
+
+
 def test_denied_and_vendored_files_are_not_named(rig):
     commit(rig)
     rig.write(rig.home / "allow_rules.txt", "deny read private/**\n")
@@ -100,7 +146,7 @@ def test_denied_and_vendored_files_are_not_named(rig):
     assert told(rig)[2:] == ["Git status:", "?? a.txt", "Project files:", "a.txt"]
     sh(rig, "rm -r .git; mkdir node_modules; touch node_modules/b.js")
     drive(rig, say("ok"))
-    assert told(rig)[1:] == ["Project files:", "a.txt"]
+    assert told(rig)[1:] == ["node_modules is installed.", "Project files:", "a.txt"]
 
 
 def test_names_cannot_forge_a_line_or_close_the_block(rig):

@@ -7,55 +7,48 @@ messages cached, keeps the roles alternating, and leaves the user's words as the
 import asyncio
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Orientation
-from glasshound.core.files import has_git
-from glasshound.core.git import Git
 from glasshound.core.read_ranges import versions_only
+from glasshound.engine.git_state import GitState, git_state
 from glasshound.engine.listings import listed, quoted
-from glasshound.engine.project_map import MAX_FILES, project_map
+from glasshound.engine.project_map import installed_packages, project_map
 from glasshound.engine.turn import Turn
 from glasshound.journal.conversation import estimate_tokens
 from glasshound.tools.files.access import fingerprint, open_file
 
 MIN_TOKENS, MAX_TOKENS = 150, 600
 WAIT_SECONDS = 0.3  # for what takes longer in a larger project; it is then left out
-HEAD_SECONDS = 1.0  # for the branch, which is slow only on a busy machine
 _DELETED = "deleted"  # the version that `delete_file` records
 _SANDBOX = {"off": "context.sandbox_off", "offline": "context.sandbox_offline", "online": "context.sandbox_online"}
-_STATED = ("date", "git", "sandbox")
 
 
 async def orient(turn: Turn) -> None:
     """Tell the model all of it, or only what has changed if it still has an earlier orientation."""
     if turn.agent.bare:
         return
-    conversation, folder, lang = turn.recorder.conversation, turn.folder, turn.settings.lang
+    conversation, lang, ctx = turn.recorder.conversation, turn.settings.lang, turn.tool_context
     known = conversation.orientation_before_turn()
-    whole = known.get("folder") != str(folder)
-    room = 4 * min(max(turn.window // 54, MIN_TOKENS), MAX_TOKENS)  # in bytes
+    whole = known.get("folder") != str(turn.folder)
     is_denied = turn.services.policy.denied_paths()
-    (head, status), stale, draw_map = await asyncio.gather(
-        _read_git(folder, is_denied, with_status=whole),
+    git, stale, draw_map = await asyncio.gather(
+        git_state(turn.folder, is_denied, WAIT_SECONDS if whole else None),
         asyncio.to_thread(_stale_files, turn, known),
-        project_map(turn.tool_context, is_denied, WAIT_SECONDS) if whole else asyncio.sleep(0),
+        project_map(ctx, is_denied, WAIT_SECONDS) if whole else asyncio.sleep(0),
     )
-    sandbox = "off" if not turn.settings.sandbox else "online" if turn.settings.sandbox_network else "offline"
-    now = {"folder": str(folder), "date": date.today().isoformat(), "git": head, "sandbox": sandbox}
-    facts = {name: value for name, value in now.items() if value and (whole or value != known.get(name))}
-    unsaid = {"sandbox"} if sandbox == known.get("sandbox", "off") == "off" else set()
-    lines = [_statement(turn, name, facts[name]) for name in _STATED if name in facts and name not in unsaid]
-    if whole and known:
-        lines.insert(0, turn.translate("context.moved", folder=quoted(str(folder))))
-    if status is not None:
-        lines += listed("context.status", status, room // 4, lang) or [turn.translate("context.clean")]
+    facts = {name: value for name, value in _facts(turn, git).items() if whole or value != known.get(name, "")}
+    room = 4 * min(max(turn.window // 54, MIN_TOKENS), MAX_TOKENS)  # in bytes
+    lines = list(_statements(turn, facts, known))
+    if git.status is not None:
+        lines += listed("context.status", git.status, room // 4, lang) or [turn.translate("context.clean")]
     lines += listed("context.stale", [quoted(name) for name in stale], room // 4, lang)
     if draw_map:
+        lines += installed_packages(ctx)
         lines += draw_map(room - len(_block(lines).encode()))
     if lines and conversation.tokens + conversation.scale * estimate_tokens(text := _block(lines)) < turn.window:
         facts |= {f"file:{name}": version for name, version in stale.items()}
@@ -73,52 +66,28 @@ def _block(lines: list[str]) -> str:
     return "\n".join(["<environment>", *lines, "</environment>"])
 
 
-def _statement(turn: Turn, name: str, value: str) -> str:
-    if name == "git":
-        branch, _, commit = value.partition(" ")
+def _facts(turn: Turn, git: GitState) -> dict[str, str]:
+    sandbox = "off" if not turn.settings.sandbox else "online" if turn.settings.sandbox_network else "offline"
+    facts = {"folder": str(turn.folder), "date": date.today().isoformat(), "sandbox": sandbox}
+    return facts | {"git": git.head, "operation": git.operation} if git.head else facts
+
+
+def _statements(turn: Turn, facts: dict[str, str], known: dict[str, str]) -> Iterator[str]:
+    """What is usual, such as having no sandbox, is stated only if the model has heard otherwise."""
+    if "folder" in facts and known:
+        yield turn.translate("context.moved", folder=quoted(facts["folder"]))
+    if "date" in facts:
+        yield turn.translate("context.date", date=facts["date"])
+    if "git" in facts:
+        branch, _, commit = facts["git"].partition(" ")
         code = "context.unborn" if not commit else "context.detached" if branch == "HEAD" else "context.branch"
-        return turn.translate(code, branch=quoted(branch[:100]), commit=commit)
-    return turn.translate("context.date", date=value) if name == "date" else turn.translate(_SANDBOX[value])
-
-
-async def _read_git(folder: Path, is_denied: Callable[[str], bool], with_status: bool) -> tuple[str, list[str] | None]:
-    """Return `BRANCH COMMIT`, and the lines of a short status. What git does not tell in time is empty, or None."""
-    if not (root := next(filter(has_git, (folder, *folder.parents)), None)):
-        return "", None
-    git = Git(folder)
-    try:
-        await asyncio.to_thread(git.read_settings, HEAD_SECONDS)
-    except GlasshoundError:
-        return "", None
-    head, status = await asyncio.gather(
-        asyncio.to_thread(_head, git),
-        asyncio.to_thread(_status, git, root, is_denied) if with_status else asyncio.sleep(0),
-    )
-    return head, status if " " in head else None  # before the first commit, it would only repeat the map
-
-
-def _head(git: Git) -> str:
-    if not (found := git.try_run("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", timeout=HEAD_SECONDS)):
-        return git.try_run("branch", "--show-current", timeout=WAIT_SECONDS)  # there is no commit yet
-    commit, _, branch = found.partition("\n")
-    return f"{branch.removeprefix('refs/heads/')} {commit[:7]}"
-
-
-def _status(git: Git, root: Path, is_denied: Callable[[str], bool]) -> list[str] | None:
-    try:
-        output = git.run("status", "--porcelain", "-z", "--no-renames", "-unormal", "--", ".", timeout=WAIT_SECONDS)
-    except GlasshoundError:
-        return None
-    entries, lines = os.fsdecode(output).split("\0")[:-1], []
-    if len(entries) > MAX_FILES:
-        return None
-    prefix = "" if root == git.folder else f"{git.folder.relative_to(root)}/"
-    for entry in entries:
-        state, path = entry[:2], entry[3:]
-        # An untracked folder is one entry, which a rule on the files inside it would not match.
-        if not is_denied(f"{root}/{path}{'_' if path.endswith('/') else ''}"):
-            lines.append(f"{state} {quoted(path.removeprefix(prefix) or './')}")
-    return lines if lines or not entries else None
+        yield turn.translate(code, branch=quoted(branch[:100]), commit=commit)
+    if facts.get("operation"):
+        yield turn.translate("context.under_way", operation=facts["operation"])
+    elif "operation" in facts and known.get("operation"):
+        yield turn.translate("context.finished", operation=known["operation"])
+    if "sandbox" in facts and not facts["sandbox"] == known.get("sandbox", "off") == "off":
+        yield turn.translate(_SANDBOX[facts["sandbox"]])
 
 
 def _stale_files(turn: Turn, known: dict[str, str]) -> dict[str, str]:

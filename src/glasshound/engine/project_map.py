@@ -1,10 +1,12 @@
 """A brief map of the project: its files if they are few, and otherwise its main folders with counts."""
 
 import asyncio
+import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, groupby
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
@@ -15,7 +17,14 @@ from glasshound.tools.context import ToolContext
 from glasshound.tools.files.search import listed_files
 
 MAX_FILES = 30_000  # counting more would itself be a wait
-MAX_DEPTH = 3  # of the folders in a large project's map
+_SOURCE, _TESTS, _OTHER = range(3)
+_TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|specs?|e2e)(/|$)", re.IGNORECASE)
+_OTHER_FOLDER = re.compile(
+    r"^(examples?|samples?|benchmarks?)(/|$)"  # deeper down, these name packages, as in com/example
+    r"|(^|/)(\.[^/]*|docs?|documentation|assets|static|images|img|fonts|locales?"
+    r"|fixtures|testdata|vendor|third_party)(/|$)",
+    re.IGNORECASE,
+)
 
 
 async def project_map(
@@ -57,26 +66,60 @@ def _draw(ctx: ToolContext, names: list[str], complete: bool, room: int) -> list
 
 
 def _outline(ctx: ToolContext, names: list[str], counted: bool, room: int) -> list[str]:
-    """Choose the top level first, then the largest folders below it, then the files of folders that fit whole."""
+    """Choose the top level, then the folders and files of the source, then those of the tests."""
     files: dict[str, list[str]] = defaultdict(list)
     for name in names:
         files[name.rpartition("/")[0]].append(name)
-    sizes = Counter[str]()
-    for folder, held in files.items():
-        sizes.update(dict.fromkeys(accumulate(folder.split("/")[:MAX_DEPTH], "{}/{}".format), len(held)))
-    del sizes[""]
-
-    def folder_line(folder: str) -> str:
-        name = quoted(f"{folder}/")
-        return ctx.translate("context.folder", name=name, count=sizes[folder]) if counted else name
-
-    folders = sorted(sizes, key=lambda folder: (folder[0] == ".", "/" in folder, -sizes[folder], folder))[: room // 4]
     top = sorted(
         files.pop("", ()), key=lambda name: (name[0] == ".", name.endswith(".md") and name != "README.md", name)
     )
-    lines = within([quoted(name) for name in top], room // 3 if folders else room)
-    lines += within([folder_line(folder) for folder in folders], room - size_of(lines))
-    for folder in folders if counted else ():
-        if len(held := files.get(folder, [])) < room and size_of(lines) + size_of(map(quoted, held)) <= room:
-            lines += map(quoted, held)
+    sizes = Counter[str]()
+    for folder, held in files.items():
+        sizes.update(dict.fromkeys(accumulate(folder.split("/"), "{}/{}".format), len(held)))
+    levels = _levels(sizes)
+    folders = sorted(levels, key=lambda folder: (_rank(folder), levels[folder], -sizes[folder], folder))
+
+    def folder_lines(chosen: list[str]) -> list[str]:
+        shown = ((quoted(f"{folder}/"), sizes[folder]) for folder in chosen[: room // 4])
+        return [ctx.translate("context.folder", name=name, count=count) if counted else name for name, count in shown]
+
+    lines = within([quoted(name) for name in top[:room]], room // 3 if folders else room)
+    lines += within(folder_lines([folder for folder in folders if "/" not in folder]), room - size_of(lines))
+    for rank, group in groupby(folders, _rank):
+        if rank == _OTHER and _rank(folders[0]) != _OTHER:
+            break
+        alike = list(group)
+        inner = folder_lines([folder for folder in alike if "/" in folder])
+        left = room - size_of(lines)
+        lines += within(inner, left)
+        if (left := left - size_of(inner)) < 0:
+            break
+        for held in (files.get(folder, []) for folder in alike[: room // 4] if counted):
+            if len(held) < left and (size := size_of(map(quoted, held))) <= left:
+                lines, left = [*lines, *map(quoted, held)], left - size
+    return lines
+
+
+def _levels(sizes: Counter[str]) -> dict[str, int]:
+    """Return the depth of each folder. One that holds only another, as in `src/main/java/com`, is passed over."""
+    passed = {parent for folder, size in sizes.items() if sizes[parent := folder.rpartition("/")[0]] == size}
+    depths = {"": 0}
+    for folder in sizes:  # a folder comes after its parent
+        depths[folder] = depths[folder.rpartition("/")[0]] + (folder not in passed)
+    return {folder: depths[folder] for folder in sizes if folder not in passed or "/" not in folder}
+
+
+def _rank(folder: str) -> int:
+    return _OTHER if _OTHER_FOLDER.search(folder) else _TESTS if _TEST_FOLDER.search(folder) else _SOURCE
+
+
+def installed_packages(ctx: ToolContext) -> list[str]:
+    """Name the project's environments, which the map leaves out, and which the model needs to run its tests."""
+    lines = []
+    for name in (".venv", "venv"):
+        # In the sandbox, its interpreter is a link to one that is not there.
+        if not ctx.settings.sandbox and os.access(ctx.folder / name / "bin/python", os.X_OK):
+            lines.append(ctx.translate("context.venv", name=name))
+    if os.access(ctx.folder / "node_modules", os.X_OK):
+        lines.append(ctx.translate("context.node_modules"))
     return lines
