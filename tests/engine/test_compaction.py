@@ -37,12 +37,13 @@ def test_a_steps_calls_and_results_are_kept_or_hidden_together(rig, strategy):
     assert "file 0 line 59" in rig.cli("events", events[0].session).stdout
 
 
-def test_a_server_whose_roles_must_alternate_gets_the_summary_and_the_prompt_as_one_message(rig):
+@pytest.mark.parametrize("status", [400, 500])
+def test_a_server_whose_roles_must_alternate_gets_the_summary_and_the_prompt_as_one_message(rig, status):
     usual = rig.model.answer
 
     def strict(body, tokens):
         if [message["role"] for message in body["messages"][1:3]] == ["user", "user"]:
-            return Reply(status=400, error={"message": "Conversation roles must alternate user/assistant/user/..."})
+            return Reply(status=status, error={"message": "Conversation roles must alternate user/assistant/user/..."})
         return usual(body, tokens)
 
     rig.model.answer = strict
@@ -52,6 +53,20 @@ def test_a_server_whose_roles_must_alternate_gets_the_summary_and_the_prompt_as_
     (sent,) = rig.sent("user")
     assert "A short summary" in sent
     assert sent.endswith("Go on.")
+
+
+def test_a_server_that_takes_no_user_message_after_a_result_gets_a_reply_between_them(rig):
+    usual = rig.model.answer
+
+    def strict(body, tokens):
+        if "tool user" in " ".join(message["role"] for message in body["messages"]):
+            return Reply(status=400, error={"message": "Unexpected role 'user' after role 'tool'"})
+        return usual(body, tokens)
+
+    rig.model.answer = strict
+    session = drive(rig, shell("true"), mode="yes", max_steps=1)[0].session
+    assert drive(rig, say("Went on."), resume=session)[-1].reply == "Went on."
+    assert [message["role"] for message in rig.model.requests[-1]["messages"][-3:]] == ["tool", "assistant", "user"]
 
 
 def test_recent_tokens_are_protected(rig):

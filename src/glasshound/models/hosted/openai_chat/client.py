@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import time
 from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -19,7 +20,7 @@ from glasshound.models.base import ModelRequest, RetryableError
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import WANTS_RESPONSES, ProviderError
 from glasshound.models.hosted.limits import MAX_BYTES, Stalled, Watchdog
-from glasshound.models.hosted.openai_chat.request import ChatRequestBuilder, Quirks
+from glasshound.models.hosted.openai_chat.request import WANTS_TURNS, ChatRequestBuilder, Quirks
 from glasshound.models.hosted.openai_chat.response import ChatAssembler
 from glasshound.models.hosted.protocol import ResponseStream, fix_surrogates
 
@@ -103,7 +104,9 @@ class ChatClient:
         return whole
 
     def _adapt_to(self, error: ProviderError, body: Json) -> Exception:
-        fixable = error.status in (400, 422) and not WANTS_RESPONSES.search(error.message)
+        # llama-server answers 500 when the model's chat template raises an exception.
+        rejected = error.status in (400, 422) or (error.status == 500 and re.search(WANTS_TURNS, error.message))
+        fixable = rejected and not WANTS_RESPONSES.search(error.message)
         if fixable and (name := self._quirks.learn(body, error.message)):
             return RetryableError("models.conceded", after=0, url=self._endpoint.display_url, name=name)
         return error

@@ -18,6 +18,7 @@ _CACHED = {"type": "ephemeral"}
 # Gemini requires a signature on a step's first call, and documents this one for other models' calls.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _OPENAI_FIELDS_ONLY = ("openai", "azure_openai", "cerebras")
+WANTS_TURNS = r"roles must alternate|role .user. after role .tool."
 _WANTS_THINKING = r"reasoning_content.*(is missing|must be passed)|missing .?reasoning_content"
 # The fields that a request can do without, and how an error message names each.
 _OPTIONAL = {name: rf"\b{name}\b" for name in ("stream_options", "temperature", "top_p", "top_k", "seed")} | {
@@ -140,7 +141,7 @@ class Quirks:
         remedies: list[tuple[str, str, Callable[[Json], Json]]] = [
             ("max_tokens", r"use .max_completion_tokens", _with_newer_limit),
             ("reasoning_content", _WANTS_THINKING, _with_thinking),
-            ("messages", r"roles must alternate", _with_user_messages_joined),
+            ("messages", WANTS_TURNS, _with_alternating_roles),
             *((name, pattern, partial(_without, name, body.get(name))) for name, pattern in _OPTIONAL.items()),
         ]
         for name, pattern, change in remedies:
@@ -159,12 +160,14 @@ def _with_newer_limit(body: Json) -> Json:
     return {"max_completion_tokens" if key == "max_tokens" else key: value for key, value in body.items()}
 
 
-def _with_user_messages_joined(body: Json) -> Json:
-    """Some chat templates refuse two user messages in a row, such as a summary and the prompt after it."""
+def _with_alternating_roles(body: Json) -> Json:
+    """Some chat templates take a user message only after an answer: not after a summary, or after a call's result."""
     messages: list[Json] = []
     for message in body["messages"]:
         if messages and messages[-1]["role"] == message["role"] == "user":
             message = {"role": "user", "content": _joined(messages.pop()["content"], message["content"])}
+        elif messages and (messages[-1]["role"], message["role"]) == ("tool", "user"):
+            messages.append({"role": "assistant", "content": "I have the results."})
         messages.append(message)
     return body | {"messages": messages}
 
