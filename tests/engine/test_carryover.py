@@ -81,3 +81,22 @@ def test_a_focus_steers_the_summary(rig, strategy):
     events = asyncio.run(turns())
     assert of(events, "compaction_start")[0].focus == "the quince table"
     assert "above all: the quince table" in json.dumps(of(events, "request")[0].body)
+
+
+def test_a_users_own_skill_that_was_too_large_to_keep_can_be_loaded_again(rig):
+    rig.set_window(12_000)
+    text = "---\nname: epic\ndescription: Steps\ndisable-model-invocation: true\n---\n" + "A long tale. " * 900
+    rig.write(rig.home / "skills/epic/SKILL.md", text)
+
+    async def turns():
+        async with open_session(rig) as session:
+            await play(rig, session, call("activate_skill", skill_name="epic"), say("ok"))
+            assert "A long tale." not in rig.sent("tool")[-1]
+            prompt = session.extensions.skills(session.settings).prompt_for("epic", "")
+            await play(rig, session, say("ok"), prompt=prompt)
+            await session.compact()
+            await play(rig, session, call("activate_skill", skill_name="epic"), say("ok"))
+
+    asyncio.run(turns())
+    assert "if they still apply: epic" in rig.sent("user")[0]
+    assert "A long tale." in rig.sent("tool")[-1]

@@ -81,6 +81,7 @@ class Turn:
         self.inbox = Inbox(self)
         self.stuck_detector = StuckDetector(self.settings.lang, self.services.tool_context.state)
         self.skills: Skills = self.parent.skills if self.parent else self.extensions.skills(self.settings)
+        self.skills.active.update(*(exchange.carryover.skills for exchange in self.recorder.conversation.exchanges))
         if (names := self.constraints.tools) is not None:
             is_sub_agent = self.parent is not None
             self.agent = self.extensions.limited(self.agent, names, self.skills, self.root.settings, is_sub_agent)

@@ -29,6 +29,7 @@ class Skills:
         self.enabled = {name: skill for name, skill in self.found.items() if name not in disabled}
         self.for_model = {name: skill for name, skill in self.enabled.items() if skill.for_model}
         self.for_user = {name: skill for name, skill in self.enabled.items() if skill.for_user}
+        self.active: set[str] = set()  # the model may load these again, even one that only the user can start
         # The model may read these folders, so none may contain the home, which holds keys.
         # The built-in skill is about the package's source, so that counts as its folder.
         real_home = real_path(home())
@@ -78,7 +79,7 @@ class Skills:
     def activate_skill(self, ctx: ToolContext, skill_name: str = "") -> Observation:
         """Load a skill's instructions, before you start a task that its description fits."""
         name = normalize_skill_name(skill_name)[: MAX_NAME + 1]
-        if skill := self.for_model.get(name):
+        if (skill := self.enabled.get(name)) and (skill.for_model or skill.name in self.active):
             return Observation(self._instructions(skill), skill=skill.name)
         if name in self.enabled:
             raise GlasshoundError("skills.is_the_users", name=name)
