@@ -101,6 +101,16 @@ class ToolMessage:
 Message = UserMessage | ModelMessage | ToolMessage
 
 
+def sections_of(message: UserMessage | ToolMessage) -> list[PromptSection]:
+    """Split a message's text by source, since the orientation and folders' rules travel inside other messages."""
+    text = message.text
+    if isinstance(message, UserMessage):
+        typed = PromptSection("user", text[message.preface :])
+        return [PromptSection("orientation", text[: message.preface]), typed] if message.preface else [typed]
+    rules = (PromptSection(f"rules:{one.source}", one.text) for one in message.rules)
+    return [PromptSection(f"result:{message.name}", message.own_text), *rules]
+
+
 @dataclass(frozen=True)
 class Sampling:
     """Sampling parameters. None means the model's default."""

@@ -168,6 +168,7 @@ def test_the_reports(rig, launch):
     terminal.do("/tools", *tool_names(rig.model.requests[-1]))
     terminal.do("/cost", "Requests 2 1", "Output tokens 16 8", "Cost cost unknown")
     terminal.do("/context", "agent:coder ~", "AGENTS.md ~", "tool:grep (built-in) ~", "steps: 2 ~", "of 1,000,000")
+    terminal.do("/context", "orientation ~")
     terminal.do("/copy", "OSC 52")
     assert b"\x1b]52;c;" + base64.b64encode(b"reply 1") + b"\a" in terminal.raw
 

@@ -7,8 +7,8 @@ from functools import lru_cache
 import msgspec
 
 from glasshound.core.events import Instructions
-from glasshound.core.messages import Message, ModelMessage, ToolMessage, UserMessage
-from glasshound.journal.conversation import IMAGE_TOKENS, estimate_message, estimate_struct, estimate_tokens, media_in
+from glasshound.core.messages import Message, ModelMessage, sections_of
+from glasshound.journal.conversation import IMAGE_TOKENS, estimate_message, estimate_struct, estimate_tokens
 
 GROUPS = ("system", "tool", "user", "media", "model", "result", "template", "unknown")
 
@@ -46,16 +46,16 @@ def instruction_sizes(instructions: Instructions) -> Counter[str]:
 def message_sizes(messages: Iterable[Message]) -> Counter[str]:
     sizes = Counter[str]()
     for message in messages:
-        source = f"result:{message.name}" if isinstance(message, ToolMessage) else "user"
-        sizes["model" if isinstance(message, ModelMessage) else source] += estimate_message(message)
-        if isinstance(message, UserMessage) and message.preface:
-            tokens = estimate_tokens(message.text) - estimate_tokens(message.text[message.preface :])
-            sizes.update({"orientation": tokens, source: -tokens})
-        for rules in message.rules if isinstance(message, ToolMessage) else ():
-            tokens = len(rules.text.encode()) // 4
-            sizes.update({f"rules:{rules.source}": tokens, source: -tokens})
-        for media in media_in(message):
-            sizes.update({f"media:{media.name}": IMAGE_TOKENS, source: -IMAGE_TOKENS})
+        if isinstance(message, ModelMessage):
+            sizes["model"] += estimate_message(message)
+            continue
+        sections = sections_of(message)
+        shares = [len(section.text.encode()) // 4 for section in sections]
+        shares[0] += estimate_tokens(message.text) - sum(shares)  # the markup, and what rounding dropped
+        for section, tokens in zip(sections, shares, strict=True):
+            sizes[section.source] += tokens
+        for media in message.media:
+            sizes[f"media:{media.name}"] += IMAGE_TOKENS
     return sizes
 
 

@@ -141,4 +141,7 @@ def _cut(message: Message, cuts: Sequence[_Cut]) -> Message:
     for span in sorted((cut.text for cut in cuts), key=lambda span: -span.start):
         text = text[: span.start] + text[span.stop :]
     media = tuple(media for media in message.media if media not in gone)
-    return replace(message, text=text if text.strip() else LEFT_OUT, media=media)
+    text = text if text.strip() else LEFT_OUT
+    if isinstance(message, ToolMessage):
+        return replace(message, text=text, media=media, rules=())
+    return replace(message, text=text, media=media, preface=0)

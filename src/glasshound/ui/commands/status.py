@@ -6,7 +6,8 @@ from glasshound.core.i18n import Lang, translate
 from glasshound.core.messages import Message, ModelMessage, ToolMessage
 from glasshound.core.settings import settings_file
 from glasshound.engine.system_prompt import appended, assemble
-from glasshound.journal.conversation import estimate_message, estimate_struct
+from glasshound.insight.explain.token_shares import group_of, message_sizes
+from glasshound.journal.conversation import estimate_struct
 from glasshound.journal.usage import UsageTotals
 from glasshound.ui.commands.frontend import Frontend
 
@@ -76,7 +77,9 @@ async def context(frontend: Frontend, _: str) -> None:
         sizes[f"tool:{tool.name} ({tool.source})"] = estimate_struct(tool)
     counts = Counter(map(_kind_code, conversation.messages))
     for message in conversation.messages:
-        sizes[frontend.translate(_kind_code(message), count=counts[_kind_code(message)])] += estimate_message(message)
+        kind = frontend.translate(_kind_code(message), count=counts[_kind_code(message)])
+        for source, tokens in message_sizes([message]).items():
+            sizes[source if group_of(source) == "system" else kind] += tokens
     frontend.table([(source, f"~{round(size * conversation.scale):,}") for source, size in sizes.items()])
     total = round(sizes.total() * conversation.scale)
     frontend.show_message("commands.context_total", tokens=total, window=session.window)

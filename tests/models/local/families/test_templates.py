@@ -166,3 +166,14 @@ def test_calls_that_the_template_writes_parse_back(member, listed):
     parsed = member.family.parse(written_by_template(member, ModelMessage("", "Hm.", tuple(calls)), tools), tools)
     assert [(call.name, call.arguments) for call in parsed.calls] == [(call.name, call.arguments) for call in calls]
     assert (parsed.thinking, parsed.reply, parsed.errors) == ("Hm.", "", ())
+
+
+def test_the_orientation_and_a_folders_rules_have_their_own_shares_and_change_no_token(member):
+    prompt = UserMessage("Date: today\n\nGo.", preface=13)
+    result = ToolMessage("3", "note", "three\nBe kind.\n", rules=(PromptSection("a/AGENTS.md", "\nBe kind.\n"),))
+    request, model = ModelRequest((), [prompt, HISTORY[4], result], [NOTE]), Scripted(member)
+    shares = {share.source: share.tokens for share in model.step(request)[0].shares}
+    assert model.prompt == member.tokenizer.encode(member.templated(request)).ids
+    assert shares["user"] == 3
+    assert shares["orientation"] > 3
+    assert shares["rules:a/AGENTS.md"] > 3

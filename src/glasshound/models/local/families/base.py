@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from glasshound.core.events import Channel, CheckpointFile, Parsed
-from glasshound.core.messages import Json, Sampling, ToolMessage, ToolSpec, UserMessage
+from glasshound.core.messages import Json, Sampling, ToolMessage, ToolSpec, UserMessage, sections_of
 from glasshound.models.base import ModelRequest
 from glasshound.models.local.prompt import MediaSlot, Modalities, PromptPart, Text
 from glasshound.models.local.worker import InferenceJob
@@ -112,13 +112,23 @@ def media_parts(message: UserMessage | ToolMessage, modalities: Modalities) -> l
 
 def system_parts(request: ModelRequest) -> list[PromptPart]:
     """Return the stripped system text, with each section under its own source."""
-    whole = request.system_text
+    return _stripped([text for one in request.system for text in (Text(one.text, one.source), Text("\n\n"))])
+
+
+def text_parts(message: UserMessage | ToolMessage, strip: bool = False) -> list[PromptPart]:
+    """Return a message's text, with each section under its own source."""
+    texts = [Text(section.text, section.source) for section in sections_of(message)]
+    return _stripped(texts) if strip else [*texts]
+
+
+def _stripped(texts: Sequence[Text]) -> list[PromptPart]:
+    """Strip them as one text."""
+    whole = "".join(one.text for one in texts)
     start, end = len(whole) - len(whole.lstrip()), len(whole.rstrip())
     parts: list[PromptPart] = []
     index = 0
-    for section in request.system:
-        for text, source in ((section.text, section.source), ("\n\n", "template")):
-            if kept := whole[max(index, start) : min(index + len(text), end)]:
-                parts.append(Text(kept, source))
-            index += len(text)
+    for one in texts:
+        if kept := whole[max(index, start) : min(index + len(one.text), end)]:
+            parts.append(Text(kept, one.source))
+        index += len(one.text)
     return parts

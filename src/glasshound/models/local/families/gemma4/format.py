@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from glasshound.core.messages import Json, ModelMessage, Sampling, ToolMessage, ToolSpec, UserMessage
 from glasshound.models.base import ModelRequest, non_empty
-from glasshound.models.local.families.base import Family, MtpDrafter, last_user_index, media_parts, system_parts
+from glasshound.models.local.families.base import (
+    Family,
+    MtpDrafter,
+    last_user_index,
+    media_parts,
+    system_parts,
+    text_parts,
+)
 from glasshound.models.local.families.gemma4.calls import Gemma4Parser, grammar
 from glasshound.models.local.prompt import Control, Generated, Modalities, Modality, PromptPart, Text
 
@@ -41,12 +48,13 @@ def render(request: ModelRequest, empty_thought: bool = False) -> Iterator[Promp
     for index, message in enumerate(request.messages):
         in_turn = isinstance(previous, ModelMessage | ToolMessage)
         match message:
-            case UserMessage(text=text):
+            case UserMessage():
                 yield from CLOSE_TURN if in_turn else ()
                 yield from (Control(TURN), Text("user\n"), *media_parts(message, MODALITIES))
-                yield from (Text(text.strip(), "user"), *CLOSE_TURN)
-            case ToolMessage(name=name, text=text):
-                yield from _tagged(RESULT, f"response:{name}", {"value": text}, f"result:{name}")
+                yield from (*text_parts(message, strip=True), *CLOSE_TURN)
+            case ToolMessage(name=name):
+                yield from (Control(RESULT[0]), Text(f"response:{name}{{value:", f"result:{name}"), QUOTE_TOKEN)
+                yield from (*text_parts(message), QUOTE_TOKEN, Text("}", f"result:{name}"), Control(RESULT[1]))
                 yield from media_parts(message, MODALITIES)
             case ModelMessage(echo={"ids": ids}) if index > last_user:
                 yield from after_result if isinstance(previous, ToolMessage) else () if in_turn else OPEN_TURN

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from glasshound.core.messages import ModelMessage, Sampling, ToolCallRequest, ToolMessage
 from glasshound.models.base import ModelRequest
-from glasshound.models.local.families.base import Family, last_user_index, media_parts, system_parts
+from glasshound.models.local.families.base import Family, last_user_index, media_parts, system_parts, text_parts
 from glasshound.models.local.families.qwen3_5.calls import Qwen35Parser, grammar
 from glasshound.models.local.prompt import Control, Generated, Modalities, Modality, PromptPart, Text
 
@@ -67,15 +67,15 @@ def render(request: ModelRequest) -> Iterator[PromptPart]:
         results: list[PromptPart] = []
         for index, message in run:
             match message:
-                case ToolMessage(name=name, text=text):
-                    result = [Text(text.strip(), f"result:{name}"), *media_parts(message, MODALITIES)]
+                case ToolMessage():
+                    result = [*text_parts(message, strip=True), *media_parts(message, MODALITIES)]
                     results += [*_template("\n<tool_response>\n"), *result, *_template("\n</tool_response>")]
                 case ModelMessage(echo={"ids": ids}) if index > last_user:
                     yield from _turn("assistant\n", [*opening, Generated(ids)])
                 case ModelMessage():
                     yield from _turn("assistant\n", list(_step(message, with_thought=index > last_user)))
                 case _:
-                    yield from _turn("user\n", [*media_parts(message, MODALITIES), Text(message.text.strip(), "user")])
+                    yield from _turn("user\n", [*media_parts(message, MODALITIES), *text_parts(message, strip=True)])
         if are_results:
             yield from _turn("user", results)
     yield from (Control(START), Text("assistant\n"), *opening)

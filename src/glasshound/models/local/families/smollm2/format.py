@@ -6,7 +6,7 @@ from itertools import groupby
 
 from glasshound.core.messages import Message, ModelMessage, Sampling, ToolMessage, ToolSpec
 from glasshound.models.base import ModelRequest
-from glasshound.models.local.families.base import Family
+from glasshound.models.local.families.base import Family, text_parts
 from glasshound.models.local.families.json_calls import CLOSE, OPEN, JsonCallParser
 from glasshound.models.local.families.schema_to_lark import SPACE, Rules, either, spaced
 from glasshound.models.local.prompt import Control, Generated, PromptPart, Text
@@ -63,9 +63,9 @@ def _content(message: Message) -> list[PromptPart]:
             listed = json.dumps([{"name": c.name, "arguments": c.arguments} for c in calls], ensure_ascii=False)
             return [Text(reply + (OPEN + listed + CLOSE if calls else ""), "model")]
         case ToolMessage():
-            return [Text(RETURNED if message.ok else FAILED), Text(message.text, f"result:{message.name}")]
+            return [Text(RETURNED if message.ok else FAILED), *text_parts(message)]
         case _:
-            return [Text(message.text, "user")]
+            return text_parts(message)
 
 
 def grammar(tools: Sequence[ToolSpec], controls: Mapping[str, int]) -> str:

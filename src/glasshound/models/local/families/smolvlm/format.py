@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from glasshound.core.events import Channel, Parsed
-from glasshound.core.messages import ModelMessage, Sampling, ToolMessage, ToolSpec
+from glasshound.core.messages import ModelMessage, Sampling, ToolSpec
 from glasshound.models.base import ModelRequest
-from glasshound.models.local.families.base import Family, media_parts, system_parts
+from glasshound.models.local.families.base import Family, media_parts, system_parts, text_parts
 from glasshound.models.local.prompt import Control, Generated, MediaSlot, Modalities, Modality, PromptPart, Text
 
 if TYPE_CHECKING:
@@ -30,9 +30,8 @@ def render(request: ModelRequest) -> Iterator[PromptPart]:
                 yield from (Text("Assistant: "), Text(reply, "model"), *CLOSE)
             case _:
                 media = media_parts(message, MODALITIES)
-                source = f"result:{message.name}" if isinstance(message, ToolMessage) else "user"
                 speaker = "User:" if media and isinstance(media[0], MediaSlot) else "User: "
-                yield from (Text(speaker), *media, Text(message.text, source), *CLOSE)
+                yield from (Text(speaker), *media, *text_parts(message), *CLOSE)
     yield Text("Assistant:")
 
 
