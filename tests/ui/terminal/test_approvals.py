@@ -18,7 +18,7 @@ def test_an_edit_shows_its_whole_diff_and_waits(rig, launch):
     file = rig.write("a.txt", "old\n")
     terminal = launch(edit("a.txt", "old", "\n".join(f"new {n}" for n in range(200))))
     terminal.enter("go")
-    terminal.see("Change this file?", "-old", "+new 0", "+new 120", "+new 199", "always: edit *")
+    terminal.see("Make this change?", "-old", "+new 0", "+new 120", "+new 199", "always: edit *")
     assert (terminal.look_of("-old").fg, terminal.look_of("+new 199").fg) == ("red", "green")
     terminal.type(ENTER + ENTER + "y")
     terminal.see_draft("y")

@@ -116,7 +116,7 @@ def test_no_color(rig, launch):
     rig.write("a.txt", "old\n")
     terminal = launch(edit("a.txt", "old", "new"), say(CODE))
     terminal.enter("go")
-    terminal.see("Change this file?")
+    terminal.see("Make this change?")
     terminal.do("y", "return 42")
     codes = {int(code) for found in re.findall(rb"\x1b\[([\d;]+)m", terminal.raw) for code in found.split(b";")}
     assert codes and max(codes) < 30
@@ -159,5 +159,5 @@ def test_a_long_line_of_a_diff_folds_under_its_sign(rig, launch):
     rig.write("a.txt", "old\n")
     terminal = launch(edit("a.txt", "old", "x" * 36 + "-not removed"), columns=40)
     terminal.enter("go")
-    terminal.see("Change this file?")
+    terminal.see("Make this change?")
     assert f"  +{'x' * 36}\n  ┆-not removed\n" in terminal.text

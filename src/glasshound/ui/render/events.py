@@ -83,7 +83,8 @@ def describe_event(event: events.Event, lang: Lang) -> str | None:
         case events.Notice() | events.Error():
             return event.worded(lang)
         case events.CompactionStart():
-            return translate("events.compacting", lang, tokens=event.tokens)
+            code = "events.compacting_with_focus" if event.focus else "events.compacting"
+            return translate(code, lang, tokens=event.tokens, focus=event.focus)
         case events.Compaction(hidden=hidden, result_characters=characters):
             parts = [translate(f"events.{event.strategy}", lang, count=len(hidden))] if hidden else []
             parts += [translate("events.shortened", lang, characters=characters)] if characters else []

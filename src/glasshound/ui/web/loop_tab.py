@@ -68,7 +68,7 @@ class LoopView:
         if box := self._calls.get(getattr(event, "call_id", "")):
             self._draw_in_call(box, event)
         self._draw_in_turn(event)
-        if text := self.dom.describe(event):
+        if (text := self.dom.describe(event)) and not isinstance(event, events.FolderRules):  # its note says this
             self._add("remark", event, text)
 
     def show_changes(self, fork: events.Fork) -> None:

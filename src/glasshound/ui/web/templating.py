@@ -159,4 +159,6 @@ def diff_lines(diff: str) -> Iterator[tuple[str, str]]:
             old, new = max(0, old - (kind != "added")), max(0, new - (kind != "removed"))
         elif hunk := _HUNK.match(line):
             old, new = (int(count or 1) for count in hunk.groups())
+        elif line.startswith(("--- ", "+++ ")):
+            kind = "old-name" if line[0] == "-" else "new-name"
         yield kind, line.removesuffix("\r")
