@@ -43,7 +43,7 @@ def test_every_hook_fires_with_its_arguments(rig):
         *(call("invoke_agent", agent_name="reviewer", prompt="Look."), say("Fine.")),
     )
     rig.begin(Reply(status=401, error={"message": "No."})).wait(40)
-    rig.model.script[:] = [Reply([{"reasoning_content": "Hm."}, {"content": "Thought."}]), shell("true")]
+    rig.model.script[:] = [Reply([{"reasoning_content": "Hm."}, {"content": "Thought."}]), shell("touch f")]
     terminal = Terminal(rig)
     terminal.see("coder")
     terminal.do("Think.", "Thought.")

@@ -6,6 +6,7 @@ import pytest
 
 from glasshound.core.turn_commands import Decide
 from support import driving
+from support.documents import numbered
 from support.driving import of, open_session, outcomes, play
 from support.pi import HARNESSES
 from support.scripted import call, say, together
@@ -65,7 +66,7 @@ def test_an_edit_keeps_the_encoding_and_bad_bytes(rig, tools):
     big5, utf8 = rig.write("app.ini", text.encode("big5")), rig.write("damaged", damaged)
     script = [tools.read("app.ini"), *(tools.edit(file.name, "old", "訂單管理") for file in (big5, utf8))]
     events = tools.drive(*script, mode="yes")
-    assert of(events, "tool_result")[0].observation == text
+    assert of(events, "tool_result")[0].observation in (text, numbered(text))  # pi does not number lines
     assert big5.read_bytes() == text.replace("old", "訂單管理").encode("big5")
     assert utf8.read_bytes() == damaged.replace(b"old", "訂單管理".encode())
 

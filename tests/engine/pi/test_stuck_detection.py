@@ -57,9 +57,12 @@ def test_an_answer_that_never_ends_is_an_error(rig, harness, delta, timeout, cod
 def test_an_empty_summary_leaves_the_history_whole(rig, monkeypatch, harness):
     rig.set_window(60_000)
     for n in range(8):
-        rig.write(f"{n}.txt", f"file {n} in a line\n" * 1900)
+        rig.write(f"{n}.txt", f"file {n}")
+    remark = {"content": "A long remark, which no clearing removes.\n" * 900}
     answer, empty = rig.model.answer, Reply([{"reasoning_content": "Let me think."}])
     monkeypatch.setattr(rig.model, "answer", lambda body, size: answer(body, size) if body.get("tools") else empty)
-    events = drive(rig, *(read(harness, f"{n}.txt") for n in range(8)), harness=harness)
+    events = drive(
+        rig, *(Reply([remark, *read(harness, f"{n}.txt").deltas], "tool_calls") for n in range(8)), harness=harness
+    )
     assert [error.code for error in of(events, "error")] == ["turn.no_summary"]
     assert not of(events, "compaction")

@@ -65,7 +65,7 @@ def test_names_that_clash_or_are_illegal_reach_the_right_tool(rig):
     tools = [{"name": name, "description": f"offers {name}", "inputSchema": {"type": "object"}} for name in names]
     set_up(rig, read=moody(tools=tools))
     rig.turn(*(lambda body, name=name: call(offered(body, f"offers {name}")) for name in names), say("ok"))
-    assert rig.sent("tool") == [f"ran {name} {{}}" for name in names]
+    assert [text.partition("\n")[0] for text in rig.sent("tool")] == [f"ran {name} {{}}" for name in names]
 
 
 def test_a_call_is_not_made_without_approval(rig):

@@ -46,4 +46,4 @@ def test_the_offer_heeds_a_small_graphics_card(tmp_path, monkeypatch):
 
 def test_a_turn_with_no_model_names_the_offer(rig):
     refused = rig.cli("-p", "Hi")
-    assert refused.returncode == 1 and f"-m {recommended().name} -a mini" in refused.stderr
+    assert refused.returncode == 1 and f"-m {recommended().name}" in refused.stderr

@@ -13,8 +13,8 @@ _BASH = ("bash", "/bin/bash", "/usr/bin/bash", "sh", "/bin/sh")
 _PATCH_COMMAND = re.compile(
     r"""\s*(?:cd[ ]+(?P<folder>[\w./][\w./-]*|'[^'\n~-][^'\n]*'|"[^"\n$`\\~-][^"\n$`\\]*")[ ]*&&\s*)?
     apply_?patch(?:
-        [ ]*<<[ ]*(?P<quote>['"]?)(?P<end>\w+)(?P=quote)[ ]*\n  (?P<patch>(?:(?!(?P=end)$).*\n)*+)  (?P=end)
-      | [ ]+(?P<quoted>(?:'[^']*+'|"'")++)
+        [ ]*<<[ ]*(?P<quote>['"]?)(?P<end>\w+)(?P=quote)[ ]*\n  (?P<patch>(?>(?:(?!(?P=end)$).*\n)*))  (?P=end)
+      | [ ]+(?P<quoted>(?>(?:'[^']*+'|"'")+))
     )\s*""",
     re.VERBOSE | re.MULTILINE,
 )
