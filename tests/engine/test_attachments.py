@@ -127,3 +127,14 @@ def test_the_rest_of_a_long_pdf_can_be_read(rig):
     rig.turn(read_on, say("ok"), flags="--attach book.pdf")
     assert "The end." not in rig.sent("user")[0]
     assert "The end." in rig.sent("tool")[0]
+
+
+def test_a_notebook_is_attached_as_cells_and_counts_as_read(rig):
+    picture = {"output_type": "display_data", "data": {"image/png": "QUJD" * 200_000}, "metadata": {}}
+    cell = {"cell_type": "code", "execution_count": 1, "metadata": {}, "source": "plot(1)", "outputs": [picture]}
+    file = rig.write("n.ipynb", json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 4}))
+    edit = call("edit_notebook", file_path="n.ipynb", cell="cell-0", source="plot(2)")
+    rig.turn(edit, say("ok"), flags="--yes --attach n.ipynb")
+    assert "[code cell id=cell-0]\nplot(1)\n[output]\n[image/png]" in rig.sent("user")[0]
+    assert "QUJD" not in rig.sent("user")[0]
+    assert "plot(2)" in file.read_text()

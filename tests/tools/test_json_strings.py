@@ -28,6 +28,10 @@ def decoded(value, schema):
         ({"b": "[]"}, {**OBJECT, "additionalProperties": TEXTS}, {"b": []}),
         ("[]", {"anyOf": [{"$ref": "#/$defs/texts"}, {"type": "null"}]}, []),
         ("[]", {"type": ["array", "null"]}, []),
+        ("5", {"type": "integer"}, 5),
+        ("0.5", {"type": "number"}, 0.5),
+        ("True", {"type": "boolean"}, True),
+        ("true", {"type": "integer"}, "true"),
     ],
 )
 def test_json_is_decoded_where_a_list_or_an_object_is_wanted(value, schema, wanted):

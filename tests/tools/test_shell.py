@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glasshound.core.secrets import MASK, Secrets
-from glasshound.tools.files.search import ripgrep_path
+from glasshound.tools.files.ripgrep import ripgrep_path
 from glasshound.tools.output import MAX_SPILL_BYTES, OutputCleaner
 from glasshound.tools.shell import environment, tools
 from glasshound.tools.shell.command import run_command

@@ -16,6 +16,7 @@ from glasshound.tools.registry import BUILT_IN_TOOLS
 from glasshound.tools.web import download, wikipedia
 from glasshound.tools.web import fetch as pages
 from glasshound.tools.web.to_markdown import markdown_of
+from support.documents import pdf
 from support.driving import drive, of, outcomes
 from support.scripted import call, say, tool_names
 from support.sites import ARTICLES, Answer, Site, Wikipedia, api_error, moved
@@ -116,7 +117,8 @@ def test_kinds_of_text(bench, site, body, kind, text):
 @pytest.mark.parametrize(
     ("answer", "cause"),
     [
-        (Answer(itertools.repeat(b"%PDF" * 1000), "application/pdf"), "not text: its type is application/pdf"),
+        (Answer(itertools.repeat(b"PNG" * 1000), "image/png"), "not text: its type is image/png"),
+        (Answer(itertools.repeat(b"%PDF-" * 1000), "application/pdf"), "a PDF of over"),
         (Answer(b"\x7fELF\0\0", "application/octet-stream"), "not text"),
         (Answer(b"plain", "text/plain", headers={"Content-Encoding": "gzip"}), "could not be fetched"),
         (Answer(b"half", "text/plain", headers={"Content-Length": "99"}), "could not be fetched"),
@@ -311,3 +313,10 @@ def test_start_up_imports_none_of_it():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "glasshound.tools.web.tools" in loaded
     assert not {"bs4", "markdownify", "glasshound.tools.web.download"} & set(loaded)
+
+
+@pytest.mark.parametrize("kind", ["application/pdf", "application/octet-stream"])
+def test_a_pdf_is_fetched_as_text(bench, site, kind):
+    assert fetch(bench, site.serve(Answer(pdf("The port is 8421."), kind))).startswith(
+        "[Page 1 of 1]\nThe port is 8421."
+    )

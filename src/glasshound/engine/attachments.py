@@ -23,6 +23,7 @@ from glasshound.models.base import Model, accepts
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files import pdf
 from glasshound.tools.files.access import digest, display_path
+from glasshound.tools.files.notebook import is_notebook, open_notebook
 from glasshound.tools.run_python import add_data_file
 
 _UNSUPPORTED_CODES = {"image": "attach.no_vision", "audio": "attach.no_hearing", "video": "attach.no_video"}
@@ -58,6 +59,8 @@ def read_attachments(
                 media.append(store_media(path, kind, turn, notify))
             elif path.suffix.lower() == ".pdf":
                 documents.append(_pdf_section(path, ctx))
+            elif is_notebook(path) and (cells := _notebook_section(path, ctx)):
+                documents.append(cells)
             else:
                 read.append(_read(path, display_path(ctx, path), has_python))
     for path in filter(media_kind, paths):
@@ -135,14 +138,28 @@ def _content(path: Path, name: str, limit: int) -> bytes:
 
 
 def _pdf_section(path: Path, ctx: ToolContext) -> PromptSection:
-    """The text is also saved, so that the model can page through one that is too long to attach whole."""
     name = display_path(ctx, path)
-    text = ctx.secrets.mask(without_private_keys(pdf.pdf_text(ctx, _content(path, name, pdf.MAX_BYTES), name)))
+    return _document_section(ctx, name, pdf.pdf_text(ctx, _content(path, name, pdf.MAX_BYTES), name))
+
+
+def _notebook_section(path: Path, ctx: ToolContext) -> PromptSection | None:
+    """Return None for a notebook that has no cells to show."""
+    name = display_path(ctx, path)
+    notebook = open_notebook(path, name, content := _content(path, name, MAX_DATA_BYTES))
+    if not notebook or not notebook.cells:
+        return None
+    add_data_file(ctx, path.name, ctx.secrets.mask(content))
+    return _document_section(ctx, name, notebook.text.decode() + ctx.translate("notebook.shown"), digest(content))
+
+
+def _document_section(ctx: ToolContext, name: str, text: str, fingerprint: str = "") -> PromptSection:
+    """A text that is too long to attach whole is saved, so that the model can page through it."""
+    text = ctx.secrets.mask(without_private_keys(text))
     if len(text) <= (limit := ctx.room(MAX_TEXT_BYTES)):
-        return PromptSection(name, text)
+        return PromptSection(name, text, fingerprint)
     start = text[: text.rfind("\n", 0, limit) + 1]
     try:
-        (copy := ctx.ensure_spill() / f"pdf-{digest(text.encode())[:8]}.txt").write_text(text, "utf-8")
+        (copy := ctx.ensure_spill() / f"attached-{digest(text.encode())[:8]}.txt").write_text(text, "utf-8")
     except OSError as error:
         raise GlasshoundError("core.unwritable", path=ctx.spill, cause=error.strerror) from error
     return PromptSection(name, start + ctx.translate("pdf.attached_in_part", path=copy, next=start.count("\n") + 1))

@@ -14,7 +14,7 @@ from glasshound.core.files import home, real_path
 from glasshound.engine.listings import quoted, size_of, within
 from glasshound.extensions.agents_md import VENDORED
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.search import listed_files
+from glasshound.tools.files.ripgrep import listed_files
 
 MAX_FILES = 30_000  # counting more would itself be a wait
 _SOURCE, _TESTS, _OTHER = range(3)

@@ -11,7 +11,7 @@ from glasshound.permissions.harmless import Argument
 from glasshound.permissions.paths import may_match
 from glasshound.permissions.reading_access import NeedsApproval, ReadAccess, list_names
 from glasshound.permissions.searches import GREP_RECURSES, RG_FLAGS, RG_VALUES
-from glasshound.tools.files.search import MAX_SECONDS, ripgrep_path
+from glasshound.tools.files.ripgrep import MAX_SECONDS, ripgrep_path
 
 
 def safe_grep(program: str, arguments: Sequence[Argument], folder: Path, access: ReadAccess) -> list[str]:

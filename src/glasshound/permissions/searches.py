@@ -11,7 +11,7 @@ from pathlib import Path
 from glasshound.core.git import Git
 from glasshound.permissions.harmless import arguments_of
 from glasshound.permissions.paths import TooManyFiles, both_names, may_match
-from glasshound.tools.files import search
+from glasshound.tools.files import ripgrep
 
 MAX_ENTRIES = 100_000
 LISTING_SECONDS = 10
@@ -73,7 +73,7 @@ class _RipgrepSearch(Search):
     options: Sequence[str] = ()
 
     def _list(self) -> Iterator[str]:
-        command = [search.ripgrep_path(), "--files", "--null", *self.options, "--", *self.paths]
+        command = [ripgrep.ripgrep_path(), "--files", "--null", *self.options, "--", *self.paths]
         try:
             done = subprocess.run(command, cwd=self.folder, capture_output=True, timeout=LISTING_SECONDS)
         except (OSError, ValueError, subprocess.TimeoutExpired) as error:

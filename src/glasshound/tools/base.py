@@ -104,7 +104,7 @@ class Tool:
         return [str(arguments[self.subject])] if self.subject and self.effect in ("read", "write") else []
 
     def decoded(self, arguments: Json) -> Json:
-        """Decode the lists and objects that were sent as strings of JSON."""
+        """Decode the values that were sent as strings of JSON."""
         decoded: Json = decode_json_strings(arguments, self.spec.parameters)
         if self.mcp_name and self.validator and decoded != arguments:
             with suppress(InvalidCall):  # `spec` merges a server's alternatives, one of which may take the string

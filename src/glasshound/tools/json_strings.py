@@ -1,4 +1,4 @@
-"""Decode a list or an object that a model sent as a string of JSON, as many do."""
+"""Decode a value that a model sent as a string of JSON, as many do."""
 
 import json
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from glasshound.core.messages import Json
 
 MAX_DEPTH = 32
 _ANY = ("string", "array", "object")
+_FITS = {dict: {"object", "array"}, list: {"array"}, bool: {"boolean"}, int: {"integer", "number"}, float: {"number"}}
 
 
 def decode_json_strings(value: Any, schema: Json) -> Any:
@@ -23,9 +24,9 @@ def _decoded(value: Any, schemas: list[Any], root: Json, depth: int) -> Any:
         return value
     choices = [choice for schema in schemas for choice in _choices(schema, root, ())]
     kinds = {kind for choice in choices for kind in _kinds(choice)}
-    if isinstance(value, str) and "string" not in kinds and kinds & {"array", "object"}:
-        parsed = _parsed(value)
-        value = parsed if isinstance(parsed, dict) or (isinstance(parsed, list) and "array" in kinds) else value
+    if isinstance(value, str) and "string" not in kinds:
+        parsed = _parsed(value.lower() if value in ("True", "False") else value)
+        value = parsed if kinds & _FITS.get(type(parsed), set()) else value
     if isinstance(value, dict) and "array" in kinds and "object" not in kinds:
         value = [value]
     if isinstance(value, list) and (lists := [choice for choice in choices if "array" in _kinds(choice)]):

@@ -100,7 +100,7 @@ async def list_tools(ctx: ToolContext) -> str:
 async def invoke_agent(
     ctx: ToolContext, agent_name: str, prompt: str, session_id: _SessionId = None, background: bool = False
 ) -> Observation:
-    """Give a self-contained task to a sub-agent, such as `coder`, or the read-only `planner` or `reviewer`.
+    """Give a self-contained task to a sub-agent, such as `coder`, or the read-only `explorer`, `planner` or `reviewer`.
 
     It sees only this prompt, and you get only its final report, so a broad search does not fill your context.
     Several called in one step run side by side.

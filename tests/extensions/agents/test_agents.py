@@ -84,7 +84,7 @@ def test_the_pin_outranks_the_agents_model_and_switching_keeps_the_history(rig):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["planner", "reviewer"])
+@pytest.mark.parametrize("name", ["explorer", "planner", "reviewer"])
 def test_a_read_only_agent_stays_so_whatever_a_plugin_gives_it(rig, name):
     plugin(rig, 'register_callback("register_agent_tools", lambda: ["shell"])')
     assert of_type(rig.events(shell("touch a"), flags=f"--yes -a {name}"), "tool_result")[0]["outcome"] == "refused"

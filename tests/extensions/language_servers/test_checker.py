@@ -24,7 +24,7 @@ def test_only_new_errors_come_back_with_an_edit(rig, habits):
     rig.write("a.toy", "one\nbad:old\n")
     broke, harmless = results(rig, edit("a.toy", "one", "meh\n\nbad:new"), edit("a.toy", "meh", "two\nmeh meh"))
     assert errors_in(broke) == ["a.toy:3: new is bad"]
-    assert harmless == "Edited a.toy."
+    assert harmless == "Edited a.toy:1-2."
 
 
 def test_errors_are_bounded_and_counted(rig):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -64,7 +65,7 @@ def test_python_is_checked_against_the_projects_own_packages_and_files(rig, pyth
         call("find_symbol", name="Box.total"),
         call("find_symbol", name="total"),
     )
-    assert imported == "Edited cart.py."
+    assert re.fullmatch(r"Edited cart.py:[\d-]+\.", imported)
     (error,) = errors_in(broke)
     assert error.startswith("cart.py:1: ") and "unmade" in error
     cart = (
@@ -84,7 +85,7 @@ def test_typescript_that_loses_a_brace_says_so_at_the_first_edit(rig, typescript
     )
     (error,) = errors_in(broke)
     assert error.startswith("web/cart.ts:") and error.endswith("'}' expected.")
-    assert mended == "Edited web/cart.ts."
+    assert re.fullmatch(r"Edited web/cart.ts:[\d-]+\.", mended)
     assert errors_in(mistyped) == ["web/cart.ts:1: Type 'number' is not assignable to type 'string'."]
     assert symbol.splitlines()[1::2] == [
         "web/cart.ts:3: total(): number {",

@@ -117,11 +117,11 @@ SHAPES = [
     ("WebFetch", {"url": "http://a.test", "prompt": "Sum up"}, "fetch_url", {"url": "http://a.test"}),
     ("web_fetch", {"url": "http://a.test", "prompt": "Sum up"}, "fetch_url", {"url": "http://a.test"}),
     ("web_fetch", {"prompt": "Sum up (http://a.test/b)."}, "fetch_url", {"url": "http://a.test/b"}),
-    ("KillShell", {"shell_id": "1"}, "shell_job", {"job": "1", "action": "stop"}),
-    ("BashOutput", {"bash_id": "1"}, "shell_job", {"job": "1"}),
+    ("KillShell", {"shell_id": "1"}, "shell_job", {"job": 1, "action": "stop"}),
+    ("BashOutput", {"bash_id": "1"}, "shell_job", {"job": 1}),
     ("write_stdin", {"session_id": 1, "chars": "\x03"}, "shell_job", {"job": 1, "action": "stop", "timeout": 5}),
     ("write_stdin", {"session_id": 1, "yield_time_ms": 9000}, "shell_job", {"job": 1, "action": "wait", "timeout": 9}),
-    ("TaskOutput", {"task_id": "1", "timeout": 9000}, "shell_job", {"job": "1", "action": "wait", "timeout": 9}),
+    ("TaskOutput", {"task_id": "1", "timeout": 9000}, "shell_job", {"job": 1, "action": "wait", "timeout": 9}),
     (
         "TodoWrite",
         {
@@ -140,6 +140,8 @@ SHAPES = [
         {"todos": [{"text": "a", "status": "done"}]},
     ),
     ("write_todos", {"todos": [{"description": "a"}]}, "update_todos", {"todos": [{"text": "a"}]}),
+    ("run_shell_command", {"command": "ls", "timeout": 5000}, SHELL, {"command": "ls", "timeout": 5}),
+    ("Task", {"prompt": "p", "subagent_type": "Explore"}, "invoke_agent", {"agent_name": "explorer", "prompt": "p"}),
     ("Task", {"description": "d", "prompt": "p"}, "invoke_agent", {"agent_name": "coder", "prompt": "p"}),
     ("Agent", {"prompt": "p", "subagent_type": "Plan"}, "invoke_agent", {"agent_name": "planner", "prompt": "p"}),
     (

@@ -197,3 +197,10 @@ def test_edit_file_takes_exactly_one_kind_of_edit(bench):
     assert "exactly one" in bench.refusal("edit_file", file_path="f")
     assert "exactly one" in bench.refusal("edit_file", file_path="f", content="", delete_snippet="c")
     assert (bench.folder / "f").read_text() == "xc"
+
+
+def test_the_result_names_the_changed_lines(bench):
+    bench.write("f", "".join(f"line {number};\r\n" for number in range(1, 31)))
+    pairs = {"line 2;\n": "two\nmore\n", "line 10;\n": "", "line 30;": "end"}
+    replacements = [{"old_str": old, "new_str": new} for old, new in pairs.items()]
+    assert bench("replace_in_file", file_path="f", replacements=replacements).text == "Edited f:2-3,11,30."

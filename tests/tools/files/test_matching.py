@@ -72,7 +72,7 @@ def test_a_doubtful_match_does_not_land(bench, before, old, said):
 
 def test_an_exact_match_wins_over_a_loose_one(bench):
     file = bench.write("f", "a\u00a0b\na b\n")
-    assert bench("replace_in_file", **change("a b", "c")).text == "Edited f."
+    assert bench("replace_in_file", **change("a b", "c")).text == "Edited f:2."
     assert file.read_text() == "a\u00a0b\nc\n"
 
 

@@ -139,3 +139,33 @@ def test_a_number_is_not_trusted_after_the_cells_have_moved(bench):
     saved(bench, notebook(code("a"), code("b"), code("c")))
     bench("edit_notebook", file_path="n.ipynb", action="delete", cell="cell-0")
     assert "Read it again" in bench.refusal("edit_notebook", file_path="n.ipynb", action="delete", cell="cell-1")
+
+
+@pytest.mark.parametrize("pattern", ["print", r'print\("', "^print", r"\)$", "é"])
+@pytest.mark.parametrize("directory", [".", "n.ipynb"])
+def test_grep_finds_a_cells_line_as_read_file_numbers_it(bench, pattern, directory):
+    bench.write("n.ipynb", json.dumps(study(second="plot"), indent=1))
+    assert bench("grep", search_string=pattern, directory=directory).text == 'n.ipynb:3:print("é")'
+    assert bench("read_file", file_path="n.ipynb", start_line=3, num_lines=1).text.startswith('3\tprint("é")')
+
+
+def test_grep_shows_a_notebooks_json_only_if_nothing_else_matches(bench):
+    saved(bench, study())
+    bench.write("a.py", "QUJD = 1\n")
+    assert bench("grep", search_string="QUJD").text == "a.py:1:QUJD = 1"
+    assert '"kernel": "python3"' in bench("grep", search_string="kernel").text
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fault"),
+    [
+        ('"name": "stdout",', "", "output.name"),
+        ('"output_type": "error"', '"output_type": "failure"', "output.output_type"),
+        ('"nbformat": 4,', '"nbformat": 4, "title": "x",', "title: not allowed"),
+        ('"kernel": "python3"', '"kernelspec": {"name": "python3"}', "kernelspec.display_name"),
+        ('"cells": [\n  {', '"cells": [\n  {"id": "a",', "nbformat_minor >= 5"),
+    ],
+)
+def test_an_edit_of_the_json_keeps_to_nbformat(bench, old, new, fault):
+    saved(bench, study())
+    assert fault in bench.refusal("replace_in_file", **change(old, new))

@@ -30,7 +30,9 @@ def test_following_the_notes_gives_every_line_once(bench):
 
 def test_a_range_and_a_start_past_the_end(bench):
     bench.write("f", "1\n2\n3\n4")
-    assert bench("read_file", file_path="f", start_line=2, num_lines=2).text.startswith("2\t2\n3\t3\n\n[Lines 2-3.")
+    assert bench("read_file", file_path="f", start_line=2, num_lines=2).text.startswith(
+        "2\t2\n3\t3\n\n[Lines 2-3 of 4."
+    )
     assert bench("read_file", file_path="f", start_line=4).text == "4\t4"
     for start in (5, 50):
         assert "ends at line 4" in bench.refusal("read_file", file_path="f", start_line=start)

@@ -1,6 +1,10 @@
+import asyncio
 import os
 
 import pytest
+
+from glasshound.tools.files import search
+from support.documents import pdf
 
 
 @pytest.fixture
@@ -92,8 +96,8 @@ def test_context_shows_the_lines_around_each_match(bench):
     bench.write("a.py", "one\nhit\nthree\nfour\nfive\nhit\n")
     bench.write("b.py", "hit\r\ntwo\r\n")
     assert bench("grep", search_string="hit", context=1).text.split("\n") == [
-        *("a.py-1-one", "a.py:2:hit", "a.py-3-three", "--", "a.py-5-five", "a.py:6:hit"),
-        *("--", "b.py:1:hit", "b.py-2-two"),
+        *("a.py:", "1-one", "2:hit", "3-three", "--", "5-five", "6:hit"),
+        *("b.py:", "1:hit", "2-two"),
     ]
 
 
@@ -117,3 +121,40 @@ def test_grep_says_how_much_it_left_out(bench):
 def test_plain_text_and_letter_case(bench):
     bench.write("a.py", "Run(a[0])\n")
     assert bench("grep", search_string="run(a[", literal=True, ignore_case=True).text == "a.py:1:Run(a[0])"
+
+
+def test_a_very_common_word_stops_the_search_unless_it_is_counted(bench, monkeypatch):
+    monkeypatch.setattr(search, "MAX_COUNTED_FILES", 150)
+    bench.write(".gitignore", "build/\n")
+    for number in range(200):
+        bench.write(f"build/{number}.txt", "hit\n")
+        bench.write(f"src/{number}.txt", "hit\n")
+    *lines, note = bench("grep", search_string="hit", glob="**/*").text.splitlines()
+    assert [line[:4] for line in lines] == ["src/"] * 100
+    assert "stopped at 150 matching lines in 150 files" in note
+    assert "Files: 200." in bench("grep", search_string="hit", output="count").text
+    assert "stopped at 150" in bench("grep", search_string="hit", output="files").text
+
+
+def test_a_named_pdf_is_searched_as_read_file_shows_it(bench):
+    bench.write("spec.pdf", pdf("Intro", "The port is 8421."))
+    assert bench("grep", search_string="port", directory="spec.pdf").text == "spec.pdf:4:The port is 8421."
+
+
+def test_a_match_in_a_named_binary_file_is_not_called_no_match(bench):
+    bench.write("a.bin", b"\x7fELF\0\0\x01\x02 needle\n")
+    assert "binary" in bench.refusal("grep", search_string="needle", directory="a.bin")
+
+
+def test_a_search_cancelled_as_it_starts_logs_nothing(tree, caplog):
+    async def cancel_after(turns):
+        task = asyncio.create_task(tree.start("grep", search_string="needle"))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+
+    for turns in range(1, 6):
+        tree.run(cancel_after(turns))
+    assert "b.py:1:needle" in tree("grep", search_string="needle").text
+    assert not caplog.records

@@ -23,6 +23,18 @@ MINI = Agent(
     bare=True,
 )
 
+EXPLORER = Agent(
+    "explorer",
+    translate("agents.about_explorer", "en"),
+    prompt="""\
+You answer questions about the user's project by searching and reading it. You cannot change it.
+The shell runs only commands that read, such as ls, rg and git log.
+Search widely first, with several calls in one step, and then read only the parts that matter.
+Give the answer briefly, with a path and line for each claim. Say what you looked for and did not find.""",
+    tools=("list_files", "read_file", "grep", "agent_run_shell_command"),
+    read_only=True,
+)
+
 PLANNER = Agent(
     "planner",
     translate("agents.about_planner", "en"),
@@ -109,4 +121,4 @@ Raise an exception with a clear message when something fails. Call each new tool
     ),
 )
 
-AGENTS = (CODER, MINI, PLANNER, REVIEWER, BROWSER, RESEARCHER, TOOLSMITH, AGENT_CREATOR)
+AGENTS = (CODER, MINI, EXPLORER, PLANNER, REVIEWER, BROWSER, RESEARCHER, TOOLSMITH, AGENT_CREATOR)

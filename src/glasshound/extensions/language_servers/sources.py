@@ -13,7 +13,7 @@ from glasshound.core.files import home, real_path
 from glasshound.core.secrets import is_secret_file
 from glasshound.extensions.language_servers.catalog import InstalledServer
 from glasshound.tools.files.access import open_file
-from glasshound.tools.files.search import listed_files
+from glasshound.tools.files.ripgrep import listed_files
 
 MAX_SOURCE_BYTES = 2_000_000
 SLOW_SCAN_SECONDS = 0.5

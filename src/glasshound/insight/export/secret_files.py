@@ -28,7 +28,8 @@ _WORD = re.compile(r"[^\s\"'`<>()=,;|&]+")
 _SEARCH_HIT = re.compile(r"^([^\s:]{1,500}):(?:\d+:)?(.*)$", re.MULTILINE)
 # What a search, `cat -n`, a diff, a list or a comment puts before a line's own text.
 _MARGIN = re.compile(
-    r"(?:[^\s:=]*[./][^\s:=]*:\d+:|\s*\d+[:\t]|[-+](?=[A-Za-z_]\w*=)|\s*[-+#;]+\s|#)*\s*(?:export\s+)?"
+    r"(?:[^\s:=]*[./][^\s:=]*:\d+:|\s*\d+[:\t]|\d+-(?=\s)|(?:\d*-|\+)(?=[A-Za-z_]\w*=)"
+    r"|\s*[-+#;]+\s|#)*\s*(?:export\s+)?"
 )
 _ASSIGNMENT = re.compile(r"""([^\s=]+)\s*=\s*(?!=*$)(.*)|["']?([\w.-]+)["']?\s*:\s+(.*)""")
 _VARIABLE = re.compile(r"""(?<![\w-])([A-Z][A-Z\d_]*)=("[^"\n]*"|'[^'\n]*'|[^\s"']+)""")

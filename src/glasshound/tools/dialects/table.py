@@ -253,6 +253,7 @@ DIALECTS: dict[str, tuple[ForeignTool, ...]] = {
             {**_FILE, "offset": Converted("start_line", lambda row: int(values.number(row)) + 1), "limit": "num_lines"},
         ),
         ForeignTool("edit", "replace_in_file", {**_FILE, **_PAIR}),
+        ForeignTool("run_shell_command", SHELL, {"command": "command", "timeout": _EITHER_UNIT}),
         ForeignTool("web_fetch", "fetch_url", {"url": "url", "prompt": DROPPED}),
         ForeignTool("todo_write", "update_todos", {"todos": "todos"}),
     ),
@@ -285,7 +286,7 @@ ITEMS: dict[str, Mapping[str, Rule]] = {
 }
 
 # Their built-in sub-agents. An agent that really has one of these names wins.
-AGENT_TYPES = {"general-purpose": "coder", "general": "coder", "explore": "planner", "plan": "planner"}
+AGENT_TYPES = {"general-purpose": "coder", "general": "coder", "explore": "explorer", "plan": "planner"}
 MODEL_SIZES = ("inherit", "haiku", "sonnet", "opus")  # Claude Code's words for a sub-agent's model
 FORMER_NAMES = {"Task": "Agent", "MultiEdit": "Edit", "LS": "Glob"}  # in Claude Code's hooks and rules
 

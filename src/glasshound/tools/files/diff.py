@@ -39,6 +39,23 @@ def hunks(before: bytes, after: bytes) -> Iterator[bytes]:
             yield from _marked(b"+", [] if kind == "equal" else new[new_start:new_end])
 
 
+def changed_lines(parts: Iterable[bytes], most: int = 5) -> str:
+    """Given what `hunks` yields, name the changed lines by their new numbers. A removal is named by the line after."""
+    ranges: list[list[int]] = []
+    number = 0
+    for part in parts:
+        if part.startswith(b"@@"):
+            number = int(part.split(b"+")[1].split(b",")[0])
+        elif not part.startswith(b" "):
+            if not ranges or number > ranges[-1][1] + 1:
+                ranges.append([number, number])
+            if part.startswith(b"+"):
+                ranges[-1][1] = number
+        number += part.startswith((b" ", b"+"))
+    named = [str(first) if first == last else f"{first}-{last}" for first, last in ranges[:most]]
+    return ",".join(named) + (",…" if len(ranges) > most else "")
+
+
 def hunk(old_start: int, removed: ByteLines, new_start: int, added: ByteLines) -> bytes:
     """Format a hunk without context. Lines count from 0."""
     header = _header(old_start, old_start + len(removed), new_start, new_start + len(added))

@@ -71,7 +71,7 @@ def create_file(ctx: ToolContext, file_path: str, content: str, overwrite: Overw
 
 @_edit_tool
 def replace_in_file(ctx: ToolContext, file_path: str, replacements: Replacements) -> FileEdit:
-    """Edit a file by replacing text. Read it first, and copy old_str exactly, without the line numbers.
+    """Edit a file by replacing text. Copy old_str exactly from read_file or grep, without the line numbers.
     Each old_str must occur once, so quote enough around it, or set replace_all. The replacements are applied
     in order, and if one fails, none is."""
     return plan_replace(ctx, file_path, replacements)
@@ -214,6 +214,8 @@ def _notes(ctx: ToolContext, edit: FileEdit) -> Iterator[str]:
         yield ctx.translate("patching.moved", path=edit.name, target=display_path(ctx, edit.moved_to))
     elif unchanged:
         yield ctx.translate("tools.unchanged", path=edit.name)
+    elif edit.changed_lines:
+        yield ctx.translate("tools.edited_lines", path=edit.name, lines=edit.changed_lines)
     else:
         code = "tools.deleted" if edit.deletes else "tools.created" if edit.before is None else "tools.edited"
         yield ctx.translate(code, path=edit.name)

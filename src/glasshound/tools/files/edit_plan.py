@@ -20,9 +20,9 @@ from glasshound.core.read_ranges import first_unread_line
 from glasshound.core.secrets import MASK, is_secret_file
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files.access import MAX_EDIT_BYTES, digest, display_path, fingerprint, open_file
-from glasshound.tools.files.diff import as_diff, hunks, lines_of
+from glasshound.tools.files.diff import as_diff, changed_lines, hunks, lines_of
 from glasshound.tools.files.matching import UNDECODED, Quotation, find_spans, has_numbered_line, without_line_numbers
-from glasshound.tools.files.notebook import open_notebook, refuse_invalid_notebook
+from glasshound.tools.files.notebook import is_notebook, open_notebook, refuse_invalid_notebook
 from glasshound.tools.files.secret_diff import overwrite_hunks, replacement_hunks
 from glasshound.tools.files.text import Draft, TextFile, rewrite, with_lf
 
@@ -32,7 +32,7 @@ MISSES = ("tools.miss", "tools.nearest", "tools.stand_in", "patching.no_anchor")
 _TABLE_SUFFIXES = ("", ".tsv", ".tab", ".csv", ".txt", ".dat", ".in", ".out", ".expected", ".golden", ".conllu")
 # The notices that mark omitted text in a tool's output. A model may copy one into a file.
 _NOTICE_CODES = (
-    *("tools.more_lines", "tools.line_cut", "tools.odd_bytes", "tools.guessed_encoding"),
+    *("tools.more_lines", "tools.more_lines_of", "tools.line_cut", "tools.odd_bytes", "tools.guessed_encoding"),
     *("tools.spilled", "tools.partly_spilled", "tools.not_spilled", "lookup.more"),
     *("sandbox.head", "sandbox.whole", "attach.garbled", "attach.encoding", "notebook.shown"),
 )
@@ -63,6 +63,7 @@ class FileEdit:
     known: bool = False  # the model has all the text of `after`
     secret: bool = False  # the file's text must stay out of the result
     renumbers: bool = False  # the numbers by which the model knows a notebook's cells have changed
+    changed_lines: str = ""  # such as "12-15,40", where that helps the model
     moved_to: Path | None = None
     notes: Sequence[LocalizedMessage] = ()  # for the model
 
@@ -176,15 +177,17 @@ def plan_edit(
     _require_size(new, file_path)
     _refuse_placeholders(*sides, name)
     refuse_invalid_notebook(path, name, old, new)
-    parts = _hunks(*sides, replacements, secret)
+    parts = list(_hunks(*sides, replacements, secret))
     if file is None:
         return FileEdit(path, name, None, new, _diff(ctx, path, parts, creates=True), known=True, secret=secret)
+    has_numbers = replacements and not (secret or is_notebook(path)) and b"\n" in new.rstrip()
     return FileEdit(
         path,
         name,
         before=file.content,
         after=file.encoded(new),
         diff="" if new == old else _diff(ctx, path, parts),
+        changed_lines=changed_lines(parts) if has_numbers else "",
         stale=_is_stale(ctx, path, digest(file.content)),
         known=not replacements or _first_unread_line(ctx, path, file) is None,
         secret=secret,

@@ -12,7 +12,7 @@ from pathlib import Path
 from glasshound.core.errors import GlasshoundError
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files.access import display_path
-from glasshound.tools.files.search import listed_files
+from glasshound.tools.files.ripgrep import listed_files
 from glasshound.tools.files.text import plain_form, shared_start
 
 MAX_NAMED = 5

@@ -20,6 +20,21 @@ OUTPUT_LINE_CHARACTERS = 300
 _SEPARATOR = re.compile(r"[\s,:]*")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _LABEL = re.compile(rb"(?m)^\[\w+ cell id=[\w-]+\]$")
+_CELL_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+# The fields that nbformat 4 requires, by the type of the cell or output. It allows few others.
+_TEXT, _COUNT = str | list, int | None
+_NOTEBOOK_FIELDS = {"cells": list, "metadata": dict, "nbformat": int, "nbformat_minor": int}
+_CELL_FIELDS: dict[str, Json] = {
+    "code": {"source": _TEXT, "metadata": dict, "outputs": list, "execution_count": _COUNT},
+    "markdown": {"source": _TEXT, "metadata": dict},
+    "raw": {"source": _TEXT, "metadata": dict},
+}
+_OUTPUT_FIELDS: dict[str, Json] = {
+    "stream": {"name": str, "text": _TEXT},
+    "display_data": {"data": dict, "metadata": dict},
+    "execute_result": {"data": dict, "metadata": dict, "execution_count": _COUNT},
+    "error": {"ename": str, "evalue": str, "traceback": list},
+}
 
 
 class _Place(NamedTuple):
@@ -180,8 +195,8 @@ class Notebook(Draft):
         self._json = "".join([*parts, self._json[used:]])
 
 
-def is_notebook(path: Path) -> bool:
-    return path.suffix.lower() == ".ipynb"
+def is_notebook(path: Path | str) -> bool:
+    return str(path).lower().endswith(".ipynb")
 
 
 def open_notebook(path: Path, name: str, utf8: bytes) -> Notebook | None:
@@ -207,6 +222,11 @@ def refuse_invalid_notebook(path: Path, name: str, old: bytes, new: bytes) -> No
     known = set(_faults(old)) if old.strip() else set()
     if fault := next((fault for fault in _faults(new) if fault not in known), None):
         raise GlasshoundError("notebook.would_be_invalid", path=name, cause=fault)
+
+
+def has_cell_ids(parsed: Json) -> bool:
+    """Before nbformat 4.5, a cell with an id is invalid."""
+    return isinstance(minor := parsed.get("nbformat_minor"), int) and minor >= 5
 
 
 def source_list(source: str) -> list[str]:
@@ -239,26 +259,36 @@ def _faults(utf8: bytes) -> Iterator[str]:
     if not _has_cells(parsed):
         yield "cells: [{cell_type, source}]"
         return
-    yield from _missing(parsed, "", metadata=dict, nbformat=int, nbformat_minor=int)
+    yield from _field_faults(parsed, "", _NOTEBOOK_FIELDS)
+    for part, fields in {"kernelspec": ("name", "display_name"), "language_info": ("name",)}.items():
+        if isinstance(metadata := parsed.get("metadata"), dict) and part in metadata:
+            given = metadata[part] if isinstance(metadata[part], dict) else {}
+            yield from (f"metadata.{part}.{key}: str" for key in fields if not isinstance(given.get(key), str))
     for cell in parsed["cells"]:
-        yield from _missing(cell, "cell.", metadata=dict)
-        if cell["cell_type"] == "code":
-            yield from _missing(cell, "cell.", outputs=list, execution_count=int | None)
-            if not all(isinstance(one, dict) and "output_type" in one for one in _listed(cell.get("outputs"))):
-                yield "cell.outputs: [{output_type}]"
-        elif cell["cell_type"] not in ("markdown", "raw"):
-            yield "cell.cell_type: code | markdown | raw"
-        elif cell.keys() & {"outputs", "execution_count"}:
-            yield "cell.outputs, cell.execution_count: cell_type = code"
-    ids = [str(cell["id"]) for cell in parsed["cells"] if "id" in cell]
-    if len(ids) != len(set(ids)):
-        yield "cell.id: unique"
+        optional = ("id",) if cell["cell_type"] == "code" else ("id", "attachments")
+        yield from _typed_faults(cell, "cell", _CELL_FIELDS, optional)
+        for output in _listed(cell.get("outputs")):
+            yield from _typed_faults(output, "output", _OUTPUT_FIELDS)
+    ids = [cell["id"] for cell in parsed["cells"] if "id" in cell]
+    if ids and not has_cell_ids(parsed):
+        yield "cell.id: nbformat_minor >= 5"
+    if not all(isinstance(one, str) and _CELL_ID.fullmatch(one) for one in ids) or len(ids) != len(set(ids)):
+        yield f"cell.id: unique, {_CELL_ID.pattern}"
 
 
-def _missing(fields: Json, prefix: str, **kinds: Any) -> Iterator[str]:
-    for key, kind in kinds.items():
-        if key not in fields or not isinstance(fields[key], kind):
+def _typed_faults(value: Any, name: str, by_type: dict[str, Json], optional: Sequence[str] = ()) -> Iterator[str]:
+    key = f"{name}_type"
+    if isinstance(value, dict) and (fields := by_type.get(str(value.get(key)))):
+        yield from _field_faults(value, f"{name}.", fields, (key, *optional))
+    else:
+        yield f"{name}.{key}: {' | '.join(by_type)}"
+
+
+def _field_faults(value: Json, prefix: str, required: Json, optional: Sequence[str] = ()) -> Iterator[str]:
+    for key, kind in required.items():
+        if key not in value or not isinstance(value[key], kind):
             yield f"{prefix}{key}: {getattr(kind, '__name__', kind)}"
+    yield from (f"{prefix}{key[:50]}: not allowed" for key in value if key not in required and key not in optional)
 
 
 def _listed(value: object) -> list[Any]:

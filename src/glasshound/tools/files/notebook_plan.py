@@ -12,7 +12,7 @@ from glasshound.tools.context import ToolContext
 from glasshound.tools.files.access import digest
 from glasshound.tools.files.edit_plan import FileEdit, Replacement, plan_edit, read_editable
 from glasshound.tools.files.matching import has_numbered_line, without_line_numbers
-from glasshound.tools.files.notebook import Notebook, is_notebook, open_notebook, source_list
+from glasshound.tools.files.notebook import Notebook, has_cell_ids, is_notebook, open_notebook, source_list
 
 CellAction = Literal["replace", "insert", "delete"]
 CellType = Literal["code", "markdown", "raw"]
@@ -46,7 +46,8 @@ def plan_cell(
     elif kind in (None, notebook.cells[index]["cell_type"]):
         notebook.set_sources({index: source})
     else:
-        kept = {key: value for key, value in notebook.cells[index].items() if key in ("id", "metadata")}
+        shared = ("id", "metadata") if kind == "code" else ("id", "metadata", "attachments")
+        kept = {key: value for key, value in notebook.cells[index].items() if key in shared}
         notebook.set_cell(index, _new_cell(notebook, kind or "code", source) | kept)
     later = {"insert": notebook.cells[index + 2 :], "delete": notebook.cells[index:], "replace": []}[action]
     if renumbers := any("id" not in one for one in later):
@@ -67,6 +68,6 @@ def _new_cell(notebook: Notebook, kind: CellType, source: str) -> Json:
     cell: Json = {"cell_type": kind, "metadata": {}, "source": source_list(source)}
     if kind == "code":
         cell |= {"execution_count": None, "outputs": []}
-    if isinstance(minor := notebook.parsed.get("nbformat_minor"), int) and minor >= 5:  # before 4.5, ids are invalid
+    if has_cell_ids(notebook.parsed):
         cell["id"] = digest(notebook.utf8 + source.encode())[:8]  # not random, so the preview and the run agree
     return dict(sorted(cell.items()))

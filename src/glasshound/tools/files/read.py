@@ -16,7 +16,15 @@ from glasshound.core.messages import media_kind
 from glasshound.tools.base import Observation, tool
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files import pdf
-from glasshound.tools.files.access import BLOCK_BYTES, MAX_KEY_LENGTH, clip_line, file_encoding, fingerprint, open_file
+from glasshound.tools.files.access import (
+    BLOCK_BYTES,
+    MAX_EDIT_BYTES,
+    MAX_KEY_LENGTH,
+    clip_line,
+    file_encoding,
+    fingerprint,
+    open_file,
+)
 from glasshound.tools.files.notebook import notebook_view
 
 PAGE_LINES = 2000
@@ -31,7 +39,7 @@ NonNegative = Annotated[int, Meta(ge=0)]  # models write 0 for "from the top" an
 async def read_file(
     ctx: ToolContext,
     file_path: str,
-    start_line: Annotated[NonNegative | None, "From 1"] = None,
+    start_line: Annotated[NonNegative | None, "As the lines are numbered"] = None,
     num_lines: NonNegative | None = None,
 ) -> Observation:
     """Read a file: text, a notebook, a PDF or an image.
@@ -52,16 +60,16 @@ def _read_text(ctx: ToolContext, file_path: str, start_line: int | None, num_lin
             extracted = pdf.pdf_text(ctx, file.read(pdf.MAX_BYTES + 1), file_path).encode()
             page = _read_page(ctx, io.BufferedReader(io.BytesIO(extracted)), file_path, first, num_lines)
             return Observation("\n".join([page.lines, *page.more]))
-        version, encoding = fingerprint(file), file_encoding(file)
+        version, encoding, size = fingerprint(file), file_encoding(file), os.fstat(file.fileno()).st_size
         if encoding is None:
-            note = ctx.translate("tools.binary", path=file_path, size=os.fstat(file.fileno()).st_size)
+            note = ctx.translate("tools.binary", path=file_path, size=size)
             return Observation(note, ok=False, seen=read_ranges.seen_version(path, version))
         cells = notebook_view(path, file)
         text: io.BufferedReader[Any] = io.BufferedReader(io.BytesIO(cells)) if cells else _as_utf8(file, encoding.codec)
         if not text.peek(1):
             note = ctx.translate("tools.empty_file", path=file_path)
             return Observation(note, seen=read_ranges.read_whole(path, version))
-        page = _read_page(ctx, text, file_path, first, num_lines)
+        page = _read_page(ctx, text, file_path, first, num_lines, is_small=size <= MAX_EDIT_BYTES)
     notes = [ctx.translate("tools.odd_bytes", name=encoding.name)] if "\ufffd" in page.lines else []
     if encoding.rivals and not page.lines.isascii():
         notes.append(ctx.translate("tools.guessed_encoding", name=encoding.name, rivals=encoding.rival_names))
@@ -77,16 +85,26 @@ class _Page(NamedTuple):
     last_uncut: int  # the number of the last line before any that was cut
 
 
-def _read_page(ctx: ToolContext, text: io.BufferedReader, name: str, first: int, count: int | None) -> _Page:
+def _read_page(
+    ctx: ToolContext, text: io.BufferedReader, name: str, first: int, count: int | None, is_small: bool = True
+) -> _Page:
     skipped = _skip_lines(text, first - 1)
     if not (rows := list(_lines(ctx, text, min(count or PAGE_LINES, PAGE_LINES)))):
         raise GlasshoundError("tools.past_the_end", path=name, lines=skipped)
     last = first + len(rows) - 1
-    more = [ctx.translate("tools.more_lines", first=first, last=last, next=last + 1)] if text.peek(1) else []
+    more = [_more_lines(ctx, text, first, last, is_small)] if text.peek(1) else []
     is_lone_line = last == 1 and not more  # which needs no number
     lines = rows[0][0] if is_lone_line else "".join(f"{number}\t{line}" for number, (line, _) in enumerate(rows, first))
     uncut = next((row for row, (_, is_cut) in enumerate(rows) if is_cut), len(rows))
     return _Page(lines, more, first + uncut - 1)
+
+
+def _more_lines(ctx: ToolContext, rest: io.BufferedReader, first: int, last: int, is_small: bool) -> str:
+    """The lines of a large file are not counted, since each page would then cost as much as the whole."""
+    if not is_small:
+        return ctx.translate("tools.more_lines", first=first, last=last, next=last + 1)
+    total = last + _skip_lines(rest, MAX_SKIPPED_BYTES)
+    return ctx.translate("tools.more_lines_of", first=first, last=last, next=last + 1, total=total)
 
 
 class _Transcoder(io.RawIOBase):

@@ -1,41 +1,40 @@
-"""The `list_files` and `grep` tools. Both run ripgrep, which alone decides what the ignore rules hide."""
+"""The `list_files` and `grep` tools."""
 
 import asyncio
 import heapq
 import os
 import re
-import shutil
-import sysconfig
 import tempfile
-from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections import Counter
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Collection
 from itertools import accumulate, islice, pairwise
 from pathlib import Path
-from signal import SIGKILL
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
 from glasshound.core.encoding import as_utf8
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import has_git, home
+from glasshound.core.files import home
 from glasshound.core.i18n import well_formed
 from glasshound.core.secrets import is_secret_file
 from glasshound.tools.base import tool
 from glasshound.tools.context import ToolContext
+from glasshound.tools.files import pdf
 from glasshound.tools.files.access import MAX_EDIT_BYTES, MAX_KEY_LENGTH, clip_line, display_path, open_file
+from glasshound.tools.files.notebook import is_notebook, notebook_view
+from glasshound.tools.files.ripgrep import count_matches, file_options, ignored_entries, listed_files, run_ripgrep
 
-MAX_SECONDS = 30
 MAX_FILES = 300
 MAX_FOLDERS = 100
 MAX_MATCHES = 100
 MATCH_CHARACTERS = 300
+MAX_COUNTED_FILES = 2000  # then a search stops, so that a common word is quick in a large project
 MAX_DECODED_FILES = 2000
 MAX_CONTEXT = 50
 MAX_CHARACTERS = 30_000
 _NOT_UTF8 = ("--invert-match", "--regexp=^.*$")  # a dot matches only a valid character
+_DIFFERS_IN_JSON = re.compile(r'["^$\t]|\\[\\tsAz]|[^\0-\x7f]')  # such a pattern may match a cell but not its JSON
 
 Glob = Annotated[str | None, "Such as *.py or src/**/*.{ts,tsx}"]
 
@@ -92,7 +91,7 @@ async def grep(
     flags = [*["--ignore-case"] * ignore_case, *["--fixed-strings"] * literal]
     search = _Search(ctx, directory, glob, ("--crlf", *flags, f"--regexp={search_string}"), min(context, MAX_CONTEXT))
     with search.copies:
-        counts = await search.count(is_ascii=search_string.isascii())
+        counts = await search.count(search_string, enough=0 if output == "count" else MAX_COUNTED_FILES)
         found = await search.show_lines(counts) if output == "lines" else search.show_files(counts, output == "count")
     return found or ctx.translate("tools.no_matches", path=directory)
 
@@ -101,14 +100,14 @@ async def matching_files(ctx: ToolContext, directory: str, *pattern: str) -> lis
     """Return the files of a folder that grep would show for these options of ripgrep's, in the order of the paths."""
     search = _Search(ctx, directory, None, ("--max-count=1", *pattern), 0)
     with search.copies:
-        return list(await search.count(is_ascii=all(map(str.isascii, pattern))))
+        return list(await search.count("".join(pattern)))
 
 
 class _Search:
-    """One call of grep. It counts the matches in every file, and then fetches the lines of only the first files.
+    """One call of grep. It counts the matches in each file, and then fetches the lines of only the first files.
 
-    ripgrep takes every file for UTF-8. In another encoding it garbles a line, and misses any word that is not ASCII,
-    so such a file is searched again in a UTF-8 copy.
+    Where read_file does not show a file's own bytes, a copy of what it shows is searched instead: for a notebook,
+    a PDF that is named, and an encoding other than UTF-8, in which ripgrep would garble lines and miss words.
     """
 
     def __init__(
@@ -122,20 +121,33 @@ class _Search:
             with open_file(self._folder, directory):
                 self._folder, self._file = self._folder.parent, self._folder.name
         self.copies, self._copied = tempfile.TemporaryDirectory(), set[str]()
+        self._stopped_early = False
 
-    async def count(self, is_ascii: bool) -> dict[str, int]:
+    async def count(self, sought: str, enough: int = 0) -> dict[str, int]:
         """Return the number of matching lines in each file that has any, in the order of the paths."""
-        counts = await self._count_in_project(self._pattern)
-        if not is_ascii or (self._file and not counts):
-            undecoded = [self._file] if self._file else await self._count_in_project(("--max-count=1", *_NOT_UTF8))
-            await self._copy(heapq.nsmallest(MAX_DECODED_FILES, undecoded))
-        return await self._with_copies(counts)
+        every_notebook = ["--include-zero"] if _DIFFERS_IN_JSON.search(sought) else []
+        counts = await self._count_in_project((*self._pattern, *every_notebook), enough)
+        wanted = {self._file} if self._file else set(filter(is_notebook, counts))
+        counts = {name: count for name, count in counts.items() if count}
+        self._stopped_early = 0 < enough == len(counts)
+        if not (self._file or sought.isascii() or self._stopped_early):
+            wanted.update(await self._count_in_project(("--max-count=1", *_NOT_UTF8)))
+        await self._copy(heapq.nsmallest(MAX_DECODED_FILES, wanted))
+        if found := await self._with_copies(counts):
+            return found
+        self._copied.clear()  # what no cell has may be in a notebook's metadata
+        return await self._with_copies({name: count for name, count in counts.items() if is_notebook(name)})
 
     async def _with_copies(self, counts: dict[str, int]) -> dict[str, int]:
         if self._copied:
             counts = {name: count for name, count in counts.items() if name not in self._copied}
-            counts |= await _count(Path(self.copies.name), *self._pattern, "--hidden", "--no-ignore")
+            in_copies = await count_matches(Path(self.copies.name), *self._pattern, "--hidden", "--no-ignore")
+            counts |= {name: count for name, count in in_copies.items() if name in self._copied}
         return dict(sorted(counts.items(), key=lambda item: item[0].split("/")))
+
+    def _total(self, code: str, shown: int, counts: dict[str, int]) -> str:
+        code = "tools.stopped_counting" if self._stopped_early else code
+        return self._ctx.translate(code, shown=shown, matches=sum(counts.values()), files=len(counts))
 
     def show_files(self, counts: dict[str, int], with_counts: bool) -> str:
         ctx, prefix = self._ctx, _prefix(self._ctx, self._folder)
@@ -144,44 +156,52 @@ class _Search:
             f"{prefix}{name}:{counts[name]}" if with_counts else prefix + name for name in islice(names, MAX_FILES)
         ]
         lines = _fitting(lines, ctx.room(MAX_CHARACTERS))
-        if (with_counts and counts) or len(lines) < len(counts):
+        if (with_counts and counts) or len(lines) < len(counts) or self._stopped_early:
             code = "tools.match_total" if len(lines) == len(counts) else "tools.more_matching_files"
-            lines.append(ctx.translate(code, shown=len(lines), matches=sum(counts.values()), files=len(counts)))
+            lines.append(self._total(code, len(lines), counts))
         return "\n".join(lines)
 
     async def show_lines(self, counts: dict[str, int]) -> str:
-        ctx, prefix, found = self._ctx, _prefix(self._ctx, self._folder), await self._lines(counts)
+        found = await self._lines(counts)
         if await self._copy({line.file for line in found if line.text != well_formed(line.text)} - self._copied):
             found = await self._lines(counts := await self._with_copies(counts))
-        lines: list[str] = []
-        shown, room = 0, ctx.room(MAX_CHARACTERS)
-        for last, line in pairwise([*found[:1], *found]):
-            is_apart = last is not line and (last.file, last.number + 1) != (line.file, line.number)
-            if room < 0 or (shown == MAX_MATCHES and (is_apart or line.mark == ":")):
+        if self._file and counts and not found:
+            raise GlasshoundError("tools.binary", path=self._file, size=(self._folder / self._file).stat().st_size)
+        rows: list[str] = []
+        shown, room = 0, self._ctx.room(MAX_CHARACTERS)
+        for last, line in pairwise([_Line("", 0, "", ""), *found]):
+            follows = (last.file, last.number + 1) == (line.file, line.number)
+            if room < 0 or (shown == MAX_MATCHES and (line.mark == ":" or not follows)):
                 break
-            lines += ["--"] if self._context and is_apart else []
-            lines.append(
-                f"{prefix}{line.file}{line.mark}{line.number}{line.mark}{clip_line(ctx, line.text, MATCH_CHARACTERS)}"
-            )
-            shown, room = shown + (line.mark == ":"), room - len(lines[-1]) - 1
-        if found and shown < (total := sum(counts.values())):
-            lines.append(ctx.translate("tools.matches_left_out", shown=shown, matches=total, files=len(counts)))
-        return "\n".join(lines)
+            path = _prefix(self._ctx, self._folder) + line.file
+            if not self._context:
+                start = f"{path}:"
+            else:  # the path on every line would be a quarter of the result
+                start = "" if follows else "--\n" if last.file == line.file else f"{path}:\n"
+            rows.append(f"{start}{line.number}{line.mark}{clip_line(self._ctx, line.text, MATCH_CHARACTERS)}")
+            shown, room = shown + (line.mark == ":"), room - len(rows[-1]) - 1
+        if found and shown < sum(counts.values()):
+            rows.append(self._total("tools.matches_left_out", shown, counts))
+        return "\n".join(rows)
 
-    async def _count_in_project(self, pattern: tuple[str, ...]) -> dict[str, int]:
+    async def _count_in_project(self, pattern: tuple[str, ...], enough: int = 0) -> dict[str, int]:
         """A search of a folder leaves out secrets files, denied files and Glasshound's home."""
         folder, own = self._folder, home().resolve()
         if self._file:
-            return await _count(folder, *pattern, f"./{self._file}")
-        counts = await _count(folder, *pattern, *_file_options(folder, self._glob))
-        listed = await listed_files(folder) if self._glob and counts else counts
+            return await count_matches(folder, *pattern, f"./{self._file}")
+        listed = await listed_files(folder) if self._glob else None  # to ripgrep a glob outranks the ignore rules
         private = f"{own.relative_to(folder)}/" if folder in own.parents else "\0"
 
-        def is_allowed(name: str) -> bool:
-            is_secret = is_secret_file(f"{folder}/{name}", folder) or name.startswith(private)
-            return name in listed and not is_secret and not self._ctx.is_denied(f"{folder}/{name}")
+        def keep(name: str, count: int) -> bool:
+            if (
+                not (count or is_notebook(name))
+                or name.startswith(private)
+                or (listed is not None and name not in listed)
+            ):
+                return False
+            return not is_secret_file(f"{folder}/{name}", folder) and not self._ctx.is_denied(f"{folder}/{name}")
 
-        return await asyncio.to_thread(lambda: {name: count for name, count in counts.items() if is_allowed(name)})
+        return await count_matches(folder, *pattern, *file_options(folder, self._glob), keep=keep, enough=enough)
 
     async def _lines(self, counts: dict[str, int]) -> list[_Line]:
         before = accumulate(counts.values(), initial=0)
@@ -194,45 +214,48 @@ class _Search:
         output = ""
         for folder, in_copies in ((self._folder, False), (Path(self.copies.name), True)):
             if paths := [f"./{name}" for name in names if (name in self._copied) == in_copies]:
-                output += await _ripgrep(folder, *options, *paths)
+                output += await run_ripgrep(folder, *options, *paths)
         rows = re.findall(r"^\./([^\0\n]+)\0(\d+)([:-])(.*?)\r?$", output, re.MULTILINE)
         found = [_Line(name, int(number), mark, text) for name, number, mark, text in rows]
         return sorted(found, key=lambda line: line.file.split("/"))
 
     async def _copy(self, names: Collection[str]) -> bool:
         """Return whether any of these files needed a copy."""
-        copied = await asyncio.to_thread(_copy_as_utf8, self._folder, names, Path(self.copies.name)) if names else set()
+        copied = await asyncio.to_thread(lambda: set(filter(self._copy_one, names))) if names else set()
         self._copied |= copied
         return bool(copied)
 
+    def _copy_one(self, name: str) -> bool:
+        if (text := self._shown_text(name)) is not None:
+            (copy := Path(self.copies.name, name)).parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(text)
+        return text is not None
 
-async def _count(folder: Path, *arguments: str) -> dict[str, int]:
-    output = await _ripgrep(folder, "--count", "--with-filename", *arguments)
-    return {name.removeprefix("./"): int(count) for name, count in re.findall(r"([^\0]+)\0(\d+)\r?\n", output)}
+    def _shown_text(self, name: str) -> bytes | None:
+        """Return None if the file can be searched as it is, or not at all."""
+        try:
+            with open_file(path := self._folder / name, name) as file:
+                if self._file and pdf.is_pdf(file.peek(1)):
+                    return pdf.pdf_text(self._ctx, file.read(pdf.MAX_BYTES + 1), name).encode()
+                if cells := notebook_view(path, file):
+                    return cells
+                file.seek(0)
+                content = file.read(MAX_EDIT_BYTES + 1)
+        except GlasshoundError:
+            if self._file:
+                raise
+            return None
+        text = as_utf8(content) if len(content) <= MAX_EDIT_BYTES else None
+        return None if text == content else text
 
 
 def _fitting(lines: list[str], characters: int) -> list[str]:
     return [line for line in lines if (characters := characters - len(line) - 1) >= 0] or lines[:1]
 
 
-def _copy_as_utf8(folder: Path, names: Collection[str], copies: Path) -> set[str]:
-    copied = set()
-    for name in names:
-        with suppress(GlasshoundError), open_file(folder / name, name) as file:
-            content = file.read(MAX_EDIT_BYTES + 1)
-            if len(content) <= MAX_EDIT_BYTES and (text := as_utf8(content)) not in (None, content):
-                (copies / name).parent.mkdir(parents=True, exist_ok=True)
-                (copies / name).write_bytes(text or b"")
-                copied.add(name)
-    return copied
-
-
 async def _folders_and_links(folder: Path, listed: set[str]) -> set[str]:
     """Return a folder's links, and its subfolders that hold no listed file."""
-    # ripgrep lists no folders or links, but its debug log names each one that it ignores.
-    async with _start_ripgrep(folder, "--debug", "--files", "--max-depth=1", *_file_options(folder, None)) as process:
-        _, log = await process.communicate()
-    known = listed | set(re.findall(r": ignoring \./(.*?): Ignore\(", os.fsdecode(log)))
+    known = listed | await ignored_entries(folder)
     with os.scandir(folder) as entries:
         return {
             entry.name if entry.is_symlink() else f"{entry.name}/"
@@ -252,54 +275,3 @@ def _require_folder(folder: Path, name: str) -> None:
 
 def _prefix(ctx: ToolContext, folder: Path) -> str:
     return "" if folder == ctx.folder else display_path(ctx, folder).rstrip("/") + "/"
-
-
-async def _ripgrep(folder: Path, *arguments: str) -> str:
-    """Return ripgrep's output. Unreadable files are skipped."""
-    async with _start_ripgrep(folder, *arguments) as process:
-        return await _finish(process)
-
-
-async def listed_files(folder: Path, glob: str | None = None, *options: str) -> set[str]:
-    """Return names relative to the folder."""
-    names = set((await _ripgrep(folder, "--files", *options, *_file_options(folder, glob))).split("\0")[:-1])
-    # To ripgrep a glob outranks the ignore rules, so its choice is checked against a plain listing.
-    return names & await listed_files(folder, None, *options) if glob and names else names
-
-
-@asynccontextmanager
-async def _start_ripgrep(folder: Path, *arguments: str) -> AsyncIterator[Process]:
-    command = (ripgrep_path(), "--no-config", "--no-messages", "--no-ignore-messages", "--null", *arguments)
-    process = await asyncio.create_subprocess_exec(*command, cwd=folder, stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
-    try:
-        async with asyncio.timeout(MAX_SECONDS):
-            yield process
-    except TimeoutError as error:
-        raise GlasshoundError("tools.slow_search", seconds=MAX_SECONDS) from error
-    finally:
-        if process.returncode is None:
-            with suppress(ProcessLookupError):
-                os.kill(process.pid, SIGKILL)  # process.kill() may reap it first, which makes asyncio log a warning
-            await process.communicate()
-
-
-async def _finish(process: Process) -> str:
-    output, log = map(os.fsdecode, await process.communicate())
-    if process.returncode == 2 and log:
-        code = "tools.bad_glob" if log.startswith("rg: error parsing glob") else "tools.bad_regex"
-        raise GlasshoundError(code, cause=log.removeprefix("rg: ").split("\n\n")[0].strip()[:1000])
-    return output
-
-
-def _file_options(folder: Path, glob: str | None) -> list[str]:
-    # In a repository the rules end at its root. --no-require-git would bring in a .gitignore from above it.
-    in_repository = any(map(has_git, (folder, *folder.parents)))
-    chosen = [f"--glob={glob.strip().removeprefix('./')}"] if glob else []
-    return ["--hidden", *chosen, "--glob=!.git", "--require-git" if in_repository else "--no-require-git"]
-
-
-def ripgrep_path() -> str:
-    beside = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user"))]
-    if program := shutil.which("rg", path=os.pathsep.join([*beside, *os.get_exec_path()])):
-        return program
-    raise GlasshoundError("tools.no_ripgrep")

@@ -1,7 +1,6 @@
 """Find and replace text in a file's bytes. Models write UTF-8 with LF; the file keeps its encoding and line endings."""
 
 import unicodedata
-from bisect import bisect_left
 from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -59,15 +58,23 @@ class Splice(NamedTuple):
 
 def splice(content: bytes, spans: Sequence[Splice]) -> bytes:
     """The spans are in order, and do not overlap."""
-    breaks = [offset - count for count, offset in enumerate(find_all(content, b"\r\n"))]
-    parts, used = [], 0
+    is_crlf = b"\r\n" in content
+    parts, used, passed = [], 0, 0
     for span in spans:
-        start, end = (offset + bisect_left(breaks, offset) for offset in span[:2])
-        has_endings = breaks and b"\n" in span.new
+        start = _advance(content, used, max(span.start - passed, 0))
+        end = _advance(content, start, max(span.end - max(span.start, passed), 0))
+        has_endings = is_crlf and b"\n" in span.new
         new = _match_endings(span.new, content[start:end], _ending_at(content, start, end)) if has_endings else span.new
         parts += [content[used:start], new]
-        used = max(used, end)
+        used, passed = end, max(passed, span.end)
     return b"".join([*parts, content[used:]])
+
+
+def _advance(content: bytes, offset: int, size: int) -> int:
+    """Return the offset `size` bytes further on, where a CRLF counts as one."""
+    while size:
+        offset, size = offset + size, content.count(b"\r\n", offset, offset + size + 1)
+    return offset
 
 
 def _ending_at(content: bytes, start: int, end: int) -> bytes:

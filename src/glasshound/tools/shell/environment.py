@@ -10,7 +10,7 @@ from pathlib import Path
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home, real_path
 from glasshound.tools.context import ToolContext
-from glasshound.tools.files.search import ripgrep_path
+from glasshound.tools.files.ripgrep import ripgrep_path
 
 MAX_NAMED = 10
 _SET_BY_BASH = frozenset(("_", "PWD", "OLDPWD", "SHLVL", "SHELL", "HOSTNAME", "PATH"))

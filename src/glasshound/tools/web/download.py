@@ -19,7 +19,7 @@ MAX_REDIRECTS = 10
 MAX_URL = 8000
 # Wikimedia asks for the client, a way to reach its makers, and the library.
 USER_AGENT = f"Glasshound/{version('glasshound')} ({Settings().issue_tracker}) httpx2/{httpx2.__version__}"
-_NEVER_TEXT = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip", "application/gzip")
+_NEVER_TEXT = ("image/", "audio/", "video/", "font/", "application/zip", "application/gzip")
 
 
 @dataclass(frozen=True)

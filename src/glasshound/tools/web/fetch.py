@@ -12,6 +12,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.import_path import with_absolute_pythonpath
 from glasshound.tools.base import Observation
 from glasshound.tools.context import ToolContext
+from glasshound.tools.files import pdf
 from glasshound.tools.output import clean_text
 from glasshound.tools.web.download import MAX_BYTES, Download, download, media_type, parse_url
 
@@ -20,7 +21,7 @@ ERROR_CHARACTERS = 1000
 CONVERSION_SECONDS = 30
 _ACCEPT = "text/markdown, text/html;q=0.9, */*;q=0.8"
 _STARTS_AS_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", re.IGNORECASE)
-_latest: dict[tuple[str, str], str] = {}  # the last conversion, so that the next page does not repeat it
+_latest: dict[tuple[bytes, str], str] = {}  # the last conversion, so that the next page does not repeat it
 
 
 async def read(ctx: ToolContext, url: str, start: int) -> Observation:
@@ -52,17 +53,22 @@ def paginate(ctx: ToolContext, text: str, start: int, length: int) -> str:
 async def _text(ctx: ToolContext, result: Download) -> str | None:
     if result.body is None:
         return None
-    kind = media_type(result.response)
-    is_html = kind in ("text/html", "application/xhtml+xml") or (not kind and bool(_STARTS_AS_HTML.match(result.body)))
-    text = await asyncio.to_thread(decode, result.body, result.response.charset_encoding)
-    if text is None or not is_html:
-        return text
-    url = str(result.response.url)
-    if (markdown := _latest.get((text, url))) is None:
-        markdown = await _convert(ctx, text, url)
-        _latest.clear()
-        _latest[text, url] = markdown
-    return markdown
+    body, url, kind = result.body, str(result.response.url), media_type(result.response)
+    if (converted := _latest.get((body, url))) is not None:
+        return converted
+    if pdf.is_pdf(body):
+        if result.cut:  # a PDF's index is at its end
+            raise GlasshoundError("lookup.big_pdf", url=url, limit=MAX_BYTES)
+        converted = await asyncio.to_thread(pdf.pdf_text, ctx, body, url)
+    else:
+        is_html = kind in ("text/html", "application/xhtml+xml") or (not kind and bool(_STARTS_AS_HTML.match(body)))
+        text = await asyncio.to_thread(decode, body, result.response.charset_encoding)
+        if text is None or not is_html:
+            return text
+        converted = await _convert(ctx, text, url)
+    _latest.clear()
+    _latest[body, url] = converted
+    return converted
 
 
 async def _convert(ctx: ToolContext, html: str, url: str) -> str:

@@ -27,7 +27,7 @@ def _wikipedia_url(ctx: ToolContext, lang: Edition, **_: object) -> str:
 
 @tool("network", "url", approval_subject=_page_url)
 async def fetch_url(ctx: ToolContext, url: str, start: Offset = 0) -> Observation:
-    """Read a web page as Markdown."""
+    """Read a web page as Markdown, or a PDF as text."""
     from glasshound.tools.web import fetch
 
     return await fetch.read(ctx, url, start)

@@ -29,7 +29,7 @@ from glasshound.models.local.backends.registry import LLAMA_CPP, TRANSFORMERS, V
 from glasshound.permissions.active_rules import ActiveRestrictions
 from glasshound.permissions.allow_rules import AllowRules
 from glasshound.permissions.claude_settings import machine_files
-from glasshound.tools.files import search
+from glasshound.tools.files import ripgrep
 from glasshound.tools.run_python import LIBRARIES
 from glasshound.tools.sandbox.run import find_engine
 from glasshound.ui.commands.flags import CliHandler, Flags
@@ -141,7 +141,7 @@ def _shell_hooks(args: Namespace) -> Iterator[_Finding]:
 
 
 def _programs(args: Namespace) -> Iterator[_Finding]:
-    yield "ok", LocalizedMessage("cli.found", {"name": "ripgrep", "path": search.ripgrep_path()})
+    yield "ok", LocalizedMessage("cli.found", {"name": "ripgrep", "path": ripgrep.ripgrep_path()})
     for extra, modules in _EXTRAS.items():
         if all(map(importlib.util.find_spec, modules)):
             yield "ok", LocalizedMessage("cli.extra_ok", {"extra": extra})
@@ -154,7 +154,7 @@ def _language_servers(args: Namespace) -> Iterator[_Finding]:
     trust, entries = Trust(folder := Path.cwd()), known_servers()
     if "language_servers" in load_settings(folder)[0].disabled_plugins or not trust.can_run_servers():
         return
-    files = (folder / name for name in sorted(asyncio.run(search.listed_files(folder))))
+    files = (folder / name for name in sorted(asyncio.run(ripgrep.listed_files(folder))))
     depth = len(folder.parts) + _PACKAGE_DEPTH
     samples = {
         (file.parent.parts[:depth], file.suffix): file

@@ -15,7 +15,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import translate
 from glasshound.engine.attachments import PARTIAL_MENTION, mention
 from glasshound.engine.session import Session
-from glasshound.tools.files.search import listed_files
+from glasshound.tools.files.ripgrep import listed_files
 from glasshound.ui.commands import custom
 from glasshound.ui.commands.registry import BY_SLASH_NAME, is_reserved, slash_commands
 from glasshound.ui.render.events import printable

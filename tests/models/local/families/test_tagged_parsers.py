@@ -192,3 +192,9 @@ def test_a_typed_list_of_tools_may_have_comments_and_trailing_commas(rig):
     rig.write("o.txt", CALLS[GEMMA4])
     done = rig.cli("models", "parse", "--family", "gemma4", "--tools", "t.json", "o.txt")
     assert json.loads(done.stdout)["calls"] == [{"name": "f", "arguments": {"a": "x", "n": 1}}]
+
+
+@pytest.mark.parametrize("text", ['{"a": 1}', "True", "5"])
+def test_qwen_guesses_no_types_for_a_tool_that_was_not_offered(text):
+    output = f"<tool_call>\n<function=Write>\n<parameter=content>\n{text}\n</parameter>\n</function>\n</tool_call>"
+    assert QWEN3_5.parse(output, TOOLS).calls[0].arguments == {"content": text}

@@ -67,7 +67,7 @@ async def find_symbol(
 
 def _tools_for(agent: str) -> list[str]:
     """The agents that only read are offered the tool where it can work. Elsewhere a call would be wasted."""
-    if agent in ("planner", "reviewer") and Trust(project_folder()).runs_servers():
+    if agent in ("explorer", "planner", "reviewer") and Trust(project_folder()).runs_servers():
         from glasshound.extensions.language_servers.catalog import has_any_server
 
         with suppress(GlasshoundError):  # a wrong entry is reported when a server is needed

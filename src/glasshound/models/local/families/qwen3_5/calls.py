@@ -60,10 +60,10 @@ class Qwen35Parser(TaggedParser):
             end = _expect(next(ends, None))
             texts[key], offset = self.restore_tags(text[parameter.end() : end.start()]), end.end()
         schema = self.tools[name].parameters if name in self.tools else {}
-        arguments = {
-            key: _typed(EDGES.sub("", value), _types_of(lark.subschema(schema, "properties", key), schema))
-            for key, value in _separated(texts, schema).items()
-        }
+        arguments: Json = {key: EDGES.sub("", value) for key, value in _separated(texts, schema).items()}
+        if name in self.tools:  # any other tool decodes its own: here, a file's text could be mistaken for JSON
+            for key, value in arguments.items():
+                arguments[key] = _typed(value, _types_of(lark.subschema(schema, "properties", key), schema))
         return ToolCallRequest(new_call_id(), name, arguments), _expect(CALL_END.match(text, offset)).end()
 
 
