@@ -76,6 +76,7 @@ def test_a_focus_steers_the_summary(rig, strategy):
             events = []
             session.recorder.listeners.append(events.append)
             await session.compact(" the quince table ")
+            assert abs(of(events, "compaction")[0].tokens - session.recorder.conversation.tokens) <= 1
             return events
 
     events = asyncio.run(turns())

@@ -27,8 +27,9 @@ def given(events):
         call("create_file", file_path="web/new/b.js", content=""),
         shell("true", cwd="web"),
         shell("cd 'web' && true"),
+        shell("sed -n 1,9p ./web/app.js"),
     ],
-    ids=["read", "edit", "cwd", "cd"],
+    ids=["read", "edit", "cwd", "cd", "argument"],
 )
 def test_a_folders_rules_follow_the_first_result_there_and_come_once(rig, step):
     session = drive(rig, step, read(), say("ok"), mode="yes")[0].session

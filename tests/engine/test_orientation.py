@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 
-from glasshound.engine import git_state, orientation
+from glasshound.engine import git_state, orientation, project_map
 from glasshound.insight.explain.analysis import explain
 from support.driving import drive, of, open_session, play
 from support.scripted import call, orientation_of, say, shell
@@ -106,6 +106,16 @@ def test_an_outline_spends_its_room_on_the_source(rig):
         "src/main/java/com/example/ (files: 18)",
     ]
     assert len([line for line in told(rig) if line.endswith(".java")]) == 18
+
+
+def test_a_project_too_large_to_list_shows_its_upper_folders(rig, monkeypatch):
+    monkeypatch.setattr(project_map, "MAX_FILES", 3)
+    rig.write(".gitignore", "build/\n")
+    rig.write(rig.home / "allow_rules.txt", "deny read private/**\n")
+    for folder in ("packages/api", "packages/web", "packages/build", "private/plans", "docs/old"):
+        rig.write(f"{folder}/src/index.ts", "")
+    drive(rig, say("ok"))
+    assert told(rig)[2:] == [".gitignore", "docs/", "packages/", "packages/api/", "packages/web/"]
 
 
 def test_the_projects_python_environment_is_named_unless_commands_cannot_use_it(rig):

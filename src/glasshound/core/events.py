@@ -374,6 +374,7 @@ class Compaction(Event, tag="compaction"):
     hidden: tuple[int, ...]
     observation: str
     result_characters: int | None = None  # the results that remain are cut to this length
+    tokens: int | None = None  # an estimate of the size afterwards, unless results are cut
 
 
 class ResultsCleared(Event, tag="results_cleared"):

@@ -107,8 +107,10 @@ class Compactor:
             hidden, gone = tuple(exchange.seq for exchange in cut.hidden), set(cut.hidden)
             kept = [exchange for exchange in conversation.exchanges if exchange not in gone]
             text += restate(cut.hidden, kept, cut.restated_tokens, settings.lang)
-            event = Compaction("summarization" if summary else "truncation", hidden, text, cut.result_limit)
-            self.recorder.publish(event)
+            freed = sum(exchange.tokens for exchange in cut.hidden) - estimate_tokens(text)
+            after = None if cut.result_limit else round(conversation.tokens - conversation.scale * freed)
+            strategy: Literal["summarization", "truncation"] = "summarization" if summary else "truncation"
+            self.recorder.publish(Compaction(strategy, hidden, text, cut.result_limit, after))
         return True
 
     async def _summary(self, cut: _Cut, window: int) -> str:

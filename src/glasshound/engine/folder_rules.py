@@ -1,6 +1,7 @@
 """A folder's own AGENTS.md reaches the model when it first works there, at the end of that step's last result."""
 
 import asyncio
+import os
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -16,6 +17,8 @@ from glasshound.tools.base import Tool
 from glasshound.tools.context import ToolContext
 
 WINDOW_SHARE = 1 / 8  # the most that one file may take
+MAX_COMMAND = 2000  # characters that are searched for paths
+_WORD = re.compile(r"[\w./@+~-]+")
 _LEADING_CD = re.compile(r"""[\s(]*cd\s+(?:"([^"]+)"|'([^']+)'|([^\s;&|]+))\s*(?:&&|;|\n)""")
 
 
@@ -23,9 +26,11 @@ def places_of(ctx: ToolContext, tool: Tool, arguments: Json) -> Iterable[Path]:
     """Return the files and folders in which a call works."""
     if tool.effect != "command":
         return ctx.checked_paths.values()
-    cd = _LEADING_CD.match(str(arguments.get("command") or ""))
+    command = str(arguments.get("command") or "")
+    cd = _LEADING_CD.match(command)
     folder = ctx.folder.joinpath(str(arguments.get("cwd") or ""), *filter(None, cd.groups() if cd else ()))
-    return [] if "\0" in str(folder) else [real_path(folder)]
+    words = [word for word in _WORD.findall(command[:MAX_COMMAND]) if "/" in word]  # as in `cat src/app.py`
+    return [real_path(place) for place in (folder, *map(folder.joinpath, words)) if os.path.lexists(place)]
 
 
 async def give_folder_rules(turn: Turn, places: Collection[Path]) -> None:

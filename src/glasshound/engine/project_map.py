@@ -6,17 +6,18 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby, islice
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home, real_path
 from glasshound.engine.listings import quoted, size_of, within
-from glasshound.extensions.agents_md import VENDORED
+from glasshound.extensions.agents_md import VENDORED, is_ignored
 from glasshound.tools.context import ToolContext
 from glasshound.tools.files.ripgrep import listed_files
 
 MAX_FILES = 30_000  # counting more would itself be a wait
+MAX_FOLDERS = 100  # at each level of a project that has more files than that
 _SOURCE, _TESTS, _OTHER = range(3)
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|specs?|e2e)(/|$)", re.IGNORECASE)
 _OTHER_FOLDER = re.compile(
@@ -36,9 +37,10 @@ async def project_map(
         return None
     names = await _files(folder, seconds)
     if not (complete := names is not None):
-        names = await _files(folder, seconds, "--max-depth=2")
-    if names is None:
-        return None
+        if (names := await _files(folder, seconds, "--max-depth=1")) is None:
+            return None
+        # A stand-in for each folder's files, which the outline does not show, but which a rule can match.
+        names |= {f"{name}/_" for name in await asyncio.to_thread(_upper_folders, folder)}
     private = f"{own.relative_to(folder)}/" if folder in own.parents else "\0"
     allowed = [name for name in names if not name.startswith(private) and not is_denied(f"{folder}/{name}")]
     return partial(_draw, ctx, allowed, complete) if allowed or not names else None
@@ -51,6 +53,20 @@ async def _files(folder: Path, seconds: float, *options: str) -> set[str] | None
     except (TimeoutError, GlasshoundError, OSError):
         return None
     return names if len(names) <= MAX_FILES else None
+
+
+def _upper_folders(project: Path) -> list[str]:
+    """Return the folders of the top two levels, for a project that is too large to list."""
+
+    def inside(folder: Path) -> list[Path]:
+        _, names, _ = next(os.walk(folder), ("", [], []))
+        own = (folder / name for name in sorted(names) if name not in (".git", *VENDORED))
+        return [one for one in islice(own, MAX_FOLDERS) if not one.is_symlink() and not is_ignored(one, project)]
+
+    top = inside(project)
+    source = (folder for folder in top if _rank(folder.name) == _SOURCE)
+    below = islice(chain.from_iterable(map(inside, source)), MAX_FOLDERS)
+    return [str(folder.relative_to(project)) for folder in (*top, *below)]
 
 
 def _draw(ctx: ToolContext, names: list[str], complete: bool, room: int) -> list[str]:

@@ -88,6 +88,7 @@ def describe_event(event: events.Event, lang: Lang) -> str | None:
         case events.Compaction(hidden=hidden, result_characters=characters):
             parts = [translate(f"events.{event.strategy}", lang, count=len(hidden))] if hidden else []
             parts += [translate("events.shortened", lang, characters=characters)] if characters else []
+            parts += [translate("events.size_now", lang, tokens=event.tokens)] if event.tokens else []
             return " ".join(parts)
         case events.ResultsCleared():
             return translate("context.results_cleared", lang, count=len(event.notes), tokens=event.tokens)
