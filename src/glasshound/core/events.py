@@ -90,6 +90,7 @@ class Fork(Event, tag="fork"):
     attached: tuple[PromptSection, ...] | None = None  # replaces the turn's, if `prompt` has other `@` files
     media: tuple[Media, ...] | None = None
     constraints: Constraints | None = None
+    returns_to: tuple[str, str] | None = None  # as in RunStart
 
 
 class Instructions(Event, tag="instructions"):

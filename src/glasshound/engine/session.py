@@ -178,7 +178,8 @@ class Session:
         """Run the rest of the turn that this session was forked in."""
         fork, start = self._fork, self.recorder.conversation.running
         assert fork and start, "only a new fork has a turn to continue"
-        turn = self._new_turn(self.agent, self.model_name, planning=fork.planning, lang=start.lang)
+        agent = self.extensions.agent(fork.event.agent)
+        turn = self._new_turn(agent, fork.event.model, planning=fork.planning, lang=start.lang)
         turn.fork, turn.forced_prefix = fork.event, fork.forced_prefix
         fork.copy_data_files(self.journal, self.id)
         self.extensions.warn_of_untrusted()

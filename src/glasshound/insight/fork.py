@@ -72,6 +72,9 @@ def fork(options: SessionOptions, session: str, request: ForkRequest) -> Session
             folder, notes = worktree.folder, [*_worktree_notes(worktree, request.step), *missing]
             abandon = partial(worktree.discard_if_unused, filled_at=time.time())
     text = request.text if prefix is None or prefix.id is None else prefix.text
+    returns_to = None
+    if start.returns_to and not options.agent:  # the reviewer takes only the rest of this turn
+        returns_to = start.returns_to[0], options.model or start.returns_to[1]
     event = events.Fork(
         ancestor=ancestor,
         at=request.step,
@@ -84,9 +87,11 @@ def fork(options: SessionOptions, session: str, request: ForkRequest) -> Session
         token=request.token,
         text=text,
         reload=request.reload or agent != start.agent,
+        returns_to=returns_to,
     )
     pending = PendingFork(state.seq, event, prefix, planning=state.planning, notes=notes, abandon=abandon)
     options = replace(options, resume=None, latest=False, harness="native", fork=pending)
+    agent, model = returns_to or (agent, model)
     return replace(options, folder=folder, model=model, agent=agent, settings=settings)
 
 

@@ -333,7 +333,7 @@ def as_attached(file: PromptSection) -> str:
 def as_forked(start: events.RunStart, fork: events.Fork) -> events.RunStart:
     """Return the turn's start with the fork's changes applied."""
     changed = {name: getattr(fork, name) for name in ("session", "agent", "model", "folder", "mode", "settings")}
-    changed |= {"constraints": fork.constraints, "sandbox": fork.sandbox}
+    changed |= {"constraints": fork.constraints, "sandbox": fork.sandbox, "returns_to": fork.returns_to}
     if fork.attached is not None:
         changed |= {"attached": fork.attached, "media": fork.media or ()}
     return msgspec.structs.replace(start, prompt=fork.prompt or start.prompt, parent=None, parent_call=None, **changed)

@@ -471,7 +471,7 @@ class Journal:
         self._query(
             """UPDATE sessions SET turns = ?, agent = ?, model = ?,
             title = coalesce(?, (SELECT title FROM sessions WHERE session = ?)) WHERE session = ?""",
-            [fork.turn, fork.agent, fork.model, title or None, fork.ancestor, fork.session],
+            [fork.turn, *(fork.returns_to or (fork.agent, fork.model)), title or None, fork.ancestor, fork.session],
         )
 
     def _lineage(self, session: str) -> list[tuple[str, int]]:

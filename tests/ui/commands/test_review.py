@@ -114,6 +114,18 @@ def test_the_reviewer_takes_one_turn_and_the_coder_sees_its_findings(rig, projec
 
 
 @pytest.mark.slow
+def test_a_fork_of_a_review_ends_with_the_sessions_own_agent(rig, project):
+    rig.write("a.txt", "wrong\n")
+    session = rig.events(say("Fine."), prompt="/review", flags="--yes")[0]["session"]
+    rig.model.script[:] = [say("a.txt is wrong.")]
+    assert rig.cli("fork", session, "--step", "1").returncode == 0
+    assert "You review code" in json.dumps(rig.model.requests[-1])
+    rig.turn(edit("a.txt", "wrong", "right"), say("Fixed."), prompt="Fix it.", flags="-c --yes")
+    assert "a.txt is wrong." in json.dumps(rig.model.requests[-1])
+    assert (project / "a.txt").read_text() == "right\n"
+
+
+@pytest.mark.slow
 def test_a_plugins_command_of_that_name_runs_instead(rig, project):
     plugin(rig, 'register_callback("custom_command", lambda command, name: "Mine." if name == "review" else None)')
     assert rig.cli("-m", "scripted", "-p", "/review").stdout == "Mine.\n"
