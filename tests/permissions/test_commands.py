@@ -169,6 +169,11 @@ def test_git_add_is_covered_only_where_it_adds_no_secret(rig, policy):
     assert not policy.need("git add .gitignore && rg KEY").waived_by
 
 
+def test_a_star_in_a_comment_is_no_star(policy):
+    policy.rules("run make test # or make *")
+    assert not policy.need("make clean").waived_by
+
+
 def test_a_quoted_star_is_only_a_star(policy):
     policy.rules(*policy.need("ack -g '*'").suggestions)
     assert policy.need("ack -g '*' && ack -g '*'").waived_by
@@ -195,6 +200,7 @@ def test_a_rule_for_the_tests_covers_their_usual_spellings(rig, policy, rule):
         *("pytest -q 2>&1", "python -m pytest 2>/dev/null", "python3.12 -m pytest >/dev/null", "ls && pytest"),
         *(f"cd {rig.project} && {rig.project}/.venv/bin/python -m pytest", "cd src && pytest && cd .. && pytest"),
         *("pytest 2>&1 | grep -v PASS | tail -20", "pytest || true", "pytest; git status", "cd src\npytest"),
+        *("# Run the tests\npytest \\\n  -q  # quietly", "pytest tests/test_{a,b}.py"),
     ]
     assert [command for command in covered if not policy.need(command).waived_by] == []
     others = [

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -56,6 +57,10 @@ def test_they_print_what_they_would_have_and_change_nothing(project, policy):
             "cd src && ls *.py && cd .. && ls",
         ),
         *("cd src; cat a.py", "test -f src/a.py && echo yes", "echo '$HOME' \"a;b\""),
+        *("# first\nls  # it's; all\n# then\npwd", "echo a#b '#'", "grep -rn two \\\n  --include=\\*.py ."),
+        *("grep -rn . --include=*.{py,json} --exclude-dir={.git,x} .", "wc src/{a,b}.py", "grep -c -e '->' src/a.py"),
+        *("printf -- '--- %s\\n' -a", "ls src/* | sed 's|^[^/]*/||;s#a#b#'", "sed -n '/^[[:alpha:]]/{=;p}' src/a.py"),
+        *("awk '/two/,/three/ {printf \"%d: %s\\n\", NR, $0}' src/a.py", "cut src/a.py -c 1 | paste -sd , -"),
     ]
     before = state(project)
     for command in commands:
@@ -73,6 +78,7 @@ def test_they_print_what_they_would_have_and_change_nothing(project, policy):
         *("git blame -L 1,2 src/a.py", "git branch -a --merged", "git ls-files", "git rev-parse --abbrev-ref HEAD"),
         *("git grep -n two", "git grep -c two v1 -- src", "git merge-base main v1", "git describe --tags"),
         *("git shortlog -sn HEAD", "git stash list", "git tag", "git ls-tree -r --name-only HEAD", "git diff nowhere"),
+        *("git diff HEAD@{1}", "git log @{u}..", "git log -p --graph -1", "git symbolic-ref --short HEAD"),
     ],
 )
 def test_git_prints_what_it_would_have_and_leaves_its_index_alone(project, policy, command):
@@ -96,6 +102,15 @@ def test_what_could_write_or_start_a_program_asks(rig, project, policy):
         *("git grep -Osh a", "git branch new", "git branch -D main", "git tag v2", "git stash", "git reflog expire"),
         *("git describe --dirty", "git log --show-signature", "ls > b", "ls | tee b", "ls | sh", "ls & ls", "./ls"),
         *("echo $HOME", "echo `ls`", "X=1 ls", "python -m cat", "npx ls", ".venv/bin/cat a", "command ls", "jq -n env"),
+        *(
+            "sed 's|a|b|w c' src/a.py",
+            "sed 's|[|]|w c|' src/a.py",
+            "sed '1{w c}' src/a.py",
+            "printf -v a b",
+            "tail -f b",
+        ),
+        *("awk 'NR>1 /system(\"ls\")/ NR>1' src/a.py", 'awk \'{printf "a" | "sh"}\'', "sort {-o,b} src/a.py"),
+        *("git symbolic-ref --short HEAD refs/heads/b", "git remote -v add a b", "ls # a\ntouch b", "ls \\\n\ntouch b"),
     ]
     assert [command for command in commands if policy.need(command).waived_by] == []
 
@@ -106,7 +121,17 @@ def test_secrets_and_what_lies_outside_ask(rig, project, policy):
     (project / "plain.txt").symlink_to(".env")
     rig.write("copy/.kube/config", SECRET)
     commands = [
-        *("cat .env", "cat .e*", "head src/../.env", "cat plain.txt", "cat *.txt", "cat door/notes.txt", "ls door/"),
+        *(
+            "cat .env",
+            "cat {a,.env}",
+            "cat \\.env",
+            "cat .e*",
+            "head src/../.env",
+            "cat plain.txt",
+            "cat *.txt",
+            "cat door/notes.txt",
+            "ls door/",
+        ),
         *("cat door/../outside/notes.txt", "echo ../*", "echo */*", "cd door && ls", "ls ~", "cat /proc/self/environ"),
         *("grep -f .env src/a.py", "grep -r a door", "grep -r a copy", "rg --hidden a copy", "diff -rN . src"),
         *("sed -n p .env", "jq -R . .env", "find / -name a", "git diff /dev/null .env", "git -C door status"),
@@ -180,6 +205,68 @@ def test_a_merge_shows_no_secret(rig, project, policy):
     sh(project, "git commit -qam merge")
     assert output(policy, "git show") is None
     assert SECRET not in output(policy, "git show --stat && git log --first-parent --stat")
+
+
+@pytest.mark.slow
+def test_the_commits_that_are_checked_are_those_that_are_shown(rig, project, policy):
+    sh(project, "git checkout -qb side && git add .env && git commit -qm secret && git checkout -q main")
+    sh(project, "touch b && git add b && export GIT_COMMITTER_DATE=2090-01-01T00:00 && git commit -qm later")
+    sh(project, "git merge -q side")
+    assert SECRET not in output(policy, "git log -p -2")
+    assert output(policy, "git log -p -2 --graph") is None
+    rig.write("src/.env", SECRET)
+    sh(project, "git add src/.env && git commit -qm inner && touch c && git add c && git commit -qm outer")
+    assert output(policy, "git -C src log -p -1 --relative --diff-filter=A") is None
+
+
+def test_an_options_value_is_never_taken_for_a_file(rig, project, policy):
+    rig.write("-F", "")
+    assert output(policy, "awk 'NR>3' src/a.py -F .env") == "four\n"
+    assert policy.need("uniq src/a.py -c").run_as.endswith("uniq -c src/a.py")  # BSD's would write the file `-c`
+
+
+@pytest.mark.parametrize("name", ["info/grafts", "shallow", "packed-refs", "objects/info/alternates"])
+def test_git_quotes_no_file_that_one_of_its_own_links_to(project, policy, name):
+    (project / ".git/hooks/pre-commit").symlink_to(project / "src/a.py")
+    assert "second" in output(policy, "git log")
+    (project / ".git" / name).symlink_to(project / ".env")
+    assert output(policy, "git log") is None
+
+
+def test_a_stash_is_shown_unless_it_holds_a_secret(project, policy):
+    sh(project, "git stash && git add .env && git stash")
+    for command in ("git stash show", "git stash show -p stash@{1}", "git stash show -p 1"):
+        assert output(policy, command) == sh(project, command).stdout != ""
+    assert output(policy, "git stash show -p") is None
+
+
+def test_remotes_are_listed_unless_an_address_holds_a_password(project, policy):
+    sh(project, "git remote add origin https://a.test/b.git && git remote add other ssh://git@a.test/b.git")
+    assert output(policy, "git remote -v") == sh(project, "git remote -v").stdout
+    sh(project, f"git remote set-url origin https://{SECRET}@a.test/b.git")
+    for command in ("git remote -v", "git remote get-url origin", "git config --get remote.origin.url"):
+        assert output(policy, command) is None
+
+
+def test_a_rule_frees_a_file_that_only_has_a_secrets_name(rig, project, policy):
+    rig.write("src/secrets.toml", "title = 'Secrets'\n")
+    sh(project, "git add src && git commit -qm messages")
+    assert output(policy, "git log -p") is None
+    assert "+three" in output(policy, "git log -p -- . ':!src/secrets.toml'")
+    policy.rules("read src/secrets.toml")
+    assert "+title" in output(policy, "git log -p")
+
+
+@pytest.mark.slow
+def test_the_model_cannot_change_a_file_between_the_check_and_the_run(rig, project):
+    os.mkfifo(project / "slow")
+    writer = subprocess.Popen(["sh", "-c", "exec 3>slow; sleep 1"], cwd=project)
+    unignore = call("create_file", file_path=".ignore", content="!.env\n")
+    search = shell("cat slow; rg WORD; echo done", background=True)
+    assert outcomes(drive(rig, search, unignore, mode="accept_edits")) == ["ok", "ok"]
+    assert writer.wait() == 0
+    assert "done" in rig.sent("tool")[0].splitlines()
+    assert SECRET not in rig.sent("tool")[0]
 
 
 def test_denied_names_stay_hidden(rig, project, policy):

@@ -209,7 +209,7 @@ class ApprovalPolicy:
 
         def is_hidden(path: str) -> bool:
             return (
-                self._is_secret(path)
+                (self._is_secret(path) and not self.allow_rules.for_path("read", Path(path), by_name_only=True))
                 or path.startswith(private)
                 or is_gits(path)
                 or bool(is_denied and is_denied(path))

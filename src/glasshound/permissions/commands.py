@@ -38,10 +38,6 @@ class Verdict:
     run_as: str | None = None  # the line, with its reading commands spelt safely
     obstacle: NeedsApproval | None = None  # the first reason why it is not known to only read
 
-    @property
-    def only_reads(self) -> bool:
-        return self.is_covered and not self.used
-
 
 def judge_line(line: str, folder: Path, patterns: Sequence[str], project: ProjectFiles) -> Verdict:
     """`patterns` are those of the `run` rules."""
@@ -180,7 +176,8 @@ def _plainly(command: ParsedCommand, folder: Path, project: ProjectFiles) -> Par
 def _stem_of(pattern: str) -> list[str]:
     """Return the words before a rule's final star, if it has one. A quoted star is plain text."""
     commands = plain_commands(pattern)
-    return commands[0].texts[:-1] or ["*"] if len(commands) == 1 and pattern.split()[-1] == "*" else []
+    has_star = len(commands) == 1 and pattern.split()[-1] == commands[0].source.split()[-1] == "*"
+    return commands[0].texts[:-1] or ["*"] if has_star else []
 
 
 def _covers(pattern: str, command: ParsedCommand, folder: Path, project: ProjectFiles) -> bool:

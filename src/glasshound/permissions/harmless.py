@@ -55,8 +55,9 @@ class CommandUsage:
                     argument = self._option(option, joined, following, at)
                     yield argument._replace(words=(word,) if option == "-NUM" else self._spelled(argument, joined))
                 at = argument.last + 1
-            else:  # many programs read more arguments from `@FILE`
-                is_harmless = not word.startswith("@") and bool(re.fullmatch(self.operands, word, re.S))
+            else:
+                has_more = word.startswith("@") and not self.reads  # many programs read more arguments from `@FILE`
+                is_harmless = not has_more and bool(re.fullmatch(self.operands, word, re.S))
                 yield Argument("", word, is_harmless, at, words=(word,))
                 at += 1
 
@@ -86,7 +87,7 @@ class CommandUsage:
     def _option(self, option: str, joined: str | None, following: str, at: int) -> Argument:
         value, last = (following, at + 1) if joined is None else (joined, at)
         # A next word that looks like an option is checked as one, in case this option's value is optional.
-        is_text = option in self.values and (joined is not None or not value.startswith("-"))
+        is_text = option in self.values and (joined is not None or option in self.pattern or not value.startswith("-"))
         if is_text or (option in self.numbers and _NUMBER.fullmatch(value)) or f"{option}={value}" in self.flags:
             return Argument(option, value, True, last, is_text=True)
         return Argument(option, joined or "", option in self.flags, at)

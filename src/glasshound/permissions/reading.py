@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from glasshound.permissions.harmless import look_up
+from glasshound.permissions.harmless import Argument, look_up
 from glasshound.permissions.paths import TooManyFiles, expand
 from glasshound.permissions.reading_access import NeedsApproval, ReadAccess, harmless_arguments
 from glasshound.permissions.reading_git import safe_git
@@ -41,6 +41,8 @@ def safe_reader(command: ParsedCommand, folder: Path, access: ReadAccess) -> Rea
         argv, environment, opens_files = safe_git(words, folder, access)
         return Reader(_spelled(argv, environment), opens_files or has_globs)
     arguments = harmless_arguments(words)
+    if program == "tail" and any(one.option == "-f" for one in arguments):  # it never ends
+        raise NeedsApproval("unknown", "tail -f")
     paths = [one.value for one in arguments if not one.option and one.value != "-" and usage.reads != "nothing"]
     for path in paths:
         access.require_readable(folder / path)
@@ -50,6 +52,8 @@ def safe_reader(command: ParsedCommand, folder: Path, access: ReadAccess) -> Rea
         words = safe_grep(program, arguments, folder, access)
     else:
         check_folders(program, arguments, folder, access)
+        if usage.reads != "nothing" and program not in ("find", "test"):
+            words = [program, *_options_first(arguments)]
     opens_files = usage.reads == "contents" and (bool(paths) or not command.is_piped or "-r" in words)
     line = shlex.join(words) if program in _IN_THE_SHELL else _spelled(words, access.environment)
     return Reader(line, opens_files or has_globs)
@@ -60,6 +64,12 @@ def require_own_shell(folder: Path, access: ReadAccess) -> None:
     access.require_own_program("bash", folder)
     if (startup := os.environ.get("BASH_ENV")) and access.in_project(folder / startup):
         raise NeedsApproval("unknown", "BASH_ENV")
+
+
+def _options_first(arguments: Sequence[Argument]) -> list[str]:
+    """After an operand, awk and the BSD programs take an option and its value for files."""
+    places = {"--": 1, "PATTERN": 2, "": 2}
+    return [word for one in sorted(arguments, key=lambda one: places.get(one.option, 0)) for word in one.words]
 
 
 def _spelled(argv: Sequence[str], environment: dict[str, str]) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from glasshound.core.files import real_path
 from glasshound.core.git import Git, GitError
-from glasshound.permissions.harmless import Argument, look_up
+from glasshound.permissions.harmless import Argument, arguments_of, look_up
 from glasshound.permissions.reading_access import NeedsApproval, ReadAccess, harmless_arguments, list_names
 
 # With other values these check signatures, merge files, or start git in a submodule, whose settings we have not read.
@@ -18,6 +18,7 @@ _SETTINGS = (
     *("log.showSignature=false", "gpg.program=false", "gpg.ssh.program=false", "gpg.x509.program=false"),
     *("log.diffMerges=separate", "status.submoduleSummary=false"),
     "core.splitIndex=false",  # a copy of the index would get a shared part in the repository
+    "mailmap.file=",  # it may be any file
 )
 # `git diff` rewrites the index whatever GIT_OPTIONAL_LOCKS says, so it gets a copy. $0 is the index.
 _WITH_INDEX_COPY = (
@@ -32,6 +33,7 @@ _LAYOUT |= {"--exit-code", "--decorate", "-b", "-w", "--ignore-all-space", "--ig
 _PICKAXE = {"-S", "-G"}
 _STATUS = re.compile(r"\s*([ACDMRTUX]|[CR]\d{3}|[ADMR]{2})")  # what --name-status prints before a name
 _COUNTS = {"-NUM", "-n", "--max-count", "--skip"}
+_MAY_HOLD_A_PASSWORD = re.compile(r"(?<!ssh)://\S*[@?]")
 
 
 class SafeGit(NamedTuple):
@@ -71,13 +73,17 @@ class _Repository:
         if not self._exists:
             return self._command("rev-parse", "--show-toplevel")  # git says what is wrong
         self._require_own()
+        self._require_no_links()
+        if command == ["stash", "show"]:
+            command, arguments = ["diff"], _stash_as_diff(arguments)
         name, options = command[0], {one.option for one in arguments}
         for operand in (one.value for one in arguments if not one.option):
             # Given a path outside its repository, `git diff` compares any two files.
             path = self._folder / operand
             if not all(one.is_relative_to(self._top) for one in (real_path(path), Path(os.path.normpath(path)))):
                 raise NeedsApproval("file", operand)
-            self._access.require_readable(path)
+            if name == "blame" or not operand.startswith((":!", ":^", ":(exclude)")):
+                self._access.require_readable(path)
         words = [*command, *_words(arguments)]
         if name == "grep":
             return self._grep(arguments)
@@ -88,6 +94,10 @@ class _Repository:
             return self._command(*words)._replace(opens_files=True)
         if name in ("diff", "show") or (name == "log" and options & (_PATCH | _PICKAXE)):
             return self._diff(name, arguments)
+        if name in ("remote", "config") and any(
+            map(_MAY_HOLD_A_PASSWORD.search, self._names(self._command(*words))[0])
+        ):
+            raise NeedsApproval("file", str(self._git_dir / "config"))
         return self._command(*words)
 
     def _command(self, name: str, *arguments: str, settings: Sequence[str] = ()) -> SafeGit:
@@ -109,6 +119,14 @@ class _Repository:
         if nearest != self._top or not (self._git_dir == entry or is_submodule or is_worktree):
             raise NeedsApproval("file", str(self._git_dir))
 
+    def _require_no_links(self) -> None:
+        """Git quotes the lines that it cannot parse in its own files, such as `info/grafts`."""
+        for root in {self._git_dir, self._named_in("commondir") or self._git_dir}:
+            for path in (path for pattern in ("*", "*/*", "objects/info/*") for path in root.glob(pattern)):
+                is_hook = "hooks" in (path.name, path.parent.name)
+                if path.is_symlink() and not is_hook and not real_path(path).is_relative_to(root):
+                    raise NeedsApproval("file", str(real_path(path)))
+
     def _named_in(self, name: str) -> Path | None:
         """Return the path that a file of the git folder holds."""
         file = self._git_dir / name
@@ -122,12 +140,15 @@ class _Repository:
             return command
         # Whether a search matches tells of a file's contents too, so every file that it could look at counts.
         dropped = _PATCH | _SUMMARY | _LAYOUT | (_PICKAXE | _COUNTS if options & _PICKAXE else set())
+        # The listing must cover the commits that are shown, which a filter of files or the order of a graph may choose.
+        dropped |= _COUNTS if "--diff-filter" in options else set()
+        order = ["--parents", *([] if "--date-order" in options else ["--topo-order"])] if "--graph" in options else []
         kept = [one for one in arguments if one.option not in dropped]
         if name == "show" and (files := [one for one in _before_paths(kept) if ":" in one.value]):
             if len(files) == len(_before_paths(kept)):
                 return command._replace(opens_files=True)
             kept = [one for one in kept if one not in files]
-        layout = ["--name-status", "-z", "--no-color", *([] if name == "diff" else ["--format="])]
+        layout = ["--name-status", "-z", "--no-color", *([] if name == "diff" else ["--format=", *order])]
         listing = self._command(name, *layout, *_words(kept), settings=["diff.relative=false"])
         hidden, status = self._hidden_in(listing)
         if hidden and name == "log" and options & _PICKAXE and "--follow" not in options:  # a search skips them
@@ -213,6 +234,13 @@ class _Repository:
             return not folder or any(map(self._access.is_hidden, {f"{folder}/{last}", f"{self._top}/{name}"}))
 
         return sorted(filter(is_hidden, names))
+
+
+def _stash_as_diff(arguments: list[Argument]) -> list[Argument]:
+    stash = next((one.value for one in arguments if not one.option), "0")
+    stash = f"stash@{{{stash}}}" if stash.isdecimal() else stash
+    options = _words(one for one in arguments if one.option) or ["--stat"]
+    return arguments_of(["git", "diff", *options, f"{stash}^", stash, "--"])
 
 
 def _excluded(names: Iterable[str]) -> list[str]:

@@ -19,9 +19,11 @@ _REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
 _HARMLESS_REDIRECT = re.compile(r"[12&]?> ?/dev/null|[12]?>&[12]")
 # The grammar and bash disagree on backslashes and unusual white space, so a plain word must match this too.
 _PLAIN_WORD = re.compile(
-    r"""(?!#)(?>(?:[^\s\x00-\x1f\\'"`$;&|<>(){}]|'[^'\0]*'|"(?>(?:[^"\\$`\0]|\\[^\n\0])*)\$?")+)"""
-    r"|\\[()!]"  # as in `find . \( -name a -o -name b \)`
+    r"""(?!#)(?>(?:[^\s\x00-\x1f\\'"`$;&|<>(){}]|'[^'\0]*'|"(?>(?:[^"\\$`\0]|\\[^\n\0])*)\$?"|"""
+    r"\\[()!*.|]|(?<=@)\{[\w-]+\})+)"  # as in `find \( -name \*.py \)` and `stash@{0}`
 )
+_CHOICES = re.compile(r"([\w.*/=-]*)\{([\w.*/-]+(?:,[\w.*/-]+)+)\}([\w.*/-]*)")  # as in `--include=*.{js,ts}`
+_BLANKS = re.compile(rb"(?:[ \t]+(?:\\\n)?)*+")  # a line may be continued between words
 _WORD_PART = re.compile(
     r"""'(?P<single>[^']*)'|"(?P<double>(?:[^"\\]|\\.)*)"|\\(?P<escaped>.)|(?P<bare>[^'"\\]+|.)""", re.DOTALL
 )
@@ -78,7 +80,7 @@ class Script:
 def plain_commands(line: str) -> Sequence[ParsedCommand]:
     """Return the commands of a line made only of literal words, globs, `&&`, `||`, `;`, pipes and line breaks.
 
-    Output may be merged or discarded, as in `2>&1`. Any other syntax gives no commands.
+    Output may be merged or discarded, as in `2>&1`. Comments are left out. Any other syntax gives no commands.
     """
     source = line.encode(errors="replace")
     root = _parser().parse(source).root_node
@@ -93,23 +95,32 @@ def plain_commands(line: str) -> Sequence[ParsedCommand]:
                 end = node.start_byte
             elif commands and not operator:
                 return ()
-            commands.append(ParsedCommand(_source(node), _words(node), operator == "|", operator or ";"))
+            words = [word_of(one) for word in _word_sources(node) for one in _with_each_choice(word)]
+            commands.append(ParsedCommand(_source(node), words, operator == "|", operator or ";"))
             operator = ""
         if node.type in _STATEMENTS:
             continue
         gap, end = source[end : node.start_byte], node.end_byte
-        if node.type in _REDIRECTS:
+        if node.type == "comment" and parent.type != "command":
+            is_plain, gap = bool(gap) or not node.start_byte, gap.replace(b"\n", b"")
+        elif node.type in _REDIRECTS:
             is_plain = bool(gap and commands and not operator and _HARMLESS_REDIRECT.fullmatch(_source(node)))
             if is_plain:
                 commands[-1].redirects.append(_source(node))
         elif parent.type == "command":
-            is_plain = node.type != "variable_assignment" and bool(_PLAIN_WORD.fullmatch(_source(node)))
+            is_word = _PLAIN_WORD.fullmatch(_source(node)) or _CHOICES.fullmatch(_source(node))
+            is_plain = node.type != "variable_assignment" and bool(is_word)
         else:
             is_plain, operator = node.type in _OPERATORS, node.type
-        if not is_plain or gap.strip(b" \t"):
+        if not is_plain or not _BLANKS.fullmatch(gap):
             return ()
     is_dynamic = any(word.is_dynamic for command in commands for word in command.words)
     return () if is_dynamic or source[end:].strip(b" \t") else tuple(commands)
+
+
+def _with_each_choice(word: str) -> list[str]:
+    found = _CHOICES.fullmatch(word)
+    return [found[1] + choice + found[3] for choice in found[2].split(",")] if found else [word]
 
 
 def parse(line: str) -> Script:
@@ -132,7 +143,7 @@ def parse(line: str) -> Script:
             script.is_cut = True
             break
         if node.type in _COMMANDS:
-            script.commands.append(ParsedCommand(_source(node), _words(node), is_piped))
+            script.commands.append(ParsedCommand(_source(node), [*map(word_of, _word_sources(node))], is_piped))
         is_piped = node.type in ("|", "|&") or (is_piped and node.type == "redirected_statement")
         _add_details(script, node, parent)
     if root.has_error:
@@ -186,7 +197,7 @@ def _source(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def _words(command: Node) -> list[Word]:
+def _word_sources(command: Node) -> list[str]:
     sources: list[str] = []
     end = -1
     for child in command.children:
@@ -197,7 +208,7 @@ def _words(command: Node) -> list[Word]:
         else:
             sources.append(_source(child))
         end = child.end_byte
-    return [word_of(source) for source in sources]
+    return sources
 
 
 def word_of(source: str) -> Word:

@@ -62,6 +62,13 @@ class StartedCommand:
             await self.process.stop()
             raise
 
+    async def finish_within(self, seconds: float | None) -> Observation:
+        """Wait for the command's end, or stop it when the time is up."""
+        if (status := await self.wait_or_stop(seconds)) is not None:
+            return self.finish(status)
+        await self.process.stop()
+        return self.observation(self.ctx.translate("tools.timed_out", seconds=seconds), ok=False)
+
     def finish(self, status: int) -> Observation:
         self.process.receive = lambda chunk: None  # what it left running may go on writing
         return self.observation(self.ctx.translate("tools.exited", status=status), status == 0, status)
@@ -85,7 +92,4 @@ async def run_command(
 ) -> Observation:
     """Run a command to its end, or stop it at the timeout. `show` gets its output as it comes, cleaned and masked."""
     command = await StartedCommand.start(ctx, line, cwd, show)
-    if (status := await command.wait_or_stop(timeout)) is not None:
-        return command.finish(status)
-    await command.process.stop()
-    return command.observation(ctx.translate("tools.timed_out", seconds=timeout), ok=False)
+    return await command.finish_within(timeout)

@@ -33,6 +33,9 @@ async def agent_run_shell_command(
     A slow command is not killed: it goes on as a background job, and you are told when it ends.
     """
     running = await StartedCommand.start(ctx, command, cwd, None)
+    if ctx.only_reads:  # it was checked against the files as they are, so the model may not edit one meanwhile
+        with _shown_live(ctx, running.output):
+            return await running.finish_within(MAX_WAIT_SECONDS)
     if background:
         job = ctx.state.get(BackgroundJobs).add(running, moved=False)
         await running.process.wait(_STARTUP_SECONDS)
