@@ -83,7 +83,8 @@ def test_a_removed_worktree_comes_back_with_its_commits(main, by_git):
     root = opened(main).root
     git(root, "commit", "--allow-empty", "-qm", "Work")
     git(main, "worktree", "remove", str(root)) if by_git else shutil.rmtree(root)
-    assert git(opened(main).root, "log", "-1", "--format=%s") == "Work"
+    assert not NamedWorktree(main, "side").open()
+    assert git(root, "log", "-1", "--format=%s") == "Work"
     assert git(root, "status", "--short") == ""
 
 
@@ -109,6 +110,29 @@ def test_untracked_deny_rules_and_hooks_hold_there(rig, main):
         -1
     ]
     assert (end["refused"], end["changed"]) == (2, [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("command", "runs"),
+    [
+        ('"$CLAUDE_PROJECT_DIR"/.claude/guard', True),
+        ('sh "${CLAUDE_PROJECT_DIR}/.claude/guard"', True),
+        ("echo side > notes.py && ./.claude/guard", True),
+        ("cd lib && ../.claude/guard", False),
+    ],
+)
+def test_a_guard_with_an_untracked_script_runs_there_or_blocks(rig, main, command, runs):
+    rig.write(".claude/guard", "#!/bin/sh\ntouch ran\n! grep -q forbidden || exit 2\n").chmod(0o755)
+    notes = rig.write("notes.py", "main")
+    hook = {"matcher": "Write", "hooks": [{"type": "command", "command": command}]}
+    rig.write(".claude/settings.local.json", json.dumps({"hooks": {"PreToolUse": [hook]}}))
+    rig.cli("trust")
+    writes = [call("create_file", file_path=name, content="") for name in ("forbidden", "fine")]
+    assert rig.events(*writes, flags="--yes --worktree side")[-1]["changed"] == (["fine"] if runs else [])
+    assert (opened(main).folder / "ran").exists() == runs
+    assert not (main / "ran").exists()
+    assert notes.read_text() == "main"
 
 
 def test_trust_holds_for_the_same_content_only(main):

@@ -140,18 +140,19 @@ class NamedWorktree:
         self.folder = self.root / self.project.relative_to(original)
 
     def open(self) -> bool:
-        """Make the worktree unless it exists, and return whether it was made."""
+        """Make the worktree unless it exists, and return whether it starts afresh, and not from earlier work."""
         store = git_store(self.root)
         exists = store is not None and store == _store_of(self._original)
+        has_branch = bool(_commit(Git(self._original), f"refs/heads/{self.branch}"))
         if exists:
             self.branch = Git(self.root).try_run("branch", "--show-current") or _commit(Git(self.root), "HEAD")
         else:
-            self._add()
+            self._add(has_branch)
         # A shared core.worktree, or a link in the commit, would send the work to another folder.
         if _top_folder(Git(self.root)) != self.root or real_path(self.folder) != self.folder:
             raise GlasshoundError("fork.worktree_not_apart", folder=self._original)
         self.folder.mkdir(parents=True, exist_ok=True)
-        return not exists
+        return not (exists or has_branch)
 
     @property
     def commands(self) -> dict[str, str]:
@@ -162,7 +163,7 @@ class NamedWorktree:
             "remove": shlex.join([*git, "worktree", "remove", str(self.root)]),
         }
 
-    def _add(self) -> None:
+    def _add(self, has_branch: bool) -> None:
         git, root = Git(self._original), self.root
         if root.is_symlink() or (root.exists() and not (root.is_dir() and not any(root.iterdir()))):
             raise GlasshoundError("worktree.taken", path=root)
@@ -170,7 +171,6 @@ class NamedWorktree:
             raise GlasshoundError("worktree.no_commit", folder=self._original)
         # --force reuses the record of a worktree whose folder was deleted by hand.
         was_deleted = f"worktree {root}" in git.try_run("worktree", "list", "--porcelain").split("\n")
-        has_branch = _commit(git, f"refs/heads/{self.branch}")
         where = (str(root), self.branch) if has_branch else ("-b", self.branch, str(root), "HEAD")
         git.run("worktree", "add", "--quiet", "--no-checkout", *["--force"] * was_deleted, *where)
         if _top_folder(inside := Git(root)) == root:  # a new Git, since the worktree may have configuration of its own

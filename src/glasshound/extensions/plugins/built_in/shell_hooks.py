@@ -2,7 +2,10 @@
 
 import asyncio
 import os
+import re
+import shlex
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,6 +29,12 @@ from ._hooks_file import PROJECT_FILES, Hook, read_hooks
 from ._shared import run_command, t
 
 _MODES = {"accept_edits": "acceptEdits", "read_only": "plan", "yes": "bypassPermissions"}
+_SHELL_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\\.|[^\s"'\\;&|<>()])+""")
+# A script starts a command or follows an interpreter. Any other word may name a file that the hook writes.
+_BEFORE_SCRIPT = re.compile(
+    r"(^|[;&|(\n]|(?<![^\s/])(\w*sh|python[\d.]*|node|bun|tsx|ruby|perl|php|run|exec|source)(\s+-[\w-]+)*\s)\s*$"
+)
+_NOT_FOUND = 127  # a shell's exit status
 _trusted_files: set[Path] = set()  # if one changes mid-session, its guards must not silently stop
 _start_notes: dict[str, str] = {}  # by session: what its SessionStart hooks printed
 _approvers: set[str] = set()  # the hooks whose "allow" the user has been told about
@@ -69,6 +78,20 @@ def _main_checkout(project: Path) -> Path | None:
     return main_checkout(project)
 
 
+def _with_main_scripts(command: str, project: Path, main: Path) -> str:
+    """Name the main folder's copy of each script that the worktree lacks. The hook still runs in the worktree."""
+
+    def found(word: re.Match[str]) -> str:
+        with suppress(ValueError, OSError):
+            name = re.sub(r"^\$(CLAUDE_PROJECT_DIR|\{CLAUDE_PROJECT_DIR\})/", "", "".join(shlex.split(word[0])))
+            is_only_in_main = (main / name).is_file() and not (project / name).exists()
+            if is_only_in_main and _BEFORE_SCRIPT.search(command, endpos=word.start()):
+                return shlex.quote(str(main / name))
+        return word[0]
+
+    return _SHELL_WORD.sub(found, command)
+
+
 def _exists(folder: Path, name: str) -> bool:
     """This runs around every call and is usually false, so it avoids the cost of a Path and an exception."""
     return os.access(f"{folder}/{name}", os.F_OK)
@@ -89,8 +112,12 @@ async def _run(hook: Hook, event: str, fields: Json) -> HookVerdict:
         "CLAUDE_FILE_PATH": str(fields.get("tool_input", {}).get("file_path", "")),
     }
     stdin = msgspec.json.encode(common | fields)
+    main = _main_checkout(project_folder())
+    command = _with_main_scripts(hook.command, project_folder(), main) if main else hook.command
     try:
-        output = await run_command(hook.command, hook.seconds, stdin, variables, MAX_VERDICT_BYTES)
+        output = await run_command(command, hook.seconds, stdin, variables, MAX_VERDICT_BYTES)
+        if main and event == "PreToolUse" and output.status == _NOT_FOUND:  # it may well work in the main folder
+            return HookVerdict(block_reason=t("worktree.guard_missing", command=hook.command, cause=output.stderr))
         verdict = parse_verdict(hook, event, output)
     except GlasshoundError as error:
         if not (hook.for_claude or hook.in_background):
