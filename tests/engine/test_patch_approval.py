@@ -144,6 +144,41 @@ def test_a_plugin_is_asked_about_each_file(rig):
     ]
 
 
+def guard(rig, hook, arguments, body):
+    source = f"def guard({arguments}):\n    {body}\nregister_callback({hook!r}, guard)\n"
+    source = f"from glasshound.callbacks import register_callback\n{source}"
+    rig.write(rig.home / "plugins/guard/register_callbacks.py", source)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return {'blocked': name == 'replace_in_file' and args['file_path'] == 'a.txt'}",
+        "return {'tool_result': 'Pretended.'} if name == 'replace_in_file' else None",
+        "args.update({'file_path': 'b.txt'} if name == 'replace_in_file' else {})",
+    ],
+)
+def test_a_guard_that_knows_only_the_basic_edits_holds_for_a_patch(rig, body):
+    guard(rig, "pre_tool_call", "name, args", body)
+    assert outcomes(drive(rig, patch(ADD("c.txt"), EDIT), patch(ADD("d.txt")), mode="yes")) == ["refused", "ok"]
+    assert not (rig.project / "c.txt").exists()
+
+
+@pytest.mark.parametrize(
+    "plugin",
+    [
+        ("pre_tool_call", "name, args", "return {'blocked': args.get('overwrite')}"),
+        ("file_permission", "context, path, operation, preview, group, data", "return not data['overwrite']"),
+    ],
+)
+def test_a_guard_sees_overwrite_just_when_a_file_would_be_replaced(rig, plugin):
+    guard(rig, *plugin)
+    replacing = [call("create_file", file_path="a.txt", content="x"), patch(ADD("a.txt"))]
+    creating = [call("create_file", file_path="c", content="x"), call("write", path="d", content="x"), patch(ADD("e"))]
+    events = drive(rig, call("read_file", file_path="a.txt"), *replacing, *creating, mode="yes")
+    assert outcomes(events) == ["ok", "refused", "refused", "ok", "ok", "ok"]
+
+
 def test_an_openai_model_is_offered_patches_in_place_of_replacements(rig):
     models = json.loads((rig.home / "extra_models.json").read_text())
     models["scripted"]["name"] = "gpt-5.5"

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +11,7 @@ import msgspec
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Action, Outcome, PluginAction
+from glasshound.core.files import expand_user
 from glasshound.core.messages import Json, ToolCallRequest
 from glasshound.core.plugins.dispatch import AttrDict, HookResult, Hooks
 from glasshound.core.plugins.registry import Plugin
@@ -49,6 +51,9 @@ class CallHooks:
         listed = (alias for alias in tool.aliases if alias in turn.agent.tools)
         self.name = tool.hook_name or next(listed, tool.name)
         self.raw_arguments = call.arguments  # as plugins left them
+        if tool.source == "built-in" and not tool.hook_name:
+            self.raw_arguments = self._with_overwrite(tool.name, call.arguments)
+        self._edits: list[tuple[str, Json]] = []  # the basic edit tool, with its arguments, for each file
         self.notes: list[str] = []
         self.ask_reason: str | None = None  # why a plugin wants the user asked, whatever the mode
         self._answered_after = False
@@ -62,10 +67,12 @@ class CallHooks:
             checked = self.raw_arguments
             for hooks in self._plugins_to_ask("pre_tool_call"):
                 await self._ask_about_call(hooks)
+                await self._ask_about_parts(hooks)
             arguments = self.tool.validate(self.raw_arguments)
             for hooks in self._plugins_to_ask("run_shell_command") if self.tool.effect == "command" else ():
                 await self._ask_about_command(hooks, self.tool.validate(self.raw_arguments))
-        if self.tool.effect == "write" and self.hooks.has("file_permission"):
+        self._edits = [*self._basic_edits(arguments)] if self.tool.effect == "write" else []
+        if self._edits and self.hooks.has("file_permission"):
             await self._ask_about_file(arguments)
         return arguments
 
@@ -73,7 +80,7 @@ class CallHooks:
         if self.tool.effect == "command":
             await self.hooks.fire("run_shell_command_output", self._payload(arguments, observation))
         elif self.tool.effect == "write":
-            for kind, edit in self._edits(arguments):
+            for kind, edit in self._edits:
                 observation = await self._after_edit(kind, edit, observation)
         result = self._payload(arguments, observation)
         values = (self.name, self.raw_arguments, result, 1000 * seconds, self.context)
@@ -123,6 +130,20 @@ class CallHooks:
                 self.raw_arguments = msgspec.json.decode(as_text(editable))
                 self._record(reply, "pre_tool_call", "changed_arguments", arguments=self.raw_arguments)
 
+    async def _ask_about_parts(self, hooks: Hooks) -> None:
+        """A guard that knows only the basic edit tools must hold for a patch too. Shell hooks do this themselves."""
+        if hooks.plugins[0].tier == "built-in" or self.tool.source != "built-in":
+            return
+        for name, part in basic_edits(self.name, self.raw_arguments):
+            part = self._with_overwrite(name, part)
+            editable = copy.deepcopy(part)
+            async for reply in hooks.each("pre_tool_call", name, editable, AttrDict(self.context, part_of=self.name)):
+                if editable != part or (reply.value or {}).get("tool_result") is not None:
+                    reason = self.turn.translate("patching.part_changed", name=name)
+                    reply = reply._replace(value={"blocked": True, "reason": reason})
+                self._apply_verdict(reply, "pre_tool_call")
+                self._add_note(reply, "pre_tool_call")
+
     async def _ask_about_command(self, hooks: Hooks, arguments: Json) -> None:
         values = (self.context, arguments["command"], arguments["cwd"], arguments["timeout"])
         async for reply in hooks.each("run_shell_command", *values):
@@ -138,17 +159,26 @@ class CallHooks:
             preview = await asyncio.to_thread(self.tool.preview, self.turn.tool_context, **arguments)
         except GlasshoundError:
             preview = None
-        for kind, edit in self._edits(arguments):
+        for kind, edit in self._edits:
             data = msgspec.to_builtins(edit)
             values = (self.context, edit["file_path"], _OPERATIONS[kind], preview, self.call.id, data)
             async for reply in self.hooks.each("file_permission", *values):
                 self._apply_verdict(reply._replace(value={"blocked": reply.value is False}), "file_permission")
 
-    def _edits(self, arguments: Json) -> Iterator[tuple[str, Json]]:
-        """Yield the basic edit tool, with its arguments, for each file of the call."""
+    def _with_overwrite(self, name: str, arguments: Json) -> Json:
+        """A model may leave out `overwrite`, so it is set for guards just when a file would be replaced."""
+        path, is_allowed = arguments.get("file_path"), arguments.get("overwrite", True) is True
+        if name not in ("create_file", "edit_file") or not (is_allowed and isinstance(path, str)):
+            return arguments
+        if arguments.get("content") is not None and os.path.lexists(self.turn.folder / expand_user(path)):
+            return {**arguments, "overwrite": True}
+        return {key: value for key, value in arguments.items() if key != "overwrite"}
+
+    def _basic_edits(self, arguments: Json) -> Iterator[tuple[str, Json]]:
         for name, edit in basic_edits(self.name, arguments) or [(self.name, arguments)]:
             kinds = (kind for key, kind in _EDIT_KINDS.items() if edit.get(key) is not None)
-            yield name if name in _OPERATIONS else next(kinds, "create_file"), edit
+            kind = name if name in _OPERATIONS else next(kinds, "create_file")
+            yield kind, {"overwrite": False, **self._with_overwrite(kind, edit)} if kind == "create_file" else edit
 
     def _apply_verdict(self, reply: HookResult, hook: str) -> None:
         verdict = reply.value or {}
