@@ -51,6 +51,17 @@ def test_the_user_decides_what_becomes_of_changed_files(rig, launch, answer):
     assert ("still there: a.txt" in " ".join(rig.sent("user"))) == (answer == "Keep")
 
 
+def test_some_changes_can_be_kept_and_the_rest_undone(rig, launch):
+    terminal = launch(shell("touch a.txt b.txt"), say("Made."), say("Better."), flags="-m scripted --yes")
+    terminal.do("Make them.", "Made.")
+    terminal.do("/retry", "What should become of them?")
+    terminal.do("Choose", "Which paths stay")
+    terminal.type(" ")
+    terminal.do("", "Better.")
+    assert [path.name for path in rig.project.iterdir()] == ["a.txt"]
+    assert "still there: a.txt" in " ".join(rig.sent("user"))
+
+
 def test_a_prompt_that_never_started_is_retried_and_the_turn_before_it_stays(rig, launch):
     terminal = launch(say("First."), say("Second."))
     terminal.do("One.", "First.")

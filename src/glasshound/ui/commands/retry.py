@@ -1,5 +1,7 @@
 """/retry: take back the last turn, and run its prompt again. /redo brings back what was taken."""
 
+from collections.abc import Iterable
+
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Fork, Reminder, Rewind, RunStart, Steering
 from glasshound.core.i18n import translate
@@ -10,7 +12,7 @@ from glasshound.insight.rewind.restore import list_paths
 from glasshound.journal.conversation import as_forked
 from glasshound.journal.queries import events_of
 from glasshound.ui.commands.frontend import Choice, Frontend
-from glasshound.ui.commands.rewind import show_preview
+from glasshound.ui.commands.rewind import choose_paths_to_keep, show_preview
 
 
 async def run_slash(frontend: Frontend, _: str) -> None:
@@ -60,12 +62,18 @@ async def _request(frontend: Frontend, turn: int) -> RewindRequest | None:
     if not changed:
         return RewindRequest(turn, "conversation")
     show_preview(frontend, planned)
-    answers = ("undo", "keep", "cancel") if planned.steps else ("keep", "cancel")
+    answers = ("undo", "keep", "keep_some", "cancel") if planned.steps else ("keep", "cancel")
     choices = [Choice(answer, frontend.translate(f"retry.{answer}")) for answer in answers]
     match await frontend.choose(frontend.translate("retry.which"), choices):
         case "undo":
             return RewindRequest(turn)
         case "keep":
-            note = translate("retry.files_kept", session.settings.lang, paths=list_paths(sorted(changed)))
-            return RewindRequest(turn, "conversation", note=note)
+            return RewindRequest(turn, "conversation", note=_kept_note(session, changed))
+        case "keep_some":
+            kept = await choose_paths_to_keep(frontend, planned)
+            return RewindRequest(turn, keep=tuple(kept), note=_kept_note(session, kept) if kept else "")
     return None
+
+
+def _kept_note(session: Session, paths: Iterable[str]) -> str:
+    return translate("retry.files_kept", session.settings.lang, paths=list_paths(sorted(paths)))

@@ -121,8 +121,14 @@ def show_preview(frontend: Frontend, planned: Preview) -> None:
         frontend.table(table)
 
 
+async def choose_paths_to_keep(frontend: Frontend, planned: Preview) -> list[str]:
+    steps = sorted(planned.steps, key=lambda step: not step.maybe_yours)
+    files = [Choice(step.path, step.path, _mark(step, frontend.session.settings.lang)) for step in steps]
+    return await frontend.choose_many(frontend.translate("rewind.which_to_keep"), files)
+
+
 async def _confirm_and_rewind(frontend: Frontend, request: RewindRequest) -> None:
-    session, lang = frontend.session, frontend.session.settings.lang
+    session = frontend.session
     planned = preview(session.journal, session.id, request)
     show_preview(frontend, planned)
     answers = ("yes", "no", "keep") if planned.steps else ("yes", "no")
@@ -131,9 +137,7 @@ async def _confirm_and_rewind(frontend: Frontend, request: RewindRequest) -> Non
         case "yes":
             rewind(session.history.recorder, request)
         case "keep":
-            steps = sorted(planned.steps, key=lambda step: not step.maybe_yours)
-            files = [Choice(step.path, step.path, _mark(step, lang)) for step in steps]
-            keep = await frontend.choose_many(frontend.translate("rewind.which_to_keep"), files)
+            keep = await choose_paths_to_keep(frontend, planned)
             await _confirm_and_rewind(frontend, replace(request, keep=(*request.keep, *keep)))
         case _:
             frontend.show_message("rewind.not_done")
