@@ -96,3 +96,18 @@ def test_read_file_shows_an_image(rig):
     Image.new("RGB", (8, 8)).save(rig.project / "shot.PNG")
     rig.turn(call("read_file", file_path="shot.PNG"), say("ok"))
     assert "data:image/png" in json.dumps(rig.model.requests[1])
+
+
+@pytest.mark.slow
+def test_a_smaller_model_that_writes_patches_does_not_inherit_it_either(rig):
+    rig.turn(flags="--set edit_format=patch")
+    rig.turn(flags="-c --set edit_format=patch --set toolset=lean")
+    assert offered(rig)[-1] == ["read", "bash", "apply_patch"]
+
+
+@pytest.mark.slow
+def test_a_tool_that_an_attachment_loads_follows_those_loaded_earlier(rig):
+    rig.write("sales.csv", "a,b\n1,2\n")
+    rig.turn(call("find_tools", query="fetch_url"), say("ok"))
+    rig.turn(flags="-c --attach sales.csv")
+    assert offered(rig)[-1] == [*FULL, "fetch_url", "run_python"]

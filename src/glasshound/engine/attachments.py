@@ -67,7 +67,7 @@ def read_attachments(
         if path.stat().st_size <= MAX_DATA_BYTES:
             add_data_file(ctx, path.name, path.read_bytes())
     if any(_is_data(file.path) or len(file.content) > MAX_TEXT_BYTES for file in read):
-        turn.wanted_tools.append("run_python")
+        turn.toolbox.load("run_python")
     sections = [_section(file, ctx, has_python) for file in read]
     for file in read:
         if file.encoding and file.encoding.rivals:

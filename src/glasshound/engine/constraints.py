@@ -2,18 +2,24 @@
 
 import difflib
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Constraints, RunStart
 from glasshound.core.settings import Settings
+from glasshound.extensions.toolbox import is_mcp_tool_named
+from glasshound.tools.base import Tool
 from glasshound.tools.dialects.table import DIALECTS
 
 
-def unknown_tool(name: str, known: Iterable[str]) -> GlasshoundError:
-    names = dict.fromkeys([*known, *(tool.name for tool in DIALECTS["claude-code"] if tool.is_equal)])
-    near = difflib.get_close_matches(name[:100], names, n=5, cutoff=0)
-    return GlasshoundError("cli.unknown_tool", name=name[:100], near=", ".join(near))
+def require_served(names: Iterable[str], served: Sequence[Tool], listing: Iterable[str]) -> None:
+    """Raise for a name in `--tools` that no MCP server has. `listing` describes the other tools, for a hint."""
+    for name in names:
+        if not any(is_mcp_tool_named(tool, name) for tool in served):
+            known = {line.partition(":")[0] for line in listing} | {tool.name for tool in served}
+            known |= {tool.name for tool in DIALECTS["claude-code"] if tool.is_equal}
+            near = difflib.get_close_matches(name[:100], known, n=5, cutoff=0)
+            raise GlasshoundError("cli.unknown_tool", name=name[:100], near=", ".join(near))
 
 
 def inherited_constraints(start: RunStart, given: Constraints) -> Constraints:

@@ -65,8 +65,6 @@ async def prepare(turn: Turn, prompt: str) -> None:
     if turn.settings.use_tools:
         mcp_tools = await turn.extensions.servers.tools_for(turn.agent, turn.folder, turn.settings)
         turn.toolbox.complete(mcp_tools, turn.recorder.conversation.instructions.tools)
-        for name in turn.wanted_tools:
-            turn.toolbox.load(name)
 
 
 async def prepare_context(turn: Turn, compactor: Compactor) -> None:

@@ -1,7 +1,7 @@
 """A session that this process owns. Every front end runs its turns through one."""
 
-from collections.abc import Sequence
-from contextlib import AsyncExitStack, ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -17,7 +17,7 @@ from glasshound.core.turn_commands import SetMode, TurnCommand
 from glasshound.engine.approval_policy import ApprovalPolicy
 from glasshound.engine.attachments import read_attachments
 from glasshound.engine.compaction import Compactor
-from glasshound.engine.constraints import lifted_limits, unknown_tool
+from glasshound.engine.constraints import lifted_limits, require_served
 from glasshound.engine.harness import run_harness
 from glasshound.engine.history_edits import HistoryEditor
 from glasshound.engine.notices import NoticeQueue
@@ -29,7 +29,7 @@ from glasshound.engine.sub_agents import run_sub_agent
 from glasshound.engine.turn import Turn, TurnServices, recover_interrupted_turn
 from glasshound.extensions.agents.agent import Agent
 from glasshound.extensions.extensions import Extensions
-from glasshound.extensions.toolbox import Toolbox, is_mcp_tool_named
+from glasshound.extensions.toolbox import Toolbox
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal, JournalFailure, SessionInfo
 from glasshound.tools.context import ToolContext, ToolState
@@ -272,12 +272,8 @@ class Session:
         if self.config.options.constraints.tools is None or not (names := self.fitted_agent.only_mcp_tools):
             return
         served = await self.extensions.servers.tools_for(self.agent, self.folder, self.settings)
-        for name in names:
-            if not any(is_mcp_tool_named(tool, name) for tool in served):
-                known = [line.partition(":")[0] for line in self.extensions.tool_listing()]
-                error = unknown_tool(name, [*known, *(tool.name for tool in served)])
-                error.warnings = self.notices.pending  # they may say that a server did not start
-                raise error
+        with self._warnings_in_errors():
+            require_served(names, served, self.extensions.tool_listing())
 
     def use_agent(self, name: str) -> None:
         self.config.use_agent(name)
@@ -347,10 +343,16 @@ class Session:
         self.models.reload()
 
     def _choose_agent_and_model(self, past: SessionInfo | None) -> None:
-        try:
+        with self._warnings_in_errors():
             self.config.choose_agent_and_model(past)
+
+    @contextmanager
+    def _warnings_in_errors(self) -> Iterator[None]:
+        """A waiting notice may give the cause, such as an agent's broken file or a server that did not start."""
+        try:
+            yield
         except GlasshoundError as error:
-            error.warnings = self.notices.pending  # they may say that the agent's file is broken or untrusted
+            error.warnings = self.notices.pending
             raise
 
     def _warn_of_lifted_limits(self) -> None:

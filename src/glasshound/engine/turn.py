@@ -71,7 +71,6 @@ class Turn:
     system: Sequence[PromptSection] = ()
     steps: int = 0
     reply: str = ""
-    wanted_tools: list[str] = field(default_factory=list)  # that its attachments need, if they are loaded on demand
     output: Any = msgspec.UNSET  # the reply's JSON value, once it fits the output schema
     background: list[asyncio.Task[events.Reminder]] = field(default_factory=list)  # sub-agents yet to report
 

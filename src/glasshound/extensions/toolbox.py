@@ -35,8 +35,14 @@ class Toolbox:
         # Built-in tools go first, so that a plugin's tool never takes the name of one.
         in_order = sorted([*offered, *on_demand, *also_accepted], key=lambda tool: tool.source != "built-in")
         named = {id(tool): self._register(tool) for tool in in_order}
-        self.offered = [named[id(tool)] for tool in offered]
+        self._listed = [named[id(tool)] for tool in offered]
+        self._loaded: list[str] = []
         self.on_demand = [named[id(tool)] for tool in on_demand]  # what find_tools can load
+
+    @property
+    def offered(self) -> list[Tool]:
+        loaded = filter(None, map(self.get, self._loaded))
+        return list({tool.name: tool for tool in (*self._listed, *loaded)}.values())
 
     @property
     def specs(self) -> tuple[ToolSpec, ...]:
@@ -47,8 +53,8 @@ class Toolbox:
 
     def load(self, name: str) -> None:
         """Offer a tool from the next request on. That changes the request's prefix, so it costs a cache miss."""
-        if (tool := self.get(name)) and not any(tool is other for other in self.offered):
-            self.offered.append(tool)
+        if name not in self._loaded:
+            self._loaded.append(name)
 
     def complete(self, mcp_tools: Sequence[Tool], offered_before: Iterable[ToolSpec]) -> None:
         """Add the MCP tools, and find_tools if there is anything to find.
@@ -59,17 +65,19 @@ class Toolbox:
             mcp_tools = [tool for tool in mcp_tools if any(is_mcp_tool_named(tool, name) for name in only)]
         named = list(map(self._register, mcp_tools))
         if only is not None or sum(len(msgspec.json.encode(tool.spec)) for tool in named) <= MAX_MCP_SCHEMA_BYTES:
-            self.offered += named
+            self._listed += named
             named = []
         if self.on_demand or named:
-            self.offered.append(self._register(self._search_tool(self.on_demand, named)))
+            self._listed.append(self._register(self._search_tool(self.on_demand, named)))
             self.on_demand = [*self.on_demand, *named]
-        before = [spec.name for spec in offered_before]
-        if only is not None and before[: len(self.offered)] != [spec.name for spec in self.specs]:
-            return  # the earlier turn had other tools
-        if self.offered and (last := self.specs[-1].name) in before:
-            for name in before[before.index(last) + 1 :]:
-                self.load(name)
+        self._loaded[:0] = self._loaded_among([spec.name for spec in offered_before])
+
+    def _loaded_among(self, before: list[str]) -> list[str]:
+        """Loaded tools follow the listed ones. If the lists differ, only find_tools marks where they begin."""
+        listed = [self._spec(tool).name for tool in self._listed]
+        if listed and before[: len(listed)] == listed:
+            return before[len(listed) :]
+        return before[before.index("find_tools") + 1 :] if self.on_demand and "find_tools" in before else []
 
     def _spec(self, tool: Tool) -> ToolSpec:
         """A short form is not used if its name belongs to another tool, which would get its calls."""
