@@ -1,6 +1,7 @@
 """Holding a turn's reply to a JSON Schema."""
 
 import re
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -9,7 +10,7 @@ from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
+from referencing.jsonschema import DRAFT202012, specification_with
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Reminder, StopReason
@@ -32,8 +33,9 @@ class OutputSchema:
             named = isinstance(schema.get("$schema"), str)
             kind = validator_for(schema, Draft202012Validator) if named else Draft202012Validator
             kind.check_schema(schema)
+            _require_a_keyword(schema, kind.VALIDATORS)
             root = Resource.from_contents(schema, DRAFT202012)
-            _resolve_references(root, Registry[Any]().resolver_with_root(root))
+            _resolve_references(root, Registry[Any]().resolver_with_root(root), kind.check_schema)
             self._validator = kind(schema, registry=Registry())
             self._validator.is_valid(None)  # meets a reference that only leads back to itself
         except SchemaError as error:
@@ -86,14 +88,29 @@ def _shortened(message: str) -> str:
     return message if len(message) <= 400 else f"{message[:150]} … {message[-250:]}"
 
 
-def _resolve_references(part: Resource[Any], resolver: Any) -> None:
+def _require_a_keyword(schema: Json, keywords: Iterable[str]) -> None:
+    """An example of the value, or a provider's wrapper around a schema, is a valid schema that any reply fits."""
+    unknown = [key for key in schema if key not in ("title", "description") and not key.startswith("$")]
+    if unknown and schema.keys().isdisjoint(keywords):
+        raise GlasshoundError("output.no_keyword", keys=", ".join(unknown)[:200])
+
+
+def _resolve_references(root: Resource[Any], resolver: Any, check: Callable[[Any], None]) -> None:
     """Validation would meet a bad reference only once a reply reached it, after the whole turn had been paid for."""
-    resolver = resolver.in_subresource(part)
-    for key in ("$ref", "$dynamicRef") if isinstance(part.contents, dict) else ():
-        if key in part.contents:
+    dialect = specification_with(str(root.contents.get("$schema")), DRAFT202012)
+    waiting, targets, seen = [(root, resolver)], list[Any](), set[int]()
+    while waiting or targets:
+        if not waiting:  # a target under a key that is no keyword, such as OpenAPI's `components`, is still unchecked
+            if id((target := targets.pop()).contents) not in seen:
+                check(target.contents)
+                waiting.append((Resource.from_contents(target.contents, dialect), target.resolver))
+            continue
+        part, resolver = waiting.pop()
+        seen.add(id(part.contents))
+        waiting += [(child, resolver.in_subresource(child)) for child in part.subresources()]
+        keys = part.contents.keys() & {"$ref", "$dynamicRef"} if isinstance(part.contents, dict) else ()
+        for reference in (str(part.contents[key]) for key in keys):
             try:
-                resolver.lookup(str(part.contents[key]))
-            except (Unresolvable, ValueError) as error:
-                raise GlasshoundError("output.bad_reference", reference=str(part.contents[key])) from error
-    for child in part.subresources():
-        _resolve_references(child, resolver)
+                targets.append(resolver.lookup(reference))
+            except (Unresolvable, ValueError, TypeError) as error:
+                raise GlasshoundError("output.bad_reference", reference=reference) from error

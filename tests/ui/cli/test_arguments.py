@@ -60,6 +60,8 @@ def test_chinese_needs_no_space_to_be_a_prompt():
         (["--modle=two words"], "Unknown flag --modle."),
         (["fix it", "--yse"], "Unknown flag --yse. Did you mean --yes?"),
         (["-p", "hi", "--append"], "Did you mean --append-system-prompt?"),
+        (["--disallowedTools", "Bash"], "Unknown flag --disallowedTools. Did you mean --deny?"),
+        (["--output-format", "json"], "Did you mean --json?"),
         (["-z"], "Unknown flag -z."),
         (["fork", "s", "--stpe", "1"], "fork: error: Unknown flag --stpe. Did you mean --step?"),
         (["sessions", "prune", "--older-than", "3", "--dryrun"], "Did you mean --dry-run?"),

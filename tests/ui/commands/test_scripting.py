@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from glasshound.core.errors import GlasshoundError
+from glasshound.engine.output_schema import OutputSchema
 from glasshound.permissions.given_rules import as_allow_rules
 from support.mcp_rig import moody, set_up
 from support.rig import lines
@@ -144,6 +145,15 @@ def test_any_json_value_can_be_the_output(rig, value):
     assert rig.events(say(json.dumps(value)), flags="--output-schema s.json")[-1]["output"] == value
 
 
+@pytest.mark.parametrize("place", ["$defs", "definitions", "components"])
+def test_a_schema_may_refer_to_itself_under_any_key(place):
+    tree = {"type": "array", "items": {"$ref": f"#/{place}/tree"}}
+    schema = OutputSchema({"$ref": f"#/{place}/tree", place: {"tree": tree}})
+    assert schema.value_of("[[], [[]]]") == [[], [[]]]
+    with pytest.raises(ValueError, match="not of type 'array'"):
+        schema.value_of("[[1]]")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("limit", "requests", "status"), [("", 3, 1), ("--max-steps 1", 1, 3)])
 def test_a_reply_that_never_fits_prints_nothing(rig, limit, requests, status):
@@ -155,7 +165,13 @@ def test_a_reply_that_never_fits_prints_nothing(rig, limit, requests, status):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
-    ["", "[]", '{"type": "int"}', '{"pattern": "("}', '{"$ref": "#"}', '{"items": {"$ref": "URL"}}', '{"$schema": 1}'],
+    [
+        *("", "[]", '{"type": "int"}', '{"pattern": "("}', '{"$ref": "#"}', '{"items": {"$ref": "URL"}}'),
+        *('{"$schema": 1}', '{"bugs": "integer"}', '{"name": "bugs", "schema": {"type": "object"}}'),
+        '{"$ref": "#/components/A", "components": {"A": {"items": {"$ref": "#/components/B"}}}}',
+        '{"items": {"$ref": "#/components/A"}, "components": {"A": {"type": "int"}}}',
+        '{"items": {"$ref": "#/title"}, "title": "Bugs"}',
+    ],
 )
 def test_a_bad_schema_is_refused_before_any_request(rig, text):
     rig.write("s.json", text.replace("URL", f"{rig.model.url}/models"))
@@ -239,3 +255,8 @@ def test_a_server_adds_only_the_tools_that_are_named(rig):
 def test_the_summary_says_how_to_leave_read_only_mode(rig):
     summary = run(rig, "--mode read_only", shell("touch a"), MADE).stderr.partition("Calls refused: 2")[2]
     assert summary.count("choose another with --mode") == 2
+
+
+def test_tools_default_limits_nothing(rig):
+    run(rig, "--tools default")
+    assert "find_tools" in tool_names(rig.model.requests[0])

@@ -29,7 +29,7 @@ def options_from(args: Namespace) -> SessionOptions:
         harness=args.harness,
         settings={**({"mode": "yes"} if args.yes else {}), **dict(args.set)},
         constraints=Constraints(
-            tools=None if args.run_tools is None else tuple(args.run_tools),
+            tools=None if args.run_tools in (None, ["default"]) else tuple(args.run_tools),
             deny=tuple(args.run_deny or ()),
             system_prompt="\n\n".join(args.run_system_prompt or ()),
             output_schema=None if args.run_schema is None else read_schema(args.run_schema),

@@ -20,6 +20,18 @@ _MESSAGES = {
     r"one of the arguments (?P<names>.*) is required": "usage.one_required",
     r"unrecognized arguments: (?P<words>.*)": "usage.unexpected",
 }
+# Other agents' flags. The nearest spelling would mislead: --allowedTools is not --tools.
+_OUR_FLAGS = {
+    **dict.fromkeys(("allowedtools", "allowed-tools"), "allow"),
+    **dict.fromkeys(("disallowedtools", "disallowed-tools"), "deny"),
+    **dict.fromkeys(("permission-mode", "ask-for-approval", "approval-mode"), "mode"),
+    **dict.fromkeys(("dangerously-skip-permissions", "yolo", "y"), "yes"),
+    "print": "prompt",
+    "output-format": "json",
+    "max-turns": "max-steps",
+    "w": "worktree",
+    "image": "attach",
+}
 
 
 class UsageError(GlasshoundError):
@@ -71,7 +83,8 @@ class FlagParser(argparse.ArgumentParser):
         names, typed = {name.lstrip("-"): name for name in known}, word.lstrip("-").lower()[:100]
         anagrams = [name for name in names if sorted(name) == sorted(typed)]
         longer = [name for name in names if len(typed) > 2 and name.startswith(typed)]
-        near = anagrams or longer or difflib.get_close_matches(typed, names, n=1, cutoff=0.55)
+        foreign = [name for name in names if name == _OUR_FLAGS.get(typed)]
+        near = foreign or anagrams or longer or difflib.get_close_matches(typed, names, n=1, cutoff=0.55)
         return translate("usage.did_you_mean", self.lang, near=names[near[0]]) if near else ""
 
     def unknown_flag(self) -> str | None:
