@@ -55,8 +55,17 @@ def command_rows(call: events.ToolCall) -> list[str]:
 
 def own_text(result: events.ToolResult) -> str:
     """Return the observation without the notes that follow it: of changed files, and of a repeat."""
-    text = result.observation.rpartition("\n\n")[0] if result.repeated else result.observation
+    text = _without_repeat(result)
     return text.rpartition("\n")[0] if result.from_snapshots else text
+
+
+def changes_note(result: events.ToolResult) -> str:
+    """Return the line that lists the files which a program changed."""
+    return _without_repeat(result).rpartition("\n")[2] if result.from_snapshots else ""
+
+
+def _without_repeat(result: events.ToolResult) -> str:
+    return result.observation.rpartition("\n\n")[0] if result.repeated else result.observation
 
 
 def call_line(call: events.ToolCall, width: int = 120) -> str:

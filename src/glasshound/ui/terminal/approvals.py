@@ -12,6 +12,7 @@ from glasshound.core import events
 from glasshound.core.i18n import translate
 from glasshound.core.turn_commands import Answer, Decide
 from glasshound.engine.session import Session
+from glasshound.tools.files.diff import by_file
 from glasshound.tools.session_tools import UserQuestion
 from glasshound.ui.terminal.blocks import Prefixed, line, plain
 from glasshound.ui.terminal.dialogs import ApprovalDialog, Dialog
@@ -52,8 +53,11 @@ class Approvals:
             "n": translate("terminal.revise" if request.why == "plan" else "terminal.refuse", lang),
         }
         keys = (Prefixed(f"  {key}  ", plain(text), "bold cyan") for key, text in options.items() if text)
-        hint = Group(*([Prefixed("  ", plain(request.reason[:500], "yellow"), "")] if request.reason else []), *keys)
-        title, decision = translate(f"approval.{request.why}", lang), None
+        reason = [Prefixed("  ", plain(request.reason[:500], "yellow"), "")] if request.reason else []
+        hint = Group(*reason, *keys, plain(translate("terminal.then_enter", lang), "dim"))
+        files = len(by_file(request.diff or ""))
+        code = "terminal.edit_several" if request.why == "edit" and files > 1 else f"approval.{request.why}"
+        title, decision = translate(code, lang, count=files), None
         while decision is None:
             (typed,) = await self.box.ask(ApprovalDialog(title, hint, from_turn=True))
             decision = _decision(request, typed)
@@ -88,6 +92,8 @@ def _decision(request: events.ApprovalRequest, typed: str) -> Decide | None:
         return Decide(request.call_id, True)
     if _normalized(typed) in _ALWAYS:
         return Decide(request.call_id, True, always=True) if request.rule else None
+    if _normalized(typed) not in _NO and re.fullmatch(r"[!-~]|y+", _normalized(typed)):
+        return None  # a slip, or another agent's key, is no reason to give the model
     reason = None if _normalized(typed) in _NO else re.sub(r"^[nN][,:]? +", "", typed.strip())
     return Decide(request.call_id, False, reason=reason)
 

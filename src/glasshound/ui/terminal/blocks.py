@@ -12,6 +12,7 @@ from rich.theme import Theme
 
 from glasshound.core.i18n import well_formed
 from glasshound.ui.render.events import printable
+from glasshound.ui.terminal.wrapping import has_wide_characters, rstripped, wrapped
 
 # Only the terminal's own sixteen colours, and no backgrounds, so that light and dark themes both work.
 THEME = Theme(
@@ -48,7 +49,13 @@ class Prefixed:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         indent = cell_len(self.mark)
-        rows = console.render_lines(self.body, options.update_width(max(options.max_width - indent, 2)), pad=False)
+        width, body = max(options.max_width - indent, 2), self.body
+        if isinstance(body, Text) and not body.no_wrap and has_wide_characters(body.plain):
+            # rich breaks lines only at spaces, which Chinese does not have.
+            lines = console.render_lines(body, options.update(no_wrap=True, width=4 * body.cell_len + 4), pad=False)
+            rows = [rstripped(row) for one in lines for row in wrapped(one, width)]
+        else:
+            rows = console.render_lines(body, options.update_width(width), pad=False)
         for number, row in enumerate(rows):
             yield Segment(" " * indent) if number else Segment(self.mark, console.get_style(self.style))
             yield from row

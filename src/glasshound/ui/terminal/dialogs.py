@@ -48,10 +48,14 @@ class Picker(Dialog):
         start = max(min(self.cursor - room // 2, len(self.matching) - room), 0)
         shown = self.matching[start : start + room]
         position = f"{min(self.cursor + 1, len(self.matching))}/{len(self.matching)}"
-        yield line((self.title, "bold"), (position if len(shown) < len(self.choices) else "", "dim"))
-        widest = max((line((choice.label, "")).cell_len for choice in shown), default=0)
+        title = line((self.title, "bold"), (position if len(shown) < len(self.choices) else "", "dim"))
+        title.no_wrap = False  # it may be a question of trust, which must be read to its end
+        yield Prefixed("", title)
+        column = max((line((choice.label, "")).cell_len for choice in shown), default=0)
+        if any(choice.note for choice in shown):
+            column = min(column, max(width * 3 // 5, 32))
         for index, choice in enumerate(shown, start):
-            yield self._row(choice, index == self.cursor, min(widest, max(width * 3 // 5, 32)), width)
+            yield self._row(choice, index == self.cursor, column, width)
         yield self.hint
 
     def _row(self, choice: Choice, current: bool, column: int, width: int) -> Prefixed:

@@ -212,7 +212,7 @@ class Transcript:
             self.screen.paragraph(blocks.warning(text))
         elif level:
             self.screen.print(indented(plain(text, {"success": "green", "warning": "yellow"}.get(level, "none"))))
-        elif isinstance(event, events.Approval):
+        elif isinstance(event, events.Approval) and self._heading_shown(event.call_id):
             self._print_call(event.call_id, [note(text)], alone=True)
         else:
             self.screen.paragraph(note(text))

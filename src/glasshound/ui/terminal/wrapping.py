@@ -12,6 +12,10 @@ _WIDE = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef"
 _WORD = re.compile(f"( *[（「『《〈【“(]*(?:[^ {_WIDE}]+|[{_WIDE}])[，。、；：！？）」』》〉】…—”,;!?)]*)( *)")
 
 
+def has_wide_characters(text: str) -> bool:
+    return not text.isascii() and re.search(f"[{_WIDE}]", text) is not None
+
+
 def wrapped(line: Row, width: int) -> list[Row]:
     cuts = deque(_cuts("".join([segment.text for segment in line]), width))
     rows: list[Row] = [[]]
