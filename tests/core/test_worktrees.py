@@ -9,6 +9,7 @@ import pytest
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.trust import Trust
 from glasshound.core.worktrees import NamedWorktree
+from glasshound.extensions.agents_md import load_agents_md
 from glasshound.permissions.active_rules import ActiveRestrictions
 from glasshound.permissions.allow_rules import AllowRules
 from support.scripted import call, shell
@@ -133,6 +134,25 @@ def test_a_guard_with_an_untracked_script_runs_there_or_blocks(rig, main, comman
     assert (opened(main).folder / "ran").exists() == runs
     assert not (main / "ran").exists()
     assert notes.read_text() == "main"
+
+
+@pytest.mark.slow
+def test_a_denied_path_stays_denied_in_the_main_folder(rig, main):
+    rig.write(rig.home / "allow_rules.txt", f"[{main}]\ndeny read saved/**\n")
+    rig.write(".claude/settings.local.json", json.dumps({"permissions": {"deny": ["Read(./*.key)"]}}))
+    files = [rig.write(name, "quince") for name in ("saved/a", "a.key", "given/a")]
+    reads = [call("read_file", file_path=str(file)) for file in (*files, main / "lib/a.txt")]
+    search = call("grep", search_string="q.ince", directory=str(main))
+    assert rig.events(*reads, search, flags="--yes --worktree side --deny Read(given/**)")[-1]["refused"] == 3
+    assert "quince" not in " ".join(rig.sent("tool"))
+
+
+def test_untracked_instructions_come_from_the_main_folder(rig, main):
+    side = opened(main).folder
+    rig.write("CLAUDE.md", "Use tabs.")
+    rig.write("lib/AGENTS.md", "Main's.")
+    rig.write(side / "lib/AGENTS.md", "Its own.")
+    assert [section.text for section in load_agents_md(side / "lib")[0]] == ["Use tabs.", "Its own."]
 
 
 def test_trust_holds_for_the_same_content_only(main):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import accumulate, takewhile
 from pathlib import Path
 
+from glasshound.core.checkouts import main_checkout
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import has_git, home, read_project_text, read_prose
 from glasshound.core.i18n import LocalizedMessage
@@ -20,13 +21,18 @@ def load_agents_md(folder: Path) -> tuple[list[PromptSection], list[LocalizedMes
     """Also returns a warning for each file that was skipped."""
     root = next(filter(has_git, (folder, *folder.parents)), folder)
     folders = [place for place in reversed((folder, *folder.parents)) if place.is_relative_to(root)]
+    tops = [root, *filter(None, [main_checkout(root)])]  # a worktree has no copy of a file that git does not track
     user_file = find_agents_md(home())
+    files = {user_file: root} if user_file else {}
+    for place in folders:
+        for top in tops:
+            if file := find_agents_md((same := top / place.relative_to(root)) / ".glasshound", same):
+                files[file] = top
+                break
     sections, warnings = [], []
-    for file in dict.fromkeys([user_file, *(find_agents_md(place / ".glasshound", place) for place in folders)]):
-        if file is None:
-            continue
+    for file, top in files.items():
         try:
-            if text := (read_prose(file) if file == user_file else read_project_text(file, root)).strip():
+            if text := (read_prose(file) if file == user_file else read_project_text(file, top)).strip():
                 sections.append(PromptSection(f"rules:{file}", text))
         except GlasshoundError as error:
             warnings.append(LocalizedMessage(error.code, error.data))

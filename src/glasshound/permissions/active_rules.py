@@ -47,6 +47,10 @@ class ActiveRestrictions:
                 *self._own_rules(),
                 *(rule for file in self._claude_files for rule in self._claude_rules(file)),
             ]
+            for original, copy in self._scopes:  # a call in a copy can reach the original's files too
+                for rule in self._rules if original != copy else ():
+                    for pattern in rule.path_patterns:
+                        pattern.extend_to(original, copy)
             self._contents = contents
         return self._rules
 

@@ -9,7 +9,7 @@ import msgspec
 from glasshound.core.messages import Json
 from glasshound.permissions.footprint import Footprint, footprint_of
 from glasshound.permissions.paths import both_names
-from glasshound.permissions.restrictions import AnyOf, Match, PathPattern, Restriction
+from glasshound.permissions.restrictions import Match, PathPattern, Restriction
 from glasshound.permissions.searches import Search
 from glasshound.tools.base import Tool
 from glasshound.tools.context import ToolContext
@@ -37,7 +37,7 @@ def check_restrictions(
         if match == Match.YES:
             rulings.append(Ruling("rule_asks", restriction.rule, restriction.file))
         elif match:
-            reached = (pattern.reached(footprint) for pattern in _path_patterns(restriction))
+            reached = (pattern.reached(footprint) for pattern in restriction.path_patterns)
             first = next(filter(None, reached), None)
             rulings.append(Ruling("rule_may_apply", restriction.rule, restriction.file, first))
     # Editing a file of rules asks too, or the agent could simply remove a rule.
@@ -49,7 +49,7 @@ def check_restrictions(
 
 def denied_paths(restrictions: Sequence[Restriction], ctx: ToolContext, *searched: str) -> Callable[[str], bool]:
     """Return a test for the files to skip. A rule on the searched path is left out, as the user just approved it."""
-    patterns = [pattern for restriction in restrictions for pattern in _path_patterns(restriction)]
+    patterns = [pattern for restriction in restrictions for pattern in restriction.path_patterns]
     approved = both_names(ctx.folder, searched)
     hiding = [pattern for pattern in patterns if pattern.verb == "read" and not any(map(pattern.covers, approved))]
     return lambda path: any(pattern.covers(path) for pattern in hiding)
@@ -57,13 +57,8 @@ def denied_paths(restrictions: Sequence[Restriction], ctx: ToolContext, *searche
 
 def unreadable_paths(restrictions: Sequence[Restriction]) -> Callable[[str], bool] | None:
     """Return a test for the files that a deny or ask rule keeps from being read, or None if no rule does."""
-    hiding = [one for restriction in restrictions for one in _path_patterns(restriction) if one.verb == "read"]
+    hiding = [one for restriction in restrictions for one in restriction.path_patterns if one.verb == "read"]
     return (lambda path: any(pattern.covers(path) for pattern in hiding)) if hiding else None
-
-
-def _path_patterns(restriction: Restriction) -> list[PathPattern]:
-    patterns = restriction.pattern.patterns if isinstance(restriction.pattern, AnyOf) else [restriction.pattern]
-    return [pattern for pattern in patterns if isinstance(pattern, PathPattern)]
 
 
 def _footprint(ctx: ToolContext, tool: Tool, arguments: Json, called: str) -> Footprint:

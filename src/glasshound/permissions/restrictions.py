@@ -46,6 +46,11 @@ class Restriction:
     file: Path
     pattern: Pattern
 
+    @property
+    def path_patterns(self) -> list["PathPattern"]:
+        patterns = self.pattern.patterns if isinstance(self.pattern, AnyOf) else [self.pattern]
+        return [pattern for pattern in patterns if isinstance(pattern, PathPattern)]
+
 
 def parse_own_restriction(kind: RestrictionKind, rule: str, file: Path, folder: Path) -> Restriction:
     """Parse a rule of `allow_rules.txt`, such as `read private/**`. Raises ValueError if it is invalid."""
@@ -209,6 +214,11 @@ class PathPattern:
             self._spec = GitIgnoreSpec.from_lines([lead + rest.casefold()]) if rest else None
         except re.error as error:
             raise ValueError(pattern) from error
+
+    def extend_to(self, original: Path, copy: Path) -> None:
+        """Also cover in `original` what it covers in `copy`."""
+        inside = [Path(root).relative_to(copy) for root in self._roots if Path(root).is_relative_to(copy)]
+        self._roots |= {f"{str(original / root).rstrip('/')}/" for root in inside}
 
     def covers(self, path: str) -> bool:
         folded = f"{path}/".casefold()

@@ -8,6 +8,7 @@ from glasshound.core.events import ToolCall, ToolResult
 from glasshound.core.i18n import Lang, translate
 from glasshound.engine.session import Session
 from glasshound.journal.queries import events_of
+from glasshound.tools.dialects.table import SHELL
 from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.render.events import call_line
 
@@ -15,6 +16,10 @@ from glasshound.ui.render.events import call_line
 class WholeCall(NamedTuple):
     call: ToolCall
     result: ToolResult | None  # None while it runs
+
+    @property
+    def label(self) -> str:
+        return call_line(self.call).replace(f"{SHELL} ", "$ ", 1)
 
     def arguments(self) -> str:
         """Text is shown as it is, and not as JSON, which would hide its lines."""
@@ -44,7 +49,7 @@ def calls_of(session: Session) -> list[WholeCall]:
 async def run_slash(frontend: Frontend, number: str) -> None:
     calls = calls_of(frontend.session)
     if not number:
-        choices = [Choice(str(at), f"{at}  {call_line(one.call)}") for at, one in enumerate(calls, 1)]
+        choices = [Choice(str(at), f"{at}  {one.label}") for at, one in enumerate(calls, 1)]
         number = await frontend.choose(frontend.translate("expand.which"), choices[::-1])
     if not (number.isdecimal() and len(number) < 10 and 1 <= int(number) <= len(calls)):
         raise GlasshoundError("expand.no_such_call", count=len(calls))
