@@ -227,7 +227,7 @@ def test_an_options_value_is_never_taken_for_a_file(rig, project, policy):
 
 @pytest.mark.parametrize("name", ["info/grafts", "shallow", "packed-refs", "objects/info/alternates"])
 def test_git_quotes_no_file_that_one_of_its_own_links_to(project, policy, name):
-    (project / ".git/hooks/pre-commit").symlink_to(project / "src/a.py")
+    sh(project, "ln -s ../../src/a.py .git/hooks/pre-commit && ln -sf ../../src/a.py .git/info/exclude")
     assert "second" in output(policy, "git log")
     (project / ".git" / name).symlink_to(project / ".env")
     assert output(policy, "git log") is None

@@ -123,8 +123,8 @@ class _Repository:
         """Git quotes the lines that it cannot parse in its own files, such as `info/grafts`."""
         for root in {self._git_dir, self._named_in("commondir") or self._git_dir}:
             for path in (path for pattern in ("*", "*/*", "objects/info/*") for path in root.glob(pattern)):
-                is_hook = "hooks" in (path.name, path.parent.name)
-                if path.is_symlink() and not is_hook and not real_path(path).is_relative_to(root):
+                is_never_quoted = "hooks" in (path.name, path.parent.name) or path == root / "info/exclude"
+                if path.is_symlink() and not is_never_quoted and not real_path(path).is_relative_to(root):
                     raise NeedsApproval("file", str(real_path(path)))
 
     def _named_in(self, name: str) -> Path | None:
