@@ -174,7 +174,7 @@ def test_a_fork_with_other_files_can_be_forked_replayed_and_exported(rig, mentio
     assert rig.model.requests[-1] == rig.model.requests[-2]
     assert rig.cli("replay", fork).returncode == 0
     atif = rig.cli("export", fork, "--format", "atif").stdout
-    assert re.findall(r"text of (\w+)", atif) == ["own", "f2"]
+    assert re.findall(r"(?<!the )text of (\w+)", atif) == ["own", "f2"]
     assert "f2.png</figcaption>" in rig.cli("export", fork, "--format", "html").stdout
     rig.write("fork.jsonl", rig.cli("export", fork, "--format", "jsonl").stdout)
     assert_replays(rig.project / "fork.jsonl", folder=rig.project)
