@@ -42,6 +42,23 @@ def test_the_list_and_the_diff_are_bounded_and_changed_is_whole(rig):
     assert result.diff.endswith("more changed files are not shown]\n")
 
 
+@pytest.mark.parametrize("command", ["cp .e?v notes", "sed 's/=/: /' .env > a.yml", ". ./.env; echo $DB_PASSWORD > b"])
+def test_a_file_made_from_a_secrets_file_is_only_named(rig, command):
+    rig.write(".env", 'DB_PASSWORD="quince-jelly"\n')
+    result = result_of(rig, command)
+    assert "(new)" in result.observation
+    assert "quince" not in repr(result)
+
+
+def test_a_denied_file_is_not_shown_under_another_name(rig):
+    rig.write(rig.home / "allow_rules.txt", "deny read private/**\n")
+    rig.write("private/plan.txt", "quince\n")
+    rig.write("tidy.sh", "mv private public")
+    result = result_of(rig, "sh tidy.sh")
+    assert "public/plan.txt" in result.changed
+    assert "quince" not in repr(result)
+
+
 @pytest.mark.parametrize("command", ["echo B=2 >> .env", "cp .env .env.example", "mv .e?v notes", "rm .env"])
 @pytest.mark.parametrize("ignored", ["", ".env\n"])
 def test_a_secrets_file_is_named_and_its_text_stays_out(rig, command, ignored):

@@ -7,7 +7,7 @@ import pytest
 from glasshound.core.turn_commands import Steer
 from glasshound.tools.shell import tools
 from support.driving import drive, of, open_session, play
-from support.rewinding import back, state, write
+from support.rewinding import back, left, state, write
 from support.rig import soon
 from support.scripted import call, say, shell, tool_names
 
@@ -118,7 +118,7 @@ def test_what_a_job_writes_in_its_turn_is_reported_and_rewound_and_the_users_edi
         async with open_session(rig, mode="yes", interactive=True) as session:
             script = shell(f"{UNTIL_GO}; touch built; sleep 60"), write("edited", "x"), WAIT, say("ok")
             events = await play(rig, session, *script, react=let_it_write)
-            assert of(events, "tool_result")[-1].changed == ("built",)
+            assert of(events, "job_changes")[0].changed == ("built",)
             rig.write("mine", "x")
             await play(rig, session, shell("touch second"), say("ok"))
             return session.id
@@ -127,7 +127,8 @@ def test_what_a_job_writes_in_its_turn_is_reported_and_rewound_and_the_users_edi
     assert list(state(rig.project)) == ["mine"]
 
 
-def test_a_job_that_ends_unwatched_names_its_files(rig):
+@pytest.mark.parametrize("background", [False, True])
+def test_a_job_that_ends_between_calls_shows_its_files(rig, background):
     async def turn():
         async with open_session(rig, mode="yes", interactive=True) as session:
 
@@ -136,10 +137,37 @@ def test_a_job_that_ends_unwatched_names_its_files(rig):
                     go(rig)
                     assert soon(lambda: session.jobs[1].command.process.status is not None)
 
-            script = shell(f"{UNTIL_GO}; touch built"), call("shell_job", job=1), say("ok")
+            script = shell(f"{UNTIL_GO}; echo x > built", background=background), call("shell_job", job=1), say("ok")
             return await play(rig, session, *script, react=let_it_end)
 
     events = asyncio.run(turn())
     assert news(events) == ["Job 1: [Changed files: built (new)]"]
+    assert "+++ b/built" in of(events, "job_changes")[0].diff
     back(events[0].session, 1)
     assert not state(rig.project)
+
+
+@pytest.mark.parametrize("last", [[], [call("shell_job", job=1, action="stop")]])
+def test_what_the_user_writes_beside_a_server_is_not_rewound(rig, last):
+    def user_writes(name, reply):
+        return lambda _: rig.write(name, "x") and reply
+
+    script = user_writes("mine", shell("touch made")), user_writes("mine too", write("edited", "x")), *last
+    events = drive(rig, shell("sleep 60", background=True), *script, say("ok"), mode="yes")
+    assert events[-1].changed == ("edited", "made")
+    assert "background" in left(back(events[0].session, 1))
+    assert sorted(state(rig.project)) == ["mine", "mine too"]
+
+
+def test_what_the_user_writes_once_a_job_has_ended_is_not_rewound(rig):
+    events = []
+
+    def user_writes_later(_):
+        go(rig)
+        assert soon(lambda: of(events, "job_changes"))
+        rig.write("mine", "x")
+        return say("ok")
+
+    drive(rig, shell(f"{UNTIL_GO}; touch built"), user_writes_later, mode="yes", react=events.append)
+    assert "background" in left(back(events[0].session, 1))
+    assert list(state(rig.project)) == ["mine"]

@@ -29,6 +29,10 @@ CASES = {
         "a1: Pull complete\nb2: Pull complete\nDigest: x",
     ),
     "git": ("Receiving:  1% (1/99)\rReceiving: 100% (99/99), done.\n", "Receiving: 100% (99/99), done."),
+    "curl": (
+        "\r  0  0 --:--:-- --:--:--     0\r 34 2929k  0:00:02  0:00:01  990k\r100 2.9M 1M  0:00:02  0:00:02 1M\n",
+        "100 2.9M 1M  0:00:02  0:00:02 1M",
+    ),
     "a counter": ("1\r2\r3\n", "3"),
     "thousands": ("1,000 rows\r2,000 rows\n", "2,000 rows"),
     "backspaces": ("Wait  1%\b\b\b50%\b\b\b99%\b\b\b", "Wait 99%"),

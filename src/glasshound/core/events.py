@@ -319,6 +319,14 @@ class Job(Event, tag="job"):
     status: int | None = None
 
 
+class JobChanges(Event, tag="job_changes"):
+    """What a background job changed between calls. It follows the job's end, or comes before the turn's."""
+
+    job: int
+    changed: tuple[str, ...]
+    diff: str
+
+
 class Reminder(Event, tag="reminder"):
     """A message from the harness to the model that is not the result of a call."""
 
@@ -411,6 +419,9 @@ class Snapshot(Event, tag="snapshot"):
     killed_at: float | None = None  # when a killed call was last seen running, if this snapshot was taken later
     removed: tuple[str, ...] = ()  # paths outside the tree that a command removed
     checked: bool = False  # check_command or a hook followed the edit, and may have changed other files
+    jobs: tuple[
+        int, ...
+    ] = ()  # no call ran since `since`: the changes are the user's unless one of these ends in the turn
 
 
 class Rewind(Event, tag="rewind"):
@@ -540,7 +551,7 @@ AnyEvent = (
     | ModelEnd | Parsed | ToolCall | ApprovalRequest | Approval | ToolStart | ToolOutput | ToolResult | Reminder
     | Steering | ModeChanged | Question | CompactionStart | Compaction | HistoryEdit | Snapshot | Rewind
     | MediaDropped | SubAgentStart | SubAgentUsage | PromptChanged | PluginAction | PluginMessage | PluginError
-    | Orientation | FolderRules | ResultsCleared | SubAgentChanges
+    | Orientation | FolderRules | ResultsCleared | SubAgentChanges | JobChanges
     | Job | Notice | Retry | Error | RunEnd
 )  # fmt: skip
 TYPES: dict[str, type[AnyEvent]] = {str(kind.__struct_config__.tag): kind for kind in get_args(AnyEvent)}

@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from glob import iglob
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +13,7 @@ from msgspec.structs import replace
 
 from glasshound.core.encoding import as_utf8
 from glasshound.core.events import ToolResult
+from glasshound.core.files import expand_user
 from glasshound.core.i18n import well_formed
 from glasshound.core.messages import Json
 from glasshound.core.private_keys import without_private_keys
@@ -24,6 +27,7 @@ MAX_NAMED = 20  # for the model
 MAX_DIFFS = 20
 MAX_FILE_DIFF, MAX_WHOLE_DIFF = 10_000, 40_000  # characters
 MAX_COMPARED_BYTES = 500_000
+MAX_MATCHES, MIN_SECRET_BYTES = 1000, 8
 
 
 class TreeSpan(NamedTuple):
@@ -60,7 +64,7 @@ class ChangedFiles:
         result = replace(result, changed=tuple(dict.fromkeys([*result.changed, *self.paths])))
         if result.diff or not self.files:
             return result
-        observation, diff = f"{result.observation}\n{self.note}", self._diff(arguments, is_denied)
+        observation, diff = f"{result.observation}\n{self.note}", self.diff(arguments, is_denied)
         return replace(result, observation=observation, diff=diff, from_snapshots=True)
 
     @property
@@ -75,16 +79,18 @@ class ChangedFiles:
             names.append(self.ctx.translate("jobs.more", count=more))
         return self.ctx.translate("jobs.changed", paths=", ".join(names))
 
-    def _diff(self, arguments: Json, is_denied: Callable[[str], bool]) -> str:
-        secret_lines = set(self._lines_of_secrets_named(arguments))
-        secret_left = any(file.before and not file.after and self._is_secret(file) for file in self.files)
+    def diff(self, arguments: Json, is_denied: Callable[[str], bool]) -> str:
+        def is_private(file: _File) -> bool:
+            return self._is_secret(file) or is_denied(str(file.path))
+
+        secrets = set(self._secrets_in_files_named(arguments))
+        private_left = any(file.before and not file.after and is_private(file) for file in self.files)
         parts: list[str] = []
         for file in self.files[:MAX_DIFFS]:
             if sum(map(len, parts)) > MAX_WHOLE_DIFF:
                 break
-            # A new file may be the secrets file under another name.
-            hidden = self._is_secret(file) or is_denied(str(file.path)) or (secret_left and not file.before)
-            parts.append(self._diff_of(file, hidden, secret_lines))
+            # A new file may be the private one under another name.
+            parts.append(self._diff_of(file, is_private(file) or (private_left and not file.before), secrets))
         if more := len(self.files) - len(parts):
             parts.append(self.ctx.translate("jobs.more_diffs", count=more) + "\n")
         return "".join(parts)
@@ -108,23 +114,24 @@ class ChangedFiles:
         kinds = [entry.kind for entry in (file.before, file.after) if entry]
         return "secret" in kinds or is_secret_file(file.path, file.folder)
 
-    def _lines_of_secrets_named(self, arguments: Json) -> Iterator[bytes]:
-        """A command such as `cp .env notes.txt` must not put the secrets in the journal by way of the copy."""
+    def _secrets_in_files_named(self, arguments: Json) -> Iterator[bytes]:
+        """A command such as `cp .env notes.txt` or `. .env; envsubst` must not put secrets in the journal by a copy."""
         folder = self.ctx.folder / str(arguments.get("cwd") or ".")
-        for word in set(re.findall(r"[\w~./-]+", " ".join(map(str, arguments.values())))):
-            path = folder / os.path.expanduser(word)  # noqa: PTH111 (which cannot raise)
+        for word in set(re.findall(r"[\w~.*?/-]+", " ".join(map(str, arguments.values())))):
             with suppress(OSError, ValueError):
-                if is_secret_file(path, self.ctx.folder) and path.is_file():
-                    with path.open("rb") as file:
-                        lines = map(bytes.strip, lines_of(file.read(MAX_COMPARED_BYTES)))
-                    yield from (line for line in lines if len(line) >= 8)
+                for path in map(folder.joinpath, islice(iglob(str(expand_user(word)), root_dir=folder), MAX_MATCHES)):  # noqa: PTH207
+                    if is_secret_file(path, self.ctx.folder) and path.is_file():
+                        with path.open("rb") as file:
+                            lines = [line.strip() for line in lines_of(file.read(MAX_COMPARED_BYTES))]
+                        values = (re.split(rb"[=:]", line, maxsplit=1)[-1].strip(b" \t\"',") for line in lines)
+                        yield from (text for text in (*lines, *values) if len(text) >= MIN_SECRET_BYTES)
 
-    def _diff_of(self, file: _File, hidden: bool, secret_lines: set[bytes]) -> str:
+    def _diff_of(self, file: _File, hidden: bool, secrets: set[bytes]) -> str:
         name, translate = _on_one_line(file.name).lstrip("/"), self.ctx.translate
         names = f"a/{name}" if file.before else "/dev/null", f"b/{name}" if file.after else "/dev/null"
         header = "--- {}\n+++ {}\n".format(*names)
         old, new = (None, None) if hidden else (self._text(file.folder, one) for one in (file.before, file.after))
-        if hidden or not secret_lines.isdisjoint(map(bytes.strip, lines_of((old or b"") + b"\n" + (new or b"")))):
+        if hidden or any(secret in text for text in (old, new) if text for secret in secrets):
             return f"{header}{translate('jobs.secret_not_shown')}\n"
         if old is None or new is None:
             return f"{header}{translate('jobs.not_shown')}\n"

@@ -27,6 +27,7 @@ from glasshound.journal.snapshots.size_limit import TrimSchedule, trim
 from glasshound.journal.snapshots.store import STORE_ERRORS, SnapshotStore, same_content
 from glasshound.journal.store import Journal
 from glasshound.tools.context import ToolContext
+from glasshound.tools.shell.jobs import BackgroundJob
 
 MAX_LISTED = 100  # paths in an event; the snapshot's trees have them all
 HEARTBEAT_SECONDS = 1
@@ -34,25 +35,20 @@ HEARTBEAT_SECONDS = 1
 
 @dataclass
 class WatchedCall:
-    """What the snapshots around one call have found."""
+    """What the snapshots around one call need to know, and what they find."""
 
-    job: int | None = None  # the caller sets this if the call leaves a job running, whose changes then count too
+    edited: Sequence[str]  # the paths that it writes, if they are known
+    was_hooked: Callable[[], bool]
+    job: BackgroundJob | None = None  # set by the caller if the call leaves one running. See `stop_watching`
     spans: list[TreeSpan] = field(default_factory=list)  # of a call that is no edit, once it has ended
-    spans_before: list[TreeSpan] = field(default_factory=list)  # since the last command, if a job was running
 
 
 @asynccontextmanager
 async def snapshots_around(
-    call: ToolCallRequest,
-    ctx: ToolContext,
-    recorder: Recorder,
-    *,
-    edited: Sequence[str],
-    was_hooked: Callable[[], bool],
-    watched: WatchedCall,
+    call: ToolCallRequest, ctx: ToolContext, recorder: Recorder, watched: WatchedCall
 ) -> AsyncIterator[None]:
-    """Wrap a call that can change files. `edited` has the paths that it writes, if they are known."""
-    began, home = time.time_ns(), recorder.journal.home
+    """Wrap a call that can change files."""
+    began, home, edited = time.time_ns(), recorder.journal.home, watched.edited
     folders = [*dict.fromkeys([ctx.folder, *ctx.added])]
     folders = [folder for folder in folders if not any(other in folder.parents for other in folders)]
     # An edit changes a link's target, and a deletion the link.
@@ -66,7 +62,7 @@ async def snapshots_around(
             before.checked = before.edit and bool(ctx.settings.check_command)
             others = [other for other in folders if other != folder]
             own = [path for path in at_risk if not any(map(path.is_relative_to, others))]
-            await stack.enter_async_context(chain.around(before, own, was_hooked, watched))
+            await stack.enter_async_context(chain.around(before, own, watched))
         stack.callback(asyncio.create_task(_touch_regularly(heartbeat_file(home, recorder.session))).cancel)
         yield
     if not any(chain.commands for chain in chains.values()):
@@ -75,10 +71,10 @@ async def snapshots_around(
             await asyncio.to_thread(trim, home, limit, began)
 
 
-async def stop_watching(ctx: ToolContext, job: int) -> list[TreeSpan]:
-    """Take a job's last snapshots, when it or the turn has ended. Later changes may well be the user's."""
-    chains = [*ctx.state.get(_FolderChains).values()]
-    return [await chain.release(job) for chain in chains if job in chain.jobs]
+async def stop_watching(ctx: ToolContext, job: BackgroundJob) -> list[TreeSpan]:
+    """Take a job's last snapshots, and return what it changed between calls."""
+    chains = [chain for chain in ctx.state.get(_FolderChains).values() if job in chain.jobs]
+    return [span for chain in chains for span in await chain.release(job)]
 
 
 async def _paths_in_command(arguments: Json, folder: Path, start: RunStart | None) -> list[Path]:
@@ -135,7 +131,8 @@ class _FolderChain:
 
     def __init__(self, recorder: Recorder, folder: Path, is_project: bool) -> None:
         self.commands = 0  # running now
-        self.jobs: dict[int, Snapshot] = {}  # those among them, each with the event that is to end it
+        self.jobs: dict[BackgroundJob, Snapshot] = {}  # those among them, each with the event that is to end it
+        self._between_calls: dict[TreeSpan, list[BackgroundJob]] = {}  # unreported changes, and the jobs that ran
         self._edited: set[str] = set()  # by file tools, since the latest tree
         self._recorder, self._folder, self._is_project = recorder, folder, is_project
         self._lock = asyncio.Lock()
@@ -144,17 +141,13 @@ class _FolderChain:
         self._reported: set[str] = set()
 
     @asynccontextmanager
-    async def around(
-        self, call: Snapshot, at_risk: Sequence[Path], was_hooked: Callable[[], bool], watched: WatchedCall
-    ) -> AsyncIterator[None]:
+    async def around(self, call: Snapshot, at_risk: Sequence[Path], watched: WatchedCall) -> AsyncIterator[None]:
         """`at_risk` are paths that exist now, and whose removal is to be recorded."""
-        stop, edited = threading.Event(), frozenset(self._edited)
+        stop = threading.Event()
         try:
             before = await self._record(call, stop)
         finally:
             stop.set()
-        if before.since and before.changed:
-            watched.spans_before.append(TreeSpan(self._folder, before.since, before.tree, edited))
         try:
             yield
         finally:
@@ -162,17 +155,21 @@ class _FolderChain:
             topmost = (path for path in gone if gone.isdisjoint(path.parents))
             removed = sorted(str(path).removeprefix(f"{self._folder}/") for path in topmost)
             after = replace(call, moment="after", since=before.tree, removed=tuple(removed))
-            after.checked |= call.edit and was_hooked()
+            after.checked |= call.edit and watched.was_hooked()
             ending = asyncio.ensure_future(self._end(after, watched))
             try:
                 await asyncio.shield(ending)
             finally:  # stopping the turn must not lose the record of what the call did
                 await ending
 
-    async def release(self, job: int) -> TreeSpan:
-        edited = frozenset(self._edited)
-        after = await asyncio.shield(self._record(self.jobs.pop(job)))
-        return TreeSpan(self._folder, after.since, after.tree if after.since else "", edited)
+    async def release(self, job: BackgroundJob) -> list[TreeSpan]:
+        await self._record(self.jobs[job])
+        del self.jobs[job]
+        unreported, self._between_calls = self._between_calls, {}
+        own = [span for span, jobs in unreported.items() if job in jobs and (job.moved or job.state == "ended")]
+        if self.jobs:
+            self._between_calls = {span: jobs for span, jobs in unreported.items() if span not in own}
+        return own
 
     async def _end(self, call: Snapshot, watched: WatchedCall) -> None:
         if watched.job and watched.job not in self.jobs:
@@ -195,6 +192,8 @@ class _FolderChain:
                     _take, recorder.journal, recorder.session, recorder.secrets, event, stop
                 )
             if not event.edit:
+                if event.changed and self.commands == len(self.jobs):
+                    event = self._note_between_calls(event)
                 self.commands += 1 if event.moment == "before" else -1
                 self._last = (event.tree or self._last) if self.commands else ""
                 self._edited.clear()
@@ -206,6 +205,13 @@ class _FolderChain:
             if fault and fault.code != "rewind.failed":
                 self._too_large = fault
         return event
+
+    def _note_between_calls(self, event: Snapshot) -> Snapshot:
+        """A job that was started in the background may be a server, beside which the user goes on working."""
+        self._between_calls[TreeSpan(self._folder, event.since, event.tree, frozenset(self._edited))] = [*self.jobs]
+        if any(job.moved for job in self.jobs):
+            return event
+        return replace(event, jobs=tuple(job.number for job in self.jobs))
 
 
 class _FolderChains(dict[Path, _FolderChain]):

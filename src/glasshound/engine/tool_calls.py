@@ -4,8 +4,8 @@ import asyncio
 import difflib
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,21 +24,20 @@ from glasshound.core.turn_commands import Answer
 from glasshound.engine.approval import ToolDenied, authorize, authorize_url
 from glasshound.engine.attachments import store_media
 from glasshound.engine.folder_rules import give_folder_rules, places_of
+from glasshound.engine.path_hints import with_path_hint
 from glasshound.engine.plugin_hooks.tool_calls import CallHooks, ResultOverride
 from glasshound.engine.turn import ApprovalTimeout, Turn
 from glasshound.journal.conversation import clipped
 from glasshound.journal.store import JournalFailure
 from glasshound.tools.base import InvalidCall, Observation, Tool
 from glasshound.tools.context import SubAgentTask, ToolContext
-from glasshound.tools.shell.jobs import BackgroundJobs
-from glasshound.tools.shell.tools import shell_job
+from glasshound.tools.shell.tools import awaited_job
 
 if TYPE_CHECKING:
     from glasshound.tools.dialects.incoming import Resolved
 
 MAX_OBSERVATION = 100_000  # characters; the built-in tools stay well below it
 _CAN_CHANGE_FILES = ("write", "command", "code", "unknown")
-_WRONG_PATH = ("tools.no_file", "tools.no_folder", "calls.nobody_to_ask", "calls.refused")
 
 
 class ToolExecutor:
@@ -76,9 +75,7 @@ class ToolExecutor:
         ctx = turn.tool_context
         try:
             turn.stuck_detector.check_copies(call)
-            hooks = CallHooks(turn, call, self._tool_of(resolved))
-            if resolved.not_applied:
-                hooks.notes.append(turn.translate("calls.not_applied", arguments=", ".join(resolved.not_applied)))
+            hooks = self._hooks_for(resolved)
             arguments = await hooks.before()
             if hooks.tool.resolve_call:
                 hooks.tool = await asyncio.to_thread(hooks.tool.resolve_call, turn.tool_context, **arguments)
@@ -95,7 +92,7 @@ class ToolExecutor:
         except (JournalFailure, ApprovalTimeout):
             raise
         except Exception as error:  # noqa: BLE001 (a tool's boundary: its validator and its preview run here)
-            return self._failure(call, await self._with_hint(call, ctx, error))
+            return self._failure(call, await with_path_hint(self._turn, call.name, ctx, error))
         self._publish(ToolStart(call.id, clearance.waived_by))
         self._places += places_of(ctx, tool, arguments)
         if clearance.run_as:
@@ -103,42 +100,16 @@ class ToolExecutor:
         return asyncio.create_task(self._run_with_snapshots(hooks, ctx, arguments))
 
     async def _run_with_snapshots(self, hooks: CallHooks, ctx: ToolContext, arguments: Json) -> ToolResult:
-        """The snapshots also enclose the hooks that follow the call, as one of them may run a formatter."""
-        tool = hooks.tool
+        tool, run = hooks.tool, partial(self._run, hooks, ctx, arguments)
         if tool.effect == "read":
             async with self._turn.slots("read"):
-                return await self._run(hooks, ctx, arguments)
-        jobs = ctx.state.get(BackgroundJobs)
-        awaited = jobs.get(arguments["job"]) if tool is shell_job and arguments["action"] == "wait" else None
-        can_change = tool.effect in _CAN_CHANGE_FILES or (awaited and awaited.is_running)
+                return await run()
+        can_change = tool.effect in _CAN_CHANGE_FILES or awaited_job(ctx, tool, arguments)
         if not can_change or ctx.only_reads or not ctx.settings.snapshots:
-            return await self._run(hooks, ctx, arguments)
-        # A turn that only reads does not load these.
-        from glasshound.engine.file_changes import ChangedFiles
-        from glasshound.engine.snapshots import WatchedCall, snapshots_around
+            return await run()
+        from glasshound.engine.change_tracking import run_tracked  # a turn that only reads does not load it
 
-        edited = tool.paths(arguments)
-        turn, hooked = self._turn, hooks.user_code_ran_after
-        announced = turn.recorder.conversation.open_calls[hooks.call.id].announced
-        assert announced
-        stored = ToolCallRequest(announced.call_id, tool.name, announced.arguments)
-        watched, home = WatchedCall(), turn.recorder.journal.home
-        try:
-            async with snapshots_around(
-                stored, turn.tool_context, turn.root.recorder, edited=edited, was_hooked=hooked, watched=watched
-            ):
-                result = await self._run(hooks, ctx, arguments)
-                if job := next((job for job in jobs.running if job.last_call is ctx), None):
-                    watched.job, job.is_watched = job.number, True
-        except asyncio.CancelledError:  # its result will only say that it was stopped
-            turn.recorder.turn_calls.changed.update(ChangedFiles(ctx, home, watched.spans).paths)
-            raise
-        finally:
-            turn.recorder.turn_calls.changed.update(ChangedFiles(ctx, home, watched.spans_before).paths)
-        if not (spans := [*(watched.spans_before if awaited else ()), *watched.spans]):
-            return result
-        files = await asyncio.to_thread(ChangedFiles, ctx, home, spans)
-        return await asyncio.to_thread(files.added_to, result, arguments, turn.services.policy.denied_paths())
+        return await run_tracked(self._turn, hooks, ctx, arguments, run)
 
     async def _run(self, hooks: CallHooks, ctx: ToolContext, arguments: Json) -> ToolResult:
         call, began = hooks.call, time.perf_counter()
@@ -147,7 +118,7 @@ class ToolExecutor:
         except (JournalFailure, ApprovalTimeout):
             raise
         except (Exception, SystemExit) as error:  # noqa: BLE001 (a tool's boundary)
-            failure = self._failure(call, await self._with_hint(call, ctx, error))
+            failure = self._failure(call, await with_path_hint(self._turn, call.name, ctx, error))
             observation = Observation(failure.observation, ok=False)
         seconds = time.perf_counter() - began
         final = await hooks.after(arguments, observation, seconds)
@@ -156,7 +127,8 @@ class ToolExecutor:
         result = self._result(call, "ok" if observation.ok else "failed", final)
         return msgspec.structs.replace(result, seconds=round(seconds, 4))
 
-    def _tool_of(self, resolved: "Resolved") -> Tool:
+    def _hooks_for(self, resolved: "Resolved") -> CallHooks:
+        """Raise if the call names no tool, or its arguments cannot be read."""
         call, tool = resolved.call, resolved.tool
         if tool is None:
             offered = [spec.name for spec in self._turn.toolbox.specs]
@@ -166,7 +138,10 @@ class ToolExecutor:
             raise InvalidCall("calls.unreadable_arguments", name=call.name, text=clipped(call.unreadable, 300))
         if resolved.error:
             raise resolved.error
-        return tool
+        hooks = CallHooks(self._turn, call, tool)
+        if resolved.not_applied:
+            hooks.notes.append(self._turn.translate("calls.not_applied", arguments=", ".join(resolved.not_applied)))
+        return hooks
 
     def _context(self, call: ToolCallRequest, tool: Tool, arguments: Json) -> ToolContext:
         def show_output(text: str) -> None:
@@ -178,21 +153,6 @@ class ToolExecutor:
         if tool.effect == "read" and tool.subject in ("directory", "path"):
             ctx = replace(ctx, is_denied=self._turn.services.policy.denied_paths(arguments[tool.subject]))
         return replace(ctx, host=_CallHost(self._turn, call), checked_paths=paths, show_output=show_output)
-
-    async def _with_hint(self, call: ToolCallRequest, ctx: ToolContext, error: BaseException) -> BaseException:
-        """Name the files that a wrong path may have meant. A guess outside the project may end in a refusal."""
-        if not isinstance(error, GlasshoundError) or not ctx.checked_paths or error.code not in _WRONG_PATH:
-            return error
-        from glasshound.tools.files.neighbours import namesakes, with_neighbours
-
-        with suppress(GlasshoundError):
-            ctx = replace(ctx, is_denied=self._turn.services.policy.denied_paths())
-            if not isinstance(error, ToolDenied):
-                tool = self._turn.toolbox.get(call.name)
-                return await with_neighbours(ctx, error, folders=tool is not None and tool.subject == "directory")
-            if names := await namesakes(ctx, next(iter(ctx.checked_paths.values()))):
-                return ToolDenied("calls.namesakes", cause=error.worded(ctx.settings.lang), names=names)
-        return error
 
     def _failure(self, call: ToolCallRequest, error: BaseException) -> ToolResult:
         outcome: Outcome = (

@@ -27,9 +27,9 @@ from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import JournalFailure
 from glasshound.models.base import ForcedPrefix, Model
 from glasshound.tools.context import SubAgentTask, ToolContext
-from glasshound.tools.shell.jobs import BackgroundJob, BackgroundJobs
 
 if TYPE_CHECKING:
+    from glasshound.engine.change_tracking import JobTracker
     from glasshound.tools.dialects.incoming import Resolved
 
 POLL_SECONDS = 0.1
@@ -73,6 +73,7 @@ class Turn:
     reply: str = ""
     output: Any = msgspec.UNSET  # the reply's JSON value, once it fits the output schema
     background: list[asyncio.Task[events.Reminder]] = field(default_factory=list)  # sub-agents yet to report
+    job_trackers: dict[int, "JobTracker"] = field(default_factory=dict)  # by job; only the user's turn has any
 
     def __post_init__(self) -> None:
         self.extensions, self.hooks = self.services.extensions, self.services.extensions.hooks
@@ -174,19 +175,6 @@ class Turn:
             self.recorder.publish(events.Steering(self.inbox.steering.pop(0)))
             self.stuck_detector.reset()
 
-    async def stop_watching(self, job: BackgroundJob) -> str:
-        """End the snapshots around a job. Return a note of the files that it changed since the last command."""
-        if not job.is_watched:
-            return ""
-        from glasshound.engine.file_changes import ChangedFiles
-        from glasshound.engine.snapshots import stop_watching
-
-        job.is_watched, ctx = False, self.tool_context
-        spans = await stop_watching(ctx, job.number)
-        files = await asyncio.to_thread(ChangedFiles, ctx, self.recorder.journal.home, spans)
-        self.recorder.turn_calls.changed.update(files.paths)
-        return files.note if files.paths else ""
-
     async def run(self, steps: Steps) -> events.RunEnd:
         """Run the steps until they end or are stopped. Every call then gets its result, and the turn its end."""
         work = asyncio.ensure_future(self._run_guarded(steps))
@@ -201,8 +189,8 @@ class Turn:
                 listening.result()
             reason: StopReason = "user_stopped" if work.cancelled() else work.result()
             _close_open_calls(self.recorder, "stopped", self.settings.lang, self)
-            for job in () if self.parent else self.tool_context.state.get(BackgroundJobs).values():
-                await self.stop_watching(job)
+            for tracker in self.job_trackers.values():
+                await tracker.finish()
             self.drain_inbox()
             end = self.recorder.publish(self._end(reason))
         return end

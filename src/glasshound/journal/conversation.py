@@ -179,7 +179,7 @@ class Conversation:
                 self._add_result(event)
             case events.FolderRules():
                 self._add_rules(event)
-            case events.SubAgentChanges() if self.exchanges:
+            case events.SubAgentChanges() | events.JobChanges() if self.exchanges:
                 self.exchanges[-1].carry(Carryover(changed=event.changed))
             case events.ResultsCleared():
                 self._clear(event.notes)

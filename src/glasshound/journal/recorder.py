@@ -23,7 +23,15 @@ from glasshound.journal.usage import UsageTotals
 BATCH_SECONDS = 0.02
 _CHUNKS = (events.Delta, events.Token, events.ToolOutput)
 # These may come in the middle of a stream.
-_INTERLEAVED = (events.SubAgentUsage, events.SubAgentChanges, events.PluginMessage, events.Progress, events.Job)
+_INTERLEAVED = (
+    events.SubAgentUsage,
+    events.SubAgentChanges,
+    events.JobChanges,
+    events.PluginMessage,
+    events.Progress,
+    events.Job,
+    events.Snapshot,
+)
 Listener = Callable[[AnyEvent], None]
 E = TypeVar("E", bound=Event)
 

@@ -18,6 +18,7 @@ _ANY_MOVE = re.compile(f"[{MOVES}]")
 _CURSOR = re.compile(r"\x1b\[(\d{0,4})([ABDEFGJK])")
 _PROGRESS = re.compile(
     r"\d ?%|\d\w{0,3} ?(?:/| of ) ?\d|[=#*-]{3}|=>|\.\.\.|[…\u2500-\u25ff\u2800-\u28ff]|(?:^|\s)[-\\|/](?:\s|$)|\w/s\b"
+    r"|(?:[\d-]:[\d-]{2}:[\d-]{2} +-?){2}"  # the times of curl's meter
 )
 _ALARM = re.compile(r"(?i)\b(?:\w*error|warn(?:ing)?|fail(?:ed|ure)?|fatal|panic|traceback)\b")
 _SEPARATOR = re.compile(r"\t|[,;](?! |\d{3}(?!\d))")  # of a table's fields, and not of thousands

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.rig import soon
 from support.scripted import say, shell
 from support.terminal import ctrl
 
@@ -44,3 +45,25 @@ def test_a_loop_is_drawn_as_one_command_with_its_diff(launch):
 @pytest.mark.slow
 def test_a_loop_is_one_command_in_its_approval(launch):
     launch(shell(LOOP), say("Done.")).do("Count.", "$ for n in 1 2; do\n│   echo $n >> a.txt\n│ done")
+
+
+@pytest.mark.slow
+def test_clear_asks_first_too(launch):
+    terminal = launch(shell("sleep 60", background=True), say("Started."), flags="-m scripted --yes")
+    terminal.do("Serve.", "Started.")
+    terminal.see_gone("Esc")
+    terminal.do("/clear", "Leaving stops the jobs that are running: sleep 60")
+    terminal.enter("")
+    terminal.see_gone("Stop them and leave")
+    terminal.do("/jobs", "1  running")
+
+
+@pytest.mark.slow
+def test_a_job_that_ends_between_calls_shows_its_diff(rig, launch):
+    def let_it_end(_):
+        rig.write("../go", "")
+        assert soon((rig.project / "built").exists)
+        return say("Built.")
+
+    job = shell("until [ -e ../go ]; do sleep .02; done; echo $((6 * 707)) > built", timeout=1)
+    launch(job, let_it_end, flags="-m scripted --yes").do("Build.", "Files changed while job 1 ran: 1", "+4242")

@@ -13,6 +13,7 @@ from glasshound.journal.store import Journal
 BOOKKEEPING = (
     events.Prefill, events.ApprovalRequest, events.Approval, events.ToolStart, events.ModeChanged, events.Question,
     events.Snapshot, events.PluginAction, events.PluginMessage, events.PluginError, events.Notice, events.Job,
+    events.JobChanges,
 )  # fmt: skip
 
 

@@ -30,7 +30,7 @@ from glasshound.tools.files.diff import unified_diff
 
 MAX_DIFF = 100_000  # characters of a preview
 RewindScope = Literal["files", "conversation"]
-_READ = (events.RunStart, events.Fork, events.Rewind, events.Snapshot, events.ToolCall, events.ToolResult)
+_READ = (events.Job, events.RunStart, events.Fork, events.Rewind, events.Snapshot, events.ToolCall, events.ToolResult)
 _RUN_PROGRAMS = ("agent_run_shell_command", "shell", "run_python")
 # What a rewind leaves by design. Any other note means that something could not be restored.
 _LEFT_BY_DESIGN = ("left_ignored", "left_not_empty", "left_by_choice", "left_other_session")
@@ -115,7 +115,8 @@ class _Plan:
         ends = [one for one in later if isinstance(one, events.Snapshot) and one.since and not journal.is_imported(one)]
         dropped = [one for one in ends if one.changed and not _is_stored(journal, one.folder, one.since, one.tree)]
         self.left += _not_undone(later, ends, dropped)
-        for folder, spans in _spans(self._past, {one.seq for one in ends} - {one.seq for one in dropped}).items():
+        undone = {one.seq for one in ends} - {one.seq for one in dropped} - _beside_servers(later)
+        for folder, spans in _spans(self._past, undone).items():
             if not (is_there := Path(folder).is_dir()) or real_path(Path(folder)) != Path(folder):
                 code = "rewind.folder_linked" if is_there else "rewind.folder_gone"
                 self.left.append(LocalizedMessage(code, {"folder": folder}))
@@ -201,6 +202,13 @@ def _events(journal: Journal, session: str) -> list[events.Event]:
     for after in missing_snapshots(journal, session, Secrets(), unfinished):
         past.append(replace(after, seq=past[-1].seq + 1, time=time.time()))
     return past
+
+
+def _beside_servers(later: Sequence[events.Event]) -> set[int]:
+    """Return the snapshots of changes between calls, made while the only jobs were ones that did not end."""
+    ended = {(one.turn, one.job) for one in later if isinstance(one, events.Job) and one.state == "ended"}
+    between_calls = (one for one in later if isinstance(one, events.Snapshot) and one.jobs)
+    return {one.seq for one in between_calls if not any((one.turn, job) in ended for job in one.jobs)}
 
 
 def _is_stored(journal: Journal, folder: str, *trees: str) -> bool:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 
 from glasshound.core.events import Job, JobState
-from glasshound.tools.context import ToolContext
 from glasshound.tools.shell.command import StartedCommand
 
 _LABEL_CHARACTERS = 80
@@ -16,10 +15,9 @@ class BackgroundJob:
         self.number, self.command, self._announce = number, command, announce
         self.moved = moved  # it was too slow for its call, so its result is still owed
         self.state: JobState = "running"
-        self.last_call: ToolContext = command.ctx  # that started it or waited for it
         self.reader = command.ctx.caller.partition(" ")[0]  # the session whose model hears of its end
         self.end_seen = False  # by that model
-        self.is_watched = False  # by snapshots
+        self._on_end: list[Callable[[], None]] = []
         self._ended_at: float | None = None
         self._watching = asyncio.create_task(self._watch())
         announce(self.event)
@@ -38,6 +36,12 @@ class BackgroundJob:
         line = " ".join(self.command.ctx.secrets.mask(self.command.line).split())  # masked whole, before it is cut
         label = line if len(line) <= _LABEL_CHARACTERS else line[: _LABEL_CHARACTERS - 1] + "…"
         return Job(self.number, label, self.state, status)
+
+    def when_ended(self, callback: Callable[[], None]) -> None:
+        if self.is_running:
+            self._on_end.append(callback)
+        else:
+            callback()
 
     async def refresh(self) -> None:
         """Notice an end that the watching task has not come to yet."""
@@ -61,6 +65,8 @@ class BackgroundJob:
         if self.is_running:
             self.state, self._ended_at = state, time.monotonic()
             self._announce(self.event)
+            while self._on_end:
+                self._on_end.pop()()
 
 
 class BackgroundJobs(dict[int, BackgroundJob]):

@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.tools.base import Observation, tool
+from glasshound.core.messages import Json
+from glasshound.tools.base import Observation, Tool, tool
 from glasshound.tools.context import ToolContext
 from glasshound.tools.output import CommandOutput, Throttle
 from glasshound.tools.shell.command import StartedCommand
@@ -67,9 +68,16 @@ async def shell_job(
     return await _report(ctx, found)
 
 
+def awaited_job(ctx: ToolContext, called: Tool, arguments: Json) -> BackgroundJob | None:
+    """Return the running job that a call waits for, if it does."""
+    is_wait = called is shell_job and arguments["action"] == "wait"
+    job = ctx.state.get(BackgroundJobs).get(arguments["job"]) if is_wait else None
+    return job if job and job.is_running else None
+
+
 async def _wait(ctx: ToolContext, job: BackgroundJob, seconds: float) -> None:
     """Return early when the user types, so that the model reads it. Cancelling this leaves the job running."""
-    job.last_call, deadline = ctx, time.monotonic() + seconds
+    deadline = time.monotonic() + seconds
     with _shown_live(ctx, job.command.output):
         while job.is_running and time.monotonic() < deadline and not (ctx.host and ctx.host.has_steering()):
             await job.command.process.wait(_STEERING_SECONDS)

@@ -142,6 +142,9 @@ class UpdateMapper:
                     shown = diff_content(event.diff, self._folder, *self.calls.get(id, ()))
                 status: schema.ToolCallStatus = "completed" if event.outcome == "ok" else "failed"
                 yield schema.ToolCallProgress(tool_call_id=id, status=status, content=shown)
+            case events.JobChanges():
+                yield from self._described(event)
+                yield agent_message(f"{fenced(event.diff, 'diff')}\n\n")
             case events.Delta() | events.Token() | events.RunEnd(stop_reason="user_stopped"):
                 pass
             case _ if isinstance(event, _DescribedOnly):

@@ -31,10 +31,16 @@ async def paste(frontend: Frontend, _: str) -> None:
 
 
 async def exit_(frontend: Frontend, _: str) -> None:
+    if await may_leave_session(frontend):
+        frontend.leave()
+
+
+async def may_leave_session(frontend: Frontend) -> bool:
+    """Closing a session stops its jobs, so ask first if any is running."""
     if running := frontend.session.jobs.running:
         commands = "; ".join(job.event.command for job in running)
         if not await confirm(frontend, "jobs.leave", no="jobs.stay", yes="jobs.stop_and_leave", commands=commands):
-            return
+            return False
         for job in running:
             await job.stop("user_stopped")
-    frontend.leave()
+    return True

@@ -18,7 +18,7 @@ _SHELLS = ("agent_run_shell_command", "shell", "run_shell_command", "bash")
 Minor = (
     events.Instructions | events.ModelInfo | events.Snapshot | events.SubAgentUsage | events.Notice | events.ModeChanged
     | events.HistoryEdit | events.Rewind | events.MediaDropped | events.Orientation | events.Job
-    | events.FolderRules | events.ResultsCleared | events.SubAgentChanges
+    | events.FolderRules | events.ResultsCleared | events.SubAgentChanges | events.JobChanges
     | events.PromptChanged | events.PluginAction | events.PluginMessage | events.PluginError
 )  # fmt: skip
 RequestDetail = events.Request | events.Context | events.Prefill | events.ModelEnd  # drawn only in the Loop tab
@@ -119,6 +119,8 @@ def describe_event(event: events.Event, lang: Lang) -> str | None:
             return translate("commands.mode_now", lang, mode=event.mode, about=about)
         case events.Job(state=state) if state not in ("running", "stopped", "lost"):  # a call's result says the rest
             return translate(f"jobs.{state}", lang, job=event.job, command=event.command, status=event.status)
+        case events.JobChanges():
+            return translate("jobs.changed_files", lang, job=event.job, count=len(event.changed))
         case events.HistoryEdit():
             return translate("events.hidden", lang, count=len(event.hidden))
         case events.Rewind():

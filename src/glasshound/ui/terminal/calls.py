@@ -74,7 +74,7 @@ class CallView:
         if request.diff:
             parts = by_file(request.diff)
             for part in parts:
-                yield from _diff(part, len(parts) > 1 or self._has_several_files, None, lang)
+                yield from diff_rows(part, len(parts) > 1 or self._has_several_files, None, lang)
             if len(parts) > 1:  # the heading has scrolled away by now
                 yield Prefixed("  └ ", Group(*(plain(_file_label(part, lang), "bold") for part in parts)))
             return
@@ -93,7 +93,7 @@ class CallView:
             yield self._heading(mark, colour, "" if own_row else summary)
             yield from self._rest_of_command(lang)
         if result.edit_diff and result.edit_diff != self.diff_shown:
-            yield from _diff(result.edit_diff, self._has_several_files, DIFF_LINES, lang)
+            yield from diff_rows(result.edit_diff, self._has_several_files, DIFF_LINES, lang)
         if len(output) > OUTPUT_LINES:
             yield note(translate("terminal.earlier_lines", lang, count=len(output) - OUTPUT_LINES))
         yield from (indented(_row(text)) for text in output[-OUTPUT_LINES:])
@@ -102,7 +102,7 @@ class CallView:
             yield from _notes(notes, lang)
         if result.diff and result.from_snapshots:
             yield indented(plain(changes_note(result).strip("[]"), "bold"))
-            yield from _diff(result.diff, True, DIFF_LINES, lang)
+            yield from diff_rows(result.diff, True, DIFF_LINES, lang)
         yield from (indented(plain(translate("sandbox.picture", lang, path=path))) for path in result.images)
 
     def _output_and_report(self, result: ToolResult, lang: Lang) -> tuple[list[str], list[str]]:
@@ -168,7 +168,7 @@ class _Heading:
         yield row
 
 
-def _diff(diff: str, names: bool, limit: int | None, lang: Lang) -> Iterator[RenderableType]:
+def diff_rows(diff: str, names: bool, limit: int | None, lang: Lang) -> Iterator[RenderableType]:
     """Show only the start of a deleted file, which would push the other changes out of sight."""
     lines: list[str] = []
     for part in by_file(diff):

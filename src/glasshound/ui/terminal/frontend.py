@@ -117,6 +117,8 @@ class TerminalFrontend:
         return self.busy
 
     async def switch(self, options: SessionOptions) -> None:
+        if not await basic.may_leave_session(self):
+            raise asyncio.CancelledError  # as when the user backs out of any question
         old, self.session = self.session, Session(options)
         self._show_resume_hint(old)
         await asyncio.shield(old.close())

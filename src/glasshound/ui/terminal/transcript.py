@@ -13,7 +13,7 @@ from glasshound.tools.session_tools import Todo
 from glasshound.ui.render.events import Minor, RequestDetail, describe_event, progress_line
 from glasshound.ui.terminal import blocks
 from glasshound.ui.terminal.blocks import Prefixed, indented, line, note, plain
-from glasshound.ui.terminal.calls import CallView
+from glasshound.ui.terminal.calls import DIFF_LINES, CallView, diff_rows
 from glasshound.ui.terminal.screen import Screen
 
 if TYPE_CHECKING:
@@ -212,6 +212,8 @@ class Transcript:
             self.screen.paragraph(blocks.warning(text))
         elif level:
             self.screen.print(indented(plain(text, {"success": "green", "warning": "yellow"}.get(level, "none"))))
+        elif isinstance(event, events.JobChanges):
+            self.screen.paragraph(Group(note(text), *diff_rows(event.diff, True, DIFF_LINES, self.lang)))
         elif isinstance(event, events.Approval) and self._heading_shown(event.call_id):
             self._print_call(event.call_id, [note(text)], alone=True)
         else:

@@ -64,6 +64,8 @@ class ChatView:
         self._draw_in_turn(event)
         if text := self.dom.describe(event):
             self._add("remark", event, text)
+        if isinstance(event, events.JobChanges):
+            self._add("job_diff", event)
 
     def _folded(self, event: events.Event) -> bool:
         if isinstance(event, events.RunEnd) or not self.folding:
