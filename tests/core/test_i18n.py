@@ -73,7 +73,7 @@ FILLERS = {
     "agents.about_{}": [agent.name for agent in AGENTS],
     "approval.{}": [
         *ALWAYS_ASKED,
-        *("edit", "edit_outside", "edit_protected", "edit_secret", "read_outside", "read_secret"),
+        *("edit", "edit_installed", "edit_outside", "edit_protected", "edit_secret", "read_outside", "read_secret"),
         *("command", "command_outside", "code", "network", "tool", "every_tool", "plan"),
     ],
     "architecture.{}": [

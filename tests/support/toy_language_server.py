@@ -62,6 +62,9 @@ def push(uri, version):
         send(method="textDocument/publishDiagnostics", params={"uri": uri, "version": 0, "diagnostics": outdated})
         time.sleep(0.2)
     about = {} if "unversioned" in habits else {"version": version}
+    if "in_parts" in habits:
+        send(method="textDocument/publishDiagnostics", params={"uri": uri, **about, "diagnostics": []})
+        time.sleep(0.5)
     send(method="textDocument/publishDiagnostics", params={"uri": uri, **about, "diagnostics": diagnostics(uri)})
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home, real_path
 from glasshound.core.i18n import LocalizedMessage
+from glasshound.core.installed import is_installed
 from glasshound.core.messages import Json
 from glasshound.core.secrets import is_secret_file
 from glasshound.core.settings import Mode
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 ONLY_READS = "only reads"
 _PROTECTED_FOLDERS = {".git", ".glasshound", ".claude"}  # a change here can run code later
-_GRAVEST_FIRST = ("edit_protected", "edit_secret", "edit_outside", "edit")
+_GRAVEST_FIRST = ("edit_protected", "edit_secret", "edit_outside", "edit_installed", "edit")
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,9 @@ class ApprovalPolicy:
         if special := self._special_case(target, link):
             why, path = special
             return self._for_path(why, "edit", path, path, by_name_only=why != "edit_outside")
+        for path in dict.fromkeys((target, link)):
+            if any(_is_within(path, root) and is_installed(path, root) for root in self._roots):
+                return self._for_path("edit_installed", "edit", path, path, by_name_only=True)
         pattern = target.parent / ("*" if target.parent == self._ctx.folder else "**")
         return self._for_path("edit", "edit", target, pattern, by_name_only=False)
 

@@ -1,6 +1,6 @@
 """A session that this process owns. Every front end runs its turns through one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -252,6 +252,9 @@ class Session:
     def approval_policy(self) -> ApprovalPolicy:
         ctx, options = replace(self.tool_context, added=tuple(self.config.added)), self.config.options
         return ApprovalPolicy(ctx, options.origin, options.allow_rules, options.constraints.deny)
+
+    def denied_paths(self) -> Callable[[str], bool]:
+        return self.approval_policy().denied_paths()
 
     def agents(self) -> dict[str, Agent]:
         return self.extensions.agents()

@@ -27,6 +27,17 @@ def test_a_packages_own_server_and_environment_come_first(rig, program):
     assert [(one.entry.name, one.root, one.venv) for one in found(rig, "b.py")] == [("ty", rig.project, None)]
 
 
+def test_a_program_that_the_model_could_edit_without_asking_is_no_server(rig, program, monkeypatch):
+    program("bin/ty")
+    program(".venv/bin/python")
+    (rig.project / ".venv/bin/ty").symlink_to("../../bin/ty")
+    monkeypatch.setenv("PATH", f"{rig.project}/bin:{rig.project}/env/bin")
+    assert not found(rig, "a.py")
+    program("env/bin/ty")
+    rig.write("env/pyvenv.cfg", "")
+    assert [one.program for one in found(rig, "a.py")] == [rig.project / "env/bin/ty"]
+
+
 @pytest.mark.parametrize(("version", "names"), [("5.9.3", []), ("7.0.1", ["typescript"]), ("next", [])])
 def test_tsc_is_a_server_from_typescript_7(rig, program, version, names):
     program("web/node_modules/.bin/tsc")

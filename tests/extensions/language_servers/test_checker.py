@@ -160,6 +160,14 @@ def test_a_finding_that_waits_is_checked_again_after_another_file_changes(rig, m
     assert [errors_in(one.observation) for one in of(asyncio.run(two_turns()), "reminder")] == [["a.toy:1: y is bad"]]
 
 
+@pytest.mark.slow
+def test_errors_that_follow_a_first_empty_part_are_not_lost(rig):
+    Toy(rig, "push", "in_parts")
+    create = call("create_file", file_path="a.toy", content="bad:x")
+    found = told(rig, create, shell("sleep 2"), edit("a.toy", "bad:x", "bad:x bad:y"), say("Done."))
+    assert [error for errors in found for error in errors] == ["a.toy:1: x is bad", "a.toy:1: y is bad"]
+
+
 def test_a_server_that_crashed_is_started_again(rig):
     toy = Toy(rig, "crash_once")
     rig.write("a.toy", "one\n")

@@ -1,5 +1,6 @@
 """ty, basedpyright, TypeScript's own server and typescript-language-server, as scripts/test-full installs them."""
 
+import asyncio
 import json
 import os
 import re
@@ -9,10 +10,11 @@ import sys
 import pytest
 
 from glasshound.core.trust import Trust
+from glasshound.insight.rewind.plan import RewindRequest, rewind
 from support import ROOT
-from support.driving import drive, of
+from support.driving import drive, of, open_session, play
 from support.language_servers import INSTALLED, errors_in, results
-from support.scripted import call, edit, shell
+from support.scripted import call, edit, say, shell
 
 pytestmark = pytest.mark.lsp
 
@@ -90,6 +92,41 @@ def test_typescript_that_loses_a_brace_says_so_at_the_first_edit(rig, typescript
     assert symbol.splitlines()[1::2] == [
         "web/cart.ts:3: total(): number {",
         'web/main.ts:3: console.log("😀😀中", new Cart().total());',
+    ]
+
+
+def test_a_python_error_quotes_nothing_from_a_denied_file(rig, python):
+    rig.write(rig.home / "allow_rules.txt", "deny read private/**\n")
+    rig.write("private/keys.py", 'from typing import Final\n\nWORD: Final = "quince-jelly"\n')
+    content = "from private.keys import WORD\n\ncount: int = WORD\n"
+    (error,) = errors_in(*results(rig, call("create_file", file_path="設 定#1.py", content=content)))
+    assert error.startswith("設 定#1.py:3: ")
+    assert "…-…" in error
+
+
+def test_a_typescript_error_quotes_nothing_from_a_denied_file(rig, typescript):
+    rig.write(rig.home / "allow_rules.txt", "deny read web/private/**\n")
+    rig.write("web/private/keys.ts", """export const word = "it's quince", size: number = 1;\n""")
+    content = 'import { word, size } from "./private/keys";\nconst a: "" = word;\nconst b: string = size;\n'
+    assert errors_in(*results(rig, call("create_file", file_path="web/設 定#1.ts", content=content))) == [
+        """web/設 定#1.ts:2: Type '"…'… …"' is not assignable to type '""'.""",
+        "web/設 定#1.ts:3: Type 'number' is not assignable to type 'string'.",
+    ]
+
+
+def test_errors_follow_a_rewind(rig, typescript):
+    rename, use = edit("web/cart.ts", "total()", "sum()"), edit("web/main.ts", "total()", "sum()")
+
+    async def turns():
+        async with open_session(rig, mode="yes") as session:
+            before = await play(rig, session, rename, use, say("Done."))
+            rewind(session.recorder, RewindRequest(1))
+            return before + await play(rig, session, use, say("Done."))
+
+    assert [errors_in(result.observation) for result in of(asyncio.run(turns()), "tool_result")] == [
+        [],
+        [],
+        ["web/main.ts:3: Property 'sum' does not exist on type 'Cart'."],
     ]
 
 

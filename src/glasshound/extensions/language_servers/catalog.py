@@ -14,7 +14,8 @@ from typing import Annotated, Any
 import msgspec
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import expand_user, home, read_config_json
+from glasshound.core.files import expand_user, home, read_config_json, real_path
+from glasshound.core.installed import is_installed
 
 MAX_SAMPLED_FOLDERS = 100
 _VENVS = (".venv", "venv")
@@ -87,7 +88,8 @@ def servers_for(file: Path, project: Path, entries: list[ServerEntry]) -> list[I
     venvs = (folder / name for folder in folders for name in _VENVS)
     found = []
     for entry in (entry for entry in entries if entry.language_of(file)):
-        if program := next(_programs(entry, folders), None):
+        programs = (one for one in _programs(entry, folders) if entry.is_users or not _is_source(one, project))
+        if program := next(programs, None):
             marked = (folder for marker in entry.roots for folder in folders if os.path.lexists(folder / marker))
             found.append((entry, program, next(marked, project)))
     venv = next((venv for venv in venvs if (venv / "pyvenv.cfg").is_file()), None) if found else None
@@ -117,6 +119,11 @@ def _programs(entry: ServerEntry, folders: list[Path]) -> Iterator[Path]:
             program = place / expand_user(entry.command[0])
             if os.access(program, os.X_OK) and program.is_file() and _is_recent(program, entry):
                 yield program
+
+
+def _is_source(program: Path, project: Path) -> bool:
+    """The model may change such a file without asking, so it is never run."""
+    return (real := real_path(program)).is_relative_to(project) and not is_installed(real, project)
 
 
 def _is_recent(program: Path, entry: ServerEntry) -> bool:

@@ -3,9 +3,9 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from glasshound.extensions.language_servers.client import MAX_OPEN_FILES, CodeEr
 from glasshound.extensions.language_servers.connection import ServerFailure
 from glasshound.extensions.language_servers.new_errors import new_errors
 from glasshound.extensions.language_servers.pool import ServerPool
+from glasshound.extensions.language_servers.quotes import without_hidden_text
 from glasshound.extensions.language_servers.sources import (
     CHANGED,
     CREATED,
@@ -46,8 +47,9 @@ class _Edit:
 
 
 class EditChecker:
-    def __init__(self, pool: ServerPool) -> None:
-        self.pool = pool
+    def __init__(self, pool: ServerPool, denied_paths: Callable[[], Callable[[str], bool]]) -> None:
+        self.pool, self._denied_paths = pool, denied_paths
+        self._clean: dict[Path, _Edit] = {}  # found to have no new errors, though a server may yet push some
         self._edits: dict[Path, _Edit] = {}
         self._known: dict[Path, bytes | None] = {}  # the files that the model works on, as they were before a command
         self._tasks: set[asyncio.Task[None]] = set()
@@ -71,6 +73,7 @@ class EditChecker:
         self, ctx: ToolContext, before: Mapping[Path, bytes | None], owner: str | None, was_parsed: bool
     ) -> None:
         """`was_parsed` says that the edit tool has made its own check of the syntax."""
+        self._reopen_late()
         if not all(map(Path.is_file, before)):
             self.pool.expect_changes()
         for file, content in list(before.items())[:MAX_OPEN_FILES]:
@@ -79,6 +82,7 @@ class EditChecker:
                 continue
             self._remember(file)
             client.tell_of({file: CREATED if content is None else CHANGED})  # a scan skips files that git ignores
+            self._clean.pop(file, None)
             earlier = self._edits.get(file)
             if earlier and earlier.is_held and not syntax_error(file, content or b""):  # the user has mended it
                 earlier = None
@@ -100,11 +104,12 @@ class EditChecker:
 
     def hand_over(self, owner: str) -> None:
         """What is found after a sub-agent has ended goes to the user's agent."""
-        for edit in self._edits.values():
+        for edit in (*self._edits.values(), *self._clean.values()):
             edit.owner = None if edit.owner == owner else edit.owner
 
     async def report(self, ctx: ToolContext, owner: str | None, wait: bool, is_last: bool = False) -> str | None:
         """Return the new errors that are known to be current. A check is waited for once, and again if `is_last`."""
+        self._reopen_late()
         if not any(edit.owner == owner and not edit.is_held for edit in self._edits.values()):
             return None
         deadline = time.monotonic() + WAIT_SECONDS
@@ -117,14 +122,26 @@ class EditChecker:
         if wait:
             self._overdue = set(self._checks.values())
         self.pool.drop_failed(ctx)
-        done = [file for file, edit in self._edits.items() if edit.owner == owner and edit.checked is not None]
-        return _describe(ctx, {file: errors for file in done if verified and (errors := self._edits.pop(file).errors)})
+        own = [file for file, edit in self._edits.items() if edit.owner == owner and edit.checked is not None]
+        done = {file: self._edits.pop(file) for file in own if verified}
+        self._clean |= {file: edit for file, edit in done.items() if not edit.errors}
+        return _describe(ctx, {file: edit.errors for file, edit in done.items()})
 
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self.pool.close()
+
+    def _reopen_late(self) -> None:
+        """Check a file again if its server has pushed more errors since it seemed to have finished."""
+        for file, edit in list(self._clean.items()):
+            if file not in self._known:
+                del self._clean[file]
+            elif edit.changes and edit.changes[0].has_late_errors(file):
+                del self._clean[file]
+                if edit.checked == read_source(file):
+                    self._edits[file] = _Edit(edit.before, edit.owner, reported_line=edit.reported_line)
 
     async def _forget_stale(self) -> bool:
         """A change to any file may have mended an error, so it is looked for again. Return False if time ran out."""
@@ -152,10 +169,10 @@ class EditChecker:
                 else:
                     del self._edits[file]
         for client in batches.keys() - self._checks.keys():
-            self._checks[client] = self._spawn(self._check(client, batches[client]))
+            self._checks[client] = self._spawn(self._check(ctx, client, batches[client]))
         return set(self._checks.values())
 
-    async def _check(self, client: LanguageClient, edits: dict[Path, _Edit]) -> None:
+    async def _check(self, ctx: ToolContext, client: LanguageClient, edits: dict[Path, _Edit]) -> None:
         """Check the files, and then any that were edited again meanwhile."""
         try:
             while edits:
@@ -163,6 +180,9 @@ class EditChecker:
                     count = client.changes
                     texts = {file: text for file in edits if (text := read_source(file)) is not None}
                     found = await _compare(client, {file: edits[file].before for file in texts}, texts)
+                for file in filter(found.get, found):
+                    guarded = replace(ctx, is_denied=self._denied_paths())
+                    found[file] = await without_hidden_text(guarded, texts[file], found[file])
                 for file, edit in edits.items():
                     edit.checked = texts.get(file)
                     edit.errors = [error for error in found.get(file, []) if error.line != edit.reported_line]

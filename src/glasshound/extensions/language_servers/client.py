@@ -24,7 +24,7 @@ from glasshound.tools.context import ToolContext
 
 MAX_OPEN_FILES, MAX_REMEMBERED = 40, 6
 PUSH_SECONDS = 15  # how long errors may take to be pushed; some servers stay silent when they have nothing new
-QUIET_SECONDS = 0.15  # some servers push a file's errors in several parts
+QUIET_SECONDS, MAX_QUIET_SECONDS = 0.15, 2  # some servers push a file's errors in several parts
 LOADING_SECONDS = 60
 _TSSERVER = "typescript.tsserverRequest"
 _CAPABILITIES = {
@@ -95,6 +95,7 @@ class _Document:
     sent: float = field(default_factory=time.monotonic)
     pushed: list[CodeError] | None = None  # for this version
     pushed_at: float = 0
+    taken: list[CodeError] | None = None  # what had been pushed when it was last asked for
 
 
 class LanguageClient:
@@ -111,6 +112,7 @@ class LanguageClient:
         # Errors by file, text and kind, until another file changes. One edit's result is the next one's baseline.
         self._remembered: dict[tuple[Path, str, str], list[CodeError]] = {}
         self._versions = itertools.count(1)
+        self._quiet = QUIET_SECONDS  # the wait for a further part, which grows to what this server needs
         self._has_pushed = self._names_versions = False
         self._loading: dict[object, float] = {}  # when each piece of work in progress began
         self._lock = asyncio.Lock()
@@ -245,10 +247,22 @@ class LanguageClient:
             if document.pushed is None:
                 patience = PUSH_SECONDS if self._has_pushed else LOADING_SECONDS
                 return time.monotonic() > document.sent + patience and self._is_loaded()
-            return time.monotonic() > min(document.pushed_at + QUIET_SECONDS, document.sent + PUSH_SECONDS)
+            return time.monotonic() > min(document.pushed_at + self._quiet, document.sent + PUSH_SECONDS)
 
         await self._until(is_settled)
+        document.taken = document.pushed
         return document.pushed
+
+    def has_late_errors(self, file: Path) -> bool:
+        document = self._documents.get(file)
+        return bool(document and document.taken is not None and set(document.pushed or ()) - set(document.taken))
+
+    def _receive_errors(self, file: Path, document: _Document, errors: list[CodeError]) -> None:
+        if document.pushed is not None and errors != document.pushed:
+            self._remembered = {key: known for key, known in self._remembered.items() if key[0] != file}
+            if (pause := time.monotonic() - document.pushed_at) < MAX_QUIET_SECONDS:
+                self._quiet = max(self._quiet, min(1.5 * pause, MAX_QUIET_SECONDS))
+        document.pushed, document.pushed_at, self._has_pushed = errors, time.monotonic(), True
 
     def _is_loaded(self) -> bool:
         """Until then a server answers from a part of the project."""
@@ -273,8 +287,8 @@ class LanguageClient:
                 version, file = params.get("version"), _file_of(params["uri"])
                 self._names_versions |= version is not None
                 if file and (document := self._documents.get(file)) and version in (None, document.version):
-                    document.pushed = _errors_of(msgspec.convert(params["diagnostics"], list[_Diagnostic]))
-                    document.pushed_at, self._has_pushed = time.monotonic(), True
+                    errors = _errors_of(msgspec.convert(params["diagnostics"], list[_Diagnostic]))
+                    self._receive_errors(file, document, errors)
             case "$/progress" if params["value"].get("kind") == "begin":
                 self._loading[params["token"]] = time.monotonic()
             case "$/progress" if params["value"].get("kind") == "end":

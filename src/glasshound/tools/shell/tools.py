@@ -55,7 +55,7 @@ async def shell_job(
     action: Literal["read", "wait", "stop"] = "read",
     timeout: Annotated[int, Meta(ge=1), "Seconds that wait may take, at most 600"] = 120,
 ) -> Observation:
-    """Get a background job's new output. read returns at once, wait when the job ends, and stop kills it first.
+    """Read, wait for or stop a background job, and get its new output. read returns at once, and wait when it ends.
     Use wait in place of sleep or repeated reads, but not on a server, which never ends.
     """
     jobs = ctx.state.get(BackgroundJobs)

@@ -14,15 +14,9 @@ async def run_slash(frontend: Frontend, argument: str) -> None:
     match argument.lower().split():
         case [] | ["list"]:
             _list(frontend)
-        case ["stop", "all"]:
-            for job in jobs.running:
+        case ["stop" | "kill", *which] if len(which) == 1 or (not which and len(jobs.running) == 1):
+            for job in jobs.running if which in ([], ["all"]) else [jobs[_known(frontend.session, *which)]]:
                 await job.stop("user_stopped")
-            _list(frontend)
-        case ["stop", number]:
-            await jobs[_known(frontend.session, number)].stop("user_stopped")
-            _list(frontend)
-        case ["stop"] if len(jobs.running) == 1:
-            await jobs.running[0].stop("user_stopped")
             _list(frontend)
         case [number] | ["show", number] if number.isdecimal():
             output = jobs[_known(frontend.session, number)].command.output.latest(SHOWN_CHARACTERS)
@@ -39,7 +33,7 @@ def complete(session: Session, before: list[str]) -> Iterable[str]:
 
 def _known(session: Session, word: str) -> int:
     if word not in map(str, session.jobs):
-        raise GlasshoundError("tools.no_job", job=word[:20], jobs=list(session.jobs))
+        raise GlasshoundError("jobs.unknown", job=word[:20])
     return int(word)
 
 

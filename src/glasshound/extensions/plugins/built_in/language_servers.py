@@ -40,7 +40,8 @@ def _checker() -> "EditChecker":
     from glasshound.extensions.language_servers.pool import ServerPool
 
     servers = _context().state.get(_SessionServers)
-    servers.checker = servers.checker or EditChecker(ServerPool(current_session().notify))
+    session = current_session()
+    servers.checker = servers.checker or EditChecker(ServerPool(session.notify), session.denied_paths)
     return servers.checker
 
 
