@@ -32,15 +32,15 @@ async def run_tracked(
         turn.recorder.turn_calls.changed.update(ChangedFiles(ctx, home, watched.spans).paths)
         raise
     finally:
-        if (job := watched.job) and job.number not in root.job_trackers:
-            root.job_trackers[job.number] = JobTracker(root, job)
+        if (job := watched.job) and job.number not in root.job_reports:
+            root.job_reports[job.number] = _JobTracker(root, job).finish
     if not watched.spans:
         return result
     files = await asyncio.to_thread(ChangedFiles, ctx, home, watched.spans)
     return await asyncio.to_thread(files.added_to, result, arguments, turn.services.policy.denied_paths())
 
 
-class JobTracker:
+class _JobTracker:
     """Ends the snapshots around a job as soon as it or the turn ends. Later changes may well be the user's."""
 
     def __init__(self, turn: Turn, job: BackgroundJob) -> None:

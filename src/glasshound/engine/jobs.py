@@ -19,10 +19,10 @@ class JobNews:
     async def tell(self) -> None:
         """Report each end that the model has not seen. A new prompt also comes with the jobs that run or are gone."""
         lines = [*self._standing()] if self._turn.steps == 1 else []
-        trackers = self._turn.root.job_trackers
+        reports = self._turn.root.job_reports
         for job in [job for job in self._own() if not job.is_running]:
-            changes = await trackers[job.number].finish() if job.number in trackers else ""
-            trackers.pop(job.number, None)
+            changes = await reports[job.number]() if job.number in reports else ""
+            reports.pop(job.number, None)  # only now, so that a stopped turn still waits for it
             lines += [] if job.end_seen else [self._ending(job)]
             lines += [self._turn.translate("jobs.of_job", job=job.number, note=changes)] if changes else []
             job.end_seen = True

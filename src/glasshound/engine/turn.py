@@ -29,7 +29,6 @@ from glasshound.models.base import ForcedPrefix, Model
 from glasshound.tools.context import SubAgentTask, ToolContext
 
 if TYPE_CHECKING:
-    from glasshound.engine.change_tracking import JobTracker
     from glasshound.tools.dialects.incoming import Resolved
 
 POLL_SECONDS = 0.1
@@ -73,7 +72,8 @@ class Turn:
     reply: str = ""
     output: Any = msgspec.UNSET  # the reply's JSON value, once it fits the output schema
     background: list[asyncio.Task[events.Reminder]] = field(default_factory=list)  # sub-agents yet to report
-    job_trackers: dict[int, "JobTracker"] = field(default_factory=dict)  # by job; only the user's turn has any
+    # In the user's turn, by job: stops tracking its changes, and returns a note of them.
+    job_reports: dict[int, Callable[[], Awaitable[str]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.extensions, self.hooks = self.services.extensions, self.services.extensions.hooks
@@ -189,8 +189,8 @@ class Turn:
                 listening.result()
             reason: StopReason = "user_stopped" if work.cancelled() else work.result()
             _close_open_calls(self.recorder, "stopped", self.settings.lang, self)
-            for tracker in self.job_trackers.values():
-                await tracker.finish()
+            for report in self.job_reports.values():
+                await report()
             self.drain_inbox()
             end = self.recorder.publish(self._end(reason))
         return end

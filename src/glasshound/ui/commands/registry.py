@@ -135,7 +135,7 @@ COMMANDS = (
     Command(
         "jobs",
         lazy.jobs.run_slash,
-        "[N|stop N]",
+        "[N|stop N|stop all]",
         complete=lazy.jobs.complete,
         during_turn=True,
         in_editor=True,
