@@ -204,3 +204,12 @@ def test_the_result_names_the_changed_lines(bench):
     pairs = {"line 2;\n": "two\nmore\n", "line 10;\n": "", "line 30;": "end"}
     replacements = [{"old_str": old, "new_str": new} for old, new in pairs.items()]
     assert bench("replace_in_file", file_path="f", replacements=replacements).text == "Edited f:2-3,11,30."
+
+
+def test_replacements_that_each_quote_the_file_as_it_was_can_swap_names(bench):
+    file = bench.write("f", "a=1\nb=2\n")
+    swap = [{"old_str": "a=", "new_str": "b="}, {"old_str": "b=", "new_str": "a="}]
+    bench("replace_in_file", file_path="f", replacements=swap)
+    assert file.read_text() == "b=1\na=2\n"
+    overlapping = [{"old_str": "b=1", "new_str": "b=1 b=1"}, {"old_str": "=1", "new_str": "=3"}]
+    assert "occurs 2 times" in bench.refusal("replace_in_file", file_path="f", replacements=overlapping)

@@ -156,3 +156,18 @@ def test_a_secrets_file_is_never_quoted(bench):
     assert "+D=3" in shown
     assert "quince" not in shown
     assert "medlar" not in shown
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "*** Add File: new\n+x\n  *** Update File: f\n@@",
+        "*** Delete File: old\n \n*** Update File: f\n@@",
+        "*** Update File: f\n--- a/f\n+++ b/f\n@@ -1 +1 @@",
+    ],
+)
+def test_padding_and_a_unified_diffs_header_are_passed_over(bench, start):
+    file = bench.write("f", "1\n")
+    bench.write("old", "")
+    bench("apply_patch", input=f"*** Begin Patch\n{start}\n-1\n+2\n*** End Patch")
+    assert file.read_text() == "2\n"

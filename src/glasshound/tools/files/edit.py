@@ -221,7 +221,7 @@ def _notes(ctx: ToolContext, edit: FileEdit) -> Iterator[str]:
         yield ctx.translate(code, path=edit.name)
     yield from (note.worded(ctx.settings.lang) for note in edit.notes)
     if edit.stale and not unchanged:
-        yield ctx.translate("tools.had_changed")
+        yield ctx.translate("tools.had_changed", path=edit.name)
     if edit.after and not unchanged and (problem := syntax_error(edit.moved_to or edit.path, edit.after)):
         # A parser's message may quote the file.
         yield ctx.translate("tools.secret_syntax_error") if edit.secret else problem.worded(ctx.settings.lang)

@@ -4,8 +4,10 @@ import codecs
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, get_args
 
@@ -24,7 +26,7 @@ from glasshound.tools.files.diff import as_diff, changed_lines, hunks, lines_of
 from glasshound.tools.files.matching import UNDECODED, Quotation, find_spans, has_numbered_line, without_line_numbers
 from glasshound.tools.files.notebook import is_notebook, open_notebook, refuse_invalid_notebook
 from glasshound.tools.files.secret_diff import overwrite_hunks, replacement_hunks
-from glasshound.tools.files.text import Draft, TextFile, rewrite, with_lf
+from glasshound.tools.files.text import Draft, Splice, TextFile, rewrite, with_lf
 
 MAX_REPLACEMENTS = 200
 MAX_DIFF_CHARACTERS = 500_000
@@ -94,17 +96,37 @@ def plan_write(
 
 
 def plan_replace(ctx: ToolContext, file_path: str, replacements: Sequence[Replacement]) -> FileEdit:
-    def replace_each(draft: Draft) -> Iterator[LocalizedMessage]:
-        for number, one in enumerate(replacements, 1):
-            where = f"{file_path} ({number}/{len(replacements)})" if len(replacements) > 1 else file_path
-            old, new = with_lf(_encoded(one.old_str)), _encoded(one.new_str)
-            spans, notes = find_spans(Quotation(ctx, draft, where, secret), old, new, one.replace_all)
+    def find(draft: Draft, index: int) -> tuple[list[Splice], list[LocalizedMessage]]:
+        one = replacements[index]
+        where = f"{file_path} ({index + 1}/{len(replacements)})" if len(replacements) > 1 else file_path
+        old, new = with_lf(_encoded(one.old_str)), _encoded(one.new_str)
+        return find_spans(Quotation(ctx, draft, where, secret), old, new, one.replace_all)
+
+    def in_order(draft: Draft) -> Iterator[LocalizedMessage]:
+        for index in range(len(replacements)):
+            spans, notes = find(draft, index)
             draft.change(spans)
             _require_size(draft.utf8, file_path)
             yield from notes
 
+    def together(draft: Draft) -> list[LocalizedMessage]:
+        found = [find(draft, index) for index in range(len(replacements))]
+        spans = sorted(span for spans, _ in found for span in spans)
+        if any(later.start < earlier.end for earlier, later in pairwise(spans)):
+            raise GlasshoundError("patching.overlap", where=file_path)
+        draft.change(spans)
+        return [note for _, notes in found for note in notes]
+
     secret = is_secret(ctx, file_path)
-    return plan_changes(ctx, file_path, replace_each, replacements)
+    try:
+        return plan_changes(ctx, file_path, in_order, replacements)
+    except GlasshoundError as error:
+        # In pi's form each replacement quotes the file as it was, so one may repeat what another adds.
+        # A secrets file's diff is made by applying the replacements in order, so it would be wrong.
+        if error.code == "tools.ambiguous" and not secret and not any(one.replace_all for one in replacements):
+            with suppress(GlasshoundError):
+                return plan_changes(ctx, file_path, together, replacements)
+        raise
 
 
 def plan_changes(

@@ -61,7 +61,8 @@ def parse_patch(text: str) -> tuple[Section, ...]:
         raise GlasshoundError("patching.no_end")
     parts: list[tuple[Section, list[tuple[int, str]]]] = []
     for number, line in enumerate(lines[start:end], start + 1):
-        if header := _HEADER.fullmatch(line if parts else line.lstrip()):
+        has_context = parts and parts[-1][0].action == "update"
+        if header := _HEADER.fullmatch(line if has_context else line.lstrip()):
             parts.append((Section(cast(PatchAction, header[1].lower()), _path(header[2], number, line)), []))
         elif _END.fullmatch(line) or (_BEGIN.match(line) and line[0] == "*") or number == start + 1:
             continue  # several patches in a row count as one
@@ -120,10 +121,12 @@ def basic_edits(name: str, arguments: Json) -> list[tuple[str, Json]]:
 def _read_body(section: Section, body: list[tuple[int, str]]) -> None:
     while body and not body[-1][1]:
         body.pop()
+    if [line[:4] for _, line in body[:3]] == ["--- ", "+++ ", "@@ -"]:  # a unified diff's own header
+        del body[:2]
     hunks = section.hunks
     for number, line in body:
         if section.action == "delete":
-            if not line.startswith(("-", "@@")):  # some models list what goes
+            if line.strip() and not line.startswith(("-", "@@")):  # some models list what goes
                 raise _bad_line("patching.no_header", number, line)
         elif (move := _MOVE.fullmatch(line)) and section.action == "update" and not section.move_to:
             section.move_to = _path(move[1], number, line)

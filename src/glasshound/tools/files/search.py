@@ -56,7 +56,7 @@ async def list_files(ctx: ToolContext, directory: str = ".", recursive: bool = T
         names |= await _folders_and_links(folder, {name.partition("/")[0] for name in names})
     names = {name for name in names if not ctx.is_denied(f"{folder}/{name}")}
     if not names:
-        return ctx.translate("tools.no_files", path=directory)
+        return ctx.translate("tools.no_files_by_glob") if glob else ctx.translate("tools.no_files", path=directory)
     kept = set(
         heapq.nsmallest(
             ctx.room(MAX_CHARACTERS) * MAX_FILES // MAX_CHARACTERS,
@@ -113,7 +113,9 @@ class _Search:
     def __init__(
         self, ctx: ToolContext, directory: str, glob: str | None, pattern: tuple[str, ...], context: int
     ) -> None:
-        self._ctx, self._glob, self._pattern, self._context = ctx, glob, pattern, context
+        self._ctx, self._glob, self._context = ctx, glob, context
+        # Patterns and lines are UTF-8 to ripgrep, whatever the locale.
+        self._pattern = tuple(os.fsdecode(well_formed(part).encode()) for part in pattern)
         self._folder, self._file = ctx.resolve(directory), None
         if os.path.isdir(self._folder):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
             _require_folder(self._folder, directory)
@@ -216,7 +218,10 @@ class _Search:
             if paths := [f"./{name}" for name in names if (name in self._copied) == in_copies]:
                 output += await run_ripgrep(folder, *options, *paths)
         rows = re.findall(r"^\./([^\0\n]+)\0(\d+)([:-])(.*?)\r?$", output, re.MULTILINE)
-        found = [_Line(name, int(number), mark, text) for name, number, mark, text in rows]
+        found = [
+            _Line(name, int(number), mark, os.fsencode(text).decode(errors="surrogateescape"))
+            for name, number, mark, text in rows
+        ]
         return sorted(found, key=lambda line: line.file.split("/"))
 
     async def _copy(self, names: Collection[str]) -> bool:
