@@ -50,7 +50,7 @@ def test_a_deleted_file_does_not_bury_the_other_changes():
     rows = proposed(deletion + moved + unified_diff(b"", b"x\n", "/dev/null", "b/d.py") + EDIT)
     assert rows.count("  -line") == 10
     assert "  … and the rest of the file, 490 lines" in rows
-    assert rows[-4:] == ["  └ big.txt (removed)", "    b.py → c.py", "    d.py (new)", "    a.py"]
+    assert rows[-4:] == ["  • big.txt (removed)", "  • b.py → c.py", "  • d.py (new)", "  • a.py"]
 
 
 def test_text_that_looks_like_a_deletion_is_shown_whole():

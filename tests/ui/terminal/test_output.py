@@ -145,6 +145,14 @@ def test_a_resumed_session_shows_its_recent_turns(rig, launch):
     terminal = launch(flags="-c")
     terminal.see("› prompt 2 ● read_file a.txt · 2 lines (Ctrl-O) reply 2", "reply 4", "Turns in all: 5")
     assert not terminal.shows("prompt 1")
+    assert not terminal.shows("earlier steps")
+
+
+@pytest.mark.slow
+def test_a_long_turn_is_resumed_with_its_prompt(rig, launch):
+    rig.turn(*(call("calculator", expression=f"{n} + 1000") for n in range(45)), say("The end."), prompt="add up")
+    terminal = launch(flags="-c")
+    terminal.see("› add up … this turn's earlier steps are not shown", "1044", "The end.")
 
 
 @pytest.mark.slow

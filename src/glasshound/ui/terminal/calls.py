@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
-from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.text import Text
 
 from glasshound.core.events import ApprovalRequest, ToolCall, ToolResult
@@ -76,7 +76,7 @@ class CallView:
             for part in parts:
                 yield from diff_rows(part, len(parts) > 1 or self._has_several_files, None, lang)
             if len(parts) > 1:  # the heading has scrolled away by now
-                yield Prefixed("  └ ", Group(*(plain(_file_label(part, lang), "bold") for part in parts)))
+                yield from (Prefixed("  • ", plain(_file_label(part, lang), "bold")) for part in parts)
             return
         for name, value in rest.items():
             if value != request.subject:

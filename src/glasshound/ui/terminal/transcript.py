@@ -52,9 +52,18 @@ class Transcript:
         turns = sorted({exchange.turn or 0 for exchange in exchanges})[-REPLAYED_TURNS:]
         if first := next((exchange.seq for exchange in exchanges if exchange.turn in turns), None):
             skip = (*events.STREAMED, events.Request, events.Context, events.ApprovalRequest)
+            self._replay_prompt(turns[0], first)
             for event in self.session.journal.stored_events(self.session.id, first - 1, skip):
                 if event.turn in turns:
                     self.show(event)
+
+    def _replay_prompt(self, turn: int, first: int) -> None:
+        """A long or compacted turn is replayed from its middle, which means little without its prompt."""
+        others = [kind for kind in events.TYPES.values() if kind is not events.RunStart]
+        for start in self.session.journal.stored_events(self.session.id, skip=others):
+            if start.turn == turn and start.seq < first:
+                self.show(start)
+                self.screen.print(note(translate("terminal.earlier_steps", self.lang)))
 
     def show(self, event: events.AnyEvent) -> None:
         self.progress = progress_line(event, self.lang) if isinstance(event, events.Progress) else None
