@@ -31,14 +31,14 @@ class Contender:
 
 
 GLASSHOUND = Contender("Glasshound", (COMMAND, "-m", "bench"), "read_file", "file_path")
-PEER = Contender("pi", (SCRATCH / "pi/bin/pi", "--provider", "bench", "--model", "bench"))
+PEER = Contender("pi", (ROOT / ".venv/pi/bin/pi", "--provider", "bench", "--model", "bench"))
 PUPPY = Contender("Code Puppy", (SCRATCH / "code-puppy/bin/code-puppy", "-m", "bench"), "read_file", "file_path")
 FLOOR = Contender("httpx2 alone", (sys.executable, ROOT / "benchmarks/floor.py"))
 
 
 def install(*wanted):
     if PEER in wanted and not PEER.command[0].exists():
-        subprocess.run([ROOT / "scripts/install_pi", SCRATCH / "pi", PI], check=True)
+        subprocess.run([ROOT / "scripts/install_pi", ROOT / ".venv/pi", PI], check=True)
     if PUPPY in wanted and not PUPPY.command[0].exists():
         subprocess.run([sys.executable, "-m", "venv", "--clear", SCRATCH / "code-puppy"], check=True)
         subprocess.run([SCRATCH / "code-puppy/bin/pip", "install", "--quiet", CODE_PUPPY], check=True)

@@ -64,6 +64,7 @@ def served(model, limits):
     with tempfile.TemporaryDirectory() as home:
         write(Path(home), {"extra_models.json": json.dumps({NEUTRAL_NAME: {"type": model.kind, "name": model.source}})})
         settings = ("--temperature", "0", "--set", f"max_new_tokens={limits['tokens']}")
+        settings += ("--set", "speculation=lookup", "--set", "draft_tokens=3")  # a call mostly repeats earlier text
         command = (GLASSHOUND.command[0], *settings, "serve", "-m", NEUTRAL_NAME, "--port", "0")
         env = os.environ | {"GLASSHOUND_HOME": home}  # with the user's own model cache
         with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:

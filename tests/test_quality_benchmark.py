@@ -9,6 +9,7 @@ from quality_tasks import TASKS
 
 from support import ROOT
 from support.providers import KEY, Anthropic, Chat, Responses, Said, failure
+from support.scripted import call, say
 
 EVERY_TASK = [
     pytest.param(task, id=f"{name}-{task.name}", marks=[pytest.mark.slow] if task.several_steps else [])
@@ -79,3 +80,11 @@ def test_a_failing_server_ends_the_run_and_counts_against_nobody(rig):
     assert "No credit is left" in done.stderr
     assert KEY not in done.stderr
     assert not (rig.project / "results.jsonl").read_text()
+
+
+@pytest.mark.pi
+def test_pi_is_metered_and_asks_for_the_same_model(rig):
+    rig.model.script = [call("bash", command="mkdir assets"), say("Made.")]
+    done = measure(rig, "small", "--url", rig.model.url, "--agent", "pi", "--task", "folder")
+    assert "pi: 1 of 1 solved, 2 steps" in done.stdout, done.stderr
+    assert {request["model"] for request in rig.model.requests} == {"small"}

@@ -11,7 +11,7 @@ from support.skills import skill_text
 
 CORE = ["read_file", "grep", "list_files", "replace_in_file", "create_file", "agent_run_shell_command", "shell_job"]
 FULL = [*CORE, "update_todos", "activate_skill", "find_tools"]
-LEAN = ["read", "bash", "edit", "write"]
+LEAN = ["bash", "read", "edit", "write"]
 
 
 def offered(rig):

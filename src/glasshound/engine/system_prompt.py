@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from glasshound.core.events import Constraints, Instructions, Notice, PromptChanged
 from glasshound.core.messages import PromptSection, ToolSpec
@@ -29,15 +30,20 @@ async def assemble(
         return system, None
     folder = extensions.trust.folder
     system += await plugin_sections(extensions.hooks)
-    identity = f"Your agent name is {agent.name}. The project is {folder}, on {sys.platform}."
     rules, warnings = load_agents_md(folder)
-    system += [PromptSection("identity", f"{identity} Give paths relative to it."), *rules]
+    system += [PromptSection("identity", _identity(agent, folder)), *rules]
     for warning in warnings:
         extensions.warn(Notice(warning.code, warning.data))
     if settings.thinking not in (None, "off"):
         system.append(PromptSection("thinking", _THINKING))
     system += skills.summary(agent)
     return await patch_prompts(extensions.hooks, system, model, prompt)
+
+
+def _identity(agent: Agent, folder: Path) -> str:
+    if agent.is_lean:  # a small model that knows the folder writes it out in every call
+        return f"The system is {sys.platform}. Give paths relative to the project."
+    return f"Your agent name is {agent.name}. The project is {folder}, on {sys.platform}. Give paths relative to it."
 
 
 def appended(constraints: Constraints) -> list[PromptSection]:

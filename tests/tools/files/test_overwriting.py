@@ -79,7 +79,7 @@ def test_a_notice_is_never_saved(bench, content, language):
 
 
 def test_code_may_quote_a_notice(bench):
-    code = 'assert said == "[Lines 1-2. There is more: call read_file with start_line=3.]"\n'
+    code = 'assert said == "[Lines 1-2. There is more: read on with start_line=3.]"\n'
     assert bench("create_file", file_path="f", content=code).ok
 
 

@@ -32,6 +32,7 @@ class Agent:
     unlisted_tools: tuple[str, ...] = ()  # not shown to the model, but a call to one runs
     short_forms: Mapping[str, ToolSpec] = field(default_factory=dict)
     lean: LeanForm | None = None
+    is_lean: bool = False  # whether this is the lean form
     display_name: str = ""
     greeting: str = ""  # shown when the user switches to it
     model: str | None = None
@@ -52,7 +53,7 @@ class Agent:
         agent = self
         if profile.lean and (lean := self.lean):
             agent = replace(self, prompt=lean.prompt, tools=lean.tools, short_forms=lean.short_forms)
-            agent = replace(agent, on_demand_tools=(), unlisted_tools=self.all_tools)
+            agent = replace(agent, on_demand_tools=(), unlisted_tools=self.all_tools, is_lean=True)
         if profile.patches:
             agent = replace(agent, tools=tuple("apply_patch" if name == EDIT_TOOLS else name for name in agent.tools))
         return agent

@@ -1,10 +1,11 @@
 """SmolLM2: ChatML turns, tools listed in the system turn, and calls as JSON. It has no role for results."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
-from glasshound.core.messages import Message, ModelMessage, Sampling, ToolMessage, ToolSpec
+from glasshound.core.messages import Message, ModelMessage, Sampling, ToolMessage, ToolSpec, UserMessage
 from glasshound.models.base import ModelRequest
 from glasshound.models.local.families.base import Family, text_parts
 from glasshound.models.local.families.json_calls import CLOSE, OPEN, JsonCallParser
@@ -22,7 +23,17 @@ You cannot see or work out anything without a tool. To call one, write:
 For anything else, such as a greeting, just reply."""
 RETURNED = "The tool returned: "
 FAILED = "The tool failed: "
-AFTER_RESULTS = "\nAnswer in plain words."
+ANSWER = "\nAnswer in plain words."
+ANSWER_IF_DONE = "\nAnswer in plain words, unless I asked for a change that is not made yet."
+GO_ON = (
+    "\nI asked: {}\nIf that is done, say so in plain words. "
+    "If a file still has to be changed, call the tool that changes it."
+)
+ASKS_FOR_CHANGE = re.compile(
+    r"\b(add|change|correct|create|edit|fix|implement|make|remove|rename|replace|set|update|write)\b", re.IGNORECASE
+)
+EDIT_TOOL = re.compile(r"create|edit|patch|replace|write", re.IGNORECASE)
+MAX_QUOTED = 300  # characters of the request
 
 
 def render(request: ModelRequest) -> Iterator[PromptPart]:
@@ -31,15 +42,31 @@ def render(request: ModelRequest) -> Iterator[PromptPart]:
         system.append(_tools(request.tools))
     if system:
         yield from _turn("system", _joined(system, "\n\n"))
+    seen: list[Message] = []
     for by_model, run in groupby(request.messages, lambda message: isinstance(message, ModelMessage)):
-        messages = list(run)
+        seen += (messages := list(run))
         if by_model:
             for message in messages:
                 yield from _turn("assistant", _content(message))
         else:
-            closing = [Text(AFTER_RESULTS)] if isinstance(messages[-1], ToolMessage) else []
+            closing = [Text(_after_results(seen))] if isinstance(messages[-1], ToolMessage) else []
             yield from _turn("user", [*_joined(map(_content, messages), "\n\n"), *closing])
     yield from (Control(START), Text("assistant\n"))
+
+
+def _after_results(messages: Sequence[Message]) -> str:
+    """Ask for an answer, or leave room for another call.
+
+    So small a model can hardly tell which is due. Told to answer, it stops. Told that it may change a file, it changes
+    one even after a question, and makes a finished edit again. So the words follow from the request and the last call.
+    """
+    steps = (message.calls for message in reversed(messages) if isinstance(message, ModelMessage))
+    last, before = ([(call.name, call.arguments) for call in next(steps, ())] for _ in range(2))
+    text = next((message.text for message in reversed(messages) if isinstance(message, UserMessage)), "")
+    asked = text.strip().rpartition("\n\n")[2][-MAX_QUOTED:]  # an agent may put facts of its own before the request
+    if last == before or asked.endswith("?") or not ASKS_FOR_CHANGE.search(asked):
+        return ANSWER
+    return ANSWER_IF_DONE if any(EDIT_TOOL.search(name) for name, _ in last) else GO_ON.format(asked)
 
 
 def _turn(role: str, body: Iterable[PromptPart]) -> list[PromptPart]:
