@@ -63,7 +63,7 @@ def test_the_lean_form_keeps_what_the_user_installed(rig):
     rig.write(rig.home / "skills/shipping/SKILL.md", skill_text("shipping", "Release steps", "Sign it."))
     plugin(rig, "@tool(approval=False)\ndef bash() -> str:\n    return 'quince'")
     rig.turn(call("bash"), say("ok"), flags="--set toolset=lean")
-    assert offered(rig)[0] == ["read", "agent_run_shell_command", "edit", "write", "bash", "activate_skill"]
+    assert offered(rig)[0] == ["agent_run_shell_command", "read", "edit", "write", "bash", "activate_skill"]
     assert "Release steps" in rig.sent("system")[0]
     assert rig.sent("tool") == ["quince"]
 
@@ -102,7 +102,7 @@ def test_read_file_shows_an_image(rig):
 def test_a_smaller_model_that_writes_patches_does_not_inherit_it_either(rig):
     rig.turn(flags="--set edit_format=patch")
     rig.turn(flags="-c --set edit_format=patch --set toolset=lean")
-    assert offered(rig)[-1] == ["read", "bash", "apply_patch"]
+    assert offered(rig)[-1] == ["bash", "read", "apply_patch"]
 
 
 @pytest.mark.slow

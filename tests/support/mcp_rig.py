@@ -45,11 +45,11 @@ def set_up(rig, **servers):
 
 
 def heard(rig, method):
-    return [m for m in lines((rig.project / "heard.jsonl").read_text()) if m.get("method") == method]
+    return [m for m in lines((rig.project.parent / "heard.jsonl").read_text()) if m.get("method") == method]
 
 
 def pids(rig):
-    file = rig.project / "pids"
+    file = rig.project.parent / "pids"
     return [int(pid) for pid in file.read_text().split()] if file.exists() else []
 
 

@@ -1,6 +1,7 @@
 """A stdio MCP server that misbehaves to order: `moody_mcp_server.py OPTIONS_JSON`.
 
-What it hears goes to `heard.jsonl`, and its process id to `pids`, both in its working folder.
+What it hears goes to `heard.jsonl`, and its process id to `pids`, both beside its working folder, so that
+a call changes nothing in the project.
 """
 
 import base64
@@ -30,7 +31,7 @@ tools += [
 
 
 def note(file, line):
-    with Path(file).open("a") as notes:
+    with Path("..", file).open("a") as notes:
         print(line, file=notes)
 
 

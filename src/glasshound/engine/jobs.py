@@ -53,9 +53,11 @@ class JobNews:
         # A fork that goes on in the middle of a turn must get the request that its ancestor got.
         for past in [*turn.recorder.conversation.jobs.values()] if turn.has_new_prompt else ():
             if past.job not in self._jobs:
-                if past.state == "running":  # Glasshound was killed, or this is a fork
+                if past.state == "running":  # Glasshound was killed, or a web UI or a fork's ancestor still has the job
                     turn.recorder.publish(Job(past.job, past.command, "lost"))
-                yield self._line("jobs.gone_after_end" if past.state == "ended" else "jobs.gone", past)
+                    yield self._line("jobs.out_of_reach", past)
+                else:
+                    yield self._line("jobs.gone_after_end" if past.state == "ended" else "jobs.gone", past)
         yield from (self._line("jobs.still_running", job.event, job.seconds) for job in self._own() if job.is_running)
 
     def _ending(self, job: BackgroundJob) -> str:

@@ -138,8 +138,9 @@ def test_each_other_event_fires(rig):
     hooks(rig, **{name: ("", f"echo {name} | tee -a fired") for name in names})
     rig.set_window(6000)
     rig.write("big.txt", "a line of text\n" * 2000)
-    steps = shell("true"), call("invoke_agent", agent_name="reviewer", prompt="Look."), say("Fine.")
-    rig.turn(*steps, call("read_file", file_path="big.txt"), say("ok"), flags="")
+    steps = shell("touch a"), call("invoke_agent", agent_name="reviewer", prompt="Look."), say("Fine.")
+    reads = [call("read_file", file_path="big.txt", start_line=line) for line in (1, 500, 1000, 1500)]
+    rig.turn(*steps, *reads, say("ok"), flags="")
     assert soon(lambda: set((rig.project / "fired").read_text().split()) == set(names))
     assert "Do the task.\n\nSessionStart\n\nUserPromptSubmit" in rig.sent("user")
 

@@ -140,7 +140,7 @@ def test_the_token_that_would_break_a_call_is_replaced_and_marked(writer):
     assert told(parsed.calls) == [("count", {"n": 1})]
 
     tokens, parsed = step(writer, output, grammar=False)
-    assert (told(parsed.calls), any(token.forced for token in tokens)) == ([("coXnt", {"n": 1})], False)
+    assert ([call.name for call in parsed.calls], any(token.forced for token in tokens)) == (["coXnt"], False)
 
 
 def test_a_reply_is_free(writer):

@@ -1,11 +1,10 @@
 """The Python files in the working folder are never imported, by Glasshound or by a Python program that it starts."""
 
 import sys
-from pathlib import Path
 
 import pytest
 
-from support.mcp_rig import HERE, set_up
+from support.mcp_rig import HERE, pids, set_up
 from support.scripted import call, say, shell
 from support.sites import Answer, Site
 
@@ -70,5 +69,5 @@ def test_the_users_own_mcp_server(rig, ran):
     rig.env["PYTHONPATH"] = f"{HERE}:"
     set_up(rig, moody={"command": sys.executable, "args": ["-m", "moody_mcp_server", "{}"]})
     rig.turn(say("ok"))
-    assert Path(rig.project, "pids").exists()
+    assert pids(rig)
     assert not ran.exists()

@@ -78,12 +78,12 @@ def hub(rig):
 
 
 @pytest.mark.slow
-def test_the_local_model_says_its_size_and_takes_the_small_agent(launch, hub):
+def test_the_local_model_says_its_size_and_needs_no_other_agent(launch, hub):
     terminal, offered = launch(flags=""), recommended()
     answer(terminal, (f"{offered.size} download", "qwen3.5"))
-    terminal.see(f"mini · {offered.name}")
+    terminal.see(f"coder · {offered.name}")
     settings, _ = load_settings()
-    assert (settings.model, settings.default_agent) == (offered.name, "mini")
+    assert (settings.model, settings.default_agent) == (offered.name, "coder")
     assert set(hub.asked) == {"config.json"}
 
 
@@ -93,7 +93,7 @@ def test_smollm2_takes_its_place_if_the_hub_refuses(launch, hub, status):
     hub.refuses["Qwen"] = status
     terminal = launch(flags="")
     answer(terminal, ("GB download", "qwen3.5"))
-    terminal.see("The hub refused Qwen/", "SmolLM2-1.7B", "downloads 3.4 GB", "mini · smollm2")
+    terminal.see("The hub refused Qwen/", "SmolLM2-1.7B", "downloads 3.4 GB", "coder · smollm2")
     assert load_settings()[0].model == "smollm2"
 
 

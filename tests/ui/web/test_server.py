@@ -179,7 +179,9 @@ def test_a_job_lives_on_between_turns_while_others_may_take_the_session(rig, cli
     rig.turn(say("From a script."), prompt="Meanwhile.", flags=f"-r {session}")
     rig.model.script[:] = [call("shell_job", job=1)]
     finish(rig, client, "Look at it.", session)
-    assert rig.sent("user") == ["Start it.", "Meanwhile.", "Look at it."] and "running" in rig.sent("tool")[-1]
+    first, second, from_the_script, third, from_the_page = rig.sent("user")
+    assert [first, second, third] == ["Start it.", "Meanwhile.", "Look at it."]
+    assert "out of reach" in from_the_script and "still running" in from_the_page and "running" in rig.sent("tool")[-1]
     seqs = [event["seq"] for event in lines(rig.cli("events", session).stdout)]
     assert seqs == list(range(1, len(seqs) + 1))
 

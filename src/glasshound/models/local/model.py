@@ -18,7 +18,7 @@ from glasshound.journal.conversation import media_in
 from glasshound.models.base import ModelRequest, require_extra
 from glasshound.models.local.backends.registry import BackendSpec, backend_for
 from glasshound.models.local.worker import InferenceJob, InlineJob, Worker
-from glasshound.models.profile import profile_for
+from glasshound.models.profile import SMALL_WINDOW, Profile, profile_for
 
 if TYPE_CHECKING:
     from glasshound.models.local.backends.base import Scored
@@ -33,10 +33,15 @@ class LocalModel:
     def __init__(self, source: str, settings: Settings, kind: str = "local") -> None:
         self.source, self.settings, self.kind = source, settings, kind
         self.author = f"{kind}:{source}"
-        self.window = 8192  # until the checkpoint is loaded
-        # The checkpoint's own window does not count: a long prompt is slow on the user's machine even where it fits.
-        self.profile = profile_for(source, settings.context_window or self.window)
+        self.window = 8192 if kind == "local" else 32_768  # until the checkpoint is loaded
         self._files: dict[str, bytes] = {}  # the last request's media, by digest
+
+    @property
+    def profile(self) -> Profile:
+        if self.kind != "local":
+            return profile_for(self.source, self.window)
+        # The checkpoint's own window does not count: a long prompt is slow in this process even where it fits.
+        return profile_for(self.source, self.settings.context_window or SMALL_WINDOW)
 
     @property
     def input_modalities(self) -> frozenset[MediaKind]:

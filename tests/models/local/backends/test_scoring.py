@@ -93,7 +93,7 @@ def test_vllm_scores_an_echoed_prompt_or_else_offers_to_resample(rig, members, m
     folder = members("qwen3_5_nothink").folder
     with closing(MockVllm(folder, str(folder), "--served-model-name=served", *flags)) as mock:
         monkeypatch.setenv("VLLM_URL", mock.url)
-        mock.script += ["Hi<|im_end|>", *"aaaa"]
+        mock.script += ["Hi<|im_end|>", *"aaaaa"]
         events = turn(rig, "vllm:served", "0123456789ab")
         why = ask_why(events)
         _weights_cache().clear()
@@ -104,7 +104,7 @@ def test_vllm_scores_an_echoed_prompt_or_else_offers_to_resample(rig, members, m
     (read,) = [event.tokens for event in events if event.type == "context"]
     assert [token.log_probability for token in why.tokens] == [-place / 100 for place in range(read, read + 3)]
     (prompt,) = [finding for finding in why.findings if finding.source.kind == "prompt"]
-    assert prompt.falls == pytest.approx([-0.02] * 3)  # the mark of the gap is two letters shorter
+    assert prompt.falls == pytest.approx([-0.14] * 3)  # its 12 letters, and the blank line after the orientation
 
 
 @pytest.mark.weights

@@ -356,6 +356,15 @@ def test_an_adapter_has_the_tokenizer_and_the_window_of_its_parent(serve, ask):
     assert ask(model("tuned"), "Hello").one("model_info").window == 400 and mock.requests[0][1]["model"] == "tuned"
 
 
+@pytest.mark.parametrize(("window", "lean"), [(400, True), (50_000, False)])
+def test_the_servers_window_chooses_the_tools(serve, ask, window, lean):
+    serve(f"--max-model-len={window}")
+    served = model()
+    assert not served.profile.lean
+    ask(served, "Hello")
+    assert served.profile.lean == lean
+
+
 def test_a_whole_turn_with_a_call_and_the_key_never_reaches_the_journal(serve, rig):
     call = "<tool_call>\n<function=read_file>\n<parameter=file_path>\nkey.txt\n</parameter>\n</function>\n</tool_call>"
     mock = serve(SCALE_OUT, "--max-model-len=50000", key=KEY, script=[call + END, f"Done.{END}"])
