@@ -9,7 +9,7 @@ from support import ROOT
 from support.extending import of_type, plugin
 from support.scripted import say
 
-SOURCES = sorted((ROOT / "src").rglob("*.py"))
+SOURCES = sorted(file for kind in ("*.py", "*.toml") for file in (ROOT / "src").rglob(kind))
 
 
 def files_with(pattern):
@@ -18,7 +18,7 @@ def files_with(pattern):
 
 def test_no_regular_expression_has_a_possessive_group():
     """Before Python 3.11.5 one keeps part of a repeat that failed. `(?>(?:ab)*)` says the same, and works."""
-    assert not files_with(r"(?<!\\)\)[*+?]\+")
+    assert not files_with(r"(?<!\\)\)([*+?]|\{[\d,]+\})\+")
 
 
 def test_no_statement_needs_a_later_sqlite_than_rhel_9_has():

@@ -23,7 +23,7 @@ _PLAIN_WORD = re.compile(
     r"\\[()!*.|]|(?<=@)\{[\w-]+\})+)"  # as in `find \( -name \*.py \)` and `stash@{0}`
 )
 _CHOICES = re.compile(r"([\w.*/=-]*)\{([\w.*/-]+(?:,[\w.*/-]+)+)\}([\w.*/-]*)")  # as in `--include=*.{js,ts}`
-_BLANKS = re.compile(rb"(?:[ \t]+(?:\\\n)?)*+")  # a line may be continued between words
+_BLANKS = re.compile(rb"(?>(?:[ \t]+(?:\\\n)?)*)")  # a line may be continued between words
 _WORD_PART = re.compile(
     r"""'(?P<single>[^']*)'|"(?P<double>(?:[^"\\]|\\.)*)"|\\(?P<escaped>.)|(?P<bare>[^'"\\]+|.)""", re.DOTALL
 )

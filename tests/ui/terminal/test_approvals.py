@@ -23,7 +23,7 @@ def test_an_edit_shows_its_whole_diff_and_waits(rig, launch):
     terminal.type(ENTER + ENTER + "y")
     terminal.see_draft("y")
     assert file.read_text() == "old\n" and terminal.raw.count(b"\a") == 1
-    terminal.do("", "Edited a.txt.", "All done.")
+    terminal.do("", "Edited a.txt:1-200.", "All done.")
     assert file.read_text().endswith("new 199\n") and terminal.text.count("+new 5\n") == 1
 
 

@@ -16,7 +16,7 @@ from glasshound.tools.files.ripgrep import listed_files
 from glasshound.tools.files.search import matching_files
 
 MAX_SEARCHES = 10
-_QUOTED = re.compile(r"""\B'(?:"(?:\\.|[^"\\])*+"|[^'])*+'|"(?:\\.|[^"])*+"|`[^`]*`""")
+_QUOTED = re.compile(r"""\B'(?>(?:"(?>(?:\\.|[^"\\])*)"|[^'])*)'|"(?>(?:\\.|[^"])*)"|`[^`]*`""")
 _WORD = re.compile(r"\w+")
 _PACKAGES = tuple(f"--glob=!{name}" for name in ("node_modules", ".venv", "site-packages"))
 
