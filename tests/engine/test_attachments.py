@@ -119,7 +119,7 @@ def test_a_pdf_is_attached_as_text(rig):
 @pytest.mark.slow
 def test_the_rest_of_a_long_pdf_can_be_read(rig):
     def read_on(request):
-        path, line = re.search(r"read_file on (\S+) with start_line=(\d+)", json.dumps(request)).groups()
+        path, line = re.search(r"the rest, read (\S+) with start_line=(\d+)", json.dumps(request)).groups()
         return call("read_file", file_path=path, start_line=int(line))
 
     rig.set_window(20_000)
