@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from collections.abc import AsyncGenerator
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Protocol
 
@@ -35,6 +36,33 @@ class ProtocolClient(Protocol):
         """Send one request. An error response raises `ProviderError`."""
 
     async def close(self) -> None: ...
+
+
+class Assembler(ABC):
+    """Builds a response from its chunks, or from one chunk that holds all of it."""
+
+    finish: Finish | None = None
+    refusal = ""  # why the provider withheld the answer
+    is_over = False  # whether the protocol's last chunk has come
+
+    @abstractmethod
+    def take(self, chunk: object) -> Iterator[Delta]:
+        """Raise `ProviderError` if the server reports a failure."""
+
+    @abstractmethod
+    def hidden_progress(self) -> object:
+        """Return a value that changes during hidden thinking, if the server gives any sign of it."""
+
+    @abstractmethod
+    def end(self) -> None:
+        """Note that the server marked the end of the stream."""
+
+    def rest(self) -> Iterator[Delta]:
+        """Yield the text that was held back, once the stream has ended."""
+        return iter(())
+
+    @abstractmethod
+    def whole(self) -> ModelResponse: ...
 
 
 def sampling_for(entry: ModelConfig, sampling: Sampling) -> Sampling:

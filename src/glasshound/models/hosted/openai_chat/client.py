@@ -1,163 +1,33 @@
 """A client for the Chat Completions protocol."""
 
-import asyncio
-import json
 import re
-import time
-from codecs import BOM_UTF8
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, suppress
-from types import AsyncGeneratorType
-from typing import TypeVar, cast
 
 import httpx2
-import msgspec
 
-from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import Delta, Request
 from glasshound.core.messages import Json
-from glasshound.models.base import ModelRequest, RetryableError
+from glasshound.models.base import ModelRequest
+from glasshound.models.hosted.client import StreamingClient
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import WANTS_RESPONSES, ProviderError
-from glasshound.models.hosted.limits import MAX_BYTES, Stalled, Watchdog
-from glasshound.models.hosted.openai_chat.request import WANTS_TURNS, ChatRequestBuilder, Quirks
+from glasshound.models.hosted.openai_chat.request import WANTS_TURNS, ChatRequestBuilder, remedies
 from glasshound.models.hosted.openai_chat.response import ChatAssembler
-from glasshound.models.hosted.protocol import ResponseStream, fix_surrogates
-
-_DONE = "[DONE]"
-FLOOD_RATE, FLOOD_CHUNKS = 500, 100  # a flood exceeds both: chunks per second, and chunks in total
-WAIT_SECONDS = 0.0003  # a chunk that has already arrived takes less
-MAX_PAUSE, PAUSE_SHARE = 0.1, 0.05  # seconds, and a share of the time so far, which keeps short responses' timing true
-T = TypeVar("T")
+from glasshound.models.hosted.quirks import Quirks
 
 
-class ChatClient:
+class ChatClient(StreamingClient):
+    route, answer_field = "chat/completions", "choices"
+
     def __init__(self, endpoint: Endpoint, client: httpx2.AsyncClient) -> None:
-        self._endpoint, self._client = endpoint, client
+        super().__init__(endpoint, client, Quirks(remedies))
         self._builder = ChatRequestBuilder(endpoint)
-        self._url = endpoint.url._replace(path=f"{endpoint.url.path}/chat/completions").geturl()
-        self._headers = httpx2.Headers({"Content-Type": "application/json", **endpoint.credentials})
-        self._headers.update(endpoint.headers)
-        self._quirks = Quirks()
 
-    async def exchange(self, request: ModelRequest, watchdog: Watchdog) -> ResponseStream:
-        body, content = _encoded(self._quirks.applied_to(self._builder.body(request)))
-        yield Request(body)
-        assembler = ChatAssembler()
-        async with self._client.stream("POST", self._url, content=content, headers=self._headers) as response:
-            if not response.is_success:
-                text = response.content.decode("utf-8-sig", "replace")  # `shorten_error` has read it
-                raise self._adapt_to(ProviderError(text, response.status_code, response.headers), body)
-            try:
-                async with aclosing(self._read(response, assembler)) as deltas:
-                    watchdog.response, watchdog.hidden_progress = response, assembler.hidden_progress
-                    watchdog.is_reading = lambda: cast("AsyncGeneratorType[Delta]", deltas).ag_running
-                    with watchdog:
-                        async for delta in deltas:
-                            watchdog.count(delta.text)
-                            yield delta
-            except (httpx2.TransportError, Stalled):
-                if not assembler.finish:  # after the finish, only the usage is lost
-                    raise
-        if assembler.finish:
-            for delta in assembler.rest():
-                yield delta
-            yield assembler.whole()
+    def _body(self, request: ModelRequest) -> Json:
+        return self._builder.body(request)
 
-    async def close(self) -> None:
-        await self._client.aclose()
+    def _assembler(self) -> ChatAssembler:
+        return ChatAssembler()
 
-    async def _read(self, response: httpx2.Response, assembler: ChatAssembler) -> AsyncGenerator[Delta]:
-        if "text/event-stream" not in response.headers.get("content-type", "").lower():
-            head, body = await _peek(response)
-            if not head.startswith((b"data:", b":")):
-                for delta in assembler.take(self._completion(await _text_of(body))):
-                    yield delta
-                assembler.end()
-                return
-            headers = {"content-type": "text/event-stream"}  # a stream with the wrong content type
-            response = httpx2.Response(200, headers=headers, content=body, request=response.request)
-        events = throttled(aiter(httpx2.EventSource(response, MAX_BYTES)))
-        async for event in events:
-            if event.data.strip() == _DONE:
-                assembler.end()
-                await _drain(events)
-                return
-            if event.event == "error":
-                raise ProviderError(event.data)
-            if event.event != "ping" and event.data.strip():
-                for delta in assembler.take(self._decode(event.data)):
-                    yield delta
-
-    def _decode(self, data: str) -> object:
-        try:
-            return msgspec.json.decode(data)
-        except (msgspec.DecodeError, RecursionError):
-            with suppress(ValueError, RecursionError):
-                return json.loads(data)  # unlike msgspec, it reads half of a surrogate pair
-        raise RetryableError("models.garbled", url=self._endpoint.display_url)
-
-    def _completion(self, text: str) -> object:
-        whole = self._decode(text) if text.lstrip()[:1] in ("{", "") else None
-        if not isinstance(whole, dict) or not whole.keys() & {"choices", "error"}:
-            raise GlasshoundError("models.not_an_api", url=self._endpoint.display_url)
-        return whole
-
-    def _adapt_to(self, error: ProviderError, body: Json) -> Exception:
+    def _is_fixable(self, error: ProviderError) -> bool:
         # llama-server answers 500 when the model's chat template raises an exception.
         rejected = error.status in (400, 422) or (error.status == 500 and re.search(WANTS_TURNS, error.message))
-        fixable = rejected and not WANTS_RESPONSES.search(error.message)
-        if fixable and (name := self._quirks.learn(body, error.message)):
-            return RetryableError("models.conceded", after=0, url=self._endpoint.display_url, name=name)
-        return error
-
-
-async def throttled(chunks: AsyncIterator[T]) -> AsyncGenerator[T]:
-    """Pause during a flood of chunks, so that they pile up: waking for each one costs more than reading it."""
-    count, began = 0, time.monotonic()
-    asked = began
-    async for chunk in chunks:
-        count, came = count + 1, time.monotonic()
-        yield chunk
-        if came - asked > WAIT_SECONDS and count > max(FLOOD_CHUNKS, FLOOD_RATE * (came - began)):
-            await asyncio.sleep(min(MAX_PAUSE, PAUSE_SHARE * (came - began)))
-        asked = time.monotonic()
-
-
-def _encoded(body: Json) -> tuple[Json, bytes]:
-    try:
-        return body, msgspec.json.encode(body)
-    except UnicodeEncodeError:
-        return _encoded(fix_surrogates(body))
-
-
-async def _peek(response: httpx2.Response) -> tuple[bytes, AsyncIterator[bytes]]:
-    """Return the first few non-blank bytes of the body, and the body from there on."""
-    pieces, head = response.aiter_bytes(), b""
-    async for piece in pieces:
-        if len(head := (head + piece).removeprefix(BOM_UTF8).lstrip()) >= len("data:"):
-            break
-
-    async def body() -> AsyncIterator[bytes]:
-        yield head
-        async for piece in pieces:
-            yield piece
-
-    return head, body()
-
-
-async def _text_of(body: AsyncIterator[bytes]) -> str:
-    content = bytearray()
-    async for piece in body:
-        content += piece
-        if len(content) > MAX_BYTES:
-            break
-    return content.decode(errors="replace")
-
-
-async def _drain(events: AsyncIterator[object]) -> None:
-    """Read to the end, so that the connection can be reused. Some servers never end the response."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(0.2):
-            async for _ in events:
-                pass
+        return bool(rejected) and not WANTS_RESPONSES.search(error.message)

@@ -2,8 +2,7 @@
 
 import base64
 import json
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -12,6 +11,7 @@ from glasshound.models.base import ModelRequest, media_bytes
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.openai_chat.response import THINK_CLOSE, THINK_OPEN
 from glasshound.models.hosted.protocol import sampling_for, valid_id, valid_name, without_none
+from glasshound.models.hosted.quirks import Remedy, without_field
 
 _VALID_ID = r".{1,40}"
 _CACHED = {"type": "ephemeral"}
@@ -125,35 +125,13 @@ def _file(media: Media, request: ModelRequest) -> Json:
     return {"type": f"{media.kind}_url", f"{media.kind}_url": {"url": f"data:{media.media_type};base64,{data}"}}
 
 
-class Quirks:
-    """Remembers what one server has rejected. Servers differ in what they accept, and only their errors say how."""
-
-    def __init__(self) -> None:
-        self._changes: list[Callable[[Json], Json]] = []
-
-    def applied_to(self, body: Json) -> Json:
-        for change in self._changes:
-            body = change(body)
-        return body
-
-    def learn(self, body: Json, error: str) -> str | None:
-        """If changing a field of the rejected `body` may help, change it in all later requests and return its name."""
-        remedies: list[tuple[str, str, Callable[[Json], Json]]] = [
-            ("max_tokens", r"use .max_completion_tokens", _with_newer_limit),
-            ("reasoning_content", _WANTS_THINKING, _with_thinking),
-            ("messages", WANTS_TURNS, _with_alternating_roles),
-            *((name, pattern, partial(_without, name, body.get(name))) for name, pattern in _OPTIONAL.items()),
-        ]
-        for name, pattern, change in remedies:
-            if re.search(pattern, error, re.IGNORECASE) and change(body) != body:
-                self._changes.append(change)
-                return name
-        return None
-
-
-def _without(name: str, rejected: object, body: Json) -> Json:
-    """Drop only the rejected value: a model that cannot stop thinking may still accept a lower effort."""
-    return {key: value for key, value in body.items() if (key, value) != (name, rejected)}
+def remedies(body: Json, error: str) -> list[Remedy]:
+    return [
+        ("max_tokens", r"use .max_completion_tokens", _with_newer_limit),
+        ("reasoning_content", _WANTS_THINKING, _with_thinking),
+        ("messages", WANTS_TURNS, _with_alternating_roles),
+        *((name, pattern, partial(without_field, name, body.get(name))) for name, pattern in _OPTIONAL.items()),
+    ]
 
 
 def _with_newer_limit(body: Json) -> Json:

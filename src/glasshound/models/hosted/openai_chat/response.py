@@ -11,7 +11,15 @@ from glasshound.core.messages import Json
 from glasshound.models.base import non_empty
 from glasshound.models.hosted.errors import ProviderError
 from glasshound.models.hosted.limits import check_call_count
-from glasshound.models.hosted.protocol import ModelResponse, as_object, as_objects, as_text, get_count, parse_call
+from glasshound.models.hosted.protocol import (
+    Assembler,
+    ModelResponse,
+    as_object,
+    as_objects,
+    as_text,
+    get_count,
+    parse_call,
+)
 
 THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
 _LENGTH = ("length", "max_tokens", "model_length")
@@ -33,7 +41,7 @@ class _PartialCall:
         return parse_call("", "", "".join(self.arguments)).unreadable is None
 
 
-class ChatAssembler:
+class ChatAssembler(Assembler):
     def __init__(self) -> None:
         self.finish: Finish | None = None
         self._thinking: list[str] = []
