@@ -16,7 +16,7 @@ from harbor.models.agent.context import AgentContext, ModelUsage
 from harbor.utils.trajectory_utils import load_model_usage_from_trajectory
 from pydantic import Field
 
-from glasshound.models.config import PROVIDERS
+from glasshound.models.providers import PROVIDERS
 
 _WITH_SDK = ("anthropic", "gemini", "openai", "openai_responses")
 _TOKENS = {"n_input_tokens": "prompt", "n_cache_tokens": "cached", "n_output_tokens": "completion"}

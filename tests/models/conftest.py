@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from glasshound.models.config import PROVIDERS
+from glasshound.models.providers import PROVIDERS
 from support.asking import Talk
 from support.providers import Chat
 

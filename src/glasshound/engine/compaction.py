@@ -117,6 +117,7 @@ class Compactor:
         """Raise unless all that is to be hidden has been summarised, so that a failure loses no history."""
         name = self.settings.summarization_model
         model = self.models.open(name, self.settings) if name else self.model
+        await model.prepare(self.recorder.publish)
         ask = partial(generate, self.recorder, model.stream, retries=self.settings.max_retries, aside=True)
         try:
             tokens = (model.window if name else window) / self.recorder.conversation.scale

@@ -45,6 +45,7 @@ async def run_harness(turn: Turn) -> StopReason:
     failure: Exception | None = None
     await turn_hooks.run_started(turn)
     try:
+        await turn.prepare_model()
         prompt = turn.start.prompt
         if turn.parent is None and turn.has_new_prompt:
             prompt = await submit_prompt(turn.hooks, turn.start, turn.recorder.publish)

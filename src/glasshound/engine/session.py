@@ -202,6 +202,7 @@ class Session:
         """Compact the history, and return whether there was anything to compact. `focus` steers the summary."""
         self._require_idle()
         model, hooks = self.config.open_model(self.model_name, self.settings), self.extensions.hooks
+        await model.prepare(self.notify)
         compactor = Compactor(self.recorder, self.settings, model, self.models, hooks, self.agent.name, focus.strip())
         return await compactor.compact_now()
 

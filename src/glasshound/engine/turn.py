@@ -77,11 +77,25 @@ class Turn:
 
     def __post_init__(self) -> None:
         self.extensions, self.hooks = self.services.extensions, self.services.extensions.hooks
-        self.agent = self.agent.fitted_to(self.services.models.profile_of(self.model, self.settings))
         self.inbox = Inbox(self)
         self.stuck_detector = StuckDetector(self.settings.lang, self.services.tool_context.state)
         self.skills: Skills = self.parent.skills if self.parent else self.extensions.skills(self.settings)
         self.skills.active.update(*(exchange.carryover.skills for exchange in self.recorder.conversation.exchanges))
+        self._unfitted_agent = self.agent
+        self._fit_to_model()
+        journal, session = self.recorder.journal, self.root.recorder.session
+        spilled = [journal.spill(ancestor).resolve() for ancestor in journal.ancestors(session)]
+        self.services.policy.readable = [*self.skills.folders, *spilled]
+
+    async def prepare_model(self) -> None:
+        """Let the model learn its facts, which may change the tools that suit it."""
+        await self.model.prepare(self.recorder.publish)
+        if self.services.models.profile_of(self.model, self.settings) != self._profile:
+            self._fit_to_model()
+
+    def _fit_to_model(self) -> None:
+        self._profile = self.services.models.profile_of(self.model, self.settings)
+        self.agent = self._unfitted_agent.fitted_to(self._profile)
         if (names := self.constraints.tools) is not None:
             is_sub_agent = self.parent is not None
             self.agent = self.extensions.limited(self.agent, names, self.skills, self.root.settings, is_sub_agent)
@@ -91,9 +105,6 @@ class Turn:
         self.toolbox = Toolbox([])
         if self.settings.use_tools:
             self.toolbox = self.extensions.toolbox(self.agent, self.skills, self.root.settings)
-        journal, session = self.recorder.journal, self.root.recorder.session
-        spilled = [journal.spill(ancestor).resolve() for ancestor in journal.ancestors(session)]
-        self.services.policy.readable = [*self.skills.folders, *spilled]
 
     def child(self, recorder: Recorder, agent: Agent, model: str) -> "Turn":
         settings = self.services.settings_for(agent).changed("language", self.settings.lang)

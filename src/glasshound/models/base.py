@@ -12,6 +12,8 @@ from glasshound.core.events import Event, Token
 from glasshound.core.messages import Json, Media, MediaKind, Message, PromptSection, Sampling, ToolSpec
 from glasshound.models.profile import Profile
 
+Publish = Callable[[Event], object]
+
 
 @dataclass(frozen=True)
 class ForcedPrefix:
@@ -49,6 +51,9 @@ class Model(Protocol):
         """How many tokens a request and its answer may hold together."""
 
     @property
+    def window_is_assumed(self) -> bool: ...
+
+    @property
     def profile(self) -> Profile: ...
 
     @property
@@ -57,6 +62,9 @@ class Model(Protocol):
 
     @property
     def max_audio_seconds(self) -> float: ...
+
+    async def prepare(self, publish: Publish) -> None:
+        """Learn the window and the other facts. Each turn begins with it, so it must be quick when repeated."""
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         """Yield the events of one model call. Cancelling ends the work within a second.

@@ -14,11 +14,12 @@ from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
 from glasshound.models import config
 from glasshound.models.base import Model, checked_url, require_extra
-from glasshound.models.config import BUILT_IN, HOSTED, PROVIDERS, ModelConfig, read_entry
+from glasshound.models.config import BUILT_IN, ModelConfig, read_entry
 from glasshound.models.from_plugins import ModelFactory, merge_hook_results, model_factories
 from glasshound.models.hosted.endpoint import endpoint_of, protocol_of, secrets_in, variables_of
 from glasshound.models.local.backends.registry import BACKENDS, backend_for
 from glasshound.models.local.menu import recommended
+from glasshound.models.providers import HOSTED, PROVIDERS
 from glasshound.models.round_robin import RoundRobin
 
 _SDKS = {"responses": "openai", "anthropic": "anthropic", "gemini": "google.genai"}
@@ -124,7 +125,7 @@ class Catalog:
             backend = backend_for(entry.type, entry.name)
             require_extra(backend.extra, *backend.modules)
         else:
-            if entry.custom_endpoint.url and entry.type not in ("ollama", "azure_openai"):
+            if entry.custom_endpoint.url and entry.type != "azure_openai" and not HOSTED[entry.type].local:
                 checked_url(entry.custom_endpoint.url, self._where(name))
             if sdk := _SDKS.get(protocol_of(entry)):
                 require_extra("providers", "pydantic_ai", sdk)

@@ -1,7 +1,7 @@
-"""The format of an entry in `extra_models.json`, the known providers and the built-in entries."""
+"""The format of an entry in `extra_models.json`, and the built-in entries."""
 
 import difflib
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
@@ -13,40 +13,11 @@ from glasshound.core.messages import MediaKind
 from glasshound.core.settings import Count
 from glasshound.models.local.backends.registry import BACKENDS
 from glasshound.models.local.menu import MENU
+from glasshound.models.providers import HOSTED
 
 Dollars = Annotated[float, Meta(ge=0, le=1e6)]
 Timeout = Annotated[float, Meta(gt=0, le=1e6)]
 
-
-class ProviderDefaults(Struct, frozen=True):
-    protocol: Literal["chat", "responses", "anthropic", "gemini"]
-    key_name: str | None = None
-    url: str = ""
-    url_name: str = ""  # the variable that overrides `url`, as in the provider's own tools
-
-
-_OPENAI = ProviderDefaults("chat", "OPENAI_API_KEY", "https://api.openai.com/v1", "OPENAI_BASE_URL")
-PROVIDERS = {
-    "openai": _OPENAI,
-    "openai_responses": replace(_OPENAI, protocol="responses"),
-    "anthropic": ProviderDefaults("anthropic", "ANTHROPIC_API_KEY", "https://api.anthropic.com", "ANTHROPIC_BASE_URL"),
-    "gemini": ProviderDefaults(
-        "gemini", "GEMINI_API_KEY", "https://generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL"
-    ),
-    "cerebras": ProviderDefaults("chat", "CEREBRAS_API_KEY", "https://api.cerebras.ai/v1"),
-    "openrouter": ProviderDefaults("chat", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"),
-    "azure_openai": ProviderDefaults("chat", "AZURE_OPENAI_API_KEY", "", "AZURE_OPENAI_ENDPOINT"),
-    "ollama": ProviderDefaults("chat", None, "http://localhost:11434", "OLLAMA_HOST"),
-}
-HOSTED = {
-    **PROVIDERS,
-    "zai_coding": ProviderDefaults("chat", "ZAI_API_KEY", "https://api.z.ai/api/coding/paas/v4"),
-    "zai_api": ProviderDefaults("chat", "ZAI_API_KEY", "https://api.z.ai/api/paas/v4"),
-    "custom_openai": ProviderDefaults("chat"),
-    "custom_openai_responses": ProviderDefaults("responses"),
-    "custom_anthropic": ProviderDefaults("anthropic"),
-    "custom_gemini": ProviderDefaults("gemini"),
-}
 TYPES = (*HOSTED, "round_robin", *BACKENDS)
 
 
@@ -74,10 +45,11 @@ class ModelConfig(Struct, frozen=True):
     context_length: Count | None = None
     max_output_tokens: Count | None = None
     supported_settings: tuple[str, ...] | None = None
-    vision: bool = True
+    vision: bool | None = None
     audio: bool | None = None
     video: bool | None = None
     price: Price | None = None
+    local: bool | None = None
     timeout: Timeout = 600
     api_key: str = ""
     custom_endpoint: CustomEndpoint = CustomEndpoint()
@@ -86,14 +58,14 @@ class ModelConfig(Struct, frozen=True):
     models: tuple[str, ...] = ()
     rotate_every: Count = 1
 
-    @property
-    def input_modalities(self) -> frozenset[MediaKind]:
+    def input_modalities(self, vision: bool | None) -> frozenset[MediaKind]:
         """All Gemini models take audio and video. Few others do, so their entries have to say so."""
+        vision = vision is not False
         protocol = HOSTED[self.type].protocol if self.type in HOSTED else None
-        default, supported = protocol == "gemini" and self.vision, protocol not in ("anthropic", "responses")
+        default, supported = protocol == "gemini" and vision, protocol not in ("anthropic", "responses")
         declared: dict[MediaKind, bool | None] = {"audio": self.audio, "video": self.video}
         kinds = {kind for kind, value in declared.items() if supported and (default if value is None else value)}
-        return frozenset({*kinds, "image"} if self.vision else kinds)
+        return frozenset({*kinds, "image"} if vision else kinds)
 
 
 _SHARED_FIELDS = (

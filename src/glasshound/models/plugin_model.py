@@ -16,11 +16,12 @@ from glasshound.core.events import Delta, Event, Request
 from glasshound.core.messages import Json
 from glasshound.core.plugins.registry import acting_as
 from glasshound.core.secrets import Secrets
-from glasshound.models.base import ModelRequest
+from glasshound.models.base import ModelRequest, Publish
 from glasshound.models.config import ModelConfig
 from glasshound.models.from_plugins import ModelFactory
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError, classify_error
+from glasshound.models.hosted.facts import DEFAULT_WINDOW
 from glasshound.models.hosted.model import to_events
 from glasshound.models.hosted.prices import Prices
 from glasshound.models.hosted.protocol import ModelResponse, ResponseStream
@@ -40,7 +41,8 @@ class PluginModel:
         self._name, self._entry, self._model, self._factory, self._secrets = name, entry, made, factory, secrets
         self._source = f"plugin:{factory.plugin.name}"
         self._author = f"{self._source}:{name}"
-        self.input_modalities = entry.input_modalities
+        self.input_modalities = entry.input_modalities(entry.vision)
+        self.window, self.window_is_assumed = entry.context_length or DEFAULT_WINDOW, not entry.context_length
         self._converter = MessageConverter(self._author, made)
         self._prices = Prices(Endpoint(entry, urlsplit(""), "", {}))  # no known host, so no listed prices
 
@@ -48,9 +50,8 @@ class PluginModel:
     def profile(self) -> Profile:
         return profile_for(self._model.model_name, self.window)
 
-    @property
-    def window(self) -> int:
-        return self._prices.window
+    async def prepare(self, publish: Publish) -> None:
+        """Only its entry says anything about it."""
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         return to_events(self._exchange(request), self._prices, author=self._author, url=self._name)

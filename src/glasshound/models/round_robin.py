@@ -1,12 +1,13 @@
 """Several models that take turns, to spread their rate limits."""
 
+import asyncio
 import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
 from glasshound.core.events import Delta, Event, Notice
 from glasshound.core.messages import MediaKind
-from glasshound.models.base import Model, ModelRequest, RateLimited, RetryableError
+from glasshound.models.base import Model, ModelRequest, Publish, RateLimited, RetryableError
 from glasshound.models.profile import Profile
 
 
@@ -23,6 +24,10 @@ class RoundRobin:
         return min(model.window for model in self._models)
 
     @property
+    def window_is_assumed(self) -> bool:
+        return all(model.window_is_assumed for model in self._models if model.window == self.window)
+
+    @property
     def profile(self) -> Profile:
         profiles = [model.profile for model in self._models]
         return Profile(lean=any(one.lean for one in profiles), patches=all(one.patches for one in profiles))
@@ -34,6 +39,9 @@ class RoundRobin:
     @property
     def max_audio_seconds(self) -> float:
         return min(model.max_audio_seconds for model in self._models)
+
+    async def prepare(self, publish: Publish) -> None:
+        await asyncio.gather(*(model.prepare(publish) for model in self._models))
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         order = self._order()

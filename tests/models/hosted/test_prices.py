@@ -39,13 +39,12 @@ def test_a_listed_model_has_a_price_and_a_window():
     prices = prices_of("anthropic", "claude-haiku-4-5")
     cost = asyncio.run(prices.cost(Usage(1000, 100, cache_read_tokens=600, cache_write_tokens=200), None))
     assert cost == pytest.approx((200 * 1 + 600 * 0.1 + 200 * 1.25 + 100 * 5) / 1e6)
-    assert prices.window == 200_000
 
 
 @pytest.mark.parametrize(("kind", "name"), [("openai", "no-such-model"), ("ollama", "gpt-6-luna")])
 def test_an_unknown_price_is_not_zero(kind, name):
     prices = prices_of(kind, name)
-    assert asyncio.run(prices.cost(Usage(1000, 100), None)) is None and prices.window == 128_000
+    assert asyncio.run(prices.cost(Usage(1000, 100), None)) is None
 
 
 @pytest.mark.parametrize("name", [name for name, typed in BUILT_IN.items() if typed["type"] != "local"])

@@ -15,9 +15,9 @@ from glasshound.engine.openai_server.model import ChatRequest, ServedModel
 from glasshound.engine.openai_server.response import SendChunk
 from glasshound.engine.pi.process import EXTENSION_NAME
 from glasshound.engine.turn import Turn
-from glasshound.models.base import Model, ModelRequest
+from glasshound.models.base import Model, ModelRequest, Publish
+from glasshound.models.hosted.facts import DEFAULT_WINDOW
 from glasshound.models.hosted.model import HostedModel
-from glasshound.models.hosted.prices import DEFAULT_WINDOW
 from glasshound.models.hosted.protocol import sampling_for
 from glasshound.models.local.model import LocalModel
 from glasshound.models.profile import Profile
@@ -45,9 +45,13 @@ class PiCatalogModel:
     name: str
     lookup_error: GlasshoundError | None  # our catalog's error, for a name without the prefix
     window: int = DEFAULT_WINDOW
+    window_is_assumed: bool = True
     profile: Profile = field(default_factory=Profile)
     input_modalities: frozenset[MediaKind] = frozenset({"image"})
     max_audio_seconds: float = math.inf
+
+    async def prepare(self, publish: Publish) -> None:
+        pass
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         raise GlasshoundError("pi.own_model", name=self.name)

@@ -4,16 +4,19 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from urllib.parse import SplitResult, parse_qsl, quote, urlencode
 
-from glasshound.core.api_keys import find_key, fits_a_header, key_without_keyring
+from glasshound.core.api_keys import find_key, fits_a_header, has_key, key_without_keyring
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.secrets import is_secret_name, secrets_of, secrets_within
 from glasshound.models.base import checked_url
-from glasshound.models.config import HOSTED, ModelConfig
+from glasshound.models.config import ModelConfig
+from glasshound.models.providers import HOSTED
 
 _VARIABLE = re.compile(r"(?<!\S)\$([A-Za-z_]\w*)(?!\S)|\$\{([A-Za-z_]\w*)\}", re.ASCII)
 _VERSION = re.compile(r"/v\d[^/]*(/|$)")
+_LOOPBACK = re.compile(r"(.+\.)?localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 # What each protocol appends to the base URL. People often paste it as part of the base.
 _ROUTE_SUFFIXES = {
     "chat": r"/chat/completions$",
@@ -39,6 +42,14 @@ class Endpoint:
     @property
     def host(self) -> str:
         return self.url.netloc.rpartition("@")[2]
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the user runs this server. A named provider on a loopback address is a gateway to a remote one."""
+        if self.entry.local is not None:
+            return self.entry.local
+        on_this_machine = self.entry.type.startswith("custom_") and _LOOPBACK.fullmatch(self.url.hostname or "")
+        return HOSTED[self.entry.type].local or bool(on_this_machine)
 
     @property
     def display_url(self) -> str:
@@ -80,7 +91,7 @@ def address_of(entry: ModelConfig, where: str) -> SplitResult:
     url = url._replace(path=re.sub(_ROUTE_SUFFIXES[protocol_of(entry)], "", url.path.rstrip("/")), fragment="")
     if entry.type == "azure_openai":
         url = _deployment(url, entry.name, _expand(entry.api_version))
-    elif entry.type == "ollama" and not url.path:
+    elif HOSTED[entry.type].local and not url.path:
         url = url._replace(path="/v1")
     # Google's tools take a URL without the version. A `custom_gemini` path is used as it is, as in Code Puppy.
     elif (entry.type == "gemini" and not _VERSION.search(url.path)) or (entry.type == "custom_gemini" and not url.path):
@@ -128,16 +139,21 @@ def _expand(text: str) -> str:
 
 
 def _raw_key(entry: ModelConfig) -> str:
-    variable = HOSTED[entry.type].key_name
-    return entry.custom_endpoint.api_key or entry.api_key or (f"${variable}" if variable else "")
+    if own := entry.custom_endpoint.api_key or entry.api_key:
+        return own
+    provider = HOSTED[entry.type]
+    names = [name for name in (provider.key_name, *provider.other_keys) if name]
+    in_environment = (name for name in names if os.environ.get(name, "").strip())
+    variable = next(chain(in_environment, filter(has_key, names)), provider.key_name)
+    return f"${variable}" if variable else ""
 
 
 def _raw_url(entry: ModelConfig) -> str:
     provider = HOSTED[entry.type]
     url = entry.custom_endpoint.url or os.environ.get(provider.url_name, "").strip() or provider.url
-    if entry.type == "ollama" and "://" not in url:  # OLLAMA_HOST is a host, with or without a port
+    if provider.local and "://" not in url:  # a host, with or without a port
         host, slash, path = url.partition("/")
-        name, port = host.rsplit(":", 1) if re.search(r":\d+$", host) else (host, "11434")
+        name, port = host.rsplit(":", 1) if re.search(r":\d+$", host) else (host, provider.url.rpartition(":")[2])
         return f"http://{name or 'localhost'}:{port}{slash}{path}"
     return url
 

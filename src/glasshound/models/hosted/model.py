@@ -4,26 +4,29 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import httpx2
 
 from glasshound.core.errors import IMPORT_LOCK, GlasshoundError, needs_extra
 from glasshound.core.events import Channel, Delta, Event, ModelEnd, Parsed, Request, Usage
 from glasshound.core.i18n import well_formed
-from glasshound.core.messages import Sampling
+from glasshound.core.messages import MediaKind, Sampling
 from glasshound.core.secrets import Secrets
-from glasshound.models.base import ModelRequest, RetryableError
+from glasshound.models.base import ModelRequest, Publish, RetryableError
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError, classify_error, classify_network_error
+from glasshound.models.hosted.facts import DEFAULT_WINDOW, ModelFacts
 from glasshound.models.hosted.http import http_client
 from glasshound.models.hosted.limits import Watchdog, shorten_error
+from glasshound.models.hosted.model_list import served_facts
 from glasshound.models.hosted.openai_chat.client import ChatClient
 from glasshound.models.hosted.prices import Prices
 from glasshound.models.hosted.protocol import ModelResponse, ProtocolClient, ResponseStream, fix_surrogates
 from glasshound.models.profile import Profile, profile_for
 
 CONNECT_SECONDS = 15
+FACTS_SECONDS = 3  # that a turn waits for a server's list of models
 
 
 class HostedModel:
@@ -35,7 +38,7 @@ class HostedModel:
         except httpx2.InvalidURL as error:
             raise GlasshoundError("models.bad_url", where=endpoint.display_url) from error
         self.endpoint, self._secrets = endpoint, secrets
-        self.input_modalities = endpoint.entry.input_modalities
+        self.facts, self._is_prepared = ModelFacts.of_entry(endpoint.entry), False
         self._prices = Prices(endpoint)
         self._client = client_for(endpoint)
         self._client.event_hooks["response"] += [self._note_answer, shorten_error]
@@ -46,11 +49,27 @@ class HostedModel:
 
     @property
     def window(self) -> int:
-        return self._prices.window
+        return self.facts.window or DEFAULT_WINDOW
+
+    @property
+    def window_is_assumed(self) -> bool:
+        return not self.facts.window
+
+    @property
+    def input_modalities(self) -> frozenset[MediaKind]:
+        return self.endpoint.entry.input_modalities(self.facts.vision)
 
     @property
     def profile(self) -> Profile:
         return profile_for(self.endpoint.entry.name, self.window)
+
+    async def prepare(self, publish: Publish) -> None:
+        if self._is_prepared or not self.window_is_assumed:
+            return
+        with suppress(GlasshoundError, TimeoutError):  # if the server is at fault, the request will say so
+            async with asyncio.timeout(FACTS_SECONDS):
+                self.facts = self.facts.over(await served_facts(self.endpoint, self._client, self._secrets))
+        self._is_prepared = True
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         endpoint = self.endpoint

@@ -7,7 +7,6 @@ from glasshound.core.events import Usage
 from glasshound.models.config import Price
 from glasshound.models.hosted.endpoint import Endpoint
 
-DEFAULT_WINDOW = 128_000
 # Another host may serve a model of the same name at any price.
 _LISTED_HOSTS = {
     r"api\.openai\.com": "openai",
@@ -24,12 +23,6 @@ class Prices:
         self._entry = endpoint.entry
         host = endpoint.url.hostname or ""
         self._provider = next((name for pattern, name in _LISTED_HOSTS.items() if re.fullmatch(pattern, host)), None)
-        self._listed_window: int | None = None
-
-    @property
-    def window(self) -> int:
-        """genai-prices is slow to import, so its figure applies only after the first response."""
-        return self._entry.context_length or self._listed_window or DEFAULT_WINDOW
 
     async def cost(self, usage: Usage | None, reported: float | None) -> float | None:
         if usage and self._provider:
@@ -57,7 +50,6 @@ class Prices:
             found = genai_prices.calc_price(counted, self._entry.name, provider_id=self._provider)
         except (LookupError, ValueError):  # an unlisted model, or counts that do not add up
             return None
-        self._listed_window = found.model.context_window
         return float(found.total_price) or None  # a model may be listed with no price
 
 

@@ -15,7 +15,7 @@ from glasshound.core.files import expand_user
 from glasshound.core.messages import MediaKind
 from glasshound.core.settings import Settings
 from glasshound.journal.conversation import media_in
-from glasshound.models.base import ModelRequest, require_extra
+from glasshound.models.base import ModelRequest, Publish, require_extra
 from glasshound.models.local.backends.registry import BackendSpec, backend_for
 from glasshound.models.local.worker import InferenceJob, InlineJob, Worker
 from glasshound.models.profile import SMALL_WINDOW, Profile, profile_for
@@ -34,6 +34,7 @@ class LocalModel:
         self.source, self.settings, self.kind = source, settings, kind
         self.author = f"{kind}:{source}"
         self.window = 8192 if kind == "local" else 32_768  # until the checkpoint is loaded
+        self.window_is_assumed = True
         self._files: dict[str, bytes] = {}  # the last request's media, by digest
 
     @property
@@ -50,6 +51,9 @@ class LocalModel:
     @property
     def max_audio_seconds(self) -> float:
         return audio.max_seconds if (audio := self._capabilities[1].get("audio")) else 0
+
+    async def prepare(self, publish: Publish) -> None:
+        """The checkpoint loads with the first request, which can report its progress."""
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         request = self._with_files(request)
@@ -95,7 +99,7 @@ class LocalModel:
 
     def _runner(self, job: InferenceJob) -> "Runner":
         runner = _weights_cache().take(backend_for(self.kind, self.source), self.source.strip(), self.settings, job)
-        self.window = runner.backend.window
+        self.window, self.window_is_assumed = runner.backend.window, False
         return runner
 
 

@@ -15,8 +15,8 @@ from glasshound.core.settings import load_settings
 from glasshound.engine.session import Session
 from glasshound.models.base import checked_url
 from glasshound.models.catalog import Listing
-from glasshound.models.config import PROVIDERS
 from glasshound.models.local.menu import FALLBACK, MenuItem, menu_item, recommended
+from glasshound.models.providers import PROVIDERS
 from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.commands.options import save_and_apply
 

@@ -26,10 +26,11 @@ from glasshound.insight.watch.recorder import WatchRecorder
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
 from glasshound.models.catalog import Catalog
-from glasshound.models.config import PROVIDERS, ModelConfig
+from glasshound.models.config import ModelConfig
 from glasshound.models.hosted.endpoint import Endpoint, address_of
 from glasshound.models.hosted.model import HostedModel
 from glasshound.models.local.model import LocalModel
+from glasshound.models.providers import PROVIDERS
 from glasshound.ui.commands.console import print_stderr
 from glasshound.ui.commands.flags import CliHandler, Flags
 from glasshound.ui.commands.options import settings_from
