@@ -1,6 +1,7 @@
 """The types of the events that a turn yields. `docs/events.md` describes each."""
 
 from glasshound.core.events import (
+    Alternative,
     Approval,
     ApprovalRequest,
     Candidate,
@@ -40,6 +41,7 @@ from glasshound.core.events import (
     Rewind,
     RunEnd,
     RunStart,
+    ScoredToken,
     Share,
     Snapshot,
     Steering,
@@ -56,6 +58,7 @@ from glasshound.core.events import (
 )
 
 __all__ = [
+    "Alternative",
     "Approval",
     "ApprovalRequest",
     "Candidate",
@@ -95,6 +98,7 @@ __all__ = [
     "Rewind",
     "RunEnd",
     "RunStart",
+    "ScoredToken",
     "Share",
     "Snapshot",
     "Steering",

@@ -88,7 +88,7 @@ def test_a_fault_is_named_before_anything_runs(rig, batch, last, flags, named):
 
 
 def test_a_second_run_does_only_what_is_new_or_went_wrong(batch):
-    refusal = Reply(status=400, error={"message": "Not today."})
+    refusal = Reply(status=401, error={"message": "Not today."})
     batch.answer_with(lambda body: refusal if "Write 1" in json.dumps(body["messages"]) else say("Fine."))
     batch.tasks(*plain(2))
     assert batch.run().returncode == 1 and "Not today." in batch.results[1]["error"]

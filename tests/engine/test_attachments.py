@@ -92,7 +92,7 @@ def test_an_image_that_the_provider_refuses_becomes_a_note_for_good(rig):
 def test_a_refusal_that_has_nothing_to_do_with_an_image_leaves_it_in_place(rig):
     picture(rig, "a.png", 40)
     refusal = Reply(status=400, error={"message": "Bad day."})
-    events = drive(rig, refusal, refusal, attach=[rig.project / "a.png"])
+    events = drive(rig, *[refusal] * 4, attach=[rig.project / "a.png"])
     assert events[-1].stop_reason == "error" and not of(events, "media_dropped")
     drive(rig, resume=events[0].session)
     assert len(pictures_sent(rig.model.requests[-1])) == 1

@@ -16,7 +16,7 @@ from glasshound.journal.store import Journal
 from glasshound.tools.output import OutputCleaner
 from support.documents import numbered
 from support.driving import drive
-from support.scripted import Reply, call, say, shell
+from support.scripted import Reply, call, logprob, say, scored, shell
 
 KEY = "sk-scripted-secret"
 KEY_LINES = ("MIIEvQ" + "aB1/" * 14, "nQx" + "cD2+" * 15, "Zw9kTail==")
@@ -157,3 +157,23 @@ def test_the_ids_of_a_local_models_tokens_do_not_spell_a_key(tmp_path):
     assert [token.id for token in tokens] == [0, MASKED_ID, MASKED_ID, MASKED_ID, 4]
     assert [len(token.top) for token in tokens] == [1, 0, 0, 0, 1]
     assert parsed.echo == {}
+
+
+def test_a_servers_tokens_and_their_alternatives_do_not_spell_a_key(rig):
+    entries = [logprob("A", 0.5, "The"), logprob(" key", 0.5, KEY), logprob(" is ", 0.5, f" {KEY[3:11]}")]
+    entries += [logprob(piece, 0.5, "rival") for piece in (KEY[:3], KEY[3:11], KEY[11:], ".")]
+    session = rig.events(scored(*entries))[0]["session"]
+    deltas = [event for event in stored(session) if isinstance(event, events.Delta)]
+    assert text_of(deltas) == f"A key is {MASK}."
+    tokens = [(token.text, len(token.top)) for delta in deltas for token in delta.tokens]
+    assert tokens == [("A", 2), (" key", 0), (" is ", 0), (".", 2)]
+
+
+def test_an_export_masks_what_only_looks_like_a_key_in_tokens_too(rig):
+    pieces, other = ["ghp_", "Zq81Lm" * 3, "Xw73Kp" * 3], "ghp_" + "Vb52Tn" * 6
+    entries = [logprob("Use", 0.5, other), logprob(" ", 0.5, pieces[1]), *map(logprob, pieces), logprob(" now")]
+    session = rig.events(scored(*entries))[0]["session"]
+    for format in ("jsonl", "html", "atif"):
+        exported = rig.cli("export", session, "--format", format).stdout
+        assert " now" in exported
+        assert not [part for part in ("Zq81Lm", "Xw73Kp", "Vb52Tn") if part in exported]

@@ -32,8 +32,9 @@ class Talk:
         self.events = []
         self.runner = asyncio.Runner()
 
-    def request(self, tools=TOOLS, **sampling):
-        return ModelRequest(SYSTEM, list(self.messages), tools, Sampling(**sampling), lambda digest: PNG)
+    def request(self, tools=TOOLS, logprobs="off", **sampling):
+        messages = list(self.messages)
+        return ModelRequest(SYSTEM, messages, tools, Sampling(**sampling), lambda digest: PNG, logprobs=logprobs)
 
     def step(self, **options):
         """One request. Each call is then answered; a plain reply is followed by another prompt."""

@@ -170,11 +170,31 @@ class Progress(Event, tag="progress"):
     total: int | None = None
 
 
+class Alternative(Struct, frozen=True):
+    text: str
+    probability: float
+
+
+class ScoredToken(Struct, frozen=True):
+    """A token as a server reported it. `top` has the likeliest at its position, in order."""
+
+    text: str  # empty while a character is still incomplete
+    probability: float
+    top: tuple[Alternative, ...]
+
+    @property
+    def place(self) -> int | None:
+        """Its own index in `top`. The text cannot always tell, since it differs for part of a character."""
+        tied = [index for index, other in enumerate(self.top) if other.probability == self.probability]
+        return next((index for index in tied if self.top[index].text == self.text), tied[0] if tied else None)
+
+
 class Delta(Event, tag="delta"):
     """A chunk of streamed text, which need not be one token."""
 
     text: str
     channel: Channel
+    tokens: tuple[ScoredToken, ...] = ()  # where the server reported them; together they spell `text`
 
 
 class Candidate(Struct, frozen=True, omit_defaults=True):

@@ -8,6 +8,7 @@ from typing import Any, Literal, cast
 from msgspec import Struct
 
 Json = dict[str, Any]
+Logprobs = Literal["auto", "on", "off"]
 Effort = Literal["off", "low", "medium", "high"]
 MediaKind = Literal["image", "audio", "video"]
 SUFFIXES: dict[MediaKind, tuple[str, ...]] = {

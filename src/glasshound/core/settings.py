@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home, read_config_text, stray_escape, update_config_text
 from glasshound.core.i18n import Lang, LocalizedMessage, lang_of
-from glasshound.core.messages import Effort, Sampling
+from glasshound.core.messages import Effort, Logprobs, Sampling
 from glasshound.core.trust import Trust
 
 Mode = Literal["ask", "ask_all", "accept_edits", "read_only", "yes"]
@@ -60,6 +60,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     top_k: Annotated[Annotated[int, Meta(ge=0)] | None, Scope.SAMPLING] = None
     seed: Annotated[Annotated[int, Meta(ge=0, le=2**63 - 1)] | None, Scope.SAMPLING] = None
     thinking: Annotated[Effort | None, Scope.SAMPLING] = None
+    logprobs: Annotated[Logprobs, Scope.RUN] = "auto"
     max_retries: Annotated[int, Meta(ge=0)] = 4
     compaction_strategy: Annotated[Literal["summarization", "truncation"], Scope.RUN] = "summarization"
     compaction_threshold: Annotated[float, Meta(ge=0.1, le=1), Scope.RUN] = 0.85

@@ -43,7 +43,7 @@ async def complete(turn: Turn, on_overflow: Callable[[ContextOverflowError], Awa
     while True:
         try:
             request = build_request(conversation, model, turn.settings, recorder.journal, suspects)
-            request = dataclasses.replace(request, forced_prefix=turn.forced_prefix)
+            request = dataclasses.replace(request, forced_prefix=turn.forced_prefix, logprobs=turn.settings.logprobs)
             output = await generate(recorder, stream, request, retries=turn.settings.max_retries, aside=False)
         except ContextOverflowError as error:
             await on_overflow(error)

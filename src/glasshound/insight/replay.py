@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import assert_never
 
@@ -26,6 +26,7 @@ from glasshound.insight.step_state import safe_to_rerun
 from glasshound.journal.conversation import Conversation
 from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal
+from glasshound.models.hosted.logprobs import logprob_fields_in
 from glasshound.models.hosted.model import HostedModel
 
 MAX_DIFF_LINES = 200
@@ -173,6 +174,7 @@ class _Replayer:
             self.result.note(LocalizedMessage("replay.instructions_only", {"model": start.model}))
             return
         request = build_request(self._conversation, model, settings, self.journal)
+        request = replace(request, extra_body=logprob_fields_in(recorded))  # which depend on what the server accepted
         editors = []
         # A model yields its request before sending it, so stopping there sends nothing.
         stream = stream_with_hooks(

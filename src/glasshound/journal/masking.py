@@ -15,6 +15,7 @@ T = TypeVar("T")
 MASKED_ID = -1  # of a token that held part of a secret
 # Ordinary words often end like the start of a secret, so a match this short is held back only briefly.
 SHORT_START, SHORT_WAIT_SECONDS = 3, 0.1
+REVEALING_LENGTH = 4  # an alternative that is shorter is part of some secret by chance
 # Glasshound's own codes and ids hold no secret, and a session cannot be read back without them.
 _CODES = frozenset(
     ("code", "why", "mode", "harness", "id", "call_id", "parent_call", "session", "parent", "child", "ancestor")
@@ -61,7 +62,22 @@ def stream_of(chunk: Streamed) -> str:
 def with_text(chunk: Streamed, text: str) -> Streamed:
     if isinstance(chunk, events.Token):  # its id and its top candidates would reveal the secret too
         return structs.replace(chunk, text=text, id=MASKED_ID, top=(), draft=None)
+    if isinstance(chunk, events.Delta):
+        return structs.replace(chunk, text=text, tokens=())
     return structs.replace(chunk, text=text)
+
+
+def without_secret_alternatives(delta: events.Delta, secrets: Sequence[str]) -> events.Delta:
+    """A model that has read a secret may have been about to write it, and then a token's `top` holds a piece."""
+
+    def reveals(token: events.ScoredToken) -> bool:
+        texts = [text for other in token.top if len(text := other.text.strip(" \"'=:\n")) >= REVEALING_LENGTH]
+        return any(text in secret or secret in text for secret in secrets for text in texts)
+
+    if not any(map(reveals, delta.tokens)):
+        return delta
+    tokens = tuple(structs.replace(token, top=()) if reveals(token) else token for token in delta.tokens)
+    return structs.replace(delta, tokens=tokens)
 
 
 class StreamMasker:
@@ -75,6 +91,8 @@ class StreamMasker:
         self._timer: asyncio.TimerHandle | None = None
 
     def add(self, chunk: Streamed, when: float) -> None:
+        if type(chunk) is events.Delta and chunk.tokens:
+            chunk = without_secret_alternatives(chunk, self._secrets.values)
         if (stream := stream_of(chunk)) != self._stream:
             self.flush()
             self._stream = stream

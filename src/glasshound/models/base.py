@@ -9,7 +9,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Token
-from glasshound.core.messages import Json, Media, MediaKind, Message, PromptSection, Sampling, ToolSpec
+from glasshound.core.messages import Json, Logprobs, Media, MediaKind, Message, PromptSection, Sampling, ToolSpec
 from glasshound.models.profile import Profile
 
 Publish = Callable[[Event], object]
@@ -35,6 +35,8 @@ class ModelRequest:
     load_media: Callable[[str], bytes] | None = None  # by digest; given whenever a message has media
     must_call: bool = False  # only a local model can enforce this, with its grammar
     forced_prefix: ForcedPrefix | None = None
+    logprobs: Logprobs = "off"  # whether to ask a server for them; a local model always has them
+    extra_body: Json = field(default_factory=dict)  # fields that a hosted model's codec adds to the request
 
     @property
     def system_text(self) -> str:

@@ -193,7 +193,7 @@ async def test_a_review_is_one_turn_of_the_reviewer(rig):
 @pytest.mark.slow
 async def test_a_failure_is_a_plain_error_and_a_plugins_printing_breaks_nothing(rig):
     rig.write(rig.home / "plugins/loud/register_callbacks.py", "import os\nprint('hello')\nos.system('echo there')\n")
-    rig.model.script[:] = [Reply(status=400, error={"message": "Not today."})]
+    rig.model.script[:] = [Reply(status=401, error={"message": "Not today."})]
     async with connected(rig) as editor:
         with pytest.raises(acp.RequestError, match="nosuch"):
             await editor.agent.load_session(cwd=str(rig.project), session_id="nosuch", mcp_servers=[])

@@ -21,7 +21,7 @@ def test_a_first_prompt_starts_a_turn_and_the_terminal_stays(rig):
 def test_a_failed_turn_is_retried_once_with_its_attachments(rig, launch):
     note = rig.write("note.txt", "quince")
     terminal = launch(
-        Reply(status=400, error={"message": "Broken."}), say("Better."), flags="-m scripted --attach note.txt"
+        Reply(status=401, error={"message": "Broken."}), say("Better."), flags="-m scripted --attach note.txt"
     )
     terminal.do("Read it.", "Broken.")
     note.unlink()

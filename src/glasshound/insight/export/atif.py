@@ -38,13 +38,15 @@ class _Trajectory:
         self._conversation, self._usage = Conversation(), UsageTotals()
         self._prompt: Json = {}  # the step that holds the turn's prompt
         self._answer: Json = {}  # the model's latest step
-        self._tokens: list[events.Token] = []
+        self._tokens: list[events.Token | events.ScoredToken] = []
         self._summaries: list[Json] = []
         self._results: dict[str, Json] = {}  # by call
         self._children: dict[str, str] = {}  # each sub-agent's session, by the call that started it
         for event in bundle.histories[session]:
             if isinstance(event, events.Token):
                 self._tokens.append(event)
+            elif isinstance(event, events.Delta):
+                self._tokens += event.tokens
             elif not isinstance(event, events.STREAMED):
                 self._conversation.apply_without_estimates(event)
                 self._apply(event)
@@ -215,8 +217,9 @@ def _output(output: ModelMessage | events.Parsed) -> Json:
     return _present(message=output.reply, reasoning_content=output.thinking or None, tool_calls=calls or None)
 
 
-def _metrics(end: events.ModelEnd, tokens: Sequence[events.Token]) -> Json:
-    usage, ids = end.usage, [token.id for token in tokens]
+def _metrics(end: events.ModelEnd, tokens: Sequence[events.Token | events.ScoredToken]) -> Json:
+    usage, ids = end.usage, [token.id for token in tokens if isinstance(token, events.Token)]
+    count = len(ids) or (usage and usage.output_tokens)  # a server may not report every token
     logprobs = [log(token.probability) for token in tokens if token.probability and token.probability > 0]
     return _present(
         prompt_tokens=usage and usage.input_tokens,
@@ -224,7 +227,7 @@ def _metrics(end: events.ModelEnd, tokens: Sequence[events.Token]) -> Json:
         cached_tokens=usage and usage.cache_read_tokens,
         cost_usd=end.cost,
         completion_token_ids=ids if ids and MASKED_ID not in ids else None,
-        logprobs=logprobs if ids and len(logprobs) == len(ids) else None,
+        logprobs=logprobs if count and len(logprobs) == count else None,
         extra=_present(
             seconds=end.seconds,
             finish=end.finish,

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from glasshound.core import events, secrets
 from glasshound.core.secrets import Secrets, Span, is_ordinary, is_secret_name, merge_spans, spellings
-from glasshound.journal.masking import Streamed, masked_fields, stream_of, with_text
+from glasshound.journal.masking import Streamed, masked_fields, stream_of, with_text, without_secret_alternatives
 from glasshound.models.catalog import Catalog
 
 BATCH = 50  # events that are searched together
@@ -77,6 +77,7 @@ def masked_events(packed: Sequence[events.AnyEvent], keys: Sequence[Key]) -> lis
 
     result, keys = list(packed), _with_escapes(keys)
     _mask_contexts(result, keys)
+    _mask_alternatives(result, keys)
     _mask_streams(result, keys)
     escaped = _with_escapes(keys)
     whole = [index for index, event in enumerate(result) if not isinstance(event, Streamed)]
@@ -189,6 +190,18 @@ def _mask_contexts(stored: list[events.AnyEvent], keys: Sequence[Key]) -> None:
         if isinstance(event, events.Context):
             text, start = text[: event.kept] + event.text, max(0, event.kept - LOOK_BACK)
             stored[index] = replace(event, text=mask(text[start:], keys)[event.kept - start :])
+
+
+def _mask_alternatives(stored: list[events.AnyEvent], keys: Sequence[Key]) -> None:
+    scored = {index: event for index, event in enumerate(stored) if isinstance(event, events.Delta) and event.tokens}
+    others = "\n".join({other.text for delta in scored.values() for token in delta.tokens for other in token.top})
+    written = "".join(delta.text for delta in scored.values())
+    found = [text[start:end] for text in (others, written) for start, end in _candidates(text, keys)]
+    values = [*{*found, *(key if isinstance(key, str) else key.value for key in keys)}]
+    for index, delta in scored.items():
+        # Only `text` is searched, and the tokens of an imported delta may spell something else.
+        is_spelled = "".join(token.text for token in delta.tokens) == delta.text
+        stored[index] = without_secret_alternatives(delta, values) if is_spelled else with_text(delta, delta.text)
 
 
 def _mask_streams(stored: list[events.AnyEvent], keys: Sequence[Key]) -> None:

@@ -63,6 +63,7 @@ class StreamingClient(ABC):
         body, content = _encoded(body)
         yield Request(body)
         assembler = self._assembler()
+        assembler.on_held_token = watchdog.count_token
         async with self._client.stream("POST", self._url, content=content, headers=self._headers_for(body)) as response:
             if not response.is_success:
                 text = response.content.decode("utf-8-sig", "replace")  # `shorten_error` has read it

@@ -46,6 +46,10 @@ class Watchdog:
         if text and not text.isspace():
             self._texts += 1
 
+    def count_token(self) -> None:
+        """Count a token whose text the server holds back, as Ollama does until a call is whole."""
+        self.count(".")
+
     def note_progress(self) -> None:
         self._texts += 1
 

@@ -19,6 +19,7 @@ from glasshound.models.hosted.errors import ProviderError, classify_error, class
 from glasshound.models.hosted.facts import DEFAULT_WINDOW, ModelFacts
 from glasshound.models.hosted.http import http_client
 from glasshound.models.hosted.limits import Watchdog, shorten_error
+from glasshound.models.hosted.logprobs import LogprobRequests
 from glasshound.models.hosted.model_list import served_facts
 from glasshound.models.hosted.openai_chat.client import ChatClient
 from glasshound.models.hosted.prices import Prices
@@ -43,6 +44,7 @@ class HostedModel:
         self._client = client_for(endpoint)
         self._client.event_hooks["response"] += [self._note_answer, shorten_error]
         self._has_answered = False
+        self._logprobs = LogprobRequests(endpoint, self._send)
         self._protocol: ProtocolClient | None = None
         if endpoint.protocol == "chat":
             self._protocol = ChatClient(endpoint, self._client)
@@ -72,6 +74,9 @@ class HostedModel:
         self._is_prepared = True
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
+        return self._logprobs.stream(request)
+
+    def _send(self, request: ModelRequest) -> AsyncGenerator[Event]:
         endpoint = self.endpoint
         return to_events(self._exchange(request), self._prices, author=endpoint.author, url=endpoint.display_url)
 
@@ -124,7 +129,7 @@ async def to_events(parts: ResponseStream, prices: Prices, *, author: str, url: 
                 response = part
             elif text := _whole_characters(part, held):
                 first = first or time.perf_counter() - sent
-                yield Delta(text, part.channel)
+                yield part if text == part.text else Delta(text, part.channel)
     if response is None:
         raise RetryableError("models.cut", url=url)
     seconds = time.perf_counter() - sent

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Protocol
 
@@ -44,6 +44,7 @@ class Assembler(ABC):
     finish: Finish | None = None
     refusal = ""  # why the provider withheld the answer
     is_over = False  # whether the protocol's last chunk has come
+    on_held_token: Callable[[], object] = tuple  # called for a chunk that reports a token, but has no text
 
     @abstractmethod
     def take(self, chunk: object) -> Iterator[Delta]:

@@ -48,6 +48,7 @@ class ChatRequestBuilder:
             stream_options={"include_usage": True},
             cache_control=_CACHED if self._marks_cache else None,  # the server applies it to the last message
             **self._sampling(request),
+            **request.extra_body,
         )
 
     def _sampling(self, request: ModelRequest) -> Json:

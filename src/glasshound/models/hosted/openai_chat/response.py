@@ -20,6 +20,7 @@ from glasshound.models.hosted.protocol import (
     get_count,
     parse_call,
 )
+from glasshound.models.hosted.tokens import TokenMatcher
 
 THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
 _LENGTH = ("length", "max_tokens", "model_length")
@@ -44,6 +45,7 @@ class _PartialCall:
 class ChatAssembler(Assembler):
     def __init__(self) -> None:
         self.finish: Finish | None = None
+        self._tokens = TokenMatcher()
         self._thinking: list[str] = []
         self._reply: list[str] = []
         self._tags = _ThinkTags()
@@ -61,11 +63,20 @@ class ChatAssembler(Assembler):
         self._usage = as_object(chunk.get("usage") or choice.get("usage")) or self._usage
         message = as_object(choice.get("delta") or choice.get("message"))
         if len(message) == 1 and isinstance(text := message.get("content"), str):  # the fast path for most chunks
-            yield from self._collect(self._tags.take(text))
+            deltas = self._collect(self._tags.take(text))
         else:
-            yield from self._take_message(message, whole="delta" not in choice)
+            deltas = self._take_message(message, whole="delta" not in choice)
+        if (logprobs := choice.get("logprobs")) or self._tokens.waiting:
+            deltas = self._with_tokens(list(deltas), as_object(logprobs))
+        yield from deltas
         if reason := choice.get("finish_reason"):
             self._take_finish(as_text(reason).lower())
+
+    def _with_tokens(self, deltas: list[Delta], logprobs: Json) -> Iterator[Delta]:
+        reported = logprobs.get("content") or logprobs.get("refusal")
+        if reported and not any(delta.text for delta in deltas):
+            self.on_held_token()
+        return self._tokens.match(deltas, reported)
 
     def _take_message(self, message: Json, whole: bool) -> Iterator[Delta]:
         self._extra |= as_object(message.get("extra_content"))
@@ -82,7 +93,7 @@ class ChatAssembler(Assembler):
 
     def rest(self) -> Iterator[Delta]:
         """Yield the text that was held back, once the stream has ended."""
-        return self._collect(self._tags.rest())
+        return self._tokens.match(list(self._collect(self._tags.rest())))
 
     def end(self) -> None:
         """Note the end of the stream. Some servers never send a finish reason."""
