@@ -105,16 +105,22 @@ def _src(media_type: str, data: bytes) -> str:
     return f' src="data:{Markup.escape(media_type)};base64,{b64encode(data).decode()}"'
 
 
-def _token_facts(bundle: Bundle) -> dict[str, dict[int, Any]]:
+def _token_facts(bundle: Bundle) -> dict[str, dict[str, Any]]:
     """A rendered popover would take a kilobyte for each token, so `export.js` builds it from these."""
+    return {session: dict(_facts_by_token(history)) for session, history in bundle.histories.items()}
 
-    def facts(token: events.Token) -> tuple[object, ...]:
-        return token.id, token.probability, token.rank, token.draft, [*map(msgspec.structs.astuple, token.top)]
 
-    return {
-        session: {event.seq: facts(event) for event in history if isinstance(event, events.Token)}
-        for session, history in bundle.histories.items()
-    }
+def _facts_by_token(history: Sequence[events.AnyEvent]) -> Iterator[tuple[str, tuple[object, ...]]]:
+    """Yield each token's id, probability, rank, draft, alternatives, and own index among those."""
+    for event in history:
+        if isinstance(event, events.Token):
+            top = [(other.text, other.probability, other.cut) for other in event.top]
+            place = next((index for index, other in enumerate(event.top) if other.id == event.id), None)
+            yield str(event.seq), (event.id, event.probability, event.rank, event.draft, top, place)
+        elif isinstance(event, events.Delta):
+            for index, token in enumerate(event.tokens):
+                others = [(other.text, other.probability) for other in token.top]
+                yield f"{event.seq}/{index}", (None, token.probability, None, None, others, token.place)
 
 
 def _script_json(value: object) -> Markup:

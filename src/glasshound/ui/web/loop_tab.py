@@ -165,11 +165,13 @@ class LoopView:
                 card.runs.clear()
 
     def _write(self, card: StepCard, event: events.Token | events.Delta) -> None:
-        is_token = isinstance(event, events.Token)
-        kind = (event.channel, self.session if is_token else None)
-        if not card.runs or card.runs[-1].data != kind:
+        macro = "token" if isinstance(event, events.Token) else "scored_tokens" if event.tokens else "chunk"
+        kind = (event.channel, None if macro == "chunk" else self.session, macro == "token")
+        if not card.runs or card.runs[-1].data[0] != event.channel:
             card.runs.append(self.dom.add(card.element, "run", event.seq, *kind))
-        self.dom.write(card.runs[-1], "token" if is_token else "chunk", event)
+        elif macro != "chunk" and card.runs[-1].data != kind:  # a server may report no token for a run's first text
+            self.dom.change(card.runs[-1], *kind)
+        self.dom.write(card.runs[-1], macro, event)
 
     def _mark_drafts(self, card: StepCard, end: events.ModelEnd) -> None:
         """A server reports only at the end which tokens were drafted."""

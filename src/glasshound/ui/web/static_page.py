@@ -31,6 +31,7 @@ class StaticPage:
         chat, loop = ChatView(session, lang, Patches()), LoopView(session, lang, Patches())
         self.chat, self.loop, marks = chat.root, loop.root, HistoryMarks(chat, loop)
         self.tokens: list[tuple[events.Token, str]] = []  # each with its model's family
+        self.has_scored_tokens = False  # a server's, which come on deltas
         self._steps: dict[int, int | None] = {}  # by seq
         self._inputs: list[int] = []
         family = ""
@@ -38,6 +39,8 @@ class StaticPage:
             loop.draw(event)
             if isinstance(event, events.Token):
                 self.tokens.append((event, family))
+            elif isinstance(event, events.Delta) and event.tokens:
+                self.has_scored_tokens = True
             elif isinstance(event, events.ModelInfo):
                 family = event.family
             elif isinstance(event, ModelInput):
@@ -75,8 +78,12 @@ class StaticPage:
 
 
 def _joined(stored: Iterator[events.AnyEvent]) -> Iterator[events.AnyEvent]:
-    """Merge consecutive deltas, which look the same as one."""
-    for channel, run in groupby(stored, lambda event: event.channel if isinstance(event, events.Delta) else None):
+    """Merge consecutive deltas without tokens, which look the same as one."""
+
+    def channel_of(event: events.AnyEvent) -> str | None:
+        return event.channel if isinstance(event, events.Delta) and not event.tokens else None
+
+    for channel, run in groupby(stored, channel_of):
         if channel:
             deltas = cast(list[events.Delta], list(run))
             yield structs.replace(deltas[0], text="".join(delta.text for delta in deltas))

@@ -41,6 +41,7 @@ def view_routes(language: Callable[[Request], Lang]) -> list[Route]:
         route("/s/{session}/cards/{seq:int}", Views.card),
         route("/s/{session}/folds/{seq:int}/{steps:int}", Views.fold),
         route("/s/{session}/tokens/{seq:int}", Views.token),
+        route("/s/{session}/tokens/{seq:int}/{index:int}", Views.scored_token),
         route("/s/{session}/context", Views.context),
         route("/s/{session}/context/{seq:int}", Views.context),
         route("/s/{session}/inputs/{seq:int}", Views.exact_input),
@@ -83,6 +84,12 @@ class Views:
                 family = event.family
         can_fork = bool(token.step) and harness == "native" and not self.journal.parent_of(session)
         return str(macros(self.lang, "loop.html").token_facts(token, family, can_fork))
+
+    def scored_token(self, session: str, seq: int, index: int) -> str:
+        delta = self._event(session, seq, events.Delta)
+        if index >= len(delta.tokens):
+            raise GlasshoundError("page.no_event", seq=seq)
+        return str(macros(self.lang, "loop.html").scored_token_facts(delta.tokens[index], delta.channel))
 
     def context(self, session: str, seq: int | None = None) -> str:
         return str(macros(self.lang, "context.html").view(context_view(self.journal, session, seq), session))

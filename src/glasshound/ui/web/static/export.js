@@ -111,15 +111,15 @@ const visible = (text) => printable(text).replaceAll(" ", "·").replaceAll("\n",
 const percent = (share) => (share < 0.0001 ? "< 0.01%" : share > 0.9999 ? "> 99.99%" : `${(100 * share).toFixed(2)}%`);
 
 document.addEventListener("token-wanted", ({ target, detail: { session, seq, id: name } }) => {
-  const [id, probability, rank, draft, top] = tokens()[session][seq];
+  const [id, probability, rank, draft, top, place] = tokens()[session][seq];
   const kept = Object.assign(byId("token-facts").cloneNode(true), { id: name });
   const find = (selector) => kept.content.querySelector(selector);
   find(".chosen code").textContent = visible(target.textContent);
   const figures = [id < 0 ? null : id, probability === null ? null : percent(probability), rank];
   [...find(".facts").children].forEach((fact, at) => (figures[at] === null ? fact.remove() : (fact.lastChild.textContent = figures[at])));
   const blank = find(".top li");
-  const rows = top.map(([other, text, share, cut]) => {
-    const row = Object.assign(blank.cloneNode(true), { className: cut ? "cut" : "", ariaCurrent: other === id ? "true" : null });
+  const rows = top.map(([text, share, cut], at) => {
+    const row = Object.assign(blank.cloneNode(true), { className: cut ? "cut" : "", ariaCurrent: at === place ? "true" : null });
     row.querySelector("code").textContent = visible(text);
     row.querySelector("small").hidden = !cut;
     row.querySelector("progress").value = share;

@@ -154,6 +154,8 @@ async function unfold(folded) {
 
 /** Show the legend if the new element has tokens, and check for folded ones. */
 export function onInserted(element) {
-  if (element.matches(".measured") || element.querySelector(".measured")) byId("legend").hidden = false;
+  const has = (selector) => element.matches(selector) || element.querySelector(selector);
+  if (has(".measured")) byId("legend").hidden = false;
+  if (has(".measured.is-local")) byId("legend").classList.add("is-local");
   lookSoon();
 }

@@ -42,11 +42,14 @@ function place() {
   popover.style.top = `${bottom + height + 16 < innerHeight ? bottom + 8 : Math.max(8, top - height - 8)}px`;
 }
 
+// A run may also hold text for which a server reported no token.
+const tokensOf = (run) => [...run.querySelectorAll(".token")];
+const beside = (tokens, by) => tokens[tokens.indexOf(current) + by];
 const moves = {
-  ArrowRight: () => current.nextElementSibling ?? current.parentElement.nextElementSibling?.firstElementChild,
-  ArrowLeft: () => current.previousElementSibling ?? current.parentElement.previousElementSibling?.lastElementChild,
+  ArrowRight: (run) => beside(tokensOf(run), 1),
+  ArrowLeft: (run) => beside(tokensOf(run), -1),
   Home: (run) => run.querySelector(".token"),
-  End: (run) => run.lastElementChild.lastElementChild,
+  End: (run) => tokensOf(run).at(-1),
 };
 
 document.addEventListener("keydown", (event) => {
