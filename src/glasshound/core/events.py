@@ -175,7 +175,7 @@ class Alternative(Struct, frozen=True):
     probability: float
 
 
-class ScoredToken(Struct, frozen=True):
+class ReportedToken(Struct, frozen=True):
     """A token as a server reported it. `top` has the likeliest at its position, in order."""
 
     text: str  # empty while a character is still incomplete
@@ -194,7 +194,7 @@ class Delta(Event, tag="delta"):
 
     text: str
     channel: Channel
-    tokens: tuple[ScoredToken, ...] = ()  # where the server reported them; together they spell `text`
+    tokens: tuple[ReportedToken, ...] = ()  # where the server reported them; together they spell `text`
 
 
 class Candidate(Struct, frozen=True, omit_defaults=True):

@@ -70,7 +70,7 @@ def with_text(chunk: Streamed, text: str) -> Streamed:
 def without_secret_alternatives(delta: events.Delta, secrets: Sequence[str]) -> events.Delta:
     """A model that has read a secret may have been about to write it, and then a token's `top` holds a piece."""
 
-    def reveals(token: events.ScoredToken) -> bool:
+    def reveals(token: events.ReportedToken) -> bool:
         texts = [text for other in token.top if len(text := other.text.strip(" \"'=:\n")) >= REVEALING_LENGTH]
         return any(text in secret or secret in text for secret in secrets for text in texts)
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from glasshound.core.events import Alternative, Delta, ScoredToken
+from glasshound.core.events import Alternative, Delta, ReportedToken
 from glasshound.models.hosted.openai_chat.response import ChatAssembler
 from support.asking import Talk
 from support.providers import stream
@@ -110,7 +110,7 @@ def test_alternatives_are_sorted_and_a_token_knows_its_place():
     entry["top_logprobs"].append({"token": "c", "logprob": math.log(0.6)})
     (delta,) = deltas_of(chunk("a", entry))
     top = (Alternative("c", 0.6), Alternative("a", 0.5), Alternative("b", 0.25))
-    assert delta == Delta("a", "reply", (ScoredToken("a", 0.5, top),))
+    assert delta == Delta("a", "reply", (ReportedToken("a", 0.5, top),))
     assert delta.tokens[0].place == 1
 
 

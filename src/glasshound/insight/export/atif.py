@@ -38,7 +38,7 @@ class _Trajectory:
         self._conversation, self._usage = Conversation(), UsageTotals()
         self._prompt: Json = {}  # the step that holds the turn's prompt
         self._answer: Json = {}  # the model's latest step
-        self._tokens: list[events.Token | events.ScoredToken] = []
+        self._tokens: list[events.Token | events.ReportedToken] = []
         self._summaries: list[Json] = []
         self._results: dict[str, Json] = {}  # by call
         self._children: dict[str, str] = {}  # each sub-agent's session, by the call that started it
@@ -217,7 +217,7 @@ def _output(output: ModelMessage | events.Parsed) -> Json:
     return _present(message=output.reply, reasoning_content=output.thinking or None, tool_calls=calls or None)
 
 
-def _metrics(end: events.ModelEnd, tokens: Sequence[events.Token | events.ScoredToken]) -> Json:
+def _metrics(end: events.ModelEnd, tokens: Sequence[events.Token | events.ReportedToken]) -> Json:
     usage, ids = end.usage, [token.id for token in tokens if isinstance(token, events.Token)]
     count = len(ids) or (usage and usage.output_tokens)  # a server may not report every token
     logprobs = [log(token.probability) for token in tokens if token.probability and token.probability > 0]

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from glasshound.core.events import Alternative, Delta, ScoredToken
+from glasshound.core.events import Alternative, Delta, ReportedToken
 from glasshound.core.i18n import well_formed
 from glasshound.core.messages import Json
 from glasshound.models.hosted.protocol import as_objects, as_text
@@ -25,7 +25,7 @@ class TokenMatcher:
     """Follows one response."""
 
     def __init__(self) -> None:
-        self.waiting: list[ScoredToken] = []  # those whose text has not come yet
+        self.waiting: list[ReportedToken] = []  # those whose text has not come yet
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def match(self, deltas: Sequence[Delta], reported: object = None) -> Iterator[Delta]:
@@ -41,7 +41,7 @@ class TokenMatcher:
                 return
             yield from self._split(delta, is_last=index == len(deltas) - 1)
 
-    def _read(self, entry: Json) -> ScoredToken | None:
+    def _read(self, entry: Json) -> ReportedToken | None:
         data, others = _bytes_of(entry), as_objects(entry.get("top_logprobs"))
         text = self._decoder.decode(data)
         probability = _probability_of(entry)
@@ -53,7 +53,7 @@ class TokenMatcher:
             for other in others[:MAX_ALTERNATIVES]
             if (chance := _probability_of(other)) is not None
         ]
-        return ScoredToken(text, probability, tuple(sorted(top, key=lambda other: -other.probability)))
+        return ReportedToken(text, probability, tuple(sorted(top, key=lambda other: -other.probability)))
 
     def _split(self, delta: Delta, is_last: bool) -> Iterator[Delta]:
         tokens, text = self.waiting, delta.text
@@ -78,7 +78,7 @@ class TokenMatcher:
                 yield Delta(piece, delta.channel, tuple(scored))
 
 
-def _text_of(tokens: Sequence[ScoredToken]) -> str:
+def _text_of(tokens: Sequence[ReportedToken]) -> str:
     return "".join([token.text for token in tokens])
 
 
@@ -98,7 +98,7 @@ def _probability_of(entry: Json) -> float | None:
     return float(f"{math.exp(min(max(logprob, -9999), 0)):.7g}")
 
 
-def _with_lost_characters(tokens: list[ScoredToken], text: str) -> list[ScoredToken]:
+def _with_lost_characters(tokens: list[ReportedToken], text: str) -> list[ReportedToken]:
     """Ollama loses the bytes of a token that is part of a character. The chunk's text has the character whole."""
     lost = [index for index, token in enumerate(tokens) if _LOST in token.text]
     if not lost or _LOST in text or lost[-1] - lost[0] >= len(lost):
@@ -111,7 +111,7 @@ def _with_lost_characters(tokens: list[ScoredToken], text: str) -> list[ScoredTo
     return [*before, *(replace(part, text="") for part in parts[:-1]), replace(parts[-1], text=whole), *after]
 
 
-def _spell_calls(tokens: Sequence[ScoredToken], deltas: Sequence[Delta]) -> bool:
+def _spell_calls(tokens: Sequence[ReportedToken], deltas: Sequence[Delta]) -> bool:
     """Whether each delta is a whole call, whose name and strings the tokens hold with nothing missing.
 
     With a token missing, a secret in the arguments would not be recognised, and so not masked.
