@@ -12,8 +12,7 @@ from starlette.responses import JSONResponse
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.insight.watch.proxy import Proxy
-from glasshound.insight.watch.recorder import deltas_of
-from glasshound.insight.watch.responses import ASSEMBLERS
+from glasshound.insight.watch.responses import ASSEMBLERS, deltas_of
 from glasshound.models.hosted.errors import ProviderError, classify_error
 
 

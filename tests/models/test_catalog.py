@@ -178,10 +178,13 @@ def test_an_impossible_host_is_refused():
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "pydantic_ai", None)  # how Python marks a module that cannot be imported
-    entries = {name: {"type": "openai", "name": name, "api_key": KEY} for name in ("gpt-6-mini", "gpt-4o")}
+    entries = {
+        kind: {"type": kind, "name": "m", "api_key": KEY} for kind in ("gemini", "anthropic", "openai_responses")
+    }
     models = listed(catalog_of(**entries))
-    assert all("[providers]" in models[name].problem.worded("en") for name in ("claude-opus-5-5", "gpt-6-mini"))
-    assert models["gpt-4o"].ready
+    assert "[providers]" in models["gemini"].problem.worded("en")
+    assert models["anthropic"].ready
+    assert models["openai_responses"].ready
 
 
 def test_a_key_that_http_cannot_carry_is_refused_unshown():

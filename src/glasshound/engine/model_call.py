@@ -67,7 +67,7 @@ def build_request(
     for media in [*left_out, *(media for media in _media_in(conversation) if not accepts(model, media))]:
         messages = [without_media(message, media, _left_out_note(media)) for message in messages]
     system, tools = conversation.instructions.system, conversation.instructions.tools
-    return ModelRequest(system, messages, tools, settings.sampling, journal.blob)
+    return ModelRequest(system, messages, tools, settings.sampling, journal.blob, conversation.origin)
 
 
 async def generate(

@@ -185,11 +185,12 @@ class _Replayer:
                 if isinstance(event, events.PluginAction):
                     editors.append(f"plugin:{event.plugin}")
                 elif isinstance(event, events.Request):
-                    if event.body == recorded:
+                    sent, now = _without_cache_key(recorded), _without_cache_key(event.body)
+                    if sent == now:
                         # The next request then shares these objects, so only its new messages are compared.
                         self._codec.unpack(event)
                     else:
-                        self._compare(_fields(recorded), _fields(event.body), editors)
+                        self._compare(_fields(sent), _fields(now), editors)
                     return
 
     def _compare(self, old: Texts, new: Texts, suspects: Sequence[str] = ()) -> None:
@@ -219,6 +220,11 @@ def _texts(instructions: events.Instructions, prompt: str, folder: str) -> Texts
         text = part.text.partition(". ")[0] if source == "identity" else part.text.replace(f"{folder}/", "")
         texts[source] = f"{texts[source]}\n\n{text}" if source in texts else text
     return texts | {f"tool:{tool.name}": _pretty(tool) for tool in instructions.tools} | {"prompt": prompt}
+
+
+def _without_cache_key(body: Json) -> Json:
+    """The model does not read it, and older sessions have none."""
+    return {name: value for name, value in body.items() if name != "prompt_cache_key"}
 
 
 def _fields(body: Json) -> Texts:

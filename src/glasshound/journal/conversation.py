@@ -93,6 +93,7 @@ class Conversation:
         self.instructions = events.Instructions((), ())
         self.fixed_tokens = 0  # of the instructions
         self.scale = 1.0  # the model's count of tokens over our estimate
+        self.origin = ""  # the session that it began in, which a fork shares
         self.turn = self.step = 0
         self.running: events.RunStart | None = None
         self.last_start: events.RunStart | None = None  # as `running`, but it outlasts the turn
@@ -140,6 +141,7 @@ class Conversation:
         match event:
             case events.RunStart():
                 self.running, self.turn = event, event.turn or 0
+                self.origin = self.origin or event.session
                 self.last_start, self.last_mode = event, event.mode
                 self._before_turn[self.turn] = self._state()
                 self._add(event, _prompt_message(event, event.prompt))

@@ -33,6 +33,7 @@ class ModelRequest:
     tools: Sequence[ToolSpec] = ()
     sampling: Sampling = field(default_factory=Sampling)
     load_media: Callable[[str], bytes] | None = None  # by digest; given whenever a message has media
+    cache_key: str = ""  # the same for requests that share a prefix, so that a provider routes them to one cache
     must_call: bool = False  # only a local model can enforce this, with its grammar
     forced_prefix: ForcedPrefix | None = None
     logprobs: Logprobs = "off"  # whether to ask a server for them; a local model always has them

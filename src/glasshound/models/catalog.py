@@ -22,7 +22,7 @@ from glasshound.models.local.menu import recommended
 from glasshound.models.providers import HOSTED, PROVIDERS
 from glasshound.models.round_robin import RoundRobin
 
-_SDKS = {"responses": "openai", "anthropic": "anthropic", "gemini": "google.genai"}
+_SDKS = {"gemini": "google.genai"}
 _PREFIXES = (*PROVIDERS, *BACKENDS)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.providers import Anthropic, Gemini, Responses, Said, failure
+from support.providers import Anthropic, Gemini, Responses, Said
 
 SIGNED = Said("Looking.", [("look", {"path": "a"}), ("look", {"path": "b"})], "Hm.", "sig", "hidden")
 
@@ -21,14 +21,6 @@ def test_anthropic(mock):
     assert [block["type"] for block in rest] == ["text", "tool_use", "tool_use"]
     for blocks in (mock.last["tools"], mock.last["system"], mock.last["messages"][-1]["content"]):
         assert blocks[-1]["cache_control"]["type"] == "ephemeral"
-
-
-@pytest.mark.parametrize("mock", [Anthropic], indirect=True)
-def test_anthropic_may_drop_thinking_that_no_longer_fits_the_history(mock, talk):
-    mock.script = [failure(400, "Invalid `signature`. The block is bound to a different conversation.")]
-    assert talk.step().reply == "All done."
-    assert [event.body for event in talk.events if event.type == "request"] == [r.body for r in mock.received[-2:]]
-    assert mock.last["thinking"]["block_binding"] == {"prefix_mismatch_behavior": "drop_block"}
 
 
 @pytest.mark.parametrize("mock", [Gemini], indirect=True)

@@ -1,11 +1,9 @@
 """Records the proxy's traffic as one session, or several if conversations run side by side."""
 
-import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
-import httpx2
 import msgspec
 
 from glasshound.core import events
@@ -16,15 +14,12 @@ from glasshound.engine.openai_server.schema import as_glasshound_error, read_obj
 from glasshound.engine.openai_server.sessions import MAX_OPEN_SESSIONS, ClientSession
 from glasshound.insight.watch.proxy import ProxyCall
 from glasshound.insight.watch.requests import ClientRequest, read_request
-from glasshound.insight.watch.responses import ASSEMBLERS, Assembler
+from glasshound.insight.watch.responses import ASSEMBLERS, deltas_of
 from glasshound.journal.recorder import Recorder
 from glasshound.models.hosted.errors import ProviderError, classify_error
-from glasshound.models.hosted.limits import MAX_BYTES
 from glasshound.models.hosted.openai_chat.response import THINK_CLOSE
 from glasshound.models.hosted.prices import Prices
 from glasshound.models.hosted.protocol import ModelResponse
-
-_DONE = object()  # the server marked the end of the response
 
 
 class WatchRecorder:
@@ -66,6 +61,7 @@ class _Conversation(ClientSession):
         self.error: GlasshoundError | None = None  # of the last request
         self._answer: ModelResponse | None = None
         self._answered_at = 0  # the seq of its `parsed`
+        self._stored_ids: Sequence[str] = ()  # the provider's, for that answer
         self._key: list[str | None] = []
         self._provider_id = ""
         self._attempts, self._failed_at = 0, 0.0
@@ -73,7 +69,7 @@ class _Conversation(ClientSession):
     def is_continued_by(self, request: ClientRequest) -> bool:
         if self.error or not self._answer:
             return request.key == self._key
-        if any(id in (self._answer.echo.get("id"), *self._answer.echo.get("items", ())) for id in request.cited):
+        if any(id in self._stored_ids for id in request.cited):
             return True
         if request.conversation:
             return request.conversation == self._provider_id
@@ -141,6 +137,7 @@ class _Conversation(ClientSession):
         async for delta in deltas_of(call, assembler):
             if delta.text:
                 self.recorder.publish(delta)
+        self._stored_ids = assembler.stored_ids
         return assembler.whole()
 
     def _end(self, answer: ModelResponse, request: ClientRequest, call: ProxyCall) -> None:
@@ -161,41 +158,3 @@ class _Conversation(ClientSession):
         """The client may try again, so the turn stays open."""
         self.error, self._failed_at = error, call.last_byte
         self.recorder.publish(events.Notice(error.code, error.data))
-
-
-async def deltas_of(call: ProxyCall, assembler: Assembler) -> AsyncIterator[events.Delta]:
-    """Feed the call's response to the assembler as it comes. Raise if it ends unfinished."""
-    chunk: object = None
-    async for chunk in _chunks_of(call):
-        if chunk is not _DONE:
-            for delta in assembler.take(chunk):
-                yield delta
-        if assembler.finish and call.protocol != "chat":  # there, the usage comes after the finish
-            break
-    for delta in assembler.ended(chunk is _DONE):
-        yield delta
-    if not assembler.finish:
-        raise call.error or GlasshoundError("watch.cut")
-
-
-async def _chunks_of(call: ProxyCall) -> AsyncIterator[object]:
-    await call.begun.wait()
-    if not call.status:
-        return
-    headers = {"content-type": call.headers.get("content-type", "")}
-    response = httpx2.Response(200, headers=headers, content=call.response(), request=httpx2.Request("POST", "/"))
-    if call.status >= 300:
-        raise ProviderError((await response.aread()).decode(errors="replace"), call.status, call.headers)
-    try:
-        if "text/event-stream" not in headers["content-type"].lower():
-            yield json.loads(await response.aread())
-            yield _DONE
-            return
-        async for event in httpx2.EventSource(response, MAX_BYTES):
-            if event.data.strip() == "[DONE]":
-                yield _DONE
-                return
-            if event.data.strip():
-                yield json.loads(event.data)
-    except (ValueError, RecursionError, httpx2.SSEError) as error:
-        raise call.error or GlasshoundError("models.garbled", url=call.endpoint.display_url) from error

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from glasshound.core.messages import Json, Message, ModelMessage, PromptSection, ToolMessage, ToolSpec, UserMessage
+from glasshound.models.hosted.openai_responses.response import is_result, output_text
 from glasshound.models.hosted.protocol import as_object, as_objects, as_text
 
 _SYSTEM = ("system", "developer")
@@ -59,16 +60,6 @@ def read_request(protocol: str, body: Json) -> ClientRequest:
                 request.new.append(message)
                 request.last_prompt = message.text if isinstance(message, UserMessage) else request.last_prompt
     return request
-
-
-def is_result(item: Json) -> bool:
-    return as_text(item.get("type")).endswith("_output")
-
-
-def output_text(content: object) -> str:
-    """Return the model's text. A refusal has a field of its own."""
-    parts = (as_text(part.get("text") or part.get("refusal")) for part in as_objects(content))
-    return content if isinstance(content, str) else "".join(parts)
 
 
 def _messages(item: Json) -> Iterator[Message]:

@@ -14,6 +14,7 @@ from glasshound.core.i18n import well_formed
 from glasshound.core.messages import MediaKind, Sampling
 from glasshound.core.secrets import Secrets
 from glasshound.models.base import ModelRequest, Publish, RetryableError
+from glasshound.models.hosted.anthropic_messages.client import MessagesClient
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError, classify_error, classify_network_error
 from glasshound.models.hosted.facts import DEFAULT_WINDOW, ModelFacts
@@ -22,6 +23,7 @@ from glasshound.models.hosted.limits import Watchdog, shorten_error
 from glasshound.models.hosted.logprobs import LogprobRequests
 from glasshound.models.hosted.model_list import served_facts
 from glasshound.models.hosted.openai_chat.client import ChatClient
+from glasshound.models.hosted.openai_responses.client import ResponsesClient
 from glasshound.models.hosted.prices import Prices
 from glasshound.models.hosted.protocol import ModelResponse, ProtocolClient, ResponseStream, fix_surrogates
 from glasshound.models.profile import Profile, profile_for
@@ -48,6 +50,10 @@ class HostedModel:
         self._protocol: ProtocolClient | None = None
         if endpoint.protocol == "chat":
             self._protocol = ChatClient(endpoint, self._client)
+        elif endpoint.protocol == "anthropic":
+            self._protocol = MessagesClient(endpoint, self._client, lambda: self.facts)
+        elif endpoint.protocol == "responses":
+            self._protocol = ResponsesClient(endpoint, self._client, lambda: self.facts)
 
     @property
     def window(self) -> int:

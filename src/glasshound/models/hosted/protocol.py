@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Protocol
 
@@ -45,6 +45,7 @@ class Assembler(ABC):
     refusal = ""  # why the provider withheld the answer
     is_over = False  # whether the protocol's last chunk has come
     on_held_token: Callable[[], object] = tuple  # called for a chunk that reports a token, but has no text
+    stored_ids: Sequence[str] = ()  # by which a later request may cite this response, if the provider stores it
 
     @abstractmethod
     def take(self, chunk: object) -> Iterator[Delta]:
@@ -54,8 +55,7 @@ class Assembler(ABC):
     def hidden_progress(self) -> object:
         """Return a value that changes during hidden thinking, if the server gives any sign of it."""
 
-    @abstractmethod
-    def end(self) -> None:
+    def end(self) -> None:  # noqa: B027 (it says nothing new in a protocol that has a last chunk)
         """Note that the server marked the end of the stream."""
 
     def rest(self) -> Iterator[Delta]:

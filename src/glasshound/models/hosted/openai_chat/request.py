@@ -22,7 +22,8 @@ WANTS_TURNS = r"roles must alternate|role .user. after role .tool."
 _WANTS_THINKING = r"reasoning_content.*(is missing|must be passed)|missing .?reasoning_content"
 # The fields that a request can do without, and how an error message names each.
 _OPTIONAL = {name: rf"\b{name}\b" for name in ("stream_options", "temperature", "top_p", "top_k", "seed")} | {
-    "reasoning_effort": r"reasoning.effort|does not support thinking"
+    "reasoning_effort": r"reasoning.effort|does not support thinking",
+    "prompt_cache_key": r"prompt_cache_key",
 }
 
 
@@ -31,6 +32,7 @@ class ChatRequestBuilder:
         self._entry, self._author = endpoint.entry, endpoint.author
         name, routed = self._entry.name.lower(), self._entry.type == "openrouter"
         self._marks_cache = routed and "anthropic/" in name
+        self._takes_cache_key = self._entry.type == "openai" or endpoint.url.hostname == "api.openai.com"
         self._wants_signatures = not routed and ("gemini" in name or endpoint.host.endswith(".googleapis.com"))
         # Each message in wire form, with any messages that must wait for all the results of its step.
         self._cache = WeakKeyDictionary[Message, tuple[Json, list[Json]]]()
@@ -47,6 +49,7 @@ class ChatRequestBuilder:
             stream=True,
             stream_options={"include_usage": True},
             cache_control=_CACHED if self._marks_cache else None,  # the server applies it to the last message
+            prompt_cache_key=request.cache_key if request.cache_key and self._takes_cache_key else None,
             **self._sampling(request),
             **request.extra_body,
         )

@@ -1,1 +1,1 @@
-"""Clients for the Responses, Anthropic and Gemini protocols, through pydantic-ai."""
+"""The bridge to pydantic-ai, for the protocols that have no codec here and for plugins' models."""

@@ -1,8 +1,4 @@
-"""Converts between Glasshound's messages and pydantic-ai's.
-
-A response's `echo` lists its parts in order, with their signatures. A `thinking` or `reply` part holds its own
-text, and each `call` part stands for the response's next call.
-"""
+"""Converts between Glasshound's messages and pydantic-ai's."""
 
 import json
 from collections.abc import Sequence
@@ -26,13 +22,12 @@ from glasshound.core.messages import Json, ModelMessage, ToolCallRequest, ToolMe
 from glasshound.models.base import ModelRequest, media_bytes
 from glasshound.models.config import ModelConfig
 from glasshound.models.hosted import protocol
+from glasshound.models.hosted.anthropic_messages.response import TRANSFORMATIONS
 from glasshound.models.hosted.errors import ProviderError
+from glasshound.models.hosted.history import VALID_ID, answer_parts, text_to_send
 from glasshound.models.hosted.protocol import ModelResponse, fix_surrogates, valid_id, valid_name, without_none
 
-_VALID_ID = r"[A-Za-z0-9_-]{1,64}"
 _THINKING_COUNTS = ("reasoning_tokens", "thinking_tokens", "thoughts_tokens")
-# Once Anthropic has dropped thinking that no longer fits the history, later requests must say so too.
-_TRANSFORMS = "input_transformations"
 
 
 def open_stream(
@@ -80,40 +75,36 @@ class MessageConverter:
         return messages
 
     def _response(self, message: ModelMessage) -> ai.ModelResponse:
-        if message.author != self._author or "parts" not in message.echo:
-            reply = [ai.TextPart(well_formed(message.reply))] if message.reply.strip() else []
-            return ai.ModelResponse([*reply, *map(_call_part, message.calls)])
-        calls = iter(message.calls)
+        is_own = message.author == self._author and "parts" in message.echo
+        provider = self._model.system if is_own else None
         parts: list[ai.ModelResponsePart] = []
-        for part in message.echo["parts"]:
-            extra = {"id": part.get("id"), "provider_details": part.get("details"), "provider_name": self._model.system}
+        for part in answer_parts(message, self._author):
+            extra = {"id": part.get("id"), "provider_details": part.get("details"), "provider_name": provider}
             if part["kind"] == "thinking":
                 parts.append(ai.ThinkingPart(part["text"], signature=part.get("signature"), **extra))
-            elif part["kind"] == "reply" and (part["text"].strip() or "details" in part):
-                parts.append(ai.TextPart(part["text"], **extra))
-            elif part["kind"] == "call" and (call := next(calls, None)):
-                parts.append(_call_part(call, **extra))
-        while parts and isinstance(parts[-1], ai.ThinkingPart):  # providers refuse thinking that led to nothing
-            parts.pop()
+            elif part["kind"] == "reply":
+                parts.append(ai.TextPart(well_formed(part["text"]), **extra))
+            else:
+                parts.append(_call_part(part["call"], **extra))
+        if not is_own:
+            return ai.ModelResponse(parts)
+        details = message.echo.get("details")
         return ai.ModelResponse(
-            parts,
-            model_name=self._model.model_name,
-            provider_name=self._model.system,
-            provider_details=message.echo.get("details"),
+            parts, model_name=self._model.model_name, provider_name=provider, provider_details=details
         )
 
 
 def _call_part(call: ToolCallRequest, **extra: Any) -> ai.ToolCallPart:
-    return ai.ToolCallPart(valid_name(call.name), fix_surrogates(call.arguments), valid_id(call.id, _VALID_ID), **extra)
+    return ai.ToolCallPart(valid_name(call.name), fix_surrogates(call.arguments), valid_id(call.id, VALID_ID), **extra)
 
 
 def _request_part(message: UserMessage | ToolMessage, request: ModelRequest) -> ai.ModelRequestPart:
     files = [ai.BinaryContent(media_bytes(request, media), media_type=media.media_type) for media in message.media]
-    texts = [well_formed(message.text)] if message.text.strip() else []  # Anthropic refuses a blank one
-    content: str | Sequence[ai.UserContent] = [*texts, *files] if files else "".join(texts) or translate("models.blank")
+    text = well_formed(text_to_send(message))
+    content: str | Sequence[ai.UserContent] = [*filter(None, [text]), *files] if files else text
     if isinstance(message, UserMessage):
         return ai.UserPromptPart(content)
-    call_id = valid_id(message.call_id, _VALID_ID)
+    call_id = valid_id(message.call_id, VALID_ID)
     failed = not (message.ok or files)  # Anthropic refuses an error that holds an image
     return ai.ToolReturnPart(valid_name(message.name), content, call_id, outcome="failed" if failed else "success")
 
@@ -161,7 +152,8 @@ def response_of(response: ai.ModelResponse) -> ModelResponse | None:
     reply = "".join(part.content for part in response.parts if isinstance(part, ai.TextPart))
     calls = tuple(protocol.parse_call(c.tool_call_id, c.tool_name, _as_text(c.args)) for c in response.tool_calls)
     parts = [_echoed(p) for p in response.parts if isinstance(p, ai.ThinkingPart | ai.TextPart | ai.ToolCallPart)]
-    echo = without_none(parts=parts, details={_TRANSFORMS: details[_TRANSFORMS]} if details.get(_TRANSFORMS) else None)
+    changes = details.get(TRANSFORMATIONS)
+    echo = without_none(parts=parts, details={TRANSFORMATIONS: changes} if changes else None)
     return ModelResponse(finish, thinking, reply, calls, msgspec.to_builtins(echo), _usage(response.usage))
 
 
