@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable
 
 from glasshound.core.messages import Json
 
-Change = Callable[[Json], Json]
-Remedy = tuple[str, str, Change]  # the field, a pattern for the error message that objects to it, and the change
+BodyEdit = Callable[[Json], Json]
+Remedy = tuple[str, str, BodyEdit]  # the field, a pattern for the error message that objects to it, and the change
 
 
 class Quirks:
     def __init__(self, remedies: Callable[[Json, str], Iterable[Remedy]]) -> None:
         """`remedies` lists what may be tried, given a rejected body and the error message."""
         self._remedies = remedies
-        self._changes: list[Change] = []
+        self._changes: list[BodyEdit] = []
 
     def applied_to(self, body: Json) -> Json:
         for change in self._changes:
