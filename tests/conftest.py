@@ -7,7 +7,7 @@ import pytest
 from support.rig import Rig
 from support.startup import unknown_codes
 
-pytest_plugins = ["support.suites", "support.checkpoint_fixtures"]
+pytest_plugins = ["support.suites", "support.checkpoint_fixtures", "support.model_servers"]
 unknown_codes.watch()
 
 

@@ -4,7 +4,7 @@ import json
 
 import gguf
 import torch
-from gguf import TokenType
+from gguf import GGMLQuantizationType, TokenType
 from safetensors.torch import load_file
 from transformers import AutoConfig
 
@@ -22,12 +22,12 @@ UNFLAGGED = {
 }
 
 
-def write_gguf(folder, path, changes=None, tensors_a_part=0):
-    """All in float32. `changes` replace metadata, and None removes a key."""
+def write_gguf(folder, path, changes=None, tensors_a_part=0, eight_bits=False):
+    """In float32, or with its matrices in Q8_0. `changes` replace metadata, and None removes a key."""
     config = AutoConfig.from_pretrained(folder)
     architecture, text = config.model_type.replace("_", ""), config.get_text_config()
     weights = {
-        name.replace("language_model.", "").replace("model.model.", "model."): tensor.float()
+        name.replace("language_model.", "").replace("model.model.", "model."): tensor
         for name, tensor in load_file(folder / "model.safetensors").items()
         if "vision" not in name and "visual" not in name
     }
@@ -44,7 +44,7 @@ def write_gguf(folder, path, changes=None, tensors_a_part=0):
     metadata = {f"{architecture}.{key}": value for key, value in shape.items()} | _vocabulary(folder, architecture)
 
     writer = gguf.GGUFWriter(path, architecture, split_max_tensors=tensors_a_part)
-    writer.add_file_type(gguf.LlamaFileType.ALL_F32)
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0 if eight_bits else gguf.LlamaFileType.ALL_F32)
     for key, value in (metadata | (changes or {})).items():
         if type(value) is int:
             writer.add_uint32(key, value)
@@ -53,7 +53,9 @@ def write_gguf(folder, path, changes=None, tensors_a_part=0):
     member = next(member for member, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
     names = gguf.get_tensor_name_map(member, text.num_hidden_layers)
     for name, tensor in weights.items():
-        writer.add_tensor(names.get_name(name, try_suffixes=(".weight", ".bias")), tensor.contiguous().numpy())
+        kind = GGMLQuantizationType.Q8_0 if eight_bits and tensor.ndim == 2 else GGMLQuantizationType.F32
+        data = gguf.quantize(tensor.float().contiguous().numpy(), kind)
+        writer.add_tensor(names.get_name(name, try_suffixes=(".weight", ".bias")), data, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -114,13 +116,13 @@ def _qwen35(text, weights):
     """For a checkpoint whose linear layers have as many key heads as value heads."""
     for name, tensor in list(weights.items()):
         if name.endswith("A_log"):
-            weights[name] = -tensor.exp()
+            weights[name] = -tensor.float().exp()
         elif name.endswith("dt_bias"):
             weights[name.replace("dt_bias", "dt_proj.bias")] = weights.pop(name)
         elif "conv1d" in name:
             weights[name] = tensor.squeeze()
         elif name.endswith("norm.weight") and "linear_attn" not in name:
-            weights[name] = tensor + 1
+            weights[name] = tensor.float() + 1
     return {
         "attention.key_length": text.head_dim,
         "attention.value_length": text.head_dim,
