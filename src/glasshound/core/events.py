@@ -8,7 +8,7 @@ from glasshound.core.i18n import Lang, LocalizedMessage, translate
 from glasshound.core.messages import Json, Media, MediaKind, PromptSection, ToolCallRequest, ToolSpec
 
 Channel = Literal["thinking", "reply", "tool_call"]
-Stage = Literal["download", "load", "start", "prefill", "compare"]
+Stage = Literal["download", "load", "start", "prefill", "compare", "silence"]
 Finish = Literal["stop", "length"]
 Outcome = Literal["ok", "failed", "invalid", "refused", "stopped", "interrupted"]
 StopReason = Literal[
@@ -163,7 +163,7 @@ class Prefill(Event, tag="prefill"):
 
 
 class Progress(Event, tag="progress"):
-    """Slow work before the first token. `done` and `total` count bytes, tensors, percent or tokens."""
+    """Slow work, or a server's silence. `done` and `total` count bytes, tensors, percent, tokens or seconds."""
 
     stage: Stage
     done: int

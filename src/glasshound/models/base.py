@@ -121,12 +121,31 @@ class RateLimited(RetryableError):
     pass
 
 
+class Stalled(RetryableError):
+    """The response made no progress for too long."""
+
+
+class Adapted(RetryableError):
+    """The server objected to the form of the request, and the next one will suit it. That costs no retry."""
+
+    def __init__(self, url: str, name: str) -> None:
+        super().__init__("models.conceded", after=0, url=url, name=name)
+
+
 class ContextOverflowError(GlasshoundError):
     """The request is too long for the model."""
 
     def __init__(self, code: str, /, *, window: int | None = None, **data: Any) -> None:
         super().__init__(code, window=window, **data)
         self.window = window  # in tokens, if the server said
+
+
+class RequestTooLarge(ContextOverflowError):
+    """The request has too many bytes, which may be due to its text or to its media."""
+
+
+class PromptTruncated(ContextOverflowError):
+    """The server answered, but had read only part of the request."""
 
 
 class CannotScore(GlasshoundError):

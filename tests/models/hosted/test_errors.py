@@ -5,7 +5,7 @@ import pytest
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.secrets import Secrets
-from glasshound.models.base import BadRequestError, ContextOverflowError, RateLimited, RetryableError
+from glasshound.models.base import BadRequestError, ContextOverflowError, RateLimited, RequestTooLarge, RetryableError
 from glasshound.models.hosted.errors import MAX_MESSAGE, ProviderError, classify_error
 
 
@@ -30,6 +30,9 @@ def meaning(message, status=400, headers=None):
         ("Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 45000.", 30_000),
         ("Your input exceeds the context window of this model.", None),
         ("Input is too long for requested model.", None),
+        ("Input length 140000 exceeds the maximum allowed input length of 131040 tokens.", 131_040),
+        ("Prompt exceeds max length", None),
+        ("the input length exceeds the context length", None),
     ],
 )
 def test_the_wordings_of_a_full_window(message, window):
@@ -42,7 +45,13 @@ def test_the_wordings_of_a_full_window(message, window):
     [
         (400, "image exceeds 5 MB maximum: 12000000 bytes > 5242880 bytes", BadRequestError),
         (400, "Image size exceeds the limit of 5242880", BadRequestError),
-        (413, "Request Entity Too Large", BadRequestError),
+        (413, "Request Entity Too Large", RequestTooLarge),
+        (404, "No endpoints found that support image input", BadRequestError),
+        (500, "image input is not supported - hint: you may need to provide the mmproj", BadRequestError),
+        (500, "this model is missing data required for image input", BadRequestError),
+        (500, "Could not fetch the image. Retry, or contact support.", RetryableError),
+        (400, "registry.ollama.ai/library/gemma3:4b does not support tools", GlasshoundError),
+        (400, "Failed to call a function. Please adjust your prompt.", RetryableError),
         (422, "Unknown field", BadRequestError),
         (400, "Your credit balance is too low to access the API.", GlasshoundError),
         (400, "API key not valid. Please pass a valid API key.", GlasshoundError),

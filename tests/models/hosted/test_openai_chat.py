@@ -163,6 +163,18 @@ def test_another_value_of_a_refused_setting_is_still_sent(mock, talk):
     assert mock.last["reasoning_effort"] == "low"
 
 
+@pytest.mark.parametrize(
+    ("kind", "field", "value"), [("openrouter", "reasoning", {"effort": "low"}), ("groq", "reasoning_effort", "low")]
+)
+def test_a_model_that_must_think_is_asked_to_think_little(mock, hold, kind, field, value):
+    talk = hold(Talk(m=mock.entry(type=kind)))
+    mock.script = [failure(400, "Reasoning is mandatory for this endpoint and cannot be disabled.")]
+    with pytest.raises(RetryableError):
+        talk.step(thinking="off")
+    talk.step(thinking="off")
+    assert mock.last[field] == value
+
+
 def test_a_server_that_wants_thinking_on_every_step_takes_over(mock, talk):
     talk.messages += [
         ModelMessage(calls=(ToolCallRequest("a", "look", {}),), thinking="private"),

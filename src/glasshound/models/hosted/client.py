@@ -16,10 +16,10 @@ import msgspec
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Delta, Request
 from glasshound.core.messages import Json
-from glasshound.models.base import ModelRequest, RetryableError
+from glasshound.models.base import Adapted, ModelRequest, RetryableError, Stalled
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError
-from glasshound.models.hosted.limits import MAX_BYTES, Stalled, Watchdog
+from glasshound.models.hosted.limits import MAX_BYTES, Watchdog
 from glasshound.models.hosted.protocol import Assembler, ResponseStream, fix_surrogates
 from glasshound.models.hosted.quirks import Quirks
 
@@ -126,7 +126,7 @@ class StreamingClient(ABC):
 
     def _adapt_to(self, error: ProviderError, body: Json) -> Exception:
         if self._is_fixable(error) and (name := self._quirks.learn(body, error.message)):
-            return RetryableError("models.conceded", after=0, url=self._endpoint.display_url, name=name)
+            return Adapted(self._endpoint.display_url, name)
         return error
 
 

@@ -14,7 +14,14 @@ import httpx2
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import well_formed
 from glasshound.core.secrets import Secrets
-from glasshound.models.base import BadRequestError, ContextOverflowError, RateLimited, RetryableError
+from glasshound.models.base import (
+    BadRequestError,
+    ContextOverflowError,
+    RateLimited,
+    RequestTooLarge,
+    RetryableError,
+    Stalled,
+)
 
 MAX_MESSAGE = 600
 WANTS_RESPONSES = re.compile(r"(use|only supported in) /?v1/responses", re.IGNORECASE)
@@ -24,16 +31,31 @@ _OVERFLOW = re.compile(
     r"context[ _](length|window|size|limit)|maximum context|(prompt|input|request)( is|_)? ?too[ _]long"
     r"|max(imum)?[ _](model|prompt|sequence|input)[ _]len|input token count.{0,40}exceeds|too many (input )?tokens"
     r"|reduce the length|exceed\w* (the )?(model'?s? |configured )?(token )?limit of [\d,]+ tokens"
-    r"|exceeded model token limit|range of input length|`max_new_tokens` must be <=|prompt token count",
+    r"|exceeded model token limit|range of input length|`max_new_tokens` must be <=|prompt token count"
+    r"|max(imum)? allowed (input|prompt) (length|tokens)|(prompt|input|messages?) exceeds? (the )?max(imum)? len"
+    r"|(input|prompt|total) tokens.{0,40}exceed|(input|prompt) length.{0,40}(exceeds|too long)|token limit exceeded",
     re.IGNORECASE,
 )
 _WINDOW_SIZE = re.compile(
-    r"(?:maximum (?:context|prompt|model) length (?:is|of) |context (?:size|window|length) (?:\(|of |is )(?:only )?"
+    r"(?:maximum (?:context|prompt|model|allowed input) length (?:is |of |\()"
+    r"|context (?:size|window|length) (?:\(|of |is )(?:only )?"
     r"|tokens allowed \(?|limit (?:is|of) |[\d,]+ (?:tokens )?> |must be <= |model with |\[1, )(\d[\d,]{2,12})",
     re.IGNORECASE,
 )
 _NO_QUOTA = re.compile(
     r"insufficient[_ ](quota|balance|credits)|credit balance|billing_\w+|limit: 0\b|PerDay", re.IGNORECASE
+)
+# The patterns below are left uncompiled, since compiling them would slow start-up.
+# The model wrote a call that the server could not parse. Another sample usually can be.
+_BAD_GENERATION = r"(?i)tool_use_failed|output_parse_failed|failed to call a function"
+# A text-only model's refusal. Its status may be 404 or 500, which would otherwise mean something else.
+_MEDIA = r"\b(images?|image_url|vision|multi-?modal|audio|video)\b"
+_NOT_TAKEN = r"(?<!contact )support|missing data|not enabled"
+_NO_MEDIA = rf"(?i){_MEDIA}.{{0,60}}({_NOT_TAKEN})|({_NOT_TAKEN}).{{0,60}}{_MEDIA}"
+_NO_TOOLS = r"(?i)does not support tools|no endpoints found that support tool use"
+MUST_THINK = (
+    r"(reasoning|thinking)\b.{0,40}(is mandatory|(cannot|can't) be (disabled|turned off))"
+    r"|only works in thinking mode|.none. is not supported|thinking\.type\.disabled. is not supported"
 )
 _CODE_FIELDS = ("code", "type", "status", "param", "details")
 # An error inside a stream has no status of its own.
@@ -71,6 +93,12 @@ def classify_error(error: ProviderError, url: str, secrets: Secrets) -> Glasshou
         return GlasshoundError("models.filtered", reason=message)
     if status == 429:
         return RateLimited("models.rate_limited", after=after, url=url, message=message)
+    if re.search(_NO_TOOLS, message):
+        return GlasshoundError("models.no_tools", url=url, message=message)
+    if re.search(_BAD_GENERATION, text):
+        return RetryableError("models.bad_generation", url=url, message=message)
+    if re.search(_NO_MEDIA, message) and status != 401 and not _OVERFLOW.search(text):
+        return BadRequestError("models.rejected", **data)
     if status in (401, 403) or "API key not valid" in text:  # Gemini says so with a 400
         return GlasshoundError("models.denied", **data)
     if status == 404:
@@ -79,10 +107,12 @@ def classify_error(error: ProviderError, url: str, secrets: Secrets) -> Glasshou
         size = _WINDOW_SIZE.search(text)
         window = int(size[1].replace(",", "")) if size else None
         return ContextOverflowError("models.window_full", window=window, url=url, message=message)
+    if status == 413 or "request_too_large" in error.codes:
+        return RequestTooLarge("models.window_full", url=url, message=message)
     if status in (408, 409) or status >= 500 or "overloaded" in text.lower():
         return RetryableError("models.server_fault", after=after, url=url, message=message)
-    if status in (400, 413, 422):
-        return BadRequestError("models.rejected", url=url, status=error.status, message=message)
+    if status in (400, 415, 422):
+        return BadRequestError("models.rejected", **data)
     return GlasshoundError("models.unexpected", **data)
 
 
@@ -96,7 +126,7 @@ def classify_network_error(
     if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError) and not has_answered:
         return GlasshoundError("models.unreachable", url=url, cause=cause)
     if isinstance(error, httpx2.TimeoutException):
-        return RetryableError("models.timeout", url=url)
+        return Stalled("models.timeout", url=url)
     return RetryableError("models.connection_lost", url=url, cause=cause)
 
 

@@ -1,6 +1,7 @@
 """Limits on a streamed response: its length, its tool calls, and how long it may make no progress."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,17 +9,23 @@ from contextlib import suppress
 import httpx2
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.models.base import RetryableError
+from glasshound.models.base import Stalled
 
 CHARACTERS_PER_TOKEN = 8  # twice the usual, so that no response that fits the window counts as endless
 MAX_CALLS = 2000  # in one response
 MIN_BYTES, MAX_BYTES, BYTES_PER_CHARACTER = 1_000_000, 32_000_000, 16  # that may arrive without new text
 MAX_ERROR_BYTES, ERROR_SECONDS = 1_000_000, 5
 CHECK_SECONDS = 0.2
+MIN_SILENT_SECONDS = 120
 
 
-class Stalled(RetryableError):
-    """The response made no progress for too long."""
+def silence_limit(timeout: float, stalls: int) -> float:
+    """How long an answer that has begun may send nothing at all.
+
+    It is nearly always a dead connection. But some servers hold a call back until it is whole, so each stall
+    doubles the limit.
+    """
+    return float(max(MIN_SILENT_SECONDS, timeout / 5) * 2 ** min(stalls, 10))
 
 
 class Watchdog:
@@ -27,14 +34,15 @@ class Watchdog:
     A timer checks the counters a few times a second, so that each chunk costs only an addition.
     """
 
-    def __init__(self, url: str, seconds: float, tokens: int) -> None:
-        self._url, self.seconds, self._tokens = url, seconds, tokens
+    def __init__(self, url: str, seconds: float, tokens: int, silent_seconds: float = math.inf) -> None:
+        """`silent_seconds` is a shorter limit, for an answer that has begun and then sends not even a keep-alive."""
+        self._url, self.seconds, self._tokens, self._silent_seconds = url, seconds, tokens, silent_seconds
         self._room = tokens * CHARACTERS_PER_TOKEN
         self._max_bytes = min(max(self._room * BYTES_PER_CHARACTER, MIN_BYTES), MAX_BYTES)
         self.response: httpx2.Response | None = None
         self.hidden_progress: Callable[[], object] = tuple  # changes when the model progresses without text
         self.is_reading: Callable[[], bool] = lambda: True  # a suspended generator cannot be interrupted
-        self._texts = self._texts_checked = self._bytes_checked = 0
+        self._texts = self._texts_checked = self._bytes_checked = self._received = 0
         self._progress: object = None
         self._failure: GlasshoundError | None = None
 
@@ -56,7 +64,8 @@ class Watchdog:
     def __enter__(self) -> "Watchdog":
         task = asyncio.current_task()
         assert task
-        self._task, self._since = task, time.monotonic()
+        self._task = task
+        self._since = self._heard = time.monotonic()
         self._timer = task.get_loop().call_later(CHECK_SECONDS, self._check)
         return self
 
@@ -72,9 +81,11 @@ class Watchdog:
         progress = (self.response is not None, received > 0, self._texts, self.hidden_progress())
         if progress != self._progress or not self.is_reading():
             self._progress, self._since = progress, now
+        if received != self._received or not self.is_reading():
+            self._received, self._heard = received, now
         if self.is_reading() and received - self._bytes_checked > self._max_bytes:
             self._interrupt(GlasshoundError("models.no_text", url=self._url, size=self._max_bytes))
-        elif now - self._since > self.seconds:
+        elif now - self._since > self.seconds or (self._texts and now - self._heard > self._silent_seconds):
             self._interrupt(Stalled("models.timeout", url=self._url))
         else:
             self._timer = self._task.get_loop().call_later(CHECK_SECONDS, self._check)

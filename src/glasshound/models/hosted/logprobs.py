@@ -21,7 +21,7 @@ _FIELDS: dict[str, Json] = {
 _LLAMA_REFUSAL, _LLAMA_FIELDS = "not supported with tools + stream", {"n_probs": ALTERNATIVES}
 _NAMED = re.compile(r"log.?prob|n_probs", re.IGNORECASE)
 _BUSY = (408, 429, 503, 504)
-_UNRELATED = ("models.no_quota", "models.filtered", "models.conceded")
+_UNRELATED = ("models.no_quota", "models.filtered", "models.conceded", "models.bad_generation", "models.no_tools")
 
 
 @dataclass

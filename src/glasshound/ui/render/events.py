@@ -151,6 +151,8 @@ def describe_event(event: events.Event, lang: Lang) -> str | None:
 
 
 def progress_line(progress: events.Progress, lang: Lang) -> str:
+    if progress.stage == "silence":
+        return translate("events.silence", lang, seconds=progress.done)
     stage = translate(f"events.{progress.stage}", lang)
     if not progress.total or (progress.stage == "download" and progress.total < 10**7):  # small files come first
         return f"{stage}…"

@@ -13,6 +13,7 @@ from glasshound.models.hosted.anthropic_messages.options import options_for
 from glasshound.models.hosted.anthropic_messages.response import REDACTED, TRANSFORMATIONS, MessagesAssembler
 from glasshound.models.hosted.client import StreamingClient
 from glasshound.models.hosted.endpoint import Endpoint
+from glasshound.models.hosted.errors import MUST_THINK
 from glasshound.models.hosted.facts import ModelFacts
 from glasshound.models.hosted.history import VALID_ID, WireHistory, answer_parts, text_to_send
 from glasshound.models.hosted.protocol import sampling_for, valid_id, valid_name
@@ -26,7 +27,7 @@ _STALE_THINKING = r"bound to a different conversation"
 _BAD_SIGNATURE = r"invalid .?(signature|data).? in .?(redacted_)?thinking"
 _OPTIONAL = {name: rf"\b{name}\b" for name in ("temperature", "top_p", "top_k")} | {
     "output_config": r"output_config|\beffort\b",
-    "thinking": r"thinking\.(type|adaptive|enabled)|thinking is not supported|not support thinking",
+    "thinking": rf"thinking\.(type|adaptive|enabled)|thinking is not supported|not support thinking|{MUST_THINK}",
 }
 
 

@@ -9,7 +9,7 @@ from glasshound.models.base import ModelRequest
 from glasshound.models.hosted.client import StreamingClient
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import WANTS_RESPONSES, ProviderError
-from glasshound.models.hosted.openai_chat.request import WANTS_TURNS, ChatRequestBuilder, remedies
+from glasshound.models.hosted.openai_chat.request import TEMPLATE_RULES, ChatRequestBuilder, remedies
 from glasshound.models.hosted.openai_chat.response import ChatAssembler
 from glasshound.models.hosted.quirks import Quirks
 
@@ -29,5 +29,5 @@ class ChatClient(StreamingClient):
 
     def _is_fixable(self, error: ProviderError) -> bool:
         # llama-server answers 500 when the model's chat template raises an exception.
-        rejected = error.status in (400, 422) or (error.status == 500 and re.search(WANTS_TURNS, error.message))
+        rejected = error.status in (400, 422) or (error.status == 500 and re.search(TEMPLATE_RULES, error.message))
         return bool(rejected) and not WANTS_RESPONSES.search(error.message)

@@ -1,14 +1,17 @@
 """Builds the body of a Chat Completions request, and adapts it to a server's quirks."""
 
 import base64
+import hashlib
 import json
+import re
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from weakref import WeakKeyDictionary
 
 from glasshound.core.messages import Json, Media, Message, ModelMessage, ToolCallRequest, ToolMessage
 from glasshound.models.base import ModelRequest, media_bytes
 from glasshound.models.hosted.endpoint import Endpoint
+from glasshound.models.hosted.errors import MUST_THINK
 from glasshound.models.hosted.openai_chat.response import THINK_CLOSE, THINK_OPEN
 from glasshound.models.hosted.protocol import sampling_for, valid_id, valid_name, without_none
 from glasshound.models.hosted.quirks import Remedy, without_field
@@ -18,7 +21,9 @@ _CACHED = {"type": "ephemeral"}
 # Gemini requires a signature on a step's first call, and documents this one for other models' calls.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _OPENAI_FIELDS_ONLY = ("openai", "azure_openai", "cerebras")
-WANTS_TURNS = r"roles must alternate|role .user. after role .tool."
+_WANTS_TURNS = r"roles must alternate|role .user. after role .tool."
+_WANTS_SHORT_IDS = r"tool call ids? .{0,120}length (of )?9"
+TEMPLATE_RULES = f"(?i){_WANTS_TURNS}|{_WANTS_SHORT_IDS}"
 _WANTS_THINKING = r"reasoning_content.*(is missing|must be passed)|missing .?reasoning_content"
 # The fields that a request can do without, and how an error message names each.
 _OPTIONAL = {name: rf"\b{name}\b" for name in ("stream_options", "temperature", "top_p", "top_k", "seed")} | {
@@ -133,7 +138,9 @@ def remedies(body: Json, error: str) -> list[Remedy]:
     return [
         ("max_tokens", r"use .max_completion_tokens", _with_newer_limit),
         ("reasoning_content", _WANTS_THINKING, _with_thinking),
-        ("messages", WANTS_TURNS, _with_alternating_roles),
+        ("messages", _WANTS_TURNS, _with_alternating_roles),
+        ("tool_call_id", _WANTS_SHORT_IDS, _with_short_ids),
+        ("reasoning" if "reasoning" in body else "reasoning_effort", MUST_THINK, _with_least_thinking),
         *((name, pattern, partial(without_field, name, body.get(name))) for name, pattern in _OPTIONAL.items()),
     ]
 
@@ -159,6 +166,31 @@ def _joined(first: str | list[Json], second: str | list[Json]) -> str | list[Jso
         return f"{first}\n\n{second}"
     contents = ([{"type": "text", "text": one}] if isinstance(one, str) else one for one in (first, second))
     return [part for parts in contents for part in parts]
+
+
+def _with_short_ids(body: Json) -> Json:
+    """Mistral takes only call ids of nine letters and digits, which other models do not write."""
+
+    def shortened(message: Json) -> Json:
+        if "tool_call_id" in message:
+            return message | {"tool_call_id": _short_id(message["tool_call_id"])}
+        if "tool_calls" in message:
+            return message | {"tool_calls": [call | {"id": _short_id(call["id"])} for call in message["tool_calls"]]}
+        return message
+
+    return body | {"messages": list(map(shortened, body["messages"]))}
+
+
+@lru_cache(4096)
+def _short_id(call_id: str) -> str:
+    return call_id if re.fullmatch(r"[a-zA-Z0-9]{9}", call_id) else hashlib.sha256(call_id.encode()).hexdigest()[:9]
+
+
+def _with_least_thinking(body: Json) -> Json:
+    """Some models cannot stop thinking, and a low effort is the nearest that all of them take."""
+    if body.get("reasoning") == {"effort": "none"}:
+        return body | {"reasoning": {"effort": "low"}}
+    return body | {"reasoning_effort": "low"} if body.get("reasoning_effort") == "none" else body
 
 
 def _with_thinking(body: Json) -> Json:

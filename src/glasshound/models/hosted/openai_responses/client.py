@@ -16,6 +16,7 @@ from glasshound.core.messages import Json, Media, Message, ModelMessage, Samplin
 from glasshound.models.base import ModelRequest, media_bytes, non_empty
 from glasshound.models.hosted.client import StreamingClient
 from glasshound.models.hosted.endpoint import Endpoint
+from glasshound.models.hosted.errors import MUST_THINK
 from glasshound.models.hosted.facts import ModelFacts
 from glasshound.models.hosted.history import VALID_ID, WireHistory, answer_parts, text_to_send
 from glasshound.models.hosted.openai_responses.response import ResponsesAssembler
@@ -178,7 +179,7 @@ def _remedies(body: Json, error: str) -> list[Remedy]:
     effort, sent = reasoning.get("effort"), {item.get("encrypted_content") for item in body["input"]} - {None}
     higher = _EFFORTS[_EFFORTS.index(effort) + 1 :] if effort else ()
     offered = next((one for one in higher if re.search(rf"['\"`]{one}['\"`]", error)), None)
-    refuses_effort = rf"reasoning.effort|reasoning is mandatory|unsupported value: .{effort}."
+    refuses_effort = rf"reasoning.effort|{MUST_THINK}|unsupported value: .{effort}."
     return [
         ("encrypted_content", r"encrypted.content.*(verified|decrypted)", partial(_without_encrypted, sent)),
         ("reasoning.summary", r"reasoning.summar", partial(_with_reasoning, "summary", "auto", None)),

@@ -21,10 +21,10 @@ from glasshound.core.api_keys import find_key, fits_a_header
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import Json
 from glasshound.core.secrets import Secrets, secrets_of
-from glasshound.models.base import RetryableError, checked_url
+from glasshound.models.base import RetryableError, Stalled, checked_url
 from glasshound.models.hosted.errors import ProviderError, classify_error, classify_network_error
 from glasshound.models.hosted.http import http_client
-from glasshound.models.hosted.limits import Stalled, Watchdog, shorten_error
+from glasshound.models.hosted.limits import Watchdog, shorten_error
 from glasshound.models.local.backends.base import Drafts
 from glasshound.models.local.prompt import MediaInput
 from glasshound.models.local.sampling import TOP, Sample
