@@ -75,6 +75,8 @@ class Compactor:
 
     async def compact_after_overflow(self, error: ContextOverflowError) -> None:
         conversation, window = self.recorder.conversation, error.window or self._window
+        if error.window:  # even if this turn fails, the next is fitted to it
+            self.models.observed_windows[self.model] = error.window
         if conversation.fixed_tokens * conversation.scale > 0.8 * window:
             raise GlasshoundError("turn.window_too_small", window=window) from error
         before = conversation.tokens

@@ -92,8 +92,8 @@ class Conversation:
         self.exchanges: list[Exchange] = []
         self.instructions = events.Instructions((), ())
         self.fixed_tokens = 0  # of the instructions
-        self.scale = 1.0  # the model's count of tokens over our estimate
         self.origin = ""  # the session that it began in, which a fork shares
+        self.scale = self._earlier_scale = 1.0  # the model's count of tokens over our estimate
         self.turn = self.step = 0
         self.running: events.RunStart | None = None
         self.last_start: events.RunStart | None = None  # as `running`, but it outlasts the turn
@@ -167,7 +167,10 @@ class Conversation:
                 self.jobs = {number: job for number, job in self.jobs.items() if job.state == "running"}
             case events.Job():
                 self.jobs[event.job], self.last_job = event, max(self.last_job, event.job)
+            case events.Retry(code="models.answer_discarded") if event.step:  # it counted only part of the request
+                self.scale = self._earlier_scale
             case events.ModelEnd(usage=usage) if usage and usage.input_tokens and event.step:
+                self._earlier_scale = self.scale
                 self.scale = min(max(usage.input_tokens / self._unscaled_tokens(), 0.5), 3)
             case events.Parsed() if event.reply.strip() or event.calls:
                 self._add(event, ModelMessage(event.reply, event.thinking, event.calls, event.author, event.echo))

@@ -51,6 +51,7 @@ class ModelConfig(Struct, frozen=True):
     price: Price | None = None
     local: bool | None = None
     timeout: Timeout = 600
+    detect_truncation: bool = True
     api_key: str = ""
     custom_endpoint: CustomEndpoint = CustomEndpoint()
     azure_endpoint: str = ""

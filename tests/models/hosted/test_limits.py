@@ -5,7 +5,8 @@ import json
 import pytest
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.models.hosted import limits
+from glasshound.models.base import Stalled
+from glasshound.models.hosted import limits, model
 from glasshound.models.local.backends.vllm import backend, client
 from glasshound.models.local.backends.vllm.client import COMPLETIONS, body_for
 from glasshound.models.local.worker import InlineJob
@@ -118,6 +119,17 @@ FINISH = stream({"choices": [{"index": 0, "delta": {"content": "Done."}, "finish
 def test_thinking_may_outlast_the_time_out(hold, work):
     server = hold(Endless(lambda number: work(number) if number < 30 else FINISH + "data: [DONE]\n\n", pause=0.05))
     assert hold(Talk(m=server.entry(timeout=1))).step().reply == "Done."
+
+
+def test_a_remote_answer_that_falls_silent_is_given_up_early_and_then_gets_longer(hold, monkeypatch):
+    limits_given = []
+    monkeypatch.setattr(model, "silence_limit", lambda *given: limits_given.append(limits.silence_limit(*given)) or 0.1)
+    server = hold(Endless(lambda _: "", chunk(content="Half"), pause=0.05))
+    talk = hold(Talk(m=server.entry(local=False)))
+    for _ in range(2):
+        with pytest.raises(Stalled):
+            talk.step()
+    assert limits_given == [120, 240]
 
 
 def test_a_finished_answer_is_kept_though_the_server_goes_on_pinging(hold):

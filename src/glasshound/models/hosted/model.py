@@ -13,19 +13,20 @@ from glasshound.core.events import Channel, Delta, Event, ModelEnd, Parsed, Requ
 from glasshound.core.i18n import well_formed
 from glasshound.core.messages import MediaKind, Sampling
 from glasshound.core.secrets import Secrets
-from glasshound.models.base import ModelRequest, Publish, RetryableError
+from glasshound.models.base import ModelRequest, Publish, RetryableError, Stalled
 from glasshound.models.hosted.anthropic_messages.client import MessagesClient
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError, classify_error, classify_network_error
 from glasshound.models.hosted.facts import DEFAULT_WINDOW, ModelFacts
 from glasshound.models.hosted.http import http_client
-from glasshound.models.hosted.limits import Watchdog, shorten_error
+from glasshound.models.hosted.limits import Watchdog, shorten_error, silence_limit
 from glasshound.models.hosted.logprobs import LogprobRequests
 from glasshound.models.hosted.model_list import served_facts
 from glasshound.models.hosted.openai_chat.client import ChatClient
 from glasshound.models.hosted.openai_responses.client import ResponsesClient
 from glasshound.models.hosted.prices import Prices
 from glasshound.models.hosted.protocol import ModelResponse, ProtocolClient, ResponseStream, fix_surrogates
+from glasshound.models.hosted.truncation import TruncationDetector
 from glasshound.models.profile import Profile, profile_for
 
 CONNECT_SECONDS = 15
@@ -43,6 +44,7 @@ class HostedModel:
         self.endpoint, self._secrets = endpoint, secrets
         self.facts, self._is_prepared = ModelFacts.of_entry(endpoint.entry), False
         self._prices = Prices(endpoint)
+        self._truncation, self._stalls = TruncationDetector(endpoint), 0
         self._client = client_for(endpoint)
         self._client.event_hooks["response"] += [self._note_answer, shorten_error]
         self._has_answered = False
@@ -84,12 +86,16 @@ class HostedModel:
 
     def _send(self, request: ModelRequest) -> AsyncGenerator[Event]:
         endpoint = self.endpoint
-        return to_events(self._exchange(request), self._prices, author=endpoint.author, url=endpoint.display_url)
+        events = to_events(self._exchange(request), self._prices, author=endpoint.author, url=endpoint.display_url)
+        return self._truncation.watch(request, events, self.window)
 
     def watchdog(self, sampling: Sampling) -> Watchdog:
         """Limit one response to the window's length, unless the user has asked for more."""
         asked = sampling.max_new_tokens or self.endpoint.entry.max_output_tokens or 0
-        return Watchdog(self.endpoint.display_url, _timeout_of(self.endpoint), max(self.window, asked))
+        timeout = _timeout_of(self.endpoint)
+        # Ollama sends nothing while its model writes a call, which takes minutes on a slow machine.
+        silence = timeout if self.endpoint.is_local else silence_limit(timeout, self._stalls)
+        return Watchdog(self.endpoint.display_url, timeout, max(self.window, asked), silence)
 
     async def cost_of(self, usage: Usage) -> float | None:
         return await self._prices.cost(usage, None)
@@ -109,6 +115,9 @@ class HostedModel:
                     yield part
         except ProviderError as error:
             raise classify_error(error, url, self._secrets) from error
+        except Stalled:
+            self._stalls += 1
+            raise
         except httpx2.RequestError as error:
             raise classify_network_error(error, url, self._secrets, has_answered=self._has_answered) from error
 
