@@ -235,6 +235,12 @@ class Session:
     def model_name(self) -> str | None:
         return self.config.model_override or self.agent.effective_model(self.settings)
 
+    def preload_model(self) -> None:
+        """Use the time in which the user types."""
+        if self.config.harness == "native":
+            with suppress(GlasshoundError):  # a turn reports a model that is missing or cannot be opened
+                self.config.open_model(self.model_name, self.settings).preload()
+
     @property
     def window(self) -> int:
         return self.models.window_of(self.config.open_model(self.model_name, self.settings))

@@ -66,6 +66,9 @@ class Model(Protocol):
     @property
     def max_audio_seconds(self) -> float: ...
 
+    def preload(self) -> None:
+        """Begin to import, in the background, what the first request would wait for."""
+
     async def prepare(self, publish: Publish) -> None:
         """Learn the window and the other facts. Each turn begins with it, so it must be quick when repeated."""
 

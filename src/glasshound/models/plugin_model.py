@@ -50,6 +50,9 @@ class PluginModel:
     def profile(self) -> Profile:
         return profile_for(self._model.model_name, self.window)
 
+    def preload(self) -> None:
+        """The plugin has imported it all."""
+
     async def prepare(self, publish: Publish) -> None:
         """Only its entry says anything about it."""
 

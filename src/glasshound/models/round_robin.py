@@ -40,6 +40,10 @@ class RoundRobin:
     def max_audio_seconds(self) -> float:
         return min(model.max_audio_seconds for model in self._models)
 
+    def preload(self) -> None:
+        for model in self._models:
+            model.preload()
+
     async def prepare(self, publish: Publish) -> None:
         await asyncio.gather(*(model.prepare(publish) for model in self._models))
 

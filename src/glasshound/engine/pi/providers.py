@@ -50,6 +50,9 @@ class PiCatalogModel:
     input_modalities: frozenset[MediaKind] = frozenset({"image"})
     max_audio_seconds: float = math.inf
 
+    def preload(self) -> None:
+        """pi sends the requests."""
+
     async def prepare(self, publish: Publish) -> None:
         pass
 

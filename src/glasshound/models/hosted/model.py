@@ -2,9 +2,11 @@
 
 import asyncio
 import math
+import threading
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from importlib import import_module
 
 import httpx2
 
@@ -73,6 +75,10 @@ class HostedModel:
     def profile(self) -> Profile:
         return profile_for(self.endpoint.entry.name, self.window)
 
+    def preload(self) -> None:
+        if not self._protocol:  # a daemon, so that leaving need not wait for it
+            threading.Thread(target=_import_sdk, args=(self.endpoint.protocol,), name="preload", daemon=True).start()
+
     async def prepare(self, publish: Publish) -> None:
         if self._is_prepared or not self.window_is_assumed:
             return
@@ -130,6 +136,12 @@ class HostedModel:
 
     async def _note_answer(self, response: httpx2.Response) -> None:
         self._has_answered = True
+
+
+def _import_sdk(protocol: str) -> None:
+    with IMPORT_LOCK, suppress(ImportError):  # a request names the missing extra
+        import_module("glasshound.models.hosted.sdk.providers")
+        import_module(f"pydantic_ai.models.{'bedrock' if protocol == 'bedrock' else 'google'}")
 
 
 async def to_events(parts: ResponseStream, prices: Prices, *, author: str, url: str) -> AsyncGenerator[Event]:

@@ -52,6 +52,9 @@ class LocalModel:
     def max_audio_seconds(self) -> float:
         return audio.max_seconds if (audio := self._capabilities[1].get("audio")) else 0
 
+    def preload(self) -> None:
+        """The weights load in the first turn, which shows their progress."""
+
     async def prepare(self, publish: Publish) -> None:
         """The checkpoint loads with the first request, which can report its progress."""
 

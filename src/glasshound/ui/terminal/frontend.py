@@ -40,6 +40,7 @@ from glasshound.ui.terminal.transcript import Transcript
 
 LONG_TURN_SECONDS = 10  # after a turn this long, the user may be looking elsewhere
 SECOND_PRESS_SECONDS = 2
+PRELOAD_SECONDS = 0.1  # after the start, so that the prompt is drawn first
 _TURN_END_HOOKS = ("interactive_turn_end", "interactive_turn_cancel")
 
 
@@ -76,6 +77,7 @@ class TerminalFrontend:
 
             def begin() -> None:
                 self._start_clock()
+                loop.call_later(PRELOAD_SECONDS, lambda: self.session.preload_model())
                 if first_prompt:
                     self.box.draft.history.append_string(first_prompt)
                     self.enter(first_prompt)
@@ -282,6 +284,7 @@ class TerminalFrontend:
         self._window = None
         with suppress(GlasshoundError):  # the next prompt reports the error
             self._window = self.session.window
+        self.session.preload_model()
         self._notes = [reply.value for reply in self.session.extensions.hooks.collect("usage_status")]
         if self._agent != (chosen := self.session.agent.name):
             self._agent = chosen
