@@ -19,6 +19,7 @@ PROTOCOLS = {
     "chat": ("custom_openai", "openai-completions"),
     "responses": ("custom_openai_responses", "openai-responses"),
     "anthropic": ("custom_anthropic", "anthropic-messages"),
+    "gemini": ("custom_gemini", "google-generative-ai"),
 }
 
 

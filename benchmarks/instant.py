@@ -27,15 +27,89 @@ def calling(name, arguments, request):
     return chunk({"role": "assistant", "tool_calls": [call]}) + ending("tool_calls", request)
 
 
+def _events(*events):
+    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events).encode()
+
+
+def _message(block, delta, reason, request):
+    usage = {"input_tokens": len(request) // 4, "output_tokens": 1}
+    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "instant", "content": [], "usage": usage}
+    return _events(
+        {"type": "message_start", "message": message},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 8}},
+        {"type": "message_stop"},
+    )
+
+
+def _messages_saying(text, request):
+    return _message({"type": "text", "text": ""}, {"type": "text_delta", "text": text}, "end_turn", request)
+
+
+def _messages_calling(name, arguments, request):
+    block = {"type": "tool_use", "id": f"toolu_{time.monotonic_ns():x}", "name": name, "input": {}}
+    return _message(block, {"type": "input_json_delta", "partial_json": json.dumps(arguments)}, "tool_use", request)
+
+
+def _response(item, delta, done, request):
+    usage = {"input_tokens": len(request) // 4, "output_tokens": 8, "total_tokens": len(request) // 4 + 8}
+    response = {"id": "resp_1", "object": "response", "created_at": 1, "model": "instant"}
+    finished = response | {"status": "completed", "output": [item | done], "usage": usage}
+    return _events(
+        {"type": "response.created", "response": response | {"status": "in_progress", "output": []}},
+        {"type": "response.output_item.added", "output_index": 0, "item": item},
+        {"item_id": item["id"], "output_index": 0, **delta},
+        {"type": "response.output_item.done", "output_index": 0, "item": item | done},
+        {"type": "response.completed", "response": finished},
+    )
+
+
+def _responses_saying(text, request):
+    item = {"type": "message", "id": "msg_1", "role": "assistant", "content": []}
+    delta = {"type": "response.output_text.delta", "content_index": 0, "delta": text}
+    return _response(item, delta, {"content": [{"type": "output_text", "text": text, "annotations": []}]}, request)
+
+
+def _responses_calling(name, arguments, request):
+    number, text = f"{time.monotonic_ns():x}", json.dumps(arguments)
+    item = {"type": "function_call", "id": f"fc_{number}", "call_id": f"call_{number}", "name": name, "arguments": ""}
+    delta = {"type": "response.function_call_arguments.delta", "delta": text}
+    return _response(item, delta, {"arguments": text}, request)
+
+
+def _candidate(part, request):
+    read = len(request) // 4
+    usage = {"promptTokenCount": read, "candidatesTokenCount": 8, "totalTokenCount": read + 8}
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    return f"data: {json.dumps({'candidates': [candidate], 'usageMetadata': usage})}\n\n".encode()
+
+
+SAYING = {
+    "chat": saying,
+    "anthropic": _messages_saying,
+    "responses": _responses_saying,
+    "gemini": lambda text, request: _candidate({"text": text}, request),
+}
+CALLING = {
+    "chat": calling,
+    "anthropic": _messages_calling,
+    "responses": _responses_calling,
+    "gemini": lambda name, arguments, request: _candidate({"functionCall": {"name": name, "args": arguments}}, request),
+}
+
+
 class InstantModel(ThreadingHTTPServer):
     """`answer(number, request)` gives the pieces of each answer. A request without tools gets a fixed one."""
 
     daemon_threads = True
     block_on_close = False
 
-    def __init__(self, answer):
+    def __init__(self, answer, protocol="chat"):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.protocol = protocol
         self.answer, self.times, self.first, self.last = answer, [], b"", b""
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -57,7 +131,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request, model = self.rfile.read(int(self.headers["Content-Length"])), self.server
         if request.rfind(b'"tools"') < 0:
-            pieces = [saying("A title.", request)]
+            pieces = [SAYING[model.protocol]("A title.", request)]
         else:
             model.times.append(time.monotonic())
             model.first, model.last = model.first or request, request

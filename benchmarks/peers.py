@@ -1,5 +1,6 @@
-"""Glasshound, pi, Code Puppy and a bare client, taking turns against one instant model. Linux only."""
+"""Glasshound, pi, Code Puppy and a bare client, taking turns against an instant model on each protocol. Linux only."""
 
+import argparse
 import fcntl
 import os
 import statistics
@@ -15,6 +16,7 @@ from contenders import (
     FLOOR,
     GLASSHOUND,
     PEER,
+    PROTOCOLS,
     PUPPY,
     files_to_read,
     go_offline,
@@ -23,35 +25,37 @@ from contenders import (
     scratch_place,
     write,
 )  # fmt: skip
-from instant import InstantModel, calling, chunk, ending, saying
+from instant import CALLING, SAYING, InstantModel, chunk, ending
 
 from support.rig import soon
 
-STEPS, DELTAS, ROUNDS = 200, 20_000, 5
+DELTAS, WINDOW = 20_000, 20  # of a drawn reply, and the steps that a mean is taken over
+CONTENDERS = {"glasshound": GLASSHOUND, "pi": PEER, "puppy": PUPPY, "floor": FLOOR}
 MARKDOWN = ["## Title", "\n\n", *["Some ", "**bold** ", "and ", "`code` "] * 12, "\n\n", *["- an ", "item\n"] * 4, "\n"]
 
 
-def reading(contender, place):
-    """200 steps, each of which reads a file."""
+def reading(contender, place, protocol, count):
+    """Each step reads a file."""
     memory = []
 
     def answer(number, request):
-        if number < STEPS:
-            return [calling(contender.read_tool, {contender.read_argument: f"{number}.txt"}, request)]
+        if number < count:
+            return [CALLING[protocol](contender.read_tool, {contender.read_argument: f"{number}.txt"}, request)]
         memory.append(peak_megabytes(process.pid))
-        return [saying("Done.", request)]
+        return [SAYING[protocol]("Done.", request)]
 
-    with InstantModel(answer) as model:
-        place.use(model.url)
+    with InstantModel(answer, protocol) as model:
+        place.use(model.url, protocol=protocol)
         began = time.monotonic()
         process = place.start(*contender.command, *([model.url] if contender is FLOOR else ["-p", "Read the files."]))
         process.wait(300)
-    assert all(f"file {n} line 49 ".encode() in model.last for n in range(STEPS)), f"{contender.name} left files unread"
+    assert all(f"file {n} line 49 ".encode() in model.last for n in range(count)), f"{contender.name} left files unread"
     steps = [1000 * (later - earlier) for earlier, later in pairwise(model.times)]
+    window = min(WINDOW, count)
     return {
         "Start to first request (s)": model.times[0] - began,
-        "A step, steps 1-20 (ms)": statistics.mean(steps[:20]),
-        "A step, steps 181-200 (ms)": statistics.mean(steps[-20:]),
+        f"A step, steps 1-{window} (ms)": statistics.mean(steps[:window]),
+        f"A step, steps {count - window + 1}-{count} (ms)": statistics.mean(steps[-window:]),
         "Peak memory (MB)": memory[0],
         "First request (bytes)": len(model.first),
     }
@@ -108,30 +112,58 @@ def drawing(contender, place, pause):
     return used
 
 
-def measure(contender, place):
-    figures = reading(contender, place)
-    if contender in (GLASSHOUND, PEER):
+def measure(contender, place, protocol, options):
+    figures = reading(contender, place, protocol, options.steps)
+    if options.drawing and protocol == "chat" and contender in (GLASSHOUND, PEER):
         figures["CPU for 20,000 deltas over 10 s (s)"] = drawing(contender, place, 0.01)
         figures["CPU for 20,000 deltas at once (s)"] = drawing(contender, place, 0)
     return figures
 
 
-def main():
-    contenders = [GLASSHOUND, PEER, PUPPY, FLOOR]
-    install(*contenders)
-    go_offline()
+def compare(contenders, place, protocol, options):
     runs = {contender: [] for contender in contenders}
-    with scratch_place() as place:
-        write(place.project, files_to_read(STEPS))
-        for contender in contenders:  # a first start makes caches and a home
-            reading(contender, place)
-        for contender in contenders * ROUNDS:
-            runs[contender].append(measure(contender, place))
-    print(f"{f'Median of {ROUNDS}':38}", *(f"{one.name:>13}" for one in contenders), f"{'Ratio to pi':>13}")
-    for name in runs[PEER][0]:
+    for contender in contenders:  # a first start makes caches and a home
+        reading(contender, place, protocol, 1)
+    for contender in contenders * options.rounds:
+        runs[contender].append(measure(contender, place, protocol, options))
+    has_ratio = GLASSHOUND in runs and PEER in runs
+    heads = [one.name for one in contenders] + ["Ratio to pi"] * has_ratio
+    print(f"{f'{protocol}, median of {options.rounds}':38}", *(f"{head:>13}" for head in heads))
+    for name in dict.fromkeys(name for own in runs.values() for name in own[0]):
         medians = {one: statistics.median(run[name] for run in own) for one, own in runs.items() if name in own[0]}
-        cells = (f"{medians[one]:13,.2f}" if one in medians else " " * 13 for one in contenders)
-        print(f"{name:38}", *cells, f"{medians[GLASSHOUND] / medians[PEER]:13.2f}")
+        cells = [f"{medians[one]:13,.2f}" if one in medians else " " * 13 for one in contenders]
+        print(f"{name:38}", *cells, *([f"{medians[GLASSHOUND] / medians[PEER]:13.2f}"] if has_ratio else []))
+    print(flush=True)
+
+
+def positive(text):
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=positive, default=5)
+    parser.add_argument("--steps", type=positive, default=200)
+    parser.add_argument("--protocols", nargs="+", choices=PROTOCOLS, default=list(PROTOCOLS))
+    parser.add_argument(
+        "--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS), help="puppy and floor run only on chat"
+    )
+    parser.add_argument("--no-drawing", dest="drawing", action="store_false", help="leave out the terminal's rows")
+    options = parser.parse_args()
+    chosen = [contender for name, contender in CONTENDERS.items() if name in options.contenders]
+    by_protocol = {
+        protocol: [one for one in chosen if protocol == "chat" or one in (GLASSHOUND, PEER)]
+        for protocol in options.protocols
+    }
+    install(*(one for contenders in by_protocol.values() for one in contenders))
+    go_offline()
+    with scratch_place() as place:
+        write(place.project, files_to_read(options.steps))
+        for protocol, contenders in by_protocol.items():
+            if contenders:
+                compare(contenders, place, protocol, options)
 
 
 if __name__ == "__main__":

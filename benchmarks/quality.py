@@ -19,7 +19,7 @@ from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 
-from contenders import GLASSHOUND, PEER, PROTOCOLS, Place, install, write
+from contenders import GLASSHOUND, PEER, Place, install, write
 from meter import Meter
 from quality_tasks import TASKS
 
@@ -27,6 +27,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.local_server import serve_privately
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
+from glasshound.insight.watch.responses import ASSEMBLERS
 from glasshound.models.catalog import Catalog
 from glasshound.models.config import CustomEndpoint, ModelConfig
 from glasshound.models.hosted.endpoint import endpoint_of
@@ -88,7 +89,7 @@ def open_model(options, secrets, cleanup):
         model = Catalog().open(options.model, Settings(), secrets)
     if isinstance(model, LocalModel):
         return cleanup.enter_context(served(model, LOCAL_LIMITS | given)), LOCAL_LIMITS | given
-    if not isinstance(model, HostedModel) or model.endpoint.protocol not in PROTOCOLS:
+    if not isinstance(model, HostedModel) or model.endpoint.protocol not in ASSEMBLERS:
         sys.exit(f"{options.model} cannot be metered. If it has a Chat Completions endpoint, give that as --url.")
     return model.endpoint, HOSTED_LIMITS | {"window": model.window} | given
 
