@@ -79,6 +79,10 @@ class StreamingClient(ABC):
             except (httpx2.TransportError, Stalled):
                 if not assembler.finish:  # after the finish, only the usage is lost
                     raise
+            finally:
+                # The watchdog and the assembler refer to each other. Until the next collection of garbage, they
+                # would keep the response, and with it each step's copy of the whole history.
+                watchdog.response = None
         if assembler.refusal:
             raise GlasshoundError("models.filtered", reason=assembler.refusal)
         if assembler.finish:
