@@ -3,10 +3,10 @@
 import pytest
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import Notice
+from glasshound.core.events import Delta, Notice
 from glasshound.models.base import RetryableError
 from support.asking import Talk
-from support.providers import Said, failure, stream
+from support.providers import Chat, Responses, Said, failure, stream
 from support.rig import lines
 from support.scripted import Reply, call, logprob, say, scored
 
@@ -107,6 +107,34 @@ def test_a_server_that_refuses_both_ways_is_asked_in_neither(mock, talk):
     mock.script = [failure(400, "logprobs is not supported with tools + stream")] * 2
     talk.step(logprobs="auto")
     assert asked(mock) == ["logprobs", "n_probs", None]
+
+
+@pytest.mark.parametrize("mock", [Chat, Responses], indirect=True)
+def test_a_refusal_does_not_cost_the_setting_that_it_names(mock, talk):
+    mock.script = [failure(400, "logprobs are not supported when reasoning_effort is set")]
+    talk.step(logprobs="on", thinking="high")
+    assert ["top_logprobs" in one.body for one in mock.received] == [True, False]
+    assert (mock.last.get("reasoning_effort") or mock.last["reasoning"]["effort"]) == "high"
+
+
+@pytest.mark.parametrize("mock", [Responses], indirect=True)
+def test_responses_keeps_its_encrypted_reasoning_whether_or_not_it_may_ask(mock, talk):
+    mock.script = [failure(400, "Invalid value for 'include[1]'.")]
+    for _ in range(2):
+        talk.step(logprobs="on")
+    reasoning, logprobs = "reasoning.encrypted_content", "message.output_text.logprobs"
+    assert [one.body["include"] for one in mock.received] == [[reasoning, logprobs], [reasoning], [reasoning]]
+
+
+@pytest.mark.parametrize("mock", [Responses], indirect=True)
+def test_tokens_come_on_responses_too_and_are_not_echoed(mock, talk):
+    entries = [logprob("Hi", 0.5, "Yo"), logprob("!", 0.25)]
+    deltas = [{"type": "response.output_text.delta", "delta": one["token"], "logprobs": [one]} for one in entries]
+    item = {"type": "message", "id": "m", "content": [{"type": "output_text", "text": "Hi!", "logprobs": entries}]}
+    mock.script = [stream(*deltas, {"type": "response.completed", "response": {"output": [item]}})]
+    assert "Yo" not in str(talk.step(logprobs="on").echo)
+    tokens = [token for event in talk.events if isinstance(event, Delta) for token in event.tokens]
+    assert [(one.text, one.probability, len(one.top)) for one in tokens] == [("Hi", 0.5, 2), ("!", 0.25, 1)]
 
 
 def test_tokens_ride_on_deltas_and_are_stored(rig):

@@ -20,6 +20,7 @@ from glasshound.models.base import Adapted, ModelRequest, RetryableError, Stalle
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError
 from glasshound.models.hosted.limits import MAX_BYTES, Watchdog
+from glasshound.models.hosted.logprobs import blames_logprobs, logprob_fields_in
 from glasshound.models.hosted.protocol import Assembler, ResponseStream, fix_surrogates
 from glasshound.models.hosted.quirks import Quirks
 
@@ -129,6 +130,8 @@ class StreamingClient(ABC):
         return whole
 
     def _adapt_to(self, error: ProviderError, body: Json) -> Exception:
+        if logprob_fields_in(body) and blames_logprobs(error):  # it may name other fields, which must not suffer for it
+            return error
         if self._is_fixable(error) and (name := self._quirks.learn(body, error.message)):
             return Adapted(self._endpoint.display_url, name)
         return error

@@ -6,9 +6,9 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import Delta, Event, Notice
+from glasshound.core.events import Delta, Event, ModelEnd, Notice
 from glasshound.core.messages import Json
-from glasshound.models.base import ContextOverflowError, ModelRequest, RetryableError
+from glasshound.models.base import Adapted, ContextOverflowError, ModelRequest, RetryableError
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError
 
@@ -33,6 +33,12 @@ class _Support:
     suspicion: float = 0  # at 1, asking is taken for the cause of the failures
     pending: float = 0  # what the last failure adds to that, if the next request works without asking
 
+    def note_success(self, asked: bool, suspicion: float) -> None:
+        self.works = self.works or asked
+        self.suspicion = 0 if asked else self.suspicion + suspicion
+        if self.suspicion >= 1:
+            self.fields = {}
+
 
 class LogprobRequests:
     """Sends one model's requests, and remembers how its server takes to being asked."""
@@ -55,25 +61,26 @@ class LogprobRequests:
                 async with aclosing(self._send(replace(request, extra_body=request.extra_body | fields))) as events:
                     async for event in events:
                         streamed = streamed or type(event) is Delta
+                        if type(event) is ModelEnd:
+                            support.note_success(asked=bool(fields), suspicion=pending)
+                            if not support.fields and request.logprobs == "on":
+                                yield Notice("models.no_logprobs", {"url": self._endpoint.display_url})
                         yield event
-                break
+                return
             except GlasshoundError as error:
                 if not fields or not _should_resend(error, support):
                     raise
-                if streamed:  # only a retry tells the front ends to discard what was streamed
+                # Only a retry tells the front ends to discard what was streamed.
+                if streamed and support.pending:
                     raise RetryableError(error.code, after=0, **error.data) from error
-        support.works = support.works or bool(fields)
-        support.suspicion = 0 if fields else support.suspicion + pending
-        if support.suspicion >= 1:
-            support.fields = {}
-        if not support.fields and request.logprobs == "on":
-            yield Notice("models.no_logprobs", {"url": self._endpoint.display_url})
+                if streamed:
+                    raise Adapted(self._endpoint.display_url, "logprobs") from error
 
 
 def _should_resend(error: GlasshoundError, support: _Support) -> bool:
     """Learn from the failure of a request that asked, and tell whether to send it again at once."""
     cause = error.__cause__ if isinstance(error.__cause__, ProviderError) else None
-    if cause and _NAMED.search(" ".join([cause.message, *cause.codes])):
+    if cause and blames_logprobs(cause):
         has_own_name = _LLAMA_REFUSAL in cause.message and support.fields != _LLAMA_FIELDS
         support.fields = _LLAMA_FIELDS if has_own_name else {}
         return True
@@ -86,6 +93,10 @@ def _should_resend(error: GlasshoundError, support: _Support) -> bool:
         return False
     support.pending = 1 if cause and not support.works else 0
     return bool(support.pending)
+
+
+def blames_logprobs(error: ProviderError) -> bool:
+    return bool(_NAMED.search(" ".join([error.message, *error.codes])))
 
 
 def logprob_fields_in(body: Json) -> Json:

@@ -51,11 +51,14 @@ class ResponsesClient(StreamingClient):
         if instructions and self._version and self._version >= (6, 2):  # these leave `instructions` out of the cache
             items, instructions = [{"role": "system", "content": instructions}, *items], ""
         tools = [{"type": "function", **tool.function, "strict": False} for tool in request.tools]
+        options, extra = self._options(sampling_for(self._endpoint.entry, request.sampling)), request.extra_body
         return {
             "model": self._endpoint.entry.name,
             "stream": True,
             "store": False,
-            **self._options(sampling_for(self._endpoint.entry, request.sampling)),
+            **options,
+            **extra,
+            **non_empty(include=[*options.get("include", ()), *extra.get("include", ())]),
             **non_empty(prompt_cache_key=request.cache_key, tools=tools, tool_choice="auto" if tools else None),
             **non_empty(instructions=instructions),
             "input": items,
@@ -180,12 +183,14 @@ def _remedies(body: Json, error: str) -> list[Remedy]:
     higher = _EFFORTS[_EFFORTS.index(effort) + 1 :] if effort else ()
     offered = next((one for one in higher if re.search(rf"['\"`]{one}['\"`]", error)), None)
     refuses_effort = rf"reasoning.effort|{MUST_THINK}|unsupported value: .{effort}."
+    # Probabilities are given up before encrypted reasoning is, and both are asked for in `include`.
+    optional = {name: text for name, text in _OPTIONAL.items() if name != "include" or "top_logprobs" not in body}
     return [
         ("encrypted_content", r"encrypted.content.*(verified|decrypted)", partial(_without_encrypted, sent)),
         ("reasoning.summary", r"reasoning.summar", partial(_with_reasoning, "summary", "auto", None)),
         ("reasoning.context", r"reasoning.context|all_turns", partial(_with_reasoning, "context", "all_turns", None)),
         ("reasoning.effort", refuses_effort, partial(_with_reasoning, "effort", effort, offered)),
-        *((name, pattern, partial(without_field, name, body.get(name))) for name, pattern in _OPTIONAL.items()),
+        *((name, pattern, partial(without_field, name, body.get(name))) for name, pattern in optional.items()),
     ]
 
 

@@ -17,6 +17,7 @@ from glasshound.models.hosted.protocol import (
     get_count,
     parse_call,
 )
+from glasshound.models.hosted.tokens import TokenMatcher
 
 _CHANNELS: dict[str, Channel] = {
     "output_text.delta": "reply",
@@ -36,6 +37,7 @@ class ResponsesAssembler(Assembler):
         self._streamed: dict[Channel, list[str]] = {"thinking": [], "reply": [], "tool_call": []}
         self._begun_items = self._begun_calls = 0
         self._usage: Json = {}
+        self._tokens: TokenMatcher | None = None
 
     def take(self, chunk: object) -> Iterator[Delta]:
         for delta in self._deltas(as_object(chunk)):
@@ -58,9 +60,15 @@ class ResponsesAssembler(Assembler):
     def _deltas(self, chunk: Json) -> Iterator[Delta]:
         kind = as_text(chunk.get("type")).removeprefix("response.")
         if channel := _CHANNELS.get(kind):
-            if text := as_text(chunk.get("delta")):
-                yield Delta(text, channel)
+            delta = Delta(as_text(chunk.get("delta")), channel)
+            if channel == "reply" and (reported := chunk.get("logprobs")):
+                self._tokens = self._tokens or TokenMatcher()
+                yield from self._tokens.match([delta], reported)
+            elif delta.text:
+                yield delta
             return
+        if self._tokens and kind.endswith(".done"):  # each repeats every token, which is many bytes but no flood
+            self.on_held_token()
         response = as_object(chunk.get("response", chunk))
         if kind in ("error", "failed") or response.get("error"):
             raise ProviderError(response if kind == "error" or response.get("error") else "status: failed")
