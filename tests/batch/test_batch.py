@@ -113,6 +113,14 @@ def test_a_stopped_batch_goes_on_without_running_a_finished_task_again(rig, batc
     assert sorted(batch.begun) == ["Write 0", "Write 1", "Write 2", "Write 2", "Write 3"]
 
 
+def test_a_budget_in_dollars_is_refused_for_a_model_with_no_price(rig):
+    rig.write("tasks.jsonl", '{"id": "a", "prompt": "Hi"}\n')
+    refused = rig.cli("batch", "tasks.jsonl", "-m", "scripted", "--budget-usd", "5")
+    assert refused.returncode == 1
+    assert "The price of scripted is not known" in refused.stderr
+    assert not rig.model.requests
+
+
 def test_a_spent_budget_skips_the_rest(batch):
     batch.answer_with(say("Fine."))
     batch.tasks(*plain(3))

@@ -95,10 +95,11 @@ def test_a_token_budget_ends_the_turn_after_a_whole_step(rig):
     assert len(outcomes(events)) == len(used)
 
 
-def test_a_money_budget_holds_with_a_price_and_says_so_without_one(rig):
+def test_a_money_budget_holds_with_a_price_and_is_refused_without_one(rig):
     steps = [call("calculator", expression=str(n)) for n in range(3)]
     events = drive(rig, *steps, budget_usd=0.001)
-    assert [notice.code for notice in of(events, "notice")] == ["turn.budget_unmeasured"]
+    assert [error.code for error in of(events, "error")] == ["models.unpriced"]
+    assert not rig.model.requests
     catalog = json.loads((rig.home / "extra_models.json").read_text())
     catalog["scripted"]["price"] = {"input": 10, "output": 10}
     rig.write(rig.home / "extra_models.json", json.dumps(catalog))

@@ -7,9 +7,10 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
-from glasshound.models.catalog import Catalog
+from glasshound.models.catalog import Catalog, default_model
 from glasshound.models.config import ModelConfig, read_entry
 from glasshound.models.hosted.endpoint import endpoint_of
+from glasshound.models.providers import PROVIDERS
 from support.asking import Talk, catalog_of
 from support.providers import KEY, Anthropic, Chat, Gemini, Responses
 
@@ -102,6 +103,61 @@ def test_a_provider_and_a_name_need_no_entry(mock, hold, monkeypatch, prefix, ur
     talk = hold(Talk(f"{prefix}:{mock.name}"))
     assert talk.step().reply == "All done."
     assert talk.model.window == 128_000 if prefix == "OpenAI" else talk.model.window >= 1_000_000
+
+
+@pytest.mark.parametrize(
+    ("mock", "name", "url_name", "key_name"),
+    [
+        (Anthropic, "claude-sonnet-9", "ANTHROPIC_BASE_URL", "ANTHROPIC_AUTH_TOKEN"),
+        (Responses, "GPT-9-sol", "OPENAI_BASE_URL", "OPENAI_API_KEY"),
+        (Gemini, "gemini-9-flash", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_API_KEY"),
+    ],
+    indirect=["mock"],
+)
+def test_a_model_that_shipped_today_is_reached_by_its_bare_name(mock, hold, monkeypatch, name, url_name, key_name):
+    monkeypatch.setenv(url_name, mock.url)
+    monkeypatch.setenv(key_name, KEY)
+    mock.path = mock.path.replace(r"gemini-3\.8-flash", name)
+    talk = hold(Talk(name))
+    assert talk.step().reply == "All done."
+    assert name.lower() in f"{mock.received[0].path} {mock.last.get('model')}"
+
+
+@pytest.mark.parametrize("name", ["claude-sonnet-9", "groq:some/model"])
+def test_an_entry_without_a_type_amends_what_its_name_implies(hold, name):
+    assert hold(Talk(name, **{name: {"context_length": 5000, "api_key": KEY}})).model.window == 5000
+
+
+def test_an_open_model_is_not_sent_to_openai():
+    with pytest.raises(GlasshoundError, match="There is no model"):
+        Talk("gpt-oss:20b")
+
+
+def test_the_default_model_follows_the_environment_before_saved_keys(monkeypatch):
+    with pytest.raises(GlasshoundError, match="No model is chosen"):
+        default_model()
+    save_key("ANTHROPIC_API_KEY", KEY)
+    assert default_model() == ("claude-sonnet-5-5", "ANTHROPIC_API_KEY")
+    monkeypatch.setenv("XAI_API_KEY", KEY)
+    assert default_model() == ("xai:grok-4.7", "XAI_API_KEY")
+
+
+@pytest.mark.parametrize("mock", [Anthropic], indirect=True)
+def test_a_key_is_enough_for_a_headless_turn(rig, mock):
+    rig.env |= {"ANTHROPIC_BASE_URL": mock.url, "ANTHROPIC_API_KEY": KEY}
+    done = rig.cli("-p", "Hi")
+    assert done.stdout == "All done.\n"
+    assert "claude-sonnet-5-5 is used, with ANTHROPIC_API_KEY" in done.stderr
+    assert mock.last["model"] == "claude-sonnet-5-5"
+    assert not mock.listed
+
+
+@pytest.mark.parametrize("kind", [kind for kind, row in PROVIDERS.items() if row.protocol == "chat" and row.url])
+def test_each_chat_provider_takes_its_own_key(mock, hold, monkeypatch, kind):
+    monkeypatch.setenv((PROVIDERS[kind].key_names or ["UNUSED"])[0], KEY)
+    if not PROVIDERS[kind].key_names:
+        mock.key_header = ("authorization", None)
+    assert hold(Talk(m={"type": kind, "name": "x", "custom_endpoint": {"url": mock.url}})).step().reply == "All done."
 
 
 def test_ollama_takes_a_bare_host_and_a_tagged_name(mock, hold, monkeypatch):

@@ -36,6 +36,10 @@ class Talk:
         messages = list(self.messages)
         return ModelRequest(SYSTEM, messages, tools, Sampling(**sampling), lambda digest: PNG, logprobs=logprobs)
 
+    def prepare(self):
+        self.runner.run(self.model.prepare(self.events.append))
+        return self.model
+
     def step(self, **options):
         """One request. Each call is then answered; a plain reply is followed by another prompt."""
 

@@ -88,6 +88,8 @@ class Mock(ThreadingHTTPServer):
         self.script: list[Said | Raw] = []
         self.received: list[Received] = []
         self.rejected: list[str] = []
+        self.listing: Raw = failure(404, "No list of models.")  # the answer to any GET
+        self.listed: list[Received] = []
         self.signed: dict[str, str] = {}  # the thinking behind each signature that this server gave
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -410,9 +412,15 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *args: object) -> None:
         pass
 
+    def do_GET(self) -> None:
+        self.server.listed.append(Received(self.path, {k.lower(): v for k, v in self.headers.items()}, {}))
+        self._send(self.server.listing)
+
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        raw = self.server.answer(Received(self.path, {k.lower(): v for k, v in self.headers.items()}, body))
+        self._send(self.server.answer(Received(self.path, {k.lower(): v for k, v in self.headers.items()}, body)))
+
+    def _send(self, raw: Raw) -> None:
         data = raw.text.encode()
         self.send_response(raw.status)
         for name, value in {"Content-Type": "application/json", **raw.headers}.items():

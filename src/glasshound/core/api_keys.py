@@ -2,17 +2,24 @@
 
 import json
 import os
+import subprocess
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from glasshound.core.errors import GlasshoundError, needs_extra
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home, read_config_json, update_config_text
 
 _SERVICE = "glasshound"
+COMMAND_SECONDS = 60  # long enough to unlock a password manager
 
 
 def keys_file() -> Path:
-    """Holds each saved key by name, or null where the key is in the keyring, which is slow to open and may prompt."""
+    """Holds each key by name: as text, as the command that prints it, or as null where it is in the keyring.
+
+    Commands and the keyring are slow and may prompt, so they are used only when their key is needed.
+    """
     return home() / "keys.json"
 
 
@@ -28,20 +35,56 @@ def _in_keyring(name: str) -> bool:
     return saved_keys().get(name, "") is None
 
 
+def _command_for(name: str) -> str | None:
+    saved = read_config_json(keys_file()).get(name)
+    command = saved.get("command") if isinstance(saved, dict) else None
+    return command if isinstance(command, str) and command.strip() else None
+
+
 def has_key(name: str) -> bool:
-    return bool(key_without_keyring(name)) or _in_keyring(name)
+    return bool(key_without_keyring(name) or _command_for(name)) or _in_keyring(name)
 
 
 def find_key(name: str) -> str | None:
-    """Return the key from the environment, else the one that `save_key` stored."""
-    if (key := key_without_keyring(name)) or not _in_keyring(name):
+    """Return the key from the environment, else from its command, else the one that `save_key` stored."""
+    if key := key_without_keyring(name):
         return key
-    with needs_extra("keyring"):
-        import keyring
+    if command := _command_for(name):
+        return _printed_key(name, command)
+    if not _in_keyring(name):
+        return None
+    import keyring
+
     try:
         return keyring.get_password(_SERVICE, name) or None
     except Exception as error:  # each backend has errors of its own
         raise GlasshoundError("models.keyring", name=name, cause=error) from error
+
+
+def forget_printed_keys(names: Iterable[str]) -> bool:
+    """If one of these keys comes from a command, let commands run again and return True."""
+    if printed := any(_command_for(name) and not key_without_keyring(name) for name in names):
+        _printed_key.cache_clear()
+    return printed
+
+
+@cache
+def _printed_key(name: str, command: str) -> str:
+    """It runs in Glasshound's home, so that a relative path never names a program of the project."""
+    try:
+        done = subprocess.run(
+            command, shell=True, cwd=home(), stdin=subprocess.DEVNULL, capture_output=True, timeout=COMMAND_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        cause = f"> {COMMAND_SECONDS} s"
+    except (OSError, ValueError) as error:
+        cause = str(error)
+    else:
+        lines = done.stdout.decode("utf-8-sig", "replace").strip().splitlines()
+        if lines and not done.returncode:
+            return lines[0].strip()  # `pass` prints notes below the password
+        cause = f"exit {done.returncode}"  # what it printed may hold a key, which is not yet known to be masked
+    raise GlasshoundError("models.key_command", name=name, cause=cause, path=keys_file())
 
 
 def save_key(name: str, value: str) -> Literal["keyring", "file"]:
@@ -66,7 +109,7 @@ def _save_in_keyring(name: str, value: str) -> bool:
 
         keyring.set_password(_SERVICE, name, value)
         return keyring.get_password(_SERVICE, name) == value  # the null backend takes a key and keeps nothing
-    except Exception:  # noqa: BLE001 - it may be absent, each backend has errors of its own, and the file serves instead
+    except Exception:  # noqa: BLE001 - each backend has errors of its own, and the file serves instead
         return False
 
 

@@ -102,7 +102,8 @@ class Instructions(Event, tag="instructions"):
 
 
 class StepStart(Event, tag="step_start"):
-    pass
+    window: int | None = None  # in tokens, as Glasshound's own loop took it to be
+    window_assumed: bool = False
 
 
 class Request(Event, tag="request"):

@@ -64,6 +64,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_retries: Annotated[int, Meta(ge=0)] = 4
     compaction_strategy: Annotated[Literal["summarization", "truncation"], Scope.RUN] = "summarization"
     compaction_threshold: Annotated[float, Meta(ge=0.1, le=1), Scope.RUN] = 0.85
+    compact_before_price_tier: Annotated[bool, Scope.RUN] = True
     protected_token_count: Annotated[int, Meta(ge=0), Scope.RUN] = 50_000
     summarization_model: str | None = None
     check_command: str | None = None

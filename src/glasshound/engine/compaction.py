@@ -65,13 +65,19 @@ class Compactor:
     async def compact_if_needed(self) -> bool:
         """Make room by clearing old results if that is enough, or else by compacting. Return whether it compacted."""
         async with turn_hooks.showing_history(self.hooks, self.agent, self.recorder):
-            conversation, usable = self.recorder.conversation, self.settings.compaction_threshold * self._window
+            tier = self.models.profile_of(self.model, self.settings).price_tier
+            window = min(self._window, tier or self._window)
+            conversation, usable = self.recorder.conversation, self.settings.compaction_threshold * window
             if conversation.tokens <= usable:
                 return False
             cut = _choose_cut(conversation, usable, self.settings.protected_token_count)
             if cut and self.clear_results(cut.hidden, usable):
                 return False
-            return await self._compact("threshold", self._window)
+            if cut and window == tier:
+                self.recorder.publish(Notice("turn.price_tier", {"tokens": tier}))
+            elif cut and self.models.window_is_assumed(self.model):
+                self.recorder.publish(Notice("turn.window_assumed", {"window": window}))
+            return await self._compact("threshold", window)
 
     async def compact_after_overflow(self, error: ContextOverflowError) -> None:
         conversation, window = self.recorder.conversation, error.window or self._window

@@ -31,7 +31,7 @@ async def run(turn: Turn) -> StopReason:
         turn.drain_inbox()
         system_prompt.record_if_changed(turn.recorder, turn.system, turn.toolbox.specs)
         await prepare_context(turn, compactor)
-        turn.recorder.publish(StepStart())
+        turn.recorder.publish(StepStart(turn.window, turn.window_is_assumed))
         output = await complete(turn, on_overflow=partial(recover_from_overflow, turn, compactor))
         parsed = output.parsed
         turn.reply = parsed.reply
@@ -88,7 +88,10 @@ def limit_reached(turn: Turn) -> StopReason | None:
     if turn.steps >= (turn.settings.max_steps or turn.agent.max_steps):
         return "max_steps"
     used, tokens, dollars = turn.root.recorder.turn_spend, turn.settings.budget_tokens, turn.settings.budget_usd
-    if turn.steps == 1 and ((dollars and used.unpriced) or (tokens and used.unmeasured)):
+    if turn.steps == 1 and dollars and used.unpriced == used.requests and turn.model.pricing != "free":
+        turn.recorder.publish(Notice("turn.cost_unreported"))
+        return "budget"
+    if turn.steps == 1 and tokens and used.unmeasured:
         turn.recorder.publish(Notice("turn.budget_unmeasured"))
     return "budget" if (tokens and used.tokens >= tokens) or (dollars and used.cost >= dollars) else None
 

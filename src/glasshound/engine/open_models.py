@@ -38,6 +38,9 @@ class OpenModels:
     def window_of(self, model: Model) -> int:
         return min(model.window, self.observed_windows.get(model, model.window))
 
+    def window_is_assumed(self, model: Model) -> bool:
+        return model.window_is_assumed and model not in self.observed_windows
+
     def profile_of(self, model: Model, settings: Settings) -> Profile:
         is_small = self.observed_windows.get(model, math.inf) <= SMALL_WINDOW
         return replace(model.profile, lean=model.profile.lean or is_small).overridden_by(settings)

@@ -146,6 +146,8 @@ class Session:
         model = (agent.own_model(self.settings) if handover else None) or self.model_name
         if not config.user_chose_model:
             model = self._hooks.select_model(agent.name, model, text, notices)
+        if not model and not config.options.interactive:  # otherwise the user is asked to choose
+            model = config.use_default_model(notices.append)
         turn = self._new_turn(agent, model, planning=plan and not handover)
         attached, media = read_attachments(attach, turn, notices.append)
         if repeated:  # a file that was just read again replaces its recorded copy
@@ -244,6 +246,10 @@ class Session:
     @property
     def window(self) -> int:
         return self.models.window_of(self.config.open_model(self.model_name, self.settings))
+
+    @property
+    def window_is_assumed(self) -> bool:
+        return self.models.window_is_assumed(self.config.open_model(self.model_name, self.settings))
 
     @property
     def in_force(self) -> tuple[str | None, Settings]:

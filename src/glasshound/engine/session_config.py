@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
+from glasshound.core.events import Notice
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.settings import Settings, load_settings, normalize_key
 from glasshound.engine.harness import choose_harness, get_harness
@@ -11,8 +12,8 @@ from glasshound.engine.options import SessionOptions, existing_folder
 from glasshound.extensions.agents.agent import Agent
 from glasshound.extensions.extensions import Extensions
 from glasshound.journal.store import Journal, SessionInfo
-from glasshound.models.base import Model
-from glasshound.models.catalog import no_model_error
+from glasshound.models.base import Model, Publish
+from glasshound.models.catalog import default_model, no_model_error
 
 
 class SessionConfig:
@@ -64,6 +65,13 @@ class SessionConfig:
     def use_model(self, name: str) -> None:
         self.open_model(name, self.settings)  # raises for a bad name
         self.model_override, self._resumed_model = name, None
+
+    def use_default_model(self, publish: Publish) -> str:
+        """Take the default model of a provider whose key is at hand. Like a resumed one, it yields to any choice."""
+        name, key = default_model()
+        publish(Notice("turn.default_model", {"name": name, "key": key}))
+        self.model_override = self._resumed_model = name
+        return name
 
     def use_agent(self, name: str) -> None:
         """The new agent's own model replaces one that the user did not choose."""

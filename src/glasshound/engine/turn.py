@@ -25,7 +25,7 @@ from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.toolbox import Toolbox
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import JournalFailure
-from glasshound.models.base import ForcedPrefix, Model
+from glasshound.models.base import ForcedPrefix, Model, require_price
 from glasshound.tools.context import SubAgentTask, ToolContext
 
 if TYPE_CHECKING:
@@ -89,6 +89,8 @@ class Turn:
 
     async def prepare_model(self) -> None:
         """Let the model learn its facts, which may change the tools that suit it."""
+        if self.settings.budget_usd:
+            require_price(self.model, self.start.model)
         await self.model.prepare(self.recorder.publish)
         if self.services.models.profile_of(self.model, self.settings) != self._profile:
             self._fit_to_model()
@@ -134,6 +136,10 @@ class Turn:
     @property
     def window(self) -> int:
         return self.services.models.window_of(self.model)
+
+    @property
+    def window_is_assumed(self) -> bool:
+        return self.services.models.window_is_assumed(self.model)
 
     @property
     def start(self) -> events.RunStart:

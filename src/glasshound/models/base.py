@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 from urllib.parse import SplitResult, urlsplit
 
 from glasshound.core.errors import GlasshoundError
@@ -13,6 +13,7 @@ from glasshound.core.messages import Json, Logprobs, Media, MediaKind, Message, 
 from glasshound.models.profile import Profile
 
 Publish = Callable[[Event], object]
+Pricing = Literal["priced", "free", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,10 @@ class Model(Protocol):
     def window_is_assumed(self) -> bool: ...
 
     @property
+    def pricing(self) -> Pricing:
+        """Whether a budget in dollars can count it. Finding out may be slow."""
+
+    @property
     def profile(self) -> Profile: ...
 
     @property
@@ -86,6 +91,12 @@ def accepts(model: Model, media: Media) -> bool:
     if media.kind not in model.input_modalities:
         return False
     return media.kind != "audio" or (media.seconds or 0) <= model.max_audio_seconds
+
+
+def require_price(model: Model, name: str) -> None:
+    """Refuse a budget in dollars that could never be reached."""
+    if model.pricing == "unknown":
+        raise GlasshoundError("models.unpriced", name=name)
 
 
 def media_bytes(request: ModelRequest, media: Media) -> bytes:

@@ -1,6 +1,7 @@
 """The catalog of models: built-in entries, the user's `extra_models.json` and plugins' entries."""
 
 import difflib
+import os
 
 from msgspec import Struct
 
@@ -16,10 +17,10 @@ from glasshound.models import config
 from glasshound.models.base import Model, checked_url, require_extra
 from glasshound.models.config import BUILT_IN, ModelConfig, read_entry
 from glasshound.models.from_plugins import ModelFactory, merge_hook_results, model_factories
-from glasshound.models.hosted.endpoint import endpoint_of, protocol_of, secrets_in, variables_of
+from glasshound.models.hosted.endpoint import endpoint_of, is_azure, protocol_of, secrets_in, variables_of
 from glasshound.models.local.backends.registry import BACKENDS, backend_for
 from glasshound.models.local.menu import recommended
-from glasshound.models.providers import HOSTED, PROVIDERS
+from glasshound.models.providers import HOSTED, PROVIDERS, maker_of
 from glasshound.models.round_robin import RoundRobin
 
 _SDKS = {"gemini": "google.genai"}
@@ -41,7 +42,8 @@ class Catalog:
         self._file = home() / "extra_models.json"
         user = {name.strip(): raw for name, raw in read_config_json(self._file).items()}
         base = BUILT_IN | merge_hook_results(hooks, "load_model_config", Json)
-        self._raw: Json = user | {name: _merged(raw, user.get(name, {})) for name, raw in base.items()}
+        self._raw: Json = {name: _merged(_implied_by(name), raw) for name, raw in user.items()}
+        self._raw |= {name: _merged(raw, user.get(name, {})) for name, raw in base.items()}
         for name, raw in merge_hook_results(hooks, "load_models_config", Json).items():
             self._raw[name] = _merged(self._raw.get(name), raw)
         for name, text in merge_hook_results(hooks, "load_model_descriptions", str).items():
@@ -79,7 +81,7 @@ class Catalog:
             members = [(member, self.open(member, settings, secrets, (*parents, name))) for member in entry.models]
             return RoundRobin(members, entry.rotate_every)
         endpoint = endpoint_of(entry, self._where(name))
-        secrets.add([endpoint.key, *secrets_in({"url": endpoint.url.geturl(), **endpoint.headers})])
+        secrets.add(endpoint.secrets)
         from glasshound.models.hosted.model import HostedModel
 
         return HostedModel(endpoint, secrets)
@@ -97,12 +99,10 @@ class Catalog:
             return config.read_plugin_entry(self._raw[name], self._where(name))
         if name in self._raw:
             return read_entry(self._raw[name], self._where(name), name)
+        if implied := _implied_by(name):
+            return ModelConfig(**implied)
         prefix, _, rest = name.partition(":")
         kind, rest = config.normalize_type(prefix), rest.strip()
-        if kind in _PREFIXES and rest:
-            known = BUILT_IN.get(rest, {})
-            window = known.get("context_length") if known.get("type", "").startswith(kind) else None
-            return ModelConfig(kind, rest, context_length=window)
         names = {known.lower(): known for known in self._raw}
         near = [names[match] for match in difflib.get_close_matches(name.lower(), names, n=1)]
         if rest:
@@ -125,7 +125,7 @@ class Catalog:
             backend = backend_for(entry.type, entry.name)
             require_extra(backend.extra, *backend.modules)
         else:
-            if entry.custom_endpoint.url and entry.type != "azure_openai" and not HOSTED[entry.type].local:
+            if entry.custom_endpoint.url and not is_azure(entry) and not HOSTED[entry.type].local:
                 checked_url(entry.custom_endpoint.url, self._where(name))
             if sdk := _SDKS.get(protocol_of(entry)):
                 require_extra("providers", "pydantic_ai", sdk)
@@ -145,13 +145,31 @@ class Catalog:
         return Listing(name, entry.type, entry.description, next(iter(needed), None), problem is None, problem)
 
 
+def default_model() -> tuple[str, str]:
+    """Return the default model of the first provider that has a key, and the name of that key."""
+    for is_at_hand in (lambda key: os.environ.get(key, "").strip(), has_key):
+        for provider, row in PROVIDERS.items():
+            if row.default_model and (key := next(filter(is_at_hand, row.key_names), None)):
+                return row.default_model if row.own_models else f"{provider}:{row.default_model}", key
+    raise no_model_error()
+
+
 def no_model_error() -> GlasshoundError:
     model = recommended()
     return GlasshoundError("turn.no_model", name=model.name, size=model.size)
 
 
+def _implied_by(name: str) -> Json | None:
+    """Return the entry that a name stands for by itself, as `groq:NAME` and `claude-NAME` do."""
+    prefix, _, rest = name.partition(":")
+    if (kind := config.normalize_type(prefix)) in _PREFIXES and rest.strip():
+        return {"type": kind, "name": rest.strip()}
+    maker = maker_of(name)
+    return {"type": maker, "name": name.lower()} if maker else None
+
+
 def _merged(base: object, override: object) -> object:
     """An entry without a type amends the one that it overrides. An entry with a type replaces it."""
-    if isinstance(base, dict) and isinstance(override, dict) and "type" not in override:
+    if isinstance(base, dict) and isinstance(override, dict) and not config.type_of(override):
         return base | override
     return override

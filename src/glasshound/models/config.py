@@ -77,19 +77,14 @@ _SHARED_FIELDS = (
 # Other programs' names for the URL. Ignoring them would send prompts to the type's default provider.
 _URL_SYNONYMS = ("url", "base_url", "api_base")
 
-# From genai-prices, which is too slow to import before the first request.
-_WINDOWS = {
-    # These refuse tools while they reason on the Chat Completions API.
-    "openai_responses": {"gpt-6.3-astra": 1_050_000, "gpt-6.2-sol": 1_050_000, "gpt-6-luna": 1_050_000},
-    "anthropic": {"claude-opus-5-5": 1_000_000, "claude-sonnet-5-5": 1_000_000, "claude-haiku-5-5": 1_000_000},
-    "gemini": {"gemini-4-argon": 1_048_576, "gemini-3.8-flash": 1_000_000},
+# The hosted models that lists and pickers offer. Any other is reached by its name all the same.
+_OFFERED = {
+    "openai_responses": ("gpt-6.3-astra", "gpt-6.2-sol", "gpt-6-luna"),
+    "anthropic": ("claude-opus-5-5", "claude-sonnet-5-5", "claude-haiku-5-5"),
+    "gemini": ("gemini-4-argon", "gemini-3.8-flash"),
 }
 BUILT_IN: dict[str, dict[str, Any]] = {
-    **{
-        name: {"type": kind, "name": name, "context_length": window}
-        for kind, windows in _WINDOWS.items()
-        for name, window in windows.items()
-    },
+    **{name: {"type": kind, "name": name} for kind, names in _OFFERED.items() for name in names},
     **{
         item.name: {"type": "local", "name": item.hub_id, "description": f"{item.hub_id}, {item.size}"} for item in MENU
     },
@@ -120,7 +115,8 @@ def shared_fields(raw: dict[str, Any]) -> dict[str, Any]:
 
 def type_of(raw: object) -> str:
     entry = _tidy(raw)
-    return normalize_type(str(entry.get("type", ""))) if isinstance(entry, dict) else ""
+    fields = entry.items() if isinstance(entry, dict) else ()
+    return next((normalize_type(str(value)) for key, value in fields if key.lower() == "type"), "")
 
 
 def _normalized(raw: object, where: str) -> object:

@@ -16,7 +16,7 @@ from glasshound.core.events import Delta, Event, Request
 from glasshound.core.messages import Json
 from glasshound.core.plugins.registry import acting_as
 from glasshound.core.secrets import Secrets
-from glasshound.models.base import ModelRequest, Publish
+from glasshound.models.base import ModelRequest, Pricing, Publish
 from glasshound.models.config import ModelConfig
 from glasshound.models.from_plugins import ModelFactory
 from glasshound.models.hosted.endpoint import Endpoint
@@ -45,6 +45,10 @@ class PluginModel:
         self.window, self.window_is_assumed = entry.context_length or DEFAULT_WINDOW, not entry.context_length
         self._converter = MessageConverter(self._author, made)
         self._prices = Prices(Endpoint(entry, urlsplit(""), "", {}))  # no known host, so no listed prices
+
+    @property
+    def pricing(self) -> Pricing:
+        return "priced" if self._entry.price else "unknown"
 
     @property
     def profile(self) -> Profile:

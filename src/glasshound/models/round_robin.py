@@ -7,7 +7,7 @@ from contextlib import aclosing
 
 from glasshound.core.events import Delta, Event, Notice
 from glasshound.core.messages import MediaKind
-from glasshound.models.base import Model, ModelRequest, Publish, RateLimited, RetryableError
+from glasshound.models.base import Model, ModelRequest, Pricing, Publish, RateLimited, RetryableError
 from glasshound.models.profile import Profile
 
 
@@ -28,9 +28,18 @@ class RoundRobin:
         return all(model.window_is_assumed for model in self._models if model.window == self.window)
 
     @property
+    def pricing(self) -> Pricing:
+        kinds = {model.pricing for model in self._models}
+        return "unknown" if "unknown" in kinds else "free" if "free" in kinds else "priced"
+
+    @property
     def profile(self) -> Profile:
         profiles = [model.profile for model in self._models]
-        return Profile(lean=any(one.lean for one in profiles), patches=all(one.patches for one in profiles))
+        return Profile(
+            lean=any(one.lean for one in profiles),
+            patches=all(one.patches for one in profiles),
+            price_tier=min((one.price_tier for one in profiles if one.price_tier), default=None),
+        )
 
     @property
     def input_modalities(self) -> frozenset[MediaKind]:

@@ -72,8 +72,8 @@ def test_pis_own_spellings_of_a_path_do_not_pass_the_gate(rig, spelling):
     assert outcomes(events) == ["refused"]
 
 
-def own_model(rig):
-    card = {"id": "own-large", "cost": {"input": 1000, "output": 0, "cacheRead": 0, "cacheWrite": 0}}
+def own_model(rig, name="own-large"):
+    card = {"id": name, "cost": {"input": 1000, "output": 0, "cacheRead": 0, "cacheWrite": 0}}
     provider = {"baseUrl": rig.model.url, "api": "openai-completions", "apiKey": "$MINE_API_KEY", "models": [card]}
     rig.write(rig.home.parent / ".pi/agent/models.json", json.dumps({"providers": {"mine": provider}}))
     rig.env["MINE_API_KEY"] = "sk-mine-0123456789"
@@ -86,6 +86,11 @@ def test_a_model_of_pis_own(rig, name):
     end = next(event for event in events if event["type"] == "model_end")
     assert rig.model.requests[0]["model"] == "own-large" and rig.sent("tool")[0].strip() == "[]"
     assert end["cost"] == pytest.approx(end["usage"]["input_tokens"] / 1000)
+
+
+def test_a_makers_model_uses_pis_credentials_when_we_have_no_key(rig):
+    own_model(rig, "claude-own-9")
+    assert rig.turn(say("Hi."), flags="--harness pi -m claude-own-9").stdout == "Hi.\n"
 
 
 def test_a_near_match_is_not_taken_unasked(rig):

@@ -1,13 +1,18 @@
 """Where a request goes and how it carries its key, for entries as Code Puppy has them too."""
 
+import json
 import re
 
 import pytest
 
+from glasshound.core.api_keys import keys_file
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import home
+from glasshound.models.base import RetryableError
 from glasshound.models.config import ModelConfig
 from glasshound.models.hosted.endpoint import endpoint_of
-from support.asking import Talk
-from support.providers import KEY, Anthropic, Chat, Gemini, Responses
+from support.asking import Talk, catalog_of
+from support.providers import KEY, Anthropic, Chat, Gemini, Responses, failure
 
 
 def at(mock, path, **fields):
@@ -73,3 +78,67 @@ def test_gemini_urls(mock, hold, kind, typed, base):
 )
 def test_recent_openai_models_are_asked_through_responses(mock, hold, kind, name):
     assert hold(Talk(m=mock.entry(type=kind, name=name))).step().reply == "All done."
+
+
+@pytest.mark.parametrize("mock", [Responses], indirect=True)
+@pytest.mark.parametrize("pasted", ["", "/openai/v1/", "/openai/deployments/x/chat/completions?api-version=2024-10-21"])
+@pytest.mark.parametrize(("kind", "name"), [("azure_openai", "gpt-5.6-terra"), ("azure_openai_responses", "prod")])
+def test_azures_recent_models_are_asked_through_responses_on_the_users_host(mock, hold, pasted, kind, name):
+    mock.path, mock.key_header = "/openai/v1/responses", ("api-key", KEY)
+    entry = {"type": kind, "name": name, "api_key": KEY, "azure_endpoint": mock.url.removesuffix("/v1") + pasted}
+    assert hold(Talk(m=entry | {"api_version": "2024-10-21"})).step().reply == "All done."
+
+
+@pytest.mark.parametrize("mock", [Responses], indirect=True)
+def test_a_deployment_that_turns_out_to_need_responses_is_asked_there(mock, hold):
+    mock.path, mock.key_header, usual = "/openai/v1/responses", ("api-key", KEY), mock.answer
+    refusal = failure(400, "Function tools with reasoning_effort are not supported. To use them, use /v1/responses.")
+    mock.answer = lambda request: refusal if request.path.endswith("/chat/completions") else usual(request)
+    entry = {"type": "azure_openai", "name": "prod", "api_key": KEY, "azure_endpoint": mock.url.removesuffix("/v1")}
+    talk = hold(Talk(m=entry))
+    with pytest.raises(RetryableError, match="azure_openai_responses"):
+        talk.step()
+    assert talk.step().reply == "All done."
+
+
+def keyed_by(command, mock):
+    """Return an entry whose key this command prints."""
+    home().mkdir(parents=True, exist_ok=True)
+    keys_file().write_text(json.dumps({"WORK_KEY": {"command": command}}))
+    return mock.entry(custom_endpoint={"url": mock.url, "api_key": "$WORK_KEY"})
+
+
+def test_a_key_from_a_command_is_fetched_once_when_needed_and_masked(mock, hold):
+    entry = keyed_by(f"echo run >> runs; printf ' {KEY}\\r\\nuser: me\\n'", mock)
+    assert catalog_of(m=entry).listing()[0].ready
+    assert not (home() / "runs").exists()
+    for talk in (hold(Talk(m=entry)), hold(Talk(m=entry))):
+        assert talk.step().reply == "All done."
+        assert talk.secrets.values == [KEY]
+    assert (home() / "runs").read_text() == "run\n"
+
+
+@pytest.mark.parametrize("command", [f"echo {KEY}; echo {KEY} >&2; exit 3", "true", "no-such-program"])
+def test_a_command_that_gives_no_key_is_named_without_its_output(mock, command):
+    with pytest.raises(GlasshoundError, match="The command for WORK_KEY gave no key: exit") as raised:
+        Talk(m=keyed_by(command, mock))
+    assert KEY not in str(raised.value)
+
+
+def test_an_expired_key_is_fetched_again(mock, hold):
+    entry = keyed_by("cat token", mock)
+    (home() / "token").write_text("sk-expired-0123456789")
+    talk = hold(Talk(m=entry))
+    (home() / "token").write_text(KEY)
+    with pytest.raises(RetryableError, match="run again"):
+        talk.step()
+    assert talk.step().reply == "All done."
+    assert KEY in talk.secrets.values
+
+
+def test_a_fresh_key_that_is_refused_too_ends_the_turn(mock, hold):
+    talk = hold(Talk(m=keyed_by("echo sk-wrong-$$", mock)))
+    with pytest.raises(RetryableError):
+        talk.step()
+    with pytest.raises(GlasshoundError, match="refused access"):
+        talk.step()

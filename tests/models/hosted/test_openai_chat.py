@@ -197,7 +197,7 @@ def test_a_server_that_wants_thinking_on_every_step_takes_over(mock, talk):
 )
 def test_a_model_that_needs_the_responses_api_says_so(mock, talk, status, said):
     mock.script = [failure(status, said)]
-    with pytest.raises(GlasshoundError, match="openai_responses:NAME") as raised:
+    with pytest.raises(GlasshoundError, match="custom_openai_responses, with the same URL") as raised:
         talk.step(thinking="high")
     assert type(raised.value) is GlasshoundError
 

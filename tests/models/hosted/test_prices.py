@@ -3,13 +3,12 @@
 import asyncio
 
 import pytest
-from genai_prices import Usage as Counted
-from genai_prices import calc_price
 
 from glasshound.core.events import Usage
-from glasshound.models.config import BUILT_IN, ModelConfig, read_entry
+from glasshound.models.config import ModelConfig
 from glasshound.models.hosted.endpoint import endpoint_of
 from glasshound.models.hosted.prices import Prices
+from glasshound.models.providers import PROVIDERS
 from support.asking import Talk
 from support.providers import Anthropic, Said, stream
 
@@ -35,7 +34,7 @@ def test_tokens_written_to_the_cache_count_as_input_at_their_own_price(mock, hol
     assert talk.end.cost == pytest.approx((40 * 2 + 60 * 0.5 + 500 * 3 + 30 * 10) / 1e6)
 
 
-def test_a_listed_model_has_a_price_and_a_window():
+def test_a_listed_model_has_a_price():
     prices = prices_of("anthropic", "claude-haiku-4-5")
     cost = asyncio.run(prices.cost(Usage(1000, 100, cache_read_tokens=600, cache_write_tokens=200), None))
     assert cost == pytest.approx((200 * 1 + 600 * 0.1 + 200 * 1.25 + 100 * 5) / 1e6)
@@ -47,7 +46,15 @@ def test_an_unknown_price_is_not_zero(kind, name):
     assert asyncio.run(prices.cost(Usage(1000, 100), None)) is None
 
 
-@pytest.mark.parametrize("name", [name for name, typed in BUILT_IN.items() if typed["type"] != "local"])
-def test_built_in_models_agree_with_the_price_list(name):
-    listed = calc_price(Counted(input_tokens=1), name)
-    assert read_entry(BUILT_IN[name], name, name).context_length == listed.model.context_window
+@pytest.mark.parametrize("kind", [kind for kind, row in PROVIDERS.items() if row.default_model] + ["zai_api"])
+def test_each_provider_has_prices(kind):
+    assert prices_of(kind, PROVIDERS[kind].default_model or "glm-5.3").cost_sync(Usage(1000, 100), None) > 0
+
+
+def test_the_bundled_table_prices_a_model_that_the_price_list_lacks():
+    assert prices_of("zai_api", "glm-5-turbo").are_known
+
+
+def test_a_gateway_is_not_assumed_to_charge_list_prices(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:1")
+    assert not prices_of("anthropic", "claude-haiku-4-5").are_known

@@ -90,7 +90,7 @@ def private(request, hold, tmp_path):
 @pytest.mark.parametrize("private", [Chat, Responses], indirect=True)
 def test_a_proxy_and_a_private_ca(rig, hold, private):
     proxy = hold(Tunnel(private.server_port))
-    catalog_of(m=private.entry())
+    catalog_of(m=private.entry(context_length=100_000))  # so that each run makes one request
     rig.env["HTTPS_PROXY"] = proxy.url
     untrusted = rig.cli("-p", "Do the task.", "-m", "m")
     assert untrusted.returncode == 1 and not private.received

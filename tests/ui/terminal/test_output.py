@@ -169,3 +169,11 @@ def test_a_long_line_of_a_diff_folds_under_its_sign(rig, launch):
     terminal.enter("go")
     terminal.see("Make this change?")
     assert f"  +{'x' * 36}\n  ┆-not removed\n" in terminal.text
+
+
+@pytest.mark.slow
+def test_an_assumed_window_is_shown_as_assumed(rig, launch):
+    rig.set_window(None)
+    terminal = launch(say("reply 1"))
+    terminal.do("go", "reply 1", "window assumed")
+    terminal.do("/context", "The window is assumed")

@@ -81,6 +81,15 @@ def test_the_context_tab_marks_what_a_request_added(rig, page):
     assert page.evaluate("async path => (await fetch(path)).json()", raw) == rig.model.requests[0]
 
 
+def test_the_model_tab_says_that_a_window_is_assumed(rig, page):
+    rig.set_window(None)
+    rig.model.script[:] = [say("Hi.")]
+    send(page, "Hello.")
+    expect(page.locator(".how")).to_be_visible()
+    page.click("#model-tab")
+    expect(page.locator("#model-pane .tiles")).to_contain_text("Window (assumed)")
+
+
 def test_the_tabs_are_worked_by_keyboard(rig, page):
     send(page, "Hello.")
     expect(page.locator(".how")).to_be_visible()

@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import json
 from collections import OrderedDict
-from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import asdict, dataclass, replace
 from itertools import accumulate
@@ -13,18 +12,17 @@ from typing import TYPE_CHECKING, get_args
 import msgspec
 from msgspec import structs
 
-from glasshound.core.events import Event, Finish, ModelEnd, Parsed, Request
+from glasshound.core.events import Finish, ModelEnd, Parsed, Request
 from glasshound.core.messages import Effort, Json, Message, ModelMessage, Sampling, ToolMessage, ToolSpec
 from glasshound.engine.openai_server.request import MediaCache, MessageReader
 from glasshound.engine.openai_server.response import ResponseBuilder, SendChunk
 from glasshound.engine.openai_server.schema import ChatBody, ChatTool, HTTPError, read_body, read_object
-from glasshound.models.base import ModelRequest
+from glasshound.models.base import ModelRequest, Publish
 from glasshound.models.local.model import LocalModel
 
 if TYPE_CHECKING:
     from glasshound.models.local.runner import Runner
 
-Publish = Callable[[Event], object]
 MAX_CACHED_ANSWERS = 2000
 EFFORTS: dict[str | None, Effort] = {"none": "off", "minimal": "low", "xhigh": "high", "max": "high"}
 EFFORTS |= {effort: effort for effort in get_args(Effort)}

@@ -15,12 +15,13 @@ from glasshound.engine.openai_server.model import ChatRequest, ServedModel
 from glasshound.engine.openai_server.response import SendChunk
 from glasshound.engine.pi.process import EXTENSION_NAME
 from glasshound.engine.turn import Turn
-from glasshound.models.base import Model, ModelRequest, Publish
+from glasshound.models.base import Model, ModelRequest, Pricing, Publish
 from glasshound.models.hosted.facts import DEFAULT_WINDOW
 from glasshound.models.hosted.model import HostedModel
 from glasshound.models.hosted.protocol import sampling_for
 from glasshound.models.local.model import LocalModel
 from glasshound.models.profile import Profile
+from glasshound.models.providers import maker_of
 
 PREFIX = "pi:"
 MAX_OUTPUT = 16_384  # tokens; pi needs a figure
@@ -46,6 +47,7 @@ class PiCatalogModel:
     lookup_error: GlasshoundError | None  # our catalog's error, for a name without the prefix
     window: int = DEFAULT_WINDOW
     window_is_assumed: bool = True
+    pricing: Pricing = "priced"  # by pi, whose first answer shows whether it knows the price
     profile: Profile = field(default_factory=Profile)
     input_modalities: frozenset[MediaKind] = frozenset({"image"})
     max_audio_seconds: float = math.inf
@@ -69,7 +71,9 @@ def open_model(name: str, open_from_catalog: Callable[[], Model]) -> Model:
     try:
         return open_from_catalog()
     except GlasshoundError as error:
-        if error.code not in ("models.unknown", "models.misspelt"):
+        # Someone who has signed in to pi needs no key for a name such as claude-sonnet-5-5.
+        lacks_key = error.code == "models.missing_key" and maker_of(name.strip())
+        if not lacks_key and error.code not in ("models.unknown", "models.misspelt"):
             raise
         return PiCatalogModel(name.strip(), error)
 

@@ -12,7 +12,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.secrets import is_secret_name, secrets_of, secrets_within
 from glasshound.models.base import checked_url
 from glasshound.models.config import ModelConfig
-from glasshound.models.providers import HOSTED
+from glasshound.models.providers import HOSTED, PROVIDERS
 
 _VARIABLE = re.compile(r"(?<!\S)\$([A-Za-z_]\w*)(?!\S)|\$\{([A-Za-z_]\w*)\}", re.ASCII)
 _VERSION = re.compile(r"/v\d[^/]*(/|$)")
@@ -61,12 +61,16 @@ class Endpoint:
         bearer = {"Authorization": f"Bearer {self.key}"}
         if not self.key:
             return {}
-        if self.entry.type == "azure_openai":
+        if is_azure(self.entry):
             return {"api-key": self.key}
         if self.protocol == "gemini":
             return {"x-goog-api-key": self.key}
         # Anthropic's SDK sends a bearer token, but many compatible servers read only the older header.
         return bearer | {"x-api-key": self.key} if self.imitates_anthropic else bearer
+
+    @property
+    def secrets(self) -> list[str]:
+        return [self.key, *secrets_in({"url": self.url.geturl(), **self.headers})]
 
     @property
     def imitates_anthropic(self) -> bool:
@@ -87,10 +91,10 @@ def endpoint_of(entry: ModelConfig, where: str) -> Endpoint:
 
 
 def address_of(entry: ModelConfig, where: str) -> SplitResult:
-    url = checked_url(_expand(_azure_endpoint(entry)) if entry.type == "azure_openai" else _raw_url(entry), where)
+    url = checked_url(_expand(_azure_endpoint(entry)) if is_azure(entry) else _raw_url(entry), where)
     url = url._replace(path=re.sub(_ROUTE_SUFFIXES[protocol_of(entry)], "", url.path.rstrip("/")), fragment="")
-    if entry.type == "azure_openai":
-        url = _deployment(url, entry.name, _expand(entry.api_version))
+    if is_azure(entry):
+        url = _azure_address(url, entry)
     elif HOSTED[entry.type].local and not url.path:
         url = url._replace(path="/v1")
     # Google's tools take a URL without the version. A `custom_gemini` path is used as it is, as in Code Puppy.
@@ -101,8 +105,13 @@ def address_of(entry: ModelConfig, where: str) -> SplitResult:
 
 def variables_of(entry: ModelConfig) -> list[str]:
     """Return the variables that this entry needs, starting with the API key's."""
-    azure = [_azure_endpoint(entry), entry.api_version] if entry.type == "azure_openai" else []
-    texts = [_raw_key(entry), *map(str, entry.custom_endpoint.headers.values()), *azure]
+    azure = [_azure_endpoint(entry), entry.api_version] if is_azure(entry) else []
+    return [*key_variables(entry), *(name for text in azure for name in _variables_in(text))]
+
+
+def key_variables(entry: ModelConfig) -> list[str]:
+    """Return the variables that this entry's credentials may come from."""
+    texts = [_raw_key(entry), *map(str, entry.custom_endpoint.headers.values())]
     return [name for text in texts for name in _variables_in(text)]
 
 
@@ -121,7 +130,17 @@ def secrets_in(raw: object, name: str = "") -> Iterator[str]:
 
 
 def protocol_of(entry: ModelConfig) -> str:
-    return "responses" if entry.type == "openai" and _RESPONSES_ONLY.search(entry.name) else HOSTED[entry.type].protocol
+    needs_responses = responses_type(entry) and _RESPONSES_ONLY.search(entry.name)
+    return "responses" if needs_responses else HOSTED[entry.type].protocol
+
+
+def responses_type(entry: ModelConfig) -> str | None:
+    """Return the type that reaches the same provider on the Responses API, if it is known to have one."""
+    return kind if (kind := f"{entry.type}_responses") in PROVIDERS else None
+
+
+def is_azure(entry: ModelConfig) -> bool:
+    return HOSTED[entry.type].listed_as == "azure"
 
 
 def _variables_in(text: str) -> list[str]:
@@ -142,7 +161,7 @@ def _raw_key(entry: ModelConfig) -> str:
     if own := entry.custom_endpoint.api_key or entry.api_key:
         return own
     provider = HOSTED[entry.type]
-    names = [name for name in (provider.key_name, *provider.other_keys) if name]
+    names = provider.key_names
     in_environment = (name for name in names if os.environ.get(name, "").strip())
     variable = next(chain(in_environment, filter(has_key, names)), provider.key_name)
     return f"${variable}" if variable else ""
@@ -162,8 +181,10 @@ def _azure_endpoint(entry: ModelConfig) -> str:
     return entry.azure_endpoint or entry.custom_endpoint.url or f"${HOSTED[entry.type].url_name}"
 
 
-def _deployment(url: SplitResult, name: str, version: str) -> SplitResult:
-    root = re.sub(r"/openai(/v1|/deployments/[^/]+)?$", "", url.path)
-    query = dict(parse_qsl(url.query)) | ({"api-version": version} if version else {})
-    route = f"deployments/{quote(name, safe='')}" if "api-version" in query else "v1"
+def _azure_address(url: SplitResult, entry: ModelConfig) -> SplitResult:
+    root = re.sub(r"/openai(/v1|/deployments/[^/]+)?(/chat/completions|/responses)?$", "", url.path)
+    query = dict(parse_qsl(url.query)) | ({"api-version": _expand(entry.api_version)} if entry.api_version else {})
+    if protocol_of(entry) == "responses":  # it has no route under a deployment, and the v1 API takes no dated version
+        query.pop("api-version", None)
+    route = f"deployments/{quote(entry.name, safe='')}" if "api-version" in query else "v1"
     return url._replace(path=f"{root}/openai/{route}", query=urlencode(query))

@@ -5,21 +5,25 @@ import math
 import threading
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
+from dataclasses import replace
 from importlib import import_module
 
 import httpx2
+from msgspec.structs import replace as replace_fields
 
+from glasshound.core.api_keys import forget_printed_keys
 from glasshound.core.errors import IMPORT_LOCK, GlasshoundError, needs_extra
 from glasshound.core.events import Channel, Delta, Event, ModelEnd, Parsed, Request, Usage
 from glasshound.core.i18n import well_formed
 from glasshound.core.messages import MediaKind, Sampling
 from glasshound.core.secrets import Secrets
-from glasshound.models.base import ModelRequest, Publish, RetryableError, Stalled
+from glasshound.models.base import ModelRequest, Pricing, Publish, RetryableError, Stalled
 from glasshound.models.hosted.anthropic_messages.client import MessagesClient
-from glasshound.models.hosted.endpoint import Endpoint
+from glasshound.models.hosted.client import StreamingClient
+from glasshound.models.hosted.endpoint import Endpoint, endpoint_of, key_variables, responses_type
 from glasshound.models.hosted.errors import ProviderError, classify_error, classify_network_error
-from glasshound.models.hosted.facts import DEFAULT_WINDOW, ModelFacts
+from glasshound.models.hosted.facts import DEFAULT_WINDOW, ModelFacts, assumed_facts, known_facts, seller_of
 from glasshound.models.hosted.http import http_client
 from glasshound.models.hosted.limits import Watchdog, shorten_error, silence_limit
 from glasshound.models.hosted.logprobs import LogprobRequests
@@ -30,6 +34,7 @@ from glasshound.models.hosted.prices import Prices
 from glasshound.models.hosted.protocol import ModelResponse, ProtocolClient, ResponseStream, fix_surrogates
 from glasshound.models.hosted.truncation import TruncationDetector
 from glasshound.models.profile import Profile, profile_for
+from glasshound.models.providers import HOSTED
 
 CONNECT_SECONDS = 15
 FACTS_SECONDS = 3  # that a turn waits for a server's list of models
@@ -43,13 +48,21 @@ class HostedModel:
             httpx2.URL(endpoint.url.geturl())
         except httpx2.InvalidURL as error:
             raise GlasshoundError("models.bad_url", where=endpoint.display_url) from error
-        self.endpoint, self._secrets = endpoint, secrets
-        self.facts, self._is_prepared = ModelFacts.of_entry(endpoint.entry), False
-        self._prices = Prices(endpoint)
+        self._secrets, self._prices, self._closing = secrets, Prices(endpoint), AsyncExitStack()
+        self._has_answered = self._is_key_new = False
         self._truncation, self._stalls = TruncationDetector(endpoint), 0
-        self._client = client_for(endpoint)
+        self._connect(endpoint)
+        self.facts = ModelFacts.of_entry(endpoint.entry).over(known_facts(endpoint))
+        self._assumed = ModelFacts() if self.facts.window else assumed_facts(endpoint.entry)
+        # A custom server may run a well-known model with limits of its own.
+        is_listed = bool(HOSTED[endpoint.entry.type].listed_as or seller_of(endpoint))
+        in_table = is_listed and self.facts.window and self.facts.max_output
+        self._has_facts = bool(endpoint.entry.context_length or in_table)
+
+    def _connect(self, endpoint: Endpoint) -> None:
+        """Send later requests here. Those in flight keep their client until the model is closed."""
+        self.endpoint, self._client = endpoint, client_for(endpoint)
         self._client.event_hooks["response"] += [self._note_answer, shorten_error]
-        self._has_answered = False
         self._logprobs = LogprobRequests(endpoint, self._send)
         self._protocol: ProtocolClient | None = None
         if endpoint.protocol == "chat":
@@ -58,10 +71,12 @@ class HostedModel:
             self._protocol = MessagesClient(endpoint, self._client, lambda: self.facts)
         elif endpoint.protocol == "responses":
             self._protocol = ResponsesClient(endpoint, self._client, lambda: self.facts)
+        if self._protocol:
+            self._closing.push_async_callback(self._protocol.close)
 
     @property
     def window(self) -> int:
-        return self.facts.window or DEFAULT_WINDOW
+        return self.facts.window or self._assumed.window or DEFAULT_WINDOW
 
     @property
     def window_is_assumed(self) -> bool:
@@ -73,19 +88,39 @@ class HostedModel:
 
     @property
     def profile(self) -> Profile:
-        return profile_for(self.endpoint.entry.name, self.window)
+        return profile_for(self.endpoint.entry.name, self.window, self.facts.price_tier or self._assumed.price_tier)
+
+    @property
+    def pricing(self) -> Pricing:
+        """A custom server on this machine may be a gateway to a paid one, so it is free only if its entry says so."""
+        entry = self.endpoint.entry
+        if self._prices.are_known:
+            return "priced"
+        return "free" if entry.local or (HOSTED[entry.type].local and entry.local is None) else "unknown"
 
     def preload(self) -> None:
         if not self._protocol:  # a daemon, so that leaving need not wait for it
             threading.Thread(target=_import_sdk, args=(self.endpoint.protocol,), name="preload", daemon=True).start()
 
     async def prepare(self, publish: Publish) -> None:
-        if self._is_prepared or not self.window_is_assumed:
+        if self._has_facts:
             return
+        served = await self._served_facts()
+        self.facts = ModelFacts.of_entry(self.endpoint.entry).over(served).over(self.facts)
+        self._prices.fallback = self.facts.price
+        if not self.facts.window and seller_of(self.endpoint):
+            self.facts = self.facts.over(ModelFacts(await asyncio.to_thread(self._prices.listed_window)))
+        # A local server may load the model only for its first request, and have a window from then on.
+        self._has_facts = bool(self.facts.window) or not HOSTED[self.endpoint.entry.type].local
+
+    async def _served_facts(self) -> ModelFacts:
         with suppress(GlasshoundError, TimeoutError):  # if the server is at fault, the request will say so
-            async with asyncio.timeout(FACTS_SECONDS):
-                self.facts = self.facts.over(await served_facts(self.endpoint, self._client, self._secrets))
-        self._is_prepared = True
+            async with asyncio.timeout(FACTS_SECONDS), AsyncExitStack() as stack:
+                client = self._client
+                if not isinstance(self._protocol, StreamingClient):  # an SDK uses that client on another event loop
+                    client = await stack.enter_async_context(client_for(self.endpoint))
+                return await served_facts(self.endpoint, client, self._secrets)
+        return ModelFacts()
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         return self._logprobs.stream(request)
@@ -107,25 +142,43 @@ class HostedModel:
         return await self._prices.cost(usage, None)
 
     async def close(self) -> None:
-        if self._protocol:  # an unused client has no connections
-            await self._protocol.close()
+        await self._closing.aclose()
 
     async def _exchange(self, request: ModelRequest) -> ResponseStream:
         if not self._protocol:
             connected = await asyncio.to_thread(self._connect_sdk)
+            self._closing.push_async_callback(connected.close)
             self._protocol = self._protocol or connected  # another request may have connected meanwhile
-        url = self.endpoint.display_url
+        endpoint, url = self.endpoint, self.endpoint.display_url
+        request = replace(request, sampling=self.facts.fit(request.sampling))
         try:
             async with aclosing(self._protocol.exchange(request, self.watchdog(request.sampling))) as parts:
                 async for part in parts:
                     yield part
+            self._is_key_new = False
         except ProviderError as error:
-            raise classify_error(error, url, self._secrets) from error
+            failure = classify_error(error, url, self._secrets)
+            raise await self._reconnect(endpoint, error.status, failure) or failure from error
         except Stalled:
             self._stalls += 1
             raise
         except httpx2.RequestError as error:
             raise classify_network_error(error, url, self._secrets, has_answered=self._has_answered) from error
+
+    async def _reconnect(self, used: Endpoint, status: int | None, failure: GlasshoundError) -> RetryableError | None:
+        """If another API or a fresh key may mend this failure, change to it and return the error that retries."""
+        entry, url = used.entry, used.display_url
+        if failure.code == "models.wants_responses" and used.protocol == "chat" and (kind := responses_type(entry)):
+            self._connect(endpoint_of(replace_fields(entry, type=kind), url))
+            return RetryableError("models.to_responses", after=0, url=url, type=kind)
+        if status != 401:
+            return None
+        if used is self.endpoint and not self._is_key_new and forget_printed_keys(key_variables(entry)):
+            renewed = await asyncio.to_thread(endpoint_of, entry, url)
+            self._secrets.add(renewed.secrets)
+            self._is_key_new = True
+            self._connect(renewed)
+        return RetryableError("models.key_renewed", after=0, url=url) if self.endpoint != used else None
 
     def _connect_sdk(self) -> ProtocolClient:
         """This takes a second or two, nearly all of it for imports."""

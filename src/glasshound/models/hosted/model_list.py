@@ -53,6 +53,8 @@ async def list_models(endpoint: Endpoint, client: httpx2.AsyncClient, secrets: S
 async def served_facts(endpoint: Endpoint, client: httpx2.AsyncClient, secrets: Secrets) -> ModelFacts:
     """Return what the server says of the endpoint's own model."""
     listed = await list_models(endpoint, client, secrets)
+    if endpoint.entry.type == "llama_server" and len(listed) == 1:  # it answers to any name
+        return next(iter(listed.values()))
     return listed.get(endpoint.entry.name, ModelFacts())
 
 

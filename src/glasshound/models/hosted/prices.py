@@ -1,43 +1,50 @@
-"""A model's token prices and context window, from its entry or from genai-prices."""
+"""What a model's tokens cost: from its entry, the provider's own figure, or genai-prices."""
 
 import asyncio
-import re
+from typing import TYPE_CHECKING
 
 from glasshound.core.events import Usage
 from glasshound.models.config import Price
 from glasshound.models.hosted.endpoint import Endpoint
+from glasshound.models.hosted.facts import known_facts, seller_of
 
-# Another host may serve a model of the same name at any price.
-_LISTED_HOSTS = {
-    r"api\.openai\.com": "openai",
-    r"api\.anthropic\.com": "anthropic",
-    r"generativelanguage\.googleapis\.com": "google",
-    r"api\.cerebras\.ai": "cerebras",
-    r"openrouter\.ai": "openrouter",
-    r".+\.(openai|cognitiveservices|services\.ai)\.azure\.com": "azure",
-}
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
+
+_REPORT_COSTS = ("openrouter",)
 
 
 class Prices:
     def __init__(self, endpoint: Endpoint) -> None:
-        self._entry = endpoint.entry
-        host = endpoint.url.hostname or ""
-        self._provider = next((name for pattern, name in _LISTED_HOSTS.items() if re.fullmatch(pattern, host)), None)
+        self._name, self._own, self._seller = endpoint.entry.name, endpoint.entry.price, seller_of(endpoint)
+        self.fallback = known_facts(endpoint).price if self._seller else None
+
+    @property
+    def are_known(self) -> bool:
+        return self._seller in _REPORT_COSTS or self.cost_sync(Usage(1000, 1000), None) is not None
 
     async def cost(self, usage: Usage | None, reported: float | None) -> float | None:
-        if usage and self._provider:
+        if usage and self._seller:
             return await asyncio.to_thread(self.cost_sync, usage, reported)
         return self.cost_sync(usage, reported)
 
     def cost_sync(self, usage: Usage | None, reported: float | None) -> float | None:
-        if usage is None:
+        if usage and self._own:
+            return _cost_at(self._own, usage)
+        if usage is None or reported is not None:
             return reported
-        listed = self._look_up(usage) if self._provider else None
-        if self._entry.price:
-            return _cost_at(self._entry.price, usage)
-        return listed if reported is None else reported
+        if (listed := self._look_up(usage)) and listed.total_price:  # a model may be listed with no price
+            return float(listed.total_price)
+        return _cost_at(self.fallback, usage) if self.fallback else None
 
-    def _look_up(self, usage: Usage) -> float | None:
+    def listed_window(self) -> int | None:
+        """The installed price list may be newer than the bundled table, but it is slow to import."""
+        listed = self._look_up(Usage(1, 1))
+        return listed.model.context_window if listed else None
+
+    def _look_up(self, usage: Usage) -> "PriceCalculation | None":
+        if not self._seller:
+            return None
         import genai_prices
 
         counted = genai_prices.Usage(
@@ -47,10 +54,9 @@ class Prices:
             cache_write_tokens=usage.cache_write_tokens or 0,
         )
         try:
-            found = genai_prices.calc_price(counted, self._entry.name, provider_id=self._provider)
+            return genai_prices.calc_price(counted, self._name, provider_id=self._seller)
         except (LookupError, ValueError):  # an unlisted model, or counts that do not add up
             return None
-        return float(found.total_price) or None  # a model may be listed with no price
 
 
 def _cost_at(price: Price, usage: Usage) -> float:

@@ -5,17 +5,18 @@ import logging
 import os
 import warnings
 from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
-from glasshound.core.errors import needs_extra
+from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.events import Event
 from glasshound.core.files import expand_user
 from glasshound.core.messages import MediaKind
 from glasshound.core.settings import Settings
 from glasshound.journal.conversation import media_in
-from glasshound.models.base import ModelRequest, Publish, require_extra
+from glasshound.models.base import ModelRequest, Pricing, Publish, require_extra
 from glasshound.models.local.backends.registry import BackendSpec, backend_for
 from glasshound.models.local.worker import InferenceJob, InlineJob, Worker
 from glasshound.models.profile import SMALL_WINDOW, Profile, profile_for
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 class LocalModel:
     """`kind` is the prefix of the model's name, and `source` is the rest."""
+
+    pricing: Pricing = "free"
 
     def __init__(self, source: str, settings: Settings, kind: str = "local") -> None:
         self.source, self.settings, self.kind = source, settings, kind
@@ -56,7 +59,10 @@ class LocalModel:
         """The weights load in the first turn, which shows their progress."""
 
     async def prepare(self, publish: Publish) -> None:
-        """The checkpoint loads with the first request, which can report its progress."""
+        """Ask a running server for its window. A checkpoint loads with the first request, which reports progress."""
+        if self.kind == "vllm" and self.window_is_assumed:
+            with suppress(GlasshoundError):  # the request will say what is wrong
+                await self.load(publish)
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
         request = self._with_files(request)

@@ -24,6 +24,7 @@ from glasshound.core.i18n import Lang, translate
 from glasshound.core.secrets import Secrets
 from glasshound.engine.harness import get_harness
 from glasshound.extensions.extensions import Extensions
+from glasshound.models.base import require_price
 from glasshound.models.catalog import Catalog, no_model_error
 from glasshound.ui.commands.console import print_stderr, private_stdout
 from glasshound.ui.commands.flags import CliHandler, Flags
@@ -132,7 +133,9 @@ def _jobs(args: Namespace) -> list[BatchJob]:
             raise no_model_error()
         if not args.no_worker:  # otherwise only the workers need to know the agent and the model
             agent = extensions.agent(agent).name
-            get_harness(harness).open_model(model, partial(catalog.open, model, settings, Secrets()))
+            opened = get_harness(harness).open_model(model, partial(catalog.open, model, settings, Secrets()))
+            if args.whole_budget_usd:
+                require_price(opened, model)
         pairs.append((model.strip(), agent))
     if len(tasks) * len(pairs) > MAX_JOBS:
         raise GlasshoundError("batch.too_many", limit=MAX_JOBS)

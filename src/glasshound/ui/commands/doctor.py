@@ -23,7 +23,7 @@ from glasshound.extensions.language_servers.catalog import known_servers, server
 from glasshound.extensions.mcp.config import read_entries
 from glasshound.extensions.plugins.built_in._hooks_file import PROJECT_FILES, read_hooks
 from glasshound.journal.store import Journal
-from glasshound.models.catalog import Catalog, no_model_error
+from glasshound.models.catalog import Catalog, default_model
 from glasshound.models.config import BUILT_IN
 from glasshound.models.local.backends.registry import LLAMA_CPP, TRANSFORMERS, VLLM
 from glasshound.permissions.active_rules import ActiveRestrictions
@@ -38,7 +38,7 @@ from glasshound.ui.render.events import printable
 _Finding = tuple[Literal["ok", "note", "fault"], LocalizedMessage]
 _MARKS = {"ok": "✓", "note": "!", "fault": "✗"}
 _EXTRAS = {backend.extra: backend.modules for backend in (TRANSFORMERS, LLAMA_CPP, VLLM)}
-_EXTRAS |= {"providers": ("pydantic_ai",), "mcp": ("mcp",), "sandbox": LIBRARIES, "keyring": ("keyring",)}
+_EXTRAS |= {"providers": ("anthropic", "openai"), "sandbox": LIBRARIES}
 _EXTRAS |= {"browser": ("playwright",), "media": ("av",), "acp": ("acp",), "batch": ("dbos",)}
 _LOW_DISK_BYTES = 200_000_000
 _MAX_SOURCE_FOLDERS, _PACKAGE_DEPTH = 500, 3
@@ -95,9 +95,9 @@ def _model(args: Namespace) -> Iterator[_Finding]:
     for entry in catalog.listing():
         if entry.problem and entry.name not in BUILT_IN:
             yield "note", entry.problem
-    name = args.model or agent.effective_model(settings)
-    if not name:
-        raise no_model_error()
+    if not (name := args.model or agent.effective_model(settings)):
+        name, key = default_model()
+        yield "note", LocalizedMessage("turn.default_model", {"name": name, "key": key})
     for chosen in filter(None, (name, settings.summarization_model)):
         catalog.open(chosen, settings, Secrets())
         yield "ok", LocalizedMessage("cli.model_ok", {"name": chosen})

@@ -83,6 +83,8 @@ async def context(frontend: Frontend, _: str) -> None:
     frontend.table([(source, f"~{round(size * conversation.scale):,}") for source, size in sizes.items()])
     total = round(sizes.total() * conversation.scale)
     frontend.show_message("commands.context_total", tokens=total, window=session.window)
+    if session.window_is_assumed:
+        frontend.show_message("commands.context_assumed")
 
 
 def _kind_code(message: Message) -> str:

@@ -60,6 +60,7 @@ class TerminalFrontend:
         self._command: asyncio.Task[None] | None = None  # one runs at a time
         self._shell: ShellCommand | None = None
         self._window: int | None = None
+        self._window_is_assumed = False
         self._notes: list[str] = []  # from plugins, for the status line
         self._agent = session.agent.name
         self._started = self._leave_pressed = float("-inf")
@@ -283,7 +284,7 @@ class TerminalFrontend:
     def _refresh(self) -> None:
         self._window = None
         with suppress(GlasshoundError):  # the next prompt reports the error
-            self._window = self.session.window
+            self._window, self._window_is_assumed = self.session.window, self.session.window_is_assumed
         self.session.preload_model()
         self._notes = [reply.value for reply in self.session.extensions.hooks.collect("usage_status")]
         if self._agent != (chosen := self.session.agent.name):
@@ -305,7 +306,9 @@ class TerminalFrontend:
         else:
             self.screen.print(plain(self.translate("terminal.welcome"), "dim"))
         try:
-            self._window = session.window if session.model_name else None
+            self._window = None
+            if session.model_name:
+                self._window, self._window_is_assumed = session.window, session.window_is_assumed
         except GlasshoundError as error:
             self.show_error(error)
         await session.open()
@@ -385,6 +388,7 @@ class TerminalFrontend:
     def _below(self) -> list[str]:
         if time.monotonic() - self._leave_pressed < SECOND_PRESS_SECONDS:
             return self.screen.lines(indented(plain(self.translate("terminal.again_to_leave"), "yellow")))
-        window = self.session.turn.window if self.session.turn else self._window
-        rows = status_rows(self.session, window, self._notes, self.screen.width - 2)
+        turn = self.session.turn
+        window, assumed = (turn.window, turn.window_is_assumed) if turn else (self._window, self._window_is_assumed)
+        rows = status_rows(self.session, window, assumed, self._notes, self.screen.width - 2)
         return self.screen.lines(indented(Group(*rows)))

@@ -10,18 +10,19 @@ from glasshound.ui.terminal.blocks import line
 _MODE_STYLES = {"ask": "dim", "ask_all": "cyan", "read_only": "cyan", "accept_edits": "yellow", "yes": "bold red"}
 
 
-def status_rows(session: Session, window: int | None, notes: list[str], width: int) -> list[Text]:
+def status_rows(session: Session, window: int | None, assumed: bool, notes: list[str], width: int) -> list[Text]:
     """Use as many rows as it takes to keep each part whole."""
     model, settings = session.in_force
     tokens = session.recorder.conversation.tokens if session.recorder.conversation.turn else 0
     jobs = len(session.jobs.running)
+    usage = f"~{_short(tokens)}/{_short(window)} ({tokens / window:.0%})" if window else f"~{_short(tokens)}"
     parts = [
         (session.agent.name, "dim"),
         (model or translate("terminal.no_model", settings.lang), "dim"),
         (settings.mode, _MODE_STYLES[settings.mode]),
         *([("sandbox", "yellow")] if settings.sandbox else []),  # commands there need no approval
         (
-            f"~{_short(tokens)}/{_short(window)} ({tokens / window:.0%})" if window else f"~{_short(tokens)}",
+            translate("terminal.window_assumed", settings.lang, usage=usage) if window and assumed else usage,
             "yellow" if window and tokens > 0.75 * window else "dim",
         ),
         *([(translate("jobs.count", settings.lang, count=jobs), "cyan")] if jobs else []),

@@ -35,6 +35,7 @@ class Speed:
 class ModelView:
     start: events.RunStart
     info: events.ModelInfo | None = None
+    step: events.StepStart | None = None  # the latest
     sent: Json = field(default_factory=dict)  # the last request's settings, for a hosted model
     tools: tuple[ToolSpec, ...] = ()
     speeds: list[Speed] = field(default_factory=list)
@@ -57,6 +58,8 @@ def model_view(journal: EventStore, session: str) -> ModelView | None:
                 copied = _copied_tokens(journal, session, fork) if fork.token else 0
             case events.Instructions(tools=tools):
                 view.tools = tools
+            case events.StepStart() as step:
+                view.step = step
             case events.ModelInfo() as info:
                 view.info = info
             case events.Request(body=body):

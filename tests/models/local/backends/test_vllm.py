@@ -357,12 +357,12 @@ def test_an_adapter_has_the_tokenizer_and_the_window_of_its_parent(serve, ask):
 
 
 @pytest.mark.parametrize(("window", "lean"), [(400, True), (50_000, False)])
-def test_the_servers_window_chooses_the_tools(serve, ask, window, lean):
+def test_the_servers_window_chooses_the_tools_before_the_first_request(serve, window, lean):
     serve(f"--max-model-len={window}")
     served = model()
     assert not served.profile.lean
-    ask(served, "Hello")
-    assert served.profile.lean == lean
+    asyncio.run(served.prepare(lambda event: None))
+    assert (served.window, served.profile.lean) == (window, lean)
 
 
 def test_a_whole_turn_with_a_call_and_the_key_never_reaches_the_journal(serve, rig):
