@@ -18,7 +18,6 @@ from pydantic import Field
 
 from glasshound.models.providers import PROVIDERS
 
-_WITH_SDK = ("anthropic", "gemini", "openai", "openai_responses")
 _TOKENS = {"n_input_tokens": "prompt", "n_cache_tokens": "cached", "n_output_tokens": "completion"}
 _SYSTEM_PYTHON = "python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' && python3 -m venv {root}/env"
 _UV_PYTHON = """
@@ -83,7 +82,7 @@ class Glasshound(BaseInstalledAgent):
         if not self._provider:
             raise ValueError(f"Name the model as PROVIDER/MODEL, where PROVIDER is one of {', '.join(PROVIDERS)}.")
         provider, logs = PROVIDERS[self._provider], shlex.quote(str(self.environment_logs_dir))
-        names = (provider.key_name, provider.url_name)
+        names = (*provider.key_names, provider.url_name)
         env = {name: value for name in names if name and (value := self._get_env(name))}
         env["GLASSHOUND_HOME"] = f"{self.environment_logs_dir}/home"
         env |= self.mcp_header_env.env
@@ -117,11 +116,7 @@ class Glasshound(BaseInstalledAgent):
 
     @property
     def _requirements(self) -> list[str]:
-        """OpenAI's newer models are reached through the Responses API, and so through the `providers` extra."""
-        extras = {"providers": self._provider in _WITH_SDK, "mcp": bool(self.mcp_servers)}
-        markers = {"", *(f"extra == '{name}'" for name, wanted in extras.items() if wanted)}
-        listed = (need.partition(";") for need in requires("glasshound") or ())
-        return [name for name, _, marker in listed if marker.strip().replace('"', "'") in markers]
+        return [need for need in requires("glasshound") or () if "extra ==" not in need]
 
     @property
     def _program(self) -> str:

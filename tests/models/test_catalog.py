@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 
 from glasshound.core.api_keys import save_key
@@ -230,17 +228,6 @@ def test_keys_in_a_list_are_known():
 def test_an_impossible_host_is_refused():
     with pytest.raises(GlasshoundError, match="url is not valid"):
         Talk(m={**GOOD, "custom_endpoint": {"url": "http://127.0.0.999/v1"}})
-
-
-def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pydantic_ai", None)  # how Python marks a module that cannot be imported
-    entries = {
-        kind: {"type": kind, "name": "m", "api_key": KEY} for kind in ("gemini", "anthropic", "openai_responses")
-    }
-    models = listed(catalog_of(**entries))
-    assert "[providers]" in models["gemini"].problem.worded("en")
-    assert models["anthropic"].ready
-    assert models["openai_responses"].ready
 
 
 def test_a_key_that_http_cannot_carry_is_refused_unshown():

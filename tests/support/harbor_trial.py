@@ -63,7 +63,7 @@ async def main():
     )
     Trial._validate_agent_capabilities(Mock(agent=agent, user_agent=None))  # as for a task that has skills
     agent.root = str(folder.parent / "installed agent")
-    if agent.mcp_servers or not Path(agent.root).exists():  # servers need an extra
+    if not Path(agent.root).exists():
         await agent.install(environment)
     version = agent.parse_version((await environment.exec(agent.get_version_command())).stdout)
     for step, instruction in enumerate(given["instructions"]):

@@ -142,8 +142,8 @@ class Stalled(RetryableError):
 class Adapted(RetryableError):
     """The server objected to the form of the request, and the next one will suit it. That costs no retry."""
 
-    def __init__(self, url: str, name: str) -> None:
-        super().__init__("models.conceded", after=0, url=url, name=name)
+    def __init__(self, url: str, name: str, code: str = "models.conceded") -> None:
+        super().__init__(code, after=0, url=url, name=name)
 
 
 class ContextOverflowError(GlasshoundError):

@@ -6,7 +6,7 @@ import os
 from msgspec import Struct
 
 from glasshound.core.api_keys import has_key
-from glasshound.core.errors import GlasshoundError, needs_extra
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home, read_config_json
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import Json
@@ -17,13 +17,12 @@ from glasshound.models import config
 from glasshound.models.base import Model, checked_url, require_extra
 from glasshound.models.config import BUILT_IN, ModelConfig, read_entry
 from glasshound.models.from_plugins import ModelFactory, merge_hook_results, model_factories
-from glasshound.models.hosted.endpoint import endpoint_of, is_azure, protocol_of, secrets_in, variables_of
+from glasshound.models.hosted.endpoint import endpoint_of, is_azure, secrets_in, variables_of
 from glasshound.models.local.backends.registry import BACKENDS, backend_for
 from glasshound.models.local.menu import recommended
 from glasshound.models.providers import HOSTED, PROVIDERS, maker_of
 from glasshound.models.round_robin import RoundRobin
 
-_SDKS = {"gemini": "google.genai"}
 _PREFIXES = (*PROVIDERS, *BACKENDS)
 
 
@@ -66,8 +65,8 @@ class Catalog:
             secrets.add(secrets_in(self._raw[name]))
             made = factory.make(name, self._raw, secrets)
             if not isinstance(made, dict):
-                with needs_extra("providers"):
-                    from glasshound.models.plugin_model import PluginModel
+                from glasshound.models.plugin_model import PluginModel
+
                 return PluginModel(name, entry, made, factory, secrets)
             secrets.add(secrets_in(made))
             fields = config.shared_fields(self._raw[name]) | made
@@ -127,8 +126,6 @@ class Catalog:
         else:
             if entry.custom_endpoint.url and not is_azure(entry) and not HOSTED[entry.type].local:
                 checked_url(entry.custom_endpoint.url, self._where(name))
-            if sdk := _SDKS.get(protocol_of(entry)):
-                require_extra("providers", "pydantic_ai", sdk)
             if missing := [variable for variable in variables_of(entry) if not has_key(variable)]:
                 raise GlasshoundError("models.missing_key", name=missing[0])
 

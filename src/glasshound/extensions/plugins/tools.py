@@ -12,7 +12,6 @@ from typing import Any, Literal, TypeVar, overload
 
 import msgspec
 
-from glasshound.core.errors import needs_extra
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.registry import Plugin, acting_as, acting_plugin
 from glasshound.extensions.toolbox import as_text
@@ -79,8 +78,8 @@ def registered_tools(hooks: Hooks) -> dict[str, Callable[[], list[Tool]]]:
 
     def build(plugin: Plugin, register: Callable[..., Any]) -> list[Tool]:
         with hooks.plugin_boundary(plugin, "register_tools"):
-            with needs_extra("providers"):
-                from glasshound.extensions.code_puppy.toolset import tools_from
+            from glasshound.extensions.code_puppy.toolset import tools_from
+
             return [_attributed(wrapped, plugin, hooks) for wrapped in tools_from(register)]
         return []
 

@@ -13,12 +13,12 @@ import httpx2
 from msgspec.structs import replace as replace_fields
 
 from glasshound.core.api_keys import forget_printed_keys
-from glasshound.core.errors import IMPORT_LOCK, GlasshoundError, needs_extra
+from glasshound.core.errors import IMPORT_LOCK, GlasshoundError
 from glasshound.core.events import Channel, Delta, Event, ModelEnd, Parsed, Request, Usage
 from glasshound.core.i18n import well_formed
 from glasshound.core.messages import MediaKind, Sampling
 from glasshound.core.secrets import Secrets
-from glasshound.models.base import ModelRequest, Pricing, Publish, RetryableError, Stalled
+from glasshound.models.base import Adapted, ModelRequest, Pricing, Publish, RetryableError, Stalled
 from glasshound.models.hosted.anthropic_messages.client import MessagesClient
 from glasshound.models.hosted.client import StreamingClient
 from glasshound.models.hosted.endpoint import Endpoint, endpoint_of, key_variables, responses_type
@@ -170,7 +170,7 @@ class HostedModel:
         entry, url = used.entry, used.display_url
         if failure.code == "models.wants_responses" and used.protocol == "chat" and (kind := responses_type(entry)):
             self._connect(endpoint_of(replace_fields(entry, type=kind), url))
-            return RetryableError("models.to_responses", after=0, url=url, type=kind)
+            return Adapted(url, kind, "models.to_responses")
         if status != 401:
             return None
         if used is self.endpoint and not self._is_key_new and forget_printed_keys(key_variables(entry)):
@@ -182,7 +182,7 @@ class HostedModel:
 
     def _connect_sdk(self) -> ProtocolClient:
         """This takes a second or two, nearly all of it for imports."""
-        with IMPORT_LOCK, needs_extra("providers"):
+        with IMPORT_LOCK:
             from glasshound.models.hosted.sdk.providers import CONNECTORS
 
             return CONNECTORS[self.endpoint.protocol](self.endpoint, self._client)

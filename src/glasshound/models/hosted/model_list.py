@@ -21,12 +21,12 @@ T = TypeVar("T")
 LIST_SECONDS = 10
 # Where servers put each fact. The window that a server runs a model with comes before the one that it could have.
 _WINDOW = (
-    *("loaded_context_length", "max_model_len", "meta.n_ctx", "context_length", "context_window"),
+    *("loaded_context_length", "max_model_len", "meta/n_ctx", "context_length", "context_window"),
     *("max_context_length", "max_input_tokens", "inputTokenLimit"),
 )
-_MAX_OUTPUT = ("top_provider.max_completion_tokens", "max_completion_tokens", "max_output_tokens", "outputTokenLimit")
-_VISION = ("capabilities.image_input.supported", "capabilities.vision", "supports_image_in", "supports_image_input")
-_REASONING = ("capabilities.thinking.supported", "capabilities.reasoning", "supports_reasoning", "thinking")
+_MAX_OUTPUT = ("top_provider/max_completion_tokens", "max_completion_tokens", "max_output_tokens", "outputTokenLimit")
+_VISION = ("capabilities/image_input/supported", "capabilities/vision", "supports_image_in", "supports_image_input")
+_REASONING = ("capabilities/thinking/supported", "capabilities/reasoning", "supports_reasoning", "thinking")
 _PRICE_FIELDS = {
     "input": "prompt",
     "output": "completion",
@@ -103,7 +103,7 @@ def _names(endpoint: Endpoint, item: Json) -> list[str]:
 
 def _facts(endpoint: Endpoint, item: Json) -> ModelFacts:
     vision, reasoning = _first(item, _VISION, bool), _first(item, _REASONING, bool)
-    if kinds := _first(item, ("architecture.input_modalities", "input_modalities"), list):
+    if kinds := _first(item, ("architecture/input_modalities", "input_modalities"), list):
         vision = "image" in kinds
     if item.get("type") in ("llm", "vlm"):
         vision = item["type"] == "vlm"
@@ -131,10 +131,10 @@ def _count(item: Json, paths: Iterable[str]) -> int | None:
 
 
 def _first(item: Json, paths: Iterable[str], kind: type[T]) -> T | None:
-    """Return the first value of this kind at one of these dotted paths."""
+    """Return the first value of this kind at one of these paths."""
     for path in paths:
         value: object = item
-        for key in path.split("."):
+        for key in path.split("/"):
             value = as_object(value).get(key)
         if isinstance(value, kind):
             return value
