@@ -374,23 +374,30 @@ class Responses(Mock):
             opened = {"type": "reasoning", "id": f"rs_{number}", "summary": []}
             yield opened, [{**fill, "summary_index": 0} for fill in fills], done
         if said.reply:
-            fills = [{"type": "response.output_text.delta", "content_index": 0, "delta": t} for t in halves(said.reply)]
+            fill = {"type": "response.output_text.delta", "content_index": 0, "logprobs": []}
+            fills = [fill | {"delta": text} for text in halves(said.reply)]
             done = {"content": [{"type": "output_text", "text": said.reply, "annotations": []}]}
-            yield {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": []}, fills, done
+            opened = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": []}
+            yield opened | {"status": "in_progress"}, fills, done | {"status": "completed"}
         for place, (name, arguments) in enumerate(said.calls):
             text, ids = json.dumps(arguments), {"id": f"fc_{number}_{place}", "call_id": f"call_{number}_{place}"}
             fills = [{"type": "response.function_call_arguments.delta", "delta": half} for half in halves(text)]
             yield {"type": "function_call", "name": name, "arguments": "", **ids}, fills, {"arguments": text}
 
     def events(self, said, number):
+        return (event | {"sequence_number": place} for place, event in enumerate(self.unnumbered(said, number)))
+
+    def unnumbered(self, said, number):
         response = {"id": f"resp_{number}", "object": "response", "created_at": 1, "model": self.name, "output": []}
+        response |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
         yield {"type": "response.created", "response": {**response, "status": "in_progress"}}
         for index, (item, fills, done) in enumerate(self.items(said, number)):
             yield {"type": "response.output_item.added", "output_index": index, "item": item}
             yield from ({**fill, "item_id": item["id"], "output_index": index} for fill in fills)
             yield {"type": "response.output_item.done", "output_index": index, "item": item | done}
             response["output"] = [*response["output"], item | done]
-        response["usage"] = {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 60}, "total_tokens": 130}
+        cached = {"cached_tokens": 60, "cache_write_tokens": 0}
+        response["usage"] = {"input_tokens": 100, "input_tokens_details": cached, "total_tokens": 130}
         response["usage"] |= {"output_tokens": 30, "output_tokens_details": {"reasoning_tokens": 10}}
         if said.finish == "stop":
             yield {"type": "response.completed", "response": {**response, "status": "completed"}}

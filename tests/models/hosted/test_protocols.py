@@ -39,7 +39,8 @@ def test_an_answer_is_streamed_and_taken_apart(mock, talk):
     assert [(call.name, call.arguments) for call in parsed.calls] == CALLS
     assert talk.streamed("tool_call").startswith('look {"path"')
     assert (talk.end.finish, talk.end.cost) == ("stop", None)
-    assert talk.end.usage == Usage(100, 30, cache_read_tokens=60, thinking_tokens=10)
+    written = 0 if isinstance(mock, Responses) else None  # only what is reported
+    assert talk.end.usage == Usage(100, 30, cache_read_tokens=60, cache_write_tokens=written, thinking_tokens=10)
     assert 0 < talk.end.first_output_seconds <= talk.end.seconds
 
 

@@ -75,6 +75,33 @@ def test_a_picture_and_a_full_window_in_a_real_turn(rig, mock):
     assert "Notes of the reading." in sent and "image/png" in sent and sent.count("Reading.") < 3
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("mock", [Anthropic, Responses], indirect=True)
+def test_a_turn_imports_no_sdk(rig, mock):
+    catalog_of(m=mock.entry())
+    mock.script = [Said("Looking.", LIST, "Hm.", "sig")]
+    rig.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    loaded = {line.rpartition("|")[2].strip() for line in turn(rig, "m").stderr.splitlines()}
+    assert "httpx2" in loaded
+    assert not loaded & {"anthropic", "openai", "pydantic", "pydantic_ai"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("mock", "kind"), [(Chat, "openai"), (Responses, "openai_responses")], indirect=["mock"])
+def test_openai_gets_one_cache_key_for_a_session_and_its_forks(rig, mock, kind):
+    catalog_of(m=mock.entry(type=kind))
+    mock.script = [Said(calls=LIST)]
+    turn(rig, "m")
+    turn(rig, "m", "-c")
+    session = json.loads(rig.cli("sessions", "--json").stdout.splitlines()[0])["session"]
+    assert rig.cli("replay", session).returncode == 0
+    assert rig.cli("fork", session, "--step", "2").returncode == 0
+    turn(rig, "m")
+    *own, other = (request.body["prompt_cache_key"] for request in mock.received)
+    assert own == [session] * 4
+    assert other != session
+
+
 @pytest.fixture
 def private(request, hold, tmp_path):
     """A mock whose certificate a test CA signed."""
