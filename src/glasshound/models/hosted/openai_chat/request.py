@@ -6,12 +6,12 @@ import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from weakref import WeakKeyDictionary
 
 from glasshound.core.messages import Json, Media, Message, ModelMessage, ToolCallRequest, ToolMessage
 from glasshound.models.base import ModelRequest, media_bytes
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import MUST_THINK
+from glasshound.models.hosted.history import WireHistory
 from glasshound.models.hosted.openai_chat.response import THINK_CLOSE, THINK_OPEN
 from glasshound.models.hosted.protocol import sampling_for, valid_id, valid_name, without_none
 from glasshound.models.hosted.quirks import Remedy, without_field
@@ -39,9 +39,7 @@ class ChatRequestBuilder:
         self._marks_cache = routed and "anthropic/" in name
         self._takes_cache_key = self._entry.type == "openai" or endpoint.url.hostname == "api.openai.com"
         self._wants_signatures = not routed and ("gemini" in name or endpoint.host.endswith(".googleapis.com"))
-        # Each message in wire form, with any messages that must wait for all the results of its step.
-        self._cache = WeakKeyDictionary[Message, tuple[Json, list[Json]]]()
-        self._last: tuple[list[Message], list[Json], list[Json]] = [], [], []  # as given, in wire form, and deferred
+        self._history = WireHistory(self._convert, _append)
 
     def body(self, request: ModelRequest) -> Json:
         text = request.system_text
@@ -49,7 +47,7 @@ class ChatRequestBuilder:
         system = [{"role": "system", "content": content}] if text else []
         return without_none(
             model=self._entry.name,
-            messages=[*system, *self._messages(request)],
+            messages=[*system, *self._history.items(request)],
             tools=[{"type": "function", "function": tool.function} for tool in request.tools] or None,
             stream=True,
             stream_options={"include_usage": True},
@@ -71,32 +69,15 @@ class ChatRequestBuilder:
             fields |= {"reasoning": {"effort": effort}} if routed else {"reasoning_effort": effort}
         return fields
 
-    def _messages(self, request: ModelRequest) -> list[Json]:
-        """A request nearly always extends the last one, so convert only its new messages."""
-        earlier, messages, deferred = self._last
-        if list(request.messages[: len(earlier)]) != earlier:
-            earlier, messages, deferred = [], [], []
-        messages, deferred = list(messages), list(deferred)
-        for message in request.messages[len(earlier) :]:
-            if not (wire := self._cache.get(message)):
-                wire = self._cache[message] = self._convert(message, request)
-            if deferred and not isinstance(message, ToolMessage):
-                messages += deferred
-                deferred = []
-            messages.append(wire[0])
-            deferred += wire[1]
-        self._last = list(request.messages), messages, deferred
-        return messages + deferred
-
-    def _convert(self, message: Message, request: ModelRequest) -> tuple[Json, list[Json]]:
+    def _convert(self, message: Message, request: ModelRequest) -> list[Json]:
         if isinstance(message, ModelMessage):
-            return self._assistant(message), []
+            return [self._assistant(message)]
         if not isinstance(message, ToolMessage):
-            return _user(message.text, message.media, request), []
+            return [_user(message.text, message.media, request)]
         result = {"role": "tool", "tool_call_id": valid_id(message.call_id, _VALID_ID), "content": message.text}
         # A tool result can hold only text, so its media follow in a user message.
         caption = f"The {message.name} call returned: {', '.join(image.name for image in message.media)}"
-        return result, [_user(caption, message.media, request)] if message.media else []
+        return [result, _user(caption, message.media, request)] if message.media else [result]
 
     def _assistant(self, message: ModelMessage) -> Json:
         echo = message.echo if message.author == self._author else {}
@@ -112,6 +93,14 @@ class ChatRequestBuilder:
         if message.calls:
             wire["tool_calls"] = [_call(call, extras.get(index)) for index, call in enumerate(message.calls)]
         return wire
+
+
+def _append(messages: list[Json], message: Json) -> None:
+    """A step's results must be adjacent, so a result goes before the media of those that came earlier."""
+    place = len(messages)
+    while message["role"] == "tool" and place and messages[place - 1]["role"] == "user":
+        place -= 1
+    messages.insert(place, message)
 
 
 def _call(call: ToolCallRequest, extra: Json | None) -> Json:
