@@ -79,7 +79,7 @@ class MessageConverter:
         provider = self._model.system if is_own else None
         parts: list[ai.ModelResponsePart] = []
         for part in answer_parts(message, self._author):
-            extra = {"id": part.get("id"), "provider_details": part.get("details"), "provider_name": provider}
+            extra: Json = {"id": part.get("id"), "provider_details": part.get("details"), "provider_name": provider}
             if part["kind"] == "thinking":
                 parts.append(ai.ThinkingPart(part["text"], signature=part.get("signature"), **extra))
             elif part["kind"] == "reply":
