@@ -116,7 +116,9 @@ class Glasshound(BaseInstalledAgent):
 
     @property
     def _requirements(self) -> list[str]:
-        return [need for need in requires("glasshound") or () if "extra ==" not in need]
+        listed = (need.partition(";") for need in requires("glasshound") or ())
+        wanted = ("", f"extra == '{self._provider}'")  # a provider's extra has its name
+        return [name for name, _, marker in listed if marker.strip().replace('"', "'") in wanted]
 
     @property
     def _program(self) -> str:

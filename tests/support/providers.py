@@ -41,7 +41,7 @@ class Said:
 class Raw:
     """Bytes as they are. `then` may be `drop` (the connection breaks) or `hang`."""
 
-    text: str
+    text: str | bytes
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)
     then: str = "end"
@@ -428,7 +428,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(self.server.answer(Received(self.path, {k.lower(): v for k, v in self.headers.items()}, body)))
 
     def _send(self, raw: Raw) -> None:
-        data = raw.text.encode()
+        data = raw.text if isinstance(raw.text, bytes) else raw.text.encode()
         self.send_response(raw.status)
         for name, value in {"Content-Type": "application/json", **raw.headers}.items():
             self.send_header(name, value)

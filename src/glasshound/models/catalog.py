@@ -126,6 +126,8 @@ class Catalog:
         else:
             if entry.custom_endpoint.url and not is_azure(entry) and not HOSTED[entry.type].local:
                 checked_url(entry.custom_endpoint.url, self._where(name))
+            if entry.type == "bedrock":
+                require_extra("bedrock", "boto3")
             if missing := [variable for variable in variables_of(entry) if not has_key(variable)]:
                 raise GlasshoundError("models.missing_key", name=missing[0])
 

@@ -13,7 +13,7 @@ from glasshound.core.messages import MediaKind
 from glasshound.core.settings import Count
 from glasshound.models.local.backends.registry import BACKENDS
 from glasshound.models.local.menu import MENU
-from glasshound.models.providers import HOSTED
+from glasshound.models.providers import HOSTED, maker_of
 
 Dollars = Annotated[float, Meta(ge=0, le=1e6)]
 Timeout = Annotated[float, Meta(gt=0, le=1e6)]
@@ -59,11 +59,17 @@ class ModelConfig(Struct, frozen=True):
     models: tuple[str, ...] = ()
     rotate_every: Count = 1
 
+    @property
+    def usual_protocol(self) -> str:
+        """Vertex serves Claude on Anthropic's protocol."""
+        is_claude_on_vertex = self.type == "vertex" and maker_of(self.name) == "anthropic"
+        return "anthropic" if is_claude_on_vertex else HOSTED[self.type].protocol
+
     def input_modalities(self, vision: bool | None) -> frozenset[MediaKind]:
         """All Gemini models take audio and video. Few others do, so their entries have to say so."""
         vision = vision is not False
-        protocol = HOSTED[self.type].protocol if self.type in HOSTED else None
-        default, supported = protocol == "gemini" and vision, protocol not in ("anthropic", "responses")
+        protocol = self.usual_protocol if self.type in HOSTED else None
+        default, supported = protocol == "gemini" and vision, protocol not in ("anthropic", "responses", "bedrock")
         declared: dict[MediaKind, bool | None] = {"audio": self.audio, "video": self.video}
         kinds = {kind for kind, value in declared.items() if supported and (default if value is None else value)}
         return frozenset({*kinds, "image"} if vision else kinds)

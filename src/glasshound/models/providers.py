@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 
 class ProviderDefaults(Struct, frozen=True):
-    protocol: Literal["chat", "responses", "anthropic", "gemini"]
+    protocol: Literal["chat", "responses", "anthropic", "gemini", "bedrock"]
     key_name: str | None = None  # None if it works without a key
     url: str = ""
     url_name: str = ""  # the variable that overrides `url`, as in the provider's own tools
     other_keys: tuple[str, ...] = ()  # variables that its own tools also take a key from
     local: bool = False  # a server that users run themselves
+    cloud: bool = False  # it signs in with a cloud account, and has no list of models
     listed_as: str = ""  # its id in genai-prices and in known_models.json
     other_hosts: str = ""  # a pattern for the hosts that charge its prices, besides the one in `url`
     default_model: str = ""  # for a user who has its key and has chosen no model
@@ -85,6 +86,21 @@ PROVIDERS = {
     # These have no default, because the key does not say whether it is for the coding plan.
     "zai_api": _chat("ZAI_API_KEY", "https://api.z.ai/api/paas/v4", "zai"),
     "zai_coding": _chat("ZAI_API_KEY", "https://api.z.ai/api/coding/paas/v4", "zai"),
+    "bedrock": ProviderDefaults(
+        "bedrock",
+        url_name="AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+        other_keys=("AWS_BEARER_TOKEN_BEDROCK",),
+        cloud=True,
+        listed_as="aws",
+        other_hosts=r"bedrock-runtime\.[a-z\d-]+\.amazonaws\.com",
+    ),
+    "vertex": ProviderDefaults(
+        "gemini",
+        url_name="GOOGLE_VERTEX_BASE_URL",
+        cloud=True,
+        listed_as="google",
+        other_hosts=r"([a-z\d-]+-)?aiplatform(\.\w+\.rep)?\.googleapis\.com",
+    ),
     "ollama": ProviderDefaults("chat", None, "http://localhost:11434", "OLLAMA_HOST", local=True),
     "lmstudio": ProviderDefaults(
         "chat", None, "http://localhost:1234", "LMSTUDIO_BASE_URL", other_keys=("LM_API_TOKEN",), local=True

@@ -21,7 +21,7 @@ from glasshound.models.hosted.model import HostedModel
 from glasshound.models.hosted.protocol import sampling_for
 from glasshound.models.local.model import LocalModel
 from glasshound.models.profile import Profile
-from glasshound.models.providers import maker_of
+from glasshound.models.providers import HOSTED, maker_of
 
 PREFIX = "pi:"
 MAX_OUTPUT = 16_384  # tokens; pi needs a figure
@@ -137,7 +137,7 @@ async def provider_for(turn: Turn, closing: AsyncExitStack) -> Provider:
     match model:
         case PiCatalogModel():
             return Provider(model, model.name, sampling)
-        case HostedModel(endpoint=endpoint) if not endpoint.url.query:
+        case HostedModel(endpoint=endpoint) if not (endpoint.url.query or HOSTED[endpoint.entry.type].cloud):
             sampling, name = sampling_for(endpoint.entry, sampling), endpoint.entry.name
             headers = {**endpoint.credentials, **endpoint.headers}
             registration = {

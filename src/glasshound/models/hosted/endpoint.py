@@ -23,6 +23,7 @@ _ROUTE_SUFFIXES = {
     "responses": r"/responses$",
     "anthropic": r"/v1(/messages)?$",
     "gemini": r"/models$",
+    "bedrock": r"/model/.*",
 }
 # These refuse tools on Chat Completions while they reason, or are not served there at all.
 _RESPONSES_ONLY = re.compile(r"^gpt-(5\.([6-9]|\d\d)|[6-9])|codex", re.IGNORECASE)
@@ -63,6 +64,8 @@ class Endpoint:
             return {}
         if is_azure(self.entry):
             return {"api-key": self.key}
+        if HOSTED[self.entry.type].cloud:
+            return bearer
         if self.protocol == "gemini":
             return {"x-goog-api-key": self.key}
         # Anthropic's SDK sends a bearer token, but many compatible servers read only the older header.
@@ -95,6 +98,10 @@ def address_of(entry: ModelConfig, where: str) -> SplitResult:
     url = url._replace(path=re.sub(_ROUTE_SUFFIXES[protocol_of(entry)], "", url.path.rstrip("/")), fragment="")
     if is_azure(entry):
         url = _azure_address(url, entry)
+    elif entry.type == "vertex":
+        project, publisher = _expand("$GOOGLE_CLOUD_PROJECT"), protocol_of(entry).replace("gemini", "google")
+        route = f"v1/projects/{quote(project, safe=':')}/locations/{vertex_location()}/publishers/{publisher}"
+        url = url._replace(path=f"{url.path.removesuffix('/v1')}/{route}")
     elif HOSTED[entry.type].local and not url.path:
         url = url._replace(path="/v1")
     # Google's tools take a URL without the version. A `custom_gemini` path is used as it is, as in Code Puppy.
@@ -131,7 +138,7 @@ def secrets_in(raw: object, name: str = "") -> Iterator[str]:
 
 def protocol_of(entry: ModelConfig) -> str:
     needs_responses = responses_type(entry) and _RESPONSES_ONLY.search(entry.name)
-    return "responses" if needs_responses else HOSTED[entry.type].protocol
+    return "responses" if needs_responses else entry.usual_protocol
 
 
 def responses_type(entry: ModelConfig) -> str | None:
@@ -170,11 +177,36 @@ def _raw_key(entry: ModelConfig) -> str:
 def _raw_url(entry: ModelConfig) -> str:
     provider = HOSTED[entry.type]
     url = entry.custom_endpoint.url or os.environ.get(provider.url_name, "").strip() or provider.url
+    if provider.cloud and not url:
+        return _vertex_url() if entry.type == "vertex" else f"https://bedrock-runtime.{aws_region()}.amazonaws.com"
     if provider.local and "://" not in url:  # a host, with or without a port
         host, slash, path = url.partition("/")
         name, port = host.rsplit(":", 1) if re.search(r":\d+$", host) else (host, provider.url.rpartition(":")[2])
         return f"http://{name or 'localhost'}:{port}{slash}{path}"
     return url
+
+
+def aws_region() -> str:
+    return _region("AWS_REGION") or _region("AWS_DEFAULT_REGION") or _region("AWS_REGION", required=True)
+
+
+def vertex_location() -> str:
+    return _region("GOOGLE_CLOUD_LOCATION") or "global"
+
+
+def _region(variable: str, required: bool = False) -> str:
+    """It becomes part of the name of a host that is sent credentials."""
+    name = (key_without_keyring(variable) or "").lower()
+    if (name or required) and not re.fullmatch(r"[a-z\d-]+", name):
+        raise GlasshoundError("models.bad_region", name=variable)
+    return name
+
+
+def _vertex_url() -> str:
+    location = vertex_location()
+    if location in ("us", "eu"):
+        return f"https://aiplatform.{location}.rep.googleapis.com"
+    return f"https://{'' if location == 'global' else f'{location}-'}aiplatform.googleapis.com"
 
 
 def _azure_endpoint(entry: ModelConfig) -> str:

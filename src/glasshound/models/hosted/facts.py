@@ -57,11 +57,11 @@ def seller_of(endpoint: Endpoint) -> str | None:
 def known_facts(endpoint: Endpoint) -> ModelFacts:
     """Return what the bundled table says. Through a gateway a model keeps its limits, but not its price."""
     name, row = endpoint.entry.name, HOSTED[endpoint.entry.type]
-    if seller := seller_of(endpoint):
-        return _look_up(seller, name)
-    maker = None if row.local else maker_of(name)
-    provider = row.listed_as or (maker and PROVIDERS[maker].listed_as)
-    return replace(_look_up(provider, name), price=None) if provider else ModelFacts()
+    seller, maker = seller_of(endpoint), None if row.local else maker_of(name)
+    for provider in filter(None, (seller, row.listed_as, maker and PROVIDERS[maker].listed_as)):
+        if (facts := _look_up(provider, name)).window:
+            return facts if provider == seller else replace(facts, price=None)
+    return ModelFacts()
 
 
 def assumed_facts(entry: ModelConfig) -> ModelFacts:

@@ -33,6 +33,7 @@ from glasshound.models.hosted.openai_responses.client import ResponsesClient
 from glasshound.models.hosted.prices import Prices
 from glasshound.models.hosted.protocol import ModelResponse, ProtocolClient, ResponseStream, fix_surrogates
 from glasshound.models.hosted.truncation import TruncationDetector
+from glasshound.models.hosted.vertex import GoogleSignIn, VertexMessagesClient
 from glasshound.models.profile import Profile, profile_for
 from glasshound.models.providers import HOSTED
 
@@ -63,12 +64,15 @@ class HostedModel:
         """Send later requests here. Those in flight keep their client until the model is closed."""
         self.endpoint, self._client = endpoint, client_for(endpoint)
         self._client.event_hooks["response"] += [self._note_answer, shorten_error]
+        if endpoint.entry.type == "vertex" and not endpoint.key:
+            self._client.event_hooks["request"].append(GoogleSignIn(self._secrets))
         self._logprobs = LogprobRequests(endpoint, self._send)
         self._protocol: ProtocolClient | None = None
         if endpoint.protocol == "chat":
             self._protocol = ChatClient(endpoint, self._client)
         elif endpoint.protocol == "anthropic":
-            self._protocol = MessagesClient(endpoint, self._client, lambda: self.facts)
+            kind = VertexMessagesClient if endpoint.entry.type == "vertex" else MessagesClient
+            self._protocol = kind(endpoint, self._client, lambda: self.facts)
         elif endpoint.protocol == "responses":
             self._protocol = ResponsesClient(endpoint, self._client, lambda: self.facts)
         if self._protocol:

@@ -16,6 +16,7 @@ from glasshound.models.hosted.errors import ProviderError, classify_error, class
 from glasshound.models.hosted.facts import ModelFacts
 from glasshound.models.hosted.limits import MAX_BYTES
 from glasshound.models.hosted.protocol import as_object, as_objects
+from glasshound.models.providers import HOSTED
 
 T = TypeVar("T")
 LIST_SECONDS = 10
@@ -52,7 +53,7 @@ async def list_models(endpoint: Endpoint, client: httpx2.AsyncClient, secrets: S
 
 async def served_facts(endpoint: Endpoint, client: httpx2.AsyncClient, secrets: Secrets) -> ModelFacts:
     """Return what the server says of the endpoint's own model."""
-    listed = await list_models(endpoint, client, secrets)
+    listed = {} if HOSTED[endpoint.entry.type].cloud else await list_models(endpoint, client, secrets)
     if endpoint.entry.type == "llama_server" and len(listed) == 1:  # it answers to any name
         return next(iter(listed.values()))
     return listed.get(endpoint.entry.name, ModelFacts())

@@ -38,7 +38,7 @@ from glasshound.ui.render.events import printable
 _Finding = tuple[Literal["ok", "note", "fault"], LocalizedMessage]
 _MARKS = {"ok": "✓", "note": "!", "fault": "✗"}
 _EXTRAS = {backend.extra: backend.modules for backend in (TRANSFORMERS, LLAMA_CPP, VLLM)}
-_EXTRAS |= {"providers": ("anthropic", "openai"), "sandbox": LIBRARIES}
+_EXTRAS |= {"providers": ("anthropic", "openai"), "bedrock": ("boto3",), "sandbox": LIBRARIES}
 _EXTRAS |= {"browser": ("playwright",), "media": ("av",), "acp": ("acp",), "batch": ("dbos",)}
 _LOW_DISK_BYTES = 200_000_000
 _MAX_SOURCE_FOLDERS, _PACKAGE_DEPTH = 500, 3

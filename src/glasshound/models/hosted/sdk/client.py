@@ -34,7 +34,7 @@ _PROTOCOL_HEADERS = re.compile(
 
 
 @dataclass
-class _Exchange:
+class SdkExchange:
     watchdog: Watchdog  # runs on the SDK's loop, and holds the response once there is one
     main_loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     parts: asyncio.Queue[Request | Delta | None] = field(default_factory=asyncio.Queue)  # on the main loop
@@ -45,7 +45,7 @@ class _Exchange:
 
 
 # Concurrent requests share a client, so the HTTP hooks find their request through its task.
-_EXCHANGE = ContextVar[_Exchange]("exchange")
+EXCHANGE = ContextVar[SdkExchange]("exchange")
 
 
 class SdkClient:
@@ -54,7 +54,7 @@ class SdkClient:
         self._thread: LoopThread | None = None
         self._fixed = {**settings, "timeout": client.timeout.read, "framing_announcement": "never"}
         self._converter = MessageConverter(endpoint.author, model)
-        client.event_hooks["request"] = [self._before_sending]
+        client.event_hooks["request"].insert(0, self._before_sending)
         client.event_hooks["response"].append(_on_response)
         # These warnings would garble the screen, and the request event shows what was left out.
         warnings.simplefilter("ignore", UnsupportedSettingWarning)
@@ -62,7 +62,7 @@ class SdkClient:
 
     async def exchange(self, request: ModelRequest, watchdog: Watchdog) -> ResponseStream:
         thread = self._thread = self._thread or LoopThread()
-        exchange = _Exchange(watchdog)
+        exchange = SdkExchange(watchdog)
         messages = self._converter.messages(request)  # here, as only this thread may read the journal
         task = thread.run(self._ask(request, messages, exchange))
         task.add_done_callback(lambda _: exchange.parts.put_nowait(None))
@@ -84,9 +84,9 @@ class SdkClient:
             await thread.close()
 
     async def _ask(
-        self, request: ModelRequest, messages: list[ModelMessage], exchange: _Exchange
+        self, request: ModelRequest, messages: list[ModelMessage], exchange: SdkExchange
     ) -> ModelResponse | None:
-        _EXCHANGE.set(exchange)
+        EXCHANGE.set(exchange)
         settings = self._fixed | settings_of(self._endpoint.entry, request)
         if request.thinks:
             settings["thinking_summary"] = True
@@ -114,7 +114,7 @@ class SdkClient:
         request.headers.update(self._endpoint.credentials | ({"Authorization": basic_auth} if basic_auth else {}))
         request.headers.update(self._endpoint.headers)
         request.url = request.url.copy_merge_params(dict(parse_qsl(self._endpoint.url.query)))
-        exchange = _EXCHANGE.get()
+        exchange = EXCHANGE.get()
         exchange.send(Request(json.loads(request.content)))
         await exchange.recorded.acquire()
 
@@ -135,7 +135,7 @@ class SdkClient:
 
 
 async def _on_response(response: httpx2.Response) -> None:
-    _EXCHANGE.get().watchdog.response = response
+    EXCHANGE.get().watchdog.response = response
 
 
 class LoopThread:
