@@ -18,6 +18,7 @@ from glasshound.insight.explain.token_shares import GROUPS
 from glasshound.insight.rewind.plan import FileAction
 from glasshound.insight.why.sources import SourceKind
 from glasshound.journal.snapshots.store import Uncopied
+from glasshound.models.providers import HOSTED, PROVIDERS
 from glasshound.permissions.allow_rules import RESTRICTION_KINDS
 from glasshound.permissions.check import Ruling
 from glasshound.permissions.reading_access import ObstacleKind
@@ -112,6 +113,7 @@ FILLERS = {
     "rewind.{}": choices(FileAction, "action"),
     "serve.wrong_{}": FOREIGN_HEADERS,
     "settings.{}": settings.SETTING_TYPES,
+    "setup.protocol_{}": [row.protocol for kind, row in HOSTED.items() if kind not in PROVIDERS],
     "sidebar.backend_{}": ["local", "gguf", "vllm", "vllm_docker"],
     "sidebar.mode_{}": MODES,
     "sidebar.speculation_{}": settings.choices_for("speculation"),

@@ -35,21 +35,21 @@ def _in_keyring(name: str) -> bool:
     return saved_keys().get(name, "") is None
 
 
-def _command_for(name: str) -> str | None:
+def command_for(name: str) -> str | None:
     saved = read_config_json(keys_file()).get(name)
     command = saved.get("command") if isinstance(saved, dict) else None
     return command if isinstance(command, str) and command.strip() else None
 
 
 def has_key(name: str) -> bool:
-    return bool(key_without_keyring(name) or _command_for(name)) or _in_keyring(name)
+    return bool(key_without_keyring(name) or command_for(name)) or _in_keyring(name)
 
 
 def find_key(name: str) -> str | None:
     """Return the key from the environment, else from its command, else the one that `save_key` stored."""
     if key := key_without_keyring(name):
         return key
-    if command := _command_for(name):
+    if command := command_for(name):
         return _printed_key(name, command)
     if not _in_keyring(name):
         return None
@@ -63,7 +63,7 @@ def find_key(name: str) -> str | None:
 
 def forget_printed_keys(names: Iterable[str]) -> bool:
     """If one of these keys comes from a command, let commands run again and return True."""
-    if printed := any(_command_for(name) and not key_without_keyring(name) for name in names):
+    if printed := any(command_for(name) and not key_without_keyring(name) for name in names):
         _printed_key.cache_clear()
     return printed
 

@@ -139,6 +139,11 @@ def normalize_keys(given: Mapping[str, Any], known: Collection[str], where: str)
     return fields
 
 
+def spelling_in(given: Mapping[str, Any], name: str) -> str:
+    """Return the key that `normalize_keys` would read as `name`, or else `name` itself."""
+    return next((key for key in reversed(list(given)) if _letters(key) == _letters(name)), name)
+
+
 def _letters(key: str) -> str:
     return re.sub(r"[-_\s]", "", key.lower())
 

@@ -37,22 +37,30 @@ def edited(text: str, old: Json, new: Json, path: tuple[str, ...] = ()) -> str:
             text = _without(text, path, key)
         elif isinstance(value, dict) and isinstance(new[key], dict):
             text = edited(text, value, new[key], (*path, key))
+        elif isinstance(value, str) and isinstance(new[key], str):
+            text = text if value == new[key] else _with_string(text, (*path, key), new[key])
         elif repr(value) != repr(new[key]):  # by ==, 1 is true and NaN is not itself
             text, added[key] = _without(text, path, key), new[key]
     return _with(text, path, added) if added else text
 
 
 def _with(text: str, path: tuple[str, ...], added: Json) -> str:
-    *_, last, closing = _object_at(text, path)
+    *_, last, closing = _value_at(text, path)
     members = well_formed(json.dumps(added, indent=2, ensure_ascii=False))[1:].replace("\n", "\n" + "  " * len(path))
     comma = "" if last[0] in ("{", ",") else ","
     remarks = text[last.end() : closing.start()].rstrip()
     return f"{text[: last.end()]}{comma}{remarks}{members}{text[closing.end() :]}"
 
 
+def _with_string(text: str, path: tuple[str, ...], value: str) -> str:
+    """Change a string where it stands, so that a comment beside it stays there."""
+    old = _value_at(text, path)
+    return text[: old[0].start()] + well_formed(json.dumps(value, ensure_ascii=False)) + text[old[-1].end() :]
+
+
 def _without(text: str, path: tuple[str, ...], key: str) -> str:
     """Remove a member. Removing the last one also removes the comma before it, so plain JSON stays valid."""
-    members = _members(_object_at(text, path))
+    members = _members(_value_at(text, path))
     gone = [(member[0].start(), member[-1].end()) for member in members if _key(member) == key]
     if (kept := [member for member in members if _key(member) != key]) and members[-1][-1][0] != ",":
         gone += [token.span() for token in kept[-1][-1:] if token[0] == ","]
@@ -63,8 +71,8 @@ def _without(text: str, path: tuple[str, ...], key: str) -> str:
     return text
 
 
-def _object_at(text: str, path: tuple[str, ...]) -> _Tokens:
-    """Return an object's tokens, without comments. Of two members with one name, the later counts."""
+def _value_at(text: str, path: tuple[str, ...]) -> _Tokens:
+    """Return a value's tokens, without comments. Of two members with one name, the later counts."""
     tokens = [token for token in _TOKEN.finditer(text) if not token[1]]
     for key in path:
         member = next(member for member in reversed(_members(tokens)) if _key(member) == key)

@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from glasshound.core.api_keys import has_key
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import home, read_config_json
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import Json
 from glasshound.core.plugins.dispatch import Hooks
@@ -16,6 +15,7 @@ from glasshound.core.settings import Settings
 from glasshound.models import config
 from glasshound.models.base import Model, checked_url, require_extra
 from glasshound.models.config import BUILT_IN, ModelConfig, read_entry
+from glasshound.models.entries import entries_file, own_entries
 from glasshound.models.from_plugins import ModelFactory, merge_hook_results, model_factories
 from glasshound.models.hosted.endpoint import endpoint_of, is_azure, secrets_in, variables_of
 from glasshound.models.local.backends.registry import BACKENDS, backend_for
@@ -38,8 +38,7 @@ class Listing(Struct, frozen=True):
 class Catalog:
     def __init__(self, hooks: Hooks | None = None) -> None:
         hooks = hooks or Hooks(plugins=())
-        self._file = home() / "extra_models.json"
-        user = {name.strip(): raw for name, raw in read_config_json(self._file).items()}
+        self._file, user = entries_file(), own_entries()
         base = BUILT_IN | merge_hook_results(hooks, "load_model_config", Json)
         self._raw: Json = {name: _merged(_implied_by(name), raw) for name, raw in user.items()}
         self._raw |= {name: _merged(raw, user.get(name, {})) for name, raw in base.items()}
@@ -60,7 +59,7 @@ class Catalog:
 
     def open(self, name: str, settings: Settings, secrets: Secrets, parents: tuple[str, ...] = ()) -> Model:
         """`parents` are the round robins that this model is a member of."""
-        entry = self._entry(name := name.strip(), parents)
+        entry = self.entry(name := name.strip(), parents)
         if factory := self._factory(name):
             secrets.add(secrets_in(self._raw[name]))
             made = factory.make(name, self._raw, secrets)
@@ -91,7 +90,7 @@ class Catalog:
     def _factory(self, name: str) -> ModelFactory | None:
         return self._factories.get(config.type_of(self._raw.get(name)))
 
-    def _entry(self, name: str, parents: tuple[str, ...] = ()) -> ModelConfig:
+    def entry(self, name: str, parents: tuple[str, ...] = ()) -> ModelConfig:
         if name in parents:
             raise GlasshoundError("models.cycle", where=self._where(name), cycle=" → ".join([*parents, name]))
         if self._factory(name):
@@ -112,7 +111,7 @@ class Catalog:
 
     def _check(self, name: str, parents: tuple[str, ...] = ()) -> None:
         """Raise any problem with this model that shows without calling it."""
-        entry = self._entry(name, parents)
+        entry = self.entry(name, parents)
         if not self._factory(name):
             self._check_entry(name, entry, parents)
 
@@ -134,7 +133,7 @@ class Catalog:
     def _listing(self, name: str) -> Listing:
         entry, problem = ModelConfig(""), None
         try:
-            entry = self._entry(name)
+            entry = self.entry(name)
             self._check(name)
         except GlasshoundError as error:
             problem = LocalizedMessage(error.code, error.data)

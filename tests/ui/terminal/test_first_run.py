@@ -36,7 +36,7 @@ def test_a_provider_and_its_key(rig, launch):
     answer(terminal, ("Choose a model", ""), ("Which provider?", "openai"), ("Paste the key", "sk-typed-at-first-run"))
     answer(
         terminal,
-        (f"Which model? ▸ {OPENAI_MODEL}", "another"),
+        ("Which model? ▸ scripted", "another"),
         ("The model's name", "my-model"),
         ("saved as your default", "hello"),
     )
@@ -60,13 +60,13 @@ def test_a_url_is_added_beside_what_is_there(rig, launch, before, name):
     terminal = launch(flags="")
     answer(terminal, ("Choose a model", "compatible"), ("The server's URL", "not a url"))
     terminal.see("url is not valid")
-    answer(terminal, ("Choose a model", "compatible"), ("The server's URL", rig.model.url), ("model's name", "llama"))
-    answer(terminal, ("Paste its key", "sk-for-my-server" if others else ""), ("saved as your default", "hello"))
+    terminal.enter(rig.model.url)
+    answer(terminal, ("Which model? ▸ scripted", "another"), ("model's name", "llama"), ("as your default", "hello"))
     terminal.see("All done.")
     after = read_config_json(file)
     assert after.pop(name)["custom_endpoint"]["url"] == rig.model.url and after == others
     assert load_settings()[0].model == name and rig.model.requests[0]["model"] == "llama"
-    assert "sk-for" not in file.read_text() and ("/* kept */" in file.read_text()) == bool(others)
+    assert ("/* kept */" in file.read_text()) == bool(others)
 
 
 @pytest.fixture

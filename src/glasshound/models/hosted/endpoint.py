@@ -113,13 +113,13 @@ def address_of(entry: ModelConfig, where: str) -> SplitResult:
 def variables_of(entry: ModelConfig) -> list[str]:
     """Return the variables that this entry needs, starting with the API key's."""
     azure = [_azure_endpoint(entry), entry.api_version] if is_azure(entry) else []
-    return [*key_variables(entry), *(name for text in azure for name in _variables_in(text))]
+    return [*key_variables(entry), *(name for text in azure for name in variables_in(text))]
 
 
 def key_variables(entry: ModelConfig) -> list[str]:
     """Return the variables that this entry's credentials may come from."""
     texts = [_raw_key(entry), *map(str, entry.custom_endpoint.headers.values())]
-    return [name for text in texts for name in _variables_in(text)]
+    return [name for text in texts for name in variables_in(text)]
 
 
 def secrets_in(raw: object, name: str = "") -> Iterator[str]:
@@ -132,8 +132,8 @@ def secrets_in(raw: object, name: str = "") -> Iterator[str]:
             yield from secrets_in(item, name)
     elif isinstance(raw, str):
         secret = is_secret_name(name)
-        yield from (key_without_keyring(v) or "" for v in _variables_in(raw) if secret or is_secret_name(v))
-        yield from secrets_within(raw) if _variables_in(raw) else secrets_of(name, raw)
+        yield from (key_without_keyring(v) or "" for v in variables_in(raw) if secret or is_secret_name(v))
+        yield from secrets_within(raw) if variables_in(raw) else secrets_of(name, raw)
 
 
 def protocol_of(entry: ModelConfig) -> str:
@@ -150,7 +150,7 @@ def is_azure(entry: ModelConfig) -> bool:
     return HOSTED[entry.type].listed_as == "azure"
 
 
-def _variables_in(text: str) -> list[str]:
+def variables_in(text: str) -> list[str]:
     return [bare or braced for bare, braced in _VARIABLE.findall(text)]
 
 

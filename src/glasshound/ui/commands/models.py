@@ -6,7 +6,7 @@ from glasshound.engine.session import Session
 from glasshound.extensions.agents.agent import normalize_agent_name
 from glasshound.extensions.agents.loader import save_clone
 from glasshound.ui.commands.frontend import Choice, Frontend
-from glasshound.ui.commands.login import model_choices, select_model, set_up_model
+from glasshound.ui.commands.model_setup import ADD, EDIT, edit_choice, model_choices, select_model, set_up_model
 from glasshound.ui.commands.options import save_and_apply
 
 
@@ -17,11 +17,13 @@ def model_names(session: Session) -> list[str]:
 async def model(frontend: Frontend, name: str) -> None:
     session = frontend.session
     session.models.reload()
-    choices = [*model_choices(frontend), Choice("", frontend.translate("commands.another_model"))]
-    if name := name or await frontend.choose(frontend.translate("commands.which_model"), choices, session.model_name):
-        select_model(frontend, name)
+    another = Choice(ADD, frontend.translate("commands.another_model"))
+    choices = [*model_choices(frontend), another, *edit_choice(frontend)]
+    name = name or await frontend.choose(frontend.translate("commands.which_model"), choices, session.model_name)
+    if name in (ADD, EDIT):
+        await set_up_model(frontend, name)
     else:
-        await set_up_model(frontend)
+        select_model(frontend, name)
 
 
 async def agent(frontend: Frontend, name: str) -> None:

@@ -98,7 +98,7 @@ COMMANDS = (
     Command("clone", lazy.models.clone, "[AGENT] NAME", choices=lambda session: session.agents()),
     Command("pin", lazy.models.pin, "[MODEL]", choices=lazy.models.model_names),
     Command("unpin", lazy.models.unpin),
-    Command("login", lazy.login.login, "[PROVIDER]", choices=lazy.login.key_names, during_turn=True),
+    Command("login", lazy.login.login, "[NAME]", choices=lazy.login.key_names, during_turn=True),
     Command("thinking", lazy.settings.thinking, "[EFFORT]", choices=lazy.settings.efforts, during_turn=True),
     Command("mode", lazy.settings.mode, "[MODE]", choices=lambda _: choices_for("mode"), during_turn=True),
     Command("allow", lazy.allow.run_slash, "[add|remove|edit]", complete=lazy.allow.complete, during_turn=True),

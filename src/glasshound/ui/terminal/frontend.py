@@ -23,7 +23,7 @@ from glasshound.core.turn_commands import Steer, Stop
 from glasshound.engine.attachments import mentioned_files
 from glasshound.engine.options import Handover, SessionOptions
 from glasshound.engine.session import MAX_PROMPT, Session
-from glasshound.ui.commands import basic, login, slash, trust
+from glasshound.ui.commands import basic, model_setup, slash, trust
 from glasshound.ui.commands.frontend import Choice
 from glasshound.ui.terminal import blocks
 from glasshound.ui.terminal.approvals import Approvals
@@ -198,7 +198,7 @@ class TerminalFrontend:
     async def _first_run(self) -> None:
         await trust.ask_about_files(self)
         if not self.session.model_name:
-            await login.set_up_model(self)
+            await model_setup.set_up_model(self)
 
     def _advance(self) -> None:
         while self._entered and not self._command and not (self._turn and not self.session.turn):
@@ -218,7 +218,7 @@ class TerminalFrontend:
     def _submit_prompt(self, text: str) -> None:
         if not self.session.model_name:
             self.box.restore_draft(text)
-            self.run_command(login.set_up_model(self))
+            self.run_command(model_setup.set_up_model(self))
         elif not self._turn:
             self.send(text)
         elif self.box.attached or len(text) > MAX_PROMPT or mentioned_files(text, self.session.tool_context):

@@ -1,0 +1,49 @@
+"""Tries an endpoint that is being set up."""
+
+import asyncio
+from contextlib import aclosing
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.events import Delta
+from glasshound.core.messages import PromptSection, UserMessage
+from glasshound.core.secrets import Secrets
+from glasshound.models.base import ModelRequest, RetryableError
+from glasshound.models.hosted.endpoint import Endpoint
+from glasshound.models.hosted.model import HostedModel, client_for
+from glasshound.models.hosted.model_list import list_models
+
+PROBE_SECONDS, MAX_CONCESSIONS = 20, 4
+_REQUEST = ModelRequest([PromptSection("setup", "This is a connection test.")], [UserMessage("Reply with OK.")])
+
+
+async def model_windows(endpoint: Endpoint, secrets: Secrets) -> dict[str, int | None]:
+    """Return the server's models, each with its window if the server says."""
+    secrets.add(endpoint.secrets)
+    async with client_for(endpoint) as client:
+        return {name: facts.window for name, facts in (await list_models(endpoint, client, secrets)).items()}
+
+
+async def check_endpoint(endpoint: Endpoint, secrets: Secrets) -> None:
+    """Raise unless the model begins to answer. A list of models proves less: many servers give it without a key."""
+    secrets.add(endpoint.secrets)
+    model = HostedModel(endpoint, secrets)
+    try:
+        async with asyncio.timeout(PROBE_SECONDS):
+            for _ in range(MAX_CONCESSIONS):
+                try:
+                    return await _first_output(model)
+                except RetryableError as error:
+                    if error.after != 0:  # anything but a request that has been changed to suit the server
+                        raise
+            await _first_output(model)
+    except TimeoutError:
+        raise GlasshoundError("setup.no_answer", url=endpoint.display_url, seconds=PROBE_SECONDS) from None
+    finally:
+        await model.close()
+
+
+async def _first_output(model: HostedModel) -> None:
+    async with aclosing(model.stream(_REQUEST)) as events:
+        async for event in events:
+            if isinstance(event, Delta):
+                return
