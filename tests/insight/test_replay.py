@@ -11,7 +11,7 @@ from glasshound.insight.fork import LATEST
 from glasshound.insight.replay import replay
 from glasshound.journal.store import Journal
 from glasshound.testing import assert_replays
-from support.driving import drive, of
+from support.driving import drive, of, open_session, play
 from support.forking import forked
 from support.scripted import Reply, call, say, shell
 
@@ -142,3 +142,20 @@ def test_replay_needs_no_model_and_notices_a_changed_prompt(rig):
     changed = rig.cli("replay", session)
     assert changed.returncode == 1 and "AGENTS.md" in changed.stdout + changed.stderr
     assert len(rig.model.requests) == 2 and (rig.project / "ran").read_text() == "x\n"
+
+
+def test_a_session_replays_though_only_its_server_knew_the_small_window(rig):
+    catalog = json.loads((rig.home / "extra_models.json").read_text())
+    del catalog["scripted"]["context_length"]
+    rig.write(rig.home / "extra_models.json", json.dumps(catalog))
+    rig.model.window = 8000
+
+    async def two_turns():
+        async with open_session(rig) as session:
+            await play(rig, session, say("word " * 6000))
+            await play(rig, session, say("The server has now named its window."))
+            return await play(rig, session, say("ok"))
+
+    events = asyncio.run(two_turns())
+    assert len(rig.model.requests[-1]["tools"]) < len(rig.model.requests[0]["tools"])
+    assert replayed(events[0].session).difference is None

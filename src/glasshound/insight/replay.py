@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Sequence
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import assert_never
@@ -13,7 +13,7 @@ from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang, LocalizedMessage, translate
 from glasshound.core.messages import Json
-from glasshound.core.settings import inheritable_settings
+from glasshound.core.settings import Settings, inheritable_settings
 from glasshound.engine import system_prompt
 from glasshound.engine.model_call import build_request
 from glasshound.engine.options import SessionOptions
@@ -28,6 +28,7 @@ from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal
 from glasshound.models.hosted.logprobs import logprob_fields_in
 from glasshound.models.hosted.model import HostedModel
+from glasshound.models.profile import SMALL_WINDOW
 
 MAX_DIFF_LINES = 200
 Texts = dict[str, str]  # by source
@@ -111,7 +112,7 @@ class _Replayer:
                             unsent = False
                             await self._check_body(start, event.body)
                             self.result.steps -= bool(self.result.difference)
-                    case events.Retry(code="models.conceded") if start:
+                    case events.Retry(code="models.conceded") | events.Notice(code="models.ollama_raised") if start:
                         self._adapted.add(start.model)
                     case events.SubAgentStart(child=child) if start and child not in self.visited:
                         self.visited.add(child)
@@ -146,6 +147,7 @@ class _Replayer:
             return
         self._checked, fresh = (start, recorded), await self._session_for(start)
         settings, extensions, changes = fresh.config.settings_for(fresh.agent), fresh.extensions, list[events.Event]()
+        self._recall_small_window(start, fresh, settings)
         prompt = start.prompt if start.parent else await submit_prompt(extensions.hooks, start, changes.append)
         system, changed = await system_prompt.assemble(
             fresh.fitted_agent, settings, extensions, extensions.skills(settings), start.model, prompt
@@ -161,6 +163,16 @@ class _Replayer:
                 self.result.note(LocalizedMessage("plugins.failed", about))
         prompt = changed.prompt if changed else prompt
         self._compare(_texts(recorded, self._prompt, start.folder), _texts(new, prompt, str(fresh.folder)))
+
+    def _recall_small_window(self, start: events.RunStart, fresh: Session, settings: Settings) -> None:
+        """A replay asks no server, so only the recorded prompt shows that one reported a small window."""
+        fresh.models.observed_windows.clear()
+        lean, system = fresh.agent.lean, self._conversation.instructions.system
+        if lean and system and system[0].text == lean.prompt:
+            with suppress(GlasshoundError):
+                model = fresh.models.open(start.model, settings)
+                if model.window_is_assumed or start.model in self._adapted:
+                    fresh.models.observed_windows[model] = SMALL_WINDOW
 
     async def _check_body(self, start: events.RunStart, recorded: Json) -> None:
         """The instructions matched, so only the model's entry, a setting or a plugin's edit can differ."""
