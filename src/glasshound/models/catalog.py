@@ -23,6 +23,7 @@ from glasshound.models.local.menu import recommended
 from glasshound.models.providers import HOSTED, PROVIDERS, maker_of
 from glasshound.models.round_robin import RoundRobin
 
+_OLLAMA_PORT = 11434
 _PREFIXES = (*PROVIDERS, *BACKENDS)
 
 
@@ -80,6 +81,10 @@ class Catalog:
             return RoundRobin(members, entry.rotate_every)
         endpoint = endpoint_of(entry, self._where(name))
         secrets.add(endpoint.secrets)
+        if entry.type == "ollama" or endpoint.url.port == _OLLAMA_PORT:
+            from glasshound.models.hosted.ollama import OllamaModel
+
+            return OllamaModel(endpoint, secrets, settings.context_window)
         from glasshound.models.hosted.model import HostedModel
 
         return HostedModel(endpoint, secrets)

@@ -40,7 +40,7 @@ async def list_models(endpoint: Endpoint, client: httpx2.AsyncClient, secrets: S
     """Return the server's models by name. A failure raises the error that a turn would report."""
     url = endpoint.display_url
     try:
-        listed = await get_json(endpoint, client, *_route(endpoint))
+        listed = await fetch_json(endpoint, client, *_route(endpoint))
     except ProviderError as error:
         raise classify_error(error, url, secrets) from error
     except httpx2.RequestError as error:
@@ -59,14 +59,23 @@ async def served_facts(endpoint: Endpoint, client: httpx2.AsyncClient, secrets: 
     return listed.get(endpoint.entry.name, ModelFacts())
 
 
-async def get_json(endpoint: Endpoint, client: httpx2.AsyncClient, path: str, query: str = "") -> object:
-    """GET a path on the endpoint's host, with its credentials. A body that is not JSON gives None."""
+async def fetch_json(
+    endpoint: Endpoint,
+    client: httpx2.AsyncClient,
+    path: str,
+    query: str = "",
+    *,
+    method: str = "GET",
+    sent: Json | None = None,
+) -> object:
+    """Request a path on the endpoint's host, with its credentials. A body that is not JSON gives None."""
     url = endpoint.url._replace(path=path, query="&".join(filter(None, [endpoint.url.query, query]))).geturl()
     headers = httpx2.Headers({"anthropic-version": "2023-06-01"} if endpoint.protocol == "anthropic" else {})
     headers.update(endpoint.credentials)
     headers.update(endpoint.headers)
     body = bytearray()
-    async with client.stream("GET", url, headers=headers, timeout=LIST_SECONDS) as response:
+    timeout = client.timeout if sent else LIST_SECONDS  # it may have to load a model
+    async with client.stream(method, url, headers=headers, json=sent, timeout=timeout) as response:
         async for piece in response.aiter_bytes():
             body += piece
             if len(body) > MAX_BYTES:
