@@ -87,7 +87,7 @@ class RealServer:
 class RealOllama(RealServer):
     def create(self, name, source, **parameters):
         """`source` is a GGUF file or the name of another model."""
-        file, parameters = self.home / "Modelfile", {"num_thread": THREADS, "temperature": 0, **parameters}
+        file, parameters = self.home / "Modelfile", {"num_thread": THREADS, **parameters}
         lines = [f"PARAMETER {key} {value}" for key, value in parameters.items()]
         file.write_text("\n".join([f"FROM {source}", f'TEMPLATE """{OLLAMA_TEMPLATE}"""', *lines]))
         environment = {"HOME": str(self.home), "OLLAMA_HOST": self.url}
@@ -135,7 +135,7 @@ def running_ollama(**variables):
 def running_llama_server(file, window=4096):
     port = _free_port()
     flags = f"--host 127.0.0.1 --port {port} --ctx-size {window} --alias smol --threads {THREADS} --parallel 1"
-    command = [LLAMA_SERVER, "--model", file, *flags.split(), "--temp", "0", "--jinja", "--offline", "--no-warmup"]
+    command = [LLAMA_SERVER, "--model", file, *flags.split(), "--jinja", "--offline", "--no-warmup"]
     return _running(RealServer, port, command, "/health", {})
 
 
