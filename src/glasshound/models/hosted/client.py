@@ -19,9 +19,10 @@ from glasshound.core.messages import Json
 from glasshound.models.base import Adapted, ModelRequest, RetryableError, Stalled
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError
+from glasshound.models.hosted.history import BodyEncoder
 from glasshound.models.hosted.limits import MAX_BYTES, Watchdog
 from glasshound.models.hosted.logprobs import blames_logprobs, logprob_fields_in
-from glasshound.models.hosted.protocol import Assembler, ResponseStream, fix_surrogates
+from glasshound.models.hosted.protocol import Assembler, ResponseStream
 from glasshound.models.hosted.quirks import Quirks
 
 _DONE = "[DONE]"
@@ -33,6 +34,7 @@ T = TypeVar("T")
 
 class StreamingClient(ABC):
     route: str  # after the endpoint's URL
+    history_field: str  # of the request
     answer_field: str  # which a response that is not streamed has
 
     def __init__(self, endpoint: Endpoint, client: httpx2.AsyncClient, quirks: Quirks) -> None:
@@ -40,6 +42,7 @@ class StreamingClient(ABC):
         self._url = httpx2.URL(endpoint.url._replace(path=f"{endpoint.url.path}/{self.route}").geturl())
         self._headers = httpx2.Headers({"Content-Type": "application/json", **endpoint.credentials})
         self._headers.update(endpoint.headers)
+        self._encoder = BodyEncoder(self.history_field)
 
     def exchange(self, request: ModelRequest, watchdog: Watchdog) -> ResponseStream:
         return self._send(self._quirks.applied_to(self._body(request)), watchdog)
@@ -61,7 +64,7 @@ class StreamingClient(ABC):
         return error.status in (400, 422)
 
     async def _send(self, body: Json, watchdog: Watchdog) -> ResponseStream:
-        body, content = _encoded(body)
+        body, content = self._encoder.encode(body)
         yield Request(body)
         assembler = self._assembler()
         assembler.on_held_token = watchdog.count_token
@@ -147,13 +150,6 @@ async def throttled(chunks: AsyncIterator[T]) -> AsyncGenerator[T]:
         if came - asked > WAIT_SECONDS and count > max(FLOOD_CHUNKS, FLOOD_RATE * (came - began)):
             await asyncio.sleep(min(MAX_PAUSE, PAUSE_SHARE * (came - began)))
         asked = time.monotonic()
-
-
-def _encoded(body: Json) -> tuple[Json, bytes]:
-    try:
-        return body, msgspec.json.encode(body)
-    except UnicodeEncodeError:
-        return _encoded(fix_surrogates(body))
 
 
 async def _peek(response: httpx2.Response) -> tuple[bytes, AsyncIterator[bytes]]:

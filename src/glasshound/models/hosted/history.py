@@ -1,4 +1,4 @@
-"""Puts a conversation into a protocol's form, converting each message only once.
+"""Puts a conversation into a protocol's form, converting and encoding each message only once.
 
 Where an answer has several parts, its `echo` lists them in order under `parts`. Each has a `kind`, and may have the
 provider's `id` and `details`. A `thinking` part holds its `text` and `signature`, a `reply` part its `text`, and a
@@ -8,9 +8,12 @@ provider's `id` and `details`. A `thinking` part holds its `text` and `signature
 from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
+import msgspec
+
 from glasshound.core.i18n import translate
 from glasshound.core.messages import Json, Message, ModelMessage, ToolMessage, UserMessage
 from glasshound.models.base import ModelRequest
+from glasshound.models.hosted.protocol import fix_surrogates
 
 VALID_ID = r"[A-Za-z0-9_-]{1,64}"  # of a call
 
@@ -41,6 +44,27 @@ class WireHistory:
                 self._append(items, item)
         self._messages, self._items = messages, items
         return list(items)
+
+
+class BodyEncoder:
+    """Keeps the JSON of the history's items, since copying it is ten times as fast as writing it again."""
+
+    def __init__(self, history_field: str) -> None:
+        self._field = history_field
+        self._items: list[Json] = []
+        self._encoded: list[msgspec.Raw] = []
+
+    def encode(self, body: Json) -> tuple[Json, bytes]:
+        """Return the body as it is sent, without text that UTF-8 cannot hold, and its JSON."""
+        items = body[self._field]
+        encoded = self._encoded if items[: len(self._items)] == self._items else []
+        try:
+            encoded = encoded + [msgspec.Raw(msgspec.json.encode(item)) for item in items[len(encoded) :]]
+            content = msgspec.json.encode(body | {self._field: encoded})
+        except UnicodeEncodeError:
+            return self.encode(fix_surrogates(body))
+        self._items, self._encoded = items[:-1], encoded[:-1]  # the last may lose a cache mark, or be added to
+        return body, content
 
 
 def answer_parts(message: ModelMessage, author: str) -> list[Json]:

@@ -32,7 +32,7 @@ _OPTIONAL = {name: rf"\b{name}\b" for name in ("temperature", "top_p", "top_k")}
 
 
 class MessagesClient(StreamingClient):
-    route, answer_field = "v1/messages", "content"
+    route, history_field, answer_field = "v1/messages", "messages", "content"
 
     def __init__(self, endpoint: Endpoint, client: httpx2.AsyncClient, facts: Callable[[], ModelFacts]) -> None:
         super().__init__(endpoint, client, Quirks(_remedies))

@@ -15,7 +15,7 @@ from glasshound.models.hosted.quirks import Quirks
 
 
 class ChatClient(StreamingClient):
-    route, answer_field = "chat/completions", "choices"
+    route, history_field, answer_field = "chat/completions", "messages", "choices"
 
     def __init__(self, endpoint: Endpoint, client: httpx2.AsyncClient) -> None:
         super().__init__(endpoint, client, Quirks(remedies))

@@ -35,7 +35,7 @@ _compact_json = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
 
 
 class ResponsesClient(StreamingClient):
-    route, answer_field = "responses", "output"
+    route, history_field, answer_field = "responses", "input", "output"
 
     def __init__(self, endpoint: Endpoint, client: httpx2.AsyncClient, facts: Callable[[], ModelFacts]) -> None:
         super().__init__(endpoint, client, Quirks(_remedies))
