@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Literal
 
 from glasshound.core.errors import GlasshoundError
@@ -72,18 +73,19 @@ def forget_printed_keys(names: Iterable[str]) -> bool:
 def _printed_key(name: str, command: str) -> str:
     """It runs in Glasshound's home, so that a relative path never names a program of the project."""
     try:
-        done = subprocess.run(
-            command, shell=True, cwd=home(), stdin=subprocess.DEVNULL, capture_output=True, timeout=COMMAND_SECONDS
+        printed = subprocess.check_output(
+            command, shell=True, cwd=home(), stdin=DEVNULL, stderr=DEVNULL, timeout=COMMAND_SECONDS
         )
+    except subprocess.CalledProcessError as error:
+        cause = f"exit {error.returncode}"  # what it printed may hold a key, which is not yet known to be masked
     except subprocess.TimeoutExpired:
         cause = f"> {COMMAND_SECONDS} s"
     except (OSError, ValueError) as error:
         cause = str(error)
     else:
-        lines = done.stdout.decode("utf-8-sig", "replace").strip().splitlines()
-        if lines and not done.returncode:
+        if lines := printed.decode("utf-8-sig", "replace").strip().splitlines():
             return lines[0].strip()  # `pass` prints notes below the password
-        cause = f"exit {done.returncode}"  # what it printed may hold a key, which is not yet known to be masked
+        cause = "exit 0"
     raise GlasshoundError("models.key_command", name=name, cause=cause, path=keys_file())
 
 

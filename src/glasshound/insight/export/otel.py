@@ -19,9 +19,16 @@ from glasshound.models.config import TYPES, normalize_type
 from glasshound.models.hosted.protocol import as_object
 
 INTERNAL, CLIENT, ERROR = 1, 3, 2  # OTLP/JSON writes enums as numbers
-_PROVIDERS = {"openai_responses": "openai", "gemini": "gcp.gemini", "azure_openai": "azure.ai.openai"}
-_PROVIDERS |= {"azure_openai_responses": "azure.ai.openai", "mistral": "mistral_ai", "xai": "x_ai"}
-_PROVIDERS |= {"bedrock": "aws.bedrock", "vertex": "gcp.vertex_ai"}
+_PROVIDERS = {
+    "openai_responses": "openai",
+    "gemini": "gcp.gemini",
+    "vertex": "gcp.vertex_ai",
+    "azure_openai": "azure.ai.openai",
+    "azure_openai_responses": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
+}
 _MAX_TOKENS = ("maxOutputTokens", "max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens")
 _SAMPLING = {  # by the name in a request or in a local model's decoding
     **{name: (name, float) for name in ("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty")},
