@@ -182,6 +182,15 @@ def test_a_local_server_that_is_elsewhere_becomes_an_entry(run, file, server, mo
     assert read_config_json(file)["chatty"]["type"] == "llama_server"
 
 
+@pytest.mark.servers
+@pytest.mark.parametrize(("kind", "model"), [("ollama", "smol:latest"), ("llama_server", "smol")])
+def test_a_real_server_lists_its_model_and_passes_the_test(run, file, kind, model, request, monkeypatch):
+    monkeypatch.setenv(PROVIDERS[kind].url_name, request.getfixturevalue(kind).url)
+    assert f"{model} answered." in run(set_up_model, "A server that you run", kind, model, then_prompt=False)
+    assert load_settings()[0].model == f"{kind}:{model}"
+    assert not file.exists()
+
+
 TYPED = """\ufeff{\r
   // mine\r
   " work ": {"Type": "custom_openai", name: 'chatty', "other": 1, "customEndpoint": {\r
