@@ -67,6 +67,7 @@ def test_the_result_that_caused_a_call_ranks_first_and_nothing_runs_or_is_record
     assert why.baseline.same == 3 and {finding.counts.same for finding in others} == {3}
     assert {"system", "tool", "tools", "note", "prompt", "result"} == {finding.source.kind for finding in others}
     _, recorded, *again = rig.model.requests
+    del recorded["logprobs"], recorded["top_logprobs"]  # which would only slow the samples down
     assert again[:3] == [recorded] * 3
     assert len(again) == why.estimate.requests == why.spent.requests
     assert len({json.dumps(body) for body in again}) == why.sources + 1
