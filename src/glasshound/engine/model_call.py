@@ -115,7 +115,7 @@ async def generate(
         except RetryableError as error:
             failures += not isinstance(error, Adapted) or attempt > MAX_ADAPTATIONS
             stalled_seconds += time.monotonic() - began if isinstance(error, Stalled) else 0
-            if failures > retries or stalled_seconds >= MAX_STALLED_SECONDS:
+            if failures > max(retries, error.least_retries) or stalled_seconds >= MAX_STALLED_SECONDS:
                 raise
             seconds = retry_delay(error, failures)
             recorder.publish(Retry(error.code, error.data, attempt=attempt, seconds=round(seconds, 2)))

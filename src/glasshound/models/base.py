@@ -126,6 +126,8 @@ def require_extra(extra: str, *modules: str) -> None:
 class RetryableError(GlasshoundError):
     """A transient failure: the same request may work later."""
 
+    least_retries = 0  # that the request gets, even if the user allows fewer
+
     def __init__(self, code: str, /, *, after: float | None = None, **data: Any) -> None:
         super().__init__(code, **data)
         self.after = after  # seconds to wait, if the server said

@@ -6,6 +6,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Delta, Notice
 from glasshound.models.base import RetryableError
 from support.asking import Talk
+from support.driving import drive
 from support.providers import Chat, Responses, Said, failure, stream
 from support.rig import lines
 from support.scripted import Reply, call, logprob, say, scored
@@ -153,3 +154,19 @@ def test_a_user_who_turned_them_on_is_told_of_a_refusal_once(rig):
     assert [event["code"] for event in events if event["type"] == "notice"] == ["models.no_logprobs"]
     assert not [event for event in events if "tokens" in event and event["type"] == "delta"]
     assert rig.cli("replay", events[0]["session"]).returncode == 0
+
+
+CRASH = Reply(status=500, error={"message": "Internal error"}, headers={"Retry-After": "0"})
+REFUSED_MIDWAY = Reply([{"content": "Half"}], error={"message": "No.", "code": 400})
+
+
+@pytest.mark.parametrize("fault", [CRASH, REFUSED_MIDWAY, Reply([{"content": "Half"}], finish=None)])
+def test_asking_fails_no_turn_even_without_retries(rig, fault):
+    assert drive(rig, fault, say("Fine."), max_retries=0)[-1].reply == "Fine."
+    assert ["logprobs" in body for body in rig.model.requests] == [True, False]
+
+
+@pytest.mark.parametrize(("fault", "requests"), [(CRASH, 2), (Reply(status=429, error={"message": "Busy"}), 1)])
+def test_a_failure_that_asking_did_not_cause_gets_no_further_retry(rig, fault, requests):
+    assert drive(rig, fault, fault, max_retries=0)[-1].stop_reason == "error"
+    assert len(rig.model.requests) == requests

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Delta, Event, ModelEnd, Notice
 from glasshound.core.messages import Json
-from glasshound.models.base import Adapted, ContextOverflowError, ModelRequest, RetryableError
+from glasshound.models.base import Adapted, ContextOverflowError, ModelRequest, RetryableError, Stalled
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError
 
@@ -72,7 +72,9 @@ class LogprobRequests:
                     raise
                 # Only a retry tells the front ends to discard what was streamed.
                 if streamed and support.pending:
-                    raise RetryableError(error.code, after=0, **error.data) from error
+                    retry = RetryableError(error.code, after=0, **error.data)
+                    retry.least_retries = 1
+                    raise retry from error
                 if streamed:
                     raise Adapted(self._endpoint.display_url, "logprobs") from error
 
@@ -88,8 +90,9 @@ def _should_resend(error: GlasshoundError, support: _Support) -> bool:
         return False
     # The error does not say why, so only a request that does not ask can tell.
     if isinstance(error, RetryableError):  # the turn's own retry will be that request
-        is_likely_chance = support.works or not cause or cause.status in _BUSY
-        support.pending = 0.5 if is_likely_chance else 1
+        is_busy = isinstance(error, Stalled) or bool(cause and cause.status in _BUSY)
+        support.pending = 0.5 if is_busy or support.works or not cause else 1
+        error.least_retries = 0 if is_busy else 1
         return False
     support.pending = 1 if cause and not support.works else 0
     return bool(support.pending)
