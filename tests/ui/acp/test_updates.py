@@ -1,6 +1,6 @@
 import pytest
 
-from glasshound.core.events import Delta, Job, Parsed, StepStart, ToolResult
+from glasshound.core.events import Delta, Job, Parsed, Progress, StepStart, ToolResult
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.ui.acp.updates import UpdateMapper
 
@@ -27,3 +27,11 @@ def test_a_command_keeps_its_output_beside_the_diff_of_each_file(tmp_path):
 def test_an_editor_hears_of_a_jobs_end(tmp_path):
     (update,) = UpdateMapper(tmp_path, "en").updates(Job(1, "make", "ended", 2))
     assert "Job 1 (`make`) has ended with exit status 2." in update.content.text
+
+
+def test_an_editor_hears_once_of_each_silence(tmp_path):
+    mapper = UpdateMapper(tmp_path, "en")
+    events = [Progress("load", 0), Progress("silence", 20), Progress("silence", 25), Delta("Hm.", "reply")]
+    texts = [update.content.text for event in [*events, Progress("silence", 10)] for update in mapper.updates(event)]
+    waiting = "Still waiting: the model has written nothing for"
+    assert [text.strip("`\n") for text in texts] == [f"{waiting} 20 s", "Hm.", f"{waiting} 10 s"]

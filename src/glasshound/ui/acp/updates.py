@@ -20,7 +20,7 @@ from glasshound.tools.files.diff import by_file
 from glasshound.tools.files.patch_format import named_files
 from glasshound.tools.redraws import last_frames, shown_rows
 from glasshound.tools.session_tools import Todo
-from glasshound.ui.render.events import Minor, RequestDetail, call_line, describe_event
+from glasshound.ui.render.events import Minor, RequestDetail, call_line, describe_event, progress_line
 
 Update = Any  # the schema has no name for their union
 CallContent = schema.ContentToolCallContent | schema.FileEditToolCallContent
@@ -111,11 +111,15 @@ class UpdateMapper:
     def __init__(self, folder: Path, lang: Lang) -> None:
         self._folder, self._lang = folder, lang
         self._streamed = False  # whether the step's output was sent as it streamed
+        self._is_silent = False  # whether the last event said that the server is silent
         self._output: dict[str, str] = {}
         self.calls: dict[str, list[str]] = {}  # the calls sent to the editor, each with the paths that it names
 
     def updates(self, event: events.AnyEvent) -> Iterator[Update]:
+        was_silent, self._is_silent = self._is_silent, isinstance(event, events.Progress) and event.stage == "silence"
         match event:
+            case events.Progress(stage="silence") if not was_silent:  # once, since a message cannot be redrawn
+                yield agent_message(f"\n\n{fenced(progress_line(event, self._lang))}\n\n")
             case events.StepStart():
                 self._streamed = False
             case events.Delta(channel=channel) | events.Token(channel=channel, special=False) if channel != "tool_call":
