@@ -65,3 +65,30 @@ def test_a_broken_file_is_never_overwritten():
 def test_an_impossible_key_is_refused(value):
     with pytest.raises(GlasshoundError, match="MINE"):
         save_key("MINE", value)
+
+
+def write_keys(text):
+    keys_file().parent.mkdir(parents=True, exist_ok=True)
+    keys_file().write_text(text)
+
+
+@pytest.mark.parametrize("text", ['{" mine ": "a-key"}', '{"MINE": {"Command": "echo a-key"}}'])
+def test_names_are_read_as_people_type_them(text):
+    write_keys(text)
+    assert find_key("MINE") == "a-key"
+
+
+@pytest.mark.parametrize("value", ['{"cmd": "echo key"}', '{"command": ["echo", "key"]}', '{"command": ""}', "12345"])
+def test_a_key_in_another_form_is_named_and_spoils_no_other(value):
+    write_keys(f'{{"MINE": {value}, "OTHER": "a-key"}}')
+    assert has_key("MINE")
+    with pytest.raises(GlasshoundError, match=r"MINE in .*keys\.json is neither a key nor a command"):
+        find_key("MINE")
+    assert find_key("OTHER") == "a-key"
+
+
+def test_saving_a_key_keeps_the_rest_of_the_file_as_it_was_typed():
+    write_keys(text := '{\n  // Unlock first.\n  "WORK": {"command": "op read x"},\n  "mine": "old-key",\n}\n')
+    save_key("MINE", KEY)
+    assert keys_file().read_text() == text.replace("old-key", KEY)
+    assert keys_file().stat().st_mode & 0o777 == 0o600

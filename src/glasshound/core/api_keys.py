@@ -1,6 +1,5 @@
 """API keys: where they are saved and found."""
 
-import json
 import os
 import subprocess
 from collections.abc import Iterable
@@ -10,7 +9,9 @@ from subprocess import DEVNULL
 from typing import Literal
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import home, read_config_json, update_config_text
+from glasshound.core.files import home, read_config_json, spelling_in
+from glasshound.core.jsonc import edit_json
+from glasshound.core.messages import Json
 
 _SERVICE = "glasshound"
 COMMAND_SECONDS = 60  # long enough to unlock a password manager
@@ -28,22 +29,30 @@ def saved_keys() -> dict[str, str | None]:
     return {name: key for name, key in read_config_json(keys_file()).items() if isinstance(key, str | None)}
 
 
+def _spelling_of(name: str, saved: Json) -> str:
+    """A name that was typed by hand may differ in case, or have spaces around it."""
+    return name if name in saved else next((one for one in saved if one.strip().upper() == name.upper()), name)
+
+
+def _saved(name: str) -> object:
+    saved = read_config_json(keys_file())
+    value = saved.get(_spelling_of(name, saved), "")
+    return value.strip() if isinstance(value, str) else value
+
+
 def key_without_keyring(name: str) -> str | None:
-    return os.environ.get(name, "").strip() or (saved_keys().get(name) or "").strip() or None
-
-
-def _in_keyring(name: str) -> bool:
-    return saved_keys().get(name, "") is None
+    saved = os.environ.get(name, "").strip() or _saved(name)
+    return saved if saved and isinstance(saved, str) else None
 
 
 def command_for(name: str) -> str | None:
-    saved = read_config_json(keys_file()).get(name)
-    command = saved.get("command") if isinstance(saved, dict) else None
+    command = saved.get(spelling_in(saved, "command")) if isinstance(saved := _saved(name), dict) else None
     return command if isinstance(command, str) and command.strip() else None
 
 
 def has_key(name: str) -> bool:
-    return bool(key_without_keyring(name) or command_for(name)) or _in_keyring(name)
+    """One that is written wrongly counts too, so that `find_key` can say what is wrong."""
+    return bool(os.environ.get(name, "").strip()) or _saved(name) != ""
 
 
 def find_key(name: str) -> str | None:
@@ -52,8 +61,10 @@ def find_key(name: str) -> str | None:
         return key
     if command := command_for(name):
         return _printed_key(name, command)
-    if not _in_keyring(name):
+    if (saved := _saved(name)) == "":
         return None
+    if saved is not None:
+        raise GlasshoundError("models.bad_saved_key", name=name, path=keys_file())
     import keyring
 
     try:
@@ -96,12 +107,11 @@ def save_key(name: str, value: str) -> Literal["keyring", "file"]:
         raise GlasshoundError("models.bad_key", name=name)
     in_keyring = _save_in_keyring(name, value)
 
-    def change(_: str) -> str:
-        saved = read_config_json(keys_file())
+    def change(saved: Json) -> None:
         keys_file().chmod(0o600)
-        return json.dumps({**saved, name: None if in_keyring else value}, indent=2) + "\n"
+        saved[_spelling_of(name, saved)] = None if in_keyring else value
 
-    update_config_text(keys_file(), change)
+    edit_json(keys_file(), change)
     return "keyring" if in_keyring else "file"
 
 
