@@ -126,9 +126,28 @@ def test_an_entry_without_a_type_amends_what_its_name_implies(hold, name):
     assert hold(Talk(name, **{name: {"context_length": 5000, "api_key": KEY}})).model.window == 5000
 
 
-def test_an_open_model_is_not_sent_to_openai():
-    with pytest.raises(GlasshoundError, match="There is no model"):
-        Talk("gpt-oss:20b")
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("gpt-oss:20b", "ollama:gpt-oss:20b"),  # OpenAI does not serve it
+        ("qwen3:8b", "ollama:qwen3:8b"),
+        ("llama3.2:latest", "ollama:llama3.2:latest"),
+        ("olama:qwen3:8b", "ollama:qwen3:8b"),
+        ("Sonnet", "claude-sonnet-5-5"),
+    ],
+)
+def test_a_name_from_another_tool_is_answered_with_ours(name, meant):
+    with pytest.raises(GlasshoundError, match=f"There is no model called {name}. Did you mean {meant}\\?"):
+        Talk(name)
+
+
+def test_a_provider_with_a_key_has_a_model_in_the_list(monkeypatch):
+    before = listed(Catalog())
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    monkeypatch.setenv("OPENROUTER_API_KEY", KEY)
+    save_key("XAI_API_KEY", KEY)
+    added = [(one.name, one.ready) for one in Catalog().listing()[len(before) :]]
+    assert added == [("openrouter:anthropic/claude-sonnet-5.5", True), ("xai:grok-4.7", True)]
 
 
 def test_the_default_model_follows_the_environment_before_saved_keys(monkeypatch):

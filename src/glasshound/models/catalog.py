@@ -2,6 +2,9 @@
 
 import difflib
 import os
+import re
+from collections.abc import Callable, Iterator
+from itertools import chain
 
 from msgspec import Struct
 
@@ -24,6 +27,7 @@ from glasshound.models.providers import HOSTED, PROVIDERS, maker_of
 from glasshound.models.round_robin import RoundRobin
 
 _OLLAMA_PORT = 11434
+_OLLAMA_TAG = r"(?i)latest|cloud|e?[\d.x]+[bm](-[\w.-]+)?"  # as in qwen3:8b
 _PREFIXES = (*PROVIDERS, *BACKENDS)
 
 
@@ -51,8 +55,9 @@ class Catalog:
         self._factories = model_factories(hooks)
 
     def listing(self) -> list[Listing]:
-        """The user's own entries come first."""
-        return [self._listing(name) for name in self._raw]
+        """The user's own entries come first. A provider that has a key is listed with at least its default model."""
+        defaults = [name for name, _ in _default_models(has_key)]
+        return [self._listing(name) for name in dict.fromkeys([*self._raw, *defaults])]
 
     def keys(self) -> list[str]:
         """Return every API key and secret header value that can be had without opening the keyring."""
@@ -110,6 +115,9 @@ class Catalog:
         near = [names[match] for match in difflib.get_close_matches(name.lower(), names, n=1)]
         if rest:
             near[:0] = [f"{match}:{rest}" for match in difflib.get_close_matches(kind, _PREFIXES, n=1)]
+        if re.fullmatch(_OLLAMA_TAG, rest):
+            near[:0] = [f"ollama:{name}"]
+        near += [known for lower, known in names.items() if name.lower() in lower.split("-")]  # such as "sonnet"
         if near:
             raise GlasshoundError("models.misspelt", name=name, near=near[0])
         raise GlasshoundError("models.unknown", name=name, prefixes=", ".join(_PREFIXES), path=self._file)
@@ -150,11 +158,16 @@ class Catalog:
 
 def default_model() -> tuple[str, str]:
     """Return the default model of the first provider that has a key, and the name of that key."""
-    for is_at_hand in (lambda key: os.environ.get(key, "").strip(), has_key):
-        for provider, row in PROVIDERS.items():
-            if row.default_model and (key := next(filter(is_at_hand, row.key_names), None)):
-                return row.default_model if row.own_models else f"{provider}:{row.default_model}", key
+    in_environment = _default_models(lambda key: bool(os.environ.get(key, "").strip()))
+    if found := next(chain(in_environment, _default_models(has_key)), None):
+        return found
     raise no_model_error()
+
+
+def _default_models(is_at_hand: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
+    for provider, row in PROVIDERS.items():
+        if row.default_model and (key := next(filter(is_at_hand, row.key_names), None)):
+            yield row.default_model if row.own_models else f"{provider}:{row.default_model}", key
 
 
 def no_model_error() -> GlasshoundError:
