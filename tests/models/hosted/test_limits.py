@@ -132,6 +132,46 @@ def test_a_remote_answer_that_falls_silent_is_given_up_early_and_then_gets_longe
     assert limits_given == [120, 240]
 
 
+def responses_event(kind, **fields):
+    return stream({"type": f"response.{kind}", **fields}).text
+
+
+def gemini_text(text, **fields):
+    return stream({"candidates": [{"content": {"role": "model", "parts": [{"text": text}]}, **fields}]}).text
+
+
+WRITING = responses_event("output_text.delta", delta="Half")
+COMPLETED = responses_event("completed", response={"status": "completed", "output": []})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("type", "head", "tail"),
+    [
+        ("custom_openai_responses", responses_event("reasoning_summary_text.delta", delta="Hm."), COMPLETED),
+        ("custom_openai_responses", WRITING + responses_event("output_item.done", item={}), COMPLETED),
+        ("custom_gemini", gemini_text("Half"), gemini_text(".", finishReason="STOP")),
+    ],
+    ids=["after a summary", "after a message", "before a whole call"],
+)
+def test_silence_is_no_stall_where_the_model_works_out_of_sight(hold, monkeypatch, type, head, tail):
+    def piece(number):
+        if number > 12:
+            raise ConnectionAbortedError
+        return tail if number == 12 else ""
+
+    monkeypatch.setattr(model, "silence_limit", lambda *given: 0.1)
+    talk = hold(Talk(m=hold(Endless(piece, head, pause=0.05)).entry(type, local=False)))
+    talk.step()
+    assert talk.end.finish == "stop"
+
+
+def test_silence_within_a_message_is_a_stall_on_responses_too(hold, monkeypatch):
+    monkeypatch.setattr(model, "silence_limit", lambda *given: 0.1)
+    server = Endless(lambda _: "", responses_event("output_item.done", item={}) + WRITING, pause=0.05)
+    assert failure_of(hold, server, "custom_openai_responses", local=False) == "models.timeout"
+
+
 def test_a_finished_answer_is_kept_though_the_server_goes_on_pinging(hold):
     server = hold(Endless(lambda _: ": keep-alive\n\n", FINISH, pause=0.02))
     assert hold(Talk(m=server.entry(timeout=0.4))).step().reply == "Done."

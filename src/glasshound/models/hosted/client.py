@@ -75,6 +75,7 @@ class StreamingClient(ABC):
             try:
                 async with aclosing(self._read(response, assembler)) as deltas:
                     watchdog.response, watchdog.hidden_progress = response, assembler.hidden_progress
+                    watchdog.may_be_silent = lambda: assembler.may_be_reasoning
                     watchdog.is_reading = lambda: cast("AsyncGeneratorType[Delta]", deltas).ag_running
                     with watchdog:
                         async for delta in deltas:

@@ -41,6 +41,7 @@ class Watchdog:
         self._max_bytes = min(max(self._room * BYTES_PER_CHARACTER, MIN_BYTES), MAX_BYTES)
         self.response: httpx2.Response | None = None
         self.hidden_progress: Callable[[], object] = tuple  # changes when the model progresses without text
+        self.may_be_silent: Callable[[], bool] = lambda: False  # as a model is that reasons out of sight
         self.is_reading: Callable[[], bool] = lambda: True  # a suspended generator cannot be interrupted
         self._texts = self._texts_checked = self._bytes_checked = self._received = 0
         self._progress: object = None
@@ -81,7 +82,7 @@ class Watchdog:
         progress = (self.response is not None, received > 0, self._texts, self.hidden_progress())
         if progress != self._progress or not self.is_reading():
             self._progress, self._since = progress, now
-        if received != self._received or not self.is_reading():
+        if received != self._received or self.may_be_silent() or not self.is_reading():
             self._received, self._heard = received, now
         if self.is_reading() and received - self._bytes_checked > self._max_bytes:
             self._interrupt(GlasshoundError("models.no_text", url=self._url, size=self._max_bytes))

@@ -138,8 +138,9 @@ class HostedModel:
         """Limit one response to the window's length, unless the user has asked for more."""
         asked = sampling.max_new_tokens or self.endpoint.entry.max_output_tokens or 0
         timeout = _timeout_of(self.endpoint)
-        # Ollama sends nothing while its model writes a call, which takes minutes on a slow machine.
-        silence = timeout if self.endpoint.is_local else silence_limit(timeout, self._stalls)
+        # Ollama and Gemini send nothing while the model writes a call, which can take minutes.
+        holds_calls = self.endpoint.is_local or self.endpoint.protocol == "gemini"
+        silence = timeout if holds_calls else silence_limit(timeout, self._stalls)
         return Watchdog(self.endpoint.display_url, timeout, max(self.window, asked), silence)
 
     async def cost_of(self, usage: Usage) -> float | None:

@@ -43,6 +43,7 @@ class Assembler(ABC):
 
     finish: Finish | None = None
     refusal = ""  # why the provider withheld the answer
+    may_be_reasoning = False  # which some protocols do without sending a byte
     is_over = False  # whether the protocol's last chunk has come
     on_held_token: Callable[[], object] = tuple  # called for a chunk that reports a token, but has no text
     stored_ids: Sequence[str] = ()  # by which a later request may cite this response, if the provider stores it

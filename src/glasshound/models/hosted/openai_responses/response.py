@@ -42,6 +42,7 @@ class ResponsesAssembler(Assembler):
     def take(self, chunk: object) -> Iterator[Delta]:
         for delta in self._deltas(as_object(chunk)):
             self._streamed[delta.channel].append(delta.text)
+            self.may_be_reasoning = delta.channel == "thinking"
             yield delta
 
     def hidden_progress(self) -> object:
@@ -76,6 +77,7 @@ class ResponsesAssembler(Assembler):
             yield from self._begin(as_object(chunk.get("item")))
         elif kind == "output_item.done":
             self._items.append(as_object(chunk.get("item")))
+            self.may_be_reasoning = True
         elif kind == "reasoning_summary_part.added" and self._streamed["thinking"]:
             yield Delta("\n\n", "thinking")
         elif kind in ("completed", "incomplete") or "output" in chunk:
