@@ -196,3 +196,12 @@ def test_a_steps_results_and_the_steering_after_them_are_one_message(mock, talk)
         ["tool_use"] * 2,
         ["tool_result", "tool_result", "text"],
     ]
+
+
+def test_thinking_that_the_server_takes_for_modified_is_left_out(mock, talk):
+    error = "`thinking` or `redacted_thinking` blocks in the latest assistant message cannot be modified."
+    mock.script = [SIGNED]
+    talk.step()
+    mock.script = [failure(400, error), Said("Fine.")]
+    assert step_again(talk).reply == "Fine."
+    assert kinds(mock.last["messages"][1]) == ["text", "tool_use"]

@@ -24,7 +24,7 @@ API_VERSION, COMMON_API_VERSION = "2026-10-21", "2023-06-01"
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _CACHE_MARK = {"cache_control": {"type": "ephemeral", "ttl": "5m"}}
 _STALE_THINKING = r"bound to a different conversation"
-_BAD_SIGNATURE = r"invalid .?(signature|data).? in .?(redacted_)?thinking"
+_BAD_SIGNATURE = r"invalid .?(signature|data).? in .?(redacted_)?thinking|thinking.? blocks .{0,60}cannot be modified"
 _OPTIONAL = {name: rf"\b{name}\b" for name in ("temperature", "top_p", "top_k")} | {
     "output_config": r"output_config|\beffort\b",
     "thinking": rf"thinking\.(type|adaptive|enabled)|thinking is not supported|not support thinking|{MUST_THINK}",
