@@ -108,6 +108,13 @@ def test_an_outage_costs_no_picture(rig, no_waits):
     assert not of(events, "media_dropped")
 
 
+@pytest.mark.parametrize("busy", [failure(503), failure(529), failure(500, "Overloaded")], ids=["503", "529", "text"])
+def test_an_overload_that_ends_just_after_the_retries_costs_no_picture(rig, busy):
+    events = drive(rig, busy, say("blind"), attach=[rig.write("a.png", picture())], max_retries=0)
+    assert events[-1].stop_reason == "error"
+    assert not of(events, "media_dropped")
+
+
 def test_a_call_that_the_server_could_not_parse_is_asked_for_again(rig, no_waits):
     events = drive(rig, failure(400, "Try another prompt.", code="tool_use_failed"), say("fine"))
     assert [retry.code for retry in of(events, "retry")] == ["models.bad_generation"]

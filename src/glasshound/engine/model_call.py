@@ -28,6 +28,7 @@ from glasshound.models.base import (
     ContextOverflowError,
     Model,
     ModelRequest,
+    Overloaded,
     PromptTruncated,
     RateLimited,
     RequestTooLarge,
@@ -85,7 +86,7 @@ async def complete(turn: Turn, on_overflow: Callable[[ContextOverflowError], Awa
 def _may_be_due_to_media(error: GlasshoundError) -> bool:
     """Servers refuse media with nearly any status, or crash on them."""
     if isinstance(error, RetryableError):
-        return not isinstance(error, RateLimited | Stalled)
+        return not isinstance(error, Overloaded | RateLimited | Stalled)
     is_unexplained = error.code in ("models.not_found", "models.unexpected")
     return is_unexplained or isinstance(error, BadRequestError | RequestTooLarge)
 

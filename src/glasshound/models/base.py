@@ -137,6 +137,10 @@ class RateLimited(RetryableError):
     pass
 
 
+class Overloaded(RetryableError):
+    """The server is too busy, whatever the request holds."""
+
+
 class Stalled(RetryableError):
     """The response made no progress for too long."""
 

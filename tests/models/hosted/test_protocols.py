@@ -12,7 +12,7 @@ import pytest
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Delta, Request, Usage
 from glasshound.core.messages import Media, ModelMessage, ToolCallRequest, ToolMessage, UserMessage
-from glasshound.models.base import BadRequestError, ContextOverflowError, RateLimited, RetryableError
+from glasshound.models.base import BadRequestError, ContextOverflowError, Overloaded, RateLimited, RetryableError
 from support.asking import PNG, Talk
 from support.providers import KEY, Anthropic, Chat, Gemini, Raw, Responses, Said, failure, stream
 
@@ -208,13 +208,13 @@ def test_requests_side_by_side_keep_apart(mock, talk):
         (failure(404, "No such model"), GlasshoundError, "No such model"),
         (failure(429, "Slow down", {"Retry-After": "7"}), RateLimited, "Slow down"),
         (failure(429, "Pay up", code="insufficient_quota"), GlasshoundError, "no credit"),
-        (failure(529, "Overloaded"), RetryableError, "Overloaded"),
+        (failure(529, "Overloaded"), Overloaded, "Overloaded"),
         (Raw("<html><title>502 Bad Gateway</title><body>nginx</body></html>", 502), RetryableError, "502 Bad Gateway$"),
         (Raw("<html>Welcome</html>", headers={"Content-Type": "text/html"}), GlasshoundError, "web page"),
         (stream("data: {broken"), RetryableError, "could not be read|cut off"),
         (failure(400, "prompt is too long: 9 tokens > 8000 maximum"), ContextOverflowError, "too long"),
         (failure(400, "Image too large"), BadRequestError, "Image too large"),
-        (Said("Half", finish="overloaded"), RetryableError, "Overloaded"),
+        (Said("Half", finish="overloaded"), Overloaded, "Overloaded"),
         (Said("Half", finish="filtered"), GlasshoundError, "withheld"),
     ],
 )

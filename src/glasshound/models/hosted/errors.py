@@ -17,6 +17,7 @@ from glasshound.core.secrets import Secrets
 from glasshound.models.base import (
     BadRequestError,
     ContextOverflowError,
+    Overloaded,
     RateLimited,
     RequestTooLarge,
     RetryableError,
@@ -109,7 +110,9 @@ def classify_error(error: ProviderError, url: str, secrets: Secrets) -> Glasshou
         return ContextOverflowError("models.window_full", window=window, url=url, message=message)
     if status == 413 or "request_too_large" in error.codes:
         return RequestTooLarge("models.window_full", url=url, message=message)
-    if status in (408, 409) or status >= 500 or "overloaded" in text.lower():
+    if status in (503, 529) or "overloaded" in text.lower():
+        return Overloaded("models.server_fault", after=after, url=url, message=message)
+    if status in (408, 409) or status >= 500:
         return RetryableError("models.server_fault", after=after, url=url, message=message)
     if status in (400, 415, 422):
         return BadRequestError("models.rejected", **data)
