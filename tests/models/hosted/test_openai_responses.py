@@ -174,6 +174,26 @@ def test_a_call_that_began_and_went_missing_is_not_taken_for_an_end(mock, talk):
         talk.step()
 
 
+@pytest.mark.parametrize(
+    ("code", "meaning"),
+    [
+        ("server_error", "models.server_fault"),
+        ("bio_policy", "models.filtered"),
+        ("misalignment_policy_violation", "models.filtered"),
+        ("data_residency_mismatch", "models.rejected"),
+        ("image_content_policy_violation", "models.rejected"),
+        ("image_too_large", "models.rejected"),
+        ("invalid_base64_image", "models.rejected"),
+        ("empty_image_file", "models.rejected"),
+    ],
+)
+def test_a_failed_response_is_retried_only_if_the_server_is_at_fault(mock, talk, code, meaning):
+    mock.script = [stream({"type": "response.failed", "response": {"error": {"code": code, "message": "No."}}})]
+    with pytest.raises(GlasshoundError) as raised:
+        talk.step()
+    assert raised.value.code == meaning
+
+
 def test_an_error_event_in_mid_stream_is_classified(mock, talk):
     mock.script = [stream({"type": "error", "code": "rate_limit_exceeded", "message": "Please try again in 2s."})]
     with pytest.raises(RetryableError) as raised:

@@ -58,12 +58,14 @@ MUST_THINK = (
     r"(reasoning|thinking)\b.{0,40}(is mandatory|(cannot|can't) be (disabled|turned off))"
     r"|only works in thinking mode|.none. is not supported|thinking\.type\.disabled. is not supported"
 )
+# Azure's and OpenAI's refusals of a prompt. A refused image is not among them, since it can be left out.
+_FILTER_CODES = r"content_filter|(?!image_)\w+_policy(_violation)?"
 _CODE_FIELDS = ("code", "type", "status", "param", "details")
 # An error inside a stream has no status of its own.
 _STATUS_BY_TEXT = {
     r"rate.?limit|too many requests|resource.exhausted": 429,
     r"authentication|permission|api.key": 401,
-    r"invalid.?(request|argument|prompt|image)|bad.?request": 400,
+    r"invalid.?(request|argument|prompt|image)|bad.?request|\bimage_|_image\b|_image_|residency": 400,
 }
 
 
@@ -90,7 +92,7 @@ def classify_error(error: ProviderError, url: str, secrets: Secrets) -> Glasshou
         return ContextOverflowError("models.window_full", window=int(allowance[1]), url=url, message=message)
     if WANTS_RESPONSES.search(text):
         return GlasshoundError("models.wants_responses", url=url, message=message)
-    if "content_filter" in error.codes:  # Azure filtered the prompt
+    if any(re.fullmatch(_FILTER_CODES, code) for code in error.codes):
         return GlasshoundError("models.filtered", reason=message)
     if status == 429:
         return RateLimited("models.rate_limited", after=after, url=url, message=message)
