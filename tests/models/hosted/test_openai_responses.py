@@ -153,8 +153,11 @@ def test_a_refusal_is_shown_but_is_no_answer(mock, talk):
         Raw(json.dumps({"status": "completed", "output": [MESSAGE]})),
         stream(done(MESSAGE), completed()),
         stream({"type": "response.output_text.delta", "delta": "Hi."}, completed()),
+        stream(
+            {"type": "response.shell_call_output_content.done", "output_index": 0, "output": []}, completed(MESSAGE)
+        ),
     ],
-    ids=["not streamed", "not repeated at the end", "only deltas"],
+    ids=["not streamed", "not repeated at the end", "only deltas", "after a hosted shell's output"],
 )
 def test_a_reply_that_comes_only_once_is_shown_and_kept(mock, talk, answer):
     mock.script = [answer]

@@ -80,7 +80,7 @@ class ResponsesAssembler(Assembler):
             self.may_be_reasoning = True
         elif kind == "reasoning_summary_part.added" and self._streamed["thinking"]:
             yield Delta("\n\n", "thinking")
-        elif kind in ("completed", "incomplete") or "output" in chunk:
+        elif kind in ("completed", "incomplete") or ("output" in chunk and "output_index" not in chunk):
             self._take_outcome(response, is_incomplete="incomplete" in (kind, response.get("status")))
             yield from self._not_streamed()
 
