@@ -107,6 +107,15 @@ def test_a_money_budget_holds_with_a_price_and_is_refused_without_one(rig):
     assert events[-1].stop_reason == "budget" and len(of(events, "step_start")) == 1
 
 
+def test_a_money_budget_is_refused_if_summaries_have_no_price(rig):
+    entry = json.loads((rig.home / "extra_models.json").read_text())["scripted"]
+    catalog = {"scripted": entry | {"price": {"input": 10, "output": 10}}, "notes": entry}
+    rig.write(rig.home / "extra_models.json", json.dumps(catalog))
+    events = drive(rig, budget_usd=1, summarization_model="notes")
+    assert [(error.code, error.data["name"]) for error in of(events, "error")] == [("models.unpriced", "notes")]
+    assert not rig.model.requests
+
+
 def test_retries_are_events_and_come_to_an_end(rig):
     busy = Reply(status=503, headers={"Retry-After": "0"}, error={"message": "Busy."})
     events = drive(rig, busy, busy, busy, say("never reached"), max_retries=2)

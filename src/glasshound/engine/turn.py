@@ -91,6 +91,8 @@ class Turn:
         """Let the model learn its facts, which may change the tools that suit it."""
         if self.settings.budget_usd:
             require_price(self.model, self.start.model)
+            if summariser := self.settings.summarization_model:
+                require_price(self.services.models.open(summariser, self.settings), summariser)
         await self.model.prepare(self.recorder.publish)
         if self.services.models.profile_of(self.model, self.settings) != self._profile:
             self._fit_to_model()
