@@ -4,6 +4,7 @@ import math
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Scope, Settings, settings_in
@@ -17,17 +18,24 @@ class OpenModels:
         self._hooks, self._secrets, self._closing = hooks, secrets, AsyncExitStack()
         self._open: dict[tuple[object, ...], Model] = {}
         self.observed_windows: dict[Model, int] = {}  # where a provider showed a smaller one than the catalog says
+        self.key_command_failed = False  # it may prompt or hang, so only the user's own action should run it again
 
     def reload(self) -> None:
         """Read the catalog. Call it before any use, and again after a key, an entry or a plugin has changed."""
         self.catalog = Catalog(self._hooks)
         self._secrets.add(self.catalog.keys())
+        self.key_command_failed = False
         self._open.clear()
 
     def open(self, name: str, settings: Settings) -> Model:
         key = (name, *(getattr(settings, setting) for setting in settings_in(Scope.LOCAL_MODEL)))
+        self.key_command_failed = False
         if key not in self._open:
-            self._open[key] = self.catalog.open(name, settings, self._secrets)
+            try:
+                self._open[key] = self.catalog.open(name, settings, self._secrets)
+            except GlasshoundError as error:
+                self.key_command_failed = error.code == "models.key_command"
+                raise
             self._closing.push_async_callback(self._open[key].close)
         return self._open[key]
 

@@ -239,7 +239,7 @@ class Session:
 
     def preload_model(self) -> None:
         """Use the time in which the user types."""
-        if self.config.harness == "native":
+        if self.config.harness == "native" and not self.models.key_command_failed:
             with suppress(GlasshoundError):  # a turn reports a model that is missing or cannot be opened
                 self.config.open_model(self.model_name, self.settings).preload()
 

@@ -284,7 +284,8 @@ class TerminalFrontend:
     def _refresh(self) -> None:
         self._window = None
         with suppress(GlasshoundError):  # the next prompt reports the error
-            self._window, self._window_is_assumed = self.session.window, self.session.window_is_assumed
+            if not self.session.models.key_command_failed:
+                self._window, self._window_is_assumed = self.session.window, self.session.window_is_assumed
         self.session.preload_model()
         self._notes = [reply.value for reply in self.session.extensions.hooks.collect("usage_status")]
         if self._agent != (chosen := self.session.agent.name):
