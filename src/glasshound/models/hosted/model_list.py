@@ -38,16 +38,10 @@ _PRICE_FIELDS = {
 
 async def list_models(endpoint: Endpoint, client: httpx2.AsyncClient, secrets: Secrets) -> dict[str, ModelFacts]:
     """Return the server's models by name. A failure raises the error that a turn would report."""
-    url = endpoint.display_url
-    try:
-        listed = await fetch_json(endpoint, client, *_route(endpoint))
-    except ProviderError as error:
-        raise classify_error(error, url, secrets) from error
-    except httpx2.RequestError as error:
-        raise classify_network_error(error, url, secrets, has_answered=False) from error
+    listed = await fetch_json(endpoint, client, secrets, *_route(endpoint))
     items = listed if isinstance(listed, list) else _first(as_object(listed), ("data", "models"), list)
     if items is None and as_object(listed).get("object") != "list":  # an empty Ollama lists null
-        raise GlasshoundError("models.not_an_api", url=url)
+        raise GlasshoundError("models.not_an_api", url=endpoint.display_url)
     return {name: _facts(endpoint, item) for item in as_objects(items) for name in _names(endpoint, item)}
 
 
@@ -62,6 +56,7 @@ async def served_facts(endpoint: Endpoint, client: httpx2.AsyncClient, secrets: 
 async def fetch_json(
     endpoint: Endpoint,
     client: httpx2.AsyncClient,
+    secrets: Secrets,
     path: str,
     query: str = "",
     *,
@@ -75,14 +70,18 @@ async def fetch_json(
     headers.update(endpoint.headers)
     body = bytearray()
     timeout = client.timeout if sent else LIST_SECONDS  # it may have to load a model
-    async with client.stream(method, url, headers=headers, json=sent, timeout=timeout) as response:
-        async for piece in response.aiter_bytes():
-            body += piece
-            if len(body) > MAX_BYTES:
-                break
+    try:
+        async with client.stream(method, url, headers=headers, json=sent, timeout=timeout) as response:
+            async for piece in response.aiter_bytes():
+                body += piece
+                if len(body) > MAX_BYTES:
+                    break
+    except httpx2.RequestError as error:
+        raise classify_network_error(error, endpoint.display_url, secrets, has_answered=False) from error
     text = body.decode("utf-8-sig", "replace")
     if not response.is_success:
-        raise ProviderError(text, response.status_code, response.headers)
+        refusal = ProviderError(text, response.status_code, response.headers)
+        raise classify_error(refusal, endpoint.display_url, secrets) from refusal
     with suppress(msgspec.DecodeError, RecursionError):
         return msgspec.json.decode(text)
     return None

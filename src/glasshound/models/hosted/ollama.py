@@ -10,7 +10,6 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
-import httpx2
 import msgspec
 from msgspec.structs import replace
 
@@ -20,7 +19,6 @@ from glasshound.core.messages import Json
 from glasshound.core.secrets import Secrets
 from glasshound.models.base import ContextOverflowError, ModelRequest, Publish
 from glasshound.models.hosted.endpoint import Endpoint
-from glasshound.models.hosted.errors import ProviderError, classify_error, classify_network_error
 from glasshound.models.hosted.facts import ModelFacts
 from glasshound.models.hosted.model import FACTS_SECONDS, HostedModel
 from glasshound.models.hosted.model_list import fetch_json
@@ -149,14 +147,8 @@ class OllamaModel(HostedModel):
         return as_text(as_object(answer.get("_debug_info")).get("rendered_template"))
 
     async def _ask(self, route: str, body: Json | None, method: str = "POST") -> Json:
-        endpoint, url = self.endpoint, self.endpoint.display_url
-        path = f"{endpoint.url.path.removesuffix('/v1')}/{route}"
-        try:
-            return as_object(await fetch_json(endpoint, self._client, path, method=method, sent=body))
-        except ProviderError as error:
-            raise classify_error(error, url, self._secrets) from error
-        except httpx2.RequestError as error:
-            raise classify_network_error(error, url, self._secrets, has_answered=False) from error
+        path = f"{self.endpoint.url.path.removesuffix('/v1')}/{route}"
+        return as_object(await fetch_json(self.endpoint, self._client, self._secrets, path, method=method, sent=body))
 
 
 def _facts(shown: Json) -> ModelFacts:
