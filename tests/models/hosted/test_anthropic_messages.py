@@ -67,6 +67,13 @@ def test_each_generation_is_asked_to_think_in_its_own_way(model, thinking, limit
     assert options_for(model, Sampling(thinking=thinking), ModelFacts(), True) == {"max_tokens": limit, **fields}
 
 
+@pytest.mark.parametrize(
+    ("window", "most", "limit"), [(1_000_000, 524_288, 125_000), (1_000_000, 32_000, 32_000), (1_000_000, None, 16_384)]
+)
+def test_another_makers_model_may_write_as_much_as_it_is_known_to(window, most, limit):
+    assert options_for("MiniMax-M3", Sampling(), ModelFacts(window, most), True) == {"max_tokens": limit}
+
+
 @pytest.mark.parametrize(("limit", "fields"), [(3000, budget(1500)), (900, {})])
 def test_thinking_fits_within_a_small_limit(limit, fields):
     sampling = Sampling(thinking="high", max_new_tokens=limit)

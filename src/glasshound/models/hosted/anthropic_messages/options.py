@@ -48,7 +48,9 @@ def _output_limit(version: _Version, sampling: Sampling, facts: ModelFacts) -> i
         most = facts.max_output or (128_000 if version >= (4, 6) else 64_000)
         return min(sampling.max_new_tokens or most, most)
     needed = _BUDGETS.get(sampling.thinking or "", 0) + _ANSWER_TOKENS
-    limit = sampling.max_new_tokens or (max(needed, _USUAL_LIMIT) if version == _NOT_CLAUDE else needed)
+    # An eighth of the window fits beside a history that is about to be compacted.
+    room = facts.window // 8 if facts.window and facts.max_output else 0
+    limit = sampling.max_new_tokens or (max(needed, room, _USUAL_LIMIT) if version == _NOT_CLAUDE else needed)
     return min(limit, facts.max_output or limit)
 
 
