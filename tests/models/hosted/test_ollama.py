@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
@@ -41,7 +42,7 @@ class Ollama(ThreadingHTTPServer):
             case "POST /api/create":
                 self.windows[name] = body["parameters"]["num_ctx"]
             case _ if name not in self.windows:
-                return 404, {"error": "not found"}
+                return 404, {"error": f"model '{name}' not found"}
             case "POST /api/show":
                 return 200, self.shown
             case "DELETE /api/delete":
@@ -140,3 +141,10 @@ def test_a_custom_entry_on_ollamas_port_is_taken_for_ollama(port, expected):
     entry = {"type": "custom_openai", "name": "qwen", "custom_endpoint": {"url": f"http://127.0.0.1:{port}/v1"}}
     model = catalog_of(m=entry).open("m", Settings(), Secrets())  # opening sends nothing
     assert isinstance(model, OllamaModel) is expected
+
+
+def test_a_model_that_was_never_pulled_says_how_to_get_it(hold):
+    talk = hold(Talk(m=hold(Ollama()).entry("llama3")))
+    talk.prepare()
+    with pytest.raises(GlasshoundError, match="`ollama pull llama3`"):
+        talk.step()

@@ -45,11 +45,16 @@ class OllamaModel(HostedModel):
             await super().prepare(publish)
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Event]:
-        async with aclosing(super().stream(request)) as events:
-            async for event in events:
-                if isinstance(event, Request) and await self._would_drop_messages(event.body):
-                    raise ContextOverflowError("models.ollama_full", window=self.window, name=self._name)
-                yield event
+        try:
+            async with aclosing(super().stream(request)) as events:
+                async for event in events:
+                    if isinstance(event, Request) and await self._would_drop_messages(event.body):
+                        raise ContextOverflowError("models.ollama_full", window=self.window, name=self._name)
+                    yield event
+        except GlasshoundError as error:
+            if error.code == "models.not_found" and f"'{self._name}' not found" in error.data["message"]:
+                raise GlasshoundError("models.ollama_missing", url=error.data["url"], name=self._name) from error
+            raise
 
     async def _fit(self, publish: Publish) -> None:
         async with asyncio.timeout(FACTS_SECONDS):
@@ -166,3 +171,7 @@ def _tagged(name: str) -> str:
 
 def _copy_name(name: str, window: int) -> str:
     return f"{_tagged(name)}-glasshound-{window}"
+
+
+def is_copy(name: str) -> bool:
+    return bool(re.search(r":.+-glasshound-\d+$", name))
