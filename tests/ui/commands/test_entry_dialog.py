@@ -16,6 +16,7 @@ from glasshound.engine.session import Session
 from glasshound.models.providers import PROVIDERS
 from glasshound.ui.commands.login import login
 from glasshound.ui.commands.model_setup import EDIT, set_up_model
+from glasshound.ui.commands.models import model as choose_model
 from support.providers import KEY, Anthropic, Azure, Chat, Raw, Responses, failure
 from support.skills import ScriptedFrontend
 
@@ -145,6 +146,50 @@ def test_another_protocol_with_no_list_and_a_key_in_a_variable(run, file, server
     (entry,) = read_config_json(file).values()
     assert (entry["type"], entry["api_key"]) == (server.type, "$WORK_KEY")
     assert not keys_file().exists()
+
+
+def test_a_url_with_neither_a_list_nor_the_model_is_the_first_suspect(run, file, server):
+    server.listing = failure(404, "Not found.")
+    run(set_up_model, BY_URL, f"{server.url}/wrong", "chatty", None, server.url, KEY)
+    assert read_config_json(file)["chatty"]["custom_endpoint"]["url"] == server.url
+
+
+@pytest.mark.parametrize(
+    ("pulled", "expected"),
+    [([], "`ollama pull NAME`"), (["qwen:8b", "qwen:8b-glasshound-16384"], "Which model?\nqwen:8b: \nAnother model")],
+    ids=["none", "a copy"],
+)
+def test_ollama_offers_only_what_the_user_pulled(run, server, monkeypatch, pulled, expected):
+    monkeypatch.setenv("OLLAMA_HOST", server.url)
+    server.listing = Raw(json.dumps({"data": [{"id": name} for name in pulled]}))
+    assert expected in run(set_up_model, "A server that you run", "ollama", then_prompt=False)
+
+
+def test_adding_and_correcting_come_right_after_the_models_that_are_ready(run, file, server):
+    file.write_text(json.dumps({"work": server.entry()}))
+    shown = run(lambda user: choose_model(user, ""), then_prompt=False)
+    labels = [line.partition(":")[0] for line in shown.split("\n")]
+    assert labels[1:4] == ["work", "Another model…", "Correct or remove an entry…"]
+
+
+def test_the_first_run_offers_the_model_of_any_providers_key(run, monkeypatch):
+    monkeypatch.setenv("DEEPSEEK_API_KEY", OLD_KEY)
+    assert run(set_up_model, then_prompt=False).split("\n")[1] == "deepseek:deepseek-v4-pro: ready now"
+
+
+def test_login_preselects_the_model_in_use(run, file, server):
+    """The web UI checks no option unless it is told to."""
+    file.write_text(json.dumps({"other": server.entry(), "work": server.entry()}))
+
+    async def watched(user):
+        async def choose(title, choices, current=None):
+            assert current == "work"
+            raise asyncio.CancelledError
+
+        user.choose = choose
+        await mend(user)
+
+    assert run(watched, model="work", then_prompt=False) == "Cancelled."
 
 
 def test_every_provider_is_offered(run):

@@ -11,16 +11,18 @@ from glasshound.models.base import ModelRequest, RetryableError
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.model import HostedModel, client_for
 from glasshound.models.hosted.model_list import list_models
+from glasshound.models.hosted.ollama import is_copy
 
 PROBE_SECONDS, MAX_CONCESSIONS = 20, 4
 _REQUEST = ModelRequest([PromptSection("setup", "This is a connection test.")], [UserMessage("Reply with OK.")])
 
 
 async def model_windows(endpoint: Endpoint, secrets: Secrets) -> dict[str, int | None]:
-    """Return the server's models, each with its window if the server says."""
+    """Return the server's models, each with its window if the server says. Our own copies on Ollama are left out."""
     secrets.add(endpoint.secrets)
     async with client_for(endpoint) as client:
-        return {name: facts.window for name, facts in (await list_models(endpoint, client, secrets)).items()}
+        listed = await list_models(endpoint, client, secrets)
+    return {name: facts.window for name, facts in listed.items() if not is_copy(name)}
 
 
 async def check_endpoint(endpoint: Endpoint, secrets: Secrets) -> None:

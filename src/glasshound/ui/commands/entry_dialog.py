@@ -52,6 +52,7 @@ async def edit_entry(frontend: Frontend) -> None:
 class _EntryDialog:
     def __init__(self, frontend: Frontend, draft: EntryDraft) -> None:
         self._frontend, self._draft, self._secrets = frontend, draft, frontend.session.secrets
+        self._had_no_list = False
 
     async def test(self, action: str = "test") -> None:
         """Do the action, and go on asking for changes until the model answers or the user saves it as it is."""
@@ -122,6 +123,9 @@ class _EntryDialog:
 
     async def _remedy(self, error: GlasshoundError, last_action: str) -> str:
         remedy = _REMEDIES.get(error.code, "test")
+        is_typed = self._draft.url_path in self._draft.changes
+        if error.code == "models.not_found" and is_typed and self._had_no_list:  # neither route is at this URL
+            remedy = "url"
         if error.code == "models.missing_key":  # the variable may be another, such as a cloud project's
             lacks_key = error.data["name"] in key_variables(self._draft.config())
             remedy = remedy if lacks_key else "test"
@@ -190,8 +194,9 @@ class _EntryDialog:
         names = [*(name for name in offered if name and (name in listed or not listed)), *sorted(listed, key=str.lower)]
         notes = {name: translate("setup.window", tokens=window) for name, window in listed.items() if window}
         choices = [Choice(name, name, notes.get(name, "")) for name in dict.fromkeys(names)]
+        self._had_no_list = not listed
         if not listed:
-            self._frontend.show_message("setup.no_list")
+            self._frontend.show_message("setup.none_pulled" if draft.type == "ollama" else "setup.no_list")
         another = Choice("", translate("commands.another_model"))
         title = translate("commands.which_model")
         name = await self._frontend.choose(title, [*choices, another], draft.model or None) if choices else ""

@@ -26,7 +26,7 @@ def key_names(session: Session) -> dict[str, str]:
 async def login(frontend: Frontend, owner: str) -> None:
     owners = key_names(frontend.session)
     choices = [Choice(name, name, key + (" ✓" if key and has_key(key) else "")) for name, key in owners.items()]
-    owner = owner or await frontend.choose(frontend.translate("commands.which_key"), choices)
+    owner = owner or await frontend.choose(frontend.translate("commands.which_key"), choices, choices[0].value)
     if entry := _hosted_entry(frontend.session, owner):
         await _login_to_model(frontend, owner, entry)
         return

@@ -15,11 +15,16 @@ from glasshound.ui.commands.options import save_and_apply
 ADD, EDIT = "+add", "+edit"
 
 
-def model_choices(frontend: Frontend) -> list[Choice]:
-    """Models that are ready come first, and the long menu of local models comes last."""
-    listing = frontend.session.models.catalog.listing()
-    listing.sort(key=lambda entry: (entry.type == "local" and bool(menu_item(entry.name)), not entry.ready))
-    return [Choice(entry.name, entry.name, _state_of(frontend, entry)) for entry in listing]
+def model_choices(frontend: Frontend, *actions: Choice) -> list[Choice]:
+    """Models that are ready come first, then the actions, and the long menu of local models comes last."""
+
+    def rank(entry: Listing) -> tuple[bool, bool]:
+        return entry.type == "local" and bool(menu_item(entry.name)), not entry.ready
+
+    listing = sorted(frontend.session.models.catalog.listing(), key=rank)
+    choices = [Choice(entry.name, entry.name, _state_of(frontend, entry)) for entry in listing]
+    ready = sum(not any(rank(entry)) for entry in listing)
+    return [*choices[:ready], *actions, *choices[ready:]]
 
 
 def _state_of(frontend: Frontend, entry: Listing) -> str:

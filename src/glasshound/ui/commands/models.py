@@ -18,7 +18,7 @@ async def model(frontend: Frontend, name: str) -> None:
     session = frontend.session
     session.models.reload()
     another = Choice(ADD, frontend.translate("commands.another_model"))
-    choices = [*model_choices(frontend), another, *edit_choice(frontend)]
+    choices = model_choices(frontend, another, *edit_choice(frontend))
     name = name or await frontend.choose(frontend.translate("commands.which_model"), choices, session.model_name)
     if name in (ADD, EDIT):
         await set_up_model(frontend, name)
