@@ -95,6 +95,7 @@ def test_a_refused_picture_is_left_out_for_good(rig, no_waits, refusal):
     events = drive(rig, say("fine"), attach=[rig.write("a.png", picture())])
     assert events[-1].reply == "fine"
     assert [event.media.name for event in of(events, "media_dropped")] == ["a.png"]
+    assert not any("choose another" in notice.worded("en") for notice in of(events, "notice"))
     resumed = drive(rig, say("again"), resume=events[0].session)
     assert resumed[-1].reply == "again"
     assert not of(resumed, "retry")

@@ -141,13 +141,12 @@ def test_a_name_from_another_tool_is_answered_with_ours(name, meant):
         Talk(name)
 
 
-def test_a_provider_with_a_key_has_a_model_in_the_list(monkeypatch):
-    before = listed(Catalog())
+def test_the_list_begins_with_the_default_model_of_each_provider_that_has_a_key(monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     monkeypatch.setenv("OPENROUTER_API_KEY", KEY)
     save_key("XAI_API_KEY", KEY)
-    added = [(one.name, one.ready) for one in Catalog().listing()[len(before) :]]
-    assert added == [("openrouter:anthropic/claude-sonnet-5.5", True), ("xai:grok-4.7", True)]
+    first = [one.name for one in Catalog().listing() if one.ready and one.type != "local"][:3]
+    assert first == ["claude-sonnet-5-5", "openrouter:anthropic/claude-sonnet-5.5", "xai:grok-4.7"]
 
 
 def test_the_default_model_follows_the_environment_before_saved_keys(monkeypatch):

@@ -76,11 +76,16 @@ async def complete(turn: Turn, on_overflow: Callable[[ContextOverflowError], Awa
             else:
                 raise
         else:
-            notices = [Notice(error.code, error.data) for error in refusals[-1:]]
+            notices = [_without_advice(error) for error in refusals[-1:]]
             for event in [*notices, *(MediaDropped(media, _left_out_note(media)) for media in suspects)]:
                 recorder.publish(event)
             turn.forced_prefix = None
             return output
+
+
+def _without_advice(error: GlasshoundError) -> Notice:
+    """The turn has recovered, so the user needs only the server's own words."""
+    return Notice("models.server_said" if error.data.get("message") else error.code, error.data)
 
 
 def _may_be_due_to_media(error: GlasshoundError) -> bool:

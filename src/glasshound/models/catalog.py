@@ -44,6 +44,7 @@ class Catalog:
     def __init__(self, hooks: Hooks | None = None) -> None:
         hooks = hooks or Hooks(plugins=())
         self._file, user = entries_file(), own_entries()
+        self._own_names = list(user)
         base = BUILT_IN | merge_hook_results(hooks, "load_model_config", Json)
         self._raw: Json = {name: _merged(_implied_by(name), raw) for name, raw in user.items()}
         self._raw |= {name: _merged(raw, user.get(name, {})) for name, raw in base.items()}
@@ -55,9 +56,9 @@ class Catalog:
         self._factories = model_factories(hooks)
 
     def listing(self) -> list[Listing]:
-        """The user's own entries come first. A provider that has a key is listed with at least its default model."""
+        """The user's own entries come first, and then the default model of each provider that has a key."""
         defaults = [name for name, _ in _default_models(has_key)]
-        return [self._listing(name) for name in dict.fromkeys([*self._raw, *defaults])]
+        return [self._listing(name) for name in dict.fromkeys([*self._own_names, *defaults, *self._raw])]
 
     def keys(self) -> list[str]:
         """Return every API key and secret header value that can be had without opening the keyring."""

@@ -87,7 +87,7 @@ def test_a_stubborn_server_and_its_child_end_with_glasshound(rig, killed):
 
 
 @pytest.mark.slow
-def test_a_missing_extra_is_one_notice_and_nothing_loads_without_a_server(rig):
+def test_a_missing_sdk_is_one_notice_and_nothing_loads_without_a_server(rig):
     # The import fails slowly, so that the second server's begins meanwhile.
     missing = "import time\nopen('loaded', 'w')\ntime.sleep(0.3)\nraise ModuleNotFoundError(name='mcp')"
     rig.write(rig.home / "hidden/mcp/__init__.py", missing)
@@ -96,7 +96,7 @@ def test_a_missing_extra_is_one_notice_and_nothing_loads_without_a_server(rig):
     assert not (rig.project / "loaded").exists()
     set_up(rig, a=moody(), b=moody())
     notices = [event for event in rig.events(say("ok")) if event["type"] == "notice"]
-    assert [notice["code"] for notice in notices] == ["core.missing_extra"]
+    assert [notice["code"] for notice in notices] == ["mcp.no_sdk"]
 
 
 @pytest.mark.slow

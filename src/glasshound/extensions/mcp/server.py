@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
-from glasshound.core.errors import IMPORT_LOCK, GlasshoundError, needs_extra
+from glasshound.core.errors import IMPORT_LOCK, GlasshoundError
 from glasshound.core.events import Notice
 from glasshound.core.messages import Json
 from glasshound.core.plugins.registry import Notify
@@ -168,8 +168,8 @@ class McpServer:
                 await self._watch(run, connection)
         except GlasshoundError as error:
             self._fail(run, error)
-        except ImportError as error:  # an older SDK
-            self._fail(run, GlasshoundError("core.missing_extra", extra="mcp", module=f"{error.name} 2"))
+        except ImportError as error:  # something else in this environment installed an older SDK, or removed it
+            self._fail(run, GlasshoundError("mcp.no_sdk", module=error.name))
 
     async def _list(self, run: _Run, connection: "Connection") -> None:
         for _ in range(2):  # servers often add to their lists just after the handshake
@@ -208,7 +208,7 @@ class McpServer:
 
 
 def _import_connect() -> "Callable[[Link], AbstractAsyncContextManager[Connection]]":
-    with IMPORT_LOCK, needs_extra("mcp"):
+    with IMPORT_LOCK:
         from glasshound.extensions.mcp.connection import connect
     return connect
 
