@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Delta, Event, ModelEnd, Notice
 from glasshound.core.messages import Json
-from glasshound.models.base import Adapted, ContextOverflowError, ModelRequest, RetryableError, Stalled
+from glasshound.models.base import Adapted, ContextOverflowError, ModelRequest, Overloaded, RetryableError, Stalled
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.errors import ProviderError
 
@@ -90,7 +90,7 @@ def _should_resend(error: GlasshoundError, support: _Support) -> bool:
         return False
     # The error does not say why, so only a request that does not ask can tell.
     if isinstance(error, RetryableError):  # the turn's own retry will be that request
-        is_busy = isinstance(error, Stalled) or bool(cause and cause.status in _BUSY)
+        is_busy = isinstance(error, Overloaded | Stalled) or bool(cause and cause.status in _BUSY)
         support.pending = 0.5 if is_busy or support.works or not cause else 1
         error.least_retries = 0 if is_busy else 1
         return False
