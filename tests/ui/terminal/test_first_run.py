@@ -2,12 +2,12 @@ import pytest
 
 from glasshound.core.files import read_config_json
 from glasshound.core.settings import load_settings
-from glasshound.models.config import BUILT_IN
 from glasshound.models.local.menu import recommended
+from glasshound.models.providers import PROVIDERS
 from support.hub import Hub
 from support.terminal import ESC
 
-OPENAI_MODEL = next(name for name, entry in BUILT_IN.items() if entry["type"].startswith("openai"))
+OPENAI_MODEL = PROVIDERS["openai"].default_model
 
 
 @pytest.fixture(autouse=True)

@@ -101,7 +101,8 @@ def test_the_tabs_are_worked_by_keyboard(rig, page):
     expect(page.locator("#model-pane")).to_contain_text("A hosted model tells nothing")
     expect(page.locator(".tools summary code").first).to_have_text("read_file")
     expect(page.locator(".speeds tr")).to_have_count(2)
-    assert page.url.endswith("#model") and not page.locator(".tiles, .special-tokens").count()
+    expect(page.locator(".tiles dd")).to_have_text(["1,000,000"])  # the window, and nothing of the weights
+    assert page.url.endswith("#model") and not page.locator(".special-tokens").count()
 
 
 def test_early_steps_unfold_as_they_come_into_view(rig, served, page):
