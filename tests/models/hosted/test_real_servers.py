@@ -110,14 +110,10 @@ def test_a_picture_for_a_text_only_model_on_llama_server_is_left_out(rig, llama_
 
 
 def test_a_real_tool_call(rig, ollama):
-    """The call runs and its result is read. So small a model may then call again instead of answering."""
     ollama.create("larger", smollm2_gguf("smollm2"))
-    rig.write("notes.txt", "quillomar\n")
     add_model(rig, ollama, "ollama", "larger", context_length=4096)
-    flags = ("-a", "mini", "--tools", "read_file", "--set", "max_steps=2")
-    events = turn(rig, "Read notes.txt and tell me the word in it.", *flags, tokens=60)
-    made = of(events, "tool_call")[0]
-    assert (made["name"], made["arguments"]["file_path"]) == ("read_file", "notes.txt")
-    assert "quillomar" in of(events, "tool_result")[0]["observation"]
-    before, after = (end["usage"]["input_tokens"] for end in of(events, "model_end"))
-    assert after > before
+    flags = ("-a", "mini", "--tools", "calculator", "--set", "max_steps=3")
+    events = turn(rig, "What is 1234 * 5678?", *flags, tokens=60)
+    assert of(events, "tool_call")[0]["name"] == "calculator"
+    assert "7006652" in of(events, "tool_result")[0]["observation"]
+    assert "7006652" in events[-1]["reply"].replace(",", "")
