@@ -4,7 +4,9 @@ In a packed request, `kept[field]` lays out a list: a pair is a slice of the fie
 takes that many items from `body[field]`. An empty layout means that the whole field is as before.
 """
 
+import operator
 import os
+from itertools import compress, count
 from typing import Any, TypeVar
 
 import msgspec
@@ -57,7 +59,7 @@ def _lay_out(items: list[Any], before: list[Any]) -> tuple[Layout, list[Any]]:
     if before and items[: len(before)] == before:
         new = items[len(before) :]
         return [(0, len(before)), len(new)], new
-    shared = next((n for n, (a, b) in enumerate(zip(items, before, strict=False)) if a != b), 0)
+    shared = next(compress(count(), map(operator.ne, items, before)), 0)
     places = {msgspec.json.encode(item): n for n, item in enumerate(before[shared:], shared)}
     layout: Layout = [(0, shared)]
     new = []

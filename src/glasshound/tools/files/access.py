@@ -48,8 +48,8 @@ def open_file(path: Path, name: str) -> Iterator[BufferedReader]:
 def file_encoding(file: BinaryIO) -> Encoding | None:
     """None for a binary file. An editable file is examined whole, so that reading and editing agree."""
     file.seek(0)
-    if os.fstat(file.fileno()).st_size <= MAX_EDIT_BYTES:
-        return encoding_of(file.read(MAX_EDIT_BYTES))
+    if (size := os.fstat(file.fileno()).st_size) <= MAX_EDIT_BYTES:
+        return encoding_of(_read_small(file, size))
     return encoding_of(file.read(MAX_EDIT_BYTES // 10) + file.readline(BLOCK_BYTES))
 
 
@@ -63,4 +63,9 @@ def fingerprint(file: BinaryIO) -> str:
     if status.st_size > MAX_EDIT_BYTES:
         return f"{status.st_size}@{status.st_mtime_ns}"
     file.seek(0)
-    return digest(file.read(MAX_EDIT_BYTES))
+    return digest(_read_small(file, status.st_size))
+
+
+def _read_small(file: BinaryIO, size: int) -> bytes:
+    """Python sets aside as many bytes as are asked for. Files in /proc give no size, so they get the limit."""
+    return file.read(size or MAX_EDIT_BYTES)
