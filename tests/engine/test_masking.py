@@ -177,3 +177,13 @@ def test_an_export_masks_what_only_looks_like_a_key_in_tokens_too(rig):
         exported = rig.cli("export", session, "--format", format).stdout
         assert " now" in exported
         assert not [part for part in ("Zq81Lm", "Xw73Kp", "Vb52Tn") if part in exported]
+
+
+def test_a_key_from_a_command_is_masked_in_the_first_prompt(rig):
+    rig.write(rig.home / "keys.json", json.dumps({"WORK_KEY": {"command": "echo quince-and-medlar-42"}}))
+    catalog = json.loads((rig.home / "extra_models.json").read_text())
+    catalog["scripted"]["custom_endpoint"]["api_key"] = "$WORK_KEY"
+    rig.write(rig.home / "extra_models.json", json.dumps(catalog))
+    turn = rig.turn(say("No."), prompt="Is quince-and-medlar-42 my key?", flags="--json")
+    assert f"Is {MASK} my key?" in turn.stdout
+    assert "quince-and-medlar-42" not in turn.stdout

@@ -1,20 +1,17 @@
 """API keys: where they are saved and found."""
 
 import os
-import subprocess
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
-from subprocess import DEVNULL
 from typing import Literal
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home, read_config_json, spelling_in
 from glasshound.core.jsonc import edit_json
+from glasshound.core.key_commands import KeyCommand
 from glasshound.core.messages import Json
 
 _SERVICE = "glasshound"
-COMMAND_SECONDS = 60  # long enough to unlock a password manager
 
 
 def keys_file() -> Path:
@@ -45,9 +42,14 @@ def key_without_keyring(name: str) -> str | None:
     return saved if saved and isinstance(saved, str) else None
 
 
-def command_for(name: str) -> str | None:
-    command = saved.get(spelling_in(saved, "command")) if isinstance(saved := _saved(name), dict) else None
-    return command if isinstance(command, str) and command.strip() else None
+def command_for(name: str) -> KeyCommand | None:
+    text = saved.get(spelling_in(saved, "command")) if isinstance(saved := _saved(name), dict) else None
+    return KeyCommand(name, text, keys_file()) if isinstance(text, str) and text.strip() else None
+
+
+def commands_in_use(names: Iterable[str]) -> list[KeyCommand]:
+    """Return the commands that these keys come from. The environment overrides a command."""
+    return [command for name in names if not os.environ.get(name, "").strip() and (command := command_for(name))]
 
 
 def has_key(name: str) -> bool:
@@ -56,11 +58,14 @@ def has_key(name: str) -> bool:
 
 
 def find_key(name: str) -> str | None:
-    """Return the key from the environment, else from its command, else the one that `save_key` stored."""
+    """Return the key from the environment, else from its command, else the one that `save_key` stored.
+
+    On the event loop, fetch the key's command first: this would wait for it.
+    """
     if key := key_without_keyring(name):
         return key
     if command := command_for(name):
-        return _printed_key(name, command)
+        return command.fetch_blocking()
     if (saved := _saved(name)) == "":
         return None
     if saved is not None:
@@ -71,33 +76,6 @@ def find_key(name: str) -> str | None:
         return keyring.get_password(_SERVICE, name) or None
     except Exception as error:  # each backend has errors of its own
         raise GlasshoundError("models.keyring", name=name, cause=error) from error
-
-
-def forget_printed_keys(names: Iterable[str]) -> bool:
-    """If one of these keys comes from a command, let commands run again and return True."""
-    if printed := any(command_for(name) and not key_without_keyring(name) for name in names):
-        _printed_key.cache_clear()
-    return printed
-
-
-@cache
-def _printed_key(name: str, command: str) -> str:
-    """It runs in Glasshound's home, so that a relative path never names a program of the project."""
-    try:
-        printed = subprocess.check_output(
-            command, shell=True, cwd=home(), stdin=DEVNULL, stderr=DEVNULL, timeout=COMMAND_SECONDS
-        )
-    except subprocess.CalledProcessError as error:
-        cause = f"exit {error.returncode}"  # what it printed may hold a key, which is not yet known to be masked
-    except subprocess.TimeoutExpired:
-        cause = f"> {COMMAND_SECONDS} s"
-    except (OSError, ValueError) as error:
-        cause = str(error)
-    else:
-        if lines := printed.decode("utf-8-sig", "replace").strip().splitlines():
-            return lines[0].strip()  # `pass` prints notes below the password
-        cause = "exit 0"
-    raise GlasshoundError("models.key_command", name=name, cause=cause, path=keys_file())
 
 
 def save_key(name: str, value: str) -> Literal["keyring", "file"]:

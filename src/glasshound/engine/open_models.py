@@ -1,5 +1,6 @@
 """The models that a session and its sub-agents have opened."""
 
+import asyncio
 import math
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -18,26 +19,39 @@ class OpenModels:
         self._hooks, self._secrets, self._closing = hooks, secrets, AsyncExitStack()
         self._open: dict[tuple[object, ...], Model] = {}
         self.observed_windows: dict[Model, int] = {}  # where a provider showed a smaller one than the catalog says
-        self.key_command_failed = False  # it may prompt or hang, so only the user's own action should run it again
+        self._fetching: asyncio.Task[str] | None = None
 
     def reload(self) -> None:
         """Read the catalog. Call it before any use, and again after a key, an entry or a plugin has changed."""
         self.catalog = Catalog(self._hooks)
         self._secrets.add(self.catalog.keys())
-        self.key_command_failed = False
         self._open.clear()
 
     def open(self, name: str, settings: Settings) -> Model:
         key = (name, *(getattr(settings, setting) for setting in settings_in(Scope.LOCAL_MODEL)))
-        self.key_command_failed = False
         if key not in self._open:
-            try:
-                self._open[key] = self.catalog.open(name, settings, self._secrets)
-            except GlasshoundError as error:
-                self.key_command_failed = error.code == "models.key_command"
-                raise
+            self._open[key] = self.catalog.open(name, settings, self._secrets)
             self._closing.push_async_callback(self._open[key].close)
         return self._open[key]
+
+    async def fetch_keys(self, name: str) -> None:
+        """Run the commands for this model's keys, so that they are masked before anything of a turn is recorded."""
+        for command in self.catalog.key_commands(name):
+            if not (key := command.key):
+                fetching = self._fetching = asyncio.create_task(command.fetch())
+                try:
+                    await asyncio.wait([fetching])
+                finally:
+                    self.stop_fetching()
+                if fetching.cancelled():
+                    raise GlasshoundError("models.key_stopped", name=command.name)
+                key = fetching.result()
+            self._secrets.add([key])
+
+    def stop_fetching(self) -> None:
+        if self._fetching:
+            self._fetching.cancel()
+        self._fetching = None
 
     async def close(self) -> None:
         self._open.clear()

@@ -13,7 +13,7 @@ from glasshound.core.i18n import Lang
 from glasshound.core.messages import PromptSection, ToolSpec
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings, inheritable_settings, normalize_key
-from glasshound.core.turn_commands import SetMode, TurnCommand
+from glasshound.core.turn_commands import SetMode, Stop, TurnCommand
 from glasshound.engine.approval_policy import ApprovalPolicy
 from glasshound.engine.attachments import read_attachments
 from glasshound.engine.compaction import Compactor
@@ -148,6 +148,9 @@ class Session:
             model = self._hooks.select_model(agent.name, model, text, notices)
         if not model and not config.options.interactive:  # otherwise the user is asked to choose
             model = config.use_default_model(notices.append)
+        if model:
+            await self.models.fetch_keys(model)
+            self._require_idle()  # another turn may have begun meanwhile
         turn = self._new_turn(agent, model, planning=plan and not handover)
         attached, media = read_attachments(attach, turn, notices.append)
         if repeated:  # a file that was just read again replaces its recorded copy
@@ -194,6 +197,8 @@ class Session:
     def send(self, command: TurnCommand) -> None:
         if self.turn:
             self.turn.inbox.send(command)
+        elif isinstance(command, Stop):
+            self.models.stop_fetching()
 
     @property
     def history(self) -> HistoryEditor:
@@ -239,7 +244,7 @@ class Session:
 
     def preload_model(self) -> None:
         """Use the time in which the user types."""
-        if self.config.harness == "native" and not self.models.key_command_failed:
+        if self.config.harness == "native":
             with suppress(GlasshoundError):  # a turn reports a model that is missing or cannot be opened
                 self.config.open_model(self.model_name, self.settings).preload()
 

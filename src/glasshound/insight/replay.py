@@ -179,6 +179,7 @@ class _Replayer:
         fresh = self._fresh
         settings = fresh.config.settings_for(fresh.agent)
         try:
+            await fresh.models.fetch_keys(start.model)
             model = fresh.models.open(start.model, settings)
         except GlasshoundError:  # such as a missing key
             model = None

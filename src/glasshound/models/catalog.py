@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import chain
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from msgspec import Struct
 from glasshound.core.api_keys import has_key
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import LocalizedMessage
+from glasshound.core.key_commands import KeyCommand
 from glasshound.core.messages import Json
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.secrets import Secrets
@@ -20,7 +22,7 @@ from glasshound.models.base import Model, checked_url, require_extra
 from glasshound.models.config import BUILT_IN, ModelConfig, read_entry
 from glasshound.models.entries import entries_file, own_entries
 from glasshound.models.from_plugins import ModelFactory, merge_hook_results, model_factories
-from glasshound.models.hosted.endpoint import endpoint_of, is_azure, secrets_in, variables_of
+from glasshound.models.hosted.endpoint import endpoint_of, is_azure, key_commands, secrets_in, variables_of
 from glasshound.models.local.backends.registry import BACKENDS, backend_for
 from glasshound.models.local.menu import recommended
 from glasshound.models.providers import HOSTED, PROVIDERS, maker_of
@@ -63,6 +65,16 @@ class Catalog:
     def keys(self) -> list[str]:
         """Return every API key and secret header value that can be had without opening the keyring."""
         return sorted({key.strip() for raw in self._raw.values() for key in secrets_in(raw)} - {""})
+
+    def key_commands(self, name: str, parents: tuple[str, ...] = ()) -> list[KeyCommand]:
+        """Return the commands that this model's keys come from."""
+        with suppress(GlasshoundError):  # opening the model reports it
+            entry = self.entry(name := name.strip(), parents)
+            if entry.type == "round_robin":
+                return [one for member in entry.models for one in self.key_commands(member, (*parents, name))]
+            if entry.type in HOSTED and not self._factory(name):
+                return key_commands(entry)
+        return []
 
     def open(self, name: str, settings: Settings, secrets: Secrets, parents: tuple[str, ...] = ()) -> Model:
         """`parents` are the round robins that this model is a member of."""

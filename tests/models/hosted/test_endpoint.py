@@ -119,9 +119,9 @@ def test_a_key_from_a_command_is_fetched_once_when_needed_and_masked(mock, hold)
 
 
 @pytest.mark.parametrize("command", [f"echo {KEY}; echo {KEY} >&2; exit 3", "true", "no-such-program"])
-def test_a_command_that_gives_no_key_is_named_without_its_output(mock, command):
+def test_a_command_that_gives_no_key_is_named_without_its_output(mock, hold, command):
     with pytest.raises(GlasshoundError, match="The command for WORK_KEY gave no key: exit") as raised:
-        Talk(m=keyed_by(command, mock))
+        hold(Talk(m=keyed_by(command, mock))).step()
     assert KEY not in str(raised.value)
 
 
@@ -129,6 +129,7 @@ def test_an_expired_key_is_fetched_again(mock, hold):
     entry = keyed_by("cat token", mock)
     (home() / "token").write_text("sk-expired-0123456789")
     talk = hold(Talk(m=entry))
+    talk.prepare()
     (home() / "token").write_text(KEY)
     with pytest.raises(RetryableError, match="run again"):
         talk.step()

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from urllib.parse import SplitResult, parse_qsl, quote, urlencode
 
-from glasshound.core.api_keys import find_key, fits_a_header, has_key, key_without_keyring
+from glasshound.core.api_keys import commands_in_use, find_key, fits_a_header, has_key, key_without_keyring
 from glasshound.core.errors import GlasshoundError
+from glasshound.core.key_commands import KeyCommand
 from glasshound.core.secrets import is_secret_name, secrets_of, secrets_within
 from glasshound.models.base import checked_url
 from glasshound.models.config import ModelConfig
@@ -35,6 +36,7 @@ class Endpoint:
     url: SplitResult = field(repr=False)
     key: str = field(repr=False)
     headers: dict[str, str] = field(repr=False)
+    is_locked: bool = False  # whether its credentials lack a key whose command has yet to run
 
     @property
     def protocol(self) -> str:
@@ -85,12 +87,24 @@ class Endpoint:
 
 
 def endpoint_of(entry: ModelConfig, where: str) -> Endpoint:
-    key = _expand(_raw_key(entry))
-    headers = {name: _expand(str(value)) for name, value in entry.custom_endpoint.headers.items()}
+    """It runs no command for a key. `unlocked_endpoint` does."""
+    awaited = {command.name for command in key_commands(entry) if not command.key}
+    key = _expand(_raw_key(entry), awaited)
+    headers = {name: _expand(str(value), awaited) for name, value in entry.custom_endpoint.headers.items()}
     for name, value in {"api_key": key, **headers}.items():
         if not fits_a_header(name + value):
             raise GlasshoundError("models.bad_key", where=where, name=name)
-    return Endpoint(entry, address_of(entry, where), key, headers)
+    return Endpoint(entry, address_of(entry, where), key, headers, bool(awaited))
+
+
+async def unlocked_endpoint(entry: ModelConfig, where: str) -> Endpoint:
+    for command in key_commands(entry):
+        await command.fetch()
+    return endpoint_of(entry, where)
+
+
+def key_commands(entry: ModelConfig) -> list[KeyCommand]:
+    return commands_in_use(key_variables(entry))
 
 
 def address_of(entry: ModelConfig, where: str) -> SplitResult:
@@ -154,9 +168,11 @@ def variables_in(text: str) -> list[str]:
     return [bare or braced for bare, braced in _VARIABLE.findall(text)]
 
 
-def _expand(text: str) -> str:
+def _expand(text: str, left_out: Collection[str] = ()) -> str:
     def value(found: re.Match[str]) -> str:
         name = found[1] or found[2]
+        if name in left_out:
+            return ""
         if key := find_key(name):
             return key
         raise GlasshoundError("models.missing_key", name=name)

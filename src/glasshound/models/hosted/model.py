@@ -12,7 +12,6 @@ from importlib import import_module
 import httpx2
 from msgspec.structs import replace as replace_fields
 
-from glasshound.core.api_keys import forget_printed_keys
 from glasshound.core.errors import IMPORT_LOCK, GlasshoundError
 from glasshound.core.events import Channel, Delta, Event, ModelEnd, Parsed, Request, Usage
 from glasshound.core.i18n import well_formed
@@ -21,7 +20,7 @@ from glasshound.core.secrets import Secrets
 from glasshound.models.base import Adapted, ModelRequest, Pricing, Publish, RetryableError, Stalled
 from glasshound.models.hosted.anthropic_messages.client import MessagesClient
 from glasshound.models.hosted.client import StreamingClient
-from glasshound.models.hosted.endpoint import Endpoint, endpoint_of, key_variables, responses_type
+from glasshound.models.hosted.endpoint import Endpoint, key_commands, responses_type, unlocked_endpoint
 from glasshound.models.hosted.errors import ProviderError, classify_error, classify_network_error
 from glasshound.models.hosted.facts import DEFAULT_WINDOW, ModelFacts, assumed_facts, known_facts, seller_of
 from glasshound.models.hosted.http import http_client
@@ -106,7 +105,19 @@ class HostedModel:
         if not self._protocol:  # a daemon, so that leaving need not wait for it
             threading.Thread(target=_import_sdk, args=(self.endpoint.protocol,), name="preload", daemon=True).start()
 
+    async def unlock(self) -> None:
+        """Get the keys that come from commands. Opening a model runs none, since they may prompt or hang."""
+        if self.endpoint.is_locked:
+            await self._fetch_keys()
+
+    async def _fetch_keys(self) -> None:
+        endpoint = await unlocked_endpoint(self.endpoint.entry, self.endpoint.display_url)
+        self._secrets.add(endpoint.secrets)
+        if endpoint != self.endpoint:
+            self._connect(endpoint)
+
     async def prepare(self, publish: Publish) -> None:
+        await self.unlock()
         if self._has_facts:
             return
         served = await self._served_facts()
@@ -150,6 +161,7 @@ class HostedModel:
         await self._closing.aclose()
 
     async def _exchange(self, request: ModelRequest) -> ResponseStream:
+        await self.unlock()
         if not self._protocol:
             connected = await asyncio.to_thread(self._connect_sdk)
             self._closing.push_async_callback(connected.close)
@@ -174,15 +186,15 @@ class HostedModel:
         """If another API or a fresh key may mend this failure, change to it and return the error that retries."""
         entry, url = used.entry, used.display_url
         if failure.code == "models.wants_responses" and used.protocol == "chat" and (kind := responses_type(entry)):
-            self._connect(endpoint_of(replace_fields(entry, type=kind), url))
+            self._connect(await unlocked_endpoint(replace_fields(entry, type=kind), url))
             return Adapted(url, kind, "models.to_responses")
         if status != 401:
             return None
-        if used is self.endpoint and not self._is_key_new and forget_printed_keys(key_variables(entry)):
-            renewed = await asyncio.to_thread(endpoint_of, entry, url)
-            self._secrets.add(renewed.secrets)
+        if used is self.endpoint and not self._is_key_new and (commands := key_commands(entry)):
+            for command in commands:
+                command.forget()
+            await self._fetch_keys()
             self._is_key_new = True
-            self._connect(renewed)
         return RetryableError("models.key_renewed", after=0, url=url) if self.endpoint != used else None
 
     def _connect_sdk(self) -> ProtocolClient:

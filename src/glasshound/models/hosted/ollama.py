@@ -36,6 +36,7 @@ class OllamaModel(HostedModel):
         self._preparing, self._is_fitted, self._can_render = asyncio.Lock(), False, False
 
     async def prepare(self, publish: Publish) -> None:
+        await self.unlock()
         async with self._preparing:  # sub-agents begin together
             if not self._is_fitted:
                 with suppress(GlasshoundError, TimeoutError):  # if the server is at fault, the request will say so

@@ -8,7 +8,7 @@ from glasshound.core.events import Delta
 from glasshound.core.messages import PromptSection, UserMessage
 from glasshound.core.secrets import Secrets
 from glasshound.models.base import ModelRequest, RetryableError
-from glasshound.models.hosted.endpoint import Endpoint
+from glasshound.models.hosted.endpoint import Endpoint, unlocked_endpoint
 from glasshound.models.hosted.model import HostedModel, client_for
 from glasshound.models.hosted.model_list import list_models
 from glasshound.models.hosted.ollama import is_copy
@@ -19,6 +19,8 @@ _REQUEST = ModelRequest([PromptSection("setup", "This is a connection test.")], 
 
 async def model_windows(endpoint: Endpoint, secrets: Secrets) -> dict[str, int | None]:
     """Return the server's models, each with its window if the server says. Our own copies on Ollama are left out."""
+    if endpoint.is_locked:
+        endpoint = await unlocked_endpoint(endpoint.entry, endpoint.display_url)
     secrets.add(endpoint.secrets)
     async with client_for(endpoint) as client:
         listed = await list_models(endpoint, client, secrets)
@@ -30,6 +32,7 @@ async def check_endpoint(endpoint: Endpoint, secrets: Secrets) -> None:
     secrets.add(endpoint.secrets)
     model = HostedModel(endpoint, secrets)
     try:
+        await model.unlock()
         async with asyncio.timeout(PROBE_SECONDS):
             for _ in range(MAX_CONCESSIONS):
                 try:

@@ -99,6 +99,8 @@ def _model(args: Namespace) -> Iterator[_Finding]:
         name, key = default_model()
         yield "note", LocalizedMessage("turn.default_model", {"name": name, "key": key})
     for chosen in filter(None, (name, settings.summarization_model)):
+        for command in catalog.key_commands(chosen):
+            command.fetch_blocking()
         catalog.open(chosen, settings, Secrets())
         yield "ok", LocalizedMessage("cli.model_ok", {"name": chosen})
 

@@ -83,7 +83,10 @@ class _Watch:
             return _environment(f"{url}/v1", url, name)
         if model and not (isinstance(model, HostedModel) and model.endpoint.protocol != "gemini"):
             raise GlasshoundError("watch.cannot_reach", name=name)
-        chosen = model.endpoint if isinstance(model, HostedModel) else None
+        chosen = None
+        if isinstance(model, HostedModel):
+            await model.unlock()
+            chosen = model.endpoint
         recording = WatchRecorder(self._new_recorder, self._start, lambda error: self._print(error.code, **error.data))
         cleanup.callback(recording.close)
         upstreams = {protocol: chosen or _default_endpoint(protocol) for protocol in PROTOCOLS}

@@ -4,12 +4,13 @@ import asyncio
 import base64
 import signal
 import time
-from collections.abc import Awaitable, Coroutine, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from prompt_toolkit.application import in_terminal
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 from rich.console import Group, RenderableType
@@ -19,6 +20,7 @@ from glasshound.core.crash_log import report_crash
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user
 from glasshound.core.i18n import translate, well_formed
+from glasshound.core.key_commands import lend_terminal
 from glasshound.core.turn_commands import Steer, Stop
 from glasshound.engine.attachments import mentioned_files
 from glasshound.engine.options import Handover, SessionOptions
@@ -71,6 +73,7 @@ class TerminalFrontend:
         loop.set_exception_handler(lambda _, info: self.show_error(info.get("exception") or OSError(info["message"])))
         for number in (signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, self.leave, 128 + number)
+        lend_terminal.set(self._lend_terminal)
         try:
             await self._attach_session()
             if self.session.extensions.trust.pending() or not self.session.model_name:
@@ -193,6 +196,15 @@ class TerminalFrontend:
     async def paste(self) -> None:
         self.box.attached.append(await asyncio.to_thread(paste_image, Path(self._pasted.name)))
 
+    @asynccontextmanager
+    async def _lend_terminal(self, name: str) -> AsyncIterator[None]:
+        """Leave the keyboard to a key's command. Ctrl-C still arrives, as a signal."""
+        async with in_terminal():
+            self.screen.output.write(self.translate("terminal.key_command", name=name))
+            self.screen.output.write_raw("\r\n")
+            self.screen.output.flush()
+            yield
+
     # Running prompts and commands
 
     async def _first_run(self) -> None:
@@ -284,8 +296,7 @@ class TerminalFrontend:
     def _refresh(self) -> None:
         self._window = None
         with suppress(GlasshoundError):  # the next prompt reports the error
-            if not self.session.models.key_command_failed:
-                self._window, self._window_is_assumed = self.session.window, self.session.window_is_assumed
+            self._window, self._window_is_assumed = self.session.window, self.session.window_is_assumed
         self.session.preload_model()
         self._notes = [reply.value for reply in self.session.extensions.hooks.collect("usage_status")]
         if self._agent != (chosen := self.session.agent.name):
