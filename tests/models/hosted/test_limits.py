@@ -83,10 +83,10 @@ def test_an_endless_error_is_reported_by_its_status(mock, hold, monkeypatch, pie
 
 
 @pytest.mark.parametrize("mock", [Chat, Anthropic, Responses], indirect=True)  # Gemini's stream has no comments
-def test_comments_do_not_put_off_the_time_out(mock, hold):
+def test_comments_put_off_the_time_out_only_for_a_while(mock, hold):
     head, piece = split_at_words(mock, Said(WORDS))
     server = Endless(lambda _: ": keep-alive\n\n", head + piece, pause=0.02)
-    assert failure_of(hold, server, mock.type, timeout=0.4) == "models.timeout"
+    assert failure_of(hold, server, mock.type, timeout=0.2) == "models.timeout"
 
 
 @pytest.mark.slow
@@ -99,7 +99,7 @@ def test_comments_do_not_put_off_the_time_out(mock, hold):
         ("custom_anthropic", stream({"type": "ping"}).text),
     ],
 )
-def test_pings_and_empty_chunks_do_not_put_off_the_time_out(hold, type, piece):
+def test_pings_and_empty_chunks_put_off_the_time_out_only_for_a_while(hold, type, piece):
     assert failure_of(hold, Endless(lambda _: piece, pause=0.02), type, timeout=0.4) == "models.timeout"
 
 
@@ -113,8 +113,9 @@ FINISH = stream({"choices": [{"index": 0, "delta": {"content": "Done."}, "finish
         lambda number: chunk(reasoning_content="Hm. "),
         lambda number: chunk(reasoning_details=[{"type": "reasoning.encrypted", "data": "AAAA"}]),
         lambda number: stream({"choices": [], "usage": {"completion_tokens": number}}).text,
+        lambda number: ": keep-alive\n\n",
     ],
-    ids=["shown", "encrypted", "counted"],
+    ids=["shown", "encrypted", "counted", "hidden"],
 )
 def test_thinking_may_outlast_the_time_out(hold, work):
     server = hold(Endless(lambda number: work(number) if number < 30 else FINISH + "data: [DONE]\n\n", pause=0.05))
@@ -129,7 +130,11 @@ def test_a_remote_answer_that_falls_silent_is_given_up_early_and_then_gets_longe
     for _ in range(2):
         with pytest.raises(Stalled):
             talk.step()
-    assert limits_given == [120, 240]
+    assert limits_given == [300, 600]
+
+
+def test_a_provider_that_is_known_to_stream_calls_is_given_up_sooner_than_a_gateway():
+    assert limits.silence_limit(600, has_stalled=False, is_gateway=False) == 120
 
 
 def responses_event(kind, **fields):

@@ -17,15 +17,16 @@ MIN_BYTES, MAX_BYTES, BYTES_PER_CHARACTER = 1_000_000, 32_000_000, 16  # that ma
 MAX_ERROR_BYTES, ERROR_SECONDS = 1_000_000, 5
 CHECK_SECONDS = 0.2
 MIN_SILENT_SECONDS = 120
+KEEP_ALIVE_TIMEOUTS = 3  # how many times its timeout a server may send only keep-alives, as during hidden reasoning
 
 
-def silence_limit(timeout: float, stalls: int) -> float:
+def silence_limit(timeout: float, has_stalled: bool, is_gateway: bool) -> float:
     """How long an answer that has begun may send nothing at all.
 
-    It is nearly always a dead connection. But some servers hold a call back until it is whole, so each stall
-    doubles the limit.
+    It is nearly always a dead connection, unless a gateway is holding a call back until it is whole. Each attempt is
+    paid for, so a server that has stalled once gets the whole timeout.
     """
-    return float(max(MIN_SILENT_SECONDS, timeout / 5) * 2 ** min(stalls, 10))
+    return timeout if has_stalled else max(MIN_SILENT_SECONDS, timeout / (2 if is_gateway else 5))
 
 
 class Watchdog:
@@ -34,9 +35,14 @@ class Watchdog:
     A timer checks the counters a few times a second, so that each chunk costs only an addition.
     """
 
-    def __init__(self, url: str, seconds: float, tokens: int, silent_seconds: float = math.inf) -> None:
-        """`silent_seconds` is a shorter limit, for an answer that has begun and then sends not even a keep-alive."""
-        self._url, self.seconds, self._tokens, self._silent_seconds = url, seconds, tokens, silent_seconds
+    def __init__(
+        self, url: str, seconds: float, tokens: int, silent_seconds: float = math.inf, alive_seconds: float = 0
+    ) -> None:
+        """`seconds` is the limit on time without progress. `alive_seconds` is a longer one, for a server that sends
+        keep-alives, and `silent_seconds` a shorter one, for an answer that has begun and then sends nothing.
+        """
+        self._url, self.seconds, self._tokens = url, seconds, tokens
+        self._silent_seconds, self._alive_seconds = silent_seconds, alive_seconds
         self._room = tokens * CHARACTERS_PER_TOKEN
         self._max_bytes = min(max(self._room * BYTES_PER_CHARACTER, MIN_BYTES), MAX_BYTES)
         self.response: httpx2.Response | None = None
@@ -84,9 +90,11 @@ class Watchdog:
             self._progress, self._since = progress, now
         if received != self._received or self.may_be_silent() or not self.is_reading():
             self._received, self._heard = received, now
+        silent = now - self._heard
+        limit = self.seconds if silent > self.seconds else max(self.seconds, self._alive_seconds)
         if self.is_reading() and received - self._bytes_checked > self._max_bytes:
             self._interrupt(GlasshoundError("models.no_text", url=self._url, size=self._max_bytes))
-        elif now - self._since > self.seconds or (self._texts and now - self._heard > self._silent_seconds):
+        elif now - self._since > limit or (self._texts and silent > self._silent_seconds):
             self._interrupt(Stalled("models.timeout", url=self._url))
         else:
             self._timer = self._task.get_loop().call_later(CHECK_SECONDS, self._check)

@@ -24,7 +24,7 @@ from glasshound.models.hosted.endpoint import Endpoint, key_commands, responses_
 from glasshound.models.hosted.errors import ProviderError, classify_error, classify_network_error
 from glasshound.models.hosted.facts import DEFAULT_WINDOW, ModelFacts, assumed_facts, known_facts, seller_of
 from glasshound.models.hosted.http import http_client
-from glasshound.models.hosted.limits import Watchdog, shorten_error, silence_limit
+from glasshound.models.hosted.limits import KEEP_ALIVE_TIMEOUTS, Watchdog, shorten_error, silence_limit
 from glasshound.models.hosted.logprobs import LogprobRequests
 from glasshound.models.hosted.model_list import served_facts
 from glasshound.models.hosted.openai_chat.client import ChatClient
@@ -50,7 +50,8 @@ class HostedModel:
             raise GlasshoundError("models.bad_url", where=endpoint.display_url) from error
         self._secrets, self._prices, self._closing = secrets, Prices(endpoint), AsyncExitStack()
         self._has_answered = self._is_key_new = False
-        self._truncation, self._stalls = TruncationDetector(endpoint), 0
+        self._truncation, self._has_stalled = TruncationDetector(endpoint), False
+        self.is_gateway = not seller_of(endpoint)
         self._connect(endpoint)
         self.facts = ModelFacts.of_entry(endpoint.entry).over(known_facts(endpoint))
         self._assumed = ModelFacts() if self.facts.window else assumed_facts(endpoint.entry)
@@ -151,8 +152,9 @@ class HostedModel:
         timeout = _timeout_of(self.endpoint)
         # Ollama and Gemini send nothing while the model writes a call, which can take minutes.
         holds_calls = self.endpoint.is_local or self.endpoint.protocol == "gemini"
-        silence = timeout if holds_calls else silence_limit(timeout, self._stalls)
-        return Watchdog(self.endpoint.display_url, timeout, max(self.window, asked), silence)
+        silence = timeout if holds_calls else silence_limit(timeout, self._has_stalled, self.is_gateway)
+        tokens = max(self.window, asked)
+        return Watchdog(self.endpoint.display_url, timeout, tokens, silence, KEEP_ALIVE_TIMEOUTS * timeout)
 
     async def cost_of(self, usage: Usage) -> float | None:
         return await self._prices.cost(usage, None)
@@ -177,7 +179,7 @@ class HostedModel:
             failure = classify_error(error, url, self._secrets)
             raise await self._reconnect(endpoint, error.status, failure) or failure from error
         except Stalled:
-            self._stalls += 1
+            self._has_stalled = True
             raise
         except httpx2.RequestError as error:
             raise classify_network_error(error, url, self._secrets, has_answered=self._has_answered) from error
