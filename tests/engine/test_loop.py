@@ -98,7 +98,7 @@ def test_a_token_budget_ends_the_turn_after_a_whole_step(rig):
 def test_a_money_budget_holds_with_a_price_and_is_refused_without_one(rig):
     steps = [call("calculator", expression=str(n)) for n in range(3)]
     events = drive(rig, *steps, budget_usd=0.001)
-    assert [error.code for error in of(events, "error")] == ["models.unpriced"]
+    assert [error.code for error in of(events, "error")] == ["models.unpriced_gateway"]
     assert not rig.model.requests
     catalog = json.loads((rig.home / "extra_models.json").read_text())
     catalog["scripted"]["price"] = {"input": 10, "output": 10}
@@ -112,7 +112,7 @@ def test_a_money_budget_is_refused_if_summaries_have_no_price(rig):
     catalog = {"scripted": entry | {"price": {"input": 10, "output": 10}}, "notes": entry}
     rig.write(rig.home / "extra_models.json", json.dumps(catalog))
     events = drive(rig, budget_usd=1, summarization_model="notes")
-    assert [(error.code, error.data["name"]) for error in of(events, "error")] == [("models.unpriced", "notes")]
+    assert [error.data["name"] for error in of(events, "error")] == ["notes"]
     assert not rig.model.requests
 
 

@@ -25,7 +25,8 @@ from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.toolbox import Toolbox
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import JournalFailure
-from glasshound.models.base import ForcedPrefix, Model, require_price
+from glasshound.models.base import ForcedPrefix, Model
+from glasshound.models.catalog import require_price
 from glasshound.tools.context import SubAgentTask, ToolContext
 
 if TYPE_CHECKING:

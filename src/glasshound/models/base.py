@@ -93,12 +93,6 @@ def accepts(model: Model, media: Media) -> bool:
     return media.kind != "audio" or (media.seconds or 0) <= model.max_audio_seconds
 
 
-def require_price(model: Model, name: str) -> None:
-    """Refuse a budget in dollars that could never be reached."""
-    if model.pricing == "unknown":
-        raise GlasshoundError("models.unpriced", name=name)
-
-
 def media_bytes(request: ModelRequest, media: Media) -> bytes:
     assert request.load_media, "a request with media must say how to load them"
     return request.load_media(media.digest)

@@ -169,6 +169,19 @@ class Catalog:
         return Listing(name, entry.type, entry.description, next(iter(needed), None), problem is None, problem)
 
 
+def require_price(model: Model, name: str) -> None:
+    """Refuse a budget in dollars that could never be reached."""
+    if model.pricing != "unknown":
+        return
+    from glasshound.models.hosted.model import HostedModel
+
+    for member_name, member in model.members if isinstance(model, RoundRobin) else ():
+        require_price(member, member_name)
+    if isinstance(model, HostedModel) and model.is_gateway:
+        raise GlasshoundError("models.unpriced_gateway", name=name, host=model.endpoint.host, path=entries_file())
+    raise GlasshoundError("models.unpriced", name=name)
+
+
 def default_model() -> tuple[str, str]:
     """Return the default model of the first provider that has a key, and the name of that key."""
     in_environment = _default_models(lambda key: bool(os.environ.get(key, "").strip()))

@@ -13,6 +13,7 @@ from glasshound.models.profile import Profile
 
 class RoundRobin:
     def __init__(self, members: Sequence[tuple[str, Model]], rotate_every: int) -> None:
+        self.members = members
         self._names = [name for name, _ in members]
         self._models = [model for _, model in members]
         self._rotate_every = rotate_every

@@ -1,9 +1,12 @@
 """What a hosted model's window and limits are taken to be, and what follows from them."""
 
 import json
+import re
 
 import pytest
 
+from glasshound.core.errors import GlasshoundError
+from glasshound.models.catalog import require_price
 from glasshound.models.config import BUILT_IN, ModelConfig, Price
 from glasshound.models.hosted import model
 from glasshound.models.hosted.endpoint import endpoint_of
@@ -190,3 +193,14 @@ def test_a_budget_ends_the_turn_if_a_priced_model_reports_no_usage(rig, mock):
     done = rig.cli("-p", "Hi", "-m", "scripted", "--budget-usd", "5")
     assert (done.returncode, len(mock.received)) == (3, 1)
     assert "cannot be measured" in done.stderr
+
+
+def test_a_refused_budget_names_the_gateway_and_its_advice_works(hold, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "https://gateway.example/anthropic")
+    name = "claude-sonnet-5-5"
+    pool = hold(Talk("pool", pool={"type": "round_robin", "models": [name]}))
+    with pytest.raises(GlasshoundError, match=rf"{name} is served by gateway\.example") as refused:
+        require_price(pool.model, "pool")
+    advice = re.search(r"such as (.*}})", str(refused.value))[1]
+    assert hold(Talk(name, **json.loads(f"{{{advice}}}"))).model.pricing == "priced"

@@ -24,8 +24,7 @@ from glasshound.core.i18n import Lang, translate
 from glasshound.core.secrets import Secrets
 from glasshound.engine.harness import get_harness
 from glasshound.extensions.extensions import Extensions
-from glasshound.models.base import require_price
-from glasshound.models.catalog import Catalog, no_model_error
+from glasshound.models.catalog import Catalog, no_model_error, require_price
 from glasshound.ui.commands.console import print_stderr, private_stdout
 from glasshound.ui.commands.flags import CliHandler, Flags
 from glasshound.ui.commands.options import options_from, settings_from
