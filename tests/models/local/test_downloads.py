@@ -166,7 +166,7 @@ def test_remove_takes_one_model_and_nothing_outside_the_store(settings, tiny, mo
 
 def test_doctor_knows_every_extra(rig):
     named = re.findall(r"The `(\w+)` extra", rig.cli("doctor").stdout)
-    in_the_base_install = {"keyring", "mcp", "vertex"}
+    in_the_base_install = {"keyring", "mcp"}
     assert {*named, *in_the_base_install, "all", "dev", "test"} == set(metadata("glasshound").get_all("Provides-Extra"))
 
 
