@@ -6,6 +6,7 @@ Upgrade both, then run: python scripts/known_models.py [PI_AI_FOLDER]
 """
 
 import json
+import re
 import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -21,6 +22,8 @@ from glasshound.models.providers import PROVIDERS
 
 PI_AI = Path(__file__).parents[1] / ".venv/pi/node_modules/@earendil-works/pi-ai"
 PI_NAMES = {"aws": "amazon-bedrock", "x-ai": "xai"}
+# From GPT-5 on, OpenAI keeps a part of the window for the output. These are models.dev's `limit.input`.
+GPT_MAX_INPUT = {400_000: 272_000, 1_000_000: 922_000, 1_050_000: 922_000}  # by window
 
 
 def facts_of(provider: Provider, pi_ai: Path) -> Iterator[tuple[str, ModelFacts]]:
@@ -37,7 +40,11 @@ def facts_of(provider: Provider, pi_ai: Path) -> Iterator[tuple[str, ModelFacts]
             vision = "image" in card["input"]
             facts = facts.over(ModelFacts(card["contextWindow"], card["maxTokens"], vision, card["reasoning"], price))
         if facts.window and not name.endswith(":batch"):
-            yield name, facts
+            yield name, facts.over(ModelFacts(max_input=max_input(name, facts.window)))
+
+
+def max_input(name: str, window: int) -> int | None:
+    return GPT_MAX_INPUT.get(window) if re.search(r"gpt-[5-9]", name) else None
 
 
 def price_tier(model: ModelInfo) -> int | None:

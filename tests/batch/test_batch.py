@@ -117,7 +117,7 @@ def test_a_budget_in_dollars_is_refused_for_a_model_with_no_price(rig):
     rig.write("tasks.jsonl", '{"id": "a", "prompt": "Hi"}\n')
     refused = rig.cli("batch", "tasks.jsonl", "-m", "scripted", "--budget-usd", "5")
     assert refused.returncode == 1
-    assert "The price of scripted is not known" in refused.stderr
+    assert "scripted is served by 127.0.0.1" in refused.stderr
     assert not rig.model.requests
 
 

@@ -36,7 +36,23 @@ def test_the_models_that_we_suggest_are_known(kind, name):
 
 
 def test_a_dated_name_has_the_facts_of_its_model():
-    assert known("openai", "GPT-6-Luna-2026-09-01") == ModelFacts(1_050_000, 128_000, True, True, None, 272_000)
+    facts = ModelFacts(1_050_000, 128_000, True, True, price_tier=272_000, max_input=922_000)
+    assert known("openai", "GPT-6-Luna-2026-09-01") == facts
+
+
+@pytest.mark.parametrize(
+    ("fields", "window"),
+    [
+        ({"type": "openai", "name": "gpt-5"}, 272_000),
+        ({"type": "openai", "name": "gpt-5.5"}, 922_000),
+        ({"type": "openrouter", "name": "openai/gpt-5.2"}, 272_000),
+        ({"type": "custom_openai", "name": "gpt-5-mini"}, 272_000),
+        ({"type": "openai", "name": "gpt-5", "context_length": 300_000}, 300_000),
+    ],
+)
+def test_the_window_is_what_a_request_may_fill(mock, hold, fields, window):
+    lists(mock, {"id": "gpt-5-mini", "context_length": 400_000})
+    assert hold(Talk(m=mock.entry(**fields))).prepare().window == window
 
 
 def test_a_local_server_is_not_taken_to_have_the_makers_window():
@@ -124,7 +140,7 @@ def test_lm_studio_is_asked_again_until_it_has_loaded_the_model(mock, hold):
 
 def test_a_makers_unknown_model_is_assumed_to_match_its_current_one(mock, hold):
     new = hold(Talk(m=mock.entry(type="openai", name="gpt-9"))).prepare()
-    assert (new.window, new.window_is_assumed, new.profile.price_tier) == (1_050_000, True, 272_000)
+    assert (new.window, new.window_is_assumed, new.profile.price_tier) == (922_000, True, 272_000)
 
 
 def test_a_request_asks_only_for_what_the_model_can_do(mock, hold):

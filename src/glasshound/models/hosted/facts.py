@@ -28,6 +28,7 @@ class ModelFacts(Struct, frozen=True, omit_defaults=True):
     reasoning: bool | None = None
     price: Price | None = None  # for a model that genai-prices lacks
     price_tier: int | None = None  # a request with more input tokens than this costs at least twice the rate
+    max_input: int | None = None  # if a request may not fill the window
 
     @classmethod
     def of_entry(cls, entry: ModelConfig) -> "ModelFacts":
@@ -68,7 +69,7 @@ def assumed_facts(entry: ModelConfig) -> ModelFacts:
     """A model that is too new to be known is likelier to match its maker's current one than any old default."""
     if (maker := maker_of(entry.name)) and HOSTED[entry.type].listed_as:
         current = _look_up(PROVIDERS[maker].listed_as, PROVIDERS[maker].default_model)
-        return ModelFacts(current.window, price_tier=current.price_tier)
+        return ModelFacts(current.window, price_tier=current.price_tier, max_input=current.max_input)
     return ModelFacts()
 
 
