@@ -17,8 +17,9 @@ from glasshound.core.errors import GlasshoundError
 COMMAND_SECONDS = 60  # long enough to unlock a password manager
 POLL_SECONDS = 0.01
 
-# A command may ask for a password on the terminal, so a front end that reads keys there must let go of it meanwhile.
-lend_terminal = ContextVar[Callable[[str], AbstractAsyncContextManager[object]]]("lend_terminal", default=nullcontext)
+# Set by a front end, to show the wait and to let go of the terminal, where a command may ask for a password.
+_Around = Callable[[str], AbstractAsyncContextManager[object]]
+around_key_command = ContextVar[_Around]("around_key_command", default=nullcontext)
 
 _printed: dict["KeyCommand", str] = {}
 _running: set["KeyCommand"] = set()
@@ -44,7 +45,7 @@ class KeyCommand:
         if not self.key:
             _running.add(self)
             try:
-                async with lend_terminal.get()(self.name):
+                async with around_key_command.get()(self.name):
                     with closing(self._run()) as waits:
                         for seconds in waits:
                             await asyncio.sleep(seconds)

@@ -126,3 +126,16 @@ def test_a_command_works_on_the_session_shown(rig, tab):
     expect(tab.locator(".turns .is-history_edit")).to_be_visible()
     send(tab, "/clear")
     expect(tab.locator(".welcome")).to_be_visible()
+
+
+def test_the_wait_for_a_keys_command_is_shown_and_can_be_stopped(rig, page, complaints):
+    rig.write(rig.home / "keys.json", json.dumps({"WORK_KEY": {"command": "exec sleep 600"}}))
+    entry = json.loads((file := rig.home / "extra_models.json").read_text())["scripted"]
+    entry["custom_endpoint"]["api_key"] = "$WORK_KEY"
+    file.write_text(json.dumps({"scripted": entry}))
+    send(page, "Keep me.")
+    expect(page.locator("#working")).to_contain_text("Running the command for WORK_KEY")
+    page.locator("#working button").click()
+    expect(page.locator("#problem")).to_contain_text("The command for WORK_KEY was stopped")
+    assert page.input_value("#text") == "Keep me."
+    expect_refusals(complaints, "status of 400")

@@ -20,7 +20,7 @@ from glasshound.core.crash_log import report_crash
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user
 from glasshound.core.i18n import translate, well_formed
-from glasshound.core.key_commands import lend_terminal
+from glasshound.core.key_commands import around_key_command
 from glasshound.core.turn_commands import Steer, Stop
 from glasshound.engine.attachments import mentioned_files
 from glasshound.engine.options import Handover, SessionOptions
@@ -73,7 +73,7 @@ class TerminalFrontend:
         loop.set_exception_handler(lambda _, info: self.show_error(info.get("exception") or OSError(info["message"])))
         for number in (signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, self.leave, 128 + number)
-        lend_terminal.set(self._lend_terminal)
+        around_key_command.set(self._lend_terminal)
         try:
             await self._attach_session()
             if self.session.extensions.trust.pending() or not self.session.model_name:

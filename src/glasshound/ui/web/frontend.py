@@ -2,10 +2,11 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
 from typing import Any
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from msgspec import Struct
 
 from glasshound.core.events import Progress
@@ -62,6 +63,14 @@ class WebFrontend:
 
     def progress(self, event: Progress) -> None:
         self.progress_html = str(self._macros.progress_bar(event))
+
+    @asynccontextmanager
+    async def show_key_command(self, name: str) -> AsyncIterator[None]:
+        self.progress_html = str(escape(self.translate("page.key_command", name=name)))
+        try:
+            yield
+        finally:
+            self.progress_html = ""
 
     async def choose(self, title: str, choices: Sequence[Choice], current: str | None = None) -> str:
         while not (chosen := await self._pick(title, choices, "radio", current)):

@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Fork, RunStart
 from glasshound.core.i18n import Lang
+from glasshound.core.key_commands import around_key_command
 from glasshound.core.turn_commands import Stop
 from glasshound.engine.attachments import mentioned_files
 from glasshound.engine.options import SessionOptions
@@ -84,8 +85,12 @@ class TurnRunner:
         return await self._next_reply(frontend) if frontend and not frontend.runs_turn else WebReply()
 
     def stop(self, task: str) -> None:
-        """Cancel a command. One that has started a turn is stopped by `Stop` instead."""
-        if (frontend := self.frontend_of(task)) and not (frontend.runs_turn or self._tasks[frontend].cancelling()):
+        """Cancel a command, or a prompt's wait for its key. A turn that has started is stopped by `Stop` instead."""
+        if not (frontend := self.frontend_of(task)):
+            return
+        if frontend.runs_turn:
+            frontend.session.models.stop_fetching()
+        elif not self._tasks[frontend].cancelling():
             frontend.show_message("travel.stopped")
             self._tasks[frontend].cancel()
 
@@ -123,6 +128,7 @@ class TurnRunner:
     ) -> None:
         """Open or resume the session, do the work, and leave the session idle. Reply as soon as a turn starts."""
         session, started = frontend.session, False
+        around_key_command.set(frontend.show_key_command)
 
         def listen(event: Event) -> None:
             nonlocal started

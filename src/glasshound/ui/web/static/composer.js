@@ -53,7 +53,7 @@ function enter(typed, more) {
   const task = crypto.randomUUID();
   const request = post("/turns", { text: typed, session: session || null, chosen, task, ...more });
   const name = typed.match(/^\s*(\/[\w-]+(?: \d+)?)(?:\s|$)/)?.[1]; // the rest may be an API key
-  return name ? withProgress(task, (entered = name), request) : request;
+  return withProgress(task, name ? (entered = name) : "", request);
 }
 
 /** Run a command as if it had been typed, and show it above its output. */

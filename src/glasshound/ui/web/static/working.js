@@ -6,13 +6,13 @@ const POLL = 400; // milliseconds
 const box = byId("working");
 const key = `working:${session}`;
 
-/** Show a task's progress until `request` is answered. */
+/** Show a task's progress until `request` is answered. A prompt has no `text`, and shows only if it has progress. */
 export async function withProgress(task, text, request) {
   let over = false;
   const isTaken = () => !box.hidden && box.dataset.task !== task; // by a command that this one waits for
   async function look() {
     const html = await fetchText(`/tasks/${task}`).catch(() => "");
-    if (over || isTaken()) return;
+    if (over || isTaken() || !(text || html)) return;
     byId("how-far").innerHTML = html;
     if (box.hidden) {
       box.hidden = false;
