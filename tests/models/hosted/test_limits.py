@@ -177,9 +177,10 @@ def test_silence_within_a_message_is_a_stall_on_responses_too(hold, monkeypatch)
     assert failure_of(hold, server, "custom_openai_responses", local=False) == "models.timeout"
 
 
-def test_a_finished_answer_is_kept_though_the_server_goes_on_pinging(hold):
+def test_a_finished_answer_is_kept_though_the_server_goes_on_pinging(hold, monkeypatch):
+    monkeypatch.setattr(limits, "FINISHED_SECONDS", 0.2)
     server = hold(Endless(lambda _: ": keep-alive\n\n", FINISH, pause=0.02))
-    assert hold(Talk(m=server.entry(timeout=0.4))).step().reply == "Done."
+    assert hold(Talk(m=server.entry())).step().reply == "Done."
 
 
 TOKEN = stream({"choices": [{"token_ids": [7]}]}).text

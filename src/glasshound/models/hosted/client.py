@@ -76,6 +76,7 @@ class StreamingClient(ABC):
                 async with aclosing(self._read(response, assembler)) as deltas:
                     watchdog.response, watchdog.hidden_progress = response, assembler.hidden_progress
                     watchdog.may_be_silent = lambda: assembler.may_be_reasoning
+                    watchdog.is_finished = lambda: bool(assembler.finish)
                     watchdog.is_reading = lambda: cast("AsyncGeneratorType[Delta]", deltas).ag_running
                     with watchdog:
                         async for delta in deltas:

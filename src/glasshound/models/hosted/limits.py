@@ -17,6 +17,7 @@ MIN_BYTES, MAX_BYTES, BYTES_PER_CHARACTER = 1_000_000, 32_000_000, 16  # that ma
 MAX_ERROR_BYTES, ERROR_SECONDS = 1_000_000, 5
 CHECK_SECONDS = 0.2
 MIN_SILENT_SECONDS = 120
+FINISHED_SECONDS = 30  # how long the usage and the end of the stream may take, once the answer is whole
 KEEP_ALIVE_TIMEOUTS = 3  # how many times its timeout a server may send only keep-alives, as during hidden reasoning
 
 
@@ -48,6 +49,7 @@ class Watchdog:
         self.response: httpx2.Response | None = None
         self.hidden_progress: Callable[[], object] = tuple  # changes when the model progresses without text
         self.may_be_silent: Callable[[], bool] = lambda: False  # as a model is that reasons out of sight
+        self.is_finished: Callable[[], bool] = lambda: False
         self.is_reading: Callable[[], bool] = lambda: True  # a suspended generator cannot be interrupted
         self._texts = self._texts_checked = self._bytes_checked = self._received = 0
         self._progress: object = None
@@ -92,6 +94,8 @@ class Watchdog:
             self._received, self._heard = received, now
         silent = now - self._heard
         limit = self.seconds if silent > self.seconds else max(self.seconds, self._alive_seconds)
+        if self.is_finished():
+            limit = min(limit, FINISHED_SECONDS)
         if self.is_reading() and received - self._bytes_checked > self._max_bytes:
             self._interrupt(GlasshoundError("models.no_text", url=self._url, size=self._max_bytes))
         elif now - self._since > limit or (self._texts and silent > self._silent_seconds):
