@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, assert_never
 import msgspec
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import Compaction, CompactionStart, Notice
+from glasshound.core.events import Compaction, CompactionStart, Notice, Retry
 from glasshound.core.i18n import translate
 from glasshound.core.messages import Message, ModelMessage, PromptSection, Sampling, ToolMessage, UserMessage
 from glasshound.core.plugins.dispatch import Hooks
@@ -21,11 +21,12 @@ from glasshound.engine.plugin_hooks import turn as turn_hooks
 from glasshound.engine.turn import Turn
 from glasshound.journal.conversation import Conversation, Exchange, clipped, estimate_message, estimate_tokens
 from glasshound.journal.recorder import Recorder
-from glasshound.models.base import BadRequestError, ContextOverflowError, Model, ModelRequest
+from glasshound.models.base import BadRequestError, ContextOverflowError, Model, ModelRequest, PromptTruncated
 
 MIN_RESULT_LENGTH = 200  # characters
 MAX_RESTATED_TOKENS = 25_000
 SUMMARY_ATTEMPTS = 3  # for each part of the history
+_Cause = Literal["threshold", "window_full", "user"]
 _Generate = Callable[[ModelRequest], Awaitable[ModelOutput]]
 _SUMMARISER = PromptSection(
     "compaction",
@@ -86,7 +87,10 @@ class Compactor:
         if conversation.fixed_tokens * conversation.scale > 0.8 * window:
             raise GlasshoundError("turn.window_too_small", window=window) from error
         before = conversation.tokens
-        await self._compact("window_full", min(window, before, self._window))  # it did not fit, whatever the estimate
+        window = min(window, before, self._window)  # it did not fit, whatever the estimate
+        if isinstance(error, PromptTruncated) and self._cut_for("window_full", window):
+            self.recorder.publish(Retry("turn.shortening", {}, attempt=1, seconds=0))  # front ends drop the answer
+        await self._compact("window_full", window)
         if conversation.tokens >= before:
             raise error
         self.models.observed_windows[self.model] = error.window or before
@@ -95,15 +99,17 @@ class Compactor:
         """A user who asks wants a smaller history, even when all of it is recent enough to be protected."""
         return await self._compact("user", self._window) or await self._compact("user", self._window, protect=False)
 
-    async def _compact(
-        self, cause: Literal["threshold", "window_full", "user"], window: int, protect: bool = True
-    ) -> bool:
+    def _cut_for(self, cause: _Cause, window: int, protect: bool = True) -> _Cut | None:
         conversation, settings = self.recorder.conversation, self.settings
         protected = settings.protected_token_count if protect else 0
         cut = _choose_cut(conversation, settings.compaction_threshold * window, protected)
         if cut is None and cause == "window_full":  # a long prompt may still fit once all else is gone
             cut = _choose_cut(conversation, window, protected)
-        if cut is None:
+        return cut
+
+    async def _compact(self, cause: _Cause, window: int, protect: bool = True) -> bool:
+        conversation, settings = self.recorder.conversation, self.settings
+        if (cut := self._cut_for(cause, window, protect)) is None:
             return False
         await turn_hooks.compaction_starting(self.hooks, self.agent, settings.compaction_strategy, conversation)
         with self.recorder.between_steps():

@@ -115,8 +115,8 @@ async def generate(
         attempt, began = attempt + 1, time.monotonic()
         try:
             return await _record_stream(recorder, stream(request), aside)
-        except PromptTruncated as error:  # the caller shortens the request
-            recorder.publish(Retry("models.answer_discarded", error.data, attempt=attempt, seconds=0))
+        except PromptTruncated as error:  # the caller shortens the request, if it can
+            recorder.publish(Notice("models.answer_discarded", error.data))
             raise
         except RetryableError as error:
             failures += not isinstance(error, Adapted) or attempt > MAX_ADAPTATIONS

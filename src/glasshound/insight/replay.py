@@ -27,7 +27,8 @@ from glasshound.journal.conversation import Conversation
 from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal
 from glasshound.models.hosted.logprobs import logprob_fields_in
-from glasshound.models.hosted.model import HostedModel
+from glasshound.models.hosted.model import HostedModel, with_output_limit
+from glasshound.models.hosted.ollama import OllamaModel
 from glasshound.models.profile import SMALL_WINDOW
 
 MAX_DIFF_LINES = 200
@@ -188,6 +189,8 @@ class _Replayer:
             return
         request = build_request(self._conversation, model, settings, self.journal)
         request = replace(request, extra_body=logprob_fields_in(recorded))  # which depend on what the server accepted
+        if isinstance(model, OllamaModel):  # the limit was the room that Ollama had left
+            request = with_output_limit(request, recorded.get("max_tokens") or recorded.get("max_output_tokens"))
         editors = []
         # A model yields its request before sending it, so stopping there sends nothing.
         stream = stream_with_hooks(

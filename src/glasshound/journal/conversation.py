@@ -167,8 +167,8 @@ class Conversation:
                 self.jobs = {number: job for number, job in self.jobs.items() if job.state == "running"}
             case events.Job():
                 self.jobs[event.job], self.last_job = event, max(self.last_job, event.job)
-            case events.Retry(code="models.answer_discarded") if event.step:  # it counted only part of the request
-                self.scale = self._earlier_scale
+            case events.Notice() | events.Retry() if event.code == "models.answer_discarded" and event.step:
+                self.scale = self._earlier_scale  # the server counted only part of the request
             case events.ModelEnd(usage=usage) if usage and usage.input_tokens and event.step:
                 self._earlier_scale = self.scale
                 self.scale = min(max(usage.input_tokens / self._unscaled_tokens(), 0.5), 3)

@@ -8,8 +8,10 @@ import pytest
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice
+from glasshound.core.messages import UserMessage
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
+from glasshound.models.base import ContextOverflowError
 from glasshound.models.hosted.ollama import OllamaModel
 from support.asking import Talk, catalog_of
 
@@ -23,6 +25,7 @@ class Ollama(ThreadingHTTPServer):
         info = {"general.architecture": "qwen3", "qwen3.context_length": 40_960}
         self.shown = {"model_info": info, "capabilities": ["completion", "tools"], **shown}
         self.windows, self.running, self.loads = {"qwen:8b": default}, [], []
+        self.limits, self.writes, self.count = [], 10, lambda text: len(text.split())
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *error):
@@ -45,6 +48,8 @@ class Ollama(ThreadingHTTPServer):
                 return 404, {"error": f"model '{name}' not found"}
             case "POST /api/show":
                 return 200, self.shown
+            case "POST /v1/chat/completions" if "_debug_render_only" not in body:
+                return 200, self.completion(body)
             case "DELETE /api/delete":
                 del self.windows[name]
             case "POST /api/chat" if self.windows[name] > self.memory:
@@ -53,6 +58,12 @@ class Ollama(ThreadingHTTPServer):
                 self.loads.append(name)
                 self.running = [{"name": name, "context_length": self.windows[name] if self.reports_window else None}]
         return 200, {}
+
+    def completion(self, body):
+        self.limits.append(limit := body.get("max_tokens"))
+        read, written = sum(self.count(one["content"]) for one in body["messages"]), min(self.writes, limit or 10**6)
+        choice = {"message": {"content": "Yes."}, "finish_reason": "stop" if written == self.writes else "length"}
+        return {"choices": [choice], "usage": {"prompt_tokens": read, "completion_tokens": written}}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -128,6 +139,64 @@ def test_a_model_that_is_pulled_later_is_fitted_then(hold):
 def test_whether_it_sees_pictures(hold, prepared, capabilities, sees):
     model, _ = prepared(hold(Ollama(capabilities=capabilities)))
     assert ("image" in model.input_modalities) is sees
+
+
+@pytest.fixture
+def asking(hold):
+    def begin(words, **shown):
+        server = hold(Ollama(default=32_768, **shown))
+        talk = hold(Talk(m=server.entry()))
+        talk.messages = [UserMessage("word " * words)]
+        talk.prepare()
+        return server, talk
+
+    return begin
+
+
+@pytest.mark.parametrize(("words", "requests"), [(100, 1), (10_000, 1), (30_000, 2)])
+def test_an_answer_gets_the_room_that_is_left(asking, words, requests):
+    server, talk = asking(words)
+    server.writes = 10**6
+    talk.step()
+    assert 31_000 < talk.end.usage.input_tokens + talk.end.usage.output_tokens < 32_768
+    assert talk.end.finish == "length"
+    assert talk.events[-2].code == "models.ollama_filled"
+    assert len(server.limits) == requests
+
+
+def test_a_later_step_builds_on_the_last_count(asking):
+    server, talk = asking(30_000)
+    talk.step()
+    talk.step()
+    assert len(server.limits) == 3
+    assert 2500 < server.limits[-1] < 2768
+
+
+def test_an_answer_that_outgrew_a_low_estimate_counts_as_cut(asking):
+    server, talk = asking(5000)
+    server.count, server.writes = len, 10_000
+    talk.step()
+    assert talk.end.finish == "length"
+
+
+@pytest.mark.parametrize(("words", "limits"), [(32_750, [1]), (100_000, [])])
+def test_a_prompt_that_leaves_no_room_gets_no_answer(asking, words, limits):
+    server, talk = asking(words)
+    with pytest.raises(ContextOverflowError, match="context_window"):
+        talk.step()
+    assert server.limits == limits
+
+
+@pytest.mark.parametrize(
+    ("shown", "asked", "limit", "cost"),
+    [({}, 50, 50, 0), ({"parameters": "num_predict  200"}, None, 200, 0), ({"remote_host": "x"}, None, None, None)],
+    ids=["the user's", "the Modelfile's", "cloud"],
+)
+def test_other_limits_on_an_answer_and_its_cost(asking, shown, asked, limit, cost):
+    server, talk = asking(100, **shown)
+    talk.step(max_new_tokens=asked)
+    assert server.limits == [limit]
+    assert talk.end.cost == cost
 
 
 def test_a_server_with_only_the_openai_routes_still_answers(mock, hold):

@@ -40,9 +40,13 @@ def test_a_listed_model_has_a_price():
     assert cost == pytest.approx((200 * 1 + 600 * 0.1 + 200 * 1.25 + 100 * 5) / 1e6)
 
 
-@pytest.mark.parametrize(("kind", "name"), [("openai", "no-such-model"), ("ollama", "gpt-6-luna")])
-def test_an_unknown_price_is_not_zero(kind, name):
-    prices = prices_of(kind, name)
+@pytest.mark.parametrize("kind", ["ollama", "llama_server", "lmstudio"])
+def test_the_users_own_server_costs_nothing_whatever_the_model_is_called(kind):
+    assert asyncio.run(prices_of(kind, "gpt-6-luna").cost(Usage(1000, 100), None)) == 0
+
+
+def test_an_unknown_price_is_not_zero():
+    prices = prices_of("openai", "no-such-model")
     assert asyncio.run(prices.cost(Usage(1000, 100), None)) is None
 
 

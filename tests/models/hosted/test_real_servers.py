@@ -96,7 +96,27 @@ def test_a_task_larger_than_the_window_fails_aloud(rig, request, server, window,
     done = rig.cli("-p", DIGITS * times, "-m", "real", "--set", "max_new_tokens=1", *BARE, timeout=600)
     assert done.returncode == 1
     assert str(window) in done.stderr
+    assert "Trying again" not in done.stderr
     assert not done.stdout
+
+
+def test_a_long_answer_on_ollama_ends_before_the_prompt_is_forgotten(rig, ollama):
+    ollama.create("tiny", "smol", num_ctx=192)
+    add_model(rig, ollama, "ollama", "tiny")
+    events = turn(rig, "Count from 1 to 1000: 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12,", *BARE, tokens=1000)
+    (end,) = of(events, "model_end")
+    assert 180 < end["usage"]["input_tokens"] + end["usage"]["output_tokens"] < 192
+    assert events[-1]["stop_reason"] == "max_new_tokens"
+    assert end["cost"] == 0
+    assert rig.cli("replay", events[0]["session"]).returncode == 0
+
+
+def test_a_small_cut_by_a_server_whose_window_is_unknown_is_noticed(rig, ollama):
+    ollama.create("hidden", "smol", num_ctx=1024)
+    add_model(rig, ollama, "custom_openai", "hidden")
+    done = rig.cli("-p", "The cat sat on a mat. " * 160, "-m", "real", "--set", "max_new_tokens=1", *BARE, timeout=600)
+    assert done.returncode == 1
+    assert "1,024" in done.stderr
 
 
 def test_a_picture_for_a_text_only_model_on_llama_server_is_left_out(rig, llama_server):

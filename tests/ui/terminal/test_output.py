@@ -175,5 +175,6 @@ def test_a_long_line_of_a_diff_folds_under_its_sign(rig, launch):
 def test_an_assumed_window_is_shown_as_assumed(rig, launch):
     rig.set_window(None)
     terminal = launch(say("reply 1"))
+    terminal.see("· ~0 ·")  # the server has yet to be asked
     terminal.do("go", "reply 1", "window assumed")
     terminal.do("/context", "The window is assumed")

@@ -50,7 +50,7 @@ class HostedModel:
             raise GlasshoundError("models.bad_url", where=endpoint.display_url) from error
         self._secrets, self._prices, self._closing = secrets, Prices(endpoint), AsyncExitStack()
         self._has_answered = self._is_key_new = False
-        self._truncation, self._has_stalled = TruncationDetector(endpoint), False
+        self._truncation, self._has_stalled = TruncationDetector(endpoint, self._count), False
         self.is_gateway = not seller_of(endpoint)
         self._connect(endpoint)
         self.facts = ModelFacts.of_entry(endpoint.entry).over(known_facts(endpoint))
@@ -99,11 +99,9 @@ class HostedModel:
 
     @property
     def pricing(self) -> Pricing:
-        """A custom server on this machine may be a gateway to a paid one, so it is free only if its entry says so."""
-        entry = self.endpoint.entry
-        if self._prices.are_known:
-            return "priced"
-        return "free" if entry.local or (HOSTED[entry.type].local and entry.local is None) else "unknown"
+        if self._prices.is_free:
+            return "free"
+        return "priced" if self._prices.are_known else "unknown"
 
     def preload(self) -> None:
         if not self._protocol:  # a daemon, so that leaving need not wait for it
@@ -147,7 +145,15 @@ class HostedModel:
     def _send(self, request: ModelRequest) -> AsyncGenerator[Event]:
         endpoint = self.endpoint
         events = to_events(self._exchange(request), self._prices, author=endpoint.author, url=endpoint.display_url)
-        return self._truncation.watch(request, events, self.window)
+        return self._truncation.watch(request, events, self.window, self.window_is_assumed)
+
+    async def _count(self, request: ModelRequest) -> int | None:
+        """Return how many tokens the server reads of this request, by asking for an answer of one."""
+        usage = None
+        with suppress(GlasshoundError):
+            async for part in self._exchange(with_output_limit(request, 1)):
+                usage = part.usage if isinstance(part, ModelResponse) else usage
+        return usage.input_tokens if usage else None
 
     def watchdog(self, sampling: Sampling) -> Watchdog:
         """Limit one response to the window's length, unless the user has asked for more."""
@@ -211,6 +217,10 @@ class HostedModel:
 
     async def _note_answer(self, response: httpx2.Response) -> None:
         self._has_answered = True
+
+
+def with_output_limit(request: ModelRequest, tokens: int | None) -> ModelRequest:
+    return replace(request, sampling=replace(request.sampling, max_new_tokens=tokens))
 
 
 def _import_sdk(protocol: str) -> None:

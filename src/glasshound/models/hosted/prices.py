@@ -7,6 +7,7 @@ from glasshound.core.events import Usage
 from glasshound.models.config import Price
 from glasshound.models.hosted.endpoint import Endpoint
 from glasshound.models.hosted.facts import known_facts, seller_of
+from glasshound.models.providers import HOSTED
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
@@ -18,6 +19,9 @@ class Prices:
     def __init__(self, endpoint: Endpoint) -> None:
         self._name, self._own, self._seller = endpoint.entry.name, endpoint.entry.price, seller_of(endpoint)
         self.fallback = known_facts(endpoint).price if self._seller else None
+        # A custom server on this machine may be a gateway to a paid one, so it is free only if its entry says so.
+        is_own = HOSTED[endpoint.entry.type].local if endpoint.entry.local is None else endpoint.entry.local
+        self.is_free = is_own and not (self._own or self._seller)
 
     @property
     def are_known(self) -> bool:
@@ -31,6 +35,8 @@ class Prices:
     def cost_sync(self, usage: Usage | None, reported: float | None) -> float | None:
         if usage and self._own:
             return _cost_at(self._own, usage)
+        if self.is_free:
+            return reported or 0.0
         if usage is None or reported is not None:
             return reported
         if (listed := self._look_up(usage)) and listed.total_price:  # a model may be listed with no price

@@ -63,6 +63,7 @@ class TerminalFrontend:
         self._shell: ShellCommand | None = None
         self._window: int | None = None
         self._window_is_assumed = False
+        self._asked_model: str | None = None  # the latest whose server has been asked for its window
         self._notes: list[str] = []  # from plugins, for the status line
         self._agent = session.agent.name
         self._started = self._leave_pressed = float("-inf")
@@ -340,6 +341,8 @@ class TerminalFrontend:
                 and self.session.settings.bell
             ):
                 self.screen.bell()
+            if isinstance(event, events.StepStart):
+                self._asked_model = self.session.in_force[0]
             self._approvals.on_event(event)
             self._transcript.show(event)
         except Exception as error:  # noqa: BLE001 (an error in drawing must not reach the turn)
@@ -402,5 +405,7 @@ class TerminalFrontend:
             return self.screen.lines(indented(plain(self.translate("terminal.again_to_leave"), "yellow")))
         turn = self.session.turn
         window, assumed = (turn.window, turn.window_is_assumed) if turn else (self._window, self._window_is_assumed)
+        if assumed and self._asked_model != self.session.in_force[0]:  # its first turn may learn the real one
+            window = None
         rows = status_rows(self.session, window, assumed, self._notes, self.screen.width - 2)
         return self.screen.lines(indented(Group(*rows)))
