@@ -83,7 +83,7 @@ class HostedModel:
         """Servers list the whole window even where a request may fill only a part of it."""
         facts = self.facts if self.facts.window else self._assumed
         window = facts.window or DEFAULT_WINDOW
-        return self.endpoint.entry.context_length or min(window, facts.max_input or window)
+        return window if self.endpoint.entry.context_length else min(window, facts.max_input or window)
 
     @property
     def window_is_assumed(self) -> bool:
