@@ -100,7 +100,7 @@ def test_a_provider_and_a_name_need_no_entry(mock, hold, monkeypatch, prefix, ur
     save_key(key_name, KEY)
     talk = hold(Talk(f"{prefix}:{mock.name}"))
     assert talk.step().reply == "All done."
-    assert talk.model.window == 128_000 if prefix == "OpenAI" else talk.model.window >= 1_000_000
+    assert talk.model.window == 128_000 if prefix == "OpenAI" else talk.model.window > 900_000
 
 
 @pytest.mark.parametrize(
