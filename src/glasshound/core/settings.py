@@ -90,6 +90,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     model_store: Annotated[str | None, Scope.LOCAL_MODEL] = None
     issue_tracker: Annotated[str, Scope.LOCAL_MODEL] = "https://github.com/glasshound/glasshound/issues"
     subagent_recursion_limit: Annotated[int, Meta(ge=0, le=20)] = 4
+    other_agents: bool = True
     disabled_plugins: Names = ()
     skills_enabled: Annotated[bool, Scope.RUN | Scope.IMPORTED] = True
     frontmatter_in_system_prompt: Annotated[bool, Scope.RUN | Scope.IMPORTED] = True
