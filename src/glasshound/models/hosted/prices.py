@@ -20,7 +20,8 @@ class Prices:
         self._name, self._own, self._seller = endpoint.entry.name, endpoint.entry.price, seller_of(endpoint)
         self.fallback = known_facts(endpoint).price if self._seller else None
         # A custom server on this machine may be a gateway to a paid one, so it is free only if its entry says so.
-        is_own = HOSTED[endpoint.entry.type].local if endpoint.entry.local is None else endpoint.entry.local
+        provider = HOSTED.get(endpoint.entry.type)  # a plugin's type has none
+        is_own = bool(provider and provider.local) if endpoint.entry.local is None else endpoint.entry.local
         self.is_free = is_own and not (self._own or self._seller)
 
     @property
