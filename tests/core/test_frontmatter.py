@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.frontmatter import split_frontmatter
+from glasshound.core.frontmatter import items_of, split_frontmatter
 
 FILE = Path("a.md")
 
@@ -35,6 +35,12 @@ FILE = Path("a.md")
         ("\n- a\n- b", ["a", "b"]),
         ("\n\t- a\n\t- b", ["a", "b"]),
         ("\n  inner: [a]", {"inner": ["a"]}),
+        ("\n  - **/*.py\n  - 'a: b'", ["**/*.py", "a: b"]),
+        ("[*.{ts,tsx}, 'a, b', Bash(git add:*)]", ["*.{ts,tsx}", "a, b", "Bash(git add:*)"]),
+        ("\n  - a: b", [{"a": "b"}]),
+        ('\n  author: me\n  version: "1.0"', {"author": "me", "version": "1.0"}),
+        (">\n  One\n\n  two", "One\ntwo\n"),
+        ('"a # b"', "a # b"),
     ],
 )
 def test_values_as_people_write_them(typed, value):
@@ -50,6 +56,27 @@ def test_values_as_people_write_them(typed, value):
 )
 def test_untidy_files_read_like_clean_ones(text):
     assert split_frontmatter(text, FILE) == ({"a": "b"}, "Body")
+
+
+@pytest.mark.parametrize("start", ["Checks.", '"Checks."', "|\n  Checks.", "\n  Checks."])
+def test_a_description_may_go_on_with_unindented_examples(start):
+    example = '<example>\nContext: New code\nuser: "Look"\nnote: a quince\n</example>'
+    text = f"---\ndescription: {start}\n\nExamples:\n{example}\ntools: Read\ncontext: fork\n---\n"
+    fields = split_frontmatter(text, FILE)[0]
+    assert "Checks." in fields["description"]
+    assert "a quince" in fields.pop("description")
+    assert fields == {"tools": "Read", "context": "fork"}
+
+
+def test_an_unclosed_example_swallows_no_field():
+    assert split_frontmatter("---\ndescription: <example>\ntools: Read\n---\n", FILE)[0]["tools"] == "Read"
+
+
+def test_items_are_split_outside_brackets():
+    assert items_of("Bash(git add:*), Read Grep", spaces=True) == ["Bash(git add:*)", "Read", "Grep"]
+    assert items_of("my docs/*.{md,txt}, 'a'") == ["my docs/*.{md,txt}", "a"]
+    assert items_of(["a", " "]) == ["a"]
+    assert items_of(None) == []
 
 
 def test_a_rule_in_the_body_is_not_frontmatter():
@@ -91,5 +118,6 @@ def test_any_text_is_read_or_refused_in_words(text):
 
 
 def test_plain_frontmatter_does_not_import_yaml():
-    code = "from glasshound.core.frontmatter import *; import sys; split_frontmatter('---\\na: b: c\\n---', Path())"
+    text = '---\na: b: c\nb: "q"\nc: [x] [y]\nd: [x]\ne: >\n  f\ng:\n  - h\ni:\n  j: k\n---'
+    code = f"from glasshound.core.frontmatter import *; import sys; split_frontmatter({text!r}, Path())"
     subprocess.run([sys.executable, "-c", f"{code}; assert 'yaml' not in sys.modules"], check=True)
