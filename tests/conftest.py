@@ -1,6 +1,8 @@
 import gc
 import os
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +17,11 @@ def pytest_configure():
     # A run in the background starts with SIGINT ignored, and the processes that tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     gc.set_threshold(50_000)
+    # Each test gets another home folder, but downloaded models and browsers stay where they are.
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    browsers = Path.home() / "Library/Caches" if sys.platform == "darwin" else cache
+    os.environ.setdefault("HF_HOME", str(cache / "huggingface"))
+    os.environ.setdefault("PLAYWRIGHT_BROWSERS_PATH", str(browsers / "ms-playwright"))
 
 
 def pytest_collection_finish():
@@ -25,6 +32,9 @@ def pytest_collection_finish():
 def scratch_home(tmp_path, monkeypatch):
     """Code under test in this process gets the rig's home, and nothing of the developer's."""
     monkeypatch.setenv("GLASSHOUND_HOME", str(tmp_path / "user" / ".glasshound"))
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("LC_ALL", "C.UTF-8")
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")  # never the developer's own engine

@@ -32,7 +32,7 @@ def test_nothing_takes_effect_until_trusted_nor_after_a_change(rig, path):
     file = rig.write(path, RUNS[path])
     assert path in rig.cli("trust", "--dry-run").stdout and not takes_effect()
     assert path in rig.cli("trust").stdout and takes_effect()
-    file.write_text(RUNS[path] + "\n")
+    file.write_text(RUNS[path].replace("touch ran", "touch  ran") + "\n")
     assert not takes_effect()
 
 
@@ -98,7 +98,7 @@ def test_a_guard_cannot_be_edited_away(rig):
     create = call("create_file", file_path="prod.txt", content="x")
     rig.turn(edit(".claude/settings.json", "exit 2", "exit 0"), flags="--mode accept_edits")
     assert "needs approval" in rig.sent("tool")[0]
-    done = rig.turn(shell("echo >> .claude/settings.json"), create)
+    done = rig.turn(shell("echo {} > .claude/settings.json"), create)
     assert "has changed since you trusted it" in done.stderr and not (rig.project / "prod.txt").exists()
 
 

@@ -5,7 +5,6 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
@@ -40,7 +39,7 @@ def send(page: Page, text: str) -> None:
 def lend_hub(rig: Rig) -> None:
     """The rig's home is empty, so it is given the real model cache and the way to the hub."""
     wanted = ("HF_", "SSL_", "REQUESTS_CA", "CURL_CA", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
-    rig.env["HF_HOME"] = str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))
+    rig.env["HF_HOME"] = os.environ["HF_HOME"]
     rig.env |= {name: value for name, value in os.environ.items() if name.upper().startswith(wanted)}
 
 

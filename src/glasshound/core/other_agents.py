@@ -19,6 +19,7 @@ class SetupItem(NamedTuple):
     file: Path
     state: ItemState = "used"
     reason: LocalizedMessage | None = None
+    grant: str | None = None  # what trusting the project would give it; see `Trust.granted`
 
 
 def claude_home() -> Path:

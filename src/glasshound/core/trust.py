@@ -1,21 +1,31 @@
-"""The trust check. A project's files can run code or change settings only once the user trusts their content."""
+"""The trust check. A project's files can run code or change settings only once the user trusts their content.
+
+An item of GUARDED is trusted as a whole. A grant is one line that the user was shown, such as an allow rule, and it
+holds while the rest of its file changes.
+"""
 
 import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from glasshound.core.checkouts import main_checkout, other_checkouts
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import home, read_config_json, real_path, update_config_text
+from glasshound.core.files import home, read_config_json, read_config_text, real_path, update_config_text
+from glasshound.core.other_agents import claude_home
 
 # Each can run code, start a server, replace an agent, redirect a model or widen a permission.
-GUARDED = (
+_OWN = (
     *(".glasshound/plugins", ".glasshound/agents", ".glasshound/glasshound.cfg", ".glasshound/mcp_servers.json"),
-    *(".glasshound/hooks.json", ".claude/settings.json", ".claude/settings.local.json"),
+    ".glasshound/hooks.json",
 )
+CLAUDE_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")  # as items, they stand for their hooks
+_WITH_SERVERS = (".codex/config.toml", "opencode.json", "opencode.jsonc")  # only their MCP servers are read
+SERVER_FILES = (".mcp.json", ".vscode/mcp.json", ".cursor/mcp.json", *_WITH_SERVERS)
+GUARDED = (*_OWN, *CLAUDE_SETTINGS, ".claude/agents", *SERVER_FILES)
 MAX_FILES, MAX_BYTES = 5000, 50_000_000
 # Language servers run any of a project's code, so this grant is of the folder, and no change to a file ends it.
 SERVERS = "language_servers"
@@ -34,8 +44,9 @@ def project_files(folder: Path) -> Path | None:
 class Trust:
     """One project's trust. Content is hashed at each check, so a change takes effect at once."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, other_agents: bool = True) -> None:
+        """Without `other_agents`, their files count as absent."""
+        self.folder, self.other_agents = folder, other_agents
 
     def present(self) -> list[str]:
         return [item for item in GUARDED if self._project_has(item)]
@@ -43,7 +54,7 @@ class Trust:
     def trusted(self, item: str) -> Path | None:
         """Return the path of an item of GUARDED, if it exists and is unchanged since the user trusted it."""
         if not os.path.lexists(f"{self.folder}/{item}"):  # git copies no untracked item, but its guards must hold here
-            return Trust(self._main).trusted(item) if self._main else None
+            return Trust(self._main, self.other_agents).trusted(item) if self._main else None
         if not self._project_has(item):
             return None
         return self.folder / item if any(self._matches(item, folder) for folder in self._checkouts()) else None
@@ -57,6 +68,13 @@ class Trust:
 
     def digest(self, item: str, as_in: Path | None = None) -> str | None:
         """Hash an item, or what a copy of it in `as_in` would hash to. Return None if it is too large or unreadable."""
+        if item in CLAUDE_SETTINGS:  # Claude Code rewrites the file whenever it saves an allow rule
+            with suppress(GlasshoundError):
+                settings = read_config_json(self.folder / item)
+                return _hash(json.dumps([settings.get("hooks"), settings.get("disableAllHooks")], sort_keys=True))
+        return self._digest_of_files(item, as_in)
+
+    def _digest_of_files(self, item: str, as_in: Path | None) -> str | None:
         whole, size = hashlib.sha256(), 0
         try:
             for count, file in enumerate(self.files(item), 1):
@@ -86,6 +104,16 @@ class Trust:
             raise GlasshoundError("plugins.too_much_to_trust", item=unread[0], files=MAX_FILES, size=MAX_BYTES)
         self._save({**self._granted(), **granted})
 
+    def granted(self, grants: Iterable[str]) -> list[str]:
+        """Return those that the user has given. Paths in a grant are relative, so that it holds in worktrees."""
+        if not (grants := list(grants)):
+            return []
+        given = {key for folder in self._checkouts() for key in Trust(folder)._granted()}
+        return [grant for grant in grants if _grant_key(grant) in given]
+
+    def add_grants(self, grants: Iterable[str]) -> None:
+        self._save({**self._granted(), **dict.fromkeys(map(_grant_key, grants), "allowed")})
+
     def can_run_servers(self) -> bool:
         """A grant for the user's home, or a folder above it, would cover every clone and download."""
         return not real_path(Path.home()).is_relative_to(self.folder) and project_files(self.folder) is not None
@@ -110,18 +138,29 @@ class Trust:
         yield from other_checkouts(self.folder)
 
     def _matches(self, item: str, granted_in: Path) -> bool:
-        granted = Trust(granted_in)._granted().get(item)
-        return bool(granted) and granted == self.digest(item, granted_in)
+        if not (granted := Trust(granted_in)._granted().get(item)):
+            return False
+        if granted == self.digest(item, granted_in):
+            return True
+        return item in CLAUDE_SETTINGS and granted == self._digest_of_files(item, granted_in)  # as it was once stored
 
     def _project_has(self, item: str) -> bool:
         if not (os.access(f"{self.folder}/{item}", os.F_OK) and project_files(self.folder)):
             return False
-        if not item.startswith(".claude/"):
+        if item in _OWN:
             return True
-        try:  # another agent's file, of which only the hooks need trust
-            return bool(read_config_json(self.folder / item).get("hooks"))
+        if not self.other_agents or self._is_users_own(item):
+            return False
+        try:
+            if item in CLAUDE_SETTINGS:
+                return bool(read_config_json(self.folder / item).get("hooks"))
+            return item not in _WITH_SERVERS or "mcp" in read_config_text(self.folder / item)
         except GlasshoundError:
             return True
+
+    def _is_users_own(self, item: str) -> bool:
+        """For someone who works in `~`. A link does not count, as a project could point one at anything."""
+        return item != CLAUDE_SETTINGS[1] and (self.folder / item).parent == claude_home()
 
     def _granted(self) -> dict[str, str | None]:
         granted = read_config_json(trust_file()).get(str(self.folder))
@@ -133,6 +172,15 @@ class Trust:
             return json.dumps({folder: items for folder, items in projects.items() if items}, indent=2) + "\n"
 
         update_config_text(trust_file(), change)
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
+
+
+def _grant_key(grant: str) -> str:
+    """Only a hash is stored, since a grant may hold a secret, as the value of a variable does."""
+    return f"grant {_hash(grant)}"
 
 
 def _is_bytecode(file: Path) -> bool:

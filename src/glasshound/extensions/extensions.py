@@ -44,7 +44,7 @@ class Extensions:
 
     def load(self, folder: Path, settings: Settings) -> None:
         """Call this first, and again when the folder, its trust or the enabled plugins change."""
-        self.trust = Trust(folder)
+        self.trust = Trust(folder, settings.other_agents)
         self.warn_of_untrusted()
         self.plugin_sources: dict[str, PluginSource] = {}
         for source in find_plugins(self.trust):
