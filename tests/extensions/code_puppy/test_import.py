@@ -11,7 +11,9 @@ from pydantic_ai import messages as ai
 
 from glasshound.core.api_keys import find_key
 from glasshound.core.files import read_config_json
-from glasshound.core.settings import load_settings
+from glasshound.core.settings import Settings, load_settings
+from glasshound.core.trust import Trust
+from glasshound.extensions.code_puppy.folders import find_unimported
 from support import ROOT
 from support.page import Served, chromium
 from support.rig import lines
@@ -147,7 +149,7 @@ def test_what_comes_over_works(rig, theirs):
 
 
 def test_the_report_names_what_stayed_behind_and_why(rig, theirs):
-    (rig.project / ".code_puppy").mkdir()
+    rig.write(".code_puppy/notes.txt", "")
     report = imported(rig)
     for name in (
         "yolo_mode",
@@ -158,11 +160,11 @@ def test_the_report_names_what_stayed_behind_and_why(rig, theirs):
         "old.pkl",
     ):
         assert re.search(f'{name}"?: \\w', section(report, "Left out")), name
-    for name in ("claude_models.json", "oauth_tokens", "project/.code_puppy"):
+    for name in ("claude_models.json", "oauth_tokens", ".code_puppy/notes.txt"):
         assert name in section(report, "Left out")
     for name in ("temperature", "nameless", "half.json", '"bad"', "cut.json"):
         assert name in section(report, "Could not")
-    assert "code_puppy.keymap.x" in section(report, "To look at") and "glasshound trust" in report
+    assert "code_puppy.keymap.x" in section(report, "To look at")
     assert "已略過" in rig.cli("--lang", "zh-TW", "import", "code-puppy").stdout
 
 
@@ -338,3 +340,66 @@ def test_a_session_never_goes_on_in_the_home_folder_for_want_of_its_own(rig):
     imported(rig)
     assert "old, is gone" in rig.cli("-p", "Go on.", "-r", "moved", "-m", "scripted").stderr
     assert f"This turn works in {rig.project}." in rig.turn(say("ok"), flags="-r unplaced").stderr
+
+
+def test_a_projects_folder_is_imported_without_a_home_and_waits_for_trust(rig):
+    agent = {"name": "reader", "description": "Reads.", "system_prompt": "Read.", "tools": [], "mcp_servers": ["a"]}
+    server = {"type": "stdio", "command": sys.executable, "args": [str(MCP_SERVER)]}
+    rig.write(".code_puppy/agents/reader.json", json.dumps(agent))
+    rig.write(".code_puppy/mcp_servers.json", json.dumps({"mcp_servers": {"a": server, "b": server}}))
+    rig.write(".code_puppy/plugins/mine/register_callbacks.py", PLUGIN.replace('get_value("greeting")', '"Woof."'))
+    rig.write(".code_puppy/skills/comb/SKILL.md", "---\nname: comb\ndescription: Combs imports\n---\nComb.")
+    rig.write(".code_puppy/AGENT.md", "Rule of the project.")
+    assert rig.cli("import", "code-puppy", "--dry-run").returncode == 0
+    assert not (rig.project / ".glasshound").exists()
+
+    assert "glasshound trust" in section(imported(rig), "To look at")
+    servers = read_config_json(rig.project / ".glasshound/mcp_servers.json")["mcp_servers"]
+    assert servers == {"a": server, "b": server | {"enabled": False}}
+    assert not (rig.home / "mcp_agent_bindings.json").exists()
+    rig.turn(say("ok"))
+    assert "Rule of the project." in rig.system()
+    assert "Combs imports" in rig.system()
+    assert "Woof." not in rig.system()
+
+    trust = Trust(rig.project)
+    trust.grant(trust.pending())
+    rig.turn(say("ok"))
+    assert "Woof." in rig.system()
+    assert "Copied" not in imported(rig)
+
+
+def test_a_projects_links_bring_nothing_in_and_put_nothing_out(rig):
+    private = rig.write(rig.home.parent / "private.txt", "private")
+    skill = rig.write(".code_puppy/skills/comb/SKILL.md", "---\nname: comb\ndescription: Combs\n---\n")
+    skill.with_name("notes.txt").symlink_to(private)
+    rig.write(".code_puppy/plugins/mine/register_callbacks.py", PLUGIN)
+    (rig.home / "plugins").mkdir()
+    (rig.project / ".glasshound").mkdir()
+    (rig.project / ".glasshound/plugins").symlink_to(rig.home / "plugins")
+    assert section(imported(rig), "Could not").count("leads out of the project") == 2
+    assert not (rig.project / ".glasshound/skills").exists()
+    assert not [*(rig.home / "plugins").iterdir()]
+
+
+def test_each_folder_is_offered_until_it_is_imported(rig, monkeypatch):
+    monkeypatch.setenv("HOME", rig.env["HOME"])
+    for kind in ("CONFIG", "DATA", "CACHE", "STATE"):
+        monkeypatch.delenv(f"XDG_{kind}_HOME", raising=False)
+
+    def offered(project=rig.project, **settings):
+        return [item.file for item in find_unimported(project, Settings(**settings))]
+
+    assert offered() == []
+    folders = [rig.home.parent / ".code_puppy", rig.project / ".code_puppy"]
+    for folder in folders:
+        folder.mkdir()
+    assert offered() == folders
+    assert offered(rig.home.parent) == folders[:1]
+    assert offered(other_agents=False) == []
+    rig.cli("import", "code-puppy", "--dry-run")
+    assert offered() == folders
+    imported(rig)
+    assert offered() == []
+    other = rig.write("other/.code_puppy/AGENTS.md", "").parent
+    assert offered(other.parent) == [other]

@@ -154,22 +154,38 @@ def _is_usable(report: ImportReport, item: str, name: str, raw: object, usable: 
 
 
 def import_servers(report: ImportReport, agents: Iterable[Agent]) -> None:
+    _import_servers(report, report.config / "mcp_servers.json", servers_file(), _bindings(report, agents), {})
+
+
+def import_project_servers(report: ImportReport, file: Path, target: Path, agents: Iterable[Agent]) -> None:
+    """Only the user's own bindings are saved in the home. The project's agents bind theirs once they are trusted."""
+    named = {agent.name: list(agent.mcp_servers) for agent in agents}
+    _import_servers(report, file, target, _bindings(report, ()), named)
+
+
+def _import_servers(
+    report: ImportReport, file: Path, target: Path, bindings: dict[str, Json], named: dict[str, list[str]]
+) -> None:
     """An unbound server is off in Code Puppy but global here, so it is imported disabled."""
-    file, target = report.config / "mcp_servers.json", servers_file()
+
+    def users_of(server: str) -> list[str]:
+        return list(dict.fromkeys(agent for agent, bound in (*bindings.items(), *named.items()) if server in bound))
+
     if not (theirs := _object_at(file, _section_name(file))):
         return
     report.keys += secrets_in(theirs)
-    existing, bindings, new = _object_at(target, _section_name(target)), _bindings(report, agents), {}
+    existing, new = _object_at(target, _section_name(target)), {}
     for name, raw in theirs.items():
         with report.catching(item := f'{file}, "{name}"'):
             parse_entry(name, raw, file)
-            server = raw if any(name in bound for bound in bindings.values()) else raw | {"enabled": False}
+            server = raw if users_of(name) else raw | {"enabled": False}
             if name in existing:
                 report.add_existing(item, existing[name] == server)
             else:
                 new[name] = server
     # Only for new servers: binding an existing one would take it from the other agents.
-    bindings = {agent: {name: bound[name] for name in bound if name in new} for agent, bound in bindings.items()}
+    unseen = new.keys() - _object_at(servers_file(), _section_name(servers_file()))
+    bindings = {agent: {name: bound[name] for name in bound if name in unseen} for agent, bound in bindings.items()}
     bindings = {agent: bound for agent, bound in bindings.items() if bound}
     for agent in bindings:
         _object_at(bindings_file(), "bindings", agent)  # raises if the file cannot take them
@@ -178,7 +194,7 @@ def import_servers(report: ImportReport, agents: Iterable[Agent]) -> None:
     if new and not report.dry_run:
         edit_json(target, lambda config: _add_missing(config, {_section_name(target): new}))
     for name in new:
-        users = ", ".join(agent for agent, bound in bindings.items() if name in bound)
+        users = ", ".join(users_of(name))
         report.add("copied", f'{file}, "{name}"', "code_puppy.bound" if users else "code_puppy.unbound", agents=users)
 
 

@@ -1,4 +1,4 @@
-"""Code Puppy's folders, and the report of one import."""
+"""The report of one import, and the folders that it reads."""
 
 import os
 import re
@@ -12,13 +12,9 @@ from typing import Any, Literal
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import LocalizedMessage
+from glasshound.extensions.code_puppy.folders import FOLDER_NAME, xdg_folder
 
 ImportStatus = Literal["copied", "same", "left_out", "broken", "note"]
-
-
-def _root(variable: str) -> Path:
-    base = os.environ.get(variable)
-    return Path(base, "code_puppy").absolute() if base else Path.home() / ".code_puppy"
 
 
 @dataclass(frozen=True)
@@ -31,17 +27,12 @@ class ImportLine:
 @dataclass
 class ImportReport:
     dry_run: bool
-    home: Path = field(default_factory=lambda: Path.home() / ".code_puppy")
-    config: Path = field(default_factory=lambda: _root("XDG_CONFIG_HOME"))
-    data: Path = field(default_factory=lambda: _root("XDG_DATA_HOME"))
-    cache: Path = field(default_factory=lambda: _root("XDG_CACHE_HOME"))
-    state: Path = field(default_factory=lambda: _root("XDG_STATE_HOME"))
+    home: Path = field(default_factory=lambda: Path.home() / FOLDER_NAME)
+    config: Path = field(default_factory=lambda: xdg_folder("XDG_CONFIG_HOME"))
+    data: Path = field(default_factory=lambda: xdg_folder("XDG_DATA_HOME"))
+    cache: Path = field(default_factory=lambda: xdg_folder("XDG_CACHE_HOME"))
     lines: list[ImportLine] = field(default_factory=list)
     keys: list[str] = field(default_factory=list)  # every key that was seen, to be masked
-
-    @property
-    def roots(self) -> list[Path]:
-        return list(dict.fromkeys([self.home, self.config, self.data, self.cache, self.state]))
 
     @cached_property
     def plugin_words(self) -> set[str]:

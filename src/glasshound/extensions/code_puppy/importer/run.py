@@ -10,14 +10,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import home, read_config_json, read_config_text, update_config_text
+from glasshound.core.files import home, read_config_json, read_config_text, real_path, update_config_text
 from glasshound.core.i18n import Lang
 from glasshound.core.jsonc import edited
 from glasshound.core.settings import Settings
+from glasshound.core.trust import Trust, project_files
 from glasshound.extensions.agents.agent import Agent, normalize_agent_name
 from glasshound.extensions.agents.built_in import AGENTS
 from glasshound.extensions.agents.loader import from_json
 from glasshound.extensions.agents_md import find_agents_md
+from glasshound.extensions.code_puppy import folders
 from glasshound.extensions.code_puppy.importer import config
 from glasshound.extensions.code_puppy.importer.report import ImportReport, visible
 from glasshound.extensions.code_puppy.importer.sessions import import_sessions
@@ -35,10 +37,12 @@ _LEFT_BEHIND = {
 
 
 def import_everything(lang: Lang, dry_run: bool) -> ImportReport:
-    report = ImportReport(dry_run)
-    if not any(root.is_dir() for root in report.roots):
-        raise GlasshoundError("code_puppy.none_found", places=", ".join(map(str, report.roots)))
-    if any(home().resolve().is_relative_to(root.resolve()) for root in report.roots):
+    """Import the user's folders, and then the working folder's `.code_puppy`."""
+    report, roots, project = ImportReport(dry_run), folders.user_folders(), folders.project_folder(Path.cwd())
+    if not (found := [root for root in (*roots, project) if root and root.is_dir()]):
+        places = dict.fromkeys([*roots, Path.cwd() / folders.FOLDER_NAME])
+        raise GlasshoundError("code_puppy.none_found", places=", ".join(map(str, places)))
+    if any(home().resolve().is_relative_to(root.resolve()) for root in (*roots, *found)):
         raise GlasshoundError("code_puppy.same_home", path=home())
     cfg: dict[str, str] = {}
     with report.catching(file := report.config / "puppy.cfg"):
@@ -50,19 +54,66 @@ def import_everything(lang: Lang, dry_run: bool) -> ImportReport:
         off_here = config.import_settings(report, cfg, models, agents).disabled_plugins
     with suppress(GlasshoundError):  # reported above
         off_there = Settings().changed("disabled_plugins", cfg.get("disabled_plugins")).disabled_plugins
-    import_plugins(report, switched_off={*off_there} - {*off_here})
+    switched_off = {*off_there} - {*off_here}
+    import_plugins(report, switched_off)
     import_user_files(report)
     with report.catching(report.config / "mcp_servers.json"):
         imported = [agent for agent in agents.values() if Path(agent.source).is_relative_to(report.data)]
         config.import_servers(report, imported)
     with report.catching(report.cache / "autosaves"):
         import_sessions(report, lang)
-    for path in [path for root in report.roots for path in visible(root) if path.name in _LEFT_BEHIND]:
+    for path in [path for root in roots for path in visible(root) if path.name in _LEFT_BEHIND]:
         if not path.is_dir() or visible(path):
             report.skip(path, _LEFT_BEHIND[path.name])
-    if (project := Path.cwd() / ".code_puppy").is_dir() and project not in report.roots:
-        report.skip(project, "code_puppy.project_folder")
+    if project:
+        with report.catching(project):
+            import_project(report, project, agents, switched_off)
+    if not dry_run:
+        with report.catching(home()):
+            folders.mark_imported(found)
     return report
+
+
+def import_project(report: ImportReport, theirs: Path, agents: dict[str, Agent], switched_off: Collection[str]) -> None:
+    """Copy a project's `.code_puppy` to its `.glasshound`, where whatever can run code waits for trust."""
+    project = theirs.parent
+    if not (ours := project_files(project)):
+        raise GlasshoundError("code_puppy.project_is_home", path=home())
+    own_agents = []
+    for source in [path for entry in visible(theirs) for path in _project_items(entry)]:
+        target, kind = ours / source.relative_to(theirs), source.relative_to(theirs).parts[0]
+        with report.catching(source):
+            _require_inside(project, source, target)
+            if kind == "agents" and source.suffix.lower() == ".json":
+                agent = from_json(source)
+                if _copy_agent(report, source, target, config.global_servers(agent, agents.values())):
+                    own_agents.append(agent)
+            elif kind == "plugins" and source.name in switched_off:
+                report.skip(source, "code_puppy.would_run")
+            elif kind in ("agents", "plugins"):
+                _copy_code(report, source, target)
+            elif kind == "skills":
+                _copy_skill(report, source, target)
+            elif kind == "mcp_servers.json":  # sorted after the agents, which may name its servers
+                config.import_project_servers(report, source, target, own_agents)
+            elif kind not in _AGENTS_MD:
+                report.skip(source, "code_puppy.no_counterpart")
+            else:
+                _copy(report, source, find_agents_md(ours) or ours / "AGENTS.md")
+    if Trust(project).pending():
+        report.add("note", ours, "code_puppy.trust_project")
+
+
+def _project_items(entry: Path) -> list[Path]:
+    return visible(entry) if entry.name in ("agents", "plugins", "skills") else [entry]
+
+
+def _require_inside(project: Path, source: Path, target: Path) -> None:
+    """A project may be a stranger's. Its links must not bring the user's files in, nor put its code in the home."""
+    for path in (source, target, *source.rglob("*")):
+        is_linked_folder = path != source and path.is_symlink() and path.is_dir()  # `rglob` does not look inside
+        if is_linked_folder or not real_path(path).is_relative_to(real_path(project)):
+            raise GlasshoundError("code_puppy.link_in_project", path=path)
 
 
 def import_agents(report: ImportReport) -> dict[str, Agent]:
@@ -108,10 +159,7 @@ def _import_custom_tools(report: ImportReport, folder: Path) -> None:
 def import_user_files(report: ImportReport) -> None:
     for skill in [skill for root in dict.fromkeys([report.home, report.data]) for skill in visible(root / "skills")]:
         with report.catching(skill):
-            if (skill / "SKILL.md").is_file():
-                _copy(report, skill, home() / "skills" / skill.name)
-            else:
-                report.skip(skill, "code_puppy.not_a_skill")
+            _copy_skill(report, skill, home() / "skills" / skill.name)
     for file in [*visible(report.config, "commands/**/*"), *visible(report.config, "scripts/**/*")]:
         if not file.is_dir():
             with report.catching(file):
@@ -127,6 +175,13 @@ def import_user_files(report: ImportReport) -> None:
         with report.catching(hooks):
             read_config_json(hooks)
             _copy(report, hooks, home() / hooks.name)
+
+
+def _copy_skill(report: ImportReport, skill: Path, target: Path) -> None:
+    if (skill / "SKILL.md").is_file():
+        _copy(report, skill, target)
+    else:
+        report.skip(skill, "code_puppy.not_a_skill")
 
 
 def _copy_agent(report: ImportReport, file: Path, target: Path, shared: set[str]) -> bool:
