@@ -45,7 +45,7 @@ class ApprovalPolicy:
         """`allow` and `deny` are rules for this run only."""
         self._ctx = ctx
         self.allow_rules = AllowRules(ctx.folder, allow)
-        self._restrictions = ActiveRestrictions(ctx.folder, origin, deny)
+        self.restrictions = ActiveRestrictions(ctx.folder, origin, deny)
         self._home, self._spill = real_path(home()), real_path(ctx.spill)
         self._roots = [ctx.folder, *ctx.added]
         self.readable: Sequence[
@@ -55,12 +55,12 @@ class ApprovalPolicy:
     def check_rules(self) -> list[LocalizedMessage]:
         """Raise for a rules file that cannot be read, and return a warning for each rule that cannot be honoured."""
         self.allow_rules.all()
-        self._restrictions.all()
-        return self._restrictions.problems
+        self.restrictions.all()
+        return self.restrictions.problems
 
     def ruling(self, tool: Tool, arguments: Json, called: str, paths: Mapping[str, Path] = {}) -> "Ruling | None":
         """Return the strictest deny or ask rule that applies to a call. `called` is the name that the model used."""
-        if not (restrictions := self._restrictions.all()):
+        if not (restrictions := self.restrictions.all()):
             return None
         from glasshound.permissions.check import check_restrictions
 
@@ -68,7 +68,7 @@ class ApprovalPolicy:
 
     def denied_paths(self, *searched: str) -> Callable[[str], bool]:
         """Return a test for the files that a search of this path must skip."""
-        if not (restrictions := self._restrictions.all()):
+        if not (restrictions := self.restrictions.all()):
             return lambda path: False
         from glasshound.permissions.check import denied_paths
 
@@ -196,7 +196,7 @@ class ApprovalPolicy:
         from glasshound.permissions.check import unreadable_paths
         from glasshound.permissions.reading_access import ReadAccess
 
-        is_denied = unreadable_paths(self._restrictions.all())
+        is_denied = unreadable_paths(self.restrictions.all())
         private = "\0" if self._home in self._ctx.folder.parents else f"{self._home}/"
 
         def is_gits(path: str) -> bool:  # its objects hold secrets files too, under other names

@@ -55,7 +55,7 @@ async def run(turn: Turn) -> StopReason:
 
 async def prepare(turn: Turn, prompt: str) -> None:
     turn.system, changed = await system_prompt.assemble(
-        turn.agent, turn.settings, turn.extensions, turn.skills, model=turn.start.model, prompt=prompt
+        turn.agent, turn.settings, turn.extensions, turn.skills, turn.rules, model=turn.start.model, prompt=prompt
     )
     turn.system = [*turn.system, *system_prompt.appended(turn.constraints)]
     if changed and turn.has_new_prompt:

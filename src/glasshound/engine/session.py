@@ -28,6 +28,7 @@ from glasshound.engine.session_config import SessionConfig
 from glasshound.engine.sub_agents import run_sub_agent
 from glasshound.engine.turn import Turn, TurnServices, recover_interrupted_turn
 from glasshound.extensions.agents.agent import Agent
+from glasshound.extensions.agents_md import Rules
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.toolbox import Toolbox
 from glasshound.journal.recorder import Recorder
@@ -273,6 +274,13 @@ class Session:
 
     def denied_paths(self) -> Callable[[str], bool]:
         return self.approval_policy().denied_paths()
+
+    def rules(self) -> Rules:
+        """The rules as the next turn's model gets them."""
+        window = 0
+        with suppress(GlasshoundError):  # a turn reports a model that is missing or cannot be opened
+            window = self.window
+        return Rules(self.folder, self.settings, self.approval_policy().restrictions, window)
 
     def agents(self) -> dict[str, Agent]:
         return self.extensions.agents()

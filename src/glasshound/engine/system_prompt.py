@@ -9,7 +9,7 @@ from glasshound.core.messages import PromptSection, ToolSpec
 from glasshound.core.settings import Settings
 from glasshound.engine.plugin_hooks.prompt import patch_prompts, plugin_sections
 from glasshound.extensions.agents.agent import Agent
-from glasshound.extensions.agents_md import load_agents_md
+from glasshound.extensions.agents_md import Rules
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.skills.library import Skills
 from glasshound.journal.recorder import Recorder
@@ -22,7 +22,7 @@ _RUN_SOURCES = ("identity", "thinking", _APPENDED)  # the sections that only sta
 
 
 async def assemble(
-    agent: Agent, settings: Settings, extensions: Extensions, skills: Skills, model: str, prompt: str = ""
+    agent: Agent, settings: Settings, extensions: Extensions, skills: Skills, rules: Rules, model: str, prompt: str = ""
 ) -> tuple[list[PromptSection], PromptChanged | None]:
     """Return the sections, and the change if a plugin's patch also rewrote the user's prompt."""
     system = [PromptSection(f"agent:{agent.name}", agent.prompt)]
@@ -30,9 +30,8 @@ async def assemble(
         return system, None
     folder = extensions.trust.folder
     system += await plugin_sections(extensions.hooks)
-    rules, warnings = load_agents_md(folder)
-    system += [PromptSection("identity", _identity(agent, folder)), *rules]
-    for warning in warnings:
+    system += [PromptSection("identity", _identity(agent, folder)), *rules.sections]
+    for warning in rules.warnings:
         extensions.warn(Notice(warning.code, warning.data))
     if settings.thinking not in (None, "off"):
         system.append(PromptSection("thinking", _THINKING))

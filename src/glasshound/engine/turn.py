@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ from glasshound.engine.approval_policy import ApprovalPolicy
 from glasshound.engine.open_models import OpenModels
 from glasshound.engine.stuck_detection import StuckDetector
 from glasshound.extensions.agents.agent import Agent
+from glasshound.extensions.agents_md import Rules
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.toolbox import Toolbox
@@ -126,6 +128,10 @@ class Turn:
         return CallResolver(self.toolbox.get, self.toolbox.specs, self.folder, lambda name: name in agents()).resolve(
             call
         )
+
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules(self.folder, self.settings, self.services.policy.restrictions, self.window)
 
     @property
     def tool_context(self) -> ToolContext:

@@ -151,7 +151,7 @@ class _Replayer:
         self._recall_small_window(start, fresh, settings)
         prompt = start.prompt if start.parent else await submit_prompt(extensions.hooks, start, changes.append)
         system, changed = await system_prompt.assemble(
-            fresh.fitted_agent, settings, extensions, extensions.skills(settings), start.model, prompt
+            fresh.fitted_agent, settings, extensions, extensions.skills(settings), fresh.rules(), start.model, prompt
         )
         system += system_prompt.appended(fresh.config.options.constraints)
         new = events.Instructions(tuple(system), (await fresh.toolbox(recorded.tools)).specs)

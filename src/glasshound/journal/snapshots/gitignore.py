@@ -118,6 +118,12 @@ def rules_above(folder: Path) -> IgnoreRules:
     return rules
 
 
+def is_listed(patterns: Sequence[str], path: str) -> bool:
+    """Whether an ignore file with these lines would hide a file, or a folder on the way to it."""
+    listed, names = _IgnoreFile(b"", os.fsencode("\n".join(patterns))), os.fsencode(path).strip(b"/").split(b"/")
+    return any(listed.verdict(b"/".join(names[:end]), end < len(names)) for end in range(1, len(names) + 1))
+
+
 def _of_repository(root: Path) -> IgnoreRules:
     own = root / os.fsdecode(_read(root / ".git").removeprefix(b"gitdir:").strip() or b".git")
     common = own / os.fsdecode(_read(own / "commondir").strip())

@@ -17,7 +17,7 @@ from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import load_settings, settings_file
 from glasshound.core.trust import Trust
-from glasshound.extensions.agents_md import load_agents_md
+from glasshound.extensions.agents_md import Rules
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.language_servers.catalog import known_servers, servers_for, what_to_install
 from glasshound.extensions.mcp.config import read_entries
@@ -106,10 +106,10 @@ def _model(args: Namespace) -> Iterator[_Finding]:
 
 
 def _project(args: Namespace) -> Iterator[_Finding]:
-    rules, warnings = load_agents_md(Path.cwd())
-    for section in rules:
+    rules = Rules(Path.cwd(), load_settings(Path.cwd())[0])
+    for section in rules.sections:
         yield "ok", LocalizedMessage("cli.rules_ok", {"path": section.source.removeprefix("rules:")})
-    yield from (("note", warning) for warning in warnings)
+    yield from (("note", warning) for warning in rules.warnings)
     allowed, restrictions = AllowRules(Path.cwd()).allowing(), ActiveRestrictions(Path.cwd())
     yield "ok", LocalizedMessage("cli.allow_ok", {"count": len(allowed), "restrictions": len(restrictions.all())})
     yield from (("note", problem) for problem in restrictions.problems)

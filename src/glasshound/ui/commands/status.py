@@ -69,7 +69,8 @@ async def cost(frontend: Frontend, _: str) -> None:
 async def context(frontend: Frontend, _: str) -> None:
     session, conversation = frontend.session, frontend.session.recorder.conversation
     skills, model = session.extensions.skills(session.settings), session.model_name or ""
-    system, _changed = await assemble(session.fitted_agent, session.settings, session.extensions, skills, model)
+    agent, rules = session.fitted_agent, session.rules()
+    system, _changed = await assemble(agent, session.settings, session.extensions, skills, rules, model)
     sizes = Counter[str]()
     for section in (*system, *appended(session.config.options.constraints)):
         sizes[section.source] += estimate_struct(section)

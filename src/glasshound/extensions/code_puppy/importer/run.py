@@ -18,12 +18,12 @@ from glasshound.core.trust import Trust, project_files
 from glasshound.extensions.agents.agent import Agent, normalize_agent_name
 from glasshound.extensions.agents.built_in import AGENTS
 from glasshound.extensions.agents.loader import from_json
-from glasshound.extensions.agents_md import find_agents_md
 from glasshound.extensions.code_puppy import folders
 from glasshound.extensions.code_puppy.importer import config
 from glasshound.extensions.code_puppy.importer.report import ImportReport, visible
 from glasshound.extensions.code_puppy.importer.sessions import import_sessions
 from glasshound.extensions.code_puppy.shim import provides
+from glasshound.extensions.rule_files import find_agents_md
 from glasshound.tools.constructor import store
 
 _AGENTS_MD = ("AGENTS.md", "AGENT.md", "agents.md", "agent.md")
