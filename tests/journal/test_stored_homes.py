@@ -8,6 +8,7 @@ import pytest
 
 import glasshound
 from glasshound.journal.schema import MIGRATIONS
+from glasshound.journal.store import Journal
 from support.rig import lines
 from support.scripted import say
 
@@ -53,3 +54,13 @@ def test_a_session_goes_on_with_its_picture_and_without_its_rewound_turn(rig, sa
 def test_snapshots_still_give_the_files(rig, said):
     assert rig.cli("fork", "edits", "--step", "2", "--worktree", "then").returncode == 0
     assert (rig.project / "then/notes.txt").read_text().startswith("第一版\n")
+
+
+def test_a_stored_session_keeps_its_name_and_takes_a_checkpoint(rig, said):
+    with Journal() as journal:
+        assert {info.kind for info in journal.sessions(checkpoints=True)} == {"session"}
+        journal.save_checkpoint(journal.find("edits").session, "mark")
+    for session, prompt in [("edits", "Later."), ("mark", "Instead.")]:
+        rig.model.script[:] = [say("Yes.")]
+        list(glasshound.run(prompt, session=session, folder=rig.project))
+    assert [text.split("\n")[0] for text in rig.sent("user")] == ["Edit the notes.", "Touch.", "Instead."]

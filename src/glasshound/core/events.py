@@ -419,6 +419,7 @@ class HistoryEdit(Event, tag="history_edit"):
 
     action: Literal["pop", "truncate", "prune"]
     hidden: tuple[int, ...]
+    turns: int | None = None  # how many, if the user counted in turns
 
 
 class Snapshot(Event, tag="snapshot"):

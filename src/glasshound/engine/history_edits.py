@@ -1,11 +1,14 @@
 """The user's edits of the history. Each is an event, so the journal still has what it hides."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from glasshound.core.events import HistoryEdit
+from glasshound.journal.conversation import Exchange
 from glasshound.journal.recorder import Recorder
+
+Action = Literal["pop", "truncate", "prune"]
 
 
 @dataclass(frozen=True)
@@ -16,18 +19,22 @@ class HistoryEditor:
 
     def pop(self, turns: int = 1) -> int:
         gone = self._latest(turns)
-        return self.hide("pop", [e.seq for e in self.recorder.conversation.exchanges if e.turn in gone])
+        return self._hide("pop", [e for e in self.recorder.conversation.exchanges if e.turn in gone])
 
     def truncate(self, turns: int) -> int:
         """Hide all but the latest turns."""
         kept = self._latest(turns)
-        return self.hide("truncate", [e.seq for e in self.recorder.conversation.exchanges if e.turn not in kept])
+        return self._hide("truncate", [e for e in self.recorder.conversation.exchanges if e.turn not in kept])
 
-    def hide(self, action: Literal["pop", "truncate", "prune"], seqs: Collection[int]) -> int:
+    def hide(self, action: Action, seqs: Collection[int]) -> int:
         chosen = frozenset(seqs)
-        if hidden := tuple(e.seq for e in self.recorder.conversation.exchanges if e.seq in chosen):
-            self.recorder.publish(HistoryEdit(action, hidden))
-        return len(hidden)
+        return self._hide(action, [e for e in self.recorder.conversation.exchanges if e.seq in chosen])
+
+    def _hide(self, action: Action, exchanges: Sequence[Exchange]) -> int:
+        if exchanges:
+            turns = None if action == "prune" else len({e.turn for e in exchanges if e.turn})
+            self.recorder.publish(HistoryEdit(action, tuple(e.seq for e in exchanges), turns))
+        return len(exchanges)
 
     def _latest(self, turns: int) -> set[int]:
         visible = sorted({exchange.turn for exchange in self.recorder.conversation.exchanges if exchange.turn})

@@ -21,7 +21,7 @@ TASK_PREFIX = "glasshound-task-"  # of the temporary folder in which a batch run
 @dataclass(frozen=True)
 class SessionOptions:
     folder: Path | None = None  # by default a resumed session's own, or else the working folder
-    resume: str | None = None  # an id or a name
+    resume: str | None = None  # the id or name of a session or a checkpoint
     latest: bool = False  # resume the folder's latest session
     model: str | None = None
     agent: str | None = None

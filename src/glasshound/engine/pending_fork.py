@@ -1,6 +1,5 @@
 """A fork that has yet to begin: where it leaves its ancestor, and what it changes."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +11,6 @@ from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.plugins.registry import Notify
 from glasshound.engine.attachments import mentioned_files, mentioned_paths, read_attachments
 from glasshound.engine.turn import Turn
-from glasshound.journal.store import Journal
 from glasshound.models.base import ForcedPrefix
 from glasshound.tools.files.access import display_path
 
@@ -25,12 +23,6 @@ class PendingFork:
     planning: bool = False  # whether the turn was still waiting for its plan to be approved
     notes: Sequence[LocalizedMessage] = ()
     abandon: Callable[[], None] | None = None  # removes what was created for it, if it never begins
-
-    def copy_data_files(self, journal: Journal, session: str) -> None:
-        """The shared history may mention attachments, which the sandbox looks for in its own session's folder."""
-        if (data := journal.spill(self.event.ancestor) / "data").is_dir():
-            journal.spill(session).mkdir(mode=0o700, parents=True, exist_ok=True)
-            shutil.copytree(data, journal.spill(session) / "data", symlinks=True)
 
     def first_event(self, turn: Turn, settings: dict[str, str], notify: Notify) -> Fork:
         """Complete the event with the turn's folder and settings, and the files that a new prompt mentions with `@`.

@@ -187,7 +187,7 @@ class Session:
         agent = self.extensions.agent(fork.event.agent)
         turn = self._new_turn(agent, fork.event.model, planning=fork.planning, lang=start.lang)
         turn.fork, turn.forced_prefix = fork.event, fork.forced_prefix
-        fork.copy_data_files(self.journal, self.id)
+        self.journal.copy_data_files(fork.event.ancestor, self.id)
         self.extensions.warn_of_untrusted()
         for note in fork.notes:
             self.notify(Notice(note.code, note.data))

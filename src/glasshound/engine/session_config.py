@@ -39,7 +39,7 @@ class SessionConfig:
         if not options.interactive:  # nobody could choose another
             self.require_folder()
         self.folder = options.folder_for(past)
-        return past
+        return past and journal.session_to_resume(past)
 
     def choose_agent_and_model(self, past: SessionInfo | None) -> None:
         """Each comes from the options, or else from the resumed session, or else from the settings."""

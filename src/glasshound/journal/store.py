@@ -1,35 +1,32 @@
 """The journal: one SQLite file in the home, shared by every process."""
 
-import fcntl
 import hashlib
 import os
 import shutil
-import sqlite3
 import time
 import zlib
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, Self, cast
+from typing import BinaryIO, Literal, cast
 
 import msgspec
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import STREAMED, TYPES, AnyEvent, Event, Fork, Rewind, RunEnd, RunStart
-from glasshound.core.files import home
-from glasshound.core.i18n import well_formed
+from glasshound.core.events import STREAMED, TYPES, AnyEvent, Event, Fork, Notice, Rewind, RunEnd, RunStart
 from glasshound.core.turn_commands import Decide, TurnCommand
 from glasshound.journal import disk_space, locks
+from glasshound.journal.database import Database
+from glasshound.journal.database import JournalFailure as JournalFailure
 from glasshound.journal.request_delta import DeltaCodec
-from glasshound.journal.schema import NOT_STREAMED, migrate
+from glasshound.journal.schema import NOT_STREAMED
 
 BLOB_BYTES = 2048  # past this size, a payload is stored once, compressed, under its hash
+CHECKPOINT_LOADED = "journal.checkpoint_loaded"  # the notice that a session loaded from a checkpoint begins with
 PAGE_EVENTS = 2000  # read at a time, so that no reader keeps a transaction open
-# A full secure_delete would log every freed page, and `disk_space.shrink` cuts those off anyway.
-_PRAGMAS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=FAST"
 _DAMAGE = (zlib.error, msgspec.DecodeError, ValueError, RecursionError)
 _DECODERS = {name: msgspec.json.Decoder(kind) for name, kind in TYPES.items()}
 
@@ -47,6 +44,7 @@ class SessionInfo(msgspec.Struct, frozen=True):
     ancestor: str | None
     ancestor_seq: int | None
     harness: str | None = None
+    kind: Literal["session", "checkpoint"] = "session"
 
 
 class ImportedSession(msgspec.Struct):
@@ -62,50 +60,16 @@ class ImportedSession(msgspec.Struct):
     pictures: dict[str, bytes]  # by the path that a result gives
 
 
-_SESSIONS = f"SELECT {', '.join(SessionInfo.__struct_fields__)} FROM sessions WHERE NOT deleted"
+# A checkpoint shares turns with its ancestor, and has no event of its own. A fork has no turns until its first event.
+_IS_CHECKPOINT = """(ancestor IS NOT NULL AND turns > 0
+    AND NOT EXISTS (SELECT 1 FROM events WHERE events.session = sessions.session))"""
+_SESSIONS = f"""SELECT {", ".join(SessionInfo.__struct_fields__[:-1])},
+    CASE WHEN {_IS_CHECKPOINT} THEN 'checkpoint' ELSE 'session' END FROM sessions WHERE NOT deleted"""
 
 _UNSHARED = "NOT EXISTS (SELECT 1 FROM sessions AS fork WHERE fork.ancestor = sessions.session)"
 
 
-class Journal:
-    def __init__(self, folder: Path | None = None) -> None:
-        self.home = folder or home()
-        self.path = self.home / "journal.db"
-        self._reserve = disk_space.Reserve(self.home / "journal-reserve")
-        with self._journal_errors():
-            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with (self.home / "journal.lock").open("ab") as held:  # one process at a time opens and migrates
-                fcntl.flock(held, fcntl.LOCK_EX)
-                self._connect()
-
-    def _connect(self, first: str = "") -> None:
-        if not self.path.exists():
-            self.path.touch(0o600)
-            first = disk_space.INCREMENTAL
-        self._db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
-        try:
-            self._db.executescript(f"{first}; {_PRAGMAS}")
-            migrate(self._db)
-        except sqlite3.OperationalError as error:
-            self._db.close()
-            if first or not disk_space.is_disk_full(error):
-                raise
-            # SQLite's shared-memory file needs space, but on a full disk sessions must still be listed and deleted.
-            self._connect("PRAGMA locking_mode=EXCLUSIVE")
-
-    def close(self) -> None:
-        self._db.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def check(self) -> None:
-        if (verdict := self._query("PRAGMA quick_check(1)")[0][0]) != "ok":
-            raise JournalFailure("journal.damaged", path=self.path, cause=verdict)
-
+class Journal(Database):
     def damaged_sessions(self) -> Iterator["DamagedSession"]:
         """Read every payload, and yield an error for each damaged session. A fork shares its ancestors' damage."""
         sound: set[str] = set()
@@ -135,13 +99,15 @@ class Journal:
         )
         return session
 
-    def sessions(self, folder: Path | None = None, search: str = "", limit: int = -1) -> list[SessionInfo]:
+    def sessions(
+        self, folder: Path | None = None, search: str = "", limit: int = -1, checkpoints: bool = False
+    ) -> list[SessionInfo]:
         """List sessions, newest first, without sub-agents. `search` looks in names, prompts and replies."""
         rows = self._query(
             f"""{_SESSIONS} AND turns > 0 AND parent IS NULL AND (?1 IS NULL OR folder = ?1)
             AND (?2 = '' OR instr(lower(name), ?2) OR session IN (SELECT session FROM said WHERE instr(text, ?2)))
-            ORDER BY updated DESC LIMIT ?3""",
-            [folder, search.strip().casefold(), limit],
+            AND (?4 OR NOT {_IS_CHECKPOINT}) ORDER BY updated DESC LIMIT ?3""",
+            [folder, search.strip().casefold(), limit, checkpoints],
         )
         return [SessionInfo(*row) for row in rows]
 
@@ -168,18 +134,20 @@ class Journal:
         """List a session's oldest ancestor and all forks that descend from it, oldest first."""
         rows = self._query(
             f"""WITH RECURSIVE tree(id) AS (SELECT ? UNION SELECT session FROM sessions JOIN tree ON ancestor = id)
-            {_SESSIONS} AND turns > 0 AND session IN tree ORDER BY created""",
+            {_SESSIONS} AND turns > 0 AND session IN tree AND NOT {_IS_CHECKPOINT} ORDER BY created""",
             [self._lineage(session)[0][0]],
         )
         return [SessionInfo(*row) for row in rows]
 
     def rename(self, session: str, name: str) -> None:
-        name = " ".join(name.split())
         with self._transaction():
-            others = "SELECT 1 FROM sessions WHERE (name = ?1 OR session = ?1) AND session != ?2"
-            if self._query(others, [name, session]):
-                raise GlasshoundError("journal.name_taken", name=name)
-            self._query("UPDATE sessions SET name = ? WHERE session = ?", [name or None, session])
+            self._set_name(session, name)
+
+    def _set_name(self, session: str, name: str) -> None:
+        name = " ".join(name.split())
+        if self._query("SELECT 1 FROM sessions WHERE (name = ?1 OR session = ?1) AND session != ?2", [name, session]):
+            raise GlasshoundError("journal.name_taken", name=name)
+        self._query("UPDATE sessions SET name = ? WHERE session = ?", [name or None, session])
 
     def delete(self, *sessions: str) -> None:
         """Delete sessions with their sub-agents. History that a fork shares stays until that fork is deleted too."""
@@ -201,7 +169,7 @@ class Journal:
         self._reserve.fit(self._db)
 
     def _delete_one(self, session: str, removed: set[str], use_reserve: bool) -> None:
-        if not self._query("SELECT 1 FROM sessions WHERE ancestor = ?", [session]):
+        if not self._has_forks(session):
             with suppress(JournalFailure):  # on a full disk this may make room for the rest, or need some
                 self._delete_files(session)
         try:
@@ -213,34 +181,6 @@ class Journal:
             gone = self._remove(session, rows=disk_space.TIGHT)  # each statement is now a small transaction of its own
         removed.update(gone)
         self._lock_path(session).unlink(missing_ok=True)
-
-    def _shrink(self) -> None:
-        """Return free pages to the disk. If that fails, new events reuse them and the next delete tries again."""
-        try:
-            disk_space.shrink(self._db, disk_space.ROOMY)
-        except sqlite3.DatabaseError as error:
-            if disk_space.is_disk_full(error):
-                self._reserve.release()
-                with suppress(sqlite3.DatabaseError):
-                    disk_space.empty_log(self._db)
-                    disk_space.shrink(self._db, disk_space.TIGHT)
-                with suppress(sqlite3.DatabaseError):  # a rewrite that did not fit has filled the log
-                    disk_space.empty_log(self._db)
-
-    def _retry_if_full(self, write: Callable[[], object]) -> None:
-        """Call `write`. If the disk is full, free the reserve and the write-ahead log, and try once more."""
-        for is_last_try in (False, True):
-            try:
-                write()
-                return
-            except JournalFailure as error:
-                if not disk_space.is_disk_full(error.__cause__):
-                    raise
-                if is_last_try:
-                    raise JournalFailure("journal.no_room", path=self.path) from error
-            self._reserve.release()
-            with suppress(sqlite3.DatabaseError):
-                disk_space.empty_log(self._db)
 
     def _delete_files(self, session: str) -> None:
         shutil.rmtree(self.spill(session), ignore_errors=True)
@@ -285,6 +225,54 @@ class Journal:
     def spill(self, session: str) -> Path:
         return self.home / "spill" / session
 
+    def copy_data_files(self, ancestor: str, session: str) -> None:
+        """The shared history may mention attachments, which the sandbox looks for in its own session's folder."""
+        if (data := self.spill(ancestor) / "data").is_dir():
+            self.spill(session).mkdir(mode=0o700, parents=True, exist_ok=True)
+            shutil.copytree(data, self.spill(session) / "data", symlinks=True)
+
+    # Checkpoints
+
+    def save_checkpoint(self, session: str, name: str) -> bool:
+        """Give a name to the session's history as it stands. Return whether an earlier checkpoint had that name."""
+        with self._transaction():
+            earlier = self._query(f"{_SESSIONS} AND name = ? AND {_IS_CHECKPOINT}", [" ".join(name.split())])
+            for old in (SessionInfo(*row) for row in earlier):
+                if self._query(f"{_SESSIONS} AND session = ?", [old.ancestor]) and not self._has_forks(old.session):
+                    self._query("DELETE FROM sessions WHERE session = ?", [old.session])
+                else:  # it may be the only way left to that history
+                    self._set_name(old.session, "")
+            self._set_name(self._branch(session, session, self.last_seq(session)), name)
+        return bool(earlier)
+
+    def session_to_resume(self, found: SessionInfo) -> SessionInfo:
+        """A checkpoint never changes, so resuming one starts a new session with its history."""
+        if found.kind != "checkpoint":
+            return found
+        assert found.ancestor and found.ancestor_seq is not None
+        notice = Notice(CHECKPOINT_LOADED, {"name": found.name or found.session, "session": found.ancestor})
+        data = msgspec.json.encode(notice)
+        with self._transaction():
+            session = self._branch(found.session, found.ancestor, found.ancestor_seq)
+            notice.session, notice.seq, notice.time = session, found.ancestor_seq + 1, time.time()
+            self._insert([(notice, data)])
+        with self._journal_errors():
+            self.copy_data_files(found.ancestor, session)
+        return self.find(session)
+
+    def _branch(self, like: str, ancestor: str, ancestor_seq: int) -> str:
+        """Add a session that shares an ancestor's events, and has the folder, title, agent and model of `like`."""
+        session, copied = os.urandom(5).hex(), "folder, turns, title, agent, model, harness"
+        self._query(
+            f"""INSERT INTO sessions (session, created, updated, ancestor, ancestor_seq, {copied})
+            SELECT ?1, ?2, ?2, ?3, ?4, {copied} FROM sessions WHERE session = ?5""",
+            [session, time.time(), ancestor, ancestor_seq, like],
+        )
+        return session
+
+    def _has_forks(self, session: str) -> bool:
+        return bool(self._query("SELECT 1 FROM sessions WHERE ancestor = ?", [session]))
+
     # Imported sessions
 
     def is_taken(self, key: str) -> bool:
@@ -307,6 +295,8 @@ class Journal:
                 for path, data in one.pictures.items():
                     digest = self._put_blob(one.session, data)
                     self._query("INSERT INTO imported_pictures VALUES (?,?,?)", [one.session, path, digest])
+                if one.ancestor:
+                    self._index_shared_turns(one.session)
                 self._query(
                     """UPDATE sessions SET folder = '', agent = NULL, model = NULL, harness = NULL, updated = created,
                     parent = ?, deleted = ?, imported_seq = ? WHERE session = ?""",
@@ -326,6 +316,8 @@ class Journal:
 
     def acquire(self, session: str) -> BinaryIO:
         """Lock a session for this process, until the returned file is closed."""
+        if rows := self._query(f"SELECT name FROM sessions WHERE session = ? AND {_IS_CHECKPOINT}", [session]):
+            raise GlasshoundError("journal.is_checkpoint", name=rows[0][0] or session)
         lock = self._take_lock(session)
         self._query("UPDATE sessions SET owner = ? WHERE session = ?", [os.getpid(), session])
         return lock
@@ -474,6 +466,16 @@ class Journal:
             [fork.turn, *(fork.returns_to or (fork.agent, fork.model)), title or None, fork.ancestor, fork.session],
         )
 
+    def _index_shared_turns(self, session: str) -> None:
+        """A checkpoint, or a session that was loaded from one, may have no turn of its own to be listed by."""
+        others = [kind for kind in TYPES.values() if kind is not RunStart]
+        turns = max((start.turn or 0 for start in self.stored_events(session, skip=others)), default=0)
+        self._query(
+            """UPDATE sessions SET turns = ?1, title = (SELECT title FROM sessions WHERE session = ?2)
+            WHERE session = ?3 AND turns = 0""",
+            [turns, self.ancestors(session)[0], session],
+        )
+
     def _lineage(self, session: str) -> list[tuple[str, int]]:
         """List each session that holds part of this one's history, oldest first, with the last seq that counts."""
         chain = [(session, 2**62)]
@@ -485,27 +487,6 @@ class Journal:
     def _lock_path(self, session: str) -> Path:
         return self.home / "locks" / session
 
-    def _query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
-        bound = [well_formed(str(value)) if isinstance(value, str | Path) else value for value in values]
-        with self._journal_errors():
-            return self._db.execute(sql, bound).fetchall()
-
-    @contextmanager
-    def _transaction(self, size: int | None = None) -> Iterator[None]:
-        with self._journal_errors(), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            yield
-            self._reserve.fit(self._db, size)
-
-    @contextmanager
-    def _journal_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, sqlite3.OperationalError) as error:
-            raise JournalFailure("journal.unwritable", path=self.path, cause=error) from error
-        except sqlite3.DatabaseError as error:
-            raise JournalFailure("journal.damaged", path=self.path, cause=error) from error
-
 
 def _decompress(blob: bytes | None) -> bytes:
     if blob is None:
@@ -515,7 +496,3 @@ def _decompress(blob: bytes | None) -> bytes:
 
 class DamagedSession(GlasshoundError):
     """One session cannot be read. The others can, so code that reads many skips it."""
-
-
-class JournalFailure(GlasshoundError):
-    """The journal cannot be written. Work must stop, since it could not be recorded."""

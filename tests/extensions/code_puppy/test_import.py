@@ -383,8 +383,7 @@ def test_a_projects_links_bring_nothing_in_and_put_nothing_out(rig):
 
 
 def test_each_folder_is_offered_until_it_is_imported(rig, monkeypatch):
-    monkeypatch.setenv("HOME", rig.env["HOME"])
-    for kind in ("CONFIG", "DATA", "CACHE", "STATE"):
+    for kind in ("DATA", "CACHE", "STATE"):
         monkeypatch.delenv(f"XDG_{kind}_HOME", raising=False)
 
     def offered(project=rig.project, **settings):

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from glasshound.core.i18n import translate
+from glasshound.core.trust import Trust
 from glasshound.ui.commands.registry import SLASH_COMMANDS
 from support.scripted import Reply, call, edit, say, shell, tool_names
 from support.terminal import DOWN, ENTER, ESC, UP, Terminal, ctrl
@@ -67,16 +68,18 @@ def test_during_a_turn_harmless_commands_work_and_others_say_so(rig, launch):
 
 
 @pytest.mark.slow
-def test_model_changes_the_session_and_is_saved_only_as_the_first_default(rig, launch):
+def test_model_changes_the_session_and_is_saved_as_the_default(rig, launch):
     add_model(rig, "second")
     terminal = launch(say("reply 1"), say("reply 2"))
     terminal.enter("/model")
     terminal.see("Which model?", "needs OPENAI_API_KEY")
     terminal.do("seco", "saved as your default")
     terminal.do("go", "reply 1")
+    assert "model = second" in saved(rig)
     terminal.do("/model scripted", "now uses scripted")
     terminal.do("go", "reply 2")
-    assert [body["model"] for body in rig.model.requests] == ["second", "scripted"] and "model = second" in saved(rig)
+    assert [body["model"] for body in rig.model.requests] == ["second", "scripted"]
+    assert "model = scripted" in saved(rig)
     terminal.enter("/model")
     terminal.see("Which model?")
     terminal.type(ESC)
@@ -182,8 +185,8 @@ def test_init_asks_for_an_agents_file(rig, launch):
 @pytest.mark.slow
 def test_pop_truncate_and_prune(rig, launch):
     terminal = after_turns(launch, 6)
-    terminal.do("/pop", "hidden from the model: 2.")
-    terminal.do("/truncate 3", "hidden from the model: 4.")
+    terminal.do("/pop", "Turns hidden from the model: 1.")
+    terminal.do("/truncate 3", "Turns hidden from the model: 2.")
     terminal.do("/truncate 9", "Nothing was hidden")
     terminal.enter("/prune")
     terminal.see("Hide which exchanges", "[ ] you: prompt 2")
@@ -215,10 +218,48 @@ def test_a_slow_compaction_can_be_stopped(launch, dripping):
     terminal.see_draft("waiting")
 
 
-def test_clear_save_load_and_resume(rig, launch):
+def test_a_checkpoint_comes_back_without_the_later_turns(rig, launch):
+    terminal = launch(*(say(f"reply {n}") for n in range(5)))
+    terminal.do("one", "reply 0")
+    terminal.do("/save a", "Checkpoint saved", "/load a")
+    terminal.do("two", "reply 1")
+    terminal.do("/save b", "/load b")
+    terminal.do("/load a", "goes on from the checkpoint a")
+    terminal.do("three", "reply 2")
+    assert rig.sent("user") == ["one", "three"]
+    terminal.do("/load b", "goes on from the checkpoint b")
+    terminal.do("four", "reply 3")
+    assert rig.sent("user") == ["one", "two", "four"]
+    terminal.do("/save a", "Checkpoint replaced")
+    terminal.do(f"/rename work{ENTER}/save work", "Give the checkpoint another name")
+    terminal.enter("/resume")
+    terminal.see("[a] (checkpoint) one", "[b] (checkpoint) one")
+
+
+@pytest.mark.slow
+def test_model_says_what_outranks_it_at_the_next_start(rig, launch):
+    add_model(rig, "second")
+    rig.write(rig.home / "glasshound.cfg", "agent_model_mini = scripted\n")
+    rig.write(".glasshound/glasshound.cfg", "model = scripted\n")
+    Trust(rig.project).grant([".glasshound/glasshound.cfg"])
+    terminal = launch()
+    terminal.do("/model second", "glasshound.cfg chooses scripted")
+    terminal.do(f"/agent mini{ENTER}/model second", "mini uses its own model, scripted")
+
+
+@pytest.mark.slow
+def test_a_saved_model_that_has_gone_is_reported_and_replaced(rig, launch):
+    rig.write(rig.home / "glasshound.cfg", "model = vanished\n")
+    terminal = launch(flags="")
+    terminal.see("There is no model called vanished", "Choose another with /model")
+    terminal.do("/model scripted", "saved as your default")
+    assert rig.cli("-p", "Hello.").returncode == 0
+
+
+def test_clear_rename_load_and_resume(rig, launch):
     terminal = launch(*(say(f"reply {n}") for n in range(4)), flags="-m scripted -a mini")
     terminal.do("about walruses", "reply 0")
-    terminal.do("/save my work", "/load my work")
+    terminal.do("/rename my work", "/load my work")
     terminal.do(f"/mode read_only{ENTER}/clear", "To resume", "mini · scripted · read_only · ~0")
     terminal.do("about otters", "reply 1")
     assert rig.sent("user") == ["about otters"]

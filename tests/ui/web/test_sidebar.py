@@ -83,10 +83,24 @@ def test_a_choice_does_not_reach_the_next_new_session(page):
     assert page.input_value("#mode") == "ask"
 
 
+def test_loading_a_checkpoint_opens_a_new_session_without_the_later_turns(rig, page):
+    send(page, "Hello.")
+    expect(page.locator(".how")).to_be_visible()
+    send(page, "/save a")
+    expect(page.get_by_text("Checkpoint saved")).to_be_visible()
+    send(page, "Later.")
+    expect(page.locator(".how")).to_have_count(2)
+    send(page, "/load a")
+    expect(page.get_by_text("goes on from the checkpoint a").first).to_be_visible()
+    send(page, "Instead.")
+    expect(page.locator(".how")).to_have_count(2)
+    assert rig.sent("user") == ["Hello.", "Instead."]
+
+
 def test_the_page_keeps_up_with_commands_and_other_processes(rig, page):
     send(page, "Hello.")
     expect(page.locator(".how")).to_be_visible()
-    send(page, "/save My work")
+    send(page, "/rename My work")
     expect(page.locator("h1")).to_have_text("My work")
     send(page, "/clone mini mine")
     expect(page.locator("#agent option", has_text="mine")).to_be_attached()

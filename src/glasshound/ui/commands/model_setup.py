@@ -41,11 +41,21 @@ def edit_choice(frontend: Frontend) -> list[Choice]:
 
 
 def select_model(frontend: Frontend, name: str) -> None:
-    """Use the model in this session. If there is no default model, make it the default."""
-    frontend.session.config.use_model(name)
-    if first := not load_settings()[0].model:
-        save_and_apply(frontend.session, "model", name)
-    frontend.show_message("commands.model_saved" if first else "commands.model_now", name=name)
+    """Use the model in this session and save it as the default. Say so if the next start will use another."""
+    session = frontend.session
+    session.config.use_model(name)
+    try:
+        session.models.catalog.entry(name)
+    except GlasshoundError:  # only this session's harness knows it, so the next start could not open it
+        frontend.show_message("commands.model_now", name=name)
+        return
+    save_and_apply(session, "model", name)
+    frontend.show_message("commands.model_saved", name=name)
+    saved = load_settings(session.folder)[0]
+    if (own := session.agent.own_model(saved)) and own != name:
+        frontend.show_message("commands.model_pinned", agent=session.agent.name, name=own)
+    elif not own and saved.model not in (None, name):
+        frontend.show_message("commands.model_of_project", name=saved.model)
 
 
 async def set_up_model(frontend: Frontend, way: str = ADD) -> None:

@@ -1,4 +1,4 @@
-"""/clear, /save, /load and /resume: name this session, or move to another."""
+"""/save, /rename, /clear, /load and /resume: keep a checkpoint, name this session, or move to another."""
 
 from dataclasses import replace
 
@@ -10,13 +10,14 @@ from glasshound.engine.session import Session
 from glasshound.journal.store import SessionInfo
 from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.commands.options import inherited_options
+from glasshound.ui.commands.sessions import session_label
 from glasshound.ui.render.events import format_time
 
 MAX_LISTED = 1000
 
 
 def session_names(session: Session) -> list[str]:
-    return [info.name for info in session.journal.sessions() if info.name]
+    return [info.name for info in session.journal.sessions(checkpoints=True) if info.name]
 
 
 async def clear(frontend: Frontend, _: str) -> None:
@@ -26,11 +27,23 @@ async def clear(frontend: Frontend, _: str) -> None:
 
 
 async def save(frontend: Frontend, name: str) -> None:
-    session = frontend.session
-    if not session.recorder.conversation.turn:
-        raise GlasshoundError("commands.nothing_to_save")
+    session = _with_turns(frontend.session)
+    if name.split() == (session.journal.find(session.id).name or "").split():
+        raise GlasshoundError("commands.own_name", name=name)
+    moved = session.journal.save_checkpoint(session.id, name)
+    frontend.show_message("commands.checkpoint_moved" if moved else "commands.checkpoint_saved", name=name)
+
+
+async def rename(frontend: Frontend, name: str) -> None:
+    session = _with_turns(frontend.session)
     session.journal.rename(session.id, name)
     frontend.show_message("commands.named", name=name)
+
+
+def _with_turns(session: Session) -> Session:
+    if not session.recorder.conversation.turn:
+        raise GlasshoundError("commands.nothing_to_save")
+    return session
 
 
 async def load(frontend: Frontend, name: str) -> None:
@@ -43,7 +56,8 @@ async def load(frontend: Frontend, name: str) -> None:
 
 async def resume(frontend: Frontend, search: str) -> None:
     session = frontend.session
-    others = [info for info in session.journal.sessions(None, search, MAX_LISTED) if info.session != session.id]
+    found = session.journal.sessions(None, search, MAX_LISTED, checkpoints=True)
+    others = [info for info in found if info.session != session.id]
     if not others:
         raise GlasshoundError("cli.no_sessions")
     others.sort(key=lambda info: info.folder != str(session.folder))
@@ -57,5 +71,5 @@ async def resume(frontend: Frontend, search: str) -> None:
 def _session_choice(frontend: Frontend, info: SessionInfo) -> Choice:
     when = format_time(info.updated)
     elsewhere = "" if info.folder == str(frontend.session.folder) else info.folder
-    label = (f"[{info.name}] " if info.name else "") + (info.title or "")
+    label = session_label(info, frontend.session.settings.lang)
     return Choice(info.session, label, f"{when} {frontend.translate('cli.turns', count=info.turns)} {elsewhere}")

@@ -48,7 +48,7 @@ def _days(text: str) -> int:
 
 def _list(args: Namespace) -> None:
     with Journal() as journal:
-        found = journal.sessions(Path.cwd() if args.here else None, args.search)
+        found = journal.sessions(Path.cwd() if args.here else None, args.search, checkpoints=True)
     if args.json:
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(found))
     elif found:
@@ -59,12 +59,16 @@ def _list(args: Namespace) -> None:
 
 def _lines(found: list[SessionInfo], lang: Lang) -> str:
     turns = {count: translate("cli.turns", lang, count=count) for count in {info.turns for info in found}}
-    return printable("".join(_line(info, turns[info.turns]) for info in found))
+    return printable("".join(_line(info, turns[info.turns], lang) for info in found))
 
 
-def _line(info: SessionInfo, turns: str) -> str:
-    name = f"[{info.name}] " if info.name else ""
-    return f"{info.session}  {format_time(info.updated)}  {turns}  {info.folder}  {name}{info.title or ''}\n"
+def _line(info: SessionInfo, turns: str, lang: Lang) -> str:
+    return f"{info.session}  {format_time(info.updated)}  {turns}  {info.folder}  {session_label(info, lang)}\n"
+
+
+def session_label(info: SessionInfo, lang: Lang) -> str:
+    kind = translate("cli.checkpoint", lang) if info.kind == "checkpoint" else None
+    return " ".join(filter(None, [info.name and f"[{info.name}]", kind, info.title]))
 
 
 def _rename(args: Namespace) -> None:
@@ -76,14 +80,17 @@ def _delete(args: Namespace) -> None:
     with Journal() as journal:
         sessions = dict.fromkeys(journal.find(key).session for key in args.session)
         journal.delete(*sessions)
+        checkpoints = [info for info in journal.sessions(checkpoints=True) if info.kind == "checkpoint"]
     for session in sessions:
         print(translate("cli.deleted", args.lang, session=session))
+        if names := [info.name or info.session for info in checkpoints if info.ancestor == session]:
+            print(printable(translate("cli.checkpoints_stay", args.lang, names=", ".join(names))))
 
 
 def _prune(args: Namespace) -> None:
     """Sessions that have a name or are in use are never pruned."""
     with Journal() as journal:
-        found = journal.sessions(Path.cwd() if args.here else None, args.search)
+        found = journal.sessions(Path.cwd() if args.here else None, args.search, checkpoints=True)
         aged = [info for info in found if (time.time() - info.updated) / 86400 > args.older_than]
         old = [info for info in aged if not (info.name or journal.is_owned(info.session))]
         sys.stdout.write(_lines(old, args.lang))

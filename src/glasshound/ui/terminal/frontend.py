@@ -324,6 +324,8 @@ class TerminalFrontend:
                 self._window, self._window_is_assumed = session.window, session.window_is_assumed
         except GlasshoundError as error:
             self.show_error(error)
+            if error.code in ("models.unknown", "models.misspelt"):  # such as a saved default that has since gone
+                self.show_message("commands.choose_another_model")
         await session.open()
         session.warn_of_other_mode()
         session.flush_notices()

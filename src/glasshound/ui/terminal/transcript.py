@@ -9,6 +9,7 @@ from rich.console import Group, RenderableType
 from glasshound.core import events
 from glasshound.core.i18n import Lang, translate
 from glasshound.engine.session import Session
+from glasshound.journal.store import CHECKPOINT_LOADED
 from glasshound.tools.session_tools import Todo
 from glasshound.ui.render.events import Minor, RequestDetail, describe_event, progress_line
 from glasshound.ui.terminal import blocks
@@ -54,7 +55,7 @@ class Transcript:
             skip = (*events.STREAMED, events.Request, events.Context, events.ApprovalRequest)
             self._replay_prompt(turns[0], first)
             for event in self.session.journal.stored_events(self.session.id, first - 1, skip):
-                if event.turn in turns:
+                if event.turn in turns or (isinstance(event, events.Notice) and event.code == CHECKPOINT_LOADED):
                     self.show(event)
 
     def _replay_prompt(self, turn: int, first: int) -> None:

@@ -98,9 +98,11 @@ class WebFrontend:
         self.prompt, self.runs_turn = (prompt, plan, handover), True
 
     async def switch(self, options: SessionOptions) -> None:
-        self.reply.session = options.resume or ""
-        if not options.resume:  # or the new session would get the server's folder, model and agent
-            self.reply.chosen = SidebarOverrides.of(self.session)
+        journal = self.session.journal
+        if options.resume:
+            self.reply.session = journal.session_to_resume(journal.find(options.resume)).session
+        else:  # without these, the new session would get the server's folder, model and agent
+            self.reply.session, self.reply.chosen = "", SidebarOverrides.of(self.session)
 
     async def fork(self, options: SessionOptions) -> None:
         self.reply = await self._start_fork(options, self.lang)

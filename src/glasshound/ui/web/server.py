@@ -35,7 +35,7 @@ def serve(options: SessionOptions, lang: Lang, *, port: int | None, browser: boo
 def _first_path(options: SessionOptions) -> str:
     with Journal() as journal:
         if options.resume is not None:
-            return f"/s/{journal.find(options.resume).session}"
+            return f"/s/{journal.session_to_resume(journal.find(options.resume)).session}"
         if not options.latest:
             return "/"
         if not (found := journal.sessions(Path.cwd(), limit=1)):
