@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import deepcopy
 from itertools import chain
 
 from msgspec import Struct
@@ -58,9 +59,17 @@ class Catalog:
         self._factories = model_factories(hooks)
 
     def listing(self) -> list[Listing]:
+        return [self._listing(name) for name in self._names()]
+
+    def _names(self) -> list[str]:
         """The user's own entries come first, and then the default model of each provider that has a key."""
         defaults = [name for name, _ in _default_models(has_key)]
-        return [self._listing(name) for name in dict.fromkeys([*self._own_names, *defaults, *self._raw])]
+        return list(dict.fromkeys([*self._own_names, *defaults, *self._raw]))
+
+    def as_json(self, *more: str) -> dict[str, Json]:
+        """Return a copy of the listed entries, and of those of `more` that are implied by their names."""
+        entries = {name: self._raw.get(name) or _implied_by(name) for name in (*self._names(), *more)}
+        return {name: deepcopy(raw) for name, raw in entries.items() if raw and isinstance(raw, dict)}
 
     def keys(self) -> list[str]:
         """Return every API key and secret header value that can be had without opening the keyring."""

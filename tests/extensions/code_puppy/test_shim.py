@@ -8,7 +8,7 @@ from glasshound.core.settings import load_settings
 from glasshound.extensions.code_puppy.messaging import plain
 from glasshound.extensions.code_puppy.shim import MODULES, members_of
 from support.driving import drive, of
-from support.scripted import say, shell
+from support.scripted import call, say, shell
 
 
 def plugin(rig, code, name="mine"):
@@ -156,3 +156,76 @@ def test_a_renderable_is_drawn_without_colour():
     table = Table("Name", box=None, header_style="red")
     table.add_row("[blue]damson")
     assert plain(table).split() == ["Name", "damson"]
+
+
+def test_the_full_prompt_has_the_plugins_fragments_and_a_clone_does_not(rig):
+    at_startup(
+        rig,
+        "callbacks.register_callback('load_prompt', lambda: 'Woof.')",
+        "emit_info(agents.get_current_agent().get_full_system_prompt())",
+        "names = 'code-puppy', 'code-puppy-clone-1', 'nobody'",
+        "emit_info(repr([agents.clone_agent(name) for name in names]))",
+        "emit_info(agents.load_agent('code-puppy-clone-2').get_system_prompt())",
+    )
+    full, warning, names, cloned = said(drive(rig, say("ok")))
+    assert full.startswith(cloned.strip())
+    assert full.endswith("Woof.\n\nYour agent name is coder.")
+    assert "Woof." not in cloned
+    assert "nobody" in warning
+    assert names == "['code-puppy-clone-1', 'code-puppy-clone-2', None]"
+
+
+HISTORY_PLUGIN = """from code_puppy import agents, callbacks, messaging
+def ended():
+    agent = agents.get_current_agent()
+    history = agent.get_message_history()
+    assert all(agent.estimate_tokens_for_message(message) > 0 for message in history)
+    assert agents.load_agent("planning-agent").get_message_history() == []
+    kinds = " ".join("+".join(part.part_kind for part in message.parts) for message in history)
+    messaging.emit_info(f"{type(history[0]).__name__} {history[0].parts[0].content} {kinds}")
+    history.clear()
+callbacks.register_callback("agent_run_end", ended)
+"""
+
+
+def test_the_history_is_read_as_pydantic_ai_messages(rig):
+    plugin(rig, HISTORY_PLUGIN)
+    script = call("invoke_agent", agent_name="mini", prompt="Help."), say("Helped."), say("ok")
+    events = rig.events(*script, prompt="Go.")
+    assert not [event for event in events if event["type"] == "plugin_error"]
+    assert [event["text"] for event in events if event["type"] == "plugin_message"] == [
+        "ModelRequest Help. user-prompt text",
+        "ModelRequest Go. user-prompt tool-call tool-return text",
+    ]
+
+
+CATALOG_PLUGIN = """from code_puppy import agents, callbacks, messaging
+from code_puppy.model_factory import ModelFactory
+from code_puppy.tools import TOOL_REGISTRY, get_available_tool_names
+def register(agent):
+    @agent.tool_plain
+    def bark() -> str:
+        return "Woof."
+TOOL_REGISTRY["bark"] = register
+assert "read_file" in TOOL_REGISTRY and "scripted" in ModelFactory.load_config()
+def start():
+    assert dict(TOOL_REGISTRY.items())["bark"] is register
+    assert {"bark", "grep", "activate_skill"} <= set(get_available_tool_names())
+    ModelFactory.load_config()["extra"].clear()
+    models = ModelFactory.load_config()
+    messaging.emit_info(f"{models['extra']['name']} {agents.get_current_agent().get_model_name()}")
+callbacks.register_callback("startup", start)
+callbacks.register_callback("register_tools", lambda: [] if "grep" in TOOL_REGISTRY else None)
+callbacks.register_callback("register_agent_tools", lambda: ["bark"])
+callbacks.register_callback(
+    "load_models_config", lambda: {"extra": ModelFactory.load_config()["scripted"] | {"name": "big"}}
+)
+"""
+
+
+def test_the_tools_and_the_models_can_be_read_even_from_the_hooks_that_add_to_them(rig):
+    plugin(rig, CATALOG_PLUGIN)
+    events = rig.events(call("bark"), say("ok"))
+    assert not [event for event in events if event["type"] == "plugin_error"]
+    assert [event["text"] for event in events if event["type"] == "plugin_message"] == ["big scripted"]
+    assert rig.sent("tool") == ["Woof."]

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,10 +15,14 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import read_config_json
 from glasshound.core.i18n import translate
 from glasshound.core.plugins.hook_specs import HOOK_SPECS
-from glasshound.core.plugins.registry import acting_host
+from glasshound.core.plugins.registry import acting_host, emit_warning
 from glasshound.core.settings import load_settings, normalize_key, to_config_text
+from glasshound.extensions.agents.agent import normalize_agent_name
+from glasshound.extensions.agents.loader import save_clone
 from glasshound.extensions.code_puppy import names
+from glasshound.extensions.code_puppy.catalogs import collect
 from glasshound.extensions.code_puppy.names import our_agent, their_agent
+from glasshound.extensions.plugins.api import current_session
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,23 @@ class BaseAgent(plugins.BaseAgent):
     def get_model_settings(self) -> dict[str, Any]:
         return self.get_model_settings_overrides()
 
+    def get_full_system_prompt(self) -> str:
+        """The agent's prompt, the plugins' fragments and its name. A turn adds the rules and the skills to these."""
+        parts = [self.get_system_prompt(), *collect("load_prompt"), f"Your agent name is {our_agent(self.name)}."]
+        return "\n\n".join(part.strip() for part in parts if part.strip())
+
+    def get_message_history(self) -> list[Any]:
+        """Only the agent that is running has one."""
+        from glasshound.extensions.code_puppy.history import message_history  # it imports pydantic-ai
+
+        is_running = normalize_agent_name(our_agent(self.name)) == plugins.current_agent().name
+        return message_history(current_session().recorder, plugins.session_id()) if is_running else []
+
+    def estimate_tokens_for_message(self, message: Any) -> int:
+        from glasshound.extensions.code_puppy.history import estimate_message_tokens
+
+        return estimate_message_tokens(message)
+
     def __getattr__(self, name: str) -> Any:
         if hasattr(type(self), name):  # a property of the subclass failed, and its own error says why
             return object.__getattribute__(self, name)
@@ -93,6 +115,9 @@ class _LoadedAgent(BaseAgent):
         return list(self.info.tools)
 
     def get_model_name(self) -> str | None:
+        session = current_session()
+        if self.info.name == session.agent.name:  # `-m` or `/model` may outrank its own
+            return session.model_name
         return self.info.model or plugins.get_setting("model") or None
 
 
@@ -113,6 +138,23 @@ def load_agent(agent_name: str) -> BaseAgent:
     if info := plugins.get_agent(our_agent(agent_name)):
         return _LoadedAgent(info)
     raise ValueError(translate("turn.no_agent", name=agent_name, known=", ".join(get_available_agents())))
+
+
+def clone_agent(agent_name: str) -> str | None:
+    """Save a copy as the JSON agent NAME-clone-N and return that name, or warn and return None."""
+    agents, original = current_session().agents(), normalize_agent_name(our_agent(agent_name))
+    base = re.sub(r"-clone-\d+$", "", normalize_agent_name(agent_name))
+    folder = plugins.home_folder() / "agents"
+    candidates = (f"{base}-clone-{number}" for number in count(1))
+    name = next(one for one in candidates if one not in agents and not (folder / f"{one}.json").exists())
+    try:
+        if original not in agents:
+            raise GlasshoundError("turn.no_agent", name=agent_name, known=", ".join(get_available_agents()))
+        save_clone(agents[original], name)
+    except GlasshoundError as error:
+        emit_warning(translate(error.code, plugins.language(), **error.data))
+        return None
+    return name
 
 
 def get_available_agents() -> dict[str, str]:

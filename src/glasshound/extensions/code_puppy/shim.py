@@ -11,7 +11,7 @@ from glasshound.core.i18n import translate
 _ROOT = "code_puppy"
 _EMITTERS = "emit_info emit_success emit_warning emit_error emit_system_message"
 _AGENTS = """get_current_agent get_current_agent_name set_current_agent load_agent get_available_agents
-    get_agent_descriptions"""
+    get_agent_descriptions clone_agent"""
 _CONFIG = """CONFIG_DIR DATA_DIR CACHE_DIR STATE_DIR AGENTS_DIR SKILLS_DIR EXTRA_MODELS_FILE MCP_SERVERS_FILE
     get_value set_value set_config_value reset_value get_truthy_bool_value get_api_key set_api_key get_yolo_mode
     get_puppy_name get_owner_name get_global_model_name get_agent_pinned_model get_current_session_name
@@ -27,6 +27,8 @@ MODULES = {
     ".agents.agent_manager": _AGENTS,
     ".agents.base_agent": "BaseAgent",
     ".i18n": "t add_catalog_dir register_plugin_catalog",
+    ".tools": "TOOL_REGISTRY get_available_tool_names",
+    ".model_factory": "ModelFactory",
     ".tools.command_runner": "set_awaiting_user_input",
     ".command_line.set_menu_schema": "Setting SettingsCategory",
 }
@@ -50,9 +52,10 @@ def members_of(module: str) -> dict[str, object]:
         from glasshound.extensions.code_puppy import messaging
 
         return {name: getattr(messaging, name) for name in MODULES[module].split()}
-    from glasshound.extensions.code_puppy import api
+    from glasshound.extensions.code_puppy import api, catalogs
 
-    return {name: getattr(api, name) for name in MODULES.get(module, "").split()}
+    source = catalogs if module in (".tools", ".model_factory") else api
+    return {name: getattr(source, name) for name in MODULES.get(module, "").split()}
 
 
 def _is_module(name: str) -> bool:
