@@ -8,7 +8,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.engine.harness import run_harness
 from glasshound.engine.plugin_hooks.turn import sub_agent_started
 from glasshound.engine.turn import Turn, recover_interrupted_turn
-from glasshound.extensions.agents.agent import Agent
+from glasshound.extensions.agents.agent import Agent, sized_model
 from glasshound.extensions.plugins.api import sub_agent
 from glasshound.journal.queries import events_of
 from glasshound.journal.recorder import Recorder
@@ -23,7 +23,7 @@ async def run_sub_agent(parent: Turn, call_id: str, task: SubAgentTask) -> tuple
     if not task.prompt.strip():
         raise GlasshoundError("turn.empty_prompt")
     agent = parent.extensions.agent(task.agent)
-    model = task.model or agent.own_model(parent.settings) or parent.start.model
+    model = task.model or agent.own_model(parent.settings) or sized_model(agent.model_size, parent.start.model)
     parent.services.models.open(model, parent.settings)  # first, so that a bad name leaves no session behind
     async with AsyncExitStack() as held:
         await held.enter_async_context(parent.slots("delegate"))  # before its session takes a file handle

@@ -12,6 +12,7 @@ from glasshound.extensions.agents.agent import Agent
 from glasshound.extensions.agents_md import Rules
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.skills.library import Skills
+from glasshound.extensions.skills.loader import normalize_skill_name
 from glasshound.journal.recorder import Recorder
 
 _THINKING = (
@@ -26,6 +27,8 @@ async def assemble(
 ) -> tuple[list[PromptSection], PromptChanged | None]:
     """Return the sections, and the change if a plugin's patch also rewrote the user's prompt."""
     system = [PromptSection(f"agent:{agent.name}", agent.prompt)]
+    for note in agent.notes:
+        extensions.warn(Notice(note.code, {**note.data, "where": agent.source}))
     if agent.bare:
         return system, None
     folder = extensions.trust.folder
@@ -36,6 +39,11 @@ async def assemble(
     if settings.thinking not in (None, "off"):
         system.append(PromptSection("thinking", _THINKING))
     system += skills.summary(agent)
+    for name in agent.skills:
+        if skill := skills.for_model.get(normalize_skill_name(name)):
+            system.append(PromptSection(f"skill:{skill.name}", skill.body))
+        else:
+            extensions.warn(Notice("agents.no_skill", {"agent": agent.name, "name": name}))
     return await patch_prompts(extensions.hooks, system, model, prompt)
 
 

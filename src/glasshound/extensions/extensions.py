@@ -64,7 +64,9 @@ class Extensions:
         """The digests make a later change count as a new warning, not a repeat."""
         if pending := self.trust.pending():
             digests = [self.trust.digest(item) for item in pending]
-            code = "plugins.untrusted_agents" if ".glasshound/agents" in pending else "plugins.untrusted"
+            code = (
+                "plugins.untrusted_agents" if any(item.endswith("/agents") for item in pending) else "plugins.untrusted"
+            )
             self.warn(Notice(code, {"items": ", ".join(pending), "digests": digests}))
 
     def agents(self) -> dict[str, Agent]:
@@ -95,6 +97,7 @@ class Extensions:
             [*unlisted, *other_edit_forms([*offered, *on_demand, *unlisted])],
             agent.short_forms,
             agent.only_mcp_tools,
+            agent.denied_tools,
         )
 
     def limited(
@@ -112,6 +115,8 @@ class Extensions:
                 rest.append(name)
             else:
                 tools += [one for one in members if own is None or any(own.get(t.name) for t in picker.named(one))]
+        if within_own and (served := agent.only_mcp_tools) is not None:
+            rest = [*_served_within(rest, served), *_served_within(served, rest)]
         limited = agent.limited_to(tools, rest)
         # A slow command becomes a job, which the model must then be able to reach.
         return replace(limited, unlisted_tools=("shell_job",)) if "shell_only" in tools else limited
@@ -120,6 +125,12 @@ class Extensions:
         tools = [*BUILT_IN_TOOLS.values(), *browser_tools().values(), *decorated_tools(self.hooks)]
         described = [f"{tool.name}: {tool.spec.description}" for tool in tools]
         return [*described, *_SKILL_TOOLS, *registered_tools(self.hooks)]
+
+
+def _served_within(names: Iterable[str], others: Iterable[str]) -> list[str]:
+    """Return the names of MCP tools or servers that the others cover."""
+    covering = tuple(f"{other.removesuffix('__*')}__" for other in others)
+    return [name for name in names if f"{name}__".startswith(covering)]
 
 
 class _ToolPicker:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
 import msgspec
@@ -27,11 +28,12 @@ class Toolbox:
         also_accepted: Iterable[Tool] = (),
         short_forms: Mapping[str, ToolSpec] | None = None,
         only_mcp_tools: Sequence[str] | None = None,
+        denied: Sequence[str] = (),
     ) -> None:
-        self._only_mcp_tools = only_mcp_tools
+        self._only_mcp_tools, self._denied = only_mcp_tools, denied
         self._by_name: dict[str, Tool] = {}
         self._short_forms = short_forms or {}
-        offered, on_demand, also_accepted = list(offered), list(on_demand), list(also_accepted)
+        offered, on_demand, also_accepted = map(self._permitted, (offered, on_demand, also_accepted))
         # Built-in tools go first, so that a plugin's tool never takes the name of one.
         in_order = sorted([*offered, *on_demand, *also_accepted], key=lambda tool: tool.source != "built-in")
         named = {id(tool): self._register(tool) for tool in in_order}
@@ -63,7 +65,7 @@ class Toolbox:
         """
         if (only := self._only_mcp_tools) is not None:
             mcp_tools = [tool for tool in mcp_tools if any(is_mcp_tool_named(tool, name) for name in only)]
-        named = list(map(self._register, mcp_tools))
+        named = list(map(self._register, self._permitted(mcp_tools)))
         if only is not None or sum(len(msgspec.json.encode(tool.spec)) for tool in named) <= MAX_MCP_SCHEMA_BYTES:
             self._listed += named
             named = []
@@ -71,6 +73,14 @@ class Toolbox:
             self._listed.append(self._register(self._search_tool(self.on_demand, named)))
             self.on_demand = [*self.on_demand, *named]
         self._loaded[:0] = self._loaded_among([spec.name for spec in offered_before])
+
+    def _permitted(self, tools: Iterable[Tool]) -> list[Tool]:
+        def is_named(tool: Tool, name: str) -> bool:
+            return is_mcp_tool_named(tool, name) or any(
+                fnmatchcase(one or "", name) for one in (tool.name, tool.mcp_name)
+            )
+
+        return [tool for tool in tools if not any(is_named(tool, name) for name in self._denied)]
 
     def _loaded_among(self, before: list[str]) -> list[str]:
         """Loaded tools follow the listed ones. If the lists differ, only find_tools marks where they begin."""

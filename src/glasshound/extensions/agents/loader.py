@@ -1,27 +1,40 @@
-"""Load agents from JSON files, Python classes and plugins. Precedence: plugin, built-in, project, user."""
+"""Load agents from JSON, Markdown, Python classes and plugins. Precedence: plugin, built-in, project, user."""
 
 import inspect
 import json
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice
-from glasshound.core.files import home, normalize_keys, read_config_json, read_config_text, update_config_text
+from glasshound.core.files import (
+    has_git,
+    home,
+    normalize_keys,
+    read_config_json,
+    read_config_text,
+    read_project_text,
+    read_prose,
+    update_config_text,
+)
+from glasshound.core.i18n import LocalizedMessage
+from glasshound.core.other_agents import SetupItem, claude_home
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.registry import Notify, Plugin
 from glasshound.core.settings import Scope, Settings, settings_in
 from glasshound.core.trust import Trust, project_files
 from glasshound.extensions.agents.agent import Agent, BaseAgent, normalize_agent_name
 from glasshound.extensions.agents.built_in import AGENTS
+from glasshound.extensions.rule_files import markdown_files
 from glasshound.extensions.user_modules import allow_imports_from, import_file, version_of
 
 # The keys that `model_settings` accepts, with their usual aliases. None of them widens a permission.
@@ -44,28 +57,76 @@ class _AgentFile(Struct, omit_defaults=True):
     model: str | None = None
     model_settings: dict[str, Any] | None = None
     mcp_servers: list[str] | dict[str, dict[str, Any]] | None = None
+    mcp_tools: list[str] | None = None
+    disallowed_tools: list[str] = []
+    skills: list[str] = []
     max_steps: Annotated[int, Meta(ge=1)] = 1000
     read_only: bool = False
 
 
+class _Folder(NamedTuple):
+    path: Path
+    is_claudes: bool = False
+    untrusted_in: Path | None = None  # the repository, if the folder waits for trust
+
+
 def find_agents(hooks: Hooks, trust: Trust, warn: Notify) -> dict[str, Agent]:
-    own, trusted = project_files(trust.folder), trust.trusted(".glasshound/agents")
+    folders = _folders(trust)
     allow_imports_from(home() / "agents")
-    if trusted:
-        allow_imports_from(trusted, partial(trust.require, ".glasshound/agents"))
-    ranked = [
-        *_from_plugins(hooks),
-        *AGENTS,
-        *(_in_folder(trusted, hooks, warn) if trusted else ()),
-        *_in_folder(home() / "agents", hooks, warn),
-    ]
-    if own and not trusted:  # these are only prompts: they replace no other agent, and choose no model or server
-        ranked += [replace(agent, model=None, mcp_servers={}) for agent in _json_agents(own / "agents", warn)]
+    for folder in folders:
+        if not (folder.is_claudes or folder.untrusted_in or folder.path == home() / "agents"):
+            allow_imports_from(folder.path, partial(trust.require, ".glasshound/agents"))
+    ranked = [(agent, False) for agent in (*_from_plugins(hooks), *AGENTS)]
+    ranked += [(agent, folder.is_claudes) for folder in folders for agent in _in_folder(folder, hooks, warn)]
     found: dict[str, Agent] = {}
-    for agent in ranked:
-        if (winner := found.setdefault(agent.name, agent)) is not agent:
-            warn(Notice("agents.shadowed", {"name": agent.name, "loser": agent.source, "winner": winner.source}))
+    for agent, is_claudes in ranked:
+        # In Claude Code's folders, to override a personal agent is usual.
+        if (winner := found.setdefault(agent.name, agent)) is not agent and not is_claudes:
+            warn(Notice("agents.shadowed", _shadowing(agent, winner)))
     return found
+
+
+def setup_items(trust: Trust, agents: Mapping[str, Agent]) -> Iterator[SetupItem]:
+    """List the Markdown agents, given the agents that were found. One with several notes has an item for each."""
+    for folder in _folders(trust):
+        for file in markdown_files(folder.path):
+            try:
+                agent = _read_markdown(file, folder)
+            except GlasshoundError as error:
+                yield SetupItem("agent", file.stem, file, "unused", LocalizedMessage(error.code, error.data))
+                continue
+            if not agent:
+                yield SetupItem("agent", file.stem, file, "unused", LocalizedMessage("agents.no_front_matter"))
+            elif folder.untrusted_in:
+                yield SetupItem("agent", agent.name, file, "untrusted", LocalizedMessage("agents.prompt_only"))
+            elif (winner := agents.get(agent.name, agent)).source != agent.source:
+                reason = LocalizedMessage("agents.shadowed", _shadowing(agent, winner))
+                yield SetupItem("agent", agent.name, file, "unused", reason)
+            else:
+                yield from (SetupItem("agent", agent.name, file, "used", note) for note in agent.notes or [None])
+
+
+def _folders(trust: Trust) -> list[_Folder]:
+    """Return the folders of agents, by precedence. Claude Code's are looked for up to the top of the repository."""
+    way = (trust.folder, *trust.folder.parents)
+    root = next(filter(has_git, way), trust.folder)
+    items = [(trust, ".glasshound/agents")] if project_files(trust.folder) else []
+    users = [_Folder(home() / "agents")]
+    if trust.other_agents:
+        users.append(_Folder(claude_home() / "agents", is_claudes=True))
+        items += [(Trust(place), ".claude/agents") for place in way if place.is_relative_to(root)]
+    trusted, untrusted = [], []
+    for holder, item in items:
+        is_claudes = item == ".claude/agents"
+        if path := holder.trusted(item):
+            trusted.append(_Folder(path, is_claudes))
+        elif os.path.lexists(path := holder.folder / item) and path != users[-1].path:
+            untrusted.append(_Folder(path, is_claudes, root))
+    return [*trusted, *users, *untrusted]
+
+
+def _shadowing(loser: Agent, winner: Agent) -> dict[str, str]:
+    return {"name": loser.name, "loser": loser.source, "winner": winner.source}
 
 
 def from_json(file: Path) -> Agent:
@@ -120,10 +181,21 @@ def _build_agent(fields: dict[str, Any], source: str) -> Agent:
         model=(given.model or "").strip() or None,
         model_settings=_model_settings(given.model_settings or {}, source),
         mcp_servers=starts,
+        only_mcp_tools=None if given.mcp_tools is None else tuple(given.mcp_tools),
+        denied_tools=_denied_tools(given.disallowed_tools),
+        skills=tuple(given.skills),
         max_steps=given.max_steps,
         read_only=given.read_only,
         source=source,
     )
+
+
+def _denied_tools(names: list[str]) -> tuple[str, ...]:
+    if not names:
+        return ()
+    from glasshound.extensions.agents.markdown import denied_tools
+
+    return tuple(denied_tools(names, []))
 
 
 def auto_starts(binding: dict[str, Any], where: str) -> bool:
@@ -153,10 +225,14 @@ def save_clone(agent: Agent, name: str) -> Path:
         agent.prompt.split("\n"),
         list(agent.tools),
         list(agent.on_demand_tools),
+        display_name=agent.display_name or None,
         user_prompt=agent.greeting or None,
         model=agent.model,
         model_settings=dict(agent.model_settings) or None,
         mcp_servers={server: {"auto_start": starts} for server, starts in agent.mcp_servers.items()} or None,
+        mcp_tools=None if agent.only_mcp_tools is None else list(agent.only_mcp_tools),
+        disallowed_tools=list(agent.denied_tools),
+        skills=list(agent.skills),
         max_steps=agent.max_steps,
         read_only=agent.read_only,
     )
@@ -189,9 +265,17 @@ def _from_plugins(hooks: Hooks) -> list[Agent]:
     return agents
 
 
-def _in_folder(folder: Path, hooks: Hooks, warn: Notify) -> list[Agent]:
-    agents = list(_json_agents(folder, warn))
-    for file in _files(folder, ".py"):
+def _in_folder(folder: _Folder, hooks: Hooks, warn: Notify) -> list[Agent]:
+    agents: list[Agent] = []
+    for file in (*(() if folder.is_claudes else _files(folder.path, ".json")), *markdown_files(folder.path)):
+        try:
+            agent = from_json(file) if file.suffix.lower() == ".json" else _read_markdown(file, folder)
+            agents += [agent] if agent else []
+        except GlasshoundError as error:
+            warn(Notice(error.code, error.data))
+    if folder.untrusted_in:  # these are only prompts: they replace no other agent, and choose no model or server
+        return [replace(agent, model=None, model_size=None, mcp_servers={}) for agent in agents]
+    for file in () if folder.is_claudes else _files(folder.path, ".py"):
         author = Plugin(str(file), "user")
         with hooks.plugin_boundary(author, "import"):
             for cls in _agent_classes(file):
@@ -200,12 +284,22 @@ def _in_folder(folder: Path, hooks: Hooks, warn: Notify) -> list[Agent]:
     return agents
 
 
-def _json_agents(folder: Path, warn: Notify) -> Iterator[Agent]:
-    for file in _files(folder, ".json"):
-        try:
-            yield from_json(file)
-        except GlasshoundError as error:
-            warn(Notice(error.code, error.data))
+def _read_markdown(file: Path, folder: _Folder) -> Agent | None:
+    text = read_project_text(file, folder.untrusted_in) if folder.untrusted_in else read_prose(file)
+    return _parse_markdown(text, file, folder.is_claudes)
+
+
+@lru_cache(maxsize=1024)
+def _parse_markdown(text: str, file: Path, is_claudes: bool) -> Agent | None:
+    """Cached, because a turn looks its agents up several times."""
+    from glasshound.extensions.agents.markdown import from_markdown
+
+    agent = from_markdown(text, file, is_claudes)
+    if not (agent and is_claudes and any(agent.name == built_in.name for built_in in AGENTS)):
+        return agent
+    # Its author knew nothing of our agents, and names such as `planner` are common.
+    note = LocalizedMessage("agents.renamed", {"name": agent.name, "new": f"claude-{agent.name}"})
+    return replace(agent, name=note.data["new"], notes=(*agent.notes, note))
 
 
 def _files(folder: Path, suffix: str) -> list[Path]:

@@ -268,7 +268,7 @@ class AcpSession:
         return {
             "mode": {mode: self.translate(f"acp.mode_{mode}") for mode in choices_for("mode")},
             "model": {name: name or self.translate("acp.no_model") for name in [self.session.model_name or "", *ready]},
-            "agent": {name: name for name in self.session.agents()},
+            "agent": {name: agent.label for name, agent in self.session.agents().items()},
         }
 
     # As a front end

@@ -28,10 +28,10 @@ async def model(frontend: Frontend, name: str) -> None:
 
 async def agent(frontend: Frontend, name: str) -> None:
     session, lang = frontend.session, frontend.session.settings.lang
-    choices = [Choice(one.name, one.name, one.localized_description(lang)) for one in session.agents().values()]
+    choices = [Choice(one.name, one.label, one.localized_description(lang)) for one in session.agents().values()]
     name = name or await frontend.choose(frontend.translate("commands.which_agent"), choices, session.agent.name)
     session.use_agent(name)
-    frontend.show_message("commands.agent_now", name=session.agent.name)
+    frontend.show_message("commands.agent_now", name=session.agent.label)
     if session.agent.greeting:
         frontend.table([(session.agent.greeting,)])
 

@@ -17,7 +17,7 @@ def status_rows(session: Session, window: int | None, assumed: bool, notes: list
     jobs = len(session.jobs.running)
     usage = f"~{_short(tokens)}/{_short(window)} ({tokens / window:.0%})" if window else f"~{_short(tokens)}"
     parts = [
-        (session.agent.name, "dim"),
+        (session.agent.display_name or session.agent.name, "dim"),
         (model or translate("terminal.no_model", settings.lang), "dim"),
         (settings.mode, _MODE_STYLES[settings.mode]),
         *([("sandbox", "yellow")] if settings.sandbox else []),  # commands there need no approval

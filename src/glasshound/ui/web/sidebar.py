@@ -93,7 +93,7 @@ class SidebarState(Struct):
     help: dict[str, str] = {}
     title: str = ""
     folder: str | None = None
-    agents: list[str] = []
+    agents: list[tuple[str, str]] = []  # each label and name
     local: bool = False
     reads: Collection[MediaKind] = ()
     examples: Collection[str] = ()
@@ -141,7 +141,7 @@ def _fill(state: SidebarState, options: SessionOptions, backend: str, info: Sess
     folder = options.folder_for(info)
     state.folder = str(folder)
     settings, extensions = load_settings(folder)[0], Extensions.without_session(folder)
-    state.agents = list(extensions.agents())
+    state.agents = [(agent.label, name) for name, agent in extensions.agents().items()]
     agent = extensions.agent(options.agent or (info and info.agent) or settings.default_agent)
     for key, value in {**agent.model_settings, **options.settings}.items():
         settings = settings.changed(key, value)

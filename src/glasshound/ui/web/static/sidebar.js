@@ -48,7 +48,7 @@ async function setMode(mode) {
 
 let lastProblem = "";
 const show = latestOnly((known) => {
-  if (String(known.agents) !== String(sidebarState.agents)) byId("agent").replaceChildren(...known.agents.map((name) => new Option(name)));
+  if (String(known.agents) !== String(sidebarState.agents)) byId("agent").replaceChildren(...known.agents.map((pair) => new Option(...pair)));
   sidebarState = known;
   retitle(known.title || undefined);
   fill();
