@@ -131,6 +131,8 @@ def test_cursors_rules_keep_their_kinds(rig):
     rig.write(".cursor/rules/c.mdc", "---\ndescription: Releases\nglobs:\n---\nOn request.")
     assert texts(rig) == ["Always."]
     assert [code for _, code in fates(rig).values()] == [None, "rules.scoped", "rules.on_request"]
+    rig.write("CLAUDE.md", "The same in other words.")
+    assert texts(rig) == ["The same in other words."]
 
 
 def test_excludes_skip_files_but_a_project_cannot_exclude_the_users(rig):

@@ -131,10 +131,11 @@ class _Reader:
         self._read_one_of(together, [*replaced, *existing(place, forms.FALLBACKS if self._other_agents else ())], place)
         if not self._other_agents:
             return
-        used = None
+        # Beside a CLAUDE.md, the rules for Cursor or Copilot mostly say the same again.
+        used = next((file.name for file in together if file.name in forms.CLAUDE_MD), None)
         for name in forms.RULE_FOLDERS:
             for file in forms.markdown_files(f"{place}/{name}", _MARKDOWN):
-                if (used := used or name) == name:
+                if name in (forms.RULE_FOLDERS[0], used := used or name):
                     self._read(Rule(file, "", place), has_scope=True)
                 else:
                     self._note(file, "unused", "rules.replaced", other=used)

@@ -15,6 +15,7 @@ from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings, load_settings
 from glasshound.core.trust import Trust
 from glasshound.extensions.agents.agent import Agent, normalize_agent_name
+from glasshound.extensions.agents.built_in import AGENTS
 from glasshound.extensions.agents.loader import find_agents
 from glasshound.extensions.code_puppy.names import our_agent
 from glasshound.extensions.mcp.manager import McpManager
@@ -73,7 +74,8 @@ class Extensions:
         return find_agents(self.hooks, self.trust, self.warn)
 
     def agent(self, name: str) -> Agent:
-        agents = self.agents()
+        is_built_in = any(agent.name == normalize_agent_name(name) for agent in AGENTS)
+        agents = find_agents(self.hooks, self.trust, self.warn, claudes=not is_built_in)
         if agent := agents.get(normalize_agent_name(name)) or agents.get(our_agent(name)):
             return agent
         nearest_first = difflib.get_close_matches(normalize_agent_name(name)[:100], agents, len(agents), cutoff=0)

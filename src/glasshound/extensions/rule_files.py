@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -100,12 +101,17 @@ def without_repeats(text: str, earlier: Iterable[str]) -> str:
     for other in earlier:
         if text == other:
             return ""
-        if len(set(lines := text.split("\n")).intersection(other.split("\n"))) * 2 > len(set(lines)):
+        if len(_lines(text) & _lines(other)) * 2 > len(_lines(text)):
             known = set(_sections(other))
             # A heading with no text of its own stays, for the sections below it.
             new = [section for section in _sections(text) if section not in known or _is_heading(section)]
             text = "" if all(map(_is_heading, new)) else "\n\n".join(new)
     return text
+
+
+@lru_cache(maxsize=256)
+def _lines(text: str) -> frozenset[str]:
+    return frozenset(text.split("\n"))
 
 
 def _sections(text: str) -> list[str]:

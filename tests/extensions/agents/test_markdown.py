@@ -54,7 +54,8 @@ def test_a_markdown_agent_runs_with_just_its_tools(rig):
 def test_front_matter_as_people_write_it():
     text = (
         "---\nname: Code Checker\ndescription: Use it when: spelling matters. Examples:\\n\\n<example>\n"
-        'Context: a typo\nuser: "Fix it"\n</example>\ncolor: red\nTools: ["read", Bash(*), Write, MultiEdit]\n---\nCheck.'
+        'Context: a typo\nuser: "Fix it"\n</example>\ncolor: red\n'
+        'Tools: ["read", Bash(*), Write, MultiEdit]\n---\nCheck.'
     )
     agent = from_markdown(text, Path("a.md"), is_claudes=True)
     assert (agent.label, agent.description) == ("Code Checker (code-checker)", "Use it when: spelling matters.")

@@ -70,8 +70,9 @@ class _Folder(NamedTuple):
     untrusted_in: Path | None = None  # the repository, if the folder waits for trust
 
 
-def find_agents(hooks: Hooks, trust: Trust, warn: Notify) -> dict[str, Agent]:
-    folders = _folders(trust)
+def find_agents(hooks: Hooks, trust: Trust, warn: Notify, claudes: bool = True) -> dict[str, Agent]:
+    """Claude Code's agents can be hundreds. None binds a server or has a built-in name, so some callers skip them."""
+    folders = _folders(trust, claudes)
     allow_imports_from(home() / "agents")
     for folder in folders:
         if not (folder.is_claudes or folder.untrusted_in or folder.path == home() / "agents"):
@@ -98,7 +99,8 @@ def setup_items(trust: Trust, agents: Mapping[str, Agent]) -> Iterator[SetupItem
             if not agent:
                 yield SetupItem("agent", file.stem, file, "unused", LocalizedMessage("agents.no_front_matter"))
             elif folder.untrusted_in:
-                yield SetupItem("agent", agent.name, file, "untrusted", LocalizedMessage("agents.prompt_only"))
+                reason = LocalizedMessage("agents.prompt_only", {"folder": str(folder.path.parents[1])})
+                yield SetupItem("agent", agent.name, file, "untrusted", reason)
             elif (winner := agents.get(agent.name, agent)).source != agent.source:
                 reason = LocalizedMessage("agents.shadowed", _shadowing(agent, winner))
                 yield SetupItem("agent", agent.name, file, "unused", reason)
@@ -106,13 +108,13 @@ def setup_items(trust: Trust, agents: Mapping[str, Agent]) -> Iterator[SetupItem
                 yield from (SetupItem("agent", agent.name, file, "used", note) for note in agent.notes or [None])
 
 
-def _folders(trust: Trust) -> list[_Folder]:
+def _folders(trust: Trust, claudes: bool = True) -> list[_Folder]:
     """Return the folders of agents, by precedence. Claude Code's are looked for up to the top of the repository."""
     way = (trust.folder, *trust.folder.parents)
     root = next(filter(has_git, way), trust.folder)
     items = [(trust, ".glasshound/agents")] if project_files(trust.folder) else []
     users = [_Folder(home() / "agents")]
-    if trust.other_agents:
+    if claudes and trust.other_agents:
         users.append(_Folder(claude_home() / "agents", is_claudes=True))
         items += [(Trust(place), ".claude/agents") for place in way if place.is_relative_to(root)]
     trusted, untrusted = [], []

@@ -107,7 +107,8 @@ def _with_model(agent: Agent, model: str, is_claudes: bool) -> Agent:
 def _with_tools(agent: Agent, fields: dict[str, Any], notes: list[LocalizedMessage]) -> Agent:
     listed, forbidden = fields.get("tools", fields.get("allowed_tools")), _entries(fields.get("disallowed_tools"))
     if isinstance(listed, dict):  # opencode's form, which switches tools off
-        listed, forbidden = None, [*forbidden, *(name for name, value in listed.items() if not _is_on(value))]
+        forbidden += [name for name, value in listed.items() if not _is_on(value)]
+        listed = None
     servers = _servers(fields.get("mcp_servers"), notes)
     denied = denied_tools(forbidden, notes)
     if listed is None or any(entry.lower() in _EVERY_TOOL for entry in items_of(listed)):

@@ -60,7 +60,7 @@ class McpManager:
         return servers
 
     def bindings(self, folder: Path, *also: Agent) -> Bindings:
-        agents = [*find_agents(self._hooks, Trust(folder), self._warn).values(), *also]
+        agents = [*find_agents(self._hooks, Trust(folder), self._warn, claudes=False).values(), *also]
         return Bindings(agents, self._warn, inactive_agent_text(folder, agents))
 
     async def close(self) -> None:
