@@ -10,7 +10,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.settings import Settings
 from glasshound.core.trust import Trust
 from glasshound.core.worktrees import NamedWorktree
-from glasshound.extensions.agents_md import Rules
+from glasshound.extensions.agents_md import Rulebook
 from glasshound.permissions.active_rules import ActiveRestrictions
 from glasshound.permissions.allow_rules import AllowRules
 from support.scripted import call, shell
@@ -153,7 +153,7 @@ def test_untracked_instructions_come_from_the_main_folder(rig, main):
     rig.write("CLAUDE.md", "Use tabs.")
     rig.write("lib/AGENTS.md", "Main's.")
     rig.write(side / "lib/AGENTS.md", "Its own.")
-    assert [section.text for section in Rules(side / "lib", Settings()).sections] == ["Use tabs.", "Its own."]
+    assert [section.text for section in Rulebook(side / "lib", Settings()).sections] == ["Use tabs.", "Its own."]
 
 
 def test_trust_holds_for_the_same_content_only(main):

@@ -4,14 +4,14 @@ import pytest
 
 from glasshound.core.settings import Settings
 from glasshound.core.trust import Trust
-from glasshound.extensions.agents_md import Rules, setup_items
+from glasshound.extensions.agents_md import Rulebook, setup_items
 from glasshound.extensions.rule_files import imports_in, matches, without_comments
 from support.driving import drive, of
 from support.scripted import call, say
 
 
 def texts(rig, **settings):
-    return [section.text for section in Rules(rig.project, Settings(**settings)).sections]
+    return [section.text for section in Rulebook(rig.project, Settings(**settings)).sections]
 
 
 def fates(rig):
@@ -57,7 +57,7 @@ def test_imports_stop_at_a_cycle_and_at_the_depth_limit(rig):
     rig.write("CLAUDE.md", "Top. @d/1.md @gone.md @alice")
     for number in range(1, 6):
         rig.write(f"d/{number}.md", f"Level {number}. @{number + 1}.md @../CLAUDE.md")
-    rules = Rules(rig.project, Settings())
+    rules = Rulebook(rig.project, Settings())
     assert [one.text.split(".")[0] for one in rules.sections] == ["Top", *(f"Level {n}" for n in range(1, 5))]
     assert [warning.code for warning in rules.warnings] == ["rules.too_deep", "rules.missing"]
 
@@ -79,7 +79,7 @@ def test_a_secret_or_denied_file_is_never_imported(rig, name):
     (rig.project / "env.md").symlink_to(".env")
     rig.write(rig.home / "allow_rules.txt", "deny read private/**\n")
     rig.write("CLAUDE.md", f"See @{name}")
-    rules = Rules(rig.project, Settings())
+    rules = Rulebook(rig.project, Settings())
     assert len(rules.sections) == 1
     assert [warning.code for warning in rules.warnings] == ["rules.denied" if "private" in name else "rules.secret"]
 

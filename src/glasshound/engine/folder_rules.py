@@ -11,7 +11,7 @@ from glasshound.core.files import real_path
 from glasshound.core.messages import Json, ToolMessage
 from glasshound.engine.listings import quoted
 from glasshound.engine.turn import Turn
-from glasshound.extensions.agents_md import Rule, is_ignored
+from glasshound.extensions.agents_md import RuleFile, is_ignored
 from glasshound.tools.base import Tool
 from glasshound.tools.context import ToolContext
 
@@ -58,7 +58,7 @@ async def _is_ignored(turn: Turn, folder: Path) -> bool:
     return turn.folder in folder.parents and await asyncio.to_thread(is_ignored, folder, turn.folder)
 
 
-def _as_event(turn: Turn, rule: Rule, given: Mapping[str, str]) -> FolderRules | None:
+def _as_event(turn: Turn, rule: RuleFile, given: Mapping[str, str]) -> FolderRules | None:
     """Return None if the model has this rule. If it has the text from another file, it is only referred to that."""
     name = _name_of(turn, rule.file)
     text, limit = turn.recorder.secrets.mask(rule.text), int(4 * WINDOW_SHARE * turn.window)  # in bytes

@@ -28,7 +28,7 @@ from glasshound.engine.session_config import SessionConfig
 from glasshound.engine.sub_agents import run_sub_agent
 from glasshound.engine.turn import Turn, TurnServices, recover_interrupted_turn
 from glasshound.extensions.agents.agent import Agent
-from glasshound.extensions.agents_md import Rules
+from glasshound.extensions.agents_md import Rulebook
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.toolbox import Toolbox
 from glasshound.journal.recorder import Recorder
@@ -275,12 +275,12 @@ class Session:
     def denied_paths(self) -> Callable[[str], bool]:
         return self.approval_policy().denied_paths()
 
-    def rules(self) -> Rules:
+    def rules(self) -> Rulebook:
         """The rules as the next turn's model gets them."""
         window = 0
         with suppress(GlasshoundError):  # a turn reports a model that is missing or cannot be opened
             window = self.window
-        return Rules(self.folder, self.settings, self.approval_policy().restrictions, window)
+        return Rulebook(self.folder, self.settings, self.approval_policy().restrictions, window)
 
     def agents(self) -> dict[str, Agent]:
         return self.extensions.agents()

@@ -9,7 +9,7 @@ from glasshound.core.messages import PromptSection, ToolSpec
 from glasshound.core.settings import Settings
 from glasshound.engine.plugin_hooks.prompt import patch_prompts, plugin_sections
 from glasshound.extensions.agents.agent import Agent
-from glasshound.extensions.agents_md import Rules
+from glasshound.extensions.agents_md import Rulebook
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.skills.loader import normalize_skill_name
@@ -23,7 +23,13 @@ _RUN_SOURCES = ("identity", "thinking", _APPENDED)  # the sections that only sta
 
 
 async def assemble(
-    agent: Agent, settings: Settings, extensions: Extensions, skills: Skills, rules: Rules, model: str, prompt: str = ""
+    agent: Agent,
+    settings: Settings,
+    extensions: Extensions,
+    skills: Skills,
+    rules: Rulebook,
+    model: str,
+    prompt: str = "",
 ) -> tuple[list[PromptSection], PromptChanged | None]:
     """Return the sections, and the change if a plugin's patch also rewrote the user's prompt."""
     system = [PromptSection(f"agent:{agent.name}", agent.prompt)]

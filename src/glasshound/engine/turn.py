@@ -21,7 +21,7 @@ from glasshound.engine.approval_policy import ApprovalPolicy
 from glasshound.engine.open_models import OpenModels
 from glasshound.engine.stuck_detection import StuckDetector
 from glasshound.extensions.agents.agent import Agent
-from glasshound.extensions.agents_md import Rules
+from glasshound.extensions.agents_md import Rulebook
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.toolbox import Toolbox
@@ -130,8 +130,8 @@ class Turn:
         )
 
     @cached_property
-    def rules(self) -> Rules:
-        return Rules(self.folder, self.settings, self.services.policy.restrictions, self.window)
+    def rules(self) -> Rulebook:
+        return Rulebook(self.folder, self.settings, self.services.policy.restrictions, self.window)
 
     @property
     def tool_context(self) -> ToolContext:

@@ -34,7 +34,7 @@ _MARKDOWN = (".md", ".mdc")
 _UNLISTED = "More rules, for which there is no room here. Read those that bear on the task:"
 
 
-class Rule(NamedTuple):
+class RuleFile(NamedTuple):
     file: Path
     text: str
     folder: Path  # where it applies
@@ -42,7 +42,7 @@ class Rule(NamedTuple):
     is_first: bool = False  # of its folder
 
 
-class Rules:
+class Rulebook:
     """The rules of one turn. Those in `sections` hold everywhere, and `for_places` gives the rest."""
 
     def __init__(
@@ -59,7 +59,7 @@ class Rules:
         self.sections = self._fitted([rule for rule in reader.rules if not rule.globs], window)
         self.items, self.warnings = list(reader.items.values()), reader.warnings
 
-    def for_places(self, places: Collection[Path]) -> tuple[list[Rule], dict[Path, list[LocalizedMessage]]]:
+    def for_places(self, places: Collection[Path]) -> tuple[list[RuleFile], dict[Path, list[LocalizedMessage]]]:
         """Return the rules that work in these places brings, outermost first, and the warnings of each folder."""
         rules, warnings = list(self._scoped), {}
         for folder in _folders_to(self._folder, places):
@@ -69,7 +69,7 @@ class Rules:
             warnings[folder] = nested.warnings
         return [rule for rule in rules if not rule.globs or any(_covers(rule, place) for place in places)], warnings
 
-    def _fitted(self, rules: list[Rule], window: int) -> list[PromptSection]:
+    def _fitted(self, rules: list[RuleFile], window: int) -> list[PromptSection]:
         room = 4 * WINDOW_SHARE * window - sum(len(rule.text.encode()) for rule in rules if rule.is_first)  # in bytes
         sections, left_out = [], []
         for rule in rules:
@@ -88,7 +88,7 @@ class Rules:
 
 def setup_items(folder: Path, settings: Settings) -> list[SetupItem]:
     """List the rules files of a folder, of those above it and of the user, with what becomes of each."""
-    items = Rules(folder, settings).items
+    items = Rulebook(folder, settings).items
     listed, root = {item.file for item in items}, _root_of(folder)
     above = [file for place in root.parents for file in existing(place, (*forms.CLAUDE_MD, forms.LOCAL))]
     reason = LocalizedMessage("rules.above")
@@ -104,7 +104,7 @@ class _Reader:
         self.root = _root_of(folder)
         # A worktree has no copy of a file that git does not track.
         self._tops = [self.root, *filter(None, [main_checkout(self.root)])]
-        self.rules: list[Rule] = []
+        self.rules: list[RuleFile] = []
         self.items: dict[Path, SetupItem] = {}
         self.warnings: list[LocalizedMessage] = []
         self._read_as: dict[tuple[Path, tuple[str, ...]], Path] = {}  # by real path and globs
@@ -120,10 +120,10 @@ class _Reader:
             self._read_one_of([*filter(None, [find_agents_md(home())])], [], self._folder, is_users=True)
             return
         for file in existing(machine_files()[0].parent, forms.CLAUDE_MD[:1]):  # the administrator's
-            self._read(Rule(file, "", self._folder, is_first=True), is_users=True)
+            self._read(RuleFile(file, "", self._folder, is_first=True), is_users=True)
         self._read_one_of(*forms.users_files(), self._folder, is_users=True)
         for file in forms.markdown_files(claude_home() / "rules"):
-            self._read(Rule(file, "", self._folder), is_users=True, has_scope=True)
+            self._read(RuleFile(file, "", self._folder), is_users=True, has_scope=True)
 
     def read_folder(self, place: Path) -> None:
         twins = [top / place.relative_to(self.root) for top in self._tops]
@@ -131,16 +131,17 @@ class _Reader:
         self._read_one_of(together, [*replaced, *existing(place, forms.FALLBACKS if self._other_agents else ())], place)
         if not self._other_agents:
             return
-        # Beside a CLAUDE.md, the rules for Cursor or Copilot mostly say the same again.
-        used = next((file.name for file in together if file.name in forms.CLAUDE_MD), None)
+        # Beside a CLAUDE.md with text of its own, the rules for Cursor or Copilot mostly say the same again.
+        with_text = (rule.file.name for rule in self.rules if rule.file in together)
+        used = next((name for name in with_text if name in forms.CLAUDE_MD), None)
         for name in forms.RULE_FOLDERS:
             for file in forms.markdown_files(f"{place}/{name}", _MARKDOWN):
                 if name in (forms.RULE_FOLDERS[0], used := used or name):
-                    self._read(Rule(file, "", place), has_scope=True)
+                    self._read(RuleFile(file, "", place), has_scope=True)
                 else:
                     self._note(file, "unused", "rules.replaced", other=used)
         if local := next((file for twin in twins for file in existing(twin, [forms.LOCAL])), None):
-            self._read(Rule(local, "", place))
+            self._read(RuleFile(local, "", place))
 
     def name_of(self, file: Path) -> str:
         return str(file.relative_to(self._folder) if file.is_relative_to(self._folder) else file)
@@ -159,12 +160,12 @@ class _Reader:
         """Read the files that go together, or else the first of the others."""
         files = together or others[:1]
         for file in files:
-            self._read(Rule(file, "", place, is_first=file is files[0]), is_users)
+            self._read(RuleFile(file, "", place, is_first=file is files[0]), is_users)
         for file in others:
             if file not in self.items:
                 self._note(file, "unused", "rules.replaced", other=self.name_of(files[0]))
 
-    def _read(self, rule: Rule, is_users: bool = False, has_scope: bool = False, hops: int = 0) -> None:
+    def _read(self, rule: RuleFile, is_users: bool = False, has_scope: bool = False, hops: int = 0) -> None:
         file, real = rule.file, real_path(rule.file)
         if first := self._read_as.get((real, ())) or self._read_as.get((real, rule.globs)):
             if file not in self.items:
@@ -196,7 +197,7 @@ class _Reader:
         for name in names:
             self._import(name, rule._replace(is_first=rule.is_first and only_imports and not names[1:]), is_users, hops)
 
-    def _import(self, name: str, parent: Rule, is_users: bool, hops: int) -> None:
+    def _import(self, name: str, parent: RuleFile, is_users: bool, hops: int) -> None:
         bases = (real_path(parent.file).parent, parent.file.parent)
         paths = [Path(os.path.normpath(base / expand_user(name))) for base in bases]
         file, source = next(filter(os.path.isfile, paths), None), self.name_of(parent.file)
@@ -211,7 +212,7 @@ class _Reader:
         else:
             self._read(parent._replace(file=file), is_users, hops=hops + 1)
 
-    def _check(self, rule: Rule, real: Path, is_users: bool, is_import: bool) -> None:
+    def _check(self, rule: RuleFile, real: Path, is_users: bool, is_import: bool) -> None:
         """Raise for a file that may not be sent to the provider."""
         file, is_markdown = rule.file, real.suffix.lower() in _MARKDOWN
         is_inside = any(map(real.is_relative_to, self._tops))
@@ -246,7 +247,7 @@ class _Reader:
         projects = [file for top in {self._folder, *self._tops} for file in existing(top, PROJECT_FILES)]
         return list(_excludes_in(machine_files())), list(_excludes_in(projects))
 
-    def _add(self, rule: Rule) -> None:
+    def _add(self, rule: RuleFile) -> None:
         earlier = [other.text for other in self.rules if other.globs in ((), rule.globs)]
         if text := forms.without_repeats(rule.text, earlier):
             self.rules.append(rule._replace(text=text))
@@ -281,7 +282,7 @@ def _excludes_in(files: Iterable[Path]) -> Iterator[str]:
             yield from items_of(read_config_json(file).get("claudeMdExcludes"))
 
 
-def _covers(rule: Rule, place: Path) -> bool:
+def _covers(rule: RuleFile, place: Path) -> bool:
     is_file_there = place.is_relative_to(rule.folder) and not os.path.isdir(place)  # noqa: PTH112 (never raises)
     return is_file_there and forms.matches(rule.globs, str(place.relative_to(rule.folder)))
 

@@ -28,7 +28,7 @@ _IMPORTS = rf"(?m){_FENCE}|{_SPAN}|{_COMMENT}|(?<![^\s(\[*_])@(?P<path>(?:\\ |[^
 _HEADINGS = rf"(?m){_FENCE}|(?P<heading>^#{{1,6}} )"
 
 
-class Scope(NamedTuple):
+class RuleScope(NamedTuple):
     """When a file of a rules folder applies."""
 
     globs: tuple[str, ...] = ()  # always, if there are none
@@ -66,13 +66,13 @@ def markdown_files(top: Path | str, suffixes: tuple[str, ...] = (".md",)) -> lis
     return files
 
 
-def split_scope(text: str, file: Path) -> tuple[Scope, str]:
+def split_scope(text: str, file: Path) -> tuple[RuleScope, str]:
     """Read Claude Code's `paths`, Cursor's `globs` and `alwaysApply`, or Copilot's `applyTo`. Also returns the body."""
     fields, body = split_frontmatter(text, file)
     globs = tuple(glob for key in ("paths", "globs", "applyto") for glob in items_of(fields.get(key)))
     if str(fields.get("alwaysapply")).lower() == "true" or {"**", "**/*"} & set(globs):
-        return Scope(), body
-    return Scope(globs, on_request=not globs and file.name.lower().endswith((".mdc", ".instructions.md"))), body
+        return RuleScope(), body
+    return RuleScope(globs, on_request=not globs and file.name.lower().endswith((".mdc", ".instructions.md"))), body
 
 
 def matches(globs: Iterable[str], path: str) -> bool:

@@ -17,7 +17,7 @@ from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import load_settings, settings_file
 from glasshound.core.trust import Trust
-from glasshound.extensions.agents_md import Rules
+from glasshound.extensions.agents_md import Rulebook
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.language_servers.catalog import known_servers, servers_for, what_to_install
 from glasshound.extensions.mcp.config import read_entries
@@ -106,7 +106,7 @@ def _model(args: Namespace) -> Iterator[_Finding]:
 
 
 def _project(args: Namespace) -> Iterator[_Finding]:
-    rules = Rules(Path.cwd(), load_settings(Path.cwd())[0])
+    rules = Rulebook(Path.cwd(), load_settings(Path.cwd())[0])
     for section in rules.sections:
         yield "ok", LocalizedMessage("cli.rules_ok", {"path": section.source.removeprefix("rules:")})
     yield from (("note", warning) for warning in rules.warnings)
