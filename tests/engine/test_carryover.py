@@ -5,6 +5,7 @@ import pytest
 
 from support.driving import drive, of, open_session, play
 from support.scripted import call, say, shell
+from support.skills import play_command
 
 
 def skill(rig, name, body):
@@ -55,8 +56,7 @@ def test_a_skill_that_the_user_invoked_outlives_compaction_and_a_popped_one_does
 
     async def turns():
         async with open_session(rig) as session:
-            prompt = session.extensions.skills(session.settings).prompt_for("shipping", "")
-            await play(rig, session, say("ok"), prompt=prompt)
+            await play_command(rig, session, "/shipping", say("ok"))
             await play(rig, session, skill(rig, "jam", "Boil the damsons."), say("ok"))
             session.history.pop()
             await session.compact()
@@ -93,8 +93,7 @@ def test_a_users_own_skill_that_was_too_large_to_keep_can_be_loaded_again(rig):
         async with open_session(rig) as session:
             await play(rig, session, call("activate_skill", skill_name="epic"), say("ok"))
             assert "A long tale." not in rig.sent("tool")[-1]
-            prompt = session.extensions.skills(session.settings).prompt_for("epic", "")
-            await play(rig, session, say("ok"), prompt=prompt)
+            await play_command(rig, session, "/epic", say("ok"))
             await session.compact()
             await play(rig, session, call("activate_skill", skill_name="epic"), say("ok"))
 

@@ -8,12 +8,27 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from glasshound.core.i18n import translate
-from glasshound.ui.commands import skills
-from support.driving import open_session
+from glasshound.ui.commands import custom, skills
+from support.driving import open_session, play
 
 
 def skill_text(name, description="Does a thing", body="Do it."):
     return f"---\nname: {name}\ndescription: {description}\n---\n{body}\n"
+
+
+async def play_command(rig, session, line, *script, react=None):
+    outcome = await custom.run_if_named(session, line)
+    return await play(rig, session, *script, prompt=outcome.prompt, handover=outcome.handover, react=react)
+
+
+def drive_command(rig, line, *script, react=None, **options):
+    """As `drive`, for a skill or a Markdown command."""
+
+    async def turn():
+        async with open_session(rig, interactive=react is not None, **options) as session:
+            return await play_command(rig, session, line, *script, react=react)
+
+    return asyncio.run(turn())
 
 
 def zipped(members, compression=zipfile.ZIP_DEFLATED):

@@ -52,6 +52,15 @@ class Constraints(Struct, frozen=True, omit_defaults=True):
     output_schema: Json | None = None  # the JSON Schema that the reply must fit
 
 
+class Invoked(Struct, frozen=True, omit_defaults=True):
+    """The skill or Markdown command that a prompt was made from."""
+
+    name: str  # `skill:NAME` or `command:NAME`
+    arguments: str
+    file: str
+    deny: tuple[str, ...] = ()  # rules that hold for the turn
+
+
 class RunStart(Event, tag="run_start"):
     harness: str
     agent: str
@@ -69,6 +78,7 @@ class RunStart(Event, tag="run_start"):
     constraints: Constraints | None = None
     skill: str | None = None  # the skill that the user invoked, whose instructions the prompt holds
     returns_to: tuple[str, str] | None = None  # the session's agent and model, if another agent takes just this turn
+    invoked: Invoked | None = None
 
 
 class Fork(Event, tag="fork"):
@@ -269,6 +279,7 @@ class ToolCall(Event, tag="tool_call"):
     name: str
     arguments: Json
     called: str | None = None  # the name that the model wrote, if the call was translated
+    embedded_in: str | None = None  # the skill or command that made the call, where the model did not
 
 
 class ApprovalRequest(Event, tag="approval_request"):

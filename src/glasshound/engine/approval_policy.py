@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -57,6 +58,19 @@ class ApprovalPolicy:
         self.allow_rules.all()
         self.restrictions.all()
         return self.restrictions.problems
+
+    def allow(self, rules: Sequence[str]) -> None:
+        """Add a skill's `allowed-tools`. A rule that has no equal here allows nothing."""
+        from glasshound.permissions.given_rules import as_allow_rules
+
+        for rule in rules:
+            with suppress(GlasshoundError):
+                self.allow_rules.given = [*self.allow_rules.given, *as_allow_rules(rule)]
+
+    def restrict(self, rules: Sequence[str], file: Path) -> None:
+        """Add a skill's `disallowed-tools`. Raise for a rule that cannot be read."""
+        for rule in rules:
+            self._restrictions.add(rule, file)
 
     def ruling(self, tool: Tool, arguments: Json, called: str, paths: Mapping[str, Path] = {}) -> "Ruling | None":
         """Return the strictest deny or ask rule that applies to a call. `called` is the name that the model used."""

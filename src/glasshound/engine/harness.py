@@ -49,6 +49,15 @@ async def run_harness(turn: Turn) -> StopReason:
         prompt = turn.start.prompt
         if turn.parent is None and turn.has_new_prompt:
             prompt = await submit_prompt(turn.hooks, turn.start, turn.recorder.publish)
+        if turn.invocation:
+            from glasshound.engine.skill_use import expand_prompt
+            from glasshound.engine.tool_calls import ToolExecutor
+
+            prompt = await expand_prompt(turn, turn.invocation, prompt, ToolExecutor(turn).run_embedded)
+        elif turn.fork:
+            from glasshound.engine.skill_use import restore_restrictions
+
+            restore_restrictions(turn)
         harness = get_harness(turn.start.harness)
         if harness.prepare:
             await harness.prepare(turn, prompt)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Constraints, RunStart
@@ -14,6 +15,9 @@ from glasshound.core.messages import PromptSection
 from glasshound.engine.pending_fork import PendingFork
 from glasshound.journal.queries import events_of
 from glasshound.journal.store import Journal, SessionInfo
+
+if TYPE_CHECKING:
+    from glasshound.extensions.skills.invocation import Invocation
 
 TASK_PREFIX = "glasshound-task-"  # of the temporary folder in which a batch runs a task
 
@@ -94,7 +98,16 @@ def existing_folder(path: Path, base: Path = Path()) -> Path:
 
 @dataclass(frozen=True)
 class Handover:
-    """One turn goes to another agent, with its own model if it has one. The session keeps its agent."""
+    """One turn goes to another agent, with its own model if it has one, or follows a skill or a Markdown command.
 
-    agent: str
+    The session keeps its agent and its model.
+    """
+
+    agent: str | None = None
     attached: tuple[PromptSection, ...] = ()
+    invocation: "Invocation | None" = None
+
+
+def typed_part(prompt: str, handover: Handover | None) -> str:
+    """Return what the user wrote of a prompt. The files that a command's own text mentions need approval."""
+    return handover.invocation.arguments if handover and handover.invocation else prompt

@@ -143,16 +143,25 @@ class Session:
         notices: list[Event] = []  # not sent through `notify`, which publishes each only once in a session
         if self.recorder.conversation.turn and self.journal.find(self.id).folder != str(self.folder):
             notices.append(Notice("resuming.other_folder", {"folder": str(self.folder)}))
-        agent = self.extensions.agent(handover.agent) if handover else config.agent
-        model = (agent.own_model(self.settings) if handover else None) or self.model_name
+        handover = handover or Handover()
+        agent = self.extensions.agent(handover.agent) if handover.agent else config.agent
+        model = (agent.own_model(self.settings) if handover.agent else None) or self.model_name
         if not config.user_chose_model:
             model = self._hooks.select_model(agent.name, model, text, notices)
         if not model and not config.options.interactive:  # otherwise the user is asked to choose
             model = config.use_default_model(notices.append)
+        own_model, invoked = model, None
+        if invocation := handover.invocation:
+            from glasshound.engine import skill_use
+
+            invoked = skill_use.recorded(invocation)
+            if model and not invocation.skill.forks:
+                model = skill_use.chosen_model(invocation.skill, model, self.extensions, self.models, self.settings)
         if model:
             await self.models.fetch_keys(model)
             self._require_idle()  # another turn may have begun meanwhile
-        turn = self._new_turn(agent, model, planning=plan and not handover)
+        turn = self._new_turn(agent, model, planning=plan and not handover.agent)
+        turn.invocation, is_lent = invocation, handover.agent or model != own_model
         attached, media = read_attachments(attach, turn, notices.append)
         if repeated:  # a file that was just read again replaces its recorded copy
             fresh = {section.source for section in attached} | {one.name for one in media}
@@ -167,9 +176,10 @@ class Session:
             folder=str(self.folder),
             mode=turn.settings.mode,
             sandbox=turn.settings.sandbox,
-            skill=turn.skills.invoked_by(text),
-            attached=(*self.pending_attachments, *(handover.attached if handover else ()), *attached),
-            returns_to=(config.agent.name, self.model_name or str(model)) if handover else None,
+            skill=invocation.loaded_skill if invocation else None,
+            invoked=invoked,
+            attached=(*self.pending_attachments, *handover.attached, *attached),
+            returns_to=(config.agent.name, self.model_name or str(model)) if is_lent else None,
             media=media,
             settings=inheritable_settings(config.overrides),
             constraints=turn.recorded_constraints,

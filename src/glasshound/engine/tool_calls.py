@@ -2,6 +2,7 @@
 
 import asyncio
 import difflib
+import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ import msgspec
 
 from glasshound.core.crash_log import report_crash
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import Notice, Outcome, Question, ToolOutput, ToolResult, ToolStart
+from glasshound.core.events import Notice, Outcome, Question, ToolCall, ToolOutput, ToolResult, ToolStart
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import Json, Media, ToolCallRequest
 from glasshound.core.private_keys import without_private_keys
@@ -53,6 +54,13 @@ class ToolExecutor:
                 await self._run_concurrently(batch)
         places, self._places = self._places, []
         await give_folder_rules(self._turn, places)
+
+    async def run_embedded(self, skill: str, name: str, arguments: Json) -> ToolResult:
+        """Run a call that a skill's text asks for. The model did not make it, and gets no result for it."""
+        call = ToolCallRequest(f"embedded_{secrets.token_hex(6)}", name, arguments)
+        self._publish(ToolCall(call.id, name, arguments, embedded_in=skill))
+        work = await self._start(self._turn.resolve_call(call))
+        return self._publish(work if isinstance(work, ToolResult) else await work)
 
     async def _run_concurrently(self, written: list[ToolCallRequest]) -> None:
         calls = list(map(self._turn.resolve_call, written))  # again: an earlier call may have made the file it names
@@ -201,6 +209,12 @@ class _CallHost:
 
     async def run_sub_agent(self, task: SubAgentTask) -> tuple[str, bool]:
         return await self.turn.services.run_sub_agent(self.turn, self.call.id, task)
+
+    async def use_skill(self, name: str, arguments: str) -> tuple[str, bool]:
+        from glasshound.engine.skill_use import activate
+
+        turn = self.turn
+        return await activate(turn, turn.skills.enabled[name], arguments, ToolExecutor(turn).run_embedded)
 
     def store_image(self, path: Path) -> Media:
         return store_media(path, "image", self.turn, self.turn.recorder.publish)

@@ -32,6 +32,7 @@ from glasshound.models.catalog import require_price
 from glasshound.tools.context import SubAgentTask, ToolContext
 
 if TYPE_CHECKING:
+    from glasshound.extensions.skills.invocation import Invocation
     from glasshound.tools.dialects.incoming import Resolved
 
 POLL_SECONDS = 0.1
@@ -68,6 +69,7 @@ class Turn:
     parent: "Turn | None" = None  # of a sub-agent's turn
     planning: bool = False  # whether a plan still has to be approved
     fork: events.Fork | None = None  # set when it continues another session's turn
+    invocation: "Invocation | None" = None  # the skill or command that the user started it with
     forced_prefix: ForcedPrefix | None = None  # of the next output only
     constraints: events.Constraints = field(default_factory=events.Constraints)
     system: Sequence[PromptSection] = ()

@@ -150,6 +150,8 @@ class Conversation:
                     self.exchanges[-1].carry(Carryover({event.skill: event.prompt}))
             case events.PromptChanged() if self.running:
                 self._replace_prompt(self.running, event.prompt)
+                if self.running.skill and (exchange := self.prompt):
+                    exchange.carry(Carryover({self.running.skill: event.prompt}))
             case events.Fork() if self.running:
                 self._fork(self.running, event)
             case events.Orientation():
@@ -176,6 +178,9 @@ class Conversation:
                 self._add(event, ModelMessage(event.reply, event.thinking, event.calls, event.author, event.echo))
                 self.open_calls = {call.id: OpenCall(call) for call in event.calls}
                 self.call_ids.update(self.open_calls)
+            case events.ToolCall(embedded_in=str()):
+                call = ToolCallRequest(event.call_id, event.name, event.arguments)
+                self.open_calls[call.id] = OpenCall(call, event)
             case events.ToolCall():
                 self.open_calls[event.call_id].announced = event
             case events.ToolStart():
@@ -244,8 +249,11 @@ class Conversation:
             self._mark_attached_read(self.running)
 
     def _add_result(self, result: events.ToolResult) -> None:
-        called = self.open_calls.pop(result.call_id).call.name  # Gemini checks that a result has the name of its call
+        opened = self.open_calls.pop(result.call_id)
+        called = opened.call.name  # Gemini checks that a result has the name of its call
         self.changed_at.update(dict.fromkeys(result.changed, result.time))
+        if opened.announced and opened.announced.embedded_in:  # the model reads it within the skill's text
+            return
         # The model wrote all of a step's calls before it saw any result, so a read counts only once the step is over.
         self.seen.update(result.seen if result.edit_diff else versions_only(result.seen))
         self._seen_in_step.update(result.seen)

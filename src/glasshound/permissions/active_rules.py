@@ -37,6 +37,17 @@ class ActiveRestrictions:
         self._own_file = str(rules_file())
         self._contents: list[bytes | None] | None = None
         self._rules: list[Restriction] = []
+        self._added: list[Restriction] = []
+
+    def add(self, rule: str, file: Path) -> None:
+        """Deny what a rule in Claude Code's form matches, from now on."""
+        from glasshound.permissions.claude_code import parse_restriction
+
+        try:
+            self._added.append(parse_restriction("deny", rule, file, self.folder, self.folder))
+        except ValueError as error:
+            raise GlasshoundError("skills.bad_rule", path=file, rule=rule) from error
+        self._contents = None
 
     def all(self) -> list["Restriction"]:
         """Raises GlasshoundError if a file that may hold a deny rule cannot be read."""
@@ -44,6 +55,7 @@ class ActiveRestrictions:
             self.problems = []
             self._rules = [
                 *self._given_rules(),
+                *self._added,
                 *self._own_rules(),
                 *(rule for file in self._claude_files for rule in self._claude_rules(file)),
             ]

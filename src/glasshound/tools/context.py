@@ -37,6 +37,9 @@ class ToolHost(Protocol):
     async def run_sub_agent(self, task: SubAgentTask) -> tuple[str, bool]:
         """Return the sub-agent's report, and whether it finished."""
 
+    async def use_skill(self, name: str, arguments: str) -> tuple[str, bool]:
+        """Put a skill's rules in force. Return its instructions and true, or its sub-agent's report and false."""
+
     def store_image(self, path: Path) -> Media:
         """Store an image in the journal, in a form that the model can read. Raise if the model has no vision."""
 

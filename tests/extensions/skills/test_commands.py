@@ -273,3 +273,28 @@ def test_a_repository_is_capped_too(rig):
     refused(rig, f"install {commit(rig.project / 'repo')}", "100,000,000 bytes")
     rig.write("repo/zeros", random.Random(0).randbytes(50_100_000))
     refused(rig, f"install {commit(rig.project / 'repo')}", "larger than 50,000,000")
+
+
+def test_with_no_name_all_skills_are_switched(rig):
+    slash_skills(rig, "disable glasshound")
+    assert "Skills are off" in slash_skills(rig, "disable")
+    assert not load_settings()[0].skills_enabled
+    assert "except: glasshound" in slash_skills(rig, "enable")
+    assert "All skills are on" in slash_skills(rig, "enable")
+    assert load_settings()[0].skills_enabled
+    assert not load_settings()[0].disabled_skills
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("line", "answers"),
+    [("install {}", ["b"]), ("browse {}", ["b"]), ("install {}/tree/main/skills/b", [])],
+)
+def test_a_git_collection_with_no_catalog_is_browsed(rig, site, line, answers):
+    rig.write("from/skills/a/SKILL.md", skill_text("a"))
+    rig.write("from/skills/b/SKILL.md", "---\ndescription: d\nallowed-tools: Bash\n---\n")
+    local, url = commit(rig.project / "from"), f"{site.url}/team/skills"
+    subprocess.run(["git", "branch", "-M", "main"], cwd=rig.project / "from", check=True)
+    rig.write(rig.home.parent / ".gitconfig", f'[url "{local}"]\ninsteadOf = {url}\n')
+    assert "it gets allowed-tools: Bash" in slash_skills(rig, line.format(url), *answers)
+    assert held(rig) == ["b/SKILL.md"]

@@ -14,7 +14,7 @@ from glasshound.extensions.skills.library import Skills
 from support import ROOT
 from support.driving import drive, of, outcomes
 from support.scripted import call, say, tool_names
-from support.skills import skill_text
+from support.skills import drive_command, skill_text
 
 PACKAGE = Path(glasshound.__file__).resolve().parent
 DOCS = ROOT / "docs"
@@ -146,18 +146,53 @@ def test_what_a_model_is_sent_is_bounded(rig):
         rig.write(f"skills/s0/files/{n}.txt", "")
     skills = scan(rig)[0]
     summary = [piece.text for piece in skills.summary(CODER)]
-    assert len("\n\n".join(summary)) < 8200 and f"Find {121 - len(summary) + 2} more" in summary[-1]
-    listing = skills.list_or_search_skills(None)
+    assert len("\n\n".join(summary)) < 8200
+    assert len(summary) == 123
+    assert len(skills.list_or_search_skills(None)) < 16_200
+    listing = skills.list_or_search_skills(None, "word")
     assert len(listing) < 16_200 and "more are left out" in listing
-    loaded = skills.activate_skill(None, "s0").text
+    drive(rig, call("activate_skill", skill_name="s0"), say("ok"))
+    loaded = rig.sent("tool")[0]
     assert "x" * 50_000 + "\n\nCut at" in loaded and loaded.count(".txt") == 100 and "There are more" in loaded
+
+
+@pytest.mark.parametrize(("count", "listed"), [(256, 256), (500, 380)])
+def test_each_of_many_skills_can_be_found(rig, count, listed):
+    names = [f"fruit-preserves-{n:03}" for n in range(count)]
+    for n, name in enumerate(names):
+        rig.write(f".claude/skills/{name}/SKILL.md", skill_text(name, "Boils and sieves. " * 10 + f"For quince{n}x."))
+    drive(rig, call("list_or_search_skills", query=f"quince{count - 1}x"), say("ok"))
+    assert sum(name in rig.system() for name in names) == listed
+    assert rig.sent("tool")[0].startswith(f"- {names[-1]}: ")
+    assert "list_or_search_skills" in tool_names(rig.model.requests[0])
+    assert sum(len(section.text) for section in scan(rig)[0].summary(CODER)) < 8200
+
+
+def test_other_agents_skills_are_found_up_to_the_repositorys_root_and_in_the_home(rig):
+    top, user = rig.project, rig.home.parent
+    (top / ".git").mkdir()
+    rig.project = rig.write("apps/web/x", "").parent
+    places = [user / ".claude", user / ".agents", rig.project / ".claude", top / "apps/.agents", top / ".claude"]
+    for n, place in enumerate([*places, top.parent / ".claude"]):
+        rig.write(place / f"skills/s{n}/SKILL.md", "---\nname: A Label\n---\n# Sorts quinces\nSort.")
+        rig.write(place / "skills/copied/SKILL.md", skill_text("copied"))
+    notes = rig.write(user / ".claude/skills/s0/notes.md", "A note.")
+    skills, said = scan(rig)
+    assert list(skills.enabled) == ["copied", "s0", "s1", "s2", "s3", "s4", "glasshound"]
+    assert (skills.enabled["s4"].description, said) == ("Sorts quinces", "")
+    assert list(scan(rig, other_agents=False)[0].enabled) == ["glasshound"]
+    assert outcomes(drive(rig, call("read_file", file_path=str(notes)), say("ok"), mode="ask")) == ["ok"]
+
+
+def test_the_listing_says_when_to_use_a_skill_and_on_which_files(rig):
+    skills = with_field(rig, "when_to_use: On Fridays\npaths:\n  - **/*.tf")
+    assert skills.enabled["deploy"].description == "(Only for files matching **/*.tf) Ships to quince On Fridays"
 
 
 def test_a_slash_prompt_holds_the_body_and_the_request(rig):
     rig.write("skills/a/SKILL.md", skill_text("a"))
-    skills = scan(rig)[0]
-    assert skills.prompt_for("A", "{now}") == "Follow the skill a:\n\nDo it.\n\nMy request: {now}"
-    assert skills.prompt_for("b", "") is None
+    drive_command(rig, "/A {now}", say("ok"))
+    assert rig.sent("user") == ["Follow the skill a:\n\nDo it.\n\nMy request: {now}"]
 
 
 def test_skills_add_little_to_the_first_request(rig):
@@ -205,10 +240,10 @@ def test_a_skill_for_the_user_alone_is_kept_from_the_model(rig, value):
     assert "deploy" not in skills.list_or_search_skills(None)
     assert "deploy" not in skills.list_or_search_skills(None, "quince")
     with pytest.raises(GlasshoundError, match="Only the user"):
-        skills.activate_skill(None, "Deploy")
+        skills.named("Deploy")
     with pytest.raises(GlasshoundError, match=r"nearest: glasshound\."):
-        skills.activate_skill(None, "deplo")
-    assert "Ship it." in skills.prompt_for("deploy", "")
+        skills.named("deplo")
+    assert "deploy" in skills.for_user
 
 
 @pytest.mark.parametrize("value", ["false", '"False"', "no", ""])
@@ -218,8 +253,8 @@ def test_a_skill_that_does_not_bar_the_model_is_offered(rig, value):
 
 def test_a_skill_for_the_model_alone_is_no_command(rig):
     skills = with_field(rig, "user-invocable: false")
-    assert skills.prompt_for("deploy", "") is None
-    assert skills.activate_skill(None, "deploy").text == "Ship it."
+    assert "deploy" not in skills.for_user
+    assert skills.named("deploy").body == "Ship it."
 
 
 def test_a_skill_is_listed_then_loaded(rig):

@@ -176,7 +176,7 @@ async def _fetch(source: str | CatalogEntry, label: str, folder: Path, scratch: 
         raise GlasshoundError("skills.no_source", source=label)
     elif archive.name in loader.FILE_NAMES:
         return archive.parent.resolve()
-    stem = Path(source.name if isinstance(source, CatalogEntry) else re.split("[?#]", address)[0]).stem
+    stem = Path(source.name if isinstance(source, CatalogEntry) else re.split(r"[?#]|/SKILL\.md$", address)[0]).stem
     top, copier = scratch / "files" / (stem.strip(".") or "skill"), Copier()
     await in_thread(copier.unzip, archive, top, label)
     found.left_out += copier.left_out

@@ -1,7 +1,7 @@
 """The skills of one turn. A model sees only a name and a description until it asks for more."""
 
 import difflib
-from itertools import islice
+from bisect import bisect_right
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,20 @@ from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.registry import Notify
 from glasshound.core.settings import Settings
 from glasshound.extensions.agents.agent import Agent
-from glasshound.extensions.skills.loader import BUILT_IN, MAX_NAME, PACKAGE, Skill, find_skills, normalize_skill_name
+from glasshound.extensions.skills.loader import (
+    BUILT_IN,
+    MAX_DESCRIPTION,
+    MAX_NAME,
+    PACKAGE,
+    Skill,
+    find_skills,
+    normalize_skill_name,
+)
 from glasshound.tools.base import Observation, Tool
 from glasshound.tools.context import ToolContext
 
-SUMMARY_CHARACTERS, LISTING_CHARACTERS, BODY_CHARACTERS, LISTED_FILES = 8000, 16_000, 50_000, 100
+SUMMARY_CHARACTERS, LISTING_CHARACTERS = 8000, 16_000
+SHORTEST_DESCRIPTION = 40  # characters; fewer say no more than the name
 _HEADING = "Skills (call activate_skill when one fits):"
 
 
@@ -41,18 +50,22 @@ class Skills:
     def summary(self, agent: Agent) -> list[PromptSection]:
         if not (self._in_system_prompt and (skills := self._told_to(agent))):
             return []
-        shown = _within(skills, SUMMARY_CHARACTERS)
-        sections = [PromptSection("skills", _HEADING)]
-        sections += [PromptSection(f"skill:{skill.name}", _line(skill)) for skill in shown]
-        if more := len(skills) - len(shown):
-            sections.append(PromptSection("skills", f"Find {more} more with list_or_search_skills."))
+        sections, length = [PromptSection("skills", _HEADING)], _fitting_length(skills, SUMMARY_CHARACTERS)
+        if length >= SHORTEST_DESCRIPTION:
+            sections += [PromptSection(f"skill:{skill.name}", _line(skill, length)) for skill in skills]
+        else:
+            shown = _within([skill.name for skill in skills], SUMMARY_CHARACTERS)
+            more = [f"and {len(skills) - len(shown)} more"] if len(shown) < len(skills) else []
+            sections.append(PromptSection("skills", ", ".join([*shown, *more])))
+        if length < MAX_DESCRIPTION:
+            sections.append(PromptSection("skills", "list_or_search_skills searches their whole descriptions."))
         return sections
 
     def tools_for_prompt(self, agent: Agent) -> list[str]:
         """Return the tools that the model needs at once to use the skills that it is told of, or has to search for."""
         if not (skills := self._told_to(agent)):
             return []
-        all_shown = self._in_system_prompt and len(_within(skills, SUMMARY_CHARACTERS)) == len(skills)
+        all_shown = self._in_system_prompt and _fitting_length(skills, SUMMARY_CHARACTERS) == MAX_DESCRIPTION
         return ["activate_skill"] if all_shown else ["activate_skill", "list_or_search_skills"]
 
     def _told_to(self, agent: Agent) -> list[Skill]:
@@ -64,23 +77,18 @@ class Skills:
         ]
         return own if "activate_skill" in agent.unlisted_tools else []
 
-    def prompt_for(self, name: str, argument: str) -> str | None:
-        if not (skill := self.for_user.get(normalize_skill_name(name))):
-            return None
-        parts = [self._translate("skills.follow", name=skill.name), self._instructions(skill)]
-        return "\n\n".join([*parts, self._translate("skills.request", text=argument)] if argument.strip() else parts)
-
-    def invoked_by(self, prompt: str) -> str | None:
-        """Return the name of the skill from which `prompt_for` made this prompt, if it did."""
-        heading = prompt.partition("\n")[0]
-        names = (skill.name for skill in self.for_user.values() if skill.name in heading)
-        return next((name for name in names if heading == self._translate("skills.follow", name=name)), None)
-
-    def activate_skill(self, ctx: ToolContext, skill_name: str = "") -> Observation:
+    async def activate_skill(self, ctx: ToolContext, skill_name: str = "", arguments: str = "") -> Observation:
         """Load a skill's instructions, before you start a task that its description fits."""
-        name = normalize_skill_name(skill_name)[: MAX_NAME + 1]
+        name = self.named(skill_name).name
+        assert ctx.host, "skills exist only within a turn"
+        text, is_instructions = await ctx.host.use_skill(name, arguments)
+        return Observation(text, skill=name if is_instructions else None)
+
+    def named(self, skill_name: str) -> Skill:
+        """Return a skill that the model may use, or raise to say why there is none."""
+        name = normalize_skill_name(skill_name).removeprefix("/")[: MAX_NAME + 1]
         if (skill := self.enabled.get(name)) and (skill.for_model or skill.name in self.active):
-            return Observation(self._instructions(skill), skill=skill.name)
+            return skill
         if name in self.enabled:
             raise GlasshoundError("skills.is_the_users", name=name)
         if name in self.found:
@@ -93,30 +101,32 @@ class Skills:
         words = set((query or "").casefold().replace(",", " ").split()[:50])
         scored = [(_score(skill, words), skill) for skill in self.for_model.values()]
         matches = [skill for score, skill in sorted(scored, key=lambda pair: -pair[0]) if score or not words]
-        lines = [_line(skill) for skill in _within(matches, LISTING_CHARACTERS)]
+        length = MAX_DESCRIPTION if words else max(_fitting_length(matches, LISTING_CHARACTERS), SHORTEST_DESCRIPTION)
+        lines = _within([_line(skill, length) for skill in matches], LISTING_CHARACTERS)
         if more := len(matches) - len(lines):
             lines.append(self._translate("skills.more_matches", count=more))
         return "\n".join(lines) or self._translate("skills.no_match", count=len(self.for_model))
-
-    def _instructions(self, skill: Skill) -> str:
-        parts = [skill.body[:BODY_CHARACTERS] or skill.description]
-        if len(skill.body) > BODY_CHARACTERS:
-            parts.append(self._translate("skills.body_cut", limit=BODY_CHARACTERS, origin=skill.origin))
-        if files := [str(file) for file in islice(skill.files(), LISTED_FILES + 1)]:
-            more = [self._translate("skills.more_files", folder=skill.folder)] if files[LISTED_FILES:] else []
-            parts.append("\n".join([self._translate("skills.files"), *files[:LISTED_FILES], *more]))
-        return "\n\n".join(parts)
 
     def _translate(self, code: str, /, **data: Any) -> str:
         return translate(code, self._lang, **data)
 
 
-def _line(skill: Skill) -> str:
-    return f"- {skill.name}: {skill.description}"
+def _line(skill: Skill, length: int) -> str:
+    about = skill.description if len(skill.description) <= length else skill.description[: length - 1] + "…"
+    return f"- {skill.name}: {about}"
 
 
-def _within(skills: list[Skill], budget: int) -> list[Skill]:
-    return [skill for skill in skills if (budget := budget - len(_line(skill)) - 2) >= 0]
+def _fitting_length(skills: list[Skill], budget: int) -> int:
+    """Return how long a description may be if every skill is to have its line. Only the longest are cut."""
+
+    def size(length: int) -> int:
+        return sum(len(skill.name) + min(len(skill.description), length) + len("- : \n\n") for skill in skills)
+
+    return bisect_right(range(1, MAX_DESCRIPTION + 1), budget, key=size)
+
+
+def _within(lines: list[str], budget: int) -> list[str]:
+    return [line for line in lines if (budget := budget - len(line) - 2) >= 0]
 
 
 def _score(skill: Skill, words: set[str]) -> int:

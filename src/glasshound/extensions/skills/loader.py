@@ -1,17 +1,19 @@
 """Load skills: folders with a SKILL.md, or the same text from a plugin. If two share a name, the first wins."""
 
+import dataclasses
 import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice
-from glasshound.core.files import expand_user, home, read_config_text, real_path
-from glasshound.core.frontmatter import split_frontmatter
+from glasshound.core.files import expand_user, has_git, home, read_config_text, real_path
+from glasshound.core.frontmatter import items_of, split_frontmatter
 from glasshound.core.i18n import well_formed
+from glasshound.core.other_agents import claude_home
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.registry import Notify
 from glasshound.core.secrets import is_secret_file
@@ -22,6 +24,7 @@ PACKAGE = Path(__file__).resolve().parents[2]
 BUILT_IN = PACKAGE / "extensions/skills/built_in"
 MAX_NAME, MAX_DESCRIPTION = 64, 1024
 FILE_NAMES = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
+_OTHER_AGENTS = (".claude", ".agents")
 _FALSE = ("false", "no", "off", "n", "0")
 _NAME = re.compile(rf"\w[\w.-]{{0,{MAX_NAME - 1}}}")
 
@@ -38,6 +41,23 @@ class Skill:
     author: str = ""
     for_model: bool = True  # whether the model is told of it, and may activate it
     for_user: bool = True  # whether `/NAME` runs it
+    fields: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # its front matter
+    in_project: bool = False  # if so, what widens a permission waits for trust
+    is_command: bool = False
+
+    def field(self, key: str) -> Any:
+        return _field(self.fields, key)
+
+    @property
+    def forks(self) -> bool:
+        """Whether a sub-agent follows it."""
+        return _one_line(self.field("context")).lower() == "fork"
+
+    @property
+    def hint(self) -> str:
+        """What to type after its name. YAML takes `[file]` for a list."""
+        hint = self.field("argument-hint")
+        return f"[{', '.join(map(_one_line, hint))}]" if isinstance(hint, list) else _one_line(hint)
 
     def files(self) -> Iterator[Path]:
         """Skips hidden files, and links that lead outside."""
@@ -51,18 +71,43 @@ class Skill:
                     yield file
 
 
+class _Place(NamedTuple):
+    folder: Path
+    project: Path | None = None  # that its skills must stay inside
+    is_foreign: bool = False  # another agent's, where the folder names a skill and every field is optional
+
+
 def find_skills(folder: Path, settings: Settings, hooks: Hooks, warn: Notify) -> dict[str, Skill]:
     ranked = [
-        *(skill for place, project in _search_paths(folder, settings) for skill in _in_folder(place, project, warn)),
+        *(skill for place in _search_paths(folder, settings) for skill in _in_folder(place, warn)),
         *_from_plugins(hooks),
-        *(replace(s, body=s.body.replace("{package}", str(PACKAGE))) for s in _in_folder(BUILT_IN, None, warn)),
+        *(replace(s, body=s.body.replace("{package}", str(PACKAGE))) for s in _in_folder(_Place(BUILT_IN), warn)),
     ]
     found: dict[str, Skill] = {}
     for skill in ranked:
         winner = found.setdefault(skill.name, skill)
-        if winner is not skill and not (skill.folder and skill.folder == winner.folder):
+        # People link or copy one skill into each agent's folder.
+        is_copy = skill.fields == winner.fields and skill.body == winner.body and _shared(skill, winner)
+        if not is_copy and winner is not skill:
             warn(Notice("skills.shadowed", {"name": skill.name, "loser": skill.origin, "winner": winner.origin}))
     return found
+
+
+def _shared(*skills: Skill) -> bool:
+    folders = {skill.folder for skill in skills}
+    in_others = any(Path(skill.origin).parent.parent.parent.name in _OTHER_AGENTS for skill in skills)
+    return None not in folders and (len(folders) == 1 or in_others)
+
+
+def project_folders(folder: Path) -> list[Path]:
+    """Return the folder, and those above it up to its repository's root. A repository of dotfiles is no project."""
+    upwards = [folder, *folder.parents]
+    top = next(filter(has_git, upwards), folder)
+    return [folder] if real_path(Path.home()).is_relative_to(top) else upwards[: upwards.index(top) + 1]
+
+
+def first_line(body: str) -> str:
+    return body.strip().partition("\n")[0].lstrip("# ")
 
 
 def normalize_skill_name(text: str) -> str:
@@ -73,8 +118,12 @@ def skill_file(folder: Path) -> Path | None:
     return next((folder / name for name in FILE_NAMES if os.path.isfile(folder / name)), None)  # noqa: PTH113 (never raises)
 
 
-def from_file(file: Path) -> Skill:
+def from_file(file: Path, is_foreign: bool = False) -> Skill:
     fields, body = split_frontmatter(read_config_text(file), file)
+    if is_foreign:
+        fields["description"] = fields.get("description") or first_line(body)
+        if _NAME.fullmatch(normalize_skill_name(file.parent.name)):
+            fields["name"] = file.parent.name
     return from_fields(fields, body, str(file), file.parent.name, real_path(file.parent))
 
 
@@ -85,6 +134,9 @@ def from_fields(fields: Mapping[str, Any], body: str, origin: str, fallback: str
         raise GlasshoundError("skills.bad_name", path=origin, name=name[:100], limit=MAX_NAME)
     if not description:
         raise GlasshoundError("skills.no_description", path=origin)
+    description = " ".join(filter(None, [description, _one_line(_field(fields, "when_to_use"))]))
+    if paths := items_of(fields.get("paths")):
+        description = f"(Only for files matching {_one_line(', '.join(paths))}) {description}"
     if len(description) > MAX_DESCRIPTION:
         description = description[: MAX_DESCRIPTION - 1] + "…"
     given = fields.get("tags")
@@ -102,12 +154,19 @@ def from_fields(fields: Mapping[str, Any], body: str, origin: str, fallback: str
         author=author,
         for_model=not _flag(fields, "disable-model-invocation", default=False),
         for_user=_flag(fields, "user-invocable", default=True),
+        fields=fields,
     )
+
+
+def _field(fields: Mapping[str, Any], key: str) -> Any:
+    """People write `allowed-tools`, `allowed_tools` and `allowedTools`."""
+    spellings = (key.replace("_", "-").replace("-", joint) for joint in ("-", "_", ""))
+    return next((fields[one] for one in spellings if one in fields), None)
 
 
 def _flag(fields: Mapping[str, Any], key: str, *, default: bool) -> bool:
     """Anything but a clear "no" counts as yes, so that a typo cannot expose a skill to the model."""
-    value = fields.get(key, fields.get(key.replace("-", "_")))
+    value = _field(fields, key)
     return default if value in (None, "") else _one_line(value).lower() not in _FALSE
 
 
@@ -120,18 +179,24 @@ def user_skills_folder() -> Path:
     return home() / "skills"
 
 
-def _search_paths(folder: Path, settings: Settings) -> Iterator[tuple[Path, Path | None]]:
-    """Yield each folder of skills with the project that it must stay inside, if it belongs to one."""
+def _search_paths(folder: Path, settings: Settings) -> Iterator[_Place]:
+    project = real_path(folder)
     for given in settings.skill_directories:
         place = expand_user(given)
-        yield folder / place, None if place.is_absolute() or ".." in place.parts else real_path(folder)
-    yield user_skills_folder(), None
+        yield _Place(folder / place, None if place.is_absolute() or ".." in place.parts else project)
+    yield _Place(user_skills_folder())
     if own := project_files(folder):
-        yield own / "skills", real_path(folder)
-    yield folder / "skills", real_path(folder)
+        yield _Place(own / "skills", project)
+    yield _Place(folder / "skills", project)
+    if settings.other_agents:
+        users, folders = [claude_home() / "skills", Path.home() / ".agents/skills"], project_folders(project)
+        yield from (_Place(place, None, True) for place in users)
+        places = (parent / name / "skills" for parent in folders for name in _OTHER_AGENTS)
+        yield from (_Place(place, folders[-1], True) for place in places if place not in users)
 
 
-def _in_folder(place: Path, project: Path | None, warn: Notify) -> Iterator[Skill]:
+def _in_folder(where: _Place, warn: Notify) -> Iterator[Skill]:
+    place, project, is_foreign = where
     try:
         names = sorted(entry.name for entry in place.iterdir() if not entry.name.startswith("."))
     except (FileNotFoundError, NotADirectoryError):
@@ -143,17 +208,16 @@ def _in_folder(place: Path, project: Path | None, warn: Notify) -> Iterator[Skil
         try:
             if project and not _stays_inside(file, project):
                 raise GlasshoundError("skills.links_out", path=file)
-            yield from_file(file)
+            yield replace(from_file(file, is_foreign), in_project=bool(project))
         except GlasshoundError as error:
             warn(Notice(error.code, error.data))
 
 
 def _stays_inside(file: Path, project: Path) -> bool:
     """A cloned repository could link a skill to private files, and so have them sent to a provider."""
-    own = real_path(home())
-    in_home = own not in project.parents and any(real_path(path).is_relative_to(own) for path in (file, file.parent))
-    inside = real_path(file).is_relative_to(project) and real_path(file.parent).is_relative_to(project)
-    return inside and not in_home and not is_secret_file(real_path(file))
+    own, real = real_path(home()), [real_path(file), real_path(file.parent)]
+    in_home = own not in project.parents and any(path.is_relative_to(own) for path in real)
+    return all(path.is_relative_to(project) for path in real) and not in_home and not is_secret_file(real[0])
 
 
 def _from_plugins(hooks: Hooks) -> list[Skill]:

@@ -6,7 +6,7 @@ import re
 import time
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urljoin
+from urllib.parse import unquote, urljoin
 
 import msgspec
 from msgspec import Struct
@@ -20,6 +20,8 @@ MAX_CATALOG_BYTES, MAX_ARCHIVE_BYTES = 5_000_000, 50_000_000
 MAX_SECONDS, MAX_REDIRECTS = 120, 9
 # Rejects a host or user that starts with a hyphen, which ssh would read as an option, and `helper::address`.
 _GIT_URL = re.compile(r"(?:(?:https?|ssh|git)://(?:\w[^\s/@]*@)?[\w\[]|file:///|\w[\w.-]*@\w[\w.-]*:[\w~/])[^\0-\x1f]*")
+# The address of a folder's page on GitHub or GitLab: the repository, the branch and the path.
+_FOLDER_PAGE = re.compile(r"(https?://[^/]+/[^/]+/.+?)(?:/-)?/(?:tree|blob)/([^/?#]+)(/[^?#]*)?(?:[?#].*)?")
 
 
 class CatalogEntry(Struct):
@@ -99,12 +101,16 @@ async def zip_of_repository(url: str, scratch: Path) -> Path:
     if not _GIT_URL.fullmatch(url):
         raise GlasshoundError("skills.bad_git_url", source=without_login(url))
     clone, archive = scratch / "clone", scratch / "export" / "files.zip"
-    await _git(url, clone, "clone", "--quiet", "--bare", "--depth=1", "--template=", "--", url, str(clone))
+    options, tree = ["--quiet", "--bare", "--depth=1", "--template="], "HEAD"
+    if page := _FOLDER_PAGE.fullmatch(url):
+        url, tree = page[1], f"HEAD:{unquote(page[3] or '').removesuffix('SKILL.md').strip('/')}"
+        options.append(f"--branch={unquote(page[2])}")
+    await _git(url, clone, "clone", *options, "--", url, str(clone))
     (clone / "info").mkdir(exist_ok=True)
     # This outranks the repository's own attributes, which could name a filter to run.
     (clone / "info/attributes").write_text("* -filter -export-ignore -export-subst\n")
     archive.parent.mkdir()
-    await _git(url, archive.parent, "archive", "--format=zip", f"--output={archive}", "HEAD", git_dir=clone)
+    await _git(url, archive.parent, "archive", "--format=zip", f"--output={archive}", tree, git_dir=clone)
     return archive
 
 

@@ -41,6 +41,7 @@ class _Trajectory:
         self._tokens: list[events.Token | events.ReportedToken] = []
         self._summaries: list[Json] = []
         self._results: dict[str, Json] = {}  # by call
+        self._embedded: set[str] = set()  # the calls that skills made
         self._children: dict[str, str] = {}  # each sub-agent's session, by the call that started it
         for event in bundle.histories[session]:
             if isinstance(event, events.Token):
@@ -119,6 +120,8 @@ class _Trajectory:
                 self._answer_of(event).update(_output(event))
             case events.SubAgentStart() if self._bundle.histories[event.child]:
                 self._children[event.call_id] = event.child
+            case events.ToolCall(embedded_in=str()):
+                self._embedded.add(event.call_id)
             case events.ToolResult():
                 self._add_result(event)
             case events.Steering():
@@ -184,6 +187,8 @@ class _Trajectory:
             self._answer_of(end).update(metrics=_metrics(end, self._tokens), llm_call_count=1)
 
     def _add_result(self, event: events.ToolResult) -> None:
+        if event.call_id in self._embedded:  # its output is in the skill's text, and no step of the model made it
+            return
         child = self._children.get(event.call_id)
         result = self._results[event.call_id] = _present(
             source_call_id=event.call_id,

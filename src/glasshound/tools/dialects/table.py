@@ -149,7 +149,7 @@ DIALECTS: dict[str, tuple[ForeignTool, ...]] = {
         ForeignTool("AskUserQuestion", "ask_user_question", {"questions": "questions", "metadata": DROPPED}),
         ForeignTool("TodoWrite", "update_todos", {"todos": "todos"}),
         ForeignTool(
-            "Skill", "activate_skill", {"skill": "skill_name", "command": Converted("skill_name"), "args": NOTED}
+            "Skill", "activate_skill", {"skill": "skill_name", "command": Converted("skill_name"), "args": "arguments"}
         ),
         ForeignTool(
             "ToolSearch", "find_tools", {"query": "query", "max_results": DROPPED}, also=("list_or_search_skills",)

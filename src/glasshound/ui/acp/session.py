@@ -163,7 +163,7 @@ class AcpSession:
         theirs = custom.listing(self.session)
         ours = [command for command in registry.slash_commands(theirs) if command.in_editor]
         listed = [(one.name, self.translate(one.description), one.arguments) for one in ours]
-        listed += [(name, about[:200], "…") for name, about in theirs.items()]
+        listed += [(name, about, hint or "…") for name, hint, about in registry.custom_commands(theirs)]
         commands = [
             schema.AvailableCommand.model_validate(
                 {"name": name, "description": about, "input": {"hint": hint} if hint else None}

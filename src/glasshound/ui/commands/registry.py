@@ -3,7 +3,7 @@
 The commands that start a front end are in `ui/cli/front_ends.py`.
 """
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -86,7 +86,7 @@ lazy = Lazy()
 async def _show_help(frontend: "Frontend", _: str) -> None:
     custom = lazy.custom.listing(frontend.session)
     frontend.table([(command.usage, frontend.translate(command.description)) for command in slash_commands(custom)])
-    frontend.table([(f"/{name}", about[:200]) for name, about in custom.items() if not is_reserved(name)])
+    frontend.table([(f"/{name} {hint}".strip(), about) for name, hint, about in custom_commands(custom)])
     frontend.show_message("commands.keys")
 
 
@@ -212,6 +212,14 @@ def slash_commands(custom: Iterable[str]) -> list[Command]:
     """Return the built-in ones that no custom command of these names replaces."""
     replaced = {name.lower() for name in custom if not is_reserved(name.lower())}
     return [command for command in SLASH_COMMANDS if command.name not in replaced]
+
+
+def custom_commands(custom: Mapping[str, tuple[str, str, str]]) -> list[tuple[str, str, str]]:
+    """Return the name that reaches each custom command, the hint of its arguments, and its description."""
+    return [
+        (f"{kind}:{name}" if is_reserved(name.lower()) else name, hint[:80], about[:200])
+        for name, (about, hint, kind) in custom.items()
+    ]
 
 
 def is_reserved(name: str) -> bool:

@@ -11,6 +11,7 @@ from glasshound.insight.rewind.plan import RewindRequest, preview, rewind
 from glasshound.insight.rewind.restore import list_paths
 from glasshound.journal.conversation import as_forked
 from glasshound.journal.queries import events_of
+from glasshound.ui.commands import custom
 from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.commands.rewind import choose_paths_to_keep, show_preview
 
@@ -23,6 +24,12 @@ async def run_slash(frontend: Frontend, _: str) -> None:
     start = _start_to_retry(session)
     session.config.require_folder()
     session.config.open_model(session.model_name, session.settings)  # nothing is taken back if no turn could start
+    prompt, handover = start.prompt, Handover(start.agent) if start.returns_to else None
+    if start.invoked:  # its commands run again, under its rules
+        outcome = await custom.run(session, start.invoked.name, start.invoked.arguments)
+        if not (outcome and outcome.prompt):
+            raise GlasshoundError("commands.unknown", name=start.invoked.name)
+        prompt, handover = outcome.prompt, outcome.handover
     later = events_of(session.journal, session.id, Reminder, Steering, after=start.seq)
     said = [event for event in later if event.turn == start.turn]
     if start.turn not in session.recorder.conversation.rewound:
@@ -34,7 +41,7 @@ async def run_slash(frontend: Frontend, _: str) -> None:
         frontend.show_message("retry.steering", text="\n".join(steering))
     session.attach_again(start)
     planned = any(isinstance(event, Reminder) and event.cause == "turn.plan_first" for event in said)
-    frontend.send(start.prompt, planned, Handover(start.agent) if start.returns_to else None)
+    frontend.send(prompt, planned, handover)
 
 
 def _start_to_retry(session: Session) -> RunStart:

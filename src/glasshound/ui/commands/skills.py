@@ -9,6 +9,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.engine.session import Session
 from glasshound.extensions.skills import install
 from glasshound.extensions.skills.install import FoundSkills, in_thread
+from glasshound.extensions.skills.invocation import widening
 from glasshound.extensions.skills.library import Skills
 from glasshound.extensions.skills.loader import Skill, normalize_skill_name
 from glasshound.extensions.skills.remote import CatalogEntry, read_catalog, without_login
@@ -16,6 +17,8 @@ from glasshound.ui.commands.frontend import Choice, Frontend, confirm
 from glasshound.ui.commands.options import save_and_apply
 
 _CATALOG_URL = re.compile(r"https?://[^?#]+\.json(?:[?#].*)?", re.IGNORECASE)
+_FILE_URL = re.compile(r"[^?#]+\.(?:json|zip)(?:[?#].*)?", re.IGNORECASE)
+_NOT_A_CATALOG = ("skills.bad_catalog", "skills.cannot_fetch")
 _ALL = "*"
 
 
@@ -24,6 +27,9 @@ async def run_slash(frontend: Frontend, text: str) -> None:
     if not action:
         menu = [Choice(name, name, frontend.translate(f"skills.menu_{name}")) for name in ACTIONS]
         action = await frontend.choose(frontend.translate("skills.menu"), menu)
+    elif action.lower() in ("enable", "disable") and not rest.strip():
+        _switch_all(frontend, on=action.lower() == "enable")
+        return
     if (action := action.lower()) not in ACTIONS:
         raise GlasshoundError("commands.usage", usage=f"/skills [{' | '.join(ACTIONS)}]")
     if action in ("list", "enable", "disable") and not frontend.session.settings.skills_enabled:
@@ -60,6 +66,19 @@ def _state(skill: Skill) -> str:
     return "skills.user_only" if skill.for_user else "skills.off"
 
 
+def _switch_all(frontend: Frontend, *, on: bool) -> None:
+    """Switching off and on again keeps the choice of single skills. To enable them while they are on drops it."""
+    session = frontend.session
+    if on and session.settings.skills_enabled:
+        save_and_apply(session, "disabled_skills", [])
+    else:
+        save_and_apply(session, "skills_enabled", on)
+    if on and (still := session.settings.disabled_skills):
+        frontend.show_message("skills.on_except", names=", ".join(still))
+    else:
+        frontend.show_message("skills.all_on" if on else "skills.are_off")
+
+
 async def _set_enabled(frontend: Frontend, text: str, *, on: bool) -> None:
     skills = _skills(frontend.session)
     disabled = set(map(normalize_skill_name, frontend.session.settings.disabled_skills))
@@ -84,7 +103,13 @@ async def _frontmatter(frontend: Frontend, text: str) -> None:
 
 
 async def _browse(frontend: Frontend, url: str) -> None:
-    entries = await _catalog(frontend, url)
+    try:
+        entries = await _catalog(frontend, url)
+    except GlasshoundError as error:
+        if not url or _FILE_URL.fullmatch(url) or error.code not in _NOT_A_CATALOG:
+            raise
+        await _install_from(frontend, [url], pick=True, even_one=True)
+        return
     choices = [
         Choice(str(number), "/".join(filter(None, [entry.group, entry.name])), entry.description or "")
         for number, entry in enumerate(entries)
@@ -112,11 +137,13 @@ async def _install(frontend: Frontend, text: str) -> None:
         raise GlasshoundError("skills.not_in_catalog", name=source)
 
 
-async def _install_from(frontend: Frontend, sources: Sequence[str | CatalogEntry], *, pick: bool) -> None:
+async def _install_from(
+    frontend: Frontend, sources: Sequence[str | CatalogEntry], *, pick: bool, even_one: bool = False
+) -> None:
     async with install.open_sources(sources, frontend.session.folder) as offer:
         for error in offer.broken:
             frontend.show_message(error.code, **error.data)
-        skills = await _pick_skills(frontend, offer) if pick else list(offer.skills.values())
+        skills = await _pick_skills(frontend, offer, even_one) if pick else list(offer.skills.values())
         installed = await in_thread(install.installed)
         replaced = list(dict.fromkeys(path for skill in skills for path in installed.get(skill.name, ())))
         if not skills or (replaced and not await _confirm(frontend, "skills.replace", replaced)):
@@ -126,11 +153,14 @@ async def _install_from(frontend: Frontend, sources: Sequence[str | CatalogEntry
     if left_out:
         frontend.show_message("skills.left_out", count=len(left_out), names=", ".join(left_out[:10]))
     frontend.show_message("skills.installed", names=", ".join(skill.name for skill in skills))
+    for skill in skills:
+        if fields := widening(skill):
+            frontend.show_message("skills.installed_widens", name=skill.name, fields=fields)
 
 
-async def _pick_skills(frontend: Frontend, offer: FoundSkills) -> list[Skill]:
+async def _pick_skills(frontend: Frontend, offer: FoundSkills, even_one: bool) -> list[Skill]:
     skills = list(offer.skills.values())
-    if len(skills) == 1 and not offer.broken:
+    if len(skills) == 1 and not (offer.broken or even_one):
         return skills
     everything = Choice(_ALL, frontend.translate("skills.all", count=len(skills)))
     names = await _choose_many(frontend, [everything, *_choices(skills)])

@@ -5,10 +5,11 @@ import os
 import re
 
 from glasshound.core.errors import GlasshoundError
+from glasshound.core.events import Notice
 from glasshound.engine.session import Session
 from glasshound.ui.commands import custom
 from glasshound.ui.commands.frontend import Frontend
-from glasshound.ui.commands.registry import BY_SLASH_NAME
+from glasshound.ui.commands.registry import BY_SLASH_NAME, is_reserved
 
 _CALL = re.compile(r"/(\w[\w:./-]*|\??)(?:\s+(.*))?", re.DOTALL)
 
@@ -18,7 +19,7 @@ def parse(text: str, session: Session | None = None) -> tuple[str, str] | None:
     if not (call := _CALL.fullmatch(text.strip())):
         return None
     name, argument = call[1].lower(), call[2] or ""
-    if session and name not in BY_SLASH_NAME and name in map(str.lower, custom.listing(session)):
+    if session and name not in BY_SLASH_NAME and custom.spelling(name, custom.listing(session)):
         return name, argument
     if ("\n" in call[0] and name not in ("plan", "review")) or re.search("[./:]|^[^a-z?]", name):
         return None
@@ -35,6 +36,7 @@ async def run(frontend: Frontend, name: str, argument: str) -> None:
         return
     if command.replaceable and await _run_custom(frontend, name, argument):
         return
+    _name_hidden_command(frontend.session, name)
     if frontend.session.turn and not command.during_turn:
         raise GlasshoundError("commands.not_now", name=name)
     required = re.sub(r"\[.*\]", "", command.arguments).strip()
@@ -52,16 +54,24 @@ def without_secrets(text: str) -> str:
 async def _run_custom(frontend: Frontend, name: str, argument: str) -> bool:
     """Return whether a plugin or a skill has this command."""
     known = custom.listing(frontend.session)
-    name = next((spelling for spelling in known if spelling.lower() == name), name)
-    if frontend.session.turn and name in known:
+    spelt = custom.spelling(name, known)
+    if spelt and name in BY_SLASH_NAME and spelt.lower() != name:  # `/git/review` does not replace `/review`
+        spelt = None
+    name = spelt or name
+    if frontend.session.turn and spelt:
         raise GlasshoundError("commands.not_now", name=name)
     if frontend.session.turn or not (outcome := await custom.run(frontend.session, name, argument)):
         return False
     if outcome.text:
         frontend.table([(outcome.text,)])
     if outcome.prompt:
-        frontend.send(outcome.prompt)
+        frontend.send(outcome.prompt, handover=outcome.handover)
     return True
+
+
+def _name_hidden_command(session: Session, name: str) -> None:
+    if is_reserved(name) and (kind := custom.kind_of_file(session, name)):
+        session.notify(Notice("skills.name_taken", {"name": name, "other": f"{kind}:{name}"}))
 
 
 def _unknown(session: Session, name: str) -> GlasshoundError:

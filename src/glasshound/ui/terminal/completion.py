@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 import os
+import re
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import suppress
@@ -17,7 +18,7 @@ from glasshound.engine.attachments import PARTIAL_MENTION, mention
 from glasshound.engine.session import Session
 from glasshound.tools.files.ripgrep import listed_files
 from glasshound.ui.commands import custom
-from glasshound.ui.commands.registry import BY_SLASH_NAME, is_reserved, slash_commands
+from glasshound.ui.commands.registry import BY_SLASH_NAME, custom_commands, slash_commands
 from glasshound.ui.render.events import printable
 
 MAX_COMPLETIONS = 50
@@ -40,9 +41,11 @@ class PromptCompleter(Completer):
                 if command.name.startswith(name.lower()):
                     about = translate(command.description, session.settings.lang)
                     yield Completion(f"/{command.name}", -len(text), display_meta=about)
-            for own, about in theirs.items():
-                if own.lower().startswith(name.lower()) and not is_reserved(own) and own.isprintable():
-                    yield Completion(f"/{own}", -len(text), display_meta=printable(" ".join(about.split())[:80]))
+            for own, hint, about in custom_commands(theirs):
+                spellings = (own.lower(), own.lower().replace("/", ":"), re.split("[:/]", own.lower())[-1])
+                if any(one.startswith(name.lower()) for one in spellings) and own.isprintable():
+                    shown, about = printable(f"/{own} {hint}".strip()), printable(" ".join(about.split())[:80])
+                    yield Completion(f"/{own}", -len(text), shown, about)
         elif name in BY_SLASH_NAME:
             with suppress(GlasshoundError):  # the command itself reports the error
                 candidates = list(BY_SLASH_NAME[name].completions(session, [*filter(None, words[:-1])]))

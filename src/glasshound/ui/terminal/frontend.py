@@ -23,7 +23,7 @@ from glasshound.core.i18n import translate, well_formed
 from glasshound.core.key_commands import around_key_command
 from glasshound.core.turn_commands import Steer, Stop
 from glasshound.engine.attachments import mentioned_files
-from glasshound.engine.options import Handover, SessionOptions
+from glasshound.engine.options import Handover, SessionOptions, typed_part
 from glasshound.engine.session import MAX_PROMPT, Session
 from glasshound.ui.commands import basic, model_setup, slash, trust
 from glasshound.ui.commands.frontend import Choice
@@ -246,7 +246,7 @@ class TerminalFrontend:
         self.box.attached, self._plan_next = [], False
 
         async def run() -> events.RunEnd:
-            files = [*dict.fromkeys([*attached, *mentioned_files(prompt, session.tool_context)])]
+            files = [*dict.fromkeys([*attached, *mentioned_files(typed_part(prompt, handover), session.tool_context)])]
             return await session.run(prompt, files, plan or planned, handover)
 
         end = await self._run_turn(run())

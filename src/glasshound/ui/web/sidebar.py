@@ -151,7 +151,7 @@ def _fill(state: SidebarState, options: SessionOptions, backend: str, info: Sess
     theirs = custom.listing_of(extensions, settings)
     ours = registry.slash_commands(theirs)
     state.commands = [(one.name, one.arguments, translate(one.description, lang)) for one in ours]
-    state.commands += [(own, "", about[:200]) for own, about in theirs.items()]
+    state.commands += registry.custom_commands(theirs)
     harness = choose_harness(options.harness, info)
     state.values = {key: value_of(settings, key) for key in HELP_TOPICS}
     state.values |= {"model": name, "agent": agent.name, "harness": harness}

@@ -15,7 +15,7 @@ from glasshound.core.i18n import Lang
 from glasshound.core.key_commands import around_key_command
 from glasshound.core.turn_commands import Stop
 from glasshound.engine.attachments import mentioned_files
-from glasshound.engine.options import SessionOptions
+from glasshound.engine.options import SessionOptions, typed_part
 from glasshound.engine.session import Session
 from glasshound.ui.commands import slash
 from glasshound.ui.render.events import describe_event, printable
@@ -189,4 +189,5 @@ class TurnRunner:
             if renamed != name:
                 session.config.use_model(renamed)
         uploaded = self.uploads.files(prompt.uploads, session.journal.spill(session.id))
-        await session.run(text, [*uploaded, *mentioned_files(text, session.tool_context)], plan, handover)
+        mentioned = mentioned_files(typed_part(text, handover), session.tool_context)
+        await session.run(text, [*uploaded, *mentioned], plan, handover)

@@ -3,61 +3,42 @@
 import re
 import shlex
 import sys
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from glasshound.callbacks import CustomCommandResult, register_callback
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import read_config_text, read_project_text
-from glasshound.core.frontmatter import split_frontmatter
 from glasshound.messaging import emit_warning
-from glasshound.plugins import home_folder, language, project_folder
+from glasshound.plugins import get_setting, home_folder, language, project_folder, session_id
 
 from ._shared import run_command, t
 
+if TYPE_CHECKING:
+    from glasshound.extensions.skills.commands import CommandFile
+
 EXEC_SECONDS = 30
-# The last one wins.
-_PROJECT_FOLDERS = {
-    ".glasshound/commands": ".md",
-    ".claude/commands": ".md",
-    ".github/prompts": ".prompt.md",
-    ".agents/commands": ".md",
-}
 
 
-def _files() -> dict[str, Path]:
-    in_project = {project_folder() / name: ending for name, ending in _PROJECT_FOLDERS.items()}
-    folders = {home_folder() / "commands": ".md", **in_project}
-    return {
-        file.relative_to(folder).as_posix()[: -len(ending)].lower(): file
-        for folder, ending in folders.items()
-        for file in sorted(folder.rglob("*"))
-        if file.name.lower().endswith(ending) and file.is_file()
-    }
+def _files() -> "list[CommandFile]":
+    from glasshound.extensions.skills.commands import find_commands  # most headless turns name no command
 
-
-def _is_users(file: Path) -> bool:
-    return file.is_relative_to(home_folder() / "commands")
-
-
-def _read(file: Path) -> tuple[dict[str, object], str]:
-    text = read_config_text(file) if _is_users(file) else read_project_text(file, project_folder())
-    return split_frontmatter(text, file)
+    return find_commands(project_folder(), get_setting("other_agents"))
 
 
 async def _command(command: str, name: str) -> CustomCommandResult | str | None:
-    if not (file := _files().get(name.lower())):
+    if not (files := [file for file in _files() if file.name == name.lower()]):
         return None
-    if not _is_users(file) and (home_folder() / "commands" / f"{name.lower()}.md").is_file():
-        emit_warning(t("built_in.shadowed", name=name, path=file))
-    fields, body = _read(file)
-    argument = "".join(command.split(maxsplit=1)[1:]).strip()
-    if fields.get("exec"):
-        if not _is_users(file):
-            raise GlasshoundError("built_in.exec_in_project", path=file)
-        return await _exec(str(fields["exec"]), argument)
-    if "$ARGUMENTS" in body:
-        return CustomCommandResult(body.strip().replace("$ARGUMENTS", argument))
-    return CustomCommandResult(body.strip() + (f"\n\nAdditional context: {argument}" if argument else ""))
+    from glasshound.extensions.skills.invocation import Invocation, InvokedCommand
+
+    file = files[-1]
+    if file.project and not files[0].project:
+        emit_warning(t("built_in.shadowed", name=name, path=file.path))
+    found, argument = file.read(), "".join(command.split(maxsplit=1)[1:]).strip()
+    if line := found.field("exec"):
+        if not file.may_exec:
+            raise GlasshoundError("built_in.exec_in_project", path=file.path)
+        return await _exec(str(line), argument)
+    invocation = Invocation.of(found, argument, project_folder(), session_id(), language())
+    return InvokedCommand(invocation.text(), invocation)
 
 
 async def _exec(line: str, argument: str) -> str:
@@ -69,12 +50,12 @@ async def _exec(line: str, argument: str) -> str:
     return (result.stdout + result.stderr + ending).strip() or t("calls.no_output")
 
 
-def _help() -> list[tuple[str, str]]:
+def _help() -> list[tuple[str, str, str]]:
     rows = []
-    for name, file in _files().items():
+    for name, file in {file.name: file for file in _files()}.items():
         try:
-            fields, body = _read(file)
-            rows.append((name, str(fields.get("description") or body.strip().partition("\n")[0].lstrip("# "))[:100]))
+            command = file.read()
+            rows.append((name, command.description[:100], command.hint))
         except GlasshoundError as error:
             emit_warning(error.worded(language()))
     return rows
