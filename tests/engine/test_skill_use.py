@@ -179,8 +179,10 @@ def test_a_turn_with_embedded_calls_is_exported_replayed_and_forked(rig):
     skill(rig, "Say !`echo quince`", "disallowed-tools: Bash(touch *)")
     session = rig.events(activate(), say("ok"), prompt="/go")[0]["session"]
     for form in ("jsonl", "atif", "otel", "html"):
-        done = rig.cli("export", session, "--format", form, "--output", f"out.{form}")
+        done = rig.cli("export", session, "--format", form)
+        assert "quince" in done.stdout or form == "otel"
         assert done.returncode == 0, done.stderr
+        rig.write(f"out.{form}", done.stdout)
     for arguments in (("import", "out.jsonl"), ("explain", session), ("replay", session)):
         done = rig.cli(*arguments)
         assert done.returncode == 0, done.stdout + done.stderr

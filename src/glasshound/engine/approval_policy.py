@@ -70,7 +70,7 @@ class ApprovalPolicy:
     def restrict(self, rules: Sequence[str], file: Path) -> None:
         """Add a skill's `disallowed-tools`. Raise for a rule that cannot be read."""
         for rule in rules:
-            self._restrictions.add(rule, file)
+            self.restrictions.add(rule, file)
 
     def ruling(self, tool: Tool, arguments: Json, called: str, paths: Mapping[str, Path] = {}) -> "Ruling | None":
         """Return the strictest deny or ask rule that applies to a call. `called` is the name that the model used."""

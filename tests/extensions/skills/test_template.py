@@ -3,11 +3,11 @@ import subprocess
 import pytest
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.extensions.skills.template import Embedded, Template
+from glasshound.extensions.skills.template import Embedded, SkillTemplate
 
 
 def template(text, arguments=""):
-    return Template(text, arguments, ["old", "new"], {"CLAUDE_SKILL_DIR": "/my skills"})
+    return SkillTemplate(text, arguments, ["old", "new"], {"CLAUDE_SKILL_DIR": "/my skills"})
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from glasshound.core.frontmatter import items_of
 from glasshound.core.i18n import Lang, translate
 from glasshound.core.plugins.registry import CustomCommandResult
 from glasshound.extensions.skills.loader import Skill
-from glasshound.extensions.skills.template import Embedded, Template
+from glasshound.extensions.skills.template import Embedded, SkillTemplate
 
 BODY_CHARACTERS, LISTED_FILES = 50_000, 100
 _UNSUPPORTED = ("hooks", "tools", "mode", "effort", "background")
@@ -33,7 +33,7 @@ class Invocation:
         }
         body = skill.body if skill.is_command else skill.body[:BODY_CHARACTERS]
         names = items_of(skill.field("arguments"), spaces=True)
-        template = Template(body or skill.description, arguments := arguments.strip(), names, variables)
+        template = SkillTemplate(body or skill.description, arguments := arguments.strip(), names, variables)
         notes = []
         if len(skill.body) > len(body):
             notes.append(translate("skills.body_cut", lang, limit=BODY_CHARACTERS, origin=skill.origin))

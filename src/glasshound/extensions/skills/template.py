@@ -28,7 +28,7 @@ class Embedded(NamedTuple):
     command: str
 
 
-class Template:
+class SkillTemplate:
     def __init__(self, text: str, arguments: str, names: Sequence[str], variables: Mapping[str, str]) -> None:
         """`names` are those that the front matter gives to the arguments, in order."""
         self._arguments, self._names, self._variables = arguments, names, variables
