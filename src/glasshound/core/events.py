@@ -511,8 +511,12 @@ class SubAgentChanges(Event, tag="sub_agent_changes"):
 class PromptChanged(Event, tag="prompt_changed"):
     """The model reads this in place of the turn's prompt."""
 
-    plugin: str
+    plugin: str  # or `/NAME`, for a skill or a Markdown command
     prompt: str
+
+    @property
+    def is_expansion(self) -> bool:
+        return self.plugin.startswith("/")
 
 
 class PluginAction(Event, tag="plugin_action"):

@@ -5,6 +5,7 @@ What it runs or reads is an ordinary tool call, so it passes the hooks and the a
 
 import os
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
@@ -13,6 +14,7 @@ from glasshound.core.messages import Json, PromptSection
 from glasshound.core.settings import Settings
 from glasshound.engine.open_models import OpenModels
 from glasshound.engine.turn import Turn
+from glasshound.extensions.agents.agent import size_named, sized_model
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.skills.invocation import Invocation, grant_for, model_of, unsupported_fields, widening
 from glasshound.extensions.skills.loader import Skill
@@ -34,12 +36,15 @@ def chosen_model(skill: Skill, current: str, extensions: Extensions, models: Ope
     """Return the model that a skill asks for, or the current one if it cannot have that."""
     if not (named := model_of(skill)) or not _is_trusted(skill, extensions):
         return current
-    try:
-        models.open(named, settings)
-    except GlasshoundError:
-        extensions.warn(Notice("skills.no_model", {"name": skill.name, "model": named, "current": current}))
-        return current
-    return named
+    if size := size_named(named):  # a Claude model is no reason to send the conversation to another provider
+        if size in (model := sized_model(size, current)) or model != current:
+            return model
+    else:
+        with suppress(GlasshoundError):
+            models.open(named, settings)
+            return named
+    extensions.warn(Notice("skills.no_model", {"name": skill.name, "model": named, "current": current}))
+    return current
 
 
 async def expand_prompt(turn: Turn, invocation: Invocation, prompt: str, run: RunCall) -> str:

@@ -91,6 +91,7 @@ class _Replayer:
         self._options: SessionOptions | None = None
         self._checked: tuple[events.RunStart, events.Instructions] | None = None
         self._prompt = ""  # the turn's prompt, as the model read it
+        self._expanded: dict[str, str] = {}  # a skill's commands are not run again, so their recorded output stands
         self._adapted: set[str] = set()  # models whose requests were adapted to their server's quirks
 
     async def play(self, session: str) -> None:
@@ -101,6 +102,8 @@ class _Replayer:
                 start = self._conversation.running
                 event = self._codec.unpack(event)
                 match event:
+                    case events.PromptChanged() if event.is_expansion:
+                        self._expanded, self._prompt = {self._prompt: event.prompt}, event.prompt
                     case events.RunStart() | events.PromptChanged() | events.Fork():
                         self._prompt = self._prompt if event.prompt is None else event.prompt
                     case events.StepStart():
@@ -150,6 +153,7 @@ class _Replayer:
         settings, extensions, changes = fresh.config.settings_for(fresh.agent), fresh.extensions, list[events.Event]()
         self._recall_small_window(start, fresh, settings)
         prompt = start.prompt if start.parent else await submit_prompt(extensions.hooks, start, changes.append)
+        prompt = self._expanded.get(prompt, prompt) if start.invoked else prompt
         system, changed = await system_prompt.assemble(
             fresh.fitted_agent, settings, extensions, extensions.skills(settings), fresh.rules(), start.model, prompt
         )

@@ -112,7 +112,7 @@ def describe_event(event: events.Event, lang: Lang) -> str | None:
             return translate(f"plugins.did_{action}", lang, plugin=event.plugin, detail=detail[:300]).strip()
         case events.Fork():
             return translate("fork.forked", lang, ancestor=event.ancestor, step=event.at, session=event.session)
-        case events.PromptChanged() if event.plugin.startswith("/"):
+        case events.PromptChanged() if event.is_expansion:
             return translate("skills.filled_in", lang, name=event.plugin)
         case events.PromptChanged():
             return translate("plugins.did_changed_prompt", lang, plugin=event.plugin)
