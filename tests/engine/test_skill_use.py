@@ -187,6 +187,6 @@ def test_a_turn_with_embedded_calls_is_exported_replayed_and_forked(rig):
         done = rig.cli(*arguments)
         assert done.returncode == 0, done.stdout + done.stderr
     rig.model.script[:] = [shell("touch a"), say("ok")]
-    rig.cli("fork", session, "--at", "1", "--yes")
+    rig.cli("fork", session, "--step", "1", "--yes")
     assert "Say quince" in rig.sent("user")[0]
     assert "Bash(touch *)" in rig.sent("tool")[0]
