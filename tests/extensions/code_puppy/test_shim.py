@@ -229,3 +229,13 @@ def test_the_tools_and_the_models_can_be_read_even_from_the_hooks_that_add_to_th
     assert not [event for event in events if event["type"] == "plugin_error"]
     assert [event["text"] for event in events if event["type"] == "plugin_message"] == ["big scripted"]
     assert rig.sent("tool") == ["Woof."]
+
+
+def test_callbacks_are_listed_as_they_were_passed_with_their_owner(rig):
+    at_startup(
+        rig,
+        "callbacks.register_callback('agent_run_start', mine := lambda agent_name: None)",
+        "assert mine in callbacks.get_callbacks('agent_run_start') and mine not in callbacks.get_callbacks('startup')",
+        "emit_info(f'{callbacks.get_callback_owner(mine)} {callbacks.get_callback_owner(print)}')",
+    )
+    assert said(drive(rig, say("ok"))) == ["mine None"]

@@ -15,7 +15,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import read_config_json
 from glasshound.core.i18n import translate
 from glasshound.core.plugins.hook_specs import HOOK_SPECS
-from glasshound.core.plugins.registry import acting_host, emit_warning
+from glasshound.core.plugins.registry import acting_host, acting_plugin, emit_warning
 from glasshound.core.settings import load_settings, normalize_key, to_config_text
 from glasshound.extensions.agents.agent import normalize_agent_name
 from glasshound.extensions.agents.loader import save_clone
@@ -51,6 +51,24 @@ def register_callback(phase: str, func: Callable[..., Any], fail_closed: bool | 
 
 def unregister_callback(phase: str, func: Callable[..., Any]) -> bool:
     return callbacks.unregister_callback(phase, _adapted(phase, func))
+
+
+def get_callbacks(phase: str, include_disabled: bool = False) -> list[Callable[..., Any]]:
+    """A disabled plugin is never imported here, so it has no callbacks to include."""
+    return [function for _, hook, function in _registered() if hook == phase]
+
+
+def get_callback_owner(func: Callable[..., Any]) -> str | None:
+    return next((plugin for plugin, _, function in _registered() if function == func), None)
+
+
+def _registered() -> Iterator[tuple[str, str, Callable[..., Any]]]:
+    """Yield each callback's plugin, hook and function, as the plugin passed it."""
+    extensions = getattr(acting_host.get(), "extensions", None)
+    for plugin in extensions.hooks.plugins if extensions else [acting_plugin.get()]:
+        for hook, registered in plugin.callbacks.items():
+            for function in (callback.function for callback in registered):
+                yield plugin.name, hook, function.__wrapped__ if isinstance(function, _AgentRenamer) else function
 
 
 def set_awaiting_user_input(awaiting: bool = True, **_: object) -> None:

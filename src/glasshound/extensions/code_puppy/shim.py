@@ -18,7 +18,7 @@ _CONFIG = """CONFIG_DIR DATA_DIR CACHE_DIR STATE_DIR AGENTS_DIR SKILLS_DIR EXTRA
     get_disable_dangerous_command_guard is_dangerous_command_allowlisted"""
 # The names in each `code_puppy` module.
 MODULES = {
-    ".callbacks": "register_callback unregister_callback CustomCommandResult",
+    ".callbacks": "register_callback unregister_callback get_callbacks get_callback_owner CustomCommandResult",
     ".messaging": _EMITTERS,
     ".messaging.message_queue": _EMITTERS,
     ".messaging.bus": "emit_info emit_success emit_warning emit_error emit_debug",
