@@ -8,7 +8,7 @@ from glasshound.core.events import HistoryEdit
 from glasshound.journal.conversation import Exchange
 from glasshound.journal.recorder import Recorder
 
-Action = Literal["pop", "truncate", "prune"]
+EditAction = Literal["pop", "truncate", "prune"]
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,11 @@ class HistoryEditor:
         kept = self._latest(turns)
         return self._hide("truncate", [e for e in self.recorder.conversation.exchanges if e.turn not in kept])
 
-    def hide(self, action: Action, seqs: Collection[int]) -> int:
+    def hide(self, action: EditAction, seqs: Collection[int]) -> int:
         chosen = frozenset(seqs)
         return self._hide(action, [e for e in self.recorder.conversation.exchanges if e.seq in chosen])
 
-    def _hide(self, action: Action, exchanges: Sequence[Exchange]) -> int:
+    def _hide(self, action: EditAction, exchanges: Sequence[Exchange]) -> int:
         if exchanges:
             turns = None if action == "prune" else len({e.turn for e in exchanges if e.turn})
             self.recorder.publish(HistoryEdit(action, tuple(e.seq for e in exchanges), turns))

@@ -28,6 +28,7 @@ from glasshound.engine.session_config import SessionConfig
 from glasshound.engine.sub_agents import run_sub_agent
 from glasshound.engine.turn import Turn, TurnServices, recover_interrupted_turn
 from glasshound.extensions.agents.agent import Agent
+from glasshound.extensions.agents.loader import save_clone
 from glasshound.extensions.agents_md import Rulebook
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.toolbox import Toolbox
@@ -317,6 +318,13 @@ class Session:
     def use_agent(self, name: str) -> None:
         self.config.use_agent(name)
         self._hooks.agent_changed(self.agent.name)
+
+    def clone_agent(self, original: str, name: str) -> Path:
+        """Save a copy of an agent as a JSON agent of the user's, and return its file."""
+        agent = self.extensions.agent(original)
+        if taken := self.agents().get(name):
+            raise GlasshoundError("agents.exists", name=name, source=taken.source)
+        return save_clone(agent, name)
 
     def set(self, key: str, value: object) -> None:
         """Change a setting for this session only. A mode applies at once, and anything else from the next turn."""

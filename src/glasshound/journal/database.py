@@ -21,7 +21,7 @@ class JournalFailure(GlasshoundError):
     """The journal cannot be written. Work must stop, since it could not be recorded."""
 
 
-class Database:
+class JournalFile:
     def __init__(self, folder: Path | None = None) -> None:
         self.home = folder or home()
         self.path = self.home / "journal.db"

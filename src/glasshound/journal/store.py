@@ -19,8 +19,8 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import STREAMED, TYPES, AnyEvent, Event, Fork, Notice, Rewind, RunEnd, RunStart
 from glasshound.core.turn_commands import Decide, TurnCommand
 from glasshound.journal import disk_space, locks
-from glasshound.journal.database import Database
 from glasshound.journal.database import JournalFailure as JournalFailure
+from glasshound.journal.database import JournalFile
 from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.schema import NOT_STREAMED
 
@@ -69,7 +69,7 @@ _SESSIONS = f"""SELECT {", ".join(SessionInfo.__struct_fields__[:-1])},
 _UNSHARED = "NOT EXISTS (SELECT 1 FROM sessions AS fork WHERE fork.ancestor = sessions.session)"
 
 
-class Journal(Database):
+class Journal(JournalFile):
     def damaged_sessions(self) -> Iterator["DamagedSession"]:
         """Read every payload, and yield an error for each damaged session. A fork shares its ancestors' damage."""
         sound: set[str] = set()

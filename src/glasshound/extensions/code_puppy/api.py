@@ -18,7 +18,6 @@ from glasshound.core.plugins.hook_specs import HOOK_SPECS
 from glasshound.core.plugins.registry import acting_host, acting_plugin, emit_warning
 from glasshound.core.settings import load_settings, normalize_key, to_config_text
 from glasshound.extensions.agents.agent import normalize_agent_name
-from glasshound.extensions.agents.loader import save_clone
 from glasshound.extensions.code_puppy import names
 from glasshound.extensions.code_puppy.catalogs import collect
 from glasshound.extensions.code_puppy.names import our_agent, their_agent
@@ -160,15 +159,14 @@ def load_agent(agent_name: str) -> BaseAgent:
 
 def clone_agent(agent_name: str) -> str | None:
     """Save a copy as the JSON agent NAME-clone-N and return that name, or warn and return None."""
-    agents, original = current_session().agents(), normalize_agent_name(our_agent(agent_name))
+    session = current_session()
+    agents = session.agents()
     base = re.sub(r"-clone-\d+$", "", normalize_agent_name(agent_name))
     folder = plugins.home_folder() / "agents"
     candidates = (f"{base}-clone-{number}" for number in count(1))
     name = next(one for one in candidates if one not in agents and not (folder / f"{one}.json").exists())
     try:
-        if original not in agents:
-            raise GlasshoundError("turn.no_agent", name=agent_name, known=", ".join(get_available_agents()))
-        save_clone(agents[original], name)
+        session.clone_agent(agent_name, name)
     except GlasshoundError as error:
         emit_warning(translate(error.code, plugins.language(), **error.data))
         return None

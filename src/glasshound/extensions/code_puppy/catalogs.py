@@ -66,7 +66,7 @@ def get_available_tool_names() -> list[str]:
     return list(TOOL_REGISTRY)
 
 
-class ModelFactory:
+class _CatalogReader:
     @staticmethod
     def load_config() -> dict[str, Json]:
         """Return the catalog's entries by name, with the session's own model if its name alone defines it."""
@@ -78,3 +78,6 @@ class ModelFactory:
 
     # A request that a plugin sent through such a model would be missing from the journal.
     get_model = staticmethod(partial(_not_here, "ModelFactory.get_model"))
+
+
+ModelFactory = _CatalogReader

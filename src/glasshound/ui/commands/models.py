@@ -4,7 +4,6 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.settings import AGENT_MODEL_PREFIX
 from glasshound.engine.session import Session
 from glasshound.extensions.agents.agent import normalize_agent_name
-from glasshound.extensions.agents.loader import save_clone
 from glasshound.ui.commands.frontend import Choice, Frontend
 from glasshound.ui.commands.model_setup import ADD, EDIT, edit_choice, model_choices, select_model, set_up_model
 from glasshound.ui.commands.options import save_and_apply
@@ -40,9 +39,7 @@ async def clone(frontend: Frontend, text: str) -> None:
     session = frontend.session
     *original, name = map(normalize_agent_name, text.split(maxsplit=1))
     agent = session.extensions.agent(original[0]) if original else session.agent
-    if taken := session.agents().get(name):
-        raise GlasshoundError("agents.exists", name=name, source=taken.source)
-    frontend.show_message("agents.cloned", name=name, original=agent.name, path=save_clone(agent, name))
+    frontend.show_message("agents.cloned", name=name, original=agent.name, path=session.clone_agent(agent.name, name))
 
 
 async def pin(frontend: Frontend, name: str) -> None:
