@@ -46,8 +46,11 @@ async def assemble(
         system.append(PromptSection("thinking", _THINKING))
     system += skills.summary(agent)
     for name in agent.skills:
+        from glasshound.extensions.skills.invocation import Invocation
+
         if skill := skills.for_model.get(normalize_skill_name(name)):
-            system.append(PromptSection(f"skill:{skill.name}", skill.body))
+            text = Invocation.of(skill, "", folder, session="", lang=settings.lang).text()  # its commands do not run
+            system.append(PromptSection(f"skill:{skill.name}", text))
         else:
             extensions.warn(Notice("agents.no_skill", {"agent": agent.name, "name": name}))
     return await patch_prompts(extensions.hooks, system, model, prompt)

@@ -54,6 +54,8 @@ def users_files() -> tuple[list[Path], list[Path]]:
 
 def markdown_files(top: Path | str, suffixes: tuple[str, ...] = (".md",)) -> list[Path]:
     """Return the files at any depth, in order. Links are followed, each once."""
+    if not os.access(top, os.F_OK):  # the usual case, which each step meets for every folder on its way
+        return []
     files: list[Path] = []
     visited = set()
     for parent, folders, names in islice(os.walk(top, followlinks=True), MAX_FOLDERS):

@@ -12,6 +12,7 @@ from glasshound.extensions.agents.markdown import from_markdown
 from glasshound.extensions.extensions import Extensions
 from glasshound.tools.base import Tool
 from support.driving import drive, of, outcomes
+from support.extending import add_model
 from support.scripted import call, say, tool_names
 
 
@@ -166,6 +167,15 @@ def test_a_projects_agents_are_only_prompts_until_trusted(rig):
     assert unused == ["agents.no_front_matter", "agents.shadowed"]
     extensions.load(rig.project, Settings(other_agents=False))
     assert "checker" not in extensions.agents()
+
+
+def test_a_sub_agent_takes_its_size_from_its_parents_provider(rig):
+    for name in ("claude-sonnet-4-6", "claude-haiku-5-5"):
+        add_model(rig, name)
+    rig.write(rig.home / "agents/checker.md", markdown("model: haiku"))
+    task = call("invoke_agent", agent_name="checker", prompt="Check.")
+    rig.turn(task, say("Fine."), say("ok"), flags="-m claude-sonnet-4-6")
+    assert [request["model"].split("-")[1] for request in rig.model.requests] == ["sonnet", "haiku", "sonnet"]
 
 
 def test_a_display_name_is_cloned():
