@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from glasshound import callbacks, plugins
 from glasshound.callbacks import CustomCommandResult as CustomCommandResult
@@ -19,7 +19,7 @@ from glasshound.core.plugins.registry import acting_host, acting_plugin, emit_wa
 from glasshound.core.settings import load_settings, normalize_key, to_config_text
 from glasshound.extensions.agents.agent import normalize_agent_name
 from glasshound.extensions.code_puppy import names
-from glasshound.extensions.code_puppy.catalogs import collect
+from glasshound.extensions.code_puppy.catalogs import collect, model_entries, not_here
 from glasshound.extensions.code_puppy.names import our_agent, their_agent
 from glasshound.extensions.plugins.api import current_session
 
@@ -179,6 +179,15 @@ def get_available_agents() -> dict[str, str]:
 
 def get_agent_descriptions() -> dict[str, str]:
     return {their_agent(info.name): info.description for info in plugins.list_agents()}
+
+
+class ModelFactory:
+    load_config = staticmethod(model_entries)
+
+    @staticmethod
+    def get_model(*_: object, **__: object) -> NoReturn:
+        """A request that a plugin sent through such a model would be missing from the journal."""
+        not_here("ModelFactory.get_model")
 
 
 CONFIG_DIR = DATA_DIR = CACHE_DIR = STATE_DIR = str(plugins.home_folder())

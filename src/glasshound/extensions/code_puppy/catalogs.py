@@ -28,7 +28,7 @@ def collect(hook: str) -> list[Any]:
         _collecting.reset(token)
 
 
-def _not_here(name: str, *_: object, **__: object) -> NoReturn:
+def not_here(name: str, *_: object, **__: object) -> NoReturn:
     raise NotImplementedError(translate("code_puppy.not_here", name=name))
 
 
@@ -50,7 +50,7 @@ class _ToolRegistry(Mapping[str, RegisterTool]):
     def copy(self) -> dict[str, RegisterTool]:
         extensions = getattr(acting_host.get(), "extensions", None)
         decorated = [tool.name for tool in decorated_tools(extensions.hooks)] if extensions else []
-        ours = {name: partial(_not_here, f"TOOL_REGISTRY[{name!r}]()") for name in (*_built_in_names(), *decorated)}
+        ours = {name: partial(not_here, f"TOOL_REGISTRY[{name!r}]()") for name in (*_built_in_names(), *decorated)}
         entries = [entry for answer in collect("register_tools") for entry in answer if isinstance(entry, Mapping)]
         return {str(one["name"]): one["register_func"] for one in entries if {"name", "register_func"} <= {*one}} | ours
 
@@ -66,18 +66,10 @@ def get_available_tool_names() -> list[str]:
     return list(TOOL_REGISTRY)
 
 
-class _CatalogReader:
-    @staticmethod
-    def load_config() -> dict[str, Json]:
-        """Return the catalog's entries by name, with the session's own model if its name alone defines it."""
-        host = acting_host.get()
-        if not (catalog := getattr(getattr(host, "models", None), "catalog", None)):  # the session is still loading
-            return Catalog().as_json()
-        entries: dict[str, Json] = catalog.as_json(*filter(None, [getattr(host, "model_name", None)]))
-        return entries
-
-    # A request that a plugin sent through such a model would be missing from the journal.
-    get_model = staticmethod(partial(_not_here, "ModelFactory.get_model"))
-
-
-ModelFactory = _CatalogReader
+def model_entries() -> dict[str, Json]:
+    """Return the catalog's entries by name, with the session's own model if its name alone defines it."""
+    host = acting_host.get()
+    if not (catalog := getattr(getattr(host, "models", None), "catalog", None)):  # the session is still loading
+        return Catalog().as_json()
+    entries: dict[str, Json] = catalog.as_json(*filter(None, [getattr(host, "model_name", None)]))
+    return entries

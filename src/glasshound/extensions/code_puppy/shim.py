@@ -54,7 +54,7 @@ def members_of(module: str) -> dict[str, object]:
         return {name: getattr(messaging, name) for name in MODULES[module].split()}
     from glasshound.extensions.code_puppy import api, catalogs
 
-    source = catalogs if module in (".tools", ".model_factory") else api
+    source = catalogs if module == ".tools" else api
     return {name: getattr(source, name) for name in MODULES.get(module, "").split()}
 
 
