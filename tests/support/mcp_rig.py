@@ -66,7 +66,7 @@ class Bench:
         self.ctx = ToolContext(rig.project, rig.home / "spill", secrets=self.secrets)
 
     def __getitem__(self, name):
-        return self.servers.known(self.rig.project)[name]
+        return self.servers.known(self.rig.project, Settings())[name]
 
     @property
     def said(self):

@@ -394,7 +394,7 @@ class ModeChanged(Event, tag="mode_changed"):
 
 
 class Question(Event, tag="question"):
-    """Waits for an `answer` command. The answers come back in the call's result."""
+    """Waits for an `answer` command. The call gets the answers: an MCP tool's go to its server."""
 
     call_id: str
     questions: tuple[Json, ...]

@@ -43,8 +43,12 @@ class RecordingFrontend:
     def send(self, prompt):
         self.shown.append(f"sent: {prompt}")
 
-    async def ask(self, question):
+    async def ask(self, question, secret=False):
         return self.answer
+
+    async def choose(self, title, choices, current=None):
+        self.shown.append(title)
+        return next(choice.value for choice in choices if choice.value in self.answer)
 
 
 def typed(rig, *lines, answer="", **settings):
@@ -156,3 +160,27 @@ def test_a_start_that_fails_is_reported_once(rig):
     terminal.do("/mcp start lost", "is not running")
     terminal.do("/mcp remove lost", "Removed lost")
     assert terminal.text.count("is not running") == 1
+
+
+def test_bind_alone_is_a_menu_and_says_who_loses_the_server(rig):
+    set_up(rig, db=moody())
+    bound, started = typed(rig, "bind", "start db", answer=["db", "planner", "auto"])
+    assert "db is now for planner only, and no longer for: " in bound
+    assert "coder" in bound.partition("no longer for: ")[2].partition(".")[0]
+    assert "coder gets none of its tools, because db is bound to planner" in started
+    assert "no longer" not in typed(rig, "bind db")[0]
+
+
+def test_start_asks_for_an_input_and_saves_a_password_as_a_key(rig):
+    entry = {**moody(), "env": {"GIVEN": "${input:api-key}"}}
+    inputs = [{"id": "api-key", "type": "promptString", "password": True}]
+    rig.write(rig.home / "mcp_servers.json", json.dumps({"servers": {"db": entry}, "inputs": inputs}))
+    assert "Run /mcp start db to give it, or set MCP_DB_API_KEY" in rig.turn(say("ok")).stderr
+    assert "db is running" in typed(rig, "start db", answer="typed-secret-123")[0]
+    rig.turn(call("db_environment"), say("ok"))
+    assert '"GIVEN": "[masked key]"' in rig.sent("tool")[-1]
+
+
+def test_the_list_names_a_file_that_waits_for_trust(rig):
+    rig.write(".mcp.json", json.dumps({"db": moody()}))
+    assert typed(rig, "list")[0].startswith("The servers in .mcp.json wait")

@@ -1,20 +1,24 @@
+import asyncio
 import json
 import re
 from dataclasses import replace
 
 import pytest
 
+from glasshound.core.settings import Settings
 from glasshound.core.trust import Trust
 from glasshound.extensions.agents.built_in import AGENTS
 from glasshound.extensions.mcp.bindings import Bindings
-from glasshound.extensions.mcp.config import ServerConfig, expand_variables, read_entries
+from glasshound.extensions.mcp.config import ServerConfig
+from glasshound.extensions.mcp.sources import read_entries
+from glasshound.extensions.mcp.variables import expand_variables, secrets_in
 from support import ROOT
 from support.mcp_rig import CODER, moody, on_bench, set_up
 
 
 def read(rig):
     told = []
-    return read_entries(rig.project, told.append), "\n".join(notice.worded("en") for notice in told)
+    return read_entries(rig.project, Settings(), told.append), "\n".join(notice.worded("en") for notice in told)
 
 
 def test_a_file_as_people_type_it_with_bad_entries_among_the_good(rig):
@@ -29,7 +33,7 @@ def test_a_file_as_people_type_it_with_bad_entries_among_the_good(rig):
     assert re.findall(r"server (\w+) is left out", said) == ["pigeon", "empty", "wordy", "flat"]
 
 
-@pytest.mark.parametrize("text", ['{"mcp_servers": {', '{"mcp_servers": []}', '{"servers": {}}', "[]"])
+@pytest.mark.parametrize("text", ['{"mcp_servers": {', '{"mcp_servers": []}', '{"severs": {}}', "[]"])
 def test_a_file_that_cannot_be_used_is_named(rig, text):
     rig.write(rig.home / "mcp_servers.json", text)
     entries, said = read(rig)
@@ -56,9 +60,9 @@ def test_secrets_are_told_from_ordinary_values(rig, monkeypatch):
         "AUTHOR": "me",
     }
     set_up(rig, a={"command": "x", "args": ["$WORK", "--key=$SAVED"], "env": env})
-    entry, secrets = expand_variables(read(rig)[0]["a"])
-    assert entry.args == ("/srv/some/folder", "--key=saved-1234")
-    assert set(secrets) == {"saved-1234", "literal-1234", "pw-123456"}
+    expanded = asyncio.run(expand_variables(read(rig)[0]["a"], rig.project, {}))
+    assert expanded.entry.args == ("/srv/some/folder", "--key=saved-1234")
+    assert set(expanded.secrets) == {"saved-1234", "literal-1234", "pw-123456"}
 
 
 def test_who_gets_which_server(rig):
@@ -95,7 +99,7 @@ def test_the_example_in_the_docs_is_valid(rig, page):
 def test_a_secret_among_the_arguments_is_known_as_one():
     args = ("--api-key=first-secret", "--token", "second-secret", "--name", "plain")
     entry = ServerConfig(name="s", file="f", type="stdio", command="x", args=args)
-    assert expand_variables(entry)[1] == ["first-secret", "second-secret"]
+    assert list(secrets_in(entry)) == ["first-secret", "second-secret"]
 
 
 def test_a_switch_is_never_misread(rig):

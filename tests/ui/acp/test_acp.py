@@ -1,6 +1,7 @@
 """The Agent Client Protocol's own client, against `glasshound acp`."""
 
 import asyncio
+import json
 import sys
 from base64 import b64encode
 from contextlib import asynccontextmanager
@@ -15,10 +16,12 @@ from glasshound.tools.files.diff import unified_diff
 from glasshound.ui.acp import agent
 from glasshound.ui.acp.updates import diff_content
 from support import ROOT
+from support.mcp_rig import on_the_sdk, set_up
 from support.recorded import long_turn, record
 from support.rig import lines
 from support.scripted import Reply, call, edit, say, shell
 from support.shell import sh
+from support.terminal import Terminal
 
 MCP_SERVER = str(ROOT / "tests/support/mcp_server.py")
 
@@ -38,6 +41,10 @@ class Editor:
         outcome = schema.AllowedOutcome(outcome="selected", option_id=self.choice)
         return schema.RequestPermissionResponse(outcome=outcome)
 
+    async def create_elicitation(self, message, mode, **_):
+        content = dict(zip(mode.requested_schema.properties, self.form, strict=False))
+        return schema.AcceptElicitationResponse(action="accept", content=content)
+
     async def begin(self, rig, servers=()):
         opened = await self.agent.new_session(cwd=str(rig.project), mcp_servers=list(servers))
         self.session = opened.session_id
@@ -55,11 +62,11 @@ class Editor:
 
 
 @asynccontextmanager
-async def connected(rig):
-    editor = Editor()
-    command = (rig.command, "acp", "-m", "scripted")
-    async with asyncio.timeout(40), acp.spawn_agent_process(editor, *command, env=rig.env) as (editor.agent, _):
-        editor.about = await editor.agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
+async def connected(rig, flags=("-m", "scripted"), **can):
+    editor, can = Editor(), schema.ClientCapabilities.model_validate(can)
+    process = acp.spawn_agent_process(editor, rig.command, "acp", *flags, env=rig.env, use_unstable_protocol=True)
+    async with asyncio.timeout(40), process as (editor.agent, _):
+        editor.about = await editor.agent.initialize(protocol_version=acp.PROTOCOL_VERSION, client_capabilities=can)
         yield editor
 
 
@@ -312,3 +319,48 @@ async def test_retry_replaces_the_last_turn(rig):
         await editor.send("/retry")
     assert len(rig.model.requests) == 2
     assert rig.sent("user", "assistant") == ["Answer."]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("can", "result"),
+    [({"elicitation": {"form": {}}}, '{"name":"Ada","seats":2,"room":"garden","dog":false}'), ({}, "decline")],
+)
+async def test_a_servers_form_needs_an_editor_that_shows_forms(rig, can, result):
+    set_up(rig, inn=on_the_sdk("curious"))
+    rig.model.script[:] = [call("inn_book"), say("ok")]
+    async with connected(rig, ("-m", "scripted", "--mode", "yes"), **can) as editor:
+        await editor.begin(rig)
+        editor.choice, editor.form = "0", ["Ada", "2", "garden"]
+        await editor.send("Book it.")
+        await editor.send("/mcp")
+    assert "Book a table?" in editor.asked[0][0].title
+    assert rig.sent("tool") == [result]
+    assert ("cannot ask for typed answers" in editor.text()) == (not can)
+    assert "running, tools: 3" in editor.text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("can", [{"auth": {"terminal": True}}, {"_meta": {"terminal-auth": True}}, {}])
+async def test_signing_in_saves_the_key_that_a_prompt_lacked(rig, can):
+    models = json.loads((rig.home / "extra_models.json").read_text())
+    models["scripted"]["custom_endpoint"]["api_key"] = "$SHELF_API_KEY"
+    rig.write(rig.home / "extra_models.json", json.dumps(models))
+    rig.write(rig.home / "glasshound.cfg", "model = scripted")
+    rig.model.script[:] = [say("Hello.")]
+    async with connected(rig, (), **can) as editor:
+        [method] = editor.about.auth_methods
+        assert isinstance(method, schema.TerminalAuthMethod) == bool(can)
+        await editor.begin(rig)
+        for refused in (editor.send("Hi."), editor.agent.authenticate(method_id=method.id)):
+            with pytest.raises(acp.RequestError) as error:
+                await refused
+            assert error.value.code == -32000
+        terminal = Terminal(rig, *(["acp", *method.args] if "auth" in can else ["--login"]))
+        terminal.see("SHELF_API_KEY")
+        terminal.enter("")
+        terminal.see("Paste the key")
+        terminal.enter("typed-secret-123")
+        assert terminal.exit_status() == 0
+        await editor.agent.authenticate(method_id=method.id)
+        assert await editor.send("Hi.") == "end_turn"

@@ -1,29 +1,44 @@
-"""Read and edit `mcp_servers.json`, and expand the variables in its entries."""
+"""A server's entry, and the edits that `/mcp` makes to `mcp_servers.json`."""
 
-import os
 import re
-from collections.abc import Mapping
-from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
 
-from glasshound.core.api_keys import find_key
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import Notice
-from glasshound.core.files import home, normalize_keys, read_config_json
+from glasshound.core.files import home, normalize_keys
 from glasshound.core.jsonc import edit_json
 from glasshound.core.messages import Json
-from glasshound.core.plugins.registry import Notify
-from glasshound.core.secrets import Secrets, is_ordinary, secrets_of, secrets_within
-from glasshound.core.trust import Trust
 
 Seconds = Annotated[float, Meta(gt=0)]
 Scalar = str | int | float | bool
-_SECTIONS = ("mcp_servers", "mcpServers")
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^{}]*))?\}|\$([A-Za-z_]\w*)", re.ASCII)
+_SECTIONS = ("mcp_servers", "mcpServers", "servers")
+_BESIDE_SERVERS = {"$schema", "inputs"}
+# Without one of these a server would not be let in, or would run with fewer limits than its author set.
+_UNSUPPORTED_KEYS = ("headersHelper", "http_headers_helper", "sandboxEnabled")
+_TYPES = {"local": "stdio", "remote": "http"}
+
+
+class OAuthClient(Struct, frozen=True):
+    """For an authorization server that does not let a client register itself."""
+
+    client_id: str = ""
+    client_secret: str = ""
+    issuer: str = ""
+    callback_port: Annotated[int, Meta(ge=0, le=65535)] = 0
+    redirect_uri: str = ""
+    scopes: str | tuple[str, ...] = ""
+
+
+class Input(Struct, frozen=True):
+    """One of VS Code's `inputs`: what the user is asked for `${input:ID}`."""
+
+    id: str
+    description: str = ""
+    default: Scalar | None = None
+    password: bool = False
 
 
 class ServerConfig(Struct, frozen=True, kw_only=True):
@@ -34,53 +49,68 @@ class ServerConfig(Struct, frozen=True, kw_only=True):
     timeout: Seconds = 60  # to start
     read_timeout: Seconds = 300  # to answer
     tool_prefix: str = ""
+    enabled_tools: tuple[str, ...] = ("*",)
+    disabled_tools: tuple[str, ...] = ()
     command: str = ""
     args: tuple[Scalar, ...] = ()
     env: dict[str, Scalar] = {}
+    env_file: str = ""
     cwd: str = ""
     url: str = ""
     headers: dict[str, Scalar] = {}
-    auth: Literal["oauth", ""] = ""
+    auth: Literal["oauth", "none", ""] = ""
+    oauth: OAuthClient = OAuthClient()
     literal: bool = False  # whether a `$` is only text
+    # These come from the file that holds the entry.
+    inputs: tuple[Input, ...] = ()
+    foreign: bool = False  # it was written for another agent
+    everywhere: bool = False  # it starts in any folder, trusted or not
 
 
-_FOREIGN_KEYS = ("oauth", "timeout_ms")  # other programs' keys, which must not be taken for misspellings of ours
-_KEYS = {*ServerConfig.__struct_fields__, "disabled", *_FOREIGN_KEYS} - {"name", "file"}
+class ServerFile(NamedTuple):
+    servers: Json
+    inputs: tuple[Input, ...] = ()
+
+
+_OF_THE_FILE = {"name", "file", "inputs", "foreign", "everywhere"}
+# `timeout_ms` is another program's key, which must not be taken for a misspelling of ours.
+_KEYS = {*ServerConfig.__struct_fields__, "disabled", "timeout_ms"} - _OF_THE_FILE
 
 
 def servers_file() -> Path:
     return home() / "mcp_servers.json"
 
 
-def read_entries(folder: Path, warn: Notify) -> dict[str, ServerConfig]:
-    """A trusted project's entry replaces the user's. A bad entry is skipped with a warning."""
-    entries = {}
-    for file in filter(None, (servers_file(), Trust(folder).trusted(".glasshound/mcp_servers.json"))):
-        try:
-            given = {name: raw for part in _sections(read_config_json(file), file) for name, raw in part.items()}
-        except GlasshoundError as error:
-            warn(Notice(error.code, error.data))
-            continue
-        for name, raw in given.items():
-            try:
-                entries[name.strip()] = parse_entry(name.strip(), raw, file)
-            except GlasshoundError as error:
-                warn(Notice(error.code, error.data))
-    return dict(sorted(entries.items()))
+def servers_in(config: Json, file: Path) -> ServerFile:
+    servers = {
+        name: raw
+        for section in _sections(config, file)
+        for name, raw in section.items()
+        if section is not config or name not in _BESIDE_SERVERS
+    }
+    try:
+        return ServerFile(servers, msgspec.convert(config.get("inputs") or (), tuple[Input, ...], strict=False))
+    except msgspec.ValidationError as error:
+        raise GlasshoundError("mcp.unreadable", path=file, cause=f"inputs: {error}") from error
 
 
 def parse_entry(name: str, raw: object, file: Path) -> ServerConfig:
+    where = f'{file}, "{name}"'
     try:
-        typed = normalize_keys(msgspec.convert(raw, dict[str, Any]), _KEYS, f'{file}, "{name}"')
-        given = {key: value for key, value in typed.items() if value is not None}
+        typed = normalize_keys(msgspec.convert(raw, dict[str, Any]), _KEYS, where)
+        given = {key: value for key, value in typed.items() if value is not None and key not in _OF_THE_FILE}
         kind = re.sub(r"streamable|[-_\s]", "", str(given.get("type", "")).lower())
+        if kind in ("ws", "websocket", "sdk"):
+            raise GlasshoundError("mcp.unsupported", path=file, name=name, what=f'"type": "{kind}"')
+        if key := next(filter(given.get, _UNSUPPORTED_KEYS), None):
+            raise GlasshoundError("mcp.unsupported", path=file, name=name, what=key)
         plain = {
             "enabled": not msgspec.convert(given.get("disabled", False), bool, strict=False),
             **given,
+            **_sign_in_fields(given, where),
             "name": name,
             "file": str(file),
-            "type": kind or ("stdio" if "command" in given else "sse"),
-            "auth": str(given.get("auth", "")).strip().lower(),
+            "type": _TYPES.get(kind, kind) or ("stdio" if "command" in given else "sse"),
         }
         entry = msgspec.convert(plain, ServerConfig, strict=False)
     except msgspec.ValidationError as error:
@@ -88,6 +118,18 @@ def parse_entry(name: str, raw: object, file: Path) -> ServerConfig:
     if not (entry.command if entry.type == "stdio" else entry.url).strip():
         raise GlasshoundError("mcp.incomplete", path=file, name=name)
     return entry
+
+
+def _sign_in_fields(given: Json, where: str) -> Json:
+    """Cursor puts the client under `auth`, and opencode turns OAuth off with `"oauth": false`."""
+    auth, client = given.get("auth", ""), given.get("oauth")
+    if isinstance(auth, dict):
+        auth, client = "", auth
+    if (auth := "none" if client is False else str(auth).strip().lower()) not in ("", "oauth", "none"):
+        raise msgspec.ValidationError("Expected `oauth` or `none` - at `$.auth`")  # without the value: it may be a key
+    known = (*OAuthClient.__struct_fields__, "scope")
+    fields = normalize_keys(client, known, where) if isinstance(client, dict) else {}
+    return {"auth": auth, "oauth": {"scopes": fields.get("scope", ""), **fields}}
 
 
 def add_entry(name: str, raw: Json) -> None:
@@ -114,50 +156,11 @@ def remove_entry(name: str) -> None:
 
 
 def _sections(config: Json, file: Path) -> list[Json]:
+    """Return the objects that hold servers by name. In a file with no wrapper, that is the file itself."""
     sections = [config[key] for key in _SECTIONS if key in config]
-    if (config and not sections) or not all(isinstance(section, dict) for section in sections):
+    if not sections and any(isinstance(raw, dict) and {"command", "url"} & raw.keys() for raw in config.values()):
+        return [config]
+    is_empty = config.keys() <= _BESIDE_SERVERS
+    if not (sections or is_empty) or not all(isinstance(section, dict) for section in sections):
         raise GlasshoundError("mcp.bad_file", path=file)
     return sections
-
-
-def expand_variables(entry: ServerConfig) -> tuple[ServerConfig, list[str]]:
-    """Also returns the secrets in the entry. This may wait for the keyring."""
-    secrets: list[str] = []
-
-    def substitute(found: re.Match[str]) -> str:
-        if entry.literal:
-            return found[0]
-        name = found[1] or found[3]
-        if value := find_key(name):
-            secrets.extend(secrets_of(name, value) if name in os.environ else [value])
-            return value
-        if found[2] is not None or name in os.environ:
-            return found[2] or ""
-        if found[1] or name.isupper():
-            raise GlasshoundError("mcp.unset", name=entry.name, variable=name)
-        return found[0]  # such as `$filter` in a URL
-
-    def text(value: Scalar) -> str:
-        result = _VARIABLE.sub(substitute, value) if isinstance(value, str) else msgspec.json.encode(value).decode()
-        secrets.extend(secrets_within(result))
-        return result
-
-    def table(given: Mapping[str, Scalar]) -> dict[str, str]:
-        result = {name.strip(): text(value).strip() for name, value in given.items()}
-        secrets.extend(found.rpartition(" ")[2] for name, value in result.items() for found in secrets_of(name, value))
-        return result
-
-    places = {field: text(getattr(entry, field)).strip() for field in ("command", "cwd", "url")}
-    args, env, headers = tuple(map(text, entry.args)), table(entry.env), table(entry.headers)
-    for before, word in pairwise(("", *args)):
-        flag, joined, value = word.partition("=")
-        name, value = (flag, value) if joined else (before, word)
-        secrets.extend(secrets_of(name, value) if name.startswith("-") and "=" not in name else ())
-    return msgspec.structs.replace(entry, args=args, env=env, headers=headers, **places), [*dict.fromkeys(secrets)]
-
-
-def environment_for(entry: ServerConfig, secrets: Secrets) -> dict[str, str]:
-    """A server gets a secret only by naming it."""
-    inherited = secrets.safe_environment().items()
-    shared = {name: value for name, value in inherited if all(map(is_ordinary, secrets_of(name, value)))}
-    return shared | {name: str(value) for name, value in entry.env.items()}

@@ -1,11 +1,13 @@
 """The state that a transport and its `McpServer` share for one connection."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from glasshound.core.errors import GlasshoundError
+from glasshound.core.messages import Json
 from glasshound.core.secrets import Secrets
 from glasshound.extensions.mcp.config import ServerConfig
 from glasshound.tools.output import OutputCleaner, clean_text
@@ -14,6 +16,7 @@ MAX_LOG_CHARACTERS = 50_000
 MAX_MESSAGE_BYTES = 64_000_000
 SIGN_IN_SECONDS = 300
 OpenUrl = Callable[[str], Awaitable[object]]
+Elicit = Callable[[Json], Coroutine[Any, Any, Json]]  # puts a server's request for input to the user
 
 
 class NoResponseError(GlasshoundError):
@@ -52,6 +55,8 @@ class Link:
     lost: asyncio.Event = field(default_factory=asyncio.Event)
     cause: str = ""  # why it failed; the transport often knows more than the SDK's error says
     last_stderr: str = ""
+    browser_opened: bool = False
+    sign_in: Callable[[OpenUrl], Awaitable[None]] | None = None  # set once a request is refused for want of it
 
     def lose(self, cause: str) -> None:
         self.cause = self.cause or cause

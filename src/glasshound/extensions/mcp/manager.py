@@ -13,7 +13,8 @@ from glasshound.core.trust import Trust
 from glasshound.extensions.agents.agent import Agent
 from glasshound.extensions.agents.loader import find_agents, inactive_agent_text
 from glasshound.extensions.mcp.bindings import Bindings
-from glasshound.extensions.mcp.config import ServerConfig, read_entries
+from glasshound.extensions.mcp.config import ServerConfig
+from glasshound.extensions.mcp.sources import read_entries
 from glasshound.tools.base import Tool
 
 if TYPE_CHECKING:
@@ -33,10 +34,10 @@ class McpManager:
             self._replace_all({})
             return []
         async with self._starting:
-            servers = self._servers_to_run(agent, folder)
+            servers = self._servers_to_run(agent, folder, settings)
             if names := [server.entry.name for server in servers if server.can_launch]:
                 await self._hooks.fire("pre_mcp_autostart", agent.name, names)
-                servers = self._servers_to_run(agent, folder)  # a plugin may have put a fresh token in the file
+                servers = self._servers_to_run(agent, folder, settings)  # a plugin may have refreshed a token
             for server in servers:
                 if server.can_launch:
                     server.launch()
@@ -44,10 +45,10 @@ class McpManager:
         running = [server for server in servers if server.state == "running"]
         return await asyncio.to_thread(_tools_of, running) if running else []
 
-    def known(self, folder: Path) -> dict[str, "McpServer"]:
+    def known(self, folder: Path, settings: Settings) -> dict[str, "McpServer"]:
         """Rereads the files. A server whose entry has changed or gone is stopped."""
         servers = {}
-        for name, entry in (read_entries(folder, self._warn) | self.from_editor).items():
+        for name, entry in (read_entries(folder, settings, self._warn) | self.from_editor).items():
             old = self._known.get(name)
             if old and old.entry == entry and (old.folder == folder or entry.type != "stdio"):
                 servers[name] = old
@@ -68,8 +69,8 @@ class McpManager:
         retired, self._retired = self._retired, []
         await asyncio.gather(*(server.stop() for server in retired))
 
-    def _servers_to_run(self, agent: Agent, folder: Path) -> list["McpServer"]:
-        known = self.known(folder)
+    def _servers_to_run(self, agent: Agent, folder: Path, settings: Settings) -> list["McpServer"]:
+        known = self.known(folder, settings)
         bound = self.bindings(folder, agent).servers_of(agent, known) if known else agent.mcp_servers
         for name in sorted(bound.keys() - known.keys()):
             self._warn(Notice("mcp.bound_to_nothing", {"agent": agent.name, "name": name}))

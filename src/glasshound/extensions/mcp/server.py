@@ -6,6 +6,8 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
@@ -14,8 +16,9 @@ from glasshound.core.events import Notice
 from glasshound.core.messages import Json
 from glasshound.core.plugins.registry import Notify
 from glasshound.core.secrets import Secrets
-from glasshound.extensions.mcp.config import ServerConfig, expand_variables
+from glasshound.extensions.mcp.config import ServerConfig
 from glasshound.extensions.mcp.link import SIGN_IN_SECONDS, Link, Log, NoResponseError, OpenUrl
+from glasshound.extensions.mcp.variables import expand_variables, secrets_in
 
 if TYPE_CHECKING:
     from glasshound.extensions.mcp.connection import Connection
@@ -53,11 +56,14 @@ class McpServer:
         self.listing = ServerListing()
         self.failure: GlasshoundError | None = None
         self.wanted: bool | None = None  # the user's last /mcp start or stop
+        self.answers: dict[str, str] = {}  # to the entry's inputs
         self._run: _Run | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._failures = 0
         self._rest_until = 0.0
         self._worth_waiting = True
+        # The model may read the file, whether or not the server starts.
+        secrets.add((one for one in secrets_in(entry) if "$" not in one), withhold=False)
 
     @property
     def state(self) -> ServerState:
@@ -98,6 +104,8 @@ class McpServer:
             await self.stop()
             self._failures, self._rest_until = 0, 0
             self.launch(open_url)
+        elif self._run and self._run.link.sign_in:  # it lists its tools for anyone, and has refused a call
+            await self._run.link.sign_in(open_url)
         self.wanted = True
         await self._running()
 
@@ -146,8 +154,10 @@ class McpServer:
             await asyncio.wait(earlier)  # the last process may hold a port or a lock
         connecting = asyncio.create_task(self._connect(run))
         try:
-            timeout = self.entry.timeout + (SIGN_IN_SECONDS if link.open_url and self.entry.auth else 0)
-            if not await _is_set_within(link.lost, timeout) and run.connection is None:
+            timeout = self.entry.timeout
+            if not await _is_set_within(link.lost, timeout) and link.browser_opened:
+                await _is_set_within(link.lost, SIGN_IN_SECONDS)
+            if not link.lost.is_set() and run.connection is None:
                 self._fail(run, GlasshoundError("mcp.silent", name=self.entry.name, seconds=f"{timeout:g}"))
             await link.lost.wait()
             self._fail(run, GlasshoundError("mcp.failed", name=self.entry.name, cause=self.log.cleaned(link.cause)))
@@ -159,9 +169,10 @@ class McpServer:
     async def _connect(self, run: _Run) -> None:
         link = run.link
         try:
+            expanded = await expand_variables(self.entry, self.folder, self.answers)
+            link.entry = expanded.entry
+            self._secrets.add(expanded.secrets, withhold=False)  # `gh` may need the token that a server has too
             connect = await asyncio.to_thread(_import_connect)
-            link.entry, secrets = await asyncio.to_thread(expand_variables, self.entry)
-            self._secrets.add(secrets, withhold=False)  # `gh` may need the token that a server has too
             async with connect(link) as connection:
                 await self._list(run, connection)
                 run.connection, link.open_url, self.failure = connection, None, None
@@ -174,12 +185,16 @@ class McpServer:
     async def _list(self, run: _Run, connection: "Connection") -> None:
         for _ in range(2):  # servers often add to their lists just after the handshake
             run.link.changed.clear()
-            tools, resources = await connection.tools(), await connection.resources()
-            self.listing = ServerListing(tools, resources, await connection.prompts())
+            tools = [tool for tool in await connection.tools() if self._offers(tool["name"])]
+            self.listing = ServerListing(tools, await connection.resources(), await connection.prompts())
             if not run.link.changed.is_set():
                 break
         run.waited_since, self._worth_waiting = None, True
         run.settled.set()
+
+    def _offers(self, tool: str) -> bool:
+        matches = partial(fnmatchcase, tool)
+        return any(map(matches, self.entry.enabled_tools)) and not any(map(matches, self.entry.disabled_tools))
 
     async def _watch(self, run: _Run, connection: "Connection") -> None:
         """Listing again is the health check, since it also finds changes that were not announced."""

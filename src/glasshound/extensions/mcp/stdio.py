@@ -17,8 +17,8 @@ from mcp.types import jsonrpc_message_adapter
 
 from glasshound.core.i18n import well_formed
 from glasshound.core.import_path import with_absolute_pythonpath
-from glasshound.extensions.mcp.config import environment_for, servers_file
 from glasshound.extensions.mcp.link import MAX_MESSAGE_BYTES, Link
+from glasshound.extensions.mcp.variables import environment_for
 from glasshound.tools.shell.process import ProcessWatchdog
 
 _Incoming = SessionMessage | Exception
@@ -70,7 +70,7 @@ async def _spawn(link: Link) -> AsyncIterator[asyncio.subprocess.Process]:
 def _environment(link: Link) -> dict[str, str]:
     """The user's own servers start in any folder, trusted or not, so Python must not import from it."""
     entry, environment = link.entry, environment_for(link.entry, link.secrets)
-    if entry.cwd or entry.file != str(servers_file()):
+    if entry.cwd or not entry.everywhere:
         return environment
     if "PYTHONPATH" not in entry.env:
         environment = with_absolute_pythonpath(environment)

@@ -5,7 +5,9 @@ from functools import partial
 from typing import Any
 
 from glasshound.core.messages import Json, ToolSpec
+from glasshound.extensions.mcp.connection import Connection
 from glasshound.extensions.mcp.content import describe_prompt, describe_resource, observation_of
+from glasshound.extensions.mcp.elicitation import elicit
 from glasshound.extensions.mcp.schemas import for_providers, validate_arguments
 from glasshound.extensions.mcp.server import McpServer
 from glasshound.tools.base import Observation, Tool
@@ -29,17 +31,18 @@ _GET_PROMPT = {
 def tools_of(server: McpServer) -> list[Tool]:
     listing = server.listing  # read once: a health check may replace it meanwhile
     listed = sorted({tool["name"]: tool for tool in listing.tools}.items())
-    tools = [_tool(server, tool, partial(_call, server, name)) for name, tool in listed]
+    tools = [_tool(server, tool, partial(_call, name)) for name, tool in listed]
     if listing.resources:
-        tools.append(_tool(server, _READ_RESOURCE, partial(_read_resource, server)))
+        tools.append(_tool(server, _READ_RESOURCE, _read_resource))
     if listing.prompts:
-        tools.append(_tool(server, _GET_PROMPT, partial(_get_prompt, server)))
+        tools.append(_tool(server, _GET_PROMPT, _get_prompt))
     return tools
 
 
-def _tool(server: McpServer, listed: Json, send: Callable[[Json], Awaitable[Json]]) -> Tool:
+def _tool(server: McpServer, listed: Json, send: Callable[[Connection, Json], Awaitable[Json]]) -> Tool:
     async def run(ctx: ToolContext, /, **arguments: Any) -> Observation:
-        return observation_of(ctx, await send(arguments))
+        ask_user = partial(elicit, ctx, server.entry.name)
+        return observation_of(ctx, await server.ask(lambda connection: send(connection.asking(ask_user), arguments)))
 
     entry, schema = server.entry, listed["inputSchema"]
     name = f"{entry.tool_prefix.strip() or entry.name}_{listed['name']}"
@@ -49,20 +52,20 @@ def _tool(server: McpServer, listed: Json, send: Callable[[Json], Awaitable[Json
     return Tool(run, "unknown", declared=spec, validator=validator, mcp_name=mcp_name(entry.name, listed["name"]))
 
 
-async def _call(server: McpServer, name: str, arguments: Json) -> Json:
-    return await server.ask(lambda connection: connection.call_tool(name, arguments))
+async def _call(name: str, connection: Connection, arguments: Json) -> Json:
+    return await connection.call_tool(name, arguments)
 
 
-async def _read_resource(server: McpServer, arguments: Json) -> Json:
+async def _read_resource(connection: Connection, arguments: Json) -> Json:
     if uri := arguments.get("uri"):
-        return await server.ask(lambda connection: connection.read_resource(uri))
-    return _listing(map(describe_resource, await server.ask(lambda connection: connection.resources())))
+        return await connection.read_resource(uri)
+    return _listing(map(describe_resource, await connection.resources()))
 
 
-async def _get_prompt(server: McpServer, arguments: Json) -> Json:
+async def _get_prompt(connection: Connection, arguments: Json) -> Json:
     if name := arguments.get("name"):
-        return await server.ask(lambda connection: connection.get_prompt(name, arguments.get("arguments", {})))
-    return _listing(map(describe_prompt, await server.ask(lambda connection: connection.prompts())))
+        return await connection.get_prompt(name, arguments.get("arguments", {}))
+    return _listing(map(describe_prompt, await connection.prompts()))
 
 
 def _listing(rows: Iterable[tuple[str, str]]) -> Json:

@@ -21,21 +21,27 @@ from glasshound.core.crash_log import report_crash
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice
 from glasshound.core.files import real_path
-from glasshound.core.i18n import Lang
+from glasshound.core.i18n import Lang, translate
 from glasshound.core.messages import Json
+from glasshound.core.settings import load_settings
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
 from glasshound.extensions.mcp.config import parse_entry
 from glasshound.journal.store import Journal
+from glasshound.models.catalog import Catalog
+from glasshound.models.local.menu import menu_item
 from glasshound.ui.acp.prompts import PromptBlock
 from glasshound.ui.acp.session import AcpSession
 from glasshound.ui.signals import stop_on_signals
 
 McpServers = Sequence[schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer | schema.McpServerStdio] | None
 PAGE_SIZE = 200
+LOGIN_FLAG = "--login"
 _ERROR_CODES = {
+    # On this code an editor offers the ways to sign in.
+    **dict.fromkeys(("turn.no_model", "models.missing_key", "acp.not_set_up"), -32000),
     **dict.fromkeys(("journal.no_session", "acp.no_session"), -32002),
-    **dict.fromkeys(("acp.no_option", "acp.relative", "acp.bad_cursor"), -32602),
+    **dict.fromkeys(("acp.no_option", "acp.relative", "acp.bad_cursor", "acp.no_method"), -32602),
 }
 _CAPABILITIES = schema.AgentCapabilities(
     load_session=True,
@@ -68,6 +74,7 @@ class AcpAgent:
     def __init__(self, options: SessionOptions, lang: Lang) -> None:
         self._options, self._lang = options, lang
         self._sessions: dict[str, AcpSession] = {}
+        self._editor_can = schema.ClientCapabilities()
 
     def on_connect(self, conn: acp.Client) -> None:
         self._editor = conn
@@ -75,10 +82,41 @@ class AcpAgent:
     async def close(self) -> None:
         await asyncio.gather(*(opened.close() for opened in self._sessions.values()))
 
-    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+    async def initialize(
+        self, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
+    ) -> schema.InitializeResponse:
+        self._editor_can = client_capabilities or self._editor_can
         about = schema.Implementation(name="glasshound", title="Glasshound", version=version("glasshound"))
         return schema.InitializeResponse(
-            protocol_version=acp.PROTOCOL_VERSION, agent_capabilities=_CAPABILITIES, agent_info=about
+            protocol_version=acp.PROTOCOL_VERSION,
+            agent_capabilities=_CAPABILITIES,
+            agent_info=about,
+            auth_methods=[self._auth_method()],
+        )
+
+    async def authenticate(self, method_id: str, **_: Any) -> schema.AuthenticateResponse:
+        """The key is typed in a terminal, so this only checks that there now is a model to use."""
+        with self._protocol_errors():
+            if method_id != "login":
+                raise GlasshoundError("acp.no_method", method=method_id[:50])
+            if not _is_set_up(self._options.model or load_settings()[0].model):
+                raise GlasshoundError("acp.not_set_up")
+        for opened in self._sessions.values():
+            opened.session.models.reload()
+        return schema.AuthenticateResponse()
+
+    def _auth_method(self) -> schema.TerminalAuthMethod | schema.AuthMethodAgent:
+        """Only an editor that can open a terminal may be offered one. Older editors say so under `_meta`."""
+        can, name = self._editor_can, translate("acp.login", self._lang)
+        if not ((can.auth and can.auth.terminal) or (can.field_meta or {}).get("terminal-auth")):
+            return schema.AuthMethodAgent(id="login", name=name, description=translate("acp.login_by_hand", self._lang))
+        command = {"command": sys.executable, "args": ["-P", "-m", "glasshound", LOGIN_FLAG], "label": name}
+        return schema.TerminalAuthMethod(
+            id="login",
+            name=name,
+            description=translate("help.login_only", self._lang),
+            args=[LOGIN_FLAG],
+            field_meta={"terminal-auth": command},
         )
 
     async def new_session(
@@ -163,8 +201,8 @@ class AcpAgent:
                 session.extensions.servers.from_editor[one.name] = entry
             except GlasshoundError as error:  # as in a file, a bad entry is reported and skipped
                 session.notify(Notice(error.code, error.data))
-        id = options.resume or session.id
-        self._sessions[id] = AcpSession(session, self._editor, id)
+        id, forms = options.resume or session.id, self._editor_can.elicitation
+        self._sessions[id] = AcpSession(session, self._editor, id, has_forms=bool(forms and forms.form))
         return self._sessions[id]
 
     def _session(self, session_id: str) -> AcpSession:
@@ -179,6 +217,14 @@ class AcpAgent:
         except Exception as error:  # noqa: BLE001 (a request's boundary)
             failure = report_crash(error)
             raise acp.RequestError(_ERROR_CODES.get(failure.code, -32603), failure.worded(self._lang)) from None
+
+
+def _is_set_up(model: str | None) -> bool:
+    """Whether the chosen model has its key. With none chosen, any model that the editor can offer will do."""
+    ready = {one.name: one.ready for one in Catalog().listing()}
+    return (
+        ready.get(model, True) if model else any(is_ready and not menu_item(name) for name, is_ready in ready.items())
+    )
 
 
 def _entry(server: BaseModel) -> Json:

@@ -14,6 +14,7 @@ from acp import schema
 from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import translate
+from glasshound.core.messages import Json
 from glasshound.core.settings import choices_for
 from glasshound.core.turn_commands import Answer, Decide, Stop
 from glasshound.engine.options import Handover
@@ -36,8 +37,9 @@ _STOP_REASONS: dict[events.StopReason, schema.StopReason] = {
 
 
 class AcpSession:
-    def __init__(self, session: Session, editor: acp.Client, id: str) -> None:
+    def __init__(self, session: Session, editor: acp.Client, id: str, has_forms: bool) -> None:
         self.session, self._editor, self._id = session, editor, id
+        self._has_forms = has_forms
         self._mapper = UpdateMapper(session.folder, session.settings.lang)
         self._outbox: asyncio.Queue[Update] = asyncio.Queue()
         self._queue = self._outbox.put_nowait
@@ -134,9 +136,7 @@ class AcpSession:
             case events.Question():
                 self._start_asking(self._answer(event), event.call_id)
             case events.Approval() | events.ToolResult() if self._asking:  # it was settled elsewhere
-                for task in self._asking:
-                    if task.get_name() == event.call_id:
-                        task.cancel()
+                self._stop_asking(event.call_id)
                 self._forward(event)
             case events.ModeChanged(mode=mode):  # the web UI can change it too
                 self._queue(schema.CurrentModeUpdate(current_mode_id=mode))
@@ -175,8 +175,14 @@ class AcpSession:
     # Requests to the editor
 
     def _start_asking(self, asking: Coroutine[Any, Any, None], call_id: str) -> None:
+        self._stop_asking(call_id)
         self._asking.add(task := asyncio.create_task(asking, name=call_id))
         task.add_done_callback(self._asking.discard)
+
+    def _stop_asking(self, call_id: str) -> None:
+        for task in self._asking:
+            if task.get_name() == call_id:
+                task.cancel()
 
     async def _approve(self, request: events.ApprovalRequest) -> None:
         options: dict[schema.PermissionOptionKind, str] = {"allow_once": self.translate("acp.allow")}
@@ -198,13 +204,35 @@ class AcpSession:
         self.session.send(Decide(request.call_id, allow, always=chosen == "allow_always") if chosen else Stop())
 
     async def _answer(self, question: events.Question) -> None:
+        if not all(one["options"] for one in question.questions):
+            return self.session.send(Answer(question.call_id, await self._fill_form(question.questions)))
         answers = []
         for one in question.questions:
             choices = [Choice(option["label"], option["label"]) for option in one["options"]]
+            choices += [Choice("", self.translate("acp.skip"))] if one.get("optional") else []
             if (chosen := await self._pick(one["question"], choices)) is None:
                 return self.session.send(Answer(question.call_id, None))
             answers.append([chosen])
         return self.session.send(Answer(question.call_id, answers))
+
+    async def _fill_form(self, questions: Sequence[Json]) -> list[list[str]] | None:
+        """A permission request cannot take typed text, so this needs an editor that shows forms."""
+        if not self._has_forms:
+            self.show_message("acp.no_forms")
+            return None
+        fields = {f"q{number:02}": one for number, one in enumerate(questions)}
+        form = {
+            "properties": {key: _form_field(one) for key, one in fields.items()},
+            "required": [key for key, one in fields.items() if not one.get("optional")],
+        }
+        mode = schema.ElicitationFormSessionMode.model_validate({"sessionId": self._id, "requestedSchema": form})
+        await self._outbox.join()
+        with suppress(acp.RequestError, ConnectionError):
+            reply = await self._editor.create_elicitation(questions[0].get("header") or "Glasshound", mode)
+            if isinstance(reply, schema.AcceptElicitationResponse):
+                given = [(reply.model_dump()["content"] or {}).get(key, []) for key in fields]
+                return [list(map(str, value)) if isinstance(value, list) else [str(value)] for value in given]
+        return None
 
     async def _pick(self, title: str, choices: Sequence[Choice]) -> str | None:
         offered = [_option(str(index), choice.label, "allow_once") for index, choice in enumerate(choices)]
@@ -298,11 +326,27 @@ class AcpSession:
         """An editor's question takes only one answer."""
         return [await self.choose(title, choices)]
 
+    async def ask(self, question: str, secret: bool = False) -> str:
+        """The protocol forbids asking for a secret in a form."""
+        if secret:
+            raise GlasshoundError("acp.no_secrets")
+        if (answers := await self._fill_form([{"question": question, "options": [], "optional": True}])) is None:
+            raise asyncio.CancelledError
+        return "".join(answers[0])
+
     def send(self, prompt: str, plan: bool = False, handover: Handover | None = None) -> None:
         self._prompt = (prompt, plan, handover)
 
     def _show(self, text: str, language: str) -> None:
         self._queue(updates.agent_message(fenced(self.session.secrets.mask(text), language) + "\n\n"))
+
+
+def _form_field(question: Json) -> Json:
+    labels = [option["label"] for option in question["options"]]
+    text = {"type": "string", "enum": labels} if labels else {"type": "string"}
+    return {"title": question["question"]} | (
+        {"type": "array", "items": text} if question.get("multi_select") else text
+    )
 
 
 def _option(id: str, name: str, kind: schema.PermissionOptionKind) -> schema.PermissionOption:

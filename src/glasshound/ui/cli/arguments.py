@@ -108,6 +108,7 @@ def _build_parser(lang: Lang, words: Sequence[str], with_plugins: bool) -> FlagP
     flags.add("-c", "--continue", dest="latest", action="store_true")
     flags.add("-r", "--resume", metavar="SESSION")
     flags.shared("--json", "--yes")
+    flags.add("--login", dest="login_only", action="store_true")
     flags.add("--plan", action="store_true")
     flags.add("--attach", action="append", type=Path, default=[], metavar="FILE")
     flags.add("--add-dir", action="append", type=Path, default=[], metavar="DIR")

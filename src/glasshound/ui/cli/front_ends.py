@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from glasshound.core.errors import needs_extra
+from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.i18n import translate
 from glasshound.core.settings import choices_for
 from glasshound.ui.commands.console import print_stderr
@@ -27,6 +27,8 @@ def start_session(args: Namespace) -> int:
     for _, result, _ in args.hooks.collect("handle_cli_args", args) if "hooks" in args else ():
         if result.get("handled"):
             return status if isinstance(status := result.get("exit_code"), int) else 0
+    if args.login_only:
+        return _log_in(args)
     piped = sys.stdin is not None and not sys.stdin.isatty()
     redirected = args.first_prompt is not None and not (sys.stdin and sys.stdout.isatty())
     options = options_from(args)
@@ -37,6 +39,16 @@ def start_session(args: Namespace) -> int:
         from glasshound.ui.terminal.app import start
 
         return start(options, args.attach, args.plan, args.first_prompt)
+
+
+def _log_in(args: Namespace) -> int:
+    """What an editor runs in its terminal to sign in. It may add `--login` to `acp`, or give it alone."""
+    from glasshound.ui.commands.options import options_from
+    from glasshound.ui.terminal.app import start
+
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        raise GlasshoundError("acp.login_needs_terminal")
+    return start(options_from(args), attach=[], plan=False, login_only=True)
 
 
 @contextmanager
@@ -77,11 +89,15 @@ def _define_acp(flags: Flags) -> CliHandler:
 
     from glasshound.ui.commands.options import options_from
 
-    def run(args: Namespace) -> None:
+    def run(args: Namespace) -> int:
+        if args.login_only:
+            return _log_in(args)
         with needs_extra("acp"):
             from glasshound.ui.acp.agent import serve
         asyncio.run(serve(options_from(args), args.lang))
+        return 0
 
+    flags.add("--login", dest="login_only", action="store_true")
     flags.shared("--model", "--agent")
     flags.add("--mode", choices=choices_for("mode"))
     flags.shared("--sandbox")

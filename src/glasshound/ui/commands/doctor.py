@@ -20,7 +20,7 @@ from glasshound.core.trust import Trust
 from glasshound.extensions.agents_md import Rulebook
 from glasshound.extensions.extensions import Extensions
 from glasshound.extensions.language_servers.catalog import known_servers, servers_for, what_to_install
-from glasshound.extensions.mcp.config import read_entries
+from glasshound.extensions.mcp.sources import read_entries
 from glasshound.extensions.plugins.built_in._hooks_file import PROJECT_FILES, read_hooks
 from glasshound.journal.store import Journal
 from glasshound.models.catalog import Catalog, default_model
@@ -122,7 +122,7 @@ def _extensions(args: Namespace) -> Iterator[_Finding]:
     agents, skills = extensions.agents(), extensions.skills(settings)
     for agent in agents.values():
         extensions.toolbox(agent, skills, settings)
-    if read_entries(Path.cwd(), events.append):
+    if read_entries(Path.cwd(), settings, events.append):
         extensions.servers.bindings(Path.cwd())
     counts = {"plugins": len(extensions.plugin_sources), "agents": len(agents), "skills": len(skills.enabled)}
     yield "ok", LocalizedMessage("cli.extensions_ok", counts)

@@ -1,5 +1,6 @@
 """/mcp: add, start, stop and inspect MCP servers."""
 
+import asyncio
 import re
 import shlex
 from collections.abc import Awaitable, Callable, Sequence
@@ -8,16 +9,20 @@ from pathlib import Path
 
 import pyjson5
 
+from glasshound.core.api_keys import keys_file, save_key
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import stray_escape
 from glasshound.core.messages import Json
+from glasshound.core.trust import SERVER_FILES
 from glasshound.engine.session import Session
 from glasshound.extensions.mcp import bindings, config
 from glasshound.extensions.mcp.catalog import Template, templates
 from glasshound.extensions.mcp.content import blocks_of, describe_prompt, describe_resource, observation_of
 from glasshound.extensions.mcp.server import McpServer
+from glasshound.extensions.mcp.sources import read_entries
+from glasshound.extensions.mcp.variables import input_variable, open_inputs
 from glasshound.ui.browser import open_browser
-from glasshound.ui.commands.frontend import Frontend, split_words
+from glasshound.ui.commands.frontend import Choice, Frontend, split_words
 
 LOG_LINES = 100
 _WORD = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|(\S*))\s*(.*)""", re.DOTALL)
@@ -42,7 +47,7 @@ def complete(session: Session, before: list[str]) -> list[str]:
         case ["add"]:
             return list(templates(session.extensions.hooks))
         case [action] if action in _ACTIONS and _ACTIONS[action][1]:
-            return list(config.read_entries(session.folder, lambda event: None))
+            return list(read_entries(session.folder, session.settings, lambda event: None))
         case ["bind" | "unbind", _]:
             return list(session.agents())
         case ["bind", _, _]:
@@ -51,9 +56,12 @@ def complete(session: Session, before: list[str]) -> list[str]:
 
 
 async def _list(frontend: Frontend, *_: str) -> None:
-    servers = frontend.session.extensions.servers
-    known, bound = servers.known(frontend.session.folder), servers.bindings(frontend.session.folder)
-    if not known:
+    session = frontend.session
+    known, bound = _known(session), session.extensions.servers.bindings(session.folder)
+    files = (".glasshound/mcp_servers.json", *SERVER_FILES)
+    if waiting := [item for item in session.extensions.trust.pending() if item in files]:
+        frontend.show_message("mcp.untrusted", files=", ".join(waiting))
+    elif not known:
         frontend.show_message("mcp.none")
     frontend.table([(name, _summary(frontend, server, bound.agents_of(name))) for name, server in known.items()])
 
@@ -79,8 +87,36 @@ async def _start(frontend: Frontend, name: str, _: str) -> None:
         open_browser(url)
 
     server = _server(frontend, name, must_be_enabled=True)
+    await _ask_for_inputs(frontend, server)
     await server.start(open_url)
     frontend.show_message("mcp.started", name=name, count=len(server.listing.tools))
+    _explain_no_tools(frontend, name)
+
+
+async def _ask_for_inputs(frontend: Frontend, server: McpServer) -> None:
+    """A password is saved like any key. Other answers last for the session."""
+    for one in open_inputs(server.entry, server.answers) if server.state != "running" else ():
+        default = "" if one.default is None else str(one.default)
+        question = f"{server.entry.name}: {one.description or one.id}"
+        question += f" [{default}]" if default and not one.password else ""
+        if (answer := (await frontend.ask(question, secret=one.password)).strip()) and one.password:
+            frontend.session.secrets.add([answer])
+            place = await asyncio.to_thread(save_key, variable := input_variable(server.entry, one.id), answer)
+            code = "commands.key_in_keyring" if place == "keyring" else "commands.key_in_file"
+            frontend.show_message(code, name=variable, path=keys_file())
+        else:
+            server.answers[one.id] = answer or default
+
+
+def _explain_no_tools(frontend: Frontend, name: str) -> None:
+    session, agent = frontend.session, frontend.session.fitted_agent
+    bound = session.extensions.servers.bindings(session.folder, agent)
+    if name not in bound.servers_of(agent, [name]):
+        owners = ", ".join(bound.agents_of(name))
+        code = "mcp.bound_elsewhere" if owners else "mcp.needs_binding"
+        frontend.show_message(code, name=name, agent=agent.name, agents=owners)
+    elif agent.only_mcp_tools is not None:
+        frontend.show_message("mcp.only_listed", agent=agent.name, tools=", ".join(agent.only_mcp_tools) or "-")
 
 
 async def _stop(frontend: Frontend, name: str, _: str) -> None:
@@ -113,10 +149,9 @@ async def _add(frontend: Frontend, name: str, text: str) -> None:
 
 
 async def _remove(frontend: Frontend, name: str, _: str) -> None:
-    session = frontend.session
-    server = session.extensions.servers.known(session.folder).get(name)
+    server = _known(frontend.session).get(name)
     if server and Path(server.entry.file) != config.servers_file():
-        raise GlasshoundError("mcp.of_the_project", name=name, path=server.entry.file)
+        raise GlasshoundError("mcp.of_another_file", name=name, path=server.entry.file)
     config.remove_entry(name)
     if server:
         await server.stop()
@@ -124,11 +159,45 @@ async def _remove(frontend: Frontend, name: str, _: str) -> None:
 
 
 async def _bind(frontend: Frontend, name: str, text: str) -> None:
+    if not name:
+        return await _bind_from_menu(frontend)
     _server(frontend, name)
     typed = text.removesuffix("manual") if text.split()[-1:] == ["manual"] else text
     agent = frontend.session.extensions.agent(typed).name if typed else frontend.session.agent.name
-    bindings.bind(name, agent, auto_start=typed == text)
-    await _list(frontend)
+    _save_binding(frontend, name, agent, auto_start=typed == text)
+    return await _list(frontend)
+
+
+async def _bind_from_menu(frontend: Frontend) -> None:
+    session, translate = frontend.session, frontend.translate
+    if not (known := _known(session)):
+        return await _list(frontend)
+    bound = session.extensions.servers.bindings(session.folder)
+    servers = [Choice(name, name, _summary(frontend, one, bound.agents_of(name))) for name, one in known.items()]
+    name = await frontend.choose(translate("mcp.which_server"), servers)
+    owners = bound.agents_of(name)
+    agents = [Choice(one, one, translate("mcp.is_bound") if one in owners else "") for one in session.agents()]
+    title = translate("mcp.which_agent" if owners else "mcp.which_only_agent", name=name)
+    agent = await frontend.choose(title, agents, session.agent.name)
+    ways = ("auto", "manual", "unbind") if agent in owners else ("auto", "manual")
+    way = await frontend.choose(f"{name} → {agent}", [Choice(one, translate(f"mcp.bind_{one}")) for one in ways])
+    if way == "unbind":
+        return await _unbind(frontend, name, agent)
+    _save_binding(frontend, name, agent, auto_start=way == "auto")
+    return await _list(frontend)
+
+
+def _save_binding(frontend: Frontend, name: str, agent: str, auto_start: bool) -> None:
+    """The first binding of a server takes it from every other agent."""
+    before = _agents_with(frontend.session, name)
+    bindings.bind(name, agent, auto_start)
+    if lost := sorted(before - _agents_with(frontend.session, name)):
+        frontend.show_message("mcp.taken_from", name=name, agent=agent, agents=", ".join(lost))
+
+
+def _agents_with(session: Session, name: str) -> set[str]:
+    bound = session.extensions.servers.bindings(session.folder)
+    return {agent.name for agent in session.agents().values() if name in bound.servers_of(agent, [name])}
 
 
 async def _unbind(frontend: Frontend, name: str, agent: str) -> None:
@@ -169,9 +238,13 @@ async def _prompts(frontend: Frontend, name: str, text: str) -> None:
     return frontend.send(observation_of(frontend.session.tool_context, result).text)
 
 
+def _known(session: Session) -> dict[str, McpServer]:
+    return session.extensions.servers.known(session.folder, session.settings)
+
+
 def _server(frontend: Frontend, name: str, must_be_enabled: bool = False) -> McpServer:
     session = frontend.session
-    if not (server := session.extensions.servers.known(session.folder).get(name)):
+    if not (server := _known(session).get(name)):
         raise GlasshoundError("mcp.unknown", name=name)
     if must_be_enabled and session.settings.disable_mcp:
         raise GlasshoundError("mcp.disabled")
@@ -229,7 +302,7 @@ _ACTIONS: dict[str, tuple[Callable[[Frontend, str, str], Awaitable[None]], str]]
     "add": (_add, "NAME [COMMAND|URL|JSON]"),
     "remove": (_remove, "NAME"),
     "catalog": (_catalog, ""),
-    "bind": (_bind, "NAME [AGENT] [manual]"),
+    "bind": (_bind, "[NAME] [AGENT] [manual]"),
     "unbind": (_unbind, "NAME [AGENT]"),
     "resources": (_resources, "NAME [URI]"),
     "prompts": (_prompts, "NAME [PROMPT] [KEY=VALUE]"),

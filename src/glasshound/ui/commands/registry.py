@@ -105,7 +105,7 @@ COMMANDS = (
     Command("set", lazy.settings.set_, "[KEY [VALUE]]", complete=lazy.settings.complete, during_turn=True),
     Command("reset", lazy.settings.reset, "KEY", choices=lazy.settings.keys, during_turn=True),
     Command("skills", lazy.skills.run_slash, "[ACTION]", complete=lazy.skills.complete),
-    Command("mcp", lazy.mcp.run_slash, "[ACTION]", complete=lazy.mcp.complete),
+    Command("mcp", lazy.mcp.run_slash, "[ACTION]", complete=lazy.mcp.complete, in_editor=True),
     Command("plugins", lazy.plugins.run_slash, "[enable|disable NAME]", complete=lazy.plugins.complete),
     Command("uc", lazy.custom_tools.run_slash, "[ACTION NAME]", complete=lazy.custom_tools.complete),
     Command(

@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 import msgspec
+from msgspec import Struct
 from rich.console import Group
 from rich.text import Text
 
@@ -13,13 +14,23 @@ from glasshound.core.i18n import translate
 from glasshound.core.turn_commands import Answer, Decide
 from glasshound.engine.session import Session
 from glasshound.tools.files.diff import by_file
-from glasshound.tools.session_tools import UserQuestion
+from glasshound.tools.session_tools import Option
 from glasshound.ui.terminal.blocks import Prefixed, line, plain
-from glasshound.ui.terminal.dialogs import ApprovalDialog, Dialog
+from glasshound.ui.terminal.dialogs import ApprovalDialog, Dialog, OptionalDialog
 from glasshound.ui.terminal.input import InputBox
 from glasshound.ui.terminal.screen import Screen
 
 _YES, _ALWAYS, _NO = {"y", "yes", "是", "好"}, {"a", "always", "一律"}, {"n", "no", "否", "不"}
+
+
+class _Question(Struct):
+    """The model's, or a field of an MCP server's form, which may have no options."""
+
+    question: str
+    options: list[Option]
+    header: str = ""
+    multi_select: bool = False
+    optional: bool = False
 
 
 class Approvals:
@@ -35,6 +46,8 @@ class Approvals:
         match event:
             case events.ApprovalRequest() | events.Question():
                 asking = self._approve(event) if isinstance(event, events.ApprovalRequest) else self._answer(event)
+                if earlier := self._pending.get(event.call_id):  # it was answered in the web UI
+                    earlier.cancel()
                 self._pending[event.call_id] = asyncio.create_task(asking)
                 if self.session.settings.bell:
                     self.screen.bell()
@@ -64,19 +77,22 @@ class Approvals:
         self.session.send(decision)
 
     async def _answer(self, question: events.Question) -> None:
-        answers = [await self._ask(one) for one in msgspec.convert(question.questions, list[UserQuestion])]
+        answers = [await self._ask(one) for one in msgspec.convert(question.questions, list[_Question])]
         self.session.send(Answer(question.call_id, answers))
 
-    async def _ask(self, question: UserQuestion) -> list[str]:
+    async def _ask(self, question: _Question) -> list[str]:
         self.screen.paragraph(Prefixed("? ", plain(question.question, "bold"), "bold yellow"))
         for number, option in enumerate(question.options, 1):
             text = Text.assemble(plain(option.label), "  ", plain(option.description, "dim"))
             self.screen.print(Prefixed(f"  {number}  ", text, "bold cyan"))
         lang = self.session.settings.lang
-        hint = plain(translate("terminal.pick_several" if question.multi_select else "terminal.pick_one", lang), "dim")
+        how = "pick_several" if question.multi_select else "pick_one" if question.options else "type_answer"
+        hint = plain(translate(f"terminal.{how}", lang), "dim")
         title, answer = question.header or translate("terminal.your_answer", lang), None
         while answer is None:
-            (typed,) = await self.box.ask(Dialog(title, hint, from_turn=True))
+            (typed,) = await self.box.ask(
+                (OptionalDialog if question.optional else Dialog)(title, hint, from_turn=True)
+            )
             answer = _chosen(question, typed)
         self.screen.print(Prefixed("  └ ", line((", ".join(answer), "bold"))))
         return answer
@@ -98,7 +114,7 @@ def _decision(request: events.ApprovalRequest, typed: str) -> Decide | None:
     return Decide(request.call_id, False, reason=reason)
 
 
-def _chosen(question: UserQuestion, typed: str) -> list[str] | None:
+def _chosen(question: _Question, typed: str) -> list[str] | None:
     labels = {str(number): option.label for number, option in enumerate(question.options, 1)}
     numbers = dict.fromkeys(re.findall(r"[^\s,、]+", _normalized(typed)))
     if not numbers or not all(number in labels for number in numbers):

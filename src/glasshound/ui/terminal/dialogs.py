@@ -35,6 +35,13 @@ class ApprovalDialog(Dialog):
     """A slash command typed here is run, and is not taken as the answer."""
 
 
+class OptionalDialog(Dialog):
+    """Enter alone is an answer."""
+
+    def result(self, text: str) -> list[str]:
+        return [text]
+
+
 class Picker(Dialog):
     def __init__(self, title: str, hint: str, choices: Sequence[Choice], current: str | None, many: bool) -> None:
         super().__init__(title, plain(hint, "dim"))

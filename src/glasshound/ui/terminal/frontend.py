@@ -69,7 +69,7 @@ class TerminalFrontend:
         self._started = self._leave_pressed = float("-inf")
         self.box.build_layout(self._above, self._below, lambda: self.translate("terminal.search"))
 
-    async def run(self, first_prompt: str | None = None) -> int:
+    async def run(self, first_prompt: str | None = None, login_only: bool = False) -> int:
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(lambda _, info: self.show_error(info.get("exception") or OSError(info["message"])))
         for number in (signal.SIGTERM, signal.SIGHUP):
@@ -77,7 +77,9 @@ class TerminalFrontend:
         around_key_command.set(self._lend_terminal)
         try:
             await self._attach_session()
-            if self.session.extensions.trust.pending() or not self.session.model_name:
+            if login_only:
+                self.run_command(self._log_in())
+            elif self.session.extensions.trust.pending() or not self.session.model_name:
                 self.run_command(self._first_run())
 
             def begin() -> None:
@@ -207,6 +209,15 @@ class TerminalFrontend:
             yield
 
     # Running prompts and commands
+
+    async def _log_in(self) -> None:
+        """Leave afterwards, with a status that tells an editor whether it worked."""
+        status = 1
+        try:
+            await (slash.run(self, "login", "") if self.session.model_name else model_setup.set_up_model(self))
+            status = 0
+        finally:
+            asyncio.get_running_loop().call_later(0.1, self.leave, status)  # once an error has been shown
 
     async def _first_run(self) -> None:
         await trust.ask_about_files(self)

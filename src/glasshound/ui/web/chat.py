@@ -109,6 +109,7 @@ class ChatView:
             case events.ApprovalRequest():
                 self.forms[event.call_id] = self._add("decide", event)
             case events.Question():
+                self.dom.remove(self.forms.get(event.call_id))  # an MCP server may ask again within one call
                 self.forms[event.call_id] = self._add("question", event)
             case events.Approval() | events.ToolResult():
                 self.dom.remove(self.forms.pop(event.call_id, None))

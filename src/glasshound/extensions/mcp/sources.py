@@ -1,0 +1,175 @@
+"""Find the MCP servers for a folder: Glasshound's own, and then those that are set up for other agents."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.events import Notice
+from glasshound.core.files import expand_user, read_config_json
+from glasshound.core.i18n import LocalizedMessage
+from glasshound.core.messages import Json
+from glasshound.core.other_agents import ItemState, SetupItem
+from glasshound.core.plugins.registry import Notify
+from glasshound.core.settings import Settings
+from glasshound.core.trust import SERVER_FILES, Trust, project_files
+from glasshound.extensions.mcp.config import ServerConfig, ServerFile, parse_entry, servers_file, servers_in
+
+
+class _Found(NamedTuple):
+    name: str
+    file: Path
+    entry: ServerConfig | None = None
+    reason: LocalizedMessage | None = None  # why there is no entry, or why it does not start by itself
+    trusted: bool = True
+
+
+def read_entries(folder: Path, settings: Settings, warn: Notify) -> dict[str, ServerConfig]:
+    """A bad entry is skipped with a warning."""
+    entries = {}
+    for found in _survey(Trust(folder, settings.other_agents)):
+        if found.entry and found.trusted:
+            entries[found.name] = found.entry
+        elif found.reason and found.trusted and found.reason.code != "mcp.duplicate":
+            warn(Notice(found.reason.code, found.reason.data))
+    return dict(sorted(entries.items()))
+
+
+def setup_items(folder: Path, settings: Settings) -> list[SetupItem]:
+    """List the servers in other agents' files. This starts nothing."""
+    found = [one for one in _survey(Trust(folder, settings.other_agents)) if one.file.name != servers_file().name]
+    return [SetupItem("server", one.name, one.file, *_verdict(one, folder, settings)) for one in found]
+
+
+def _verdict(found: _Found, folder: Path, settings: Settings) -> tuple[ItemState, LocalizedMessage | None]:
+    from glasshound.extensions.mcp.variables import first_gap
+
+    if found.reason or not found.entry:
+        return "unused", found.reason
+    if settings.disable_mcp:
+        return "unused", LocalizedMessage("mcp.disabled")
+    reason = _message(gap) if (gap := first_gap(found.entry, folder)) else None
+    return "untrusted" if not found.trusted else "unused" if reason else "used", reason
+
+
+def _survey(trust: Trust) -> Iterator[_Found]:
+    """The first file to give a server wins, so that it starts once. An untrusted file wins over no trusted one."""
+    taken: list[_Found] = []
+    for found in (*_own(trust), *(_of_other_agents(trust) if trust.other_agents else ())):
+        rivals = (one for one in taken if (one.trusted or not found.trusted) and _is_same(one, found))
+        if first := next(rivals, None):
+            reason = LocalizedMessage("mcp.duplicate", {"name": first.name, "path": str(first.file)})
+            found = found._replace(entry=None, reason=reason)
+        elif found.entry:
+            taken.append(found)
+        yield found
+
+
+def _is_same(first: _Found, later: _Found) -> bool:
+    if not (first.entry and later.entry):
+        return False
+    is_copy = later.entry.foreign and first.file != later.file and _identity(first.entry) == _identity(later.entry)
+    return is_copy or first.name == later.name
+
+
+def _identity(entry: ServerConfig) -> object:
+    """What a server runs or reaches, without the differences in how agents spell it."""
+    words = (entry.command, *entry.args, entry.cwd, entry.url, *sorted((entry.env | entry.headers).items()))
+    return [re.sub(r"^(\./|\$\{workspaceFolder\}/?)|/$|(?<=\$\{)env:", "", str(word)) for word in words if word != "-y"]
+
+
+def _own(trust: Trust) -> Iterator[_Found]:
+    for file in filter(None, (trust.trusted(".glasshound/mcp_servers.json"), servers_file())):
+        try:
+            yield from _parsed(file, servers_in(read_config_json(file), file), everywhere=file == servers_file())
+        except GlasshoundError as error:
+            yield _Found(file.name, file, reason=_message(error))
+
+
+def _of_other_agents(trust: Trust) -> Iterator[_Found]:
+    """In Claude Code's order: the user's servers for this project, the project's, and the user's for all projects."""
+    state = expand_user(os.environ.get("CLAUDE_CONFIG_DIR") or "~").absolute() / ".claude.json"
+    project = {item: trust.trusted(item) for item in SERVER_FILES}
+    has_own = project_files(trust.folder) is not None  # in `~`, these are the user's files
+    project = {item: file for item, file in project.items() if file or (has_own and (trust.folder / item).is_file())}
+    users = {file: starts for file, starts in _users_files().items() if os.path.lexists(file)}
+    if not (project or users or os.path.lexists(state)):
+        return
+    from glasshound.extensions.mcp import foreign
+
+    shared: Json = {}
+    record = foreign.ClaudeProject()
+    try:
+        if os.path.lexists(state):
+            shared, record = foreign.read_claude_state(state, trust.folder)
+    except GlasshoundError as error:
+        yield _Found(state.name, state, reason=_message(error))
+    off = set(record.disabled_mcp_servers or ())
+
+    def from_state(servers: Json, everywhere: bool) -> Iterator[_Found]:
+        entries = {name: foreign.from_claude(raw) for name, raw in servers.items()}
+        for found in _parsed(state, ServerFile(entries), foreign=True, everywhere=everywhere):
+            yield _held(found, "mcp.off_in_claude") if found.name in off else found
+
+    yield from from_state(record.mcp_servers or {}, everywhere=False)
+    for item, trusted in project.items():
+        listed = _in_file(trusted or trust.folder / item, everywhere=False)
+        names = [found.name for found in listed]
+        left_out = off | foreign.switched_off(names, trust.folder, record) if item == ".mcp.json" else set()
+        for found in listed:
+            yield (_held(found, "mcp.off_in_claude") if found.name in left_out else found)._replace(
+                trusted=bool(trusted)
+            )
+    yield from from_state(shared, everywhere=True)
+    for file, starts in users.items():
+        yield from (found if starts else _held(found, "mcp.of_an_editor") for found in _in_file(file, everywhere=True))
+
+
+def _users_files() -> dict[Path, bool]:
+    """Whether each file's servers start by themselves. An editor keeps its on and off switches out of the file."""
+    config = expand_user(os.environ.get("XDG_CONFIG_HOME") or "~/.config").absolute()
+    programs = expand_user("~/Library/Application Support") if sys.platform == "darwin" else config
+    return {
+        expand_user(os.environ.get("CODEX_HOME") or "~/.codex").absolute() / "config.toml": True,
+        config / "opencode/opencode.json": True,
+        config / "opencode/opencode.jsonc": True,
+        expand_user("~/.cursor/mcp.json"): False,
+        programs / "Code/User/mcp.json": False,
+    }
+
+
+def _in_file(file: Path, everywhere: bool) -> list[_Found]:
+    from glasshound.extensions.mcp.foreign import read_server_file
+
+    try:
+        return list(_parsed(file, read_server_file(file), foreign=True, everywhere=everywhere))
+    except GlasshoundError as error:
+        return [_Found(file.name, file, reason=_message(error))]
+
+
+def _parsed(file: Path, content: ServerFile, *, foreign: bool = False, everywhere: bool) -> Iterator[_Found]:
+    for key, raw in content.servers.items():
+        name = key.strip()
+        try:
+            entry = parse_entry(name, raw, file)
+            found = _Found(name, file, replace(entry, inputs=content.inputs, foreign=foreign, everywhere=everywhere))
+            yield found if entry.enabled else _held(found, "mcp.off_in_file")
+        except GlasshoundError as error:
+            yield _Found(name, file, reason=_message(error))
+
+
+def _held(found: _Found, code: str) -> _Found:
+    """Keep a server for `/mcp start`."""
+    if not found.entry:
+        return found
+    reason = LocalizedMessage(code, {"name": found.name})
+    return found._replace(entry=replace(found.entry, enabled=False), reason=reason)
+
+
+def _message(error: GlasshoundError) -> LocalizedMessage:
+    return LocalizedMessage(error.code, error.data)
