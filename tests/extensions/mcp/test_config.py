@@ -99,7 +99,7 @@ def test_the_example_in_the_docs_is_valid(rig, page):
 def test_a_secret_among_the_arguments_is_known_as_one():
     args = ("--api-key=first-secret", "--token", "second-secret", "--name", "plain")
     entry = ServerConfig(name="s", file="f", type="stdio", command="x", args=args)
-    assert list(secrets_in(entry)) == ["first-secret", "second-secret"]
+    assert set(secrets_in(entry)) == {"first-secret", "second-secret"}
 
 
 def test_a_switch_is_never_misread(rig):

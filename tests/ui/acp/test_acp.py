@@ -350,7 +350,7 @@ async def test_signing_in_saves_the_key_that_a_prompt_lacked(rig, can):
     rig.model.script[:] = [say("Hello.")]
     async with connected(rig, (), **can) as editor:
         [method] = editor.about.auth_methods
-        assert isinstance(method, schema.TerminalAuthMethod) == bool(can)
+        assert method.args == (["--login"] if can else None)
         await editor.begin(rig)
         for refused in (editor.send("Hi."), editor.agent.authenticate(method_id=method.id)):
             with pytest.raises(acp.RequestError) as error:
