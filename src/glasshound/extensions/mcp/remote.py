@@ -101,8 +101,9 @@ def sign_in_error(error: BaseException, link: Link) -> GlasshoundError | None:
 
 def _may_sign_in(entry: ServerConfig) -> bool:
     """OAuth would replace the credentials that an entry gives itself."""
-    has_credentials = "authorization" in map(str.lower, entry.headers) or bool(httpx2.URL(entry.url).userinfo)
-    return entry.auth == "oauth" or not (entry.auth or has_credentials)
+    url = httpx2.URL(entry.url)
+    has_credentials = "authorization" in map(str.lower, entry.headers) or bool(url.userinfo)
+    return url.scheme in ("http", "https") and (entry.auth == "oauth" or not (entry.auth or has_credentials))
 
 
 async def _oauth(link: Link) -> UserAuth:
