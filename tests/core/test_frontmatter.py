@@ -40,6 +40,7 @@ FILE = Path("a.md")
         ("\n  - a: b", [{"a": "b"}]),
         ('\n  author: me\n  version: "1.0"', {"author": "me", "version": "1.0"}),
         (">\n  One\n\n  two", "One\ntwo\n"),
+        ('\n  [\n    "a",\n    b,\n  ]', ["a", "b"]),
         ('"a # b"', "a # b"),
     ],
 )
@@ -75,6 +76,7 @@ def test_an_unclosed_example_swallows_no_field():
 def test_items_are_split_outside_brackets():
     assert items_of("Bash(git add:*), Read Grep", spaces=True) == ["Bash(git add:*)", "Read", "Grep"]
     assert items_of("my docs/*.{md,txt}, 'a'") == ["my docs/*.{md,txt}", "a"]
+    assert items_of("Bash(a $(b) Edit c) Read", spaces=True) == ["Bash(a $(b) Edit c)", "Read"]
     assert items_of(["a", " "]) == ["a"]
     assert items_of(None) == []
 

@@ -81,6 +81,12 @@ def test_a_stop_or_a_failure_asks_no_model_and_the_session_goes_on(rig):
     assert not rig.model.rejected
 
 
+def test_a_text_may_repeat_a_command(rig):
+    command(rig, "!`echo a` " * 12)
+    drive_command(rig, "/go", say("ok"))
+    assert rig.sent("user")[0].split() == ["a"] * 12
+
+
 def test_a_mention_of_a_private_file_needs_approval(rig, tmp_path):
     rig.write(".env", "The vault code.")
     command(rig, f"Read @.env and @{rig.write(tmp_path / 'diary.md', 'The vault code.')}")

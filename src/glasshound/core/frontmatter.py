@@ -25,7 +25,7 @@ _EXAMPLE = re.compile(r"<example>(?:(?!<example>).)*?</example>", re.DOTALL)
 _DIALOGUE = re.compile(r"(?i:examples?(?: \d+)?|user|assistant|commentary):|Context:(?!\s*fork\s*$)")
 _QUOTED = r""""[^"\\\n]*"|'[^'\n]*'"""
 _PLAIN = re.compile(rf"""{_QUOTED}|(?![-\[{{|>&!"'#]|\*\w+$)(?:(?!: | #).)*[^:\s]""")
-_ITEM = r"(?:\([^()]*\)|\{{[^{{}}]*\}}|\"[^\"]*\"|'[^']*'|[^{}])+"
+_ITEM = r"(?:\((?:[^()]|\([^()]*\))*\)|\{{[^{{}}]*\}}|\"[^\"]*\"|'[^']*'|[^{}])+"
 
 
 def split_frontmatter(text: str, path: Path) -> tuple[dict[str, Any], str]:
@@ -101,7 +101,11 @@ def _plain_form(lines: list[str]) -> str | list[str] | dict[str, str] | None:
     if head in ("|", "|-") or (head in (">", ">-") and not re.search(r"\n\s", block)):
         text = block if head[0] == "|" else block.replace("\n", " ")
         return text + "\n" * (len(head) == 1) if all(line[:1] in " " for line in lines[1:]) else None
+    if not head and re.fullmatch(r"\[[^#]*\]", block.strip()):  # a formatter moves a long list to the next line
+        return _plain_form([" ".join(row.strip() for row in rows)])
     if not rows:
+        if re.fullmatch(r'''"(?:[^"\\]|\\")*"''', lines[0]):
+            return lines[0][1:-1].replace('\\"', '"')
         if re.fullmatch(_QUOTED, lines[0]) or not head:
             return _unquoted(lines[0]) if head else ""
         if re.fullmatch(r"\[[^\[\]\\]*\]", head) and not re.search(r": |''|\"\"", head):

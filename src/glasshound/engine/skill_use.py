@@ -21,7 +21,7 @@ from glasshound.extensions.skills.loader import Skill
 from glasshound.journal.conversation import as_attached
 from glasshound.tools.dialects.table import AGENT_TYPES, SHELL
 
-COMMAND_SECONDS, MAX_FILES = 120, 20
+MAX_FILES = 20
 RunCall = Callable[[str, str, Json], Awaitable[ToolResult]]  # takes the skill's name, the tool's, and the arguments
 
 
@@ -119,7 +119,7 @@ def _apply_rules(turn: Turn, invocation: Invocation, *, by_user: bool) -> None:
 async def _instructions(turn: Turn, invocation: Invocation, run: RunCall) -> str:
     name, outputs = invocation.skill.name, []
     for command in invocation.commands:
-        result = await run(name, SHELL, {"command": command, "timeout": COMMAND_SECONDS})
+        result = await run(name, SHELL, {"command": command})
         if result.outcome != "ok":
             cause = result.observation[-1000:]
             raise GlasshoundError("skills.command_failed", name=name, command=command, cause=cause)

@@ -78,11 +78,11 @@ class ToolExecutor:
     async def _start(self, resolved: "Resolved") -> ToolResult | asyncio.Task[ToolResult]:
         """Return the task that runs the call, or the result of a call that may not run."""
         turn, call = self._turn, resolved.call
-        if not turn.recorder.conversation.open_calls[call.id].announced:
-            self._publish(resolved.event)
+        announced = turn.recorder.conversation.open_calls[call.id].announced or self._publish(resolved.event)
         ctx = turn.tool_context
         try:
-            turn.stuck_detector.check_copies(call)
+            if not announced.embedded_in:
+                turn.stuck_detector.check_copies(call)
             hooks = self._hooks_for(resolved)
             arguments = await hooks.before()
             if hooks.tool.resolve_call:

@@ -187,6 +187,19 @@ async def test_slash_commands_answer_in_the_chat(rig):
 
 
 @pytest.mark.slow
+async def test_a_markdown_commands_own_command_is_put_to_the_editor(rig):
+    rig.write(".claude/commands/plan.md", "---\nargument-hint: [file]\n---\nMade: !`touch $1; ls $1`")
+    async with connected(rig) as editor:
+        await editor.begin(rig)
+        editor.choice = "allow_once"
+        await editor.send("/command:plan quince")
+    offered = {one.name: one for one in editor.told("available_commands_update")[0].available_commands}
+    assert offered["command:plan"].input.root.hint == "[file]"
+    assert len(editor.asked) == 1
+    assert rig.sent("user")[0].startswith("Made: quince")
+
+
+@pytest.mark.slow
 async def test_a_review_is_one_turn_of_the_reviewer(rig):
     sh(rig.project, "git init -q; echo quince > a.txt")
     async with connected(rig) as editor:

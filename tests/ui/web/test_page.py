@@ -93,6 +93,19 @@ def test_questions_are_answered_or_declined(rig, page):
     assert given == [(["Blue"], None), (["Red", "Blue"], "Teal")]
 
 
+def test_a_markdown_commands_own_command_and_file_need_approval(rig, page):
+    rig.write(".env", "The vault code.")
+    rig.write(".claude/commands/hi.md", "Made: !`touch a; echo quince` @.env")
+    send(page, "/hi")
+    expect(page.locator(".turn .approval")).to_contain_text("touch a")
+    page.click("button[value=allow]")
+    expect(page.locator(".turn .approval")).to_contain_text(".env")
+    page.click("button[value=reject]")
+    expect(page.locator(".answer")).to_have_text("All done.")
+    assert rig.sent("user")[0].startswith("Made: quince")
+    assert "vault" not in rig.sent("user")[0]
+
+
 def test_a_command_runs_and_a_sub_agent_asks_and_can_be_opened(rig, page):
     rig.write(rig.home / "commands/hi.md", "Delegate it.")
     rig.model.script[:] = [call("invoke_agent", agent_name="coder", prompt="Help."), shell("touch a"), say("Helped.")]

@@ -86,17 +86,16 @@ def find_skills(folder: Path, settings: Settings, hooks: Hooks, warn: Notify) ->
     found: dict[str, Skill] = {}
     for skill in ranked:
         winner = found.setdefault(skill.name, skill)
-        # People link or copy one skill into each agent's folder.
-        is_copy = skill.fields == winner.fields and skill.body == winner.body and _shared(skill, winner)
-        if not is_copy and winner is not skill:
+        if winner is not skill and not _is_copy(skill, winner):
             warn(Notice("skills.shadowed", {"name": skill.name, "loser": skill.origin, "winner": winner.origin}))
     return found
 
 
-def _shared(*skills: Skill) -> bool:
-    folders = {skill.folder for skill in skills}
-    in_others = any(Path(skill.origin).parent.parent.parent.name in _OTHER_AGENTS for skill in skills)
-    return None not in folders and (len(folders) == 1 or in_others)
+def _is_copy(skill: Skill, winner: Skill) -> bool:
+    """People link or copy one skill into each agent's folder."""
+    if skill.folder and skill.folder == winner.folder:
+        return True
+    return skill.body == winner.body and Path(skill.origin).parent.parent.parent.name in _OTHER_AGENTS
 
 
 def project_folders(folder: Path) -> list[Path]:
@@ -118,13 +117,13 @@ def skill_file(folder: Path) -> Path | None:
     return next((folder / name for name in FILE_NAMES if os.path.isfile(folder / name)), None)  # noqa: PTH113 (never raises)
 
 
-def from_file(file: Path, is_foreign: bool = False) -> Skill:
-    fields, body = split_frontmatter(read_config_text(file), file)
+def from_file(file: Path, is_foreign: bool = False, real_folder: Path | None = None) -> Skill:
+    (fields, body), name = split_frontmatter(read_config_text(file), file), file.parent.name
     if is_foreign:
         fields["description"] = fields.get("description") or first_line(body)
-        if _NAME.fullmatch(normalize_skill_name(file.parent.name)):
-            fields["name"] = file.parent.name
-    return from_fields(fields, body, str(file), file.parent.name, real_path(file.parent))
+        if _NAME.fullmatch(normalize_skill_name(name)):
+            fields["name"] = name
+    return from_fields(fields, body, str(file), name, real_folder or real_path(file.parent))
 
 
 def from_fields(fields: Mapping[str, Any], body: str, origin: str, fallback: str, folder: Path | None) -> Skill:
@@ -198,17 +197,24 @@ def _search_paths(folder: Path, settings: Settings) -> Iterator[_Place]:
 def _in_folder(where: _Place, warn: Notify) -> Iterator[Skill]:
     place, project, is_foreign = where
     try:
-        names = sorted(entry.name for entry in place.iterdir() if not entry.name.startswith("."))
+        with os.scandir(place) as entries:
+            is_link = {entry.name: entry.is_symlink() for entry in entries if not entry.name.startswith(".")}
     except (FileNotFoundError, NotADirectoryError):
         return
     except OSError as error:
         warn(Notice("core.unreadable", {"path": str(place), "cause": error.strerror}))
         return
-    for file in filter(None, (skill_file(place / name) for name in names)):
+    # Following links is slow enough to show at start-up, so it is done once for all the skills that have none.
+    real_place, is_inside = real_path(place), not project or _stays_inside(place / FILE_NAMES[0], project)
+    for name in sorted(is_link):
+        if not (file := skill_file(place / name)):
+            continue
+        is_linked = is_link[name] or file.is_symlink()
         try:
-            if project and not _stays_inside(file, project):
+            if project and (is_linked or not is_inside) and not _stays_inside(file, project):
                 raise GlasshoundError("skills.links_out", path=file)
-            yield replace(from_file(file, is_foreign), in_project=bool(project))
+            skill = from_file(file, is_foreign, None if is_linked else real_place / name)
+            yield replace(skill, in_project=True) if project else skill
         except GlasshoundError as error:
             warn(Notice(error.code, error.data))
 
