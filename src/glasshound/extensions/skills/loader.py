@@ -205,13 +205,14 @@ def _in_folder(where: _Place, warn: Notify) -> Iterator[Skill]:
         warn(Notice("core.unreadable", {"path": str(place), "cause": error.strerror}))
         return
     # Following links is slow enough to show at start-up, so it is done once for all the skills that have none.
-    real_place, is_inside = real_path(place), not project or _stays_inside(place / FILE_NAMES[0], project)
+    real_place = real_path(place)
+    is_plain = real_place == place
     for name in sorted(is_link):
         if not (file := skill_file(place / name)):
             continue
         is_linked = is_link[name] or file.is_symlink()
         try:
-            if project and (is_linked or not is_inside) and not _stays_inside(file, project):
+            if project and (is_linked or not is_plain) and not _stays_inside(file, project):
                 raise GlasshoundError("skills.links_out", path=file)
             skill = from_file(file, is_foreign, None if is_linked else real_place / name)
             yield replace(skill, in_project=True) if project else skill
