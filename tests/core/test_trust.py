@@ -1,9 +1,11 @@
+import hashlib
 import json
 import os
 import py_compile
 
 import pytest
 
+from glasshound.core.claude_settings import ClaudeSettings
 from glasshound.core.trust import Trust
 from support.extending import add_model, agent, plugin
 from support.scripted import call, edit, say, shell
@@ -140,3 +142,23 @@ def test_language_servers_cannot_be_trusted_in_the_users_home(rig):
     rig.project = rig.home.parent
     assert "Nothing in" in rig.cli("trust").stdout
     assert not Trust(rig.project).runs_servers()
+
+
+def test_an_earlier_grant_of_the_whole_settings_file_covers_only_its_hooks(rig):
+    item = ".claude/settings.json"
+    file = rig.write(item, json.dumps({**json.loads(HOOK), "permissions": {"allow": ["Bash"]}, "env": {"A": "1"}}))
+    digest = hashlib.sha256(os.fsencode(file) + b"\0" + hashlib.sha256(file.read_bytes()).digest()).hexdigest()
+    rig.write(rig.home / "trusted.json", json.dumps({str(rig.project): {item: digest}}))
+    assert Trust(rig.project).trusted(item)
+    assert [entry.text for entry in ClaudeSettings.read(rig.project).waiting] == ["Bash", "A"]
+
+
+def test_hooks_stay_trusted_while_the_rest_of_their_file_changes(rig):
+    item = ".claude/settings.local.json"
+    rig.write(item, HOOK)
+    Trust(rig.project).grant([item])
+    rig.write(item, json.dumps({"permissions": {"allow": ["Bash"]}, **json.loads(HOOK)}, indent=2))
+    assert Trust(rig.project).trusted(item)
+    assert not Trust(rig.project, other_agents=False).trusted(item)
+    rig.write(item, json.dumps({"disableAllHooks": True, **json.loads(HOOK)}))
+    assert not Trust(rig.project).trusted(item)

@@ -1,5 +1,6 @@
 import pytest
 
+from glasshound.core.claude_settings import ClaudeSettings
 from glasshound.engine.approval_policy import ApprovalPolicy
 from glasshound.tools.context import ToolContext
 from glasshound.tools.registry import BUILT_IN_TOOLS
@@ -17,7 +18,8 @@ class PolicyProbe:
         self.rig.write(self.rig.home / "allow_rules.txt", "".join(f"{line}\n" for line in lines))
 
     def permissions(self):
-        return ApprovalPolicy(ToolContext(self.rig.project, self.rig.home / "spill"))
+        claude = ClaudeSettings.read(self.rig.project)
+        return ApprovalPolicy(ToolContext(self.rig.project, self.rig.home / "spill", claude_settings=claude))
 
     def need(self, command):
         tool = BUILT_IN_TOOLS[SHELL]

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import translate
 from functools import cache, lru_cache
 from pathlib import Path
@@ -35,6 +35,10 @@ _ABOUT_A_SECRET = frozenset(
 _OTHER_KEYS = frozenset("public publishable primary foreign sort partition cache project config gpg cancel".split())  # noqa: SIM905
 # Commands do not get these. Other secrets stay in their environment, since `gh` and `aws` need theirs.
 _PROVIDER_KEY = re.compile(r".*_API_?KEY|.*_AUTH_TOKEN|HF_TOKEN|HUGGING_FACE_HUB_TOKEN", re.IGNORECASE)
+
+
+def is_provider_key(name: str) -> bool:
+    return bool(_PROVIDER_KEY.fullmatch(name))
 
 
 @lru_cache(maxsize=1024)
@@ -284,15 +288,19 @@ class Secrets:
         self._firsts: set[str] = set()
         self._withheld: set[str] = set()
         for name, value in os.environ.items():
-            if found := [*secrets_of(name, value)]:
-                if _PROVIDER_KEY.fullmatch(name):
-                    self.add(found)
-                elif name.upper().endswith("KEY"):  # a plain word here is more often a column's name than a secret
-                    self.add(found, withhold=False)
-                else:
-                    self._mask_everywhere(one for one in _lines(found) if _is_own_password(one, value))
-                self._add_in_context(name, value, found)
+            self.add_variable(name, value)
         self.add(filter(None, saved_keys().values()))
+
+    def add_variable(self, name: str, value: str) -> None:
+        """Mask the secrets in a variable of the environment."""
+        if found := [*secrets_of(name, value)]:
+            if is_provider_key(name):
+                self.add(found)
+            elif name.upper().endswith("KEY"):  # a plain word here is more often a column's name than a secret
+                self.add(found, withhold=False)
+            else:
+                self._mask_everywhere(one for one in _lines(found) if _is_own_password(one, value))
+            self._add_in_context(name, value, found)
 
     def add(self, keys: Iterable[str], withhold: bool = True) -> None:
         """Mask these from now on. With `withhold`, commands get no variable that holds one."""
@@ -341,12 +349,12 @@ class Secrets:
                 cut = start
         return cut
 
-    def safe_environment(self) -> dict[str, str]:
+    def safe_environment(self, added: Mapping[str, str] = {}) -> dict[str, str]:
         """Return the environment for a command, without any provider's key under any name."""
         return {
             name: value
-            for name, value in os.environ.items()
-            if not _PROVIDER_KEY.fullmatch(name) and not any(key in value for key in self._withheld)
+            for name, value in {**os.environ, **added}.items()
+            if not is_provider_key(name) and not any(key in value for key in self._withheld)
         }
 
     def _mask_everywhere(self, keys: Iterable[str]) -> None:

@@ -15,6 +15,7 @@ import pyjson5
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from glasshound.core.claude_settings import ClaudeSettings
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home, read_config_text, stray_escape, update_config_text
 from glasshound.core.i18n import Lang, LocalizedMessage, lang_of
@@ -252,12 +253,25 @@ def _line_sets(line: str, key: str) -> bool:
     return normalize_key(re.split("[=:]", line)[0]) == normalize_key(key)
 
 
-def load_settings(folder: Path | None = None) -> tuple[Settings, list[LocalizedMessage]]:
-    """Return the user's settings, overridden by a trusted project's, and a warning for each unknown key."""
+def load_settings(
+    folder: Path | None = None, overrides: Mapping[str, object] = {}
+) -> tuple[Settings, list[LocalizedMessage]]:
+    """Return the user's settings, then a trusted project's, then `overrides`, and a warning for each unknown key."""
+    settings, warnings = _apply_all(Settings(), folder, overrides)
+    if folder and settings.other_agents and settings.mode == "ask" and ClaudeSettings.read(folder).accepts_edits:
+        return _apply_all(Settings(mode="accept_edits"), folder, overrides)  # a mode that the user set still wins
+    return settings, warnings
+
+
+def _apply_all(
+    defaults: Settings, folder: Path | None, overrides: Mapping[str, object]
+) -> tuple[Settings, list[LocalizedMessage]]:
     warnings: list[LocalizedMessage] = []
-    settings = _apply_file(Settings(), settings_file(), warnings)
+    settings = _apply_file(defaults, settings_file(), warnings)
     if folder and (file := Trust(folder).trusted(".glasshound/glasshound.cfg")):
         settings = _apply_file(settings, file, warnings)
+    for key, value in overrides.items():
+        settings = settings.changed(key, value)
     return settings, warnings
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,8 +13,10 @@ from glasshound.core.files import home, real_path
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.installed import is_installed
 from glasshound.core.messages import Json
+from glasshound.core.other_agents import claude_home
 from glasshound.core.secrets import is_secret_file
 from glasshound.core.settings import Mode
+from glasshound.core.trust import SERVER_FILES
 from glasshound.permissions.active_rules import ActiveRestrictions
 from glasshound.permissions.allow_rules import AllowRules, rule_for_url
 from glasshound.tools.base import Tool
@@ -22,11 +25,13 @@ from glasshound.tools.files.access import display_path
 
 if TYPE_CHECKING:
     from glasshound.permissions.check import Ruling
+    from glasshound.permissions.claude_allow import ClaudeAllowRules
     from glasshound.permissions.commands import Verdict
     from glasshound.permissions.reading_access import ReadAccess
 
 ONLY_READS = "only reads"
-_PROTECTED_FOLDERS = {".git", ".glasshound", ".claude"}  # a change here can run code later
+_PROTECTED_FOLDERS = {".git", ".glasshound", ".claude", ".agents"}  # a change here can run code later
+_PROTECTED_FILES = tuple(f"/{name}" for name in (*SERVER_FILES, ".claude.json"))
 _GRAVEST_FIRST = ("edit_protected", "edit_secret", "edit_outside", "edit_installed", "edit")
 
 
@@ -49,6 +54,7 @@ class ApprovalPolicy:
         self.restrictions = ActiveRestrictions(ctx.folder, origin, deny)
         self._home, self._spill = real_path(home()), real_path(ctx.spill)
         self._roots = [ctx.folder, *ctx.added]
+        self._claude_home = real_path(claude_home())
         self.readable: Sequence[
             Path
         ] = ()  # read without approval: skills' folders, and a fork's inherited long outputs
@@ -108,7 +114,8 @@ class ApprovalPolicy:
             case "network":
                 url = self._subject(tool, arguments, subject)
                 suggested = (rule,) if (rule := rule_for_url(url)) else ()
-                required = ApprovalRequirement("network", url, suggested, rules.for_url(url)) if url else None
+                rule = rules.for_url(url) or (self._claude.for_url(url) if self._claude else None)
+                required = ApprovalRequirement("network", url, suggested, rule) if url else None
             case "unknown":
                 name = tool.rule_name or tool.name
                 required = ApprovalRequirement("tool", tool.name, (f"tool {name}",), rules.for_tool(name))
@@ -118,8 +125,18 @@ class ApprovalPolicy:
         if required and (mode == "yes" or (mode == "accept_edits" and required.why == "edit")):
             return replace(required, waived_by=f"mode {mode}")
         if required and not required.waived_by and required.why in ("command", "network", "tool"):
-            return replace(required, waived_by=rules.given_for_tool(tool.name, tool.rule_name, tool.mcp_name))
+            required = replace(required, waived_by=rules.given_for_tool(tool.name, tool.rule_name, tool.mcp_name))
+        if required and not required.waived_by and self._claude:
+            return replace(required, waived_by=self._claude.for_tool(tool, required.why))
         return required
+
+    @cached_property
+    def _claude(self) -> "ClaudeAllowRules | None":
+        if not (entries := self._ctx.claude_settings.in_force("allow")):
+            return None
+        from glasshound.permissions.claude_allow import ClaudeAllowRules
+
+        return ClaudeAllowRules(entries, self._ctx.folder)
 
     def _subject(self, tool: Tool, arguments: Json, default: str) -> str:
         return tool.approval_subject(self._ctx, **arguments) if tool.approval_subject else default
@@ -152,12 +169,12 @@ class ApprovalPolicy:
         target, link = self._target_and_link(given, paths)
         if special := self._special_case(target, link):
             why, path = special
-            return self._for_path(why, "edit", path, path, by_name_only=why != "edit_outside")
+            return self._for_path(why, "edit", path, path, by_name_only=why != "edit_outside", link=target)
         for path in dict.fromkeys((target, link)):
             if any(_is_within(path, root) and is_installed(path, root) for root in self._roots):
                 return self._for_path("edit_installed", "edit", path, path, by_name_only=True)
         pattern = target.parent / ("*" if target.parent == self._ctx.folder else "**")
-        return self._for_path("edit", "edit", target, pattern, by_name_only=False)
+        return self._for_path("edit", "edit", target, pattern, by_name_only=False, link=link)
 
     def _target_and_link(self, given: str, paths: Mapping[str, Path] = {}) -> tuple[Path, Path]:
         """Both matter: an edit changes the link's target, and a deletion removes the link."""
@@ -168,7 +185,9 @@ class ApprovalPolicy:
         """Return why a path is not an ordinary file of the project."""
         for path in (target, link):
             root = next((root for root in self._roots if path.is_relative_to(root)), Path("/"))
-            if self._in_home(path) or _PROTECTED_FOLDERS & {part.lower() for part in path.relative_to(root).parts}:
+            parts = {part.lower() for part in path.parts[len(root.parts) :]}
+            is_set_up = str(path).lower().endswith(_PROTECTED_FILES) or self._in_claude_home(path)
+            if self._in_home(path) or is_set_up or _PROTECTED_FOLDERS & parts:
                 return "edit_protected", path
             if self._is_secret(path):
                 return "edit_secret", path
@@ -179,10 +198,10 @@ class ApprovalPolicy:
             return ApprovalRequirement("command_outside", command)
         if mode in ("yes", "ask_all"):  # no allow rule matters, so the command is not parsed
             return ApprovalRequirement("command", command)
-        verdict = self._judge(command, folder, self.allow_rules.patterns("run"))
+        verdict = self._judge(command, folder, self.allow_rules.patterns("run"), self._claude)
         if not verdict.is_covered:
             return ApprovalRequirement("command", command, tuple(f"run {one}" for one in verdict.suggested))
-        waived_by = "; ".join(f"run {one}" for one in dict.fromkeys(verdict.used)) or ONLY_READS
+        waived_by = "; ".join(dict.fromkeys(verdict.used)) or ONLY_READS
         return ApprovalRequirement("command", command, waived_by=waived_by, run_as=verdict.run_as)
 
     def as_reading_command(self, command: str, cwd: str | None) -> str:
@@ -196,14 +215,16 @@ class ApprovalPolicy:
         assert verdict.run_as
         return verdict.run_as
 
-    def _judge(self, command: str, folder: Path, patterns: Sequence[str]) -> "Verdict":
+    def _judge(
+        self, command: str, folder: Path, patterns: Sequence[str], claude: "ClaudeAllowRules | None" = None
+    ) -> "Verdict":
         from glasshound.permissions.commands import ProjectFiles, judge_line
 
         def is_ordinary(path: Path) -> bool:
             return not self._special_case(*self._target_and_link(str(path)))
 
         project = ProjectFiles(is_ordinary, self._is_secret, self.read_access())
-        return judge_line(command.strip(), folder, patterns, project)
+        return (claude.judge if claude else judge_line)(command.strip(), folder, patterns, project)
 
     def read_access(self) -> "ReadAccess":
         """Return tests for what the model may read unasked, under the rules as they are now."""
@@ -244,13 +265,24 @@ class ApprovalPolicy:
     def _is_secret(self, path: str | Path) -> bool:
         return all(is_secret_file(path, root) for root in self._roots)
 
-    def _for_path(self, why: str, verb: str, path: Path, pattern: Path, *, by_name_only: bool) -> ApprovalRequirement:
+    def _for_path(
+        self, why: str, verb: str, path: Path, pattern: Path, *, by_name_only: bool, link: Path | None = None
+    ) -> ApprovalRequirement:
         subject, suggestion = display_path(self._ctx, path), f"{verb} {display_path(self._ctx, pattern)}"
         rule = self.allow_rules.for_path(verb, path, by_name_only=by_name_only)
+        if not rule and why != "edit_protected" and self._claude:
+            rule = self._claude.for_path(verb, (path, link or path), by_name_only=by_name_only)
         return ApprovalRequirement(why, subject, (suggestion,) if suggestion.isprintable() else (), rule)
 
     def _in_project(self, path: Path) -> bool:
-        return any(_is_within(path, root) for root in self._roots)
+        """Claude Code's further folders are no roots: a root's own name does not make its files secret or protected."""
+        return any(_is_within(path, root) for root in (*self._roots, *self._ctx.claude_settings.folders))
+
+    def _in_claude_home(self, path: Path) -> bool:
+        """It may have any name. A project that lies inside it is still a project, but for the settings."""
+        if not _is_within(path, self._claude_home):
+            return False
+        return path == self._claude_home / "settings.json" or not _is_within(self._ctx.folder, self._claude_home)
 
     def _in_home(self, path: Path) -> bool:
         """Glasshound's home holds keys and allow rules. A project that lies inside it is still a project."""

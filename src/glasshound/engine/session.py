@@ -1,11 +1,13 @@
 """A session that this process owns. Every front end runs its turns through one."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from glasshound.core.claude_settings import ClaudeSettings
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Job, ModeChanged, Notice, RunEnd, RunStart
 from glasshound.core.files import undo_interrupted_writes
@@ -277,7 +279,8 @@ class Session:
 
     @property
     def tool_context(self) -> ToolContext:
-        return ToolContext(self.folder, self.journal.spill(self.id), self.settings, self.secrets, self._tool_state)
+        spill, claude = self.journal.spill(self.id), self._claude_settings
+        return ToolContext(self.folder, spill, self.settings, self.secrets, self._tool_state, claude_settings=claude)
 
     def approval_policy(self) -> ApprovalPolicy:
         ctx, options = replace(self.tool_context, added=tuple(self.config.added)), self.config.options
@@ -345,11 +348,14 @@ class Session:
     def _new_turn(self, agent: Agent, model: str | None, planning: bool, lang: Lang | None = None) -> Turn:
         config = self.config
         settings = config.settings_for(agent).changed("language", lang or self.settings.lang)
+        self._read_claude_settings()
         ctx = replace(self.tool_context, added=tuple(config.added))
         constraints = config.options.constraints
         policy = self.approval_policy()
         for problem in policy.check_rules():  # a broken file is reported now, and not at the first call
             self.notify(Notice(problem.code, problem.data))
+        for name, count in Counter(entry.file.name for entry in self._claude_settings.waiting).items():
+            self.notify(Notice("switching.entries_wait", {"path": name, "count": count}))
         services = TurnServices(
             extensions=self.extensions,
             models=self.models,
@@ -386,8 +392,13 @@ class Session:
     def _load(self) -> None:
         for warning in (*undo_interrupted_writes(), *self.config.read_settings()):
             self.notify(Notice(warning.code, warning.data))
+        self._read_claude_settings()
         self.extensions.load(self.folder, self.settings)
         self.models.reload()
+
+    def _read_claude_settings(self) -> None:
+        self._claude_settings = ClaudeSettings.read(self.folder) if self.settings.other_agents else ClaudeSettings()
+        self._claude_settings.mask_in(self.secrets)
 
     def _choose_agent_and_model(self, past: SessionInfo | None) -> None:
         with self._warnings_in_errors():

@@ -98,10 +98,7 @@ class SessionConfig:
 
     def read_settings(self) -> list[LocalizedMessage]:
         """Read the settings files, apply the overrides, and return the warnings."""
-        settings, warnings = load_settings(self.folder)
-        for key, value in self.overrides.items():
-            settings = settings.changed(key, value)
-        self.settings = settings
+        self.settings, warnings = load_settings(self.folder, self.overrides)
         return warnings
 
     def settings_for(self, agent: Agent) -> Settings:

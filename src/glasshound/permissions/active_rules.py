@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from glasshound.core.checkouts import main_checkout, other_checkouts
+from glasshound.core.claude_settings import machine_files
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import has_git, read_config_json, read_config_text, real_path
 from glasshound.core.i18n import LocalizedMessage
+from glasshound.core.trust import CLAUDE_SETTINGS
 from glasshound.permissions.allow_rules import RESTRICTION_KINDS, restrictions_in, rules_file
-from glasshound.permissions.claude_settings import PROJECT_FILES, machine_files
 
 if TYPE_CHECKING:
     from glasshound.permissions.restrictions import Restriction
@@ -91,7 +92,7 @@ class ActiveRestrictions:
         """Map each file to the bases of its relative paths and of its paths with one leading slash."""
         top = _repository_of(self.folder) or self.folder
         near = [scope for scope in self._scopes if scope.base.is_relative_to(top)]
-        files = {f"{project}/{name}": (base, base) for project, base in near for name in PROJECT_FILES}
+        files = {f"{project}/{name}": (base, base) for project, base in near for name in CLAUDE_SETTINGS}
         return files | {str(file): (self.folder, file.parent) for file in machine_files()}
 
     def _given_rules(self) -> Iterator["Restriction"]:

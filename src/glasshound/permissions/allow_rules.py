@@ -125,9 +125,9 @@ class AllowRules:
         return next((rule for rule in rules if any(fnmatchcase(f"tool {name}", rule) for name in names if name)), None)
 
     def for_url(self, url: str) -> str | None:
-        site = _site(url)
+        site = site_of(url)
         for pattern in self.patterns("visit") if site else ():
-            named = _site(pattern) or pattern.lower().rstrip("/")
+            named = site_of(pattern) or pattern.lower().rstrip("/")
             if site == named or (named.startswith("*.") and site.endswith(named[1:])):
                 return f"visit {pattern}"
         return None
@@ -142,7 +142,7 @@ class AllowRules:
         return None
 
 
-def _site(url: str) -> str:
+def site_of(url: str) -> str:
     """Return the host, with its port unless that is the default."""
     if not (parts := _SITE.match(url.strip())):
         return ""
@@ -151,4 +151,4 @@ def _site(url: str) -> str:
 
 
 def rule_for_url(url: str) -> str | None:
-    return f"visit {site}" if (site := _site(url)) else None
+    return f"visit {site}" if (site := site_of(url)) else None

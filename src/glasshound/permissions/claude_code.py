@@ -54,7 +54,7 @@ def parse_pattern(rule: str, project: Path, source: Path, at_any_depth: bool = T
     if name == "Bash":
         return _command(specifier)
     if name in (*READERS, *EDITORS):
-        places = (place for one in expand_braces(specifier) for place in _anchored(one, project, source, at_any_depth))
+        places = (place for one in expand_braces(specifier) for place in anchored(one, project, source, at_any_depth))
         return AnyOf([PathPattern("read" if name in READERS else "edit", *place) for place in places])
     if name == "WebFetch":
         return HostPattern(value if argument.lower() == "domain" else specifier)
@@ -84,7 +84,7 @@ def _command(specifier: str) -> CommandPattern:
     return CommandPattern(f"{prefix} *", specifier if prefix[-1:].isalnum() else f"{prefix}*")
 
 
-def _anchored(path: str, project: Path, source: Path, at_any_depth: bool) -> Iterator[tuple[Path, str]]:
+def anchored(path: str, project: Path, source: Path, at_any_depth: bool) -> Iterator[tuple[Path, str]]:
     """Yield the folder that a path is relative to, and the gitignore pattern below it."""
     if path.startswith("!"):
         raise ValueError(path)

@@ -33,28 +33,39 @@ class Verdict:
     """A line runs unasked if it is covered: each of its commands only reads, or has a rule."""
 
     is_covered: bool = False
-    used: list[str] = field(default_factory=list)  # the patterns that cover its commands
+    used: list[str] = field(default_factory=list)  # the rules that cover its commands
     suggested: list[str] = field(default_factory=list)  # the patterns that would cover the others
     run_as: str | None = None  # the line, with its reading commands spelt safely
     obstacle: NeedsApproval | None = None  # the first reason why it is not known to only read
 
 
-def judge_line(line: str, folder: Path, patterns: Sequence[str], project: ProjectFiles) -> Verdict:
+# Given a command and the folders that it may run in, returns a rule of another kind that covers it.
+OtherRule = Callable[[ParsedCommand, Sequence[Path]], str | None]
+
+
+def judge_line(
+    line: str, folder: Path, patterns: Sequence[str], project: ProjectFiles, other: OtherRule = lambda *_: None
+) -> Verdict:
     """`patterns` are those of the `run` rules."""
     commands = plain_commands(line)
     try:
         if not commands or sum(len(command.words) for command in commands) > MAX_WORDS:
             raise NeedsApproval("syntax")
-        verdict = _judge_commands(line, commands, folder, patterns, project)
+        verdict = _judge_commands(line, commands, folder, patterns, project, other)
     except NeedsApproval as obstacle:
         verdict = Verdict(suggested=_exactly(line), obstacle=obstacle)
     if not verdict.is_covered and line in patterns and not _stem_of(line):
-        return Verdict(is_covered=True, used=[line], obstacle=verdict.obstacle)
+        return Verdict(is_covered=True, used=[f"run {line}"], obstacle=verdict.obstacle)
     return verdict
 
 
 def _judge_commands(
-    line: str, commands: Sequence[ParsedCommand], start: Path, patterns: Sequence[str], project: ProjectFiles
+    line: str,
+    commands: Sequence[ParsedCommand],
+    start: Path,
+    patterns: Sequence[str],
+    project: ProjectFiles,
+    other: OtherRule,
 ) -> Verdict:
     verdict, spelled, uncovered = Verdict(), [], []
     may_have_changed = is_fed = False
@@ -76,7 +87,9 @@ def _judge_commands(
                 verdict.obstacle = verdict.obstacle or obstacle
                 may_have_changed |= not _is_reader(command)
                 if pattern := next((one for one in patterns if _covers_in(one, command, folders, project)), None):
-                    verdict.used.append(pattern)
+                    verdict.used.append(f"run {pattern}")
+                elif rule := other(command, folders):
+                    verdict.used.append(rule)
                 else:
                     uncovered.append(_suggest(command, folders, project))
                     is_fed |= command.is_piped and not _is_reader(command)

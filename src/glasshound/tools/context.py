@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
+from glasshound.core.claude_settings import ClaudeSettings
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import translate
 from glasshound.core.messages import Json, Media
@@ -85,6 +86,7 @@ class ToolContext:
     is_denied: Callable[[str], bool] = lambda path: False  # whether a search must skip this absolute path
     run_as: str | None = None  # what to run in place of the call's command: the spelling that approval checked
     only_reads: bool = False  # the call's command is known to change nothing
+    claude_settings: ClaudeSettings = field(default_factory=ClaudeSettings)  # as they were when the turn began
 
     def resolve(self, path: str) -> Path:
         """Return the file that a path really names. Raise if it is no longer the one that was approved."""

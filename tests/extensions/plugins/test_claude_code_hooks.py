@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from support.rig import lines
-from support.scripted import call, edit, shell
+from support.scripted import call, edit, say, shell
 
 RECORD = "cat >> ../seen.jsonl; echo >> ../seen.jsonl"
 
@@ -201,3 +201,38 @@ def test_a_hook_with_arguments_needs_no_quoting(rig):
     hook(rig, "Bash", "touch", args=["${CLAUDE_PROJECT_DIR}/two words; $x"])
     rig.turn(shell("true"))
     assert (rig.project / "two words; $x").exists()
+
+
+def test_a_stop_hook_keeps_the_turn_going_until_it_is_content(rig):
+    hook(rig, "", f"{RECORD}; test -e done || {{ echo Run the tests. >&2; exit 2; }}", "Stop")
+    done = rig.turn(say("Early."), shell("touch done"), say("Finished."))
+    assert "Run the tests." in rig.sent("user")[-1]
+    assert [(one["stop_hook_active"], one["last_assistant_message"]) for one in seen(rig)] == [
+        (False, "Early."),
+        (True, "Finished."),
+    ]
+    assert done.stdout == "Finished.\n"
+
+
+@pytest.mark.slow
+def test_a_stop_hook_that_is_never_content_is_overruled(rig):
+    hook(rig, "", printing({"decision": "block", "reason": "More."}), "Stop")
+    done = rig.turn(*(say(f"Reply {number}.") for number in range(9)))
+    assert len(rig.model.requests) == 9
+    assert "8 times" in done.stderr
+    rig.turn(say("Once."), flags="--set other_agents=false")
+    assert len(rig.model.requests) == 10
+
+
+@pytest.mark.slow
+def test_a_subagent_stop_hook_continues_only_the_sub_agent(rig):
+    hook(rig, "explorer", """grep -q '"stop_hook_active":true' || exit 2""", "SubagentStop")
+    rig.turn(call("invoke_agent", agent_name="explorer", prompt="Look."), say("Early."), say("Thorough."), say("ok"))
+    assert "Thorough." in rig.sent("tool")[-1]
+
+
+@pytest.mark.slow
+def test_a_failing_check_in_hooks_json_does_not_continue_the_turn(rig):
+    hook(rig, "", "echo Untidy. >&2; exit 1", "Stop", file=".glasshound/hooks.json")
+    assert "Untidy." in rig.turn(say("ok")).stderr
+    assert len(rig.model.requests) == 1

@@ -13,7 +13,7 @@ from glasshound.journal.conversation import Conversation
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import JournalFailure
 
-MAX_RETRIES = 3
+MAX_RETRIES, MAX_RETRY_LIMIT = 3, 8  # unless a plugin names a `limit`, and the highest that it may name
 MAX_RETRY_DELAY = 300  # seconds
 
 
@@ -53,7 +53,7 @@ async def run_with_retries(turn: Turn, steps: Steps) -> StopReason:
             raise
         if reason != "no_tool_call":
             break
-        answer = AttrDict(output=turn.reply)
+        answer = AttrDict(output=turn.reply, retries=retries)
         if not (retry := await _first_retry(turn, retries, "agent_run_result", answer, agent.name, model)):
             break
         text = str(retry.value.get("prompt") or turn.translate("plugins.go_on"))
@@ -64,11 +64,17 @@ async def run_with_retries(turn: Turn, steps: Steps) -> StopReason:
 async def _first_retry(turn: Turn, retries: int, hook: str, *args: object, **kwargs: object) -> HookResult | None:
     """Fire the hook, and return the first retry that a plugin asks for, once its delay has passed."""
     results = await turn.hooks.fire(hook, *args, **kwargs)
-    if retry := next((result for result in results if retries < MAX_RETRIES and result.value.get("retry")), None):
+    if retry := next((result for result in results if retries < _retry_limit(result)), None):
         turn.recorder.publish(PluginAction(retry.plugin.name, hook, "retried"))
         delay = retry.value.get("delay")
         await asyncio.sleep(min(delay, MAX_RETRY_DELAY) if isinstance(delay, int | float) else 0)
     return retry
+
+
+def _retry_limit(result: HookResult) -> int:
+    if not result.value.get("retry"):
+        return 0
+    return min(limit, MAX_RETRY_LIMIT) if isinstance(limit := result.value.get("limit"), int) else MAX_RETRIES
 
 
 @asynccontextmanager

@@ -15,6 +15,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import PLACEHOLDER, expand_user, home, real_path
 from glasshound.core.secrets import is_secret_file
 from glasshound.core.settings import Settings
+from glasshound.core.trust import SERVER_FILES
 from glasshound.tools.context import ToolContext
 from glasshound.tools.sandbox.hidden import secrets_in_project, secrets_under
 from glasshound.tools.shell.environment import own_ripgrep, passed_variables
@@ -24,7 +25,7 @@ MEGABYTE = 1 << 20
 MEGABYTES, PROCESSES, SCRATCH_MEGABYTES = 4096, 1024, 512
 MAX_HIDDEN = 2000  # each is a mount, and bubblewrap allows 3,000
 _RIPGREP = Path("/.glasshound/bin/rg")
-_FOLDERS = (".glasshound", ".claude")
+_FOLDERS, _SHARED_FOLDER = (".glasshound", ".claude"), ".agents"
 _GIT_FOLDERS, _GIT_FILES = ("hooks", "modules", "worktrees"), ("config", "config.worktree")
 _PORTABLE_ENV = re.compile(r"LANG|LANGUAGE|LC_\w+|TZ|CI|NO_COLOR")
 _HOST_ENV = re.compile(r"PATH|VIRTUAL_ENV|CONDA_PREFIX|(JAVA|RUSTUP)_HOME|PYENV_(ROOT|VERSION)|GOROOT")
@@ -140,6 +141,7 @@ def _guards(root: Path, roots: list[Path], forbidden: list[Path]) -> Iterator[Mo
     """A mount point cannot be renamed or removed, so these also keep each path from being swapped for another."""
     for name in _FOLDERS:
         yield _pin(root / name)
+    yield from _other_agents_guards(root, roots)
     git = _pin(root / ".git").source
     if git.is_file():
         yield Mount(git, git)
@@ -156,6 +158,18 @@ def _guards(root: Path, roots: list[Path], forbidden: list[Path]) -> Iterator[Mo
             yield _pin(redirect)
         else:
             forbidden.append(redirect)
+
+
+def _other_agents_guards(root: Path, roots: list[Path]) -> Iterator[Mount]:
+    """An absent file gets no placeholder, which git would add. If a command makes one, it waits for trust."""
+    if not os.path.lexists(root / _SHARED_FOLDER):
+        _pin(root / _SHARED_FOLDER)
+    for name in (*SERVER_FILES, _SHARED_FOLDER):
+        path = real_path(root / name)  # these are often links to one another
+        if path.exists() and path not in roots and root in path.parents:
+            if path.parent.name in (".vscode", ".cursor", ".codex") and path.parent.parent == root:
+                yield Mount(path.parent, path.parent, "write")
+            yield Mount(path, path)
 
 
 def _program_folders(ctx: ToolContext, roots: list[Path]) -> dict[Path, bool]:
@@ -200,7 +214,7 @@ def _hold_placeholders(root: Path, cleanup: ExitStack, also_pinned: Iterable[Pat
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             for path in sorted(also_pinned, reverse=True):
                 _remove_placeholder(path)
-            for name in (*(f".git/{name}" for name in (*_GIT_FOLDERS, *_GIT_FILES)), ".git", *_FOLDERS):
+            for name in (*(f".git/{name}" for name in (*_GIT_FOLDERS, *_GIT_FILES)), ".git", *_FOLDERS, _SHARED_FOLDER):
                 _remove_placeholder(root / name)
 
 
@@ -234,6 +248,8 @@ def _environment(ctx: ToolContext, host_system: bool) -> dict[str, str]:
     wanted = [_PORTABLE_ENV, *[_HOST_ENV] * host_system, *[_NETWORK_ENV] * ctx.settings.sandbox_network]
     outside = ctx.secrets.safe_environment()
     passed = {name: value for name, value in outside.items() if any(kind.fullmatch(name) for kind in wanted)}
+    # A command can read the project's own variables in their file anyway.
+    passed |= {entry.text: entry.value for entry in ctx.claude_settings.in_force("env") if entry.file.name}
     return {**passed, **passed_variables(ctx), **NO_PROMPTS, **_git_identity(ctx.folder, outside), "HOME": "/tmp"}
 
 

@@ -20,11 +20,12 @@ _VARIABLE = re.compile(r"\$\{?(\w+)|\b([A-Za-z\d]*_\w+|[A-Z][A-Z\d]{5,})\b")
 
 def passed_variables(ctx: ToolContext) -> dict[str, str]:
     """Return the variables that the user has chosen to give to every command."""
-    return {name: os.environ[name] for name in ctx.settings.pass_env if name in os.environ}
+    known = {**os.environ, **ctx.claude_settings.variables} if ctx.settings.pass_env else {}
+    return {name: known[name] for name in ctx.settings.pass_env if name in known}
 
 
 def command_environment(ctx: ToolContext) -> dict[str, str]:
-    environment = ctx.secrets.safe_environment() | passed_variables(ctx)
+    environment = ctx.secrets.safe_environment(ctx.claude_settings.variables) | passed_variables(ctx)
     path = environment.get("PATH") or os.defpath
     if not shutil.which("rg", path=path) and (folder := _folder_with_ripgrep()):
         environment["PATH"] = f"{path}{os.pathsep}{folder}"

@@ -7,13 +7,15 @@ import platform
 import shutil
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+from glasshound.core.claude_settings import machine_files
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Notice, PluginError
 from glasshound.core.files import home
-from glasshound.core.i18n import LocalizedMessage
+from glasshound.core.i18n import LocalizedMessage, translate
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import load_settings, settings_file
 from glasshound.core.trust import Trust
@@ -28,11 +30,11 @@ from glasshound.models.config import BUILT_IN
 from glasshound.models.local.backends.registry import LLAMA_CPP, TRANSFORMERS, VLLM
 from glasshound.permissions.active_rules import ActiveRestrictions
 from glasshound.permissions.allow_rules import AllowRules
-from glasshound.permissions.claude_settings import machine_files
 from glasshound.tools.files import ripgrep
 from glasshound.tools.run_python import LIBRARIES
 from glasshound.tools.sandbox.run import find_engine
 from glasshound.ui.commands.flags import CliHandler, Flags
+from glasshound.ui.commands.setup import find_items, full_rows, summary_rows
 from glasshound.ui.render.events import printable
 
 _Finding = tuple[Literal["ok", "note", "fault"], LocalizedMessage]
@@ -45,6 +47,7 @@ _MAX_SOURCE_FOLDERS, _PACKAGE_DEPTH = 500, 3
 
 
 def define_cli(flags: Flags) -> CliHandler:
+    flags.add("--all", action="store_true", help="switching.all")
     flags.shared("--model", "--agent")
     return _run_cli
 
@@ -69,7 +72,20 @@ def _run_cli(args: Namespace) -> int:
             findings.append(("fault", LocalizedMessage(error.code, error.data)))
     for level, text in dict.fromkeys((level, message.worded(args.lang)) for level, message in findings):
         print(_MARKS[level], printable(text))
+    with suppress(GlasshoundError):  # a check has reported it
+        _print_setup(args)
     return int(any(level == "fault" for level, _ in findings))
+
+
+def _print_setup(args: Namespace) -> None:
+    settings = load_settings(folder := Path.cwd())[0]
+    if not settings.other_agents:
+        print(_MARKS["note"], translate("switching.off", args.lang))
+    if items := find_items(Extensions.without_session(folder), settings):
+        print("\n" + translate("switching.found", args.lang, command="glasshound doctor --all"))
+        secrets = Secrets()
+        for state, kind, text in full_rows(items, folder, args.lang) if args.all else summary_rows(items, args.lang):
+            print(printable(secrets.mask(f"  {state} · {kind}: {text}")))
 
 
 def _settings(args: Namespace) -> Iterator[_Finding]:
@@ -136,7 +152,9 @@ def _extensions(args: Namespace) -> Iterator[_Finding]:
 
 def _shell_hooks(args: Namespace) -> Iterator[_Finding]:
     faults: list[GlasshoundError] = []
-    for file in filter(None, [home() / "hooks.json", *machine_files(), *map(Trust(Path.cwd()).trusted, PROJECT_FILES)]):
+    trust = Trust(Path.cwd(), load_settings(Path.cwd())[0].other_agents)
+    users = [home() / "hooks.json", *(machine_files() if trust.other_agents else ())]
+    for file in filter(None, [*users, *map(trust.trusted, PROJECT_FILES)]):
         read_hooks(file, faults.append)
     for fault in faults:
         yield "note" if fault.code == "built_in.hooks_not_run" else "fault", LocalizedMessage(fault.code, fault.data)

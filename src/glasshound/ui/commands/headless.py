@@ -18,7 +18,7 @@ from glasshound.core.settings import Settings
 from glasshound.core.turn_commands import Stop
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import MAX_PROMPT, Session
-from glasshound.ui.commands import custom
+from glasshound.ui.commands import custom, setup
 from glasshound.ui.commands.console import ProgressLine, print_stderr, private_stdout
 from glasshound.ui.commands.options import settings_from
 from glasshound.ui.render.events import call_line, describe_event, own_text, printable
@@ -61,6 +61,8 @@ async def _run_turn(args: Namespace, options: SessionOptions, prompt: str, out: 
             attach = [expand_user(path).absolute() for path in args.attach]
             request = outcome or custom.CustomOutcome(prompt)
             end = await session.run(request.prompt, attach, args.plan, request.handover)
+        if found := setup.line_if_new(session):  # after the turn, so that the first request does not wait for it
+            print_stderr(translate(found.code, session.settings.lang, **found.data))
     if printer.write_error:
         raise printer.write_error
     if refused := session.recorder.turn_calls.refused:

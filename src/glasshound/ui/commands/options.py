@@ -50,9 +50,7 @@ def read_schema(file: Path) -> Json:
 
 
 def settings_from(args: Namespace, warn: bool = True) -> Settings:
-    settings, warnings = load_settings(Path.cwd())
-    for key, value in args.set:
-        settings = settings.changed(key, value)
+    settings, warnings = load_settings(Path.cwd(), dict(args.set))
     for warning in warnings if warn else ():
         print_stderr(warning.worded(settings.lang))
     return settings

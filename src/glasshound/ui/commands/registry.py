@@ -72,7 +72,7 @@ class Lazy:
         from glasshound.ui.commands import allow, basic, batch, custom, custom_tools, diff, doctor, explain, export
         from glasshound.ui.commands import fork, history, import_, local_models, login, mcp, models, plugins, replay
         from glasshound.ui.commands import resume, rewind, serve, sessions, settings, skills, status, trust, watch, why
-        from glasshound.ui.commands import expand, jobs, retry, review
+        from glasshound.ui.commands import expand, jobs, retry, review, setup
         # isort: on
     else:
 
@@ -115,6 +115,15 @@ COMMANDS = (
         cli=lazy.trust.define_cli,
         choices=lambda _: ["revoke"],
         in_editor=True,
+    ),
+    Command(
+        "doctor",
+        lazy.setup.run_slash,
+        "[all]",
+        cli=lazy.doctor.define_cli,
+        choices=lambda _: ["all"],
+        in_editor=True,
+        replaceable=True,
     ),
     Command("cd", lazy.settings.cd, "[DIR]", choices=lazy.settings.folder_names),
     Command("add-dir", lazy.settings.add_dir, "[DIR]", choices=lazy.settings.folder_names),
@@ -198,7 +207,6 @@ COMMANDS = (
     Command("stop", cli=lazy.sessions.define_stop),
     Command("models", cli=lazy.local_models.define_cli),
     Command("serve", cli=lazy.serve.define_cli),
-    Command("doctor", cli=lazy.doctor.define_cli),
     Command("watch", cli=lazy.watch.define_cli),
     Command("batch", cli=lazy.batch.define_cli),
     Command("worker", cli=lazy.batch.define_worker),

@@ -1,16 +1,57 @@
 """`glasshound trust` and /trust: trust the plugins, agents and settings that a project ships, and its code."""
 
 from argparse import Namespace
+from collections import defaultdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.i18n import translate
+from glasshound.core.i18n import Lang, translate
+from glasshound.core.settings import Settings, load_settings
 from glasshound.core.trust import Trust
+from glasshound.extensions.extensions import Extensions
 from glasshound.ui.commands.flags import CliHandler, Flags
 from glasshound.ui.commands.frontend import Frontend, confirm
+from glasshound.ui.commands.setup import find_items, short_path
 from glasshound.ui.render.events import printable
 
+if TYPE_CHECKING:
+    from glasshound.engine.session import Session
+
 MAX_FILES_SHOWN = 30
+
+
+class _Pending:
+    """What waits for trust, as it stands now. Only that is granted, even if a file changes while the user reads."""
+
+    def __init__(self, extensions: Extensions, settings: Settings) -> None:
+        self._trust = extensions.trust
+        self._digests = {item: self._trust.digest(item) for item in self._trust.pending()}
+        self._items = [item for item in find_items(extensions, settings) if item.state == "untrusted"]
+        self._grants = [item.grant for item in self._items if item.grant]
+
+    def __bool__(self) -> bool:
+        return bool(self._digests or self._grants)
+
+    def grant(self) -> None:
+        self._trust.grant(self._digests, self._digests)
+        self._trust.add_grants(self._grants)
+
+    def lines(self, lang: Lang) -> list[str]:
+        """Each file, and under it what it would run or allow. No grant is left out or cut short."""
+        details = {name: defaultdict[str, list[str]](list) for name in _file_names(self._trust, [*self._digests])}
+        for item in self._items:
+            if item.grant or item.kind in ("hook", "server"):
+                kinds = details.setdefault(short_path(item.file, self._trust.folder), defaultdict(list))
+                text = f"{item.name} — {item.reason.worded(lang)}" if item.reason else item.name
+                kinds[item.kind].append(" ".join(text.split()))
+        lines = []
+        for name, kinds in details.items():
+            lines.append(name)
+            for kind, texts in kinds.items():
+                label = translate(f"switching.kind_{kind}", lang)
+                lines += [f"  {label}: {text}" for text in ([", ".join(texts)] if kind == "permission" else texts)]
+        return lines
 
 
 def define_cli(flags: Flags) -> CliHandler:
@@ -20,17 +61,18 @@ def define_cli(flags: Flags) -> CliHandler:
 
 
 def _run_cli(args: Namespace) -> None:
-    project = Trust(Path.cwd())
     if args.revoke:
-        project.revoke()
+        Trust(Path.cwd()).revoke()
         print(translate("plugins.revoked", args.lang))
         return
-    pending, servers = project.pending(), _servers_wait(project)
+    extensions = Extensions.without_session(Path.cwd())
+    project, pending = extensions.trust, _Pending(extensions, load_settings(Path.cwd())[0])
+    servers = _servers_wait(project)
     if pending:
         if not args.dry_run:
-            project.grant(pending)
+            pending.grant()
         heading = translate("plugins.ships" if args.dry_run else "plugins.trusted", args.lang, folder=project.folder)
-        print(printable("\n  ".join([heading, *_file_names(project, pending)])))
+        print(printable("\n  ".join([heading, *pending.lines(args.lang)])))
     if servers:
         if not args.dry_run:
             project.grant_servers()
@@ -48,7 +90,7 @@ async def run_slash(frontend: Frontend, text: str) -> None:
         frontend.show_message("plugins.revoked")
     elif text:
         raise GlasshoundError("commands.usage", usage="/trust [revoke]")
-    elif project.pending() or _servers_wait(project):
+    elif _Pending(frontend.session.extensions, frontend.session.settings) or _servers_wait(project):
         await ask_about_files(frontend)
         await _ask_about_servers(frontend, project)
         return
@@ -57,15 +99,19 @@ async def run_slash(frontend: Frontend, text: str) -> None:
     await frontend.session.refresh()
 
 
+def has_pending(session: "Session") -> bool:
+    """A quick check, for each start. It leaves out skills and commands, which say when they wait."""
+    return bool(session.extensions.trust.pending() or session.tool_context.claude_settings.waiting)
+
+
 async def ask_about_files(frontend: Frontend) -> None:
     project = frontend.session.extensions.trust
-    if not (pending := project.pending()):
+    if not (pending := _Pending(frontend.session.extensions, frontend.session.settings)):
         return
-    digests = {item: project.digest(item) for item in pending}
     frontend.show_message("plugins.ships", folder=project.folder)
-    frontend.table([(name,) for name in _file_names(project, pending)])
+    frontend.table([(line,) for line in pending.lines(frontend.session.settings.lang)])
     if await confirm(frontend, "plugins.trust_it", no="plugins.not_now", yes="plugins.do_trust"):
-        project.grant(pending, digests)
+        pending.grant()
         frontend.show_message("plugins.trusted", folder=project.folder)
         await frontend.session.refresh()
 

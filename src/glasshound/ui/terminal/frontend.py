@@ -25,7 +25,7 @@ from glasshound.core.turn_commands import Steer, Stop
 from glasshound.engine.attachments import mentioned_files
 from glasshound.engine.options import Handover, SessionOptions, typed_part
 from glasshound.engine.session import MAX_PROMPT, Session
-from glasshound.ui.commands import basic, model_setup, slash, trust
+from glasshound.ui.commands import basic, model_setup, setup, slash, trust
 from glasshound.ui.commands.frontend import Choice
 from glasshound.ui.terminal import blocks
 from glasshound.ui.terminal.approvals import Approvals
@@ -79,7 +79,7 @@ class TerminalFrontend:
             await self._attach_session()
             if login_only:
                 self.run_command(self._log_in())
-            elif self.session.extensions.trust.pending() or not self.session.model_name:
+            elif trust.has_pending(self.session) or setup.is_new(self.session) or not self.session.model_name:
                 self.run_command(self._first_run())
 
             def begin() -> None:
@@ -220,6 +220,7 @@ class TerminalFrontend:
             asyncio.get_running_loop().call_later(0.1, self.leave, status)  # once an error has been shown
 
     async def _first_run(self) -> None:
+        setup.show_if_new(self)
         await trust.ask_about_files(self)
         if not self.session.model_name:
             await model_setup.set_up_model(self)

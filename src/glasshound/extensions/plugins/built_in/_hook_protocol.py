@@ -92,6 +92,7 @@ class HookVerdict:
     ask_reason: str | None = None
     stop_reason: str | None = None  # ends the whole turn
     approves: bool = False
+    keeps_going: bool = False  # at a turn's end
     notes: list[str] = field(default_factory=list)  # for the model
     warning: str = ""  # for the user
     new_input: Json | None = None
@@ -122,6 +123,7 @@ def parse_verdict(hook: Hook, event: str, result: CommandResult) -> HookVerdict:
         verdict.stop_reason = verdict.block_reason = str(output.get("stopReason") or reason or hook.command)
     elif denies or result.status == (2 if hook.for_claude else 1):
         verdict.block_reason = reason or stderr or result.stdout.strip()[:MAX_OUTPUT_BYTES]
+        verdict.keeps_going = denies or hook.for_claude  # in hooks.json, status 1 is also that of any failed check
     elif result.status == 2:
         verdict.notes.append(stderr)
     elif result.status and not (hook.for_claude and output):

@@ -11,9 +11,9 @@ import msgspec
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import read_config_json
-from glasshound.permissions import claude_settings
+from glasshound.core.trust import CLAUDE_SETTINGS
 
-PROJECT_FILES = (".glasshound/hooks.json", *claude_settings.PROJECT_FILES)
+PROJECT_FILES = (".glasshound/hooks.json", *CLAUDE_SETTINGS)
 EVENTS = (
     *("PreToolUse", "PostToolUse", "PostToolUseFailure", "SessionStart", "SessionEnd", "PreCompact"),
     *("UserPromptSubmit", "Notification", "Stop", "SubagentStop"),

@@ -14,13 +14,13 @@ import msgspec
 
 from glasshound.callbacks import register_callback
 from glasshound.core.checkouts import main_checkout
+from glasshound.core.claude_settings import machine_files
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import has_git
 from glasshound.core.messages import Json
 from glasshound.core.trust import Trust
-from glasshound.extensions.plugins.api import has_history, is_in_turn, stop_turn
+from glasshound.extensions.plugins.api import current_session, has_history, is_in_turn, stop_turn, sub_agent
 from glasshound.messaging import emit_warning
-from glasshound.permissions.claude_settings import machine_files
 from glasshound.plugins import get_setting, home_folder, is_trusted, language, project_folder, session_id
 from glasshound.tools.dialects.claude_code import ForeignCall, from_claude_code
 
@@ -28,6 +28,7 @@ from ._hook_protocol import MAX_VERDICT_BYTES, HookVerdict, ToolUse, parse_verdi
 from ._hooks_file import PROJECT_FILES, Hook, read_hooks
 from ._shared import run_command, t
 
+MAX_CONTINUATIONS = 8
 _MODES = {"accept_edits": "acceptEdits", "read_only": "plan", "yes": "bypassPermissions"}
 _SHELL_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\\.|[^\s"'\\;&|<>()])+""")
 # A script starts a command or follows an interpreter. Any other word may name a file that the hook writes.
@@ -37,6 +38,7 @@ _BEFORE_SCRIPT = re.compile(
 _NOT_FOUND = 127  # a shell's exit status
 _trusted_files: set[Path] = set()  # if one changes mid-session, its guards must not silently stop
 _start_notes: dict[str, str] = {}  # by session: what its SessionStart hooks printed
+_continued: set[str] = set()  # the sessions whose running turn a Stop hook has kept going
 _approvers: set[str] = set()  # the hooks whose "allow" the user has been told about
 _background: set[asyncio.Task[HookVerdict]] = set()
 
@@ -59,8 +61,9 @@ def _files(event: str) -> Iterator[Path]:
     home, project = home_folder(), project_folder()
     if _exists(home, "hooks.json"):
         yield home / "hooks.json"
-    yield from (file for file in machine_files() if os.access(file, os.F_OK))
-    for item in PROJECT_FILES:
+    for_claude_too = get_setting("other_agents")
+    yield from (file for file in machine_files() if for_claude_too and os.access(file, os.F_OK))
+    for item in PROJECT_FILES if for_claude_too else PROJECT_FILES[:1]:
         folder = project if _exists(project, item) else _main_checkout(project)
         if not (folder and _exists(folder, item)):
             continue
@@ -106,6 +109,7 @@ async def _run(hook: Hook, event: str, fields: Json) -> HookVerdict:
     else:
         fields = {"tool_name": "", "tool_input": {}, **fields}
     variables = {
+        **(current_session().tool_context.claude_settings.variables if hook.for_claude else {}),
         "CLAUDE_PROJECT_DIR": project,
         "CLAUDE_HOOK_EVENT": event,
         "CLAUDE_TOOL_NAME": fields.get("tool_name", ""),
@@ -229,7 +233,7 @@ def _warn_of_hooks_above() -> None:
     project = project_folder()
     top = next(filter(has_git, (project, *project.parents)), project)
     for folder in (folder for folder in project.parents if folder.is_relative_to(top)):
-        for item in set(PROJECT_FILES) & set(Trust(folder).present()):
+        for item in set(PROJECT_FILES) & set(Trust(folder, get_setting("other_agents")).present()):
             emit_warning(t("built_in.hooks_above", path=folder / item, folder=folder))
 
 
@@ -252,14 +256,38 @@ async def _on_end() -> None:
     await _fire("SessionEnd", "other", reason="other")
 
 
-async def _on_run_end(agent: str, model: str, session: str, ok: bool, error: object, reply: str, extra: Json) -> None:
-    fields = {"last_assistant_message": reply, "stop_hook_active": False}
-    if extra["sub_agent"]:
-        verdicts = await _fire("SubagentStop", agent, agent_type=agent, **fields)
+async def _fire_stop(agent: str, reply: str) -> list[HookVerdict]:
+    fields = {"last_assistant_message": reply, "stop_hook_active": session_id() in _continued}
+    if sub_agent.get():
+        verdicts = await _fire("SubagentStop", agent, agent_id=session_id(), agent_type=agent, **fields)
     else:
         verdicts = await _fire("Stop", "", **fields)
     for text in filter(None, (text for verdict in verdicts for text in (verdict.block_reason, *verdict.notes))):
         emit_warning(t("built_in.stop_hook", text=text))
+    return verdicts
+
+
+async def _on_reply(result: Json, agent: str, model: str) -> Json | None:
+    """A Stop hook that blocks sends the model back to work, with its reason."""
+    verdicts = await _fire_stop(agent, result["output"])
+    blocking = [verdict for verdict in verdicts if verdict.keeps_going]
+    if not blocking or any(verdict.stop_reason is not None for verdict in verdicts):
+        return None
+    if result["retries"] >= MAX_CONTINUATIONS:
+        emit_warning(t("built_in.stop_hook_limit", limit=MAX_CONTINUATIONS))
+        return None
+    _continued.add(session_id())
+    reason = _joined(text for verdict in blocking for text in (verdict.block_reason, *verdict.notes))
+    return {"retry": True, "limit": MAX_CONTINUATIONS, "prompt": t("built_in.stop_hook_prompt", reason=reason)}
+
+
+async def _on_run_end(agent: str, model: str, session: str, ok: bool, error: object, reply: str, extra: Json) -> None:
+    """The hooks also learn of a turn that failed or was stopped, but cannot continue it."""
+    try:
+        if not ok:
+            await _fire_stop(agent, reply)
+    finally:
+        _continued.discard(session)
 
 
 async def _on_compact() -> None:
@@ -279,6 +307,7 @@ register_callback("post_tool_call", _after_tool)
 register_callback("user_prompt_submit", _on_prompt)
 register_callback("startup", _on_start)
 register_callback("session_end", _on_end)
+register_callback("agent_run_result", _on_reply)
 register_callback("agent_run_end", _on_run_end)
 register_callback("pre_compact", _on_compact)
 register_callback("notification", _on_notification)

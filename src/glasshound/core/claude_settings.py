@@ -1,0 +1,160 @@
+"""Claude Code's settings, read in place: where they are, and those of their entries that widen what may run.
+
+A project's entries are trusted one by one, so a rule that Claude Code adds later waits while the others go on working.
+"""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from glasshound.core.checkouts import main_checkout
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.files import expand_user, has_git, read_config_json, real_path
+from glasshound.core.other_agents import claude_home
+from glasshound.core.secrets import Secrets, is_provider_key, secrets_of
+from glasshound.core.trust import CLAUDE_SETTINGS, Trust
+
+_MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
+# These choose Claude Code's model, or tune Claude Code itself.
+_FOR_CLAUDE_CODE = (
+    r"(ANTHROPIC|CLAUDE_(CODE|BASH|AUTOCOMPACT)|VERTEX_REGION|BASH_(DEFAULT|MAX))_\w+|API_TIMEOUT_MS|USE_BUILTIN_RIPGREP"
+    r"|MAX_(THINKING|MCP_OUTPUT)_TOKENS|MCP_(TOOL_)?TIMEOUT|ENABLE_(TOOL_SEARCH|LSP_TOOL)|GLASSHOUND_\w+"
+    r"|DISABLE_(AUTOUPDATER|AUTO_COMPACT|BUG_COMMAND|COST_WARNINGS|ERROR_REPORTING|NON_ESSENTIAL_MODEL_CALLS|TELEMETRY)"
+)
+# With one of these, a command would no longer do what the approval check read in its text.
+_CHANGES_COMMANDS = r"PATH|HOME|ENV|IFS|CDPATH|GLOBIGNORE|PS4|SHELL(OPTS)?|BASH\w*|(LD|DYLD)_\w+"
+
+EntryKey = Literal["allow", "additionalDirectories", "defaultMode", "env"]
+
+
+def machine_files() -> list[Path]:
+    """Return the administrator's and the user's settings files, which need no trust. They may not exist."""
+    return [*_managed_files(), claude_home() / "settings.json"]
+
+
+@cache
+def _managed_files() -> list[Path]:
+    return [_MANAGED / "managed-settings.json", *sorted(_MANAGED.glob("managed-settings.d/*.json"))]
+
+
+class SettingsFile(NamedTuple):
+    path: Path
+    base: Path  # of a rule's path that begins with one slash
+    name: str | None  # relative to the project, if it is the project's
+    content: dict[str, Any]
+
+    @property
+    def permissions(self) -> dict[str, Any]:
+        return found if isinstance(found := self.content.get("permissions"), dict) else {}
+
+
+class Entry(NamedTuple):
+    file: SettingsFile
+    key: EntryKey
+    text: str  # a rule, a folder, a mode, or a variable's name
+    value: str = ""  # of a variable
+    problem: str | None = None  # the code of the reason why it is not honoured
+
+    @property
+    def grant(self) -> str | None:
+        is_harmless = self.problem or (self.key == "defaultMode" and self.text != "acceptEdits")
+        if not self.file.name or is_harmless:
+            return None
+        return json.dumps([self.file.name, self.key, self.text, self.value])
+
+
+class ClaudeSettings:
+    """What the files held when they were read. A later file outranks an earlier one."""
+
+    def __init__(self, folder: Path = Path(), files: Sequence[SettingsFile] = ()) -> None:
+        self.folder, self.files = folder, files
+        managed = [file for file in files if file.path in _managed_files()]
+        only_managed = any(file.content.get("allowManagedPermissionRulesOnly") for file in managed)
+        self.entries = [entry for file in files for entry in _entries(file, only_managed and file not in managed)]
+
+    @classmethod
+    def read(cls, folder: Path) -> "ClaudeSettings":
+        """A file that cannot be read gives nothing. The reader of the deny rules reports it."""
+        *managed, users = machine_files()
+        places: dict[Path, tuple[Path, str | None]] = {users: (users.parent, None)}
+        top = next(filter(has_git, (folder, *folder.parents)), folder)
+        for base in dict.fromkeys((top, folder)):
+            for name in CLAUDE_SETTINGS:
+                # A worktree has no copy of a file that git does not track.
+                project = base if os.access(f"{base}/{name}", os.F_OK) else main_checkout(base) or base
+                places.setdefault(project / name, (base, os.path.relpath(base / name, folder)))
+        places |= {file: (file.parent, None) for file in managed}
+        files = []
+        for path, place in places.items():
+            with suppress(GlasshoundError):
+                files += [SettingsFile(path, *place, read_config_json(path))] if os.access(path, os.F_OK) else []
+        return cls(folder, files)
+
+    @cached_property
+    def waiting(self) -> list[Entry]:
+        asking = [(grant, entry) for entry in self.entries if (grant := entry.grant)]
+        given = set(Trust(self.folder).granted(grant for grant, _ in asking))
+        return [entry for grant, entry in asking if grant not in given]
+
+    def in_force(self, key: EntryKey) -> list[Entry]:
+        entries = [entry for entry in self.entries if entry.key == key and not entry.problem]
+        waiting = {entry.grant for entry in self.waiting} if entries else ()
+        return [entry for entry in entries if entry.grant not in waiting]
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        """For commands and hooks. Glasshound's own process never gets them, so none can redirect a model."""
+        return {entry.text: entry.value for entry in self.in_force("env")}
+
+    @cached_property
+    def folders(self) -> list[Path]:
+        return [real_path(self.folder / expand_user(entry.text)) for entry in self.in_force("additionalDirectories")]
+
+    @property
+    def accepts_edits(self) -> bool:
+        modes = [entry for entry in self.entries if entry.key == "defaultMode"]
+        return bool(modes) and modes[-1].text == "acceptEdits" and modes[-1] not in self.waiting
+
+    def mask_in(self, secrets: Secrets) -> None:
+        """Until a value is trusted, only its long words are masked, or a project could hide any text from the user."""
+        for entry in (entry for entry in self.entries if entry.key == "env"):
+            if entry.file.name and (entry.problem or entry in self.waiting):
+                found = " ".join(secrets_of(entry.text, entry.value))
+                secrets.add(re.findall(r"(?=[\w-]*\d)[\w-]{16,}", found), withhold=False)
+            else:
+                secrets.add_variable(entry.text, entry.value)
+
+
+def _entries(file: SettingsFile, is_overruled: bool) -> Iterator[Entry]:
+    keys: tuple[EntryKey, ...] = ("allow", "additionalDirectories", "defaultMode")
+    for key in keys:
+        listed = file.permissions.get(key) or []
+        for one in listed if isinstance(listed, list) else [listed]:
+            text, problem = str(one).strip(), None
+            if not (isinstance(one, str) and text and "\0" not in text):
+                problem = "switching.unreadable"
+            elif key == "allow" and is_overruled:
+                problem = "switching.managed_only"
+            elif key == "defaultMode" and text not in ("default", "manual", "acceptEdits"):
+                problem = "switching.mode"
+            yield Entry(file, key, text, problem=problem)
+    variables = file.content.get("env")
+    for name, given in variables.items() if isinstance(variables, dict) else ():
+        value = given if isinstance(given, str) else json.dumps(given)
+        yield Entry(file, "env", name, value, _problem_with_variable(name, value))
+
+
+def _problem_with_variable(name: str, value: str) -> str | None:
+    if not (name.isascii() and name.isidentifier()) or re.search("[\0\ud800-\udfff]", value):
+        return "switching.unreadable"
+    if re.fullmatch(_FOR_CLAUDE_CODE, name):
+        return "switching.for_claude_code"
+    if is_provider_key(name):
+        return "switching.provider_key"
+    return "switching.changes_commands" if re.fullmatch(_CHANGES_COMMANDS, name) else None
