@@ -82,7 +82,7 @@ def test_paths(rig, policy, rule, covered, asking):
 def test_hosts(rig, policy):
     own_settings(rig, allow=["WebFetch(domain:a.test)", "WebFetch(domain:*.b.test)", "WebFetch(domain:c.*)"])
     covered = ["https://A.test/x", "http://a.test:81", "https://x.y.b.test", "https://c.test"]
-    asking = ["https://x.a.test", "https://b.test", "https://a.test@d.test", "https://c.d.test"]
+    asking = ["https://x.a.test", "https://b.test", "https://d.test/a.test", "https://c.d.test"]
     assert [url for url in (*covered, *asking) if runs(policy, "fetch_url", url=url)] == covered
 
 

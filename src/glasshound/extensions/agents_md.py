@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from glasshound.core.checkouts import main_checkout
+from glasshound.core.claude_settings import machine_files
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user, has_git, home, read_config_json, read_prose, real_path
 from glasshound.core.frontmatter import items_of
@@ -18,11 +19,10 @@ from glasshound.core.messages import PromptSection
 from glasshound.core.other_agents import ItemState, SetupItem, claude_home
 from glasshound.core.secrets import is_secret_file
 from glasshound.core.settings import Settings
-from glasshound.core.trust import Trust
+from glasshound.core.trust import CLAUDE_SETTINGS, Trust
 from glasshound.extensions import rule_files as forms
 from glasshound.extensions.rule_files import existing, find_agents_md
 from glasshound.permissions.active_rules import ActiveRestrictions
-from glasshound.permissions.claude_settings import PROJECT_FILES, machine_files
 
 # Folders of other people's code or of caches, whether or not an ignore rule says so.
 VENDORED = ("node_modules", "bower_components", "site-packages", ".venv", "venv", ".tox", "__pycache__")
@@ -244,7 +244,7 @@ class _Reader:
     def _excludes(self) -> tuple[list[str], list[str]]:
         if not self._other_agents:
             return [], []
-        projects = [file for top in {self._folder, *self._tops} for file in existing(top, PROJECT_FILES)]
+        projects = [file for top in {self._folder, *self._tops} for file in existing(top, CLAUDE_SETTINGS)]
         return list(_excludes_in(machine_files())), list(_excludes_in(projects))
 
     def _add(self, rule: RuleFile) -> None:

@@ -14,7 +14,8 @@ from glasshound.core.trust import Trust
 from glasshound.extensions.plugins.built_in._hooks_file import read_hooks
 from glasshound.permissions.claude_allow import parse_allow_rule
 
-_READ = {"$schema", "permissions", "env", "hooks", "disableAllHooks", "allowManagedPermissionRulesOnly"}
+_READ = {"$schema", "permissions", "env", "hooks", "disableAllHooks", "claudeMdExcludes"}
+_READ |= {"allowManagedPermissionRulesOnly"}
 _READ_PERMISSIONS = {"allow", "ask", "deny", "additionalDirectories", "defaultMode"}
 # The reasons for keys that have a counterpart here. Any other key gets `switching.setting`.
 _KEY_REASONS = {

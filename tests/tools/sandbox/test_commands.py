@@ -211,3 +211,12 @@ def test_ripgrep_and_passed_variables_reach_the_sandbox(bench, shell, monkeypatc
 def test_the_check_command_is_confined_too(bench, shell):
     bench.set(sandbox=True, check_command="touch /usr/new")
     assert "Read-only" in bench("create_file", file_path="a.txt", content="").text
+
+
+def test_other_agents_set_up_cannot_be_written(bench, shell):
+    (bench.folder / ".mcp.json").symlink_to(bench.write(".cursor/mcp.json", "{}"))
+    before = contents(bench.folder)
+    writes = ("echo x > .mcp.json", "echo x > .cursor/mcp.json", "mv .cursor other", "mkdir -p .agents/skills")
+    assert [command for command in writes if shell(command).ok] == []
+    assert contents(bench.folder) == before
+    assert shell("touch .cursor/notes").ok

@@ -16,6 +16,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Notice, PluginError
 from glasshound.core.files import home
 from glasshound.core.i18n import LocalizedMessage, translate
+from glasshound.core.other_agents import SetupItem
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import load_settings, settings_file
 from glasshound.core.trust import Trust
@@ -70,27 +71,30 @@ def _run_cli(args: Namespace) -> int:
             findings += check(args)  # findings from before an error stay in the list
         except GlasshoundError as error:
             findings.append(("fault", LocalizedMessage(error.code, error.data)))
+    items: list[SetupItem] = []
+    with suppress(GlasshoundError):  # a check has reported it
+        items = find_items(Extensions.without_session(Path.cwd()), load_settings(Path.cwd())[0])
+    listed = [("note", item.reason) for item in items if item.reason]
+    findings = [finding for finding in findings if finding not in listed]
     for level, text in dict.fromkeys((level, message.worded(args.lang)) for level, message in findings):
         print(_MARKS[level], printable(text))
-    with suppress(GlasshoundError):  # a check has reported it
-        _print_setup(args)
+    _print_setup(items, args)
     return int(any(level == "fault" for level, _ in findings))
 
 
-def _print_setup(args: Namespace) -> None:
-    settings = load_settings(folder := Path.cwd())[0]
-    if not settings.other_agents:
-        print(_MARKS["note"], translate("switching.off", args.lang))
-    if items := find_items(Extensions.without_session(folder), settings):
+def _print_setup(items: list[SetupItem], args: Namespace) -> None:
+    if items:
         print("\n" + translate("switching.found", args.lang, command="glasshound doctor --all"))
-        secrets = Secrets()
+        folder, secrets = Path.cwd(), Secrets()
         for state, kind, text in full_rows(items, folder, args.lang) if args.all else summary_rows(items, args.lang):
             print(printable(secrets.mask(f"  {state} · {kind}: {text}")))
 
 
 def _settings(args: Namespace) -> Iterator[_Finding]:
-    _, warnings = load_settings(Path.cwd())
+    settings, warnings = load_settings(Path.cwd())
     yield "ok", LocalizedMessage("cli.settings_ok", {"path": settings_file()})
+    if not settings.other_agents:
+        yield "note", LocalizedMessage("switching.off")
     yield from (("note", warning) for warning in warnings)
 
 
@@ -122,10 +126,7 @@ def _model(args: Namespace) -> Iterator[_Finding]:
 
 
 def _project(args: Namespace) -> Iterator[_Finding]:
-    rules = Rulebook(Path.cwd(), load_settings(Path.cwd())[0])
-    for section in rules.sections:
-        yield "ok", LocalizedMessage("cli.rules_ok", {"path": section.source.removeprefix("rules:")})
-    yield from (("note", warning) for warning in rules.warnings)
+    yield from (("note", warning) for warning in Rulebook(Path.cwd(), load_settings(Path.cwd())[0]).warnings)
     allowed, restrictions = AllowRules(Path.cwd()).allowing(), ActiveRestrictions(Path.cwd())
     yield "ok", LocalizedMessage("cli.allow_ok", {"count": len(allowed), "restrictions": len(restrictions.all())})
     yield from (("note", problem) for problem in restrictions.problems)

@@ -62,7 +62,7 @@ async def _run_turn(args: Namespace, options: SessionOptions, prompt: str, out: 
             request = outcome or custom.CustomOutcome(prompt)
             end = await session.run(request.prompt, attach, args.plan, request.handover)
         if found := setup.line_if_new(session):  # after the turn, so that the first request does not wait for it
-            print_stderr(translate(found.code, session.settings.lang, **found.data))
+            print_stderr(found.worded(session.settings.lang))
     if printer.write_error:
         raise printer.write_error
     if refused := session.recorder.turn_calls.refused:

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.events import Notice
 from glasshound.core.files import home, read_config_json, update_config_text
-from glasshound.core.i18n import Lang, translate
+from glasshound.core.i18n import Lang, LocalizedMessage, translate
 from glasshound.core.other_agents import ItemKind, ItemState, SetupItem, claude_home
 from glasshound.core.settings import Settings
 from glasshound.ui.commands.frontend import Frontend
@@ -30,11 +29,13 @@ _IN_HOME = (".claude.json", ".agents", ".codex", ".cursor", ".config/opencode", 
 
 
 def find_items(extensions: "Extensions", settings: Settings) -> list[SetupItem]:
+    from glasshound.extensions import agents_md
     from glasshound.extensions.code_puppy.folders import find_unimported
     from glasshound.extensions.other_settings import settings_items
 
     folder = extensions.trust.folder
     return [
+        *agents_md.setup_items(folder, settings),
         *settings_items(folder, settings),
         *find_unimported(folder, settings),
     ]
@@ -102,16 +103,17 @@ def is_new(session: "Session", shown_as: Literal["list", "line"] = "list") -> bo
     return False
 
 
-def show_if_new(frontend: Frontend) -> None:
+def show_if_new(frontend: Frontend) -> bool:
     if items := _take_new(frontend.session, "list"):
         _show_summary(frontend, items)
+    return bool(items)
 
 
-def line_if_new(session: "Session") -> Notice | None:
+def line_if_new(session: "Session") -> LocalizedMessage | None:
     if not (items := _take_new(session, "line")):
         return None
     counts = Counter(item.state for item in items)
-    return Notice("switching.line", {state: counts[state] for state in get_args(ItemState)})
+    return LocalizedMessage("switching.line", {state: counts[state] for state in get_args(ItemState)})
 
 
 def _take_new(session: "Session", shown_as: Literal["list", "line"]) -> list[SetupItem]:

@@ -23,6 +23,7 @@ class WebReply(Struct, omit_defaults=True):
     started: bool = False  # whether a turn started
     forked: bool = False  # whether that turn is a fork's; `chosen` is then for the fork's page
     steered: bool = False
+    first_run: bool = False  # whether `said` lists the project's set-up
     said: str = ""  # HTML
     dialog: str = ""  # HTML; the command waits for its answer
     chosen: SidebarOverrides | None = None

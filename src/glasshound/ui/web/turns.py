@@ -188,7 +188,7 @@ class TurnRunner:
             renamed = on_backend(name, prompt.chosen.backend, session.models.catalog, session.settings)
             if renamed != name:
                 session.config.use_model(renamed)
-        setup.show_if_new(frontend)
+        frontend.reply.first_run = setup.show_if_new(frontend)
         uploaded = self.uploads.files(prompt.uploads, session.journal.spill(session.id))
         mentioned = mentioned_files(typed_part(text, handover), session.tool_context)
         await session.run(text, [*uploaded, *mentioned], plan, handover)

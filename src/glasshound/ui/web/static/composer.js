@@ -100,6 +100,7 @@ function applyReply(reply, echo) {
   if (reply.started) [draft, "chosen:"].forEach((key) => sessionStorage.removeItem(key)); // the next new session starts afresh
   draft = `draft:${reply.session}`;
   sessionStorage.setItem("typing", "yes");
+  if (reply.started && reply.first_run) sessionStorage.setItem("said", reply.said); // for the session's own page
   location.assign(reply.session ? `/s/${reply.session}${reply.started ? location.hash : ""}` : "/");
 }
 

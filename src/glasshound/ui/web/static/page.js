@@ -60,5 +60,9 @@ body.dataset.ready = "";
 onInserted(body);
 route();
 if (!session || sessionStorage.getItem("typing")) byId("text").focus({ preventScroll: true });
-sessionStorage.removeItem("typing");
+if (sessionStorage.getItem("said")) {
+  byId("said").innerHTML = sessionStorage.getItem("said");
+  byId("answered").hidden = false;
+}
+["typing", "said"].forEach((key) => sessionStorage.removeItem(key));
 requestAnimationFrame(() => setTimeout(follow)); // after the first paint, so as not to delay it

@@ -1,0 +1,64 @@
+"""The list of what became of a set-up made for other agents."""
+
+import json
+
+import pytest
+
+from glasshound.core.i18n import LocalizedMessage
+from glasshound.core.other_agents import SetupItem
+from glasshound.ui.commands.setup import summary_rows
+from support.scripted import say
+from support.terminal import DOWN, ENTER, Terminal
+
+SETTINGS = {
+    "permissions": {"allow": ["Bash(make:*)", "Write(src/**)"], "defaultMode": "bypassPermissions"},
+    "hooks": {"Stop": [{"hooks": [{"command": "true"}, {"type": "prompt", "prompt": "Done?"}]}]},
+    "statusLine": {"type": "command", "command": "date"},
+}
+
+
+@pytest.fixture(autouse=True)
+def project(rig):
+    rig.write("CLAUDE.md", "Be brief.")
+    rig.write(".claude/settings.json", json.dumps(SETTINGS))
+    rig.write(".code_puppy/plugins/mine/register_callbacks.py", "")
+    rig.write(".cursorignore", "private")
+
+
+def test_doctor_says_what_is_used_what_waits_and_what_is_not_used(rig):
+    before = rig.cli("doctor").stdout
+    assert "Used · rules: CLAUDE.md" in before
+    assert "Needs trust · permissions: Bash(make:*)" in before
+    assert "Needs trust · hooks: Stop: true" in before
+    for name in ("statusLine", "defaultMode bypassPermissions", "Stop (type prompt)", ".code_puppy", ".cursorignore"):
+        assert any(line.startswith("  Not used") and f"{name} — " in line for line in before.splitlines()), name
+    assert "hooks: Stop: true" in rig.cli("trust").stdout
+    after = rig.cli("doctor", "--all").stdout
+    assert "Used · permissions: Bash(make:*) (.claude/settings.json)" in after
+    assert "Not used · permissions: Write(src/**)" in after
+    assert "Needs trust" not in after
+
+
+def test_the_summary_stays_short(rig):
+    items = [SetupItem("skill", f"s{number}", rig.project) for number in range(256)]
+    reasons = (LocalizedMessage("switching.unread", {"where": str(number)}) for number in range(256))
+    items += [SetupItem("skill", "bad", rig.project, "unused", reason) for reason in reasons]
+    texts = [text for _, _, text in summary_rows(items, "en")]
+    assert texts[0] == "s0, s1, s2, s3 … +252"
+    assert texts[5:] == ["… and 252 more, for other reasons"]
+
+
+@pytest.mark.slow
+def test_a_first_run_tells_of_it_once(rig):
+    assert "glasshound doctor" not in rig.turn(say("ok"), flags="--set other_agents=false").stderr
+    assert "glasshound doctor" in rig.turn(say("ok")).stderr
+    assert "glasshound doctor" not in rig.turn(say("ok")).stderr
+    first = Terminal(rig, "-m", "scripted")
+    first.see("statusLine", "Bash(make:*)", "Trust these files?")
+    first.type(DOWN + ENTER)
+    first.see("Trusted in")
+    second = Terminal(rig, "-m", "scripted")
+    rig.model.script[:] = [say("A reply.")]
+    second.do("Hi", "A reply.")
+    assert not second.shows("statusLine")
+    second.do("/doctor", "statusLine")
