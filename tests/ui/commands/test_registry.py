@@ -52,7 +52,7 @@ def test_every_completer_resolves_and_gives_words(rig):
         (["sessions"], {"sessions"}),
         (["sessions", "--search", "fork"], {"sessions"}),
         (["events", "none"], {"sessions"}),
-        (["trust"], {"trust", "frontend"}),
+        (["trust"], {"trust", "setup", "frontend"}),
         (["explain", "none"], {"explain", "frontend"}),
         (["diff", "none", "none"], {"diff", "frontend"}),
         (["export", "none"], {"export", "frontend"}),

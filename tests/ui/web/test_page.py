@@ -424,3 +424,11 @@ def test_a_review_leaves_the_page_on_its_own_agent(rig, page):
     expect(page.locator("#turn-2-chat .answer")).to_contain_text("Fixed it.")
     assert "+quince" in rig.sent("user")[0]
     assert ["You review code" in str(request) for request in rig.model.requests] == [True, False]
+
+
+def test_a_first_run_lists_the_set_up_on_the_sessions_page(rig, page):
+    rig.write(".claude/settings.json", '{"statusLine": "date"}')
+    rig.model.script[:] = [say("Hello.")]
+    send(page, "Hi")
+    expect(page).to_have_url(re.compile("/s/"))
+    expect(page.locator("#said")).to_contain_text("statusLine")

@@ -35,7 +35,7 @@ from glasshound.tools.files import ripgrep
 from glasshound.tools.run_python import LIBRARIES
 from glasshound.tools.sandbox.run import find_engine
 from glasshound.ui.commands.flags import CliHandler, Flags
-from glasshound.ui.commands.setup import find_items, full_rows, summary_rows
+from glasshound.ui.commands.setup import IsReserved, find_items, full_rows, summary_rows
 from glasshound.ui.render.events import printable
 
 _Finding = tuple[Literal["ok", "note", "fault"], LocalizedMessage]
@@ -47,13 +47,13 @@ _LOW_DISK_BYTES = 200_000_000
 _MAX_SOURCE_FOLDERS, _PACKAGE_DEPTH = 500, 3
 
 
-def define_cli(flags: Flags) -> CliHandler:
+def define_cli(flags: Flags, is_reserved: IsReserved) -> CliHandler:
     flags.add("--all", action="store_true", help="switching.all")
     flags.shared("--model", "--agent")
-    return _run_cli
+    return lambda args: _run_cli(args, is_reserved)
 
 
-def _run_cli(args: Namespace) -> int:
+def _run_cli(args: Namespace, is_reserved: IsReserved) -> int:
     print("glasshound", importlib.metadata.version("glasshound"), "· Python", platform.python_version())
     findings: list[_Finding] = []
     for check in (
@@ -73,7 +73,7 @@ def _run_cli(args: Namespace) -> int:
             findings.append(("fault", LocalizedMessage(error.code, error.data)))
     items: list[SetupItem] = []
     with suppress(GlasshoundError):  # a check has reported it
-        items = find_items(Extensions.without_session(Path.cwd()), load_settings(Path.cwd())[0])
+        items = find_items(Extensions.without_session(Path.cwd()), load_settings(Path.cwd())[0], is_reserved)
     listed = [("note", item.reason) for item in items if item.reason]
     findings = [finding for finding in findings if finding not in listed]
     for level, text in dict.fromkeys((level, message.worded(args.lang)) for level, message in findings):

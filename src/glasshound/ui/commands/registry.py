@@ -118,9 +118,9 @@ COMMANDS = (
     ),
     Command(
         "doctor",
-        lazy.setup.run_slash,
+        lambda frontend, text: lazy.setup.run_slash(frontend, text, is_reserved),
         "[all]",
-        cli=lazy.doctor.define_cli,
+        cli=lambda flags: lazy.doctor.define_cli(flags, is_reserved),
         choices=lambda _: ["all"],
         in_editor=True,
         replaceable=True,

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
@@ -28,14 +28,23 @@ _IN_PROJECT = (
 _IN_HOME = (".claude.json", ".agents", ".codex", ".cursor", ".config/opencode", ".pi", ".code_puppy")
 
 
-def find_items(extensions: "Extensions", settings: Settings) -> list[SetupItem]:
+IsReserved = Callable[[str], bool]  # whether a built-in command has a name; it changes only a reason
+
+
+def find_items(
+    extensions: "Extensions", settings: Settings, is_reserved: IsReserved = lambda _: False
+) -> list[SetupItem]:
     from glasshound.extensions import agents_md
+    from glasshound.extensions.agents import loader
     from glasshound.extensions.code_puppy.folders import find_unimported
     from glasshound.extensions.other_settings import settings_items
+    from glasshound.extensions.skills import report
 
     folder = extensions.trust.folder
     return [
         *agents_md.setup_items(folder, settings),
+        *report.setup_items(folder, settings, is_reserved),
+        *loader.setup_items(extensions.trust, extensions.agents()),
         *settings_items(folder, settings),
         *find_unimported(folder, settings),
     ]
@@ -79,13 +88,13 @@ def short_path(file: Path, folder: Path) -> str:
     return f"~/{file.relative_to(Path.home())}" if file.is_relative_to(Path.home()) else str(file)
 
 
-async def run_slash(frontend: Frontend, text: str) -> None:
+async def run_slash(frontend: Frontend, text: str, is_reserved: IsReserved) -> None:
     if text not in ("", "all"):
         raise GlasshoundError("commands.usage", usage="/doctor [all]")
     session = frontend.session
     if not session.settings.other_agents:
         frontend.show_message("switching.off")
-    if not (items := find_items(session.extensions, session.settings)):
+    if not (items := find_items(session.extensions, session.settings, is_reserved)):
         frontend.show_message("switching.nothing")
     elif text:
         frontend.table(full_rows(items, session.folder, session.settings.lang))
@@ -103,8 +112,8 @@ def is_new(session: "Session", shown_as: Literal["list", "line"] = "list") -> bo
     return False
 
 
-def show_if_new(frontend: Frontend) -> bool:
-    if items := _take_new(frontend.session, "list"):
+def show_if_new(frontend: Frontend, is_reserved: IsReserved) -> bool:
+    if items := _take_new(frontend.session, "list", is_reserved):
         _show_summary(frontend, items)
     return bool(items)
 
@@ -116,14 +125,16 @@ def line_if_new(session: "Session") -> LocalizedMessage | None:
     return LocalizedMessage("switching.line", {state: counts[state] for state in get_args(ItemState)})
 
 
-def _take_new(session: "Session", shown_as: Literal["list", "line"]) -> list[SetupItem]:
+def _take_new(
+    session: "Session", shown_as: Literal["list", "line"], is_reserved: IsReserved = lambda _: False
+) -> list[SetupItem]:
     def record(_: str) -> str:
         return json.dumps({**read_config_json(_shown_file()), str(session.folder): shown_as}, indent=2) + "\n"
 
     if is_new(session, shown_as):
         with suppress(GlasshoundError):  # a turn reports a broken file
             update_config_text(_shown_file(), record)
-            return find_items(session.extensions, session.settings)
+            return find_items(session.extensions, session.settings, is_reserved)
     return []
 
 

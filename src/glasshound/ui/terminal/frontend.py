@@ -27,6 +27,7 @@ from glasshound.engine.options import Handover, SessionOptions, typed_part
 from glasshound.engine.session import MAX_PROMPT, Session
 from glasshound.ui.commands import basic, model_setup, setup, slash, trust
 from glasshound.ui.commands.frontend import Choice
+from glasshound.ui.commands.registry import is_reserved
 from glasshound.ui.terminal import blocks
 from glasshound.ui.terminal.approvals import Approvals
 from glasshound.ui.terminal.blocks import Prefixed, indented, line, plain
@@ -220,7 +221,7 @@ class TerminalFrontend:
             asyncio.get_running_loop().call_later(0.1, self.leave, status)  # once an error has been shown
 
     async def _first_run(self) -> None:
-        setup.show_if_new(self)
+        setup.show_if_new(self, is_reserved)
         await trust.ask_about_files(self)
         if not self.session.model_name:
             await model_setup.set_up_model(self)

@@ -18,6 +18,7 @@ from glasshound.engine.attachments import mentioned_files
 from glasshound.engine.options import SessionOptions, typed_part
 from glasshound.engine.session import Session
 from glasshound.ui.commands import setup, slash
+from glasshound.ui.commands.registry import is_reserved
 from glasshound.ui.render.events import describe_event, printable
 from glasshound.ui.web.frontend import WebFrontend, WebReply
 from glasshound.ui.web.sidebar import SidebarOverrides, on_backend, options_for
@@ -188,7 +189,7 @@ class TurnRunner:
             renamed = on_backend(name, prompt.chosen.backend, session.models.catalog, session.settings)
             if renamed != name:
                 session.config.use_model(renamed)
-        frontend.reply.first_run = setup.show_if_new(frontend)
+        frontend.reply.first_run = setup.show_if_new(frontend, is_reserved)
         uploaded = self.uploads.files(prompt.uploads, session.journal.spill(session.id))
         mentioned = mentioned_files(typed_part(text, handover), session.tool_context)
         await session.run(text, [*uploaded, *mentioned], plan, handover)
