@@ -83,6 +83,10 @@ class Lazy:
 lazy = Lazy()
 
 
+async def _show_setup(frontend: "Frontend", text: str) -> None:
+    await lazy.setup.run_slash(frontend, text, is_reserved)
+
+
 async def _show_help(frontend: "Frontend", _: str) -> None:
     custom = lazy.custom.listing(frontend.session)
     frontend.table([(command.usage, frontend.translate(command.description)) for command in slash_commands(custom)])
@@ -118,7 +122,7 @@ COMMANDS = (
     ),
     Command(
         "doctor",
-        lambda frontend, text: lazy.setup.run_slash(frontend, text, is_reserved),
+        _show_setup,
         "[all]",
         cli=lambda flags: lazy.doctor.define_cli(flags, is_reserved),
         choices=lambda _: ["all"],
