@@ -10,6 +10,7 @@ from glasshound.batch.jobs import JobOutcome
 from glasshound.core import events, settings
 from glasshound.core.i18n import LOCALES, translate
 from glasshound.core.local_server import foreign_header
+from glasshound.core.other_agents import ItemKind, ItemState
 from glasshound.extensions.agents.built_in import AGENTS
 from glasshound.extensions.mcp import server
 from glasshound.insight.diff import DifferenceKind
@@ -96,6 +97,8 @@ FILLERS = {
     ],
     "examples.{}": [example.key for example in EXAMPLES],
     "explain.because_{}": get_args(BreakKind),
+    "switching.kind_{}": get_args(ItemKind),
+    "switching.state_{}": get_args(ItemState),
     "guide.{}": [chapter.key for chapter in CHAPTERS],
     "guide.{}_text": [chapter.key for chapter in CHAPTERS],
     "jobs.state_{}": ["running", "ended", "stopped"],

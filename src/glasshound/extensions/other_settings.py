@@ -15,7 +15,7 @@ from glasshound.extensions.plugins.built_in._hooks_file import read_hooks
 from glasshound.permissions.claude_allow import parse_allow_rule
 
 _READ = {"$schema", "permissions", "env", "hooks", "disableAllHooks", "claudeMdExcludes"}
-_READ |= {"allowManagedPermissionRulesOnly"}
+_READ |= {"allowManagedPermissionRulesOnly", "enabledMcpjsonServers", "disabledMcpjsonServers"}
 _READ_PERMISSIONS = {"allow", "ask", "deny", "additionalDirectories", "defaultMode"}
 # The reasons for keys that have a counterpart here. Any other key gets `switching.setting`.
 _KEY_REASONS = {

@@ -37,6 +37,7 @@ def find_items(
     from glasshound.extensions import agents_md
     from glasshound.extensions.agents import loader
     from glasshound.extensions.code_puppy.folders import find_unimported
+    from glasshound.extensions.mcp import sources
     from glasshound.extensions.other_settings import settings_items
     from glasshound.extensions.skills import report
 
@@ -45,6 +46,7 @@ def find_items(
         *agents_md.setup_items(folder, settings),
         *report.setup_items(folder, settings, is_reserved),
         *loader.setup_items(extensions.trust, extensions.agents()),
+        *sources.setup_items(folder, settings),
         *settings_items(folder, settings),
         *find_unimported(folder, settings),
     ]
