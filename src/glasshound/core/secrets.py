@@ -174,6 +174,13 @@ def secrets_of(name: str, value: str) -> Iterator[str]:
     yield from secrets_within(value)
 
 
+def shown_value(name: str, value: str) -> str:
+    """Return the value of a variable or a flag with its secrets masked."""
+    for secret in filter(None, list(secrets_of(name, value))):
+        value = value.replace(secret, MASK)
+    return value
+
+
 def _may_carry_a_token(name: str) -> bool:
     """True for names like BW_SESSION and OTEL_EXPORTER_OTLP_HEADERS, where only the value can tell."""
     if not any(map(name.lower().__contains__, ("session", "header", "bearer", "jwt", "license"))):

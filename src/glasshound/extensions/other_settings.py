@@ -8,14 +8,17 @@ from glasshound.core.claude_settings import ClaudeSettings, Entry, SettingsFile
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.other_agents import ItemKind, SetupItem, claude_home
-from glasshound.core.secrets import MASK, secrets_of
+from glasshound.core.secrets import shown_value
 from glasshound.core.settings import Settings
 from glasshound.core.trust import Trust
 from glasshound.extensions.plugins.built_in._hooks_file import read_hooks
 from glasshound.permissions.claude_allow import parse_allow_rule
 
-_READ = {"$schema", "permissions", "env", "hooks", "disableAllHooks", "claudeMdExcludes"}
-_READ |= {"allowManagedPermissionRulesOnly", "enabledMcpjsonServers", "disabledMcpjsonServers"}
+_READ = {
+    *("permissions", "allowManagedPermissionRulesOnly", "env", "hooks", "disableAllHooks", "claudeMdExcludes"),
+    *("enabledMcpjsonServers", "disabledMcpjsonServers", "enableAllProjectMcpServers"),
+    *("allowedMcpServers", "deniedMcpServers"),
+}
 _READ_PERMISSIONS = {"allow", "ask", "deny", "additionalDirectories", "defaultMode"}
 # The reasons for keys that have a counterpart here. Any other key gets `switching.setting`.
 _KEY_REASONS = {
@@ -62,10 +65,7 @@ def _entry_item(entry: Entry, claude: ClaudeSettings, settings: Settings) -> Set
     kind: ItemKind = "setting" if entry.key == "env" else "permission"
     name = entry.text if entry.key == "allow" else f"{entry.key} {entry.text}"
     if entry in claude.waiting:  # the user must see the value that they are to trust
-        value = entry.value
-        for secret in filter(None, secrets_of(entry.text, entry.value)):
-            value = value.replace(secret, MASK)
-        shown = f"{name}={value}" if entry.key == "env" else name
+        shown = f"{name}={shown_value(entry.text, entry.value)}" if entry.key == "env" else name
         return SetupItem(kind, shown, entry.file.path, "untrusted", grant=entry.grant)
     problem = entry.problem
     if entry.key == "allow" and not problem:

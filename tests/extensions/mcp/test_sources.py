@@ -38,7 +38,7 @@ def test_a_projects_mcp_json_starts_only_once_trusted(rig):
     rig.write(".mcp.json", json.dumps({"mcpServers": {"box": moody()}}))
     rig.turn(say("ok"))
     assert not pids(rig)
-    assert report(rig) == [("box", "untrusted", None)]
+    assert report(rig) == [("box", "untrusted", "switching.server")]
     rig.cli("trust")
     rig.turn(call("box_hello"), say("ok"))
     assert rig.sent("tool")[-1] == "ran hello {}"

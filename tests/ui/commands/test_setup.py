@@ -62,3 +62,9 @@ def test_a_first_run_tells_of_it_once(rig):
     second.do("Hi", "A reply.")
     assert not second.shows("statusLine")
     second.do("/doctor", "statusLine")
+
+
+def test_the_question_of_trust_shows_what_a_server_runs_without_its_secrets(rig):
+    server = {"command": "npx", "args": ["box", "--token", "hunter2hunter2"], "env": {"AREA": "quince"}}
+    rig.write(".mcp.json", json.dumps({"mcpServers": {"box": server}}))
+    assert "box — `AREA=… npx box --token [masked key]`" in rig.cli("trust", "--dry-run").stdout

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import Json
 from glasshound.core.other_agents import ItemState, SetupItem
 from glasshound.core.plugins.registry import Notify
+from glasshound.core.secrets import shown_value
 from glasshound.core.settings import Settings
 from glasshound.core.trust import SERVER_FILES, Trust, project_files
 from glasshound.extensions.mcp.config import ServerConfig, ServerFile, parse_entry, servers_file, servers_in
@@ -53,8 +55,15 @@ def _verdict(found: _Found, folder: Path, settings: Settings) -> tuple[ItemState
         return "unused", found.reason
     if settings.disable_mcp:
         return "unused", LocalizedMessage("mcp.disabled")
-    reason = _message(gap) if (gap := first_gap(found.entry, folder)) else None
-    return "untrusted" if not found.trusted else "unused" if reason else "used", reason
+    if not found.trusted:
+        return "untrusted", LocalizedMessage("switching.server", {"target": _target_of(found.entry)})
+    return ("unused", _message(gap)) if (gap := first_gap(found.entry, folder)) else ("used", None)
+
+
+def _target_of(entry: ServerConfig) -> str:
+    """What it runs or reaches, and the names of the variables that it is given, for the question of trust."""
+    words = [*(f"{name}=…" for name in entry.env), entry.url or entry.command, *map(str, entry.args)]
+    return " ".join(shown_value(flag if flag.startswith("-") else "", word) for flag, word in pairwise(["", *words]))
 
 
 def _survey(trust: Trust) -> Iterator[_Found]:

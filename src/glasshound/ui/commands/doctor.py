@@ -158,7 +158,10 @@ def _shell_hooks(args: Namespace) -> Iterator[_Finding]:
     for file in filter(None, [*users, *map(trust.trusted, PROJECT_FILES)]):
         read_hooks(file, faults.append)
     for fault in faults:
-        yield "note" if fault.code == "built_in.hooks_not_run" else "fault", LocalizedMessage(fault.code, fault.data)
+        if fault.code != "built_in.hooks_not_run":
+            yield "fault", LocalizedMessage(fault.code, fault.data)
+        elif Path(fault.data["where"]).name == "hooks.json":  # Claude Code's are in the list of the set-up
+            yield "note", LocalizedMessage(fault.code, fault.data)
 
 
 def _programs(args: Namespace) -> Iterator[_Finding]:

@@ -107,7 +107,11 @@ async def run_slash(frontend: Frontend, text: str, is_reserved: IsReserved) -> N
 def is_new(session: "Session", shown_as: Literal["list", "line"] = "list") -> bool:
     """Whether this folder may have a set-up that the user has not been told of. A line does not replace the list."""
     folder, user = session.folder, Path.home()
-    places = [claude_home(), *(f"{folder}/{name}" for name in _IN_PROJECT), *(f"{user}/{name}" for name in _IN_HOME)]
+    places = [
+        str(claude_home()),
+        *(f"{folder}/{name}" for name in _IN_PROJECT),
+        *(f"{user}/{name}" for name in _IN_HOME),
+    ]
     if session.settings.other_agents and any(os.access(place, os.F_OK) for place in places):
         with suppress(GlasshoundError):  # without a record, it would be shown at every start
             return read_config_json(_shown_file()).get(str(folder)) not in (shown_as, "list")
