@@ -35,7 +35,12 @@ EntryKey = Literal["allow", "additionalDirectories", "defaultMode", "env"]
 
 def machine_files() -> list[Path]:
     """Return the administrator's and the user's settings files, which need no trust. They may not exist."""
-    return [*_managed_files(), claude_home() / "settings.json"]
+    return _machine_files(claude_home())
+
+
+@cache
+def _machine_files(users_folder: Path) -> list[Path]:
+    return [*_managed_files(), users_folder / "settings.json"]
 
 
 @cache

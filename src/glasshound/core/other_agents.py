@@ -1,6 +1,7 @@
 """What the readers of other agents' set-ups share: where Claude Code keeps its own, and how each item is reported."""
 
 import os
+from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -23,4 +24,10 @@ class SetupItem(NamedTuple):
 
 
 def claude_home() -> Path:
-    return expand_user(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").absolute()
+    return _absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude", os.environ.get("HOME"))
+
+
+@cache
+def _absolute(folder: str, _home: str | None) -> Path:
+    """Cached, since the hooks are looked for around every call."""
+    return expand_user(folder).absolute()
