@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from glasshound.ui.web.templating import markdown
 from support.dripping import DrippingModel
+from support.mcp_rig import on_the_sdk, set_up
 from support.page import Served, assert_same_after_reload, button, expect_refusals, feed, send, settled
 from support.rig import soon
 from support.scripted import Reply, call, edit, say, shell, together
@@ -104,6 +105,21 @@ def test_a_markdown_commands_own_command_and_file_need_approval(rig, page):
     expect(page.locator(".answer")).to_have_text("All done.")
     assert rig.sent("user")[0].startswith("Made: quince")
     assert "vault" not in rig.sent("user")[0]
+
+
+def test_an_mcp_servers_form_follows_its_question(rig, page):
+    set_up(rig, inn=on_the_sdk("curious"))
+    rig.model.script[:] = [call("inn_book"), say("Booked.")]
+    send(page, "/mode yes")
+    send(page, "Book it.")
+    page.get_by_role("radio", name="Fill in its form").check()
+    page.click("button[value=answer]")
+    page.get_by_role("group", name="Who it is for").get_by_role("textbox").fill("Ada")
+    page.get_by_role("group", name="Seats").get_by_role("textbox").fill("2")
+    expect(page.locator("form.question")).to_have_count(1)
+    page.click("button[value=answer]")
+    expect(page.locator("form.question")).to_have_count(0)
+    assert soon(lambda: rig.sent("tool") == ['{"name":"Ada","seats":2,"room":"hall","dog":false}'])
 
 
 def test_a_command_runs_and_a_sub_agent_asks_and_can_be_opened(rig, page):
