@@ -90,6 +90,10 @@ def answer(method, params):
             start = int(params.get("cursor", 0))
             more = {"nextCursor": str(start + 50)} if start + 50 < len(tools) else {}
             return {"tools": tools[start : start + 50], **more}
+        case "tools/call" if "asks" in options:
+            request = {"method": "elicitation/create", "params": options["asks"]}
+            asking = {"resultType": "input_required", "inputRequests": {"one": request}}
+            return text(json.dumps(params["inputResponses"])) if "inputResponses" in params else asking
         case "tools/call":
             return called(params["name"], params.get("arguments", {}))
     raise LookupError(-32601)
@@ -109,7 +113,7 @@ for line in sys.stdin:
     if "id" in request and not options.get("frozen"):
         try:
             if (result := answer(request["method"], request.get("params") or {})) is not None:
-                send({"id": request["id"], "result": result | (MODERN if options.get("modern") else {})})
+                send({"id": request["id"], "result": (MODERN if options.get("modern") else {}) | result})
         except LookupError as error:
             send({"id": request["id"], "error": {"code": error.args[0], "message": "not spoken here"}})
 time.sleep(120 if options.get("stubborn") else 0)

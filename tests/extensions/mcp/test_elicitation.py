@@ -8,7 +8,7 @@ import pytest
 
 from glasshound.extensions.mcp.elicitation import elicit
 from glasshound.tools.context import ToolContext
-from support.mcp_rig import hosted, on_bench, on_the_sdk, set_up
+from support.mcp_rig import hosted, moody, on_bench, on_the_sdk, set_up
 from support.scripted import call, say
 from support.terminal import Terminal
 
@@ -53,6 +53,17 @@ def test_forms_and_pages_over_http(rig):
             assert "visit xn--py-7kc.example" in visitor.asked[0][0]
             assert await answered(User(), "inn_pay", url="javascript:alert(1)") == "decline"
             assert await answered(visitor, "inn_statement") == "nothing owed"
+
+
+def test_the_newer_protocol_asks_in_its_result(rig):
+    asks = {"mode": "form", "message": "Sure?", "requestedSchema": {"type": "object", "properties": {}}}
+    set_up(rig, inn=moody(modern=True, asks=asks))
+
+    @on_bench(rig)
+    async def _(bench):
+        await bench.turn()
+        bench.ctx = replace(bench.ctx, host=User([["Agree"]]))
+        assert json.loads(await bench.call("inn_hello")) == {"one": {"action": "accept", "content": {}}}
 
 
 def test_titled_choices_and_several_of_them(rig):

@@ -123,6 +123,18 @@ def test_claude_codes_order_and_switches(rig):
     assert [name for name, one in entries(rig).items() if one.everywhere] == ["c", "muted"]
 
 
+def test_claude_codes_policy_and_a_switch_of_our_own_keep_servers_off(rig):
+    local = {name: {"command": "run", "args": [name]} for name in ("listed", "named", "switched")}
+    remote = {name: {"url": f"http://127.0.0.1:1/{name}"} for name in ("open", "denied", "unlisted")}
+    rig.write(rig.home.parent / ".claude.json", json.dumps({"mcpServers": local | remote}))
+    allowed = [{"serverCommand": ["run", name]} for name in ("listed", "switched")]
+    allowed += [{"serverName": name} for name in ("named", "open", "denied")]
+    policy = {"allowedMcpServers": allowed, "deniedMcpServers": [{"serverUrl": "http://*/den*"}]}
+    rig.write(rig.home.parent / ".claude/settings.json", json.dumps(policy))
+    set_up(rig, switched={"enabled": False})
+    assert [name for name, one in entries(rig).items() if one.enabled] == ["listed", "open"]
+
+
 def test_a_server_in_several_files_starts_once(rig):
     set_up(rig, mine={"url": "http://127.0.0.1:1/mcp"})
     write(rig, ".mcp.json", {"a": {"command": "node", "args": ["./a.js"]}, "b": {"url": "http://127.0.0.1:1/mcp/"}})

@@ -377,3 +377,13 @@ async def test_signing_in_saves_the_key_that_a_prompt_lacked(rig, can):
         assert terminal.exit_status() == 0
         await editor.agent.authenticate(method_id=method.id)
         assert await editor.send("Hi.") == "end_turn"
+
+
+async def test_a_prompt_with_no_model_asks_the_editor_to_sign_in(rig):
+    (rig.home / "extra_models.json").unlink()
+    async with connected(rig, ()) as editor:
+        await editor.begin(rig)
+        for refused in (editor.send("Hi."), editor.agent.authenticate(method_id="login")):
+            with pytest.raises(acp.RequestError) as error:
+                await refused
+            assert error.value.code == -32000

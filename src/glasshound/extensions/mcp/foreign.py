@@ -14,13 +14,24 @@ from glasshound.core.checkouts import main_checkout
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import read_config_json, read_config_text
 from glasshound.core.messages import Json
-from glasshound.core.other_agents import claude_home
 from glasshound.core.trust import CLAUDE_SETTINGS
-from glasshound.extensions.mcp.config import ServerFile, servers_in
+from glasshound.extensions.mcp.config import ServerConfig, ServerFile, servers_in
+from glasshound.permissions.claude_settings import machine_files
 
 # JavaScript can cut a prompt in its history between the halves of a pair, and the decoder refuses half of one.
 _SURROGATES = re.compile(rb"\\ud(?:([89ab]\w\w\\ud[c-f]\w\w)|[89a-f]\w\w)")
 _OPENCODE_REDIRECT = "http://127.0.0.1:19876/mcp/oauth/callback"
+
+
+class _ServerRule(Struct, rename="camel"):
+    server_name: str = ""
+    server_command: tuple[str, ...] = ()
+    server_url: str = ""
+
+    def matches(self, entry: ServerConfig) -> bool:
+        if self.server_url:
+            return fnmatchcase(entry.url, self.server_url)
+        return entry.name == self.server_name or (entry.command, *entry.args) == self.server_command
 
 
 class ClaudeProject(Struct, rename="camel"):
@@ -31,6 +42,8 @@ class ClaudeProject(Struct, rename="camel"):
     enabled_mcpjson_servers: list[str] | None = None
     disabled_mcpjson_servers: list[str] | None = None
     enable_all_project_mcp_servers: bool | None = None
+    allowed_mcp_servers: list[_ServerRule] | None = None
+    denied_mcp_servers: list[_ServerRule] | None = None
 
 
 class _ClaudeState(Struct, rename="camel"):
@@ -66,16 +79,37 @@ def read_claude_state(file: Path, folder: Path) -> tuple[Json, ClaudeProject]:
         raise GlasshoundError("mcp.unreadable", path=file, cause=error) from error
 
 
-def switched_off(names: list[str], folder: Path, record: ClaudeProject) -> set[str]:
-    """Return the servers of `.mcp.json` that Claude Code's settings leave out. These only narrow, so need no trust."""
-    choices = [record]
-    for file in (claude_home() / "settings.json", *(folder / name for name in CLAUDE_SETTINGS)):
-        with suppress(GlasshoundError, msgspec.ValidationError):  # the reader of permissions reports a broken file
-            choices.append(msgspec.convert(read_config_json(file), ClaudeProject))
-    enabled = {name for one in choices for name in one.enabled_mcpjson_servers or ()}
-    disabled = {name for one in choices for name in one.disabled_mcpjson_servers or ()}
-    takes_all = not enabled or any(one.enable_all_project_mcp_servers for one in choices)
-    return {name for name in names if name in disabled or not (takes_all or name in enabled)}
+class ClaudeSwitches:
+    """The servers that Claude Code's settings leave out. These only narrow, so they need no trust."""
+
+    def __init__(self, folder: Path, record: ClaudeProject) -> None:
+        self._all = [record]
+        for file in (*machine_files(), *(folder / name for name in CLAUDE_SETTINGS)):
+            with suppress(GlasshoundError, msgspec.ValidationError):  # the reader of permissions reports a broken file
+                self._all.append(msgspec.convert(read_config_json(file), ClaudeProject))
+
+    def allow(self, entry: ServerConfig) -> bool:
+        if entry.name in self._joined("disabled_mcp_servers"):
+            return False
+        if any(rule.matches(entry) for rule in self._joined("denied_mcp_servers")):
+            return False
+        return self._is_on_allow_list(entry) and (Path(entry.file).name != ".mcp.json" or self._is_chosen(entry.name))
+
+    def _is_on_allow_list(self, entry: ServerConfig) -> bool:
+        """A name is enough only where no rule gives a command, or an address, for this kind of server."""
+        if all(one.allowed_mcp_servers is None for one in self._all):
+            return True
+        rules = self._joined("allowed_mcp_servers")
+        exact = [rule for rule in rules if (rule.server_command if entry.type == "stdio" else rule.server_url)]
+        return any(rule.matches(entry) for rule in exact or rules)
+
+    def _is_chosen(self, name: str) -> bool:
+        enabled = self._joined("enabled_mcpjson_servers")
+        takes_all = not enabled or any(one.enable_all_project_mcp_servers for one in self._all)
+        return name not in self._joined("disabled_mcpjson_servers") and (takes_all or name in enabled)
+
+    def _joined(self, field: str) -> list[Any]:
+        return [item for one in self._all for item in getattr(one, field) or ()]
 
 
 def from_claude(raw: object) -> object:
@@ -130,6 +164,8 @@ def _opencode(config: Json) -> Json:
 
 
 def _from_opencode(name: str, raw: Json, denied: list[str]) -> Json:
+    if raw.keys() == {"enabled"}:
+        return raw
     entry = raw | {"env": raw.get("environment")}
     if isinstance(words := raw.get("command"), list) and words:
         entry |= {"command": words[0], "args": words[1:]}

@@ -30,6 +30,11 @@ class _Found(NamedTuple):
     reason: LocalizedMessage | None = None  # why there is no entry, or why it does not start by itself
     trusted: bool = True
 
+    @property
+    def is_switch(self) -> bool:
+        """An entry of only `"enabled": false` turns off the server of that name in a later file."""
+        return not (self.entry or self.reason)
+
 
 def read_entries(folder: Path, settings: Settings, warn: Notify) -> dict[str, ServerConfig]:
     """A bad entry is skipped with a warning."""
@@ -69,7 +74,12 @@ def _target_of(entry: ServerConfig) -> str:
 def _survey(trust: Trust) -> Iterator[_Found]:
     """The first file to give a server wins, so that it starts once. An untrusted file wins over no trusted one."""
     taken: list[_Found] = []
+    off: set[str] = set()
     for found in (*_own(trust), *(_of_other_agents(trust) if trust.other_agents else ())):
+        if found.is_switch:
+            off |= {found.name} if found.trusted else set()
+            continue
+        found = _held(found, "mcp.off_in_file") if found.name in off else found
         rivals = (one for one in taken if (one.trusted or not found.trusted) and _is_same(one, found))
         if first := next(rivals, None):
             reason = LocalizedMessage("mcp.duplicate", {"name": first.name, "path": str(first.file)})
@@ -88,7 +98,14 @@ def _is_same(first: _Found, later: _Found) -> bool:
 
 def _identity(entry: ServerConfig) -> object:
     """What a server runs or reaches, without the differences in how agents spell it."""
-    words = (entry.command, *entry.args, entry.cwd, entry.url, *sorted((entry.env | entry.headers).items()))
+    words = (
+        entry.command,
+        *entry.args,
+        entry.cwd,
+        entry.env_file,
+        entry.url,
+        *sorted((entry.env | entry.headers).items()),
+    )
     return [re.sub(r"^(\./|\$\{workspaceFolder\}/?)|/$|(?<=\$\{)env:", "", str(word)) for word in words if word != "-y"]
 
 
@@ -118,22 +135,19 @@ def _of_other_agents(trust: Trust) -> Iterator[_Found]:
             shared, record = foreign.read_claude_state(state, trust.folder)
     except GlasshoundError as error:
         yield _Found(state.name, state, reason=_message(error))
-    off = set(record.disabled_mcp_servers or ())
+    switches = foreign.ClaudeSwitches(trust.folder, record)
+
+    def switched(found: _Found) -> _Found:
+        return _held(found, "mcp.off_in_claude") if found.entry and not switches.allow(found.entry) else found
 
     def from_state(servers: Json, everywhere: bool) -> Iterator[_Found]:
         entries = {name: foreign.from_claude(raw) for name, raw in servers.items()}
-        for found in _parsed(state, ServerFile(entries), foreign=True, everywhere=everywhere):
-            yield _held(found, "mcp.off_in_claude") if found.name in off else found
+        return map(switched, _parsed(state, ServerFile(entries), foreign=True, everywhere=everywhere))
 
     yield from from_state(record.mcp_servers or {}, everywhere=False)
     for item, trusted in project.items():
-        listed = _in_file(trusted or trust.folder / item, everywhere=False)
-        names = [found.name for found in listed]
-        left_out = off | foreign.switched_off(names, trust.folder, record) if item == ".mcp.json" else set()
-        for found in listed:
-            yield (_held(found, "mcp.off_in_claude") if found.name in left_out else found)._replace(
-                trusted=bool(trusted)
-            )
+        for found in _in_file(trusted or trust.folder / item, everywhere=False):
+            yield (switched(found) if item == ".mcp.json" else found)._replace(trusted=bool(trusted))
     yield from from_state(shared, everywhere=True)
     for file, starts in users.items():
         yield from (found if starts else _held(found, "mcp.of_an_editor") for found in _in_file(file, everywhere=True))
@@ -164,6 +178,9 @@ def _in_file(file: Path, everywhere: bool) -> list[_Found]:
 def _parsed(file: Path, content: ServerFile, *, foreign: bool = False, everywhere: bool) -> Iterator[_Found]:
     for key, raw in content.servers.items():
         name = key.strip()
+        if raw == {"enabled": False}:
+            yield _Found(name, file)
+            continue
         try:
             entry = parse_entry(name, raw, file)
             found = _Found(name, file, replace(entry, inputs=content.inputs, foreign=foreign, everywhere=everywhere))

@@ -67,8 +67,8 @@ class Expansion:
         if (place := _places(self._folder).get(found["name"])) is not None:
             return place
         if name and (value := find_key(name)):
-            is_plain = name in os.environ and not found["kind"]
-            self._keys += secrets_of(name, value) if is_plain else [value]
+            is_key = name not in os.environ or (found["kind"] == "input" and _input(entry, found).password)
+            self._keys += [value] if is_key else secrets_of(name, value)
             return value
         if found["kind"] == "input" and (answer := _answer(_input(entry, found), self._answers)) is not None:
             return answer
