@@ -92,6 +92,20 @@ def test_a_variable_that_cannot_be_filled_in_is_never_passed_on(rig, text, code)
     assert report(rig) == [("a", "unused", code)]
 
 
+def test_a_variable_can_come_from_claude_codes_settings(rig):
+    rig.write(rig.home.parent / ".claude/settings.json", json.dumps({"env": {"AREA": "quince"}}))
+    rig.write(".claude/settings.local.json", json.dumps({"env": {"AREA": "not yet trusted"}}))
+    write(rig, ".mcp.json", {"a": {"command": "x", "args": ["${AREA}"]}})
+    assert expanded(rig).args == ("quince",)
+    assert report(rig) == [("a", "used", None)]
+
+
+def test_a_server_that_is_off_is_still_shown_in_the_question_of_trust(rig):
+    rig.write(".claude/settings.json", json.dumps({"disabledMcpjsonServers": ["a"]}))
+    rig.write(".mcp.json", json.dumps({"a": {"command": "x"}}))
+    assert report(rig) == [("a", "untrusted", "switching.server")]
+
+
 def test_an_argument_can_name_a_secret_for_docker_or_a_shell(rig, monkeypatch):
     for name in ("A_TOKEN", "B_TOKEN", "C_TOKEN"):
         monkeypatch.setenv(name, f"secret-of-{name}-123")

@@ -71,7 +71,7 @@ def _question(ctx: ToolContext, server: str, name: str, field: Json, required: b
     keys = ("format", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "pattern")
     notes = [f"{key} {field[key]}" for key in keys if key in field]
     if field.get("type") in ("integer", "number"):
-        notes.insert(0, ctx.translate(f"mcp.{field['type']}"))
+        notes.insert(0, ctx.translate("mcp.integer" if field["type"] == "integer" else "mcp.number"))
     if default is not None:
         label = next((label for label, value in choices.items() if value == default), default)
         notes.append(ctx.translate("mcp.default", value=label))

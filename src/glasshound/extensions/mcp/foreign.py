@@ -11,12 +11,12 @@ import msgspec
 from msgspec import Struct
 
 from glasshound.core.checkouts import main_checkout
+from glasshound.core.claude_settings import machine_files
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import read_config_json, read_config_text
 from glasshound.core.messages import Json
 from glasshound.core.trust import CLAUDE_SETTINGS
 from glasshound.extensions.mcp.config import ServerConfig, ServerFile, servers_in
-from glasshound.permissions.claude_settings import machine_files
 
 # JavaScript can cut a prompt in its history between the halves of a pair, and the decoder refuses half of one.
 _SURROGATES = re.compile(rb"\\ud(?:([89ab]\w\w\\ud[c-f]\w\w)|[89a-f]\w\w)")

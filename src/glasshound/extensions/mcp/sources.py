@@ -56,12 +56,12 @@ def setup_items(folder: Path, settings: Settings) -> list[SetupItem]:
 def _verdict(found: _Found, folder: Path, settings: Settings) -> tuple[ItemState, LocalizedMessage | None]:
     from glasshound.extensions.mcp.variables import first_gap
 
+    if found.entry and not found.trusted:  # even if it is off, since what turns it off is not part of the trust
+        return "untrusted", LocalizedMessage("switching.server", {"target": _target_of(found.entry)})
     if found.reason or not found.entry:
         return "unused", found.reason
     if settings.disable_mcp:
         return "unused", LocalizedMessage("mcp.disabled")
-    if not found.trusted:
-        return "untrusted", LocalizedMessage("switching.server", {"target": _target_of(found.entry)})
     return ("unused", _message(gap)) if (gap := first_gap(found.entry, folder)) else ("used", None)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from glasshound.core.api_keys import commands_in_use, find_key, has_key
+from glasshound.core.claude_settings import ClaudeSettings
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user, read_config_text
 from glasshound.core.secrets import Secrets, is_ordinary, secrets_of, secrets_within
@@ -39,6 +40,7 @@ class Expansion:
     def __init__(self, entry: ServerConfig, folder: Path, answers: Mapping[str, str]) -> None:
         self._given, self._folder, self._answers = entry, folder, answers
         self._keys: list[str] = []
+        self._from_settings = _claude_variables(entry, folder)
         places = {field: self._text(getattr(entry, field)).strip() for field in ("command", "cwd", "url")}
         client = {field: self._text(getattr(entry.oauth, field)).strip() for field in ("client_id", "client_secret")}
         self.entry = msgspec.structs.replace(
@@ -66,6 +68,9 @@ class Expansion:
         entry, name = self._given, _key_name(self._given, found)
         if (place := _places(self._folder).get(found["name"])) is not None:
             return place
+        if value := self._from_settings.get(name):
+            self._keys += secrets_of(name, value)
+            return value
         if name and (value := find_key(name)):
             is_key = name not in os.environ or (found["kind"] == "input" and _input(entry, found).password)
             self._keys += [value] if is_key else secrets_of(name, value)
@@ -96,12 +101,13 @@ class Expansion:
 
 def first_gap(entry: ServerConfig, folder: Path) -> GlasshoundError | None:
     """Say which variable would stop the server from starting. This runs no command and does not open the keyring."""
+    known = os.environ.keys() | _claude_variables(entry, folder).keys()
     for found in _variables(entry):
         name = _key_name(entry, found)
         if found["bare"] or found["default"] is not None or found["name"] in _places(folder) or found["kind"] == "file":
             continue
         has_default = found["kind"] == "input" and _answer(_input(entry, found), {}) is not None
-        if not (has_default or (name and (name in os.environ or has_key(name)))):
+        if not (has_default or (name and (name in known or has_key(name)))):
             return _cannot_fill(entry, found)
     return None
 
@@ -145,6 +151,11 @@ def _texts(entry: ServerConfig) -> list[str]:
 
 def _variables(entry: ServerConfig) -> list[re.Match[str]]:
     return [] if entry.literal else [found for text in _texts(entry) for found in _VARIABLE.finditer(text)]
+
+
+def _claude_variables(entry: ServerConfig, folder: Path) -> dict[str, str]:
+    """People keep the keys for a shared `.mcp.json` in the `env` of their own settings."""
+    return ClaudeSettings.read(folder).variables if Path(entry.file).name in (".mcp.json", ".claude.json") else {}
 
 
 def _places(folder: Path) -> dict[str, str]:
