@@ -186,7 +186,7 @@ def test_what_is_here_already_is_kept(rig, theirs):
         "extra_models.json": '{\n  // mine {\n  acme: {type: "ollama", name: "}"} // last\n}\n',
         "mcp_servers.json": '{"mcpServers": {/* mine */ "a": {"command": "true"},}}',
         "keys.json": '{"OPENAI_API_KEY": "sk-mine-000111"}',
-        **dict.fromkeys(("CLAUDE.md", "skills/tidy/SKILL.md", "commands/git/ship.md"), "mine"),
+        **dict.fromkeys(("AGENT.md", "skills/tidy/SKILL.md", "commands/git/ship.md"), "mine"),
         "hooks.json": "{} // mine",
     }
     for name, text in mine.items():
