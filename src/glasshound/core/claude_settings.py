@@ -16,6 +16,7 @@ from typing import Any, Literal, NamedTuple
 from glasshound.core.checkouts import main_checkout
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user, has_git, read_config_json, real_path
+from glasshound.core.i18n import well_formed
 from glasshound.core.other_agents import claude_home
 from glasshound.core.secrets import Secrets, is_provider_key, secrets_of
 from glasshound.core.trust import CLAUDE_SETTINGS, Trust
@@ -23,12 +24,17 @@ from glasshound.core.trust import CLAUDE_SETTINGS, Trust
 _MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
 # These choose Claude Code's model, or tune Claude Code itself.
 _FOR_CLAUDE_CODE = (
-    r"(ANTHROPIC|CLAUDE_(CODE|BASH|AUTOCOMPACT)|VERTEX_REGION|BASH_(DEFAULT|MAX))_\w+|API_TIMEOUT_MS|USE_BUILTIN_RIPGREP"
-    r"|MAX_(THINKING|MCP_OUTPUT)_TOKENS|MCP_(TOOL_)?TIMEOUT|ENABLE_(TOOL_SEARCH|LSP_TOOL)|GLASSHOUND_\w+"
-    r"|DISABLE_(AUTOUPDATER|AUTO_COMPACT|BUG_COMMAND|COST_WARNINGS|ERROR_REPORTING|NON_ESSENTIAL_MODEL_CALLS|TELEMETRY)"
+    *("ANTHROPIC_*", "CLAUDE_CODE_*", "CLAUDE_BASH_*", "CLAUDE_AUTOCOMPACT_*", "VERTEX_REGION_*", "GLASSHOUND_*"),
+    *("BASH_DEFAULT_*", "BASH_MAX_*", "API_TIMEOUT_MS", "MCP_TIMEOUT", "MCP_TOOL_TIMEOUT", "USE_BUILTIN_RIPGREP"),
+    *("MAX_THINKING_TOKENS", "MAX_MCP_OUTPUT_TOKENS", "ENABLE_TOOL_SEARCH", "ENABLE_LSP_TOOL", "DISABLE_TELEMETRY"),
+    *("DISABLE_AUTOUPDATER", "DISABLE_AUTO_COMPACT", "DISABLE_BUG_COMMAND", "DISABLE_COST_WARNINGS"),
+    *("DISABLE_ERROR_REPORTING", "DISABLE_NON_ESSENTIAL_MODEL_CALLS"),
 )
 # With one of these, a command would no longer do what the approval check read in its text.
-_CHANGES_COMMANDS = r"PATH|HOME|ENV|IFS|CDPATH|GLOBIGNORE|PS4|SHELL(OPTS)?|BASH\w*|(LD|DYLD)_\w+"
+_CHANGES_COMMANDS = (
+    *("PATH", "HOME", "ENV", "IFS", "CDPATH", "GLOBIGNORE", "PS4", "SHELL", "SHELLOPTS"),
+    *("BASH*", "LD_*", "DYLD_*"),
+)
 
 EntryKey = Literal["allow", "additionalDirectories", "defaultMode", "env"]
 
@@ -156,10 +162,14 @@ def _entries(file: SettingsFile, is_overruled: bool) -> Iterator[Entry]:
 
 
 def _problem_with_variable(name: str, value: str) -> str | None:
-    if not (name.isascii() and name.isidentifier()) or re.search("[\0\ud800-\udfff]", value):
+    if not (name.isascii() and name.isidentifier()) or "\0" in value or well_formed(value) != value:
         return "switching.unreadable"
-    if re.fullmatch(_FOR_CLAUDE_CODE, name):
+    if _is_among(name, _FOR_CLAUDE_CODE):
         return "switching.for_claude_code"
     if is_provider_key(name):
         return "switching.provider_key"
-    return "switching.changes_commands" if re.fullmatch(_CHANGES_COMMANDS, name) else None
+    return "switching.changes_commands" if _is_among(name, _CHANGES_COMMANDS) else None
+
+
+def _is_among(name: str, names: Sequence[str]) -> bool:
+    return name in names or any(name.startswith(one[:-1]) for one in names if one.endswith("*"))

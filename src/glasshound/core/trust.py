@@ -116,7 +116,7 @@ class Trust:
 
     def can_run_servers(self) -> bool:
         """A grant for the user's home, or a folder above it, would cover every clone and download."""
-        return not real_path(Path.home()).is_relative_to(self.folder) and project_files(self.folder) is not None
+        return not real_path(Path.home()).is_relative_to(self.folder) and self._is_a_project
 
     def runs_servers(self) -> bool:
         return any(Trust(folder)._granted().get(SERVERS) == "allowed" for folder in self._checkouts())
@@ -132,6 +132,10 @@ class Trust:
     def _main(self) -> Path | None:
         return main_checkout(self.folder)
 
+    @cached_property
+    def _is_a_project(self) -> bool:
+        return project_files(self.folder) is not None
+
     def _checkouts(self) -> Iterator[Path]:
         """A grant in one worktree of a repository holds in the others, for the same content."""
         yield self.folder
@@ -145,7 +149,7 @@ class Trust:
         return item in CLAUDE_SETTINGS and granted == self._digest_of_files(item, granted_in)  # as it was once stored
 
     def _project_has(self, item: str) -> bool:
-        if not (os.access(f"{self.folder}/{item}", os.F_OK) and project_files(self.folder)):
+        if not (os.access(f"{self.folder}/{item}", os.F_OK) and self._is_a_project):
             return False
         if item in _OWN:
             return True
