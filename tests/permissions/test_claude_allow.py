@@ -153,3 +153,13 @@ def test_variables_reach_commands_once_trusted_and_never_the_model_or_the_journa
     assert "other.test" not in rig.sent("tool")[0]
     assert TOKEN not in json.dumps(events)
     assert not any(TOKEN.encode() in file.read_bytes() for file in rig.home.rglob("*") if file.is_file())
+
+
+@pytest.mark.slow
+def test_a_key_among_the_variables_reaches_commands_only_by_name(rig):
+    own_settings(rig, env={"BOX_API_KEY": TOKEN})
+    check = shell('echo "length ${#BOX_API_KEY}"')
+    rig.turn(check)
+    assert "length 0" in rig.sent("tool")[0]
+    rig.turn(check, flags="--yes --set pass_env=BOX_API_KEY")
+    assert f"length {len(TOKEN)}" in rig.sent("tool")[0]

@@ -18,7 +18,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user, has_git, read_config_json, real_path
 from glasshound.core.i18n import well_formed
 from glasshound.core.other_agents import claude_home
-from glasshound.core.secrets import Secrets, is_provider_key, secrets_of
+from glasshound.core.secrets import Secrets, secrets_of
 from glasshound.core.trust import CLAUDE_SETTINGS, Trust
 
 _MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
@@ -120,7 +120,7 @@ class ClaudeSettings:
 
     @cached_property
     def variables(self) -> dict[str, str]:
-        """For commands and hooks. Glasshound's own process never gets them, so none can redirect a model."""
+        """For commands, hooks and servers. Glasshound's own process never gets them, so none redirects a model."""
         return {entry.text: entry.value for entry in self.in_force("env")}
 
     @cached_property
@@ -166,8 +166,6 @@ def _problem_with_variable(name: str, value: str) -> str | None:
         return "switching.unreadable"
     if _is_among(name, _FOR_CLAUDE_CODE):
         return "switching.for_claude_code"
-    if is_provider_key(name):
-        return "switching.provider_key"
     return "switching.changes_commands" if _is_among(name, _CHANGES_COMMANDS) else None
 
 

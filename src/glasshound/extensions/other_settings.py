@@ -8,7 +8,7 @@ from glasshound.core.claude_settings import ClaudeSettings, Entry, SettingsFile
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.other_agents import ItemKind, SetupItem, claude_home
-from glasshound.core.secrets import shown_value
+from glasshound.core.secrets import is_provider_key, shown_value
 from glasshound.core.settings import Settings
 from glasshound.core.trust import Trust
 from glasshound.extensions.plugins.built_in._hooks_file import read_hooks
@@ -77,7 +77,10 @@ def _entry_item(entry: Entry, claude: ClaudeSettings, settings: Settings) -> Set
         problem = "switching.other_mode"
     if problem:
         return SetupItem(kind, name, entry.file.path, "unused", LocalizedMessage(problem))
-    return SetupItem(kind, name, entry.file.path)
+    is_withheld = entry.key == "env" and is_provider_key(entry.text) and entry.text not in settings.pass_env
+    return SetupItem(
+        kind, name, entry.file.path, reason=LocalizedMessage("switching.provider_key") if is_withheld else None
+    )
 
 
 def _key_items(file: SettingsFile) -> Iterator[SetupItem]:

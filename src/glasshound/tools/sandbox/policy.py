@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import PLACEHOLDER, expand_user, home, real_path
-from glasshound.core.secrets import is_secret_file
+from glasshound.core.secrets import is_provider_key, is_secret_file
 from glasshound.core.settings import Settings
 from glasshound.core.trust import SERVER_FILES
 from glasshound.tools.context import ToolContext
@@ -249,7 +249,8 @@ def _environment(ctx: ToolContext, host_system: bool) -> dict[str, str]:
     outside = ctx.secrets.safe_environment()
     passed = {name: value for name, value in outside.items() if any(kind.fullmatch(name) for kind in wanted)}
     # A command can read the project's own variables in their file anyway.
-    passed |= {entry.text: entry.value for entry in ctx.claude_settings.in_force("env") if entry.file.name}
+    own = (entry for entry in ctx.claude_settings.in_force("env") if entry.file.name)
+    passed |= {entry.text: entry.value for entry in own if not is_provider_key(entry.text)}
     return {**passed, **passed_variables(ctx), **NO_PROMPTS, **_git_identity(ctx.folder, outside), "HOME": "/tmp"}
 
 

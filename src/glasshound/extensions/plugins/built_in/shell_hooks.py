@@ -18,6 +18,7 @@ from glasshound.core.claude_settings import machine_files
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import has_git
 from glasshound.core.messages import Json
+from glasshound.core.secrets import is_provider_key
 from glasshound.core.trust import Trust
 from glasshound.extensions.plugins.api import current_session, has_history, is_in_turn, stop_turn, sub_agent
 from glasshound.messaging import emit_warning
@@ -108,8 +109,9 @@ async def _run(hook: Hook, event: str, fields: Json) -> HookVerdict:
         common |= {"transcript_path": os.devnull, "permission_mode": _MODES.get(get_setting("mode"), "default")}
     else:
         fields = {"tool_name": "", "tool_input": {}, **fields}
+    from_settings = current_session().tool_context.claude_settings.variables if hook.for_claude else {}
     variables = {
-        **(current_session().tool_context.claude_settings.variables if hook.for_claude else {}),
+        **{name: value for name, value in from_settings.items() if not is_provider_key(name)},
         "CLAUDE_PROJECT_DIR": project,
         "CLAUDE_HOOK_EVENT": event,
         "CLAUDE_TOOL_NAME": fields.get("tool_name", ""),
