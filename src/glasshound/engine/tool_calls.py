@@ -4,7 +4,7 @@ import asyncio
 import difflib
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -42,8 +42,9 @@ _CAN_CHANGE_FILES = ("write", "command", "code", "unknown")
 
 
 class ToolExecutor:
-    def __init__(self, turn: Turn) -> None:
-        self._turn, self._publish = turn, turn.recorder.publish
+    def __init__(self, turn: Turn, as_written: Callable[[str, Json, ToolContext], Json] | None = None) -> None:
+        """`as_written` turns a call's arguments back into the harness's own form, in which the user approves them."""
+        self._turn, self._publish, self._as_written = turn, turn.recorder.publish, as_written
         self._places: list[Path] = []  # where the calls of this step have worked
 
     async def run(self, calls: Sequence[ToolCallRequest]) -> None:
@@ -92,9 +93,8 @@ class ToolExecutor:
                 refuse_mask(call.arguments)
             ctx = self._context(call, tool, arguments)
             paths = ctx.checked_paths
-            clearance = await authorize(
-                turn, call, tool, arguments, raw=hooks.raw_arguments, plugin_asks=hooks.ask_reason, paths=paths
-            )
+            raw = self._as_written(call.name, arguments, ctx) if self._as_written else hooks.raw_arguments
+            clearance = await authorize(turn, call, tool, arguments, raw=raw, plugin_asks=hooks.ask_reason, paths=paths)
         except ResultOverride as override:
             return self._result(call, override.outcome, Observation(override.text))
         except (JournalFailure, ApprovalTimeout):

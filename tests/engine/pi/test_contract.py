@@ -55,6 +55,14 @@ def deciding(*verdicts, reason=None):
     return lambda event: Decide(event.call_id, left.pop(0), reason=reason) if event.type == "approval_request" else None
 
 
+def test_an_approval_shows_the_arguments_that_the_model_sent(harness):
+    events = harness.drive(harness.shell("touch a"), harness.read("../outside"), react=deciding(False, False))
+    assert of(events, "approval_request")[0].arguments == {"command": "touch a"}
+    assert [set(one.arguments) for one in of(events, "approval_request")] == [
+        set(one.arguments) for one in of(events, "tool_call")
+    ]
+
+
 def test_the_model_is_oriented_and_gets_a_folders_rules(harness, rig):
     rig.write("web/AGENTS.md", "Use the quince formatter.")
     rig.write("web/a.js", "a")

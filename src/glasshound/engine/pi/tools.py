@@ -42,7 +42,7 @@ _MISSES = ("tools.miss", "tools.nearest", "tools.ambiguous")
 
 class PiToolExecutor:
     def __init__(self, turn: Turn, pi: PiProcess) -> None:
-        self._turn, self._pi, self._executor = turn, pi, ToolExecutor(turn)
+        self._turn, self._pi, self._executor = turn, pi, ToolExecutor(turn, _to_pi_arguments)
         self._waiting: Json = {}  # pi's record about the current call, which awaits our answer
 
     def offer(self, specs: Sequence[ToolSpec]) -> None:
