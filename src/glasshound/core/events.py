@@ -295,6 +295,7 @@ class ApprovalRequest(Event, tag="approval_request"):
     agent: str | None = None  # the sub-agent that asks
     reason: str | None = None  # the ask rule that matched, or the reason that a plugin gave
     rules: tuple[str, ...] = ()  # those that `rule` shows together: a compound command has one for each part
+    timeout: float | None = None  # the seconds for which it waits, if they are limited
 
 
 class Approval(Event, tag="approval"):
@@ -398,6 +399,7 @@ class Question(Event, tag="question"):
 
     call_id: str
     questions: tuple[Json, ...]
+    timeout: float | None = None
 
 
 class CompactionStart(Event, tag="compaction_start"):

@@ -125,7 +125,8 @@ async def request_approval(turn: Turn, request: ApprovalRequest) -> Approval:
     """A sub-agent's request goes to the user in the session that they are watching, and is recorded in both."""
     publish = turn.recorder.publish
     if turn.parent:
-        publish(replace(request))  # a copy, because the recorder fills in its seq and session
+        # A copy, because the recorder fills in its seq and session.
+        publish(replace(request, timeout=turn.services.approval_timeout))
         answer = await request_approval(turn.parent, replace(request, agent=request.agent or turn.agent.name))
         return publish(Approval(answer.call_id, answer.allowed, answer.by, answer.reason, answer.rule))
     try:

@@ -202,6 +202,8 @@ class Turn:
         while self.inbox.steering:
             self.recorder.publish(events.Steering(self.inbox.steering.pop(0)))
             self.stuck_detector.reset()
+        if _publish_queued_steering(self.recorder):
+            self.stuck_detector.reset()
 
     async def run(self, steps: Steps) -> events.RunEnd:
         """Run the steps until they end or are stopped. Every call then gets its result, and the turn its end."""
@@ -280,8 +282,8 @@ class Inbox:
         async with self._ask_lock:
             waiting = self._waiting[event.call_id] = asyncio.get_running_loop().create_future()
             try:
-                self._turn.recorder.publish(event)
                 services = self._turn.services
+                self._turn.recorder.publish(msgspec.structs.replace(event, timeout=services.approval_timeout))
                 return await asyncio.wait_for(waiting, services.approval_timeout) if services.interactive else None
             except TimeoutError:
                 raise ApprovalTimeout from None
@@ -290,7 +292,8 @@ class Inbox:
 
     def has_steering(self) -> bool:
         self._poll_journal()
-        return bool(self.steering)
+        recorder = self._turn.recorder
+        return bool(self.steering or recorder.journal.queued_steering(recorder.session))
 
     async def wait_for_stop(self) -> None:
         """Take commands from other processes until the turn is told to stop."""
@@ -302,7 +305,7 @@ class Inbox:
 
     def _poll_journal(self) -> None:
         recorder = self._turn.recorder
-        for command in recorder.journal.take_commands(recorder.session):
+        for command in recorder.journal.take_commands(recorder.session, keep_steering=True):
             self.send(command)
 
 
@@ -314,8 +317,18 @@ def recover_interrupted_turn(recorder: Recorder) -> None:
         recover_snapshots(recorder)
     if start := recorder.conversation.running:
         _close_open_calls(recorder, "interrupted", start.lang)
+        _publish_queued_steering(recorder)
         recorder.publish(events.Error("turn.interrupted"))
         recorder.publish(events.RunEnd("error", ""))
+
+
+def _publish_queued_steering(recorder: Recorder) -> bool:
+    """Return whether there was any. Each stays queued until it is an event, so that a kill loses none."""
+    queued = recorder.journal.queued_steering(recorder.session)
+    for id, text in queued.items():
+        recorder.publish(events.Steering(text))
+        recorder.journal.drop_command(id)
+    return bool(queued)
 
 
 def _close_open_calls(recorder: Recorder, outcome: events.Outcome, lang: Lang, turn: Turn | None = None) -> None:

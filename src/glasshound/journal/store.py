@@ -17,7 +17,7 @@ import msgspec
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import STREAMED, TYPES, AnyEvent, Event, Fork, Notice, Rewind, RunEnd, RunStart
-from glasshound.core.turn_commands import Decide, TurnCommand
+from glasshound.core.turn_commands import Decide, Steer, TurnCommand
 from glasshound.journal import disk_space, locks
 from glasshound.journal.database import JournalFailure as JournalFailure
 from glasshound.journal.database import JournalFile
@@ -341,11 +341,24 @@ class Journal(JournalFile):
             raise GlasshoundError("journal.not_running", session=session)
         self._query("INSERT INTO commands (session, data) VALUES (?, ?)", [session, msgspec.json.encode(command)])
 
-    def take_commands(self, session: str) -> list[TurnCommand]:
+    def take_commands(self, session: str, keep_steering: bool = False) -> list[TurnCommand]:
+        queued = self._commands(session).items()
+        taken = {id: command for id, command in queued if not (keep_steering and isinstance(command, Steer))}
+        for id in taken:
+            self.drop_command(id)
+        return list(taken.values())
+
+    def queued_steering(self, session: str) -> dict[int, str]:
+        """Return the messages that no turn has read yet, by their ids."""
+        queued = self._commands(session).items()
+        return {id: one.text for id, one in queued if isinstance(one, Steer) and one.text.strip()}
+
+    def drop_command(self, id: int) -> None:
+        self._query("DELETE FROM commands WHERE id = ?", [id])
+
+    def _commands(self, session: str) -> dict[int, TurnCommand]:
         rows = self._query("SELECT id, data FROM commands WHERE session = ? ORDER BY id", [session])
-        if rows:
-            self._query("DELETE FROM commands WHERE session = ? AND id <= ?", [session, rows[-1][0]])
-        return [msgspec.json.decode(data, type=TurnCommand) for _, data in rows]
+        return {id: msgspec.json.decode(data, type=TurnCommand) for id, data in rows}
 
     # Events
 
