@@ -74,6 +74,14 @@ def test_what_is_worded_for_the_model_is_put_in_the_users_terms(rig, launch):
 
 
 @pytest.mark.slow
+def test_a_deletion_is_asked_about_as_one(rig, launch):
+    rig.write("a.txt", "a\n")
+    terminal = launch(patch("*** Delete File: a.txt"))
+    terminal.enter("go")
+    terminal.see("Delete this file?")
+
+
+@pytest.mark.slow
 def test_a_stray_key_leaves_an_approval_open(rig, launch):
     terminal = launch(patch("*** Add File: a.txt\n+a", "*** Add File: b.txt\n+b"))
     terminal.enter("go")

@@ -24,7 +24,7 @@ from glasshound.ui.acp.prompts import PromptBlock, read_prompt
 from glasshound.ui.acp.updates import Update, UpdateMapper, fenced
 from glasshound.ui.commands import custom, registry, slash
 from glasshound.ui.commands.frontend import Choice, Frontend
-from glasshound.ui.render.events import collapse_padding, on_one_line, printable
+from glasshound.ui.render.events import approval_question, collapse_padding, on_one_line, printable
 from glasshound.ui.render.tables import format_rows
 
 _STOP_REASONS: dict[events.StopReason, schema.StopReason] = {
@@ -196,7 +196,7 @@ class AcpSession:
                 request.diff, self.session.folder, request.subject, *request.subject.split(", ")
             )
         who = f"{request.agent}: " if request.agent else ""
-        title = f"{who}{self.translate(f'approval.{request.why}')} {on_one_line(subject)[:200]}"
+        title = f"{who}{printable(approval_question(request, self.session.settings.lang))} {on_one_line(subject)[:200]}"
         title += f" ({printable(' '.join(request.reason.split())[:200])})" if request.reason else ""
         offered = [_option(kind, name, kind) for kind, name in options.items()]
         chosen = await self._ask(request.call_id, title, content, offered)

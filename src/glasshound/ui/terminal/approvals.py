@@ -13,8 +13,8 @@ from glasshound.core import events
 from glasshound.core.i18n import translate
 from glasshound.core.turn_commands import Answer, Decide
 from glasshound.engine.session import Session
-from glasshound.tools.files.diff import by_file
 from glasshound.tools.session_tools import Option
+from glasshound.ui.render.events import approval_question
 from glasshound.ui.terminal.blocks import Prefixed, line, plain
 from glasshound.ui.terminal.dialogs import ApprovalDialog, Dialog, OptionalDialog
 from glasshound.ui.terminal.input import InputBox
@@ -68,9 +68,7 @@ class Approvals:
         keys = (Prefixed(f"  {key}  ", plain(text), "bold cyan") for key, text in options.items() if text)
         reason = [Prefixed("  ", plain(request.reason[:500], "yellow"), "")] if request.reason else []
         hint = Group(*reason, *keys, plain(translate("terminal.then_enter", lang), "dim"))
-        files = len(by_file(request.diff or ""))
-        code = "terminal.edit_several" if request.why == "edit" and files > 1 else f"approval.{request.why}"
-        title, decision = translate(code, lang, count=files), None
+        title, decision = approval_question(request, lang), None
         while decision is None:
             (typed,) = await self.box.ask(ApprovalDialog(title, hint, from_turn=True))
             decision = _decision(request, typed)

@@ -23,7 +23,15 @@ from glasshound.core.files import home
 from glasshound.core.i18n import Lang, translate, well_formed
 from glasshound.core.settings import choices_for
 from glasshound.models.local.notes import file_note, token_note
-from glasshound.ui.render.events import call_line, collapse_padding, command_rows, format_time, printable, progress_line
+from glasshound.ui.render.events import (
+    approval_question,
+    call_line,
+    collapse_padding,
+    command_rows,
+    format_time,
+    printable,
+    progress_line,
+)
 from glasshound.ui.render.markdown_rules import dialect
 from glasshound.ui.render.tables import dollars
 from glasshound.ui.web.signing import signed
@@ -61,6 +69,7 @@ def templates(lang: Lang) -> Environment:
     filters = (markdown, heat, percent, duration, pretty, diff_lines, size, number, figure, dollars, basename)
     for function in (*filters, call_line, command_rows, progress_line, signed, collapse_padding, format_time):
         environment.filters[function.__name__] = function
+    environment.filters.update(approval_question=approval_question)
     return preloaded(environment)
 
 
