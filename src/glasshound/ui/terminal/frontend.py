@@ -25,7 +25,7 @@ from glasshound.core.turn_commands import Steer, Stop
 from glasshound.engine.attachments import mentioned_files
 from glasshound.engine.options import Handover, SessionOptions, typed_part
 from glasshound.engine.session import MAX_PROMPT, Session
-from glasshound.ui.commands import basic, model_setup, setup, slash, trust
+from glasshound.ui.commands import basic, model_setup, setup, slash, trust, user_shell
 from glasshound.ui.commands.frontend import Choice
 from glasshound.ui.commands.registry import is_reserved
 from glasshound.ui.terminal import blocks
@@ -234,9 +234,9 @@ class TerminalFrontend:
                 if command[0] != "plan":  # which shows as its turn's prompt
                     self.screen.paragraph(blocks.user_prompt(self.session.secrets.mask(slash.without_secrets(bare))))
                 self.run_command(slash.run(self, *command))
-            elif bare.startswith("!") and bare != "!" and "\n" not in bare:
+            elif shell_line := user_shell.parse(text):
                 self.screen.paragraph(blocks.user_prompt(self.session.secrets.mask(bare)))
-                self._shell = ShellCommand(self.screen, self.session, bare[1:].strip())
+                self._shell = ShellCommand(self.screen, self.session, shell_line)
                 self.run_command(self._shell.run())
             else:
                 self._submit_prompt(text)

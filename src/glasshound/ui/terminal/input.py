@@ -5,7 +5,6 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
@@ -16,7 +15,7 @@ from prompt_toolkit.completion import Completer
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_completions
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples, to_formatted_text
-from prompt_toolkit.history import FileHistory, History
+from prompt_toolkit.history import History
 from prompt_toolkit.layout import (
     AnyContainer,
     BufferControl,
@@ -34,14 +33,11 @@ from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import home
-from glasshound.core.i18n import well_formed
-from glasshound.ui.commands.slash import without_secrets
+from glasshound.ui.commands import prompt_history
 from glasshound.ui.terminal.dialogs import Dialog
 from glasshound.ui.terminal.screen import Screen
 
 PAUSE_SECONDS = 1.5  # of no typing, before a dialog takes the keyboard
-MAX_SAVED = 20_000  # characters; a longer history entry is not written to the file
 _STYLE = {
     "mark": "ansicyan bold",
     "asking": "ansiyellow bold",
@@ -159,26 +155,19 @@ def _fragments(line: str) -> StyleAndTextTuples:
     return [(style, "".join(fragment[1] for fragment in run)) for style, run in runs]
 
 
-class PromptHistory(FileHistory):
-    """Stored for its owner alone. If the file cannot be read or written, prompts still work."""
-
+class PromptHistory(History):
     def __init__(self, mask: Callable[[str], str]) -> None:
-        self._path, self._mask = home() / "prompt_history", mask
-        super().__init__(self._path)
+        super().__init__()
+        self._mask = mask
 
     def append_string(self, string: str) -> None:
-        super().append_string(well_formed(self._mask(without_secrets(string))))
+        super().append_string(prompt_history.as_entry(string, self._mask))
 
     def load_history_strings(self) -> Iterable[str]:
-        with suppress(OSError):
-            return super().load_history_strings()
-        return []
+        return prompt_history.load()
 
     def store_string(self, string: str) -> None:
-        if len(string) <= MAX_SAVED:
-            with suppress(OSError):
-                self._path.touch(0o600)
-                super().store_string(string)
+        prompt_history.save(string)
 
 
 def copy_text(text: str) -> bool:
