@@ -26,6 +26,7 @@ from glasshound.permissions.reading_access import ObstacleKind
 from glasshound.ui.commands.registry import SLASH_COMMANDS
 from glasshound.ui.commands.skills import ACTIONS
 from glasshound.ui.guide.chapters import CHAPTERS
+from glasshound.ui.web.session_list import Activity, SessionRow
 from glasshound.ui.web.sidebar import EXAMPLES
 from support import ROOT
 from support.message_codes import AREAS, HOLE, built_codes, codes_in_python, codes_in_template
@@ -115,6 +116,7 @@ FILLERS = {
     "rewind.worktree_{}": ["ignored", "missing"],
     "rewind.{}": choices(FileAction, "action"),
     "serve.wrong_{}": FOREIGN_HEADERS,
+    "sessions.is_{}": [*get_args(Activity), *choices(SessionRow, "ending")],
     "settings.{}": settings.SETTING_TYPES,
     "setup.protocol_{}": [row.protocol for kind, row in HOSTED.items() if kind not in PROVIDERS],
     "sidebar.backend_{}": ["local", "gguf", "vllm", "vllm_docker"],

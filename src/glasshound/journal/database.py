@@ -37,6 +37,7 @@ class JournalFile:
             self.path.touch(0o600)
             first = disk_space.INCREMENTAL
         self._db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
+        self._db.create_function("casefold", 1, str.casefold, deterministic=True)  # SQLite's `lower` knows only ASCII
         try:
             self._db.executescript(f"{first}; {_PRAGMAS}")
             migrate(self._db)

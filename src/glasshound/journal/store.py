@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import time
 import zlib
@@ -17,6 +18,7 @@ import msgspec
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import STREAMED, TYPES, AnyEvent, Event, Fork, Notice, Rewind, RunEnd, RunStart
+from glasshound.core.i18n import well_formed
 from glasshound.core.turn_commands import Decide, Steer, TurnCommand
 from glasshound.journal import disk_space, locks
 from glasshound.journal.database import JournalFailure as JournalFailure
@@ -26,6 +28,8 @@ from glasshound.journal.schema import NOT_STREAMED
 
 BLOB_BYTES = 2048  # past this size, a payload is stored once, compressed, under its hash
 CHECKPOINT_LOADED = "journal.checkpoint_loaded"  # the notice that a session loaded from a checkpoint begins with
+MAX_SEARCH_TERMS = 50
+MIN_ID_SEARCH = 4  # characters; a shorter word, such as "add", may begin an id by chance
 PAGE_EVENTS = 2000  # read at a time, so that no reader keeps a transaction open
 _DAMAGE = (zlib.error, msgspec.DecodeError, ValueError, RecursionError)
 _DECODERS = {name: msgspec.json.Decoder(kind) for name, kind in TYPES.items()}
@@ -66,6 +70,10 @@ _IS_CHECKPOINT = """(ancestor IS NOT NULL AND turns > 0
 _SESSIONS = f"""SELECT {", ".join(SessionInfo.__struct_fields__[:-1])},
     CASE WHEN {_IS_CHECKPOINT} THEN 'checkpoint' ELSE 'session' END FROM sessions WHERE NOT deleted"""
 
+_LISTED = "turns > 0 AND parent IS NULL"
+_HAS_TERM = """(instr(casefold(coalesce(name, '') || char(10) || coalesce(title, '')), ?) OR instr(session, ?) = 1
+    OR EXISTS (SELECT 1 FROM said WHERE said.session = sessions.session AND instr(text, ?)))"""
+
 _UNSHARED = "NOT EXISTS (SELECT 1 FROM sessions AS fork WHERE fork.ancestor = sessions.session)"
 
 
@@ -100,16 +108,42 @@ class Journal(JournalFile):
         return session
 
     def sessions(
-        self, folder: Path | None = None, search: str = "", limit: int = -1, checkpoints: bool = False
+        self,
+        folder: Path | Collection[str] | None = None,
+        search: str = "",
+        limit: int = -1,
+        checkpoints: bool | Literal["only"] = False,
+        offset: int = 0,
     ) -> list[SessionInfo]:
-        """List sessions, newest first, without sub-agents. `search` looks in names, prompts and replies."""
-        rows = self._query(
-            f"""{_SESSIONS} AND turns > 0 AND parent IS NULL AND (?1 IS NULL OR folder = ?1)
-            AND (?2 = '' OR instr(lower(name), ?2) OR session IN (SELECT session FROM said WHERE instr(text, ?2)))
-            AND (?4 OR NOT {_IS_CHECKPOINT}) ORDER BY updated DESC LIMIT ?3""",
-            [folder, search.strip().casefold(), limit, checkpoints],
-        )
-        return [SessionInfo(*row) for row in rows]
+        """List the sessions of a folder, of several or of all, newest first, without sub-agents.
+
+        Each word of `search` must be in a session's name, prompts or replies, or begin its id.
+        """
+        conditions, values = [_LISTED], list[object]()
+        if folder is not None:
+            folders = [folder] if isinstance(folder, Path) else folder
+            conditions.append("folder IN (SELECT value FROM json_each(?))")
+            values.append(msgspec.json.encode([well_formed(str(one)) for one in folders]).decode())
+        if checkpoints is not True:
+            conditions.append(_IS_CHECKPOINT if checkpoints else f"NOT {_IS_CHECKPOINT}")
+        for term in search_terms(search):
+            conditions.append(_HAS_TERM)
+            values += [term, term if len(term) >= MIN_ID_SEARCH else None, term]
+        query = f"{_SESSIONS} AND {' AND '.join(conditions)} ORDER BY updated DESC LIMIT ? OFFSET ?"
+        return [SessionInfo(*row) for row in self._query(query, [*values, limit, offset])]
+
+    def folders(self) -> dict[str, int]:
+        """Count the sessions and checkpoints of each folder, the latest used first. Imported ones are under ""."""
+        query = f"SELECT folder, count(*) FROM sessions WHERE NOT deleted AND {_LISTED} GROUP BY folder"
+        return dict(self._query(f"{query} ORDER BY max(updated) DESC"))
+
+    def listing_version(self) -> object:
+        """Return a value that changes when a listed session is added, used, renamed or deleted."""
+        totals = "count(*), total(updated), group_concat(session || name)"
+        return self._query(f"SELECT {totals} FROM sessions WHERE NOT deleted AND {_LISTED}")
+
+    def exists(self, session: str) -> bool:
+        return bool(self._query("SELECT 1 FROM sessions WHERE session = ? AND NOT deleted", [session]))
 
     def find(self, key: str) -> SessionInfo:
         """Find a session by id, by name, or by the start of an id."""
@@ -408,6 +442,15 @@ class Journal(JournalFile):
     def event(self, session: str, seq: int) -> AnyEvent | None:
         return next((event for event in islice(self.stored_events(session, seq - 1), 1) if event.seq == seq), None)
 
+    def last_event(self, session: str, *kinds: type[Event]) -> AnyEvent | None:
+        """Return the latest event of these kinds, which must not be streamed ones, without reading the others."""
+        wanted = ",".join(f"'{kind.__struct_config__.tag}'" for kind in kinds)
+        query = f"SELECT seq FROM events WHERE session = ? AND seq <= ? AND type IN ({wanted}) AND {NOT_STREAMED}"
+        for holder, last in reversed(self._lineage(session)):
+            if rows := self._query(f"{query} ORDER BY seq DESC LIMIT 1", [holder, last]):
+                return self.event(session, rows[0][0])
+        return None
+
     def last_seq(self, session: str) -> int:
         ((seq,),) = self._query(
             """SELECT coalesce((SELECT max(seq) FROM events WHERE session = ?1), ancestor_seq, 0)
@@ -499,6 +542,12 @@ class Journal(JournalFile):
 
     def _lock_path(self, session: str) -> Path:
         return self.home / "locks" / session
+
+
+def search_terms(search: str) -> list[str]:
+    """Split a search into words, and phrases in double quotes."""
+    found = re.findall(r'"([^"]+)"|(\S+)', search.casefold())
+    return list(dict.fromkeys(phrase or word for phrase, word in found))[:MAX_SEARCH_TERMS]
 
 
 def _decompress(blob: bytes | None) -> bytes:

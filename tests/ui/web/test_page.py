@@ -38,6 +38,7 @@ def test_a_whole_turn_and_the_next(rig, page):
     expect(page.locator("#step-2 .is-thinking .output")).to_have_text("Easy.")
     expect(page.locator("#step-2 .is-reply .output")).to_have_text("It is **zorblat**.")
     expect(page.locator("#step-2 .facts")).to_contain_text("Tokens out 8")
+    page.click("#history-tab")
     expect(page.locator("#sessions [aria-current]")).to_contain_text("What is the word?")
     expect(page.locator("#text")).to_be_focused()
     assert "token" not in page.url and page.input_value("#text") == ""
@@ -298,6 +299,7 @@ def test_what_stops_a_turn_from_starting_is_shown_and_the_text_stays(rig, tab, c
     tab.fill("#model", " scripted ")
     button(tab, "Send").click()
     expect(tab.locator(".answer")).to_have_text("All done.")
+    tab.click("#history-tab")
     expect(tab.locator("#sessions a")).to_have_count(1)
     expect_refusals(complaints, "status of 400")
 
@@ -315,6 +317,8 @@ def test_hostile_text_stays_text(rig, page):
     ]
     send(page, HOSTILE)
     page.get_by_role("radio").first.check()
+    page.click("#history-tab")
+    expect(page.locator("#sessions a")).to_be_visible()
     assert not page.locator(".turns img, .steps img, body script").count()
     page.click("button[value=answer]")
     expect(page.locator(".turn .subject")).to_have_text(f"make '{HOSTILE}' \\u202egnp.exe")

@@ -46,19 +46,6 @@ def test_a_value_out_of_range_is_named_before_anything_is_sent(rig, page, compla
     expect_refusals(complaints, "status of 400")
 
 
-def test_sessions_are_searched_by_prompt_and_reply(rig, page):
-    rig.turn(say("A Zorblat."), prompt="First question.")
-    rig.turn(say("Nothing."), prompt="Second question.")
-    page.get_by_role("tab", name="Sessions").click()
-    expect(page.locator("#history a:visible")).to_have_count(2)
-    page.fill("#search", "100%_")
-    expect(page.locator("#results")).to_have_text("No session has that.")
-    page.fill("#search", " zorBLAT")
-    expect(page.locator("#history a:visible")).to_contain_text(["First question."])
-    page.click("#results a")
-    expect(page.locator(".answer")).to_have_text("A Zorblat.")
-
-
 def test_the_theme_follows_the_system_until_one_is_picked(page):
     def background():
         return page.evaluate("getComputedStyle(document.body).backgroundColor")

@@ -18,6 +18,7 @@ from glasshound.journal.store import DamagedSession, Journal
 from glasshound.ui.web.chat import ChatView, HistoryMarks
 from glasshound.ui.web.dom import Element, Patch, Patches
 from glasshound.ui.web.loop_tab import LoopDiagram, LoopView
+from glasshound.ui.web.session_list import session_news
 from glasshound.ui.web.sidebar import ActiveSettings, SidebarOverrides
 from glasshound.ui.web.templating import macros
 
@@ -26,9 +27,8 @@ BATCH_SIZE = 500  # events drawn before other tasks get to run
 UNFOLDED_EVENTS = 1000  # a step that began more events ago than this is drawn only when scrolled to
 UNFOLDED_CHAT_STEPS = 60
 BUSY_POLL_SECONDS, IDLE_POLL_SECONDS, LIST_SECONDS = 0.015, 0.05, 1.0
-MAX_LISTED = 50  # sessions
 
-TurnState = Literal["idle", "running", "waiting", "dead"]
+TurnState = Literal["idle", "running", "waiting", "dead", "deleted"]
 
 
 class View(Protocol):
@@ -151,6 +151,8 @@ class LivePage:
 
     @property
     def state(self) -> TurnState:
+        if self.session and not self.journal.exists(self.session):
+            return "deleted"
         if not self.chat.turn:
             return "idle"
         # In this order, because an owner writes its last event before it releases the lock.
@@ -169,12 +171,6 @@ class LivePage:
         return b"id: %d\ndata: %b\n\n" % (self.reader.seq, data)
 
 
-def session_list(journal: Journal, shown: str, lang: Lang, search: str = "") -> Markup:
-    found = journal.sessions(search=search, limit=MAX_LISTED)
-    in_use = {info.session for info in found if journal.is_owned(info.session)}
-    return Markup(macros(lang, "sidebar.html").sessions(found, in_use, shown, "found" if search else "sessions"))
-
-
 async def stream(session: str, after: int, lang: Lang, closed: asyncio.Event) -> AsyncIterator[bytes]:
     """Yield server-sent events for a page that is up to date as of `after`. Each one's id is the new seq."""
     with Journal() as journal, suppress(DamagedSession):  # loading the page reports the damage
@@ -185,7 +181,7 @@ async def stream(session: str, after: int, lang: Lang, closed: asyncio.Event) ->
         live.patches.enabled = True
         for container in live.reader.containers:  # `after` does not say how much of a sub-agent the page has
             live.patches.replace(container)
-        state, sessions, listed = None, None, -LIST_SECONDS
+        state, news, listed = None, None, -LIST_SECONDS
         while True:
             last_round = closed.is_set()
             for _ in live.reader.read():
@@ -194,8 +190,8 @@ async def stream(session: str, after: int, lang: Lang, closed: asyncio.Event) ->
             patches = live.patches.take()
             if time.monotonic() - listed >= LIST_SECONDS:
                 listed = time.monotonic()
-                if sessions != (sessions := session_list(journal, session, lang)):
-                    patches.append(("replace", "sessions", str(sessions)))
+                if news != (news := session_news(journal, session, lang)):
+                    patches.append(("replace", "session-news", news))
             if state != (state := live.state) or patches or live.sent_turn != live.running_turn(state):
                 yield live.message(state, patches)
             if last_round:

@@ -28,7 +28,8 @@ from glasshound.ui.commands.registry import SLASH_COMMANDS
 from glasshound.ui.web.explain_tab import compare_page
 from glasshound.ui.web.forks import ForkSubmission, fork_options
 from glasshound.ui.web.frontend import WebReply
-from glasshound.ui.web.live import LivePage, session_list, stream
+from glasshound.ui.web.live import LivePage, stream
+from glasshound.ui.web.session_list import delete_session, rename_session
 from glasshound.ui.web.sidebar import EXAMPLES, options_for, sidebar_state
 from glasshound.ui.web.templating import templates
 from glasshound.ui.web.turns import Submission, TurnRunner
@@ -41,6 +42,7 @@ HTTP_STATUS = {
     "page.no_event": 404,
     "journal.in_use": 409,
     "journal.not_running": 409,
+    "sessions.stop_first": 409,
     "core.crashed": 500,
 }
 T = TypeVar("T")
@@ -60,6 +62,10 @@ class TaskRequest(msgspec.Struct):
     stop: bool
 
 
+class RenameRequest(msgspec.Struct):
+    name: str
+
+
 class WebApp:
     """Handlers that are not async run in a thread."""
 
@@ -70,6 +76,8 @@ class WebApp:
         routes = [
             Route("/", self.page),
             Route("/s/{session}", self.page),
+            Route("/s/{session}/rename", self.rename, methods=["POST"]),
+            Route("/s/{session}/delete", self.delete, methods=["POST"]),
             Route("/compare", self.compare),
             *view_routes(self.language),
             Route("/stream", self.event_stream),
@@ -110,7 +118,6 @@ class WebApp:
                 family=len(journal.fork_tree(info.session)) if info else 0,
                 live=live,
                 turn=msgspec.json.encode(live.running_turn(live.state)).decode(),
-                sessions=session_list(journal, live.session, lang),
                 cookies={"language": LANGUAGE_COOKIE, "theme": THEME_COOKIE},
                 theme=request.cookies.get(THEME_COOKIE, ""),
                 examples=EXAMPLES,
@@ -119,6 +126,16 @@ class WebApp:
                 **_sidebar_choices(info),
             )  # fmt: skip
         return HTMLResponse(html)
+
+    async def rename(self, request: Request) -> Response:
+        name = (await _body(request, RenameRequest)).name
+        await asyncio.to_thread(rename_session, request.path_params["session"], name)
+        return _json({})
+
+    async def delete(self, request: Request) -> Response:
+        await asyncio.to_thread(delete_session, request.path_params["session"])
+        await self.turns.close_idle(request.path_params["session"])
+        return _json({})
 
     def compare(self, request: Request) -> Response:
         a, b = (request.query_params.get(side, "") for side in "ab")
@@ -129,8 +146,10 @@ class WebApp:
         after = request.headers.get("last-event-id") or request.query_params.get("after", "0")
         if not (after.isdecimal() and len(after) < 18):
             raise GlasshoundError("page.bad_request", cause=f"after={after}")
-        info = _session_info(request.query_params.get("session"))
-        messages = stream(info.session if info else "", int(after), self.language(request), self._closed)
+        session = request.query_params.get("session", "")
+        if not int(after):  # a page that has events of a session which is gone learns from the stream of its deletion
+            session = info.session if (info := _session_info(session)) else ""
+        messages = stream(session, int(after), self.language(request), self._closed)
         return StreamingResponse(messages, media_type="text/event-stream")
 
     async def sidebar(self, request: Request) -> Response:

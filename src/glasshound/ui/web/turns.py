@@ -95,6 +95,11 @@ class TurnRunner:
             frontend.show_message("travel.stopped")
             self._tasks[frontend].cancel()
 
+    async def close_idle(self, session: str) -> None:
+        """End the jobs, servers and browser of a session that was deleted."""
+        if idle := self._idle.pop(session, None):
+            await idle.close()
+
     async def close(self) -> None:
         while self._tasks:
             for frontend, task in self._tasks.items():

@@ -20,8 +20,9 @@ from glasshound.ui.commands.export import format_named
 from glasshound.ui.web.context_tab import context_view
 from glasshound.ui.web.explain_tab import explain_tab
 from glasshound.ui.web.forks import fork_form, fork_tree
-from glasshound.ui.web.live import LAST_SEQ, session_list, unfolded_card, unfolded_steps
+from glasshound.ui.web.live import LAST_SEQ, unfolded_card, unfolded_steps
 from glasshound.ui.web.model_tab import model_view
+from glasshound.ui.web.session_list import session_form, session_list
 from glasshound.ui.web.templating import macros
 
 E = TypeVar("E", bound=events.Event)
@@ -37,7 +38,8 @@ def view_routes(language: Callable[[Request], Lang]) -> list[Route]:
         return Route(path, endpoint)
 
     return [
-        route("/sessions", Views.search),
+        route("/sessions", Views.sessions),
+        route("/s/{session}/manage", Views.session_form),
         route("/s/{session}/cards/{seq:int}", Views.card),
         route("/s/{session}/folds/{seq:int}/{steps:int}", Views.fold),
         route("/s/{session}/tokens/{seq:int}", Views.token),
@@ -64,8 +66,11 @@ class Views:
     lang: Lang
     query: Mapping[str, str]
 
-    def search(self) -> str:
-        return session_list(self.journal, self.query.get("shown", ""), self.lang, self.query.get("search") or " ")
+    def sessions(self) -> str:
+        return session_list(self.journal, self.lang, self.query)
+
+    def session_form(self, session: str) -> str:
+        return session_form(self.journal, session, self.lang)
 
     def card(self, session: str, seq: int) -> str:
         return unfolded_card(self.journal, session, seq, self.lang, nested="nested" in self.query).__html__()

@@ -4,6 +4,7 @@ import { showUnread } from "./composer.js";
 import { onInserted, route, viewsChanged } from "./panes.js";
 import { body, byId, keepingFocus, retitle, session, token } from "./shared.js";
 import { choose, chosen, showTurn } from "./sidebar.js";
+import "./sessions.js";
 import "./tokens.js";
 import "./travel.js";
 

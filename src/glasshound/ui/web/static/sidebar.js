@@ -1,7 +1,7 @@
 // The sidebar stores the user's choices for this session. It shows the running turn's settings, or else the next turn's.
 
 import { select } from "./panes.js";
-import { body, byId, showError, fetchText, latestOnly, post, retitle, session, sendCommand } from "./shared.js";
+import { body, byId, showError, latestOnly, post, retitle, session, sendCommand } from "./shared.js";
 
 const form = byId("choices");
 const NAMED = ["model", "backend", "agent", "harness"]; // the other fields are settings
@@ -15,6 +15,7 @@ let turn = JSON.parse(body.dataset.turn); // null unless one is running
 export const storeChoices = (to, kept = chosen) => sessionStorage.setItem(`chosen:${to}`, JSON.stringify(kept));
 
 export function choose(next) {
+  if (body.dataset.state === "deleted") return;
   if (next !== chosen) {
     chosen = next;
     storeChoices(session);
@@ -121,13 +122,7 @@ byId("reset").onclick = () => {
 };
 addEventListener("focus", () => choose(chosen)); // a setting may have been saved elsewhere
 
-// Sessions
-
-const list = latestOnly((html) => (byId("results").innerHTML = html));
-byId("search").oninput = ({ target }) => {
-  const query = new URLSearchParams({ search: target.value, shown: session });
-  list(target.value.trim() ? fetchText(`/sessions?${query}`) : Promise.resolve(""));
-};
+// Tabs
 
 for (const tab of byId("side").querySelectorAll("[role=tab]")) {
   tab.onclick = () => {
