@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 from glasshound.journal.store import Journal
 from support.page import button, expect_refusals, send, settled
 from support.rig import soon
-from support.scripted import Reply, call, say
+from support.scripted import Reply, call
 
 pytestmark = pytest.mark.chromium
 

@@ -8,7 +8,6 @@ from itertools import islice, takewhile
 from typing import Literal, Protocol
 
 import msgspec
-from markupsafe import Markup
 
 from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
@@ -20,7 +19,6 @@ from glasshound.ui.web.dom import Element, Patch, Patches
 from glasshound.ui.web.loop_tab import LoopDiagram, LoopView
 from glasshound.ui.web.session_list import session_news
 from glasshound.ui.web.sidebar import ActiveSettings, SidebarOverrides
-from glasshound.ui.web.templating import macros
 
 LAST_SEQ = 2**62
 BATCH_SIZE = 500  # events drawn before other tasks get to run
