@@ -109,6 +109,13 @@ def test_a_projects_allowed_tools_wait_for_trust_and_last_one_turn(rig):
     assert "skills.untrusted" in codes(drive_command(rig, "/go", mode="ask"))
 
 
+def test_allowed_tools_mean_what_they_do_in_claude_codes_settings(rig):
+    skill(rig, "Go.", "allowed-tools: Bash(sh *) Bash(cp:*) Write(b)", rig.home)
+    rig.write(".env", "")
+    calls = [shell("sh -c true"), shell("cp .env a"), call("create_file", file_path="b", content=""), say("ok")]
+    assert outcomes(drive_command(rig, "/go", *calls, mode="ask")) == ["ok", "refused", "refused"]
+
+
 def test_a_skill_of_the_home_widens_only_when_the_user_starts_it(rig):
     skill(rig, "Go.", "allowed-tools: Bash(touch *)", rig.home)
     assert outcomes(drive_command(rig, "/go", shell("touch a"), say("ok"), mode="ask")) == ["ok"]

@@ -1,6 +1,7 @@
 """Claude Code's allow rules, further folders, mode and variables."""
 
 import json
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -51,6 +52,37 @@ def test_commands(rig, policy, rule, covered, asking):
     assert [line for line in (*covered, *asking) if policy.need(line).waived_by] == covered
 
 
+def quoted_text(text, opening="'EOF'"):
+    return f'"$(cat <<{opening}\n{text}\nEOF\n)"'
+
+
+@pytest.mark.parametrize("text", ['Mend it\n\nIt\'s `touch a` $(touch a) "b" \\\n c\n', "", "'; touch a; '", " EOF"])
+def test_a_text_in_a_here_document_is_an_argument_like_any_other(rig, policy, text):
+    def output(line):
+        return subprocess.run(["bash", "-c", line], cwd=rig.project, capture_output=True, check=True).stdout
+
+    own_settings(rig, allow=["Bash(printf *)"])
+    line = f"printf '[%s]' {quoted_text(text)} --b={quoted_text('two')} && printf end"
+    assert output(policy.need(line).run_as) == output(line)
+    assert not (rig.project / "a").exists()
+
+
+def test_only_a_plain_here_document_is_taken_for_text(rig, policy):
+    own_settings(rig, allow=["Bash(git commit *)"])
+    message = quoted_text("Mend it\n\nAll of it.")
+    assert policy.need(f"git commit -m {message}").waived_by == "Bash(git commit *)"
+    asking = [
+        *(quoted_text("$(make)", "EOF"), quoted_text("a\nEOF\nmake"), quoted_text("a\nEOF)\nmake")),
+        *(f"{message}; make", f"{message} > out", f"a # {message}"),
+        *(f"\\{message}", f"${message}", message.replace("cat", "sh"), message.replace("'\n", "' | sh\n", 1)),
+    ]
+    assert [rest for rest in asking if policy.need(f"git commit -m {rest}").waived_by] == []
+    in_quotes = f"git commit -m '{quoted_text('; git commit -n ;')}'"
+    assert policy.need(in_quotes).run_as == in_quotes
+    own_settings(rig)
+    assert policy.need(f"git commit -m {message}").suggestions == ("run git commit *",)
+
+
 def test_a_line_may_mix_both_kinds_of_rule_and_keeps_its_variables(rig, policy):
     own_settings(rig, allow=["Bash(npm:*)", "Bash(A=1 make)"])
     policy.rules("run pytest *")
@@ -67,6 +99,8 @@ def test_a_line_may_mix_both_kinds_of_rule_and_keeps_its_variables(rig, policy):
         ("Edit(/src/**)", [], ["src/a"]),  # in the user's settings, that is ~/.claude/src
         ("Edit(~/notes/**)", ["~/notes/a"], ["~/a"]),
         ("Edit(.env)", [".env"], [".env.local"]),
+        ("Edit(conf)", ["conf/a", "src/conf/a"], ["src/conf/.env"]),
+        ("Edit(*a*a*a*a*a*a*a*a*a*a*b)", ["a" * 10 + "b"], ["a" * 200]),
         ("Edit(.claude/settings.json)", [], [".claude/settings.json"]),
         ("Write(src/**)", [], ["src/a"]),
         ("Write", ["a"], [".env", ".mcp.json"]),

@@ -86,8 +86,9 @@ class ClaudeSettings:
     def __init__(self, folder: Path = Path(), files: Sequence[SettingsFile] = ()) -> None:
         self.folder, self.files = folder, files
         managed = [file for file in files if file.path in _managed_files()]
-        only_managed = any(file.content.get("allowManagedPermissionRulesOnly") for file in managed)
-        self.entries = [entry for file in files for entry in _entries(file, only_managed and file not in managed)]
+        self.only_managed_rules = any(file.content.get("allowManagedPermissionRulesOnly") for file in managed)
+        overruled = [file for file in files if self.only_managed_rules and file not in managed]
+        self.entries = [entry for file in files for entry in _entries(file, file in overruled)]
 
     @classmethod
     def read(cls, folder: Path) -> "ClaudeSettings":

@@ -2,9 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -55,9 +53,10 @@ class ApprovalPolicy:
         self._home, self._spill = real_path(home()), real_path(ctx.spill)
         self._roots = [ctx.folder, *ctx.added]
         self._claude_home = real_path(claude_home())
-        self.readable: Sequence[
-            Path
-        ] = ()  # read without approval: skills' folders, and a fork's inherited long outputs
+        # Read without approval: skills' folders, and a fork's inherited long outputs.
+        self.readable: Sequence[Path] = ()
+        self._claude_rules = [(entry.text, entry.file.base) for entry in ctx.claude_settings.in_force("allow")]
+        self._parsed_claude_rules: ClaudeAllowRules | None = None
 
     def check_rules(self) -> list[LocalizedMessage]:
         """Raise for a rules file that cannot be read, and return a warning for each rule that cannot be honoured."""
@@ -67,11 +66,9 @@ class ApprovalPolicy:
 
     def allow(self, rules: Sequence[str]) -> None:
         """Add a skill's `allowed-tools`. A rule that has no equal here allows nothing."""
-        from glasshound.permissions.given_rules import as_allow_rules
-
-        for rule in rules:
-            with suppress(GlasshoundError):
-                self.allow_rules.given = [*self.allow_rules.given, *as_allow_rules(rule)]
+        if not self._ctx.claude_settings.only_managed_rules:
+            self._claude_rules += [(rule, self._ctx.folder) for rule in rules]
+            self._parsed_claude_rules = None
 
     def restrict(self, rules: Sequence[str], file: Path) -> None:
         """Add a skill's `disallowed-tools`. Raise for a rule that cannot be read."""
@@ -130,13 +127,13 @@ class ApprovalPolicy:
             return replace(required, waived_by=self._claude.for_tool(tool, required.why))
         return required
 
-    @cached_property
+    @property
     def _claude(self) -> "ClaudeAllowRules | None":
-        if not (entries := self._ctx.claude_settings.in_force("allow")):
-            return None
-        from glasshound.permissions.claude_allow import ClaudeAllowRules
+        if self._claude_rules and not self._parsed_claude_rules:
+            from glasshound.permissions.claude_allow import ClaudeAllowRules
 
-        return ClaudeAllowRules(entries, self._ctx.folder)
+            self._parsed_claude_rules = ClaudeAllowRules(self._claude_rules, self._ctx.folder)
+        return self._parsed_claude_rules
 
     def _subject(self, tool: Tool, arguments: Json, default: str) -> str:
         return tool.approval_subject(self._ctx, **arguments) if tool.approval_subject else default

@@ -70,7 +70,7 @@ def _entry_item(entry: Entry, claude: ClaudeSettings, settings: Settings) -> Set
     problem = entry.problem
     if entry.key == "allow" and not problem:
         try:
-            parse_allow_rule(entry, claude.folder)
+            parse_allow_rule(entry.text, claude.folder, entry.file.base)
         except GlasshoundError as error:
             problem = error.code
     elif (entry.key, entry.text) == ("defaultMode", "acceptEdits") and settings.mode != "accept_edits":

@@ -10,12 +10,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pathspec import GitIgnoreSpec
-
-from glasshound.core.claude_settings import Entry
 from glasshound.core.errors import GlasshoundError
+from glasshound.journal.snapshots.gitignore import is_listed
 from glasshound.permissions.allow_rules import site_of
-from glasshound.permissions.claude_code import SPELLINGS, anchored
+from glasshound.permissions.claude_code import SPELLINGS, anchored, split_rule
 from glasshound.permissions.commands import ProjectFiles, Verdict, judge_line
 from glasshound.permissions.footprint import footprint_of
 from glasshound.permissions.paths import TooManyFiles
@@ -24,7 +22,6 @@ from glasshound.permissions.shell import ParsedCommand, plain_commands
 from glasshound.tools.base import Tool
 from glasshound.tools.dialects.claude_code import CLAUDE_CODE, ForeignCall
 
-_RULE = re.compile(r"([\w*-]+)\s*(?:\((.*)\))?", re.DOTALL)
 _WRAPPER = re.compile(r"(?:timeout \d+[smh]?|time|nohup|nice(?: -n \d+)?|stdbuf(?: -[ioe]\w+)+) (?!-)")
 _ASSIGNMENTS = re.compile(r"(?:[A-Za-z_]\w*=[\w./:,@+-]* +)+", re.ASCII)
 _FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir", "-delete", "-fprint", "-fprint0", "-fprintf", "-fls"}
@@ -43,15 +40,14 @@ class AllowRule(NamedTuple):
     text: str
     kind: Literal["tool", "server", "command", "read", "edit", "host"]
     covers: Callable[[str], object]
-    is_exact: bool = False  # it names one command or one file
+    exactly: str | None = None  # the one command, or the name of the one file or folder, that it gives
 
 
-def parse_allow_rule(entry: Entry, folder: Path) -> AllowRule:
-    """Raises GlasshoundError with the reason why a rule allows nothing."""
-    text = entry.text
-    if not (parts := _RULE.fullmatch(text)):
+def parse_allow_rule(text: str, folder: Path, source: Path) -> AllowRule:
+    """`source` is the base of a path with one leading slash. Raises GlasshoundError if the rule allows nothing."""
+    if not (parts := split_rule(text)):
         raise GlasshoundError("switching.unreadable")
-    name, specifier = SPELLINGS.get(parts[1].lower(), parts[1]), (parts[2] or "").strip()
+    name, specifier = parts
     is_whole = specifier in ("", "*")
     if name.startswith("mcp__"):
         if not is_whole or "*" in name.split("__")[1]:
@@ -59,7 +55,7 @@ def parse_allow_rule(entry: Entry, folder: Path) -> AllowRule:
         glob = f"{name}__*" if name.count("__") == 1 else name
         return AllowRule(text, "server", lambda tool: star_match(tool, glob))
     if name in ("Read", "Edit"):
-        return _path_rule(entry, "read" if name == "Read" else "edit", "//**" if is_whole else specifier, folder)
+        return _path_rule(text, "read" if name == "Read" else "edit", "//**" if is_whole else specifier, folder, source)
     if name == "WebFetch":
         if not (is_whole or specifier.startswith("domain:")):
             raise GlasshoundError("switching.unreadable")
@@ -81,20 +77,21 @@ def _command_rule(text: str, specifier: str) -> AllowRule:
     pieces = [piece.replace(r"\*", "*") for piece in re.split(r"(?<!\\)\*", specifier)]
     glob = "*".join(re.sub(r"[*?[]", r"[\g<0>]", piece) for piece in pieces)
     bare = pieces[0].removesuffix(" ") if pieces[1:] == [""] else None  # `ls *` covers `ls` too
-    return AllowRule(text, "command", lambda line: line == bare or fnmatchcase(line, glob), len(pieces) == 1)
+    exactly = None if pieces[1:] else pieces[0]
+    return AllowRule(text, "command", lambda line: line == bare or fnmatchcase(line, glob), exactly)
 
 
-def _path_rule(entry: Entry, verb: Literal["read", "edit"], specifier: str, folder: Path) -> AllowRule:
+def _path_rule(text: str, verb: Literal["read", "edit"], specifier: str, folder: Path, source: Path) -> AllowRule:
     try:
-        *_, (base, pattern) = anchored(specifier, folder, entry.file.base, at_any_depth=False)
-        parts = pattern.strip("/").split("/")
-        is_anchored = "/" in pattern.rstrip("/") or specifier.startswith("./")
-        first_glob = next((at for at, part in enumerate(parts) if re.search(r"[*?[\\]", part)), len(parts))
-        literal = first_glob if is_anchored else 0
-        rest = "/".join(parts[literal:])
-        spec = GitIgnoreSpec.from_lines([("/" if is_anchored else "**/") + (rest or "**")])
-    except (ValueError, re.error) as error:
+        *_, (base, pattern) = anchored(specifier, folder, source, at_any_depth=False)
+    except ValueError as error:
         raise GlasshoundError("switching.unreadable") from error
+    parts = pattern.strip("/").split("/")
+    is_anchored = "/" in pattern.rstrip("/") or specifier.startswith("./")
+    first_glob = next((at for at, part in enumerate(parts) if re.search(r"[*?[\\]", part)), len(parts))
+    literal = first_glob if is_anchored else 0
+    rest = "/".join(parts[literal:])
+    glob = ("/" if is_anchored else "**/") + (rest or "**")
     # A link in the project may lead anywhere, but one outside it, such as /tmp on macOS, is the user's own.
     root = os.path.normpath(base.joinpath(*parts[:literal]))
     root = root if Path(root).is_relative_to(folder) else os.path.realpath(root)
@@ -103,20 +100,20 @@ def _path_rule(entry: Entry, verb: Literal["read", "edit"], specifier: str, fold
         if path == root:
             return rest in ("", "**")
         inside = f"{root.rstrip('/')}/"
-        return path.startswith(inside) and spec.match_file(path.removeprefix(inside))
+        return path.startswith(inside) and is_listed([glob], path.removeprefix(inside))
 
-    names_a_file = first_glob == len(parts) and not (folder / root / rest).is_dir()
-    return AllowRule(entry.text, verb, covers, names_a_file)
+    return AllowRule(text, verb, covers, parts[-1] if first_glob == len(parts) else None)
 
 
 class ClaudeAllowRules:
     """Each method returns the rule that covers something, as it was written."""
 
-    def __init__(self, entries: Iterable[Entry], folder: Path) -> None:
+    def __init__(self, rules: Iterable[tuple[str, Path]], folder: Path) -> None:
+        """Each rule comes with the base of its paths that have one leading slash."""
         self._rules: list[AllowRule] = []
-        for entry in entries:
+        for text, source in rules:
             with suppress(GlasshoundError):  # `glasshound doctor` names it
-                self._rules.append(parse_allow_rule(entry, folder))
+                self._rules.append(parse_allow_rule(text, folder, source))
 
     def for_tool(self, tool: Tool, why: str) -> str | None:
         """`why` is the reason why the call would need approval."""
@@ -131,7 +128,7 @@ class ClaudeAllowRules:
 
     def for_path(self, verb: str, names: Iterable[Path], *, by_name_only: bool) -> str | None:
         """`names` are a link and its target, and both must be covered."""
-        rules = [self._first(verb, str(name), by_name_only) for name in names]
+        rules = [self._first(verb, str(name), name.name if by_name_only else None) for name in names]
         return rules[0] if all(rules) else None
 
     def judge(self, line: str, folder: Path, patterns: Sequence[str], project: ProjectFiles) -> Verdict:
@@ -140,14 +137,14 @@ class ClaudeAllowRules:
         def rule_for(command: ParsedCommand, folders: Sequence[Path], prefix: str = "") -> str | None:
             spellings = [prefix + spelling for spelling in _spellings(command)]
             found = [rule for rule in self._of("command") if any(map(rule.covers, spellings))]
-            if exact := next((rule for rule in found if rule.is_exact), None):
+            if exact := next((rule for rule in found if rule.exactly), None):
                 return exact.text
             return found[0].text if found and all(_keeps_to(project, command, one) for one in folders) else None
 
         verdict = judge_line(line, folder, patterns, project, rule_for)
         if verdict.is_covered:
             return verdict
-        if rule := self._first("command", line, is_exact=True):
+        if rule := self._first("command", line, exactly=line):
             return Verdict(is_covered=True, used=[rule])
         # A variable can change what a command does, so the rule must spell it out.
         if (assigned := _ASSIGNMENTS.match(line)) and (commands := plain_commands(rest := line[assigned.end() :])):
@@ -163,8 +160,9 @@ class ClaudeAllowRules:
     def _of(self, kind: str) -> Iterator[AllowRule]:
         return (rule for rule in self._rules if rule.kind == kind)
 
-    def _first(self, kind: str, subject: str, is_exact: bool = False) -> str | None:
-        return next((rule.text for rule in self._of(kind) if rule.is_exact >= is_exact and rule.covers(subject)), None)
+    def _first(self, kind: str, subject: str, exactly: str | None = None) -> str | None:
+        rules = (rule for rule in self._of(kind) if exactly in (None, rule.exactly))
+        return next((rule.text for rule in rules if rule.covers(subject)), None)
 
 
 def _spellings(command: ParsedCommand) -> set[str]:

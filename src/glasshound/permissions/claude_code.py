@@ -27,6 +27,12 @@ _TOOLS = {tool.name: told_arguments(tool) for tool in CLAUDE_CODE.values()}
 SPELLINGS = {name.lower(): name for name in _TOOLS} | {old.lower(): new for old, new in FORMER_NAMES.items()}
 
 
+def split_rule(rule: str) -> tuple[str, str] | None:
+    """Return the tool, by its present name, and what is in brackets."""
+    parts = _RULE.fullmatch(rule.strip())
+    return (SPELLINGS.get(parts[1].lower(), parts[1]), (parts[2] or "").strip()) if parts else None
+
+
 def parse_restriction(kind: RestrictionKind, rule: object, file: Path, project: Path, source: Path) -> Restriction:
     if not isinstance(rule, str):
         raise ValueError(rule)
@@ -41,9 +47,9 @@ def fallback_restrictions(rule: object, file: Path) -> list[Restriction]:
 
 def parse_pattern(rule: str, project: Path, source: Path, at_any_depth: bool = True) -> Pattern:
     """A path that begins with one slash is relative to `source`. Raises ValueError for a rule that cannot be read."""
-    if not (parts := _RULE.fullmatch(rule.strip())) or _SECOND_RULE.search(rule):
+    if not (parts := split_rule(rule)) or _SECOND_RULE.search(rule):
         raise ValueError(rule)
-    name, specifier = SPELLINGS.get(parts[1].lower(), parts[1]), (parts[2] or "").strip()
+    name, specifier = parts
     if name.startswith("mcp__") and name.count("__") == 1 and not name.endswith("*"):
         name += "__*"
     if specifier in ("", "*"):

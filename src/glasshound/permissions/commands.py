@@ -14,7 +14,7 @@ from glasshound.permissions.paths import TooManyFiles, expand, paths_in
 from glasshound.permissions.reading import require_own_shell, safe_reader
 from glasshound.permissions.reading_access import NeedsApproval, ReadAccess
 from glasshound.permissions.searches import search_of
-from glasshound.permissions.shell import ParsedCommand, Word, plain_commands
+from glasshound.permissions.shell import ParsedCommand, Word, plain_commands, with_texts_inline
 
 MAX_WORDS = 2000  # in a line that a star covers, with its globs expanded
 MAX_SUGGESTION = 2000  # characters
@@ -47,7 +47,7 @@ def judge_line(
     line: str, folder: Path, patterns: Sequence[str], project: ProjectFiles, other: OtherRule = lambda *_: None
 ) -> Verdict:
     """`patterns` are those of the `run` rules."""
-    commands = plain_commands(line)
+    commands = plain_commands(with_texts_inline(line))
     try:
         if not commands or sum(len(command.words) for command in commands) > MAX_WORDS:
             raise NeedsApproval("syntax")

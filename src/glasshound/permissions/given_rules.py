@@ -13,7 +13,6 @@ from glasshound.tools.dialects.table import DIALECTS
 from glasshound.tools.registry import BUILT_IN_TOOLS
 
 _SOURCE = Path("--deny")  # shown where a saved rule's file would be
-_FOREIGN = re.compile(r"([\w*-]+)\s*(?:\((.*)\))?", re.DOTALL)
 _PATH_VERBS = {**dict.fromkeys(claude_code.READERS, "read"), **dict.fromkeys(claude_code.EDITORS, "edit")}
 
 
@@ -39,11 +38,11 @@ def as_allow_rules(rule: str) -> list[str]:
 
 def _foreign(rule: str) -> tuple[str, str] | None:
     """Return the tool and what is in brackets. An unknown name is no rule, or a misspelt one would forbid nothing."""
-    if not (parts := _FOREIGN.fullmatch(rule.strip())):
+    if not (parts := claude_code.split_rule(rule)):
         return None
-    name, specifier = claude_code.SPELLINGS.get(parts[1].lower()), (parts[2] or "").strip()
-    is_tool = parts[1] in _PATH_VERBS or parts[1].startswith("mcp__") or (parts[1] in BUILT_IN_TOOLS and not specifier)
-    return (name or parts[1], specifier) if name or is_tool else None
+    name, specifier = parts
+    is_theirs = name.lower() in claude_code.SPELLINGS or name in _PATH_VERBS or name.startswith("mcp__")
+    return parts if is_theirs or (name in BUILT_IN_TOOLS and not specifier) else None
 
 
 def _translated(name: str, specifier: str) -> list[str]:

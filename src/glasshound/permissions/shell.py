@@ -2,6 +2,7 @@
 
 import glob
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
@@ -11,6 +12,7 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 MAX_READ = 2_000_000  # characters of commands; each level of nesting reads its text again
+MAX_QUOTED_TEXTS = 4  # in one line, which is parsed again for each
 
 _STATEMENTS = {"program", "list", "pipeline", "redirected_statement", "command"}
 _OPERATORS = {"&&", "||", ";", "|"}
@@ -29,6 +31,7 @@ _WORD_PART = re.compile(
 )
 _EXPANSION = re.compile(r"[$`]|\{[^{}]*(,|\.\.)|[<>]\(|(^|[=:])~[^/]")  # the last is `~+`, `~-` or `~user`
 _HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*(['"\\]?)([\w-]+)['"]?(.*)\n((?s:.*?))^\t*\2$""", re.MULTILINE)
+_QUOTED_TEXT = re.compile(r""""\$\(cat <<[ ]?(['"])(\w+)\1\n""", re.ASCII)
 # What the grammar and bash read differently, each with a spelling on which they agree.
 _MISREAD = (
     (r"(?<!\\)((?:\\\\)*)\\\n", r"\1"),  # a line that is continued in the middle of a word
@@ -116,6 +119,22 @@ def plain_commands(line: str) -> Sequence[ParsedCommand]:
             return ()
     is_dynamic = any(word.is_dynamic for command in commands for word in command.words)
     return () if is_dynamic or source[end:].strip(b" \t") else tuple(commands)
+
+
+def with_texts_inline(line: str) -> str:
+    """Spell each `"$(cat <<'EOF' ... EOF)"`, in which models write a commit's message, as the text that it gives."""
+    start = 0
+    for _ in range(MAX_QUOTED_TEXTS):
+        if not (opening := _QUOTED_TEXT.search(line, start)):
+            break
+        before, (text, _, rest) = line[: opening.start()], line[opening.end() - 1 :].partition(f"\n{opening[2]}")
+        # Within quotes or a comment it is no substitution. Only in a word does a further letter change the commands.
+        in_word = (commands := plain_commands(f"{before}a")) and commands != plain_commands(f"{before}b")
+        if not (in_word and (closing := re.match(r'\n[ \t]*\)"', rest))):
+            break
+        before += shlex.quote(text[1:].rstrip("\n"))
+        line, start = before + rest[closing.end() :], len(before)
+    return line
 
 
 def _with_each_choice(word: str) -> list[str]:
