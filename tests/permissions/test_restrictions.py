@@ -309,3 +309,9 @@ def test_a_script_is_told_which_rule_refused_a_call_and_what_it_would_reach(rig)
     assert f"`deny run git push *` in {rig.home / 'allow_rules.txt'} forbids" in told
     assert "may reach .env" in told
     assert "--yes" not in told
+
+
+def test_a_projects_path_rule_with_many_stars_is_still_matched(rig, policy):
+    rig.write(".claude/settings.json", json.dumps({"permissions": {"deny": [f"Read({'*a' * 12}*b)", "Read(?.md)"]}}))
+    names = ["a" * 200, "a" * 200 + "b", "密.md"]
+    assert [policy.verdict("read_file", file_path=name) for name in names] == [None, "deny", "deny"]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.journal.snapshots.gitignore import is_listed
+from glasshound.journal.snapshots.gitignore import path_matcher
 from glasshound.permissions.allow_rules import site_of
 from glasshound.permissions.claude_code import SPELLINGS, anchored, split_rule
 from glasshound.permissions.commands import ProjectFiles, Verdict, judge_line
@@ -84,14 +84,14 @@ def _command_rule(text: str, specifier: str) -> AllowRule:
 def _path_rule(text: str, verb: Literal["read", "edit"], specifier: str, folder: Path, source: Path) -> AllowRule:
     try:
         *_, (base, pattern) = anchored(specifier, folder, source, at_any_depth=False)
+        parts = pattern.strip("/").split("/")
+        is_anchored = "/" in pattern.rstrip("/") or specifier.startswith("./")
+        first_glob = next((at for at, part in enumerate(parts) if re.search(r"[*?[\\]", part)), len(parts))
+        literal = first_glob if is_anchored else 0
+        rest = "/".join(parts[literal:])
+        matches = path_matcher(("/" if is_anchored else "**/") + (rest or "**"))
     except ValueError as error:
         raise GlasshoundError("switching.unreadable") from error
-    parts = pattern.strip("/").split("/")
-    is_anchored = "/" in pattern.rstrip("/") or specifier.startswith("./")
-    first_glob = next((at for at, part in enumerate(parts) if re.search(r"[*?[\\]", part)), len(parts))
-    literal = first_glob if is_anchored else 0
-    rest = "/".join(parts[literal:])
-    glob = ("/" if is_anchored else "**/") + (rest or "**")
     # A link in the project may lead anywhere, but one outside it, such as /tmp on macOS, is the user's own.
     root = os.path.normpath(base.joinpath(*parts[:literal]))
     root = root if Path(root).is_relative_to(folder) else os.path.realpath(root)
@@ -100,7 +100,7 @@ def _path_rule(text: str, verb: Literal["read", "edit"], specifier: str, folder:
         if path == root:
             return rest in ("", "**")
         inside = f"{root.rstrip('/')}/"
-        return path.startswith(inside) and is_listed([glob], path.removeprefix(inside))
+        return path.startswith(inside) and matches(path.removeprefix(inside))
 
     return AllowRule(text, verb, covers, parts[-1] if first_glob == len(parts) else None)
 

@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 from urllib.parse import unquote, urlsplit
 
-from pathspec import GitIgnoreSpec
-
+from glasshound.journal.snapshots.gitignore import path_matcher
 from glasshound.permissions.footprint import Footprint
 from glasshound.permissions.harmless import plain_spelling
 from glasshound.permissions.inner_commands import program_of
@@ -210,10 +209,7 @@ class PathPattern:
         # `folder/**` covers the folder itself too. An empty rest covers the root and all below it.
         rest = "" if rest == "**" else rest.removesuffix("/**")
         lead = "/" if is_anchored else "**/"
-        try:
-            self._spec = GitIgnoreSpec.from_lines([lead + rest.casefold()]) if rest else None
-        except re.error as error:
-            raise ValueError(pattern) from error
+        self._matches = path_matcher(lead + rest.casefold()) if rest else None
 
     def extend_to(self, original: Path, copy: Path) -> None:
         """Also cover in `original` what it covers in `copy`."""
@@ -223,7 +219,7 @@ class PathPattern:
     def covers(self, path: str) -> bool:
         folded = f"{path}/".casefold()
         below = (folded[len(root) :] for root in map(str.casefold, self._roots) if folded.startswith(root))
-        return any(self._spec is None or self._spec.match_file(rest.rstrip("/")) for rest in below)
+        return any(self._matches is None or self._matches(rest.rstrip("/")) for rest in below)
 
     def is_touched(self, footprint: Footprint) -> bool:
         touched = [*footprint.edit, *footprint.removed, *(footprint.read if self.verb == "read" else ())]

@@ -6,7 +6,7 @@ pathspec is not used, as its regular expressions hang on a pattern with many sta
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import translate
 from functools import cached_property, lru_cache
@@ -122,6 +122,20 @@ def is_listed(patterns: Sequence[str], path: str) -> bool:
     """Whether an ignore file with these lines would hide a file, or a folder on the way to it."""
     listed, names = _IgnoreFile(b"", os.fsencode("\n".join(patterns))), os.fsencode(path).strip(b"/").split(b"/")
     return any(listed.verdict(b"/".join(names[:end]), end < len(names)) for end in range(1, len(names) + 1))
+
+
+def path_matcher(line: str) -> Callable[[str], bool]:
+    """As `is_listed`, for one pattern, and by characters. Raises ValueError for one that could match nothing."""
+    brackets = re.findall(r"\[[^\[\]]+\]", re.sub(r"\\.", "", line))
+    is_reversed = any(first > last for bracket in brackets for first, last in re.findall(r"(.)-(.)", bracket[1:-1]))
+    if is_reversed or not (pattern := _pattern(line)):
+        raise ValueError(line)
+
+    def matches(path: str) -> bool:
+        names = path.split("/") if pattern.literal in path else []
+        return any(pattern.matches(names[:end]) for end in range(len(names), 0, -1))
+
+    return matches
 
 
 def _of_repository(root: Path) -> IgnoreRules:
