@@ -182,3 +182,16 @@ def test_rules_beyond_a_share_of_the_window_are_only_named(rig):
     assert notice.data["files"] == "big.md"
     assert "damsons" in rig.system() and "quinces" not in rig.system()
     assert "bear on the task: big.md" in rig.system()
+
+
+def test_a_repository_of_dotfiles_does_not_open_the_home_to_a_download(rig):
+    user = rig.home.parent
+    (user / ".git").mkdir(parents=True)
+    rig.write(user / "AGENTS.md", "Be brief. @habits.md")
+    rig.write(user / "habits.md", "Use tabs.")
+    diary = rig.write(user / "diary.md", "The vault code.")
+    download = rig.write(user / "download/CLAUDE.md", "@~/diary.md").parent
+    (download / "CLAUDE.local.md").symlink_to(diary)
+    rules = Rulebook(download, Settings())
+    assert [section.text for section in rules.sections] == ["Be brief. @habits.md", "Use tabs."]
+    assert [warning.code for warning in rules.warnings] == ["rules.outside", "turn.rules_link"]

@@ -10,9 +10,20 @@ from pathlib import Path
 from glasshound.core.files import has_git, real_path
 
 
+def repository_of(folder: Path) -> Path | None:
+    """Return the top of the working tree that holds a folder."""
+    return next(filter(has_git, (folder, *folder.parents)), None)
+
+
+def project_top(folder: Path) -> Path:
+    """Return the top of a folder's repository, or else the folder. A repository of dotfiles is no project."""
+    top = repository_of(folder) or folder
+    return folder if top != folder and real_path(Path.home()).is_relative_to(top) else top
+
+
 def other_checkouts(folder: Path) -> list[Path]:
     """Return the same folder in each other worktree of its repository. They may not exist."""
-    if not (top := _top_of(folder)) or not (store := git_store(top)):
+    if not (top := repository_of(folder)) or not (store := git_store(top)):
         return []
     tops = [_main_of(store), *map(_worktree_of, sorted(store.glob("worktrees/*")))]
     return [other / folder.relative_to(top) for other in tops if other and other != top]
@@ -20,7 +31,7 @@ def other_checkouts(folder: Path) -> list[Path]:
 
 def main_checkout(folder: Path) -> Path | None:
     """Return the same folder in the main worktree, if this one is in a linked worktree."""
-    if (top := _top_of(folder)) and (store := git_store(top)) and (main := _main_of(store)) and main != top:
+    if (top := repository_of(folder)) and (store := git_store(top)) and (main := _main_of(store)) and main != top:
         return main / folder.relative_to(top)
     return None
 
@@ -34,10 +45,6 @@ def git_store(top: Path) -> Path | None:
     if record.parent.name == "worktrees" and _worktree_of(record) == top:
         return record.parent.parent
     return record if _main_of(record) == top else None
-
-
-def _top_of(folder: Path) -> Path | None:
-    return next(filter(has_git, (folder, *folder.parents)), None)
 
 
 def _main_of(store: Path) -> Path | None:

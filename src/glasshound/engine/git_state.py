@@ -6,8 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from glasshound.core.checkouts import repository_of
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import has_git, real_path
+from glasshound.core.files import real_path
 from glasshound.core.git import Git
 from glasshound.engine.listings import quoted
 
@@ -34,7 +35,7 @@ class GitState(NamedTuple):
 
 async def git_state(folder: Path, is_denied: Callable[[str], bool], status_seconds: float | None) -> GitState:
     """Without `status_seconds`, the status is not read."""
-    if not (root := next(filter(has_git, (folder, *folder.parents)), None)):
+    if not (root := repository_of(folder)):
         return GitState()
     git = Git(folder)
     try:

@@ -9,7 +9,7 @@ from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from glasshound.core.checkouts import main_checkout
+from glasshound.core.checkouts import main_checkout, project_top, repository_of
 from glasshound.core.claude_settings import machine_files
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user, has_git, home, read_config_json, read_prose, real_path
@@ -89,7 +89,7 @@ class Rulebook:
 def setup_items(folder: Path, settings: Settings) -> list[SetupItem]:
     """List the rules files of a folder, of those above it and of the user, with what becomes of each."""
     items = Rulebook(folder, settings).items
-    listed, root = {item.file for item in items}, _root_of(folder)
+    listed, root = {item.file for item in items}, repository_of(folder) or folder
     above = [file for place in root.parents for file in existing(place, (*forms.CLAUDE_MD, forms.LOCAL))]
     reason = LocalizedMessage("rules.above")
     left = [file for file in above if settings.other_agents and file not in listed]
@@ -101,9 +101,10 @@ class _Reader:
 
     def __init__(self, folder: Path, other_agents: bool, restrictions: ActiveRestrictions) -> None:
         self._folder, self._other_agents, self._restrictions = folder, other_agents, restrictions
-        self.root = _root_of(folder)
+        self.root = repository_of(folder) or folder
         # A worktree has no copy of a file that git does not track.
         self._tops = [self.root, *filter(None, [main_checkout(self.root)])]
+        self._is_in_dotfiles = project_top(folder) != self.root
         self.rules: list[RuleFile] = []
         self.items: dict[Path, SetupItem] = {}
         self.warnings: list[LocalizedMessage] = []
@@ -215,7 +216,9 @@ class _Reader:
     def _check(self, rule: RuleFile, real: Path, is_users: bool, is_import: bool) -> None:
         """Raise for a file that may not be sent to the provider."""
         file, is_markdown = rule.file, real.suffix.lower() in _MARKDOWN
-        is_inside = any(map(real.is_relative_to, self._tops))
+        # A repository of dotfiles holds the whole home, which a download somewhere in it has no claim to.
+        tops = [self._folder, rule.folder] if self._is_in_dotfiles else self._tops
+        is_inside = any(map(real.is_relative_to, tops))
         if not (is_users or is_import or (is_inside and (is_markdown or real.name in forms.FALLBACKS))):
             raise GlasshoundError("turn.rules_link", path=file)
         if is_import:
@@ -266,10 +269,6 @@ class _Reader:
         state: ItemState = "untrusted" if grant else "unused"
         self.items[file] = SetupItem("rules", self.name_of(file), file, state, reason, grant)
         self.warnings += [] if quietly else [reason]
-
-
-def _root_of(folder: Path) -> Path:
-    return next(filter(has_git, (folder, *folder.parents)), folder)
 
 
 def _grant(imported: Path) -> str:

@@ -111,7 +111,7 @@ def without_repeats(text: str, earlier: Iterable[str]) -> str:
     return text
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def _lines(text: str) -> frozenset[str]:
     return frozenset(text.split("\n"))
 

@@ -10,10 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from glasshound.core.checkouts import main_checkout, other_checkouts
+from glasshound.core.checkouts import main_checkout, other_checkouts, repository_of
 from glasshound.core.claude_settings import machine_files
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import has_git, read_config_json, read_config_text, real_path
+from glasshound.core.files import read_config_json, read_config_text, real_path
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.trust import CLAUDE_SETTINGS
 from glasshound.permissions.allow_rules import RESTRICTION_KINDS, restrictions_in, rules_file
@@ -73,7 +73,7 @@ class ActiveRestrictions:
         scopes = [_Scope(folder, folder) for folder in (self.folder, *self.folder.parents)]
         if self.origin:
             scopes += [_Scope(self.origin, self.folder), *(_Scope(folder, folder) for folder in self.origin.parents)]
-        if (top := _repository_of(self.folder)) and (main := _main_worktree(top) or main_checkout(top)):
+        if (top := repository_of(self.folder)) and (main := _main_worktree(top) or main_checkout(top)):
             inside = [folder for folder in (self.folder, *self.folder.parents) if folder.is_relative_to(top)]
             scopes += [_Scope(main / folder.relative_to(top), folder) for folder in inside]
             scopes += [_Scope(folder, folder) for folder in main.parents]
@@ -82,7 +82,7 @@ class ActiveRestrictions:
     @cached_property
     def _shared_scopes(self) -> list[_Scope]:
         """The rules that the user saved in any worktree of the repository apply in all of them."""
-        top = _repository_of(self.folder)
+        top = repository_of(self.folder)
         inside = [folder for folder in (self.folder, *self.folder.parents) if top and folder.is_relative_to(top)]
         others = [_Scope(other, folder) for folder in inside for other in other_checkouts(folder)]
         return list(dict.fromkeys([*self._scopes, *others]))
@@ -90,7 +90,7 @@ class ActiveRestrictions:
     @cached_property
     def _claude_files(self) -> dict[str, tuple[Path, Path]]:
         """Map each file to the bases of its relative paths and of its paths with one leading slash."""
-        top = _repository_of(self.folder) or self.folder
+        top = repository_of(self.folder) or self.folder
         near = [scope for scope in self._scopes if scope.base.is_relative_to(top)]
         files = {f"{project}/{name}": (base, base) for project, base in near for name in CLAUDE_SETTINGS}
         return files | {str(file): (self.folder, file.parent) for file in machine_files()}
@@ -141,10 +141,6 @@ def _content_of(file: str) -> bytes | None:
             return opened.read(2_000_000)
     except OSError:
         return b"deny"  # it may hold anything
-
-
-def _repository_of(folder: Path) -> Path | None:
-    return next(filter(has_git, (folder, *folder.parents)), None)
 
 
 def _main_worktree(top: Path) -> Path | None:

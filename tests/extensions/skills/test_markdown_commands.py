@@ -1,6 +1,7 @@
 import asyncio
 
 from glasshound.core.settings import Settings
+from glasshound.extensions.rule_files import MAX_FOLDERS
 from glasshound.extensions.skills.report import setup_items
 from glasshound.ui.commands import custom, registry, slash
 from support.driving import open_session
@@ -69,3 +70,15 @@ def test_each_skill_and_command_is_reported(rig):
     }
     grants = [item.grant for item in items if item.grant]
     assert grants == [".claude/commands/wide.md allowed-tools: Bash(git add:*), Read"]
+
+
+def test_a_linked_folder_of_commands_works_inside_the_project_and_is_searched_only_so_far(rig, tmp_path):
+    shared = rig.write("shared/fix.md", "Fix it.").parent
+    rig.write(".claude/commands/keep.md", "Keep it.").with_name("git").symlink_to(shared)
+    for number in range(MAX_FOLDERS + 1):
+        rig.write(tmp_path / f"disk/{number}/diary.md", "The vault code.")
+    (rig.project / ".agents").mkdir()
+    (rig.project / ".agents/commands").symlink_to(tmp_path / "disk")
+    items = setup_items(rig.project, Settings())
+    assert len(items) <= MAX_FOLDERS + 2
+    assert [item.name for item in items if item.state == "used"] == ["keep", "git/fix"]

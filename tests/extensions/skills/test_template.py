@@ -59,3 +59,8 @@ def test_where_quoting_is_unsure_only_a_plain_word_is_taken(command):
     assert "v1.2" in template(f"```!\n{command}\n```", "v1.2").parts[1].command
     with pytest.raises(GlasshoundError, match="cannot be put safely"):
         template(f"```!\n{command}\n```", "a;b")
+
+
+@pytest.mark.parametrize("text", ["```! a\n" * 50_000, "```! a" + " " * 300_000 + "b"], ids=len)
+def test_a_huge_text_with_nothing_to_fill_in_stays_whole(text):
+    assert template(text).parts == [text]

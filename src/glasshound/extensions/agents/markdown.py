@@ -35,7 +35,7 @@ _SAME_POWER = {
 }
 _DELEGATION = ("invoke_agent", "invoke_agent_with_model")
 _THINKING = {"low": "low", "medium": "medium", "high": "high", "xhigh": "high", "max": "high"}
-_CHAT = re.compile(r"(?:\\n|\s)*(?:Examples?:(?:\\n|\s)*)?<example>")  # examples fill a page, and a list shows a line
+_CHAT = re.compile(r"(?:Examples?:(?:\\n|\s)*)?<example>")  # examples fill a page, and a list shows a line
 
 
 def from_markdown(text: str, file: Path, is_claudes: bool) -> Agent | None:

@@ -1,12 +1,12 @@
 """Find Markdown commands. Each is read as a skill that only the user can start."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 from glasshound.core.files import home, read_config_text, read_project_text, real_path
 from glasshound.core.frontmatter import split_frontmatter
 from glasshound.core.other_agents import claude_home
+from glasshound.extensions.rule_files import markdown_files
 from glasshound.extensions.skills.loader import Skill, first_line, project_folders
 
 _PROJECT_FOLDERS = {
@@ -52,18 +52,6 @@ def find_commands(folder: Path, other_agents: bool) -> list[CommandFile]:
     return [
         CommandFile(file.relative_to(place).as_posix()[: -len(ending)].lower(), file, project)
         for place, (ending, project) in places.items()
-        for file in _files(place, follow_links=not project)
-        if file.name.lower().endswith(ending) and file.is_file()
+        for file in markdown_files(place, (ending,))
+        if file.is_file()
     ]
-
-
-def _files(place: Path, follow_links: bool) -> list[Path]:
-    files, visited = list[Path](), set[str]()
-    for parent, folders, names in os.walk(place, followlinks=follow_links):
-        if (real := os.path.realpath(parent)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if name != ".git")
-        files += [Path(parent, name) for name in names]
-    return sorted(files)

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from glasshound.core.checkouts import project_top
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice
-from glasshound.core.files import expand_user, has_git, home, read_config_text, real_path
+from glasshound.core.files import expand_user, home, read_config_text, real_path
 from glasshound.core.frontmatter import items_of, split_frontmatter
 from glasshound.core.i18n import well_formed
 from glasshound.core.other_agents import claude_home
@@ -99,10 +100,9 @@ def _is_copy(skill: Skill, winner: Skill) -> bool:
 
 
 def project_folders(folder: Path) -> list[Path]:
-    """Return the folder, and those above it up to its repository's root. A repository of dotfiles is no project."""
+    """Return the folder, and those above it up to the project's top."""
     upwards = [folder, *folder.parents]
-    top = next(filter(has_git, upwards), folder)
-    return [folder] if real_path(Path.home()).is_relative_to(top) else upwards[: upwards.index(top) + 1]
+    return upwards[: upwards.index(project_top(folder)) + 1]
 
 
 def first_line(body: str) -> str:

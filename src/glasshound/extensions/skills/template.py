@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from glasshound.core.errors import GlasshoundError
 
-_EMBEDDED = re.compile(r"^[ \t]*```!(?:[ \t]*\n|[ \t]+)(.*?)\n?[ \t]*```[ \t]*$|(?<!\S)!`([^`\n]+)`", re.M | re.S)
+_OPENING = r"^[ \t]*+```!"  # a fence that is never closed is searched only as far as the next one
+_EMBEDDED = re.compile(rf"{_OPENING}\s((?:(?!{_OPENING}).)*?)```[ \t]*+$|(?<!\S)!`([^`\n]+)`", re.M | re.S)
 _PLACEHOLDER = re.compile(
     r"(?P<escape>\\)?\$(?:ARGUMENTS\[(?P<index>\d{1,3})\]|(?P<number>\d{1,3})(?!\w|[.,]\d)"
     r"|\{(?P<variable>\w+)\}|(?P<name>[A-Za-z_]\w*))",
@@ -49,7 +50,8 @@ class SkillTemplate:
     def _filled(self, text: str, for_shell: bool = False) -> str:
         filled, start = "", 0
         for found in _PLACEHOLDER.finditer(text):
-            filled, start = filled + text[start : found.start()], found.end()
+            filled += text[start : found.start()]
+            start = found.end()
             if found["escape"]:
                 is_ours = found["index"] or found["number"] or found["name"] in ("ARGUMENTS", *self._names)
                 filled += found[0][1:] if is_ours else found[0]
