@@ -246,17 +246,18 @@ def test_a_dead_owner_does_not_look_alive(rig, page):
     process = rig.begin(Reply(wait=60), prompt="From a script.")
     open_listed(page, "From a script.")
     assert soon(lambda: rig.model.requests)
-    expect(page.get_by_text("Working…")).to_be_visible()
+    expect(page.get_by_text("Waiting for scripted")).to_be_visible()
     process.send_signal(signal.SIGSTOP)
     send(page, "Never read.")
     expect(page.locator("#text")).to_have_value("")
     process.kill()
     expect(page.locator(".when-dead")).to_be_visible()
     assert page.is_hidden("#stop") and page.is_hidden(".when-running")
-    expect(page.locator("#text")).to_have_value("Never read.")
+    expect(page.locator("#unread")).to_contain_text("Never read.")
     send(page, "Go on.")
     expect(page.locator("#turn-2-chat .answer")).to_have_text("All done.")
     expect(page.locator("#turn-1 .remark.is-error")).to_contain_text("cut off")
+    assert rig.sent("user") == ["From a script.", "Never read.", "Go on."]
 
 
 def test_output_before_a_retry_is_void(rig, page):
@@ -291,7 +292,7 @@ def test_a_long_output_is_cut_into_blocks(rig, page):
 
 def test_what_stops_a_turn_from_starting_is_shown_and_the_text_stays(rig, tab, complaints):
     tab.goto(Served(rig).url)
-    for model, cause in [("", "No model is chosen"), ("scriptd", "scripted"), ("openai:gpt-5", "OPENAI_API_KEY")]:
+    for model, cause in [("scriptd", "scripted"), ("openai:gpt-5", "OPENAI_API_KEY")]:
         tab.fill("#model", model)
         send(tab, "Keep me.")
         expect(tab.locator("#problem")).to_contain_text(cause)

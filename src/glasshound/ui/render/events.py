@@ -61,9 +61,31 @@ def own_text(result: events.ToolResult) -> str:
     return text.rpartition("\n")[0] if result.from_snapshots else text
 
 
+def failure_excerpt(result: events.ToolResult, rows: int = 12, width: int = 300) -> str:
+    """A program's verdict is at the end of its output. A tool's own message begins with what happened."""
+    lines = [
+        line if len(line) <= width else f"{line[: width // 2]}…{line[-width // 2 :]}"
+        for line in own_text(result).strip().split("\n")
+    ]
+    if len(lines) > rows + 1:
+        head = 0 if result.name in (*_SHELLS, "shell_job", "run_python") else rows // 2
+        lines[head : len(lines) - rows + head] = ["…"]
+    return "\n".join(lines)
+
+
 def changes_note(result: events.ToolResult) -> str:
     """Return the line that lists the files which a program changed."""
     return _without_repeat(result).rpartition("\n")[2] if result.from_snapshots else ""
+
+
+def answers_in(result: events.ToolResult, asked: events.Question) -> list[tuple[str, str]]:
+    """Return each question with the user's answer, if the result has them. An MCP server's answers go only to it."""
+    try:
+        answers = msgspec.json.decode(own_text(result))["answers"]
+        given = [", ".join(filter(None, [*one["selected_options"], one["other_text"]])) for one in answers]
+    except (msgspec.DecodeError, KeyError, TypeError):
+        return []
+    return [(one["question"], answer) for one, answer in zip(asked.questions, given, strict=False)]
 
 
 def _without_repeat(result: events.ToolResult) -> str:

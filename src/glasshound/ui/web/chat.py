@@ -6,7 +6,7 @@ from typing import assert_never
 from glasshound.core import events
 from glasshound.core.i18n import Lang, translate
 from glasshound.journal.conversation import Conversation
-from glasshound.ui.render.events import Minor, RequestDetail
+from glasshound.ui.render.events import Minor, RequestDetail, answers_in
 from glasshound.ui.web.dom import Dom, Element, Patches
 from glasshound.ui.web.loop_tab import LoopView
 
@@ -25,6 +25,7 @@ class CallRow:
     element: Element
     badge: Element
     output: Element | None = None
+    asked: events.ApprovalRequest | events.Question | None = None
 
 
 class ChatView:
@@ -111,6 +112,11 @@ class ChatView:
             case events.Question():
                 self.dom.remove(self.forms.get(event.call_id))  # an MCP server may ask again within one call
                 self.forms[event.call_id] = self._add("question", event)
+            case events.Approval(allowed=False, by="user" | "timeout") if form := self.forms.pop(event.call_id, None):
+                self.dom.remove(form)
+                request, row = form.data[0], self._rows.get(event.call_id)
+                subject = "" if row or request.why == "plan" else request.subject  # a sub-agent's call has no row here
+                self.dom.add(row.element if row else self.turn or self.root, "refusal", event.seq, event, subject)
             case events.Approval() | events.ToolResult():
                 self.dom.remove(self.forms.pop(event.call_id, None))
             case events.Steering():
@@ -127,7 +133,10 @@ class ChatView:
 
     def _draw_in_row(self, row: CallRow, event: events.Event) -> None:
         match event:
-            case events.ApprovalRequest() | events.Question() | events.ToolStart():
+            case events.ApprovalRequest() | events.Question():
+                row.asked = event
+                self.dom.change(row.badge, event)
+            case events.ToolStart():
                 self.dom.change(row.badge, event)
             case events.ToolOutput():
                 row.output = row.output or self.dom.add(row.element, "live_output", event.seq)
@@ -137,6 +146,10 @@ class ChatView:
                 self.dom.change(row.badge, event)
                 if event.diff or event.images or event.shown or event.outcome in ("failed", "invalid"):
                     self.dom.add(row.element, "outcome", event.seq, event, self.session)
+                if isinstance(row.asked, events.Question) and (pairs := answers_in(event, row.asked)):
+                    self.dom.add(row.element, "answers", event.seq, event, pairs)
+                if event.outcome == "refused" and not row.asked and not _is_announced(event):
+                    self.dom.add(row.element, "blocked", event.seq, event)
                 del self._rows[event.call_id]
 
     def _write(self, event: events.Token | events.Delta) -> None:
@@ -157,6 +170,11 @@ class ChatView:
     def _drop_unparsed(self) -> None:
         while self._unparsed:
             self.dom.remove(self._unparsed.pop())
+
+
+def _is_announced(refusal: events.ToolResult) -> bool:
+    """A deny rule has a notice of its own."""
+    return bool(refusal.refusal and refusal.refusal.code == "calls.denied")
 
 
 class HistoryMarks:

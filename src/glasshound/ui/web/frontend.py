@@ -17,12 +17,16 @@ from glasshound.ui.commands.frontend import Choice
 from glasshound.ui.web.sidebar import SidebarOverrides
 from glasshound.ui.web.templating import macros
 
+SET_UP_SECONDS = 3600
+
 
 class WebReply(Struct, omit_defaults=True):
     session: str | None = None  # the session to show; empty for a new one
     started: bool = False  # whether a turn started
     forked: bool = False  # whether that turn is a fork's; `chosen` is then for the fork's page
     steered: bool = False
+    unsent: bool = False  # the prompt stays in the box, since a model must be set up first
+    attached: tuple[str, str] | None = None  # the id and the name of an attachment for the next prompt
     first_run: bool = False  # whether `said` lists the project's set-up
     said: str = ""  # HTML
     dialog: str = ""  # HTML; the command waits for its answer
@@ -120,12 +124,14 @@ class WebFrontend:
         return [choice.value for index, choice in enumerate(choices) if str(index) in indexes]
 
     async def _dialog(self, title: str, fields: Markup) -> list[str]:
-        """Show a dialog and wait. It times out, so that a closed tab cannot hold the session for ever."""
+        """Show a dialog and wait. It times out, so that a closed tab cannot hold a stored session for ever."""
         self.reply.dialog = str(self._macros.dialog(self.id, title, Markup(self.reply.said), fields))
         self.reply.said = self.progress_html = ""
         self.answer = asyncio.get_running_loop().create_future()
         self.flush()
-        deadline = self.answer.get_loop().call_later(self.session.settings.approval_timeout, self.answer.cancel)
+        # On a first run, the user may be away for long to fetch a key.
+        seconds = self.session.settings.approval_timeout if self.session.recorder.conversation.turn else SET_UP_SECONDS
+        deadline = self.answer.get_loop().call_later(seconds, self.answer.cancel)
         try:
             return await self.answer
         finally:

@@ -17,6 +17,7 @@ from glasshound.journal.store import DamagedSession, Journal
 from glasshound.ui.web.chat import ChatView, HistoryMarks
 from glasshound.ui.web.dom import Element, Patch, Patches
 from glasshound.ui.web.loop_tab import LoopDiagram, LoopView
+from glasshound.ui.web.recovery import Activity, RetryOffer
 from glasshound.ui.web.session_list import session_news
 from glasshound.ui.web.sidebar import ActiveSettings, SidebarOverrides
 
@@ -135,7 +136,10 @@ class LivePage:
         self.diagram = LoopDiagram(lang, self.patches)
         self._settings = ActiveSettings(journal, session)
         marks = HistoryMarks(self.chat, self.loop)
-        self.reader = SessionReader(journal, self.loop, self.chat, marks, self.diagram, self._settings, self)
+        self.retry, self.activity = RetryOffer(self.chat), Activity(journal, session, lang, self.patches)
+        self.reader = SessionReader(
+            journal, self.loop, self.chat, marks, self.retry, self.activity, self.diagram, self._settings, self
+        )
         self.tabs_changed_at = 0  # the seq of the last event that changed the other tabs
         self.sent_turn: SidebarOverrides | None = None  # as in the latest message
 
@@ -185,6 +189,7 @@ async def stream(session: str, after: int, lang: Lang, closed: asyncio.Event) ->
             for _ in live.reader.read():
                 yield live.message(state := live.state, live.patches.take())
                 await asyncio.sleep(0)
+            live.activity.refresh()
             patches = live.patches.take()
             if time.monotonic() - listed >= LIST_SECONDS:
                 listed = time.monotonic()

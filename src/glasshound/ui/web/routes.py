@@ -1,6 +1,7 @@
 """The web application: the main page, its event stream, and the routes that act."""
 
 import asyncio
+import json
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -23,12 +24,15 @@ from glasshound.engine.session import MAX_PROMPT
 from glasshound.extensions.extensions import Extensions
 from glasshound.journal.store import Journal, SessionInfo
 from glasshound.models.catalog import Catalog
-from glasshound.ui.commands import slash
+from glasshound.ui.commands import slash, user_shell
+from glasshound.ui.commands.path_completion import PathCompleter
 from glasshound.ui.commands.registry import SLASH_COMMANDS
+from glasshound.ui.web import prompt_box
 from glasshound.ui.web.explain_tab import compare_page
 from glasshound.ui.web.forks import ForkSubmission, fork_options
 from glasshound.ui.web.frontend import WebReply
 from glasshound.ui.web.live import LivePage, stream
+from glasshound.ui.web.recovery import remedy_for
 from glasshound.ui.web.session_list import delete_session, rename_session
 from glasshound.ui.web.sidebar import EXAMPLES, options_for, sidebar_state
 from glasshound.ui.web.templating import templates
@@ -73,6 +77,7 @@ class WebApp:
         self.options, self.lang = options, lang
         self.turns = TurnRunner(options)
         self._closed = asyncio.Event()
+        self._paths = PathCompleter()
         routes = [
             Route("/", self.page),
             Route("/s/{session}", self.page),
@@ -84,6 +89,8 @@ class WebApp:
             Route("/sidebar", self.sidebar, methods=["POST"]),
             Route("/uploads", self.upload, methods=["POST"]),
             Route("/turns", self.submit, methods=["POST"]),
+            Route("/history", lambda _: _json(prompt_box.history())),
+            Route("/completions", self.complete, methods=["POST"]),
             Route("/dialogs", self.answer, methods=["POST"]),
             Route("/forks", self.fork, methods=["POST"]),
             Route("/tasks/{task}", self.task, methods=["GET", "POST"]),
@@ -164,12 +171,21 @@ class WebApp:
 
     async def submit(self, request: Request) -> Response:
         prompt = await _body(request, Submission)
-        if not (prompt.steers and prompt.session) or slash.parse(prompt.text):
-            return _json(await self.turns.submit(prompt, self.language(request)))
-        if prompt.uploads:
+        if not (prompt.steers and prompt.session) or slash.parse(prompt.text) or user_shell.parse(prompt.text):
+            reply = await self.turns.submit(prompt, self.language(request))
+        elif prompt.uploads:
             raise GlasshoundError("page.files_must_wait")
-        _send_command(CommandRequest(prompt.session, Steer(prompt.text)))
-        return _json(WebReply(steered=True))
+        else:
+            _send_command(CommandRequest(prompt.session, Steer(prompt.text)))
+            reply = WebReply(steered=True)
+        if prompt.typed and not reply.unsent:
+            await asyncio.to_thread(prompt_box.remember, prompt.text)
+        return _json(reply)
+
+    async def complete(self, request: Request) -> Response:
+        prompt = await _body(request, Submission)
+        folder = options_for(self.options, prompt.session, prompt.chosen).folder_for(_session_info(prompt.session))
+        return _json(await self._paths.complete(prompt.text, folder) or [])
 
     async def answer(self, request: Request) -> Response:
         given = await _body(request, DialogSubmission)
@@ -198,7 +214,8 @@ class WebApp:
         lang, status = self.language(request), HTTP_STATUS.get(error.code, 400)
         if request.headers.get("sec-fetch-mode") == "navigate":
             return HTMLResponse(templates(lang).get_template("lost.html").render(cause=error.worded(lang)), status)
-        return PlainTextResponse(error.worded(lang), status)
+        remedy = {"Glasshound-Remedy": json.dumps(remedy_for(error.code, lang))}
+        return PlainTextResponse(error.worded(lang), status, remedy)
 
 
 def _preferred_language(accepted: str) -> str | None:
@@ -218,6 +235,8 @@ def _sidebar_choices(info: SessionInfo | None) -> dict[str, Any]:
 def _send_command(request: CommandRequest) -> None:
     if isinstance(request.command, Steer) and len(request.command.text) > MAX_PROMPT:
         raise GlasshoundError("turn.prompt_too_long", limit=MAX_PROMPT)
+    if isinstance(request.command, Steer):  # it waits in the journal until a turn reads it
+        request.command.text = prompt_box.masked(request.command.text)
     with Journal() as journal:
         journal.send_command(journal.find(request.session).session, request.command)
 

@@ -27,6 +27,7 @@ from glasshound.models.local.notes import help_for
 from glasshound.tools.run_python import can_draw
 from glasshound.ui.commands import custom, registry
 from glasshound.ui.commands.settings import value_of
+from glasshound.ui.web.recovery import Remedy, remedy_for
 
 
 class Example(NamedTuple):
@@ -99,6 +100,7 @@ class SidebarState(Struct):
     examples: Collection[str] = ()
     commands: list[tuple[str, str, str]] = []  # the name, its arguments and its description
     problem: str = ""
+    remedy: Remedy | None = None
 
 
 def options_for(base: SessionOptions, session: str | None, chosen: SidebarOverrides) -> SessionOptions:
@@ -133,7 +135,7 @@ def sidebar_state(options: SessionOptions, backend: str, info: SessionInfo | Non
             if lost := options.lost_folder(journal, info):
                 state.folder, state.problem = "", lost.worded(lang)
     except GlasshoundError as error:
-        state.problem = error.worded(lang)
+        state.problem, state.remedy = error.worded(lang), remedy_for(error.code, lang)
     return state
 
 

@@ -28,6 +28,7 @@ from glasshound.ui.render.events import (
     call_line,
     collapse_padding,
     command_rows,
+    failure_excerpt,
     format_time,
     printable,
     progress_line,
@@ -69,7 +70,7 @@ def templates(lang: Lang) -> Environment:
     filters = (markdown, heat, percent, duration, pretty, diff_lines, size, number, figure, dollars, basename)
     for function in (*filters, call_line, command_rows, progress_line, signed, collapse_padding, format_time):
         environment.filters[function.__name__] = function
-    environment.filters.update(approval_question=approval_question)
+    environment.filters.update(approval_question=approval_question, failure_excerpt=failure_excerpt)
     return preloaded(environment)
 
 

@@ -15,12 +15,13 @@ from glasshound.core.i18n import Lang
 from glasshound.core.key_commands import around_key_command
 from glasshound.core.turn_commands import Stop
 from glasshound.engine.attachments import mentioned_files
-from glasshound.engine.options import SessionOptions, typed_part
+from glasshound.engine.options import Handover, SessionOptions, typed_part
 from glasshound.engine.session import Session
-from glasshound.ui.commands import setup, slash
+from glasshound.ui.commands import model_setup, setup, slash, user_shell
 from glasshound.ui.commands.registry import is_reserved
 from glasshound.ui.render.events import describe_event, printable
 from glasshound.ui.web.frontend import WebFrontend, WebReply
+from glasshound.ui.web.prompt_box import WebCommand
 from glasshound.ui.web.sidebar import SidebarOverrides, on_backend, options_for
 from glasshound.ui.web.uploads import UploadStore
 
@@ -34,6 +35,7 @@ class Submission(Struct):
     uploads: list[str] = []
     steers: bool = False  # a turn is running, and text that is not a command steers it
     task: str = ""  # the browser's id for this work, to poll or stop it
+    typed: bool = False  # else a button sent it, and it is left out of the history
 
 
 class TurnRunner:
@@ -173,23 +175,27 @@ class TurnRunner:
             await asyncio.gather(*(one.close() for one in evicted))
 
     async def _handle(self, frontend: WebFrontend, prompt: Submission) -> None:
-        session = frontend.session
-        if command := slash.parse(prompt.text, session):
-            before, model = SidebarOverrides.of(session), session.model_name
-            await slash.run(frontend, *command)
-            if frontend.reply.forked:
-                return
-            if overrides := frontend.reply.chosen:  # for a new session
-                overrides.backend = prompt.chosen.backend
-                return
-            frontend.reply.chosen = prompt.chosen.with_changes(before, SidebarOverrides.of(session))
-            if session.model_name != model and session.recorder.conversation.turn:  # or it would keep the old one
-                frontend.reply.chosen.model = session.model_name or ""
+        if command := slash.parse(prompt.text, frontend.session):
+            await _run_command(frontend, prompt.chosen, *command)
+        elif line := user_shell.parse(prompt.text):
+            frontend.session.config.require_folder()
+            await WebCommand(frontend, line, self.uploads).run()
         else:
             frontend.send(prompt.text)
-        if not frontend.prompt:
-            return
-        text, plan, handover = frontend.prompt
+        try:
+            if frontend.prompt:
+                await self._run_prompt(frontend, prompt, *frontend.prompt)
+        except GlasshoundError as error:
+            if error.code != "turn.no_model":
+                raise
+            frontend.runs_turn, frontend.reply.unsent = False, True
+            await _run_command(frontend, prompt.chosen, "model", model_setup.ADD)
+            frontend.show_message("recovery.send_now")
+
+    async def _run_prompt(
+        self, frontend: WebFrontend, prompt: Submission, text: str, plan: bool, handover: Handover | None
+    ) -> None:
+        session = frontend.session
         if (name := session.model_name) and not session.turn:
             renamed = on_backend(name, prompt.chosen.backend, session.models.catalog, session.settings)
             if renamed != name:
@@ -197,4 +203,21 @@ class TurnRunner:
         frontend.reply.first_run = setup.show_if_new(frontend, is_reserved)
         uploaded = self.uploads.files(prompt.uploads, session.journal.spill(session.id))
         mentioned = mentioned_files(typed_part(text, handover), session.tool_context)
+        handover = handover or Handover()
+        handover = replace(handover, attached=(*self.uploads.sections(prompt.uploads), *handover.attached))
         await session.run(text, [*uploaded, *mentioned], plan, handover)
+
+
+async def _run_command(frontend: WebFrontend, chosen: SidebarOverrides, name: str, argument: str) -> None:
+    """Run a slash command, and tell the sidebar what it changed."""
+    session = frontend.session
+    before, model = SidebarOverrides.of(session), session.model_name
+    await slash.run(frontend, name, argument)
+    if frontend.reply.forked:
+        return
+    if overrides := frontend.reply.chosen:  # for a new session
+        overrides.backend = chosen.backend
+        return
+    frontend.reply.chosen = chosen.with_changes(before, SidebarOverrides.of(session))
+    if session.model_name != model and session.recorder.conversation.turn:  # or it would keep the old one
+        frontend.reply.chosen.model = session.model_name or ""

@@ -1,4 +1,4 @@
-"""Uploaded files, held in a temporary folder until their prompt is sent."""
+"""Uploaded files and the output of `!command`, held until their prompt is sent."""
 
 import secrets
 import shutil
@@ -8,7 +8,7 @@ from pathlib import Path
 from unicodedata import category
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.messages import media_kind
+from glasshound.core.messages import PromptSection, media_kind
 
 MAX_UPLOAD = 50_000_000  # bytes
 MAX_FILES = 20  # with one prompt
@@ -18,6 +18,7 @@ class UploadStore:
     def __init__(self) -> None:
         self._folder: tempfile.TemporaryDirectory[str] | None = None  # made for the first file
         self._waiting: dict[str, Path] = {}
+        self._sections: dict[str, PromptSection] = {}
 
     async def receive(self, name: str, chunks: AsyncIterable[bytes]) -> str:
         """Store a file, and return the id by which a prompt refers to it."""
@@ -36,16 +37,25 @@ class UploadStore:
         self._waiting[id] = file
         return id
 
+    def keep(self, section: PromptSection) -> str:
+        self._sections[id := secrets.token_hex(8)] = section
+        return id
+
+    def sections(self, ids: Sequence[str]) -> list[PromptSection]:
+        return [self._sections[id] for id in ids if id in self._sections]
+
     def files(self, ids: Sequence[str], readable: Path) -> list[Path]:
         """Media go into the journal. The model gets any other file by path, so it is copied to `readable`."""
         if len(ids) > MAX_FILES:
             raise GlasshoundError("page.too_many_files", limit=MAX_FILES)
-        if not all(id in self._waiting for id in ids):
+        if not all(id in self._waiting or id in self._sections for id in ids):
             raise GlasshoundError("page.no_upload")
-        files = [self._waiting[id] for id in ids]
+        files = [self._waiting[id] for id in ids if id in self._waiting]
         return [file if media_kind(file) else _copied(file, readable) for file in files]
 
     def forget(self, ids: Sequence[str]) -> None:
+        for id in ids:
+            self._sections.pop(id, None)
         for id in set(ids) & self._waiting.keys():
             shutil.rmtree(self._waiting.pop(id).parent, ignore_errors=True)
 

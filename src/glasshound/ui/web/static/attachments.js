@@ -1,39 +1,59 @@
-// Files for the next prompt: picked, dropped, pasted, recorded, or an example's. They are uploaded as it is sent.
+// Files for the next prompt: picked, dropped, pasted, recorded, or an example's.
+// Each is uploaded at once, so that a reload has only its id and its name to keep.
 
-import { attempt, byId, showError, fetchText } from "./shared.js";
+import { attempt, byId, showError, fetchText, session } from "./shared.js";
 
 const box = byId("box");
 const RATE = 16000; // samples a second, which speech models take
-const chips = new Map(); // each chip's file, and its upload id once it has one
+const key = `attached:${session}`;
+const chips = new Map(); // each chip's upload, which gives its id
 
 export const hasFiles = () => chips.size > 0;
 
-export function attach(file) {
-  if (file.size > box.dataset.maxBytes) return showError(new Error(box.dataset.tooLarge.replace("{name}", () => file.name)));
+function store() {
+  const stored = [...chips.keys()].filter(({ dataset }) => dataset.id);
+  sessionStorage.setItem(key, JSON.stringify(stored.map((chip) => [chip.dataset.id, chip.firstElementChild.textContent])));
+}
+
+/** Show what the server holds under this id, or will once the promise is kept. */
+export function addChip(id, name) {
   const chip = byId("chip").content.firstElementChild.cloneNode(true);
-  chip.firstElementChild.textContent = file.name;
+  chip.firstElementChild.textContent = name;
   chip.lastElementChild.onclick = () => {
     detach(chip);
     byId("text").focus();
   };
-  chips.set(chip, { file });
+  chips.set(chip, id);
   byId("attached").append(chip);
+  Promise.resolve(id).then(
+    (known) => {
+      chip.dataset.id = known;
+      store();
+    },
+    (error) => {
+      detach(chip);
+      showError(error);
+    },
+  );
+  return chip;
 }
 
-function detach(chip) {
+export function attach(file) {
+  if (file.size > box.dataset.maxBytes) return showError(new Error(box.dataset.tooLarge.replace("{name}", () => file.name)));
+  const query = new URLSearchParams({ name: file.name });
+  return addChip(fetchText(`/uploads?${query}`, { method: "POST", body: file }).then(JSON.parse), file.name);
+}
+
+export function detach(chip) {
   chips.delete(chip);
-  chip.remove();
+  chip?.remove();
+  store();
 }
 
-export const detachAll = () => [...chips.keys()].forEach(detach);
+export const detachSent = (ids) => [...chips.keys()].filter(({ dataset }) => ids.includes(dataset.id)).forEach(detach);
+export const uploaded = () => Promise.all(chips.values());
 
-export async function uploaded() {
-  for (const one of chips.values()) {
-    const query = new URLSearchParams({ name: one.file.name });
-    one.id ??= JSON.parse(await fetchText(`/uploads?${query}`, { method: "POST", body: one.file }));
-  }
-  return [...chips.values()].map(({ id }) => id);
-}
+for (const [id, name] of JSON.parse(sessionStorage.getItem(key)) ?? []) addChip(id, name);
 
 function take(event, files) {
   if (!files.length) return;

@@ -1,7 +1,8 @@
-// Sends what the user does: prompts, commands, steering, decisions and answers.
+// Sends what the user does: prompts, commands and steering.
 
-import { attach, detachAll, hasFiles, uploaded } from "./attachments.js";
+import { addChip, attach, detach, detachSent, hasFiles, uploaded } from "./attachments.js";
 import { handleCompletionKey, suggest } from "./completions.js";
+import { forgetRecall, handleHistoryKey } from "./history.js";
 import { go, toEnd } from "./panes.js";
 import { attempt, body, byId, isRunning, post, session, sendCommand, token } from "./shared.js";
 import { storeChoices, choose, chosen } from "./sidebar.js";
@@ -12,8 +13,8 @@ let draft = `draft:${session}`;
 const unread = []; // steering that the journal does not show yet
 let entered = ""; // the latest command
 let read = 0; // steering messages that the journal has shown since the page opened
-
-const callOf = (form) => form.closest("[data-call]").dataset.call;
+let offered = []; // the ids of the attachments that went with the latest request
+let example = {}; // the text and the chip that an example put in the box
 
 export const senders = {
   async prompt() {
@@ -21,24 +22,13 @@ export const senders = {
     if (!typed.trim() && !hasFiles()) return;
     byId("answered").hidden = true;
     const before = read;
-    const reply = await enter(typed, { steers: isRunning(), uploads: await uploaded() });
+    const reply = await enter(typed, { typed: true, steers: isRunning(), uploads: await uploaded() });
     if (reply.steered && read - before <= unread.length) unread.push(typed);
-    showUnread(0);
-    text.value = text.value.replace(typed, "");
+    settleSteering(0);
+    if (!reply.unsent) text.value = text.value.replace(typed, "");
+    forgetRecall();
     suggest();
     applyReply(reply);
-  },
-  decide: (form, choice) =>
-    sendCommand("decide", {
-      call_id: callOf(form),
-      allow: choice !== "reject",
-      always: choice === "always",
-      reason: form.elements.reason?.value,
-    }),
-  answer(form, choice) {
-    const given = (set) => [...set.querySelectorAll(":checked, [type=text]")].map((input) => input.value.trim());
-    const answers = [...form.querySelectorAll("fieldset")].map((set) => given(set).filter(Boolean));
-    return sendCommand("answer", { call_id: callOf(form), answers: choice === "decline" ? null : answers });
   },
   async dialog(form, choice) {
     const answer = choice === "cancel" ? null : new FormData(form).getAll("answer");
@@ -51,8 +41,9 @@ export const senders = {
 
 function enter(typed, more) {
   const task = crypto.randomUUID();
+  offered = more?.uploads ?? [];
   const request = post("/turns", { text: typed, session: session || null, chosen, task, ...more });
-  const name = typed.match(/^\s*(\/[\w-]+(?: \d+)?)(?:\s|$)/)?.[1]; // the rest may be an API key
+  const name = typed.match(/^\s*(\/[\w-]+(?: \d+)?(?=\s|$)|!)/)?.[1]; // the rest may be an API key
   return withProgress(task, name ? (entered = name) : "", request);
 }
 
@@ -64,16 +55,21 @@ export async function command(typed) {
 
 export const postAndApply = async (path, content) => applyReply(await post(path, content));
 
-/** Steering that a turn ended without reading goes back to the box. */
-export function showUnread(arrived) {
+export function addToDraft(more) {
+  text.value = [text.value.trimEnd(), more].filter(Boolean).join("\n");
+}
+
+/** Steering that came too late for its turn goes back to the box. That of a killed turn stays queued in the journal. */
+export function settleSteering(arrived) {
   read += arrived;
   unread.splice(0, arrived);
-  if (!isRunning() && unread.length) text.value = [...unread.splice(0), text.value].join("\n").trim();
-  byId("unread").hidden = !unread.length;
+  if (body.dataset.state === "idle") unread.splice(0).forEach(addToDraft);
+  if (body.dataset.state === "dead") unread.length = 0;
 }
 
 function applyReply(reply, echo) {
   if (reply.chosen && !reply.forked && reply.session !== "") choose(reply.chosen);
+  if (reply.attached) addChip(...reply.attached);
   if (reply.copy) navigator.clipboard.writeText(reply.copy);
   if (reply.said) {
     byId("said").innerHTML = reply.said;
@@ -92,7 +88,7 @@ function applyReply(reply, echo) {
     return location.assign(`/s/${reply.session}${byId("chat-tab").ariaSelected === "true" ? "" : "#loop"}`);
   }
   if (reply.started) {
-    detachAll();
+    detachSent(offered);
     ["chat", "loop"].forEach(toEnd);
   }
   if (reply.session === undefined || reply.session === session) return;
@@ -130,7 +126,7 @@ byId("dismiss").onclick = () => {
 text.onkeydown = (event) => {
   // The Enter that ends a composition belongs to the input method. In Safari only the key code shows this.
   if (event.isComposing || event.keyCode === 229) return;
-  if (handleCompletionKey(event)) event.preventDefault();
+  if (handleCompletionKey(event) || handleHistoryKey(event)) event.preventDefault();
   else if (event.key === "Escape") byId("answered").hidden = true;
   else if (event.key === "Enter" && !event.shiftKey) {
     event.preventDefault();
@@ -138,19 +134,25 @@ text.onkeydown = (event) => {
   }
 };
 
-for (const example of body.querySelectorAll("[data-example]")) {
-  const { prompt, file } = example.dataset;
-  example.onclick = () =>
-    attempt(example, async () => {
-      detachAll();
-      if (file) attach(new File([await (await fetch(`/static/samples/${file}`)).blob()], file));
-      text.value = prompt;
+// An example takes the place of an earlier one that is unchanged. It follows anything that the user wrote.
+for (const button of body.querySelectorAll("[data-example]")) {
+  const { prompt, file } = button.dataset;
+  button.onclick = () =>
+    attempt(button, async () => {
+      const sample = file && new File([await (await fetch(`/static/samples/${file}`)).blob()], file);
+      if (text.value === example.after) {
+        text.value = example.before;
+        detach(example.chip);
+      }
+      const before = text.value;
+      addToDraft(prompt);
+      example = { before, after: text.value, chip: sample ? attach(sample) : null };
       text.focus();
     });
 }
 
 addEventListener("pagehide", () => {
-  sessionStorage.setItem(draft, text.value);
+  sessionStorage.setItem(draft, text.value.replace(/^(\s*\/(?:login|mcp\s+add\s+\S+))\s.*/is, "$1")); // the rest may be an API key
   const asking = dialog.querySelector("form")?.dataset.dialog; // its command holds the session
   if (asking) navigator.sendBeacon(`/dialogs?token=${token}`, JSON.stringify({ dialog: asking, answer: null }));
 });

@@ -1,6 +1,8 @@
 // The server renders everything. This follows its event stream and applies the patches.
 
-import { showUnread } from "./composer.js";
+import { keepAnswers } from "./answers.js";
+import { tick } from "./clocks.js";
+import { settleSteering } from "./composer.js";
 import { onInserted, route, viewsChanged } from "./panes.js";
 import { body, byId, keepingFocus, retitle, session, token } from "./shared.js";
 import { choose, chosen, showTurn } from "./sidebar.js";
@@ -26,7 +28,9 @@ function follow() {
     body.dataset.after = lastEventId;
     showTurn(turn);
     if (body.dataset.state !== state) setState(state);
-    showUnread(steered.length);
+    settleSteering(steered.length);
+    keepAnswers();
+    tick();
     viewsChanged(views);
   };
 }

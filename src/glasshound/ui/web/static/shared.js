@@ -9,7 +9,7 @@ export async function fetchText(path, options) {
   const response = await fetch(path, { ...options, headers: { Authorization: `Bearer ${token}` } }).catch(() => {
     throw new Error(byId("offline").textContent);
   });
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw Object.assign(new Error(await response.text()), { remedy: JSON.parse(response.headers.get("Glasshound-Remedy")) });
   return response.text();
 }
 
@@ -18,9 +18,12 @@ export const post = async (path, content) => JSON.parse(await fetchText(path, { 
 /** Send a command to the running turn, whichever process runs it. */
 export const sendCommand = (type, fields) => post("/commands", { session, command: { type, ...fields } });
 
-export function showError({ message }) {
+/** `remedy` is the label and the command of a button that may mend the error. */
+export function showError({ message, remedy }) {
   const known = body.dataset.state === "offline" && message === byId("offline").textContent;
   byId("problem").textContent = known ? "" : message;
+  byId("remedy").hidden = !remedy;
+  if (remedy) [byId("remedy").textContent, byId("remedy").dataset.command] = remedy;
 }
 
 export function retitle(title = body.querySelector("h1").textContent) {
@@ -32,7 +35,7 @@ export function retitle(title = body.querySelector("h1").textContent) {
 export async function attempt(element, work) {
   if (element.ariaBusy) return;
   element.ariaBusy = "true";
-  byId("problem").textContent = "";
+  showError({ message: "" });
   try {
     await work();
   } catch (error) {

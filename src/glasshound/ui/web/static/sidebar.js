@@ -57,7 +57,7 @@ const show = latestOnly((known) => {
   form.classList.toggle("is-local", known.local);
   byId("record").hidden = !(known.reads.includes("audio") && navigator.mediaDevices);
   byId("no-model")?.toggleAttribute("hidden", Boolean(values.model));
-  if (problem || byId("problem").textContent === lastProblem) byId("problem").textContent = lastProblem = problem;
+  if (problem || byId("problem").textContent === lastProblem) showError({ message: (lastProblem = problem), remedy: known.remedy });
   for (const example of document.querySelectorAll("[data-example]")) example.hidden = !known.examples.includes(example.dataset.example);
   for (const note of form.querySelectorAll(".help")) {
     note.textContent = help[note.id.replace(/-help$/, "")] ?? "";

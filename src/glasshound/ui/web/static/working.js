@@ -1,5 +1,6 @@
 // The progress and the Stop button of a slow command.
 
+import { now, tick } from "./clocks.js";
 import { attempt, byId, fetchText, post, session } from "./shared.js";
 
 const POLL = 400; // milliseconds
@@ -9,6 +10,7 @@ const key = `working:${session}`;
 /** Show a task's progress until `request` is answered. A prompt has no `text`, and shows only if it has progress. */
 export async function withProgress(task, text, request) {
   let over = false;
+  const since = now();
   const isTaken = () => !box.hidden && box.dataset.task !== task; // by a command that this one waits for
   async function look() {
     const html = await fetchText(`/tasks/${task}`).catch(() => "");
@@ -18,6 +20,8 @@ export async function withProgress(task, text, request) {
       box.hidden = false;
       box.dataset.task = task;
       box.querySelector("code").textContent = text;
+      box.querySelector(".clock").dataset.since = since;
+      tick();
     }
   }
   const looking = setInterval(look, POLL);
