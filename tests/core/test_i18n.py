@@ -45,7 +45,38 @@ def fields(text):
 
 def test_every_message_has_both_languages_with_the_same_fields():
     for code, entry in ENTRIES.items():
-        assert set(entry) == {"en", "zh"} and fields(entry["en"]) == fields(entry["zh"]), code
+        assert entry.keys() - {"web"} == {"en", "zh"} and fields(entry["en"]) == fields(entry["zh"]), code
+        if web := entry.get("web"):
+            assert set(web) == {"en", "zh"} and fields(web["en"]) == fields(web["zh"]) <= fields(entry["en"]), code
+
+
+TERMINAL_ADVICE = re.compile(r"\bEsc\b|\b(Ctrl|Alt)-|(?<![\w-])--?[a-z]|`glasshound\b", re.ASCII)
+# Each is a whole file or one message.
+NOT_IN_THE_WEB_UI = {
+    *("acp", "batch", "cli", "code_puppy", "guide", "help", "serve", "store", "terminal", "usage"),
+    *("expand.earlier", "export.imported", "export.not_an_export", "export.unreadable", "journal.none_here"),
+    *("page.no_port", "watch.no_command", "watch.recorded", "why.needs_yes", "commands.keys"),
+}
+RIGHT_IN_THE_WEB_UI = {
+    # About the server or the browser.
+    *("page.leave", "page.no_token", "page.offline", "page.paste", "page.wrong_host", "page.wrong_origin"),
+    # About the flags of a slash command.
+    *("fork.call_without_result", "fork.text_without_token", "rewind.redo_whole"),
+    *("why.bad_flags", "why.bad_samples", "why.bad_sources", "why.more_sources"),
+    # About the flags of another program.
+    *("browser.no_chromium", "browser.not_installed", "models.truncated", "pi", "turn.stray_call", "vllm"),
+    # The model reads these.
+    *("calls.not_reading", "jobs.withheld", "lsp.untrusted", "patching.no_files", "tools.not_in_encoding"),
+}
+
+
+def test_the_web_ui_gives_no_advice_for_the_terminal():
+    """A message that names a key, a flag or a subcommand needs a `web` wording, or a place in a set above."""
+    excused = NOT_IN_THE_WEB_UI | RIGHT_IN_THE_WEB_UI
+    shown = {code: entry.get("web", entry) for code, entry in ENTRIES.items()}
+    advising = {code for code, wording in shown.items() if TERMINAL_ADVICE.search(f"{wording['en']} {wording['zh']}")}
+    assert not {code for code in advising if not {code, code.partition(".")[0]} & excused}
+    assert not {code for code in excused if "." in code} - advising, "no longer needs an excuse"
 
 
 def test_every_code_that_is_spelt_out_has_a_message():

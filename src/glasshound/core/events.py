@@ -430,7 +430,7 @@ class ResultsCleared(Event, tag="results_cleared"):
 class HistoryEdit(Event, tag="history_edit"):
     """The user hid exchanges from the model. The journal keeps them."""
 
-    action: Literal["pop", "truncate", "prune"]
+    action: Literal["pop", "truncate", "prune", "restart"]  # "restart": a watched program began a new conversation
     hidden: tuple[int, ...]
     turns: int | None = None  # how many, if the user counted in turns
 

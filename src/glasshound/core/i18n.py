@@ -1,6 +1,7 @@
 """English and Traditional Chinese. A message code such as `tools.no_file` names an entry in `locales/tools.toml`."""
 
 import tomllib
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -9,10 +10,12 @@ from msgspec import Struct
 
 Lang = Literal["en", "zh-TW"]
 LOCALES = Path(__file__).with_name("locales")
+# True while the web UI answers a request. A message whose advice is for the terminal then gives its `web` wording.
+in_web_ui = ContextVar("in_web_ui", default=False)
 
 
 @cache
-def _area(name: str) -> dict[str, dict[str, str]]:
+def _area(name: str) -> dict[str, dict[str, Any]]:
     file = LOCALES / f"{name}.toml"
     return tomllib.loads(file.read_text("utf-8")) if file.exists() else {}
 
@@ -24,7 +27,8 @@ def translate(code: str, lang: Lang = "en", /, *, where: str = "", **data: Any) 
     """
     area, _, key = code.partition(".")
     if entry := _area(area).get(key):
-        message = (f"{where}: " if where else "") + entry[lang[:2]].format_map(data)
+        wording: dict[str, str] = entry.get("web", entry) if in_web_ui.get() else entry
+        message = (f"{where}: " if where else "") + wording[lang[:2]].format_map(data)
         log = data.get("crash_log")
         return translate("core.crash_logged", lang, message=message, path=log) if log else message
     return f"{code} {data}"  # a journal may hold codes from another release

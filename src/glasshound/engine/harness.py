@@ -40,6 +40,11 @@ def choose_harness(requested: str | None, past: SessionInfo | None) -> str:
     return requested or (past.harness if past and past.harness in HARNESSES else "native")
 
 
+def resumable(past: SessionInfo | None) -> SessionInfo | None:
+    """Return the session if its agent and model can be used again. A watched program's are not Glasshound's."""
+    return None if past and past.harness == "watch" else past
+
+
 async def run_harness(turn: Turn) -> StopReason:
     reason: StopReason = "error"
     failure: Exception | None = None

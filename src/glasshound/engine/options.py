@@ -25,6 +25,7 @@ TASK_PREFIX = "glasshound-task-"  # of the temporary folder in which a batch run
 @dataclass(frozen=True)
 class SessionOptions:
     folder: Path | None = None  # by default a resumed session's own, or else the working folder
+    gone_folder: Path | None = None  # one that the user chose earlier, and that is no longer there
     resume: str | None = None  # the id or name of a session or a checkpoint
     latest: bool = False  # resume the folder's latest session
     model: str | None = None
@@ -78,6 +79,8 @@ class SessionOptions:
 
     def lost_folder(self, journal: Journal, past: SessionInfo | None) -> LocalizedMessage | None:
         """Return why no turn can run until the user chooses a folder for the session, if that is so."""
+        if self.gone_folder and not self.folder:
+            return LocalizedMessage("resuming.folder_gone", {"path": str(self.gone_folder)})
         if self.folder or not past:
             return None
         if past.folder:

@@ -6,7 +6,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.settings import Settings, load_settings, normalize_key
-from glasshound.engine.harness import choose_harness, get_harness
+from glasshound.engine.harness import choose_harness, get_harness, resumable
 from glasshound.engine.open_models import OpenModels
 from glasshound.engine.options import SessionOptions, existing_folder
 from glasshound.extensions.agents.agent import Agent
@@ -43,7 +43,7 @@ class SessionConfig:
 
     def choose_agent_and_model(self, past: SessionInfo | None) -> None:
         """Each comes from the options, or else from the resumed session, or else from the settings."""
-        options = self.options
+        options, past = self.options, resumable(past)
         self.harness = choose_harness(options.harness, past)
         name = options.agent or (past.agent if past else None)
         if not name and options.preferred_agent and options.preferred_agent in self._extensions.agents():

@@ -40,6 +40,7 @@ class ForkRequest:
     token_id: int | None = None  # or the id of one of its candidates
     reload: bool = False  # rebuild the system prompt from the current files
     worktree: Path | None = None  # a name, or a path outside the project
+    moved_to: Path | None = None  # the session's folder today, which is used if the turn's is gone
 
 
 def fork(options: SessionOptions, session: str, request: ForkRequest) -> SessionOptions:
@@ -60,6 +61,8 @@ def fork(options: SessionOptions, session: str, request: ForkRequest) -> Session
         options = replace(options, constraints=inherited_constraints(start, options.constraints))
         options.check()
         folder = options.folder or Path(start.folder)
+        if not (folder.is_dir() or request.worktree):
+            folder = request.moved_to or folder
         if not (folder.is_dir() or request.worktree):
             raise GlasshoundError("fork.folder_gone", path=folder)
         prefix = _prefix(journal, ancestor, state, request, model)

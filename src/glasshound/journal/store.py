@@ -19,7 +19,7 @@ import msgspec
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import STREAMED, TYPES, AnyEvent, Event, Fork, Notice, Rewind, RunEnd, RunStart
 from glasshound.core.i18n import well_formed
-from glasshound.core.turn_commands import Decide, Steer, TurnCommand
+from glasshound.core.turn_commands import Decide, Steer, Stop, TurnCommand
 from glasshound.journal import disk_space, locks
 from glasshound.journal.database import JournalFailure as JournalFailure
 from glasshound.journal.database import JournalFile
@@ -373,6 +373,9 @@ class Journal(JournalFile):
             session = parent
         if not self.is_owned(session):
             raise GlasshoundError("journal.not_running", session=session)
+        only_recorded = "SELECT 1 FROM sessions WHERE session = ? AND harness IN ('watch', 'client')"
+        if not isinstance(command, Stop) and self._query(only_recorded, [session]):
+            raise GlasshoundError("journal.only_recorded")
         self._query("INSERT INTO commands (session, data) VALUES (?, ?)", [session, msgspec.json.encode(command)])
 
     def take_commands(self, session: str, keep_steering: bool = False) -> list[TurnCommand]:

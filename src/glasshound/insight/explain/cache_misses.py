@@ -10,7 +10,7 @@ from glasshound.core.messages import Json
 from glasshound.insight.explain.token_shares import instruction_texts
 
 _FromEvents = Literal["harness", "model", "instructions", "compaction", "history_edit", "rewind", "fork", "media"]
-BreakKind = Literal[_FromEvents, "plugin", "thinking", "template", "setting", "request", "expired"]
+BreakKind = Literal[_FromEvents, "restart", "plugin", "thinking", "template", "setting", "request", "expired"]
 # A request's fields in every protocol, in the order in which a provider's cache reads them.
 _HEAD = ("model", "tools", "system", "instructions", "systemInstruction")
 _SETTINGS = ("tool_choice", "thinking", "reasoning", "reasoning_effort")
@@ -89,6 +89,8 @@ class CacheTracker:
                 self._pending.append(Cause("compaction", "compaction"))
             case events.ResultsCleared():
                 self._pending.append(Cause("compaction", "clearing"))
+            case events.HistoryEdit(action="restart"):
+                self._pending.append(Cause("restart", ""))
             case events.HistoryEdit():
                 self._pending.append(Cause("history_edit", f"/{event.action}"))
 

@@ -124,7 +124,7 @@ class _Conversation(ClientSession):
         else:
             self.end_turn("user_stopped", error=error)
             if exchanges := self.recorder.conversation.exchanges:
-                self.recorder.publish(events.HistoryEdit("prune", tuple(one.seq for one in exchanges)), self.now)
+                self.recorder.publish(events.HistoryEdit("restart", tuple(one.seq for one in exchanges)), self.now)
             prompts = prompts or [request.last_prompt]
         if prompts:
             self.record_message(UserMessage("\n\n".join(prompts)))

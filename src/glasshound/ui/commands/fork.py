@@ -49,7 +49,8 @@ async def run_slash(frontend: Frontend, line: str) -> None:
     args.worktree = args.worktree and name_or_path(args.worktree, session.folder)
     settings = {**session.config.overrides, **dict(args.set_later or ())}
     options = replace(inherited_options(session), model=args.model, agent=args.agent, settings=settings)
-    await frontend.fork(fork(options, session.id, _request_from(args)))
+    request = replace(_request_from(args), moved_to=None if session.config.lost_folder else session.folder)
+    await frontend.fork(fork(options, session.id, request))
 
 
 def _request_from(args: Namespace) -> ForkRequest:

@@ -59,7 +59,7 @@ def settings_from(args: Namespace, warn: bool = True) -> Settings:
 def inherited_options(session: "Session") -> SessionOptions:
     """Return the options that the next session takes over from this one."""
     options = replace(session.config.options, folder=None, resume=None, latest=False, model=None, agent=None, fork=None)
-    return replace(options, settings=session.config.overrides, add_dirs=session.config.added)
+    return replace(options, gone_folder=None, settings=session.config.overrides, add_dirs=session.config.added)
 
 
 def save_and_apply(session: "Session", key: str, value: object) -> None:

@@ -6,8 +6,10 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from glasshound.core.events import RunStart
 from glasshound.core.files import expand_user
 from glasshound.insight.replay import replay
+from glasshound.journal.queries import events_of
 from glasshound.journal.store import Journal
 from glasshound.ui.commands.console import print_json, print_stderr
 from glasshound.ui.commands.flags import CliHandler, Flags
@@ -39,7 +41,9 @@ def _run_cli(args: Namespace) -> int:
 
 async def run_slash(frontend: Frontend, _: str) -> None:
     session = frontend.session
-    result = await replay(session.journal, session.id)
+    has_moved = not all(Path(start.folder).is_dir() for start in events_of(session.journal, session.id, RunStart))
+    folder = session.folder if has_moved and not session.config.lost_folder else None
+    result = await replay(session.journal, session.id, folder)
     for note in result.notes:
         frontend.show_message(note.code, **note.data)
     frontend.table([(result.headline(session.settings.lang),)])

@@ -158,6 +158,8 @@ def describe_event(event: events.Event, lang: Lang) -> str | None:
             return translate(f"jobs.{state}", lang, job=event.job, command=event.command, status=event.status)
         case events.JobChanges():
             return translate("jobs.changed_files", lang, job=event.job, count=len(event.changed))
+        case events.HistoryEdit(action="restart"):
+            return translate("watch.restarted", lang)
         case events.HistoryEdit() if event.turns:
             return translate("events.turns_hidden", lang, count=event.turns)
         case events.HistoryEdit():

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from glasshound.core.i18n import Lang, translate
+from glasshound.core.i18n import Lang, in_web_ui, translate
 from glasshound.core.local_server import foreign_header
 from glasshound.ui.web.signing import signature_of
 from glasshound.ui.web.templating import templates
@@ -49,6 +49,7 @@ class AuthMiddleware:
                 MutableHeaders(scope=message).update(HEADERS)
             await send(message)
 
+        in_web_ui.set(True)  # for this request's task, and the threads and tasks that it starts
         await self._responder(Request(scope))(scope, receive, send_with_headers)
 
     def _responder(self, request: Request) -> ASGIApp:

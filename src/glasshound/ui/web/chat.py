@@ -205,7 +205,7 @@ class HistoryMarks:
                 self._step = self._loop.cards[event.seq]
             case events.Parsed() if event.reply.strip() or event.calls:
                 self._turns.setdefault(event.turn, {})[event.seq] = self._step
-            case events.HistoryEdit():
+            case events.HistoryEdit() if event.action != "restart":
                 self._hidden.update(event.hidden)
                 self._mark()
             case events.Rewind():

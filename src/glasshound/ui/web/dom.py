@@ -7,7 +7,7 @@ from typing import Any, Literal
 from markupsafe import Markup
 
 from glasshound.core import events
-from glasshound.core.i18n import Lang
+from glasshound.core.i18n import Lang, translate
 from glasshound.ui.render.events import describe_event
 from glasshound.ui.web.templating import macros
 
@@ -83,6 +83,7 @@ class Dom:
     def __init__(self, lang: Lang, template: str, patches: Patches, suffix: str = "") -> None:
         self.lang, self.patches, self._suffix = lang, patches, suffix
         self._macros = macros(lang, template)
+        self._noted: tuple[str, dict[str, Any]] | None = None  # the last event, if it was a notice
 
     def make(self, macro: str, key: object, *data: Any) -> Element:
         """`key` must come from the event, so that every reader of a session gives an element the same id."""
@@ -101,6 +102,12 @@ class Dom:
         self.add(run.children[-1], macro, event.seq, event)
 
     def describe(self, event: events.Event) -> str | None:
+        """A watched program's failure is noted at once, so the retry or the error that follows does not repeat it."""
+        if isinstance(event, events.Retry | events.Error) and (event.code, event.data) == self._noted:
+            if isinstance(event, events.Error):
+                return None
+            return translate("watch.sent_again", self.lang, seconds=event.seconds, attempt=event.attempt)
+        self._noted = (event.code, event.data) if isinstance(event, events.Notice) else None
         return None if type(event) in _NOT_DESCRIBED else describe_event(event, self.lang)
 
     def change(self, element: Element, *data: Any) -> None:

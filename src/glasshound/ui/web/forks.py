@@ -68,7 +68,9 @@ def fork_options(form: ForkSubmission, base: SessionOptions) -> SessionOptions:
         if key == "sandbox" or normalize_key(key) not in settings_in(Scope.RUN)
     }
     settings |= dict(map(_setting, form.settings))
-    options = replace(current, model=form.model.strip() or None, agent=None, folder=None, settings=settings)
+    options = replace(
+        current, model=form.model.strip() or None, agent=None, folder=None, gone_folder=None, settings=settings
+    )
     worktree = name_or_path(form.worktree.strip(), Path(info.folder)) if form.worktree.strip() else None
     request = ForkRequest(
         step=form.step,
@@ -79,6 +81,7 @@ def fork_options(form: ForkSubmission, base: SessionOptions) -> SessionOptions:
         token_id=form.token_id,
         reload=form.reload,
         worktree=worktree,
+        moved_to=current.folder or (Path(info.folder) if info.folder else None),
     )
     return fork(options, info.session, request)
 

@@ -1,5 +1,6 @@
 """The sidebar: the user's choices for the next turn, what they lead to, and the running turn's settings."""
 
+import os
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -14,7 +15,7 @@ from glasshound.core.i18n import Lang, translate
 from glasshound.core.messages import MediaKind
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings, load_settings
-from glasshound.engine.harness import HARNESSES, choose_harness, get_harness
+from glasshound.engine.harness import HARNESSES, choose_harness, get_harness, resumable
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import Session
 from glasshound.extensions.extensions import Extensions
@@ -106,6 +107,8 @@ class SidebarState(Struct):
 def options_for(base: SessionOptions, session: str | None, chosen: SidebarOverrides) -> SessionOptions:
     """A resumed session keeps its own model and agent, unless others are chosen."""
     defaults = SessionOptions() if session else base
+    folder = Path(chosen.folder) if chosen.folder else None
+    is_gone = not os.path.isdir(chosen.folder)  # noqa: PTH112 - `is_dir` raises for a name that is too long
     return replace(
         base,
         resume=session,
@@ -113,8 +116,9 @@ def options_for(base: SessionOptions, session: str | None, chosen: SidebarOverri
         model=chosen.model.strip() or defaults.model,
         agent=chosen.agent or defaults.agent,
         harness=chosen.harness or defaults.harness,
-        folder=Path(chosen.folder) if chosen.folder else None,
-        add_dirs=list(dict.fromkeys([*base.add_dirs, *map(Path, chosen.added)])),
+        folder=None if is_gone else folder,
+        gone_folder=folder if is_gone else None,  # the session must still open, or /cd could not mend it
+        add_dirs=list(dict.fromkeys([*base.add_dirs, *map(Path, filter(os.path.isdir, chosen.added))])),
         settings={**base.settings, **chosen.settings},
     )
 
@@ -128,6 +132,8 @@ def on_backend(name: str, backend: str, catalog: Catalog, settings: Settings) ->
 
 def sidebar_state(options: SessionOptions, backend: str, info: SessionInfo | None, lang: Lang) -> SidebarState:
     """Fill in as much as possible. An error is shown beside the prompt box, and the rest still works."""
+    if options.settings.get("mode") == "":  # another program's turn, whose model only that program knows
+        options = replace(options, model=None)
     state = SidebarState(title=(info and (info.name or info.title)) or "")
     try:
         _fill(state, options, backend, info, lang)
@@ -144,7 +150,13 @@ def _fill(state: SidebarState, options: SessionOptions, backend: str, info: Sess
     state.folder = str(folder)
     settings, extensions = load_settings(folder)[0], Extensions.without_session(folder)
     state.agents = [(agent.label, name) for name, agent in extensions.agents().items()]
-    agent = extensions.agent(options.agent or (info and info.agent) or settings.default_agent)
+    info = resumable(info)
+    wanted = options.agent or (info and info.agent) or settings.default_agent
+    try:
+        agent = extensions.agent(wanted)
+        wanted = agent.name
+    except GlasshoundError as error:  # the other fields are still filled in, and no agent is selected
+        agent, state.problem = next(iter(extensions.agents().values())), error.worded(lang)
     for key, value in {**agent.model_settings, **options.settings}.items():
         settings = settings.changed(key, value)
     remembered = info and (info.agent == agent.name or not agent.own_model(settings)) and info.model
@@ -156,7 +168,7 @@ def _fill(state: SidebarState, options: SessionOptions, backend: str, info: Sess
     state.commands += registry.custom_commands(theirs)
     harness = choose_harness(options.harness, info)
     state.values = {key: value_of(settings, key) for key in HELP_TOPICS}
-    state.values |= {"model": name, "agent": agent.name, "harness": harness}
+    state.values |= {"model": name, "agent": wanted, "harness": harness}
     state.values["max_steps"] = str(settings.max_steps or agent.max_steps)
     state.help = {key: translate(f"settings.{key}", lang) for key in HELP_TOPICS}
     state.help["agent"] = agent.localized_description(lang)

@@ -80,11 +80,13 @@ function fill(except) {
     else if (input !== document.activeElement || type !== "number") input.value = value;
     input.classList.toggle("unset", value === "");
   }
-  byId("of-turn").hidden = !turn;
+  const isRecorded = turn?.settings.mode === ""; // another program runs it
+  byId("of-turn").hidden = !turn || isRecorded;
+  byId("of-program").hidden = !isRecorded;
   byId("folder").textContent = shown.folder ?? sidebarState.folder ?? byId("folder").textContent;
   const sandbox = valueOf("sandbox") === "true" && "sandbox";
   // The mode comes first, since a long model name is cut short.
-  byId("in-force").textContent = [valueOf("mode"), sandbox, valueOf("model"), valueOf("agent")].filter(Boolean).join(" · ");
+  byId("in-force").textContent = [valueOf("mode"), sandbox, valueOf("model"), !isRecorded && valueOf("agent")].filter(Boolean).join(" · ");
 }
 
 // A browser offers only the names that match what is typed, so the current one is a placeholder.
