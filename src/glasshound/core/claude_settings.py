@@ -57,7 +57,7 @@ def _managed_files() -> list[Path]:
 class SettingsFile(NamedTuple):
     path: Path
     base: Path  # of a rule's path that begins with one slash
-    name: str | None  # relative to the project, if it is the project's
+    name: str | None  # relative to the top of the repository, if it is the project's
     content: dict[str, Any]
 
     @property
@@ -96,11 +96,12 @@ class ClaudeSettings:
         *managed, users = machine_files()
         places: dict[Path, tuple[Path, str | None]] = {users: (users.parent, None)}
         top = next(filter(has_git, (folder, *folder.parents)), folder)
-        for base in dict.fromkeys((top, folder)):
+        named_from = Trust(folder).top
+        for base in (base for base in (*reversed(folder.parents), folder) if base.is_relative_to(top)):
             for name in CLAUDE_SETTINGS:
                 # A worktree has no copy of a file that git does not track.
                 project = base if os.access(f"{base}/{name}", os.F_OK) else main_checkout(base) or base
-                places.setdefault(project / name, (base, os.path.relpath(base / name, folder)))
+                places.setdefault(project / name, (base, os.path.relpath(base / name, named_from)))
         places |= {file: (file.parent, None) for file in managed}
         files = []
         for path, place in places.items():

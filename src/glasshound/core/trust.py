@@ -2,19 +2,22 @@
 
 An item of GUARDED is trusted as a whole. A grant is one line that the user was shown, such as an allow rule, and it
 holds while the rest of its file changes.
+
+Other agents' items also count in the folders above, up to the top of the repository, as in `../.mcp.json`. Each is
+trusted in the folder that holds it, and grants are kept at the top, so one answer serves every subfolder.
 """
 
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from glasshound.core.checkouts import main_checkout, other_checkouts
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import home, read_config_json, read_config_text, real_path, update_config_text
+from glasshound.core.files import has_git, home, read_config_json, read_config_text, real_path, update_config_text
 from glasshound.core.other_agents import claude_home
 
 # Each can run code, start a server, replace an agent, redirect a model or widen a permission.
@@ -25,7 +28,9 @@ _OWN = (
 CLAUDE_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")  # as items, they stand for their hooks
 _WITH_SERVERS = (".codex/config.toml", "opencode.json", "opencode.jsonc")  # only their MCP servers are read
 SERVER_FILES = (".mcp.json", ".vscode/mcp.json", ".cursor/mcp.json", *_WITH_SERVERS)
-GUARDED = (*_OWN, *CLAUDE_SETTINGS, ".claude/agents", *SERVER_FILES)
+_OTHERS = (*CLAUDE_SETTINGS, ".claude/agents", *SERVER_FILES)
+GUARDED = (*_OWN, *_OTHERS)
+_UP = "../"
 MAX_FILES, MAX_BYTES = 5000, 50_000_000
 # Language servers run any of a project's code, so this grant is of the folder, and no change to a file ends it.
 SERVERS = "language_servers"
@@ -49,10 +54,29 @@ class Trust:
         self.folder, self.other_agents = folder, other_agents
 
     def present(self) -> list[str]:
-        return [item for item in GUARDED if self._project_has(item)]
+        return [item for item in self.with_those_above(GUARDED) if self._project_has(item)]
+
+    @cached_property
+    def top(self) -> Path:
+        """The top of the repository. A repository of dotfiles is no project, so there it is the folder itself."""
+        top = next(filter(has_git, (self.folder, *self.folder.parents)), self.folder)
+        return self.folder if top != self.folder and real_path(Path.home()).is_relative_to(top) else top
+
+    def with_those_above(self, items: Sequence[str]) -> list[str]:
+        """Return the items, and then other agents' among them as they are named in each folder above."""
+        levels = range(1, len(self.folder.parts) - len(self.top.parts) + 1)
+        return [*items, *(_UP * level + item for level in levels for item in items if item in _OTHERS)]
+
+    def holder(self, item: str) -> tuple["Trust", str]:
+        """Return the trust of the folder that holds an item, and the item's name there."""
+        if not item.startswith(_UP):
+            return self, item
+        return Trust(self.folder.parent, self.other_agents).holder(item.removeprefix(_UP))
 
     def trusted(self, item: str) -> Path | None:
         """Return the path of an item of GUARDED, if it exists and is unchanged since the user trusted it."""
+        if item.startswith(_UP):
+            return Trust.trusted(*self.holder(item))
         if not os.path.lexists(f"{self.folder}/{item}"):  # git copies no untracked item, but its guards must hold here
             return Trust(self._main, self.other_agents).trusted(item) if self._main else None
         if not self._project_has(item):
@@ -68,6 +92,8 @@ class Trust:
 
     def digest(self, item: str, as_in: Path | None = None) -> str | None:
         """Hash an item, or what a copy of it in `as_in` would hash to. Return None if it is too large or unreadable."""
+        if item.startswith(_UP):
+            return Trust.digest(*self.holder(item))
         if item in CLAUDE_SETTINGS:  # Claude Code rewrites the file whenever it saves an allow rule
             with suppress(GlasshoundError):
                 settings = read_config_json(self.folder / item)
@@ -87,7 +113,7 @@ class Trust:
         return whole.hexdigest()
 
     def files(self, item: str) -> Iterator[Path]:
-        top, visited = self.folder / item, set()
+        top, visited = Path(os.path.normpath(self.folder / item)), set()
         if top.is_file():
             yield top
         for parent, folders, names in os.walk(top, followlinks=True):
@@ -102,17 +128,20 @@ class Trust:
         granted = {item: (digests or {}).get(item) or self.digest(item) for item in items}
         if unread := [item for item, digest in granted.items() if digest is None]:
             raise GlasshoundError("plugins.too_much_to_trust", item=unread[0], files=MAX_FILES, size=MAX_BYTES)
-        self._save({**self._granted(), **granted})
+        for item, digest in granted.items():
+            holder, name = self.holder(item)
+            holder._save({**holder._granted(), name: digest})
 
     def granted(self, grants: Iterable[str]) -> list[str]:
-        """Return those that the user has given. Paths in a grant are relative, so that it holds in worktrees."""
+        """Return those that the user has given. Paths in a grant start at `top`, so that it holds in worktrees."""
         if not (grants := list(grants)):
             return []
-        given = {key for folder in self._checkouts() for key in Trust(folder)._granted()}
+        given = {key for folder in Trust(self.top)._checkouts() for key in Trust(folder)._granted()}
         return [grant for grant in grants if _grant_key(grant) in given]
 
     def add_grants(self, grants: Iterable[str]) -> None:
-        self._save({**self._granted(), **dict.fromkeys(map(_grant_key, grants), "allowed")})
+        top = Trust(self.top)
+        top._save({**top._granted(), **dict.fromkeys(map(_grant_key, grants), "allowed")})
 
     def can_run_servers(self) -> bool:
         """A grant for the user's home, or a folder above it, would cover every clone and download."""
@@ -125,8 +154,9 @@ class Trust:
         self._save({**self._granted(), SERVERS: "allowed"})
 
     def revoke(self) -> None:
-        for folder in self._checkouts():
-            Trust(folder)._save({})
+        for place in (place for place in (self.folder, *self.folder.parents) if place.is_relative_to(self.top)):
+            for folder in Trust(place)._checkouts():
+                Trust(folder)._save({})
 
     @cached_property
     def _main(self) -> Path | None:
@@ -149,6 +179,8 @@ class Trust:
         return item in CLAUDE_SETTINGS and granted == self._digest_of_files(item, granted_in)  # as it was once stored
 
     def _project_has(self, item: str) -> bool:
+        if item.startswith(_UP):
+            return Trust._project_has(*self.holder(item))
         if not (os.access(f"{self.folder}/{item}", os.F_OK) and self._is_a_project):
             return False
         if item in _OWN:

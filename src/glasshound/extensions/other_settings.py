@@ -97,16 +97,17 @@ def _key_items(file: SettingsFile) -> Iterator[SetupItem]:
 
 def _hook_items(file: SettingsFile, folder: Path, settings: Settings) -> Iterator[SetupItem]:
     faults: list[GlasshoundError] = []
-    hooks = read_hooks(file.path, faults.append)
+    hooks, trust = read_hooks(file.path, faults.append), Trust(folder)
+    name = file.name and os.path.relpath(trust.top / file.name, folder)
     for event, hook in ((event, hook) for event, listed in hooks.items() for hook in listed):
         item = SetupItem("hook", f"{event}: {hook.command}", file.path)
         if "shell_hooks" in settings.disabled_plugins:
             yield item._replace(state="unused", reason=LocalizedMessage("switching.hooks_off"))
         elif file.name and file.name.startswith(".."):
-            reason = LocalizedMessage("built_in.hooks_above", {"path": file.name, "folder": file.base})
+            reason = LocalizedMessage("built_in.hooks_above", {"path": name, "folder": file.base})
             yield item._replace(state="unused", reason=reason)
         else:
-            yield item if not file.name or Trust(folder).trusted(file.name) else item._replace(state="untrusted")
+            yield item if not name or trust.trusted(name) else item._replace(state="untrusted")
     for fault in faults:
         if names := fault.data.get("hooks"):
             yield SetupItem("hook", names, file.path, "unused", LocalizedMessage("switching.hook"))

@@ -144,8 +144,8 @@ def test_a_long_answer_counts_and_one_that_cannot_be_read_asks(rig):
 
 
 @pytest.mark.slow
-def test_the_hooks_above_a_sub_folder_are_named(rig):
-    hook(rig, "Bash", "exit 2")
+def test_our_own_hooks_above_a_sub_folder_are_named(rig):
+    rig.write(".glasshound/hooks.json", "{}")
     rig.write(".git/HEAD", "")
     rig.project = rig.write("api/a.txt", "").parent
     assert "do not run in a sub-folder" in rig.turn().stderr

@@ -1,13 +1,17 @@
 """The list of what became of a set-up made for other agents."""
 
 import json
+import sys
+from pathlib import Path
 
 import pytest
 
+import support
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.other_agents import SetupItem
+from glasshound.core.trust import Trust
 from glasshound.ui.commands.setup import summary_rows
-from support.scripted import say
+from support.scripted import call, say, shell, tool_names
 from support.terminal import DOWN, ENTER, Terminal
 
 SETTINGS = {
@@ -68,3 +72,49 @@ def test_the_question_of_trust_shows_what_a_server_runs_without_its_secrets(rig)
     server = {"command": "npx", "args": ["box", "--token", "hunter2hunter2"], "env": {"AREA": "quince"}}
     rig.write(".mcp.json", json.dumps({"mcpServers": {"box": server}}))
     assert "box — `AREA=… npx box --token [masked key]`" in rig.cli("trust", "--dry-run").stdout
+
+
+def in_subfolder(rig):
+    """Give the repository one of each thing that needs trust, and return its top and a folder inside."""
+    guard = 'cat >/dev/null; echo "Guarded from $PWD for $CLAUDE_PROJECT_DIR" >&2; exit 2'
+    hooks = {"PreToolUse": [{"matcher": "Write", "hooks": [{"command": guard}]}]}
+    rig.write(".git/HEAD", "")
+    rig.write(".claude/settings.json", json.dumps({"permissions": {"allow": ["Bash(touch:*)"]}, "hooks": hooks}))
+    rig.write(".claude/agents/checker.md", "---\nname: checker\ndescription: Checks\n---\nCheck.")
+    rig.write(".claude/commands/go.md", "---\nallowed-tools: Bash(make:*)\n---\nGo.")
+    rig.write("server.py", (Path(support.__file__).parent / "mcp_server.py").read_text())
+    server = {"command": sys.executable, "args": ["./server.py", "root", "ping"]}
+    rig.write(".mcp.json", json.dumps({"mcpServers": {"local": server}}))
+    return rig.project, rig.write("api/v1/a.txt", "").parent
+
+
+@pytest.mark.slow
+def test_the_set_up_at_the_top_of_a_repository_works_in_a_subfolder_once_trusted_there(rig):
+    top, rig.project = in_subfolder(rig)
+    assert "../../.mcp.json" in rig.turn(say("ok")).stderr
+    assert "local_ping" not in tool_names(rig.model.requests[-1])
+    assert "../../.claude/agents/checker.md" in rig.cli("trust").stdout
+    rig.turn(shell("touch allowed"), call("create_file", file_path="b.txt", content=""), say("ok"), flags="")
+    assert "local_ping" in tool_names(rig.model.requests[-1])
+    assert (rig.project / "allowed").exists()
+    assert f"Guarded from {top} for {top}" in rig.sent("tool")[-1]
+    rig.project = top
+    assert "Needs trust" not in rig.cli("doctor").stdout
+
+
+@pytest.mark.slow
+def test_trust_at_the_top_holds_in_a_subfolder_and_can_be_revoked_there(rig):
+    _, inside = in_subfolder(rig)
+    rig.cli("trust")
+    rig.project = inside
+    assert "Needs trust" not in rig.cli("doctor").stdout
+    rig.cli("trust", "--revoke")
+    listed = rig.cli("doctor").stdout
+    for kind in ("commands", "agents", "MCP servers", "permissions", "hooks"):
+        assert f"Needs trust · {kind}" in listed
+
+
+def test_a_repository_of_dotfiles_lends_nothing_to_the_folders_in_it(rig, monkeypatch):
+    top, inside = in_subfolder(rig)
+    monkeypatch.setenv("HOME", str(top))
+    assert Trust(inside).present() == []

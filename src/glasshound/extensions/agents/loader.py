@@ -17,7 +17,6 @@ from msgspec import Meta, Struct
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice
 from glasshound.core.files import (
-    has_git,
     home,
     normalize_keys,
     read_config_json,
@@ -99,7 +98,7 @@ def setup_items(trust: Trust, agents: Mapping[str, Agent]) -> Iterator[SetupItem
             if not agent:
                 yield SetupItem("agent", file.stem, file, "unused", LocalizedMessage("agents.no_front_matter"))
             elif folder.untrusted_in:
-                reason = LocalizedMessage("agents.prompt_only", {"folder": str(folder.path.parents[1])})
+                reason = LocalizedMessage("agents.prompt_only")
                 yield SetupItem("agent", agent.name, file, "untrusted", reason)
             elif (winner := agents.get(agent.name, agent)).source != agent.source:
                 reason = LocalizedMessage("agents.shadowed", _shadowing(agent, winner))
@@ -110,20 +109,18 @@ def setup_items(trust: Trust, agents: Mapping[str, Agent]) -> Iterator[SetupItem
 
 def _folders(trust: Trust, claudes: bool = True) -> list[_Folder]:
     """Return the folders of agents, by precedence. Claude Code's are looked for up to the top of the repository."""
-    way = (trust.folder, *trust.folder.parents)
-    root = next(filter(has_git, way), trust.folder)
     items = [(trust, ".glasshound/agents")] if project_files(trust.folder) else []
     users = [_Folder(home() / "agents")]
     if claudes and trust.other_agents:
         users.append(_Folder(claude_home() / "agents", is_claudes=True))
-        items += [(Trust(place), ".claude/agents") for place in way if place.is_relative_to(root)]
+        items += map(trust.holder, trust.with_those_above([".claude/agents"]))
     trusted, untrusted = [], []
     for holder, item in items:
         is_claudes = item == ".claude/agents"
         if path := holder.trusted(item):
             trusted.append(_Folder(path, is_claudes))
         elif os.path.lexists(path := holder.folder / item) and path != users[-1].path:
-            untrusted.append(_Folder(path, is_claudes, root))
+            untrusted.append(_Folder(path, is_claudes, trust.top))
     return [*trusted, *users, *untrusted]
 
 

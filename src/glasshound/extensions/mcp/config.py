@@ -65,6 +65,7 @@ class ServerConfig(Struct, frozen=True, kw_only=True):
     inputs: tuple[Input, ...] = ()
     foreign: bool = False  # it was written for another agent
     everywhere: bool = False  # it starts in any folder, trusted or not
+    project: str = ""  # where it runs, if its file is in a folder above the session's
 
 
 class ServerFile(NamedTuple):
@@ -72,7 +73,7 @@ class ServerFile(NamedTuple):
     inputs: tuple[Input, ...] = ()
 
 
-_OF_THE_FILE = {"name", "file", "inputs", "foreign", "everywhere"}
+_OF_THE_FILE = {"name", "file", "inputs", "foreign", "everywhere", "project"}
 # `timeout_ms` is another program's key, which must not be taken for a misspelling of ours.
 _KEYS = {*ServerConfig.__struct_fields__, "disabled", "timeout_ms"} - _OF_THE_FILE
 

@@ -15,7 +15,7 @@ from glasshound.core.claude_settings import machine_files
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import read_config_json, read_config_text
 from glasshound.core.messages import Json
-from glasshound.core.trust import CLAUDE_SETTINGS
+from glasshound.core.trust import CLAUDE_SETTINGS, Trust
 from glasshound.extensions.mcp.config import ServerConfig, ServerFile, servers_in
 
 # JavaScript can cut a prompt in its history between the halves of a pair, and the decoder refuses half of one.
@@ -84,7 +84,7 @@ class ClaudeSwitches:
 
     def __init__(self, folder: Path, record: ClaudeProject) -> None:
         self._all = [record]
-        for file in (*machine_files(), *(folder / name for name in CLAUDE_SETTINGS)):
+        for file in (*machine_files(), *(folder / name for name in Trust(folder).with_those_above(CLAUDE_SETTINGS))):
             with suppress(GlasshoundError, msgspec.ValidationError):  # the reader of permissions reports a broken file
                 self._all.append(msgspec.convert(read_config_json(file), ClaudeProject))
 

@@ -49,13 +49,13 @@ class McpManager:
         """Rereads the files. A server whose entry has changed or gone is stopped."""
         servers = {}
         for name, entry in (read_entries(folder, settings, self._warn) | self.from_editor).items():
-            old = self._known.get(name)
-            if old and old.entry == entry and (old.folder == folder or entry.type != "stdio"):
+            old, place = self._known.get(name), Path(entry.project or folder)
+            if old and old.entry == entry and (old.folder == place or entry.type != "stdio"):
                 servers[name] = old
             else:
                 from glasshound.extensions.mcp.server import McpServer
 
-                servers[name] = McpServer(entry, folder, self._secrets, self._warn)
+                servers[name] = McpServer(entry, place, self._secrets, self._warn)
                 servers[name].wanted = old.wanted if old and old.entry.enabled == entry.enabled else None
         self._replace_all(servers)
         return servers

@@ -120,7 +120,7 @@ def _own(trust: Trust) -> Iterator[_Found]:
 def _of_other_agents(trust: Trust) -> Iterator[_Found]:
     """In Claude Code's order: the user's servers for this project, the project's, and the user's for all projects."""
     state = expand_user(os.environ.get("CLAUDE_CONFIG_DIR") or "~").absolute() / ".claude.json"
-    project = {item: trust.trusted(item) for item in SERVER_FILES}
+    project = {item: trust.trusted(item) for item in trust.with_those_above(SERVER_FILES)}
     has_own = project_files(trust.folder) is not None  # in `~`, these are the user's files
     project = {item: file for item, file in project.items() if file or (has_own and (trust.folder / item).is_file())}
     users = {file: starts for file, starts in _users_files().items() if os.path.lexists(file)}
@@ -146,8 +146,11 @@ def _of_other_agents(trust: Trust) -> Iterator[_Found]:
 
     yield from from_state(record.mcp_servers or {}, everywhere=False)
     for item, trusted in project.items():
-        for found in _in_file(trusted or trust.folder / item, everywhere=False):
-            yield (switched(found) if item == ".mcp.json" else found)._replace(trusted=bool(trusted))
+        holder, name = trust.holder(item)
+        for found in _in_file(trusted or holder.folder / name, everywhere=False):
+            if found.entry and holder is not trust:  # its author wrote its paths for that folder
+                found = found._replace(entry=replace(found.entry, project=str(holder.folder)))
+            yield (switched(found) if name == ".mcp.json" else found)._replace(trusted=bool(trusted))
     yield from from_state(shared, everywhere=True)
     for file, starts in users.items():
         yield from (found if starts else _held(found, "mcp.of_an_editor") for found in _in_file(file, everywhere=True))

@@ -9,6 +9,7 @@ from pathlib import Path
 from glasshound.core.frontmatter import items_of
 from glasshound.core.i18n import Lang, translate
 from glasshound.core.plugins.registry import CustomCommandResult
+from glasshound.core.trust import Trust
 from glasshound.extensions.skills.loader import Skill
 from glasshound.extensions.skills.template import Embedded, SkillTemplate
 
@@ -89,7 +90,7 @@ def widening(skill: Skill) -> str:
 def grant_for(skill: Skill, folder: Path) -> str | None:
     """Return what a project's skill needs from `Trust.granted`, if anything."""
     asked = widening(skill) if skill.in_project else ""
-    return f"{os.path.relpath(skill.origin, folder)} {asked}" if asked else None
+    return f"{os.path.relpath(skill.origin, Trust(folder).top)} {asked}" if asked else None
 
 
 def unsupported_fields(skill: Skill) -> list[str]:

@@ -155,7 +155,7 @@ def _shell_hooks(args: Namespace) -> Iterator[_Finding]:
     faults: list[GlasshoundError] = []
     trust = Trust(Path.cwd(), load_settings(Path.cwd())[0].other_agents)
     users = [home() / "hooks.json", *(machine_files() if trust.other_agents else ())]
-    for file in filter(None, [*users, *map(trust.trusted, PROJECT_FILES)]):
+    for file in filter(None, [*users, *map(trust.trusted, trust.with_those_above(PROJECT_FILES))]):
         read_hooks(file, faults.append)
     for fault in faults:
         if fault.code != "built_in.hooks_not_run":

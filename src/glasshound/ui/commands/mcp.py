@@ -59,7 +59,7 @@ async def _list(frontend: Frontend, *_: str) -> None:
     session = frontend.session
     known, bound = _known(session), session.extensions.servers.bindings(session.folder)
     files = (".glasshound/mcp_servers.json", *SERVER_FILES)
-    if waiting := [item for item in session.extensions.trust.pending() if item in files]:
+    if waiting := [item for item in session.extensions.trust.pending() if item.endswith(files)]:
         frontend.show_message("mcp.untrusted", files=", ".join(waiting))
     elif not known:
         frontend.show_message("mcp.none")

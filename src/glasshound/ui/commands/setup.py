@@ -13,6 +13,7 @@ from glasshound.core.files import home, read_config_json, update_config_text
 from glasshound.core.i18n import Lang, LocalizedMessage, translate
 from glasshound.core.other_agents import ItemKind, ItemState, SetupItem, claude_home
 from glasshound.core.settings import Settings
+from glasshound.core.trust import Trust
 from glasshound.ui.commands.frontend import Frontend
 
 if TYPE_CHECKING:
@@ -85,8 +86,8 @@ def full_rows(items: Iterable[SetupItem], folder: Path, lang: Lang) -> list[tupl
 
 
 def short_path(file: Path, folder: Path) -> str:
-    if file.is_relative_to(folder):
-        return str(file.relative_to(folder))
+    if file.is_relative_to(Trust(folder).top):
+        return os.path.relpath(file, folder)
     return f"~/{file.relative_to(Path.home())}" if file.is_relative_to(Path.home()) else str(file)
 
 
@@ -105,16 +106,16 @@ async def run_slash(frontend: Frontend, text: str, is_reserved: IsReserved) -> N
 
 
 def is_new(session: "Session", shown_as: Literal["list", "line"] = "list") -> bool:
-    """Whether this folder may have a set-up that the user has not been told of. A line does not replace the list."""
-    folder, user = session.folder, Path.home()
+    """Whether this project may have a set-up that the user has not been told of. A line does not replace the list."""
+    top, user = session.extensions.trust.top, Path.home()
     places = [
         str(claude_home()),
-        *(f"{folder}/{name}" for name in _IN_PROJECT),
+        *(f"{folder}/{name}" for folder in {session.folder, top} for name in _IN_PROJECT),
         *(f"{user}/{name}" for name in _IN_HOME),
     ]
     if session.settings.other_agents and any(os.access(place, os.F_OK) for place in places):
         with suppress(GlasshoundError):  # without a record, it would be shown at every start
-            return read_config_json(_shown_file()).get(str(folder)) not in (shown_as, "list")
+            return read_config_json(_shown_file()).get(str(top)) not in (shown_as, "list")
     return False
 
 
@@ -134,8 +135,10 @@ def line_if_new(session: "Session") -> LocalizedMessage | None:
 def _take_new(
     session: "Session", shown_as: Literal["list", "line"], is_reserved: IsReserved = lambda _: False
 ) -> list[SetupItem]:
+    top = str(session.extensions.trust.top)
+
     def record(_: str) -> str:
-        return json.dumps({**read_config_json(_shown_file()), str(session.folder): shown_as}, indent=2) + "\n"
+        return json.dumps({**read_config_json(_shown_file()), top: shown_as}, indent=2) + "\n"
 
     if is_new(session, shown_as):
         with suppress(GlasshoundError):  # a turn reports a broken file

@@ -132,7 +132,7 @@ def _servers_wait(project: Trust) -> bool:
 
 def _file_names(trust: Trust, items: list[str]) -> list[str]:
     """Code and configuration come first, since those are what the user must read."""
-    files = [str(file.relative_to(trust.folder)) for item in items for file in trust.files(item)]
+    files = [short_path(file, trust.folder) for item in items for file in trust.files(item)]
     files.sort(key=lambda name: not name.endswith((".py", ".json", ".cfg")))
     omitted = len(files) - MAX_FILES_SHOWN
     return [*files[:MAX_FILES_SHOWN], f"… +{omitted}"] if omitted > 0 else files

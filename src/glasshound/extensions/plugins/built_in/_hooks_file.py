@@ -49,6 +49,7 @@ class Hook:
     seconds: float
     condition: str  # a rule in Claude Code's syntax that a call must match
     in_background: bool
+    folder: Path | None = None  # where it runs
 
     def matches(self, names: Collection[str], path: str = "") -> bool:
         if self.for_claude and _matches_in_claude_code(self.matcher, names):

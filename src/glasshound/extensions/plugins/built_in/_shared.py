@@ -25,7 +25,12 @@ class CommandResult(NamedTuple):
 
 
 async def run_command(
-    command: str, seconds: float, data: bytes = b"", env: dict[str, str] | None = None, limit: int = MAX_OUTPUT_BYTES
+    command: str,
+    seconds: float,
+    data: bytes = b"",
+    env: dict[str, str] | None = None,
+    limit: int = MAX_OUTPUT_BYTES,
+    folder: Path | None = None,
 ) -> CommandResult:
     """`data` is the command's stdin, and `limit` caps its stdout."""
     with tempfile.TemporaryDirectory(prefix="glasshound-") as scratch:
@@ -34,7 +39,7 @@ async def run_command(
             file.write_bytes(data if file is stdin else b"")
         redirect = "exec <{} >{} 2>{}".format(*(shlex.quote(str(file)) for file in files))
         environment = Secrets().safe_environment() | (env or {})
-        process = Process(f"{redirect}\n{command}", project_folder(), environment, lambda chunk: None)
+        process = Process(f"{redirect}\n{command}", folder or project_folder(), environment, lambda chunk: None)
         status = None
         try:
             status = await process.wait(seconds)

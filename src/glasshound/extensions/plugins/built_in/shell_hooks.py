@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -50,30 +51,36 @@ def _hooks(event: str) -> list[Hook]:
             emit_warning(error.worded(language()))
 
     hooks = []
-    for file in _files(event):
+    for file, folder in _files(event):
         try:
-            hooks += read_hooks(file, warn).get(event, [])
+            hooks += [replace(hook, folder=folder) for hook in read_hooks(file, warn).get(event, [])]
         except GlasshoundError as error:
             warn(error)
     return list(dict.fromkeys(hooks))
 
 
-def _files(event: str) -> Iterator[Path]:
+def _files(event: str) -> Iterator[tuple[Path, Path]]:
+    """Yield each file, and the folder that its hooks run in."""
     home, project = home_folder(), project_folder()
     if _exists(home, "hooks.json"):
-        yield home / "hooks.json"
+        yield home / "hooks.json", project
     for_claude_too = get_setting("other_agents")
-    yield from (file for file in machine_files() if for_claude_too and os.access(file, os.F_OK))
-    for item in PROJECT_FILES if for_claude_too else PROJECT_FILES[:1]:
+    yield from ((file, project) for file in machine_files() if for_claude_too and os.access(file, os.F_OK))
+    for item in _project_files(project) if for_claude_too else PROJECT_FILES[:1]:
         folder = project if _exists(project, item) else _main_checkout(project)
         if not (folder and _exists(folder, item)):
             continue
-        file = folder / item
+        file = Path(os.path.normpath(folder / item))
         if is_trusted(item):
             _trusted_files.add(file)
-            yield file
+            yield file, Trust(project).holder(item)[0].folder
         elif event == "PreToolUse" and file in _trusted_files and file.exists():
             raise GlasshoundError("built_in.hooks_changed", path=item)
+
+
+@cache
+def _project_files(project: Path) -> list[str]:
+    return Trust(project).with_those_above(PROJECT_FILES)
 
 
 @cache
@@ -103,8 +110,8 @@ def _exists(folder: Path, name: str) -> bool:
 
 async def _run(hook: Hook, event: str, fields: Json) -> HookVerdict:
     """A Claude Code hook that fails or times out blocks nothing, as its protocol says. The user gets a warning."""
-    project = str(project_folder())
-    common = {"session_id": session_id(), "hook_event_name": event, "cwd": project}
+    project = hook.folder or project_folder()
+    common = {"session_id": session_id(), "hook_event_name": event, "cwd": str(project_folder())}
     if hook.for_claude:  # there is no transcript in Claude Code's format, so the hook gets an empty one
         common |= {"transcript_path": os.devnull, "permission_mode": _MODES.get(get_setting("mode"), "default")}
     else:
@@ -112,16 +119,16 @@ async def _run(hook: Hook, event: str, fields: Json) -> HookVerdict:
     from_settings = current_session().tool_context.claude_settings.variables if hook.for_claude else {}
     variables = {
         **{name: value for name, value in from_settings.items() if not is_provider_key(name)},
-        "CLAUDE_PROJECT_DIR": project,
+        "CLAUDE_PROJECT_DIR": str(project),
         "CLAUDE_HOOK_EVENT": event,
         "CLAUDE_TOOL_NAME": fields.get("tool_name", ""),
         "CLAUDE_FILE_PATH": str(fields.get("tool_input", {}).get("file_path", "")),
     }
     stdin = msgspec.json.encode(common | fields)
-    main = _main_checkout(project_folder())
-    command = _with_main_scripts(hook.command, project_folder(), main) if main else hook.command
+    main = _main_checkout(project)
+    command = _with_main_scripts(hook.command, project, main) if main else hook.command
     try:
-        output = await run_command(command, hook.seconds, stdin, variables, MAX_VERDICT_BYTES)
+        output = await run_command(command, hook.seconds, stdin, variables, MAX_VERDICT_BYTES, project)
         if main and event == "PreToolUse" and output.status == _NOT_FOUND:  # it may well work in the main folder
             return HookVerdict(block_reason=t("worktree.guard_missing", command=hook.command, cause=output.stderr))
         verdict = parse_verdict(hook, event, output)
@@ -231,12 +238,13 @@ async def _after_tool(tool: str, arguments: Json, result: Json, milliseconds: fl
 
 
 def _warn_of_hooks_above() -> None:
-    """Trust covers one folder, so the hooks of an enclosing repository do not run."""
+    """Glasshound's own files, and the hooks of a repository of dotfiles, count only in their own folder."""
     project = project_folder()
     top = next(filter(has_git, (project, *project.parents)), project)
     for folder in (folder for folder in project.parents if folder.is_relative_to(top)):
         for item in set(PROJECT_FILES) & set(Trust(folder, get_setting("other_agents")).present()):
-            emit_warning(t("built_in.hooks_above", path=folder / item, folder=folder))
+            if os.path.relpath(folder / item, project) not in _project_files(project):
+                emit_warning(t("built_in.hooks_above", path=folder / item, folder=folder))
 
 
 async def _on_prompt(prompt: str, session: str) -> Json | str:
