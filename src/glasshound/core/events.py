@@ -454,9 +454,7 @@ class Snapshot(Event, tag="snapshot"):
     killed_at: float | None = None  # when a killed call was last seen running, if this snapshot was taken later
     removed: tuple[str, ...] = ()  # paths outside the tree that a command removed
     checked: bool = False  # check_command or a hook followed the edit, and may have changed other files
-    jobs: tuple[
-        int, ...
-    ] = ()  # no call ran since `since`: the changes are the user's unless one of these ends in the turn
+    jobs: tuple[int, ...] = ()  # no call ran since `since`: the changes are the user's unless one ends in the turn
 
 
 class Rewind(Event, tag="rewind"):
@@ -475,6 +473,7 @@ class Rewind(Event, tag="rewind"):
     left: tuple[LocalizedMessage, ...] = ()  # what it could not undo
     observation: str = ""  # tells a model that still remembers its edits that they are gone
     saved_in: str = ""  # the folder that has what it removed or overwrote
+    path: str = ""  # a revert: only this file, and only what `to_turn` did to it, or with 0 what the session did
 
 
 class MediaDropped(Event, tag="media_dropped"):

@@ -1,4 +1,4 @@
-"""The files that a session and its sub-agents changed, without the edits that a rewind undid."""
+"""A tally of the edits that a session and its sub-agents made, less those that were rewound, for comparing sessions."""
 
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
@@ -23,7 +23,7 @@ class FileChanges(Struct):
 
 def edited_files(journal: Journal, stored: Sequence[events.Event]) -> dict[str, FileChanges]:
     files: dict[str, FileChanges] = {}
-    for diff in edit_diffs(journal, stored):
+    for diff in _edit_diffs(journal, stored):
         old, new, *lines = [*diff.split("\n"), ""]
         if not (old.startswith("--- ") and new.startswith("+++ ")):
             continue
@@ -42,7 +42,7 @@ def edited_files(journal: Journal, stored: Sequence[events.Event]) -> dict[str, 
     return files
 
 
-def edit_diffs(journal: Journal, stored: Sequence[events.Event]) -> list[str]:
+def _edit_diffs(journal: Journal, stored: Sequence[events.Event]) -> list[str]:
     results = sorted(_results(journal, _not_reverted(stored), {}), key=lambda result: result.time)
     return [result.edit_diff for result in results if result.edit_diff]
 

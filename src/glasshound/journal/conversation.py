@@ -294,7 +294,7 @@ class Conversation:
 
     def _rewind(self, event: events.Rewind) -> None:
         state = self._before_rewind[event.seq] = self._state()
-        if event.undoes:
+        if event.undoes and not event.path:
             state = self._state_after_redo(event.undoes)
         elif event.conversation:
             state = self._before_turn[event.to_turn]

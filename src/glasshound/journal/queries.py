@@ -26,6 +26,17 @@ def sub_agent_runs(stored: Iterable[AnyEvent]) -> SubAgentRuns:
     return runs
 
 
+def rewinds_in_force(stored: Iterable[Event]) -> list[Rewind]:
+    """Return the rewinds and reverts that have not been taken back, oldest first."""
+    found: dict[int | None, Rewind] = {}
+    for event in stored:
+        if isinstance(event, Rewind) and event.undoes:
+            found.pop(event.undoes, None)
+        elif isinstance(event, Rewind):
+            found[event.seq] = event
+    return list(found.values())
+
+
 class UnfinishedSnapshots:
     """Tracks the calls and rewinds with a snapshot before them and none after: they are running, or were killed."""
 

@@ -1,4 +1,4 @@
-"""Plans, previews and runs a rewind, or undoes one."""
+"""Plans, previews and runs a rewind or the revert of one file, or undoes one."""
 
 import os
 import time
@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Literal
 
@@ -20,9 +21,10 @@ from glasshound.core.i18n import LocalizedMessage, translate
 from glasshound.core.secrets import Secrets, is_secret_file
 from glasshound.engine.snapshots import MAX_LISTED, missing_snapshots
 from glasshound.engine.turn import recover_interrupted_turn
-from glasshound.insight.rewind.attribution import Period, of_other_sessions, periods_in
-from glasshound.insight.rewind.restore import Restoration, Trash, display_path, list_paths
-from glasshound.journal.queries import UnfinishedSnapshots, events_of
+from glasshound.insight.rewind.recorded import RecordedChanges, events_in, past_events, start_of
+from glasshound.insight.rewind.restore import Restoration, Trash, display_path, list_paths, name_in
+from glasshound.journal.snapshots.checkout import path_in
+from glasshound.journal.queries import rewinds_in_force
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.snapshots.store import STORE_ERRORS, SnapshotStore, TreeEntry
 from glasshound.journal.store import Journal
@@ -30,7 +32,6 @@ from glasshound.tools.files.diff import unified_diff
 
 MAX_DIFF = 100_000  # characters of a preview
 RewindScope = Literal["files", "conversation"]
-_READ = (events.Job, events.RunStart, events.Fork, events.Rewind, events.Snapshot, events.ToolCall, events.ToolResult)
 _RUN_PROGRAMS = ("agent_run_shell_command", "shell", "run_python")
 # What a rewind leaves by design. Any other note means that something could not be restored.
 _LEFT_BY_DESIGN = ("left_ignored", "left_not_empty", "left_by_choice", "left_other_session")
@@ -43,6 +44,8 @@ class RewindRequest:
     only: RewindScope | None = None
     keep: tuple[str, ...] = ()  # files and folders to leave as they are; relative ones are in the session's folder
     note: str = ""  # for the model
+    path: str = ""  # makes it a revert: of what `turn` alone did to this file, or with 0 of what the session did
+    overwrite: bool = False  # a later change that conflicts is given up, once the file is saved
 
 
 class FileAction(Struct):
@@ -95,35 +98,48 @@ class _Plan:
     def __init__(self, stack: ExitStack, journal: Journal, session: str, request: RewindRequest) -> None:
         if parent := journal.parent_of(session):
             raise GlasshoundError("rewind.sub_agent", parent=parent)
-        self._past = _events(journal, session)
+        self._past = past_events(journal, session)
         self._starts = [event for event in self._past if isinstance(event, events.RunStart)]
         self.folder = journal.find(session).folder
         self._keep = {Path(os.path.normpath(Path(self.folder, path))): path for path in request.keep}
-        self._note = request.note
+        self._note, self._overwrite = request.note, request.overwrite
         self._kept: set[Path] = set()
         self._undone: events.Rewind | None = None
-        self._rewind, seqs = self._redo() if request.turn is None else self._undo_turns(request.turn, request.only)
+        path = request.path and name_in(self.folder, Path(os.path.normpath(Path(self.folder, request.path))))
+        if request.turn is None:
+            self._rewind, later = self._redo(path)
+        else:
+            self._rewind, later = self._revert(path, request.turn) if path else self._undo_turns(request.turn, request.only)
         self.left: list[LocalizedMessage] = []
         self.restorations: list[Restoration] = []
         if self._rewind.files:
-            self._restore(stack, journal, session, [event for event in self._past if event.seq in seqs])
+            self._restore(stack, journal, session, later)
         if unknown := [typed for path, typed in self._keep.items() if path not in self._kept]:
             raise GlasshoundError("rewind.nothing_to_keep", paths=list_paths(unknown))
 
     def _restore(self, stack: ExitStack, journal: Journal, session: str, later: Sequence[events.Event]) -> None:
-        # An imported snapshot names a folder that the user did not choose.
-        ends = [one for one in later if isinstance(one, events.Snapshot) and one.since and not journal.is_imported(one)]
-        dropped = [one for one in ends if one.changed and not _is_stored(journal, one.folder, one.since, one.tree)]
-        self.left += _not_undone(later, ends, dropped)
-        undone = {one.seq for one in ends} - {one.seq for one in dropped} - _beside_servers(later)
-        for folder, spans in _spans(self._past, undone).items():
+        recorded, path = RecordedChanges(journal, session, self._past, later), self._rewind.path
+        if not path:
+            self.left += _not_undone(later, recorded.ends, recorded.dropped)
+        elif any(name_in(self.folder, Path(one.folder, name)) == path for one in recorded.dropped for name in one.changed):
+            self.left.append(LocalizedMessage("rewind.dropped", {"paths": path}))
+        only = (lambda file: name_in(self.folder, file) == path) if path and not self._undone else None
+        for folder, spans in recorded.periods.items():
             if not (is_there := Path(folder).is_dir()) or real_path(Path(folder)) != Path(folder):
                 code = "rewind.folder_linked" if is_there else "rewind.folder_gone"
                 self.left.append(LocalizedMessage(code, {"folder": folder}))
                 continue
-            others = of_other_sessions(journal, session, self._past, spans)
-            others = [span for span in others if _is_stored(journal, span.source, span.before, span.after)]
-            restoration = Restoration(stack, journal.home, session, Path(folder), spans, others, self._keeps)
+            restoration = Restoration(
+                stack,
+                journal.home,
+                session,
+                Path(folder),
+                spans,
+                recorded.of_others(spans),
+                self._keeps,
+                only=only,
+                overwrite=self._overwrite,
+            )
             self.restorations.append(restoration)
 
     def _keeps(self, path: Path) -> bool:
@@ -132,8 +148,7 @@ class _Plan:
         return bool(found)
 
     def name(self, restoration: Restoration, path: bytes) -> str:
-        at_home = str(restoration.folder) == self.folder
-        return display_path(path if at_home else os.path.join(bytes(restoration.folder), path))  # noqa: PTH118 (bytes)
+        return name_in(self.folder, path_in(restoration.folder, path))
 
     def event(self) -> events.Rewind:
         changed = [self.name(one, path) for one in self.restorations for path in one.wanted]
@@ -150,34 +165,37 @@ class _Plan:
     def _observation(self, changed: Sequence[str]) -> str:
         """Tell the model about files that no longer match the conversation that it will read."""
         last = self._starts[-1]
-        if changed and self._undone and self._undone.seq < last.seq:
+        if changed and self._undone and (self._undone.path or self._undone.seq < last.seq):
             return translate("rewind.observation_back", last.lang, paths=list_paths(changed))
         if changed and not (self._rewind.conversation or self._undone):
             return translate("rewind.observation", last.lang, paths=list_paths(changed))
         return ""
 
-    def _undo_turns(self, turn: int, only: RewindScope | None) -> tuple[events.Rewind, range]:
-        if not (start := next((start for start in self._starts if start.turn == turn), None)):
-            raise GlasshoundError("rewind.no_turn", turn=turn, turns=len(self._starts))
+    def _revert(self, path: str, turn: int) -> tuple[events.Rewind, list[events.Event]]:
+        now = self._last_rewind()
+        return events.Rewind(turn, False, True, now.rewound, now.reverted, path=path), events_in(self._past, turn)
+
+    def _undo_turns(self, turn: int, only: RewindScope | None) -> tuple[events.Rewind, list[events.Event]]:
+        start = start_of(self._past, turn)
         then, now, since = self._last_rewind(start.seq), self._last_rewind(), range(turn, len(self._starts) + 1)
         conversation, files = only != "files", only != "conversation"
         rewound = tuple(sorted({*then.rewound, *since})) if conversation else now.rewound
         reverted = tuple(sorted({*then.reverted, *since})) if files else now.reverted
-        return events.Rewind(turn, conversation, files, rewound, reverted), range(start.seq, self._past[-1].seq + 1)
+        later = [event for event in self._past if event.seq >= start.seq]
+        return events.Rewind(turn, conversation, files, rewound, reverted), later
 
-    def _redo(self) -> tuple[events.Rewind, range]:
-        undoable: list[tuple[events.Rewind, int]] = []  # each with the seq at which its snapshots begin
-        since = 1
-        for event in self._past:
-            if isinstance(event, events.Rewind):
-                undoable = undoable[:-1] if event.undoes else [*undoable, (event, since)]
-            since = since if isinstance(event, events.Snapshot) and not event.call_id else event.seq + 1
-        if not undoable:
-            raise GlasshoundError("rewind.nothing_to_take_back")
-        last, since = undoable[-1]
-        self._undone, then = last, self._last_rewind(last.seq)
-        redo = events.Rewind(last.to_turn, last.conversation, last.files, then.rewound, then.reverted, last.seq)
-        return redo, range(since, last.seq)
+    def _redo(self, path: str) -> tuple[events.Rewind, list[events.Event]]:
+        """Take back the latest rewind or revert, or with a path the latest revert of that file."""
+        if not (undoable := [one for one in rewinds_in_force(self._past) if path in ("", one.path)]):
+            raise GlasshoundError("changes.no_revert" if path else "rewind.nothing_to_take_back", path=path)
+        self._undone = last = undoable[-1]
+        then = self._last_rewind() if last.path else self._last_rewind(last.seq)
+        redo = events.Rewind(
+            last.to_turn, last.conversation, last.files, then.rewound, then.reverted, last.seq, path=last.path
+        )
+        earlier = (event for event in reversed(self._past) if event.seq < last.seq)
+        its_snapshots = takewhile(lambda event: isinstance(event, events.Snapshot) and not event.call_id, earlier)
+        return redo, [*its_snapshots][::-1]
 
     def _last_rewind(self, before: float = float("inf")) -> events.Rewind:
         earlier = (event for event in reversed(self._past) if isinstance(event, events.Rewind) and event.seq < before)
@@ -191,43 +209,6 @@ def _planned(journal: Journal, session: str, request: RewindRequest) -> Iterator
             yield _Plan(stack, journal, session, request)
     except STORE_ERRORS as error:
         raise GlasshoundError("rewind.unreadable", cause=str(error)) from error
-
-
-def _events(journal: Journal, session: str) -> list[events.Event]:
-    """Add a snapshot after each killed call. A preview needs those, but may not record them."""
-    past: list[events.Event] = list(events_of(journal, session, *_READ))
-    unfinished = UnfinishedSnapshots()
-    for event in past:
-        unfinished.apply(event)
-    for after in missing_snapshots(journal, session, Secrets(), unfinished):
-        past.append(replace(after, seq=past[-1].seq + 1, time=time.time()))
-    return past
-
-
-def _beside_servers(later: Sequence[events.Event]) -> set[int]:
-    """Return the snapshots of changes between calls, made while the only jobs were ones that did not end."""
-    ended = {(one.turn, one.job) for one in later if isinstance(one, events.Job) and one.state == "ended"}
-    between_calls = (one for one in later if isinstance(one, events.Snapshot) and one.jobs)
-    return {one.seq for one in between_calls if not any((one.turn, job) in ended for job in one.jobs)}
-
-
-def _is_stored(journal: Journal, folder: str, *trees: str) -> bool:
-    with SnapshotStore.of(journal.home, folder) as store:
-        return all(map(store.has, trees))
-
-
-def _spans(past: Sequence[events.Event], seqs: set[int]) -> dict[str, list[Period]]:
-    """Group the periods ending at `seqs` by the folder to undo them in, which a fork into a worktree changes."""
-    spans: dict[str, list[Period]] = defaultdict(list)
-    folder, ending_at = "", {event.seq: span for event, span in periods_in(past) if event.seq in seqs}
-    for event in past:
-        if isinstance(event, events.Fork) and event.folder != folder and folder in spans:
-            spans[event.folder] = spans.pop(folder)
-        if isinstance(event, events.RunStart | events.Fork):
-            folder = event.folder
-        elif span := ending_at.get(event.seq):
-            spans[span.source].append(span)
-    return spans
 
 
 def _not_undone(

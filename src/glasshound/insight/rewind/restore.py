@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -25,7 +26,8 @@ MAX_PATHS = 20  # in one message
 class Restoration:
     """What undoing some periods, given oldest first, would do to a folder. Nothing is written before `apply`.
 
-    The changes in `others` are spared, and so is each path that `keep` accepts.
+    The changes in `others` are spared, and so is each path that `keep` accepts. If `only` is given, it picks the paths
+    to undo. With `overwrite`, a later change that conflicts is given up.
     """
 
     def __init__(
@@ -37,8 +39,11 @@ class Restoration:
         spans: Sequence[Period],
         others: Sequence[Period] = (),
         keep: Callable[[Path], bool] = lambda path: False,
+        *,
+        only: Callable[[Path], bool] | None = None,
+        overwrite: bool = False,
     ) -> None:
-        self.folder, self._session = folder, session
+        self.folder, self._session, self._overwrite = folder, session, overwrite
         sources = {str(folder), *(span.source for span in (*spans, *others))}
         stores = {source: stack.enter_context(SnapshotStore.of(home, source)) for source in sources}
         self._store = stores[str(folder)]
@@ -47,6 +52,8 @@ class Restoration:
         self.possibly_user_edited = history.possibly_user_edited
         self.left = history.spared  # paths, by the reason that they stay as they are
         self.merged: set[bytes] = set()
+        if only:
+            self._narrow(only)
         self.now = self._scan(self._changes)
         self._contents |= {entry.digest: partial(self._store.read, entry.digest) for entry in self.now.values()}
         kept = {path for path in self._changes if keep(path_in(folder, path))}
@@ -85,6 +92,15 @@ class Restoration:
         self.wanted = {path: entry for path, entry in self.wanted.items() if path not in failed}
         return failure_notes(failed)
 
+    def _narrow(self, only: Callable[[Path], bool]) -> None:
+        """Keep the chosen paths, and the missing folders that they need."""
+        chosen = {path for path in chain(self._changes, *self.left.values()) if only(path_in(self.folder, path))}
+        parents = {bytes(parent) for path in chosen for parent in Path(os.fsdecode(path)).parents}
+        chosen |= {path for path in parents if not os.path.lexists(path_in(self.folder, path))}
+        self._changes = {path: changes for path, changes in self._changes.items() if path in chosen}
+        left = {reason: [path for path in paths if path in chosen] for reason, paths in self.left.items()}
+        self.left = defaultdict(list, {reason: paths for reason, paths in left.items() if paths})
+
     def _scan(self, paths: Iterable[bytes]) -> dict[bytes, TreeEntry]:
         """A secret or large file is copied only if a snapshot has it already."""
         sides = {path: [side for change in self._changes[path] for side in change[:2]] for path in paths}
@@ -115,6 +131,9 @@ class Restoration:
             elif before and after and state and (joined := self._merge(before, after, state)):
                 state = joined
                 self.merged.add(path)
+            elif self._overwrite:
+                state = before
+                self.merged.discard(path)
             else:
                 self.left["conflict"].append(path)
                 return now
@@ -160,6 +179,11 @@ def failure_notes(failed: Mapping[bytes, str]) -> list[LocalizedMessage]:
 
 def display_path(path: bytes | str) -> str:
     return well_formed(os.fsdecode(path)).replace("\n", "\\n")
+
+
+def name_in(folder: str, path: Path) -> str:
+    """Name a path as the user reads and types it: relative to the session's folder if it is inside."""
+    return display_path(str(path.relative_to(folder) if path.is_relative_to(folder) else path))
 
 
 def list_paths(paths: Iterable[bytes | str]) -> str:

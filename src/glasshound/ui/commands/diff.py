@@ -6,20 +6,20 @@ from argparse import Namespace
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from subprocess import DEVNULL, PIPE
+from typing import TYPE_CHECKING
 
 from glasshound.core.encoding import decode
-from glasshound.core.events import Rewind, Snapshot, SubAgentStart, ToolResult
 from glasshound.core.git import Git
-from glasshound.insight.changed_files import edit_diffs, edited_files
 from glasshound.insight.diff import compare
-from glasshound.insight.rewind.restore import list_paths
-from glasshound.journal.queries import events_of
 from glasshound.journal.store import Journal
 from glasshound.ui.commands.console import print_json
 from glasshound.ui.commands.flags import CliHandler, Flags
 from glasshound.ui.commands.frontend import MAX_TABLE_ROWS, Frontend, show_tables
 from glasshound.ui.render.diff import ComparisonReport
 from glasshound.ui.render.tables import format_tables
+
+if TYPE_CHECKING:
+    from glasshound.engine.session import Session
 
 MAX_DIFF = 300_000  # characters
 _HUNKS = re.compile(r"^@@ .*(?:\n(?!diff --git ).*)*", re.MULTILINE)
@@ -54,23 +54,41 @@ async def run_slash(frontend: Frontend, key: str) -> None:
 
 
 async def _show_changes(frontend: Frontend) -> None:
+    """Show what is uncommitted, and then the session's changes to other files, such as those that it has committed."""
     import asyncio  # imported here, since it would slow the subcommand's start
 
-    session, text = frontend.session, ""
+    session, uncommitted = frontend.session, ""
     git = Git(session.folder)
     in_git = await asyncio.to_thread(git.try_run, "rev-parse", "--is-inside-work-tree") == "true"
-    async for part in _uncommitted(git) if in_git else _tool_edits(session.journal, session.id):
-        if len(text := text + part) > MAX_DIFF:
-            break
-    if text:
-        frontend.diff(session.secrets.mask(text)[:MAX_DIFF])
-    if len(text) > MAX_DIFF:
+    if in_git:
+        async for part in _uncommitted(git):
+            if len(uncommitted := uncommitted + part) > MAX_DIFF:
+                break
+    prefix = (await _git_output(git, "rev-parse", "--show-prefix")).removesuffix("\n") if in_git else ""
+    room, headers = MAX_DIFF - len(uncommitted), re.findall(r"(?m)^diff --git .*", uncommitted)
+    shown = {header.rpartition(" b/")[2].removeprefix(prefix) for header in headers}
+    own = await asyncio.to_thread(_session_diff, session, shown, room) if session.recorder.conversation.turn else ""
+    if uncommitted:
+        frontend.diff(session.secrets.mask(uncommitted)[:MAX_DIFF])
+    if own and in_git:
+        frontend.show_message("changes.committed")
+    if own:
+        frontend.diff(session.secrets.mask(own)[:room])
+    if len(own) > room:
         frontend.show_message("commands.diff_cut", limit=MAX_DIFF)
-    snapshots = [] if in_git else list(events_of(session.journal, session.id, Snapshot, Rewind))
-    if snapshots and (paths := [*edited_files(session.journal, snapshots)]):
-        frontend.show_message("rewind.by_commands", paths=list_paths(paths))
-    elif not text:
+    if not (uncommitted or own):
         frontend.show_message("commands.no_changes")
+
+
+def _session_diff(session: "Session", shown: set[str], room: int) -> str:
+    from glasshound.insight.changes import open_changes
+
+    text = ""
+    with Journal() as journal, open_changes(journal, session.id) as changes:  # a connection of this thread's own
+        for file in changes.files:
+            if file.name not in shown and len(text) <= room:
+                text += file.as_text(session.settings.lang)
+    return text
 
 
 async def _uncommitted(git: Git) -> AsyncIterator[str]:
@@ -85,11 +103,6 @@ async def _uncommitted(git: Git) -> AsyncIterator[str]:
 def _decode_hunks(patch: str) -> str:
     """Git passes each file's bytes through, so each file's hunks are in that file's own encoding."""
     return _HUNKS.sub(lambda hunks: decode(os.fsencode(hunks[0])) or hunks[0], patch)
-
-
-async def _tool_edits(journal: Journal, session: str) -> AsyncIterator[str]:
-    for diff in edit_diffs(journal, list(events_of(journal, session, ToolResult, SubAgentStart, Rewind))):
-        yield diff.rstrip("\n") + "\n"
 
 
 async def _git_output(git: Git, *arguments: str) -> str:

@@ -188,7 +188,8 @@ COMMANDS = (
         in_editor=True,
     ),
     Command("undo", lazy.rewind.undo, in_editor=True),
-    Command("redo", lazy.rewind.redo, in_editor=True),
+    Command("revert", lazy.rewind.revert, "PATH [TURN]", summary="changes.revert_summary", in_editor=True),
+    Command("redo", lazy.rewind.redo, "[PATH]", in_editor=True),
     Command("fork", lazy.fork.run_slash, "[STEP] [FLAGS]", cli=lazy.fork.define_cli),
     Command("why", lazy.why.run_slash, "[STEP] [FLAGS]", cli=lazy.why.define_cli, in_editor=True),
     Command(

@@ -1,4 +1,4 @@
-"""`glasshound rewind`, /rewind, /undo and /redo: take back turns, in the conversation, the files or both."""
+"""`glasshound rewind`, /rewind, /undo, /revert and /redo: take back turns, or the changes to one file."""
 
 from argparse import Namespace
 from collections.abc import Iterator
@@ -25,6 +25,7 @@ from glasshound.ui.render.tables import format_rows
 MAX_ROWS = 200
 EXIT_INCOMPLETE = 3  # some change could not be undone
 _USAGE = "/rewind [TURN] [files|conversation] [keep PATH…]"
+_REVERT_USAGE, _REDO_USAGE = "/revert PATH [TURN]", "/redo [PATH]"
 
 
 def define_cli(flags: Flags) -> CliHandler:
@@ -90,19 +91,37 @@ async def undo(frontend: Frontend, _: str) -> None:
     await _confirm_and_rewind(frontend, RewindRequest(int(_turn_choices(frontend)[0].value)))
 
 
-async def redo(frontend: Frontend, _: str) -> None:
-    await _confirm_and_rewind(frontend, RewindRequest(None))
+async def redo(frontend: Frontend, line: str) -> None:
+    if len(words := split_words(line, "commands.usage", usage=_REDO_USAGE)) > 1:
+        raise GlasshoundError("commands.usage", usage=_REDO_USAGE)
+    await _confirm_and_rewind(frontend, RewindRequest(None, path="".join(words)))
+
+
+async def revert(frontend: Frontend, line: str) -> None:
+    match split_words(line, "commands.usage", usage=_REVERT_USAGE):
+        case [path] if path:
+            await _confirm_and_rewind(frontend, RewindRequest(0, path=path))
+        case [path, turn] if path and turn.isdecimal() and len(turn) < 10:
+            await _confirm_and_rewind(frontend, RewindRequest(int(turn), path=path))
+        case _:
+            raise GlasshoundError("commands.usage", usage=_REVERT_USAGE)
 
 
 def _preview_tables(planned: Preview, lang: Lang) -> Iterator[list[tuple[str, ...]]]:
     """Yield the preview as tables, where a paragraph is a table of one cell."""
     event, steps = planned.rewind, planned.steps
     what = "both" if event.conversation and event.files else "files" if event.files else "conversation"
-    yield [(translate("rewind.would_take_back" if event.undoes else f"rewind.would_{what}", lang, turn=event.to_turn),)]
+    code = "rewind.would_take_back" if event.undoes else f"rewind.would_{what}"
+    if event.path:
+        code = "changes.would_undo" if event.undoes else f"changes.would_{'turn' if event.to_turn else 'session'}"
+    yield [(translate(code, lang, turn=event.to_turn, path=event.path),)]
     if steps:
         rows = [(translate(f"rewind.{step.action}", lang), step.path, _mark(step, lang)) for step in steps[:MAX_ROWS]]
         yield [*rows, *([("…", f"+{len(steps) - MAX_ROWS}", "")] if len(steps) > MAX_ROWS else [])]
-        if any(step.maybe_yours for step in steps):
+        if event.path:
+            merged = any(step.action == "merge" for step in steps)
+            yield [(translate("changes.would_merge" if merged else "changes.would_save", lang),)]
+        elif any(step.maybe_yours for step in steps):
             yield [(translate("rewind.maybe_yours_means", lang),)]
     elif event.files:
         yield [(translate("rewind.no_changes", lang),)]
@@ -130,6 +149,8 @@ async def choose_paths_to_keep(frontend: Frontend, planned: Preview) -> list[str
 async def _confirm_and_rewind(frontend: Frontend, request: RewindRequest) -> None:
     session = frontend.session
     planned = preview(session.journal, session.id, request)
+    if planned.rewind.path:
+        return await _confirm_and_revert(frontend, request, planned)
     show_preview(frontend, planned)
     answers = ("yes", "no", "keep") if planned.steps else ("yes", "no")
     choices = [Choice(answer, frontend.translate(f"rewind.{answer}")) for answer in answers]
@@ -141,6 +162,25 @@ async def _confirm_and_rewind(frontend: Frontend, request: RewindRequest) -> Non
             await _confirm_and_rewind(frontend, replace(request, keep=(*request.keep, *keep)))
         case _:
             frontend.show_message("rewind.not_done")
+
+
+async def _confirm_and_revert(frontend: Frontend, request: RewindRequest, planned: Preview) -> None:
+    """If a later change conflicts, the user may give that up. The safe answer is then the one that Enter gives."""
+    session, event = frontend.session, planned.rewind
+    if any(note.code == "rewind.left_conflict" for note in event.left):
+        forced = replace(request, overwrite=True)
+        if (overwriting := preview(session.journal, session.id, forced)).steps:
+            request, planned = forced, overwriting
+    if not (planned.steps or event.undoes):
+        notes = " ".join(note.worded(session.settings.lang) for note in event.left)
+        raise GlasshoundError("changes.not_reverted" if notes else "changes.nothing", path=event.path, cause=notes)
+    show_preview(frontend, planned)
+    question, yes = ("changes.conflict", "changes.overwrite") if request.overwrite else ("rewind.go_on", "rewind.yes")
+    choices = [Choice("yes", frontend.translate(yes)), Choice("no", frontend.translate("rewind.no"))]
+    if await frontend.choose(frontend.translate(question), choices, "no" if request.overwrite else "yes") == "yes":
+        rewind(session.history.recorder, request)
+    else:
+        frontend.show_message("rewind.not_done")
 
 
 def _turn_choices(frontend: Frontend) -> list[Choice]:

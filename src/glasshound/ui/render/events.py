@@ -167,7 +167,9 @@ def describe_event(event: events.Event, lang: Lang) -> str | None:
         case events.Rewind():
             what = "both" if event.conversation and event.files else "files" if event.files else "conversation"
             code = "rewind.taken_back" if event.undoes else f"rewind.did_{what}"
-            done = translate(code, lang, turn=event.to_turn, count=len(event.changed))
+            if event.path:
+                code = "changes.did_undo" if event.undoes else f"changes.did_{'turn' if event.to_turn else 'session'}"
+            done = translate(code, lang, turn=event.to_turn, count=len(event.changed), path=event.path)
             saved = [translate("rewind.saved_in", lang, folder=event.saved_in)] if event.saved_in else []
             return "\n".join([done, *saved, *(message.worded(lang) for message in event.left)])
         case events.MediaDropped():
