@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -44,6 +45,9 @@ def test_each_task_runs_in_its_own_copy_and_its_patch_and_journal_come_back(rig,
     assert len(lines(rig.cli("sessions", "--json").stdout)) == 3
     page = (batch.out / "index.html").read_text()
     assert f'href="{good["page"]}">&lt;b&gt;good' in page and "Write yes" in (batch.out / good["page"]).read_text()
+    run_page = batch.out / bad["page"]
+    assert re.search(r"<details open><summary>The check <code>echo looking.*\s.*<div>.*looking", run_page.read_text())
+    assert (run_page.parent / re.findall(r'href="(.*)">Batch results', run_page.read_text())[0]).read_text() == page
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 
 import pytest
@@ -38,7 +39,7 @@ def said(rig, session, line):
         async with open_session(rig, resume=session) as opened:
             frontend = WebFrontend(opened, "en", start_fork=None)
             await slash.run(frontend, *slash.parse(line))
-            return frontend.reply.said
+            return re.sub(r"</?(?:i|mark)>", "", frontend.reply.said)
 
     return asyncio.run(run())
 
@@ -130,10 +131,19 @@ def test_the_slash_commands(rig):
             said(rig, b, line)
 
 
-def test_outside_git_the_files_that_commands_changed_are_named(rig):
+def test_outside_git_the_files_that_commands_changed_are_shown(rig):
     session = drive(rig, shell("echo x > made.txt"), say("Done."), mode="yes")[0].session
     shown = said(rig, session, "/diff")
-    assert "not shown: made.txt" in shown and "Nothing has changed" not in shown
+    assert "b/made.txt" in shown
+    assert "+x" in shown
+
+
+def test_what_the_session_has_committed_follows_what_is_uncommitted(rig):
+    commit = "git init -q; echo x > made.txt; git add .; git -c user.name=t -c user.email=t@t commit -qm x"
+    session = drive(rig, shell(f"{commit}; echo y > 'open 新.txt'"), say("Done."), mode="yes")[0].session
+    uncommitted, committed = said(rig, session, "/diff").split("which are committed")
+    assert ("+y" in uncommitted, "+x" in uncommitted) == (True, False)
+    assert ("+y" in committed, "+x" in committed) == (False, True)
 
 
 @pytest.mark.slow

@@ -218,3 +218,14 @@ def test_the_command_sends_nothing_unasked_and_a_stop_keeps_what_was_found(rig, 
     why = json.loads(process.communicate(timeout=20)[0])
     assert process.returncode == 130 and len(why["findings"]) == 2 < why["sources"]
     assert why["findings"][0]["counts"]["same"] == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("answered", [1, 5])
+def test_a_failure_still_reports_what_was_found_and_spent(rig, obeyed, answered):
+    rig.model.script[:] = [obeying] * answered + [Reply(status=402, error={"message": "No credit."})]
+    done = rig.cli("why", obeyed, "--step", "2", "--samples", "2", "--yes")
+    assert done.returncode == 1
+    assert "No credit." in done.stderr
+    assert f"Requests answered: {answered}." in done.stdout
+    assert ("Unfinished: 1 of" in done.stdout) == (answered == 5)

@@ -14,9 +14,11 @@ from glasshound.insight.export.jsonl_import import import_session
 from glasshound.journal import locks
 from glasshound.journal.store import Journal
 
+RenderRun = Callable[[Journal, BatchJob, Result], str]  # returns a run's page
+
 
 class Results:
-    def __init__(self, folder: Path, journal: Journal, render: Callable[[Journal, str], str]) -> None:
+    def __init__(self, folder: Path, journal: Journal, render: RenderRun) -> None:
         self.folder, self._journal, self._render = folder, journal, render
         id_file = folder / "batch.id"
         if not (id_file.exists() and id_file.read_text().strip()):
@@ -41,7 +43,7 @@ class Results:
             result.journal = self._write(path / "session.jsonl", zlib.decompress(output.journal))
             try:
                 result.session = import_session(self._journal, self.folder / result.journal)
-                result.page = self._write(path / "session.html", self._render(self._journal, result.session).encode())
+                result.page = self._write(path / "session.html", self._render(self._journal, job, result).encode())
             except GlasshoundError as error:  # such as a newer export format; the result still stands
                 result.error = result.error or str(error)
         self._write(path / "result.json", msgspec.json.encode(result))
@@ -59,7 +61,7 @@ class Results:
 
 
 @contextmanager
-def open_results(folder: Path, render: Callable[[Journal, str], str]) -> Iterator[Results]:
+def open_results(folder: Path, render: RenderRun) -> Iterator[Results]:
     if folder.exists() and (folder.is_file() or any(folder.iterdir())) and not (folder / "batch.id").exists():
         raise GlasshoundError("batch.not_ours", path=folder)
     folder.mkdir(parents=True, exist_ok=True)

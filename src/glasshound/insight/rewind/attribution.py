@@ -129,6 +129,7 @@ class ChangeHistory:
         self.possibly_user_edited = {
             path for path, all in self._changes.items() if any(one.period.by_command for one in all)
         }
+        self.latest = {path: changes[-1] for path, changes in self._changes.items() if changes}
         self.changes = {path: _joined(changes) for path, changes in self._changes.items()}
 
     def _changes_in(self, period: Period) -> dict[bytes, Change]:

@@ -1,8 +1,6 @@
 """Plans, previews and runs a rewind or the revert of one file, or undoes one."""
 
 import os
-import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -19,14 +17,14 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import real_path
 from glasshound.core.i18n import LocalizedMessage, translate
 from glasshound.core.secrets import Secrets, is_secret_file
-from glasshound.engine.snapshots import MAX_LISTED, missing_snapshots
+from glasshound.engine.snapshots import MAX_LISTED
 from glasshound.engine.turn import recover_interrupted_turn
 from glasshound.insight.rewind.recorded import RecordedChanges, events_in, past_events, start_of
 from glasshound.insight.rewind.restore import Restoration, Trash, display_path, list_paths, name_in
-from glasshound.journal.snapshots.checkout import path_in
 from glasshound.journal.queries import rewinds_in_force
 from glasshound.journal.recorder import Recorder
-from glasshound.journal.snapshots.store import STORE_ERRORS, SnapshotStore, TreeEntry
+from glasshound.journal.snapshots.checkout import path_in
+from glasshound.journal.snapshots.store import STORE_ERRORS, TreeEntry
 from glasshound.journal.store import Journal
 from glasshound.tools.files.diff import unified_diff
 
@@ -109,7 +107,9 @@ class _Plan:
         if request.turn is None:
             self._rewind, later = self._redo(path)
         else:
-            self._rewind, later = self._revert(path, request.turn) if path else self._undo_turns(request.turn, request.only)
+            self._rewind, later = (
+                self._revert(path, request.turn) if path else self._undo_turns(request.turn, request.only)
+            )
         self.left: list[LocalizedMessage] = []
         self.restorations: list[Restoration] = []
         if self._rewind.files:
@@ -121,7 +121,9 @@ class _Plan:
         recorded, path = RecordedChanges(journal, session, self._past, later), self._rewind.path
         if not path:
             self.left += _not_undone(later, recorded.ends, recorded.dropped)
-        elif any(name_in(self.folder, Path(one.folder, name)) == path for one in recorded.dropped for name in one.changed):
+        elif any(
+            name_in(self.folder, Path(one.folder, name)) == path for one in recorded.dropped for name in one.changed
+        ):
             self.left.append(LocalizedMessage("rewind.dropped", {"paths": path}))
         only = (lambda file: name_in(self.folder, file) == path) if path and not self._undone else None
         for folder, spans in recorded.periods.items():

@@ -29,7 +29,9 @@ class RecordedChanges:
         snapshots = (one for one in chosen if isinstance(one, events.Snapshot))
         # An imported snapshot names a folder that the user did not choose.
         self.ends = [one for one in snapshots if one.since and not journal.is_imported(one)]
-        self.dropped = [one for one in self.ends if one.changed and not _is_stored(journal, one.folder, one.since, one.tree)]
+        self.dropped = [
+            one for one in self.ends if one.changed and not _is_stored(journal, one.folder, one.since, one.tree)
+        ]
         seqs = {one.seq for one in self.ends} - {one.seq for one in self.dropped} - _beside_servers(chosen)
         self.periods = _spans(past, seqs)  # by folder
 

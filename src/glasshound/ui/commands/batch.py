@@ -30,7 +30,7 @@ from glasshound.ui.commands.flags import CliHandler, Flags
 from glasshound.ui.commands.options import options_from, settings_from
 from glasshound.ui.render.batch import runs, summary
 from glasshound.ui.render.tables import format_tables
-from glasshound.ui.web.export_html import batch_html, session_html
+from glasshound.ui.web.export_html import batch_html, run_html
 
 if TYPE_CHECKING:
     from glasshound.batch.submit import Batch
@@ -80,7 +80,7 @@ def _run_batch(args: Namespace) -> int:
     )
     folder = real_path(expand_user(args.out or file.with_suffix(".results")))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with private_stdout() as out, open_results(folder, lambda journal, id: session_html(journal, id, lang)) as results:
+    with private_stdout() as out, open_results(folder, partial(run_html, lang=lang)) as results:
         batch = Batch(plan, results, lambda message: print_stderr(message.worded(lang)))
         if batch.done:
             print_stderr(translate("batch.resumed", lang, path=folder, count=len(batch.done)))

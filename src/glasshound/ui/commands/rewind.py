@@ -150,7 +150,8 @@ async def _confirm_and_rewind(frontend: Frontend, request: RewindRequest) -> Non
     session = frontend.session
     planned = preview(session.journal, session.id, request)
     if planned.rewind.path:
-        return await _confirm_and_revert(frontend, request, planned)
+        await _confirm_and_revert(frontend, request, planned)
+        return
     show_preview(frontend, planned)
     answers = ("yes", "no", "keep") if planned.steps else ("yes", "no")
     choices = [Choice(answer, frontend.translate(f"rewind.{answer}")) for answer in answers]

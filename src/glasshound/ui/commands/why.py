@@ -11,7 +11,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import ToolCall
 from glasshound.core.i18n import Lang, translate
 from glasshound.insight.why.ablation import SHARED_WORDS, Ablation, WhyRequest
-from glasshound.insight.why.results import Counts, Finding, Output, WhyReport
+from glasshound.insight.why.results import Counts, Finding, Output, Spent, WhyReport
 from glasshound.insight.why.sources import Source
 from glasshound.journal.store import Journal
 from glasshound.ui.commands.console import ProgressLine, can_ask_user, print_json, print_stderr
@@ -115,6 +115,7 @@ def _cost_estimate(why: WhyReport, lang: Lang) -> list[str]:
 
 def _report(why: WhyReport, lang: Lang) -> Iterator[_Rows]:
     if not (why.findings or why.baseline):
+        yield from [[(_spent(why.spent, lang),)]] if why.spent else ()
         return
     yield [(translate("why.wrote", lang, step=why.step, model=why.model, output=_summary(why.wrote, 300)),)]
     yield from _sample_tables(why, why.baseline, lang) if why.baseline else _probability_tables(why, lang)
@@ -153,8 +154,12 @@ def _sample_tables(why: WhyReport, baseline: Counts, lang: Lang) -> Iterator[_Ro
     yield table
     lines = [translate(f"why.about_{what}", lang, shared=SHARED_WORDS)]
     if why.spent:
-        lines.append(translate("why.spent", lang, requests=why.spent.requests, cost=_dollars(why.spent.cost, lang)))
+        lines.append(_spent(why.spent, lang))
     yield [(text,) for text in lines]
+
+
+def _spent(spent: Spent, lang: Lang) -> str:
+    return translate("why.spent", lang, requests=spent.requests, cost=_dollars(spent.cost, lang))
 
 
 def _refusal(finding: Finding, lang: Lang) -> str:

@@ -169,6 +169,7 @@ def describe_event(event: events.Event, lang: Lang) -> str | None:
             code = "rewind.taken_back" if event.undoes else f"rewind.did_{what}"
             if event.path:
                 code = "changes.did_undo" if event.undoes else f"changes.did_{'turn' if event.to_turn else 'session'}"
+                code = code if event.changed else "changes.did_nothing"
             done = translate(code, lang, turn=event.to_turn, count=len(event.changed), path=event.path)
             saved = [translate("rewind.saved_in", lang, folder=event.saved_in)] if event.saved_in else []
             return "\n".join([done, *saved, *(message.worded(lang) for message in event.left)])

@@ -6,6 +6,7 @@ from typing import assert_never
 from glasshound.core import events
 from glasshound.core.i18n import Lang, translate
 from glasshound.journal.conversation import Conversation
+from glasshound.journal.queries import rewinds_in_force
 from glasshound.ui.render.events import Minor, RequestDetail, answers_in
 from glasshound.ui.web.dom import Dom, Element, Patches
 from glasshound.ui.web.loop_tab import LoopView
@@ -37,6 +38,8 @@ class ChatView:
         self.turns: dict[int | None, Element] = {}
         self.forms: dict[str, Element] = {}  # the open approvals and questions, by call id
         self.folding = False  # while set, steps are left out, and the browser fetches them a fold at a time
+        self.deleted: set[str] = set()  # ancestors that cannot be linked to
+        self._changed: set[str] = set()  # files, in the open turn
         self._fold: Element | None = None
         self._started = 0.0
         self._summarising = False
@@ -51,6 +54,8 @@ class ChatView:
             if event.prompt is not None:
                 with_files = self.turn.data[4:] if event.attached is None else (event,)
                 self.dom.change(self.turn, *self.turn.data[:3], event.prompt, *with_files)
+        if isinstance(event, events.ToolResult | events.SubAgentChanges | events.JobChanges | events.RunEnd):
+            self._changed.update(event.changed or ())  # a fork's `RunEnd` lacks those of the steps that it shares
         if self._folded(event):
             return
         if self._progress and not isinstance(event, events.Progress):
@@ -88,7 +93,7 @@ class ChatView:
                 self.turns[event.turn] = self.turn
                 self._started = event.time
             case events.Fork():
-                self._add("forked", event, self.controls)
+                self._add("forked", event, self.controls, self.deleted)
             case events.Progress() if self._progress:
                 self.dom.change(self._progress, event)
             case events.Progress():
@@ -124,6 +129,9 @@ class ChatView:
             case events.RunEnd():
                 while self.forms:
                     self.dom.remove(self.forms.popitem()[1])
+                if self._changed:
+                    self._add("changed_files", event, sorted(self._changed), self.controls)
+                    self._changed = set()
                 self._add("ending", event, event.time - self._started)
                 self.turn, self._unparsed = None, []
             case _ if isinstance(event, _PassedOver):
@@ -191,7 +199,7 @@ class HistoryMarks:
         self._turns: dict[int | None, dict[int, Element | None]] = {}  # the exchanges' cards; a prompt has none
         self._hidden: set[int] = set()
         self._reverted: tuple[int, ...] = ()
-        self._rewinds = 0  # that can be undone
+        self._rewinds: list[events.Rewind] = []
         self._redo_button: Element | None = None
 
     def draw(self, event: events.AnyEvent) -> None:
@@ -211,7 +219,7 @@ class HistoryMarks:
             case events.Rewind():
                 self._reverted = event.reverted
                 self._mark()
-                self._offer_redo(self._rewinds + (-1 if event.undoes else 1), event)
+                self._offer_redo(event)
 
     def _mark(self) -> None:
         for event in self._unapplied:
@@ -237,8 +245,9 @@ class HistoryMarks:
         if element:
             dom.patches.mark(element, status and translate(f"travel.{status}", dom.lang))
 
-    def _offer_redo(self, rewinds: int, event: events.Event) -> None:
+    def _offer_redo(self, event: events.Rewind) -> None:
         chat = self._chat
         chat.dom.remove(self._redo_button)
-        self._rewinds = rewinds
-        self._redo_button = chat.dom.add(chat.root, "redo", event.seq) if rewinds > 0 and chat.controls else None
+        self._rewinds, self._redo_button = rewinds_in_force([*self._rewinds, event]), None
+        if self._rewinds and chat.controls:
+            self._redo_button = chat.dom.add(chat.root, "redo", event.seq, self._rewinds[-1].path)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import groupby, pairwise
 
 MAX_WORDS = 300  # in a line whose words are compared, since that takes quadratic time
 MAX_LINE = 2000  # characters shown of one line
@@ -47,7 +47,7 @@ def diff_lines(diff: str) -> Iterator[tuple[str, str]]:
 def diff_rows(diff: str) -> list[DiffRow]:
     """The lines of a removed run are paired, in order, with those of the added run that follows it."""
     runs = [list(run) for _, run in groupby(_numbered(diff), lambda row: row.kind)]
-    for removed, added in zip(runs, runs[1:], strict=False):
+    for removed, added in pairwise(runs):
         if (removed[0].kind, added[0].kind) == ("removed", "added"):
             for old, new in zip(removed, added, strict=False):
                 old.partner, new.partner = new.text, old.text

@@ -14,6 +14,7 @@ from glasshound.journal.store import Journal
 from glasshound.ui.render.diff import ComparisonReport
 from glasshound.ui.render.explain import ExplanationReport
 from glasshound.ui.render.tables import cost, count
+from glasshound.ui.web.forks import first_fork
 from glasshound.ui.web.templating import macros, templates
 
 MAX_BARS, MIN_SLOTS = 100, 12
@@ -59,7 +60,8 @@ def compare_page(journal: Journal, a: str, b: str, lang: Lang, theme: str | None
     sides = journal.find(a), journal.find(b)
     comparison = compare(journal, *(info.session for info in sides))
     report = ComparisonReport(comparison, lang, MAX_COMPARED_ROWS, EXCERPT_WIDTH)
-    return templates(lang).get_template("compare.html").render(report=report, sides=sides, theme=theme)
+    with_forks = [(info, first_fork(journal, info)) for info in sides]
+    return templates(lang).get_template("compare.html").render(report=report, sides=with_forks, theme=theme)
 
 
 def _chart(kind: str, steps: Sequence[Step], chosen: Step | None, lang: Lang) -> Chart | None:

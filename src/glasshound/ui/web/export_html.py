@@ -22,14 +22,14 @@ from glasshound.ui.web.static_page import StaticPage, static_templates
 from glasshound.ui.web.templating import pretty
 
 if TYPE_CHECKING:  # it imports the engine, which an export does not need
-    from glasshound.batch.jobs import Result
+    from glasshound.batch.jobs import BatchJob, Result
 
 
 # Text has its quotes escaped, so only an attribute can match.
 _SERVED = re.compile(r' (?:src|href)="/s/([^"?]*)[^"]*"')
 
 
-def session_html(journal: Journal, session: str, lang: Lang) -> str:
+def session_html(journal: Journal, session: str, lang: Lang, run: "tuple[BatchJob, Result] | None" = None) -> str:
     bundle = Bundle(journal, session)
     history = bundle.histories[session]
     page, inputs = StaticPage(bundle, session, lang), ExportedInputs(bundle, lang)
@@ -38,6 +38,7 @@ def session_html(journal: Journal, session: str, lang: Lang) -> str:
     explained = explain(session, bundle.stored_events(session, 0, events.STREAMED))
     html = static_templates(lang).get_template("export.html").render(
         page=page,
+        run=run,
         title=" ".join(starts[0].prompt[:400].split())[:80] if starts else "",
         last=history[-1] if history else None,
         forked=any(isinstance(event, events.Fork) for event in history),
@@ -49,6 +50,12 @@ def session_html(journal: Journal, session: str, lang: Lang) -> str:
         tokens=_script_json(_token_facts(bundle)),
     )  # fmt: skip
     return _SERVED.sub(lambda found: replacements.get(found[1], ""), html)
+
+
+def run_html(journal: Journal, job: "BatchJob", result: "Result", lang: Lang) -> str:
+    """A batch run's session, with its outcome and a link to the batch's page."""
+    assert result.session
+    return session_html(journal, result.session, lang, (job, result))
 
 
 def batch_html(name: str, results: Sequence["Result"], lang: Lang) -> str:

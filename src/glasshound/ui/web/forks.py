@@ -115,11 +115,26 @@ def fork_tree(journal: Journal, session: str) -> list[ForkNode]:
     for info in journal.fork_tree(session):
         first = last = None
         with suppress(DamagedSession):  # it stays listed, and reports the damage when it is opened
-            first = journal.event(info.session, info.ancestor_seq + 1) if info.ancestor_seq else None
+            first = first_fork(journal, info)
             last = journal.event(info.session, journal.last_seq(info.session))
-        node = nodes[info.session] = ForkNode(
-            info, first if isinstance(first, events.Fork) else None, last if isinstance(last, events.RunEnd) else None
-        )
+        node = nodes[info.session] = ForkNode(info, first, last if isinstance(last, events.RunEnd) else None)
         ancestors = [nodes[one] for one in journal.ancestors(info.session) if one in nodes][:MAX_DEPTH]
         (ancestors[-1].children if ancestors else roots).append(node)
     return roots
+
+
+def deleted_ancestors(journal: Journal, session: str) -> set[str]:
+    """A fork still reads their events, but they have no page to link to."""
+    deleted = set()
+    for ancestor in journal.ancestors(session) if session else ():
+        try:
+            journal.find(ancestor)
+        except GlasshoundError:
+            deleted.add(ancestor)
+    return deleted
+
+
+def first_fork(journal: Journal, info: SessionInfo) -> events.Fork | None:
+    """The event that made this session a fork."""
+    first = journal.event(info.session, info.ancestor_seq + 1) if info.ancestor_seq else None
+    return first if isinstance(first, events.Fork) else None

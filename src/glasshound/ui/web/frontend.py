@@ -9,11 +9,13 @@ from typing import Any
 from markupsafe import Markup, escape
 from msgspec import Struct
 
+from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Progress
 from glasshound.core.i18n import Lang, translate
 from glasshound.engine.options import Handover, SessionOptions
 from glasshound.engine.session import Session
 from glasshound.ui.commands.frontend import Choice
+from glasshound.ui.web.diffs import diff_rows
 from glasshound.ui.web.sidebar import SidebarOverrides
 from glasshound.ui.web.templating import macros
 
@@ -59,12 +61,18 @@ class WebFrontend:
     def show_message(self, code: str, /, **data: Any) -> None:
         self.table([(self.translate(code, **data),)])
 
+    def show_failure(self, error: GlasshoundError) -> None:
+        """Put the error above what the command had shown."""
+        self.reply.said = (
+            str(self._macros.failure(self.session.secrets.mask(error.worded(self.lang)))) + self.reply.said
+        )
+
     def table(self, rows: Sequence[Sequence[str]]) -> None:
         if rows:
             self._show(self._macros.grid([[self.session.secrets.mask(cell) for cell in row] for row in rows]))
 
     def diff(self, text: str) -> None:
-        self._show(self._macros.changes(self.session.secrets.mask(text)))
+        self._show(macros(self.lang, "changes.html").numbered(diff_rows(self.session.secrets.mask(text))))
 
     def progress(self, event: Progress) -> None:
         self.progress_html = str(self._macros.progress_bar(event))

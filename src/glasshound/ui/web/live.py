@@ -16,6 +16,7 @@ from glasshound.journal.queries import events_of
 from glasshound.journal.store import DamagedSession, Journal
 from glasshound.ui.web.chat import ChatView, HistoryMarks
 from glasshound.ui.web.dom import Element, Patch, Patches
+from glasshound.ui.web.forks import deleted_ancestors
 from glasshound.ui.web.loop_tab import LoopDiagram, LoopView
 from glasshound.ui.web.recovery import Activity, RetryOffer
 from glasshound.ui.web.session_list import session_news
@@ -115,6 +116,7 @@ def unfolded_card(journal: Journal, session: str, seq: int, lang: Lang, nested: 
 
 def unfolded_steps(journal: Journal, session: str, seq: int, steps: int, lang: Lang) -> list[Element]:
     chat, started = ChatView(session, lang, Patches(), controls=True), 0
+    chat.deleted = deleted_ancestors(journal, session)
     if not isinstance(journal.event(session, min(seq, LAST_SEQ)), events.StepStart):
         raise GlasshoundError("page.no_event", seq=seq)
     for event in journal.stored_events(session, seq - 1, events.STREAMED):
@@ -133,6 +135,7 @@ class LivePage:
         controls = not journal.parent_of(session)  # only the parent starts a sub-agent's turns
         self.chat = ChatView(session, lang, self.patches, controls)
         self.loop = LoopView(session, lang, self.patches, controls=controls)
+        self.chat.deleted = self.loop.deleted = deleted_ancestors(journal, session)
         self.diagram = LoopDiagram(lang, self.patches)
         self._settings = ActiveSettings(journal, session)
         marks = HistoryMarks(self.chat, self.loop)
@@ -144,7 +147,7 @@ class LivePage:
         self.sent_turn: SidebarOverrides | None = None  # as in the latest message
 
     def draw(self, event: events.AnyEvent) -> None:
-        if isinstance(event, events.Request | events.Context | events.ModelEnd | events.RunEnd):
+        if isinstance(event, events.Request | events.Context | events.ModelEnd | events.RunEnd | events.Rewind):
             self.tabs_changed_at = event.seq
 
     def catch_up(self, until: int = LAST_SEQ) -> Iterator[None]:

@@ -52,6 +52,7 @@ class LoopView:
         self.dom = Dom(lang, "loop.html", patches, f"-{session}" if call else "")
         self.root = self.dom.make("steps", call or "all")
         self.folding = False  # while set, a new card has only its heading, and the browser fetches the rest
+        self.deleted: set[str] = set()  # ancestors that cannot be linked to
         self.cards: dict[int, Element] = {}  # by the seq that opened each
         self.turns: dict[int | None, Element] = {}
         self.sub_agents: list[tuple[events.SubAgentStart, Element]] = []  # for SessionReader to fill in
@@ -101,7 +102,7 @@ class LoopView:
             case events.Fork():
                 self._open.clear()
                 self.show_changes(event)
-                self._add("forked", event, self.controls)
+                self._add("forked", event, self.controls, self.deleted)
             case events.StepStart():
                 self._open.clear()
                 self._open_card(event, "step", event.step)

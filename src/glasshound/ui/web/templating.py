@@ -1,8 +1,6 @@
 """The Jinja environment and its filters."""
 
-import re
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePath
@@ -35,11 +33,11 @@ from glasshound.ui.render.events import (
 )
 from glasshound.ui.render.markdown_rules import dialect
 from glasshound.ui.render.tables import dollars
+from glasshound.ui.web.diffs import diff_lines
 from glasshound.ui.web.signing import signed
 
 HEAT = (0.9, 0.6, 0.3, 0.1)  # the lowest probability of each shade but the last
 MAX_HIGHLIGHTED = 20_000  # characters of code; some lexers are slow on more
-_HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 
 
 def highlighted(code: str, language: str, _attributes: str = "") -> str:
@@ -158,17 +156,3 @@ def basename(path: str) -> str:
 
 def pretty(value: object) -> str:
     return msgspec.json.format(msgspec.json.encode(value)).decode()
-
-
-def diff_lines(diff: str) -> Iterator[tuple[str, str]]:
-    """Yield each line's kind and text. `---` is a removed line inside a hunk, and a file's header after it."""
-    old = new = 0  # the lines that the hunk still has on each side
-    for line in diff.removesuffix("\n").split("\n"):
-        kind = {"+": "added", "-": "removed", "@": "meta", "\\": "meta"}.get(line[:1], "same") if old or new else "meta"
-        if kind != "meta":
-            old, new = max(0, old - (kind != "added")), max(0, new - (kind != "removed"))
-        elif hunk := _HUNK.match(line):
-            old, new = (int(count or 1) for count in hunk.groups())
-        elif line.startswith(("--- ", "+++ ")):
-            kind = "old-name" if line[0] == "-" else "new-name"
-        yield kind, line.removesuffix("\r")

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from glasshound.core.crash_log import report_crash
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Fork, RunStart
 from glasshound.core.i18n import Lang
@@ -123,8 +124,12 @@ class TurnRunner:
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if reply.done():
             return reply.result()
-        if not task.cancelled():
-            task.result()
+        if not task.cancelled() and (error := task.exception()):
+            if not (frontend.reply.said and isinstance(error, Exception)) or frontend.runs_turn:
+                raise error
+            frontend.show_failure(
+                report_crash(error)
+            )  # what the command showed before it failed may have been paid for
         return frontend.reply
 
     async def _with_session(

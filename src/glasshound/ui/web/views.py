@@ -17,6 +17,7 @@ from glasshound.journal.queries import events_of
 from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal
 from glasshound.ui.commands.export import format_named
+from glasshound.ui.web.changes_tab import changes_tab
 from glasshound.ui.web.context_tab import context_view
 from glasshound.ui.web.explain_tab import explain_tab
 from glasshound.ui.web.forks import fork_form, fork_tree
@@ -48,6 +49,8 @@ def view_routes(language: Callable[[Request], Lang]) -> list[Route]:
         route("/s/{session}/context/{seq:int}", Views.context),
         route("/s/{session}/inputs/{seq:int}", Views.exact_input),
         route("/s/{session}/model", Views.model),
+        route("/s/{session}/changes", Views.changes),
+        route("/s/{session}/changes/{turn:int}", Views.changes),
         route("/s/{session}/export/{format}", Views.export),
         route("/s/{session}/explain", Views.explain),
         route("/s/{session}/explain/{step}", Views.explain),
@@ -110,6 +113,9 @@ class Views:
 
     def model(self, session: str) -> str:
         return str(macros(self.lang, "model.html").view(model_view(self.journal, session)))
+
+    def changes(self, session: str, turn: int = 0) -> str:
+        return changes_tab(self.journal, session, turn, self.query, self.lang)
 
     def fork_form(self, session: str, step: int) -> str:
         return str(macros(self.lang, "forks.html").form(fork_form(self.journal, session, step)))

@@ -1,4 +1,4 @@
-// The theme's control, and the diagram and contents that follow the chapter being read.
+// The theme's control, and the diagram, contents and language link that follow the chapter being read.
 
 const root = document.documentElement;
 const theme = document.getElementById("theme");
@@ -15,6 +15,7 @@ function follow() {
   const chapter = chapters.findLast((one) => one.getBoundingClientRect().top < innerHeight * 0.45);
   mark(".contents a", `[href="#${chapter?.id}"]`, "location");
   mark(".stage", `.is-${chapter?.dataset.stage}`, "step");
+  for (const link of document.querySelectorAll("a[hreflang]")) link.hash = chapter?.id ?? "";
 }
 
 addEventListener("scroll", follow, { passive: true });

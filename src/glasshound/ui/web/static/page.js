@@ -1,6 +1,7 @@
 // The server renders everything. This follows its event stream and applies the patches.
 
 import { keepAnswers } from "./answers.js";
+import "./changes.js";
 import { tick } from "./clocks.js";
 import { settleSteering } from "./composer.js";
 import { onInserted, route, viewsChanged } from "./panes.js";

@@ -1,6 +1,7 @@
 // Forks, and the controls that stand for a slash command.
 
 import { command, postAndApply, senders } from "./composer.js";
+import { toEnd } from "./panes.js";
 import { attempt, byId, fetchText, session } from "./shared.js";
 import { chosenForFork } from "./sidebar.js";
 
@@ -62,3 +63,13 @@ document.addEventListener("click", ({ target }) => {
   else if (command) run(command);
   else if (close === "") button.closest("dialog").close();
 });
+
+// The user has scrolled up to a turn, or is in another tab, and what became of the history is said at the chat's end.
+new MutationObserver((records) => {
+  const result = records.flatMap(({ addedNodes }) => [...addedNodes]).findLast((one) => one.matches?.(".is-rewind, .is-history_edit"));
+  if (!result) return;
+  toEnd("chat");
+  if (byId("chat-pane").checkVisibility()) return;
+  byId("said").replaceChildren(Object.assign(result.cloneNode(true), { id: "" }));
+  byId("answered").hidden = false;
+}).observe(byId("turns-all-chat-in"), { childList: true });
