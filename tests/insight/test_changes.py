@@ -195,7 +195,9 @@ def test_a_clashing_edit_is_overwritten_only_on_request_and_an_only_copy_never(r
     assert file.read_text() == "mine\n"
     revert(session, "a.txt", overwrite=True)
     assert not file.exists()
+    assert statuses(session)["a.txt"] == "unchanged"
     revert(session, "a.txt", None)
+    assert changes(session)["a.txt"].edited_since
     assert file.read_text() == "mine\n"
     assert left(revert(session, "data.csv", overwrite=True)) == {"left_moved_in": "data.csv"}
     assert (rig.project / "data.csv").exists()

@@ -125,7 +125,8 @@ class ChangedFile:
             # Taking the earlier change out of this one's starting point leaves only what others did in between.
             while pairs and (without := merge_three_way(pairs[-1][1], before, pairs[-1][0])) is not None:
                 before, _ = without, pairs.pop()
-            pairs.append((before, after))
+            starts = [start for start, _ in pairs]  # a revert that overwrote a conflict has gone back to one of these
+            pairs = pairs[: starts.index(after)] if after in starts else [*pairs, (before, after)]
         names = self._names(_is_file(self.changes[0].before), _is_file(self.changes[-1].after)) if pairs else ("", "")
         diffs = (unified_diff(_keyless(old), _keyless(new), *names) for old, new in pairs if old != new)
         return [self.secrets.mask(diff) for diff in diffs]
@@ -196,7 +197,7 @@ class Changes:
         for folder, history in whole.items():
             for path, change in history.latest.items():
                 if (file := self._files.get(path_in(folder, path))) and file.has_snapshots:
-                    file.last_left, file.contents = change, history.contents
+                    file.last_left, file.contents = (history.changes[path] or [change])[-1], history.contents
         self.files = sorted(self._files.values(), key=lambda file: file.name)
 
     def _histories(self, recorded: RecordedChanges) -> dict[Path, ChangeHistory]:

@@ -7,15 +7,15 @@ from glasshound.journal.store import Journal
 from support.page import assert_accessible_and_worded, assert_same_after_reload, button, send, settled
 from support.rewinding import LINES
 from support.rig import lines
-from support.scripted import Reply, call, edit, say, shell
+from support.scripted import Reply, edit, say, shell
 
 pytestmark = pytest.mark.chromium
 ODD = "it's <b>#1 & co.txt"
 
 
-def turn(rig, *script, resume=None):
+def turn(rig, *script, reply="ok", resume=None):
     """In another process, since no event loop can start beside Playwright's."""
-    return rig.events(*script, say("ok"), flags="--yes" + (f" -r {resume}" if resume else ""))[0]["session"]
+    return rig.events(*script, say(reply), flags="--yes" + (f" -r {resume}" if resume else ""))[0]["session"]
 
 
 def visit(page, served, session, place=""):
@@ -68,7 +68,7 @@ def test_a_change_is_found_from_the_chat_read_reverted_and_brought_back(rig, ser
     assert file.read_text() == LINES
     row.get_by_role("button", name="Undo the revert").click()
     page.click("dialog[open] .primary")
-    expect(row.locator(".added")).to_have_text("+line my three")
+    expect(row.locator(".added")).to_have_text("+line three")
     assert file.read_text() == mine
     assert_same_after_reload(page)
 
@@ -83,7 +83,7 @@ def test_the_tab_follows_a_turn_and_a_rewinds_result_comes_into_view(rig, served
     session = turn(rig, shell("echo a > a.txt"))
     visit(page, served, session, "#changes")
     expect(page.locator(".file .added")).to_have_text("+a")
-    turn(rig, shell("echo b >> a.txt"), call("list_files"), say("Long.\n\n" * 80), resume=session)
+    turn(rig, shell("echo b >> a.txt"), reply="Long.\n\n" * 80, resume=session)
     expect(page.locator(".file .added")).to_have_text(["+a", "+b"])
     page.locator("#chat-pane [data-rewind='2']").click()
     page.click("#rewind .primary")
