@@ -101,6 +101,11 @@ def without(values, *others):
 MODES = settings.choices_for("mode")
 ALWAYS_ASKED = [*without(choices(Ruling, "verdict"), "deny"), "plugin_asks"]
 FOREIGN_HEADERS = choices(foreign_header, "return")
+FIGURES = [
+    *("backend", "window", "window_assumed", "vocabulary", "special_tokens", "model_type", "parameters", "layers"),
+    *("hidden_size", "attention_heads", "key_value_heads", "number_format", "device"),
+    *("server", "route", "scores", "sampling_masks"),
+]
 # The values of each hole that `built_codes` cannot fill. Take them from a type where there is one.
 FILLERS = {
     "acp.mode_{}": MODES,
@@ -110,10 +115,8 @@ FILLERS = {
         *("edit", "edit_installed", "edit_outside", "edit_protected", "edit_secret", "read_outside", "read_secret"),
         *("command", "command_outside", "code", "network", "tool", "every_tool", "plan"),
     ],
-    "architecture.{}": [
-        *("backend", "window", "vocabulary", "model_type", "parameters", "layers", "hidden_size", "attention_heads"),
-        *("key_value_heads", "number_format", "device", "server", "route", "scores", "sampling_masks"),
-    ],
+    "architecture.{}": FIGURES,
+    "architecture.{}_means": FIGURES,
     "batch.{}": get_args(JobOutcome),
     "calls.{}": ALWAYS_ASKED,
     "calls.not_reading_{}": get_args(ObstacleKind),
@@ -157,6 +160,8 @@ FILLERS = {
     "sidebar.{}": ["mode", "model", "agent"],
     "skills.menu_{}": ACTIONS,
     "tabs.from_{}": GROUPS,
+    "tabs.is_{}": ["own", "new"],
+    "tabs.part_{}": [*GROUPS, "thinking", "call", "orientation", "transcript", "rules"],
     "why.source_{}": get_args(SourceKind),
 }
 

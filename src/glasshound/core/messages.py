@@ -106,7 +106,7 @@ def sections_of(message: UserMessage | ToolMessage) -> list[PromptSection]:
     """Split a message's text by source, since the orientation and folders' rules travel inside other messages."""
     text = message.text
     if isinstance(message, UserMessage):
-        typed = PromptSection("user", text[message.preface :])
+        typed = PromptSection("reminder" if message.source == "harness" else message.source, text[message.preface :])
         return [PromptSection("orientation", text[: message.preface]), typed] if message.preface else [typed]
     rules = (PromptSection(f"rules:{one.source}", one.text) for one in message.rules)
     return [PromptSection(f"result:{message.name}", message.own_text), *rules]

@@ -1,6 +1,7 @@
 """Steps whose output is chosen by the test, through the real vocabulary, prompt and parser."""
 
 import pytest
+from tokenizers import Tokenizer, models
 
 from glasshound.core.messages import (
     ModelMessage,
@@ -11,10 +12,12 @@ from glasshound.core.messages import (
     ToolSpec,
     UserMessage,
 )
+from glasshound.core.settings import Settings
 from glasshound.models.base import ModelRequest
 from glasshound.models.local.families.smollm2.format import SMOLLM2
+from glasshound.models.local.runner import MAX_SPECIAL_TOKENS, Runner
 from glasshound.models.local.tokenizer import JsonVocabulary
-from support.backends import Wishing
+from support.backends import IDLE, Wishing
 
 TOOLS = [ToolSpec("note", "Take a note.", {"type": "object"})]
 
@@ -79,3 +82,15 @@ def test_only_its_author_gets_a_step_back_as_written(weightless, author, expecte
 def test_neighbouring_user_messages_share_a_turn(weightless):
     context, *_ = Scripted(weightless, "ok").step(UserMessage("a\ud800"), UserMessage("b", source="harness"), tools=())
     assert context.text == "<|im_start|>user\na\ufffd\n\nb<|im_end|>\n<|im_start|>assistant\n"
+
+
+def test_reserved_tokens_do_not_crowd_out_those_that_matter():
+    tokenizer = Tokenizer(models.BPE({"a": 0}, []))
+    wanted = [*sorted(SMOLLM2.control_tokens), "<end_of_utterance>"]
+    tokenizer.add_special_tokens([*(f"<unused{number}>" for number in range(500)), *wanted])
+    vocabulary = JsonVocabulary(tokenizer.to_str().encode())
+    runner = Runner(SMOLLM2, vocabulary, Wishing(SMOLLM2, vocabulary, []))
+    info = next(runner.step(ModelRequest((), [UserMessage("a")]), "", Settings(), IDLE))
+    assert len(info.special_tokens) == MAX_SPECIAL_TOKENS
+    assert list(info.special_tokens)[-len(wanted) :] == wanted
+    assert info.architecture["special_tokens"] == 500 + len(wanted)

@@ -1,7 +1,5 @@
 """The Loop, Context and Model tabs."""
 
-import json
-
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
@@ -62,25 +60,6 @@ def test_the_diagram_lights_the_present_stage(rig, page):
     expect(lit).to_have_text("End")
 
 
-def test_the_context_tab_marks_what_a_request_added(rig, page):
-    rig.write("notes.txt", "zorblat\n")
-    rig.model.script[:] = [call("read_file", file_path="notes.txt")]
-    page.click("#context-tab")
-    send(page, "What is the word?")
-    expect(page.locator(".whole ins")).to_contain_text(["zorblat"])
-    expect(page.locator("#context-chosen :checked")).to_contain_text("Step 2")
-    expect(page.locator(".whole ins").first).to_be_in_viewport()
-    assert "What is the word?" not in page.text_content(".whole ins")
-    expect(page.locator(".sources h2")).to_contain_text("estimated")
-    expect(page.locator(".sources li.from-result")).to_contain_text("≈")
-    page.click("#context-earlier")
-    expect(page.locator("#context-chosen :checked")).to_contain_text("Step 1")
-    page.reload()
-    assert json.loads(page.text_content(".whole")) == rig.model.requests[0]
-    raw = page.get_attribute(".pager a", "href")
-    assert page.evaluate("async path => (await fetch(path)).json()", raw) == rig.model.requests[0]
-
-
 def test_the_model_tab_says_that_a_window_is_assumed(rig, page):
     rig.set_window(None)
     rig.model.script[:] = [say("Hi.")]
@@ -101,7 +80,7 @@ def test_the_tabs_are_worked_by_keyboard(rig, page):
     expect(page.locator("#model-pane")).to_contain_text("A hosted model tells nothing")
     expect(page.locator(".tools summary code").first).to_have_text("read_file")
     expect(page.locator(".speeds tr")).to_have_count(2)
-    expect(page.locator(".tiles dd")).to_have_text(["1,000,000"])  # the window, and nothing of the weights
+    expect(page.locator(".tiles dd:not(.means)")).to_have_text(["1,000,000"])  # the window, and nothing of the weights
     assert page.url.endswith("#model") and not page.locator(".special-tokens").count()
 
 

@@ -11,13 +11,12 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import ToolCallRequest, ToolMessage
 from glasshound.insight.explain.cache_misses import CacheTracker
 from glasshound.insight.explain.results import Bill, CallStats, Explanation, Repeat, Step, UnusedTool, Waste, known_sum
-from glasshound.insight.explain.token_shares import instruction_sizes, message_sizes, scaled
+from glasshound.insight.explain.token_shares import MAX_SCALE, instruction_sizes, message_sizes, scaled
 from glasshound.journal.conversation import Conversation, estimate_tokens
 from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal
 
 LARGEST = 10  # results
-MAX_SCALE = 3  # a request this many times larger than its estimate holds something unrecorded
 _REWRITES = (
     events.Compaction, events.ResultsCleared, events.HistoryEdit, events.MediaDropped, events.Rewind, events.Fork,
 )  # fmt: skip

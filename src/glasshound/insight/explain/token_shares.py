@@ -10,11 +10,14 @@ from glasshound.core.events import Instructions
 from glasshound.core.messages import Message, ModelMessage, sections_of
 from glasshound.journal.conversation import IMAGE_TOKENS, estimate_message, estimate_struct, estimate_tokens
 
-GROUPS = ("system", "tool", "user", "media", "model", "result", "template", "unknown")
+GROUPS = ("system", "tool", "summary", "user", "media", "model", "result", "reminder", "template", "unknown")
+MAX_SCALE = 3  # a request this many times larger than its estimate holds something unrecorded
 
 
 @lru_cache(1024)
 def group_of(source: str) -> str:
+    if source == "transcript":  # in a request for a summary
+        return "summary"
     return kind if (kind := source.partition(":")[0]) in GROUPS else "system"
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from itertools import islice
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, ModelInfo, Share
@@ -19,7 +18,7 @@ from glasshound.models.local.to_events import EventBuilder, context_of
 from glasshound.models.local.tokenizer import Vocabulary, encode
 from glasshound.models.local.worker import InferenceJob
 
-MAX_SPECIAL_TOKENS = 100  # some vocabularies reserve thousands
+MAX_SPECIAL_TOKENS = 200  # some vocabularies reserve thousands
 MAX_NEW_TOKENS = 1024
 
 
@@ -86,15 +85,22 @@ class Runner:
     def _info(self, sampling: Sampling, settings: Settings, job: InferenceJob) -> ModelInfo:
         architecture, files = self.backend.describe(settings, job)
         decoding = asdict(sampling) | {"grammar": settings.grammar, "speculation": settings.speculation}
+        counts = {"vocabulary": self.vocabulary.size, "special_tokens": len(self.vocabulary.controls)}
         return ModelInfo(
             backend=self.backend.name,
             family=self.family.key,
             window=self.backend.window,
-            architecture={"vocabulary": self.vocabulary.size} | architecture,
+            architecture=counts | architecture,
             decoding={name: value for name, value in decoding.items() if value is not None},
-            special_tokens=dict(islice(self.vocabulary.controls.items(), MAX_SPECIAL_TOKENS)),
+            special_tokens=self._special_tokens(),
             files=files,
         )
+
+    def _special_tokens(self) -> dict[str, int]:
+        """Keep first those that the family uses, and last the numbered ones, which are mostly reserved."""
+        controls, used = self.vocabulary.controls, {*self.family.control_tokens, *self.family.stops}
+        ranked = sorted(controls, key=lambda name: (name not in used, any(map(str.isdigit, name)), controls[name]))
+        return {name: controls[name] for name in sorted(ranked[:MAX_SPECIAL_TOKENS], key=controls.__getitem__)}
 
     def _encode(self, parts: list[PromptPart], room: int) -> tuple[list[int], tuple[Share, ...]]:
         available = self.backend.window - room

@@ -9,17 +9,18 @@ import msgspec
 from markupsafe import Markup
 
 from glasshound.core import events
-from glasshound.core.i18n import Lang, translate
+from glasshound.core.i18n import Lang
 from glasshound.insight.explain.analysis import explain
 from glasshound.insight.export.bundle import Bundle
 from glasshound.insight.media import media_of, picture_type
 from glasshound.journal.store import Journal
 from glasshound.ui.render import batch
 from glasshound.ui.render.events import UNPRINTABLE
+from glasshound.ui.web.context_tab import entries_of
 from glasshound.ui.web.explain_tab import explain_tab
 from glasshound.ui.web.model_tab import model_view
 from glasshound.ui.web.static_page import StaticPage, static_templates
-from glasshound.ui.web.templating import pretty
+from glasshound.ui.web.templating import macros, pretty
 
 if TYPE_CHECKING:  # it imports the engine, which an export does not need
     from glasshound.batch.jobs import BatchJob, Result
@@ -72,15 +73,15 @@ class ExportedInputs:
         self.pieces: dict[str, int] = {}
         for session, history in bundle.histories.items():
             own, agent = session == bundle.session, ""
+            names = {one.event.seq: macros(lang, "context.html").name_of(one).strip() for one in entries_of(history)}
             for event in history:
                 if isinstance(event, events.RunStart) and not own:
                     agent = f"{event.agent} · "
                 elif isinstance(event, events.Request | events.Context):
                     anchor = f"context-{event.seq}" if own else f"context-{event.seq}-{session}"
                     self.links[f"{session}#context-{event.seq}"] = f' href="#{anchor}"'
-                    step = translate("page.step" if event.step else "page.compaction", lang, number=event.step)
-                    name = f"{agent}{step} · {translate(f'page.{event.type}', lang)}"
-                    self.all.append({"anchor": anchor, "name": name, "session": session, **self._encoded(event)})
+                    about = {"anchor": anchor, "name": f"{agent}{names[event.seq]}", "session": session}
+                    self.all.append({**about, "step": event.step, **self._encoded(event)})
 
     def _encoded(self, event: events.Request | events.Context) -> dict[str, Any]:
         if isinstance(event, events.Context):

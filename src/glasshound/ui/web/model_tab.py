@@ -5,6 +5,7 @@ from itertools import takewhile
 
 from glasshound.core import events
 from glasshound.core.messages import Json, ToolSpec
+from glasshound.insight.explain.request_blocks import settings_of
 from glasshound.journal.conversation import as_forked
 from glasshound.journal.request_delta import DeltaCodec
 from glasshound.ui.web.context_tab import EventStore
@@ -12,6 +13,7 @@ from glasshound.ui.web.context_tab import EventStore
 
 @dataclass(frozen=True)
 class Speed:
+    model: str
     end: events.ModelEnd
     prefill: events.Prefill | None
     local: bool
@@ -36,9 +38,22 @@ class ModelView:
     start: events.RunStart
     info: events.ModelInfo | None = None
     step: events.StepStart | None = None  # the latest
-    sent: Json = field(default_factory=dict)  # the last request's settings, for a hosted model
+    sent: Json | None = None  # the last request's settings, for a hosted model
     tools: tuple[ToolSpec, ...] = ()
     speeds: list[Speed] = field(default_factory=list)
+    is_running: bool = True
+
+    @property
+    def speeds_by_model(self) -> dict[str, list[Speed]]:
+        """This turn's model comes first, then the others from the latest back."""
+        models = dict.fromkeys([self.start.model, *(one.model for one in reversed(self.speeds))])
+        return {model: own for model in models if (own := [one for one in self.speeds if one.model == model])}
+
+    def begin(self, start: events.RunStart) -> None:
+        """What is known of the model holds until another takes its place."""
+        if start.model != self.start.model:
+            self.info = self.step = self.sent = None
+        self.start, self.is_running = start, True
 
 
 def model_view(journal: EventStore, session: str) -> ModelView | None:
@@ -47,14 +62,13 @@ def model_view(journal: EventStore, session: str) -> ModelView | None:
     copied = 0
     for event in journal.stored_events(session, skip=(*events.STREAMED, events.Context, events.ToolResult)):
         if isinstance(event, events.RunStart):
-            view = ModelView(event, tools=view.tools, speeds=view.speeds) if view else ModelView(event)
+            view = view or ModelView(event)
+            view.begin(event)
         if not view:
             continue
         match packer.unpack(event):
             case events.Fork() as fork:
-                if fork.model != view.start.model:
-                    view.info, view.sent = None, {}
-                view.start = as_forked(view.start, fork)
+                view.begin(as_forked(view.start, fork))
                 copied = _copied_tokens(journal, session, fork) if fork.token else 0
             case events.Instructions(tools=tools):
                 view.tools = tools
@@ -62,15 +76,15 @@ def model_view(journal: EventStore, session: str) -> ModelView | None:
                 view.step = step
             case events.ModelInfo() as info:
                 view.info = info
-            case events.Request(body=body):
-                view.sent = {name: value for name, value in body.items() if _is_setting(value)}
+            case events.Request(body=body) if event.step:  # a request for a summary has settings of its own
+                view.sent = settings_of(body)
             case events.Prefill() as read:
                 prefill = read
             case events.ModelEnd() as end:
-                view.speeds.append(Speed(end, prefill, view.info is not None, copied))
+                view.speeds.append(Speed(view.start.model, end, prefill, view.info is not None, copied))
                 prefill, copied = None, 0
             case events.RunEnd():
-                copied = 0
+                copied, view.is_running = 0, False
     return view
 
 
@@ -78,7 +92,3 @@ def _copied_tokens(journal: EventStore, session: str, fork: events.Fork) -> int:
     ends = events.ModelEnd | events.RunEnd
     step = takewhile(lambda event: not isinstance(event, ends), journal.stored_events(session, fork.seq))
     return sum(isinstance(event, events.Token) and (event.copied or event.given) for event in step)
-
-
-def _is_setting(value: object) -> bool:
-    return not isinstance(value, list) and len(str(value)) <= 200

@@ -18,7 +18,7 @@ from glasshound.journal.request_delta import DeltaCodec
 from glasshound.journal.store import Journal
 from glasshound.ui.commands.export import format_named
 from glasshound.ui.web.changes_tab import changes_tab
-from glasshound.ui.web.context_tab import context_view
+from glasshound.ui.web.context_tab import context_view, sent_picture
 from glasshound.ui.web.explain_tab import explain_tab
 from glasshound.ui.web.forks import fork_form, fork_tree
 from glasshound.ui.web.live import LAST_SEQ, unfolded_card, unfolded_steps
@@ -47,7 +47,9 @@ def view_routes(language: Callable[[Request], Lang]) -> list[Route]:
         route("/s/{session}/tokens/{seq:int}/{index:int}", Views.scored_token),
         route("/s/{session}/context", Views.context),
         route("/s/{session}/context/{seq:int}", Views.context),
+        route("/s/{session}/context/{seq:int}.{part:int}", Views.context),
         route("/s/{session}/inputs/{seq:int}", Views.exact_input),
+        route("/s/{session}/sent/{digest}", Views.sent_picture),
         route("/s/{session}/model", Views.model),
         route("/s/{session}/changes", Views.changes),
         route("/s/{session}/changes/{turn:int}", Views.changes),
@@ -99,8 +101,13 @@ class Views:
             raise GlasshoundError("page.no_event", seq=seq)
         return str(macros(self.lang, "loop.html").scored_token_facts(delta.tokens[index], delta.channel))
 
-    def context(self, session: str, seq: int | None = None) -> str:
-        return str(macros(self.lang, "context.html").view(context_view(self.journal, session, seq), session))
+    def context(self, session: str, seq: int | None = None, part: int | None = None) -> str:
+        return str(macros(self.lang, "context.html").view(context_view(self.journal, session, seq, part), session))
+
+    def sent_picture(self, session: str, digest: str) -> Response:
+        if not (file := sent_picture(events_of(self.journal, session, events.Request), digest)):
+            raise GlasshoundError("page.no_event", seq=digest)
+        return Response(file.data, media_type=file.media_type)
 
     def exact_input(self, session: str, seq: int) -> Response:
         stored = self.journal.stored_events(session, skip=events.STREAMED)

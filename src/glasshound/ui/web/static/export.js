@@ -52,12 +52,13 @@ function rebuilt(layout, fresh, before) {
   return layout.flatMap((part) => (Array.isArray(part) ? before.slice(...part) : fresh.slice(taken, (taken += part))));
 }
 
-/** The request in parts, each with whether it is new. */
+/** The request in parts, each with whether it is new since the step before. A request for a summary has no step. */
 function requestParts(requests, pieces) {
   let [before, body] = [new Map(), new Map()];
-  for (const { fields } of requests) {
-    before = body;
-    body = new Map(fields.map(([name, fresh, layout]) => [name, rebuilt(layout, fresh, before.get(name))]));
+  const shown = requests.at(-1).step;
+  for (const { fields, step } of requests) {
+    body = new Map(fields.map(([name, fresh, layout]) => [name, rebuilt(layout, fresh, body.get(name))]));
+    if (shown && step && step !== shown) before = body;
   }
   const indented = (piece, by) => pieces[piece].replaceAll("\n", `\n${by}`);
   const fields = [...body].flatMap(([name, value], place) => {

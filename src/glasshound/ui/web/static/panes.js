@@ -66,13 +66,15 @@ document.addEventListener("click", (event) => {
 let loaded;
 const fill = latestOnly(([name, html, moved]) => {
   const view = byId(`${name}-view`);
-  const open = [...view.querySelectorAll("details")].map((details) => details.open);
+  const keyed = () => [...view.querySelectorAll("details")].map((details, place) => [details.id || place, details]);
+  const open = new Map(keyed().map(([key, details]) => [key, details.open]));
   const [before, top] = [view.querySelector(".whole")?.dataset.seq, view.querySelector(".whole")?.scrollTop];
   keepingFocus(view, scrollerOf(name), () => (view.innerHTML = html));
-  view.querySelectorAll("details").forEach((details, place) => (details.open = open[place]));
+  for (const [key, details] of keyed()) details.open = open.get(key) ?? details.open;
   const prompt = view.querySelector(".whole");
-  // A prompt opens a little above its first new part.
-  if (prompt) prompt.scrollTop = prompt.dataset.seq === before ? top : prompt.querySelector(".age-own, .age-new")?.offsetTop - 120;
+  // A prompt opens a little above the part that was asked for, or else its first new one.
+  const start = prompt?.querySelector(".asked-for") ?? prompt?.querySelector(".age-own, .age-new");
+  if (prompt) prompt.scrollTop = prompt.dataset.seq === before ? top : start?.offsetTop - 120;
   if (moved) scrollerOf(name).scrollTop = 0;
 });
 
