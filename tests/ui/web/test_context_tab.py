@@ -213,7 +213,7 @@ def test_the_tab_shows_what_is_new_pictures_the_exact_request_and_earlier_pages(
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto(f"{served.origin}/s/{record(rig.project, long_session(rig.project, 60))}#context")
     expect(page.locator(".part.age-new")).to_contain_text(["Sum 58."])
-    expect(page.locator(".part")).to_have_count(19)
+    expect(page.locator(".part[id^=part]")).to_have_count(19)
     page.get_by_role("link", name="Show parts 51 to 100").press("Enter")
     expect(page.locator(".asked-for summary").first).to_be_focused()
     expect(page.locator(".asked-for summary").first).to_be_in_viewport()

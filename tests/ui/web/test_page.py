@@ -46,7 +46,7 @@ def test_a_whole_turn_and_the_next(rig, page):
 
     assert "You are Glasshound" not in page.content()
     page.click("#step-2 .input a")
-    assert json.loads(page.text_content(".whole")) == rig.model.requests[1]
+    expect(page.locator(".part.age-new .code")).to_have_text([rig.model.requests[1]["messages"][-1]["content"]])
     page.go_back()
 
     page.select_option("#agent", "mini")
