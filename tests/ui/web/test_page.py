@@ -38,9 +38,9 @@ def test_a_whole_turn_and_the_next(rig, page):
     expect(page.locator("#step-2 .is-thinking .output")).to_have_text("Easy.")
     expect(page.locator("#step-2 .is-reply .output")).to_have_text("It is **zorblat**.")
     expect(page.locator("#step-2 .facts")).to_contain_text("Tokens out 8")
+    expect(page.locator("#text")).to_be_focused()
     page.click("#history-tab")
     expect(page.locator("#sessions [aria-current]")).to_contain_text("What is the word?")
-    expect(page.locator("#text")).to_be_focused()
     assert "token" not in page.url and page.input_value("#text") == ""
     assert not page.locator(".token").count() and "Cost" not in feed(page) and page.is_hidden("#legend")
 
