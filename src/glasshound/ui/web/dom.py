@@ -58,6 +58,7 @@ class Patches:
     def __init__(self) -> None:
         self.enabled = False  # off while a session is caught up with, so that nothing is rendered
         self._pending: list[Patch] = []
+        self._stale: set[Element] = set()
 
     def append(self, element: Element, to: Element) -> None:
         if self.enabled:
@@ -67,12 +68,19 @@ class Patches:
         if self.enabled:
             self._pending.append(("replace", element.id, "" if gone else element.__html__()))
 
+    def replace_once(self, element: Element) -> None:
+        """For an element that is slow to render and changes often: it is rendered only when the patches are taken."""
+        if self.enabled:
+            self._stale.add(element)
+
     def mark(self, element: Element, label: str) -> None:
         if self.enabled and label != element.mark:
             self._pending.append(("mark", element.id, label))
         element.mark = label
 
     def take(self) -> list[Patch]:
+        while self._stale:
+            self.replace(self._stale.pop())
         taken, self._pending = self._pending, []
         return taken
 

@@ -17,6 +17,7 @@ from glasshound.journal.store import DamagedSession, Journal
 from glasshound.ui.web.chat import ChatView, HistoryMarks
 from glasshound.ui.web.dom import Element, Patch, Patches
 from glasshound.ui.web.forks import deleted_ancestors
+from glasshound.ui.web.find import TimelineView
 from glasshound.ui.web.loop_tab import LoopDiagram, LoopView
 from glasshound.ui.web.recovery import Activity, RetryOffer
 from glasshound.ui.web.session_list import session_news
@@ -137,12 +138,12 @@ class LivePage:
         self.loop = LoopView(session, lang, self.patches, controls=controls)
         self.chat.deleted = self.loop.deleted = deleted_ancestors(journal, session)
         self.diagram = LoopDiagram(lang, self.patches)
+        self.timeline = TimelineView(lang, self.patches)
         self._settings = ActiveSettings(journal, session)
         marks = HistoryMarks(self.chat, self.loop)
         self.retry, self.activity = RetryOffer(self.chat), Activity(journal, session, lang, self.patches)
-        self.reader = SessionReader(
-            journal, self.loop, self.chat, marks, self.retry, self.activity, self.diagram, self._settings, self
-        )
+        others = (self.chat, marks, self.retry, self.activity, self.diagram, self.timeline, self._settings, self)
+        self.reader = SessionReader(journal, self.loop, *others)
         self.tabs_changed_at = 0  # the seq of the last event that changed the other tabs
         self.sent_turn: SidebarOverrides | None = None  # as in the latest message
 

@@ -45,10 +45,16 @@ class CallBox:
 
 class LoopView:
     def __init__(
-        self, session: str, lang: Lang, patches: Patches, call: str | None = None, controls: bool = False
+        self,
+        session: str,
+        lang: Lang,
+        patches: Patches,
+        call: str | None = None,
+        controls: bool = False,
+        served: bool = True,
     ) -> None:
-        """With `call`, this draws a sub-agent inside its parent's tab. `controls` need a server."""
-        self.session, self.call, self.controls = session, call, controls
+        """With `call`, this draws a sub-agent inside its parent's tab. `controls` are for forks and rewinds."""
+        self.session, self.call, self.controls, self.served = session, call, controls, served
         self.dom = Dom(lang, "loop.html", patches, f"-{session}" if call else "")
         self.root = self.dom.make("steps", call or "all")
         self.folding = False  # while set, a new card has only its heading, and the browser fetches the rest
@@ -127,7 +133,7 @@ class LoopView:
             case events.Reminder():
                 self._add("reminder", event)
             case events.SubAgentStart() if not self.folding:
-                self.sub_agents.append((event, self._add("sub_agent", event)))
+                self.sub_agents.append((event, self._add("sub_agent", event, self.served)))
             case events.Steering():
                 self._open.clear()
                 self._add("steering", event)
@@ -202,6 +208,8 @@ class LoopView:
         element = self.cards[event.seq] = self.dom.add(self._parent_for(event), macro, key, event, rest, shared)
         if self.controls and isinstance(event, events.StepStart):
             self.dom.add(element, "step_controls", event.step, event.step)
+        if self.served:
+            self.dom.add(element, "copy_link", event.seq, element.id)
         self._open.append(StepCard(element, self.dom.add(element, "facts", event.seq, None)))
 
 

@@ -19,6 +19,7 @@ from glasshound.journal.queries import SubAgentRuns, sub_agent_runs
 from glasshound.ui.web.chat import ChatView, HistoryMarks
 from glasshound.ui.web.context_tab import ContextView, EventStore, ModelInput, context_view
 from glasshound.ui.web.dom import Element, Patches
+from glasshound.ui.web.find import TimelineView
 from glasshound.ui.web.loop_tab import LoopView
 from glasshound.ui.web.templating import preloaded, templates
 
@@ -28,8 +29,9 @@ class StaticPage:
 
     def __init__(self, store: EventStore, session: str, lang: Lang) -> None:
         self.session, self._store = session, store
-        chat, loop = ChatView(session, lang, Patches()), LoopView(session, lang, Patches())
+        chat, loop = ChatView(session, lang, Patches()), LoopView(session, lang, Patches(), served=False)
         self.chat, self.loop, marks = chat.root, loop.root, HistoryMarks(chat, loop)
+        self.timeline = TimelineView(lang, Patches())
         self.tokens: list[tuple[events.Token, str]] = []  # each with its model's family
         self.has_scored_tokens = False  # a server's, which come on deltas
         self._steps: dict[int, int | None] = {}  # by seq
@@ -49,6 +51,7 @@ class StaticPage:
             if not isinstance(event, events.STREAMED):  # the chat would only remove these again
                 chat.draw(event)
                 marks.draw(event)
+                self.timeline.draw(event)
         self.unfinished = chat.turn is not None
         for form in chat.forms.values():
             chat.dom.remove(form)
@@ -70,7 +73,7 @@ class StaticPage:
         for start, container in loop.sub_agents:
             if start.child not in self._runs:
                 self._runs[start.child] = sub_agent_runs(_joined(self._store.stored_events(start.child)))
-            child = LoopView(start.child, lang, Patches(), start.call_id)
+            child = LoopView(start.child, lang, Patches(), start.call_id, served=False)
             for event in self._runs[start.child].pop(start.call_id, ()):
                 child.draw(event)
             container.children.append(child.root)

@@ -12,6 +12,7 @@ from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang
 from glasshound.insight.explain.analysis import explain_stored
+from glasshound.insight.find import tools_called
 from glasshound.insight.media import media_of, picture, picture_type
 from glasshound.journal.queries import events_of
 from glasshound.journal.request_delta import DeltaCodec
@@ -20,6 +21,7 @@ from glasshound.ui.commands.export import format_named
 from glasshound.ui.web.changes_tab import changes_tab
 from glasshound.ui.web.context_tab import context_view, sent_picture
 from glasshound.ui.web.explain_tab import explain_tab
+from glasshound.ui.web.find import hit_list, way_to
 from glasshound.ui.web.forks import fork_form, fork_tree
 from glasshound.ui.web.live import LAST_SEQ, unfolded_card, unfolded_steps
 from glasshound.ui.web.model_tab import model_view
@@ -41,6 +43,9 @@ def view_routes(language: Callable[[Request], Lang]) -> list[Route]:
     return [
         route("/sessions", Views.sessions),
         route("/s/{session}/manage", Views.session_form),
+        route("/s/{session}/find", Views.find),
+        route("/s/{session}/tools", Views.tools),
+        route("/s/{session}/way", Views.way),
         route("/s/{session}/cards/{seq:int}", Views.card),
         route("/s/{session}/folds/{seq:int}/{steps:int}", Views.fold),
         route("/s/{session}/tokens/{seq:int}", Views.token),
@@ -76,6 +81,15 @@ class Views:
 
     def session_form(self, session: str) -> str:
         return session_form(self.journal, session, self.lang)
+
+    def find(self, session: str) -> str:
+        return hit_list(self.journal, self.journal.find(session).session, self.query, self.lang)
+
+    def tools(self, session: str) -> Response:
+        return JSONResponse(tools_called(self.journal, session))
+
+    def way(self, session: str) -> Response:
+        return JSONResponse(way_to(self.journal, session, self.query.get("to", ""), self.lang))
 
     def card(self, session: str, seq: int) -> str:
         return unfolded_card(self.journal, session, seq, self.lang, nested="nested" in self.query).__html__()

@@ -17,9 +17,11 @@ const nameOf = (tab) => tab.id.replace("-tab", "");
 function route() {
   const hash = location.hash.slice(1);
   const [kind] = hash.split("-");
-  const target = ["turn", "step", "summary"].includes(kind) && byId(hash);
+  const points = ["turn", "step", "summary"].includes(kind);
+  const target = points && byId(hash);
+  byId("nowhere").textContent = points && !target ? byId("nowhere").dataset.message.replace("{anchor}", () => hash) : "";
   const named = kind !== "chat" && tabs.map(nameOf).includes(kind);
-  const shown = named ? kind : target || !narrow.matches ? "loop" : "chat";
+  const shown = named ? kind : points || !narrow.matches ? "loop" : "chat";
   for (const tab of tabs) {
     tab.ariaSelected = nameOf(tab) === shown;
     tab.tabIndex = nameOf(tab) === shown ? 0 : -1;

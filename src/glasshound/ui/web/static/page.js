@@ -8,6 +8,8 @@ import { onInserted, route, viewsChanged } from "./panes.js";
 import { body, byId, keepingFocus, retitle, session, token } from "./shared.js";
 import { choose, chosen, showTurn } from "./sidebar.js";
 import "./sessions.js";
+import "./find.js";
+import "./timeline.js";
 import "./tokens.js";
 import "./travel.js";
 

@@ -30,24 +30,54 @@ document.addEventListener("keydown", ({ key, target, altKey, metaKey }) => {
 export function route() {
   const hash = location.hash.slice(1);
   const [kind] = hash.split("-");
-  const target = ["turn", "step", "summary"].includes(kind) && byId(hash);
+  const target = session && ["turn", "step", "summary"].includes(kind);
   shown = kind === "loop" || byId(`${kind}-view`) ? kind : target || !narrow.matches ? "loop" : "chat";
   select(byId(`${shown}-tab`));
   if (!narrow.matches) byId("chat-pane").hidden = false;
   byId("chat-pane").role = narrow.matches ? "tabpanel" : null;
   document.querySelector(".pointed")?.classList.remove("pointed");
-  if (target) {
-    following.delete(scrollerOf("loop"));
-    target.classList.add("pointed");
-    target.scrollIntoView();
-  }
+  byId("nowhere")?.replaceChildren();
   load();
+  return target && reveal(hash).catch(showError);
 }
 
-export function go(hash) {
+/** Scroll to a turn or a card, after unfolding it and those that it is in. */
+async function reveal(id) {
+  const { cards, missing } = byId(id) ? { cards: [id] } : JSON.parse(await fetchText(`/s/${session}/way?to=${encodeURIComponent(id)}`));
+  const isWanted = () => location.hash === `#${id}`;
+  if (missing && isWanted()) byId("nowhere").textContent = missing;
+  for (const card of cards) if (byId(card)?.dataset.rest) await unfold(byId(card));
+  if (!isWanted() || !byId(id)) return;
+  byId(id).classList.add("pointed");
+  holdInView(byId(id), "start");
+}
+
+// The cards around a target change their height as they unfold and are first painted, which would push it out of sight.
+
+const HOLD_MS = 5000;
+let held = null;
+
+export function holdInView(element, block) {
+  following.delete(scrollerOf("loop"));
+  held = { element, block, until: Date.now() + HOLD_MS };
+  element.scrollIntoView({ block });
+}
+
+const holder = new ResizeObserver(() => held?.until > Date.now() && held.element.scrollIntoView({ block: held.block }));
+holder.observe(scrollerOf("loop"));
+holder.observe(scrollerOf("loop").firstElementChild);
+for (const type of ["wheel", "pointerdown", "keydown"]) addEventListener(type, () => (held = null), { capture: true, passive: true });
+
+export async function go(hash) {
   if (location.hash !== `#${hash}`) history.pushState(null, "", `#${hash}`);
-  route();
+  await route();
   document.querySelector(".pointed a")?.focus({ preventScroll: true });
+}
+
+/** Like `go`, but the focus and the browser's history stay as they are. */
+export function pointAt(hash) {
+  history.replaceState(null, "", `#${hash}`);
+  return route();
 }
 
 addEventListener("popstate", route);
@@ -119,7 +149,7 @@ for (const scroller of following) {
 // An IntersectionObserver would measure every one of them in each frame.
 
 const MARGIN = 400; // pixels
-const asked = new WeakSet();
+const asked = new WeakMap();
 let [near, looking] = [new Map(), null];
 
 function isNear(folded) {
@@ -138,8 +168,9 @@ const lookSoon = () => (looking ??= setTimeout(look, 100));
 document.addEventListener("scroll", lookSoon, true);
 for (const scroller of following) new ResizeObserver(lookSoon).observe(scroller);
 
-async function unfold(folded) {
-  asked.add(folded);
+const unfold = (folded) => asked.get(folded) ?? asked.set(folded, fetchRest(folded)).get(folded);
+
+async function fetchRest(folded) {
   try {
     const whole = document.createElement("template");
     whole.innerHTML = await fetchText(folded.dataset.rest);

@@ -1,0 +1,49 @@
+"""Find, the timeline, and links to steps. `templates/find.html` has the markup."""
+
+import re
+from collections.abc import Mapping
+
+from glasshound.core import events
+from glasshound.core.errors import GlasshoundError
+from glasshound.core.i18n import Lang, translate
+from glasshound.insight.find import Place, Query, find, locate
+from glasshound.insight.timeline import Timeline
+from glasshound.journal.store import Journal
+from glasshound.ui.web.dom import Dom, Patches
+from glasshound.ui.web.templating import macros
+
+PAGE_HITS = 50
+_ANCHOR = re.compile(r"(turn|step|summary)-(\d{1,18})(?:-(.+))?")
+
+
+class TimelineView:
+    def __init__(self, lang: Lang, patches: Patches) -> None:
+        self._timeline, self._patches = Timeline(), patches
+        self.root = Dom(lang, "find.html", patches).make("timeline", "all", self._timeline)
+
+    def draw(self, event: events.AnyEvent) -> None:
+        if not isinstance(event, events.STREAMED) and self._timeline.apply(event):
+            self._patches.replace_once(self.root)
+
+
+def hit_list(journal: Journal, session: str, asked: Mapping[str, str], lang: Lang) -> str:
+    if not re.fullmatch(r"\d{1,9}", skip := asked.get("skip", "0")):
+        raise GlasshoundError("page.bad_request", cause=f"skip={skip}")
+    text, tool, file = (asked.get(name, "").strip() for name in ("text", "tool", "file"))
+    found = find(journal, session, Query(text, tool, file, "failed" in asked), lang, int(skip), PAGE_HITS)
+    return str(macros(lang, "find.html").hits(found, int(skip), PAGE_HITS, anchor_of))
+
+
+def anchor_of(place: Place) -> str:
+    """The id that the Loop tab gives the place's element."""
+    return f"{place.kind}-{place.number}" + (f"-{place.sub_agent}" if place.sub_agent else "")
+
+
+def way_to(journal: Journal, session: str, anchor: str, lang: Lang) -> dict[str, object]:
+    """List the cards to unfold to reach an anchor, or else say that the session has no such place."""
+    named = _ANCHOR.fullmatch(anchor)
+    if named and (place := locate(journal, session, named[1], int(named[2]), named[3] or "")):
+        return {"cards": [anchor_of(one) for one in place.path], "missing": ""}
+    if named and named[1] != "summary" and not named[3]:
+        return {"cards": [], "missing": translate(f"find.no_{named[1]}", lang, number=named[2])}
+    return {"cards": [], "missing": translate("find.no_place", lang, anchor=anchor[:80])}
