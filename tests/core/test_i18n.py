@@ -16,6 +16,7 @@ from glasshound.extensions.mcp import server
 from glasshound.insight.diff import DifferenceKind
 from glasshound.insight.explain.cache_misses import BreakKind
 from glasshound.insight.explain.token_shares import GROUPS
+from glasshound.insight.find import PassageKind
 from glasshound.insight.rewind.plan import FileAction
 from glasshound.insight.why.sources import SourceKind
 from glasshound.journal.snapshots.store import Uncopied
@@ -132,6 +133,8 @@ FILLERS = {
     ],
     "examples.{}": [example.key for example in EXAMPLES],
     "explain.because_{}": get_args(BreakKind),
+    "find.in_{}": get_args(PassageKind),
+    "find.no_{}": ["step", "turn"],
     "switching.kind_{}": get_args(ItemKind),
     "switching.state_{}": get_args(ItemState),
     "guide.{}": [chapter.key for chapter in CHAPTERS],

@@ -4,7 +4,7 @@ import pytest
 
 from glasshound.core import events
 from glasshound.core.messages import ToolCallRequest
-from glasshound.insight.find import Query, find, locate, tools_called
+from glasshound.insight.find import FindQuery, find, locate, tools_called
 from glasshound.insight.timeline import Timeline
 from glasshound.journal.store import Journal
 from support.recorded import record, run_start
@@ -41,7 +41,7 @@ def session(tmp_path):
 
 
 def hits(journal, session, **query):
-    found = find(journal, session, Query(**query), "en")
+    found = find(journal, session, FindQuery(**query), "en")
     assert found.total == len(found.hits)
     return [(*hit.passage.place[:2], hit.passage.kind, hit.match) for hit in found.hits]
 
@@ -66,7 +66,7 @@ def test_a_phrase_is_taken_literally(journal, session, text, match):
 
 
 def test_a_page_of_hits_may_begin_inside_a_passage(journal, session):
-    total, (first, second) = find(journal, session, Query("pear"), "en", skip=4, limit=2)
+    total, (first, second) = find(journal, session, FindQuery("pear"), "en", skip=4, limit=2)
     assert total == 7
     assert first[1:] == (1, "梨子 ", "Pear", "")
     assert second.passage.kind == "call"
@@ -89,7 +89,7 @@ def test_filters(journal, session, query, expected):
 
 
 def test_a_failure_is_quoted_by_its_end(journal, session):
-    assert find(journal, session, Query(failed=True), "en").hits[0].after.endswith("It broke.")
+    assert find(journal, session, FindQuery(failed=True), "en").hits[0].after.endswith("It broke.")
 
 
 def test_a_fork_is_searched_with_its_shared_history_and_its_sub_agents(rig, monkeypatch):
@@ -100,10 +100,10 @@ def test_a_fork_is_searched_with_its_shared_history_and_its_sub_agents(rig, monk
     rig.model.script[:] = [say("Another fig2.")]
     fork = lines(rig.cli("fork", ancestor, "--step", "2", "--prompt", "A new plum.", "--json").stdout)[-1]["session"]
     with Journal() as journal:
-        inner, own = (hit.passage for hit in find(journal, fork, Query("fig2"), "en").hits)
+        inner, own = (hit.passage for hit in find(journal, fork, FindQuery("fig2"), "en").hits)
         assert [(place.number, place.agent) for place in inner.place.path] == [(1, ""), (1, "coder")]
         assert own.text == "Another fig2."
-        assert [hit.before for hit in find(journal, fork, Query("plum"), "en").hits] == ["A new "]
+        assert [hit.before for hit in find(journal, fork, FindQuery("plum"), "en").hits] == ["A new "]
         assert tools_called(journal, fork) == ["agent_run_shell_command", "invoke_agent"]
         assert locate(journal, fork, "step", 1, inner.place.sub_agent) == inner.place
         assert locate(journal, fork, "step", 3, inner.place.sub_agent) is None

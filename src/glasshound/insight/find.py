@@ -15,7 +15,7 @@ from glasshound.tools.files.patch_format import named_files
 FAILURES = ("failed", "invalid", "refused")  # outcomes; a call that was stopped did not fail
 BEFORE, AFTER = 40, 160  # characters that are quoted around a match
 
-Kind = Literal[
+PassageKind = Literal[
     "prompt", "steering", "thinking", "reply", "call", "result", "diff", "reason", "reminder", "summary", "error"
 ]
 _STRUCTURE = (events.RunStart, events.StepStart, events.CompactionStart, events.SubAgentStart)
@@ -26,17 +26,17 @@ _SEARCHED = (
 _NAMING_FILES = ("file_path", "path", "directory", "command")  # arguments
 
 
-class Place(NamedTuple):
+class Anchor(NamedTuple):
     """A turn, a step or a compaction, which is numbered by its seq."""
 
     kind: Literal["turn", "step", "summary"]
     number: int
     sub_agent: str = ""  # its session
     agent: str = ""  # and its name
-    within: "Place | None" = None  # the step that started the sub-agent, or that the compaction may have interrupted
+    within: "Anchor | None" = None  # the step that started the sub-agent, or that the compaction may have interrupted
 
     @property
-    def path(self) -> list["Place"]:
+    def path(self) -> list["Anchor"]:
         """The places that lead here, outermost first."""
         return [*(self.within.path if self.within else ()), self]
 
@@ -51,9 +51,9 @@ class Call:
 
 @dataclass(slots=True)
 class Passage:
-    place: Place
+    place: Anchor
     seq: int
-    kind: Kind
+    kind: PassageKind
     text: str
     call: Call | None = None
 
@@ -62,7 +62,7 @@ class Passage:
         return self.call.failed if self.call else self.kind == "error"
 
 
-class Query(NamedTuple):
+class FindQuery(NamedTuple):
     """A phrase in any letter case. Without one, the filters alone pick calls and errors."""
 
     text: str = ""
@@ -84,7 +84,7 @@ class Found(NamedTuple):
     hits: list[Hit]
 
 
-def find(journal: Journal, session: str, query: Query, lang: Lang, skip: int = 0, limit: int = 50) -> Found:
+def find(journal: Journal, session: str, query: FindQuery, lang: Lang, skip: int = 0, limit: int = 50) -> Found:
     """Count every occurrence, and return so many of them, in the order of the session. `lang` is for errors."""
     passages = [one for one in _passages(journal, session, lang) if _passes(one, query)]
     if not query.text:
@@ -108,16 +108,16 @@ def tools_called(journal: Journal, session: str) -> list[str]:
     return sorted({event.name for event, _ in walk if isinstance(event, events.ToolCall)})
 
 
-def locate(journal: Journal, session: str, kind: str, number: int, sub_agent: str = "") -> Place | None:
+def locate(journal: Journal, session: str, kind: str, number: int, sub_agent: str = "") -> Anchor | None:
     places = (place for _, place in _walk(journal, session))
     return next((place for place in places if place[:3] == (kind, number, sub_agent)), None)
 
 
-def _walk(journal: Journal, session: str, *kinds: type[events.AnyEvent]) -> Iterator[tuple[events.AnyEvent, Place]]:
+def _walk(journal: Journal, session: str, *kinds: type[events.AnyEvent]) -> Iterator[tuple[events.AnyEvent, Anchor]]:
     """Yield events of these kinds with their places. A sub-agent's come right after the event that started it."""
     runs: dict[str, SubAgentRuns] = {}
 
-    def walk(stored: Iterable[events.AnyEvent], base: Place) -> Iterator[tuple[events.AnyEvent, Place]]:
+    def walk(stored: Iterable[events.AnyEvent], base: Anchor) -> Iterator[tuple[events.AnyEvent, Anchor]]:
         place = step = base
         for event in stored:
             if isinstance(event, events.RunStart):
@@ -132,10 +132,10 @@ def _walk(journal: Journal, session: str, *kinds: type[events.AnyEvent]) -> Iter
             if isinstance(event, events.SubAgentStart):
                 if event.child not in runs:
                     runs[event.child] = sub_agent_runs(events_of(journal, event.child, *_STRUCTURE, *kinds))
-                inside = Place("turn", 0, event.child, event.agent, place)
+                inside = Anchor("turn", 0, event.child, event.agent, place)
                 yield from walk(runs[event.child].pop(event.call_id, ()), inside)
 
-    return walk(events_of(journal, session, *_STRUCTURE, *kinds), Place("turn", 0))
+    return walk(events_of(journal, session, *_STRUCTURE, *kinds), Anchor("turn", 0))
 
 
 def _passages(journal: Journal, session: str, lang: Lang) -> list[Passage]:
@@ -163,7 +163,7 @@ def _files_named(call: events.ToolCall) -> list[str]:
     return [*(one for one in named if isinstance(one, str)), *named_files(call.name, call.arguments)]
 
 
-def _texts(event: events.Event, lang: Lang) -> Sequence[tuple[Kind, str]]:
+def _texts(event: events.Event, lang: Lang) -> Sequence[tuple[PassageKind, str]]:
     match event:
         case events.ToolCall():
             return [("call", f"{event.name} {msgspec.json.format(msgspec.json.encode(event.arguments)).decode()}")]
@@ -196,7 +196,7 @@ def _as_forked(passage: Passage, fork: events.Fork, results: dict[int, str]) -> 
     return passage
 
 
-def _passes(passage: Passage, query: Query) -> bool:
+def _passes(passage: Passage, query: FindQuery) -> bool:
     call = passage.call
     if query.failed and not passage.failed:
         return False
@@ -205,7 +205,7 @@ def _passes(passage: Passage, query: Query) -> bool:
     return not query.file or bool(call and query.file.casefold() in "\n".join(call.files).casefold())
 
 
-def _stands_for_itself(passage: Passage, query: Query) -> bool:
+def _stands_for_itself(passage: Passage, query: FindQuery) -> bool:
     """Filters alone give one hit for each call: its result if failures are wanted, and else its arguments."""
     return passage.kind in (("result", "error") if query.failed else ("call",))
 

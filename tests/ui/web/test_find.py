@@ -85,8 +85,11 @@ def test_a_long_session_is_searched_filtered_and_linked(rig, served, page, tmp_p
     alone = page.context.new_page()
     alone.goto(f"{export.as_uri()}#{nested}")
     expect(alone.locator(f"#{nested}.pointed h3")).to_be_in_viewport()
-    dead = "[...document.querySelectorAll('.pane a')].filter((link) => !link.hash).map((link) => link.outerHTML)"
+    dead = "[...document.querySelectorAll('.pane a:not(svg a)')].filter((link) => !link.hash).map((link) => link.outerHTML)"
     assert alone.evaluate(dead) == []
+    alone.click(f"#{nested} .input a")
+    expect(alone.locator("#whole")).to_contain_text("Survey part 5.")
+    alone.go_back()
     alone.click(".chronicle a[href='#step-63']")
     expect(alone.locator("#step-63.pointed h3")).to_be_in_viewport()
 

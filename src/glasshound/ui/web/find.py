@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang, translate
-from glasshound.insight.find import Place, Query, find, locate
+from glasshound.insight.find import Anchor, FindQuery, find, locate
 from glasshound.insight.timeline import Timeline
 from glasshound.journal.store import Journal
 from glasshound.ui.web.dom import Dom, Patches
@@ -30,11 +30,11 @@ def hit_list(journal: Journal, session: str, asked: Mapping[str, str], lang: Lan
     if not re.fullmatch(r"\d{1,9}", skip := asked.get("skip", "0")):
         raise GlasshoundError("page.bad_request", cause=f"skip={skip}")
     text, tool, file = (asked.get(name, "").strip() for name in ("text", "tool", "file"))
-    found = find(journal, session, Query(text, tool, file, "failed" in asked), lang, int(skip), PAGE_HITS)
-    return str(macros(lang, "find.html").hits(found, int(skip), PAGE_HITS, anchor_of))
+    found = find(journal, session, FindQuery(text, tool, file, "failed" in asked), lang, int(skip), PAGE_HITS)
+    return str(macros(lang, "find.html").hits(found, int(skip), PAGE_HITS, card_id))
 
 
-def anchor_of(place: Place) -> str:
+def card_id(place: Anchor) -> str:
     """The id that the Loop tab gives the place's element."""
     return f"{place.kind}-{place.number}" + (f"-{place.sub_agent}" if place.sub_agent else "")
 
@@ -43,7 +43,7 @@ def way_to(journal: Journal, session: str, anchor: str, lang: Lang) -> dict[str,
     """List the cards to unfold to reach an anchor, or else say that the session has no such place."""
     named = _ANCHOR.fullmatch(anchor)
     if named and (place := locate(journal, session, named[1], int(named[2]), named[3] or "")):
-        return {"cards": [anchor_of(one) for one in place.path], "missing": ""}
+        return {"cards": [card_id(one) for one in place.path], "missing": ""}
     if named and named[1] != "summary" and not named[3]:
         return {"cards": [], "missing": translate(f"find.no_{named[1]}", lang, number=named[2])}
     return {"cards": [], "missing": translate("find.no_place", lang, anchor=anchor[:80])}

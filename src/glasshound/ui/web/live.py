@@ -16,8 +16,8 @@ from glasshound.journal.queries import events_of
 from glasshound.journal.store import DamagedSession, Journal
 from glasshound.ui.web.chat import ChatView, HistoryMarks
 from glasshound.ui.web.dom import Element, Patch, Patches
-from glasshound.ui.web.forks import deleted_ancestors
 from glasshound.ui.web.find import TimelineView
+from glasshound.ui.web.forks import deleted_ancestors
 from glasshound.ui.web.loop_tab import LoopDiagram, LoopView
 from glasshound.ui.web.recovery import Activity, RetryOffer
 from glasshound.ui.web.session_list import session_news
