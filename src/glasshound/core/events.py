@@ -60,6 +60,10 @@ class Invoked(Struct, frozen=True, omit_defaults=True):
     file: str
     deny: tuple[str, ...] = ()  # rules that hold for the turn
 
+    @property
+    def as_typed(self) -> str:
+        return f"/{self.name.partition(':')[2]} {self.arguments}".strip()
+
 
 class RunStart(Event, tag="run_start"):
     harness: str

@@ -8,7 +8,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.engine.harness import run_harness
 from glasshound.engine.plugin_hooks.turn import sub_agent_started
 from glasshound.engine.turn import Turn, recover_interrupted_turn
-from glasshound.extensions.agents.agent import Agent, sized_model
+from glasshound.extensions.agents.agent import Agent, size_named, sized_model
 from glasshound.extensions.plugins.api import sub_agent
 from glasshound.journal.queries import events_of
 from glasshound.journal.recorder import Recorder
@@ -23,7 +23,7 @@ async def run_sub_agent(parent: Turn, call_id: str, task: SubAgentTask) -> tuple
     if not task.prompt.strip():
         raise GlasshoundError("turn.empty_prompt")
     agent = parent.extensions.agent(task.agent)
-    model = task.model or agent.own_model(parent.settings) or sized_model(agent.model_size, parent.start.model)
+    model = _model_for(parent, agent, task.model)
     parent.services.models.open(model, parent.settings)  # first, so that a bad name leaves no session behind
     async with AsyncExitStack() as held:
         await held.enter_async_context(parent.slots("delegate"))  # before its session takes a file handle
@@ -45,6 +45,17 @@ async def run_sub_agent(parent: Turn, call_id: str, task: SubAgentTask) -> tuple
     parent.background.append(asyncio.create_task(report()))
     await asyncio.sleep(0)  # once begun, it closes its session whatever happens
     return parent.translate("agents.started", agent=agent.name, label=label), True
+
+
+def _model_for(parent: Turn, agent: Agent, asked: str | None) -> str:
+    """A call may ask for a size, such as `haiku`, as an agent's file may. A model of that name comes first."""
+    own = agent.own_model(parent.settings) or sized_model(agent.model_size, parent.start.model)
+    if asked and asked == size_named(asked):
+        try:
+            parent.services.models.open(asked, parent.settings)
+        except GlasshoundError:
+            return sized_model(asked, own)
+    return asked or own
 
 
 def _open_session(parent: Turn, label: str | None) -> tuple[str, Recorder]:

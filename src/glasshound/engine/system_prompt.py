@@ -18,6 +18,7 @@ from glasshound.journal.recorder import Recorder
 _THINKING = (
     "Extended thinking is on. Think a hard problem through before you act, and again when a result surprises you."
 )
+_AGENTS_CHARACTERS, _AGENT_CHARACTERS, _FEWEST_AGENT_CHARACTERS = 8000, 500, 100
 _APPENDED = "flag:append-system-prompt"
 _RUN_SOURCES = ("identity", "thinking", _APPENDED)  # the sections that only state the run's own folder and settings
 
@@ -44,7 +45,7 @@ async def assemble(
         extensions.warn(Notice(warning.code, warning.data))
     if settings.thinking not in (None, "off"):
         system.append(PromptSection("thinking", _THINKING))
-    system += skills.summary(agent)
+    system += [*skills.summary(agent), *_agents_summary(extensions.delegates_of(agent))]
     for name in agent.skills:
         from glasshound.extensions.skills.invocation import Invocation
 
@@ -54,6 +55,19 @@ async def assemble(
         else:
             extensions.warn(Notice("agents.no_skill", {"agent": agent.name, "name": name}))
     return await patch_prompts(extensions.hooks, system, model, prompt)
+
+
+def _agents_summary(agents: Sequence[Agent]) -> list[PromptSection]:
+    """The more agents there are, the less is said of each."""
+    if not agents:
+        return []
+    room = min(_AGENTS_CHARACTERS // len(agents), _AGENT_CHARACTERS)
+    lines = [f"- {agent.name}: {' '.join(agent.description.split())}" for agent in agents]
+    if room < _FEWEST_AGENT_CHARACTERS:
+        shown = [f"There are {len(agents)}. list_agents says what each is for."]
+    else:
+        shown = [line if len(line) <= room else f"{line[:room]}…" for line in lines]
+    return [PromptSection("agents", "\n".join(["Sub-agents (call invoke_agent when one fits):", *shown]))]
 
 
 def _identity(agent: Agent, folder: Path) -> str:

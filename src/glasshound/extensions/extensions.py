@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
@@ -81,6 +82,15 @@ class Extensions:
         nearest_first = difflib.get_close_matches(normalize_agent_name(name)[:100], agents, len(agents), cutoff=0)
         raise GlasshoundError("turn.no_agent", name=name[:100], known=", ".join(nearest_first))
 
+    def delegates_of(self, agent: Agent) -> list[Agent]:
+        """Return the Markdown agents, if this one can delegate. Their authors expect a model to pick them unasked."""
+        if agent.bare or "invoke_agent" not in (*agent.tools, *agent.on_demand_tools):
+            return []
+        if any(fnmatchcase("invoke_agent", name) for name in agent.denied_tools):
+            return []
+        found = find_agents(self.hooks, self.trust, lambda event: None).values()
+        return [one for one in found if one.source.lower().endswith(".md") and one.name != agent.name]
+
     def skills(self, settings: Settings) -> Skills:
         return Skills(self.trust.folder, settings, self.hooks, self.warn)
 
@@ -89,6 +99,7 @@ class Extensions:
         listed = list(agent.tools)
         if not agent.bare and agent.only_mcp_tools is None:
             listed += [name for name in skills.tools_for_prompt(agent) if name in agent.all_tools]
+            listed += ["invoke_agent"] if self.delegates_of(agent) else []
             for reply in self.hooks.collect("register_agent_tools", agent.name):
                 listed += map(str, reply.value)
         pick = _ToolPicker(self, agent, skills, settings).pick

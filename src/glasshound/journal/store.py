@@ -286,6 +286,9 @@ class Journal(JournalFile):
         assert found.ancestor and found.ancestor_seq is not None
         notice = Notice(CHECKPOINT_LOADED, {"name": found.name or found.session, "session": found.ancestor})
         data = msgspec.json.encode(notice)
+        if unused := next((one for one in self.unused_loads(found) if not self.is_owned(one)), None):
+            self._query("UPDATE sessions SET updated = ? WHERE session = ?", [time.time(), unused])
+            return self.find(unused)
         with self._transaction():
             session = self._branch(found.session, found.ancestor, found.ancestor_seq)
             notice.session, notice.seq, notice.time = session, found.ancestor_seq + 1, time.time()
@@ -293,6 +296,18 @@ class Journal(JournalFile):
         with self._journal_errors():
             self.copy_data_files(found.ancestor, session)
         return self.find(session)
+
+    def unused_loads(self, checkpoint: SessionInfo) -> list[str]:
+        """List the sessions that were loaded from a checkpoint, and have had no turn, edit or name since."""
+        rows = self._query(
+            f"""SELECT session FROM sessions WHERE ancestor = ? AND ancestor_seq = ? AND name IS NULL AND NOT deleted
+            AND {_UNSHARED} AND NOT EXISTS (SELECT 1 FROM events WHERE events.session = sessions.session
+            AND type NOT IN ('notice', 'plugin_message', 'plugin_error'))""",
+            [checkpoint.ancestor, checkpoint.ancestor_seq],
+        )
+        loaded = {"name": checkpoint.name or checkpoint.session, "session": checkpoint.ancestor}
+        firsts = ((one, next(iter(self.stored_events(one, checkpoint.ancestor_seq or 0)), None)) for (one,) in rows)
+        return [one for one, first in firsts if isinstance(first, Notice) and first.data == loaded]
 
     def _branch(self, like: str, ancestor: str, ancestor_seq: int) -> str:
         """Add a session that shares an ancestor's events, and has the folder, title, agent and model of `like`."""
@@ -499,7 +514,7 @@ class Journal(JournalFile):
         self._query("UPDATE sessions SET updated = ? WHERE session = ?", [event.time, event.session])
         if isinstance(event, RunStart):
             files = [*(Path(section.source).name for section in event.attached), *(media.name for media in event.media)]
-            title = " ".join(text[:400].split() or files)[:80]
+            title = " ".join((event.invoked.as_typed if event.invoked else text)[:400].split() or files)[:80]
             self._query(
                 "UPDATE sessions SET turns = ?, folder = ?, agent = ?, model = ?, harness = ? WHERE session = ?",
                 [

@@ -167,3 +167,16 @@ def test_the_flags_for_scripts_hold_under_pi(rig):
     assert (end["output"], end["refused"]) == (2, 1)
     assert tool_names(rig.model.requests[0]) == ["read", "grep"]
     assert "s.json" in rig.system()
+
+
+def test_a_markdown_command_and_claude_codes_variables_work(rig):
+    variables = {"FRUIT": "quince", "ACME_API_KEY": "k-1234567890"}
+    rig.write(rig.home.parent / ".claude/settings.json", json.dumps({"env": variables}))
+    rig.write(".claude/commands/go.md", "Use !`echo ripe-$FRUIT` and @notes.txt")
+    rig.write("notes.txt", "Peel it first.")
+    rig.turn(
+        call("bash", command='echo "[$FRUIT][$ACME_API_KEY]"'), say("ok"), prompt="/go", flags="--yes --harness pi"
+    )
+    assert "Use ripe-quince and" in rig.sent("user")[0]
+    assert "Peel it first." in rig.sent("user")[0]
+    assert "[quince][]" in rig.sent("tool")[0]

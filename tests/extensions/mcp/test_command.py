@@ -79,7 +79,7 @@ def test_add_start_restart_stop_and_remove(rig):
     none, _, listed, started, status, logs, _, _, stopped, _ = typed(
         rig, "", add, "LIST", *(f"{v} 'my db'" for v in verbs)
     )
-    assert "No MCP servers" in none and listed == "my db not started · stdio · global" and "Tools: 8" in started
+    assert "No MCP servers" in none and listed == "my db not started · stdio · every agent" and "Tools: 8" in started
     assert "running" in status and "hello" in status and "warming up" in logs and "stopped" in stopped
     assert len(pids(rig)) == 2 and not any(map(is_running, pids(rig))) and saved(rig) == {}
 

@@ -206,7 +206,7 @@ def test_an_error_names_the_arguments_of_the_short_form_on_offer(resolve):
 
 def test_what_only_narrows_a_result_is_reported_as_not_applied(resolve):
     assert resolve("Grep", {"pattern": "x", "head_limit": 5}).not_applied == ("head_limit",)
-    assert resolve("Task", {"prompt": "p", "model": "haiku"}).not_applied == ("model",)
+    assert resolve("Task", {"prompt": "p", "model": "haiku", "run_in_background": True}).not_applied == ("model",)
 
 
 def test_an_edit_of_nothing_never_replaces_a_file(resolve, tmp_path):

@@ -10,7 +10,9 @@ import support
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.other_agents import SetupItem
 from glasshound.core.trust import Trust
+from glasshound.journal.store import Journal
 from glasshound.ui.commands.setup import summary_rows
+from support.rig import soon
 from support.scripted import call, say, shell, tool_names
 from support.terminal import DOWN, ENTER, Terminal
 
@@ -33,7 +35,8 @@ def test_doctor_says_what_is_used_what_waits_and_what_is_not_used(rig):
     before = rig.cli("doctor").stdout
     assert "Used · rules: CLAUDE.md" in before
     assert "Needs trust · permissions: Bash(make:*)" in before
-    assert "Needs trust · hooks: Stop: true" in before
+    assert "Needs trust · hooks: Stop\n" in before
+    assert before.endswith("`glasshound trust` turns on what needs trust.\n")
     for name in ("statusLine", "defaultMode bypassPermissions", "Stop (type prompt)", ".code_puppy", ".cursorignore"):
         assert any(line.startswith("  Not used") and f"{name} — " in line for line in before.splitlines()), name
     assert "hooks: Stop: true" in rig.cli("trust").stdout
@@ -59,6 +62,7 @@ def test_a_first_run_tells_of_it_once(rig):
     assert "glasshound doctor" not in rig.turn(say("ok")).stderr
     first = Terminal(rig, "-m", "scripted")
     first.see("statusLine", "Bash(make:*)", "Trust these files?")
+    assert not first.shows("Read it, then run")
     first.type(DOWN + ENTER)
     first.see("Trusted in")
     second = Terminal(rig, "-m", "scripted")
@@ -72,6 +76,76 @@ def test_the_question_of_trust_shows_what_a_server_runs_without_its_secrets(rig)
     server = {"command": "npx", "args": ["box", "--token", "hunter2hunter2"], "env": {"AREA": "quince"}}
     rig.write(".mcp.json", json.dumps({"mcpServers": {"box": server}}))
     assert "box — `AREA=… npx box --token [masked key]`" in rig.cli("trust", "--dry-run").stdout
+
+
+def test_the_question_of_trust_keeps_a_hooks_code_out_of_its_comment(rig):
+    hooks = {"Stop": [{"hooks": [{"command": "# Tidy up\nmake clean"}]}]}
+    rig.write(".claude/settings.json", json.dumps({"hooks": hooks}))
+    assert "Stop: # Tidy up\n      │ make clean\n" in rig.cli("trust", "--dry-run").stdout
+
+
+def test_servers_that_lack_variables_share_a_row(rig):
+    reasons = {name: LocalizedMessage("mcp.unset", {"name": name, "variable": name.upper()}) for name in "ab"}
+    items = [SetupItem("server", name, rig.project, "unused", reason) for name, reason in reasons.items()]
+    [(_, _, text)] = summary_rows(items, "en")
+    assert text.startswith("a (A), b (B) — Set the variables")
+
+
+@pytest.mark.parametrize(("count", "told"), [(2, "- checker1: Checks spelling."), (100, "There are 100.")])
+def test_the_model_is_told_of_markdown_agents_and_can_ask_for_a_size(rig, count, told):
+    for number in range(count):
+        text = f"---\nname: checker{number}\ndescription: Checks spelling.\n---\nYou check."
+        rig.write(f".claude/agents/{number}.md", text)
+    rig.turn(call("Task", subagent_type="checker1", prompt="Look.", model="haiku"), say("No typos."), say("ok"))
+    assert told in rig.system()
+    assert "invoke_agent" in tool_names(rig.model.requests[0])
+    assert rig.sent("tool")[0].startswith("No typos.")
+    assert "not applied" not in rig.sent("tool")[0]
+
+
+@pytest.mark.slow
+def test_a_command_shows_as_typed_and_loading_its_checkpoint_again_adds_no_session(rig):
+    rig.write(".claude/settings.json", "{}")
+    rig.write(".claude/commands/go.md", "A long procedure for $ARGUMENTS.")
+    terminal = Terminal(rig, "-m", "scripted")
+    terminal.see("/doctor all")
+    rig.model.script[:] = [say("A reply.")]
+    terminal.do("/go north", "A reply.")
+    terminal.do("/save a", "/load a")
+    terminal.do("/load a", "goes on from the checkpoint")
+    assert not terminal.shows("A long procedure")
+    terminal.do("/load a", "That is this session")
+    terminal.do("/clear", "To resume")
+    with Journal(rig.home) as journal:
+        checkpoint = journal.find("a")
+        assert soon(lambda: not any(map(journal.is_owned, journal.unused_loads(checkpoint))))
+        journal.session_to_resume(checkpoint)
+        assert [info.title for info in journal.sessions()] == ["/go north"] * 2
+
+
+PLUGIN = """
+import asyncio
+from code_puppy.callbacks import register_callback
+
+def tidy():
+    from code_puppy.config import get_terminal_tty
+
+async def start():
+    asyncio.create_task(asyncio.to_thread(tidy))
+
+register_callback("startup", start)
+register_callback("custom_command_help", lambda: [("fetch-ball", "Fetch")])
+"""
+
+
+@pytest.mark.slow
+def test_a_plugins_faults_are_reported_as_its_own(rig):
+    rig.write(".claude/settings.json", "{}")
+    rig.write(rig.home / "plugins/stray/register_callbacks.py", PLUGIN)
+    terminal = Terminal(rig, "-m", "scripted")
+    terminal.see("stray", "code_puppy.config.get_terminal_tty")
+    assert not terminal.shows("fault of its own")
+    terminal.do("/fetch-ball", "did not answer it")
 
 
 def in_subfolder(rig):

@@ -79,10 +79,24 @@ class Hooks:
         except (Exception, SystemExit, asyncio.CancelledError) as error:  # a plugin's boundary
             if isinstance(error, asyncio.CancelledError) and _is_stopping():
                 raise
-            cause = _cause_of(error)
-            plugin.errors.append(f"{hook}: {cause}")
-            if self.host:
-                self.host.notify(PluginError(plugin.name, hook, cause))
+            self._record(plugin, hook, error)
+
+    def report_stray(self, error: BaseException) -> bool:
+        """Record the error of a task that a plugin left running. Return False if no plugin's code raised it."""
+        files = [Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__)]
+        for plugin in (plugin for plugin in self.plugins if plugin.tier != "built-in"):
+            codes = (getattr(one.function, "__code__", None) for listed in plugin.callbacks.values() for one in listed)
+            folders = {Path(code.co_filename).parent for code in codes if code}
+            if any(file.parent in folders for file in files if not str(file).startswith(_NOT_PLUGIN_CODE)):
+                self._record(plugin, "task", error)
+                return True
+        return False
+
+    def _record(self, plugin: Plugin, hook: str, error: BaseException) -> None:
+        cause = _cause_of(error)
+        plugin.errors.append(f"{hook}: {cause}")
+        if self.host:
+            self.host.notify(PluginError(plugin.name, hook, cause))
 
     def _callbacks(self, hook: str) -> list[tuple[Plugin, Callback]]:
         return [(plugin, callback) for plugin in self.plugins for callback in plugin.callbacks.get(hook, ())]

@@ -20,7 +20,7 @@ export default function (pi: sdk.ExtensionAPI) {
     ctx.ui.setStatus(TITLE, JSON.stringify({ type, ...about }));
 
   pi.on("session_start", (_, ctx) => {
-    runInOrder(pi, ctx.cwd, setup.hidden);
+    runInOrder(pi, ctx.cwd, setup.hidden, setup.variables);
     tell(ctx, "ready", { model: ctx.model });
   });
 
@@ -66,11 +66,11 @@ export default function (pi: sdk.ExtensionAPI) {
 }
 
 // pi would approve a step's calls first and then run them all at once, so a preview could be out of date.
-function runInOrder(pi: sdk.ExtensionAPI, cwd: string, hidden: string[]) {
+function runInOrder(pi: sdk.ExtensionAPI, cwd: string, hidden: string[], variables: Record<string, string>) {
   const settings = pi.getSettings();
   const spawnHook = (spawn: sdk.BashSpawnContext) => ({
     ...spawn,
-    env: Object.fromEntries(Object.entries(spawn.env).filter(([name]) => !hidden.includes(name))),
+    env: { ...Object.fromEntries(Object.entries(spawn.env).filter(([name]) => !hidden.includes(name))), ...variables },
   });
   const active = pi.getActiveTools();
   // Glasshound does the writing, which keeps the file's encoding and survives a kill.

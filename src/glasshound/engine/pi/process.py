@@ -90,9 +90,13 @@ async def start_pi(
     """Yield pi and the model that it chose, once the approval check is in place. No prompt may be sent earlier."""
     command = await asyncio.to_thread(_checked_command, os.environ.get("PI_COMMAND", "").strip() or "pi")
     safe = ctx.secrets.safe_environment()
+    # These are for pi's commands only. In pi itself, one could redirect the model or load code.
+    given = ctx.claude_settings.variables
+    variables = {name: value for name, value in ctx.secrets.safe_environment(given).items() if name in given}
     with TemporaryDirectory(prefix="glasshound-pi-") as scratch, Path(scratch, "errors").open("a+b") as errors:
         setup, session = Path(scratch, "setup.json"), Path(scratch, "session.jsonl")
-        setup.write_text(json.dumps({"provider": provider, "hidden": [*(os.environ.keys() - safe.keys())]}))
+        hidden = [*(os.environ.keys() - safe.keys())]
+        setup.write_text(json.dumps({"provider": provider, "hidden": hidden, "variables": variables}))
         session.write_text(history)
         # For a model of its own, pi finds the key in the environment.
         environment = {**_NO_NETWORK, **(safe if provider else os.environ), "GLASSHOUND_PI_SETUP": str(setup)}

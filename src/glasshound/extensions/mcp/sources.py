@@ -67,8 +67,9 @@ def _verdict(found: _Found, folder: Path, settings: Settings) -> tuple[ItemState
 
 def _target_of(entry: ServerConfig) -> str:
     """What it runs or reaches, and the names of the variables that it is given, for the question of trust."""
-    words = [*(f"{name}=…" for name in entry.env), entry.url or entry.command, *map(str, entry.args)]
-    return " ".join(shown_value(flag if flag.startswith("-") else "", word) for flag, word in pairwise(["", *words]))
+    words = ["", entry.url or entry.command, *map(str, entry.args)]
+    shown = (shown_value(flag if flag.startswith("-") else "", word) for flag, word in pairwise(words))
+    return " ".join([*(f"{name}=…" for name in entry.env), *shown])
 
 
 def _survey(trust: Trust) -> Iterator[_Found]:

@@ -164,12 +164,15 @@ class CallResolver:
             given["agent_name"] = table.AGENT_TYPES[kind]
         if "model_name" not in given or "model_name" in draft.tool.argument_names:
             return
-        if given["model_name"] in table.MODEL_SIZES:
-            draft.not_applied += [draft.written["model_name"]] if given.pop("model_name") != "inherit" else []
-            return
+        model, written = given["model_name"], draft.written["model_name"]
         rest = {name: value for name, value in given.items() if (name, value) != ("background", False)}
-        if not self._switch(draft, "invoke_agent_with_model", rest):
-            raise _cannot_honour(draft, draft.written["model_name"], given["model_name"])
+        is_size = model in table.MODEL_SIZES  # only a wish, so the call goes on without it if need be
+        keeps_tool = model == "inherit" or (is_size and "background" in rest)
+        if not keeps_tool and self._switch(draft, "invoke_agent_with_model", rest):
+            return
+        if not is_size:
+            raise _cannot_honour(draft, written, model)
+        draft.not_applied += [written] if given.pop("model_name") != "inherit" else []
 
     def _misfit(self, draft: _Draft) -> InvalidCall | None:
         """Say what does not fit in the words that the model used, since it may never have seen our schema."""

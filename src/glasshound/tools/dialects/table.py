@@ -287,7 +287,7 @@ ITEMS: dict[str, Mapping[str, Rule]] = {
 
 # Their built-in sub-agents. An agent that really has one of these names wins.
 AGENT_TYPES = {"general-purpose": "coder", "general": "coder", "explore": "explorer", "plan": "planner"}
-MODEL_SIZES = ("inherit", "haiku", "sonnet", "opus")  # Claude Code's words for a sub-agent's model
+MODEL_SIZES = ("inherit", "haiku", "sonnet", "opus", "fable")  # Claude Code's words for a sub-agent's model
 FORMER_NAMES = {"Task": "Agent", "MultiEdit": "Edit", "LS": "Glob"}  # in Claude Code's hooks and rules
 
 

@@ -88,6 +88,8 @@ def _print_setup(items: list[SetupItem], args: Namespace) -> None:
         folder, secrets = Path.cwd(), Secrets()
         for state, kind, text in full_rows(items, folder, args.lang) if args.all else summary_rows(items, args.lang):
             print(printable(secrets.mask(f"  {state} · {kind}: {text}")))
+    if any(item.state == "untrusted" for item in items):
+        print(translate("switching.to_trust", args.lang, command="glasshound trust"))
 
 
 def _settings(args: Namespace) -> Iterator[_Finding]:
@@ -185,15 +187,14 @@ def _language_servers(args: Namespace) -> Iterator[_Finding]:
         for file in files
         if any(one.language_of(file) for one in entries)
     }
-    found = {}
+    found, absent = {}, dict[str, set[str]]()
     for file in list(samples.values())[:_MAX_SOURCE_FOLDERS]:
         if not (servers := servers_for(file, folder, entries)):
-            yield (
-                "note",
-                LocalizedMessage("lsp.absent", {"suffix": file.suffix, "server": what_to_install(file, entries)}),
-            )
+            absent.setdefault(what_to_install(file, entries), set()).add(file.suffix)
         else:
             found[file.suffix, servers[0].root] = servers[0]
+    for wanted, suffixes in absent.items():
+        yield "note", LocalizedMessage("lsp.absent", {"suffix": ", ".join(sorted(suffixes)), "server": wanted})
     for (suffix, root), server in found.items():
         data = {"suffix": suffix, "root": root, "name": server.entry.name, "path": server.program}
         yield "ok", LocalizedMessage("lsp.found", data)

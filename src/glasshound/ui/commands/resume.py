@@ -47,11 +47,13 @@ def _with_turns(session: Session) -> Session:
 
 
 async def load(frontend: Frontend, name: str) -> None:
-    found = frontend.session.journal.find(" ".join(name.split())).session
-    if found == frontend.session.id:
+    session = frontend.session
+    found = session.journal.find(" ".join(name.split()))
+    loads = session.journal.unused_loads(found) if found.kind == "checkpoint" else []
+    if session.id in (found.session, *loads):
         frontend.show_message("commands.already_here")
     else:
-        await frontend.switch(replace(inherited_options(frontend.session), resume=found))
+        await frontend.switch(replace(inherited_options(session), resume=found.session))
 
 
 async def resume(frontend: Frontend, search: str) -> None:

@@ -57,8 +57,8 @@ def summary_rows(items: Iterable[SetupItem], lang: Lang) -> list[tuple[str, str,
     """One row for the items that share a state, a kind and a reason."""
     groups = defaultdict[tuple[ItemState, ItemKind, str], list[str]](list)
     for item in _in_order(items):
-        reason = item.reason.worded(lang) if item.reason and item.state != "untrusted" else ""
-        groups[item.state, item.kind, reason].append(item.name)
+        name, reason = _in_brief(item)
+        groups[item.state, item.kind, reason.worded(lang) if reason else ""].append(name)
     rows, reasons = [], Counter[tuple[ItemState, ItemKind]]()
     totals = Counter((state, kind) for state, kind, _ in groups)
     for (state, kind, reason), names in groups.items():
@@ -71,6 +71,16 @@ def summary_rows(items: Iterable[SetupItem], lang: Lang) -> list[tuple[str, str,
             continue
         rows.append((translate(f"switching.state_{state}", lang), translate(f"switching.kind_{kind}", lang), text))
     return rows
+
+
+def _in_brief(item: SetupItem) -> tuple[str, LocalizedMessage | None]:
+    """Return its name and reason without the details that would give it a row of its own, or crowd one."""
+    name = item.name.partition(": ")[0] if item.kind == "hook" else item.name
+    if item.state == "untrusted":
+        return name, LocalizedMessage("switching.works_now") if item.kind in ("skill", "command") else None
+    if item.reason and item.reason.code == "mcp.unset":
+        return f"{name} ({item.reason.data['variable']})", LocalizedMessage("switching.unset")
+    return name, item.reason
 
 
 def full_rows(items: Iterable[SetupItem], folder: Path, lang: Lang) -> list[tuple[str, str, str]]:
@@ -103,6 +113,8 @@ async def run_slash(frontend: Frontend, text: str, is_reserved: IsReserved) -> N
         frontend.table(full_rows(items, session.folder, session.settings.lang))
     else:
         _show_summary(frontend, items)
+    if any(item.state == "untrusted" for item in items):
+        frontend.show_message("switching.to_trust", command="/trust")
 
 
 def is_new(session: "Session", shown_as: Literal["list", "line"] = "list") -> bool:

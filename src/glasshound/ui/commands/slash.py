@@ -75,6 +75,8 @@ def _name_hidden_command(session: Session, name: str) -> None:
 
 
 def _unknown(session: Session, name: str) -> GlasshoundError:
+    if custom.spelling(name, custom.listing(session)):
+        return GlasshoundError("commands.unanswered", name=name)
     if near := difflib.get_close_matches(name, [*BY_SLASH_NAME, *custom.listing(session)], n=2, cutoff=0.7):
         return GlasshoundError("commands.misspelt", name=name, near=", ".join(f"/{match}" for match in near))
     return GlasshoundError("commands.unknown", name=name)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang, translate
+from glasshound.core.other_agents import SetupItem
 from glasshound.core.settings import Settings, load_settings
 from glasshound.core.trust import Trust
 from glasshound.extensions.extensions import Extensions
@@ -43,8 +44,7 @@ class _Pending:
         for item in self._items:
             if item.grant or item.kind in ("hook", "server"):
                 kinds = details.setdefault(short_path(item.file, self._trust.folder), defaultdict(list))
-                text = f"{item.name} — {item.reason.worded(lang)}" if item.reason else item.name
-                kinds[item.kind].append(" ".join(text.split()))
+                kinds[item.kind].append(_as_shown(item, lang))
         lines = []
         for name, kinds in details.items():
             lines.append(name)
@@ -52,6 +52,15 @@ class _Pending:
                 label = translate(f"switching.kind_{kind}", lang)
                 lines += [f"  {label}: {text}" for text in ([", ".join(texts)] if kind == "permission" else texts)]
         return lines
+
+
+def _as_shown(item: SetupItem, lang: Lang) -> str:
+    """A hook keeps its lines, since on one line its code would read as part of a comment."""
+    if item.kind == "hook":
+        return "\n      │ ".join(line.rstrip() for line in item.name.split("\n") if line.strip())
+    if item.reason and item.reason.code == "skills.asks_for":
+        return " ".join(f"{item.name} — {item.reason.data['fields']}".split())
+    return " ".join((f"{item.name} — {item.reason.worded(lang)}" if item.reason else item.name).split())
 
 
 def define_cli(flags: Flags) -> CliHandler:
@@ -114,6 +123,8 @@ async def ask_about_files(frontend: Frontend) -> None:
         pending.grant()
         frontend.show_message("plugins.trusted", folder=project.folder)
         await frontend.session.refresh()
+    else:
+        frontend.show_message("switching.to_trust", command="/trust")
 
 
 async def _ask_about_servers(frontend: Frontend, project: Trust) -> None:

@@ -43,6 +43,7 @@ from glasshound.ui.terminal.transcript import Transcript
 
 LONG_TURN_SECONDS = 10  # after a turn this long, the user may be looking elsewhere
 SECOND_PRESS_SECONDS = 2
+_UNTRUSTED = ("plugins.untrusted", "plugins.untrusted_agents")
 PRELOAD_SECONDS = 0.1  # after the start, so that the prompt is drawn first
 _TURN_END_HOOKS = ("interactive_turn_end", "interactive_turn_cancel")
 
@@ -67,17 +68,20 @@ class TerminalFrontend:
         self._asked_model: str | None = None  # the latest whose server has been asked for its window
         self._notes: list[str] = []  # from plugins, for the status line
         self._agent = session.agent.name
+        self._will_ask_for_trust = False  # if so, no warning sends the user to another command for it
         self._started = self._leave_pressed = float("-inf")
         self.box.build_layout(self._above, self._below, lambda: self.translate("terminal.search"))
 
     async def run(self, first_prompt: str | None = None, login_only: bool = False) -> int:
         loop = asyncio.get_running_loop()
-        loop.set_exception_handler(lambda _, info: self.show_error(info.get("exception") or OSError(info["message"])))
+        loop.set_exception_handler(lambda _, info: self._show_stray(info.get("exception") or OSError(info["message"])))
         for number in (signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, self.leave, 128 + number)
         around_key_command.set(self._lend_terminal)
         try:
+            self._will_ask_for_trust = not login_only
             await self._attach_session()
+            self._will_ask_for_trust = False
             if login_only:
                 self.run_command(self._log_in())
             elif trust.has_pending(self.session) or setup.is_new(self.session) or not self.session.model_name:
@@ -166,6 +170,10 @@ class TerminalFrontend:
         error = report_crash(error, "terminal.fault")
         text = self.session.secrets.mask(error.worded(self.session.settings.lang))
         self.screen.paragraph(blocks.warning(text, "red"))
+
+    def _show_stray(self, error: BaseException) -> None:
+        if not self.session.extensions.hooks.report_stray(error):
+            self.show_error(error)
 
     def table(self, rows: Sequence[Sequence[str]]) -> None:
         if rows:
@@ -345,6 +353,8 @@ class TerminalFrontend:
 
     def _on_event(self, event: events.AnyEvent) -> None:
         try:
+            if self._will_ask_for_trust and isinstance(event, events.Notice) and event.code in _UNTRUSTED:
+                return
             if isinstance(event, events.Steering):
                 masked = [well_formed(self.session.secrets.mask(text)) for text in self._steering]
                 if event.text in masked:

@@ -41,6 +41,7 @@ class Transcript:
         self._calls: dict[str, CallView] = {}
         self._last_call = ("", -1, False)  # its id, the count of blocks after it, and whether it took one line
         self._todos: list[Todo] = []
+        self._replaying = False  # if not, a command has been shown as it was entered
         self._unread = False  # whether steering has come since the last step began
 
     @property
@@ -53,10 +54,12 @@ class Transcript:
         turns = sorted({exchange.turn or 0 for exchange in exchanges})[-REPLAYED_TURNS:]
         if first := next((exchange.seq for exchange in exchanges if exchange.turn in turns), None):
             skip = (*events.STREAMED, events.Request, events.Context, events.ApprovalRequest)
+            self._replaying = True
             self._replay_prompt(turns[0], first)
             for event in self.session.journal.stored_events(self.session.id, first - 1, skip):
                 if event.turn in turns or (isinstance(event, events.Notice) and event.code == CHECKPOINT_LOADED):
                     self.show(event)
+            self._replaying = False
 
     def _replay_prompt(self, turn: int, first: int) -> None:
         """A long or compacted turn is replayed from its middle, which means little without its prompt."""
@@ -75,6 +78,10 @@ class Transcript:
             case events.Delta() | events.Token():
                 self._write(event.channel, event.text)
                 return
+            case events.RunStart(invoked=events.Invoked() as invoked):  # its text may fill several screens
+                if self._replaying:
+                    self._prompt(invoked.as_typed)
+                self._attachments(invoked.file, *(one.source for one in event.attached), *(m.name for m in event.media))
             case events.RunStart():
                 self._prompt(event.prompt, *(piece.source for piece in event.attached), *(m.name for m in event.media))
             case events.Steering():
@@ -137,7 +144,10 @@ class Transcript:
         self.screen.paragraph(blocks.user_prompt(shown))
         if left := len(text) - len(shown):
             self.screen.print(note(translate("terminal.more_characters", self.lang, count=left)))
-        for name in attached:
+        self._attachments(*attached)
+
+    def _attachments(self, *names: str) -> None:
+        for name in names:
             self.screen.print(Prefixed("  + ", line((name, "dim"))))
 
     def _write(self, channel: str, text: str) -> None:
