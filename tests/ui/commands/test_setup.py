@@ -184,6 +184,7 @@ def test_trust_at_the_top_holds_in_a_subfolder_and_can_be_revoked_there(rig):
     assert "Needs trust" not in rig.cli("doctor").stdout
     rig.cli("trust", "--revoke")
     listed = rig.cli("doctor").stdout
+    assert "Used · rules: ../../CLAUDE.md" in listed
     for kind in ("commands", "agents", "MCP servers", "permissions", "hooks"):
         assert f"Needs trust · {kind}" in listed
 

@@ -44,7 +44,10 @@ def find_items(
 
     folder = extensions.trust.folder
     return [
-        *agents_md.setup_items(folder, settings),
+        *(
+            item._replace(name=short_path(item.file, folder)) if item.name == str(item.file) else item
+            for item in agents_md.setup_items(folder, settings)
+        ),
         *report.setup_items(folder, settings, is_reserved),
         *loader.setup_items(extensions.trust, extensions.agents()),
         *sources.setup_items(folder, settings),

@@ -1,6 +1,7 @@
 """Renders events. What is finished is printed, and what is still open is redrawn in each frame."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, assert_never
 
 import msgspec
@@ -11,6 +12,7 @@ from glasshound.core.i18n import Lang, translate
 from glasshound.engine.session import Session
 from glasshound.journal.store import CHECKPOINT_LOADED
 from glasshound.tools.session_tools import Todo
+from glasshound.ui.commands.setup import short_path
 from glasshound.ui.render.events import Minor, RequestDetail, describe_event, progress_line
 from glasshound.ui.terminal import blocks
 from glasshound.ui.terminal.blocks import Prefixed, indented, line, note, plain
@@ -81,7 +83,8 @@ class Transcript:
             case events.RunStart(invoked=events.Invoked() as invoked):  # its text may fill several screens
                 if self._replaying:
                     self._prompt(invoked.as_typed)
-                self._attachments(invoked.file, *(one.source for one in event.attached), *(m.name for m in event.media))
+                file = short_path(Path(invoked.file), self.session.folder)
+                self._attachments(file, *(one.source for one in event.attached), *(m.name for m in event.media))
             case events.RunStart():
                 self._prompt(event.prompt, *(piece.source for piece in event.attached), *(m.name for m in event.media))
             case events.Steering():
