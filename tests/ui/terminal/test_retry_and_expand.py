@@ -29,6 +29,14 @@ def test_a_failed_turn_is_retried_once_with_its_attachments(rig, launch):
     assert rig.sent("user") == ['Read it.\n\n<file path="note.txt">\nquince\n</file>']
 
 
+def test_a_plan_that_is_continued_still_needs_approval(rig, launch):
+    terminal = launch(call("list_files"), Reply(status=401, error={"message": "Broken."}), MADE, say("The plan."))
+    terminal.do("/plan Make it.", "Broken.")
+    terminal.do("/retry continue", "Carry out this plan?")
+    assert len(rig.sent("tool")) == 2
+    assert not (rig.project / "a.txt").exists()
+
+
 def test_a_mentioned_file_is_read_again_and_the_unwanted_answer_is_gone(rig, launch):
     rig.write("note.txt", "old")
     terminal = launch(say("Unwanted."), say("Better."))

@@ -297,6 +297,7 @@ def test_what_stops_a_turn_from_starting_is_shown_and_the_text_stays(rig, tab, c
         send(tab, "Keep me.")
         expect(tab.locator("#problem")).to_contain_text(cause)
         assert tab.input_value("#text") == "Keep me."
+    expect(button(tab, "Enter a key")).to_be_visible()
     tab.fill("#model", " scripted ")
     button(tab, "Send").click()
     expect(tab.locator(".answer")).to_have_text("All done.")

@@ -90,6 +90,7 @@ def test_retry_sends_the_prompt_and_its_files_once_and_keeps_finished_steps(rig,
     assert "zorblat" in rig.sent("tool")[0]
     expect(page.locator("#attached li")).to_have_text("draft.txt")
     expect(button(page, "Retry")).to_have_count(0)
+    expect(page.locator(".answer")).to_be_in_viewport()
 
     send(page, "/model scriptd")
     expect(page.locator("#problem")).to_contain_text("Did you mean")

@@ -4,7 +4,7 @@ import { keepAnswers } from "./answers.js";
 import "./changes.js";
 import { tick } from "./clocks.js";
 import { settleSteering } from "./composer.js";
-import { onInserted, route, viewsChanged } from "./panes.js";
+import { onInserted, onRemoved, route, viewsChanged } from "./panes.js";
 import { body, byId, keepingFocus, retitle, session, token } from "./shared.js";
 import { choose, chosen, showTurn } from "./sidebar.js";
 import "./sessions.js";
@@ -28,6 +28,7 @@ function follow() {
     const { state, turn, views, patches } = JSON.parse(data);
     const steered = patches.filter(([action, , html]) => action === "append" && /^<div id="steering-\d+-chat"/.test(html));
     patches.forEach(apply);
+    if (patches.some(([action, , html]) => action === "replace" && !html)) onRemoved();
     body.dataset.after = lastEventId;
     showTurn(turn);
     if (body.dataset.state !== state) setState(state);

@@ -132,12 +132,16 @@ export function viewsChanged(views) {
 const following = new Set([scrollerOf("chat"), scrollerOf("loop")]);
 export const toEnd = (name) => following.add(scrollerOf(name)) && (scrollerOf(name).scrollTop = 1e9);
 
+const tops = new Map(); // each one's latest position
+
+/** The browser scrolls up when something is removed, which must not be taken for the user's doing. */
+export const onRemoved = () => following.forEach((scroller) => tops.set(scroller, scroller.scrollTop));
+
 for (const scroller of following) {
-  let top = 0;
   scroller.onscroll = () => {
     if (scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR) following.add(scroller);
-    else if (scroller.scrollTop < top) following.delete(scroller);
-    top = scroller.scrollTop;
+    else if (scroller.scrollTop < tops.get(scroller)) following.delete(scroller);
+    tops.set(scroller, scroller.scrollTop);
   };
   scroller.addEventListener("click", ({ target }) => target.closest("summary") && following.delete(scroller));
   const sizes = new ResizeObserver(() => session && following.has(scroller) && (scroller.scrollTop = 1e9));
