@@ -19,7 +19,7 @@ from glasshound.ui.web.dom import Element, Patch, Patches
 from glasshound.ui.web.find import TimelineView
 from glasshound.ui.web.forks import deleted_ancestors
 from glasshound.ui.web.loop_tab import LoopDiagram, LoopView
-from glasshound.ui.web.recovery import Activity, RetryOffer
+from glasshound.ui.web.recovery import RetryOffer, TurnStatus
 from glasshound.ui.web.session_list import session_news
 from glasshound.ui.web.sidebar import ActiveSettings, SidebarOverrides
 
@@ -141,7 +141,7 @@ class LivePage:
         self.timeline = TimelineView(lang, self.patches)
         self._settings = ActiveSettings(journal, session)
         marks = HistoryMarks(self.chat, self.loop)
-        self.retry, self.activity = RetryOffer(self.chat), Activity(journal, session, lang, self.patches)
+        self.retry, self.activity = RetryOffer(self.chat), TurnStatus(journal, session, lang, self.patches)
         others = (self.chat, marks, self.retry, self.activity, self.diagram, self.timeline, self._settings, self)
         self.reader = SessionReader(journal, self.loop, *others)
         self.tabs_changed_at = 0  # the seq of the last event that changed the other tabs

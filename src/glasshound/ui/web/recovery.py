@@ -18,21 +18,21 @@ _WINDOW_FAULTS = ("models.window_full", "models.truncated", "models.ollama_full"
 _MODEL_FAULTS = ("models.", "local.", "gguf.", "vllm.", "turn.wait_too_long", "turn.window_too_small")
 
 
-class Remedy(NamedTuple):
+class NextAction(NamedTuple):
     label: str
     command: str
 
 
-def remedy_for(code: str, lang: Lang) -> Remedy | None:
+def remedy_for(code: str, lang: Lang) -> NextAction | None:
     """Return the command that most likely mends an error."""
     if code == "turn.no_model":
-        return Remedy(translate("recovery.set_up", lang), f"/model {ADD}")
+        return NextAction(translate("recovery.set_up", lang), f"/model {ADD}")
     if code in _KEY_FAULTS:
-        return Remedy(translate("recovery.enter_key", lang), "/login")
+        return NextAction(translate("recovery.enter_key", lang), "/login")
     if code in _WINDOW_FAULTS:
-        return Remedy(translate("recovery.compact", lang), "/compact")
+        return NextAction(translate("recovery.compact", lang), "/compact")
     if code.startswith(_MODEL_FAULTS) and code != "models.key_stopped":
-        return Remedy(translate("recovery.change_model", lang), "/model")
+        return NextAction(translate("recovery.change_model", lang), "/model")
     return None
 
 
@@ -43,7 +43,7 @@ class RetryOffer:
         self._chat, self._dom = chat, Dom(chat.dom.lang, "recovery.html", chat.dom.patches, "-chat")
         self._start: events.RunStart | None = None
         self._has_progress = False
-        self._remedy: Remedy | None = None
+        self._remedy: NextAction | None = None
         self._offer: Element | None = None
 
     @property
@@ -71,7 +71,7 @@ class RetryOffer:
         self._offer = None
 
 
-class Activity:
+class TurnStatus:
     """What the running turn waits for and since when, and the steering that it has yet to read."""
 
     def __init__(self, journal: Journal, session: str, lang: Lang, patches: Patches) -> None:

@@ -28,7 +28,7 @@ from glasshound.models.local.notes import help_for
 from glasshound.tools.run_python import can_draw
 from glasshound.ui.commands import custom, registry
 from glasshound.ui.commands.settings import value_of
-from glasshound.ui.web.recovery import Remedy, remedy_for
+from glasshound.ui.web.recovery import NextAction, remedy_for
 
 
 class Example(NamedTuple):
@@ -101,7 +101,7 @@ class SidebarState(Struct):
     examples: Collection[str] = ()
     commands: list[tuple[str, str, str]] = []  # the name, its arguments and its description
     problem: str = ""
-    remedy: Remedy | None = None
+    remedy: NextAction | None = None
 
 
 def options_for(base: SessionOptions, session: str | None, chosen: SidebarOverrides) -> SessionOptions:
