@@ -169,11 +169,12 @@ def test_a_projects_agents_are_only_prompts_until_trusted(rig):
     assert "checker" not in extensions.agents()
 
 
-def test_a_sub_agent_takes_its_size_from_its_parents_provider(rig):
+@pytest.mark.parametrize(("in_file", "in_call"), [("haiku", "inherit"), ("opus", "haiku")])
+def test_a_sub_agent_takes_its_size_from_its_parents_provider(rig, in_file, in_call):
     for name in ("claude-sonnet-4-6", "claude-haiku-5-5"):
         add_model(rig, name)
-    rig.write(rig.home / "agents/checker.md", markdown("model: haiku"))
-    task = call("invoke_agent", agent_name="checker", prompt="Check.")
+    rig.write(rig.home / "agents/checker.md", markdown(f"model: {in_file}"))
+    task = call("Task", subagent_type="checker", prompt="Check.", model=in_call)
     rig.turn(task, say("Fine."), say("ok"), flags="-m claude-sonnet-4-6")
     assert [request["model"].split("-")[1] for request in rig.model.requests] == ["sonnet", "haiku", "sonnet"]
 

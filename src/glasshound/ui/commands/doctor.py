@@ -187,7 +187,7 @@ def _language_servers(args: Namespace) -> Iterator[_Finding]:
         for file in files
         if any(one.language_of(file) for one in entries)
     }
-    found, absent = {}, dict[str, set[str]]()
+    found, absent = {}, dict[str | None, set[str]]()
     for file in list(samples.values())[:_MAX_SOURCE_FOLDERS]:
         if not (servers := servers_for(file, folder, entries)):
             absent.setdefault(what_to_install(file, entries), set()).add(file.suffix)

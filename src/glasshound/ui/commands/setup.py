@@ -60,8 +60,8 @@ def summary_rows(items: Iterable[SetupItem], lang: Lang) -> list[tuple[str, str,
     """One row for the items that share a state, a kind and a reason."""
     groups = defaultdict[tuple[ItemState, ItemKind, str], list[str]](list)
     for item in _in_order(items):
-        name, reason = _in_brief(item)
-        groups[item.state, item.kind, reason.worded(lang) if reason else ""].append(name)
+        name, message = _in_brief(item)
+        groups[item.state, item.kind, message.worded(lang) if message else ""].append(name)
     rows, reasons = [], Counter[tuple[ItemState, ItemKind]]()
     totals = Counter((state, kind) for state, kind, _ in groups)
     for (state, kind, reason), names in groups.items():
