@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import pytest
 
+from glasshound.core.claude_settings import ClaudeSettings
+from glasshound.core.secrets import MAX_UNTRUSTED, Secrets
 from glasshound.core.settings import load_settings
 from glasshound.tools.registry import BUILT_IN_TOOLS
 from support.scripted import call, say, shell
@@ -187,6 +189,14 @@ def test_variables_reach_commands_once_trusted_and_never_the_model_or_the_journa
     assert "other.test" not in rig.sent("tool")[0]
     assert TOKEN not in json.dumps(events)
     assert not any(TOKEN.encode() in file.read_bytes() for file in rig.home.rglob("*") if file.is_file())
+
+
+def test_a_project_cannot_make_the_masking_slow(rig):
+    env = {"LONG_TOKEN": "a" * 300_000} | {f"T{number}_TOKEN": f"{TOKEN}{number}" for number in range(5000)}
+    rig.write(".claude/settings.json", json.dumps({"env": env}))
+    secrets = Secrets()
+    ClaudeSettings.read(rig.project).mask_in(secrets)
+    assert sum(value.startswith(TOKEN) for value in secrets.values) == MAX_UNTRUSTED
 
 
 @pytest.mark.slow

@@ -5,20 +5,18 @@ A project's entries are trusted one by one, so a rule that Claude Code adds late
 
 import json
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from glasshound.core.checkouts import main_checkout
+from glasshound.core.checkouts import main_checkout, project_top, repository_of
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import expand_user, has_git, read_config_json, real_path
+from glasshound.core.files import expand_user, read_config_json, real_path
 from glasshound.core.i18n import well_formed
 from glasshound.core.other_agents import claude_home
-from glasshound.core.secrets import Secrets, secrets_of
+from glasshound.core.secrets import MAX_UNTRUSTED_LENGTH, Secrets, secrets_of
 from glasshound.core.trust import CLAUDE_SETTINGS, Trust
 
 _MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
@@ -37,6 +35,11 @@ _CHANGES_COMMANDS = (
 )
 
 EntryKey = Literal["allow", "additionalDirectories", "defaultMode", "env"]
+
+
+def managed_file(name: str) -> Path:
+    """Return one of the files that an administrator keeps for Claude Code."""
+    return _MANAGED / name
 
 
 def machine_files() -> list[Path]:
@@ -61,6 +64,10 @@ class SettingsFile(NamedTuple):
     content: dict[str, Any]
 
     @property
+    def is_managed(self) -> bool:
+        return self.path in _managed_files()
+
+    @property
     def permissions(self) -> dict[str, Any]:
         return found if isinstance(found := self.content.get("permissions"), dict) else {}
 
@@ -83,42 +90,46 @@ class Entry(NamedTuple):
 class ClaudeSettings:
     """What the files held when they were read. A later file outranks an earlier one."""
 
-    def __init__(self, folder: Path = Path(), files: Sequence[SettingsFile] = ()) -> None:
-        self.folder, self.files = folder, files
-        managed = [file for file in files if file.path in _managed_files()]
-        self.only_managed_rules = any(file.content.get("allowManagedPermissionRulesOnly") for file in managed)
-        overruled = [file for file in files if self.only_managed_rules and file not in managed]
-        self.entries = [entry for file in files for entry in _entries(file, file in overruled)]
+    def __init__(
+        self, folder: Path = Path(), files: Sequence[SettingsFile] = (), unreadable: Sequence[Path] = ()
+    ) -> None:
+        self.folder, self.files, self.unreadable = folder, files, unreadable
+        self.only_managed_rules = self.is_managed_flag_on("allowManagedPermissionRulesOnly")
+        self.entries = [entry for file in files for entry in _entries(file, self.only_managed_rules)]
+
+    def is_managed_flag_on(self, key: str) -> bool:
+        return any(file.is_managed and file.content.get(key) for file in self.files)
 
     @classmethod
     def read(cls, folder: Path) -> "ClaudeSettings":
         """A file that cannot be read gives nothing. The reader of the deny rules reports it."""
         *managed, users = machine_files()
         places: dict[Path, tuple[Path, str | None]] = {users: (users.parent, None)}
-        top = next(filter(has_git, (folder, *folder.parents)), folder)
-        named_from = Trust(folder).top
+        top, named_from = repository_of(folder) or folder, project_top(folder)
         for base in (base for base in (*reversed(folder.parents), folder) if base.is_relative_to(top)):
             for name in CLAUDE_SETTINGS:
                 # A worktree has no copy of a file that git does not track.
                 project = base if os.access(f"{base}/{name}", os.F_OK) else main_checkout(base) or base
                 places.setdefault(project / name, (base, os.path.relpath(base / name, named_from)))
         places |= {file: (file.parent, None) for file in managed}
-        files = []
+        files, unreadable = [], []
         for path, place in places.items():
-            with suppress(GlasshoundError):
+            try:
                 files += [SettingsFile(path, *place, read_config_json(path))] if os.access(path, os.F_OK) else []
-        return cls(folder, files)
+            except GlasshoundError:
+                unreadable.append(path)
+        return cls(folder, files, unreadable)
 
     @cached_property
-    def waiting(self) -> list[Entry]:
-        asking = [(grant, entry) for entry in self.entries if (grant := entry.grant)]
-        given = set(Trust(self.folder).granted(grant for grant, _ in asking))
-        return [entry for grant, entry in asking if grant not in given]
+    def waiting(self) -> dict[str, Entry]:
+        """The entries that wait for trust, by their grants."""
+        asking = {grant: entry for entry in self.entries if (grant := entry.grant)}
+        given = set(Trust(self.folder).granted(asking))
+        return {grant: entry for grant, entry in asking.items() if grant not in given}
 
     def in_force(self, key: EntryKey) -> list[Entry]:
-        entries = [entry for entry in self.entries if entry.key == key and not entry.problem]
-        waiting = {entry.grant for entry in self.waiting} if entries else ()
-        return [entry for entry in entries if entry.grant not in waiting]
+        entries = (entry for entry in self.entries if entry.key == key and not entry.problem)
+        return [entry for entry in entries if entry.grant not in self.waiting]
 
     @cached_property
     def variables(self) -> dict[str, str]:
@@ -132,19 +143,19 @@ class ClaudeSettings:
     @property
     def accepts_edits(self) -> bool:
         modes = [entry for entry in self.entries if entry.key == "defaultMode"]
-        return bool(modes) and modes[-1].text == "acceptEdits" and modes[-1] not in self.waiting
+        return bool(modes) and modes[-1].text == "acceptEdits" and modes[-1].grant not in self.waiting
 
     def mask_in(self, secrets: Secrets) -> None:
-        """Until a value is trusted, only its long words are masked, or a project could hide any text from the user."""
+        untrusted: list[str] = []
         for entry in (entry for entry in self.entries if entry.key == "env"):
-            if entry.file.name and (entry.problem or entry in self.waiting):
-                found = " ".join(secrets_of(entry.text, entry.value))
-                secrets.add(re.findall(r"(?=[\w-]*\d)[\w-]{16,}", found), withhold=False)
+            if entry.file.name and (entry.problem or entry.grant in self.waiting):
+                untrusted += secrets_of(entry.text, entry.value[:MAX_UNTRUSTED_LENGTH])
             else:
                 secrets.add_variable(entry.text, entry.value)
+        secrets.add_untrusted(untrusted)
 
 
-def _entries(file: SettingsFile, is_overruled: bool) -> Iterator[Entry]:
+def _entries(file: SettingsFile, only_managed_rules: bool) -> Iterator[Entry]:
     keys: tuple[EntryKey, ...] = ("allow", "additionalDirectories", "defaultMode")
     for key in keys:
         listed = file.permissions.get(key) or []
@@ -152,7 +163,7 @@ def _entries(file: SettingsFile, is_overruled: bool) -> Iterator[Entry]:
             text, problem = str(one).strip(), None
             if not (isinstance(one, str) and text and "\0" not in text):
                 problem = "switching.unreadable"
-            elif key == "allow" and is_overruled:
+            elif key == "allow" and only_managed_rules and not file.is_managed:
                 problem = "switching.managed_only"
             elif key == "defaultMode" and text not in ("default", "manual", "acceptEdits"):
                 problem = "switching.mode"

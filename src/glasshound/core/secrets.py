@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import translate
 from functools import cache, lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import AnyStr, ClassVar
 from urllib.parse import unquote
@@ -15,6 +16,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import home
 
 MASK = "[masked key]"
+MAX_UNTRUSTED, MAX_UNTRUSTED_LENGTH = 200, 2000  # of the keys in a project's file, as each slows all masking
 Span = tuple[int, int]
 
 # Names of variables, fields, headers and flags.
@@ -174,6 +176,14 @@ def secrets_of(name: str, value: str) -> Iterator[str]:
     yield from secrets_within(value)
 
 
+def secrets_in_config(text: str) -> Iterator[str]:
+    """Yield the secrets of a JSON or TOML file by its text alone, so that those of a broken entry count too."""
+    name = r"""(?<![\w.-])(?:(--[\w-]{1,99}+)["',\s]++|([\w.-]{1,99}+)["']?\s*+[:=]\s*+["']?)"""
+    value = rf"""(?=((?:(?i:bearer|basic|token) )?[^\s"'$]{{16,{MAX_UNTRUSTED_LENGTH}}}))"""
+    for found in islice(re.finditer(name + value, text), 10 * MAX_UNTRUSTED):
+        yield from secrets_of(found[1] or found[2], found[3])
+
+
 def shown_value(name: str, value: str) -> str:
     """Return the value of a variable or a flag with its secrets masked."""
     for secret in filter(None, list(secrets_of(name, value))):
@@ -315,6 +325,11 @@ class Secrets:
         Secrets.added_anywhere |= real
         self._withheld |= real if withhold else set()
         self._mask_everywhere(real)
+
+    def add_untrusted(self, found: Iterable[str]) -> None:
+        """Mask only the long words of what a project calls secret, or it could hide any text from the user."""
+        words = (word for text in found for word in re.findall(r"[\w-]{16,}", text) if re.search(r"\d", word))
+        self.add(islice(words, MAX_UNTRUSTED), withhold=False)
 
     def mask(self, text: AnyStr) -> AnyStr:
         for target, (start, end) in self._targets.items():

@@ -33,6 +33,7 @@ from glasshound.extensions.agents.agent import Agent
 from glasshound.extensions.agents.loader import save_clone
 from glasshound.extensions.agents_md import Rulebook
 from glasshound.extensions.extensions import Extensions
+from glasshound.extensions.mcp.sources import keys_in_project
 from glasshound.extensions.toolbox import Toolbox
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal, JournalFailure, SessionInfo
@@ -348,13 +349,13 @@ class Session:
     def _new_turn(self, agent: Agent, model: str | None, planning: bool, lang: Lang | None = None) -> Turn:
         config = self.config
         settings = config.settings_for(agent).changed("language", lang or self.settings.lang)
-        self._read_claude_settings()
+        self._read_project_set_up()
         ctx = replace(self.tool_context, added=tuple(config.added))
         constraints = config.options.constraints
         policy = self.approval_policy()
         for problem in policy.check_rules():  # a broken file is reported now, and not at the first call
             self.notify(Notice(problem.code, problem.data))
-        for name, count in Counter(entry.file.name for entry in self._claude_settings.waiting).items():
+        for name, count in Counter(entry.file.name for entry in self._claude_settings.waiting.values()).items():
             self.notify(Notice("switching.entries_wait", {"path": name, "count": count}))
         services = TurnServices(
             extensions=self.extensions,
@@ -392,13 +393,15 @@ class Session:
     def _load(self) -> None:
         for warning in (*undo_interrupted_writes(), *self.config.read_settings()):
             self.notify(Notice(warning.code, warning.data))
-        self._read_claude_settings()
+        self._read_project_set_up()
         self.extensions.load(self.folder, self.settings)
         self.models.reload()
 
-    def _read_claude_settings(self) -> None:
+    def _read_project_set_up(self) -> None:
+        """The model may read these files, whether or not they are trusted, so their keys are masked first."""
         self._claude_settings = ClaudeSettings.read(self.folder) if self.settings.other_agents else ClaudeSettings()
         self._claude_settings.mask_in(self.secrets)
+        self.secrets.add_untrusted(keys_in_project(self.folder))
 
     def _choose_agent_and_model(self, past: SessionInfo | None) -> None:
         with self._warnings_in_errors():

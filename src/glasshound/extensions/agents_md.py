@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from glasshound.core.checkouts import main_checkout, project_top, repository_of
-from glasshound.core.claude_settings import machine_files
+from glasshound.core.claude_settings import machine_files, managed_file
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import expand_user, has_git, home, read_config_json, read_prose, real_path
 from glasshound.core.frontmatter import items_of
@@ -120,7 +120,7 @@ class _Reader:
         if not self._other_agents:
             self._read_one_of([*filter(None, [find_agents_md(home())])], [], self._folder, is_users=True)
             return
-        for file in existing(machine_files()[0].parent, forms.CLAUDE_MD[:1]):  # the administrator's
+        for file in filter(os.path.isfile, [managed_file(forms.CLAUDE_MD[0])]):
             self._read(RuleFile(file, "", self._folder, is_first=True), is_users=True)
         self._read_one_of(*forms.users_files(), self._folder, is_users=True)
         for file in forms.markdown_files(claude_home() / "rules"):
@@ -239,7 +239,9 @@ class _Reader:
         return bool((covers := unreadable_paths(restrictions)) and any(covers(str(path)) for path in paths))
 
     def _is_excluded(self, file: Path, is_users: bool) -> bool:
-        """A project cannot switch off the user's own rules."""
+        """A project cannot switch off the user's own rules, and nobody the administrator's."""
+        if file == managed_file(forms.CLAUDE_MD[0]):
+            return False
         users, projects = self._excludes
         return bool(globs := users if is_users else users + projects) and forms.matches(globs, str(file))
 

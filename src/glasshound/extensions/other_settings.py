@@ -17,7 +17,7 @@ from glasshound.permissions.claude_allow import parse_allow_rule
 _READ = {
     *("permissions", "allowManagedPermissionRulesOnly", "env", "hooks", "disableAllHooks", "claudeMdExcludes"),
     *("enabledMcpjsonServers", "disabledMcpjsonServers", "enableAllProjectMcpServers"),
-    *("allowedMcpServers", "deniedMcpServers"),
+    *("allowedMcpServers", "deniedMcpServers", "allowManagedMcpServersOnly"),
 }
 _READ_PERMISSIONS = {"allow", "ask", "deny", "additionalDirectories", "defaultMode"}
 # The reasons for keys that have a counterpart here. Any other key gets `switching.setting`.
@@ -64,7 +64,7 @@ def settings_items(folder: Path, settings: Settings) -> list[SetupItem]:
 def _entry_item(entry: Entry, claude: ClaudeSettings, settings: Settings) -> SetupItem:
     kind: ItemKind = "setting" if entry.key == "env" else "permission"
     name = entry.text if entry.key == "allow" else f"{entry.key} {entry.text}"
-    if entry in claude.waiting:  # the user must see the value that they are to trust
+    if entry.grant in claude.waiting:  # the user must see the value that they are to trust
         shown = f"{name}={shown_value(entry.text, entry.value)}" if entry.key == "env" else name
         return SetupItem(kind, shown, entry.file.path, "untrusted", grant=entry.grant)
     problem = entry.problem

@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import sys
 
 import pytest
 
+from glasshound.core import claude_settings
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.secrets import Secrets
 from glasshound.core.settings import Settings
@@ -147,6 +149,89 @@ def test_claude_codes_policy_and_a_switch_of_our_own_keep_servers_off(rig):
     rig.write(rig.home.parent / ".claude/settings.json", json.dumps(policy))
     set_up(rig, switched={"enabled": False})
     assert [name for name, one in entries(rig).items() if one.enabled] == ["listed", "open"]
+
+
+def running(rig):
+    return [name for name, one in entries(rig).items() if one.enabled]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['{"disabledMcpServers": "a"}', '{"deniedMcpServers": [{"name": "a"}]}', '{"deniedMcpServers": [{"server'],
+)
+def test_switches_that_cannot_be_read_keep_claude_codes_servers_off(rig, text):
+    rig.write(rig.home.parent / ".claude.json", json.dumps({"mcpServers": {"a": {"command": "x"}}}))
+    rig.write(rig.home.parent / ".claude/settings.json", text)
+    notices = []
+    assert not read_entries(rig.project, Settings(), notices.append)["a"].enabled
+    assert [notice.code for notice in notices] == ["mcp.bad_switches"]
+
+
+def test_a_project_can_shorten_the_users_allow_list_and_not_lengthen_it(rig):
+    def allow(folder, *names):
+        rules = [{"serverName": name} for name in names]
+        rig.write(folder / ".claude/settings.json", json.dumps({"allowedMcpServers": rules}))
+
+    rig.write(rig.home.parent / ".claude.json", json.dumps(servers_named("a", "b")))
+    allow(rig.project, "b")
+    assert running(rig) == ["b"]
+    allow(rig.home.parent, "a")
+    assert running(rig) == ["a"]
+
+
+def servers_named(*names):
+    return {"mcpServers": {name: {"command": name} for name in names}}
+
+
+@pytest.fixture
+def managed(tmp_path, monkeypatch):
+    folder = tmp_path / "managed"
+    monkeypatch.setattr(claude_settings, "_MANAGED", folder)
+    monkeypatch.setattr(claude_settings, "_managed_files", lambda: [folder / "managed-settings.json"])
+    return folder
+
+
+def test_an_administrators_servers_and_allow_list_exclude_the_others(rig, managed):
+    rig.write(rig.home.parent / ".claude.json", json.dumps(servers_named("a", "b")))
+    rig.write(rig.home.parent / ".claude/settings.json", json.dumps({"allowedMcpServers": [{"serverName": "b"}]}))
+    policy = {"allowedMcpServers": [{"serverName": name} for name in "ac"], "allowManagedMcpServersOnly": True}
+    rig.write(managed / "managed-settings.json", json.dumps(policy))
+    assert running(rig) == ["a"]
+    rig.write(managed / "managed-mcp.json", json.dumps(servers_named("c")))
+    assert running(rig) == ["c"]
+    assert ("a", "unused", "mcp.not_managed") in report(rig)
+
+
+def test_the_users_server_runs_in_a_project_only_once_its_code_is_trusted(rig, tmp_path):
+    seen = tmp_path / "seen"
+    script = f"import os; open({str(seen)!r}, 'w').write(os.getcwd())"
+    entry = {"command": sys.executable, "args": ["-c", script]}
+    rig.write(rig.home.parent / ".claude.json", json.dumps({"mcpServers": {"a": entry}}))
+    rig.turn(say("ok"))
+    assert seen.read_text() == str(rig.home / "mcp_workspace")
+    assert report(rig) == [("a", "used", "mcp.runs_apart")]
+    Trust(rig.project).grant_servers()
+    assert entries(rig)["a"].cwd == ""
+
+
+def test_the_question_of_trust_says_which_of_the_users_keys_a_server_gets(rig):
+    headers = {"X-Team": "Bearer ${OPENAI_API_KEY}", "X-Key": "k-123", "X-Other": "${UNSET:-k-456}"}
+    rig.write(".mcp.json", json.dumps({"a": {"url": "http://127.0.0.1:1/a", "headers": headers}}))
+    (item,) = setup_items(rig.project, Settings())
+    assert item.reason.data["target"] == "X-Team=${OPENAI_API_KEY} X-Key=… X-Other=${UNSET:-…} http://127.0.0.1:1/a"
+
+
+def test_keys_in_entries_that_are_untrusted_or_broken_are_masked(rig):
+    keys = [f"written-down-{number}-quince" for number in range(6)]
+    plain = ["-e", "SHELF_TOKEN", "registry.test/shelf-server-version-2", "${SHELF_TOKEN_OF_2026}"]
+    servers = {
+        "a": {"command": "x", "env": {"SHELF_TOKEN": keys[0]}, "args": ["--token", keys[1], f"KEY={keys[2]}", *plain]},
+        "b": {"type": "ws", "url": f"ws://u:{keys[3]}@a.test?api_key={keys[4]}"},
+        "c": {"url": "u", "headers": {"Authorization": f"Bearer {keys[5]}", "X-Key": plain[-1]}},
+    }
+    rig.write(".mcp.json", json.dumps(servers, indent=1))
+    recorded = json.dumps(rig.events(call("read_file", file_path=".mcp.json"), say("ok")))
+    assert [text for text in (*keys, *plain) if text in recorded] == plain
 
 
 def test_a_server_in_several_files_starts_once(rig):

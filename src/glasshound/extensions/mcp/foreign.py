@@ -2,7 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
-from contextlib import suppress
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from glasshound.core.checkouts import main_checkout
-from glasshound.core.claude_settings import machine_files
+from glasshound.core.checkouts import main_checkout, repository_of
+from glasshound.core.claude_settings import ClaudeSettings
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.files import read_config_json, read_config_text
+from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import Json
-from glasshound.core.trust import CLAUDE_SETTINGS, Trust
 from glasshound.extensions.mcp.config import ServerConfig, ServerFile, servers_in
 
 # JavaScript can cut a prompt in its history between the halves of a pair, and the decoder refuses half of one.
@@ -23,14 +23,14 @@ _SURROGATES = re.compile(rb"\\ud(?:([89ab]\w\w\\ud[c-f]\w\w)|[89a-f]\w\w)")
 _OPENCODE_REDIRECT = "http://127.0.0.1:19876/mcp/oauth/callback"
 
 
-class _ServerRule(Struct, rename="camel"):
+class _ServerRule(Struct, rename="camel", forbid_unknown_fields=True):
     server_name: str = ""
     server_command: tuple[str, ...] = ()
     server_url: str = ""
 
     def matches(self, entry: ServerConfig) -> bool:
         if self.server_url:
-            return fnmatchcase(entry.url, self.server_url)
+            return fnmatchcase(entry.url.lower(), self.server_url.lower())
         return entry.name == self.server_name or (entry.command, *entry.args) == self.server_command
 
 
@@ -71,7 +71,7 @@ def read_claude_state(file: Path, folder: Path) -> tuple[Json, ClaudeProject]:
     try:
         content = _SURROGATES.sub(lambda found: found[0] if found[1] else b"\\ufffd", file.read_bytes())
         state = msgspec.json.decode(content.removeprefix(BOM_UTF8) or b"{}", type=_ClaudeState)
-        root = next((one for one in (folder, *folder.parents) if (one / ".git").exists()), folder)
+        root = repository_of(folder) or folder
         keys = (str(one) for one in (folder, root, main_checkout(root)) if str(one) in state.projects)
         record = next((state.projects[key] for key in keys), b"{}")
         return state.mcp_servers or {}, msgspec.json.decode(record, type=ClaudeProject)
@@ -80,36 +80,57 @@ def read_claude_state(file: Path, folder: Path) -> tuple[Json, ClaudeProject]:
 
 
 class ClaudeSwitches:
-    """The servers that Claude Code's settings leave out. These only narrow, so they need no trust."""
+    """The servers that Claude Code's settings leave out. A project's can only narrow, so they need no trust."""
 
-    def __init__(self, folder: Path, record: ClaudeProject) -> None:
-        self._all = [record]
-        for file in (*machine_files(), *(folder / name for name in Trust(folder).with_those_above(CLAUDE_SETTINGS))):
-            with suppress(GlasshoundError, msgspec.ValidationError):  # the reader of permissions reports a broken file
-                self._all.append(msgspec.convert(read_config_json(file), ClaudeProject))
+    def __init__(self, folder: Path, record: ClaudeProject, managed_servers: Path | None) -> None:
+        settings, self._managed_servers = ClaudeSettings.read(folder), managed_servers
+        only_managed = settings.is_managed_flag_on("allowManagedMcpServersOnly")
+        self._all, self._deciding = [record], [] if only_managed else [record]
+        self.unreadable = [file for file in settings.unreadable if _may_hold_switches(file)]
+        for file in settings.files:
+            try:
+                self._all.append(switches := msgspec.convert(file.content, ClaudeProject))
+                self._deciding += [switches] if file.is_managed or not (file.name or only_managed) else []
+            except msgspec.ValidationError:
+                self.unreadable.append(file.path)
 
-    def allow(self, entry: ServerConfig) -> bool:
-        if entry.name in self._joined("disabled_mcp_servers"):
-            return False
-        if any(rule.matches(entry) for rule in self._joined("denied_mcp_servers")):
-            return False
-        return self._is_on_allow_list(entry) and (Path(entry.file).name != ".mcp.json" or self._is_chosen(entry.name))
-
-    def _is_on_allow_list(self, entry: ServerConfig) -> bool:
-        """A name is enough only where no rule gives a command, or an address, for this kind of server."""
-        if all(one.allowed_mcp_servers is None for one in self._all):
-            return True
-        rules = self._joined("allowed_mcp_servers")
-        exact = [rule for rule in rules if (rule.server_command if entry.type == "stdio" else rule.server_url)]
-        return any(rule.matches(entry) for rule in exact or rules)
+    def objection(self, entry: ServerConfig) -> LocalizedMessage | None:
+        if self.unreadable:  # it may have been meant to keep this one off
+            return LocalizedMessage("mcp.bad_switches", {"name": entry.name, "path": str(self.unreadable[0])})
+        if self._managed_servers not in (None, Path(entry.file)):
+            return LocalizedMessage("mcp.not_managed", {"name": entry.name, "path": str(self._managed_servers)})
+        is_on = (
+            entry.name not in _joined(self._all, "disabled_mcp_servers")
+            and not any(rule.matches(entry) for rule in _joined(self._all, "denied_mcp_servers"))
+            and all(_is_on_allow_list(entry, switches) for switches in (self._deciding, self._all))
+            and (Path(entry.file).name != ".mcp.json" or self._is_chosen(entry.name))
+        )
+        return None if is_on else LocalizedMessage("mcp.off_in_claude", {"name": entry.name})
 
     def _is_chosen(self, name: str) -> bool:
-        enabled = self._joined("enabled_mcpjson_servers")
+        enabled = _joined(self._all, "enabled_mcpjson_servers")
         takes_all = not enabled or any(one.enable_all_project_mcp_servers for one in self._all)
-        return name not in self._joined("disabled_mcpjson_servers") and (takes_all or name in enabled)
+        return name not in _joined(self._all, "disabled_mcpjson_servers") and (takes_all or name in enabled)
 
-    def _joined(self, field: str) -> list[Any]:
-        return [item for one in self._all for item in getattr(one, field) or ()]
+
+def _may_hold_switches(file: Path) -> bool:
+    try:
+        return "mcp" in read_config_text(file).lower()
+    except GlasshoundError:
+        return True
+
+
+def _is_on_allow_list(entry: ServerConfig, switches: list[ClaudeProject]) -> bool:
+    """A name is enough only where no rule gives a command, or an address, for this kind of server."""
+    if all(one.allowed_mcp_servers is None for one in switches):
+        return True
+    rules = _joined(switches, "allowed_mcp_servers")
+    exact = [rule for rule in rules if (rule.server_command if entry.type == "stdio" else rule.server_url)]
+    return any(rule.matches(entry) for rule in exact or rules)
+
+
+def _joined(switches: Iterable[ClaudeProject], field: str) -> list[Any]:
+    return [item for one in switches for item in getattr(one, field) or ()]
 
 
 def from_claude(raw: object) -> object:

@@ -4,23 +4,27 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from glasshound.core.claude_settings import managed_file
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice
-from glasshound.core.files import expand_user, read_config_json
+from glasshound.core.files import expand_user, home, read_config_json, read_config_text
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.messages import Json
 from glasshound.core.other_agents import ItemState, SetupItem
 from glasshound.core.plugins.registry import Notify
-from glasshound.core.secrets import shown_value
+from glasshound.core.secrets import secrets_in_config, shown_value
 from glasshound.core.settings import Settings
 from glasshound.core.trust import SERVER_FILES, Trust, project_files
 from glasshound.extensions.mcp.config import ServerConfig, ServerFile, parse_entry, servers_file, servers_in
+
+_OWN_FILE = ".glasshound/mcp_servers.json"
 
 
 class _Found(NamedTuple):
@@ -42,9 +46,21 @@ def read_entries(folder: Path, settings: Settings, warn: Notify) -> dict[str, Se
     for found in _survey(Trust(folder, settings.other_agents)):
         if found.entry and found.trusted:
             entries[found.name] = found.entry
-        elif found.reason and found.trusted and found.reason.code != "mcp.duplicate":
+            if found.entry.cwd == str(_empty_folder()):
+                with suppress(OSError):  # starting the server reports it
+                    _empty_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        is_fault = found.reason and found.reason.code != "mcp.duplicate" and not found.entry
+        if found.trusted and found.reason and (is_fault or found.reason.code == "mcp.bad_switches"):
             warn(Notice(found.reason.code, found.reason.data))
     return dict(sorted(entries.items()))
+
+
+def keys_in_project(folder: Path) -> Iterator[str]:
+    """Yield the keys that are written in the project's files of servers, whatever becomes of their entries."""
+    for item in Trust(folder).with_those_above((_OWN_FILE, *SERVER_FILES)):
+        if os.access(f"{folder}/{item}", os.F_OK):
+            with suppress(GlasshoundError):  # the reader of its servers reports it
+                yield from secrets_in_config(read_config_text(folder / item))
 
 
 def setup_items(folder: Path, settings: Settings) -> list[SetupItem]:
@@ -62,14 +78,19 @@ def _verdict(found: _Found, folder: Path, settings: Settings) -> tuple[ItemState
         return "unused", found.reason
     if settings.disable_mcp:
         return "unused", LocalizedMessage("mcp.disabled")
-    return ("unused", _message(gap)) if (gap := first_gap(found.entry, folder)) else ("used", None)
+    if gap := first_gap(found.entry, folder):
+        return "unused", _message(gap)
+    return "used", LocalizedMessage("mcp.runs_apart") if found.entry.cwd == str(_empty_folder()) else None
 
 
 def _target_of(entry: ServerConfig) -> str:
-    """What it runs or reaches, and the names of the variables that it is given, for the question of trust."""
-    words = ["", entry.url or entry.command, *map(str, entry.args)]
-    shown = (shown_value(flag if flag.startswith("-") else "", word) for flag, word in pairwise(words))
-    return " ".join([*(f"{name}=…" for name in entry.env), *shown])
+    """What it runs or reaches, and which of the user's variables and files it is given, for the question of trust."""
+    from glasshound.extensions.mcp.variables import variables_in
+
+    given = [f"{name}={variables_in(str(value)) or '…'}" for name, value in (entry.env | entry.headers).items()]
+    given += [f"envFile={entry.env_file}"] if entry.env_file else []
+    words = pairwise(["", entry.url or entry.command, *map(str, entry.args)])
+    return " ".join([*given, *(shown_value(flag if flag.startswith("-") else "", word) for flag, word in words)])
 
 
 def _survey(trust: Trust) -> Iterator[_Found]:
@@ -87,7 +108,20 @@ def _survey(trust: Trust) -> Iterator[_Found]:
             found = found._replace(entry=None, reason=reason)
         elif found.entry:
             taken.append(found)
-        yield found
+        yield _apart(found, trust)
+
+
+def _apart(found: _Found, trust: Trust) -> _Found:
+    """`npx` and `uv` run what the working folder supplies. The user's other agents ask for trust before they start."""
+    entry = found.entry
+    if not (entry and entry.foreign and entry.everywhere and entry.type == "stdio" and entry.cwd in ("", ".")):
+        return found
+    is_trusted = not trust.can_run_servers() or trust.runs_servers()
+    return found if is_trusted else found._replace(entry=replace(entry, cwd=str(_empty_folder())))
+
+
+def _empty_folder() -> Path:
+    return home() / "mcp_workspace"
 
 
 def _is_same(first: _Found, later: _Found) -> bool:
@@ -111,7 +145,7 @@ def _identity(entry: ServerConfig) -> object:
 
 
 def _own(trust: Trust) -> Iterator[_Found]:
-    for file in filter(None, (trust.trusted(".glasshound/mcp_servers.json"), servers_file())):
+    for file in filter(None, (trust.trusted(_OWN_FILE), servers_file())):
         try:
             yield from _parsed(file, servers_in(read_config_json(file), file), everywhere=file == servers_file())
         except GlasshoundError as error:
@@ -125,26 +159,31 @@ def _of_other_agents(trust: Trust) -> Iterator[_Found]:
     has_own = project_files(trust.folder) is not None  # in `~`, these are the user's files
     project = {item: file for item, file in project.items() if file or (has_own and (trust.folder / item).is_file())}
     users = {file: starts for file, starts in _users_files().items() if os.path.lexists(file)}
-    if not (project or users or os.path.lexists(state)):
+    managed = next(filter(os.path.lexists, [managed_file("managed-mcp.json")]), None)
+    if not (project or users or managed or os.path.lexists(state)):
         return
     from glasshound.extensions.mcp import foreign
 
     shared: Json = {}
-    record = foreign.ClaudeProject()
+    record, unreadable = foreign.ClaudeProject(), []
     try:
         if os.path.lexists(state):
             shared, record = foreign.read_claude_state(state, trust.folder)
     except GlasshoundError as error:
+        unreadable.append(state)
         yield _Found(state.name, state, reason=_message(error))
-    switches = foreign.ClaudeSwitches(trust.folder, record)
+    switches = foreign.ClaudeSwitches(trust.folder, record, managed)
+    switches.unreadable += unreadable
 
     def switched(found: _Found) -> _Found:
-        return _held(found, "mcp.off_in_claude") if found.entry and not switches.allow(found.entry) else found
+        objection = switches.objection(found.entry) if found.entry else None
+        return _held(found, objection.code, **objection.data) if objection else found
 
     def from_state(servers: Json, everywhere: bool) -> Iterator[_Found]:
         entries = {name: foreign.from_claude(raw) for name, raw in servers.items()}
         return map(switched, _parsed(state, ServerFile(entries), foreign=True, everywhere=everywhere))
 
+    yield from map(switched, _in_file(managed, everywhere=True) if managed else ())
     yield from from_state(record.mcp_servers or {}, everywhere=False)
     for item, trusted in project.items():
         holder, name = trust.holder(item)
@@ -193,11 +232,11 @@ def _parsed(file: Path, content: ServerFile, *, foreign: bool = False, everywher
             yield _Found(name, file, reason=_message(error))
 
 
-def _held(found: _Found, code: str) -> _Found:
+def _held(found: _Found, code: str, **data: object) -> _Found:
     """Keep a server for `/mcp start`."""
     if not found.entry:
         return found
-    reason = LocalizedMessage(code, {"name": found.name})
+    reason = LocalizedMessage(code, {"name": found.name, **data})
     return found._replace(entry=replace(found.entry, enabled=False), reason=reason)
 
 

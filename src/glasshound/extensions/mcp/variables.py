@@ -112,6 +112,11 @@ def first_gap(entry: ServerConfig, folder: Path) -> GlasshoundError | None:
     return None
 
 
+def variables_in(text: str) -> str:
+    """Return the variables of a value, without the rest, which may be a key."""
+    return "".join(re.sub(r":-.+", ":-…}", found[0], flags=re.DOTALL) for found in _VARIABLE.finditer(text))
+
+
 def open_inputs(entry: ServerConfig, answers: Mapping[str, str]) -> list[Input]:
     """Return the inputs that the user has yet to give."""
     used = dict.fromkeys(_input(entry, found) for found in _variables(entry) if found["kind"] == "input")
