@@ -150,7 +150,7 @@ def test_an_earlier_grant_of_the_whole_settings_file_covers_only_its_hooks(rig):
     digest = hashlib.sha256(os.fsencode(file) + b"\0" + hashlib.sha256(file.read_bytes()).digest()).hexdigest()
     rig.write(rig.home / "trusted.json", json.dumps({str(rig.project): {item: digest}}))
     assert Trust(rig.project).trusted(item)
-    assert [entry.text for entry in ClaudeSettings.read(rig.project).waiting] == ["Bash", "A"]
+    assert [entry.text for entry in ClaudeSettings.read(rig.project).waiting.values()] == ["Bash", "A"]
 
 
 def test_hooks_stay_trusted_while_the_rest_of_their_file_changes(rig):

@@ -9,6 +9,7 @@ import pytest
 from glasshound.core.claude_settings import ClaudeSettings
 from glasshound.core.secrets import MAX_UNTRUSTED, Secrets
 from glasshound.core.settings import load_settings
+from glasshound.core.trust import Trust
 from glasshound.tools.registry import BUILT_IN_TOOLS
 from support.scripted import call, say, shell
 
@@ -140,6 +141,14 @@ def test_further_folders_keep_their_secrets_and_set_up(rig, policy):
     assert not writes(policy, "../docs/a")
     assert writes(policy, "../docs/a", "accept_edits")
     assert not writes(policy, "~/.claude/settings.json", "accept_edits")
+
+
+def test_a_projects_further_folder_is_the_one_that_the_user_was_shown(rig, policy):
+    rig.write(".claude/settings.json", json.dumps({"permissions": {"additionalDirectories": ["docs", "../api"]}}))
+    Trust(rig.project).add_grants(ClaudeSettings.read(rig.project).waiting)
+    (rig.project / "docs").symlink_to(rig.project.parent)
+    assert runs(policy, "read_file", file_path="../api/a")
+    assert not runs(policy, "read_file", file_path="../diary.md")
 
 
 def test_the_mode_yields_to_the_users_own(rig):

@@ -95,7 +95,7 @@ class ClaudeSettings:
     ) -> None:
         self.folder, self.files, self.unreadable = folder, files, unreadable
         self.only_managed_rules = self.is_managed_flag_on("allowManagedPermissionRulesOnly")
-        self.entries = [entry for file in files for entry in _entries(file, self.only_managed_rules)]
+        self.entries = [entry for file in files for entry in _entries(file, folder, self.only_managed_rules)]
 
     def is_managed_flag_on(self, key: str) -> bool:
         return any(file.is_managed and file.content.get(key) for file in self.files)
@@ -155,7 +155,7 @@ class ClaudeSettings:
         secrets.add_untrusted(untrusted)
 
 
-def _entries(file: SettingsFile, only_managed_rules: bool) -> Iterator[Entry]:
+def _entries(file: SettingsFile, folder: Path, only_managed_rules: bool) -> Iterator[Entry]:
     keys: tuple[EntryKey, ...] = ("allow", "additionalDirectories", "defaultMode")
     for key in keys:
         listed = file.permissions.get(key) or []
@@ -167,11 +167,20 @@ def _entries(file: SettingsFile, only_managed_rules: bool) -> Iterator[Entry]:
                 problem = "switching.managed_only"
             elif key == "defaultMode" and text not in ("default", "manual", "acceptEdits"):
                 problem = "switching.mode"
+            elif key == "additionalDirectories" and file.name and _links_out(folder / expand_user(text), folder):
+                problem = "switching.links_out"
             yield Entry(file, key, text, problem=problem)
     variables = file.content.get("env")
     for name, given in variables.items() if isinstance(variables, dict) else ():
         value = given if isinstance(given, str) else json.dumps(given)
         yield Entry(file, "env", name, value, _problem_with_variable(name, value))
+
+
+def _links_out(path: Path, folder: Path) -> bool:
+    """The user trusts a folder by its name, and a project's link could make `docs` lead anywhere, then or later."""
+    top, real = project_top(folder), real_path(path)
+    links = (step for step in (path, *path.parents) if os.path.islink(step))  # noqa: PTH114 (never raises)
+    return not real.is_relative_to(top) and any(real_path(link.parent).is_relative_to(top) for link in links)
 
 
 def _problem_with_variable(name: str, value: str) -> str | None:

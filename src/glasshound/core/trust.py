@@ -15,9 +15,9 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from glasshound.core.checkouts import main_checkout, other_checkouts
+from glasshound.core.checkouts import main_checkout, other_checkouts, project_top
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import has_git, home, read_config_json, read_config_text, real_path, update_config_text
+from glasshound.core.files import home, read_config_json, read_config_text, real_path, update_config_text
 from glasshound.core.other_agents import claude_home
 
 # Each can run code, start a server, replace an agent, redirect a model or widen a permission.
@@ -58,9 +58,7 @@ class Trust:
 
     @cached_property
     def top(self) -> Path:
-        """The top of the repository. A repository of dotfiles is no project, so there it is the folder itself."""
-        top = next(filter(has_git, (self.folder, *self.folder.parents)), self.folder)
-        return self.folder if top != self.folder and real_path(Path.home()).is_relative_to(top) else top
+        return project_top(self.folder)
 
     def with_those_above(self, items: Sequence[str]) -> list[str]:
         """Return the items, and then other agents' among them as they are named in each folder above."""

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections import defaultdict
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang, translate
 from glasshound.core.other_agents import SetupItem
 from glasshound.core.settings import Settings, load_settings
-from glasshound.core.trust import Trust
+from glasshound.core.trust import MAX_FILES, Trust
 from glasshound.extensions.extensions import Extensions
 from glasshound.ui.commands.flags import CliHandler, Flags
 from glasshound.ui.commands.frontend import Frontend, confirm
@@ -143,7 +144,7 @@ def _servers_wait(project: Trust) -> bool:
 
 def _file_names(trust: Trust, items: list[str]) -> list[str]:
     """Code and configuration come first, since those are what the user must read."""
-    files = [short_path(file, trust.folder) for item in items for file in trust.files(item)]
+    files = [short_path(file, trust.folder) for item in items for file in islice(trust.files(item), MAX_FILES)]
     files.sort(key=lambda name: not name.endswith((".py", ".json", ".cfg")))
     omitted = len(files) - MAX_FILES_SHOWN
     return [*files[:MAX_FILES_SHOWN], f"… +{omitted}"] if omitted > 0 else files

@@ -14,10 +14,9 @@ from typing import Any
 import msgspec
 
 from glasshound.callbacks import register_callback
-from glasshound.core.checkouts import main_checkout
+from glasshound.core.checkouts import main_checkout, repository_of
 from glasshound.core.claude_settings import machine_files
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import has_git
 from glasshound.core.messages import Json
 from glasshound.core.secrets import is_provider_key
 from glasshound.core.trust import Trust
@@ -240,7 +239,7 @@ async def _after_tool(tool: str, arguments: Json, result: Json, milliseconds: fl
 def _warn_of_hooks_above() -> None:
     """Glasshound's own files, and the hooks of a repository of dotfiles, count only in their own folder."""
     project = project_folder()
-    top = next(filter(has_git, (project, *project.parents)), project)
+    top = repository_of(project) or project
     for folder in (folder for folder in project.parents if folder.is_relative_to(top)):
         for item in set(PROJECT_FILES) & set(Trust(folder, get_setting("other_agents")).present()):
             if os.path.relpath(folder / item, project) not in _project_files(project):
