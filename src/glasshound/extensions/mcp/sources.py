@@ -116,7 +116,7 @@ def _apart(found: _Found, trust: Trust) -> _Found:
     entry = found.entry
     if not (entry and entry.foreign and entry.everywhere and entry.type == "stdio" and entry.cwd in ("", ".")):
         return found
-    is_trusted = not trust.can_run_servers() or trust.runs_servers()
+    is_trusted = not trust.can_run_servers() or trust.runs_servers() or Trust(trust.top).runs_servers()
     return found if is_trusted else found._replace(entry=replace(entry, cwd=str(_empty_folder())))
 
 
