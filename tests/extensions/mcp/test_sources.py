@@ -305,3 +305,11 @@ def test_stopping_a_server_ends_the_command_for_its_key(rig):
         await until(lambda: (rig.home / "pid").exists() and (rig.home / "pid").read_text())
         await bench["a"].stop()
         assert not is_running(int((rig.home / "pid").read_text()))
+
+
+@pytest.mark.slow
+def test_servers_that_lack_a_variable_share_one_warning(rig):
+    servers = {name: {"command": "true", "env": {"KEY": f"${{NO_{name.upper()}}}"}} for name in "ab"}
+    write(rig, ".mcp.json", {"mcpServers": servers})
+    [warning] = [line for line in rig.turn(say("ok")).stderr.splitlines() if "variable" in line]
+    assert "a (NO_A), b (NO_B)" in warning

@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from glasshound.core.events import Notice
+from glasshound.core.events import Event, Notice
 from glasshound.core.plugins.dispatch import Hooks
 from glasshound.core.plugins.registry import Notify
 from glasshound.core.secrets import Secrets
@@ -28,6 +28,8 @@ class McpManager:
         self._known: dict[str, McpServer] = {}
         self._retired: list[McpServer] = []
         self._starting = asyncio.Lock()
+        self._waiting = 0  # the turns that wait for servers to start
+        self._unset: list[Notice] = []  # held back meanwhile, as a shared file may have many servers that lack a key
 
     async def tools_for(self, agent: Agent, folder: Path, settings: Settings) -> list[Tool]:
         if settings.disable_mcp:
@@ -41,9 +43,28 @@ class McpManager:
             for server in servers:
                 if server.can_launch:
                     server.launch()
-        await asyncio.gather(*(server.wait(settings.mcp_start_timeout) for server in servers))
+        self._waiting += 1
+        try:
+            await asyncio.gather(*(server.wait(settings.mcp_start_timeout) for server in servers))
+        finally:
+            self._waiting -= 1
+            self._warn_of_unset()
         running = [server for server in servers if server.state == "running"]
         return await asyncio.to_thread(_tools_of, running) if running else []
+
+    def _from_server(self, event: Event) -> None:
+        if self._waiting and isinstance(event, Notice) and event.code == "mcp.unset":
+            self._unset.append(event)
+        else:
+            self._warn(event)
+
+    def _warn_of_unset(self) -> None:
+        notices, self._unset = self._unset, []
+        if len(notices) > 1:
+            servers = sorted(f"{notice.data['name']} ({notice.data['variable']})" for notice in notices)
+            self._warn(Notice("mcp.several_unset", {"servers": ", ".join(servers)}))
+        elif notices:
+            self._warn(notices[0])
 
     def known(self, folder: Path, settings: Settings) -> dict[str, "McpServer"]:
         """Rereads the files. A server whose entry has changed or gone is stopped."""
@@ -55,7 +76,7 @@ class McpManager:
             else:
                 from glasshound.extensions.mcp.server import McpServer
 
-                servers[name] = McpServer(entry, place, self._secrets, self._warn)
+                servers[name] = McpServer(entry, place, self._secrets, self._from_server)
                 servers[name].wanted = old.wanted if old and old.entry.enabled == entry.enabled else None
         self._replace_all(servers)
         return servers
