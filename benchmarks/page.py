@@ -1,20 +1,29 @@
-"""The page in a real Chromium: how soon a token is on screen, and how a very long session opens and scrolls."""
+"""The page in a real Chromium: how soon a token is on screen, and how long sessions open, scroll and are searched.
+
+Name `latency`, `long_session` or `workbench` to run only that.
+"""
 
 import os
 import statistics
+import sys
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
+from playwright.sync_api import expect
+
 from glasshound.core import events
 from glasshound.journal.store import Journal
+from support.long_session import coding_session
 from support.page import Served, chromium, settled
 from support.recorded import long_turn, record, run_start, word_token
 from support.rig import Rig, soon
 
 RATE, SECONDS, STEPS, TOKENS = 200, 10, 500, 100_000
+CODING_STEPS, RUNS = 1000, 7
 
 # A task that is queued from an animation frame runs once that frame has been painted.
 WATCH_TOKENS = """() => {
@@ -26,6 +35,18 @@ WATCH_TOKENS = """() => {
 }"""
 WATCH_OPENING = """addEventListener("DOMContentLoaded", () =>
   requestAnimationFrame(() => setTimeout(() => (window.opened = performance.now()))))"""
+WATCH_READY = """addEventListener("DOMContentLoaded", () =>
+  requestAnimationFrame(() => setTimeout(() => "ready" in document.body.dataset && (window.ready = Date.now()))))"""
+FIND = """async (text) => {
+  const painted = async (selector) => {
+    while (!document.querySelector(selector)) await new Promise(requestAnimationFrame);
+    await new Promise((done) => setTimeout(done));
+    return performance.now() - began;
+  };
+  const box = Object.assign(document.getElementById("find-text"), { value: text }), began = performance.now();
+  box.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter", bubbles: true }));
+  return [await painted("#hits li"), await painted("mark.now")];
+}"""
 SCROLL = """async (pixels) => {
   const pane = document.querySelector("#loop-pane .scroller"), gaps = [];
   for (let last = await new Promise(requestAnimationFrame); gaps.length < 600; ) {
@@ -81,10 +102,43 @@ def long_session(rig, served, page):
         print(f"Between frames, scrolling {pixels} pixels a frame:", spread(page.evaluate(SCROLL, pixels)))
 
 
+def workbench(rig, served, page):
+    """A coding session with sub-agents, which is opened by a link, searched and exported as a user would."""
+    rig.set_window(200_000)
+    use_session(page, f"{served.origin}/s/{coding_session(rig, CODING_STEPS)}")
+
+
+def use_session(page, link):
+    times = defaultdict(list)
+    page.add_init_script(WATCH_READY)
+    for run in range(RUNS):
+        page.goto("about:blank")
+        began = time.time()
+        page.goto(link)
+        expect(page.locator("body[data-ready]")).to_be_attached(timeout=60_000)
+        times["Opening"].append(page.wait_for_function("window.ready").json_value() - began * 1000)
+        page.wait_for_timeout(1500)
+        for name, text in (("a sub-agent's file", f"part_{100 * run + 5}_2"), ("the commonest letter", "e")):
+            listed, shown = page.evaluate(FIND, text)
+            times[f"Find {name}, to the list"].append(listed)
+            times[f"Find {name}, to the marked hit"].append(shown)
+            page.click("#find-close")
+            expect(page.locator("mark")).to_have_count(0)
+        page.click("#export")
+        with page.expect_download(timeout=60_000) as download:
+            began = time.time()
+            page.locator("#formats a").first.dispatch_event("click")
+        size = download.value.path().stat().st_size
+        times[f"The HTML export, of {size / 1e6:.0f} MB"].append((time.time() - began) * 1000)
+    for name, values in times.items():
+        print(f"{name}: best {min(values):.0f} ms, median {statistics.median(values):.0f} ms")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as root, closing(Rig(Path(root))) as rig, chromium() as browser:
         os.environ["GLASSHOUND_HOME"] = str(rig.home)
         served, page = Served(rig, "-m", "scripted"), browser.new_page(viewport={"width": 1440, "height": 900})
         page.goto(served.url)
-        latency(rig, served, page)
-        long_session(rig, served, page)
+        for part in (latency, long_session, workbench):
+            if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+                part(rig, served, page)

@@ -5,8 +5,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from glasshound.core import events
 from support.long_session import coding_session
 from support.page import assert_accessible_and_worded, button, send
+from support.recorded import record, run_start
 from support.scripted import Reply, call, say, shell
 
 pytestmark = pytest.mark.chromium
@@ -85,8 +87,7 @@ def test_a_long_session_is_searched_filtered_and_linked(rig, served, page, tmp_p
     alone = page.context.new_page()
     alone.goto(f"{export.as_uri()}#{nested}")
     expect(alone.locator(f"#{nested}.pointed h3")).to_be_in_viewport()
-    dead = "[...document.querySelectorAll('.pane a:not(svg a)')].filter((link) => !link.hash).map((link) => link.outerHTML)"
-    assert alone.evaluate(dead) == []
+    expect(alone.locator(".pane a:not(svg a, [href^='#'])")).to_have_count(0)  # any other link would be dead
     alone.click(f"#{nested} .input a")
     expect(alone.locator("#whole")).to_contain_text("Survey part 5.")
     alone.go_back()
@@ -117,3 +118,13 @@ def test_the_timeline_and_find_follow_a_live_turn(rig, page):
     hidden = "box => box.firstChild.getBoundingClientRect().bottom - box.getBoundingClientRect().bottom"
     assert page.locator("#step-3 .observation").evaluate(hidden) < 0, "the closing lines of a failure are in sight"
     assert_accessible_and_worded(page)
+
+
+def test_a_phone_shows_the_whole_of_a_files_note(rig, served, page):
+    files = (events.CheckpointFile("model-00001-of-00002.safetensors", 10**9),)
+    info = events.ModelInfo("transformers", "smollm2", 8192, {}, {}, {"<|im_start|>": 1}, files)
+    session = record(rig.project, [run_start(rig.project), events.StepStart(), info, events.RunEnd("no_tool_call", "")])
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(f"{served.origin}/s/{session}#model")
+    expect(page.locator(".files td").last).not_to_be_empty()
+    assert page.locator(".rows:has(.files)").evaluate("rows => rows.scrollWidth <= rows.clientWidth")

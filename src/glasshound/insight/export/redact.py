@@ -1,8 +1,10 @@
 """Masks secrets in exports. A mask is as long as what it hides, so offsets and deltas stay valid."""
 
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import msgspec
@@ -83,10 +85,8 @@ def masked_events(packed: Sequence[events.AnyEvent], keys: Sequence[Key]) -> lis
     whole = [index for index, event in enumerate(result) if not isinstance(event, Streamed)]
     for start in range(0, len(whole), BATCH):
         batch = whole[start : start + BATCH]
-        if _may_hold_secret([result[index] for index in batch], escaped):
-            for index in batch:
-                if _may_hold_secret(result[index], escaped):
-                    result[index] = masked_fields(result[index], mask_field)
+        for place in _suspects([result[index] for index in batch], escaped):
+            result[batch[place]] = masked_fields(result[batch[place]], mask_field)
     return result
 
 
@@ -94,9 +94,14 @@ def _with_escapes(keys: Sequence[Key]) -> list[Key]:
     return [*{form for key in keys for form in (spellings(key) if isinstance(key, str) else [key])}]
 
 
-def _may_hold_secret(value: object, keys: Sequence[Key]) -> bool:
-    """Search the JSON form, which every pattern matches too. This spares most events a walk through their fields."""
-    return next(_candidates(msgspec.json.encode(value).decode(), keys), None) is not None
+def _suspects(batch: Sequence[events.Event], keys: Sequence[Key]) -> set[int]:
+    """Return the indexes of the events that may hold a secret, which spares the others a walk through their fields.
+
+    Every pattern matches the JSON form too. Each event is one line of it, and no pattern runs on past a line's `}`.
+    """
+    lines = [msgspec.json.encode(event).decode() for event in batch]
+    ends = list(accumulate(len(line) + 1 for line in lines))
+    return {bisect(ends, start) for start, _ in _candidates("\n".join(lines), keys)}
 
 
 def _candidates(text: str, keys: Sequence[Key]) -> Iterator[Span]:
@@ -144,7 +149,10 @@ def _is_letter(character: str) -> bool:
 
 def _assigns_secret(text: str, found: re.Match[bytes]) -> bool:
     """Tells `DB_PASS=walrus` and `password: walrus` from code, such as `token = read_token()` and `key="name"`."""
-    full_name = _NAME_AT_END.search(text[max(0, found.start() - 60) : found.start("sign")])
+    lead = text[max(0, found.start() - 60) : found.start("sign")]
+    if found["sign"] == b" " and "--" not in lead:  # prose, which most matches are
+        return False
+    full_name = _NAME_AT_END.search(lead)
     name, is_quoted = full_name[1] if full_name else "", bool(found["quoted"])
     value = text[found.start("quoted" if is_quoted else "bare") : found.end()]
     following = text[found.end() : found.end() + 1]
@@ -214,8 +222,10 @@ def _mask_streams(stored: list[events.AnyEvent], keys: Sequence[Key]) -> None:
             streams[-1, stream_of(event)].append((index, event))
         elif isinstance(event, events.StepStart | events.Retry | events.ModelEnd):
             answers += 1
-    for stream in streams.values():
-        text = "".join([piece.text for _, piece in stream])
+    texts = ["".join([piece.text for _, piece in stream]) for stream in streams.values()]
+    if next(_candidates("\n".join(texts), keys), None) is None:  # one search costs less than thousands of short ones
+        return
+    for stream, text in zip(streams.values(), texts, strict=True):
         if not (spans := merge_spans(_candidates(text, keys))):
             continue
         covered, hidden, start = _covered(text, spans), bytearray(len(text) + 1), 0

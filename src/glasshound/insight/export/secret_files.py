@@ -49,14 +49,20 @@ class SecretValues:
 
     def add_from(self, history: Iterable[events.Event]) -> None:
         """Read the events, since a file may have changed, and the files, since a program may print a value."""
-        reader, vocabulary = _Reader(), _Vocabulary()
+        reader = _Reader()
         read: set[tuple[str, str]] = set()
+        ordinary: list[tuple[events.Event, bool]] = []  # each with whether a secrets file was named before it
         for event in history:
             read.update(reader.pairs_in(event))
             if not isinstance(event, events.ToolResult) or event.call_id not in reader.prints:
-                vocabulary.add(event, after_secrets=bool(reader.files))
+                ordinary.append((event, bool(reader.files)))
         read.update(pair for file in reader.files for pair in _pairs_in(_text_of(file)))
         unread = {pair for file in reader.dotenv_files - reader.files for pair in _pairs_in(_text_of(file))}
+        if not (read or unread):  # as in most sessions, which are spared the collecting of their words
+            return
+        vocabulary = _Vocabulary()
+        for event, after_secrets in ordinary:
+            vocabulary.add(event, after_secrets)
         for name, whole in read | unread:
             for value in _secret_parts(name, whole.strip()):
                 is_password = is_secret_name(name) or value in secrets_within(whole)
