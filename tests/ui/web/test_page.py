@@ -104,6 +104,7 @@ def test_a_markdown_commands_own_command_and_file_need_approval(rig, page):
     expect(page.locator(".turn .approval")).to_contain_text(".env")
     page.click("button[value=reject]")
     expect(page.locator(".answer")).to_have_text("All done.")
+    expect(page.locator(".prompt")).to_have_text("/hi", use_inner_text=True)
     assert rig.sent("user")[0].startswith("Made: quince")
     assert "vault" not in rig.sent("user")[0]
 
