@@ -13,6 +13,7 @@ from glasshound.core.local_server import foreign_header
 from glasshound.core.other_agents import ItemKind, ItemState
 from glasshound.extensions.agents.built_in import AGENTS
 from glasshound.extensions.mcp import server
+from glasshound.insight.changes import Status, Withheld
 from glasshound.insight.diff import DifferenceKind
 from glasshound.insight.explain.cache_misses import BreakKind
 from glasshound.insight.explain.token_shares import GROUPS
@@ -121,6 +122,8 @@ FILLERS = {
     "batch.{}": get_args(JobOutcome),
     "calls.{}": ALWAYS_ASKED,
     "calls.not_reading_{}": get_args(ObstacleKind),
+    "changes.is_{}": get_args(Withheld),
+    "changes.{}": [*without(get_args(Status), "modified"), *get_args(Withheld)],
     "commands.mode_{}": MODES,
     "commands.rules_{}": RESTRICTION_KINDS,
     "commands.{}": [command.name.replace("-", "_") for command in SLASH_COMMANDS if not command.summary],

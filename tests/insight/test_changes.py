@@ -8,7 +8,7 @@ import pytest
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.secrets import Secrets
-from glasshound.insight.changes import Cause, open_changes
+from glasshound.insight.changes import ChangeCause, open_changes
 from glasshound.insight.rewind.plan import RewindRequest, rewind
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
@@ -72,7 +72,7 @@ def test_tools_commands_and_sub_agents_count_alike_even_once_committed(rig):
     assert (found["a.txt"].lines, found["a.txt"].counts) == (["-line 3", "+3"], (1, 1))
     assert [cause.step for cause in found["a.txt"].causes] == [1, 2]
     (cause,) = found["sub/b.txt"].causes
-    assert cause == Cause(1, "create_file", agent="coder", child=cause.child)
+    assert cause == ChangeCause(1, "create_file", agent="coder", child=cause.child)
     assert changes(cause.child)["sub/b.txt"].lines == ["+b"]
 
 

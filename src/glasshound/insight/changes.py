@@ -41,7 +41,7 @@ _NOTES: dict[str, Withheld] = {  # what a recorded diff has in place of its line
 }
 
 
-class Cause(NamedTuple):
+class ChangeCause(NamedTuple):
     """A call or a background job that changed a file."""
 
     step: int | None  # in the sub-agent's own session, if it is one's
@@ -55,7 +55,7 @@ class _Report(NamedTuple):
     """What one event says was changed."""
 
     event: events.Event
-    cause: Cause
+    cause: ChangeCause
     folder: Path
     paths: Sequence[str]
     diff: str
@@ -70,7 +70,7 @@ class ChangedFile:
     path: Path
     secrets: Secrets
     is_secret: bool
-    causes: list[Cause] = field(default_factory=list)
+    causes: list[ChangeCause] = field(default_factory=list)
     changes: Sequence[Change] = ()
     contents: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
     recorded: list[str] = field(default_factory=list)  # the calls' own diffs
@@ -224,9 +224,9 @@ class Changes:
                     file.has_snapshots &= turn in turns if cause.job else getattr(event, "call_id", "") in calls
 
     def _add_history(self, folder: Path, history: ChangeHistory) -> None:
-        for path in history.spared.get("other_session", ()):
-            if not history.changes.get(path):
-                self._files.pop(path_in(folder, path), None)
+        for raw in history.spared.get("other_session", ()):
+            if not history.changes.get(raw):
+                self._files.pop(path_in(folder, raw), None)
         snapshots = {one.time: one for one in self._past if isinstance(one, events.Snapshot)}
         for raw, changes in history.changes.items():
             path = path_in(folder, raw)
@@ -236,7 +236,7 @@ class Changes:
                 file.changes, file.contents = changes, history.contents
                 if not file.causes:  # a stopped call's result names no files
                     ends = (snapshots[change.period.ended] for change in changes)
-                    file.causes = [*dict.fromkeys(Cause(one.step, one.name) for one in ends if one.call_id)]
+                    file.causes = [*dict.fromkeys(ChangeCause(one.step, one.name) for one in ends if one.call_id)]
 
     def _file(self, path: Path) -> ChangedFile:
         if path not in self._files:
@@ -285,10 +285,10 @@ def _reports_in(journal: Journal, stored: Sequence[events.Event], children: dict
                 reports = [one._replace(folder=Path(event.folder)) if one.folder == folder else one for one in reports]
                 folder = Path(event.folder)
             case events.ToolResult() if event.changed or (event.diff and event.outcome == "ok"):
-                cause = Cause(event.step, event.name)
+                cause = ChangeCause(event.step, event.name)
                 reports.append(_Report(event, cause, folder, event.changed, event.diff or "", event.turn))
             case events.JobChanges():
-                cause = Cause(event.step, "", event.job)
+                cause = ChangeCause(event.step, "", event.job)
                 reports.append(_Report(event, cause, folder, event.changed, event.diff, event.turn))
             case events.SubAgentStart():
                 if event.child not in children:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from glasshound.core.events import TYPES, AnyEvent, Event, Fork, Rewind, RunStart, Snapshot
-from glasshound.journal.store import Journal
+from glasshound.journal.store import Journal, SessionInfo
 
 E = TypeVar("E", bound=Event)
 SubAgentRuns = dict[str | None, list[AnyEvent]]
@@ -24,6 +24,12 @@ def sub_agent_runs(stored: Iterable[AnyEvent]) -> SubAgentRuns:
         call = event.parent_call if isinstance(event, RunStart) else call
         runs.setdefault(call, []).append(event)
     return runs
+
+
+def first_fork(journal: Journal, info: SessionInfo) -> Fork | None:
+    """The event that made this session a fork."""
+    first = journal.event(info.session, info.ancestor_seq + 1) if info.ancestor_seq else None
+    return first if isinstance(first, Fork) else None
 
 
 def rewinds_in_force(stored: Iterable[Event]) -> list[Rewind]:

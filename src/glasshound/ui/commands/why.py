@@ -115,7 +115,8 @@ def _cost_estimate(why: WhyReport, lang: Lang) -> list[str]:
 
 def _report(why: WhyReport, lang: Lang) -> Iterator[_Rows]:
     if not (why.findings or why.baseline):
-        yield from [[(_spent(why.spent, lang),)]] if why.spent else ()
+        if why.spent:
+            yield [(_spent(why.spent, lang),)]
         return
     yield [(translate("why.wrote", lang, step=why.step, model=why.model, output=_summary(why.wrote, 300)),)]
     yield from _sample_tables(why, why.baseline, lang) if why.baseline else _probability_tables(why, lang)

@@ -10,11 +10,11 @@ from glasshound.insight.diff import compare
 from glasshound.insight.explain.analysis import find_step
 from glasshound.insight.explain.results import Explanation, Step
 from glasshound.insight.explain.token_shares import GROUPS, grouped
+from glasshound.journal.queries import first_fork
 from glasshound.journal.store import Journal
 from glasshound.ui.render.diff import ComparisonReport
 from glasshound.ui.render.explain import ExplanationReport
 from glasshound.ui.render.tables import cost, count
-from glasshound.ui.web.forks import first_fork
 from glasshound.ui.web.templating import macros, templates
 
 MAX_BARS, MIN_SLOTS = 100, 12

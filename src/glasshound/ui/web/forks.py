@@ -14,6 +14,7 @@ from glasshound.core.worktrees import name_or_path
 from glasshound.engine.options import SessionOptions
 from glasshound.insight.fork import ForkRequest, fork
 from glasshound.insight.step_state import state_before, step_tokens
+from glasshound.journal.queries import first_fork
 from glasshound.journal.store import DamagedSession, Journal, SessionInfo
 from glasshound.ui.web.sidebar import SidebarOverrides, options_for
 
@@ -132,9 +133,3 @@ def deleted_ancestors(journal: Journal, session: str) -> set[str]:
         except GlasshoundError:
             deleted.add(ancestor)
     return deleted
-
-
-def first_fork(journal: Journal, info: SessionInfo) -> events.Fork | None:
-    """The event that made this session a fork."""
-    first = journal.event(info.session, info.ancestor_seq + 1) if info.ancestor_seq else None
-    return first if isinstance(first, events.Fork) else None
