@@ -85,6 +85,7 @@ def test_every_code_that_is_spelt_out_has_a_message():
     source = "".join(file.read_text() for file in SOURCES)
     # Files, modules, settings of git's, and prefixes of codes.
     not_codes = r"md|html|css|js|db|id|lock|jsonl?|toml|ya?ml|errors|plugins|excludesfile|(?<=core\.)worktree|\w+_"
+    not_codes += r"|(?<=changes\.)diff"
     used = set(re.findall(rf"""["']((?:{AREAS})\.(?!(?:{not_codes})\b)\w+)["']""", source))
     assert len(used) > 1000
     assert not used - set(ENTRIES)

@@ -224,10 +224,11 @@ def test_the_index_picks_the_browsers_language_and_keeps_the_place(visit, locale
 @pytest.mark.chromium
 def test_the_other_language_opens_at_the_chapter_being_read(visit):
     page = visit("en/index.html")
-    page.locator("#gate").evaluate("chapter => chapter.scrollIntoView()")
-    link = page.get_by_role("link", name="繁體中文")
-    expect(link).to_have_attribute("href", re.compile("#gate$"))
-    link.click()
+    page.click(".contents [href='#gate']")
+    expect(page.locator("#gate h2")).to_be_in_viewport()
+    page.evaluate("scrollTo({ top: 0, behavior: 'instant' })")
+    expect(page.locator(".contents [aria-current]")).to_have_count(0)
+    page.get_by_role("link", name="繁體中文").click()
     page.wait_for_url("**/zh/index.html#gate")
     expect(page.locator("#gate h2")).to_be_in_viewport()
 

@@ -15,7 +15,8 @@ function follow() {
   const chapter = chapters.findLast((one) => one.getBoundingClientRect().top < innerHeight * 0.45);
   mark(".contents a", `[href="#${chapter?.id}"]`, "location");
   mark(".stage", `.is-${chapter?.dataset.stage}`, "step");
-  for (const link of document.querySelectorAll("a[hreflang]")) link.hash = chapter?.id ?? "";
+  // The link is above the first chapter, so a reader who scrolls up to it keeps the chapter in the address.
+  for (const link of document.querySelectorAll("a[hreflang]")) link.hash = chapter?.id ?? location.hash;
 }
 
 addEventListener("scroll", follow, { passive: true });
