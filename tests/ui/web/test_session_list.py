@@ -149,6 +149,7 @@ def test_sessions_are_paged_searched_renamed_and_deleted(rig, page, complaints):
 
     button(page, "Rename or delete").click()
     button(page, "Delete…").click()
+    button(page, "Delete permanently").dispatch_event("click", {"detail": 2})
     page.keyboard.press("Enter")  # on Cancel
     expect(page.locator("#manage")).to_be_hidden()
     button(page, "Rename or delete").click()

@@ -1,6 +1,6 @@
 // The list of sessions. It is fetched while it is in sight, whenever the stream says that it has changed.
 
-import { attempt, byId, fetchText, keepingFocus, latestOnly, post, retitle, session } from "./shared.js";
+import { attempt, byId, fetchText, keepingFocus, latestOnly, post, retitle, session, showError } from "./shared.js";
 
 const [panel, list, search, dialog] = ["history", "sessions", "search", "manage"].map(byId);
 // The filters last while the user goes from one result to the next.
@@ -27,7 +27,7 @@ search.oninput = () => filter({ search: search.value });
 list.onchange = ({ target }) => filter({ project: target.value });
 list.onclick = async ({ target }) => {
   const { page, manage } = target.dataset;
-  if (manage) attempt(target, () => open(manage));
+  if (manage) open(manage).catch(showError);
   if (page) {
     await filter({ page });
     list.querySelector("a")?.focus({ preventScroll: true });
@@ -49,7 +49,9 @@ async function open(id) {
 }
 
 dialog.onclose = refresh;
-dialog.onclick = ({ target }) => {
+dialog.onclick = (event) => {
+  const { target } = event;
+  if (event.detail > 1 && target.matches(".danger")) return event.preventDefault(); // a double click is no confirmation
   if (target.matches("button[value=cancel]")) dialog.close();
   if (!target.matches("button[value=delete]")) return;
   for (const form of dialog.querySelectorAll("form")) form.hidden = !form.hidden;
