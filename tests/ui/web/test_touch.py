@@ -26,7 +26,7 @@ def test_every_control_is_big_enough_for_a_finger(rig, page):
         expect(page.locator(".pane:visible .scroller > div > *").first).to_be_attached()
         assert not page.evaluate(TOO_SMALL)
     button(page, "Settings and sessions").click()
-    expect(page.locator(".explain").first).to_be_visible()
+    expect(page.locator(".explain:visible").first).to_be_visible()
     assert not page.evaluate(TOO_SMALL)
     assert_accessible_and_worded(page)
     page.click("#history-tab")

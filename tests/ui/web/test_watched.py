@@ -94,6 +94,5 @@ def test_a_watched_turn_can_be_stopped_but_not_steered_and_its_session_goes_on(r
     process.wait(20)
     expect(page.locator("#agent")).to_be_enabled()
     expect(page.locator("#agent")).to_have_value("coder")
-    page.fill("#model", "scripted")
     send(page, "Ours.")
     expect(page.locator(".answer")).to_have_text("All done.")

@@ -105,8 +105,10 @@ class SidebarState(Struct):
 
 
 def options_for(base: SessionOptions, session: str | None, chosen: SidebarOverrides) -> SessionOptions:
-    """A resumed session keeps its own model and agent, unless others are chosen."""
-    defaults = SessionOptions() if session else base
+    """A resumed session keeps its own model and agent, unless others are chosen. A watched or imported one has none."""
+    with Journal() as journal:
+        past = resumable(journal.find(session)) if session else None
+    defaults = SessionOptions() if past and past.model else base
     folder = Path(chosen.folder) if chosen.folder else None
     is_gone = not os.path.isdir(chosen.folder)  # noqa: PTH112 - `is_dir` raises for a name that is too long
     return replace(
