@@ -57,7 +57,7 @@ TERMINAL_ADVICE = re.compile(r"\bEsc\b|\b(Ctrl|Alt)-|(?<![\w-])--?[a-z]|`glassho
 NOT_IN_THE_WEB_UI = {
     *("acp", "batch", "cli", "code_puppy", "guide", "help", "serve", "store", "terminal", "usage"),
     *("expand.earlier", "export.imported", "export.not_an_export", "export.unreadable", "journal.none_here"),
-    *("page.no_port", "watch.no_command", "watch.recorded", "why.needs_yes", "commands.keys"),
+    *("page.no_port", "watch.no_command", "watch.recorded", "why.needs_yes"),
 }
 RIGHT_IN_THE_WEB_UI = {
     # About the server or the browser.

@@ -23,6 +23,7 @@ def test_errors_and_stored_events_are_worded_for_the_web_ui(rig, served):
     headers = {"Authorization": f"Bearer {served.token}"}
     with httpx2.Client(base_url=served.origin, headers=headers, trust_env=False, timeout=30) as client:
         assert "/set context_window N" in client.get(f"/s/{session}").text
+        assert "Shift-Enter" in client.post("/turns", json={"text": "/help"}).text
         paths = ("/turns", f"/s/{session}/delete")
         with Journal() as journal, journal.acquire(session):
             refusals = [client.post(path, json={"text": "Hi.", "session": session}) for path in paths]

@@ -56,7 +56,7 @@ class WebFrontend:
         self.reply, self.flushed = WebReply(), asyncio.Future()
 
     def translate(self, code: str, /, **data: Any) -> str:
-        return translate("page.keys" if code == "commands.keys" else code, self.lang, **data)
+        return translate(code, self.lang, **data)
 
     def show_message(self, code: str, /, **data: Any) -> None:
         self.table([(self.translate(code, **data),)])
