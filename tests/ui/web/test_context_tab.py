@@ -13,6 +13,7 @@ from glasshound.insight.explain.analysis import explain_stored
 from glasshound.insight.explain.request_blocks import blocks_of, settings_of
 from glasshound.journal.store import Journal
 from glasshound.ui.web.context_tab import context_view, sent_picture
+from glasshound.ui.web.static_page import StaticPage
 from glasshound.ui.web.templating import macros
 from support.driving import drive, of, open_session, play
 from support.media import picture
@@ -99,9 +100,10 @@ def test_the_step_after_a_compaction_is_compared_with_the_step_before_it(rig):
     assert outline(view)[0] == ("summary", "", "new")
     assert outline(view)[-1] == ("user", "", "new")
     assert view.groups["summary"] > view.groups["user"]
-    assert names(view)[3:] == ["Compaction after step 3 · Request", "Step 4 · Request", "Step 4 · Request · attempt 2"]
+    assert names(view)[3:] == ["Compaction after step 3", "Step 4", "Step 4 · attempt 2"]
     assert outline(view_of(session, view.entries[3].event.seq)) == [("transcript", "", "new")]
     with Journal() as journal:
+        assert StaticPage(journal, session, "en").loop.__html__().count("as it was sent · attempt 2") == 1
         assert "summary" in explain_stored(journal, session).steps[-1].sources
 
 
@@ -204,7 +206,7 @@ def test_the_tab_shows_what_is_new_pictures_the_exact_request_and_earlier_pages(
     expect(page.locator(".sources li.from-result")).to_contain_text("≈")
     page.click("#context-earlier")
     expect(page.locator("#context-chosen :checked")).to_contain_text("Step 1")
-    page.locator(".part img").scroll_into_view_if_needed()
+    page.locator(".part figure img").scroll_into_view_if_needed()
     expect(page.get_by_alt_text("cat.png").last).to_have_js_property("naturalWidth", 96)
     raw = page.get_attribute(".pager a", "href")
     assert page.evaluate("async path => (await fetch(path)).json()", raw) == rig.model.requests[0]

@@ -41,6 +41,7 @@ def test_a_whole_turn_and_the_next(rig, page):
     expect(page.locator("#text")).to_be_focused()
     page.click("#history-tab")
     expect(page.locator("#sessions [aria-current]")).to_contain_text("What is the word?")
+    page.click("#settings-tab")
     assert "token" not in page.url and page.input_value("#text") == ""
     assert not page.locator(".token").count() and "Cost" not in feed(page) and page.is_hidden("#legend")
 

@@ -34,6 +34,7 @@ class StepCard:
     facts: Element
     progress: Element | None = None
     runs: list[Element] = field(default_factory=list)  # output that a retry discards; one for each change of channel
+    inputs: int = 0  # a retried step has several
 
 
 @dataclass
@@ -160,7 +161,8 @@ class LoopView:
             case events.Progress():
                 card.progress = self.dom.add(card.element, "progress", event.seq, event)
             case events.Request() | events.Context():
-                self.dom.add(card.element, "model_input", event.seq, event, self.session if self.call else None)
+                card.inputs += 1
+                self.dom.add(card.element, "model_input", event.seq, event, self.call and self.session, card.inputs)
             case events.Prefill():
                 self.dom.add(card.element, "prefill", event.seq, event)
             case events.Retry() | events.CompactionStart():
