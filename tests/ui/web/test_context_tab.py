@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import sys
 
 import pytest
 from playwright.sync_api import expect
@@ -15,11 +16,12 @@ from glasshound.journal.store import Journal
 from glasshound.ui.web.context_tab import context_view, sent_picture
 from glasshound.ui.web.static_page import StaticPage
 from glasshound.ui.web.templating import macros
+from support import ROOT
 from support.driving import drive, of, open_session, play
 from support.media import picture
 from support.page import assert_accessible_and_worded, send
 from support.pi import lend_pi
-from support.providers import Anthropic, Chat, Gemini, Responses, Said
+from support.providers import Anthropic, Chat, Gemini, Responses, Said, failure
 from support.recorded import record, run_start
 from support.scripted import Reply, call, say
 
@@ -105,6 +107,34 @@ def test_the_step_after_a_compaction_is_compared_with_the_step_before_it(rig):
     with Journal() as journal:
         assert StaticPage(journal, session, "en").loop.__html__().count("as it was sent · attempt 2") == 1
         assert "summary" in explain_stored(journal, session).steps[-1].sources
+
+
+def test_a_refused_picture_gives_way_to_a_note_that_is_not_the_users(rig):
+    with Chat() as mock:
+        rig.write(rig.home / "extra_models.json", json.dumps({"scripted": mock.entry(supports_vision=True)}))
+        mock.script[:] = [failure(400, "The image is not valid.")] * 2
+        session = drive(rig, attach=[rig.write("cat.png", picture())])[0].session
+    assert [part.label for part in history(view_of(session))] == ["orientation", "user", "reminder"]
+    with Journal() as journal:
+        assert "media:cat.png" not in explain_stored(journal, session).steps[0].sources
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("provider", [Chat, Anthropic, Responses])
+def test_a_watched_programs_request_has_its_sources(rig, provider):
+    clients = (ROOT / "tests/support/clients.py").read_text()
+    program = rig.write("agent.py", f"import os\nMODEL = 'any'\n{clients}")
+    with provider() as mock:
+        rig.write(rig.home / "extra_models.json", json.dumps({"scripted": mock.entry()}))
+        mock.script[:] = [Said(calls=[("weather", {"city": "Oslo"})]), Said("It rains."), Said("Yes.")]
+        done = rig.cli("watch", "-m", "scripted", "--", sys.executable, str(program), provider.__name__.lower())
+    assert done.returncode == 0, done.stderr
+    view = view_of(json.loads(rig.cli("sessions", "--json").stdout)["session"])
+    assert [part.source for part in view.request.system] == ["client:system"]
+    assert outline(view) == [
+        *(("user", "", "old"), ("call", "weather", "old"), ("result", "weather", "old")),
+        *(("model", "", "own"), ("user", "", "new")),
+    ]
 
 
 def test_a_local_prompt_is_not_compared_with_a_request_for_a_summary(rig):

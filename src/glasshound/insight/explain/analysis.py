@@ -140,6 +140,8 @@ class _Reader:
             case events.RunStart() | events.Fork():
                 self._close()
                 self._model = event.model
+            case events.MediaDropped():  # the request that was answered no longer held it
+                self._sizes.pop(f"media:{event.media.name}", None)
             case events.Rewind():
                 self._rewound = event.rewound
             case events.RunEnd(stop_reason="stuck") if self._step:

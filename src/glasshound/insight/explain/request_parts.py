@@ -94,18 +94,21 @@ class _Sources:
     def __init__(self, earlier: Iterable[events.Event]) -> None:
         conversation = Conversation()
         self.files: dict[str, str] = {}  # names, by digest
-        self._rules: dict[str, PromptSection] = {}
+        self._in_results: dict[str, PromptSection] = {}  # what a result holds besides the tool's output
         self._in_prompts: list[PromptSection] = []  # what a prompt holds besides the user's words
         for event in earlier:
             conversation.apply_without_estimates(event)
             self.files |= {media.digest: media.name for media in media_of(event)}
             match event:
                 case events.FolderRules():
-                    self._rules[event.observation] = PromptSection(f"rules:{event.path}", event.observation)
+                    self._in_results[event.observation] = PromptSection(f"rules:{event.path}", event.observation)
                 case events.RunStart() | events.Fork():
                     self._in_prompts += [
                         PromptSection(f"user:{f.source}", as_attached(f)) for f in event.attached or ()
                     ]
+                case events.MediaDropped():
+                    note = self._in_results[event.observation] = PromptSection("reminder", event.observation)
+                    self._in_prompts.append(note)
                 case events.PromptChanged():
                     self._in_prompts.append(PromptSection(f"user:{event.plugin}", event.prompt))
         self._system = conversation.instructions.system
@@ -118,7 +121,7 @@ class _Sources:
         if block.role == "assistant":
             return [PromptSection("model", block.text)]
         if block.role == "tool":
-            return _split(block.text, self._rules.values(), f"result:{block.name}")
+            return _split(block.text, self._in_results.values(), f"result:{block.name}")
         if block.role == "system":
             return _split(block.text, self._system, "unknown")
         return self._of_user(block.text)

@@ -109,8 +109,11 @@ def context_view(journal: EventStore, session: str, seq: int | None, part: int |
             known = common_length(_prompt_and_output(journal, session, before), shown.text)
         spans = list(_prompt_spans(shown, kept, known, list(special)))
         return ContextView(entries, shown, Counter({one.source: one.tokens for one in shown.shares}), spans)
-    parts = parts_of(shown, before.body if isinstance(before, events.Request) else {}, earlier)
-    reported = _reported_tokens(stored[len(earlier) + 1 :])
+    answer = list(takewhile(lambda event: not isinstance(event, ModelInput), stored[len(earlier) + 1 :]))
+    # That a file was left out is recorded only once the request without it has been answered.
+    dropped = [event for event in answer if isinstance(event, events.MediaDropped)]
+    parts = parts_of(shown, before.body if isinstance(before, events.Request) else {}, [*earlier, *dropped])
+    reported = next((e.usage.input_tokens for e in answer if isinstance(e, events.ModelEnd) and e.usage), None)
     shares = Counter(unknown=fit_to(parts, reported) if reported else 0)
     for one in parts:
         shares[one.source] += one.tokens
@@ -134,11 +137,6 @@ def _with_step_before(packed: ModelInput, earlier: Iterable[events.Event]) -> tu
             if packed.step and event.step not in (None, packed.step):
                 before = whole
     return codec.unpack(packed), before
-
-
-def _reported_tokens(later: Iterable[events.Event]) -> int | None:
-    end = next((event for event in later if isinstance(event, events.ModelEnd | ModelInput)), None)
-    return end.usage.input_tokens if isinstance(end, events.ModelEnd) and end.usage else None
 
 
 def _request_view(
