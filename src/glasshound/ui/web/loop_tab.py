@@ -14,6 +14,12 @@ _PassedOver = (
     | events.Question | events.ToolStart | events.ToolOutput | events.ToolResult | events.SubAgentStart
 )  # fmt: skip
 
+# Most of a session's events are these, which show only inside a card and so are not drawn while it is folded.
+_INSIDE_CARD = {
+    *(events.Request, events.Context, events.Prefill, events.ModelEnd, events.Parsed),
+    *(events.ToolCall, events.ToolStart, events.ToolResult),
+}
+
 LoopStage = Literal["context", "model", "harness", "environment", "stop"]
 
 # The stage that is running after each event.
@@ -70,6 +76,8 @@ class LoopView:
 
     def draw(self, event: events.AnyEvent) -> None:
         if self._open:
+            if self.folding and type(event) in _INSIDE_CARD:
+                return
             self._draw_in_card(self._open[-1], event)
         if isinstance(event, events.Token | events.Delta):
             return
