@@ -92,6 +92,12 @@ def test_a_failure_is_quoted_by_its_end(journal, session):
     assert find(journal, session, FindQuery(failed=True), "en").hits[0].after.endswith("It broke.")
 
 
+def test_a_result_that_a_fork_changed_is_found_beside_the_original(journal, tmp_path):
+    fork = events.Fork("ancestor", 2, "mini", "scripted", str(tmp_path), "yes", results={"same": "A new fig."})
+    session = record(tmp_path, [run_start(tmp_path), *step("shell", {}, "An old Fig."), fork])
+    assert hits(journal, session, text="fig") == [("step", 1, "result", "fig"), ("step", 1, "result", "Fig")]
+
+
 def test_a_fork_is_searched_with_its_shared_history_and_its_sub_agents(rig, monkeypatch):
     monkeypatch.setenv("GLASSHOUND_HOME", str(rig.home))
     delegate = call("invoke_agent", agent_name="coder", prompt="Help.")

@@ -1,6 +1,6 @@
 """Searches everything that was said and done in a session, with its sub-agents and the history that it shares."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -163,15 +163,17 @@ def _files_named(call: events.ToolCall) -> list[str]:
     return [*(one for one in named if isinstance(one, str)), *named_files(call.name, call.arguments)]
 
 
-def _texts(event: events.Event, lang: Lang) -> Sequence[tuple[PassageKind, str]]:
+def _texts(event: events.Event, lang: Lang) -> list[tuple[PassageKind, str]]:
     match event:
         case events.ToolCall():
             return [("call", f"{event.name} {msgspec.json.format(msgspec.json.encode(event.arguments)).decode()}")]
         case events.ToolResult():
             return [("diff", event.diff or ""), ("result", event.observation)]
         case events.Parsed() if event.step:
-            errors = " ".join(error.worded(lang) for error in event.errors)
-            return [("thinking", event.thinking), ("reply", event.reply), ("error", errors)][: 3 if errors else 2]
+            texts: list[tuple[PassageKind, str]] = [("thinking", event.thinking), ("reply", event.reply)]
+            if event.errors:
+                texts.append(("error", " ".join(error.worded(lang) for error in event.errors)))
+            return texts
         case events.RunStart():
             return [("prompt", event.prompt)]
         case events.Steering():
