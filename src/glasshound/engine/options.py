@@ -25,7 +25,6 @@ TASK_PREFIX = "glasshound-task-"  # of the temporary folder in which a batch run
 @dataclass(frozen=True)
 class SessionOptions:
     folder: Path | None = None  # by default a resumed session's own, or else the working folder
-    gone_folder: Path | None = None  # one that the user chose earlier, and that is no longer there
     resume: str | None = None  # the id or name of a session or a checkpoint
     latest: bool = False  # resume the folder's latest session
     model: str | None = None
@@ -38,6 +37,7 @@ class SessionOptions:
     add_dirs: Sequence[Path] = ()
     interactive: bool = False  # whether a person can answer approvals and questions
     use_approval_timeout: bool = False  # whether the wait for them ends at `approval_timeout`
+    gone_folder: Path | None = None  # one that the user chose earlier, and that is no longer there
     fork: PendingFork | None = None  # makes the session a fork, whose first turn `run_fork` runs
     origin: Path | None = None  # the project that `folder` is a copy of, whose deny rules hold here too
 
