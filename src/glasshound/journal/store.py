@@ -114,10 +114,12 @@ class Journal(JournalFile):
         limit: int = -1,
         checkpoints: bool | Literal["only"] = False,
         offset: int = 0,
+        phrase: str = "",
     ) -> list[SessionInfo]:
         """List the sessions of a folder, of several or of all, newest first, without sub-agents.
 
-        Each word of `search` must be in a session's name, prompts or replies, or begin its id.
+        Each word of `search` must be in a session's name, prompts or replies, or begin its id. A `phrase` must be in
+        one of them whole.
         """
         conditions, values = [_LISTED], list[object]()
         if folder is not None:
@@ -129,6 +131,9 @@ class Journal(JournalFile):
         for term in search_terms(search):
             conditions.append(_HAS_TERM)
             values += [term, term if len(term) >= MIN_ID_SEARCH else None, term]
+        if phrase:
+            conditions.append(_HAS_TERM)
+            values += [phrase.casefold(), None, phrase.casefold()]
         query = f"{_SESSIONS} AND {' AND '.join(conditions)} ORDER BY updated DESC LIMIT ? OFFSET ?"
         return [SessionInfo(*row) for row in self._query(query, [*values, limit, offset])]
 

@@ -14,7 +14,8 @@ def test_sessions_are_listed_named_searched_and_deleted(rig):
         return [info["session"] for info in lines(rig.cli("sessions", "--json", *flags).stdout)]
 
     assert listed() == [second, first]
-    assert listed("--search", "médlar") == listed("--search", "%") == [first]
+    assert listed("--search", "médlar") == listed("--search", "%") == listed("--search", "100% ripe") == [first]
+    assert listed("--search", "ripe médlar") == listed("--search", first[:6]) == []  # `prune` deletes what matches
     assert rig.cli("sessions", "rename", first[:6], "Fruit").returncode == 0
     assert "already called" in rig.cli("sessions", "rename", second, "fruit").stderr
     rig.turn(flags="-r fruit")

@@ -48,7 +48,7 @@ def _days(text: str) -> int:
 
 def _list(args: Namespace) -> None:
     with Journal() as journal:
-        found = journal.sessions(Path.cwd() if args.here else None, args.search, checkpoints=True)
+        found = journal.sessions(Path.cwd() if args.here else None, phrase=args.search, checkpoints=True)
     if args.json:
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(found))
     elif found:
@@ -90,7 +90,7 @@ def _delete(args: Namespace) -> None:
 def _prune(args: Namespace) -> None:
     """Sessions that have a name or are in use are never pruned."""
     with Journal() as journal:
-        found = journal.sessions(Path.cwd() if args.here else None, args.search, checkpoints=True)
+        found = journal.sessions(Path.cwd() if args.here else None, phrase=args.search, checkpoints=True)
         aged = [info for info in found if (time.time() - info.updated) / 86400 > args.older_than]
         old = [info for info in aged if not (info.name or journal.is_owned(info.session))]
         sys.stdout.write(_lines(old, args.lang))
