@@ -13,7 +13,7 @@ from glasshound.journal.store import Journal
 from glasshound.tools.files.patch_format import named_files
 
 FAILURES = ("failed", "invalid", "refused")  # outcomes; a call that was stopped did not fail
-BEFORE, AFTER = 40, 160  # characters that are quoted around a match
+BEFORE, AFTER = 24, 160  # characters that are quoted around a match
 
 PassageKind = Literal[
     "prompt", "steering", "thinking", "reply", "call", "result", "diff", "reason", "reminder", "summary", "error"
@@ -215,8 +215,9 @@ def _stands_for_itself(passage: Passage, query: FindQuery) -> bool:
 def _outline(passage: Passage) -> Hit:
     """Quote the end of a result, which is where a command says why it failed."""
     text = passage.text.strip()
-    quoted = f"…{text[-AFTER:]}" if passage.kind == "result" and len(text) > AFTER else text[:AFTER]
-    return Hit(passage, 0, "", "", " ".join(quoted.split()))
+    if passage.kind == "result":
+        text = " ".join(text.rsplit("\n", 2)[-2:])[-AFTER:]  # the last line may be just the exit status
+    return Hit(passage, 0, "", "", " ".join(text[:AFTER].split()))
 
 
 def _hits(passage: Passage, folded: str, phrase: str, wanted: range) -> Iterator[Hit]:
