@@ -277,7 +277,8 @@ def test_no_link_is_dead(visit):
     ids = page.locator("[id]").evaluate_all("all => all.map(one => one.id)")
     links = set(page.locator("a").evaluate_all("all => all.map(one => one.getAttribute('href'))"))
     assert len(ids) == len(set(ids))
-    assert links - {f"#{id}" for id in ids} == {"../zh/index.html"}
+    assert {link.removeprefix("../zh/index.html") for link in links} - {f"#{id}" for id in ids} <= {""}
+    assert any(link.startswith("../zh/index.html") for link in links)
 
 
 @pytest.mark.chromium

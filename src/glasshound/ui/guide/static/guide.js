@@ -16,7 +16,8 @@ function follow() {
   mark(".contents a", `[href="#${chapter?.id}"]`, "location");
   mark(".stage", `.is-${chapter?.dataset.stage}`, "step");
   // The link is above the first chapter, so a reader who scrolls up to it keeps the chapter in the address.
-  for (const link of document.querySelectorAll("a[hreflang]")) link.hash = chapter?.id ?? location.hash;
+  const hash = chapter ? `#${chapter.id}` : location.hash;
+  for (const link of document.querySelectorAll("a[hreflang]")) link.setAttribute("href", link.getAttribute("href").split("#")[0] + hash);
 }
 
 addEventListener("scroll", follow, { passive: true });
