@@ -4,8 +4,18 @@ from typing import Any, Literal, get_args
 
 from msgspec import UNSET, Struct
 
+from glasshound.core.event_fields import Alternative as Alternative
+from glasshound.core.event_fields import Candidate as Candidate
+from glasshound.core.event_fields import CheckpointFile as CheckpointFile
+from glasshound.core.event_fields import Constraints as Constraints
+from glasshound.core.event_fields import Guess as Guess
+from glasshound.core.event_fields import Invoked as Invoked
+from glasshound.core.event_fields import MediaRun as MediaRun
+from glasshound.core.event_fields import ReportedToken as ReportedToken
+from glasshound.core.event_fields import Share as Share
+from glasshound.core.event_fields import Usage as Usage
 from glasshound.core.i18n import Lang, LocalizedMessage, translate
-from glasshound.core.messages import Json, Media, MediaKind, PromptSection, ToolCallRequest, ToolSpec
+from glasshound.core.messages import Json, Media, PromptSection, ToolCallRequest, ToolSpec
 
 Channel = Literal["thinking", "reply", "tool_call"]
 Stage = Literal["download", "load", "start", "prefill", "compare", "silence"]
@@ -41,28 +51,6 @@ class Event(Struct, tag_field="type", kw_only=True, omit_defaults=True):
     @property
     def type(self) -> str:
         return str(self.__struct_config__.tag)
-
-
-class Constraints(Struct, frozen=True, omit_defaults=True):
-    """What a run's flags ask of its turns. None of it widens a permission, so a fork or a replay keeps it."""
-
-    tools: tuple[str, ...] | None = None  # the only ones that the model may call
-    deny: tuple[str, ...] = ()  # rules
-    system_prompt: str = ""  # follows the agent's own
-    output_schema: Json | None = None  # the JSON Schema that the reply must fit
-
-
-class Invoked(Struct, frozen=True, omit_defaults=True):
-    """The skill or Markdown command that a prompt was made from."""
-
-    name: str  # `skill:NAME` or `command:NAME`
-    arguments: str
-    file: str
-    deny: tuple[str, ...] = ()  # rules that hold for the turn
-
-    @property
-    def as_typed(self) -> str:
-        return f"/{self.name.partition(':')[2]} {self.arguments}".strip()
 
 
 class RunStart(Event, tag="run_start"):
@@ -127,27 +115,6 @@ class Request(Event, tag="request"):
     kept: dict[str, list[int | tuple[int, int]]] = {}
 
 
-class Share(Struct, frozen=True):
-    source: str
-    tokens: int
-
-
-class MediaRun(Struct, frozen=True):
-    """The tokens that one media file became. `start` and `end` are character offsets into the whole prompt."""
-
-    kind: MediaKind
-    name: str
-    start: int
-    end: int
-    tokens: int
-
-
-class CheckpointFile(Struct, frozen=True, omit_defaults=True):
-    name: str
-    size: int | None = None  # in bytes; absent where the file is not on this machine
-    drafter: bool = False
-
-
 class ModelInfo(Event, tag="model_info"):
     """A local model's description and decoding settings. It comes once a turn, before the first context."""
 
@@ -185,46 +152,12 @@ class Progress(Event, tag="progress"):
     total: int | None = None
 
 
-class Alternative(Struct, frozen=True):
-    text: str
-    probability: float
-
-
-class ReportedToken(Struct, frozen=True):
-    """A token as a server reported it. `top` has the likeliest at its position, in order."""
-
-    text: str  # empty while a character is still incomplete
-    probability: float
-    top: tuple[Alternative, ...]
-
-    @property
-    def place(self) -> int | None:
-        """Its own index in `top`. The text cannot always tell, since it differs for part of a character."""
-        tied = [index for index, other in enumerate(self.top) if other.probability == self.probability]
-        return next((index for index in tied if self.top[index].text == self.text), tied[0] if tied else None)
-
-
 class Delta(Event, tag="delta"):
     """A chunk of streamed text, which need not be one token."""
 
     text: str
     channel: Channel
     tokens: tuple[ReportedToken, ...] = ()  # where the server reported them; together they spell `text`
-
-
-class Candidate(Struct, frozen=True, omit_defaults=True):
-    id: int
-    text: str
-    probability: float
-    cut: bool = False  # top-k or top-p left it out of the draw
-
-
-class Guess(Struct, frozen=True):
-    """The token that a drafter proposed for this position."""
-
-    id: int
-    text: str
-    kept: bool
 
 
 class Token(Event, tag="token"):
@@ -241,16 +174,6 @@ class Token(Event, tag="token"):
     draft: Guess | None = None
     copied: bool = False  # a fork copied it from its ancestor's step
     given: bool = False  # the user chose it
-
-
-class Usage(Struct, frozen=True, omit_defaults=True):
-    """As the model reported it. `input_tokens` includes the cached ones, and `output_tokens` the thinking."""
-
-    input_tokens: int
-    output_tokens: int
-    cache_read_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    thinking_tokens: int | None = None
 
 
 class ModelEnd(Event, tag="model_end"):
