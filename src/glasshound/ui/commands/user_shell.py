@@ -41,4 +41,5 @@ class UserCommand:
 
     def as_attachment(self, output: str) -> PromptSection:
         text = self.session.tool_context.translate("terminal.user_ran", command=self.command, output=output)
-        return PromptSection(f"!{self.command[:60]}", text)
+        name = self.session.secrets.mask(self.command)[:60]  # a key that was cut first would not be recognised
+        return PromptSection(f"!{name}", text)

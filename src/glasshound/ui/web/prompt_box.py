@@ -45,7 +45,7 @@ class WebCommand(UserCommand):
 
     def finish(self, output: str) -> None:
         section, reply = self.as_attachment(output), self._frontend.reply
-        reply.attached = self._uploads.keep(section), self.session.secrets.mask(section.source)
+        reply.attached = self._uploads.keep(section), section.source
         reply.said += self._html(output)
         self._frontend.show_message("recovery.output_attached")
 
