@@ -8,14 +8,15 @@ import pytest
 
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.secrets import Secrets
+from glasshound.insight.changed_files import edited_files
 from glasshound.insight.changes import ChangeCause, open_changes
 from glasshound.insight.rewind.plan import RewindRequest, rewind
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
 from support.forking import forked
-from support.rewinding import LINES, back, git, left, meanwhile, turn, write
+from support.rewinding import LINES, back, git, left, meanwhile, state, turn, write
 from support.rig import soon
-from support.scripted import call, edit, say, shell
+from support.scripted import call, edit, patch, say, shell
 
 
 def changes(session, of_turn=0):
@@ -201,3 +202,52 @@ def test_a_clashing_edit_is_overwritten_only_on_request_and_an_only_copy_never(r
     assert file.read_text() == "mine\n"
     assert left(revert(session, "data.csv", overwrite=True)) == {"left_moved_in": "data.csv"}
     assert (rig.project / "data.csv").exists()
+
+
+def test_a_revert_and_its_undoing_keep_links_modes_and_line_endings(rig):
+    rig.write("crlf.txt", b"\xef\xbb\xbfone\r\ntwo\r\n").chmod(0o640)
+    rig.write("run.sh", "true\n").chmod(0o755)
+    (rig.project / "link").symlink_to("run.sh")
+    before = state(rig.project)
+    session = turn(rig, edit("crlf.txt", "two", "2"), shell("chmod 600 run.sh; ln -sf crlf.txt link; ln -s run.sh new"))
+    after = state(rig.project)
+    assert statuses(session) == {"crlf.txt": "modified", "link": "modified", "new": "added", "run.sh": "modified"}
+    for name in after:
+        revert(session, name)
+    assert state(rig.project) == before
+    assert set(statuses(session).values()) == {"unchanged"}
+    for name in after:
+        revert(session, name, None)
+    assert state(rig.project) == after
+
+
+def test_a_revert_never_writes_through_a_link_that_the_user_made_since(rig):
+    file, _ = rig.write("a.txt", "old\n"), rig.write("d/b.txt", "old\n")
+    session = turn(rig, shell("echo new | tee a.txt d/b.txt"))
+    outside = (rig.project / "d").rename(rig.project.parent / "outside")
+    (rig.project / "d").symlink_to(outside)
+    file.unlink()
+    file.symlink_to(outside / "b.txt")
+    for name in ("a.txt", "d/b.txt", "../outside/b.txt"):
+        revert(session, name, overwrite=True)
+    assert (outside / "b.txt").read_text() == "new\n"
+    assert file.read_text() == "old\n"
+
+
+def test_a_comparison_leaves_out_what_was_reverted(rig):
+    def tally():
+        with Journal() as journal:
+            files = edited_files(journal, list(journal.events(session)))
+        return {name: (file.edits, file.commands) for name, file in files.items()}
+
+    both = patch("*** Add File: a.txt\n+a", "*** Add File: b.txt\n+b")
+    session = turn(rig, both, shell("echo c > c.txt"))
+    turn(rig, write("a.txt", "second\n"), resume=session)
+    assert tally() == {"a.txt": (2, 0), "b.txt": (1, 0), "c.txt": (0, 1)}
+    revert(session, "a.txt", 2)
+    revert(session, "c.txt")
+    assert tally() == {"a.txt": (1, 0), "b.txt": (1, 0)}
+    revert(session, "c.txt", None)
+    revert(session, "b.txt")
+    turn(rig, write("b.txt", "again\n"), resume=session)
+    assert tally() == {"a.txt": (1, 0), "b.txt": (1, 0), "c.txt": (0, 1)}

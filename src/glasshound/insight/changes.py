@@ -22,7 +22,7 @@ from glasshound.core.secrets import Secrets, is_secret_file
 from glasshound.insight.rewind.attribution import Change, ChangeHistory
 from glasshound.insight.rewind.recorded import RecordedChanges, events_in, start_of
 from glasshound.insight.rewind.restore import name_in
-from glasshound.journal.queries import SubAgentRuns, events_of, rewinds_in_force, sub_agent_runs
+from glasshound.journal.queries import SubAgentRuns, events_of, rewinds_with_effect, sub_agent_runs
 from glasshound.journal.snapshots.checkout import path_in
 from glasshound.journal.snapshots.scan import stamp_of
 from glasshound.journal.snapshots.store import STORE_ERRORS, SnapshotStore, TreeEntry, digest_of
@@ -183,7 +183,7 @@ class Changes:
         self.turn, self._stack, self._journal = turn, stack, journal
         self._folder, self._secrets = journal.find(session).folder, Secrets()
         self._past = past = list(events_of(journal, session, *_READ))
-        self._rewinds = _rewinds_with_effect(past)
+        self._rewinds = rewinds_with_effect(past)
         self._files: dict[Path, ChangedFile] = {}
         reports = _reports_in(journal, past, {})
         self.turns = {report.turn for report in reports if report.paths}  # those that changed any file
@@ -260,17 +260,6 @@ def open_changes(journal: Journal, session: str, turn: int = 0) -> Iterator[Chan
             yield Changes(stack, journal, session, turn)
     except STORE_ERRORS as error:
         raise GlasshoundError("changes.unreadable", cause=str(error)) from error
-
-
-def _rewinds_with_effect(past: Sequence[events.Event]) -> list[events.Rewind]:
-    """A rewind of the files also undoes the rewinds and reverts that came after its turn began."""
-    found: list[events.Rewind] = []
-    for rewind in rewinds_in_force(past):
-        if rewind.files and not rewind.path:
-            start = start_of(past, rewind.to_turn)
-            found = [one for one in found if one.seq < start.seq or one.to_turn >= rewind.to_turn]
-        found.append(rewind)
-    return found
 
 
 def _reports_in(journal: Journal, stored: Sequence[events.Event], children: dict[str, SubAgentRuns]) -> list[_Report]:

@@ -1,6 +1,6 @@
 """Picking events out of a session."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from glasshound.core.events import TYPES, AnyEvent, Event, Fork, Rewind, RunStart, Snapshot
@@ -41,6 +41,18 @@ def rewinds_in_force(stored: Iterable[Event]) -> list[Rewind]:
         elif isinstance(event, Rewind):
             found[event.seq] = event
     return list(found.values())
+
+
+def rewinds_with_effect(stored: Sequence[Event]) -> list[Rewind]:
+    """A rewind of the files also undoes the rewinds and reverts that came after its turn began."""
+    starts = {event.turn: event.seq for event in stored if isinstance(event, RunStart)}
+    found: list[Rewind] = []
+    for rewind in rewinds_in_force(stored):
+        if rewind.files and not rewind.path:
+            start = starts.get(rewind.to_turn, 0)
+            found = [one for one in found if one.seq < start or one.to_turn >= rewind.to_turn]
+        found.append(rewind)
+    return found
 
 
 class UnfinishedSnapshots:
