@@ -14,12 +14,13 @@ from glasshound.insight.explain.analysis import explain_stored
 from glasshound.insight.explain.request_blocks import blocks_of, settings_of
 from glasshound.journal.store import Journal
 from glasshound.ui.web.context_tab import context_view, sent_picture
+from glasshound.ui.web.export_html import session_html
 from glasshound.ui.web.static_page import StaticPage
 from glasshound.ui.web.templating import macros
 from support import ROOT
 from support.driving import drive, of, open_session, play
 from support.media import picture
-from support.page import assert_accessible_and_worded, send
+from support.page import assert_accessible_and_worded, expect_refusals, send
 from support.pi import lend_pi
 from support.providers import Anthropic, Chat, Gemini, Responses, Said, failure
 from support.recorded import record, run_start
@@ -252,3 +253,23 @@ def test_the_tab_shows_what_is_new_pictures_the_exact_request_and_earlier_pages(
     page.keyboard.press("Enter")
     expect(page.locator(".asked-for [open] .code")).to_have_text("Sum 24.")
     assert page.locator(".parts").evaluate("parts => parts.scrollWidth <= parts.clientWidth")
+
+
+@pytest.mark.chromium
+@pytest.mark.parametrize("is_local", [True, False])
+def test_an_export_compares_an_input_with_the_step_before(rig, tab, complaints, tmp_path, is_local):
+    def given(*texts):
+        messages = [{"role": "user", "content": text} for text in texts]
+        return events.Context("".join(texts), 9, 0) if is_local else events.Request({"messages": messages})
+
+    first = [run_start(rig.project), events.StepStart(), given("🐕 Rules. ", "One."), events.RunEnd("no_tool_call", "")]
+    summary = [events.CompactionStart("user", 9), given("Sum up."), events.Compaction("summarization", (), "Short.")]
+    retried = [given("🐕 Rules. ", "Short."), given("🐕 Rules. ", "Short.")]
+    session = record(rig.project, [*first, *summary, run_start(rig.project), events.StepStart(), *retried])
+    with Journal() as journal:
+        (export := tmp_path / "export.html").write_text(session_html(journal, session, "en"))
+    tab.goto(f"{export.as_uri()}#context")
+    expect(tab.locator("#whole .age-new")).to_contain_text("Short.")
+    expect(tab.locator("#whole .age-new")).not_to_contain_text("Rules.")
+    expect(tab.locator("#whole .age-old", has_text="🐕 Rules.")).to_have_count(1)
+    expect_refusals(complaints, export.as_uri())

@@ -73,15 +73,20 @@ function requestParts(requests, pieces) {
   return [["{\n", !before.size], ...fields, ["}", !before.size]];
 }
 
-/** `kept` counts characters, and a string's own length does not. */
+/** The same for a local model's prompt. `kept` counts characters, and a string's own length does not. */
 function contextParts(contexts, pieces) {
+  const shown = contexts.at(-1).step;
+  const compared = contexts.findLast(({ step }) => shown && step && step !== shown);
   const characters = [];
-  for (const { text, kept } of contexts) {
-    characters.length = Math.min(kept, characters.length);
-    for (const character of pieces[text]) characters.push(character);
+  let before = [];
+  for (const context of contexts) {
+    characters.length = Math.min(context.kept, characters.length);
+    for (const character of pieces[context.text]) characters.push(character);
+    if (context === compared) before = [...characters];
   }
-  const { kept, text } = contexts.at(-1);
-  return [[characters.slice(0, kept).join(""), false], [pieces[text], true]];
+  let common = 0;
+  while (common < before.length && before[common] === characters[common]) common++;
+  return [[characters.slice(0, common).join(""), false], [characters.slice(common).join(""), true]];
 }
 
 function showInput(anchor) {
