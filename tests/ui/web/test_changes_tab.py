@@ -82,14 +82,14 @@ def test_a_change_is_found_from_the_chat_read_reverted_and_brought_back(rig, ser
 def test_the_tab_follows_a_turn_and_a_rewinds_result_comes_into_view(rig, served, page):
     session = turn(rig, shell("echo a > a.txt"))
     visit(page, served, session, "#changes")
-    expect(page.locator(".file .added")).to_have_text("+a")
+    expect(page.locator(".file .added")).to_have_text(["+a"])
     turn(rig, shell("echo b >> a.txt"), reply="Long.\n\n" * 80, resume=session)
     expect(page.locator(".file .added")).to_have_text(["+a", "+b"])
     page.locator("#chat-pane [data-rewind='2']").click()
     page.click("#rewind .primary")
     page.click("dialog[open] .primary")
     expect(page.locator("#chat-pane .is-rewind")).to_be_in_viewport()
-    expect(page.locator(".file .added")).to_have_text("+a")
+    expect(page.locator(".file .added")).to_have_text(["+a"])
     page.set_viewport_size({"width": 390, "height": 800})
     send(page, "/redo")
     page.click("dialog[open] .primary")
@@ -126,4 +126,22 @@ def test_a_fork_is_told_from_its_original_and_outlives_it(rig, served, page):
     visit(page, served, fork, "#changes")
     expect(page.locator(".forked").first).to_contain_text("The original has been deleted")
     expect(page.locator(".forked a")).to_have_count(0)
-    expect(page.locator(".file .added")).to_have_text("+a")
+    expect(page.locator(".file .added")).to_have_text(["+a"])
+
+
+def test_steps_do_not_pile_up_fetches_and_a_revert_leaves_retry_on_offer(rig, served, page):
+    session = turn(rig, shell("echo a > a.txt"))
+    visit(page, served, session, "#changes")
+    expect(page.locator(".file")).to_have_count(1)
+    held = []
+    page.route("**/changes", lambda route: held.append(route))
+    rig.model.script[:] = [shell("touch b"), shell("touch c")]
+    rig.cli("-p", "Go on.", "-r", session, "--yes", "--max-steps", "2")
+    expect(button(page, "Go on")).to_be_visible()
+    assert len(held) == 1
+    page.unroute("**/changes")  # which lets the held one go on
+    expect(page.locator(".file")).to_have_count(3)
+    button(page, "Revert a.txt").click()
+    page.click("dialog[open] .primary")
+    expect(file_row(page, "a.txt").locator("summary")).to_contain_text("Reverted")
+    expect(button(page, "Go on")).to_be_visible()

@@ -126,10 +126,4 @@ def fork_tree(journal: Journal, session: str) -> list[ForkNode]:
 
 def deleted_ancestors(journal: Journal, session: str) -> set[str]:
     """A fork still reads their events, but they have no page to link to."""
-    deleted = set()
-    for ancestor in journal.ancestors(session) if session else ():
-        try:
-            journal.find(ancestor)
-        except GlasshoundError:
-            deleted.add(ancestor)
-    return deleted
+    return {ancestor for ancestor in journal.ancestors(session) if not journal.exists(ancestor)}

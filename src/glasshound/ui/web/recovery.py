@@ -56,7 +56,7 @@ class RetryOffer:
             case events.RunStart():
                 self._start, self._has_progress, self._remedy = event, False, None
                 self._withdraw()
-            case events.Rewind() | events.HistoryEdit():
+            case events.Rewind(conversation=True) | events.HistoryEdit():
                 self._withdraw()
             case events.Parsed() | events.Steering():
                 self._has_progress |= is_progress(event)

@@ -91,7 +91,8 @@ document.addEventListener("click", (event) => {
   else go(link.dataset.go ?? link.hash.slice(1));
 });
 
-// A tab with a view is fetched whole, and only while it is shown.
+// A tab with a view is fetched whole, and only while it is shown. That takes longer as a session grows, and steps may
+// come faster, so a view is fetched again only after a rest as long as its last fetch.
 
 let loaded;
 const fill = latestOnly(([name, html, moved]) => {
@@ -112,14 +113,19 @@ function load() {
   if (!session || !byId(`${shown}-view`)) return;
   const [name, seq] = location.hash.slice(1).split("-");
   const path = `/s/${session}/${name}${seq ? `/${encodeURIComponent(seq)}` : ""}`;
-  if (loaded?.path === path && loaded.version === version) return;
+  if (loaded?.path === path && (loaded.version === version || loaded.busy)) return;
   const moved = loaded?.path !== path;
-  loaded = { path, version };
+  const [asked, began] = [(loaded = { path, version, busy: true }), performance.now()];
   const shownOrWhyNot = fetchText(path).catch(({ message }) => {
     loaded = null;
     return Object.assign(document.createElement("p"), { className: "empty", textContent: message }).outerHTML;
   });
   fill(shownOrWhyNot.then((html) => [name, html, moved]));
+  const rested = () => {
+    asked.busy = false;
+    if (loaded === asked) load();
+  };
+  shownOrWhyNot.then(() => setTimeout(rested, performance.now() - began));
 }
 
 export function viewsChanged(views) {
