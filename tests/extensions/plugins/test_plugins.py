@@ -4,7 +4,9 @@ import signal
 
 import pytest
 
+from glasshound.core.turn_commands import Decide
 from support import ROOT
+from support.driving import drive, of
 from support.extending import HEADER, add_model, agent, of_type, plugin
 from support.rig import lines, soon
 from support.scripted import Reply, call, say, shell, tool_names
@@ -340,3 +342,33 @@ def test_a_broken_plugin_is_named_and_passed_over(rig):
     rig.write(rig.home / "plugins/wobbly/register_callbacks.py", "raise RuntimeError('oops')\n")
     done = rig.turn(say("ok"))
     assert "wobbly" in done.stdout + done.stderr
+
+
+def test_a_task_left_running_fails_in_its_plugins_name(rig):
+    plugin(
+        rig,
+        """
+        import asyncio
+
+        async def fail():
+            raise ValueError("zorblat")
+
+        async def begin():
+            asyncio.create_task(fail())
+
+        register_callback("agent_run_start", begin)
+        """,
+    )
+    (error,) = of_type(rig.events(), "plugin_error")
+    assert (error["plugin"], error["phase"]) == ("mine", "task")
+    assert "zorblat" in error["cause"]
+
+
+def test_a_deletion_is_announced_as_one(rig):
+    def refuse(event):
+        return Decide(event.call_id, False) if event.type == "approval_request" else None
+
+    plugin(rig, 'register_callback("notification", lambda message: emit_success(message))')
+    rig.write("a.txt", "a\n")
+    events = drive(rig, call("delete_file", file_path="a.txt"), say("Kept."), react=refuse)
+    assert [event.text for event in of(events, "plugin_message")] == ["Delete this file?"]

@@ -4,13 +4,34 @@ import asyncio
 import importlib.metadata
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from typing import Any
 
 from glasshound.core import events
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.i18n import translate
 from glasshound.core.plugins.dispatch import AttrDict, Hooks
 from glasshound.core.plugins.registry import Plugin
 from glasshound.journal.recorder import Recorder
+from glasshound.permissions.question import approval_question
+
+
+class _StrayErrors:
+    """An event loop's exception handler. It names the plugin whose task failed, and passes on any other error."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.sessions: list[Hooks] = []  # the one that last began a turn comes first, and is told
+        self._previous = loop.get_exception_handler()
+        loop.set_exception_handler(self)
+
+    @classmethod
+    def of_running_loop(cls) -> "_StrayErrors":
+        loop = asyncio.get_running_loop()
+        handler = loop.get_exception_handler()
+        return handler if isinstance(handler, _StrayErrors) else cls(loop)
+
+    def __call__(self, loop: asyncio.AbstractEventLoop, info: dict[str, Any]) -> None:
+        if (error := info.get("exception")) and any(hooks.report_stray(error) for hooks in self.sessions):
+            return
+        self._previous(loop, info) if self._previous else loop.default_exception_handler(info)
 
 
 class SessionHooks:
@@ -18,10 +39,14 @@ class SessionHooks:
         self._hooks, self._recorder = hooks, recorder
         self._last_queued: asyncio.Task[None] | None = None
         self._awaiting_user = False
+        self._sharing_loop: list[Hooks] = []
 
     async def start(self, closing: AsyncExitStack) -> None:
         """Start the plugins, and have `closing` shut them down."""
         self._recorder.listeners.append(self._on_event)
+        self._sharing_loop = _StrayErrors.of_running_loop().sessions
+        self._sharing_loop.insert(0, self._hooks)
+        closing.callback(self._sharing_loop.remove, self._hooks)
         closing.push_async_callback(self._hooks.fire, "shutdown")
         closing.push_async_callback(self._hooks.fire, "session_end")
         closing.push_async_callback(self.flush)
@@ -58,11 +83,13 @@ class SessionHooks:
         if not isinstance(event, (*events.STREAMED, events.PluginMessage, events.PluginError)):
             self._queue("on_message", event.seq, event)
         match event:
+            case events.RunStart() | events.Fork():
+                self._sharing_loop.sort(key=lambda hooks: hooks is not self._hooks)
             case events.ApprovalRequest() | events.Question():
                 self._awaiting_user = True
                 self._queue("awaiting_user_input", True)
                 question = (
-                    translate(f"approval.{event.why}")
+                    approval_question(event, "en")
                     if isinstance(event, events.ApprovalRequest)
                     else event.questions[0]["question"]
                 )

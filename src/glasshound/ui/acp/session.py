@@ -19,12 +19,13 @@ from glasshound.core.settings import choices_for
 from glasshound.core.turn_commands import Answer, Decide, Stop
 from glasshound.engine.options import Handover
 from glasshound.engine.session import Session
+from glasshound.permissions.question import approval_question
 from glasshound.ui.acp import updates
 from glasshound.ui.acp.prompts import PromptBlock, read_prompt
 from glasshound.ui.acp.updates import Update, UpdateMapper, fenced
 from glasshound.ui.commands import custom, registry, slash
 from glasshound.ui.commands.frontend import Choice, Frontend
-from glasshound.ui.render.events import approval_question, collapse_padding, on_one_line, printable
+from glasshound.ui.render.events import collapse_padding, on_one_line, printable
 from glasshound.ui.render.tables import format_rows
 
 _STOP_REASONS: dict[events.StopReason, schema.StopReason] = {

@@ -7,13 +7,11 @@ import msgspec
 
 from glasshound.core import events
 from glasshound.core.i18n import Lang, translate
-from glasshound.tools.files.diff import by_file
 from glasshound.tools.files.patch_format import named_files
 
 # Escape sequences could redraw the screen, and direction marks could disguise a command.
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060\u2066-\u2069]")
 
-_DELETED = re.compile(r"--- a/(.*)\n\+\+\+ /dev/null$", re.MULTILINE)
 _SHELLS = ("agent_run_shell_command", "shell", "run_shell_command", "bash")
 
 # No view draws these as they come, beyond any line from `describe_event`.
@@ -105,17 +103,6 @@ def call_line(call: events.ToolCall, width: int = 120) -> str:
 def translation_mark(call: events.ToolCall) -> str:
     """Name what the model called, if that was translated into the call shown."""
     return f" ← {printable(call.called)}" if call.called else ""
-
-
-def approval_question(request: events.ApprovalRequest, lang: Lang) -> str:
-    """Ask about a deletion as one, since a removed file's diff looks like any other."""
-    parts = by_file(request.diff or "")
-    deleted = [found[1] for found in map(_DELETED.match, parts) if found]
-    if request.why == "edit" and deleted and len(deleted) == len(parts):
-        return translate("approval.delete_several" if deleted[1:] else "approval.delete", lang, count=len(deleted))
-    code = "approval.edit_several" if request.why == "edit" and parts[1:] else f"approval.{request.why}"
-    question = translate(code, lang, count=len(parts))
-    return translate("approval.deletes", lang, question=question, paths=", ".join(deleted)) if deleted else question
 
 
 def describe_event(event: events.Event, lang: Lang) -> str | None:

@@ -13,8 +13,8 @@ from glasshound.core import events
 from glasshound.core.i18n import translate
 from glasshound.core.turn_commands import Answer, Decide
 from glasshound.engine.session import Session
+from glasshound.permissions.question import approval_question
 from glasshound.tools.session_tools import Option
-from glasshound.ui.render.events import approval_question
 from glasshound.ui.terminal.blocks import Prefixed, line, plain
 from glasshound.ui.terminal.dialogs import ApprovalDialog, Dialog, OptionalDialog
 from glasshound.ui.terminal.input import InputBox

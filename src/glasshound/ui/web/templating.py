@@ -21,8 +21,8 @@ from glasshound.core.files import home
 from glasshound.core.i18n import Lang, translate, well_formed
 from glasshound.core.settings import choices_for
 from glasshound.models.local.notes import file_note, token_note
+from glasshound.permissions.question import approval_question
 from glasshound.ui.render.events import (
-    approval_question,
     call_line,
     collapse_padding,
     command_rows,
