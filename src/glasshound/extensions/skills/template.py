@@ -20,7 +20,7 @@ _PLACEHOLDER = re.compile(
 _CODE = re.compile(r"^[ \t]*```.*?^[ \t]*```|`[^`\n]*`", re.M | re.S)
 _MENTION = re.compile(r"""(?<![^\s(*])@(?:"([^"\n]+)"|([^\s"，。、；：！？（）]+))""")
 _HARMLESS = re.compile(r"[\w@%+=:,./-]*")
-_QUOTING = re.compile(r"""(?:\\.|[^\\'"]|'[^']*'|"(?:\\.|[^\\"])*")*+(['"]?)""", re.S)
+_QUOTING = re.compile(r"""(?>(?:\\.|[^\\'"]|'[^']*'|"(?:\\.|[^\\"])*")*)(['"]?)""", re.S)
 # After any of these, the shell may read quotes in a way that `_QUOTING` does not follow.
 _NESTING = re.compile(r"""\$[('{\[]|`|<<|\(\(|\[\[|(?<![^\s;&|()])#|[\\$]\Z""")
 
