@@ -1,5 +1,6 @@
 """The list of sessions: finding one, seeing what it does, renaming it and deleting it."""
 
+import os
 import re
 from contextlib import closing
 from pathlib import Path
@@ -14,8 +15,9 @@ from glasshound.engine.options import TASK_PREFIX
 from glasshound.journal.recorder import Recorder
 from glasshound.journal.store import Journal
 from glasshound.ui.web.session_list import PAGE_SIZE, activity_of, delete_session, rename_session, session_list
-from support.page import assert_accessible_and_worded, button, expect_refusals, send, settled
+from support.page import Served, assert_accessible_and_worded, button, expect_refusals, send, settled
 from support.recorded import record, run_start
+from support.rig import soon
 from support.scripted import say, shell
 
 TITLE = "Fix the failing test"
@@ -187,3 +189,19 @@ def test_a_session_that_waits_is_shown_first_and_one_deleted_elsewhere_says_so(r
     expect(page.locator("#sessions a")).to_have_count(1)
     expect(page.locator("body")).to_have_attribute("data-state", "deleted")
     expect_refusals(complaints, "status of 409")
+
+
+@pytest.mark.chromium
+def test_deleting_a_session_ends_its_background_job(rig, tab):
+    tab.goto(Served(rig, "-m", "scripted", "--yes").url)
+    rig.model.script[:] = [shell("echo $$ > pid; exec sleep 300", background=True), say("Serving.")]
+    send(tab, "Serve.")
+    expect(tab.locator(".answer")).to_have_text("Serving.")
+    assert soon(lambda: (rig.project / "pid").exists() and (rig.project / "pid").read_text())
+    job = int((rig.project / "pid").read_text())
+    tab.click("#history-tab")
+    for name in ("Rename or delete", "Delete…", "Delete permanently"):
+        button(tab, name).click()
+    expect(tab.locator("#manage")).to_be_hidden()
+    with pytest.raises(ProcessLookupError):
+        os.kill(job, 0)

@@ -8,6 +8,7 @@ from glasshound.core.i18n import Lang
 from glasshound.insight.changes import open_changes
 from glasshound.journal.store import Journal
 from glasshound.ui.web.diffs import diff_rows
+from glasshound.ui.web.query import whole_number
 from glasshound.ui.web.templating import macros
 
 PAGE_FILES, PAGE_ROWS = 200, 1000
@@ -16,9 +17,8 @@ PAGE_FILES, PAGE_ROWS = 200, 1000
 def changes_tab(journal: Journal, session: str, turn: int, query: Mapping[str, str], lang: Lang) -> str:
     """With `file` in the query, draw that file's diff. `start` is the first file or row, for a later page."""
     session, draw = journal.find(session).session, macros(lang, "changes.html")
-    if not ((given := query.get("start", "0")).isdecimal() and len(given) < 10):
-        raise GlasshoundError("page.bad_request", cause=f"start={given}")
-    start, url, controls = int(given), f"/s/{session}/changes/{turn}", not journal.parent_of(session)
+    start = whole_number(query, "start")
+    url, controls = f"/s/{session}/changes/{turn}", not journal.parent_of(session)
     with open_changes(journal, session, turn) as changes:
         if "file" not in query:
             files, rest = changes.files[start : start + PAGE_FILES], len(changes.files[start + PAGE_FILES :])

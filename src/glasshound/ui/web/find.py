@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 
 from glasshound.core import events
-from glasshound.core.errors import GlasshoundError
 from glasshound.core.i18n import Lang, translate
 from glasshound.insight.find import Anchor, FindQuery, find, locate
 from glasshound.insight.timeline import Timeline
 from glasshound.journal.store import Journal
 from glasshound.ui.web.dom import Dom, Patches
+from glasshound.ui.web.query import whole_number
 from glasshound.ui.web.templating import macros
 
 PAGE_HITS = 50
@@ -27,11 +27,10 @@ class TimelineView:
 
 
 def hit_list(journal: Journal, session: str, asked: Mapping[str, str], lang: Lang) -> str:
-    if not re.fullmatch(r"\d{1,9}", skip := asked.get("skip", "0")):
-        raise GlasshoundError("page.bad_request", cause=f"skip={skip}")
+    skip = whole_number(asked, "skip")
     text, tool, file = (asked.get(name, "").strip() for name in ("text", "tool", "file"))
-    found = find(journal, session, FindQuery(text, tool, file, "failed" in asked), lang, int(skip), PAGE_HITS)
-    return str(macros(lang, "find.html").hits(found, int(skip), PAGE_HITS, card_id))
+    found = find(journal, session, FindQuery(text, tool, file, "failed" in asked), lang, skip, PAGE_HITS)
+    return str(macros(lang, "find.html").hits(found, skip, PAGE_HITS, card_id))
 
 
 def card_id(place: Anchor) -> str:

@@ -32,6 +32,7 @@ from glasshound.ui.web.explain_tab import compare_page
 from glasshound.ui.web.forks import ForkSubmission, fork_options
 from glasshound.ui.web.frontend import WebReply
 from glasshound.ui.web.live import LivePage, stream
+from glasshound.ui.web.query import whole_number
 from glasshound.ui.web.recovery import remedy_for
 from glasshound.ui.web.session_list import delete_session, rename_session
 from glasshound.ui.web.sidebar import EXAMPLES, options_for, sidebar_state
@@ -150,13 +151,12 @@ class WebApp:
             return HTMLResponse(compare_page(journal, a, b, self.language(request), request.cookies.get(THEME_COOKIE)))
 
     async def event_stream(self, request: Request) -> Response:
-        after = request.headers.get("last-event-id") or request.query_params.get("after", "0")
-        if not (after.isdecimal() and len(after) < 18):
-            raise GlasshoundError("page.bad_request", cause=f"after={after}")
+        resumed = request.headers.get("last-event-id")
+        after = whole_number({"after": resumed} if resumed else request.query_params, "after")
         session = request.query_params.get("session", "")
-        if not int(after):  # a page that has events of a session which is gone learns from the stream of its deletion
+        if not after:  # a page that has events of a session which is gone learns from the stream of its deletion
             session = info.session if (info := _session_info(session)) else ""
-        messages = stream(session, int(after), self.language(request), self._closed)
+        messages = stream(session, after, self.language(request), self._closed)
         return StreamingResponse(messages, media_type="text/event-stream")
 
     async def sidebar(self, request: Request) -> Response:

@@ -14,6 +14,7 @@ from glasshound.core.i18n import Lang, translate
 from glasshound.engine.options import TASK_PREFIX
 from glasshound.journal.queries import events_of
 from glasshound.journal.store import DamagedSession, Journal, SessionInfo, search_terms
+from glasshound.ui.web.query import whole_number
 from glasshound.ui.web.templating import macros
 
 PAGE_SIZE = 50
@@ -85,13 +86,11 @@ def session_news(journal: Journal, shown: str, lang: Lang) -> str:
 
 def session_list(journal: Journal, lang: Lang, query: Mapping[str, str]) -> str:
     """Draw one page. Turns that wait or run come first, and then each project's sessions."""
-    search, chosen, page = query.get("search", ""), query.get("project", ""), query.get("page", "0")
-    if not (page.isdecimal() and len(page) < 10):
-        raise GlasshoundError("page.bad_request", cause=f"page={page}")
+    search, chosen, page = query.get("search", ""), query.get("project", ""), whole_number(query, "page")
     projects = _projects(journal, lang)
     chosen = chosen if chosen in (*projects, CHECKPOINTS) else ""  # a project's last session may have been deleted
     folders = projects[chosen].folders if chosen in projects else None
-    offset = int(page) * PAGE_SIZE
+    offset = page * PAGE_SIZE
     found = journal.sessions(folders, search, PAGE_SIZE + 1, "only" if chosen == CHECKPOINTS else True, offset)
     if offset and not found:
         return session_list(journal, lang, {**query, "page": "0"})
@@ -111,7 +110,7 @@ def session_list(journal: Journal, lang: Lang, query: Mapping[str, str]) -> str:
             chosen=chosen,
             shown=query.get("shown", ""),
             is_filtered=bool(search.strip() or chosen),
-            page=int(page),
+            page=page,
             span=(offset + 1, offset + min(len(found), PAGE_SIZE)),
             has_older=len(found) > PAGE_SIZE,
         )
