@@ -75,8 +75,8 @@ def test_projects_are_grouped_and_filtered(journal):
     tasks = [finished(f"/tmp/{TASK_PREFIX}{number}/copy") for number in (1, 2)]
     assert listed(journal) == [*tasks[::-1], second, first, other]
     assert listed(journal, project="/play/app") == [other]
-    assert listed(journal, project="batches") == tasks[::-1]
-    assert "Batch tasks (2) app · /work (2) app · /play (1)" in words(journal)
+    assert listed(journal, project="imported") == tasks[::-1]
+    assert "Batches and imports (2) app · /work (2) app · /play (1)" in words(journal)
 
 
 def test_an_imported_session_names_no_model(rig, journal):

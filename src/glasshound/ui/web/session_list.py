@@ -20,7 +20,7 @@ from glasshound.ui.web.templating import macros
 PAGE_SIZE = 50
 MAX_WATCHED = 200  # of the latest sessions, whose locks are checked each second
 MAX_EXCERPT = 120  # characters
-BATCHES, IMPORTED, CHECKPOINTS = "batches", "imported", "checkpoints"  # any other filter is a folder
+IMPORTED, CHECKPOINTS = "imported", "checkpoints"  # any other filter is a folder
 
 Activity = Literal["approval", "question", "running", "open"]
 _TURN_EDGES = (events.RunStart, events.Fork, events.RunEnd)
@@ -118,8 +118,8 @@ def session_list(journal: Journal, lang: Lang, query: Mapping[str, str]) -> str:
 
 
 def _project_key(folder: str) -> str:
-    """Each task of a batch has a temporary folder of its own."""
-    return BATCHES if TASK_PREFIX in folder else folder or IMPORTED
+    """Each task of a batch has a temporary folder of its own, and its session is imported when it ends."""
+    return folder if folder and TASK_PREFIX not in folder else IMPORTED
 
 
 def _projects(journal: Journal, lang: Lang) -> dict[str, Project]:
@@ -131,8 +131,8 @@ def _projects(journal: Journal, lang: Lang) -> dict[str, Project]:
         projects[key].sessions += count
     namesakes = Counter(project.label for project in projects.values())
     for key, project in projects.items():
-        if key in (BATCHES, IMPORTED):
-            project.label = translate("sessions.batches" if key == BATCHES else "sessions.imported", lang)
+        if key == IMPORTED:
+            project.label = translate("sessions.imported", lang)
         elif namesakes[project.label] > 1:
             project.label += f" · {PurePath(key).parent}"
     return projects
