@@ -22,7 +22,7 @@ def test_errors_and_stored_events_are_worded_for_the_web_ui(rig, served):
     assert "--set context_window" in full.worded("en")
     headers = {"Authorization": f"Bearer {served.token}"}
     with httpx2.Client(base_url=served.origin, headers=headers, trust_env=False, timeout=30) as client:
-        assert "/set context_window N" in client.get(f"/s/{session}").text
+        assert ">/set context_window N</code>" in client.get(f"/s/{session}").text
         assert "Shift-Enter" in client.post("/turns", json={"text": "/help"}).text
         paths = ("/turns", f"/s/{session}/delete")
         with Journal() as journal, journal.acquire(session):
@@ -54,7 +54,8 @@ def test_a_chosen_folder_that_is_moved_is_mended_with_cd(rig, page, complaints):
     extra.rename(extra.with_name("other"))
     page.reload()
     settled(page)
-    expect(page.locator("#problem")).to_contain_text("choose its new place with `/cd DIR`")
+    expect(page.locator("#problem")).to_contain_text("choose its new place with /cd DIR")
+    expect(page.locator("#problem code")).to_have_text("/cd DIR")
     with page.expect_response("**/turns") as refused:
         send(page, "Go on.")
     assert refused.value.status == 400

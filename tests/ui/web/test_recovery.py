@@ -52,6 +52,7 @@ def test_a_first_prompt_leads_through_set_up_and_the_key_is_kept_nowhere_else(ri
     answer_dialog(tab, "Paste the key", text=KEY)
     expect(tab.locator("#said")).to_contain_text("Your prompt is still in the box")
     expect(tab.locator("#no-model")).to_be_hidden()
+    expect(tab.locator("#models option").first).to_have_attribute("value", "scripted")
     button(tab, "Send").click()
     expect(tab.locator(".answer")).to_have_text("All done.")
     assert rig.sent("user") == ["Keep me."]

@@ -1,13 +1,14 @@
 """The element tree, the cache of compiled templates, and Markdown."""
 
 import stat
+from types import SimpleNamespace
 
 import pytest
 
 from glasshound.core import events
 from glasshound.ui.web.chat import ChatView
 from glasshound.ui.web.dom import Patches
-from glasshound.ui.web.templating import markdown
+from glasshound.ui.web.templating import macros, markdown
 from support.recorded import run_start
 
 
@@ -43,3 +44,15 @@ def test_pages_are_rendered_where_templates_cannot_be_cached(rig, tmp_path):
 )
 def test_a_reply_loses_no_text_to_markdown(text, html):
     assert html in markdown(text).replace("\n", "")
+
+
+@pytest.mark.parametrize(
+    ("command", "html"),
+    [
+        ("make <all>", 'The hook <code class="span">make &lt;all&gt;</code> answered'),
+        ("echo `id`", "The hook `echo `id`` answered"),
+    ],
+)
+def test_a_messages_backticks_become_code_unless_its_data_has_some(command, html):
+    notice = events.Notice("built_in.hook_approves", {"command": command})
+    assert html in macros("en", "chat.html").remark(SimpleNamespace(id="remark"), notice, notice.worded("en"))

@@ -59,7 +59,9 @@ class WebFrontend:
         return translate(code, self.lang, **data)
 
     def show_message(self, code: str, /, **data: Any) -> None:
-        self.table([(self.translate(code, **data),)])
+        """Backticks in the data stay as they are: in a command that the user is to trust, they run something."""
+        text = self.session.secrets.mask(self.translate(code, **data))
+        self._show(self._macros.message(text, has_spans="`" not in str(data)))
 
     def show_failure(self, error: GlasshoundError) -> None:
         """Put the error above what the command had shown."""

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,9 +20,7 @@ from glasshound.core.turn_commands import Steer, TurnCommand
 from glasshound.engine.harness import HARNESSES
 from glasshound.engine.options import SessionOptions
 from glasshound.engine.session import MAX_PROMPT
-from glasshound.extensions.extensions import Extensions
 from glasshound.journal.store import Journal, SessionInfo
-from glasshound.models.catalog import Catalog
 from glasshound.ui.commands import slash, user_shell
 from glasshound.ui.commands.path_completion import PathCompleter
 from glasshound.ui.commands.registry import SLASH_COMMANDS
@@ -131,7 +128,8 @@ class WebApp:
                 examples=EXAMPLES,
                 commands=SLASH_COMMANDS,
                 max_bytes=MAX_UPLOAD,
-                **_sidebar_choices(info),
+                folder=SessionOptions().folder_for(info),
+                harnesses=HARNESSES,
             )  # fmt: skip
         return HTMLResponse(html)
 
@@ -221,15 +219,6 @@ class WebApp:
 def _preferred_language(accepted: str) -> str | None:
     ranges = re.findall(r"(?i)(?:^|,)\s*(en|zh)\b[\w-]*\s*(?:;\s*q=([01](?:\.\d*)?))?", accepted)
     return max(ranges, key=lambda pair: float(pair[1] or 1))[0] if ranges else None
-
-
-def _sidebar_choices(info: SessionInfo | None) -> dict[str, Any]:
-    folder = SessionOptions().folder_for(info)
-    choices: dict[str, Any] = {"folder": folder, "harnesses": HARNESSES, "models": []}
-    with suppress(GlasshoundError):  # the sidebar reports a broken file, and sessions can still be read
-        hooks = Extensions.without_session(folder).hooks
-        choices["models"] = sorted(Catalog(hooks).listing(), key=lambda model: not model.ready)
-    return choices
 
 
 def _send_command(request: CommandRequest) -> None:

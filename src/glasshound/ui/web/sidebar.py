@@ -96,6 +96,7 @@ class SidebarState(Struct):
     title: str = ""
     folder: str | None = None
     agents: list[tuple[str, str]] = []  # each label and name
+    models: list[tuple[str, str]] = []  # each description and name
     local: bool = False
     reads: Collection[MediaKind] = ()
     examples: Collection[str] = ()
@@ -152,6 +153,10 @@ def _fill(state: SidebarState, options: SessionOptions, backend: str, info: Sess
     state.folder = str(folder)
     settings, extensions = load_settings(folder)[0], Extensions.without_session(folder)
     state.agents = [(agent.label, name) for name, agent in extensions.agents().items()]
+    with suppress(GlasshoundError):  # a broken file is reported when the model is opened
+        listed = sorted(Catalog(extensions.hooks).listing(), key=lambda one: not one.ready)
+        not_ready = translate("page.not_ready", lang)
+        state.models = [(one.description if one.ready else not_ready, one.name) for one in listed]
     info = resumable(info)
     wanted = options.agent or (info and info.agent) or settings.default_agent
     try:

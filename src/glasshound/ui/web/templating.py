@@ -1,5 +1,6 @@
 """The Jinja environment and its filters."""
 
+import re
 import zlib
 from contextlib import suppress
 from functools import cache
@@ -11,12 +12,13 @@ import jinja2
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
+from glasshound.core.events import ToolCall
 from glasshound.core.files import home
 from glasshound.core.i18n import Lang, translate, well_formed
 from glasshound.core.settings import choices_for
@@ -38,6 +40,8 @@ from glasshound.ui.web.signing import signed
 
 HEAT = (0.9, 0.6, 0.3, 0.1)  # the lowest probability of each shade but the last
 MAX_HIGHLIGHTED = 20_000  # characters of code; some lexers are slow on more
+_DRAWN_ARGUMENTS = {"create_file": "content", "replace_in_file": "replacements", "ask_user_question": "questions"}
+_CODE_SPAN = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 
 
 def highlighted(code: str, language: str, _attributes: str = "") -> str:
@@ -69,6 +73,7 @@ def templates(lang: Lang) -> Environment:
     for function in (*filters, call_line, command_rows, progress_line, signed, collapse_padding, format_time):
         environment.filters[function.__name__] = function
     environment.filters.update(approval_question=approval_question, failure_excerpt=failure_excerpt)
+    environment.filters.update(call_title=call_title, code_spans=code_spans)
     return preloaded(environment)
 
 
@@ -117,6 +122,17 @@ def markdown(text: str) -> Markup:
             if child.type == "link_open":
                 child.attrs.update(target="_blank", rel="noopener noreferrer")
     return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
+
+
+def code_spans(message: str) -> Markup:
+    """Draw what a message has in backticks as code. Nothing else in it is Markdown."""
+    return Markup(_CODE_SPAN.sub(r'<code class="span">\1</code>', str(escape(_finalize(message)))))
+
+
+def call_title(call: ToolCall) -> str:
+    """Leave out the argument that is drawn below the call, as a diff or a form."""
+    drawn = _DRAWN_ARGUMENTS.get(call.name)
+    return call_line(msgspec.structs.replace(call, arguments={k: v for k, v in call.arguments.items() if k != drawn}))
 
 
 def heat(probability: float) -> int:

@@ -18,10 +18,17 @@ export const post = async (path, content) => JSON.parse(await fetchText(path, { 
 /** Send a command to the running turn, whichever process runs it. */
 export const sendCommand = (type, fields) => post("/commands", { session, command: { type, ...fields } });
 
+/** Return a message's nodes, with what it has in backticks as code. See also `code_spans` in templating.py. */
+export const codeSpans = (message) =>
+  message
+    .split(/(?<!`)`([^`\n]+)`(?!`)/)
+    .map((text, index) => (index % 2 ? Object.assign(document.createElement("code"), { className: "span", textContent: text }) : text));
+
 /** `remedy` is the label and the command of a button that may mend the error. */
 export function showError({ message, remedy }) {
   const known = body.dataset.state === "offline" && message === byId("offline").textContent;
-  byId("problem").textContent = known ? "" : message;
+  byId("problem").dataset.message = message;
+  byId("problem").replaceChildren(...codeSpans(known ? "" : message));
   byId("remedy").hidden = !remedy;
   if (remedy) [byId("remedy").textContent, byId("remedy").dataset.command] = remedy;
 }

@@ -1,7 +1,7 @@
 // The sidebar stores the user's choices for this session. It shows the running turn's settings, or else the next turn's.
 
 import { select } from "./panes.js";
-import { body, byId, showError, latestOnly, post, retitle, session, sendCommand } from "./shared.js";
+import { body, byId, codeSpans, showError, latestOnly, post, retitle, session, sendCommand } from "./shared.js";
 
 const form = byId("choices");
 const NAMED = ["model", "backend", "agent", "harness"]; // the other fields are settings
@@ -49,7 +49,9 @@ async function setMode(mode) {
 
 let lastProblem = "";
 const show = latestOnly((known) => {
-  if (String(known.agents) !== String(sidebarState.agents)) byId("agent").replaceChildren(...known.agents.map((pair) => new Option(...pair)));
+  for (const [id, name] of [["agent", "agents"], ["models", "models"]]) {
+    if (String(known[name]) !== String(sidebarState[name])) byId(id).replaceChildren(...known[name].map((pair) => new Option(...pair)));
+  }
   sidebarState = known;
   retitle(known.title || undefined);
   fill();
@@ -57,10 +59,10 @@ const show = latestOnly((known) => {
   form.classList.toggle("is-local", known.local);
   byId("record").hidden = !(known.reads.includes("audio") && navigator.mediaDevices);
   byId("no-model")?.toggleAttribute("hidden", Boolean(values.model));
-  if (problem || byId("problem").textContent === lastProblem) showError({ message: (lastProblem = problem), remedy: known.remedy });
+  if (problem || byId("problem").dataset.message === lastProblem) showError({ message: (lastProblem = problem), remedy: known.remedy });
   for (const example of document.querySelectorAll("[data-example]")) example.hidden = !known.examples.includes(example.dataset.example);
   for (const note of form.querySelectorAll(".help")) {
-    note.textContent = help[note.id.replace(/-help$/, "")] ?? "";
+    note.replaceChildren(...codeSpans(help[note.id.replace(/-help$/, "")] ?? ""));
     note.parentElement.querySelector(".explain").hidden = !note.textContent;
   }
   form.dataset.filled = "";
