@@ -108,8 +108,22 @@ def test_a_why_that_fails_late_shows_what_was_paid_for_in_a_table_with_room(rig,
     expect(said.locator("tr").last).to_contain_text("5 of 5")
     assert said.bounding_box()["width"] > 800
     assert_accessible_and_worded(page)
+    page.click("#changes-tab")
+    assert said.bounding_box()["width"] < page.locator("#chat-pane").bounding_box()["width"]
     page.set_viewport_size({"width": 390, "height": 800})
     assert said.evaluate("said => said.scrollWidth <= said.clientWidth")
+    said.press("Escape")
+    expect(said).to_be_hidden()
+
+
+def test_the_chat_and_the_tab_count_a_file_that_was_changed_back_alike(rig, served, page):
+    rig.write("a.txt", "one\n")
+    visit(page, served, turn(rig, edit("a.txt", "one", "two"), shell("touch scratch"), shell("rm scratch")))
+    expect(page.locator(".row > a").first).to_have_text("replace_in_file a.txt")
+    page.get_by_role("link", name="Files changed: 2").click()
+    expect(page.locator(".changes h2")).to_contain_text("Files changed: 2 (1 changed back)")
+    page.press("#changes-tab", "Tab")
+    expect(page.locator("#changes-pane .scroller")).to_be_focused()
 
 
 def test_a_fork_is_told_from_its_original_and_outlives_it(rig, served, page):

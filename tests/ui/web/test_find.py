@@ -81,6 +81,12 @@ def test_a_long_session_is_searched_filtered_and_linked(rig, served, page, tmp_p
     page.locator(".chronicle a[href='#step-13']").press("Enter")
     expect(page.locator("#step-13.pointed h3")).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+    cards, pane = (page.locator(part).bounding_box()["height"] for part in ("#loop-pane .scroller", "#loop-pane"))
+    assert cards > 0.7 * pane
+    page.click("#find-text")
+    expect(page.locator("#find-tool")).to_be_visible()
+    page.click("#explain-tab")
+    assert page.locator(".report .rows").first.evaluate("rows => rows.scrollWidth <= rows.clientWidth")
     page.goto(f"{served.origin}/s/{session}#step-999")
     expect(page.locator("#nowhere")).to_have_text("This session has no step 999.")
 

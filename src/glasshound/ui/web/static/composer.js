@@ -75,6 +75,7 @@ function applyReply(reply, echo) {
     byId("said").innerHTML = reply.said;
     if (echo) byId("said").prepend(Object.assign(document.createElement("p"), { className: "echo", textContent: echo }));
     byId("said").scrollTop = 0;
+    byId("answered").classList.remove("tucked");
     byId("answered").hidden = false;
   }
   if (reply.dialog) {
@@ -122,6 +123,12 @@ byId("dismiss").onclick = () => {
   byId("answered").hidden = true;
   text.focus();
 };
+
+byId("answered").onkeydown = ({ key }) => key === "Escape" && byId("dismiss").click();
+// Wide output gives the tabs back as soon as the user turns to them. It is not dismissed, since it may have cost money.
+for (const type of ["click", "keydown"]) {
+  document.addEventListener(type, ({ target }) => byId("answered").classList.toggle("tucked", !target.closest(".dock")));
+}
 
 text.onkeydown = (event) => {
   // The Enter that ends a composition belongs to the input method. In Safari only the key code shows this.

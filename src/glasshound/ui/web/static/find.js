@@ -127,6 +127,7 @@ if (form) {
     typing = setTimeout(() => inTurn(() => query() !== listed && search()), TYPING_MS);
   };
   form.addEventListener("focusin", ({ relatedTarget }) => form.contains(relatedTarget) || listTools().catch(showError));
+  form.addEventListener("focusin", () => form.classList.add("is-used")); // a phone shows the filters from then on
   form.onkeydown = (event) => {
     if (event.isComposing) return; // Enter and Esc then belong to the input method
     if (event.key === "Escape") clear();

@@ -35,6 +35,9 @@ export function route() {
   select(byId(`${shown}-tab`));
   if (!narrow.matches) byId("chat-pane").hidden = false;
   byId("chat-pane").role = narrow.matches ? "tabpanel" : null;
+  // The tabs come just before their panes, or the Tab key would go through the whole chat on its way there.
+  const first = byId(narrow.matches ? "chat-pane" : "loop-pane");
+  if (first.previousElementSibling !== byId("tabs")) first.before(byId("tabs"));
   document.querySelector(".pointed")?.classList.remove("pointed");
   byId("nowhere")?.replaceChildren();
   load();
