@@ -170,6 +170,7 @@ ODD_SCHEMAS = {
     "an object with no listed keys": (holding({"type": "object", "properties": {}}), {"v": {"a": 1}}),
     "keys of the writer's choosing": (holding({"type": "object"}), {"v": {"Content-Type": "a", "x.y z": 1, "森": 2}}),
     "a key with a colon": ({"properties": {"og:title": {"type": "string"}}}, {"og:title": "a"}),
+    "a number's key with a colon": ({"properties": {"og:width": WHOLE}}, {"og:width": 1}),
     "nullable": (holding(WHOLE | {"nullable": True}), {"v": None}),
     "all of two": (holding({"allOf": [holding(WHOLE), {"properties": {"w": WHOLE}}]}), {"v": {"v": 1, "w": 2}}),
     "keys under a condition": (holding(WHOLE, **{"if": {}, "then": {"properties": {"w": WHOLE}}}), {"v": 1, "w": 2}),

@@ -198,3 +198,19 @@ def test_a_typed_list_of_tools_may_have_comments_and_trailing_commas(rig):
 def test_qwen_guesses_no_types_for_a_tool_that_was_not_offered(text):
     output = f"<tool_call>\n<function=Write>\n<parameter=content>\n{text}\n</parameter>\n</function>\n</tool_call>"
     assert QWEN3_5.parse(output, TOOLS).calls[0].arguments == {"content": text}
+
+
+@pytest.mark.parametrize(
+    ("written", "arguments"),
+    [
+        ("og:image:width:640,og:shown:true", {"og:image:width": 640, "og:shown": True}),
+        ("v:{x:ratio:-1.5e3,x:none: null }", {"v": {"x:ratio": -1500.0, "x:none": None}}),
+        ("a:b:1,n:2", {"a:b": 1, "n": 2}),
+        ("a:12:30,n:2", {"a": "12:30", "n": 2}),
+        ("a:http://localhost:8080", {"a": "http://localhost:8080"}),
+    ],
+)
+def test_a_gemma_key_may_hold_colons_before_any_value(written, arguments):
+    tools = [ToolSpec("f", "", {"properties": SCHEMA["properties"] | {"a:b": {"type": "integer"}}})]
+    (_, _, calls, _), _ = stream(GEMMA4, tokens(GEMMA4, f"<|tool_call>call:f{{{written}}}<tool_call|>"), tools=tools)
+    assert calls == [("f", arguments)]

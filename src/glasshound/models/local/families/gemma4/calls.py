@@ -18,6 +18,10 @@ STRING = re.compile(rf"\s*+{QUOTE}([^{QUOTE}]*+){QUOTE}")
 JSON_STRING = re.compile(r"""\s*+("(?>(?:\\.|[^"\\])*)"|'(?>(?:\\.|[^'\\])*)')""", re.DOTALL)
 # A key may hold colons, as `og:title` does, if a string or a bracket follows the last one.
 KEY = re.compile(rf"\s*+(\w++(?=\s*=)|[\w.:-]+(?=:[{QUOTE}{{\[])|[^:{{}}{STAND_INS}]*+)")
+# Before a number or a boolean they may instead belong to a text that lacks its quotes, as in `at:12:30`.
+KEY_OF_SCALAR = re.compile(
+    rf"""\s*+([^\s=,{{}}\[\]()"'{STAND_INS}]+)(?=:\s*+(?:-?\d[\d.eE+-]*+|true|false|null|True|False|None)\s*+[,}}])"""
+)
 BARE = re.compile(rf"""\s*+(?!["'])([^,{{}}\[\](){STAND_INS}]++)""")
 BRACKET = re.compile(r"\s*+([{\[(])")
 ENDS = {"{": re.compile(r"\s*+}"), "[": re.compile(r"\s*+]"), "(": re.compile(r"\s*+\)")}
@@ -39,17 +43,29 @@ class Gemma4Parser(TaggedParser):
         reader = _Reader(text, self.restore_tags)
         while reader.next_call():
             head = reader.expect(HEAD)
+            name = head[1] or head[2]
+            reader.known_keys = set(_keys_in(self.tools[name].parameters)) if name in self.tools else set()
             arguments = {} if text.startswith(CLOSE, reader.offset) else reader.value()
             if not isinstance(arguments, dict):
                 raise ValueError("the arguments are no object")
             reader.expect(AFTER_CALL)
-            yield ToolCallRequest(new_call_id(), head[1] or head[2], arguments)
+            yield ToolCallRequest(new_call_id(), name, arguments)
+
+
+def _keys_in(schema: Any) -> Iterator[str]:
+    """Yield the names of a schema's properties, at any depth."""
+    if isinstance(schema, dict):
+        yield from schema["properties"] if isinstance(schema.get("properties"), dict) else ()
+        schema = list(schema.values())
+    for part in schema if isinstance(schema, list) else ():
+        yield from _keys_in(part)
 
 
 class _Reader:
     def __init__(self, text: str, restore_tags: Callable[[str], str]) -> None:
         self._text, self._restore_tags = text, restore_tags
         self.offset = 0
+        self.known_keys: set[str] = set()
 
     def next_call(self) -> bool:
         self.offset = self._text.find(OPEN, self.offset) + 1
@@ -86,9 +102,15 @@ class _Reader:
 
     def _pair(self) -> tuple[str, Any]:
         if (key := self._string()) is None:
-            key = self.expect(KEY)[1].strip()
+            key = self._bare_key()
         self.expect(COLON)
         return key, self.value()
+
+    def _bare_key(self) -> str:
+        """Read up to the last colon, unless the tool's schema names only what stands before the first."""
+        whole = found[1] if (found := KEY_OF_SCALAR.match(self._text, self.offset)) else ""
+        is_whole = whole in self.known_keys or whole.partition(":")[0] not in self.known_keys
+        return self.expect(KEY_OF_SCALAR if whole and is_whole else KEY)[1].strip()
 
     def _items(self, read: Callable[[], Any], end: re.Pattern[str]) -> Iterator[Any]:
         while not self.take(end):

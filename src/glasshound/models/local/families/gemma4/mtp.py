@@ -20,13 +20,15 @@ class Gemma4Mtp(MtpDrafter):
     def guess(self, ids: Sequence[int], limit: int, job: InferenceJob) -> Sequence[int]:
         output, read = self.last_pass(), len(ids) - 1  # the last token is sampled, but has not been fed back
         taken_back = output.shared_kv_states["full_attention"][0].shape[2] - read
-        states = {kind: tuple(part[:, :, :read] for part in pair) for kind, pair in output.shared_kv_states.items()}
-        hidden = output.hidden_states[-1][:, -1 - taken_back, None]
-        token, position = (torch.tensor([[value]], device=hidden.device) for value in (ids[-1], read))
+        device = self.assistant.device  # the model may be spread over several
+        shared = output.shared_kv_states.items()
+        states = {kind: tuple(part[:, :, :read].to(device) for part in pair) for kind, pair in shared}
+        hidden = output.hidden_states[-1][:, -1 - taken_back, None].to(device)
+        token, position = (torch.tensor([[value]], device=device) for value in (ids[-1], read))
         guesses = []
         for _ in range(limit):
             job.check()
-            joined = torch.cat([self.model.get_input_embeddings()(token), hidden], dim=-1)
+            joined = torch.cat([self.model.get_input_embeddings()(token).to(device), hidden], dim=-1)
             draft = self.assistant(inputs_embeds=joined, position_ids=position, shared_kv_states=states)
             token, hidden = draft.logits.argmax(-1), draft.last_hidden_state
             guesses.append(int(token))
