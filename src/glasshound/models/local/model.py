@@ -118,8 +118,7 @@ class WeightsCache:
     def __init__(self) -> None:
         self._runners: dict[tuple[object, ...], Runner] = {}
         # The libraries' output would garble the terminal. What matters arrives as an event or an exception.
-        for library in ("transformers", "huggingface_hub"):
-            logging.getLogger(library).setLevel(logging.CRITICAL)
+        logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)
         warnings.filterwarnings("ignore", module=r"(transformers|huggingface_hub|torch)\b")
 
     def take(self, spec: BackendSpec, name: str, settings: Settings, job: InferenceJob) -> "Runner":

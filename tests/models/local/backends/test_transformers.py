@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from itertools import count, pairwise
 from types import SimpleNamespace
 
@@ -13,7 +15,12 @@ from glasshound.core.errors import GlasshoundError
 from glasshound.core.messages import ModelMessage, Sampling, ToolMessage
 from glasshound.core.settings import Settings
 from glasshound.models.local.backends.base import GenerateRequest
-from glasshound.models.local.backends.transformers.backend import TransformersBackend
+from glasshound.models.local.backends.transformers.backend import (
+    TransformersBackend,
+    cards_to_share,
+    fastest_dtype,
+    load_weights,
+)
 from glasshound.models.local.checkpoint import open_checkpoint
 from glasshound.models.local.hub import Folder
 from glasshound.models.local.model import LocalModel
@@ -138,3 +145,61 @@ def test_a_whole_turn_with_a_call(member, folder, rig):
     assert (all_of("parsed")[-1]["reply"], all_of("run_end")[0]["stop_reason"]) == (
         ("森", "no_tool_call") if gemma else ("", "max_steps")
     )
+
+
+def test_transformers_warnings_stay_off_the_terminal(members, rig):
+    """Qwen3.5 warns of its missing kernels. It takes a new process, where transformers is imported late."""
+    folder = members("qwen3_5_nothink").folder
+    command = [sys.executable, "-m", "glasshound", "-p", "Hi", "-m", f"local:{folder}", "--agent", "mini"]
+    command += ["--set", "max_new_tokens=2"]
+    done = subprocess.run(command, cwd=rig.project, env=rig.env, capture_output=True, text=True)
+    assert "Loading the model" in done.stderr
+    assert "[transformers]" not in done.stderr
+
+
+def raising(message):
+    def fail(*_, **__):
+        raise RuntimeError(message)
+
+    return fail
+
+
+@pytest.mark.parametrize("method", ["to", "__call__"], ids=["loading", "running"])
+@pytest.mark.parametrize(
+    "exhaust",
+    [
+        raising("MPS backend out of memory (MPS allocated: 9.05 GB, other allocations: 384.00 KB)"),
+        raising("Invalid buffer size: 14.19 GB"),
+        lambda *_, **__: torch.empty(1 << 58),
+    ],
+    ids=["Apple's total", "Apple's largest buffer", "the CPU"],
+)
+def test_too_little_memory_is_not_called_damage(tiny, ask, monkeypatch, method, exhaust):
+    monkeypatch.setattr(torch.nn.Module, method, exhaust)
+    with pytest.raises(GlasshoundError) as raised:
+        ask(LocalModel(str(tiny), Settings(device="cpu")), "Hi")
+    assert raised.value.code == "local.out_of_memory"
+
+
+@pytest.mark.parametrize(("macos", "dtype"), [(13, torch.float16), (14, torch.bfloat16)])
+def test_an_apple_gpu_gets_bfloat16_where_it_has_it(monkeypatch, macos, dtype):
+    monkeypatch.setattr(torch.backends.mps, "is_macos_or_newer", lambda major, minor: macos >= major)
+    assert fastest_dtype(torch.device("mps"), 1) == dtype
+
+
+def test_cards_are_shared_only_if_one_is_too_small_and_none_is_named(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda card: ((1000, 500)[card], 2000))
+    assert cards_to_share(torch.device("cuda"), 1000) == {0: 900, 1: 450}
+    assert cards_to_share(torch.device("cuda"), 900) is None
+    assert cards_to_share(torch.device("cuda:0"), 1000) is None
+
+
+def test_weights_that_the_shared_devices_cannot_hold_are_refused(tiny):
+    """The CPU stands in for the cards."""
+    arguments = tiny, torch.device("cpu"), torch.float32, IDLE
+    assert load_weights(*arguments, cards={"cpu": 1 << 30}).device.type == "cpu"
+    with pytest.raises(GlasshoundError) as raised:
+        load_weights(*arguments, cards={"cpu": 1000})
+    assert raised.value.code == "local.out_of_memory"

@@ -1,8 +1,9 @@
 """Runs a transformers model one pass at a time, with one KV cache that outlives the step."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import torch
 from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoModelForImageTextToText, GradientCheckpointingLayer
-from transformers.utils.logging import set_tqdm_hook
+from transformers.utils.logging import CRITICAL, set_tqdm_hook, set_verbosity
 
 from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.messages import Json, MediaKind
@@ -38,6 +39,11 @@ from glasshound.models.local.worker import InferenceJob
 
 CPU_CHUNK = 128
 GPU_CHUNK = 1024
+WEIGHTS_SHARE = 0.9  # of a card's free memory; the rest is for the KV cache
+# Only CUDA's allocator has an error class for this. Apple's and the CPU's raise a plain RuntimeError.
+_NO_MEMORY = re.compile(r"out of memory|invalid buffer size|can(?:'t|not) allocate memory", re.IGNORECASE)
+
+set_verbosity(CRITICAL)  # its warnings would garble the terminal, and importing it resets any level set earlier
 
 
 class TransformersBackend(InProcess):
@@ -46,7 +52,8 @@ class TransformersBackend(InProcess):
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: str | None, job: InferenceJob) -> None:
         precision = getattr(torch, dtype) if dtype else fastest_dtype(device, checkpoint.weight_bytes)
         encoders = bool(profile_of(Folder(str(checkpoint.folder)))[1])
-        self._model = load_weights(checkpoint.folder, device, precision, job, encoders)
+        cards = cards_to_share(device, checkpoint.weight_bytes * precision.itemsize // 2)  # files hold 16 bits
+        self._model = load_weights(checkpoint.folder, device, precision, job, encoders, cards)
         self._family, self._layout = checkpoint.family, MediaLayout()
         self._layers = [part for part in self._model.modules() if isinstance(part, GradientCheckpointingLayer)]
         self._chunk = CPU_CHUNK if device.type == "cpu" else GPU_CHUNK
@@ -107,12 +114,10 @@ class TransformersBackend(InProcess):
             # A long pass takes seconds on a CPU, and Stop should not wait for it.
             for layer in self._layers if len(ids) > 1 else ():
                 hooks.enter_context(layer.register_forward_pre_hook(lambda *_: job.check()))
-            try:
+            with _reporting_memory(self._model.device):
                 batch = torch.tensor([ids], device=self._model.device)
                 inputs = self._processor.inputs(batch, start) if self._layout.blocks else {"input_ids": batch}
                 self._last_pass = self._model(**inputs, cache=states, use_cache=True, logits_to_keep=rows, **options)
-            except torch.OutOfMemoryError as error:
-                raise GlasshoundError("local.out_of_memory", device=str(self._model.device)) from error
         logits: Logits = self._last_pass.logits[0].float().cpu().numpy()
         if not np.isfinite(logits.max()):
             raise GlasshoundError("local.not_finite")
@@ -147,6 +152,8 @@ def choose_device(name: str | None) -> torch.device:
 def fastest_dtype(device: torch.device, weight_bytes: int) -> torch.dtype:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    if device.type == "mps":  # models are trained in bfloat16, and some overflow float16
+        return torch.bfloat16 if torch.backends.mps.is_macos_or_newer(14, 0) else torch.float16
     if device.type != "cpu":
         return torch.float16
     # Without instructions for bfloat16, float32 prefills several times faster, but takes twice the file's size.
@@ -155,8 +162,24 @@ def fastest_dtype(device: torch.device, weight_bytes: int) -> torch.dtype:
     return torch.float32 if fits and not native else torch.bfloat16
 
 
+def cards_to_share(device: torch.device, size: int) -> dict[int, int] | None:
+    """Return the bytes that each CUDA card can take, if the weights need several and the user named none."""
+
+    def room(card: int) -> int:
+        return int(WEIGHTS_SHARE * torch.cuda.mem_get_info(card)[0])
+
+    if device != torch.device("cuda") or torch.cuda.device_count() < 2 or size <= room(torch.cuda.current_device()):
+        return None
+    return {card: room(card) for card in range(torch.cuda.device_count())}
+
+
 def load_weights(
-    folder: Path, device: torch.device, dtype: torch.dtype, job: InferenceJob, encoders: bool = False
+    folder: Path,
+    device: torch.device,
+    dtype: torch.dtype,
+    job: InferenceJob,
+    encoders: bool = False,
+    cards: dict[int, int] | None = None,
 ) -> Any:
     def counted(tensors: Sequence[object]) -> Iterator[object]:
         for done, tensor in enumerate(tensors, 1):
@@ -166,26 +189,39 @@ def load_weights(
     job.progress("load", 0)
     previous = set_tqdm_hook(lambda _bar, arguments, _options: counted(arguments[0]))
     try:
-        loaded: Any = (AutoModelForImageTextToText if encoders else AutoModelForCausalLM).from_pretrained(
-            folder,
-            dtype=dtype,
-            use_safetensors=True,
-            trust_remote_code=False,
-            local_files_only=True,
-            output_loading_info=True,
-            ignore_mismatched_sizes=True,  # so that the report lists them
-        )
-        model, report = loaded
-        # transformers fills such tensors with random numbers and carries on.
-        if bad := [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]:
-            raise GlasshoundError("local.unfit_weights", path=folder, tensor=min(bad))
-        return model.to(device)
-    except (torch.OutOfMemoryError, MemoryError) as error:
-        raise GlasshoundError("local.out_of_memory", device=str(device)) from error
+        with _reporting_memory(device):
+            loaded: Any = (AutoModelForImageTextToText if encoders else AutoModelForCausalLM).from_pretrained(
+                folder,
+                dtype=dtype,
+                device_map="balanced" if cards else None,
+                max_memory=cards,
+                use_safetensors=True,
+                trust_remote_code=False,
+                local_files_only=True,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,  # so that the report lists them
+            )
+            model, report = loaded
+            # transformers fills such tensors with random numbers and carries on.
+            if bad := [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]:
+                raise GlasshoundError("local.unfit_weights", path=folder, tensor=min(bad))
+            if "disk" in getattr(model, "hf_device_map", {}).values():  # it would be read again for every token
+                raise MemoryError
+            return model if cards else model.to(device)
     except (SafetensorError, StrictDataclassError, OSError, ValueError, RuntimeError) as error:
         raise GlasshoundError("local.damaged", path=folder, cause=_first_sentence(error)) from error
     finally:
         set_tqdm_hook(previous)
+
+
+@contextmanager
+def _reporting_memory(device: torch.device) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError, OSError) as error:
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or _NO_MEMORY.search(str(error)):
+            raise GlasshoundError("local.out_of_memory", device=str(device)) from error
+        raise
 
 
 def _first_sentence(error: Exception) -> str:
