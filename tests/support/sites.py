@@ -90,8 +90,8 @@ class Wikipedia(Site):
 
     def answer(self, path, headers):
         self.times.append(time.monotonic())
-        if not re.fullmatch(r"\w+/[\d.]+ \(https://\S+\) \S+/\S+", headers["User-Agent"]):
-            return Answer("Name your client, and a contact.", "text/plain", 403)
+        if not re.fullmatch(r"\w+/[\d.]+ \(.+\) \S+/\S+", headers["User-Agent"]):
+            return Answer("Name your client.", "text/plain", 403)
         if not self._busy.acquire(blocking=False):
             return api_error("parallel-requests")
         time.sleep(0.05)  # long enough for a second request to overlap

@@ -89,7 +89,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     draft_model: Annotated[str | None, Scope.RUN | Scope.LOCAL_MODEL] = None
     draft_tokens: Annotated[Annotated[int, Meta(ge=1, le=64)] | None, Scope.RUN | Scope.LOCAL_MODEL] = None
     model_store: Annotated[str | None, Scope.LOCAL_MODEL] = None
-    issue_tracker: Annotated[str, Scope.LOCAL_MODEL] = "https://github.com/glasshound/glasshound/issues"
+    issue_tracker: Annotated[str | None, Scope.LOCAL_MODEL] = None
     subagent_recursion_limit: Annotated[int, Meta(ge=0, le=20)] = 4
     other_agents: bool = True
     disabled_plugins: Names = ()

@@ -183,6 +183,12 @@ def test_an_unknown_family_links_to_a_filled_in_issue(tracker):
     assert fields == {"title": "Add the model family c++ 2", "body": "model_type: c++ 2\nCheckpoint: some/model\n"}
 
 
+def test_there_is_no_issue_tracker_by_default():
+    error = unknown_family("some/model", "mamba", Settings())
+    assert str(error).endswith("behind an OpenAI-compatible server.")
+    assert error.worded("zh-TW").endswith("執行它。")
+
+
 @pytest.mark.torch
 def test_the_issue_holds_no_path(tiny, reconfigure, monkeypatch):
     reconfigure(model_type="/home/tiny&labels=x")

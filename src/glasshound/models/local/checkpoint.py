@@ -86,12 +86,14 @@ def recognise(source: ModelSource) -> tuple[Family, Vocabulary]:
 def unknown_family(source: str, model_type: str, settings: Settings) -> GlasshoundError:
     """The link to file an issue holds only the model_type and a hub id: no path, and no password."""
     model_type = model_type if re.fullmatch(r"[\w.+ -]{1,64}", model_type) else "?"
+    known = ", ".join(dict.fromkeys(family.name for family in FAMILIES))
+    if not settings.issue_tracker:
+        return GlasshoundError("local.unknown_family", source=source, model_type=model_type, known=known)
     on_hub = None if os.path.lexists(expand_user(source)) else HUB_ID.match(source)
     body = f"model_type: {model_type}\nCheckpoint: {on_hub[0] if on_hub else '(where can it be downloaded?)'}\n"
     tracker = re.sub(r"(?<=//)[^/]*@|[?#].*", "", settings.issue_tracker).rstrip("/").removesuffix("/new")
     link = f"{tracker}/new?{urlencode({'title': f'Add the model family {model_type}', 'body': body})}"
-    known = ", ".join(dict.fromkeys(family.name for family in FAMILIES))
-    return GlasshoundError("local.unknown_family", source=source, model_type=model_type, known=known, link=link)
+    return GlasshoundError("local.ask_for_family", source=source, model_type=model_type, known=known, link=link)
 
 
 def profile_of(source: ModelSource) -> tuple[Family | None, Modalities]:

@@ -10,15 +10,14 @@ from importlib.metadata import version
 import httpx2
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.settings import Settings
 from glasshound.tools.context import ToolContext
 
 MAX_BYTES = 5_000_000  # as sent, and again once decompressed
 MAX_SECONDS = 30.0
 MAX_REDIRECTS = 10
 MAX_URL = 8000
-# Wikimedia asks for the client, a way to reach its makers, and the library.
-USER_AGENT = f"Glasshound/{version('glasshound')} ({Settings().issue_tracker}) httpx2/{httpx2.__version__}"
+# Wikimedia asks for the client and the library. It also asks for a contact, but the project has no address to give.
+USER_AGENT = f"Glasshound/{version('glasshound')} (coding agent) httpx2/{httpx2.__version__}"
 _NEVER_TEXT = ("image/", "audio/", "video/", "font/", "application/zip", "application/gzip")
 
 

@@ -255,7 +255,7 @@ def test_an_unknown_family(tiny, tmp_path, ask):
         with pytest.raises(GlasshoundError, match=architecture) as caught:
             ask(LocalModel(str(path), Settings()), "Hi")
         assert caught.value.code == "local.unknown_family"
-        assert Settings().issue_tracker in str(caught.value)
+        assert "http" not in str(caught.value)
 
 
 def test_other_refusals(path, tiny, members, tmp_path, ask):
