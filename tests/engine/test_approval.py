@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -50,6 +51,11 @@ def outside(rig):
         (create("web/node_modules/typescript/lib/tsserver.js"), "edit_installed", "edit_installed"),
         (create("src/sitecustomize.py"), "edit_installed", "edit_installed"),
         (create("sub/.GIT/config"), "edit_protected", "edit_protected"),
+        (create(".Glaſſhound/hooks.json"), "edit_protected", "edit_protected"),
+        (create(".MCP.json"), "edit_protected", "edit_protected"),
+        (call("read_file", file_path=".ENV"), "read_secret", "read_secret"),
+        (call("read_file", file_path=".ßh/work"), "read_secret", "read_secret"),
+        (call("read_file", file_path="../user/.GLASSHOUND/allow_rules.txt"), "read_secret", "read_secret"),
         (create(".glasshound/AGENTS.md"), "edit_protected", "edit_protected"),
         (edit(".env", "miss", "x"), "edit_secret", "edit_secret"),
         (create("door/c.txt"), "edit_outside", "edit_outside"),
@@ -129,6 +135,27 @@ def test_a_search_passes_over_secrets_and_the_home(rig, monkeypatch):
     monkeypatch.setenv("GLASSHOUND_HOME", str(rig.project / "home"))
     drive(rig, call("grep", search_string="needle"))
     assert rig.sent("tool") == ["plain.txt:1:needle"]
+
+
+def test_the_homes_are_guarded_in_any_letter_case(rig, monkeypatch):
+    rig.write("home/extra_models.json", (rig.home / "extra_models.json").read_text())
+    rig.write("HOME/notes.txt", "needle\n")
+    rig.write("homework/notes.txt", "needle\n")
+    monkeypatch.setenv("GLASSHOUND_HOME", str(rig.project / "home"))
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(rig.project / "claude"))
+    steps = create("HOME/allow_rules.txt"), create("Claude/Settings.json"), shell("grep -r needle HOME")
+    events = drive(rig, *steps, call("grep", search_string="needle"), mode="accept_edits", react=answering(False))
+    assert [request.why for request in of(events, "approval_request")] == [*["edit_protected"] * 2, "command"]
+    assert rig.sent("tool")[-1] == "homework/notes.txt:1:needle"
+
+
+def test_the_sandbox_waives_no_approval_where_case_is_ignored(rig, monkeypatch):
+    rig.write(".env", "hunter2")
+    lexists, other_spelling = os.path.lexists, str(rig.project / ".ENV")
+    monkeypatch.setattr(os.path, "lexists", lambda path: str(path) == other_spelling or lexists(path))
+    events = drive(rig, shell("cat .ENV"), sandbox=True, mode="accept_edits", react=answering(False))
+    assert [request.why for request in of(events, "approval_request")] == ["command"]
+    assert outcomes(events) == ["refused"]
 
 
 def test_an_edit_is_not_made_if_it_is_no_longer_the_one_approved(rig):

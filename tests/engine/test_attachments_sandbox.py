@@ -18,6 +18,7 @@ from support.shell import sh
 from support.terminal import Terminal
 
 pytestmark = pytest.mark.bubblewrap
+ON_DOCKER = "--set sandbox_engine=docker"
 PICTURE = "from PIL import Image; Image.new('L', (9, 9)).save('dot.png')"
 
 
@@ -165,7 +166,13 @@ def calls_to(docker):
     return [json.loads(line) for line in (docker / "log").read_text().splitlines()]
 
 
-def test_docker_is_preferred_and_its_image_is_built_once(rig, docker):
+def test_bubblewrap_is_preferred(rig, docker):
+    rig.turn(python("1"), say("Done."))
+    assert rig.sent("tool") == ["1"]
+    assert not (docker / "log").exists()
+
+
+def test_dockers_image_is_built_once(rig, docker):
     rig.project = rig.write('a,"b"/a.csv', "1").parent
     rig.write(".env", "hunter2")
     rig.write("deploy/.ssh/work", "hunter2")
@@ -173,14 +180,14 @@ def test_docker_is_preferred_and_its_image_is_built_once(rig, docker):
         python(f"print(open('/data/a.csv').read()); {PICTURE}"),
         shell("cat .env deploy/.ssh/work; touch made .glasshound/x"),
     )
-    events = rig.events(*script, say("Done."), flags="--sandbox --attach a.csv")
+    events = rig.events(*script, say("Done."), flags=f"--sandbox --attach a.csv {ON_DOCKER}")
     assert rig.sent("tool")[0] == "1\n[Charts shown to the user: 1]" and of(events, "tool_result", "images")[0]
     assert "Read-only" in rig.sent("tool")[1] and "hunter2" not in rig.sent("tool")[1]
     assert (rig.project / "made").exists()
     assert [words[0] for words in calls_to(docker)] == ["info", "image", "build", "run", "run"]
     wanted = "--network=none --cap-drop=ALL --security-opt=no-new-privileges --user=65534:65534 --pids-limit=128"
     assert set(shlex.split(wanted)) < set(calls_to(docker)[3])
-    rig.turn(python("1"), say("Done."))
+    rig.turn(python("1"), say("Done."), flags=ON_DOCKER)
     assert [words[0] for words in calls_to(docker)[5:]] == ["info", "image", "run"]
 
 
@@ -194,16 +201,16 @@ def test_a_fault_of_dockers_is_named(rig, docker, fault, said):
 
 def test_the_proxies_in_dockers_own_settings_stay_outside(rig, docker):
     (docker / "proxies").write_text("http://me:hunter2@proxy.test")
-    rig.turn(python("import os; dict(os.environ)"), shell("env"), say("Done."), flags="--sandbox")
+    rig.turn(python("import os; dict(os.environ)"), shell("env"), say("Done."), flags=f"--sandbox {ON_DOCKER}")
     assert ["HOME" in text and "hunter2" not in text for text in rig.sent("tool")] == [True, True]
 
 
 @pytest.mark.parametrize(("state", "said"), [("stopped", "Cannot connect"), ("rootless", "name=rootless")])
 def test_bubblewrap_serves_where_docker_cannot_unless_docker_is_asked_for(rig, docker, state, said):
     (docker / state).touch()
-    rig.turn(python("1"), say("Done."))
+    rig.turn(python("1"), say("Done."), flags="--set sandbox_image=mine:1")
     assert rig.sent("tool") == ["1"]
-    rig.turn(python("1"), say("Done."), flags="--set sandbox_engine=docker")
+    rig.turn(python("1"), say("Done."), flags=ON_DOCKER)
     assert said in rig.sent("tool")[0]
 
 

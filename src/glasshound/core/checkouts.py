@@ -7,7 +7,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from glasshound.core.files import has_git, real_path
+from glasshound.core.files import has_git, may_be_within, real_path
 
 
 def repository_of(folder: Path) -> Path | None:
@@ -18,7 +18,7 @@ def repository_of(folder: Path) -> Path | None:
 def project_top(folder: Path) -> Path:
     """Return the top of a folder's repository, or else the folder. A repository of dotfiles is no project."""
     top = repository_of(folder) or folder
-    return folder if top != folder and real_path(Path.home()).is_relative_to(top) else top
+    return folder if top != folder and may_be_within(real_path(Path.home()), top) else top
 
 
 def other_checkouts(folder: Path) -> list[Path]:

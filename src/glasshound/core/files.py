@@ -8,6 +8,7 @@ import shutil
 import stat
 from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -34,6 +35,21 @@ def expand_user(path: str | Path) -> Path:
 def real_path(path: Path) -> Path:
     """With links followed. Unlike Path.resolve before Python 3.13, it does not raise at a loop of them."""
     return Path(os.path.realpath(path))
+
+
+def may_be_within(path: str | Path, folder: str | Path) -> bool:
+    """As `Path.is_relative_to`, in any letter case, since some file systems ignore it. Use it to forbid, not allow."""
+    return f"{path}/".casefold().startswith(f"{str(folder).rstrip('/')}/".casefold())
+
+
+def ignores_case(folder: Path) -> bool:
+    """Whether the folder's files also open under other spellings, as is usual on macOS and on Windows drives."""
+    for place in (folder, *folder.parents):  # an empty folder cannot tell
+        with suppress(OSError):
+            names = {path.name for path in place.iterdir()}
+            if other := next((one for one in map(str.swapcase, names) if one.isascii() and one not in names), None):
+                return os.path.lexists(place / other)
+    return False
 
 
 def home() -> Path:

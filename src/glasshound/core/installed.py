@@ -10,7 +10,7 @@ _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 def is_installed(path: Path, project: Path) -> bool:
     """Whether a language server may run this file of the project as a part of itself."""
-    parts = [part.lower() for part in path.relative_to(project).parts]
+    parts = [part.casefold() for part in path.relative_to(project).parts]
     if _FOLDERS.intersection(parts) or "pyvenv.cfg" in parts or "/venv/bin/" in f"/{'/'.join(parts)}":
         return True
     if any(part.partition(".")[0] in _RUN_AT_START for part in parts):

@@ -242,7 +242,7 @@ def is_secret_file(path: str | Path, project: str | Path = "") -> bool:
 
     `project` is the folder that the user works in. One such as ~/.config/nvim is judged like any other project.
     """
-    lowered = os.fspath(path).lower()
+    lowered = os.fspath(path).casefold()
     folder, _, name = lowered.rpartition("/")
     if _secret_file_name().match(name) and not _is_template(name):
         return True
@@ -253,7 +253,7 @@ def is_secret_file(path: str | Path, project: str | Path = "") -> bool:
         if f"{lowered}/".startswith(one):
             return _is_under(lowered[len(one) :], _OWN_SECRETS)
     found = homes.match(lowered)
-    return found is not None and _is_program_data(lowered, found.end(), os.fspath(project).lower())
+    return found is not None and _is_program_data(lowered, found.end(), os.fspath(project).casefold())
 
 
 def _is_template(name: str) -> bool:
@@ -273,7 +273,7 @@ def _is_in_secret_place(path: str) -> bool:
 @cache
 def _homes(*_variables: str | None) -> tuple[re.Pattern[str], tuple[str, ...]]:
     """A pattern for any user's home folder where a program's entry follows, and the spellings of Glasshound's own."""
-    user, own = ({str(one).lower().rstrip("/"), os.path.realpath(one).lower()} for one in (Path.home(), home()))
+    user, own = ({str(one).casefold().rstrip("/"), os.path.realpath(one).casefold()} for one in (Path.home(), home()))
     folders = "|".join([*map(re.escape, user), r"/root|(?:/var)?/home/[^/]+|(?:/mnt/\w)?/users/[^/]+"])
     entries = "|".join(rf"{name}(?:/|\Z)" for name in _PROGRAMS_FOLDERS)
     return re.compile(rf"(?:{folders})/(?=\.|{entries})"), tuple(f"{one}/" for one in own - user)

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from glasshound.core.checkouts import main_checkout, other_checkouts, project_top
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import home, read_config_json, read_config_text, real_path, update_config_text
+from glasshound.core.files import home, may_be_within, read_config_json, read_config_text, real_path, update_config_text
 from glasshound.core.other_agents import claude_home
 
 # Each can run code, start a server, replace an agent, redirect a model or widen a permission.
@@ -143,7 +143,7 @@ class Trust:
 
     def can_run_servers(self) -> bool:
         """A grant for the user's home, or a folder above it, would cover every clone and download."""
-        return not real_path(Path.home()).is_relative_to(self.folder) and self._is_a_project
+        return not may_be_within(real_path(Path.home()), self.folder) and self._is_a_project
 
     def runs_servers(self) -> bool:
         return any(Trust(folder)._granted().get(SERVERS) == "allowed" for folder in self._checkouts())

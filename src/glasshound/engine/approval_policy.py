@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import home, real_path
+from glasshound.core.files import home, ignores_case, may_be_within, real_path
 from glasshound.core.i18n import LocalizedMessage
 from glasshound.core.installed import is_installed
 from glasshound.core.messages import Json
@@ -52,6 +52,7 @@ class ApprovalPolicy:
         self.restrictions = ActiveRestrictions(ctx.folder, origin, deny)
         self._home, self._spill = real_path(home()), real_path(ctx.spill)
         self._roots = [ctx.folder, *ctx.added]
+        self._project_is_in_home = may_be_within(ctx.folder.parent, self._home)
         self._claude_home = real_path(claude_home())
         # Read without approval: skills' folders, and a fork's inherited long outputs.
         self.readable: Sequence[Path] = ()
@@ -102,7 +103,8 @@ class ApprovalPolicy:
                 required = self._to_read(subject, paths.get(subject) or self._ctx.resolve(subject))
             case "write":
                 required = self._to_write_all(tool.paths(arguments), paths, mode)
-            case "command" if self._ctx.settings.sandbox:
+            # The sandbox guards each file under one spelling, so it is not enough where `.ENV` opens `.env`.
+            case "command" if self._ctx.settings.sandbox and not any(map(ignores_case, self._roots)):
                 required = ApprovalRequirement("command", subject, waived_by="sandbox")
             case "command":
                 required = self._to_run(subject, self._ctx.resolve(arguments.get("cwd") or "."), mode)
@@ -182,8 +184,8 @@ class ApprovalPolicy:
         """Return why a path is not an ordinary file of the project."""
         for path in (target, link):
             root = next((root for root in self._roots if path.is_relative_to(root)), Path("/"))
-            parts = {part.lower() for part in path.parts[len(root.parts) :]}
-            is_set_up = str(path).lower().endswith(_PROTECTED_FILES) or self._in_claude_home(path)
+            parts = {part.casefold() for part in path.parts[len(root.parts) :]}
+            is_set_up = str(path).casefold().endswith(_PROTECTED_FILES) or self._in_claude_home(path)
             if self._in_home(path) or is_set_up or _PROTECTED_FOLDERS & parts:
                 return "edit_protected", path
             if self._is_secret(path):
@@ -229,7 +231,7 @@ class ApprovalPolicy:
         from glasshound.permissions.reading_access import ReadAccess
 
         is_denied = unreadable_paths(self.restrictions.all())
-        private = "\0" if self._home in self._ctx.folder.parents else f"{self._home}/"
+        hides_home = not self._project_is_in_home
 
         def is_gits(path: str) -> bool:  # its objects hold secrets files too, under other names
             return "/.git/" in path.removeprefix(str(self._ctx.folder)).lower()
@@ -246,7 +248,7 @@ class ApprovalPolicy:
         def is_hidden(path: str) -> bool:
             return (
                 (self._is_secret(path) and not self.allow_rules.for_path("read", Path(path), by_name_only=True))
-                or path.startswith(private)
+                or (hides_home and may_be_within(path, self._home))
                 or is_gits(path)
                 or bool(is_denied and is_denied(path))
             )
@@ -277,14 +279,14 @@ class ApprovalPolicy:
 
     def _in_claude_home(self, path: Path) -> bool:
         """It may have any name. A project that lies inside it is still a project, but for the settings."""
-        if not _is_within(path, self._claude_home):
+        own = self._claude_home
+        if not may_be_within(path, own):
             return False
-        return path == self._claude_home / "settings.json" or not _is_within(self._ctx.folder, self._claude_home)
+        return may_be_within(path, own / "settings.json") or not may_be_within(self._ctx.folder, own)
 
     def _in_home(self, path: Path) -> bool:
         """Glasshound's home holds keys and allow rules. A project that lies inside it is still a project."""
-        folder = self._ctx.folder
-        return _is_within(path, self._home) and not (self._home in folder.parents and path.is_relative_to(folder))
+        return may_be_within(path, self._home) and not (self._project_is_in_home and _is_within(path, self._ctx.folder))
 
 
 def _is_within(path: Path, folder: Path) -> bool:

@@ -10,7 +10,7 @@ from itertools import accumulate, chain, groupby, islice
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import home, real_path
+from glasshound.core.files import home, may_be_within, real_path
 from glasshound.engine.listings import quoted, size_of, within
 from glasshound.extensions.agents_md import VENDORED, is_ignored
 from glasshound.tools.context import ToolContext
@@ -33,7 +33,7 @@ async def project_map(
 ) -> Callable[[int], list[str]] | None:
     """Return what draws the map in a given number of bytes, or None if the files cannot be listed in time."""
     folder, own = ctx.folder, real_path(home())
-    if real_path(Path.home()).is_relative_to(folder):  # all of a user's files are not a project
+    if may_be_within(real_path(Path.home()), folder):  # all of a user's files are not a project
         return None
     names = await _files(folder, seconds)
     if not (complete := names is not None):
@@ -41,8 +41,9 @@ async def project_map(
             return None
         # A stand-in for each folder's files, which the outline does not show, but which a rule can match.
         names |= {f"{name}/_" for name in await asyncio.to_thread(_upper_folders, folder)}
-    private = f"{own.relative_to(folder)}/" if folder in own.parents else "\0"
-    allowed = [name for name in names if not name.startswith(private) and not is_denied(f"{folder}/{name}")]
+    if may_be_within(own.parent, folder):
+        names = {name for name in names if not may_be_within(f"{folder}/{name}", own)}
+    allowed = [name for name in names if not is_denied(f"{folder}/{name}")]
     return partial(_draw, ctx, allowed, complete) if allowed or not names else None
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 from urllib.parse import unquote, urlsplit
 
+from glasshound.core.files import may_be_within
 from glasshound.journal.snapshots.gitignore import path_matcher
 from glasshound.permissions.footprint import Footprint
 from glasshound.permissions.harmless import plain_spelling
@@ -247,4 +248,4 @@ class PathPattern:
         return any(root.startswith(inside) or inside.startswith(root) for root in map(str.casefold, self._roots))
 
     def _exists_below(self, folder: str) -> bool:
-        return any(root.startswith(f"{folder.rstrip('/')}/") and os.path.lexists(root[:-1]) for root in self._roots)
+        return any(may_be_within(root, folder) and os.path.lexists(root[:-1]) for root in self._roots)

@@ -126,6 +126,13 @@ def test_a_job_stays_confined_when_another_command_ends(bench, shell):
     assert [path.name for path in bench.folder.iterdir()] == ["go"]
 
 
+def test_placeholders_go_where_mkdir_drops_the_sticky_bit(bench, shell, monkeypatch):
+    mkdir = os.mkdir
+    monkeypatch.setattr(os, "mkdir", lambda path, mode=0o777, **more: mkdir(path, mode & 0o777, **more))  # as on macOS
+    assert ".glasshound" in shell("ls -A").text
+    assert not list(bench.folder.iterdir())
+
+
 def test_what_the_user_puts_in_a_placeholder_stays(bench, shell):
     shell("sleep 60", background=True)
     git(bench.folder, "init")

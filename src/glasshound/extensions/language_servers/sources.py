@@ -9,7 +9,7 @@ from pathlib import Path
 
 from glasshound.core.encoding import decode
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import home, real_path
+from glasshound.core.files import home, may_be_within, real_path
 from glasshound.core.secrets import is_secret_file
 from glasshound.extensions.language_servers.catalog import InstalledServer
 from glasshound.tools.files.access import open_file
@@ -41,7 +41,7 @@ def read_source(file: Path) -> str | None:
 
 def is_private(file: Path, project: Path) -> bool:
     own = real_path(home())
-    return is_secret_file(file, project) or (file.is_relative_to(own) and own not in project.parents)
+    return is_secret_file(file, project) or (may_be_within(file, own) and not may_be_within(project.parent, own))
 
 
 class FileStamps:

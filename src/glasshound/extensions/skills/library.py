@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import home, real_path
+from glasshound.core.files import home, may_be_within, real_path
 from glasshound.core.i18n import translate
 from glasshound.core.messages import PromptSection
 from glasshound.core.plugins.dispatch import Hooks
@@ -42,7 +42,7 @@ class Skills:
         # The model may read these folders, so none may contain the home, which holds keys.
         # The built-in skill is about the package's source, so that counts as its folder.
         real_home = real_path(home())
-        folders = [f for skill in self.enabled.values() if (f := skill.folder) and not real_home.is_relative_to(f)]
+        folders = [f for skill in self.enabled.values() if (f := skill.folder) and not may_be_within(real_home, f)]
         self.folders = [PACKAGE if folder.is_relative_to(BUILT_IN) else folder for folder in folders]
         functions = (self.activate_skill, self.list_or_search_skills) if settings.skills_enabled else ()
         self.tools = {function.__name__: Tool(function, "none") for function in functions}

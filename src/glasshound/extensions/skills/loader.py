@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from glasshound.core.checkouts import project_top
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Notice
-from glasshound.core.files import expand_user, home, read_config_text, real_path
+from glasshound.core.files import expand_user, home, may_be_within, read_config_text, real_path
 from glasshound.core.frontmatter import items_of, split_frontmatter
 from glasshound.core.i18n import well_formed
 from glasshound.core.other_agents import claude_home
@@ -223,7 +223,7 @@ def _in_folder(where: _Place, warn: Notify) -> Iterator[Skill]:
 def _stays_inside(file: Path, project: Path) -> bool:
     """A cloned repository could link a skill to private files, and so have them sent to a provider."""
     own, real = real_path(home()), [real_path(file), real_path(file.parent)]
-    in_home = own not in project.parents and any(path.is_relative_to(own) for path in real)
+    in_home = not may_be_within(project.parent, own) and any(may_be_within(path, own) for path in real)
     return all(path.is_relative_to(project) for path in real) and not in_home and not is_secret_file(real[0])
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import PLACEHOLDER, expand_user, home
+from glasshound.core.files import PLACEHOLDER, expand_user, home, may_be_within
 from glasshound.core.secrets import Secrets, is_secret_file
 from glasshound.journal.snapshots.gitignore import IgnoreRules, rules_above
 from glasshound.journal.snapshots.store import EntryKind, SnapshotStore, Tree, TreeEntry
@@ -70,7 +70,7 @@ class Scan:
     def take(self, session: str) -> str:
         """Store a snapshot for as long as the session exists, and return its tree's digest."""
         whole = self.only is None
-        if whole and expand_user("~").resolve().is_relative_to(self.folder):
+        if whole and may_be_within(expand_user("~").resolve(), self.folder):
             raise FolderTooLarge("rewind.home_folder", folder=self.folder)
         rules = rules_above(self.folder) if self.heed_rules else IgnoreRules()
         with self.store.writing():

@@ -15,7 +15,7 @@ from msgspec import Meta
 
 from glasshound.core.encoding import as_utf8
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import home
+from glasshound.core.files import home, may_be_within
 from glasshound.core.i18n import well_formed
 from glasshound.core.secrets import is_secret_file
 from glasshound.tools.base import tool
@@ -192,12 +192,12 @@ class _Search:
         if self._file:
             return await count_matches(folder, *pattern, f"./{self._file}")
         listed = await listed_files(folder) if self._glob else None  # to ripgrep a glob outranks the ignore rules
-        private = f"{own.relative_to(folder)}/" if folder in own.parents else "\0"
+        holds_home = may_be_within(own.parent, folder)
 
         def keep(name: str, count: int) -> bool:
             if (
                 not (count or is_notebook(name))
-                or name.startswith(private)
+                or (holds_home and may_be_within(f"{folder}/{name}", own))
                 or (listed is not None and name not in listed)
             ):
                 return False

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from glasshound.core.errors import GlasshoundError
-from glasshound.core.files import PLACEHOLDER, expand_user, home, real_path
+from glasshound.core.files import PLACEHOLDER, expand_user, home, may_be_within, real_path
 from glasshound.core.secrets import is_provider_key, is_secret_file
 from glasshound.core.settings import Settings
 from glasshound.core.trust import SERVER_FILES
@@ -128,7 +128,7 @@ def command_policy(
 def _roots(ctx: ToolContext) -> list[Path]:
     roots = sorted({ctx.folder, *ctx.added})
     for root in roots:
-        if any(own.resolve().is_relative_to(root) for own in (Path.home(), home())):
+        if any(may_be_within(own.resolve(), root) for own in (Path.home(), home())):
             raise GlasshoundError("sandbox.holds_home", path=root)
     return roots
 
@@ -199,6 +199,8 @@ def _pin(path: Path, is_file: bool = False) -> Mount:
             path.touch(0o644 | PLACEHOLDER, exist_ok=False)
         else:
             path.mkdir(0o755 | PLACEHOLDER)
+        with suppress(OSError):  # macOS drops the mark from a new entry's mode, and some file systems have no modes
+            path.chmod(stat.S_IMODE(path.stat().st_mode) | PLACEHOLDER)
     return Mount(path, path)
 
 

@@ -20,8 +20,9 @@ from glasshound.tools.sandbox.docker import Docker
 from glasshound.tools.sandbox.policy import SandboxEngine, SandboxPolicy
 from glasshound.tools.shell.process import Process
 
-ENGINES: tuple[SandboxEngine, ...] = (Docker(), Bubblewrap())
-_chosen: dict[str, SandboxEngine] = {}  # failures are not cached, so an engine can be installed mid-session
+ENGINES: tuple[SandboxEngine, ...] = (Bubblewrap(), Docker())  # the first has the user's own toolchain
+# Failures are not cached, so an engine can be installed mid-session.
+_chosen: dict[tuple[SandboxEngine, ...], SandboxEngine] = {}
 
 
 class SupervisorReport(msgspec.Struct):
@@ -32,13 +33,14 @@ class SupervisorReport(msgspec.Struct):
 
 
 def find_engine(settings: Settings) -> SandboxEngine:
-    setting = settings.sandbox_engine
-    if setting in _chosen:
-        return _chosen[setting]
+    in_order = reversed(ENGINES) if settings.sandbox_image else ENGINES  # only Docker can use an image
+    engines = tuple(engine for engine in in_order if settings.sandbox_engine in ("auto", engine.name))
+    if engines in _chosen:
+        return _chosen[engines]
     causes = []
-    for engine in (engine for engine in ENGINES if setting in ("auto", engine.name)):
+    for engine in engines:
         if (problem := engine.problem()) is None:
-            return _chosen.setdefault(setting, engine)
+            return _chosen.setdefault(engines, engine)
         causes.append(f"{engine.name}: {' '.join(problem.split())[:300]}")
     raise GlasshoundError("sandbox.no_engine", causes="; ".join(causes))
 

@@ -14,7 +14,7 @@ from typing import Literal
 from glasshound.core.claude_settings import machine_files
 from glasshound.core.errors import GlasshoundError
 from glasshound.core.events import Event, Notice, PluginError
-from glasshound.core.files import home
+from glasshound.core.files import home, ignores_case
 from glasshound.core.i18n import LocalizedMessage, translate
 from glasshound.core.other_agents import SetupItem
 from glasshound.core.secrets import Secrets
@@ -206,5 +206,7 @@ def _sandbox(args: Namespace) -> Iterator[_Finding]:
     settings = load_settings(Path.cwd())[0]
     try:
         yield "ok", LocalizedMessage("sandbox.engine", {"name": find_engine(settings).name})
+        if ignores_case(Path.cwd()):
+            yield "note", LocalizedMessage("sandbox.ignores_case")
     except GlasshoundError as error:
         yield "fault" if settings.sandbox else "note", LocalizedMessage("sandbox.absent", error.data)
