@@ -1,5 +1,6 @@
 """Runs a transformers model one pass at a time, with one KV cache that outlives the step."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ import torch
 from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoModelForImageTextToText, GradientCheckpointingLayer
-from transformers.utils.logging import CRITICAL, set_tqdm_hook, set_verbosity
+from transformers.utils.logging import set_tqdm_hook, set_verbosity
 
 from glasshound.core.errors import GlasshoundError, needs_extra
 from glasshound.core.messages import Json, MediaKind
@@ -43,7 +44,8 @@ WEIGHTS_SHARE = 0.9  # of a card's free memory; the rest is for the KV cache
 # Only CUDA's allocator has an error class for this. Apple's and the CPU's raise a plain RuntimeError.
 _NO_MEMORY = re.compile(r"out of memory|invalid buffer size|can(?:'t|not) allocate memory", re.IGNORECASE)
 
-set_verbosity(CRITICAL)  # its warnings would garble the terminal, and importing it resets any level set earlier
+# Its warnings would garble the terminal, and importing it resets any level set earlier.
+set_verbosity(logging.CRITICAL)
 
 
 class TransformersBackend(InProcess):
