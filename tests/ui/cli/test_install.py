@@ -69,7 +69,8 @@ def test_a_base_install_runs_a_turn_and_serves_the_page(rig, tmp_path, source):
 
     url = rig.start("web", "--port", "0", "--no-open").stdout.readline().strip()
     browser = build_opener(ProxyHandler({}))
-    assert "Find the fruit." in browser.open(url).read().decode()
+    assert "New session" in browser.open(url).read().decode()
+    assert "Find the fruit." in browser.open(url.replace("/?", "/sessions?")).read().decode()
     static = ROOT / "src/glasshound/ui/web/static"
     for asset in static.rglob("*.*"):
         assert browser.open(urljoin(url, f"/static/{asset.relative_to(static)}")).status == 200

@@ -99,7 +99,7 @@ def test_a_sub_agents_page_shows_and_changes_the_mode_of_its_parent(rig, page):
     page.select_option("#mode", "yes")
     rig.model.script[:] = [call("invoke_agent", agent_name="coder", prompt="Help."), HELD]
     send(page, "Go.")
-    page.click("#loop-pane a.more[href^='/s/']")
+    page.click("#loop-pane .scroller a.more[href^='/s/']:not([download], [href*='#'])")
     expect(page.locator(".parent")).to_be_visible()
     expect(page.locator("#mode")).to_have_value("yes")
     page.select_option("#mode", "ask_all")

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from glasshound.core import events
 from support.long_session import coding_session
-from support.page import assert_accessible_and_worded, button, send
+from support.page import assert_accessible_and_worded, button, send, settled
 from support.recorded import record, run_start
 from support.scripted import Reply, call, say, shell
 
@@ -106,6 +106,7 @@ def test_the_timeline_and_find_follow_a_live_turn(rig, page):
     rig.model.script[:] = [call("read_file", file_path="gone.txt"), thought, shell("seq 200 >&2; exit 1"), say("Done.")]
     send(page, "Look.\nThen find the quince.")
     expect(page.locator(".chronicle .total")).to_have_text(re.compile(r"Steps 1–2 .* failures 1$"))
+    settled(page)  # the first prompt loads the session's own page
     page.locator(".chronicle a").first.press("ArrowRight")
     expect(page.locator(".chronicle .picked")).to_contain_text("Step 2")
     find(page, "STRASSE")

@@ -158,4 +158,4 @@ def test_a_turn_of_pis_is_named_so_and_offers_only_what_works(rig, tab):
     send(tab, "Hello.")
     expect(tab.locator(".how")).to_be_visible(timeout=60_000)
     expect(tab.locator("#turn-1 .byline")).to_have_text("pi · scripted")
-    expect(tab.locator("#turn-1").get_by_role("button")).to_have_text(["Rewind"])
+    expect(tab.locator("#turn-1 button:not(.copy-link):visible")).to_have_text(["Rewind"])
