@@ -71,12 +71,12 @@ def test_sessions_of_one_title_differ_in_how_they_ended(journal):
 
 
 def test_projects_are_grouped_and_filtered(journal):
-    first, other, second = finished("/work/app"), finished("/play/app"), finished("/work/app")
+    first, other, second = finished("/shop/app"), finished("/play/app"), finished("/shop/app")
     tasks = [finished(f"/tmp/{TASK_PREFIX}{number}/copy") for number in (1, 2)]
     assert listed(journal) == [*tasks[::-1], second, first, other]
     assert listed(journal, project="/play/app") == [other]
     assert listed(journal, project="imported") == tasks[::-1]
-    assert "Batches and imports (2) app · /work (2) app · /play (1)" in words(journal)
+    assert "Batches and imports (2) app · /shop (2) app · /play (1)" in words(journal)
 
 
 def test_an_imported_session_names_no_model(rig, journal):
